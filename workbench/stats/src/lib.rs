@@ -1,0 +1,29 @@
+//! Confidence bounds from counts, as pure functions.
+//!
+//! `docs/methods.md` gives each method's formula, assumptions and measured error rate. Bounds are
+//! one-sided unless a function says otherwise, and every root is rounded to the cautious side.
+
+mod binomial;
+mod cluster;
+mod exponential_sum;
+mod paired;
+mod phi;
+mod planning;
+mod proportion;
+mod root;
+mod sequential;
+mod stratified;
+mod units;
+
+pub use binomial::{binomial_cdf, binomial_pmf};
+pub use cluster::{Cluster, Clusters};
+pub use paired::{Discordance, PairedTest, clustered_difference, mcnemar, tango_interval};
+pub use phi::{JointTable, phi_cluster_upper};
+pub use planning::{
+    PhiScenario, SampleSize, max_escapes, pass_probability, phi_power, plan_n, plan_phi_n,
+};
+pub use proportion::{cp_lower, cp_upper, sample_floor, wilson_upper};
+pub use root::least_count;
+pub use sequential::{Cusum, anytime_upper, attempt_alpha, ltt_threshold};
+pub use stratified::{Stratum, stratified_lower, stratified_upper};
+pub use units::{Alpha, OutOfRange, Rate};
