@@ -1,0 +1,210 @@
+//! Ed25519 keys, and the list of those that a reader trusts.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+const PUBLIC_PREFIX: &str = "ed25519:";
+const SECRET_PREFIX: &str = "ed25519-secret:";
+
+/// Why a key could not be made or read. No message repeats the text, which may be a secret.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// Not a public key.
+    #[error("a public key is `ed25519:` and 64 lowercase hex digits")]
+    Public,
+    /// Not a private key.
+    #[error("a private key is `ed25519-secret:` and 64 hex digits")]
+    Secret,
+    /// Not a role.
+    #[error("a role is `validator`, `approver`, `gate` or `auditor`")]
+    Role,
+    /// A line of a trust file.
+    #[error("line {line}: {cause}")]
+    #[diagnostic(help("each line is a public key, its roles separated by commas, and a name"))]
+    Line {
+        /// Counted from 1.
+        line: usize,
+        /// What is wrong with it.
+        cause: Box<KeyError>,
+    },
+    /// A trust file that trusts nobody.
+    #[error("no key is listed")]
+    Empty,
+    /// The system gave no randomness.
+    #[error("cannot get randomness for a new key: {0}")]
+    Randomness(getrandom::Error),
+}
+
+/// What a key may sign.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Writes the registry.
+    Validator,
+    /// Approves actions.
+    Approver,
+    /// Signs a gate's trace.
+    Gate,
+    /// Countersigns attestations.
+    Auditor,
+}
+
+impl FromStr for Role {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        Self::deserialize(text.into_deserializer())
+            .map_err(|_: serde::de::value::Error| KeyError::Role)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A public key. Its text is also its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PublicKey([u8; 32]);
+
+impl PublicKey {
+    pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        // The strict form refuses weak keys and altered copies of a valid signature.
+        VerifyingKey::from_bytes(&self.0)
+            .and_then(|key| key.verify_strict(message, &Signature::from_slice(signature)?))
+            .is_ok()
+    }
+
+    /// The hex digits alone.
+    pub fn hex(&self) -> String {
+        hex::encode(self.0)
+    }
+}
+
+fn key_bytes(text: &str, prefix: &str) -> Option<[u8; 32]> {
+    crate::Digest::from_hex(text.strip_prefix(prefix)?).ok().map(|digits| digits.bytes())
+}
+
+impl FromStr for PublicKey {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        key_bytes(text, PUBLIC_PREFIX).map(Self).ok_or(KeyError::Public)
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PUBLIC_PREFIX}{}", self.hex())
+    }
+}
+
+crate::stored_as_text!(PublicKey, "^ed25519:[0-9a-f]{64}$");
+
+/// A private key. It has no `Display` or `Debug`, so that it cannot end up in a message.
+pub struct SecretKey(SigningKey);
+
+impl SecretKey {
+    /// A new key from the system's randomness.
+    pub fn generate() -> Result<Self, KeyError> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(KeyError::Randomness)?;
+        Ok(Self(SigningKey::from_bytes(&seed)))
+    }
+
+    /// The key that checks this one's signatures.
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key().to_bytes())
+    }
+
+    /// The text of its key file.
+    pub fn reveal(&self) -> String {
+        format!("{SECRET_PREFIX}{}\n", hex::encode(self.0.to_bytes()))
+    }
+
+    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
+        self.0.sign(message).to_bytes().to_vec()
+    }
+}
+
+impl FromStr for SecretKey {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        let seed = key_bytes(text.trim(), SECRET_PREFIX).ok_or(KeyError::Secret)?;
+        Ok(Self(SigningKey::from_bytes(&seed)))
+    }
+}
+
+/// A key, what it may sign and whose it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TrustedKey {
+    /// The key.
+    pub key: PublicKey,
+    /// What it may sign.
+    pub roles: BTreeSet<Role>,
+    /// Who holds it.
+    pub name: String,
+}
+
+impl FromStr for TrustedKey {
+    type Err = KeyError;
+
+    fn from_str(line: &str) -> Result<Self, KeyError> {
+        let mut words = line.split_whitespace();
+        Ok(Self {
+            key: words.next().unwrap_or_default().parse()?,
+            roles: words
+                .next()
+                .unwrap_or_default()
+                .split(',')
+                .map(str::parse)
+                .collect::<Result<_, _>>()?,
+            name: words.collect::<Vec<_>>().join(" "),
+        })
+    }
+}
+
+impl fmt::Display for TrustedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let roles: Vec<_> = self.roles.iter().map(Role::to_string).collect();
+        write!(f, "{} {} {}", self.key, roles.join(","), self.name)
+    }
+}
+
+/// The keys of a trust file such as `trust.pub`: one to a line, with `#` for comments.
+#[derive(Clone, Debug)]
+pub struct TrustedKeys(Vec<TrustedKey>);
+
+impl TrustedKeys {
+    /// Whether `key` is trusted in this role.
+    pub fn grants(&self, key: PublicKey, role: Role) -> bool {
+        self.0.iter().any(|trusted| trusted.key == key && trusted.roles.contains(&role))
+    }
+}
+
+impl FromStr for TrustedKeys {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        let lines = text.lines().map(str::trim).zip(1..);
+        let keys = lines.filter(|(text, _)| !text.is_empty() && !text.starts_with('#')).map(
+            |(text, line)| {
+                text.parse().map_err(|cause| KeyError::Line { line, cause: Box::new(cause) })
+            },
+        );
+        let keys = keys.collect::<Result<Vec<_>, _>>()?;
+        if keys.is_empty() { Err(KeyError::Empty) } else { Ok(Self(keys)) }
+    }
+}

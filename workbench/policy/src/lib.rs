@@ -1,0 +1,21 @@
+//! The LLM-Agent Assurance Standard as this product applies it. Nothing here does I/O.
+//!
+//! [`evaluate`] reads a [`Record`]'s claims as they stand. `laas-gate` first replaces those claims
+//! with what a verified registry says.
+
+mod bundle;
+mod evaluate;
+mod json;
+mod obligation;
+mod record;
+mod tier;
+
+pub use bundle::{BUILT_IN_BUNDLE, Bundle, BundleError, Criteria};
+pub use evaluate::{Assessment, Violation, evaluate, is_exempt};
+pub use json::check_strict_json;
+pub use obligation::{Obligation, Severity, Status};
+pub use record::{
+    Approval, Malformed, Member, NO_LINEAGE, Record, Surface, Verifier, VerifierKind,
+    VerifierVerdict, same_name,
+};
+pub use tier::{NotATier, Tier};
