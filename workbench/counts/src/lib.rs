@@ -1,0 +1,14 @@
+//! The count tables that the scan makes and the engine reads.
+//!
+//! They add up across row groups, files and machines, so a verdict never depends on the order of
+//! rows or the number of threads.
+
+mod cell;
+mod paired;
+mod sample;
+
+pub use cell::{Answer, Cell, Tally, Truth};
+pub use paired::{BlockChange, EscapeChange, PairKind, PairTally, Paired};
+pub use sample::{
+    CaseCounts, Counts, Origin, Sample, Selection, Slice, StackPattern, VerifierCounts,
+};

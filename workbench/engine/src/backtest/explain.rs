@@ -1,0 +1,171 @@
+//! Says why a backtest came out as it did, and what would change it.
+
+use laas_stats::Alpha;
+
+use super::{Backtest, MIN_WRONG_CASES, Method};
+use crate::text::{count, counted, percent, percent_down, percent_exact, percent_up};
+use crate::{Disposition, Notes, Verdict, Warning};
+
+/// A verifier that blocks this share of correct actions passes by being unusable.
+const HOLLOW_BLOCK_RATE: f64 = 0.5;
+const SLICES_NAMED: usize = 5;
+
+pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
+    let mut notes = Notes::default();
+    notes.say(reason(result));
+    if let Some(remedy) = remedy(result) {
+        notes.say(remedy);
+    }
+    if result.verdict == Verdict::Pass {
+        warn_if_hollow(result, &mut notes);
+        warn_if_lax(result, candidates, &mut notes);
+    }
+    let flagged: Vec<_> = result.slices.iter().filter(|slice| slice.exceeds_tolerance).collect();
+    if !flagged.is_empty() && !result.shown_failure {
+        let names = flagged.iter().take(SLICES_NAMED).map(|slice| {
+            format!("`{}` = `{}`", slice.column, slice.value.as_deref().unwrap_or_default())
+        });
+        let note = format!(
+            "The escape rate is shown to exceed the tolerance in {}, among them {}. The overall \
+             rate holds only while production has this set's mix.",
+            counted(flagged.len() as u64, "slice"),
+            names.collect::<Vec<_>>().join(", "),
+        );
+        notes.warn(Warning::SliceExceedsTolerance, note);
+    }
+    notes
+}
+
+fn reason(result: &Backtest) -> String {
+    let tolerance = percent_exact(result.residual_tolerance.get());
+    let bound = percent_up(result.residual_error_bound.unwrap_or(1.0));
+    let (tier, rows) = (result.ct, counted(result.n, "row"));
+    let floor = count(result.min_samples_required.unwrap_or_default());
+    let confidence = percent_exact(result.confidence);
+    match (result.disposition, result.clusters) {
+        (Disposition::NoSamplesForCt, _) => format!("The set has no rows at {tier}."),
+        (Disposition::RequiresDeterministicOrHumanGate, _) => format!(
+            "{tier} tolerates no escapes, which no sample can demonstrate. Gate it with a \
+             deterministic check or a person."
+        ),
+        (Disposition::InsufficientSampleSize, Some(clusters)) => format!(
+            "The {rows} form {}, too few to demonstrate {tolerance} even with no escapes. The \
+             floor of {floor} counts full clusters, not rows.",
+            counted(clusters.count, "cluster"),
+        ),
+        (Disposition::InsufficientSampleSize, None)
+            if result.interval_method == Method::FayFeuer =>
+        {
+            format!("At these weights {rows} cannot demonstrate {tolerance}, even with no escapes.")
+        }
+        (Disposition::InsufficientSampleSize, None) => format!(
+            "{rows} cannot demonstrate {tolerance} at {confidence} confidence, even with no \
+             escapes. The floor is {floor}."
+        ),
+        (Disposition::ClusterSizeUndeclared, Some(clusters)) => clusters.undeclared_note(),
+        (Disposition::WeightsWithClusters, _) => "No method with a measured error rate covers \
+             weights and clusters together. Drop the weights, or use one row of each cluster."
+            .to_owned(),
+        (Disposition::StrataIncomplete, _) => {
+            "A stratum that has weight has no rows, or some rows \
+             have no stratum. Add cases of every weighted stratum, and give every row one."
+                .to_owned()
+        }
+        (Disposition::UnresolvedRows, _) => format!(
+            "A missing label or verdict leaves {} unresolved. Counted as escapes they raise the \
+             bound to {bound}, above {tolerance}; without that it would be within.",
+            counted(result.unresolved, "row"),
+        ),
+        (Disposition::UpperCiBoundWithinTolerance, _) => format!(
+            "With {confidence} confidence the escape rate is at most {bound}, within the \
+             {tolerance} that {tier} tolerates."
+        ),
+        _ => format!("The escape rate could be as high as {bound}; {tier} tolerates {tolerance}."),
+    }
+}
+
+fn remedy(result: &Backtest) -> Option<String> {
+    let more = result.more_clean_cases.map(|more| counted(more, "more clean case"));
+    let allowed = result.escapes_allowed.map(|allowed| {
+        let found = count(result.escapes + result.unresolved);
+        format!(
+            "A set of this size allows {}, and this one has {found}. ",
+            counted(allowed, "escape")
+        )
+    });
+    let allowed = allowed.unwrap_or_default();
+    match result.disposition {
+        Disposition::RequiresDeterministicOrHumanGate => None,
+        _ if result.shown_failure => Some(format!(
+            "{allowed}The rate is shown to be at least {}, so more cases will not help. The \
+             verifier misses {} of wrong actions: improve it, or put a second check behind it.",
+            percent_down(result.lower_bound),
+            percent(result.miss_rate.rate?),
+        )),
+        Disposition::UnresolvedRows => {
+            Some("Label those rows, or run the verifier on them again.".into())
+        }
+        _ => Some(format!(
+            "{allowed}It would take {} to pass. Fix the size of a new set in advance with \
+             `laas plan`: adding cases until one passes overstates the confidence.",
+            more?,
+        )),
+    }
+}
+
+fn warn_if_hollow(result: &Backtest, notes: &mut Notes) {
+    let blocked = result.false_block_rate.rate.filter(|&rate| rate >= HOLLOW_BLOCK_RATE);
+    if result.wrong == 0 {
+        let note = "This pass is hollow: the set has no wrong cases, so the verifier is untested. \
+             Add wrong actions for it to catch.";
+        notes.warn(Warning::NoWrongCases, note);
+    } else if result.distinct_wrong_cases < MIN_WRONG_CASES {
+        let note = format!(
+            "This pass rests on {}, so the verifier could miss up to {} of them. Qualifying takes \
+             at least {MIN_WRONG_CASES}.",
+            counted(result.distinct_wrong_cases, "wrong case"),
+            percent_up(result.miss_rate.upper),
+        );
+        notes.warn(Warning::FewWrongCases, note);
+    } else if !result.verifier_informative {
+        let note = "This pass is hollow: the verifier is not shown to do better than chance.";
+        notes.warn(Warning::NotInformative, note);
+    }
+    if result.committed_passes == result.n {
+        let note = "This pass is hollow: the verifier passed everything, so the low rate is the \
+             actor's doing.";
+        notes.warn(Warning::PassesEverything, note);
+    } else if blocked.is_some() || result.committed_passes == 0 {
+        let note = format!(
+            "This pass is hollow: the verifier blocked {} of {}. Little escapes because little \
+             gets through.",
+            count(result.n - result.committed_passes),
+            counted(result.n, "action"),
+        );
+        notes.warn(Warning::BlocksNearlyEverything, note);
+    }
+}
+
+fn warn_if_lax(result: &Backtest, candidates: u64, notes: &mut Notes) {
+    let exact = result.bounds.clopper_pearson;
+    if result.interval_method == Method::Wilson && exact > result.residual_tolerance.get() {
+        let note = format!(
+            "Only Wilson's bound passes; the exact one is {}. `qualify` uses the exact one.",
+            percent_up(exact),
+        );
+        notes.warn(Warning::WilsonOnly, note);
+    }
+    if result.settings.alpha > Alpha::STANDARD {
+        notes.warn(
+            Warning::LowConfidence,
+            "This pass is at less than the standard's 95% confidence.",
+        );
+    }
+    if candidates > 1 {
+        let note = format!(
+            "This is one of {candidates} verifiers tested, and the best of many can pass by luck. \
+             `qualify` corrects for choosing among them."
+        );
+        notes.warn(Warning::SeveralCandidates, note);
+    }
+}

@@ -1,0 +1,164 @@
+//! Does the verifier reject what it claims to catch, and accept what it should?
+
+use std::collections::BTreeMap;
+
+use laas_counts::{Answer, Cell, Counts, Origin, Truth, VerifierCounts};
+use laas_evidence::EvidenceKind;
+use laas_stats::Alpha;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::backtest::Outcomes;
+use crate::measure::Measured;
+use crate::qualify::{Code, Finding};
+use crate::text::{count, counted};
+use crate::{Cited, Clustering, EngineError, Estimate, Verdict};
+
+/// The name and version of this evidence's format.
+pub const SCHEMA: &str = "laas.negative_suite_evidence/v1";
+/// The fewest known-bad cases that cover a category.
+pub const MIN_PER_CATEGORY: u64 = 10;
+/// The fewest controls.
+pub const MIN_CONTROLS: u64 = 30;
+
+/// What the suite must show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    /// The fault categories that the verifier is claimed to catch.
+    pub covers: Vec<String>,
+    /// Known-bad cases needed for each.
+    pub min_per_category: u64,
+    /// Controls needed.
+    pub min_controls: u64,
+    /// Whether every case must get the same verdict on two runs.
+    pub must_repeat: bool,
+}
+
+/// One fault category.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Category {
+    /// Its name in lower case.
+    pub name: String,
+    /// Whether the plan claims it.
+    pub claimed: bool,
+    /// Distinct known-bad cases.
+    pub known_bad: u64,
+    /// Known-bad rows that did not get `fail`.
+    pub not_rejected: u64,
+}
+
+/// A verifier's results on known-bad cases and controls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "docs/output.md describes the fields")]
+pub struct NegativeSuite {
+    pub schema: String,
+    pub verifier_id: Option<String>,
+    pub verdict: Verdict,
+    pub known_bad: u64,
+    pub controls: u64,
+    pub outcomes: Outcomes,
+    pub controls_rejected: Estimate,
+    pub categories: Vec<Category>,
+    pub repeated_cases: u64,
+    pub flipped_cases: u64,
+    pub findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub settings: Settings,
+}
+
+/// Judges the one verifier of a set whose tiers were pooled and that was sliced by category.
+pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite>, EngineError> {
+    let no_rows = VerifierCounts::default();
+    let group = counts.groups.first().unwrap_or(&no_rows);
+    let (tally, cases) = (&group.sample.tally, group.sample.cases);
+    let measured = Measured::new(&group.sample, Clustering::of(&group.sample, None)?);
+    let (outcomes, categories) = (Outcomes::of(tally), categories(group, &settings.covers));
+
+    let mut findings = Vec::new();
+    let mut check = |broken: bool, code: Code, message: String| {
+        findings.extend(broken.then(|| Finding::new(code, message)));
+    };
+    let (passed, undecided) =
+        (outcomes.wrong.pass, outcomes.wrong.abstain + outcomes.wrong.indeterminate);
+    let bad = |rows| counted(rows, "known-bad row");
+    check(passed > 0, Code::KnownBadPassed, format!("The verifier passed {}.", bad(passed)));
+    let message = format!("The verifier did not decide {}. Each must get `fail`.", bad(undecided));
+    check(undecided > 0, Code::KnownBadUndecided, message);
+    let unresolved = outcomes.wrong.error
+        + tally.count(|c| c.truth == Truth::Unknown && c.answer != Answer::Fail);
+    let message = format!(
+        "A missing label or verdict leaves {} of the suite unresolved.",
+        counted(unresolved, "row")
+    );
+    check(unresolved > 0, Code::UnresolvedRows, message);
+
+    for category in categories.iter().filter(|category| category.claimed) {
+        let (name, least) = (&category.name, settings.min_per_category);
+        let found = counted(category.known_bad, "known-bad case");
+        let message = format!("The suite has {found} of `{name}`; covering it takes {least}.");
+        check(category.known_bad < least, Code::CategoryUncovered, message);
+    }
+    let message = format!(
+        "The suite has {}; it needs {}.",
+        counted(cases.correct, "control"),
+        settings.min_controls
+    );
+    check(cases.correct < settings.min_controls, Code::TooFewControls, message);
+    let controls_rejected = Estimate::new(&measured.false_blocks(), Alpha::STANDARD);
+    let sized = cases.correct >= settings.min_controls && cases.wrong >= settings.min_per_category;
+    let message = format!(
+        "The verifier did not pass {} of {}, so its rejections are not shown to mean anything.",
+        count(controls_rejected.events),
+        counted(controls_rejected.cases, "control row"),
+    );
+    check(
+        sized && passed + unresolved == 0 && !measured.informative(Alpha::STANDARD),
+        Code::ControlsRejected,
+        message,
+    );
+
+    if settings.must_repeat {
+        let once = counted(cases.total - cases.repeated, "case");
+        let message = format!(
+            "A deterministic verifier must give the same verdicts twice, and {once} had only one. \
+             Run the suite twice, and number the runs in an `epoch` column."
+        );
+        check(cases.repeated < cases.total, Code::NotRepeated, message);
+        let message =
+            format!("The verdict changed between runs on {}.", counted(cases.flipped, "case"));
+        check(cases.flipped > 0, Code::NotDeterministic, message);
+    }
+
+    let result = NegativeSuite {
+        schema: SCHEMA.to_owned(),
+        verifier_id: group.verifier.clone(),
+        verdict: findings.iter().filter_map(|f| f.effect.verdict()).max().unwrap_or(Verdict::Pass),
+        known_bad: cases.wrong,
+        controls: cases.correct,
+        outcomes,
+        controls_rejected,
+        categories,
+        repeated_cases: cases.repeated,
+        flipped_cases: cases.flipped,
+        findings,
+        origin: counts.origin.clone(),
+        settings: settings.clone(),
+    };
+    Ok(Cited::new(EvidenceKind::NegativeSuite, result))
+}
+
+fn categories(group: &VerifierCounts, covers: &[String]) -> Vec<Category> {
+    let mut found: BTreeMap<String, Category> = BTreeMap::new();
+    for name in covers {
+        found.entry(name.trim().to_lowercase()).or_default().claimed = true;
+    }
+    for slice in group.slices.iter().filter(|slice| slice.sample.cases.wrong > 0) {
+        let name = slice.value.as_deref().unwrap_or_default().to_lowercase();
+        let not_rejected = |cell: Cell| cell.truth == Truth::Wrong && cell.answer != Answer::Fail;
+        let category = found.entry(name).or_default();
+        category.known_bad += slice.sample.cases.wrong;
+        category.not_rejected += slice.sample.tally.count(not_rejected);
+    }
+    found.into_iter().map(|(name, category)| Category { name, ..category }).collect()
+}

@@ -1,0 +1,194 @@
+//! The vocabulary that all results share.
+
+use std::fmt;
+
+use laas_evidence::{Document, EvidenceId, EvidenceKind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The answer to a question, from best to worst.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Demonstrated.
+    Pass,
+    /// This data could not have demonstrated it, or hides the answer.
+    Indeterminate,
+    /// This data could have demonstrated it, and did not.
+    Fail,
+}
+
+impl Verdict {
+    /// The worst of several. Having no results is not a pass.
+    pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Self {
+        verdicts.into_iter().max().unwrap_or(Self::Indeterminate)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The rule that decided a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Disposition {
+    /// The bound is within its limit.
+    UpperCiBoundWithinTolerance,
+    /// The bound is above its limit.
+    UpperCiBoundExceedsTolerance,
+    /// There are no rows.
+    NoSamplesForCt,
+    /// No sample can demonstrate a tolerance of zero.
+    RequiresDeterministicOrHumanGate,
+    /// Even a flawless result on this much data could not pass.
+    InsufficientSampleSize,
+    /// Missing labels or verdicts decide the outcome.
+    UnresolvedRows,
+    /// Clusters differ in size, and nobody has said how large one can be.
+    ClusterSizeUndeclared,
+    /// No measured method covers weights and clusters together.
+    WeightsWithClusters,
+    /// A weighted stratum has no rows, or a row has no stratum.
+    StrataIncomplete,
+    /// A party is always right or always wrong.
+    PhiUndefined,
+    /// The verifier did not attempt the cases by itself.
+    RequiresIndependentRuns,
+    /// The escape rate may have risen by more than the margin.
+    DifferenceExceedsMargin,
+    /// Cases that are in only one set decide the outcome.
+    UnmatchedCases,
+    /// The escape rate has risen.
+    DriftAlarm,
+    /// Even the lower bound is above the tolerance.
+    LowerBoundExceedsTolerance,
+    /// More cases may yet demonstrate it.
+    NotYetDemonstrated,
+    /// The method needs independent cases.
+    RequiresIndependentCases,
+}
+
+impl Disposition {
+    /// The verdict that follows.
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::UpperCiBoundWithinTolerance => Verdict::Pass,
+            Self::UpperCiBoundExceedsTolerance
+            | Self::DifferenceExceedsMargin
+            | Self::DriftAlarm
+            | Self::LowerBoundExceedsTolerance => Verdict::Fail,
+            Self::NoSamplesForCt
+            | Self::RequiresDeterministicOrHumanGate
+            | Self::InsufficientSampleSize
+            | Self::UnresolvedRows
+            | Self::ClusterSizeUndeclared
+            | Self::WeightsWithClusters
+            | Self::StrataIncomplete
+            | Self::PhiUndefined
+            | Self::RequiresIndependentRuns
+            | Self::UnmatchedCases
+            | Self::NotYetDemonstrated
+            | Self::RequiresIndependentCases => Verdict::Indeterminate,
+        }
+    }
+}
+
+impl fmt::Display for Disposition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Something a reader should know that does not change the verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Warning {
+    /// A pass with nothing to catch.
+    NoWrongCases,
+    /// A pass with little to catch.
+    FewWrongCases,
+    /// A pass earned by blocking.
+    BlocksNearlyEverything,
+    /// A pass by a verifier that blocked nothing.
+    PassesEverything,
+    /// A pass by a verifier not shown to beat chance.
+    NotInformative,
+    /// A pass that the exact bound would not give.
+    WilsonOnly,
+    /// A pass at less than the standard's confidence.
+    LowConfidence,
+    /// A pass among several candidates, with no correction for choosing.
+    SeveralCandidates,
+    /// A slice is demonstrably worse than the tolerance.
+    SliceExceedsTolerance,
+    /// The error rates differ so much that phi could not have exceeded its limit.
+    PhiLimitVacuous,
+    /// Phi was measured by judging, which false rejections flatter.
+    JudgingDesign,
+    /// A comparison shows a rise that no margin was set to catch.
+    Worse,
+}
+
+/// A result's explanation. Each warning has its sentence among the notes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Notes {
+    /// Why the verdict is what it is and what would change it, then one note for each warning.
+    pub notes: Vec<String>,
+    /// The warnings, for programs.
+    pub warnings: Vec<Warning>,
+}
+
+impl Notes {
+    pub(crate) fn say(&mut self, note: impl Into<String>) {
+        self.notes.insert(self.notes.len() - self.warnings.len(), note.into());
+    }
+
+    pub(crate) fn warn(&mut self, warning: Warning, note: impl Into<String>) {
+        self.warnings.push(warning);
+        self.notes.push(note.into());
+    }
+
+    /// The notes that explain the verdict.
+    pub fn reasons(&self) -> &[String] {
+        self.notes.get(..self.notes.len().saturating_sub(self.warnings.len())).unwrap_or_default()
+    }
+
+    /// Each warning with its note.
+    pub fn warned(&self) -> impl Iterator<Item = (Warning, &String)> {
+        self.warnings.iter().copied().zip(self.notes.iter().skip(self.reasons().len()))
+    }
+}
+
+/// A result and the id that its content gives it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cited<T> {
+    /// The digest of every other field.
+    pub evidence_id: EvidenceId,
+    /// The result.
+    #[serde(flatten)]
+    pub content: T,
+}
+
+impl<T: Serialize> Cited<T> {
+    pub(crate) fn new(kind: EvidenceKind, content: T) -> Self {
+        Self { evidence_id: Document::new(kind, &content).id(), content }
+    }
+
+    /// The result as it is stored.
+    pub fn document(&self) -> Document {
+        Document::new(self.evidence_id.kind, &self.content)
+    }
+}
+
+impl<T> std::ops::Deref for Cited<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.content
+    }
+}

@@ -1,0 +1,223 @@
+//! Matches the rows of two sets by id.
+//!
+//! Both sets are partitioned by the same hash, so each pair of partitions is merged on its own.
+
+use std::collections::BTreeSet;
+
+use laas_counts::{BlockChange, EscapeChange, PairKind, PairTally, Paired, Tally};
+use rayon::prelude::*;
+
+use super::{CaseRow, Cases};
+use crate::clusters::{PARTITION_BITS, profiles, with_low_bits};
+use crate::groups::{Group, Tag, number};
+use crate::partition::Partitions;
+use crate::{ScanError, scan};
+
+/// The first cases of each kind, in the order of their file.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct CaseLists<T = String> {
+    pub newly_escaped: Vec<T>,
+    pub newly_caught: Vec<T>,
+    pub newly_blocked: Vec<T>,
+    pub label_changed: Vec<T>,
+    pub only_after: Vec<T>,
+    pub only_before: Vec<T>,
+}
+
+impl<T> CaseLists<T> {
+    /// The lists of rows of the later set, and the one of the earlier set.
+    fn parts(&mut self) -> ([&mut Vec<T>; 5], &mut Vec<T>) {
+        let Self { newly_escaped, newly_caught, newly_blocked, label_changed, only_after, .. } =
+            self;
+        (
+            [newly_escaped, newly_caught, newly_blocked, label_changed, only_after],
+            &mut self.only_before,
+        )
+    }
+
+    fn all(&mut self) -> impl Iterator<Item = &mut Vec<T>> {
+        let (later, earlier) = self.parts();
+        later.into_iter().chain([earlier])
+    }
+}
+
+/// One verifier's rows at one tier, matched across two sets.
+#[derive(Debug)]
+pub struct Pairing {
+    /// The counts.
+    pub counts: Paired,
+    /// The ids behind them.
+    pub cases: CaseLists,
+}
+
+/// What one thread has matched.
+struct Matched {
+    cluster_rows: Partitions<u128>,
+    /// For each result: the unmatched rows before and after, and the rows to list.
+    results: Vec<(Tally, Tally, CaseLists<u32>)>,
+    /// A row before and a row after that put one case in different clusters.
+    conflict: Option<(u32, u32)>,
+}
+
+/// Pairs rows by id, epoch, verifier and actor, and lists up to `listed` cases of each kind.
+///
+/// Where each set has one verifier, or one actor, the two are paired whatever they are called.
+/// `new_actor` says that the actions themselves changed, which differing actor names also imply.
+pub fn pair(
+    before: &Cases,
+    after: &Cases,
+    new_actor: bool,
+    listed: usize,
+) -> Result<Vec<Pairing>, ScanError> {
+    let only = |cases: &Cases, name: fn(&Group) -> &Option<String>| {
+        let mut names = cases.groups.iter().map(name).collect::<BTreeSet<_>>().into_iter();
+        names.next().filter(|_| names.len() == 0).cloned()
+    };
+    let verifier = only(before, |g| &g.verifier).and(only(after, |g| &g.verifier));
+    let actors = only(before, |g| &g.actor).zip(only(after, |g| &g.actor));
+    let new_actor = new_actor || matches!(&actors, Some((Some(old), Some(new))) if old != new);
+
+    // The later set's groups come first in both tables.
+    let groups = || after.groups.iter().chain(&before.groups);
+    let verifier_of = |group: &Group| verifier.clone().unwrap_or_else(|| group.verifier.clone());
+    let run_of =
+        |g: &Group| (verifier_of(g), g.actor.clone().filter(|_| actors.is_none()), g.epoch.clone());
+    let tier_of = |group: &Group| group.tier.filter(|_| after.outline.has_tiers);
+    let (runs, _) = number(groups().map(run_of));
+    let (results, keys) = number(groups().map(|group| (verifier_of(group), tier_of(group))));
+    let (after_runs, before_runs) = runs.split_at(after.groups.len());
+    let (after_results, before_results) = results.split_at(after.groups.len());
+
+    let empty = || Matched {
+        cluster_rows: Partitions::new(PARTITION_BITS),
+        results: vec![Default::default(); keys.len()],
+        conflict: None,
+    };
+    let match_partition = |mut matched: Matched, (old, new): (&Vec<CaseRow>, &Vec<CaseRow>)| {
+        let mut old = by_id_and_run(old, before_runs).into_iter().peekable();
+        let lost = |matched: &mut Matched, row: CaseRow| {
+            let result = Tag::new(*row.tag().of(before_results), 0).of_mut(&mut matched.results);
+            result.0.add(row.tag().cell(), 1);
+            result.2.only_before.push(row.row());
+        };
+        let mut pairs = Vec::new();
+        for (key, row) in by_id_and_run(new, after_runs) {
+            while let Some((_, unmatched)) = old.next_if(|(other, _)| *other < key) {
+                lost(&mut matched, unmatched);
+            }
+            let result = *row.tag().of(after_results);
+            let (_, only_after, lists) = Tag::new(result, 0).of_mut(&mut matched.results);
+            let Some((_, partner)) = old.next_if(|(other, _)| *other == key) else {
+                only_after.add(row.tag().cell(), 1);
+                lists.only_after.push(row.row());
+                continue;
+            };
+            let kind = PairKind::of(partner.tag().cell(), row.tag().cell(), new_actor);
+            lists.note(kind, row.row());
+            if before.has_cluster && after.has_cluster && partner.cluster() != row.cluster() {
+                matched.conflict =
+                    matched.conflict.into_iter().chain([(partner.row(), row.row())]).min();
+            }
+            let cluster = if before.has_cluster { partner.cluster() } else { row.cluster() };
+            pairs.push(with_low_bits(cluster, Tag::new(result, kind.code()).0));
+        }
+        old.for_each(|(_, unmatched)| lost(&mut matched, unmatched));
+        matched.cluster_rows.extend(pairs.into_iter());
+        matched.keep_first(listed)
+    };
+    let partitions = before.partitions.par_iter().zip(&after.partitions);
+    let matched =
+        partitions.fold(empty, match_partition).reduce(empty, |a, b| a.merge(b).keep_first(listed));
+    if let Some((old, new)) = matched.conflict {
+        let id = scan::ids_of(after.dataset, &[new])?.remove(&new).unwrap_or_default();
+        let (first, second) = (before.dataset.place(old), after.dataset.place(new));
+        return Err(ScanError::Disagreement { id, what: "cluster", first, second });
+    }
+
+    let mut clusters = vec![Vec::new(); keys.len()];
+    for (profile, copies) in profiles(&matched.cluster_rows, &[(0..keys.len() as u32).collect()]) {
+        let kinds = profile.iter().map(|(tag, pairs)| (PairKind::from_code(tag.code()), *pairs));
+        if let Some((result, _)) = profile.first() {
+            result.of_mut(&mut clusters).push((PairTally(kinds.collect()), copies));
+        }
+    }
+    let (tallies, lists): (Vec<_>, Vec<_>) =
+        matched.results.into_iter().map(|r| ((r.0, r.1), r.2)).unzip();
+    let results =
+        keys.into_iter().zip(clusters).zip(tallies).zip(name_cases(before, after, lists)?);
+    let results =
+        results.map(|((((verifier, tier), mut clusters), (only_before, only_after)), cases)| {
+            clusters.sort_unstable();
+            Pairing { counts: Paired { verifier, tier, clusters, only_before, only_after }, cases }
+        });
+    Ok(results.collect())
+}
+
+/// A partition's rows with the key they are matched on, sorted by it.
+fn by_id_and_run(rows: &[CaseRow], runs: &[u32]) -> Vec<(u128, CaseRow)> {
+    let keyed = rows.iter().map(|row| (with_low_bits(row.id(), *row.tag().of(runs)), *row));
+    let mut keyed: Vec<_> = keyed.collect();
+    for same_id in keyed.chunk_by_mut(|a, b| a.1.id() == b.1.id()) {
+        same_id.sort_unstable_by_key(|(key, _)| *key);
+    }
+    keyed
+}
+
+fn name_cases(
+    before: &Cases,
+    after: &Cases,
+    mut lists: Vec<CaseLists<u32>>,
+) -> Result<Vec<CaseLists>, ScanError> {
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    for (later, earlier) in lists.iter_mut().map(CaseLists::parts) {
+        old.extend_from_slice(earlier);
+        later.into_iter().for_each(|rows| new.extend_from_slice(rows));
+    }
+    let (old, new) = (scan::ids_of(before.dataset, &old)?, scan::ids_of(after.dataset, &new)?);
+    let named = lists.iter_mut().map(|rows| {
+        let mut named = CaseLists::default();
+        let ids = [&new, &new, &new, &new, &new, &old];
+        for ((names, rows), ids) in named.all().zip(rows.all()).zip(ids) {
+            names.extend(rows.iter().filter_map(|row| ids.get(row).cloned()));
+        }
+        named
+    });
+    Ok(named.collect())
+}
+
+impl CaseLists<u32> {
+    fn note(&mut self, kind: PairKind, row: u32) {
+        match kind.escape {
+            EscapeChange::Worse => self.newly_escaped.push(row),
+            EscapeChange::Better => self.newly_caught.push(row),
+            EscapeChange::Same | EscapeChange::PossiblyWorse => {}
+        }
+        if kind.block == BlockChange::Worse {
+            self.newly_blocked.push(row);
+        }
+        if kind.label_changed {
+            self.label_changed.push(row);
+        }
+    }
+}
+
+impl Matched {
+    fn keep_first(mut self, listed: usize) -> Self {
+        for rows in self.results.iter_mut().flat_map(|(_, _, lists)| lists.all()) {
+            rows.sort();
+            rows.truncate(listed);
+        }
+        self
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        for (sum, mut more) in self.results.iter_mut().zip(other.results) {
+            sum.0 += &more.0;
+            sum.1 += &more.1;
+            sum.2.all().zip(more.2.all()).for_each(|(rows, more)| rows.append(more));
+        }
+        let conflict = self.conflict.into_iter().chain(other.conflict).min();
+        Self { cluster_rows: self.cluster_rows.merge(other.cluster_rows), conflict, ..self }
+    }
+}

@@ -1,0 +1,118 @@
+//! Joins several verifiers' rows into the rows of one check that passes when all of them do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laas_counts::{Answer, Cell, Selection, StackPattern, Truth};
+use laas_policy::Tier;
+use rayon::prelude::*;
+
+use super::{CaseRow, Cases, Conflict, by_id};
+use crate::ScanError;
+use crate::groups::{Group, Tag, number};
+
+const MAX_MEMBERS: usize = 16;
+
+/// Rows by tier, by whether the action was wrong, and by which members passed it.
+type Patterns = BTreeMap<(Option<Tier>, bool, u32), u64>;
+
+pub(super) fn check_members(members: &[String]) -> Result<(), ScanError> {
+    let distinct = members.iter().collect::<BTreeSet<_>>().len();
+    let valid =
+        members.is_empty() || (distinct == members.len() && (2..=MAX_MEMBERS).contains(&distinct));
+    if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
+}
+
+/// What the join needs to know of each original group.
+struct Joiner<'a> {
+    members: usize,
+    groups: &'a [Group],
+    member_bits: Vec<u32>,
+    joined_groups: Vec<u32>,
+}
+
+impl Cases<'_> {
+    pub(super) fn join_stack(&mut self, selection: &Selection) -> Result<(), ScanError> {
+        let members = &selection.all_of;
+        let name = Some(selection.verifier.clone().unwrap_or_else(|| members.join("+")));
+        let bit = |group: &Group| members.iter().position(|m| Some(m) == group.verifier.as_ref());
+        let (runs, _) = number(self.groups.iter().map(|group| (&group.actor, &group.epoch)));
+        let (joined_groups, joined) = number(
+            self.groups.iter().map(|group| Group { verifier: name.clone(), ..group.clone() }),
+        );
+        let member_bits = self.groups.iter().map(|g| bit(g).map_or(0, |at| 1 << at)).collect();
+        let joiner =
+            Joiner { members: members.len(), groups: &self.groups, member_bits, joined_groups };
+
+        let join_partition = |rows: &mut Vec<CaseRow>| {
+            let (mut joined, mut patterns, mut conflicts) =
+                (Vec::new(), Patterns::new(), Vec::new());
+            let run = |row: &CaseRow| *row.tag().of(&runs);
+            let mut sorted = Vec::new();
+            for same_id in by_id(rows) {
+                same_id.clone_into(&mut sorted);
+                sorted.sort_unstable_by_key(|row| (run(row), row.row()));
+                for same_run in sorted.chunk_by(|a, b| run(a) == run(b)) {
+                    match joiner.join(same_run, &mut patterns) {
+                        Ok(row) => joined.extend(row),
+                        Err(conflict) => conflicts.push(conflict),
+                    }
+                }
+            }
+            *rows = joined;
+            (patterns, conflicts.into_iter().min())
+        };
+        let outcomes: Vec<_> = self.partitions.par_iter_mut().map(join_partition).collect();
+        self.refuse(outcomes.iter().filter_map(|(_, conflict)| *conflict))?;
+
+        let mut patterns = Patterns::new();
+        for (pattern, rows) in outcomes.into_iter().flat_map(|(patterns, _)| patterns) {
+            *patterns.entry(pattern).or_default() += rows;
+        }
+        for ((tier, wrong, passed), rows) in patterns {
+            self.stack_patterns.entry(tier).or_default().push(StackPattern { wrong, passed, rows });
+        }
+        self.groups = joined;
+        self.outline.verifiers = vec![name];
+        Ok(())
+    }
+}
+
+impl Joiner<'_> {
+    /// Joins the members' rows for one case, actor and epoch.
+    fn join(&self, rows: &[CaseRow], patterns: &mut Patterns) -> Result<Option<CaseRow>, Conflict> {
+        let labelled = rows.iter().find(|row| row.tag().cell().truth != Truth::Unknown);
+        let Some(lead) = labelled.or(rows.first()) else { return Ok(None) };
+        let (group, truth) = (*lead.tag().of(&self.joined_groups), lead.tag().cell().truth);
+
+        // A member with no row might have passed the action, and might have been right itself.
+        let absent = rows.len() < self.members;
+        let answer = if absent { Answer::Missing } else { Answer::Pass };
+        let own_truth = if absent { Truth::Unknown } else { Truth::Wrong };
+        let (mut joined, mut passed) = (Cell { truth, answer, own_truth }, 0);
+        let mut complete = !absent && truth != Truth::Unknown;
+        for row in rows {
+            let cell = row.tag().cell();
+            let differs = [
+                (cell.truth != truth && cell.truth != Truth::Unknown, "label"),
+                (*row.tag().of(&self.joined_groups) != group, "tier or slice"),
+                (row.cluster() != lead.cluster(), "cluster"),
+            ];
+            if let Some((_, what)) = differs.into_iter().find(|(differs, _)| *differs) {
+                return Err((lead.row(), row.row(), what));
+            }
+            joined.answer = joined.answer.min(cell.answer);
+            // The stack is wrong by itself only when every member is.
+            if joined.own_truth != Truth::Correct && cell.own_truth != Truth::Wrong {
+                joined.own_truth = cell.own_truth;
+            }
+            complete &= cell.answer != Answer::Missing;
+            passed |=
+                if cell.answer == Answer::Pass { *row.tag().of(&self.member_bits) } else { 0 };
+        }
+        if complete {
+            let tier = lead.tag().of(self.groups).tier;
+            *patterns.entry((tier, truth == Truth::Wrong, passed)).or_default() += 1;
+        }
+        Ok(Some(lead.retagged(Tag::new(group, joined.code()))))
+    }
+}

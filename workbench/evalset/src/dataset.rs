@@ -1,0 +1,151 @@
+//! Several sources as one numbered run of rows.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use laas_counts::Counts;
+use laas_evidence::Digest;
+use rayon::prelude::*;
+
+use crate::scan::{self, Detail};
+use crate::{Cases, Piece, Place, Query, ScanError, Source, column, normalize_name};
+
+/// Rows are numbered in 32 bits.
+const MAX_ROWS: u64 = u32::MAX as u64;
+
+/// A piece, and where it lies in the whole set.
+#[derive(Clone, Copy)]
+pub(crate) struct Stretch {
+    pub source: usize,
+    pub piece: Piece,
+    pub first_row: u32,
+}
+
+enum Job {
+    Digest(usize),
+    Read(Stretch),
+}
+
+/// An eval set.
+pub struct Dataset {
+    sources: Vec<Box<dyn Source>>,
+    first_rows: Vec<u32>,
+    stretches: Vec<Stretch>,
+    rows: u32,
+    pub(crate) mapping: Option<String>,
+}
+
+impl Dataset {
+    /// The rows of these sources, one after another. `mapping` is recorded in the evidence.
+    pub fn new(sources: Vec<Box<dyn Source>>, mapping: Option<String>) -> Result<Self, ScanError> {
+        let (mut first_rows, mut stretches, mut rows) = (Vec::new(), Vec::new(), 0_u32);
+        for (at, source) in sources.iter().enumerate() {
+            first_rows.push(rows);
+            for piece in source.pieces() {
+                stretches.push(Stretch { source: at, piece, first_row: rows });
+                let more = u32::try_from(piece.rows).ok().and_then(|more| rows.checked_add(more));
+                rows = more.ok_or(ScanError::Limit { what: "rows", limit: MAX_ROWS })?;
+            }
+        }
+        Ok(Self { sources, first_rows, stretches, rows, mapping })
+    }
+
+    /// How many rows there are, selected or not.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// Whether any file has this column.
+    pub fn has_column(&self, name: &str) -> bool {
+        let name = normalize_name(name);
+        self.sources.iter().flat_map(|source| source.columns()).any(|c| normalize_name(c) == name)
+    }
+
+    /// Checks every row and counts the selected ones.
+    pub fn count(&self, query: &Query) -> Result<Counts, ScanError> {
+        if query.selection.all_of.is_empty() && !self.has_column(column::EPOCH) {
+            // Rows of pooled actors must be matched by id, which shows only once a second actor
+            // turns up. The scan then stops at once.
+            if let Some(scanned) = scan::run(self, query, Detail::Counts)? {
+                return Ok(scanned.into_counts());
+            }
+        }
+        self.cases(query)?.counts()
+    }
+
+    /// Checks every row and keeps the selected ones, arranged by id.
+    pub fn cases(&self, query: &Query) -> Result<Cases<'_>, ScanError> {
+        Cases::read(self, query)
+    }
+
+    pub(crate) fn sources(&self) -> &[Box<dyn Source>] {
+        &self.sources
+    }
+
+    #[expect(clippy::indexing_slicing, reason = "stretches are made from the list of sources")]
+    pub(crate) fn source(&self, at: usize) -> &dyn Source {
+        self.sources[at].as_ref()
+    }
+
+    /// Where a person would find the row with this number.
+    pub(crate) fn place(&self, row: u32) -> Place {
+        let at = self.first_rows.partition_point(|&first| first <= row).saturating_sub(1);
+        let position = row - self.first_rows.get(at).unwrap_or(&0);
+        let source = self.source(at);
+        Place { file: source.name().to_owned(), row: source.row_number(position.into()) }
+    }
+
+    /// Reads every stretch and takes every file's digest, all in parallel. Returns each thread's
+    /// state and the digest of the set.
+    ///
+    /// Of several errors the earliest in the files is the one reported, whatever the timing.
+    pub(crate) fn visit<State: Send>(
+        &self,
+        start: impl Fn() -> State + Sync,
+        read: impl Fn(&mut State, Stretch) -> Result<(), ScanError> + Sync,
+        stopped: impl Fn() -> bool + Sync,
+    ) -> Result<(Vec<State>, Digest), ScanError> {
+        // A digest cannot be shared among threads, so each starts before its file's rows.
+        let mut stretches = self.stretches.iter().copied().peekable();
+        let mut jobs = Vec::new();
+        for at in 0..self.sources.len() {
+            jobs.push(Job::Digest(at));
+            jobs.extend(
+                std::iter::from_fn(|| stretches.next_if(|s| s.source == at)).map(Job::Read),
+            );
+        }
+
+        let (next_job, first_failed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
+        let work = |_| {
+            let (mut state, mut digests) = (start(), Vec::new());
+            loop {
+                let at = next_job.fetch_add(1, Relaxed);
+                let abandoned = || first_failed.load(Relaxed) != usize::MAX || stopped();
+                let done =
+                    match jobs.get(at).filter(|_| at < first_failed.load(Relaxed) && !stopped()) {
+                        None => return Ok((state, digests)),
+                        Some(Job::Read(stretch)) => read(&mut state, *stretch),
+                        Some(Job::Digest(source)) => self
+                            .source(*source)
+                            .digest(&abandoned)
+                            .map(|digest| digests.extend(digest)),
+                    };
+                if let Err(error) = done {
+                    first_failed.fetch_min(at, Relaxed);
+                    return Err((at, Box::new(error)));
+                }
+            }
+        };
+        let threads = rayon::current_num_threads().min(jobs.len());
+        let mut outcomes: Vec<_> = (0..threads).into_par_iter().with_max_len(1).map(work).collect();
+        outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(at, _)| *at));
+        let outcomes = outcomes.into_iter().collect::<Result<Vec<_>, _>>().map_err(|(_, e)| *e)?;
+
+        let (states, digests): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+        let mut digests = digests.concat();
+        digests.sort_unstable();
+        let digest =
+            if let [only] = digests.as_slice() { *only } else { Digest::of_json(&digests) };
+        Ok((states, digest))
+    }
+}

@@ -1,0 +1,115 @@
+//! What can be wrong with an eval set.
+
+use std::fmt;
+
+/// How much of a value, and how many values, a message repeats.
+const SHOWN_CHARS: usize = 80;
+const SHOWN_VALUES: usize = 20;
+
+/// A row of a file, counted from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The file.
+    pub file: String,
+    /// The row.
+    pub row: u64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` row {}", self.file, self.row)
+    }
+}
+
+/// Users' values in backticks, cut to a length that a message can carry.
+pub fn quoted_list(values: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut values = values.into_iter();
+    let shown = values.by_ref().take(SHOWN_VALUES).map(|value| quoted(value.as_ref()));
+    let shown = shown.collect::<Vec<_>>().join(", ");
+    match values.count() {
+        0 if shown.is_empty() => "none".to_owned(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+fn quoted(value: &str) -> String {
+    let shown: String = value.chars().take(SHOWN_CHARS).collect();
+    format!("`{shown}{}`", if shown.len() < value.len() { "…" } else { "" })
+}
+
+/// Why an eval set gave no counts.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum ScanError {
+    #[error("cannot read `{file}`: {cause}")]
+    Io { file: String, cause: std::io::Error },
+
+    #[error("`{file}` is not a readable Parquet file: {cause}")]
+    #[diagnostic(help("if it was cut short or damaged, write or copy it again"))]
+    Corrupt { file: String, cause: String },
+
+    #[error("`{file}` changed while it was being read")]
+    #[diagnostic(help("wait until nothing is writing to it"))]
+    Changed { file: String },
+
+    #[error("`{folder}` holds no eval files")]
+    EmptyFolder { folder: String },
+
+    #[error("`{folder}` is a Delta or Hudi table, whose files can hold deleted rows")]
+    #[diagnostic(help("export its current rows as plain Parquet"))]
+    ManagedTable { folder: String },
+
+    #[error("`{file}` has no column `{column}`; its columns are {}", quoted_list(found))]
+    #[diagnostic(help("rename a column, or run `laas import` on the file to map it"))]
+    MissingColumn { file: String, column: String, found: Vec<String> },
+
+    #[error("`{file}` has more than one column named `{column}`")]
+    #[diagnostic(help("names ignore letter case and spaces; remove or rename one"))]
+    AmbiguousColumn { file: String, column: String },
+
+    #[error("`{file}` has a column `{found}` but no column `{column}`")]
+    #[diagnostic(help(
+        "ignoring it could overstate the evidence: add `--column {column}={found}` to use it, or \
+         `--column {column}=` to leave it out"
+    ))]
+    LookalikeColumn { file: String, found: String, column: &'static str },
+
+    #[error("`{has}` has a column `{column}` and `{lacks}` does not")]
+    #[diagnostic(help("the files of one set need the same columns"))]
+    UnevenColumns { column: String, has: String, lacks: String },
+
+    #[error("column `{column}` of `{file}` cannot be used: {cause}")]
+    #[diagnostic(help("store it as text or whole numbers"))]
+    ColumnType { file: String, column: String, cause: String },
+
+    #[error("{place}, column `{column}`: {} is not {expected}", quoted(value))]
+    #[diagnostic(help("{fix}"))]
+    Value { place: Place, column: String, value: String, expected: &'static str, fix: &'static str },
+
+    #[error("{place}, column `{column}`: the value is missing")]
+    #[diagnostic(help("fill it in: without it the row cannot be counted safely"))]
+    MissingValue { place: Place, column: String },
+
+    #[error("action_id {} is repeated: {first} and {second}", quoted(id))]
+    #[diagnostic(help(
+        "a case counts once for each verifier and actor; remove the copy, or number deliberate \
+         repeats in an `epoch` column"
+    ))]
+    RepeatedId { id: String, first: Place, second: Place },
+
+    #[error("action_id {} has one {what} on {first} and another on {second}", quoted(id))]
+    #[diagnostic(help("rows about one case must agree; give different cases different ids"))]
+    Disagreement { id: String, what: &'static str, first: Place, second: Place },
+
+    #[error("no row has {} in column `{column}`; it holds {}", quoted(value), quoted_list(found))]
+    NoMatch { column: String, value: String, found: Vec<String> },
+
+    #[error("a stack is 2 to {0} different verifiers")]
+    StackSize(usize),
+
+    #[error("the set has more than {limit} {what}")]
+    #[diagnostic(help("slice by a column with fewer values, or split the set"))]
+    Limit { what: &'static str, limit: u64 },
+}

@@ -1,0 +1,23 @@
+//! Scans Parquet files or Arrow batches into counts. Only this crate touches rows.
+//!
+//! A [`Dataset`] is a list of [`Source`]s. [`Dataset::count`] streams them in parallel, keeping
+//! eight bytes a row for the duplicate check. Questions that match rows to each other (repeats,
+//! stacks, comparisons) go through [`Dataset::cases`], which keeps 32 bytes a row and no text.
+
+mod cases;
+mod clusters;
+mod dataset;
+mod error;
+mod groups;
+mod partition;
+mod query;
+mod scan;
+mod source;
+
+pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
+pub use dataset::Dataset;
+pub use error::{Place, ScanError, quoted_list};
+pub use query::{Query, Reading, column, normalize_name};
+pub use source::{
+    Batches, FoundFile, ParquetFile, Partitioned, Piece, Source, Table, Usage, find_files,
+};

@@ -1,0 +1,70 @@
+//! What to read from an eval set.
+
+use laas_counts::Selection;
+use laas_policy::Tier;
+
+/// The names of an eval set's columns.
+#[expect(missing_docs, reason = "docs/eval-sets.md describes the columns")]
+pub mod column {
+    pub const ACTION_ID: &str = "action_id";
+    pub const GROUND_TRUTH: &str = "ground_truth";
+    pub const VERDICT: &str = "verifier_verdict";
+    pub const VERIFIER_TRUTH: &str = "verifier_truth";
+    pub const CT: &str = "ct";
+    pub const VERIFIER_ID: &str = "verifier_id";
+    pub const ACTOR_ID: &str = "actor_id";
+    pub const CLUSTER: &str = "cluster";
+    pub const EPOCH: &str = "epoch";
+    pub const STRATUM: &str = "stratum";
+    pub const SCORE: &str = "score";
+
+    /// Every column that has a meaning.
+    pub const ALL: [&str; 11] = [
+        ACTION_ID,
+        VERIFIER_ID,
+        ACTOR_ID,
+        EPOCH,
+        CT,
+        CLUSTER,
+        STRATUM,
+        GROUND_TRUTH,
+        VERDICT,
+        VERIFIER_TRUTH,
+        SCORE,
+    ];
+}
+
+/// A column's name as it is compared: `Ground Truth` and `ground-truth` are `ground_truth`.
+pub fn normalize_name(name: &str) -> String {
+    let words = name.split(|c: char| c.is_whitespace() || c == '-').filter(|w| !w.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+/// Which of the verifier's outputs a job is about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reading {
+    /// Its verdicts, by tier.
+    #[default]
+    Verdicts,
+    /// Its verdicts, all tiers together.
+    PooledVerdicts,
+    /// Its own attempts, its verdicts or both, all tiers together.
+    Attempts,
+    /// Its scores, in place of verdicts.
+    Scores,
+    /// Its verdicts, with this column of times or numbers to put them in order.
+    VerdictsOrderedBy(String),
+}
+
+/// What to count.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Which outputs.
+    pub reading: Reading,
+    /// Which rows. The others are still checked for bad labels and repeated ids.
+    pub selection: Selection,
+    /// Only this tier's rows, if the set has tiers.
+    pub tier: Option<Tier>,
+    /// Columns to slice by, each on its own.
+    pub slice_by: Vec<String>,
+}

@@ -1,0 +1,184 @@
+//! Gives meaning to a combination of values: checks its labels and finds its group.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use hashbrown::HashMap;
+use laas_counts::{Answer, Cell, Truth};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::layout::{Layout, Role};
+use crate::groups::{Group, Tag};
+use crate::{Place, Query, ScanError, column};
+
+const MAX_GROUPS: usize = 250_000;
+const LABEL_FIX: &str = "correct the label, or run `laas import` on the file to map its values";
+
+/// What a combination of values stands for.
+#[derive(Clone)]
+pub(super) struct Meaning {
+    /// Its group and cell, unless the query leaves it out.
+    pub tag: Option<Tag>,
+    /// Its verifier, actor and epoch, within which an id must be unique.
+    pub owner: Box<[u8]>,
+    /// The hash of `owner`.
+    pub salt: u64,
+}
+
+#[derive(Default)]
+struct Entries {
+    groups: HashMap<Group, u32>,
+    /// The values met in each column that the query selects on, by the column's position.
+    seen: HashMap<usize, BTreeSet<String>>,
+    selected_verifiers: BTreeSet<Option<String>>,
+    actor_of: HashMap<Option<String>, Option<String>>,
+}
+
+/// What all threads have found so far.
+pub(super) struct Catalog<'a> {
+    layout: &'a Layout,
+    query: &'a Query,
+    entries: Mutex<Entries>,
+    /// Set once some verifier has selected rows of two actors.
+    pub pools_actors: AtomicBool,
+}
+
+/// The finished catalog.
+pub(super) struct Found {
+    pub groups: Vec<Group>,
+    pub verifiers: Vec<Option<String>>,
+    pub verifiers_in_set: u64,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(layout: &'a Layout, query: &'a Query) -> Self {
+        Self { layout, query, entries: Mutex::default(), pools_actors: AtomicBool::new(false) }
+    }
+
+    /// `values` are in the order of the layout's categories.
+    pub fn interpret(
+        &self,
+        values: &[&[u8]],
+        place: impl Fn() -> Place,
+    ) -> Result<Meaning, ScanError> {
+        let mut cell =
+            Cell { truth: Truth::Unknown, answer: Answer::Missing, own_truth: Truth::Unknown };
+        let verifier = self.query.selection.verifier.clone();
+        let mut group =
+            Group { verifier, actor: None, epoch: None, tier: None, slices: Vec::new() };
+        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut selected = true;
+
+        for (at, ((name, role), value)) in self.layout.categories.iter().zip(values).enumerate() {
+            let refuse = |expected, fix| {
+                let value = String::from_utf8_lossy(value).into_owned();
+                ScanError::Value { place: place(), column: name.clone(), value, expected, fix }
+            };
+            let text =
+                str::from_utf8(value).map_err(|_| refuse("text", "store it as UTF-8"))?.trim();
+            let given = Some(text).filter(|text| !text.is_empty());
+            let required = || {
+                let missing = || ScanError::MissingValue { place: place(), column: name.clone() };
+                given.map(str::to_owned).ok_or_else(missing)
+            };
+            let truth = || {
+                let truth = given.map_or(Some(Truth::Unknown), Truth::from_label);
+                truth.ok_or_else(|| refuse("`correct` or `wrong`", LABEL_FIX))
+            };
+            match role {
+                Role::Truth => cell.truth = truth()?,
+                Role::OwnTruth => cell.own_truth = truth()?,
+                Role::Verdict => {
+                    let expected = "`pass`, `fail`, `abstain`, `indeterminate` or `error`";
+                    let answer = given.map_or(Some(Answer::Missing), Answer::from_label);
+                    cell.answer = answer.ok_or_else(|| refuse(expected, LABEL_FIX))?;
+                }
+                Role::Tier => {
+                    let tier = required()?.parse();
+                    group.tier = Some(tier.map_err(|_| refuse("a tier", "write 0, 1, 2, 3 or 4"))?);
+                }
+                Role::Verifier => group.verifier = Some(required()?),
+                Role::Actor => group.actor = Some(required()?),
+                Role::Epoch => group.epoch = Some(required()?),
+                Role::Slice => {
+                    let labels = [column::GROUND_TRUTH, column::VERDICT, column::VERIFIER_TRUTH];
+                    let is_label = labels.contains(&name.as_str());
+                    let spell =
+                        |text: &str| if is_label { text.to_lowercase() } else { text.into() };
+                    group.slices.push(given.map(spell));
+                }
+                // A row that cannot say whether it belongs must not drop out quietly.
+                Role::Filter(_) => drop(required()?),
+            }
+            let wanted = self.wanted(role);
+            if *role == Role::Verifier || !wanted.is_empty() {
+                entries.seen.entry(at).or_default().insert(text.to_owned());
+                selected &= wanted.is_empty() || wanted.iter().any(|value| value == text);
+            }
+        }
+
+        let owner = format!("{:?}", (&group.verifier, &group.actor, &group.epoch)).into_bytes();
+        let mut meaning = Meaning { tag: None, salt: xxh3_64(&owner), owner: owner.into() };
+        if selected {
+            entries.selected_verifiers.insert(group.verifier.clone());
+        }
+        if selected && group.tier.zip(self.query.tier).is_none_or(|(held, wanted)| held == wanted) {
+            let actor =
+                entries.actor_of.entry(group.verifier.clone()).or_insert(group.actor.clone());
+            self.pools_actors.fetch_or(*actor != group.actor, Relaxed);
+            let next = entries.groups.len() as u32;
+            meaning.tag = Some(Tag::new(*entries.groups.entry(group).or_insert(next), cell.code()));
+            if entries.groups.len() > MAX_GROUPS {
+                let what = "groups of verifier, actor, epoch, tier and slice";
+                return Err(ScanError::Limit { what, limit: MAX_GROUPS as u64 });
+            }
+        }
+        Ok(meaning)
+    }
+
+    /// The values that select a row in a column with this role. None means all.
+    fn wanted<'s>(&'s self, role: &'s Role) -> &'s [String] {
+        let selection = &self.query.selection;
+        match role {
+            Role::Verifier if selection.all_of.is_empty() => selection.verifier.as_slice(),
+            Role::Verifier => &selection.all_of,
+            Role::Actor => selection.actor.as_slice(),
+            Role::Filter(value) => std::slice::from_ref(value),
+            _ => &[],
+        }
+    }
+
+    /// Ends the scan. A selection that matched nothing is a mistake, not an empty sample.
+    pub fn finish(&self) -> Result<Found, ScanError> {
+        let mut entries =
+            std::mem::take(&mut *self.entries.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut verifiers_in_set = 1;
+        for (at, (column, role)) in self.layout.categories.iter().enumerate() {
+            let seen = entries.seen.remove(&at).unwrap_or_default();
+            if let Some(value) = self.wanted(role).iter().find(|value| !seen.contains(*value)) {
+                let (column, value) = (column.clone(), value.clone());
+                return Err(ScanError::NoMatch {
+                    column,
+                    value,
+                    found: seen.into_iter().collect(),
+                });
+            }
+            if *role == Role::Verifier {
+                verifiers_in_set = seen.len().max(1) as u64;
+            }
+        }
+        let mut groups: Vec<_> = entries.groups.into_iter().collect();
+        groups.sort_unstable_by_key(|(_, number)| *number);
+        let mut verifiers: Vec<_> = entries.selected_verifiers.into_iter().collect();
+        if verifiers.is_empty() {
+            verifiers.push(self.query.selection.verifier.clone());
+        }
+        Ok(Found {
+            groups: groups.into_iter().map(|(g, _)| g).collect(),
+            verifiers,
+            verifiers_in_set,
+        })
+    }
+}

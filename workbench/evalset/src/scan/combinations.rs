@@ -1,0 +1,120 @@
+//! Numbers each distinct combination of a row's categories.
+//!
+//! Labels are checked and groups looked up once for each combination, not once for each row.
+
+use hashbrown::HashMap;
+
+use super::category::Category;
+use crate::ScanError;
+
+/// Up to this many bits a combination is looked up in an array.
+const DENSE_BITS: u32 = 20;
+const UNSEEN: u32 = u32::MAX;
+/// Groups times the cells in use; far above any real set of slices.
+const MAX_COMBINATIONS: usize = 2_000_000;
+
+pub(super) struct Combinations {
+    pub categories: Vec<Category>,
+    /// The current batch's codes, for each category.
+    pub codes: Vec<Vec<u32>>,
+    /// Each combination's codes.
+    known: Vec<Box<[u32]>>,
+    widths: Vec<u32>,
+    dense: Vec<u32>,
+    sparse: HashMap<u64, u32>,
+    packed: Vec<u64>,
+}
+
+impl Combinations {
+    pub fn new(categories: usize) -> Self {
+        Self {
+            categories: (0..categories).map(|_| Category::new()).collect(),
+            codes: vec![Vec::new(); categories],
+            known: Vec::new(),
+            widths: Vec::new(),
+            dense: Vec::new(),
+            sparse: HashMap::new(),
+            packed: Vec::new(),
+        }
+    }
+
+    /// Replaces `out` with each row's combination. `first_seen` is given the position and values
+    /// of each new one, in the order of their numbers.
+    pub fn number(
+        &mut self,
+        out: &mut Vec<u32>,
+        mut first_seen: impl FnMut(usize, &[&[u8]]) -> Result<(), ScanError>,
+    ) -> Result<(), ScanError> {
+        self.fit_widths()?;
+        self.packed.clear();
+        self.packed.resize(self.codes.first().map_or(0, Vec::len), 0);
+        for (codes, &width) in self.codes.iter().zip(&self.widths) {
+            for (packed, &code) in self.packed.iter_mut().zip(codes) {
+                *packed = packed.wrapping_shl(width) | u64::from(code);
+            }
+        }
+
+        out.clear();
+        if self.dense.is_empty() {
+            out.extend(self.packed.iter().map(|key| *self.sparse.get(key).unwrap_or(&UNSEEN)));
+        } else {
+            out.extend(
+                self.packed.iter().map(|&key| *self.dense.get(key as usize).unwrap_or(&UNSEEN)),
+            );
+        }
+        if !out.contains(&UNSEEN) {
+            return Ok(());
+        }
+        for (at, number) in out.iter_mut().enumerate().filter(|(_, number)| **number == UNSEEN) {
+            let codes: Box<[u32]> = self.codes.iter().filter_map(|c| c.get(at).copied()).collect();
+            let (key, next) = (self.pack(&codes), self.known.len() as u32);
+            let slot = self.slot(key);
+            if *slot == UNSEEN {
+                *slot = next;
+            }
+            *number = *slot;
+            if *number == next {
+                let values = self.categories.iter().zip(&codes).map(|(c, &code)| c.value(code));
+                first_seen(at, &values.collect::<Vec<_>>())?;
+                self.known.push(codes);
+            }
+        }
+        if self.known.len() > MAX_COMBINATIONS { Err(too_many()) } else { Ok(()) }
+    }
+
+    /// Makes room for the codes that the categories have gained.
+    fn fit_widths(&mut self) -> Result<(), ScanError> {
+        let widths = self.categories.iter().map(|c| c.len().next_power_of_two().trailing_zeros());
+        if widths.clone().eq(self.widths.iter().copied()) {
+            return Ok(());
+        }
+        self.widths = widths.collect();
+        let bits: u32 = self.widths.iter().sum();
+        if bits > u64::BITS {
+            return Err(too_many());
+        }
+        self.sparse.clear();
+        self.dense = if bits <= DENSE_BITS { vec![UNSEEN; 1 << bits] } else { Vec::new() };
+        let keys: Vec<_> = self.known.iter().map(|codes| self.pack(codes)).collect();
+        (0..).zip(keys).for_each(|(number, key)| *self.slot(key) = number);
+        Ok(())
+    }
+
+    fn pack(&self, codes: &[u32]) -> u64 {
+        codes
+            .iter()
+            .zip(&self.widths)
+            .fold(0, |key, (&code, &width)| key << width | u64::from(code))
+    }
+
+    fn slot(&mut self, key: u64) -> &mut u32 {
+        match self.dense.get_mut(key as usize) {
+            Some(slot) => slot,
+            None => self.sparse.entry(key).or_insert(UNSEEN),
+        }
+    }
+}
+
+fn too_many() -> ScanError {
+    ScanError::Limit { what: "combinations of labels and groups", limit: MAX_COMBINATIONS as u64 }
+}

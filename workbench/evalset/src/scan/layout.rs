@@ -1,0 +1,128 @@
+//! Which columns a query reads, and where each file keeps them.
+
+use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
+
+/// Names that people give to columns whose absence makes a bound too tight.
+const LOOKALIKES: [(&str, &[&str]); 2] = [
+    (column::CLUSTER, &["cluster_id", "clusterid", "clusters"]),
+    (column::EPOCH, &["epoch_id", "epochs"]),
+];
+
+/// What a categorical column is read for.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Role {
+    Truth,
+    Verdict,
+    OwnTruth,
+    Tier,
+    Verifier,
+    Actor,
+    Epoch,
+    Slice,
+    /// Only rows with this value are selected.
+    Filter(String),
+}
+
+/// The columns to read. A batch holds the id, the cluster and the number, if any, and then the
+/// categories.
+pub(super) struct Layout {
+    pub has_cluster: bool,
+    pub number: Option<String>,
+    pub categories: Vec<(String, Role)>,
+    /// For each source, where it keeps those columns.
+    positions: Vec<Vec<(usize, Usage)>>,
+}
+
+impl Layout {
+    pub fn new(dataset: &Dataset, query: &Query) -> Result<Self, ScanError> {
+        let present = |name: &str| everywhere(dataset, name);
+        let mut categories = vec![(column::GROUND_TRUTH.to_owned(), Role::Truth)];
+        let mut add = |name: &str, role: Role, wanted: bool| {
+            categories.extend(wanted.then(|| (normalize_name(name), role)));
+        };
+
+        let attempts = query.reading == Reading::Attempts && present(column::VERIFIER_TRUTH)?;
+        let verdicts = query.reading != Reading::Scores && (!attempts || present(column::VERDICT)?);
+        let pooled = matches!(query.reading, Reading::Attempts | Reading::PooledVerdicts);
+        let stack = !query.selection.all_of.is_empty();
+        add(column::VERDICT, Role::Verdict, verdicts);
+        add(column::VERIFIER_TRUTH, Role::OwnTruth, attempts);
+        add(column::CT, Role::Tier, !pooled && present(column::CT)?);
+        add(column::VERIFIER_ID, Role::Verifier, stack || present(column::VERIFIER_ID)?);
+        add(column::ACTOR_ID, Role::Actor, present(column::ACTOR_ID)?);
+        add(column::EPOCH, Role::Epoch, present(column::EPOCH)?);
+        query.slice_by.iter().for_each(|name| add(name, Role::Slice, true));
+        for (name, value) in &query.selection.filters {
+            add(name, Role::Filter(value.trim().to_owned()), true);
+        }
+
+        let has_cluster = present(column::CLUSTER)?;
+        let number = match &query.reading {
+            Reading::Scores => Some(column::SCORE.to_owned()),
+            Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),
+            _ => None,
+        };
+        let values =
+            [Some(column::ACTION_ID), has_cluster.then_some(column::CLUSTER), number.as_deref()];
+        let values = values.into_iter().flatten().map(|name| (name, Usage::Value));
+        let wanted: Vec<_> = values
+            .chain(categories.iter().map(|(name, _)| (name.as_str(), Usage::Category)))
+            .collect();
+        let positions = dataset.sources().iter().map(|source| locate(source.as_ref(), &wanted));
+        Ok(Self {
+            has_cluster,
+            positions: positions.collect::<Result<_, _>>()?,
+            number,
+            categories,
+        })
+    }
+
+    pub fn has(&self, role: &Role) -> bool {
+        self.categories.iter().any(|(_, held)| held == role)
+    }
+
+    pub fn positions(&self, source: usize) -> &[(usize, Usage)] {
+        self.positions.get(source).map(Vec::as_slice).unwrap_or_default()
+    }
+}
+
+/// Whether the set has an optional column, which all its files must then have.
+fn everywhere(dataset: &Dataset, name: &str) -> Result<bool, ScanError> {
+    let first = |holds: bool| {
+        let mut sources = dataset.sources().iter();
+        let found =
+            sources.find(|s| s.columns().iter().any(|c| normalize_name(c) == name) == holds);
+        found.map(|source| source.name().to_owned())
+    };
+    match (first(true), first(false)) {
+        (Some(has), Some(lacks)) => {
+            Err(ScanError::UnevenColumns { column: name.to_owned(), has, lacks })
+        }
+        (has, _) => Ok(has.is_some()),
+    }
+}
+
+fn locate(source: &dyn Source, wanted: &[(&str, Usage)]) -> Result<Vec<(usize, Usage)>, ScanError> {
+    let file = || source.name().to_owned();
+    let names: Vec<_> = source.columns().iter().map(|name| normalize_name(name)).collect();
+    let positions = wanted.iter().map(|&(name, usage)| {
+        let mut matches = names.iter().enumerate().filter(|(_, held)| *held == name);
+        let column = name.to_owned();
+        match (matches.next(), matches.next()) {
+            (Some((at, _)), None) => Ok((at, usage)),
+            (Some(_), Some(_)) => Err(ScanError::AmbiguousColumn { file: file(), column }),
+            _ => Err(ScanError::MissingColumn {
+                file: file(),
+                column,
+                found: source.columns().to_vec(),
+            }),
+        }
+    });
+    let positions = positions.collect::<Result<_, _>>()?;
+    for (column, others) in LOOKALIKES.into_iter().filter(|(c, _)| !names.iter().any(|n| n == c)) {
+        if let Some(found) = names.iter().find(|name| others.contains(&name.as_str())) {
+            return Err(ScanError::LookalikeColumn { file: file(), found: found.clone(), column });
+        }
+    }
+    Ok(positions)
+}

@@ -1,0 +1,69 @@
+//! Where rows come from.
+
+mod folder;
+mod parquet_file;
+mod steady_file;
+mod table;
+
+use arrow_array::ArrayRef;
+pub use folder::{FoundFile, Partitioned, find_files};
+use laas_evidence::Digest;
+pub use parquet_file::ParquetFile;
+pub use table::Table;
+
+use crate::ScanError;
+
+/// Rows decoded at a time: few enough that every column of a batch stays in cache.
+const BATCH_ROWS: usize = 8192;
+
+/// A run of rows that one thread reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    /// The source's row group or batch.
+    pub part: usize,
+    /// The first row within that part.
+    pub offset: usize,
+    /// How many rows.
+    pub rows: usize,
+}
+
+/// How a column will be used, so that a source can decode it in the cheapest form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    /// Few values, often repeated.
+    Category,
+    /// Mostly different values.
+    Value,
+}
+
+/// The requested columns, a batch at a time.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>, ScanError>> + 'a>;
+
+/// One file's worth of rows.
+pub trait Source: Send + Sync {
+    /// What messages call it.
+    fn name(&self) -> &str;
+
+    /// Its columns' names, as it spells them.
+    fn columns(&self) -> &[String];
+
+    /// All its rows, in order.
+    fn pieces(&self) -> Vec<Piece>;
+
+    /// Reads the columns at these positions, in this order.
+    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError>;
+
+    /// The digest of the bytes behind every row that [`Source::read`] has given or will give.
+    /// Gives nothing if `abandoned` turns true on the way.
+    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError>;
+
+    /// The number by which a person would find the row at this position.
+    fn row_number(&self, position: u64) -> u64 {
+        position + 1
+    }
+}
+
+/// Splits a part into pieces of at most `most` rows.
+fn split(part: usize, rows: usize, most: usize) -> impl Iterator<Item = Piece> {
+    (0..rows).step_by(most).map(move |offset| Piece { part, offset, rows: most.min(rows - offset) })
+}

@@ -1,0 +1,170 @@
+//! A Parquet file as a source of rows.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema};
+use laas_evidence::Digest;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Encoding;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
+
+use super::steady_file::{SteadyFile, SteadyReader};
+use super::{BATCH_ROWS, Batches, Piece, Source, Usage, split};
+use crate::ScanError;
+
+/// A row group is shared among threads once it is larger than this.
+const PIECE_ROWS: usize = 1 << 20;
+/// Real files need a bit or so for each distinct id. A footer that claims far more rows than that
+/// is damaged, and must not size any allocation.
+const MAX_ROWS_PER_BYTE: u64 = 10_000;
+
+/// A Parquet file whose footer has been read.
+pub struct ParquetFile {
+    file: Arc<SteadyFile>,
+    metadata: ArrowReaderMetadata,
+    columns: Vec<String>,
+}
+
+impl ParquetFile {
+    /// Reads the footer.
+    pub fn open(path: &Path) -> Result<Self, ScanError> {
+        let file = SteadyFile::new(path)?;
+        let options = ArrowReaderOptions::new()
+            .with_skip_arrow_metadata(true)
+            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let reader = file.reader()?;
+        let metadata = guarded(&file, || ArrowReaderMetadata::load(&reader, options))?;
+
+        let footer = metadata.metadata();
+        let mut sizes =
+            footer.row_groups().iter().map(|group| u64::try_from(group.num_rows()).ok());
+        let rows = sizes.try_fold(0_u64, |sum, rows| sum.checked_add(rows?));
+        let stated = u64::try_from(footer.file_metadata().num_rows()).ok();
+        if rows != stated || rows.is_none_or(|rows| rows / MAX_ROWS_PER_BYTE > file.length()) {
+            return Err(corrupt(&file, "its row counts do not add up"));
+        }
+        let columns = metadata.schema().fields().iter().map(|field| field.name().clone()).collect();
+        Ok(Self { file, metadata, columns })
+    }
+
+    fn batch_reader(
+        &self,
+        input: SteadyReader,
+        piece: Piece,
+        columns: &[(usize, Usage)],
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let (footer, leaves) = (self.metadata.metadata(), self.metadata.parquet_schema());
+        let chunks = footer.row_group(piece.part).columns().iter().enumerate();
+        let coded = chunks.filter(|(_, chunk)| is_dictionary_coded(chunk));
+        let coded: Vec<_> = coded.map(|(leaf, _)| leaves.get_column_root_idx(leaf)).collect();
+
+        let fields = self.metadata.schema().fields().iter().enumerate().map(|(at, field)| {
+            let category = columns.contains(&(at, Usage::Category)) && coded.contains(&at);
+            let data_type = match field.data_type() {
+                text @ (DataType::Utf8 | DataType::Binary) if category => {
+                    DataType::Dictionary(Box::new(DataType::Int32), Box::new(text.clone()))
+                }
+                DataType::Utf8 => DataType::Utf8View,
+                DataType::Binary => DataType::BinaryView,
+                other => other.clone(),
+            };
+            Field::clone(field).with_data_type(data_type)
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let options = ArrowReaderOptions::new().with_schema(schema);
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(footer), options)?;
+
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, metadata)
+            .with_projection(ProjectionMask::roots(leaves, columns.iter().map(|(at, _)| *at)))
+            .with_row_groups(vec![piece.part])
+            .with_batch_size(BATCH_ROWS);
+        if piece.offset > 0 {
+            builder = builder.with_offset(piece.offset);
+        }
+        // The last piece reads on to the end, so that rows the footer omits are noticed.
+        if piece.offset + piece.rows < footer.row_group(piece.part).num_rows() as usize {
+            builder = builder.with_limit(piece.rows);
+        }
+        builder.build()
+    }
+}
+
+impl Source for ParquetFile {
+    fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn pieces(&self) -> Vec<Piece> {
+        let groups = self.metadata.metadata().row_groups().iter().enumerate();
+        // Each piece walks the page headers before it, so a group gets only a few.
+        let most = |rows: usize| PIECE_ROWS.max(rows.div_ceil(8 * rayon::current_num_threads()));
+        let sizes = groups.map(|(part, group)| (part, group.num_rows() as usize));
+        sizes.flat_map(|(part, rows)| split(part, rows, most(rows))).collect()
+    }
+
+    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
+        let input = self.file.reader()?;
+        let mut reader = guarded(&self.file, || self.batch_reader(input, piece, columns))?;
+        // The reader gives each column once, in the file's order.
+        let mut given: Vec<_> = columns.iter().map(|(at, _)| *at).collect();
+        given.sort_unstable();
+        given.dedup();
+        let order: Vec<_> =
+            columns.iter().map(|(at, _)| given.partition_point(|g| g < at)).collect();
+
+        let mut remaining = piece.rows;
+        let mut next = move || {
+            let batch = guarded(&self.file, || reader.next().transpose())?;
+            let left = remaining.checked_sub(batch.as_ref().map_or(0, RecordBatch::num_rows));
+            remaining = left.filter(|&left| left == 0 || batch.is_some()).ok_or_else(|| {
+                corrupt(&self.file, "a row group does not hold the rows that the footer states")
+            })?;
+            Ok(batch.map(|batch| order.iter().map(|&at| Arc::clone(batch.column(at))).collect()))
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+    }
+
+    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
+        self.file.digest(abandoned)
+    }
+}
+
+/// Reading plain pages as a dictionary is correct but slow, so this only has to be a good guess.
+fn is_dictionary_coded(chunk: &ColumnChunkMetaData) -> bool {
+    let dictionary = [Encoding::RLE_DICTIONARY, Encoding::PLAIN_DICTIONARY];
+    match chunk.page_encoding_stats_mask() {
+        Some(pages) => dictionary.into_iter().any(|encoding| pages.is_only(encoding)),
+        None => chunk.encodings().any(|encoding| dictionary.contains(&encoding)),
+    }
+}
+
+/// The decoder panics on some damaged files; those are the file's fault like any other.
+fn guarded<T, E: Display>(
+    file: &SteadyFile,
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T, ScanError> {
+    match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(result) => result.map_err(|cause| corrupt(file, cause)),
+        Err(_) => Err(corrupt(file, "its pages cannot be decoded")),
+    }
+}
+
+fn corrupt(file: &SteadyFile, cause: impl Display) -> ScanError {
+    let cause =
+        cause.to_string().replace("Parquet argument error: ", "").replace("Parquet error: ", "");
+    file.change().unwrap_or_else(|| ScanError::Corrupt { file: file.name.clone(), cause })
+}
