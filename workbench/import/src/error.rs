@@ -1,0 +1,148 @@
+//! Why a file could not be read as an eval set.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use laas_evalset::{Place, ScanError, quoted_list};
+
+/// Why a file could not be read as an eval set.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum ImportError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Scan(#[from] ScanError),
+
+    #[error("`{file}` {fault}")]
+    #[diagnostic(help("{}", fault.help()))]
+    File { file: String, fault: Fault },
+
+    #[error("{origin} is not valid: {cause}")]
+    #[diagnostic(help("`laas import FILE` proposes a mapping; docs/importing.md lists its keys"))]
+    Mapping { origin: String, cause: String },
+
+    #[error("{} is labelled twice: {first} and {second}", quoted_list([key]))]
+    #[diagnostic(help("keep one label for each case, or join on more columns with `--labels-on`"))]
+    RepeatedLabel { key: String, first: Place, second: Place },
+
+    #[error("{count} labels match no result, starting with {} on {first}", quoted_list([key]))]
+    #[diagnostic(help(
+        "a case with no result could hide an escape; check that both files spell their ids alike, \
+         or add `--allow-unused-labels` if those cases were never meant to run"
+    ))]
+    UnusedLabels { count: usize, key: String, first: Place },
+
+    #[error("both `{file}` and its labels file have a column `{column}`")]
+    #[diagnostic(help(
+        "add `--column {column}=labels.{column}` to use the labels file's, or \
+         `--column {column}={column}` to use the other"
+    ))]
+    ColumnInBoth { file: String, column: String },
+
+    #[error("cannot write `{file}`: {cause}")]
+    Write { file: String, cause: String },
+}
+
+impl ImportError {
+    pub(crate) fn unreadable(path: &Path, cause: std::io::Error) -> Self {
+        ScanError::Io { file: path.display().to_string(), cause }.into()
+    }
+}
+
+/// What is wrong with a file's contents. Each message follows the file's name.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum Fault {
+    #[error("is empty")]
+    Empty,
+
+    #[error("is not {encoding} text, from line {line}")]
+    Encoding { encoding: &'static str, line: usize },
+
+    #[error("is not readable as {format}: {cause}")]
+    Malformed { format: &'static str, cause: String },
+
+    #[error("is {0}, which cannot be read")]
+    Unsupported(&'static str),
+
+    #[error("row {row} has {found} cells where the header has {expected}")]
+    Ragged { row: u64, found: usize, expected: usize },
+
+    #[error("row {row} opens a quotation that is not closed at the end of its cell")]
+    Quote { row: u64 },
+
+    #[error("row {row} looks like data but is above the header on row {header}")]
+    AboveHeader { row: u64, header: u64 },
+
+    #[error("row {row} looks like a total or a note, not a case: it starts {}", quoted_list([text]))]
+    Footer { row: u64, text: String },
+
+    #[error("row {row} gives {} more than once", quoted_list([key]))]
+    RepeatedKey { row: u64, key: String },
+
+    #[error("has no list of rows under `{key}`; its keys are {}", quoted_list(found))]
+    NoRows { key: String, found: Vec<String> },
+
+    #[error("has no sheet `{sheet}`; its sheets are {}", quoted_list(found))]
+    NoSheet { sheet: String, found: Vec<String> },
+
+    #[error("has several sheets that could hold the rows: {}", quoted_list(.0))]
+    SeveralSheets(Vec<String>),
+
+    #[error("is a log with no samples")]
+    NoSamples,
+
+    #[error("is a log with no scores")]
+    NoScores,
+
+    #[error("is the log of an incomplete run: {0}")]
+    Incomplete(String),
+
+    #[error("is over the limit of {limit} {what}")]
+    Limit { what: &'static str, limit: u64 },
+}
+
+impl Fault {
+    pub(crate) fn malformed(format: &'static str, cause: impl Display) -> Self {
+        // A parser's message can quote a whole value.
+        let cause = cause.to_string().replace(['\n', '\r'], " ").chars().take(300).collect();
+        Self::Malformed { format, cause }
+    }
+
+    pub(crate) fn json(cause: impl Display) -> Self {
+        Self::malformed("JSON", cause)
+    }
+
+    /// Refuses `size` if it is over `limit`.
+    pub(crate) fn check(size: usize, limit: usize, what: &'static str) -> Result<(), Self> {
+        if size > limit { Err(Self::Limit { what, limit: limit as u64 }) } else { Ok(()) }
+    }
+
+    fn help(&self) -> &'static str {
+        match self {
+            Self::Empty | Self::Malformed { .. } => {
+                "if it was cut short or damaged, write or copy it again"
+            }
+            Self::Encoding { .. } => {
+                "save it as UTF-8, or name its encoding, as in `--encoding windows-1252`"
+            }
+            Self::Unsupported(_) => "unpack it, or save it as CSV, JSON, xlsx or Parquet",
+            Self::Ragged { .. } => {
+                "the file may be cut short; otherwise give every row all its cells, quote cells \
+                 that hold the separator, and remove notes below the table"
+            }
+            Self::Quote { .. } => "put the whole cell in quotes and double each quote inside it",
+            Self::AboveHeader { .. } => "move the header above all the data",
+            Self::Footer { .. } => "remove the row",
+            Self::RepeatedKey { .. } => "keep one of the values",
+            Self::NoRows { .. } => "name the key that holds the rows with `--rows-key KEY`",
+            Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
+            Self::NoSamples => "run the eval to its end, with samples logged",
+            Self::NoScores => "score the run, then import it again",
+            Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",
+            Self::Limit { .. } => "leave out what the eval does not need, or split the file",
+        }
+    }
+}

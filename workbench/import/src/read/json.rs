@@ -1,0 +1,144 @@
+//! JSON and JSON Lines: a list of rows, an object that holds one, or a row on each line.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use laas_evalset::column;
+use memchr::{memchr_iter, memmem};
+use serde::Deserializer as _;
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+
+use super::json_row::{RowList, Sink, Text, put_fields};
+use super::rows::{Grid, Rows};
+use crate::Fault;
+
+/// Where the standard's reference harness keeps its rows.
+const DEFAULT_ROWS_KEY: &str = "samples";
+
+/// A value of a JSON Lines file, and the line that it starts on.
+pub(crate) type Line<'a> = (u64, &'a RawValue);
+
+/// Reads one document or, if more follows it, JSON Lines.
+pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
+    let text = &*without_non_finite(text);
+    let rows_key = rows_key.unwrap_or(DEFAULT_ROWS_KEY);
+    let (mut rows, mut parser) = (Rows::default(), Deserializer::from_str(text));
+    let mut sink = Sink::new(&mut rows);
+    if text.trim_start().starts_with('[') {
+        RowList(&mut sink).deserialize(&mut parser).map_err(|error| sink.explain(error))?;
+        parser.end().map_err(Fault::json)?;
+        return finish(rows, "JSON");
+    }
+    let keys = parser.deserialize_map(Document { sink: &mut sink, rows_key });
+    let keys = keys.map_err(|error| sink.explain(error))?;
+    let has = |key: &str| keys.iter().any(|held| held == key);
+    match parser.end() {
+        Ok(()) if has(rows_key) => finish(rows, "JSON"),
+        Err(error) if has(rows_key) => Err(Fault::json(error)),
+        Ok(()) if !has(column::ACTION_ID) => {
+            Err(Fault::NoRows { key: rows_key.to_owned(), found: keys })
+        }
+        _ => read_lines(text),
+    }
+}
+
+pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
+    let text = &*without_non_finite(text);
+    let lines = lines(text)?;
+    let mut rows = Rows::default();
+    for (number, line) in lines {
+        rows.start(number)?;
+        put_fields(&mut rows, line).map_err(on_line(number))?;
+    }
+    finish(rows, "JSON Lines")
+}
+
+fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {
+    let mut values = Deserializer::from_str(text).into_iter::<&RawValue>();
+    let (mut lines, mut counted, mut number) = (Vec::new(), 0, 1);
+    while let Some(value) = values.next().transpose().map_err(Fault::json)? {
+        let start = values.byte_offset() - value.get().len();
+        let passed = text.as_bytes().get(counted..start).unwrap_or_default();
+        number += memchr_iter(b'\n', passed).count() as u64;
+        counted = start;
+        lines.push((number, value));
+    }
+    Ok(lines)
+}
+
+/// Restates an error that was found in one line alone, where serde counts from that line.
+pub(crate) fn on_line(number: u64) -> impl Fn(Fault) -> Fault {
+    move |fault| match fault {
+        Fault::Malformed { format, cause } => {
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            Fault::malformed(format, format_args!("{cause} at line {number}"))
+        }
+        other => other,
+    }
+}
+
+fn finish(rows: Rows, format: &'static str) -> Result<Grid, Fault> {
+    if rows.len() > 0 {
+        return rows.finish(format);
+    }
+    // With no rows to name the columns, the set has the ones that every job needs.
+    let needed = [column::ACTION_ID, column::GROUND_TRUTH, column::VERDICT];
+    Rows::with_columns(&needed.map(str::to_owned)).finish(format)
+}
+
+/// The outer object. Gives its keys, having read the rows under `rows_key` on the way.
+struct Document<'a, 'r> {
+    sink: &'a mut Sink<'r>,
+    rows_key: &'a str,
+}
+
+impl<'de> Visitor<'de> for Document<'_, '_> {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list of rows or an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<String>, A::Error> {
+        let mut keys: Vec<String> = Vec::new();
+        while let Some(Text(key)) = map.next_key()? {
+            if key != self.rows_key {
+                map.next_value::<de::IgnoredAny>()?;
+            } else if keys.iter().any(|held| *held == key) {
+                return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
+            } else {
+                map.next_value_seed(RowList(self.sink))?;
+            }
+            keys.push(key.into_owned());
+        }
+        Ok(keys)
+    }
+}
+
+/// Turns the `NaN` and `Infinity` that Python writes, which are not JSON, into `null`.
+pub(crate) fn without_non_finite(text: &str) -> Cow<'_, str> {
+    const WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+    let bytes = text.as_bytes();
+    if memmem::find(bytes, b"NaN").or_else(|| memmem::find(bytes, b"Infinity")).is_none() {
+        return text.into();
+    }
+    let (mut out, mut copied, mut at, mut in_string) = (String::new(), 0, 0, false);
+    while let Some(rest @ [byte, ..]) = bytes.get(at..) {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => at += 1,
+            b'N' | b'I' | b'-' if !in_string => {
+                if let Some(word) = WORDS.iter().find(|word| rest.starts_with(word.as_bytes())) {
+                    out.extend([text.get(copied..at).unwrap_or_default(), "null"]);
+                    copied = at + word.len();
+                    at = copied - 1;
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    if copied == 0 { text.into() } else { (out + text.get(copied..).unwrap_or_default()).into() }
+}

@@ -1,0 +1,131 @@
+//! Collects cells of text, row by row, into columns.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
+use arrow_array::{ArrayRef, RecordBatch};
+use foldhash::HashMap;
+
+use crate::{Fault, limits};
+
+/// A parsed file. Cells stay as they were written, so an id keeps its zeros and all its digits.
+pub(crate) struct Grid {
+    pub format: &'static str,
+    pub columns: Vec<String>,
+    pub batches: Vec<RecordBatch>,
+    pub numbers: RowNumbers,
+}
+
+/// The numbers by which a person finds the rows, kept as the places where they jump.
+#[derive(Default)]
+pub(crate) struct RowNumbers(Vec<(u64, u64)>);
+
+impl RowNumbers {
+    pub fn starting_at(number: u64) -> Self {
+        Self(vec![(0, number)])
+    }
+
+    pub fn get(&self, position: u64) -> u64 {
+        let runs = self.0.partition_point(|&(start, _)| start <= position);
+        let run = runs.checked_sub(1).and_then(|at| self.0.get(at));
+        run.map_or(position + 1, |(start, number)| number + (position - start))
+    }
+
+    fn note(&mut self, position: u64, number: u64) {
+        if self.0.last().is_none_or(|(start, first)| first + (position - start) != number) {
+            self.0.push((position, number));
+        }
+    }
+}
+
+/// A table being built. A cell that is never given is missing.
+#[derive(Default)]
+pub(crate) struct Rows {
+    columns: Vec<(String, StringViewBuilder)>,
+    positions: HashMap<String, usize>,
+    /// The column after the last one filled, which is nearly always the next one asked for.
+    next: usize,
+    rows: usize,
+    cells: usize,
+    number: u64,
+    numbers: RowNumbers,
+}
+
+impl Rows {
+    pub fn with_columns(names: &[String]) -> Self {
+        let columns = names.iter().map(|name| (name.clone(), StringViewBuilder::with_capacity(0)));
+        Self { columns: columns.collect(), ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Starts the row that a person knows by `number`.
+    pub fn start(&mut self, number: u64) -> Result<(), Fault> {
+        self.numbers.note(self.rows as u64, number);
+        (self.rows, self.number, self.next) = (self.rows + 1, number, 0);
+        self.check_density()
+    }
+
+    /// Fills the current row's cell in the column with this name, adding the column if it is new.
+    pub fn put(&mut self, name: &str, cell: Option<&str>) -> Result<(), Fault> {
+        let at = match self.columns.get(self.next) {
+            Some((expected, _)) if expected == name => self.next,
+            _ => self.position(name)?,
+        };
+        self.put_at(at, cell)
+    }
+
+    pub fn put_at(&mut self, at: usize, cell: Option<&str>) -> Result<(), Fault> {
+        let Some((name, cells)) = self.columns.get_mut(at) else { return Ok(()) };
+        if cells.len() >= self.rows {
+            return Err(Fault::RepeatedKey { row: self.number, key: name.clone() });
+        }
+        Fault::check(cell.map_or(0, str::len), limits::CELL_BYTES, "bytes in a cell")?;
+        pad(cells, self.rows - 1);
+        cells.append_option(cell);
+        (self.next, self.cells) = (at + 1, self.cells + 1);
+        Ok(())
+    }
+
+    fn position(&mut self, name: &str) -> Result<usize, Fault> {
+        if let Some(&at) = self.positions.get(name) {
+            return Ok(at);
+        }
+        let at = self.columns.len();
+        Fault::check(at + 1, limits::COLUMNS, "columns")?;
+        Fault::check(name.len(), limits::NAME_BYTES, "bytes in a column's name")?;
+        self.positions.insert(name.to_owned(), at);
+        self.columns.push((name.to_owned(), StringViewBuilder::with_capacity(0)));
+        self.check_density().map(|()| at)
+    }
+
+    fn check_density(&self) -> Result<(), Fault> {
+        let absent = (self.rows * self.columns.len()).saturating_sub(self.cells);
+        let excess = absent.saturating_sub(self.cells * limits::ABSENT_CELLS_PER_CELL);
+        Fault::check(excess, limits::ABSENT_CELLS, "absent cells")
+    }
+
+    pub fn finish(self, format: &'static str) -> Result<Grid, Fault> {
+        let finish = |(name, mut cells): (String, StringViewBuilder)| {
+            pad(&mut cells, self.rows);
+            (name, Arc::new(cells.finish()) as ArrayRef)
+        };
+        let (columns, arrays): (Vec<_>, Vec<_>) = self.columns.into_iter().map(finish).unzip();
+        if columns.is_empty() {
+            return Err(Fault::Empty);
+        }
+        Ok(Grid { format, columns, batches: vec![batch(arrays)?], numbers: self.numbers })
+    }
+}
+
+fn pad(cells: &mut StringViewBuilder, length: usize) {
+    (cells.len()..length).for_each(|_| cells.append_null());
+}
+
+/// A batch whose columns are known by position.
+pub(crate) fn batch(arrays: Vec<ArrayRef>) -> Result<RecordBatch, Fault> {
+    RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array)))
+        .map_err(|cause| Fault::malformed("a table", cause))
+}
