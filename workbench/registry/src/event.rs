@@ -1,0 +1,168 @@
+//! What the log records.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use laas_evidence::{
+    Actor, Basis, Digest, EvidenceId, Name, PublicKey, Section, TrustedKey, Verifier,
+};
+use laas_policy::{Criteria, Tier};
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+/// One change to the registry. Nothing is ever edited or removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[expect(missing_docs, reason = "docs/registry.md describes the fields")]
+pub enum Event {
+    /// A key may sign from here on. The first event adds the key that signs it.
+    KeyAdded(TrustedKey),
+    /// A key may sign no more. If it was compromised, what it granted is void too.
+    KeyRevoked { key: PublicKey, compromised: bool },
+    /// This bundle is the policy from here on.
+    BundlePinned { bundle: EvidenceId, bundle_id: String },
+    /// A verifier was put forward, whatever came of it.
+    Attempted(Box<Attempt>),
+    /// Qualifications end before their time.
+    Ended(Ending),
+    /// The failure that a dossier showed no longer bars anything.
+    Withdrawn { verifier: Name, dossier: EvidenceId },
+    /// A threshold was chosen on the cases that the list with this digest names.
+    Tuned { verifier: Option<String>, tuning: EvidenceId, cases: Digest },
+}
+
+/// One attempt to qualify.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Attempt {
+    /// The verifier.
+    pub verifier: Verifier,
+    /// The actor.
+    pub actor: Actor,
+    /// The kind of claim.
+    pub claim_class: Name,
+    /// The tier sought.
+    pub target_ct: Tier,
+    /// What it was judged by.
+    pub criteria: Criteria,
+    /// The dossier.
+    pub dossier: EvidenceId,
+    /// The evidence that the dossier cites.
+    pub evidence: Vec<EvidenceId>,
+    /// What was earned.
+    pub grant: Option<Grant>,
+    /// The lowest tier at which a failure was shown.
+    pub barred_from_ct: Option<Tier>,
+    /// The chances to pass that it used.
+    pub looks: Vec<Look>,
+    /// The verdicts that it put on the record.
+    pub sections: BTreeMap<Section, SectionRecord>,
+    /// The plan's path from the workspace, for `laas status`.
+    pub plan: Option<String>,
+}
+
+/// What a gate may rely on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    /// The highest tier that the verifier may gate.
+    pub ct_ceiling: Tier,
+    /// Why it counts as independent.
+    pub independence_basis: Basis,
+    /// The bound on its escape rate at each tier that needs one.
+    pub residual_error_bounds: BTreeMap<Tier, f64>,
+    /// The upper bound on phi, if independence was shown.
+    pub error_correlation: Option<f64>,
+    /// The first moment at which this no longer holds.
+    #[schemars(with = "String")]
+    pub expires_at: Timestamp,
+}
+
+/// One chance to pass one tier.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Look {
+    /// The tier.
+    pub ct: Tier,
+    /// The rows and the way they were judged. The same again is not a new chance.
+    pub data: Digest,
+    /// Which try it was, from 1.
+    pub attempt: u64,
+    /// How many verifiers it was chosen from.
+    pub candidates: u64,
+}
+
+/// One section's verdicts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SectionRecord {
+    /// What the rows say, however the file was saved.
+    pub rows: Digest,
+    /// When they were first recorded.
+    #[schemars(with = "String")]
+    pub recorded_at: Timestamp,
+    /// When they stop counting.
+    #[schemars(with = "String")]
+    pub valid_until: Timestamp,
+}
+
+/// The early end of what one version has earned so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ending {
+    /// The verifier.
+    pub verifier: Name,
+    /// Its exact version.
+    pub version: Version,
+    /// Only for this actor.
+    pub actor: Option<Name>,
+    /// Only for this claim class.
+    pub claim_class: Option<Name>,
+    /// When it expires. Without a time it is revoked, which holds for the past too.
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Event {
+    /// Its name in the log.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::KeyAdded(_) => "key-added",
+            Self::KeyRevoked { .. } => "key-revoked",
+            Self::BundlePinned { .. } => "bundle-pinned",
+            Self::Attempted(attempt) if attempt.grant.is_some() => "qualified",
+            Self::Attempted(_) => "refused",
+            Self::Ended(ending) if ending.expires_at.is_some() => "expired",
+            Self::Ended(_) => "revoked",
+            Self::Withdrawn { .. } => "withdrawn",
+            Self::Tuned { .. } => "tuned",
+        }
+    }
+
+    /// The one verifier that it concerns. Events with none concern every verifier.
+    pub fn topic(&self) -> Option<&Name> {
+        match self {
+            Self::Attempted(attempt) => Some(&attempt.verifier.whole.id),
+            Self::Ended(Ending { verifier, .. }) | Self::Withdrawn { verifier, .. } => {
+                Some(verifier)
+            }
+            Self::KeyAdded(_)
+            | Self::KeyRevoked { .. }
+            | Self::BundlePinned { .. }
+            | Self::Tuned { .. } => None,
+        }
+    }
+
+    /// The evidence that is stored with it.
+    pub fn evidence(&self) -> Vec<EvidenceId> {
+        match self {
+            Self::Attempted(attempt) => [&[attempt.dossier], attempt.evidence.as_slice()].concat(),
+            Self::BundlePinned { bundle: id, .. } | Self::Tuned { tuning: id, .. } => vec![*id],
+            Self::KeyAdded(_)
+            | Self::KeyRevoked { .. }
+            | Self::Ended(_)
+            | Self::Withdrawn { .. } => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What the events add up to, and which events may follow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use laas_evidence::{EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys};
+use serde::Serialize;
+
+use crate::{Ending, Event, Judged, Qualification, RegistryError};
+
+/// An event, with who recorded it, when and why.
+#[derive(Clone, Debug, Serialize)]
+pub struct Entry {
+    /// Its place in the log, from 1.
+    pub sequence: u64,
+    /// When it was recorded, by the signer's clock.
+    pub recorded_at: Timestamp,
+    /// The key that signed it.
+    pub signer: PublicKey,
+    /// The signer's reason.
+    pub reason: Option<String>,
+    /// What happened.
+    pub event: Event,
+}
+
+/// A key that the registry knows.
+#[derive(Clone, Debug, Serialize)]
+pub struct KeyState {
+    /// The key, its roles and its holder.
+    #[serde(flatten)]
+    pub key: TrustedKey,
+    /// Whether it may sign no more.
+    pub revoked: bool,
+    /// Whether what it granted earlier is void as well.
+    pub compromised: bool,
+}
+
+/// The state that a log's events lead to.
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    entries: Vec<Entry>,
+    keys: BTreeMap<PublicKey, KeyState>,
+    /// Keys that have answered for the log: the first, and any that has revoked another.
+    anchors: BTreeSet<PublicKey>,
+    bundle: Option<(EvidenceId, PublicKey)>,
+    qualifications: BTreeMap<Name, Vec<Qualification>>,
+}
+
+impl Ledger {
+    /// The events, oldest first.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Every key that has been added.
+    pub fn keys(&self) -> impl Iterator<Item = &KeyState> {
+        self.keys.values()
+    }
+
+    /// The pinned bundle.
+    pub fn bundle(&self) -> Option<EvidenceId> {
+        self.bundle.map(|(bundle, _)| bundle)
+    }
+
+    /// Every verifier version, actor and claim class that has been put forward.
+    pub fn qualifications(&self) -> impl Iterator<Item = &Qualification> {
+        self.qualifications.values().flatten()
+    }
+
+    /// The same for one verifier.
+    pub fn qualifications_of(&self, verifier: &Name) -> &[Qualification] {
+        self.qualifications.get(verifier).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Whether a key may write to the registry now.
+    pub fn is_validator(&self, key: PublicKey) -> bool {
+        self.keys
+            .get(&key)
+            .is_some_and(|state| !state.revoked && state.key.roles.contains(&Role::Validator))
+    }
+
+    /// Anyone can start a log and add a trusted key to it. Only that key's own signature on the
+    /// first event, or on a revocation, makes the log its holder's.
+    pub(crate) fn check_trust(&self, trusted: &TrustedKeys) -> Result<(), RegistryError> {
+        let anchored = self.anchors.iter().any(|&key| trusted.grants(key, Role::Validator));
+        if anchored { Ok(()) } else { Err(RegistryError::Untrusted) }
+    }
+
+    /// Whether this entry may come next. Publishers and readers apply the same rules.
+    pub(crate) fn admit(&self, entry: &Entry) -> Result<(), RegistryError> {
+        let founding = matches!(&entry.event, Event::KeyAdded(added)
+            if entry.sequence == 1 && added.key == entry.signer && added.roles.contains(&Role::Validator));
+        if !founding && !self.is_validator(entry.signer) {
+            return Err(RegistryError::NotAValidator(entry.signer));
+        }
+        let refuse = |message: String| Err(RegistryError::Refused(message));
+        match &entry.event {
+            Event::KeyAdded(added) if self.keys.contains_key(&added.key) => {
+                refuse(format!("key {} has been added before", added.key))
+            }
+            Event::KeyRevoked { key, .. } if !self.keys.contains_key(key) => {
+                refuse(format!("key {key} is not one of the registry's"))
+            }
+            Event::KeyRevoked { key, .. } if *key == entry.signer => {
+                refuse("a key cannot revoke itself; `laas key rotate` replaces it".to_owned())
+            }
+            Event::Attempted(attempt) => {
+                let new = &attempt.verifier;
+                let mut versions =
+                    self.qualifications_of(&new.whole.id).iter().map(|q| &q.verifier);
+                // Build metadata does not make a new version.
+                let rebound = versions.any(|old| {
+                    old.version.cmp_precedence(&new.version).is_eq()
+                        && (&old.whole, &old.members) != (&new.whole, &new.members)
+                });
+                if rebound { Err(RegistryError::Rebound(new.pin())) } else { Ok(()) }
+            }
+            Event::Ended(ending)
+                if !self.qualifications_of(&ending.verifier).iter().any(|q| covers(ending, q)) =>
+            {
+                refuse(format!(
+                    "nothing recorded of `{}@{}` matches",
+                    ending.verifier, ending.version
+                ))
+            }
+            Event::Withdrawn { verifier, dossier } => {
+                let mut bars =
+                    self.qualifications_of(verifier).iter().flat_map(Qualification::bars);
+                let stands = bars.any(|(_, shown_in)| shown_in == *dossier);
+                if stands {
+                    Ok(())
+                } else {
+                    refuse(format!("{dossier} shows no failure that still stands"))
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn apply(&mut self, entry: Entry) {
+        match &entry.event {
+            Event::KeyAdded(key) => {
+                self.anchors.extend((entry.sequence == 1).then_some(key.key));
+                self.keys.insert(
+                    key.key,
+                    KeyState { key: key.clone(), revoked: false, compromised: false },
+                );
+            }
+            Event::KeyRevoked { key, compromised } => {
+                self.revoke_key(*key, *compromised, entry.signer)
+            }
+            Event::BundlePinned { bundle, .. } => self.bundle = Some((*bundle, entry.signer)),
+            Event::Attempted(attempt) => {
+                let known =
+                    self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
+                Qualification::record(known, Judged::new(&entry, attempt));
+            }
+            Event::Ended(ending) => {
+                let covered = self.of_mut(&ending.verifier).filter(|q| covers(ending, q));
+                for judged in covered.flat_map(|qualification| &mut qualification.attempts) {
+                    judged.end(ending.expires_at, entry.recorded_at);
+                }
+            }
+            Event::Withdrawn { verifier, dossier } => {
+                let attempts = self.of_mut(verifier).flat_map(|q| &mut q.attempts);
+                for judged in attempts.filter(|judged| judged.attempt.dossier == *dossier) {
+                    judged.withdrawn_by = Some(entry.signer);
+                }
+            }
+            Event::Tuned { .. } => {}
+        }
+        self.entries.push(entry);
+    }
+
+    fn revoke_key(&mut self, key: PublicKey, compromised: bool, by: PublicKey) {
+        self.anchors.insert(by);
+        if let Some(state) = self.keys.get_mut(&key) {
+            (state.revoked, state.compromised) = (true, state.compromised || compromised);
+        }
+        if !compromised {
+            return;
+        }
+        // Whatever it did that raised authority is undone. What lowered authority stands.
+        self.bundle = self.bundle.filter(|(_, signer)| *signer != key);
+        for judged in self.qualifications.values_mut().flatten().flat_map(|q| &mut q.attempts) {
+            judged.revoked |= judged.signer == key;
+            judged.withdrawn_by = judged.withdrawn_by.filter(|signer| *signer != key);
+        }
+    }
+
+    fn of_mut(&mut self, verifier: &Name) -> impl Iterator<Item = &mut Qualification> {
+        self.qualifications.get_mut(verifier).into_iter().flatten()
+    }
+}
+
+fn covers(ending: &Ending, qualification: &Qualification) -> bool {
+    qualification.verifier.version.cmp_precedence(&ending.version).is_eq()
+        && ending.actor.as_ref().is_none_or(|actor| *actor == qualification.actor.id)
+        && ending.claim_class.as_ref().is_none_or(|class| *class == qualification.claim_class)
+}

@@ -1,0 +1,177 @@
+//! What one verifier version has earned for one actor and claim class.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Verifier};
+use laas_policy::{Criteria, Tier};
+use serde::Serialize;
+
+use crate::{Attempt, Entry, Grant};
+
+/// An attempt, as later events have left it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judged {
+    /// Its place in the log.
+    pub sequence: u64,
+    /// When it was recorded.
+    pub recorded_at: Timestamp,
+    /// Who recorded it.
+    pub signer: PublicKey,
+    /// Whether its grant has been revoked.
+    pub revoked: bool,
+    /// Who withdrew the failure that it showed.
+    pub withdrawn_by: Option<PublicKey>,
+    /// The attempt, with its times brought forward by any early end.
+    #[serde(flatten)]
+    pub attempt: Attempt,
+}
+
+impl Judged {
+    pub(crate) fn new(entry: &Entry, attempt: &Attempt) -> Self {
+        let Entry { sequence, recorded_at, signer, .. } = *entry;
+        Self {
+            sequence,
+            recorded_at,
+            signer,
+            revoked: false,
+            withdrawn_by: None,
+            attempt: attempt.clone(),
+        }
+    }
+
+    /// Its verdicts end with it, so that running the same plan again does not undo this.
+    pub(crate) fn end(&mut self, expires_at: Option<Timestamp>, now: Timestamp) {
+        self.revoked |= expires_at.is_none();
+        let Attempt { grant, sections, .. } = &mut self.attempt;
+        let sections = sections.values_mut().map(|section| &mut section.valid_until);
+        for limit in sections.chain(grant.iter_mut().map(|grant| &mut grant.expires_at)) {
+            *limit = expires_at.unwrap_or(now).min(*limit);
+        }
+    }
+}
+
+/// Whether a qualification may be relied on, and if not, why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// It may.
+    Current,
+    /// No attempt has earned a tier.
+    Refused,
+    /// A shown failure bars every tier that it earned.
+    Barred,
+    /// A validator revoked it, or its signer's key was compromised.
+    Revoked,
+    /// The actor has since been put forward with other dependencies.
+    ActorChanged,
+    /// It was judged by other tolerances or limits.
+    PolicyChanged,
+    /// Its time is up.
+    Expired,
+    /// It had not been recorded at the time in question.
+    NotYetValid,
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A grant that holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Current<'a> {
+    /// Its ceiling, lowered by any shown failure.
+    pub ct_ceiling: Tier,
+    /// The grant.
+    pub grant: &'a Grant,
+    /// The attempt that earned it.
+    pub judged: &'a Judged,
+}
+
+/// Every attempt under one key: verifier version, actor fingerprint and claim class.
+#[derive(Clone, Debug)]
+pub struct Qualification {
+    /// The verifier.
+    pub verifier: Verifier,
+    /// The actor.
+    pub actor: Actor,
+    /// The kind of claim.
+    pub claim_class: Name,
+    /// Oldest first.
+    pub attempts: Vec<Judged>,
+    /// A decision record names its actor but not that actor's fingerprint, so only the
+    /// fingerprint that was last put forward can count.
+    pub superseded: bool,
+}
+
+impl Qualification {
+    /// Files an attempt among one verifier's qualifications.
+    pub(crate) fn record(known: &mut Vec<Self>, judged: Judged) {
+        let Attempt { verifier, actor, claim_class, .. } = &judged.attempt;
+        let same_role = |q: &Self| {
+            q.verifier == *verifier && q.actor.id == actor.id && q.claim_class == *claim_class
+        };
+        known.iter_mut().filter(|q| same_role(q)).for_each(|q| q.superseded = q.actor != *actor);
+        match known.iter_mut().find(|q| same_role(q) && !q.superseded) {
+            Some(qualification) => qualification.attempts.push(judged),
+            None => known.push(Self {
+                verifier: verifier.clone(),
+                actor: actor.clone(),
+                claim_class: claim_class.clone(),
+                attempts: vec![judged],
+                superseded: false,
+            }),
+        }
+    }
+
+    /// The shown failures that stand: the lowest tier that each bars, and its dossier.
+    pub fn bars(&self) -> impl Iterator<Item = (Tier, EvidenceId)> {
+        let standing = self.attempts.iter().filter(|judged| judged.withdrawn_by.is_none());
+        standing.filter_map(|judged| Some((judged.attempt.barred_from_ct?, judged.attempt.dossier)))
+    }
+
+    /// The grants that hold at a time under these criteria, oldest first.
+    pub fn current<'a>(
+        &'a self,
+        criteria: &Criteria,
+        at: Timestamp,
+    ) -> impl Iterator<Item = Current<'a>> {
+        self.examine(criteria, at).flatten()
+    }
+
+    /// The highest grant that holds, or else what became of the last one.
+    pub fn best(&self, criteria: &Criteria, at: Timestamp) -> Result<Current<'_>, Standing> {
+        let best =
+            self.current(criteria, at).max_by_key(|held| (held.ct_ceiling, held.grant.expires_at));
+        best.map_or_else(|| self.examine(criteria, at).last().unwrap_or(Err(Standing::Refused)), Ok)
+    }
+
+    fn examine<'a>(
+        &'a self,
+        criteria: &Criteria,
+        at: Timestamp,
+    ) -> impl Iterator<Item = Result<Current<'a>, Standing>> {
+        let barred = self.bars().map(|(tier, _)| tier).min();
+        let granted = self
+            .attempts
+            .iter()
+            .filter_map(|judged| Some((judged, judged.attempt.grant.as_ref()?)));
+        granted.map(move |(judged, grant)| {
+            let open = |tier: &Tier| {
+                *tier <= grant.ct_ceiling && barred.is_none_or(|barred| *tier < barred)
+            };
+            let ct_ceiling = Tier::CT2.and_above().rfind(open).ok_or(Standing::Barred)?;
+            let faults = [
+                (judged.revoked, Standing::Revoked),
+                (self.superseded, Standing::ActorChanged),
+                (judged.attempt.criteria != *criteria, Standing::PolicyChanged),
+                (at >= grant.expires_at, Standing::Expired),
+                (at < judged.recorded_at, Standing::NotYetValid),
+            ];
+            let fault = faults.into_iter().find(|(applies, _)| *applies);
+            fault.map_or(Ok(Current { ct_ceiling, grant, judged }), |(_, standing)| Err(standing))
+        })
+    }
+}

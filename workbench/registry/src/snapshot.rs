@@ -1,0 +1,116 @@
+//! A registry whose every byte has been checked.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use laas_evidence::{Document, EvidenceId, TrustedKeys};
+use laas_policy::Bundle;
+use rayon::prelude::*;
+
+use crate::files::{self, FORMAT_FILE, Files, GIT_FILES, LOG, event_path, evidence_path};
+use crate::log::Log;
+use crate::{Checkpoint, Ledger, Proof, RegistryError};
+
+/// A verified registry, as it stood when it was read.
+pub struct Snapshot {
+    pub(crate) files: Files,
+    pub(crate) log: Log,
+    ledger: Ledger,
+    evidence: BTreeSet<EvidenceId>,
+    bundle: Option<Bundle>,
+}
+
+impl Snapshot {
+    /// Reads and verifies the registry in a folder. `trusted` must come from outside it.
+    pub fn load(folder: &Path, trusted: &TrustedKeys) -> Result<Self, RegistryError> {
+        let _lock = files::lock(folder, false)?;
+        let files = Files::Folder(folder.to_owned());
+        for (name, content) in GIT_FILES {
+            if files.read(name)? != content.as_bytes() {
+                return Err(RegistryError::damaged(name, "has been changed"));
+            }
+        }
+        Self::verify(files, None, trusted)
+    }
+
+    pub(crate) fn verify(
+        files: Files,
+        topic: Option<&str>,
+        trusted: &TrustedKeys,
+    ) -> Result<Self, RegistryError> {
+        let (log, ledger) = files.replay(topic)?;
+        ledger.check_trust(trusted)?;
+        let evidence: BTreeSet<_> =
+            ledger.entries().iter().flat_map(|entry| entry.event.evidence()).collect();
+        if let Some(error) = evidence.par_iter().find_map_first(|id| files.document(*id).err()) {
+            return Err(error);
+        }
+
+        let fixed = [FORMAT_FILE, LOG].into_iter().chain(GIT_FILES.map(|(name, _)| name));
+        let mut expected: std::collections::HashSet<_> = fixed.map(str::to_owned).collect();
+        expected.extend(ledger.entries().iter().map(|entry| event_path(entry.sequence)));
+        expected.extend(evidence.iter().copied().map(evidence_path));
+        expected.extend(files.unfinished(&log, &ledger)?);
+        if let Some(stray) = files.list()?.into_iter().filter(|name| !expected.contains(name)).min()
+        {
+            return Err(RegistryError::damaged(&stray, "is not in the log"));
+        }
+
+        let read_bundle = |id| {
+            let text = String::from_utf8_lossy(files.document(id)?.bytes()).into_owned();
+            Bundle::parse(&text).map_err(|cause| RegistryError::damaged(&evidence_path(id), cause))
+        };
+        let bundle = ledger.bundle().map(read_bundle).transpose()?;
+        Ok(Self { files, log, ledger, evidence, bundle })
+    }
+
+    /// What its events add up to.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The signed and pinned policy.
+    pub fn bundle(&self) -> Option<&Bundle> {
+        self.bundle.as_ref()
+    }
+
+    /// Whether `bundle` says what the pinned one says, however it is laid out.
+    pub fn pins(&self, bundle: &Bundle) -> bool {
+        self.ledger.bundle() == Some(crate::publish::bundle_document(bundle).id())
+    }
+
+    /// The ids of all stored evidence.
+    pub fn evidence(&self) -> impl Iterator<Item = EvidenceId> {
+        self.evidence.iter().copied()
+    }
+
+    /// One piece of evidence, checked again as it is read.
+    pub fn document(&self, id: EvidenceId) -> Result<Document, RegistryError> {
+        if !self.evidence.contains(&id) {
+            return Err(RegistryError::Refused(format!("the registry holds no {id}")));
+        }
+        self.files.document(id)
+    }
+
+    /// The commitment to the log as it stands.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.log.checkpoint()
+    }
+
+    /// The same as its signer wrote it, to be kept somewhere else.
+    pub fn signed_checkpoint(&self) -> &str {
+        &self.log.signed_checkpoint
+    }
+
+    /// The proof that an event is in the log.
+    pub fn prove_inclusion(&self, sequence: u64) -> Result<Proof, RegistryError> {
+        let absent =
+            || RegistryError::Refused(format!("the log has events 1 to {}", self.log.size()));
+        self.log.prove_inclusion(sequence).ok_or_else(absent)
+    }
+
+    /// The proof that the log has only grown since a checkpoint, or the reason that there is none.
+    pub fn prove_consistency(&self, earlier: &Checkpoint) -> Result<Proof, RegistryError> {
+        self.log.prove_consistency(earlier)
+    }
+}
