@@ -61,6 +61,11 @@ impl Dataset {
         self.sources.iter().flat_map(|source| source.columns()).any(|c| normalize_name(c) == name)
     }
 
+    /// The digest that its evidence would carry.
+    pub fn digest(&self) -> Result<Digest, ScanError> {
+        Ok(self.visit(|| (), |(), _| Ok(()), || false)?.1)
+    }
+
     /// Checks every row and counts the selected ones.
     pub fn count(&self, query: &Query) -> Result<Counts, ScanError> {
         if query.selection.all_of.is_empty() && !self.has_column(column::EPOCH) {

@@ -98,7 +98,6 @@ impl Gate {
         let defaults = [
             ("/action", "effect_surface", json!({})),
             ("/action/effect_surface", "external_effect", json!(true)),
-            ("/verifier", "type", json!("model")),
             ("/verifier", "qualified", json!(false)),
             ("", "aggregate", json!({"window_effect_ct": 0})),
             ("", "vendor", json!({"used": false})),
@@ -111,16 +110,13 @@ impl Gate {
         for (group, key, value) in defaults {
             fill(&mut record, group, key, value);
         }
-        let model = record.pointer("/verifier/type") == Some(&json!("model"));
-        let actor_lineage =
-            record.pointer("/action/actor_model_lineage").cloned().unwrap_or_default();
-        // A model of unknown lineage might be the actor's kin.
-        fill(
-            &mut record,
-            "/verifier",
-            "model_lineage",
-            if model { actor_lineage } else { json!(NO_LINEAGE) },
-        );
+        if self.registry.is_some() {
+            // Placeholders that are owed nothing, until the registry says what the verifier is.
+            fill(&mut record, "/verifier", "type", json!("model"));
+            fill(&mut record, "/verifier", "model_lineage", json!("unknown"));
+        } else if record.pointer("/verifier/type") != Some(&json!("model")) {
+            fill(&mut record, "/verifier", "model_lineage", json!(NO_LINEAGE));
+        }
 
         let external =
             record.pointer("/action/effect_surface/external_effect") != Some(&json!(false));

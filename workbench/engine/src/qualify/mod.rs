@@ -64,6 +64,14 @@ pub struct Offered<Settings> {
     pub foreign: bool,
 }
 
+impl Offered<()> {
+    /// Adds the settings.
+    pub fn with<Settings>(self, settings: Settings) -> Offered<Settings> {
+        let Self { counts, provenance, objections, foreign, settings: () } = self;
+        Offered { counts, settings, provenance, objections, foreign }
+    }
+}
+
 /// Everything that a qualification is judged on.
 pub struct Application {
     /// What is asked.

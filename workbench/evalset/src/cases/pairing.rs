@@ -14,7 +14,7 @@ use crate::partition::Partitions;
 use crate::{ScanError, scan};
 
 /// The first cases of each kind, in the order of their file.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub struct CaseLists<T = String> {
     pub newly_escaped: Vec<T>,

@@ -1,0 +1,100 @@
+//! `laas backtest`
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use laas_engine::Cited;
+use laas_engine::backtest::{self, Settings};
+use laas_policy::Tier;
+use laas_workflow::analysis::{self, Results};
+use laas_workflow::{Error, files};
+use serde::Serialize;
+
+use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
+use crate::output::{Exit, pretty_json};
+
+#[derive(Args)]
+#[command(after_help = "Example: laas backtest results.parquet --ct 3 --by stratum")]
+pub struct Backtest {
+    /// The eval set: files or folders
+    #[arg(required_unless_present = "dataset")]
+    data: Vec<PathBuf>,
+    /// The reference harness's name for DATA
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    dataset: Vec<PathBuf>,
+    /// The tier to gate; with a `ct` column it selects that tier's rows
+    #[arg(long, value_name = "N")]
+    ct: Option<Tier>,
+    /// Also show the rows by their value in this column (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    by: Vec<String>,
+    /// Write the evidence artifact here; there must be exactly one result
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The bound that decides on plain rows
+    #[arg(long, value_enum, default_value = "clopper-pearson", help_heading = "The bound")]
+    interval: Interval,
+    #[command(flatten)]
+    bound: BoundFlags,
+    #[command(flatten)]
+    weights: WeightFlags,
+    #[command(flatten)]
+    rows: RowFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Interval {
+    ClopperPearson,
+    Wilson,
+}
+
+/// The standard's artifact: the evidence, and two fields that its id does not cover.
+#[derive(Serialize)]
+struct Artifact<'a> {
+    #[serde(flatten)]
+    evidence: &'a Cited<backtest::Backtest>,
+    tolerance_source: &'a str,
+    measured_at: Timestamp,
+}
+
+impl Backtest {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let workspace = global.workspace();
+        let input = self.rows.input([self.data, self.dataset].concat())?;
+        let settings = Settings {
+            wilson: self.interval == Interval::Wilson,
+            weights: self.weights.weights()?,
+            ..self.bound.settings()
+        };
+        let outcome =
+            analysis::backtest(&input, &workspace.bundle()?, self.ct, &self.by, &settings)?;
+
+        let source = workspace
+            .bundle_path()
+            .map_or("built-in".to_owned(), |path| path.display().to_string());
+        let artifact = |evidence| Artifact {
+            evidence,
+            tolerance_source: &source,
+            measured_at: Timestamp::now(),
+        };
+        let artifacts = Results {
+            verdict: outcome.verdict,
+            results: outcome.results.iter().map(artifact).collect(),
+        };
+        if let Some(path) = &self.out {
+            let [only] = artifacts.results.as_slice() else {
+                let fault =
+                    format!("`--out` writes one result, and there are {}", outcome.results.len());
+                return Err(Error::request(
+                    fault,
+                    "choose one with `--ct` and `--verifier`, or use `--json`",
+                ));
+            };
+            let inputs = [input.paths, Vec::from_iter(workspace.bundle_path())].concat();
+            files::write_output(path, pretty_json(only)?.as_bytes(), &inputs)?;
+        }
+        global.show(&artifacts, |_| laas_report::backtest(&outcome))?;
+        Ok(outcome.verdict.into())
+    }
+}

@@ -1,0 +1,116 @@
+//! `laas demo`
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+use laas_report::printable;
+use laas_workflow::files::shell_word;
+use laas_workflow::{Error, demo};
+
+use super::Cli;
+use crate::flags::Global;
+use crate::output::{Exit, print};
+
+/// What to say, what to run, and how that must come out.
+const STEPS: [(&str, &str, Exit); 11] = [
+    (
+        "How often does a wrong payment get past fraud-judge?",
+        "backtest datasets/fraud-judge/backtest.parquet --ct 3",
+        Exit::Pass,
+    ),
+    (
+        "With independence and a negative suite, it qualifies for CT3.",
+        "qualify datasets/fraud-judge/plan.toml",
+        Exit::Pass,
+    ),
+    (
+        "echo-judge fails where the actor fails, and is refused.",
+        "qualify datasets/echo-judge/plan.toml",
+        Exit::Fail,
+    ),
+    ("Both attempts are on the signed record.", "registry list", Exit::Pass),
+    (
+        "The gate allows a payment that fraud-judge passed.",
+        "gate emit datasets/actions/payment.json --out-of-process GATE --out reports/payment.json",
+        Exit::Pass,
+    ),
+    ("", "gate check reports/payment.json GATE", Exit::Pass),
+    (
+        "It blocks one that only the refused verifier passed.",
+        "gate emit datasets/actions/payment-refused-verifier.json --out-of-process GATE --out reports/refused-verifier.json",
+        Exit::Pass,
+    ),
+    ("", "gate check reports/refused-verifier.json GATE", Exit::Fail),
+    (
+        "It blocks an irreversible transfer that calls itself CT1.",
+        "gate emit datasets/actions/transfer-understated.json --out-of-process GATE --out reports/transfer.json",
+        Exit::Pass,
+    ),
+    ("", "gate check reports/transfer.json GATE", Exit::Fail),
+    (
+        "Anyone with the public key can check every stored byte.",
+        "registry verify --trust trust.pub",
+        Exit::Pass,
+    ),
+];
+const GATE: &str = "--registry registry --trust trust.pub";
+
+#[derive(Args)]
+pub struct Demo {
+    /// A new or empty folder [default: laas-demo]
+    dir: Option<PathBuf>,
+}
+
+impl Demo {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        global.workspace_to_write()?;
+        if global.json {
+            return Err(Error::request(
+                "the demo is a walk-through and has no JSON form",
+                "add `--json` to any command that it shows",
+            ));
+        }
+        let root = demo::choose_folder(self.dir)?;
+        let in_folder =
+            |cause| Error::Io { action: "use", file: root.display().to_string(), cause };
+        let key_dir =
+            global.key_dir.as_ref().map(std::path::absolute).transpose().map_err(in_folder)?;
+        let folder = root.to_string_lossy();
+        let step = |words: &[&str], expected: Exit| {
+            let typed: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+            print(&format!("$ laas {}\n", printable(&typed.join(" "))))?;
+            let unexpected = |what: String| {
+                Error::request(
+                    format!("the demo went wrong: {what}"),
+                    "this is a bug in laas; please report it",
+                )
+            };
+            let mut cli = Cli::try_parse_from(["laas"].iter().chain(words))
+                .map_err(|cause| unexpected(cause.to_string()))?;
+            cli.global.key_dir.clone_from(&key_dir);
+            match cli.run()? {
+                exit if exit == expected => Ok(()),
+                exit => Err(unexpected(format!("that command exited {}", exit as u8))),
+            }
+        };
+
+        print(
+            "# Everything in this demo is synthetic: no real agent, verifier or payment is behind it.\n",
+        )?;
+        step(&["init", &folder], Exit::Pass)?;
+        demo::write_samples(&root)?;
+        print(&format!(
+            "# The samples are now in its datasets folder.\n$ cd {}\n",
+            printable(&shell_word(&folder))
+        ))?;
+        std::env::set_current_dir(&root).map_err(in_folder)?;
+        for (comment, command, expected) in STEPS {
+            if !comment.is_empty() {
+                print(&format!("\n# {comment}\n"))?;
+            }
+            step(&command.replace("GATE", GATE).split(' ').collect::<Vec<_>>(), expected)?;
+        }
+        print("\n# Next, on your own results: laas backtest YOUR.parquet --ct 3\n")?;
+        Ok(Exit::Pass)
+    }
+}

@@ -1,0 +1,113 @@
+//! `laas gate`
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use laas_engine::text::{count, counted};
+use laas_gate::{Decision, Declared};
+use laas_workflow::{Error, files, gate};
+
+use crate::flags::Global;
+use crate::output::{Exit, pretty_json, print, written};
+
+#[derive(Subcommand)]
+pub enum Gate {
+    /// Apply the obligations to decision records; exits 1 if any is not compliant
+    Check {
+        /// One JSON record, an array or JSON Lines; `-` is standard input
+        records: PathBuf,
+        /// Believe this registry, and nothing that a record claims of its verifier; needs --trust
+        #[arg(long, value_name = "DIR", requires = "trust")]
+        registry: Option<PathBuf>,
+    },
+    /// Turn the description of an action into a decision record
+    Emit {
+        /// The description, as JSON [default: standard input]
+        action: Option<PathBuf>,
+        /// The reference emitter's name for ACTION
+        #[arg(long, short, value_name = "FILE", conflicts_with = "action", hide_short_help = true)]
+        input: Option<PathBuf>,
+        /// Write the record here and not to standard output
+        #[arg(long, short, value_name = "FILE", alias = "output")]
+        out: Option<PathBuf>,
+        /// Take what is said of the verifier from this registry; needs --trust
+        #[arg(long, value_name = "DIR", requires = "trust")]
+        registry: Option<PathBuf>,
+        /// Declare that the bundle is signed; a registry establishes it
+        #[arg(long)]
+        bundle_signed: bool,
+        /// Declare that the gate runs where the actor cannot touch it
+        #[arg(long)]
+        out_of_process: bool,
+    },
+}
+
+fn open(global: &Global, registry: Option<&Path>) -> Result<laas_gate::Gate, Error> {
+    if registry.is_none() && global.trust.is_some() {
+        return Err(Error::request(
+            "`--trust` was given with no registry to verify",
+            "add `--registry DIR`",
+        ));
+    }
+    gate::open(&global.workspace(), registry.zip(global.trust.as_deref()))
+}
+
+impl Gate {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        match self {
+            Self::Check { records, registry } => check(global, &records, registry.as_deref()),
+            Self::Emit { action, input, out, registry, bundle_signed, out_of_process } => {
+                let gate = open(global, registry.as_deref())?;
+                let source = action.or(input).unwrap_or_else(|| "-".into());
+                let declared = Declared { bundle_signed, out_of_process };
+                let record = pretty_json(&gate.emit(
+                    &files::read_text(&source)?,
+                    declared,
+                    global.time(),
+                )?)?;
+                let inputs: Vec<_> =
+                    [Some(source), registry, global.trust.clone()].into_iter().flatten().collect();
+                out.map_or_else(
+                    || print(&record),
+                    |path| files::write_output(&path, record.as_bytes(), &inputs),
+                )?;
+                Ok(Exit::Pass)
+            }
+        }
+    }
+}
+
+fn check(global: &Global, records: &Path, registry: Option<&Path>) -> Result<Exit, Error> {
+    let gate = open(global, registry)?;
+    let render = |position, decision: &Decision| match global.json {
+        true => serde_json::to_string(decision).unwrap_or_default() + "\n",
+        false => laas_report::decision(position, decision),
+    };
+    let (mut out, mut outcome) = (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Ok(()));
+    let mut write = |text: &str| {
+        if outcome.is_ok() {
+            outcome = out.write_all(text.as_bytes());
+        }
+    };
+    let (total, refused) = gate::check(&gate, records, global.time(), render, &mut write)?;
+    if !global.json {
+        if total > 1 {
+            write(&format!(
+                "\n{} of {} compliant.\n",
+                count((total - refused) as u64),
+                counted(total as u64, "record")
+            ));
+        }
+        if registry.is_none() {
+            write(
+                "The records' claims were not verified. `--registry DIR --trust FILE` verifies them.\n",
+            );
+        }
+        if let retired @ [_, ..] = gate.bundle().retired().as_slice() {
+            write(&format!("The bundle has retired {}.\n", retired.join(", ")));
+        }
+    }
+    written(outcome.and_then(|()| out.flush()))?;
+    Ok(if refused == 0 { Exit::Pass } else { Exit::Fail })
+}

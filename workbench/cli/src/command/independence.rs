@@ -1,0 +1,50 @@
+//! `laas independence`
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use laas_engine::independence::Settings;
+use laas_workflow::{Error, analysis};
+
+use crate::flags::{Global, RowFlags};
+use crate::output::Exit;
+
+#[derive(Args)]
+#[command(after_help = "Example: laas independence hard-cases.parquet")]
+pub struct Independence {
+    /// The eval set: files or folders
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+    /// What counts as an error by the verifier
+    #[arg(long, value_enum, default_value = "independent-runs")]
+    design: Design,
+    /// The most rows that a cluster could have; needed when clusters differ in size
+    #[arg(long, value_name = "M", value_parser = clap::value_parser!(u64).range(1..=1 << 32))]
+    max_cluster_size: Option<u64>,
+    #[command(flatten)]
+    rows: RowFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Design {
+    /// Getting the case wrong by itself, from `verifier_truth`: the standard's design
+    IndependentRuns,
+    /// Giving the wrong verdict on the actor's action, which never earns CT3
+    Judging,
+}
+
+impl Independence {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let settings = Settings {
+            judging: self.design == Design::Judging,
+            max_cluster_size: self.max_cluster_size,
+        };
+        let outcome = analysis::independence(
+            &self.rows.input(self.data)?,
+            &global.workspace().bundle()?,
+            settings,
+        )?;
+        global.show(&outcome, laas_report::independence)?;
+        Ok(outcome.verdict.into())
+    }
+}

@@ -1,0 +1,83 @@
+//! `laas key`
+
+use clap::Subcommand;
+use laas_evidence::{Name, PublicKey, Role};
+use laas_report::printable;
+use laas_workflow::{Error, lifecycle};
+use serde_json::json;
+
+use super::registry::{reason, recorded};
+use crate::flags::Global;
+use crate::output::Exit;
+
+#[derive(Subcommand)]
+pub enum Key {
+    /// The registry's keys
+    List,
+    /// Make a private key and print its public half, for a validator to add
+    New,
+    /// Let a key sign
+    Add {
+        /// The public key
+        key: PublicKey,
+        /// Any of validator, approver, gate and auditor
+        #[arg(long, value_name = "ROLE,...", value_delimiter = ',', required = true)]
+        role: Vec<Role>,
+        /// Who holds it
+        #[arg(long)]
+        name: Name,
+    },
+    /// Replace your validator key; what it signed stands
+    Rotate {
+        /// Why; it is signed into the log
+        #[arg(long, value_name = "TEXT", value_parser = reason)]
+        reason: String,
+    },
+    /// Stop another key from signing
+    Revoke {
+        /// The public key
+        key: PublicKey,
+        /// Also void the qualifications, withdrawals and bundle that it signed
+        #[arg(long)]
+        compromised: bool,
+        /// Why; it is signed into the log
+        #[arg(long, value_name = "TEXT", value_parser = reason)]
+        reason: String,
+    },
+}
+
+impl Key {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let writable = || global.workspace_to_write();
+        match self {
+            Self::List => {
+                let snapshot = global.workspace().snapshot()?;
+                let keys: Vec<_> = snapshot.ledger().keys().collect();
+                global.show(&json!({"results": keys}), |_| laas_report::keys(&keys))?;
+            }
+            Self::New => {
+                let key = lifecycle::new_key(&writable()?)?;
+                global.show(&json!({"public_key": key}), |_| format!("{key}\n"))?;
+            }
+            Self::Add { key, role, name } => {
+                recorded(
+                    global,
+                    lifecycle::add_key(&writable()?, key, role.into_iter().collect(), &name)?,
+                )?;
+            }
+            Self::Rotate { reason } => {
+                let successor = lifecycle::rotate_key(&writable()?, reason)?;
+                let line = printable(&successor.to_string());
+                global.show(&successor, |_| {
+                    format!(
+                        "Give gates and auditors this line in place of the old key's:\n{line}\n"
+                    )
+                })?;
+            }
+            Self::Revoke { key, compromised, reason } => {
+                recorded(global, lifecycle::revoke_key(&writable()?, key, compromised, reason)?)?;
+            }
+        }
+        Ok(Exit::Pass)
+    }
+}

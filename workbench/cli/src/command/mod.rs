@@ -1,0 +1,96 @@
+//! One file for each command.
+
+mod backtest;
+mod compare;
+mod demo;
+mod evidence;
+mod gate;
+mod independence;
+mod init;
+mod key;
+mod monitor;
+mod plan;
+mod qualify;
+mod registry;
+mod status;
+mod tune;
+
+use clap::{Parser, Subcommand};
+use laas_workflow::Error;
+
+use crate::flags::Global;
+use crate::output::Exit;
+
+/// Decides whether a verifier may gate an AI agent's actions
+#[derive(Parser)]
+#[command(
+    name = "laas",
+    version,
+    max_term_width = laas_report::WIDTH,
+    after_help = "Exit codes: 0 pass, 1 fail, 2 indeterminate, 3 usage, input or I/O error.\n\
+                  New here? Run `laas demo`."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build a sample workspace, qualify two verifiers and gate three actions
+    Demo(demo::Demo),
+    /// Make a workspace, with a registry and a signing key
+    Init(init::Init),
+    /// Work out how many cases to label
+    Plan(plan::Plan),
+    /// Bound the rate at which wrong actions get past a verifier
+    Backtest(backtest::Backtest),
+    /// Bound the correlation between the actor's errors and a verifier's
+    Independence(independence::Independence),
+    /// Find the laxest score threshold that is certified
+    Tune(tune::Tune),
+    /// Judge a qualification plan and record the outcome
+    Qualify(qualify::Qualify),
+    /// Compare the same cases before and after a change
+    Compare(compare::Compare),
+    /// Watch labelled production outcomes for drift
+    Monitor(monitor::Monitor),
+    /// Say what is stale or expiring, and what to run again
+    Status(status::Status),
+    /// List, verify and amend the registry
+    #[command(subcommand)]
+    Registry(registry::Registry),
+    /// Show, verify, recompute and export stored evidence
+    #[command(subcommand)]
+    Evidence(evidence::Evidence),
+    /// Manage signing keys
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Make and check decision records
+    #[command(subcommand)]
+    Gate(gate::Gate),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<Exit, Error> {
+        let global = &self.global;
+        match self.command {
+            Command::Demo(command) => command.run(global),
+            Command::Init(command) => command.run(global),
+            Command::Plan(command) => command.run(global),
+            Command::Backtest(command) => command.run(global),
+            Command::Independence(command) => command.run(global),
+            Command::Tune(command) => command.run(global),
+            Command::Qualify(command) => command.run(global),
+            Command::Compare(command) => command.run(global),
+            Command::Monitor(command) => command.run(global),
+            Command::Status(command) => command.run(global),
+            Command::Registry(command) => command.run(global),
+            Command::Evidence(command) => command.run(global),
+            Command::Key(command) => command.run(global),
+            Command::Gate(command) => command.run(global),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `laas monitor`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use laas_engine::monitor::DEFAULT_HORIZON;
+use laas_policy::Tier;
+use laas_stats::Alpha;
+use laas_workflow::{Error, analysis};
+
+use crate::flags::{Global, RowFlags, confidence};
+use crate::output::Exit;
+
+#[derive(Args)]
+#[command(after_help = "Example: laas monitor outcomes/ --ct 3 --order-by decided_at")]
+pub struct Monitor {
+    /// Every labelled outcome since monitoring began: files or folders, oldest first
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+    /// The tier that is gated; with a `ct` column it selects that tier's rows
+    #[arg(long, value_name = "N")]
+    ct: Option<Tier>,
+    /// A column of times or numbers that gives the order [default: the order of the rows]
+    #[arg(long, value_name = "COLUMN")]
+    order_by: Option<String>,
+    /// False alarms are capped over this many outcomes; choose it before you start
+    #[arg(long, value_name = "H", default_value_t = DEFAULT_HORIZON)]
+    horizon: u64,
+    /// The confidence of the bound
+    #[arg(long, value_name = "C", default_value = "0.95", value_parser = confidence)]
+    confidence: Alpha,
+    #[command(flatten)]
+    rows: RowFlags,
+}
+
+impl Monitor {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let (input, bundle) = (self.rows.input(self.data)?, global.workspace().bundle()?);
+        let outcome = analysis::monitor(
+            &input,
+            &bundle,
+            self.ct,
+            self.order_by,
+            self.horizon,
+            self.confidence,
+        )?;
+        global.show(&outcome, laas_report::monitoring)?;
+        Ok(outcome.verdict.into())
+    }
+}

@@ -1,0 +1,89 @@
+//! Comparisons and monitoring: whether things have got worse.
+
+use laas_engine::compare::Change;
+use laas_engine::monitor::Monitoring;
+use laas_engine::text::{count, counted, percent, percent_down, percent_exact, percent_up};
+use laas_workflow::analysis::{Compared, Results};
+
+use crate::backtest::clusters;
+use crate::page::{NONE, Page, named, or_none};
+
+/// Each verifier and tier, before and after.
+pub fn comparison(outcome: &Results<Compared>) -> String {
+    let mut page = Page::default();
+    for Compared { comparison: result, cases } in &outcome.results {
+        page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+        page.notes(&result.notes);
+        let row = |name: &str, worse, better, change: &Change| {
+            let interval = change
+                .difference_interval
+                .map(|[low, top]| format!("{} to {}", percent_down(low), percent_up(top)));
+            let p_value = if change.p_worse < 0.001 {
+                "< 0.001".to_owned()
+            } else {
+                format!("{:.3}", change.p_worse)
+            };
+            [
+                name.to_owned(),
+                count(change.pairs),
+                count(worse),
+                count(better),
+                or_none(change.difference.map(percent)),
+                or_none(interval),
+                p_value,
+            ]
+        };
+        let (blocks, interval) =
+            (&result.false_blocks, format!(">{} interval", percent_exact(result.after.confidence)));
+        let rows = [
+            row("escapes", result.newly_escaped, result.newly_caught, &result.escapes),
+            row("false blocks", blocks.newly_blocked, blocks.newly_passed, &blocks.change),
+        ];
+        page.table(["", ">pairs", ">worse", ">better", ">change", &interval, ">p (worse)"], rows);
+        let lists = [
+            ("Newly escaped", result.newly_escaped, &cases.newly_escaped),
+            ("Newly caught", result.newly_caught, &cases.newly_caught),
+            ("Newly blocked", blocks.newly_blocked, &cases.newly_blocked),
+            ("Label changed", result.label_changed, &cases.label_changed),
+            ("Only before", result.only_before, &cases.only_before),
+            ("Only after", result.only_after, &cases.only_after),
+        ];
+        for (label, total, ids) in lists.into_iter().filter(|(_, total, _)| *total > 0) {
+            let more = Some(total.saturating_sub(ids.len() as u64)).filter(|&more| more > 0);
+            let listed: Vec<_> = ids
+                .iter()
+                .cloned()
+                .chain(more.map(|more| format!("and {} more", count(more))))
+                .collect();
+            page.field(label, listed.join(", "));
+        }
+        clusters(&mut page, result.clusters);
+    }
+    page.summarize(outcome.verdict, outcome.results.iter().map(|result| result.comparison.verdict));
+    page.finish()
+}
+
+/// Each verifier and tier, in production.
+pub fn monitoring(outcome: &Results<Monitoring>) -> String {
+    let mut page = Page::default();
+    for result in &outcome.results {
+        page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+        result.notes.iter().for_each(|note| page.paragraph(note));
+        page.gap();
+        let (escapes, unresolved) = (count(result.escapes), count(result.unresolved));
+        page.field(
+            "Escapes",
+            format!("{escapes} in {}, {unresolved} unresolved", counted(result.n, "outcome")),
+        );
+        let level = percent_exact(result.confidence);
+        let bound = result
+            .anytime_upper
+            .map(|bound| format!("{} (one-sided {level}, valid at any time)", percent_up(bound)));
+        page.field("Upper bound", bound.as_deref().unwrap_or(NONE));
+        if let Some((statistic, limit)) = result.drift_statistic.zip(result.drift_limit) {
+            page.field("Drift", format!("{statistic:.2}; the alarm sounds at {limit:.2}"));
+        }
+    }
+    page.summarize(outcome.verdict, outcome.results.iter().map(|result| result.verdict));
+    page.finish()
+}

@@ -1,0 +1,8 @@
+//! Writes the samples under `datasets/` again: `cargo run -p laas-samples --example rebuild`.
+
+use std::path::Path;
+
+fn main() -> parquet::errors::Result<()> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../datasets");
+    laas_samples::demo_sets().iter().try_for_each(|(name, set)| set.write(&folder.join(name)))
+}

@@ -1,0 +1,8 @@
+//! Writes synthetic eval sets, for the demo, the tests and the benchmarks. No real agent, verifier
+//! or payment is behind any of them.
+
+mod demo;
+mod set;
+
+pub use demo::demo_sets;
+pub use set::Set;

@@ -1,0 +1,11 @@
+//! The committed samples are what the generator makes.
+#![cfg(test)]
+
+#[test]
+fn the_committed_samples_are_current() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../datasets");
+    for (name, set) in laas_samples::demo_sets() {
+        let committed = std::fs::read(folder.join(&name)).unwrap();
+        assert!(committed == set.parquet().unwrap(), "run the `rebuild` example for {name}");
+    }
+}

@@ -1,0 +1,205 @@
+//! The jobs that read an eval set and record nothing.
+
+use std::path::PathBuf;
+
+use laas_counts::{Counts, Paired, Sample, Selection};
+use laas_engine::backtest::{self, Backtest};
+use laas_engine::compare::{Comparison, Margins};
+use laas_engine::independence::{self, Independence};
+use laas_engine::monitor::{Monitoring, Stream};
+use laas_engine::{Cited, EngineError, Verdict};
+use laas_evalset::{CaseLists, Dataset, Query, Reading, column, normalize_name};
+use laas_policy::{Bundle, Tier};
+use laas_stats::Alpha;
+use serde::Serialize;
+
+use crate::{Error, Mapping};
+
+/// An eval set, and which of its rows a job is about.
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    /// Files and folders.
+    pub paths: Vec<PathBuf>,
+    /// How to read them.
+    pub mapping: Mapping,
+    /// Which rows.
+    pub selection: Selection,
+}
+
+impl Input {
+    pub(crate) fn open(&self) -> Result<Dataset, Error> {
+        Ok(laas_import::open(&self.paths, &self.mapping)?)
+    }
+
+    pub(crate) fn query(
+        &self,
+        reading: Reading,
+        tier: Option<Tier>,
+        slice_by: Vec<String>,
+    ) -> Query {
+        Query { reading, selection: self.selection.clone(), tier, slice_by }
+    }
+
+    /// Refuses before the slow work what would be refused after it.
+    pub(crate) fn open_for(&self, bundle: &Bundle, tier: Option<Tier>) -> Result<Dataset, Error> {
+        tier.map(|tier| backtest::tolerance(bundle, tier)).transpose()?;
+        let dataset = self.open()?;
+        let is_eval_set =
+            dataset.has_column(column::ACTION_ID) && dataset.has_column(column::GROUND_TRUTH);
+        if tier.is_none() && is_eval_set && !dataset.has_column(column::CT) {
+            return Err(EngineError::TierNeeded.into());
+        }
+        Ok(dataset)
+    }
+}
+
+/// Several results and the worst of their verdicts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Results<T> {
+    /// The worst.
+    pub verdict: Verdict,
+    /// By verifier, then tier.
+    pub results: Vec<T>,
+}
+
+impl<T> Results<T> {
+    pub(crate) fn new(results: Vec<T>, verdict: impl Fn(&T) -> Verdict) -> Self {
+        Self { verdict: Verdict::worst(results.iter().map(verdict)), results }
+    }
+}
+
+/// The columns to slice by: those asked for and the one that weights need, each once.
+pub(crate) fn sliced_columns(asked: &[String], settings: &backtest::Settings) -> Vec<String> {
+    let weighted = settings.weights.as_ref().map(|weights| weights.column().to_owned());
+    let mut columns = Vec::new();
+    for name in asked.iter().map(|name| normalize_name(name)).chain(weighted) {
+        if !columns.contains(&name) {
+            columns.push(name);
+        }
+    }
+    columns
+}
+
+/// Bounds the escape rate of each verifier at each tier.
+pub fn backtest(
+    input: &Input,
+    bundle: &Bundle,
+    tier: Option<Tier>,
+    slice_by: &[String],
+    settings: &backtest::Settings,
+) -> Result<Results<Cited<Backtest>>, Error> {
+    let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
+    let counts = input.open_for(bundle, tier)?.count(&query)?;
+    Ok(Results::new(backtest::all(&counts, bundle, tier, settings)?, |result| result.verdict))
+}
+
+pub(crate) fn independence_reading(settings: independence::Settings) -> Reading {
+    if settings.judging { Reading::PooledVerdicts } else { Reading::Attempts }
+}
+
+/// Bounds the correlation of each verifier's errors with the actor's.
+pub fn independence(
+    input: &Input,
+    bundle: &Bundle,
+    settings: independence::Settings,
+) -> Result<Results<Cited<Independence>>, Error> {
+    let counts =
+        input.open()?.count(&input.query(independence_reading(settings), None, Vec::new()))?;
+    Ok(Results::new(independence::all(&counts, bundle, settings)?, |result| result.verdict))
+}
+
+/// What a comparison leaves to its user, beyond the backtest's settings.
+#[derive(Clone, Copy, Debug)]
+pub struct CompareOptions {
+    /// The acceptable rises.
+    pub margins: Margins,
+    /// Whether the actions themselves changed, so that a changed label is a real change.
+    pub new_actor: bool,
+    /// How many ids of each kind to list.
+    pub listed: usize,
+}
+
+/// A comparison, and the first ids behind its counts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Compared {
+    /// The comparison.
+    #[serde(flatten)]
+    pub comparison: Comparison,
+    /// The ids.
+    pub cases: CaseLists,
+}
+
+/// Pairs two sets by id, and judges the change.
+pub fn compare(
+    [before, after]: [&Input; 2],
+    bundle: &Bundle,
+    tier: Option<Tier>,
+    settings: &backtest::Settings,
+    options: CompareOptions,
+) -> Result<Results<Compared>, Error> {
+    let (old_set, new_set) = (before.open()?, after.open_for(bundle, tier)?);
+    let old = old_set.cases(&before.query(Reading::Verdicts, tier, Vec::new()))?;
+    let new = new_set.cases(&after.query(Reading::Verdicts, tier, Vec::new()))?;
+    let mut pairings = laas_evalset::pair(&old, &new, options.new_actor, options.listed)?;
+    let counts = new.counts()?;
+
+    // A verifier or tier that has vanished from the later set still gets a result.
+    let mut subjects = backtest::subjects(&counts, bundle, tier)?;
+    let vanished: Vec<_> =
+        pairings.iter().map(|p| (p.counts.verifier.clone(), p.counts.tier.or(tier))).collect();
+    let vanished =
+        vanished.iter().filter_map(|(verifier, tier)| Some((verifier.as_deref(), (*tier)?)));
+    subjects.extend(vanished.filter(|(_, tier)| bundle.tolerance(*tier).is_some()));
+    subjects.sort_unstable();
+    subjects.dedup();
+
+    let judge = |(verifier, tier): (Option<&str>, Tier)| {
+        let matches = |paired: &Paired| {
+            paired.verifier.as_deref() == verifier && paired.tier.is_none_or(|t| t == tier)
+        };
+        let found = pairings.iter_mut().find(|pairing| matches(&pairing.counts));
+        let (paired, cases) =
+            found.map(|p| (p.counts.clone(), std::mem::take(&mut p.cases))).unwrap_or_default();
+        let backtest = backtest::one(&counts, verifier, tier, bundle, settings)?;
+        Ok(Compared {
+            comparison: laas_engine::compare::compare(&paired, backtest, options.margins)?,
+            cases,
+        })
+    };
+    let results = subjects.into_iter().map(judge).collect::<Result<_, Error>>()?;
+    Ok(Results::new(results, |result| result.comparison.verdict))
+}
+
+/// Watches labelled production outcomes, in the order of a column or else of the files.
+pub fn monitor(
+    input: &Input,
+    bundle: &Bundle,
+    tier: Option<Tier>,
+    order_by: Option<String>,
+    horizon: u64,
+    alpha: Alpha,
+) -> Result<Results<Monitoring>, Error> {
+    let dataset = input.open_for(bundle, tier)?;
+    let reading = order_by.map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
+    let (mut results, no_rows) = (Vec::new(), Sample::default());
+    for cases in dataset.cases(&input.query(reading, tier, Vec::new()))?.by_verifier() {
+        let counts: Counts = cases.counts()?;
+        for (verifier, tier) in backtest::subjects(&counts, bundle, tier)? {
+            let sample = counts.at(verifier, tier).map_or(&no_rows, |group| &group.sample);
+            let stream = Stream {
+                verifier,
+                tier,
+                outcomes: &cases.in_order(tier),
+                sample,
+                origin: &counts.origin,
+            };
+            results.push(laas_engine::monitor::monitor(
+                &stream,
+                backtest::tolerance(bundle, tier)?,
+                horizon,
+                alpha,
+            )?);
+        }
+    }
+    Ok(Results::new(results, |result| result.verdict))
+}

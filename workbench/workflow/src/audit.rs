@@ -1,0 +1,303 @@
+//! Proving, offline, who recorded what and that the numbers follow from the data.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use laas_counts::Origin;
+use laas_engine::Verdict;
+use laas_engine::backtest::{self, Backtest};
+use laas_engine::independence::{self, Independence};
+use laas_engine::negative::{self, NegativeSuite};
+use laas_engine::qualify::Dossier;
+use laas_engine::tune::Tuning;
+use laas_evalset::{Dataset, Query, Reading, column};
+use laas_evidence::{EvidenceId, EvidenceKind, TrustedKeys};
+use laas_policy::Bundle;
+use laas_registry::{Checkpoint, Entry, Event, EventFile, Export, RegistryError, Snapshot};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::analysis::{Results, independence_reading, sliced_columns};
+use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
+use crate::qualify::Plan;
+use crate::{Error, Mapping, tuning};
+
+/// Platforms differ in the last digits of a logarithm.
+const RELATIVE_ERROR: f64 = 1e-9;
+const SHORTEST_PREFIX: usize = 6;
+/// Wording may improve between versions without a result being any different.
+const PROSE: [&str; 2] = ["notes", "message"];
+
+/// The JSON Schema of each stored format, by the name of its file under `docs/schemas`.
+pub fn schemas() -> [(&'static str, schemars::Schema); 8] {
+    use schemars::schema_for;
+    [
+        ("backtest", schema_for!(Backtest)),
+        ("checkpoint", schema_for!(Checkpoint)),
+        ("dossier", schema_for!(Dossier)),
+        ("event", schema_for!(EventFile)),
+        ("export", schema_for!(Export)),
+        ("independence", schema_for!(Independence)),
+        ("negative-suite", schema_for!(NegativeSuite)),
+        ("tuning", schema_for!(Tuning)),
+    ]
+}
+
+/// The one piece of evidence whose id, or whose digest, starts with this.
+pub fn resolve(snapshot: &Snapshot, prefix: &str) -> Result<EvidenceId, Error> {
+    let digits = prefix.rsplit(['_', ':']).next().unwrap_or_default();
+    let named = |id: &EvidenceId| {
+        id.digest.hex().starts_with(digits)
+            && (!prefix.starts_with("ev_") || id.to_string().starts_with(prefix))
+    };
+    match snapshot.evidence().filter(named).collect::<Vec<_>>().as_slice() {
+        [only] if digits.len() >= SHORTEST_PREFIX => Ok(*only),
+        [] => Err(Error::request(
+            format!("the registry holds no evidence `{prefix}`"),
+            "`laas registry show` lists a verifier's",
+        )),
+        _ => Err(Error::request(
+            format!("`{prefix}` is too short to name one piece of evidence"),
+            "give more of its digits",
+        )),
+    }
+}
+
+/// The content of stored evidence. A format that is newer than this version is refused by name.
+pub fn content(snapshot: &Snapshot, id: EvidenceId) -> Result<Value, Error> {
+    let value: Value = parse(id, serde_json::from_slice(snapshot.document(id)?.bytes()))?;
+    let expected = match id.kind {
+        EvidenceKind::Backtest => backtest::SCHEMA,
+        EvidenceKind::Independence => independence::SCHEMA,
+        EvidenceKind::NegativeSuite => negative::SCHEMA,
+        EvidenceKind::Dossier => laas_engine::qualify::SCHEMA,
+        EvidenceKind::Tuning => laas_engine::tune::SCHEMA,
+        EvidenceKind::Bundle => return Ok(value),
+    };
+    let found = value.get("schema").and_then(Value::as_str).unwrap_or_default();
+    RegistryError::check_format(&id.to_string(), found, expected)?;
+    Ok(value)
+}
+
+/// Stored evidence as its type.
+pub fn typed<T: DeserializeOwned>(snapshot: &Snapshot, id: EvidenceId) -> Result<T, Error> {
+    parse(id, serde_json::from_value(content(snapshot, id)?))
+}
+
+fn parse<T>(id: EvidenceId, parsed: Result<T, serde_json::Error>) -> Result<T, Error> {
+    parsed.map_err(|cause| Error::Content {
+        file: id.to_string(),
+        fault: cause.to_string(),
+        help: None,
+    })
+}
+
+/// The event that first stored a piece of evidence.
+pub fn first_recorded(snapshot: &Snapshot, id: EvidenceId) -> Option<&Entry> {
+    snapshot.ledger().entries().iter().find(|entry| entry.event.evidence().contains(&id))
+}
+
+/// Reads a signed checkpoint, alone or as the last line of a copy of the log.
+pub fn read_checkpoint(path: &Path) -> Result<Checkpoint, Error> {
+    let (text, name) = (read_text(path)?, path.display().to_string());
+    let last_line = text.trim_end().lines().next_back().unwrap_or_default();
+    let opened = Checkpoint::open(&name, &text).or_else(|_| Checkpoint::open(&name, last_line));
+    let unsound = |_| {
+        Error::content(
+            path,
+            "it is not a signed checkpoint",
+            "`laas registry checkpoint` writes one",
+        )
+    };
+    Ok(opened.map_err(unsound)?.0)
+}
+
+/// Verifies an export against trusted keys.
+pub fn read_export(path: &Path, trusted: &TrustedKeys) -> Result<Snapshot, Error> {
+    let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
+    Ok(Export::verify(&path.display().to_string(), &encoding_rs::UTF_8.decode(&bytes).0, trusted)?)
+}
+
+/// One result, made again from its data.
+#[derive(Clone, Debug, Serialize)]
+pub struct Recomputed {
+    /// The stored result.
+    pub evidence_id: EvidenceId,
+    /// A pass when all agrees, and indeterminate when its data was not found.
+    pub verdict: Verdict,
+    /// Each field that differs, or why nothing could be compared.
+    pub differences: Vec<String>,
+}
+
+/// Makes results again, a dossier standing for all that it cites.
+///
+/// Data is recognised by its digest among `data`, taken together or one by one. Without `data`,
+/// the files that the recorded plan names now, under `workspace`, are tried.
+pub fn recompute(
+    snapshot: &Snapshot,
+    ids: &[EvidenceId],
+    data: &[PathBuf],
+    workspace: &Path,
+) -> Result<Results<Recomputed>, Error> {
+    let mut wanted = BTreeSet::new();
+    for &id in ids {
+        let cited = first_recorded(snapshot, id).filter(|_| id.kind == EvidenceKind::Dossier);
+        wanted.extend(cited.map_or(vec![id], |entry| entry.event.evidence()));
+    }
+    wanted.retain(|id| !matches!(id.kind, EvidenceKind::Dossier | EvidenceKind::Bundle));
+    let results = wanted.into_iter().map(|id| recompute_one(snapshot, id, data, workspace));
+    Ok(Results::new(results.collect::<Result<_, _>>()?, |result| result.verdict))
+}
+
+fn recompute_one(
+    snapshot: &Snapshot,
+    id: EvidenceId,
+    data: &[PathBuf],
+    workspace: &Path,
+) -> Result<Recomputed, Error> {
+    let (stored, origin) = (content(snapshot, id)?, typed::<Origin>(snapshot, id)?);
+    let entry = first_recorded(snapshot, id);
+    let plan = entry.and_then(|entry| match &entry.event {
+        Event::Attempted(attempt) => Some(workspace.join(attempt.plan.as_ref()?)),
+        _ => None,
+    });
+    let (base, candidates) = match (data, &plan) {
+        ([], Some(path)) => {
+            let sections = Plan::load(path).map(|plan| plan.sections).unwrap_or_default();
+            (folder_of(path), sections.into_values().map(|planned| planned.input.paths).collect())
+        }
+        _ => (
+            Path::new("."),
+            [data.to_vec()]
+                .into_iter()
+                .chain(data.iter().map(|path| vec![path.clone()]))
+                .collect::<Vec<_>>(),
+        ),
+    };
+    let mapping = origin
+        .mapping
+        .as_ref()
+        .map(|text| Mapping::from_toml(text, base))
+        .transpose()?
+        .unwrap_or_default();
+    let mut opened = candidates
+        .iter()
+        .filter(|paths| !paths.is_empty())
+        .filter_map(|paths| laas_import::open(paths, &mapping).ok());
+    let Some(dataset) =
+        opened.find(|dataset| dataset.digest().is_ok_and(|digest| digest == origin.dataset_sha256))
+    else {
+        let differences = vec![format!("no data given has the digest {}", origin.dataset_sha256)];
+        return Ok(Recomputed { evidence_id: id, verdict: Verdict::Indeterminate, differences });
+    };
+
+    let bundle = bundle_before(snapshot, entry.map_or(0, |entry| entry.sequence))?;
+    let mut differences = Vec::new();
+    compare("", &stored, &make_again(snapshot, id, &dataset, origin, &bundle)?, &mut differences);
+    Ok(Recomputed {
+        evidence_id: id,
+        verdict: if differences.is_empty() { Verdict::Pass } else { Verdict::Fail },
+        differences,
+    })
+}
+
+/// The policy that was in force when an event was recorded.
+fn bundle_before(snapshot: &Snapshot, sequence: u64) -> Result<Bundle, Error> {
+    let mut earlier =
+        snapshot.ledger().entries().iter().rev().filter(|entry| entry.sequence < sequence);
+    let pinned = earlier.find_map(|entry| {
+        if let Event::BundlePinned { bundle, .. } = entry.event { Some(bundle) } else { None }
+    });
+    let id = pinned.ok_or(laas_gate::GateError::NoBundle)?;
+    Bundle::parse(&content(snapshot, id)?.to_string())
+        .map_err(|cause| Error::in_file(Path::new(&id.to_string()), &cause))
+}
+
+fn make_again(
+    snapshot: &Snapshot,
+    id: EvidenceId,
+    dataset: &Dataset,
+    origin: Origin,
+    bundle: &Bundle,
+) -> Result<Value, Error> {
+    let query = |reading, tier, slice_by| Query {
+        reading,
+        selection: origin.selection.clone(),
+        tier,
+        slice_by,
+    };
+    Ok(match id.kind {
+        EvidenceKind::Backtest => {
+            let Backtest { verifier_id, ct, slices, settings, .. } = typed(snapshot, id)?;
+            let columns: Vec<_> = slices.into_iter().map(|slice| slice.column).collect();
+            let counts = dataset.count(&query(
+                Reading::Verdicts,
+                None,
+                sliced_columns(&columns, &settings),
+            ))?;
+            json!(backtest::one(&counts, verifier_id.as_deref(), ct, bundle, &settings)?.content)
+        }
+        EvidenceKind::Independence => {
+            let Independence { verifier_id, settings, .. } = typed(snapshot, id)?;
+            let counts = dataset.count(&query(independence_reading(settings), None, Vec::new()))?;
+            json!(independence::one(&counts, verifier_id.as_deref(), bundle, settings)?.content)
+        }
+        EvidenceKind::NegativeSuite => {
+            let counts = dataset.count(&query(
+                Reading::PooledVerdicts,
+                None,
+                vec![column::STRATUM.to_owned()],
+            ))?;
+            json!(
+                negative::judge(&counts, &typed::<NegativeSuite>(snapshot, id)?.settings)?.content
+            )
+        }
+        EvidenceKind::Tuning => {
+            let Tuning { verifier_id, ct, lower_is_better, settings, .. } = typed(snapshot, id)?;
+            let cases =
+                dataset.cases(&query(Reading::Scores, Some(ct), sliced_columns(&[], &settings)))?;
+            let tuned = cases
+                .by_verifier()
+                .map(|cases| tuning::tune_one(&cases, lower_is_better, (ct, bundle, &settings)));
+            let tuned = tuned.collect::<Result<Vec<_>, _>>()?;
+            json!(
+                tuned
+                    .iter()
+                    .map(|result| &result.content)
+                    .find(|result| result.verifier_id == verifier_id)
+            )
+        }
+        EvidenceKind::Dossier | EvidenceKind::Bundle => Value::Null,
+    })
+}
+
+/// Counts must be equal, and other numbers nearly so.
+fn compare(path: &str, stored: &Value, fresh: &Value, differences: &mut Vec<String>) {
+    match (stored, fresh) {
+        (Value::Object(stored), Value::Object(fresh)) => {
+            for (key, value) in stored.iter().filter(|(key, _)| !PROSE.contains(&key.as_str())) {
+                compare(
+                    &format!("{path}/{key}"),
+                    value,
+                    fresh.get(key).unwrap_or(&Value::Null),
+                    differences,
+                );
+            }
+        }
+        (Value::Array(stored), Value::Array(fresh)) if stored.len() == fresh.len() => {
+            for (at, (stored, fresh)) in stored.iter().zip(fresh).enumerate() {
+                compare(&format!("{path}/{at}"), stored, fresh, differences);
+            }
+        }
+        _ => {
+            let numbers = stored.as_f64().zip(fresh.as_f64()).filter(|_| fresh.is_f64());
+            if stored != fresh
+                && !numbers.is_some_and(|(a, b)| (a - b).abs() <= RELATIVE_ERROR * a.abs())
+            {
+                differences
+                    .push(format!("{path} is recorded as {stored} and comes out as {fresh}"));
+            }
+        }
+    }
+}

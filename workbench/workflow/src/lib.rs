@@ -1,0 +1,18 @@
+//! The jobs end to end: read, judge and publish. This is all that the command line calls.
+
+pub mod analysis;
+pub mod audit;
+pub mod demo;
+mod error;
+pub mod files;
+pub mod gate;
+pub mod keys;
+pub mod lifecycle;
+pub mod qualify;
+pub mod status;
+pub mod tuning;
+mod workspace;
+
+pub use error::Error;
+pub use laas_import::Mapping;
+pub use workspace::Workspace;

@@ -1,0 +1,262 @@
+//! Listing the registry, and the signed acts that change what it grants.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use laas_evidence::{Basis, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
+use laas_policy::{Tier, VerifierKind};
+use laas_registry::{Ending, Event, Judged, Qualification, Snapshot, Standing};
+use semver::{Version, VersionReq};
+use serde::Serialize;
+
+use crate::files::{read_text, write_whole};
+use crate::{Error, Workspace};
+
+/// One verifier version, actor and claim class, as it stands at some time.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/output.md describes the fields")]
+pub struct Listing {
+    pub verifier_id: Name,
+    pub version: Version,
+    #[serde(rename = "type")]
+    pub kind: VerifierKind,
+    pub lineage: Name,
+    pub fingerprint: Digest,
+    pub actor_id: Name,
+    pub actor_fingerprint: Digest,
+    pub claim_class: Name,
+    pub standing: Standing,
+    pub ct_ceiling: Option<Tier>,
+    pub independence_basis: Option<Basis>,
+    pub expires_at: Option<Timestamp>,
+    pub dossier_id: Option<EvidenceId>,
+    pub barred_from_ct: Option<Tier>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Judged>,
+}
+
+/// A verifier as a person names it: `id`, `id@1.2.0`, or with a requirement such as `id@^1`.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    id: Name,
+    exact: Option<Version>,
+    requirement: Option<VersionReq>,
+}
+
+impl FromStr for Reference {
+    type Err = laas_evidence::NotAName;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // An id may hold an `@` itself, as a person's address does.
+        let versioned = text
+            .rsplit_once('@')
+            .and_then(|(id, version)| Some((id, version, version.parse().ok()?)));
+        Ok(match versioned {
+            Some((id, version, requirement)) => Self {
+                id: id.parse()?,
+                exact: version.parse().ok(),
+                requirement: Some(requirement),
+            },
+            None => Self { id: text.parse()?, exact: None, requirement: None },
+        })
+    }
+}
+
+impl Reference {
+    /// The verifier's id.
+    pub fn id(&self) -> &Name {
+        &self.id
+    }
+
+    fn allows(&self, version: &Version) -> bool {
+        match (&self.exact, &self.requirement) {
+            (Some(exact), _) => exact.cmp_precedence(version).is_eq(),
+            (None, requirement) => {
+                requirement.as_ref().is_none_or(|requirement| requirement.matches(version))
+            }
+        }
+    }
+}
+
+/// Everything that has been put forward, as it stands under the pinned bundle.
+pub fn list(snapshot: &Snapshot, at: Timestamp) -> Vec<Listing> {
+    let mut listings: Vec<_> =
+        snapshot.ledger().qualifications().map(|known| listing(snapshot, known, at)).collect();
+    listings.sort_by(|a, b| (&a.verifier_id, &a.version).cmp(&(&b.verifier_id, &b.version)));
+    listings
+}
+
+/// The highest version that a reference allows, with every attempt.
+pub fn show(
+    snapshot: &Snapshot,
+    reference: &Reference,
+    at: Timestamp,
+) -> Result<Vec<Listing>, Error> {
+    let known = snapshot.ledger().qualifications_of(&reference.id);
+    let highest =
+        known.iter().map(|q| &q.verifier.version).filter(|version| reference.allows(version)).max();
+    let absent = || {
+        Error::request(
+            format!("the registry has no such version of `{}`", reference.id),
+            "`laas registry list` shows what it has",
+        )
+    };
+    let highest = highest.ok_or_else(absent)?;
+    let shown = known.iter().filter(|q| q.verifier.version == *highest);
+    Ok(shown
+        .map(|q| Listing { attempts: q.attempts.clone(), ..listing(snapshot, q, at) })
+        .collect())
+}
+
+fn listing(snapshot: &Snapshot, known: &Qualification, at: Timestamp) -> Listing {
+    let best = snapshot
+        .bundle()
+        .map_or(Err(Standing::PolicyChanged), |bundle| known.best(&bundle.criteria(), at));
+    let last_granted = known.attempts.iter().rfind(|judged| judged.attempt.grant.is_some());
+    let shown = best.ok().map(|held| held.judged).or(last_granted).or(known.attempts.last());
+    let grant = shown.and_then(|judged| judged.attempt.grant.as_ref());
+    Listing {
+        verifier_id: known.verifier.whole.id.clone(),
+        version: known.verifier.version.clone(),
+        kind: known.verifier.whole.kind,
+        lineage: known.verifier.whole.lineage.clone(),
+        fingerprint: known.verifier.fingerprint(),
+        actor_id: known.actor.id.clone(),
+        actor_fingerprint: known.actor.fingerprint(),
+        claim_class: known.claim_class.clone(),
+        standing: best.err().unwrap_or(Standing::Current),
+        ct_ceiling: best.ok().map(|held| held.ct_ceiling),
+        independence_basis: grant.map(|grant| grant.independence_basis),
+        expires_at: grant.map(|grant| grant.expires_at),
+        dossier_id: shown.map(|judged| judged.attempt.dossier),
+        barred_from_ct: known.bars().map(|(tier, _)| tier).min(),
+        attempts: Vec::new(),
+    }
+}
+
+/// Signs one event that brings no evidence, and gives its number.
+fn record(workspace: &Workspace, event: Event, reason: Option<String>) -> Result<u64, Error> {
+    let (mut publisher, key) = workspace.publisher(event.topic())?;
+    Ok(publisher.append(event, &[], reason, &key, Timestamp::now())?)
+}
+
+/// Revokes what a version has earned or, given a time, makes it expire then at the latest.
+pub fn end(
+    workspace: &Workspace,
+    reference: &Reference,
+    (actor, claim_class): (Option<Name>, Option<Name>),
+    expires_at: Option<Timestamp>,
+    reason: String,
+) -> Result<u64, Error> {
+    let inexact = || {
+        Error::request(
+            "this takes an exact version",
+            format!("write it as `{}@1.2.0`", reference.id),
+        )
+    };
+    let version = reference.exact.clone().ok_or_else(inexact)?;
+    let ending = Ending { verifier: reference.id.clone(), version, actor, claim_class, expires_at };
+    record(workspace, Event::Ended(ending), Some(reason))
+}
+
+/// Withdraws the failure that a dossier showed.
+pub fn withdraw(workspace: &Workspace, dossier: &str, reason: String) -> Result<u64, Error> {
+    let snapshot = workspace.snapshot()?;
+    let dossier = crate::audit::resolve(&snapshot, dossier)?;
+    let owner = snapshot
+        .ledger()
+        .qualifications()
+        .find(|q| q.attempts.iter().any(|j| j.attempt.dossier == dossier));
+    let not_one = || {
+        Error::request(
+            format!("{dossier} is not a dossier"),
+            "`laas registry show` gives each attempt's",
+        )
+    };
+    let verifier = owner.ok_or_else(not_one)?.verifier.whole.id.clone();
+    record(workspace, Event::Withdrawn { verifier, dossier }, Some(reason))
+}
+
+/// Signs the workspace's bundle as the policy, and says whether it was not that already.
+pub fn pin(workspace: &Workspace) -> Result<bool, Error> {
+    let bundle = workspace.bundle()?;
+    let (mut publisher, key) = workspace.publisher(None)?;
+    Ok(publisher.pin(&bundle, &key, Timestamp::now())?)
+}
+
+/// Makes a key for this user. A validator then adds it.
+pub fn new_key(workspace: &Workspace) -> Result<PublicKey, Error> {
+    if workspace.registry().exists() {
+        workspace.keys.check_outside(&workspace.root)?;
+    }
+    Ok(workspace.keys.generate()?.public())
+}
+
+/// Lets a key sign in these roles.
+pub fn add_key(
+    workspace: &Workspace,
+    key: PublicKey,
+    roles: BTreeSet<Role>,
+    name: &Name,
+) -> Result<u64, Error> {
+    record(workspace, Event::KeyAdded(TrustedKey { key, roles, name: name.to_string() }), None)
+}
+
+/// Stops a key from signing, and leaves the revoker in its place in the workspace's trust file.
+pub fn revoke_key(
+    workspace: &Workspace,
+    key: PublicKey,
+    compromised: bool,
+    reason: String,
+) -> Result<u64, Error> {
+    let (mut publisher, signer) = workspace.publisher(None)?;
+    revoke_as(workspace, &mut publisher, &signer, (key, compromised), reason)
+}
+
+/// Replaces the user's validator key with a new one. What the old one signed stands.
+pub fn rotate_key(workspace: &Workspace, reason: String) -> Result<TrustedKey, Error> {
+    workspace.keys.check_outside(&workspace.root)?;
+    let (mut publisher, old) = workspace.publisher(None)?;
+    let new = workspace.keys.generate()?;
+    let held = publisher.ledger().keys().find(|state| state.key.key == old.public());
+    let (roles, name) =
+        held.map(|state| (state.key.roles.clone(), state.key.name.clone())).unwrap_or_default();
+    let successor = TrustedKey { key: new.public(), roles, name };
+    publisher.append(
+        Event::KeyAdded(successor.clone()),
+        &[],
+        Some(reason.clone()),
+        &old,
+        Timestamp::now(),
+    )?;
+    revoke_as(workspace, &mut publisher, &new, (old.public(), false), reason)?;
+    Ok(successor)
+}
+
+fn revoke_as(
+    workspace: &Workspace,
+    publisher: &mut laas_registry::Publisher,
+    signer: &laas_evidence::SecretKey,
+    (key, compromised): (PublicKey, bool),
+    reason: String,
+) -> Result<u64, Error> {
+    let sequence = publisher.append(
+        Event::KeyRevoked { key, compromised },
+        &[],
+        Some(reason),
+        signer,
+        Timestamp::now(),
+    )?;
+    let path = workspace.own_trust_file();
+    let (trusted, replaced) =
+        (read_text(&path)?, [key, signer.public()].map(|key| key.to_string()));
+    let kept = trusted
+        .lines()
+        .filter(|line| !replaced.iter().any(|key| line.trim_start().starts_with(key)));
+    let revoker = publisher.ledger().keys().filter(|state| state.key.key == signer.public());
+    let lines: Vec<_> =
+        kept.map(str::to_owned).chain(revoker.map(|state| state.key.to_string())).collect();
+    write_whole(&path, (lines.join("\n") + "\n").as_bytes(), false)?;
+    Ok(sequence)
+}

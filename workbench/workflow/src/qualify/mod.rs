@@ -1,0 +1,289 @@
+//! From a plan to a signed registry entry.
+
+mod history;
+mod plan;
+mod plan_file;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use history::History;
+use jiff::{SignedDuration, Timestamp};
+use laas_counts::{Cell, Counts};
+use laas_engine::qualify::{
+    Application, Claim, Dossier, Offered, Qualification, needed_from, qualify as judge,
+};
+use laas_engine::{Disposition, Verdict};
+use laas_evalset::{CaseId, Reading, column};
+use laas_evidence::{Digest, EvidenceId, Section};
+use laas_policy::{Tier, VerifierKind};
+use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
+pub(crate) use plan::Plan;
+use serde::Serialize;
+
+use crate::analysis::sliced_columns;
+use crate::{Error, Workspace, tuning};
+
+/// A `rerun_at` may be this far ahead, since clocks differ.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
+/// An attempt, as it was recorded.
+#[derive(Serialize)]
+pub struct Recorded {
+    /// The dossier's id.
+    pub dossier_id: EvidenceId,
+    /// The dossier.
+    #[serde(flatten)]
+    pub dossier: Dossier,
+    /// When what was earned expires.
+    pub expires_at: Option<Timestamp>,
+    /// The event's number in the log.
+    pub sequence: u64,
+    /// Whether this also made its bundle the registry's policy.
+    pub bundle_pinned: bool,
+    /// The evidence that the dossier cites.
+    #[serde(skip)]
+    pub evidence: Qualification,
+}
+
+/// What a dry run found: the plan is sound, and its data can be read.
+#[derive(Serialize)]
+pub struct DryRun {
+    /// What the plan asks for.
+    #[serde(flatten)]
+    pub claim: Claim,
+    /// The rows that count in each section.
+    pub rows: BTreeMap<Section, u64>,
+    /// The sections that the target needs and the plan lacks.
+    pub missing: Vec<Section>,
+}
+
+struct Scanned {
+    counts: Counts,
+    rows: Digest,
+    ids: Vec<CaseId>,
+}
+
+/// Reads every section's data. This is the slow part, so it is done before the lock is taken.
+fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
+    let mut scanned = BTreeMap::new();
+    for (&section, planned) in &plan.sections {
+        if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
+            return Err(Error::content(
+                path,
+                format!("`rerun_at` in `[{section}]` is in the future"),
+                "say when the verifier was run",
+            ));
+        }
+        let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
+        let (reading, slice_by) = match section {
+            Section::Backtest if dataset.has_column(column::STRATUM) => {
+                (Reading::Verdicts, sliced_columns(&stratum, &plan.backtest))
+            }
+            Section::Backtest => (Reading::Verdicts, sliced_columns(&[], &plan.backtest)),
+            Section::Independence => (Reading::Attempts, Vec::new()),
+            Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
+        };
+        let cases = dataset.cases(&planned.input.query(reading, None, slice_by))?;
+        let (counts, content) = (cases.counts()?, cases.content());
+        if counts.groups.is_empty() && dataset.rows() > 0 {
+            let fault =
+                format!("no row of `[{section}]` is of both the plan's verifier and its actor");
+            return Err(Error::content(path, fault, "check the ids, and any `where`"));
+        }
+        let rows = if counts.has_own_truth { content.attempts } else { content.verdicts };
+        scanned.insert(section, Scanned { counts, rows, ids: cases.ids() });
+    }
+    Ok(scanned)
+}
+
+/// Checks a plan and the shape of its data. It computes no bound and records nothing.
+pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
+    let (plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
+    let scanned = scan(&plan, path)?;
+    let count = |scanned: &Scanned| {
+        scanned.counts.groups.iter().map(|group| group.sample.tally.rows()).sum()
+    };
+    let needed = |section: &Section| {
+        needed_from(*section, plan.claim.verifier.whole.kind, &criteria)
+            .is_some_and(|tier| tier <= plan.claim.target_ct)
+    };
+    let sections = [Section::Backtest, Section::Independence, Section::NegativeSuite];
+    Ok(DryRun {
+        rows: scanned.iter().map(|(section, scanned)| (*section, count(scanned))).collect(),
+        missing: sections.into_iter().filter(|s| needed(s) && !scanned.contains_key(s)).collect(),
+        claim: plan.claim,
+    })
+}
+
+/// Judges a plan against the registry's history, and records the attempt whatever its outcome.
+pub fn qualify(
+    workspace: &Workspace,
+    path: &Path,
+    reason: Option<String>,
+) -> Result<Recorded, Error> {
+    let (plan, bundle) = (Plan::load(path)?, workspace.bundle()?);
+    workspace.trust()?;
+    let mut scanned = scan(&plan, path)?;
+    let tuned_on = plan.tuned_on.as_ref().map(|input| {
+        let dataset = input.open()?;
+        let reading = if dataset.has_column(column::VERDICT) {
+            Reading::PooledVerdicts
+        } else {
+            Reading::Scores
+        };
+        Ok::<_, Error>(dataset.cases(&input.query(reading, None, Vec::new()))?.ids())
+    });
+    let tuned_on = tuned_on.transpose()?.unwrap_or_default();
+
+    let claim = &plan.claim;
+    let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
+    let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+    let (ledger, mut sections) = (publisher.ledger(), BTreeMap::new());
+    let history = History::new(ledger, claim);
+    let looks = scanned
+        .get(&Section::Backtest)
+        .map(|data| looks(&plan, data, &history))
+        .unwrap_or_default();
+    let mut offer = |section| {
+        let (Scanned { counts, rows, ids }, planned) =
+            scanned.remove(&section).zip(plan.sections.get(&section))?;
+        let freshness = history.freshness(section, rows, planned.rerun_at, now);
+        sections.extend(freshness.record.map(|record| (section, record)));
+        let mut objections = Vec::from_iter(freshness.objection);
+        // A threshold cannot flatter the verifier's own attempts, only its verdicts.
+        if section != Section::Independence {
+            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, &ids));
+            objections.extend(tuning::overlap(&tuned_on, &ids, "the plan"));
+        }
+        Some(Offered {
+            counts,
+            settings: (),
+            provenance: planned.provenance.clone(),
+            objections,
+            foreign: freshness.record.is_none(),
+        })
+    };
+    let application = Application {
+        claim: claim.clone(),
+        backtest: offer(Section::Backtest).map(|offered| offered.with(plan.backtest.clone())),
+        independence: offer(Section::Independence).map(|offered| offered.with(plan.independence)),
+        negative_suite: offer(Section::NegativeSuite)
+            .map(|offered| offered.with(plan.negative_suite.clone())),
+        min_wrong_cases: plan.min_wrong_cases,
+        levels: looks
+            .iter()
+            .map(|look| {
+                (
+                    look.ct,
+                    laas_engine::qualify::Level {
+                        attempt: look.attempt,
+                        candidates: look.candidates,
+                    },
+                )
+            })
+            .collect(),
+        bars: history.bars(),
+    };
+
+    let evidence = judge(&application, &bundle)?;
+    let attempt = attempt(&evidence, looks, sections, relative_path(workspace, path));
+    let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
+    let event = Event::Attempted(Box::new(attempt));
+    publisher.check(event.clone(), &key, now)?;
+    let bundle_pinned = publisher.pin(&bundle, &key, now)?;
+    let sequence = publisher.append(event, &evidence.documents(), reason, &key, now)?;
+    let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
+    Ok(Recorded { dossier_id, dossier, expires_at, sequence, bundle_pinned, evidence })
+}
+
+/// The chance that this backtest would be at each tier.
+fn looks(plan: &Plan, data: &Scanned, history: &History) -> Vec<Look> {
+    let verifier = Some(plan.claim.verifier.whole.id.as_str());
+    let look = |ct| {
+        // The same rows regrouped or reweighted are another chance to pass.
+        let shape = data.counts.at(verifier, ct).map(|group| {
+            let weighted = group.slices.iter().filter(|_| plan.backtest.weights.is_some());
+            let samples = std::iter::once(&group.sample).chain(weighted.map(|slice| &slice.sample));
+            let clusters = |sample: &laas_counts::Sample| {
+                sample.clusters.iter().map(|(_, copies)| copies).sum::<u64>()
+            };
+            samples
+                .map(|s| (s.tally.rows(), s.tally.count(Cell::could_escape), clusters(s)))
+                .collect::<Vec<_>>()
+        });
+        let identity = Digest::of_json(&(
+            data.rows,
+            shape,
+            &plan.backtest.weights,
+            plan.backtest.max_cluster_size,
+        ));
+        let level = history.level(ct, identity, plan.candidates.max(data.counts.verifiers_in_set));
+        Look { ct, data: identity, attempt: level.attempt, candidates: level.candidates }
+    };
+    Tier::CT2.and_above().map(look).collect()
+}
+
+/// The part of a dossier that the gate and later attempts need.
+fn attempt(
+    evidence: &Qualification,
+    mut looks: Vec<Look>,
+    sections: BTreeMap<Section, SectionRecord>,
+    plan: Option<String>,
+) -> Attempt {
+    let (dossier, claim) = (&evidence.dossier, &evidence.dossier.claim);
+    let kind = claim.verifier.whole.kind;
+    // A look is spent only where the data could have passed.
+    looks.retain(|look| {
+        let own = evidence.backtests.iter().find(|result| result.ct == look.ct);
+        let judged = own.is_some_and(|r| {
+            r.verdict != Verdict::Indeterminate || r.disposition == Disposition::UnresolvedRows
+        });
+        judged && look.ct <= claim.target_ct && kind != VerifierKind::Deterministic
+    });
+    let grant = dossier.ct_ceiling.zip(dossier.independence_basis).and_then(
+        |(ct_ceiling, independence_basis)| {
+            let relied_on = |section| {
+                needed_from(section, kind, &dossier.criteria).is_some_and(|tier| tier <= ct_ceiling)
+            };
+            let earned = dossier.tiers.iter().filter(|tier| tier.earned);
+            let independence =
+                evidence.independence.as_ref().filter(|_| relied_on(Section::Independence));
+            Some(Grant {
+                ct_ceiling,
+                independence_basis,
+                residual_error_bounds: earned
+                    .filter_map(|tier| Some((tier.ct, tier.residual_error_bound?)))
+                    .collect(),
+                error_correlation: independence.and_then(|result| result.phi_upper),
+                expires_at: sections
+                    .iter()
+                    .filter(|(section, _)| relied_on(**section))
+                    .map(|(_, r)| r.valid_until)
+                    .min()?,
+            })
+        },
+    );
+    Attempt {
+        verifier: claim.verifier.clone(),
+        actor: claim.actor.clone(),
+        claim_class: claim.claim_class.clone(),
+        target_ct: claim.target_ct,
+        criteria: dossier.criteria.clone(),
+        dossier: dossier.evidence_id,
+        evidence: evidence.documents().iter().skip(1).map(|document| document.id()).collect(),
+        grant,
+        barred_from_ct: dossier.barred_from_ct,
+        looks,
+        sections,
+        plan,
+    }
+}
+
+/// The log is for ever and travels, so it holds no absolute path.
+fn relative_path(workspace: &Workspace, plan: &Path) -> Option<String> {
+    let relative =
+        pathdiff::diff_paths(plan.canonicalize().ok()?, workspace.root.canonicalize().ok()?)?;
+    let parts = relative.iter().map(|part| part.to_str()).collect::<Option<Vec<_>>>()?;
+    relative.is_relative().then(|| parts.join("/"))
+}

@@ -1,0 +1,100 @@
+//! A qualification plan as it is written. A misspelt key is an error, never a default.
+
+use std::collections::BTreeMap;
+
+use laas_evidence::{Name, Section};
+use laas_policy::{Tier, VerifierKind};
+use laas_stats::Rate;
+use semver::Version;
+use serde::Deserialize;
+use toml::Value;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PlanFile {
+    pub claim_class: Name,
+    pub target_ct: Tier,
+    #[serde(default = "a_quarter")]
+    pub valid_for_days: u32,
+    pub verifier: VerifierTable,
+    pub actor: ActorTable,
+    pub backtest: Option<SectionTable>,
+    pub independence: Option<SectionTable>,
+    pub negative_suite: Option<SectionTable>,
+    pub tuning: Option<SectionTable>,
+}
+
+fn a_quarter() -> u32 {
+    90
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct VerifierTable {
+    pub id: Name,
+    pub version: Version,
+    #[serde(rename = "type")]
+    pub kind: Option<VerifierKind>,
+    pub lineage: Option<Name>,
+    #[serde(default)]
+    pub depends_on: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub members: Vec<MemberTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MemberTable {
+    pub id: Name,
+    #[serde(rename = "type")]
+    pub kind: VerifierKind,
+    pub lineage: Option<Name>,
+    #[serde(default)]
+    pub depends_on: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ActorTable {
+    pub id: Name,
+    pub lineage: Name,
+    #[serde(default)]
+    pub depends_on: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SectionTable {
+    pub data: Option<Value>,
+    pub mapping: Option<Value>,
+    #[serde(default, rename = "where")]
+    pub filters: BTreeMap<String, Value>,
+    pub labelled_by: Option<String>,
+    pub rerun_at: Option<Value>,
+    pub max_cluster_size: Option<u64>,
+    pub candidates: Option<u64>,
+    pub min_wrong_cases: Option<u64>,
+    pub weights: Option<BTreeMap<String, Rate>>,
+    pub weights_by: Option<String>,
+    pub covers: Option<Vec<String>>,
+    pub min_per_category: Option<u64>,
+    pub min_controls: Option<u64>,
+}
+
+impl SectionTable {
+    /// A key that this section would ignore.
+    pub fn misplaced_key(&self, section: Section) -> Option<&'static str> {
+        let (backtest, suite) = (section == Section::Backtest, section == Section::NegativeSuite);
+        let keys = [
+            ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
+            ("candidates", self.candidates.is_some(), backtest),
+            ("min_wrong_cases", self.min_wrong_cases.is_some(), backtest),
+            ("weights", self.weights.is_some(), backtest),
+            ("weights_by", self.weights_by.is_some(), backtest && self.weights.is_some()),
+            ("covers", self.covers.is_some(), suite),
+            ("min_per_category", self.min_per_category.is_some(), suite),
+            ("min_controls", self.min_controls.is_some(), suite),
+        ];
+        keys.into_iter().find(|(_, given, belongs)| *given && !belongs).map(|(key, ..)| key)
+    }
+}

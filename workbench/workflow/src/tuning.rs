@@ -1,0 +1,121 @@
+//! Chooses score thresholds, and remembers which cases that used up.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use laas_engine::Cited;
+use laas_engine::backtest::Settings;
+use laas_engine::qualify::{Code, Finding};
+use laas_engine::text::counted;
+use laas_engine::tune::Tuning;
+use laas_evalset::{CaseId, Cases, Reading};
+use laas_evidence::{Digest, Verifier};
+use laas_policy::{Bundle, Tier};
+use laas_registry::{Event, Ledger};
+
+use crate::analysis::{Input, Results, sliced_columns};
+use crate::files::{create_folder, write_whole};
+use crate::{Error, Workspace};
+
+/// Hashed ids can still be guessed, so the lists are kept out of git and may be deleted.
+const CASES: &str = "cases";
+
+fn list_path(workspace: &Workspace, list: Digest) -> PathBuf {
+    workspace.root.join(CASES).join(format!("{}.ids", list.hex()))
+}
+
+pub(crate) fn tune_one(
+    cases: &Cases,
+    lower_is_better: bool,
+    judging: (Tier, &Bundle, &Settings),
+) -> Result<Cited<Tuning>, Error> {
+    let counts_at = |threshold: f64| {
+        let passes =
+            |score: f64| if lower_is_better { score <= threshold } else { score >= threshold };
+        Ok(cases.counts_by_score(passes)?)
+    };
+    laas_engine::tune::tune(&cases.distinct_scores(), lower_is_better, counts_at, judging)
+}
+
+/// Tunes each verifier of a set, and records the cases so that `qualify` can refuse them.
+pub fn tune(
+    workspace: &Workspace,
+    input: &Input,
+    tier: Tier,
+    lower_is_better: bool,
+    settings: &Settings,
+) -> Result<Results<Cited<Tuning>>, Error> {
+    workspace.trust()?;
+    let bundle = workspace.bundle()?;
+    let dataset = input.open_for(&bundle, Some(tier))?;
+    let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
+    let mut tuned = Vec::new();
+    for cases in dataset.cases(&query)?.by_verifier() {
+        tuned.push((
+            tune_one(&cases, lower_is_better, (tier, &bundle, settings))?,
+            cases.ids().concat(),
+        ));
+    }
+
+    let (mut publisher, key) = workspace.publisher(None)?;
+    for (result, list) in tuned.iter().filter(|(result, _)| result.threshold.is_some()) {
+        let cases = Digest::of(list);
+        create_folder(&workspace.root.join(CASES))?;
+        write_whole(&workspace.root.join(CASES).join(".gitignore"), b"*\n", false)?;
+        write_whole(&list_path(workspace, cases), list, true)?;
+        let event = Event::Tuned {
+            verifier: result.verifier_id.clone(),
+            tuning: result.evidence_id,
+            cases,
+        };
+        if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
+            publisher.pin(&bundle, &key, Timestamp::now())?;
+            publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
+        }
+    }
+    Ok(Results::new(tuned.into_iter().map(|(result, _)| result).collect(), |result| result.verdict))
+}
+
+/// What stands against cases that a threshold was, or may have been, chosen on.
+pub(crate) fn objections(
+    workspace: &Workspace,
+    ledger: &Ledger,
+    verifier: &Verifier,
+    offered: &[CaseId],
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for entry in ledger.entries() {
+        let Event::Tuned { verifier: tuned, tuning, cases } = &entry.event else { continue };
+        let list = std::fs::read(list_path(workspace, *cases))
+            .ok()
+            .filter(|list| Digest::of(list) == *cases);
+        let could_be_ours = tuned
+            .as_ref()
+            .is_none_or(|id| verifier.components().any(|part| part.id.as_str() == id));
+        match list {
+            Some(list) => {
+                findings.extend(overlap(list.as_chunks().0, offered, &tuning.to_string()))
+            }
+            None if could_be_ours => {
+                let message = format!(
+                    "The list of the cases that {tuning} was tuned on is missing from `{CASES}/`, so \
+                     they cannot be ruled out. Run the same `laas tune` again to restore it."
+                );
+                findings.push(Finding::new(Code::TuningCasesUnknown, message));
+            }
+            None => {}
+        }
+    }
+    findings
+}
+
+/// Both lists are sorted.
+pub(crate) fn overlap(tuned: &[CaseId], offered: &[CaseId], source: &str) -> Option<Finding> {
+    let shared = tuned.iter().filter(|id| offered.binary_search(id).is_ok()).count() as u64;
+    let message = format!(
+        "The set shares {} with the tuning set of {source}, and a threshold flatters the cases it \
+         was chosen on. Use other cases, with ids of their own.",
+        counted(shared, "case"),
+    );
+    (shared > 0).then(|| Finding::new(Code::TunedOnTheseCases, message))
+}
