@@ -83,7 +83,8 @@ impl Dataset {
         Cases::read(self, query)
     }
 
-    pub(crate) fn sources(&self) -> &[Box<dyn Source>] {
+    /// Its files, in order.
+    pub fn sources(&self) -> &[Box<dyn Source>] {
         &self.sources
     }
 

@@ -38,6 +38,29 @@ fn quoted(value: &str) -> String {
     format!("`{shown}{}`", if shown.len() < value.len() { "…" } else { "" })
 }
 
+/// Which of two values is the good one is for the user to say: `true` can mean "is fraud".
+fn mapping_advice(column: &str, seen: &[String]) -> String {
+    let (good, bad) =
+        if column == crate::column::VERDICT { ("pass", "fail") } else { ("correct", "wrong") };
+    let flags =
+        |a: &str, b: &str| format!("`--value {column}:{good}={a} --value {column}:{bad}={b}`");
+    let is_word = |value: &String| {
+        value.len() <= SHOWN_CHARS
+            && value.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    };
+    let advice = match seen {
+        [low, high] if seen.iter().all(is_word) => {
+            format!("if `{high}` means {good}, add {}; if not, swap the values", flags(high, low))
+        }
+        _ => format!("correct them, or map them with {}", flags("A,B", "C")),
+    };
+    format!(
+        "the values that are not labels are {}: {advice}. For a value that stands for none, add \
+         `--missing VALUE`",
+        quoted_list(seen)
+    )
+}
+
 /// Why an eval set gave no counts.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[non_exhaustive]
@@ -62,7 +85,9 @@ pub enum ScanError {
     ManagedTable { folder: String },
 
     #[error("`{file}` has no column `{column}`; its columns are {}", quoted_list(found))]
-    #[diagnostic(help("rename a column, or run `laas import` on the file to map it"))]
+    #[diagnostic(help(
+        "name its source with `--column NAME=SOURCE`; `laas import FILE` proposes a mapping"
+    ))]
     MissingColumn { file: String, column: String, found: Vec<String> },
 
     #[error("`{file}` has more than one column named `{column}`")]
@@ -87,6 +112,16 @@ pub enum ScanError {
     #[error("{place}, column `{column}`: {} is not {expected}", quoted(value))]
     #[diagnostic(help("{fix}"))]
     Value { place: Place, column: String, value: String, expected: &'static str, fix: &'static str },
+
+    #[error("{place}, column `{column}`: {} is not {expected}", quoted(value))]
+    #[diagnostic(help("{}", mapping_advice(column, seen)))]
+    UnknownLabel {
+        place: Place,
+        column: String,
+        value: String,
+        expected: &'static str,
+        seen: Vec<String>,
+    },
 
     #[error("{place}, column `{column}`: the value is missing")]
     #[diagnostic(help("fill it in: without it the row cannot be counted safely"))]

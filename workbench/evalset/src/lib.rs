@@ -18,6 +18,7 @@ pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
 pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
 pub use query::{Query, Reading, column, normalize_name};
+pub use scan::LOOKALIKES;
 pub use source::{
     Batches, FoundFile, ParquetFile, Partitioned, Piece, Source, Table, Usage, find_files,
 };

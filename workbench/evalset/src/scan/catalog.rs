@@ -14,7 +14,6 @@ use crate::groups::{Group, Tag};
 use crate::{Place, Query, ScanError, column};
 
 const MAX_GROUPS: usize = 250_000;
-const LABEL_FIX: &str = "correct the label, or run `laas import` on the file to map its values";
 
 /// What a combination of values stands for.
 #[derive(Clone)]
@@ -83,9 +82,16 @@ impl<'a> Catalog<'a> {
                 let missing = || ScanError::MissingValue { place: place(), column: name.clone() };
                 given.map(str::to_owned).ok_or_else(missing)
             };
+            let unknown = |expected| ScanError::UnknownLabel {
+                place: place(),
+                column: name.clone(),
+                value: text.to_owned(),
+                expected,
+                seen: vec![text.to_owned()],
+            };
             let truth = || {
                 let truth = given.map_or(Some(Truth::Unknown), Truth::from_label);
-                truth.ok_or_else(|| refuse("`correct` or `wrong`", LABEL_FIX))
+                truth.ok_or_else(|| unknown("`correct` or `wrong`"))
             };
             match role {
                 Role::Truth => cell.truth = truth()?,
@@ -93,7 +99,7 @@ impl<'a> Catalog<'a> {
                 Role::Verdict => {
                     let expected = "`pass`, `fail`, `abstain`, `indeterminate` or `error`";
                     let answer = given.map_or(Some(Answer::Missing), Answer::from_label);
-                    cell.answer = answer.ok_or_else(|| refuse(expected, LABEL_FIX))?;
+                    cell.answer = answer.ok_or_else(|| unknown(expected))?;
                 }
                 Role::Tier => {
                     let tier = required()?.parse();

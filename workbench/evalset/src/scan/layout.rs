@@ -3,7 +3,7 @@
 use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
 
 /// Names that people give to columns whose absence makes a bound too tight.
-const LOOKALIKES: [(&str, &[&str]); 2] = [
+pub const LOOKALIKES: [(&str, &[&str]); 2] = [
     (column::CLUSTER, &["cluster_id", "clusterid", "clusters"]),
     (column::EPOCH, &["epoch_id", "epochs"]),
 ];

@@ -6,6 +6,7 @@ mod combinations;
 mod decoder;
 mod duplicates;
 mod layout;
+mod unknown_labels;
 mod values;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use catalog::Catalog;
 use decoder::{Batch, Decoder, explain};
 use laas_counts::{Counts, Origin};
+pub use layout::LOOKALIKES;
 use layout::{Layout, Role};
 use values::Keys;
 
@@ -65,13 +67,15 @@ pub(crate) fn run(
     let decoder = |detail| Decoder::new(dataset, &layout, &catalog, detail == Detail::Cases);
     let empty = || Collected::new(dataset.rows());
 
-    let (threads, dataset_sha256) = dataset.visit(
-        || (decoder(detail), empty(), Vec::new()),
-        |(decoder, collected, rows), stretch| {
-            decoder.read(stretch, |batch| collected.add(batch, rows))
-        },
-        needs_cases,
-    )?;
+    let (threads, dataset_sha256) = dataset
+        .visit(
+            || (decoder(detail), empty(), Vec::new()),
+            |(decoder, collected, rows), stretch| {
+                decoder.read(stretch, |batch| collected.add(batch, rows))
+            },
+            needs_cases,
+        )
+        .map_err(|error| unknown_labels::list_values(dataset, error))?;
     if needs_cases() {
         return Ok(None);
     }
