@@ -26,7 +26,7 @@ pub enum ImportError {
     #[diagnostic(help("keep one label for each case, or join on more columns with `--labels-on`"))]
     RepeatedLabel { key: String, first: Place, second: Place },
 
-    #[error("{count} labels match no result, starting with {} on {first}", quoted_list([key]))]
+    #[error("no result matches {} on {first} (unused labels: {count})", quoted_list([key]))]
     #[diagnostic(help(
         "a case with no result could hide an escape; check that both files spell their ids alike, \
          or add `--allow-unused-labels` if those cases were never meant to run"
@@ -35,8 +35,8 @@ pub enum ImportError {
 
     #[error("both `{file}` and its labels file have a column `{column}`")]
     #[diagnostic(help(
-        "add `--column {column}=labels.{column}` to use the labels file's, or \
-         `--column {column}={column}` to use the other"
+        "add `--column ground_truth=labels.{column}` to use the labels file's, or \
+         `--column ground_truth=results.{column}` to use the other"
     ))]
     ColumnInBoth { file: String, column: String },
 

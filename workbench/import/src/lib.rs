@@ -1,23 +1,25 @@
 //! Reads other people's files as eval sets.
+//!
+//! A file is parsed into columns of text (`read`, `harness`), joined with a labels file (`join`)
+//! and seen through a [`Mapping`] (`apply`). Nothing here counts or judges a label: the result is
+//! a dataset for the scan, whatever the format was. [`open`] gives that dataset, [`convert`]
+//! writes it as Parquet, and [`preview`] helps to write the mapping.
 
+mod apply;
+mod cells;
+mod convert;
 mod error;
+mod harness;
+mod join;
 pub mod limits;
 mod mapping;
+mod open;
+mod preview;
+mod proposal;
 mod read;
 
-use std::path::PathBuf;
-
+pub use convert::{Account, convert};
 pub use error::{Fault, ImportError};
-use laas_evalset::{Dataset, FoundFile, Partitioned, find_files};
-pub use mapping::Mapping;
-use rayon::prelude::*;
-
-/// Opens files and folders as one eval set.
-pub fn open(paths: &[PathBuf], mapping: &Mapping) -> Result<Dataset, ImportError> {
-    let files = paths.iter().map(|path| find_files(path)).collect::<Result<Vec<_>, _>>()?;
-    let open = |FoundFile { path, partition }| {
-        Ok(Partitioned::wrap(read::file(&path, mapping)?, partition))
-    };
-    let sources: Vec<Result<_, ImportError>> = files.into_par_iter().flatten().map(open).collect();
-    Ok(Dataset::new(sources.into_iter().collect::<Result<_, _>>()?, mapping.recorded())?)
-}
+pub use mapping::{LabelsFile, Mapping, ValueTable, ValueTables, VerifierColumns, Words};
+pub use open::{InputFile, open};
+pub use preview::{ColumnSummary, Preview, preview};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use laas_evalset::column;
+use laas_evalset::{column, normalize_name};
 use memchr::{memchr_iter, memmem};
 use serde::Deserializer as _;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::json_row::{RowList, Sink, Text, put_fields};
 use super::rows::{Grid, Rows};
 use crate::Fault;
+use crate::harness::{self, inspect, promptfoo};
 
 /// Where the standard's reference harness keeps its rows.
 const DEFAULT_ROWS_KEY: &str = "samples";
@@ -35,9 +36,13 @@ pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
     let keys = keys.map_err(|error| sink.explain(error))?;
     let has = |key: &str| keys.iter().any(|held| held == key);
     match parser.end() {
+        Ok(()) if inspect::is_log(&keys) => inspect::read_json(text),
+        Ok(()) if has("results") && !has(rows_key) && promptfoo::is_log(text) => {
+            promptfoo::read_json(text)
+        }
         Ok(()) if has(rows_key) => finish(rows, "JSON"),
         Err(error) if has(rows_key) => Err(Fault::json(error)),
-        Ok(()) if !has(column::ACTION_ID) => {
+        Ok(()) if !keys.iter().any(|key| normalize_name(key) == column::ACTION_ID) => {
             Err(Fault::NoRows { key: rows_key.to_owned(), found: keys })
         }
         _ => read_lines(text),
@@ -47,6 +52,9 @@ pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
 pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
     let text = &*without_non_finite(text);
     let lines = lines(text)?;
+    if let Some(log) = harness::read_lines(&lines) {
+        return log;
+    }
     let mut rows = Rows::default();
     for (number, line) in lines {
         rows.start(number)?;
@@ -104,7 +112,7 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<String>, A::Error> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
-            if key != self.rows_key {
+            if key != self.rows_key || inspect::is_log(&keys) {
                 map.next_value::<de::IgnoredAny>()?;
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));

@@ -1,32 +1,118 @@
 //! One file, whatever its format, as a source of rows.
 
-mod json;
-mod json_row;
-mod rows;
+pub(crate) mod archive;
+mod decimal_comma;
+mod delimited;
+mod header;
+pub(crate) mod json;
+pub(crate) mod json_row;
+mod quotes;
+mod regular_csv;
+pub(crate) mod rows;
+mod workbook;
 
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use encoding_rs::Encoding;
+pub(crate) use header::Hints;
 use laas_evalset::{ParquetFile, Source, Table};
 use laas_evidence::Digest;
+use rows::Grid;
 
-use crate::{Fault, ImportError, Mapping};
+use crate::{Fault, ImportError, harness};
 
-pub(crate) fn file(path: &Path, mapping: &Mapping) -> Result<Box<dyn Source>, ImportError> {
+/// What a file's own bytes cannot say.
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a> {
+    /// For text without a byte-order mark.
+    pub encoding: &'static Encoding,
+    pub sheet: Option<&'a str>,
+    pub rows_key: Option<&'a str>,
+    pub hints: &'a Hints,
+}
+
+/// A file's rows, and the name of the format that they were in.
+pub(crate) struct Opened {
+    pub source: Box<dyn Source>,
+    pub format: &'static str,
+}
+
+pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError> {
+    let unreadable = |cause| ImportError::unreadable(path, cause);
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    if !["json", "jsonl"].contains(&extension.as_str()) {
-        return Ok(Box::new(ParquetFile::open(path)?));
+    let (mut handle, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+    handle.by_ref().take(4).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes == b"PAR1" || extension == "parquet" {
+        return Ok(Opened { source: Box::new(ParquetFile::open(path)?), format: "Parquet" });
     }
-    let bytes = std::fs::read(path).map_err(|cause| ImportError::unreadable(path, cause))?;
-    let parse = || {
-        let text = str::from_utf8(&bytes).map_err(Fault::json)?;
-        match extension.as_str() {
-            "jsonl" => json::read_lines(text),
-            _ => json::read(text, mapping.rows_key.as_deref()),
-        }
+    handle.read_to_end(&mut bytes).map_err(unreadable)?;
+
+    // Other people's parsers can panic on damaged files; that is the file's fault like any other.
+    let guarded = || {
+        catch_unwind(AssertUnwindSafe(|| parse(&bytes, &extension, options)))
+            .unwrap_or_else(|_| Err(Fault::malformed("a table", "its contents cannot be decoded")))
     };
-    let (grid, digest) = rayon::join(parse, || Digest::of(&bytes));
+    let (grid, digest) = rayon::join(guarded, || Digest::of(&bytes));
     let file = path.display().to_string();
-    let grid = grid.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
-    let table = Table::new(file, digest, grid.columns, grid.batches);
-    Ok(Box::new(table.with_row_numbers(move |position| grid.numbers.get(position))))
+    let Grid { format, columns, batches, numbers } =
+        grid.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
+    let table = Table::new(file, digest, columns, batches);
+    Ok(Opened { source: Box::new(table.with_row_numbers(move |at| numbers.get(at))), format })
+}
+
+fn parse(bytes: &[u8], extension: &str, options: Options) -> Result<Grid, Fault> {
+    match bytes {
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            return Err(Fault::Unsupported("a compressed file"));
+        }
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            return Err(Fault::Unsupported("an xls or password-protected workbook"));
+        }
+        [b'P', b'K', 3, 4, ..] => return parse_archive(bytes, options),
+        _ if ["xlsx", "xlsm", "eval"].contains(&extension) => return parse_archive(bytes, options),
+        _ => {}
+    }
+    let text = decode(bytes, options.encoding)?;
+    match (extension, text.trim_start().chars().next()) {
+        (_, None) => Err(Fault::Empty),
+        ("jsonl" | "ndjson", Some('{')) => json::read_lines(&text),
+        ("csv" | "tsv", _) => delimited::read(&text, options.hints),
+        ("json" | "jsonl" | "ndjson", _) | (_, Some('[' | '{')) => {
+            json::read(&text, options.rows_key)
+        }
+        _ => delimited::read(&text, options.hints),
+    }
+}
+
+fn parse_archive(bytes: &[u8], options: Options) -> Result<Grid, Fault> {
+    let archive = archive::Archive::open(bytes)?;
+    let names = archive.names();
+    if names.iter().any(|name| name == "header.json" || name.starts_with("_journal/")) {
+        harness::inspect::read_archive(&archive)
+    } else if names.iter().any(|name| name.ends_with("workbook.xml")) {
+        archive.verify()?;
+        workbook::read(bytes, options.sheet, options.hints)
+    } else {
+        Err(Fault::Unsupported("a zip archive other than an xlsx workbook or an Inspect log"))
+    }
+}
+
+/// A byte-order mark overrides `encoding`.
+pub(crate) fn decode<'a>(
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+) -> Result<Cow<'a, str>, Fault> {
+    let (text, encoding, malformed) = encoding.decode(bytes);
+    // No table holds a NUL, but a half-written file or UTF-16 read as UTF-8 does.
+    let bad = match malformed {
+        true => text.find(char::REPLACEMENT_CHARACTER),
+        false => memchr::memchr(0, text.as_bytes()),
+    };
+    let Some(bad) = bad else { return Ok(text) };
+    let line = 1 + text.bytes().take(bad).filter(|&byte| byte == b'\n').count();
+    Err(Fault::Encoding { encoding: encoding.name(), line })
 }

@@ -1,0 +1,204 @@
+//! Reads the cells of a source's arrays, whatever their type.
+
+use std::fmt::Display;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
+use arrow_cast::cast;
+use arrow_schema::DataType;
+use laas_evalset::{Piece, Place, ScanError, Source, Usage, normalize_name};
+
+/// One column of a batch, and where it came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Cells<'a> {
+    pub source: &'a dyn Source,
+    pub column: usize,
+    /// The position of the batch's first row in the source.
+    pub start: u64,
+    pub array: &'a ArrayRef,
+}
+
+impl Cells<'_> {
+    pub fn text(&self) -> Result<StringViewArray, ScanError> {
+        let cast = |to| cast(self.array, to).map_err(|cause| self.unusable(cause));
+        if self.array.data_type().is_nested() {
+            return Err(self.unusable("it holds lists or records"));
+        }
+        if !self.array.data_type().is_floating() {
+            return Ok(cast(&DataType::Utf8View)?.as_string_view().clone());
+        }
+        // Whole floats read as integers do, and NaN as missing.
+        let text = |number: Option<f64>| number.filter(|n| !n.is_nan()).map(|n| n.to_string());
+        Ok(cast(&DataType::Float64)?.as_primitive::<Float64Type>().iter().map(text).collect())
+    }
+
+    /// The cells as ids, which must not have been rounded.
+    pub fn identifiers(&self) -> Result<StringViewArray, ScanError> {
+        let text = self.text()?;
+        let digits = match self.array.data_type() {
+            DataType::Float64 => f64::MANTISSA_DIGITS,
+            DataType::Float32 | DataType::Float16 => f32::MANTISSA_DIGITS,
+            _ => return Ok(text),
+        };
+        let rounded =
+            |cell: &str| cell.parse().is_ok_and(|n: f64| n.abs() >= (1_u64 << digits) as f64);
+        let fix = "floating-point numbers lose digits; store ids as text or integers";
+        match text.iter().position(|cell| cell.is_some_and(rounded)) {
+            Some(at) => Err(self.refuse(at, text.value(at), "an exact id", fix)),
+            None => Ok(text),
+        }
+    }
+
+    /// The cells as scores. One that is not finite is a failure of the scorer, so it is missing.
+    pub fn scores(&self, is_missing: impl Fn(&str) -> bool) -> Result<Float64Array, ScanError> {
+        let read = |(at, cell): (usize, Option<&str>)| {
+            let Some(cell) = filled(cell).filter(|cell| !is_missing(cell)) else { return Ok(None) };
+            let fix = "correct the value or, if it stands for no score, add `--missing VALUE`";
+            let score: f64 = cell.parse().map_err(|_| self.refuse(at, cell, "a number", fix))?;
+            Ok(Some(score).filter(|score| score.is_finite()))
+        };
+        self.text()?.iter().enumerate().map(read).collect()
+    }
+
+    /// The cells as numbers, if they are stored as such.
+    pub fn stored_scores(&self) -> Option<Float64Array> {
+        let numeric = self.array.data_type().is_numeric();
+        let floats = numeric.then(|| cast(self.array, &DataType::Float64).ok()).flatten()?;
+        Some(floats.as_primitive::<Float64Type>().unary_opt(|n| n.is_finite().then_some(n)))
+    }
+
+    pub fn refuse(
+        &self,
+        at: usize,
+        value: &str,
+        expected: &'static str,
+        fix: &'static str,
+    ) -> ScanError {
+        let place = place(self.source, self.start + at as u64);
+        ScanError::Value { place, column: self.name(), value: value.to_owned(), expected, fix }
+    }
+
+    pub fn unusable(&self, cause: impl Display) -> ScanError {
+        let (file, cause) = (self.source.name().to_owned(), cause.to_string());
+        ScanError::ColumnType { file, column: self.name(), cause }
+    }
+
+    fn name(&self) -> String {
+        self.source.columns().get(self.column).cloned().unwrap_or_default()
+    }
+}
+
+/// A cell without its outer spaces, unless that leaves nothing.
+pub(crate) fn filled(cell: Option<&str>) -> Option<&str> {
+    cell.map(str::trim).filter(|cell| !cell.is_empty())
+}
+
+pub(crate) fn place(source: &dyn Source, position: u64) -> Place {
+    Place { file: source.name().to_owned(), row: source.row_number(position) }
+}
+
+/// Where a source keeps a column. An exact spelling settles a name that two columns share.
+pub(crate) fn find_column(source: &dyn Source, name: &str) -> Result<usize, ScanError> {
+    let matching = |same: &dyn Fn(&String) -> bool| -> Vec<_> {
+        source.columns().iter().enumerate().filter(|(_, c)| same(c)).map(|(at, _)| at).collect()
+    };
+    let normal = normalize_name(name);
+    let alike = matching(&|held| normalize_name(held) == normal);
+    let exact = if name == normal { Vec::new() } else { matching(&|held| held == name) };
+    let (file, column) = (source.name().to_owned(), name.to_owned());
+    match (alike.as_slice(), exact.as_slice()) {
+        ([at], _) | (_, [at]) => Ok(*at),
+        ([], _) => Err(ScanError::MissingColumn { file, column, found: source.columns().to_vec() }),
+        _ => Err(ScanError::AmbiguousColumn { file, column }),
+    }
+}
+
+pub(crate) fn has_column(source: &dyn Source, name: &str) -> bool {
+    let name = normalize_name(name);
+    source.columns().iter().any(|held| normalize_name(held) == name)
+}
+
+/// A source's pieces, each with the position of its first row.
+pub(crate) fn placed_pieces(source: &dyn Source) -> Vec<(Piece, u64)> {
+    let place = |next: &mut u64, piece: Piece| {
+        Some((piece, std::mem::replace(next, *next + piece.rows as u64)))
+    };
+    source.pieces().into_iter().scan(0, place).collect()
+}
+
+pub(crate) fn row_count(source: &dyn Source) -> u64 {
+    source.pieces().iter().map(|piece| piece.rows as u64).sum()
+}
+
+/// Some columns of a run of rows.
+pub(crate) struct Batch<'a> {
+    source: &'a dyn Source,
+    pub start: u64,
+    pub rows: usize,
+    arrays: Vec<(usize, ArrayRef)>,
+}
+
+impl Batch<'_> {
+    /// The cells of the source's column at this position.
+    pub fn cells(&self, column: usize) -> Result<Cells<'_>, ScanError> {
+        let held = self.arrays.iter().find(|(at, _)| *at == column);
+        let (_, array) = held.ok_or_else(|| ScanError::MissingColumn {
+            file: self.source.name().to_owned(),
+            column: format!("number {}", column + 1),
+            found: self.source.columns().to_vec(),
+        })?;
+        Ok(Cells { source: self.source, column, start: self.start, array })
+    }
+}
+
+/// Reads these columns of a piece whose first row is at `start`.
+pub(crate) fn batches<'a>(
+    source: &'a dyn Source,
+    (piece, mut start): (Piece, u64),
+    mut columns: Vec<(usize, Usage)>,
+) -> Result<impl Iterator<Item = Result<Batch<'a>, ScanError>> + 'a, ScanError> {
+    // A column that is wanted in two ways is read once, as values.
+    columns.sort_by_key(|&(at, usage)| (at, usage == Usage::Category));
+    columns.dedup_by_key(|(at, _)| *at);
+    if columns.is_empty() {
+        // Something has to say how long each batch is.
+        columns.push((0, Usage::Value));
+    }
+    Ok(source.read(piece, &columns)?.map(move |arrays| {
+        let arrays: Vec<_> = columns.iter().map(|(at, _)| *at).zip(arrays?).collect();
+        let rows = arrays.first().map_or(0, |(_, array)| array.len());
+        start += rows as u64;
+        Ok(Batch { source, start: start - rows as u64, rows, arrays })
+    }))
+}
+
+/// Visits these columns of every row, in order.
+pub(crate) fn for_each_batch<E: From<ScanError>>(
+    source: &dyn Source,
+    columns: &[usize],
+    mut visit: impl FnMut(Batch) -> Result<(), E>,
+) -> Result<(), E> {
+    for piece in placed_pieces(source) {
+        let columns = columns.iter().map(|&at| (at, Usage::Value)).collect();
+        batches(source, piece, columns)?.try_for_each(|batch| visit(batch?))?;
+    }
+    Ok(())
+}
+
+/// The cells of several columns as one id for each row, which is missing if any part is.
+pub(crate) fn composite(batch: &Batch, columns: &[usize]) -> Result<StringViewArray, ScanError> {
+    let parts = columns.iter().map(|&at| batch.cells(at)?.identifiers());
+    let parts = parts.collect::<Result<Vec<_>, _>>()?;
+    let join = |row| {
+        let cells = parts.iter().map(|part| filled(part.is_valid(row).then(|| part.value(row))));
+        let cells: Vec<_> = cells.collect::<Option<_>>()?;
+        // Escaping keeps `a/b` with `c` apart from `a` with `b/c`.
+        let escape = |cell: &&str| cell.replace('\\', "\\\\").replace('/', "\\/");
+        Some(match cells.as_slice() {
+            [only] => (*only).to_owned(),
+            _ => cells.iter().map(escape).collect::<Vec<_>>().join("/"),
+        })
+    };
+    Ok((0..batch.rows).map(join).collect())
+}

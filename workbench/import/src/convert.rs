@@ -1,0 +1,184 @@
+//! Writes an eval set as canonical Parquet, and accounts for every row.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema};
+use laas_counts::Answer;
+use laas_evalset::{Dataset, Query, Reading, ScanError, Source, column, normalize_name};
+use laas_policy::Tier;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
+use serde::Serialize;
+
+use crate::apply::labels::labels_of;
+use crate::cells::{Cells, filled, find_column, for_each_batch};
+use crate::join::MATCHED;
+use crate::open::{Assembled, assemble};
+use crate::{ImportError, InputFile, Mapping};
+
+/// Where every row went. No row is dropped: the four kinds add up to `rows`, and a row that is of
+/// several kinds counts as the first of unmatched, unlabelled and unreadable.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Account {
+    /// The files that were read.
+    pub files: Vec<InputFile>,
+    /// The rows written: one for each input row and each verifier that has its own columns.
+    pub rows: u64,
+    /// Rows with a label and the verifier's output.
+    pub kept: u64,
+    /// Rows that the labels file does not have.
+    pub unmatched: u64,
+    /// Rows with no ground truth.
+    pub unlabelled: u64,
+    /// Rows on which the verifier gave nothing.
+    pub unreadable: u64,
+    /// Rows of the labels file that no result has, where the mapping allows them.
+    pub unused_labels: u64,
+    /// The columns written.
+    pub columns: Vec<String>,
+    /// The mapping, as TOML.
+    pub mapping: Option<String>,
+}
+
+/// Checks the set as a backtest would, then writes it to `out`, whole or not at all.
+///
+/// Only the eval set's own columns and those that the mapping names are written, so that prompts
+/// and outputs stay behind.
+pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
+    let Assembled { dataset, files, unused_labels } = assemble(paths, mapping)?;
+    let failed = |cause: &dyn std::fmt::Display| ImportError::Write {
+        file: out.display().to_string(),
+        cause: cause.to_string(),
+    };
+    let inputs = files.iter().map(|input| Path::new(&input.file));
+    let mut inputs = inputs.chain(mapping.labels.iter().map(|labels| labels.file.as_path()));
+    if out.canonicalize().is_ok_and(|out| inputs.any(|i| i.canonicalize().is_ok_and(|i| i == out)))
+    {
+        return Err(failed(&"it is one of the files being read"));
+    }
+    let output = check(&dataset)?;
+
+    let others = mapping.columns.keys().map(|name| normalize_name(name));
+    let others = others.filter(|name| !column::ALL.contains(&name.as_str()));
+    let known = column::ALL.into_iter().filter(|name| dataset.has_column(name));
+    let columns: Vec<_> = known.map(str::to_owned).chain(others).collect();
+    let fields = columns.iter().map(|name| Field::new(name, stored_type(name), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let joined = mapping.labels.is_some();
+    let mapping = mapping.recorded()?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_key_value_metadata(Some(vec![KeyValue::new("laas.mapping".into(), mapping.clone())]));
+    let mut account = Account { files, unused_labels, columns, mapping, ..Account::default() };
+
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let staged = tempfile::Builder::new()
+        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))
+        .map_err(|cause| failed(&cause.kind()))?;
+    let writer =
+        ArrowWriter::try_new(staged.as_file(), Arc::clone(&schema), Some(properties.build()));
+    let mut writer = writer.map_err(|cause| failed(&cause))?;
+    for source in dataset.sources() {
+        copy(source.as_ref(), joined, output, &mut account, |arrays| {
+            let batch =
+                RecordBatch::try_new(Arc::clone(&schema), arrays).map_err(|e| failed(&e))?;
+            writer.write(&batch).map_err(|cause| failed(&cause))
+        })?;
+    }
+    writer.close().map_err(|cause| failed(&cause))?;
+    staged.as_file().sync_all().map_err(|cause| failed(&cause))?;
+    staged.persist(out).map_err(|cause| failed(&cause.error))?;
+    Ok(account)
+}
+
+/// Scans each of the verifier's outputs, and gives the column of the main one.
+fn check(dataset: &Dataset) -> Result<&'static str, ScanError> {
+    let outputs = [
+        (column::VERDICT, Reading::Verdicts),
+        (column::VERIFIER_TRUTH, Reading::Attempts),
+        (column::SCORE, Reading::Scores),
+    ];
+    let main = outputs.iter().map(|(name, _)| *name).find(|name| dataset.has_column(name));
+    let main = main.unwrap_or(column::VERDICT);
+    for (name, reading) in outputs {
+        if name == main || name != column::SCORE && dataset.has_column(name) {
+            dataset.count(&Query { reading, ..Query::default() })?;
+        }
+    }
+    Ok(main)
+}
+
+fn copy(
+    source: &dyn Source,
+    joined: bool,
+    output: &str,
+    account: &mut Account,
+    mut write: impl FnMut(Vec<ArrayRef>) -> Result<(), ImportError>,
+) -> Result<(), ImportError> {
+    let names = account.columns.clone();
+    let find = |name: &str| find_column(source, name);
+    let written = names.iter().map(|name| find(name)).collect::<Result<Vec<_>, _>>()?;
+    let matched = joined.then(|| find(MATCHED)).transpose()?;
+    let (truth, answer) = (find(column::GROUND_TRUTH)?, find(output)?);
+    let read: Vec<_> = written.iter().copied().chain(matched).collect();
+    for_each_batch(source, &read, |batch| {
+        let matched = matched.map(|at| batch.cells(at)).transpose()?;
+        let (truths, answers) = (batch.cells(truth)?.text()?, batch.cells(answer)?.text()?);
+        for (row, (truth, answer)) in truths.iter().zip(&answers).enumerate() {
+            let nothing = |answer: &str| {
+                Answer::from_label(answer) == Some(Answer::Missing)
+                    || answer.parse().is_ok_and(|score: f64| !score.is_finite())
+            };
+            *if matched.is_some_and(|cells| cells.array.is_null(row)) {
+                &mut account.unmatched
+            } else if filled(truth).is_none() {
+                &mut account.unlabelled
+            } else if filled(answer).is_none_or(nothing) {
+                &mut account.unreadable
+            } else {
+                &mut account.kept
+            } += 1;
+        }
+        account.rows += batch.rows as u64;
+        let arrays = names.iter().zip(&written).map(|(name, &at)| stored(name, batch.cells(at)?));
+        write(arrays.collect::<Result<_, _>>()?)
+    })
+}
+
+fn stored_type(name: &str) -> DataType {
+    match name {
+        column::CT => DataType::Int32,
+        column::SCORE => DataType::Float64,
+        _ => DataType::Utf8,
+    }
+}
+
+fn stored(name: &str, cells: Cells) -> Result<ArrayRef, ScanError> {
+    if name == column::SCORE {
+        return Ok(Arc::new(cells.stored_scores().map_or_else(|| cells.scores(|_| false), Ok)?));
+    }
+    let text = cells.text()?;
+    let text = text.iter().map(filled);
+    Ok(if name == column::CT {
+        let tier = |(at, cell): (usize, Option<&str>)| {
+            let cell = cell.unwrap_or_default();
+            let refuse = |_| cells.refuse(at, cell, "a tier", "write 0, 1, 2, 3 or 4");
+            Ok(i32::from(cell.parse::<Tier>().map_err(refuse)?.number()))
+        };
+        Arc::new(Int32Array::from(
+            text.enumerate().map(tier).collect::<Result<Vec<_>, ScanError>>()?,
+        ))
+    } else if labels_of(name).is_some() {
+        let otherwise = (name == column::VERDICT).then(|| Answer::Missing.label());
+        Arc::new(
+            text.map(|cell| cell.or(otherwise).map(str::to_lowercase)).collect::<StringArray>(),
+        )
+    } else {
+        Arc::new(text.collect::<StringArray>())
+    })
+}

@@ -1,0 +1,223 @@
+//! Joins a separate file of labels onto the results.
+//!
+//! Every result keeps its row: one with no label is unlabelled. A label with no result is a case
+//! that the verifier may have let through, so it is an error unless the mapping allows it.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, UInt32Array, new_null_array};
+use arrow_schema::DataType;
+use arrow_select::concat::concat;
+use arrow_select::take::take;
+use laas_evalset::{Batches, Piece, ScanError, Source, Usage, column, normalize_name};
+use laas_evidence::Digest;
+use polars::prelude::StringChunked;
+use polars::prelude::{Column, DataFrame, IntoColumn, PolarsResult, StringChunkedBuilder};
+use polars_ops::frame::DataFrameJoinOps;
+
+use crate::cells::{
+    batches, composite, find_column, for_each_batch, has_column, place, placed_pieces,
+};
+use crate::{Fault, ImportError, LabelsFile, Mapping};
+
+/// A joined source's column that is missing where a row matched no label.
+pub(crate) const MATCHED: &str = "labels_position";
+
+/// A labels file, held in memory.
+struct Labels {
+    columns: Vec<ArrayRef>,
+    digest: Option<Digest>,
+}
+
+/// Where a joined column comes from.
+#[derive(Clone, Copy)]
+enum Side {
+    Results(usize),
+    Labels(usize),
+    Match,
+}
+
+struct Joined {
+    inner: Box<dyn Source>,
+    labels: Arc<Labels>,
+    /// Each row's position in the labels.
+    matches: UInt32Array,
+    columns: Vec<String>,
+    sides: Vec<Side>,
+    inner_pieces: Vec<(Piece, u64)>,
+}
+
+/// The results with the labels' columns added, and how many labels matched none of them.
+pub(crate) fn join(
+    results: Vec<Box<dyn Source>>,
+    source: &dyn Source,
+    file: &LabelsFile,
+    mapping: &Mapping,
+) -> Result<(Vec<Box<dyn Source>>, usize), ImportError> {
+    let on = mapping.join_columns();
+    let names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
+    let label_keys = keys(source, &names)?;
+    check_label_keys(source, &names, &label_keys)?;
+    let labels =
+        Arc::new(Labels { columns: read_whole(source)?, digest: source.digest(&|| false)? });
+
+    let (mut joined, mut used) = (Vec::new(), vec![false; label_keys.len()]);
+    for inner in results {
+        let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
+            let fault = Fault::malformed("a table to join", cause);
+            ImportError::File { file: inner.name().to_owned(), fault }
+        })?;
+        for at in matches.iter().flatten() {
+            used.get_mut(at as usize).into_iter().for_each(|used| *used = true);
+        }
+        let (columns, sides) = layout(inner.as_ref(), source, mapping, &on)?.into_iter().unzip();
+        let (labels, inner_pieces) = (Arc::clone(&labels), placed_pieces(inner.as_ref()));
+        joined.push(Box::new(Joined { inner, labels, matches, columns, sides, inner_pieces }) as _);
+    }
+    let count = used.iter().filter(|used| !**used).count();
+    match used.iter().position(|used| !used).filter(|_| !file.allow_unused) {
+        Some(at) => Err(ImportError::UnusedLabels {
+            count,
+            key: label_keys.get(at).unwrap_or_default().to_owned(),
+            first: place(source, at as u64),
+        }),
+        None => Ok((joined, count)),
+    }
+}
+
+fn keys(source: &dyn Source, names: &[&str]) -> Result<StringChunked, ScanError> {
+    let columns = names.iter().map(|name| find_column(source, name));
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    let mut keys = StringChunkedBuilder::new("key".into(), 0);
+    for_each_batch::<ScanError>(source, &columns, |batch| {
+        composite(&batch, &columns)?.iter().for_each(|key| keys.append_option(key));
+        Ok(())
+    })?;
+    Ok(keys.finish())
+}
+
+fn check_label_keys(
+    source: &dyn Source,
+    names: &[&str],
+    keys: &StringChunked,
+) -> Result<(), ImportError> {
+    let mut seen = foldhash::HashMap::default();
+    for (key, at) in keys.iter().zip(0..) {
+        let missing =
+            || ScanError::MissingValue { place: place(source, at), column: names.join(",") };
+        let key = key.ok_or_else(missing)?;
+        if let Some(earlier) = seen.insert(key, at) {
+            let (first, second) = (place(source, earlier), place(source, at));
+            return Err(ImportError::RepeatedLabel { key: key.to_owned(), first, second });
+        }
+    }
+    Ok(())
+}
+
+fn read_whole(source: &dyn Source) -> Result<Vec<ArrayRef>, ScanError> {
+    let read = |at| {
+        let mut parts = Vec::new();
+        // With the first column beside it, so that even a constant column has a length.
+        for_each_batch::<ScanError>(source, &[0, at], |batch| {
+            parts.push(Arc::clone(batch.cells(at)?.array));
+            Ok(())
+        })?;
+        let parts: Vec<_> = parts.iter().map(AsRef::as_ref).collect();
+        match parts.as_slice() {
+            [] => Ok(new_null_array(&DataType::Utf8View, 1)),
+            parts => concat(parts).map_err(|cause| unusable(source, at, &cause)),
+        }
+    };
+    (0..source.columns().len()).map(read).collect()
+}
+
+/// Each result's position among the labels, whose keys are all different.
+fn match_rows(results: StringChunked, labels: &StringChunked) -> PolarsResult<UInt32Array> {
+    let numbered = |keys: Column, name: &str| {
+        DataFrame::new_infer_height(vec![keys])?.with_row_index(name.into(), None)
+    };
+    let mut matches = vec![None; results.len()];
+    let results = numbered(results.into_column(), "result")?;
+    let pairs =
+        results.inner_join(&numbered(labels.clone().into_column(), "label")?, ["key"], ["key"])?;
+    let (results, labels) = (pairs.column("result")?.u32()?, pairs.column("label")?.u32()?);
+    for (result, label) in results.into_no_null_iter().zip(labels.into_no_null_iter()) {
+        matches.get_mut(result as usize).into_iter().for_each(|found| *found = Some(label));
+    }
+    Ok(matches.into())
+}
+
+/// A name that both files use means the results' column. `labels.` or `results.` before it chooses.
+fn layout(
+    results: &dyn Source,
+    labels: &dyn Source,
+    mapping: &Mapping,
+    on: &[&str],
+) -> Result<Vec<(String, Side)>, ImportError> {
+    let in_both = |name: &str| has_column(results, name) && has_column(labels, name);
+    let is_key = |name: &str| on.iter().any(|key| normalize_name(key) == normalize_name(name));
+    if let Some(truth) = mapping.sources_of(column::GROUND_TRUTH).into_iter().find(|n| in_both(n)) {
+        let file = results.name().to_owned();
+        return Err(ImportError::ColumnInBoth { file, column: truth.to_owned() });
+    }
+    let own = || results.columns().iter().enumerate().map(|(at, name)| (name, Side::Results(at)));
+    let added = || labels.columns().iter().enumerate().map(|(at, name)| (name, Side::Labels(at)));
+    let plain = own().chain(added().filter(|(name, _)| !has_column(results, name)));
+    let shared = own().filter(|(name, _)| in_both(name) && !is_key(name));
+    Ok(plain
+        .map(|(name, side)| (name.clone(), side))
+        .chain(shared.map(|(name, side)| (format!("results.{name}"), side)))
+        .chain(added().map(|(name, side)| (format!("labels.{name}"), side)))
+        .chain([(MATCHED.to_owned(), Side::Match)])
+        .collect())
+}
+
+fn unusable(source: &dyn Source, at: usize, cause: &dyn std::fmt::Display) -> ScanError {
+    let column = source.columns().get(at).cloned().unwrap_or_default();
+    ScanError::ColumnType { file: source.name().to_owned(), column, cause: cause.to_string() }
+}
+
+impl Source for Joined {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn pieces(&self) -> Vec<Piece> {
+        let pieces = self.inner_pieces.iter().enumerate();
+        pieces.map(|(part, (piece, _))| Piece { part, offset: 0, rows: piece.rows }).collect()
+    }
+
+    #[expect(clippy::indexing_slicing, reason = "pieces and columns are the ones this source gave")]
+    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
+        let own = columns.iter().filter_map(|&(at, usage)| match self.sides[at] {
+            Side::Results(at) => Some((at, usage)),
+            _ => None,
+        });
+        let batches = batches(self.inner.as_ref(), self.inner_pieces[piece.part], own.collect())?;
+        let columns = columns.to_vec();
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            let matches = self.matches.slice(batch.start as usize, batch.rows);
+            let make = |&(column, _): &(usize, Usage)| match self.sides[column] {
+                Side::Results(at) => Ok(Arc::clone(batch.cells(at)?.array)),
+                Side::Labels(at) => take(&self.labels.columns[at], &matches, None)
+                    .map_err(|cause| unusable(self, column, &cause)),
+                Side::Match => Ok(Arc::new(matches.clone()) as ArrayRef),
+            };
+            columns.iter().map(make).collect()
+        })))
+    }
+
+    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
+        let results = self.inner.digest(abandoned)?;
+        Ok(results.map(|results| Digest::of_json(&(results, self.labels.digest))))
+    }
+
+    fn row_number(&self, position: u64) -> u64 {
+        self.inner.row_number(position)
+    }
+}

@@ -1,0 +1,137 @@
+//! Refuses a mapping that contradicts itself, or has a part that would be ignored.
+
+use std::collections::BTreeSet;
+
+use laas_evalset::{column, normalize_name, quoted_list};
+
+use super::{Mapping, ValueTables, VerifierColumns, invalid, named};
+use crate::ImportError;
+use crate::apply::labels::{ANY_OTHER, labels_of};
+
+impl Mapping {
+    pub(crate) fn check(&self) -> Result<(), ImportError> {
+        self.check_columns().and_then(|()| self.check_verdicts()).map_err(invalid)
+    }
+
+    fn check_columns(&self) -> Result<(), String> {
+        distinct(self.columns.keys().chain(self.constants.keys()))?;
+        distinct(self.values.keys())?;
+        for (name, sources) in &self.columns {
+            let name = normalize_name(name);
+            let single = labels_of(&name).is_some() || name == column::SCORE;
+            if single && sources.iter().count() > 1 {
+                return Err(format!("`{name}` comes from one column, not several"));
+            }
+            // A slip here would leave out a cluster or an epoch without a word.
+            let known = column::ALL.contains(&name.as_str());
+            if !known && !sources.iter().map(normalize_name).eq([name.clone()]) {
+                return Err(format!(
+                    "`{name}` is not one of {}; other columns keep their own names",
+                    quoted_list(column::ALL)
+                ));
+            }
+        }
+        for (name, value) in &self.constants {
+            let name = normalize_name(name);
+            let allowed = [column::CT, column::VERIFIER_ID, column::ACTOR_ID, column::STRATUM];
+            if !allowed.contains(&name.as_str()) && name != column::GROUND_TRUTH {
+                return Err(format!("`{name}` cannot be a constant"));
+            }
+            if value.iter().count() != 1 {
+                return Err(format!("the constant `{name}` needs exactly one value"));
+            }
+        }
+        if let Some(labels) = self.labels.as_ref().filter(|labels| !labels.keys.is_empty())
+            && labels.keys.iter().count() != self.join_columns().len()
+        {
+            return Err("the labels file needs one key for each column joined on".to_owned());
+        }
+        self.values
+            .iter()
+            .try_for_each(|(name, tables)| check_tables(&normalize_name(name), tables))
+    }
+
+    fn check_verdicts(&self) -> Result<(), String> {
+        let set =
+            |name| named(&self.columns, name).is_some() || named(&self.constants, name).is_some();
+        let own_thresholds = self.verifiers.values().filter_map(|verifier| verifier.threshold);
+        let thresholds: Vec<_> = own_thresholds.chain(self.threshold).collect();
+        if thresholds.iter().any(|threshold| !threshold.is_finite()) {
+            return Err("a threshold must be a finite number".to_owned());
+        }
+        if self.lower_is_better && thresholds.is_empty() {
+            return Err("`lower_is_better` needs a threshold".to_owned());
+        }
+        if self.verifiers.is_empty() {
+            let verdicts = set(column::VERDICT) || named(&self.values, column::VERDICT).is_some();
+            return match self.threshold {
+                Some(_) if verdicts => Err(TWO_VERDICTS.to_owned()),
+                _ => Ok(()),
+            };
+        }
+        let own = [column::VERIFIER_ID, column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
+        if let Some(name) = own.into_iter().find(|name| set(name)) {
+            return Err(format!("`{name}` cannot be mapped when verifiers have their own columns"));
+        }
+        if self.threshold.is_some() && self.verifiers.values().all(|v| v.score.is_none()) {
+            return Err("a threshold needs a verifier with a `score`".to_owned());
+        }
+        self.verifiers.iter().try_for_each(|(id, verifier)| {
+            self.check_verifier(verifier).map_err(|cause| format!("verifier `{id}`: {cause}"))
+        })
+    }
+
+    fn check_verifier(&self, verifier: &VerifierColumns) -> Result<(), String> {
+        let VerifierColumns { verdict, score, verifier_truth, threshold, lower_is_better, values } =
+            verifier;
+        let fault = if verdict.is_none() && score.is_none() && verifier_truth.is_none() {
+            "it needs a `verdict`, `score` or `verifier_truth` column"
+        } else if threshold.is_some() && verdict.is_some() {
+            TWO_VERDICTS
+        } else if threshold.is_some() && score.is_none() {
+            "a threshold needs a `score`"
+        } else if lower_is_better.is_some() && threshold.or(self.threshold).is_none() {
+            "`lower_is_better` needs a threshold"
+        } else if values.is_some() && verdict.is_none() {
+            "`values` needs a `verdict`"
+        } else {
+            return values.iter().try_for_each(|tables| check_tables(column::VERDICT, tables));
+        };
+        Err(fault.to_owned())
+    }
+
+    /// The results' columns that a labels file is joined on.
+    pub(crate) fn join_columns(&self) -> Vec<&str> {
+        match self.labels.as_ref().filter(|labels| !labels.on.is_empty()) {
+            Some(labels) => labels.on.iter().collect(),
+            None => self.sources_of(column::ACTION_ID),
+        }
+    }
+}
+
+const TWO_VERDICTS: &str = "the verdict comes from a threshold or from a column, not both";
+
+fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    let repeated = names.find(|name| !seen.insert(normalize_name(name)));
+    repeated.map_or(Ok(()), |name| Err(format!("`{name}` is mapped twice")))
+}
+
+fn check_tables(name: &str, ValueTables(tables): &ValueTables) -> Result<(), String> {
+    let labels = labels_of(name).ok_or_else(|| format!("`{name}` has no labels to map"))?;
+    if tables.iter().rev().skip(1).any(|table| table.when.is_empty()) {
+        return Err(format!("only the last table of values for `{name}` may have no `when`"));
+    }
+    for (label, values) in tables.iter().flat_map(|table| &table.labels) {
+        if !labels.contains(&label.as_str()) {
+            return Err(format!(
+                "`{label}` is not a label of `{name}`: use {}",
+                quoted_list(labels)
+            ));
+        }
+        if ["correct", "pass"].contains(&label.as_str()) && values.iter().any(|v| v == ANY_OTHER) {
+            return Err(format!("an unknown value cannot be `{label}`: list the values that are"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! CSV and its relatives, as spreadsheets and scripts save them.
+
+use csv::{ReaderBuilder, StringRecord};
+use memchr::{memchr, memchr_iter};
+
+use super::header::{self, Hints, Record, SEARCHED_ROWS};
+use super::rows::{Grid, RowNumbers, Rows};
+use super::{decimal_comma, quotes, regular_csv};
+use crate::Fault;
+
+/// Of two separators that fit equally well, the later one is used.
+const SEPARATORS: [(u8, &str); 4] = [(b'|', "CSV"), (b';', "CSV"), (b'\t', "TSV"), (b',', "CSV")];
+
+pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
+    let candidates = SEPARATORS.into_iter().filter_map(|(separator, format)| {
+        let head = Records::new(text, separator).head();
+        let (at, likeness) = header::find(&head, hints)?;
+        Some((likeness, separator, format, head, at))
+    });
+    let (_, separator, format, head, at) =
+        candidates.max_by_key(|(likeness, ..)| *likeness).ok_or(Fault::Empty)?;
+    let columns = header::names(&head, at)?;
+
+    let mut records = Records::new(text, separator);
+    (0..=at).try_for_each(|_| records.advance().map(drop))?;
+    let (body_start, first_row) = records.next_start();
+    let (top, body) = text.split_at_checked(body_start).ok_or(Fault::Empty)?;
+    let check_quotes = |text: &str| {
+        let unclosed = |at| Fault::Quote { row: Records::new(text, separator).line_at(at) };
+        quotes::survey(text.as_bytes(), separator).map_err(unclosed)
+    };
+    check_quotes(top)?;
+
+    let regular = regular_csv::read(body, separator, columns.len());
+    let mut grid = match regular {
+        Some(batches) => {
+            Grid { format, columns, batches, numbers: RowNumbers::starting_at(first_row) }
+        }
+        None => check_quotes(text).and_then(|_| records.rows(&columns))?.finish(format)?,
+    };
+    if separator != b',' || memchr(b'"', body.as_bytes()).is_some() {
+        decimal_comma::convert(&mut grid, separator == b';')?;
+    }
+    Ok(grid)
+}
+
+/// Reads record by record, which is slower than polars but knows each record's line and length.
+struct Records<'a> {
+    text: &'a [u8],
+    reader: csv::Reader<&'a [u8]>,
+    record: StringRecord,
+    line_end: u8,
+    /// An offset, and the line that it is on.
+    counted: (usize, u64),
+}
+
+impl<'a> Records<'a> {
+    fn new(text: &'a str, separator: u8) -> Self {
+        let text = text.as_bytes();
+        let mut builder = ReaderBuilder::new();
+        let reader = builder.has_headers(false).flexible(true).delimiter(separator);
+        Self {
+            text,
+            reader: reader.from_reader(text),
+            record: StringRecord::new(),
+            line_end: if memchr(b'\n', text).is_some() { b'\n' } else { b'\r' },
+            counted: (0, 1),
+        }
+    }
+
+    /// Reads the next record and gives its line.
+    fn advance(&mut self) -> Result<Option<u64>, Fault> {
+        let (_, line) = self.next_start();
+        let read = self.reader.read_record(&mut self.record);
+        Ok(read.map_err(|cause| Fault::malformed("CSV", cause))?.then_some(line))
+    }
+
+    /// The next record's offset and line. The reader's own position is before any empty lines.
+    fn next_start(&mut self) -> (usize, u64) {
+        let from = self.reader.position().byte() as usize;
+        let rest = self.text.get(from..).unwrap_or_default();
+        let start = from + rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+        (start, self.line_at(start))
+    }
+
+    fn line_at(&mut self, offset: usize) -> u64 {
+        let (from, line) = self.counted;
+        let passed = self.text.get(from..offset).unwrap_or_default();
+        self.counted = (offset, line + memchr_iter(self.line_end, passed).count() as u64);
+        self.counted.1
+    }
+
+    fn head(mut self) -> Vec<Record> {
+        let next = || {
+            let line = self.advance().ok()??;
+            // One cell past the limit is enough to refuse the header by.
+            let cells = self.record.iter().take(crate::limits::COLUMNS + 1);
+            Some((line, cells.map(str::to_owned).collect()))
+        };
+        std::iter::from_fn(next).take(SEARCHED_ROWS).collect()
+    }
+
+    fn rows(&mut self, columns: &[String]) -> Result<Rows, Fault> {
+        let (mut rows, expected) = (Rows::with_columns(columns), columns.len());
+        // A separator after the header's last name does not oblige the rows to have one.
+        let named = self.record.iter().collect::<Vec<_>>();
+        let needed = named.iter().rposition(|name| !header::is_blank(name)).map_or(0, |at| at + 1);
+        while let Some(row) = self.advance()? {
+            let found = self.record.len();
+            if found < needed && !self.record.iter().all(header::is_blank) {
+                return Err(Fault::Ragged { row, found, expected });
+            }
+            header::add_row(&mut rows, row, self.record.iter(), expected)?;
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds the header below any title, and takes the rows under it.
+
+use std::collections::BTreeSet;
+
+use laas_counts::{Answer, Truth};
+use laas_evalset::{column, normalize_name};
+
+use super::rows::Rows;
+use crate::{Fault, limits};
+
+/// The header is one of this many first rows.
+pub(super) const SEARCHED_ROWS: usize = 50;
+
+/// A row's number and its cells.
+pub(super) type Record = (u64, Vec<String>);
+
+/// The column names that mark a row as the header.
+pub(crate) struct Hints(BTreeSet<String>);
+
+impl Hints {
+    /// An eval set's own names, and these.
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        Self(names.chain(column::ALL).map(normalize_name).collect())
+    }
+}
+
+/// How much a row looks like a header: by the names it has or, with none, by its width.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Likeness {
+    pub known_names: usize,
+    width: usize,
+}
+
+/// The position of the first row that is most like a header.
+pub(super) fn find(head: &[Record], hints: &Hints) -> Option<(usize, Likeness)> {
+    let likeness = |(_, cells): &Record| {
+        let names: BTreeSet<_> = cells.iter().map(|cell| normalize_name(cell)).collect();
+        let known_names = names.intersection(&hints.0).count();
+        Likeness { known_names, width: if known_names == 0 { width(cells) } else { 0 } }
+    };
+    let best = head.iter().map(likeness).enumerate().rev().max_by_key(|(_, likeness)| *likeness);
+    best.filter(|(_, likeness)| *likeness != Likeness::default())
+}
+
+/// The names in the header at `at`. What is above it is dropped, so none of that may be data.
+pub(super) fn names(head: &[Record], at: usize) -> Result<Vec<String>, Fault> {
+    let (header, cells) = head.get(at).ok_or(Fault::Empty)?;
+    let filled = |cells: &[String]| cells.iter().filter(|cell| !is_blank(cell)).count();
+    let is_label = |cell: &String| {
+        Truth::from_label(cell.trim()).is_some() || Answer::from_label(cell.trim()).is_some()
+    };
+    let is_data = |above: &[String]| filled(above) >= filled(cells) || above.iter().any(is_label);
+    if let Some((row, _)) = head.iter().take(at).find(|(_, above)| is_data(above)) {
+        return Err(Fault::AboveHeader { row: *row, header: *header });
+    }
+    Fault::check(cells.len(), limits::COLUMNS, "columns")?;
+    let name = |(at, cell): (usize, &String)| match cell.trim() {
+        "" => format!("column_{}", at + 1),
+        name => name.to_owned(),
+    };
+    Ok(cells.iter().enumerate().map(name).collect())
+}
+
+/// Adds a row unless it is empty. A cell beyond the header's `columns` must be empty.
+pub(super) fn add_row<'a>(
+    rows: &mut Rows,
+    number: u64,
+    cells: impl Iterator<Item = &'a str> + Clone,
+    columns: usize,
+) -> Result<(), Fault> {
+    if cells.clone().all(is_blank) {
+        return Ok(());
+    }
+    rows.start(number)?;
+    for (at, cell) in cells.clone().enumerate() {
+        if at >= columns && !is_blank(cell) {
+            return Err(Fault::Ragged { row: number, found: cells.count(), expected: columns });
+        }
+        rows.put_at(at, Some(cell).filter(|cell| !cell.is_empty()))?;
+    }
+    Ok(())
+}
+
+pub(super) fn is_blank(cell: &str) -> bool {
+    cell.chars().all(char::is_whitespace)
+}
+
+fn width(cells: &[String]) -> usize {
+    cells.iter().rposition(|cell| !is_blank(cell)).map_or(0, |last| last + 1)
+}

@@ -1,0 +1,38 @@
+//! Checks the quotes of delimited text. CSV parsers forgive an unclosed quote by reading the rows
+//! after it as one cell, which would make the set smaller without a word.
+
+use memchr::{memchr, memchr_iter, memchr2};
+
+/// What the quotes of some text hide.
+#[derive(Default)]
+pub(super) struct Quoted {
+    /// Separators inside quotes.
+    pub separators: usize,
+    /// Whether a quoted cell spans lines, or a quote stands in the middle of an unquoted cell.
+    pub irregular: bool,
+}
+
+/// Fails with the offset of a quote that opens a cell and does not close at its end.
+pub(super) fn survey(text: &[u8], separator: u8) -> Result<Quoted, usize> {
+    let ends_cell = |at| text.get(at).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte));
+    let next_quote = |from: usize| Some(from + memchr(b'"', text.get(from..)?)?);
+    let (mut quoted, mut from) = (Quoted::default(), 0);
+    while let Some(open) = next_quote(from) {
+        if open > 0 && !ends_cell(open - 1) {
+            (quoted.irregular, from) = (true, open + 1);
+            continue;
+        }
+        let mut close = next_quote(open + 1).ok_or(open)?;
+        while text.get(close + 1) == Some(&b'"') {
+            close = next_quote(close + 2).ok_or(open)?;
+        }
+        if !ends_cell(close + 1) {
+            return Err(open);
+        }
+        let cell = text.get(open..close).unwrap_or_default();
+        quoted.separators += memchr_iter(separator, cell).count();
+        quoted.irregular |= memchr2(b'\n', b'\r', cell).is_some();
+        from = close + 1;
+    }
+    Ok(quoted)
+}

@@ -1,0 +1,138 @@
+//! CSV and TSV as they are saved.
+
+use laas_evalset::Query;
+use laas_evidence::Digest;
+
+use crate::support::{Folder, HEADER, cells, refused, rows};
+
+const PLAIN: &str = "action_id,ground_truth,verifier_verdict\n007,correct,pass\n7,wrong,fail\n\
+                     12345678901234567890123,wrong,\n";
+const EXPECTED: [&str; 3] = ["007 correct pass", "7 wrong fail", "12345678901234567890123 wrong -"];
+
+#[test]
+fn every_way_of_saving_gives_the_same_rows() {
+    let quoted = PLAIN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\"")));
+    let saved = [
+        PLAIN.to_owned(),
+        PLAIN.trim_end().to_owned(),
+        format!("\u{feff}{PLAIN}"),
+        PLAIN.replace('\n', "\r\n"),
+        PLAIN.replace('\n', "\r"),
+        PLAIN.replace('\n', "\n\n"),
+        PLAIN.replace('\n', "\n,,\n"),
+        PLAIN.replace('\n', "\n  \n"),
+        PLAIN.replace('\n', ",\n"),
+        PLAIN.replacen('\n', ",\n", 1),
+        PLAIN.replace(',', ";"),
+        PLAIN.replace(',', "\t"),
+        PLAIN.replace(',', "|"),
+        PLAIN.replace(',', " , "),
+        PLAIN.replace("ground_truth", "Ground Truth"),
+        format!("sep=;\n{}", PLAIN.replace(',', ";")),
+        format!("Results, second run\n\nct,3\n{PLAIN}"),
+        format!("Results,,\n,,\n{PLAIN}"),
+        quoted.collect(),
+    ];
+    for text in saved {
+        assert_eq!(rows("a.csv", &text, ""), EXPECTED, "{text:?}");
+    }
+}
+
+#[test]
+fn utf16_is_read_by_its_mark() {
+    let units = || "\u{feff}".encode_utf16().chain(PLAIN.encode_utf16());
+    assert_eq!(rows("a.txt", units().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), ""), EXPECTED);
+    assert_eq!(rows("a.csv", units().flat_map(u16::to_be_bytes).collect::<Vec<_>>(), ""), EXPECTED);
+}
+
+#[test]
+fn another_encoding_has_to_be_named() {
+    let bytes = [HEADER.as_bytes(), b"\ncaf\xe9,wrong,pass\n"].concat();
+    refused("a.csv", &bytes, "", &["not UTF-8 text, from line 2", "--encoding"]);
+    assert_eq!(rows("a.csv", &bytes, "encoding = 'windows-1252'"), ["café wrong pass"]);
+}
+
+#[test]
+fn decimal_commas_are_numbers_unless_they_could_be_thousands() {
+    let file = |separator: &str, scores: [&str; 2]| {
+        let text =
+            format!("action_id|ground_truth|score\na|wrong|{}\nb|wrong|{}", scores[0], scores[1]);
+        text.replace('|', separator)
+    };
+    let expected = ["a wrong fail", "b wrong pass"];
+    assert_eq!(rows("a.csv", file(";", ["1,234", "3"]), "threshold = 2"), expected);
+    assert_eq!(rows("a.csv", file(",", ["\"0,5\"", "\"2,125\""]), "threshold = 2"), expected);
+    refused(
+        "a.tsv",
+        file("\t", ["1,234", "3"]),
+        "threshold = 2",
+        &["row 2", "`1,234` is not a number"],
+    );
+    refused(
+        "a.csv",
+        file(";", ["1.234", "0,5"]),
+        "threshold = 2",
+        &["row 3", "`0,5` is not a number"],
+    );
+}
+
+#[test]
+fn quoted_cells_hold_separators_quotes_and_lines() {
+    let text = format!("{HEADER},note\na,wrong,pass,\"x,\"\"y\"\"\nz\"\nb,wrong,fail,5\" disk\n");
+    let dataset = Folder::new().read("a.csv", text, "").unwrap();
+    assert_eq!(cells(&dataset, &["action_id", "note"]), ["a x,\"y\"\nz", "b 5\" disk"]);
+}
+
+#[test]
+fn a_row_of_the_wrong_length_is_refused() {
+    let check = |body, row| refused("a.csv", format!("{HEADER}\n{body}"), "", &[row]);
+    check("a,wrong,pass\nb,wrong", "row 3 has 2 cells where the header has 3");
+    check("a,wrong,pass,x\nb,wrong,pass\n", "row 2 has 4 cells");
+    check("a,wrong,pass,\nb,wrong\n", "row 3 has 2 cells");
+}
+
+#[test]
+fn an_unclosed_quote_never_swallows_rows() {
+    for last in ["", "5\" disk"] {
+        let text = format!("{HEADER},note\na,correct,pass,\"oops\nb,wrong,pass,{last}\n");
+        refused("a.csv", text, "", &["row 2 opens a quotation"]);
+    }
+}
+
+#[test]
+fn data_above_the_header_is_not_taken_for_a_title() {
+    refused(
+        "a.csv",
+        format!("a,wrong,\n{HEADER}\nb,correct,pass\n"),
+        "",
+        &["row 1 looks like data"],
+    );
+}
+
+#[test]
+fn empty_and_half_written_files_are_refused() {
+    refused("a.csv", " \n", "", &["is empty"]);
+    refused("a.csv", format!("{PLAIN}\0\0\0\0"), "", &["not UTF-8 text, from line 5"]);
+    refused("a.csv.gz", [0x1f, 0x8b, 8, 0], "", &["a compressed file"]);
+    assert!(rows("a.csv", HEADER, "").is_empty());
+}
+
+#[test]
+fn errors_name_the_line_that_a_person_sees() {
+    for (body, row) in
+        [("a,wrong,pass\r\n", "row 5"), ("\r\n\"a\r\nb\",wrong,pass\r\n,,\r\n", "row 8")]
+    {
+        let text = format!("Title\r\n\r\n{HEADER}\r\n{body}z,wrong,maybe\r\n");
+        refused("a.csv", text, "", &[row, "`maybe`"]);
+    }
+}
+
+#[test]
+fn a_file_of_many_chunks_loses_no_row() {
+    let lines = (0..90_000).map(|id| format!("a-long-case-name-{id},wrong,pass\n"));
+    let text = format!("{HEADER}\n{}", lines.collect::<String>());
+    let counts = Folder::new().read("a.csv", &text, "").unwrap().count(&Query::default()).unwrap();
+    assert_eq!(counts.groups[0].sample.tally.count(|_| true), 90_000);
+    assert_eq!(counts.origin.dataset_sha256, Digest::of(&text));
+    refused("a.csv", text + "z,wrong,maybe", "", &["row 90002"]);
+}
