@@ -22,6 +22,8 @@ pub struct InputFile {
     pub rows: u64,
 }
 
+type Input = (Box<dyn Source>, InputFile);
+
 /// An eval set, and what went into it.
 pub(crate) struct Assembled {
     pub dataset: Dataset,
@@ -55,10 +57,7 @@ pub(crate) fn assemble(paths: &[PathBuf], mapping: &Mapping) -> Result<Assembled
     Ok(Assembled { dataset, files, unused_labels: unused_labels as u64 })
 }
 
-fn read_all(
-    paths: &[PathBuf],
-    options: Options,
-) -> Result<Vec<(Box<dyn Source>, InputFile)>, ImportError> {
+fn read_all(paths: &[PathBuf], options: Options) -> Result<Vec<Input>, ImportError> {
     let found = paths.iter().map(|path| find_files(path)).collect::<Result<Vec<_>, _>>()?;
     let open = |FoundFile { path, partition }| {
         let Opened { source, format } = read::file(&path, options)?;

@@ -2,6 +2,7 @@
 
 mod folder;
 mod parquet_file;
+mod private_field;
 mod steady_file;
 mod table;
 

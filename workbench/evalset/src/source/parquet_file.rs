@@ -15,10 +15,14 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Encoding;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FooterTail, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
+use parquet::file::reader::{ChunkReader, Length};
 
 use super::steady_file::{SteadyFile, SteadyReader};
-use super::{BATCH_ROWS, Batches, Piece, Source, Usage, split};
+use super::{BATCH_ROWS, Batches, Piece, Source, Usage, private_field, split};
 use crate::ScanError;
 
 /// A row group is shared among threads once it is larger than this.
@@ -43,7 +47,11 @@ impl ParquetFile {
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let reader = file.reader()?;
-        let metadata = guarded(&file, || ArrowReaderMetadata::load(&reader, options))?;
+        let metadata = guarded(&file, || {
+            ArrowReaderMetadata::load(&reader, options.clone())
+                .or_else(|error| without_private_fields(&reader, options.clone()).ok_or(error))
+                .and_then(|metadata| without_zero_offsets(metadata, options))
+        })?;
 
         let footer = metadata.metadata();
         let mut sizes =
@@ -141,6 +149,35 @@ impl Source for ParquetFile {
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
         self.file.digest(abandoned)
     }
+}
+
+fn without_private_fields(
+    reader: &SteadyReader,
+    options: ArrowReaderOptions,
+) -> Option<ArrowReaderMetadata> {
+    let end = reader.len().checked_sub(FOOTER_SIZE as u64)?;
+    let tail = reader.get_bytes(end, FOOTER_SIZE).ok()?;
+    let length = FooterTail::try_from(tail.as_ref()).ok()?.metadata_length();
+    let footer = reader.get_bytes(end.checked_sub(length as u64)?, length).ok()?;
+    let footer = ParquetMetaDataReader::decode_metadata(&private_field::renumbered(&footer)?);
+    ArrowReaderMetadata::try_new(Arc::new(footer.ok()?), options).ok()
+}
+
+/// Some writers record "no dictionary" as the offset 0, where only the file's magic number can be.
+fn without_zero_offsets(
+    metadata: ArrowReaderMetadata,
+    options: ArrowReaderOptions,
+) -> Result<ArrowReaderMetadata, ParquetError> {
+    let is_zero = |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset() == Some(0);
+    if !metadata.metadata().row_groups().iter().flat_map(|group| group.columns()).any(is_zero) {
+        return Ok(metadata);
+    }
+    let mut footer = metadata.metadata().as_ref().clone().into_builder();
+    let mut groups = footer.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|c| is_zero(c)) {
+        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    }
+    ArrowReaderMetadata::try_new(Arc::new(footer.set_row_groups(groups).build()), options)
 }
 
 /// Reading plain pages as a dictionary is correct but slow, so this only has to be a good guess.

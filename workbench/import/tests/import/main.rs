@@ -16,5 +16,6 @@ mod labels_file;
 mod limits;
 mod mapping;
 mod outside_data;
+mod parquet_footer;
 mod support;
 mod workbook;
