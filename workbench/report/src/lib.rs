@@ -4,6 +4,7 @@
 mod backtest;
 mod change;
 mod gate;
+mod import;
 mod independence;
 mod page;
 mod qualification;
@@ -12,6 +13,7 @@ mod registry;
 pub use backtest::{backtest, plan, tuning};
 pub use change::{comparison, monitoring};
 pub use gate::decision;
+pub use import::{imported, preview};
 pub use independence::independence;
 pub use page::{WIDTH, printable};
 pub use qualification::{dry_run, qualification};

@@ -6,6 +6,7 @@ pub mod demo;
 mod error;
 pub mod files;
 pub mod gate;
+pub mod import;
 pub mod keys;
 pub mod lifecycle;
 pub mod qualify;

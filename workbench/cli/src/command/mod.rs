@@ -5,6 +5,7 @@ mod compare;
 mod demo;
 mod evidence;
 mod gate;
+mod import;
 mod independence;
 mod init;
 mod key;
@@ -45,6 +46,8 @@ enum Command {
     Init(init::Init),
     /// Work out how many cases to label
     Plan(plan::Plan),
+    /// Show what a table or a harness's log holds, or convert it to an eval set
+    Import(import::Import),
     /// Bound the rate at which wrong actions get past a verifier
     Backtest(backtest::Backtest),
     /// Bound the correlation between the actor's errors and a verifier's
@@ -80,6 +83,7 @@ impl Cli {
             Command::Demo(command) => command.run(global),
             Command::Init(command) => command.run(global),
             Command::Plan(command) => command.run(global),
+            Command::Import(command) => command.run(global),
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),
             Command::Tune(command) => command.run(global),

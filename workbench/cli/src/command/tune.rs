@@ -40,7 +40,8 @@ impl Tune {
         }
         let settings = Settings { weights: self.weights.weights()?, ..self.bound.settings() };
         let (workspace, input) = (global.workspace_to_write()?, self.rows.input(self.data)?);
-        let outcome = tuning::tune(&workspace, &input, self.ct, false, &settings)?;
+        let outcome =
+            tuning::tune(&workspace, &input, self.ct, input.mapping.lower_is_better, &settings)?;
         global.show(&outcome, laas_report::tuning)?;
         Ok(outcome.verdict.into())
     }

@@ -55,12 +55,8 @@ impl Mapping {
         let set =
             |name| named(&self.columns, name).is_some() || named(&self.constants, name).is_some();
         let own_thresholds = self.verifiers.values().filter_map(|verifier| verifier.threshold);
-        let thresholds: Vec<_> = own_thresholds.chain(self.threshold).collect();
-        if thresholds.iter().any(|threshold| !threshold.is_finite()) {
+        if own_thresholds.chain(self.threshold).any(|threshold| !threshold.is_finite()) {
             return Err("a threshold must be a finite number".to_owned());
-        }
-        if self.lower_is_better && thresholds.is_empty() {
-            return Err("`lower_is_better` needs a threshold".to_owned());
         }
         if self.verifiers.is_empty() {
             let verdicts = set(column::VERDICT) || named(&self.values, column::VERDICT).is_some();

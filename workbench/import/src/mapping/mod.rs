@@ -30,7 +30,7 @@ pub struct Mapping {
     pub missing: Words,
     /// The verdict is `pass` where the score is at least this. A tie passes.
     pub threshold: Option<f64>,
-    /// The verdict is `pass` where the score is at most the threshold.
+    /// Low scores are the good ones, both for a threshold and in choosing one.
     #[serde(skip_serializing_if = "Not::not")]
     pub lower_is_better: bool,
     /// Each column's source. Several make a composite; none leaves the column out.

@@ -145,7 +145,7 @@ fn a_mapping_with_a_part_that_would_be_ignored_is_refused() {
         ("values.ground_truth.pass = 'a'", "`pass` is not a label"),
         ("values.ground_truth.correct = '*'", "an unknown value cannot be `correct`"),
         ("values.ground_truth = [{ correct = 'a' }, { wrong = 'b' }]", "only the last table"),
-        ("lower_is_better = true", "needs a threshold"),
+        ("verifiers.a = { score = 's', lower_is_better = true }", "needs a threshold"),
         ("threshold = nan", "finite"),
         ("threshold = 1\ncolumns.verifier_verdict = 'a'", "not both"),
         ("verifiers.a = {}", "verifier `a`: it needs"),

@@ -1,0 +1,20 @@
+//! Other people's files as eval sets.
+
+use std::path::{Path, PathBuf};
+
+pub use laas_import::{
+    Account, ColumnSummary, InputFile, LabelsFile, Preview, ValueTable, ValueTables,
+    VerifierColumns, Words,
+};
+
+use crate::{Error, Mapping};
+
+/// Describes the files' columns and proposes a mapping.
+pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, Error> {
+    Ok(laas_import::preview(paths, mapping)?)
+}
+
+/// Writes the files to `out` as one canonical Parquet file.
+pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, Error> {
+    Ok(laas_import::convert(paths, mapping, out)?)
+}
