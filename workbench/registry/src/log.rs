@@ -162,3 +162,59 @@ impl Log {
         Proof { leaf, position, hashes, checkpoint: self.checkpoint() }
     }
 }
+
+/// The test vectors that Certificate Transparency publishes for RFC 6962.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LEAVES: [&str; 8] =
+        ["", "\0", "\x10", " !", "01", "@ABC", "PQRSTUVW", "`abcdefghijklmno"];
+    const ROOTS: [&str; 8] = [
+        "6e340b9cffb37a989ca544e6bb780a2c78901d3fb33738768511a30617afa01d",
+        "fac54203e7cc696cf0dfcb42c92a1d9dbaf70ad9e621f4bd8d98662f00e3c125",
+        "aeb6bcfe274b70a14fb067a5e5578264db0fa9b51af5e0ba159158f329e06e77",
+        "d37ee418976dd95753c1c73862b9398fa2a2cf9b4ff0fdfe8b30cd95209614b7",
+        "4e3bbb1f7b478dcfe71fb631631519a3bca12c9aefca1612bfce4c13a86264d4",
+        "76e67dadbcdf1e10e1b74ddc608abd2f98dfb16fbce75277b5232a127f2087ef",
+        "ddb89be403809e325750d3d263cd78929c2942b7942a34b77e122c9594a74c8c",
+        "5dc9da79a70659a9ad559cb701ded9a2ab9d823aad2f4960cfe370eff4604328",
+    ];
+
+    fn log(size: usize) -> Log {
+        let mut log = Log::default();
+        LEAVES[..size].iter().for_each(|leaf| log.tree.push(leaf.to_string()));
+        log
+    }
+
+    #[test]
+    fn roots_match() {
+        assert_eq!(std::array::from_fn(|at| log(at + 1).checkpoint().root.hex()), ROOTS);
+    }
+
+    #[test]
+    fn proofs_match() {
+        let inclusion = [
+            "96a296d224f285c67bee93c30f8a309157f0daa35dc5b87e410b78630a09cfc7",
+            "5f083f0a1a33ca076a95279832580db3e0ef4584bdff1f54c8a360f50de3031e",
+            "6b47aaf29ee3c2af9af889bc1fb9254dabd31177f16232dd6aab035ca39bf6e4",
+        ];
+        assert_eq!(log(8).prove_inclusion(1).unwrap().hashes, inclusion);
+        let consistency = [
+            "0ebc5d3437fbe2db158b9f126a1d118e308181031d0a949f8dededebc558ef6a",
+            "ca854ea128ed050b41b35ffc1b87b8eb2bde461e9e3b5596ece6b9d5975a0ae0",
+            ROOTS[3],
+        ];
+        assert_eq!(log(8).prove_consistency(&log(6).checkpoint()).unwrap().hashes, consistency);
+    }
+
+    #[test]
+    fn only_a_true_earlier_root_is_consistent() {
+        for (new, old) in (1..=8).flat_map(|new| (1..=new).map(move |old| (new, old))) {
+            let earlier = log(old).checkpoint();
+            assert!(log(new).prove_consistency(&earlier).is_ok());
+            let forked = Checkpoint { root: Digest::of("other"), ..earlier };
+            assert!(log(new).prove_consistency(&forked).is_err(), "{old} to {new}");
+        }
+    }
+}

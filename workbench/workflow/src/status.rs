@@ -171,14 +171,19 @@ impl Examiner<'_> {
         let undeclared = known.actor.depends_on.is_empty()
             || (known.verifier.whole.kind != VerifierKind::Human
                 && known.verifier.components().all(|part| part.depends_on.is_empty()));
-        let lowered = best.is_ok_and(|held| held.ct_ceiling < held.grant.ct_ceiling);
+        // The highest tier that it once earned and is still sought.
+        let earned =
+            known.attempts.iter().filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
+        let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
+        let lowered = status.ct_ceiling < earned.max().min(sought);
         let (state, why) = match (best.err(), &plan) {
             _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
             (Some(Standing::Expired), _) => (State::Stale, Some("It has expired.".to_owned())),
             (Some(standing), _) => (State::Stale, Some(format!("It no longer holds: {standing}."))),
-            _ if lowered => {
-                (State::Stale, Some("A shown failure has lowered its ceiling.".to_owned()))
-            }
+            _ if lowered => (
+                State::Stale,
+                Some("Its ceiling has fallen, by expiry or a shown failure.".to_owned()),
+            ),
             (_, Some(Err(cause))) => {
                 (State::Unknown, Some(format!("Its plan cannot be checked: {cause}.")))
             }

@@ -1,0 +1,181 @@
+//! The scan, the bounds, the gate and the registry, on synthetic data: `cargo bench`.
+#![expect(clippy::unwrap_used, reason = "a benchmark that cannot set itself up should stop")]
+
+use std::cell::LazyCell;
+use std::hint::black_box;
+use std::path::Path;
+
+use criterion::{Criterion, Throughput, criterion_main};
+use laas_evidence::{Document, SecretKey, TrustedKeys};
+use laas_gate::{Declared, Gate, Snapshot, Timestamp};
+use laas_policy::{BUILT_IN_BUNDLE, Bundle, Record, Tier, evaluate};
+use laas_registry::{Entry, Event, Publisher};
+use laas_samples::Set;
+use laas_stats::{Alpha, Cluster, Clusters, cp_upper};
+use laas_workflow::analysis::{Input, backtest};
+use tempfile::TempDir;
+
+const ROWS: u64 = 1_000_000;
+const ENTRIES: u64 = 10_000;
+
+fn bundle() -> Bundle {
+    Bundle::parse(BUILT_IN_BUNDLE).unwrap()
+}
+
+/// The repository's own registry, and the entry that qualified a verifier in it.
+fn sample() -> (Snapshot, Entry) {
+    let trusted = include_str!("../trust.pub").parse().unwrap();
+    let snapshot =
+        Snapshot::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../registry"), &trusted)
+            .unwrap();
+    let entry = snapshot
+        .ledger()
+        .entries()
+        .iter()
+        .find(|entry| entry.event.kind() == "qualified")
+        .unwrap()
+        .clone();
+    (snapshot, entry)
+}
+
+fn scan(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("backtest");
+    group.sample_size(10).throughput(Throughput::Elements(ROWS));
+    for (name, last_column) in [("plain", "unused"), ("clusters", "cluster"), ("repeats", "epoch")]
+    {
+        let file = LazyCell::new(|| {
+            let mut set = Set::new(&format!("stratum ground_truth verifier_verdict {last_column}"));
+            for row in 0..ROWS {
+                let (case, last) =
+                    if name == "repeats" { (row / 4, row % 4) } else { (row, row / 10) };
+                let labels = if row % 997 == 0 { "wrong,pass" } else { "correct,pass" };
+                set.push(&format!(
+                    "{:016x},s{},{labels},{last}",
+                    case.wrapping_mul(0x9E37_79B9_7F4A_7C15),
+                    case % 12
+                ));
+            }
+            let file = tempfile::Builder::new().suffix(".parquet").tempfile().unwrap();
+            set.write(file.path()).unwrap();
+            file
+        });
+        group.bench_function(name, |bencher| {
+            let (input, bundle) =
+                (Input { paths: vec![file.path().into()], ..Input::default() }, bundle());
+            bencher.iter(|| {
+                backtest(&input, &bundle, Some(Tier::CT3), &["stratum".into()], &Default::default())
+                    .unwrap()
+            });
+        });
+    }
+}
+
+fn bounds(criterion: &mut Criterion) {
+    criterion.bench_function("bound/clopper-pearson", |bencher| {
+        bencher.iter(|| cp_upper(black_box(40_000), black_box(20_000_000), Alpha::STANDARD));
+    });
+    let kinds = [(0, 970_000), (1, 24_000), (3, 5_000), (10, 1_000)];
+    let clusters =
+        Clusters::new(kinds.map(|(events, copies)| Cluster { events, size: 10, copies }), 10);
+    criterion.bench_function("bound/a million clusters", |bencher| {
+        bencher.iter(|| black_box(&clusters).upper(Alpha::STANDARD))
+    });
+}
+
+fn gate(criterion: &mut Criterion) {
+    let (snapshot, Entry { recorded_at, .. }) = sample();
+    let gate = Gate::with_registry(snapshot).unwrap();
+    let declared = Declared { out_of_process: true, ..Declared::default() };
+    let text = gate
+        .emit(include_str!("../datasets/actions/payment.json"), declared, recorded_at)
+        .unwrap()
+        .to_string();
+    assert!(gate.check(&text, recorded_at).allowed);
+    let record = Record::parse(&text).unwrap();
+    criterion.bench_function("gate/obligations", |bencher| {
+        bencher.iter(|| evaluate(gate.bundle(), black_box(&record)))
+    });
+    criterion.bench_function("gate/json with a registry", |bencher| {
+        bencher.iter(|| gate.check(black_box(&text), recorded_at))
+    });
+}
+
+/// A registry in which each entry is the sample's, for a verifier and with evidence of its own.
+struct LargeRegistry {
+    folder: TempDir,
+    key: SecretKey,
+    trusted: TrustedKeys,
+    template: (Event, Vec<Document>),
+}
+
+impl LargeRegistry {
+    fn new() -> Self {
+        let (folder, key, (snapshot, entry)) =
+            (TempDir::new().unwrap(), SecretKey::generate().unwrap(), sample());
+        let founder = Publisher::create(
+            &folder.path().join("registry"),
+            &key,
+            "bench",
+            &bundle(),
+            Timestamp::now(),
+        );
+        let documents =
+            entry.event.evidence().into_iter().map(|id| snapshot.document(id).unwrap()).collect();
+        let registry = Self {
+            folder,
+            key,
+            trusted: founder.unwrap().to_string().parse().unwrap(),
+            template: (entry.event, documents),
+        };
+        let mut publisher =
+            Publisher::open(&registry.folder.path().join("registry"), &registry.trusted, None)
+                .unwrap();
+        for number in 0..ENTRIES {
+            let (event, documents) = registry.entry(number);
+            publisher.append(event, &documents, None, &registry.key, Timestamp::now()).unwrap();
+        }
+        registry
+    }
+
+    fn entry(&self, number: u64) -> (Event, Vec<Document>) {
+        let name = format!("judge-{number}");
+        let mut event =
+            serde_json::to_string(&self.template.0).unwrap().replace("fraud-judge", &name);
+        let renamed = self.template.1.iter().map(|old| {
+            let new = Document::from_bytes(
+                old.id().kind,
+                String::from_utf8_lossy(old.bytes()).replace("fraud-judge", &name).into(),
+            );
+            event = event.replace(&old.id().to_string(), &new.id().to_string());
+            new
+        });
+        let documents = renamed.collect();
+        (serde_json::from_str(&event).unwrap(), documents)
+    }
+}
+
+fn registry(criterion: &mut Criterion) {
+    let registry = LazyCell::new(LargeRegistry::new);
+    let mut group = criterion.benchmark_group("registry of 10,000");
+    group.sample_size(10).bench_function("verify", |bencher| {
+        let folder = registry.folder.path().join("registry");
+        bencher.iter(|| Snapshot::load(&folder, &registry.trusted).unwrap());
+    });
+    let mut number = ENTRIES;
+    group.bench_function("publish", |bencher| {
+        let folder = registry.folder.path().join("registry");
+        bencher.iter(|| {
+            number += 1;
+            let (event, documents) = registry.entry(number);
+            let mut publisher = Publisher::open(&folder, &registry.trusted, event.topic()).unwrap();
+            publisher.append(event, &documents, None, &registry.key, Timestamp::now()).unwrap()
+        });
+    });
+}
+
+fn benches() {
+    let mut criterion = Criterion::default().configure_from_args();
+    [scan, bounds, gate, registry].into_iter().for_each(|bench| bench(&mut criterion));
+}
+
+criterion_main!(benches);

@@ -1,0 +1,12 @@
+//! The real binary, run in a fresh folder. All data made here is synthetic.
+#![cfg(test)]
+
+mod audit;
+mod backtest;
+mod change;
+mod durability;
+mod gate;
+mod harness;
+mod qualify;
+mod real_data;
+mod renewal;
