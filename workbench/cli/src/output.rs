@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
 use laas_engine::Verdict;
 use laas_report::printable;
 use laas_workflow::Error;
@@ -50,6 +51,22 @@ pub fn pretty_json(value: &impl Serialize) -> Result<String, Error> {
         file: "JSON".to_owned(),
         cause,
     })
+}
+
+/// Runs a job with a progress bar on standard error, which only a terminal shows.
+pub fn with_progress<T>(job: impl FnOnce(laas_runner::Progress) -> T) -> T {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    let bar =
+        ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let outcome = job(&|done, total| {
+        if bar.length() != Some(total) || done < bar.position() {
+            bar.reset();
+            bar.set_length(total);
+        }
+        bar.set_position(done);
+    });
+    bar.finish_and_clear();
+    outcome
 }
 
 /// Writes an error and its advice to standard error.

@@ -152,6 +152,13 @@ pub fn compare(
     // Dropping the cases that now escape must not flatter the change.
     let dropped = paired.only_before.count(|cell| cell.truth != Truth::Correct && !cell.escaped());
     let unseen = dropped + paired.only_after.count(Cell::could_escape);
+    let unblocked = |cell: Cell| cell.truth != Truth::Wrong && !cell.answer.blocks();
+    let unseen_blocks =
+        paired.only_before.count(unblocked) + paired.only_after.count(Cell::could_be_false_block);
+    let worst_cases = [
+        pairs.change(ESCAPES, unseen, margins.escapes),
+        pairs.change(BLOCKS, unseen_blocks, margins.false_blocks),
+    ];
     let exceeds = |change: &Change| change.within_margin == Some(false);
 
     let against_margins = match () {
@@ -161,9 +168,7 @@ pub fn compare(
             Some(Disposition::DifferenceExceedsMargin)
         }
         _ if exceeds(&escapes) => Some(Disposition::UnresolvedRows),
-        _ if exceeds(&pairs.change(ESCAPES, unseen, margins.escapes)) => {
-            Some(Disposition::UnmatchedCases)
-        }
+        _ if worst_cases.iter().any(exceeds) => Some(Disposition::UnmatchedCases),
         _ => Clustering::undeclared(pairs.clusters).then_some(Disposition::ClusterSizeUndeclared),
     };
     let disposition =

@@ -28,22 +28,22 @@ pub(crate) type Profile = Vec<(Tag, u64)>;
 /// `levels` maps a tag's index to a scope.
 pub(crate) fn profiles(rows: &Partitions<u128>, levels: &[Vec<u32>]) -> HashMap<Profile, u64> {
     let count_partition = |mut found: HashMap<Profile, u64>, partition: usize| {
-        let (rows, mut profile) = (rows.gather(partition), Profile::new());
-        for level in levels {
-            let in_scope = |&row: &u128| {
-                let tag = Tag(row as u32);
-                with_low_bits(row, Tag::new(*tag.of(level), tag.code()).0)
-            };
-            let mut scoped: Vec<_> = rows.iter().map(in_scope).collect();
-            scoped.sort_unstable();
-            for cluster in scoped.chunk_by(|a, b| a >> Tag::CODE_BITS == b >> Tag::CODE_BITS) {
-                let alike = cluster.chunk_by(|a, b| a == b);
-                profile.clear();
-                profile
-                    .extend(alike.filter_map(|r| Some((Tag(*r.first()? as u32), r.len() as u64))));
-                *found.entry_ref(profile.as_slice()).or_default() += 1;
+        let (mut scoped, mut profile) = (Vec::new(), Profile::new());
+        let mut count = |tags: &[Tag]| {
+            for level in levels {
+                scoped.clear();
+                scoped.extend(tags.iter().map(|tag| Tag::new(*tag.of(level), tag.code())));
+                scoped.sort_unstable();
+                for in_scope in scoped.chunk_by(|a, b| a.index() == b.index()) {
+                    let alike = in_scope.chunk_by(|a, b| a == b);
+                    profile.clear();
+                    profile
+                        .extend(alike.filter_map(|tags| Some((*tags.first()?, tags.len() as u64))));
+                    *found.entry_ref(profile.as_slice()).or_default() += 1;
+                }
             }
-        }
+        };
+        for_each_cluster(&rows.gather(partition), &mut count);
         found
     };
     let partitions = (0..rows.count()).into_par_iter();
@@ -51,6 +51,34 @@ pub(crate) fn profiles(rows: &Partitions<u128>, levels: &[Vec<u32>]) -> HashMap<
         more.into_iter().for_each(|(profile, copies)| *all.entry(profile).or_default() += copies);
         all
     })
+}
+
+/// Brings each cluster's tags together by counting, which is far cheaper than sorting the rows.
+#[expect(clippy::indexing_slicing, reason = "a counting sort: each index was counted first")]
+fn for_each_cluster(rows: &[u128], mut take: impl FnMut(&[Tag])) {
+    let (mut numbers, mut ends) = (HashMap::new(), Vec::new());
+    let number = |row: &u128| {
+        let number = *numbers.entry(row >> 32).or_insert_with(|| {
+            ends.push(0);
+            ends.len() - 1
+        });
+        ends[number] += 1;
+        number
+    };
+    let numbered: Vec<usize> = rows.iter().map(number).collect();
+    let mut start = 0;
+    for end in &mut ends {
+        start += std::mem::replace(end, start);
+    }
+    let mut tags = vec![Tag::default(); rows.len()];
+    for (row, number) in rows.iter().zip(numbered) {
+        tags[ends[number]] = Tag(*row as u32);
+        ends[number] += 1;
+    }
+    ends.into_iter().fold(0, |start, end| {
+        take(&tags[start..end]);
+        end
+    });
 }
 
 /// Gives each scope's sample its clusters, unless they all turn out to be single rows.

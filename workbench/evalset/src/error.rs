@@ -102,7 +102,7 @@ pub enum ScanError {
     LookalikeColumn { file: String, found: String, column: &'static str },
 
     #[error("`{has}` has a column `{column}` and `{lacks}` does not")]
-    #[diagnostic(help("the files of one set need the same columns"))]
+    #[diagnostic(help("files that are counted or compared together need the same columns"))]
     UnevenColumns { column: String, has: String, lacks: String },
 
     #[error("column `{column}` of `{file}` cannot be used: {cause}")]
@@ -140,6 +140,13 @@ pub enum ScanError {
 
     #[error("no row has {} in column `{column}`; it holds {}", quoted(value), quoted_list(found))]
     NoMatch { column: String, value: String, found: Vec<String> },
+
+    #[error(
+        "column `{column}` also has {}, which differs from the selected value only in case",
+        quoted(other)
+    )]
+    #[diagnostic(help("leaving those rows out could hide escapes; spell the value one way"))]
+    TwoSpellings { column: String, other: String },
 
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),

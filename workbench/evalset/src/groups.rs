@@ -20,7 +20,7 @@ pub(crate) struct Group {
 pub(crate) struct Tag(pub u32);
 
 impl Tag {
-    pub const CODE_BITS: u32 = 6;
+    const CODE_BITS: u32 = 6;
 
     pub fn new(index: u32, code: u8) -> Self {
         Self(index << Self::CODE_BITS | u32::from(code))

@@ -149,7 +149,10 @@ fn approval_fault(bundle: &Bundle, record: &Record) -> Option<&'static str> {
             return Some("the actor approved its own action");
         }
         let person = record.verifier.as_ref().filter(|v| v.kind == VerifierKind::Human);
-        if person.is_some_and(|verifier| same_name(approver, &verifier.id)) {
+        let mut members = record.verifier.iter().flat_map(|verifier| &verifier.members);
+        if person.is_some_and(|verifier| same_name(approver, &verifier.id))
+            || members.any(|member| same_name(approver, &member.id))
+        {
             return Some("the person who verified the action also approved it");
         }
     }

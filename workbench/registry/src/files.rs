@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use laas_evidence::{Digest, Document, EvidenceId};
+use laas_policy::Bundle;
 use rayon::prelude::*;
 
 use crate::log::{Line, Log, line_for};
@@ -84,6 +85,14 @@ impl Files {
         let document = Document::from_bytes(id.kind, self.read(&evidence_path(id))?);
         let changed = || RegistryError::damaged(&evidence_path(id), "has been changed");
         Some(document).filter(|document| document.id() == id).ok_or_else(changed)
+    }
+
+    pub fn bundle(&self, ledger: &Ledger) -> Result<Option<Bundle>, RegistryError> {
+        let read = |id| {
+            let text = String::from_utf8_lossy(self.document(id)?.bytes()).into_owned();
+            Bundle::parse(&text).map_err(|cause| RegistryError::damaged(&evidence_path(id), cause))
+        };
+        ledger.bundle().map(read).transpose()
     }
 
     pub fn entry(&self, line: &Line) -> Result<Entry, RegistryError> {

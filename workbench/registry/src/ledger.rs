@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use laas_evidence::{EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys};
+use laas_evidence::{EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier};
 use serde::Serialize;
 
 use crate::{Ending, Event, Judged, Qualification, RegistryError};
@@ -79,6 +79,15 @@ impl Ledger {
             .is_some_and(|state| !state.revoked && state.key.roles.contains(&Role::Validator))
     }
 
+    /// Whether this version is already bound to another fingerprint. Build metadata does not make
+    /// a new version.
+    pub fn is_rebound(&self, new: &Verifier) -> bool {
+        self.qualifications_of(&new.whole.id).iter().map(|known| &known.verifier).any(|old| {
+            old.version.cmp_precedence(&new.version).is_eq()
+                && (&old.whole, &old.members) != (&new.whole, &new.members)
+        })
+    }
+
     /// Anyone can start a log and add a trusted key to it. Only that key's own signature on the
     /// first event, or on a revocation, makes the log its holder's.
     pub(crate) fn check_trust(&self, trusted: &TrustedKeys) -> Result<(), RegistryError> {
@@ -104,16 +113,8 @@ impl Ledger {
             Event::KeyRevoked { key, .. } if *key == entry.signer => {
                 refuse("a key cannot revoke itself; `laas key rotate` replaces it".to_owned())
             }
-            Event::Attempted(attempt) => {
-                let new = &attempt.verifier;
-                let mut versions =
-                    self.qualifications_of(&new.whole.id).iter().map(|q| &q.verifier);
-                // Build metadata does not make a new version.
-                let rebound = versions.any(|old| {
-                    old.version.cmp_precedence(&new.version).is_eq()
-                        && (&old.whole, &old.members) != (&new.whole, &new.members)
-                });
-                if rebound { Err(RegistryError::Rebound(new.pin())) } else { Ok(()) }
+            Event::Attempted(attempt) if self.is_rebound(&attempt.verifier) => {
+                Err(RegistryError::Rebound(attempt.verifier.pin()))
             }
             Event::Ended(ending)
                 if !self.qualifications_of(&ending.verifier).iter().any(|q| covers(ending, q)) =>
@@ -166,6 +167,10 @@ impl Ledger {
                 for judged in attempts.filter(|judged| judged.attempt.dossier == *dossier) {
                     judged.withdrawn_by = Some(entry.signer);
                 }
+                self.qualifications
+                    .get_mut(verifier)
+                    .into_iter()
+                    .for_each(|q| Qualification::share_bars(q));
             }
             Event::Tuned { .. } => {}
         }
@@ -186,6 +191,7 @@ impl Ledger {
             judged.revoked |= judged.signer == key;
             judged.withdrawn_by = judged.withdrawn_by.filter(|signer| *signer != key);
         }
+        self.qualifications.values_mut().for_each(|known| Qualification::share_bars(known));
     }
 
     fn of_mut(&mut self, verifier: &Name) -> impl Iterator<Item = &mut Qualification> {

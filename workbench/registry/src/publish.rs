@@ -10,7 +10,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use jiff::{Timestamp, Unit};
+use jiff::Timestamp;
 use laas_evidence::{
     Digest, Document, EvidenceKind, Name, Role, SecretKey, TrustedKey, TrustedKeys,
 };
@@ -109,6 +109,11 @@ impl Publisher {
         &self.ledger
     }
 
+    /// The signed and pinned policy.
+    pub fn bundle(&self) -> Result<Option<Bundle>, RegistryError> {
+        Files::Folder(self.folder.clone()).bundle(&self.ledger)
+    }
+
     /// Makes `bundle` the policy, and says whether that changed anything.
     pub fn pin(
         &mut self,
@@ -126,13 +131,8 @@ impl Publisher {
         Ok(changed)
     }
 
-    /// Refuses now what [`Publisher::append`] would refuse.
-    pub fn check(
-        &self,
-        event: Event,
-        key: &SecretKey,
-        now: Timestamp,
-    ) -> Result<Entry, RegistryError> {
+    /// The entry that an event would make, if it may come next.
+    fn check(&self, event: Event, key: &SecretKey, now: Timestamp) -> Result<Entry, RegistryError> {
         if self.topic.is_some()
             && event.topic().is_some_and(|topic| Some(topic) != self.topic.as_ref())
         {
@@ -140,12 +140,9 @@ impl Publisher {
                 "the registry was opened for another verifier".into(),
             ));
         }
-        let whole_second =
-            jiff::TimestampRound::new().smallest(Unit::Second).mode(jiff::RoundMode::Floor);
-        let recorded_at = now.round(whole_second).unwrap_or(now);
         let entry = Entry {
             sequence: self.log.size() + 1,
-            recorded_at,
+            recorded_at: now,
             signer: key.public(),
             reason: None,
             event,

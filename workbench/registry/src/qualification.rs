@@ -102,34 +102,64 @@ pub struct Qualification {
     /// Oldest first.
     pub attempts: Vec<Judged>,
     /// A decision record names its actor but not that actor's fingerprint, so only the
-    /// fingerprint that was last put forward can count.
+    /// fingerprint that last earned a tier or showed a failure can count.
     pub superseded: bool,
+    bars: Vec<(Tier, EvidenceId)>,
 }
 
 impl Qualification {
     /// Files an attempt among one verifier's qualifications.
     pub(crate) fn record(known: &mut Vec<Self>, judged: Judged) {
-        let Attempt { verifier, actor, claim_class, .. } = &judged.attempt;
+        let Attempt { verifier, actor, claim_class, grant, barred_from_ct, .. } = &judged.attempt;
         let same_role = |q: &Self| {
             q.verifier == *verifier && q.actor.id == actor.id && q.claim_class == *claim_class
         };
-        known.iter_mut().filter(|q| same_role(q)).for_each(|q| q.superseded = q.actor != *actor);
-        match known.iter_mut().find(|q| same_role(q) && !q.superseded) {
+        let decisive = grant.is_some() || barred_from_ct.is_some();
+        let bars_change = barred_from_ct.is_some() || known.iter().any(|q| !q.bars.is_empty());
+        for other in known.iter_mut().filter(|q| decisive && same_role(q)) {
+            other.superseded = other.actor != *actor;
+        }
+        let superseded = !decisive && known.iter().any(same_role);
+        match known.iter_mut().find(|q| same_role(q) && q.actor == *actor) {
             Some(qualification) => qualification.attempts.push(judged),
             None => known.push(Self {
                 verifier: verifier.clone(),
                 actor: actor.clone(),
                 claim_class: claim_class.clone(),
                 attempts: vec![judged],
-                superseded: false,
+                superseded,
+                bars: Vec::new(),
             }),
         }
+        if bars_change {
+            Self::share_bars(known);
+        }
+    }
+
+    /// Gives each of one verifier's qualifications the failures that stand against it.
+    pub(crate) fn share_bars(known: &mut [Self]) {
+        let attempts = known.iter().flat_map(|qualification| &qualification.attempts);
+        let standing =
+            attempts.filter(|judged| judged.withdrawn_by.is_none()).map(|judged| &judged.attempt);
+        let failures: Vec<_> =
+            standing.filter_map(|a| Some((a.barred_from_ct?, a.clone()))).collect();
+        for qualification in known {
+            let ours = failures
+                .iter()
+                .filter(|(_, a)| qualification.is_about(&a.verifier, &a.actor, &a.claim_class));
+            qualification.bars = ours.map(|(tier, attempt)| (*tier, attempt.dossier)).collect();
+        }
+    }
+
+    /// Whether these are the same parties in the same role. A version number alone changes nothing.
+    pub fn is_about(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> bool {
+        (&self.verifier.whole, &self.verifier.members) == (&verifier.whole, &verifier.members)
+            && (&self.actor, &self.claim_class) == (actor, claim_class)
     }
 
     /// The shown failures that stand: the lowest tier that each bars, and its dossier.
     pub fn bars(&self) -> impl Iterator<Item = (Tier, EvidenceId)> {
-        let standing = self.attempts.iter().filter(|judged| judged.withdrawn_by.is_none());
-        standing.filter_map(|judged| Some((judged.attempt.barred_from_ct?, judged.attempt.dossier)))
+        self.bars.iter().copied()
     }
 
     /// The grants that hold at a time under these criteria, oldest first.

@@ -56,11 +56,7 @@ impl Snapshot {
             return Err(RegistryError::damaged(&stray, "is not in the log"));
         }
 
-        let read_bundle = |id| {
-            let text = String::from_utf8_lossy(files.document(id)?.bytes()).into_owned();
-            Bundle::parse(&text).map_err(|cause| RegistryError::damaged(&evidence_path(id), cause))
-        };
-        let bundle = ledger.bundle().map(read_bundle).transpose()?;
+        let bundle = files.bundle(&ledger)?;
         Ok(Self { files, log, ledger, evidence, bundle })
     }
 

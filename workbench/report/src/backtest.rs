@@ -223,7 +223,7 @@ pub fn plan(plan: &Plan) -> String {
         );
     }
     if let Some(chance) = plan.phi_pass_probability {
-        page.field("Chance that phi passes", format!(" {}", percent(chance)));
+        page.field("Chance that phi passes", percent(chance));
     }
     plan.notes.iter().for_each(|note| page.paragraph(note));
     if plan.min_samples_required.is_some() {

@@ -9,6 +9,7 @@ mod independence;
 mod page;
 mod qualification;
 mod registry;
+mod run;
 
 pub use backtest::{backtest, plan, tuning};
 pub use change::{comparison, monitoring};
@@ -18,3 +19,4 @@ pub use independence::independence;
 pub use page::{WIDTH, printable};
 pub use qualification::{dry_run, qualification};
 pub use registry::{keys, listings, recomputed, status};
+pub use run::run;

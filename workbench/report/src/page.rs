@@ -11,7 +11,7 @@ use textwrap::{Options, WordSplitter};
 pub const WIDTH: usize = 100;
 /// With more results than this, a table takes the place of a block for each.
 pub(crate) const FEW: usize = 3;
-const LABEL_WIDTH: usize = 22;
+const LABEL_WIDTH: usize = 24;
 pub(crate) const NONE: &str = "-";
 
 /// Users' text with control characters and direction overrides spelt out.

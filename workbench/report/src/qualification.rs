@@ -2,6 +2,7 @@
 
 use laas_engine::qualify::{Claim, Effect, TierResult};
 use laas_engine::text::{count, counted, percent_exact, percent_up, phi_up};
+use laas_workflow::analysis::Compared;
 use laas_workflow::qualify::{DryRun, Recorded};
 
 use crate::page::{NONE, Page, correlation, or_none};
@@ -67,6 +68,31 @@ pub fn qualification(recorded: &Recorded) -> String {
         page.field("Expires", expiry);
     }
 
+    let declared: Vec<_> = dossier
+        .provenance
+        .iter()
+        .filter(|(_, p)| !p.observed)
+        .map(|(section, _)| section.to_string())
+        .collect();
+    if !declared.is_empty() {
+        page.field(
+            "Declared, not observed",
+            format!("whose results these are: {}", declared.join(", ")),
+        );
+    }
+    for (section, summary) in &recorded.runs {
+        crate::run::describe(&mut page, &format!("Ran {section}"), summary);
+    }
+    for Compared { comparison: change, .. } in
+        recorded.comparison.iter().flat_map(|outcome| &outcome.results)
+    {
+        let [escaped, caught, blocked] =
+            [change.newly_escaped, change.newly_caught, change.false_blocks.newly_blocked]
+                .map(count);
+        let pairs = counted(change.escapes.pairs, "shared case");
+        page.field("Since the last pass", format!("{escaped} newly escaped, {caught} newly caught and {blocked} newly blocked in {pairs}"));
+    }
+
     page.gap();
     for finding in &dossier.findings {
         let effect = match finding.effect {
@@ -77,12 +103,6 @@ pub fn qualification(recorded: &Recorded) -> String {
         };
         let section = finding.section.map(|section| format!(" ({section})")).unwrap_or_default();
         page.item(format!("{effect}{section}: {}", finding.message));
-    }
-    if recorded.bundle_pinned {
-        page.item(format!(
-            "Note: the bundle `{}` differed from the registry's, and is now its policy.",
-            dossier.bundle_id
-        ));
     }
     page.gap();
     page.paragraph(format!("Recorded as event {}, with the dossier", recorded.sequence));

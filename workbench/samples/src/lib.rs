@@ -2,7 +2,9 @@
 //! or payment is behind any of them.
 
 mod demo;
+mod ledger;
 mod set;
 
 pub use demo::demo_sets;
+pub use ledger::{LEDGER_SUITE, ledger_suite};
 pub use set::Set;

@@ -165,7 +165,11 @@ fn recompute_one(
     let (base, candidates) = match (data, &plan) {
         ([], Some(path)) => {
             let sections = Plan::load(path).map(|plan| plan.sections).unwrap_or_default();
-            (folder_of(path), sections.into_values().map(|planned| planned.input.paths).collect())
+            let kept = vec![crate::running::results_path(path, origin.dataset_sha256)];
+            (
+                folder_of(path),
+                sections.into_values().map(|planned| planned.input.paths).chain([kept]).collect(),
+            )
         }
         _ => (
             Path::new("."),

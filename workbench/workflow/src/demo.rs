@@ -11,7 +11,7 @@ macro_rules! samples {
     };
 }
 
-const SAMPLES: [(&str, &[u8]); 15] = samples![
+const SAMPLES: [(&str, &[u8]); 18] = samples![
     "README.md",
     "tools.json",
     "actions/payment.json",
@@ -27,6 +27,9 @@ const SAMPLES: [(&str, &[u8]); 15] = samples![
     "fraud-judge/backtest.parquet",
     "fraud-judge/hard-cases.parquet",
     "fraud-judge/negative.parquet",
+    "ledger-check/plan.toml",
+    "ledger-check/check.py",
+    "ledger-check/negative.jsonl",
 ];
 
 /// The folder for a demo: the one asked for, which must be empty, or else a new one.

@@ -27,6 +27,10 @@ pub enum Error {
     #[diagnostic(transparent)]
     Gate(#[from] laas_gate::GateError),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Run(#[from] Box<laas_runner::RunError>),
+
     #[error("cannot {action} `{file}`: {cause}")]
     Io { action: &'static str, file: String, cause: std::io::Error },
 
@@ -50,6 +54,12 @@ pub enum Error {
 
 impl From<laas_import::ImportError> for Error {
     fn from(error: laas_import::ImportError) -> Self {
+        Box::new(error).into()
+    }
+}
+
+impl From<laas_runner::RunError> for Error {
+    fn from(error: laas_runner::RunError) -> Self {
         Box::new(error).into()
     }
 }

@@ -36,8 +36,8 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     }
 }
 
-/// Writes a result, unless that would destroy one of the files that it was made from.
-pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<(), Error> {
+/// Refuses a path for a result that would destroy one of the files that it is made from.
+pub(crate) fn check_output(path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
     let target = path.canonicalize().ok();
     let is_input = |input: &&PathBuf| {
         target.as_ref().zip(input.canonicalize().ok()).is_some_and(|(t, i)| t.starts_with(i))
@@ -47,7 +47,13 @@ pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<(
             format!("writing `{}` would overwrite the input `{}`", path.display(), input.display());
         return Err(Error::request(fault, "choose another name"));
     }
-    match target {
+    Ok(())
+}
+
+/// Writes a result whole, and never over one of its inputs.
+pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<(), Error> {
+    check_output(path, inputs)?;
+    match path.canonicalize().ok() {
         // A device or a pipe is written to, not replaced.
         _ if path.exists() && !path.is_file() => {
             fs::write(path, content).map_err(Error::io("write", path))

@@ -15,11 +15,19 @@ use crate::{Error, Workspace};
 const RECORDS_PER_ROUND: usize = 16_384;
 
 /// A gate on a registry and the keys to verify it by, or else one that takes claims as they stand.
-pub fn open(workspace: &Workspace, registry: Option<(&Path, &Path)>) -> Result<Gate, Error> {
+/// `since` is an earlier checkpoint, which a rolled-back registry would not extend.
+pub fn open(
+    workspace: &Workspace,
+    registry: Option<(&Path, &Path)>,
+    since: Option<&Path>,
+) -> Result<Gate, Error> {
     let Some((folder, trust_file)) = registry else {
         return Ok(Gate::trusting_claims(workspace.bundle()?));
     };
     let snapshot = Snapshot::load(folder, &read_trust(trust_file)?)?;
+    if let Some(checkpoint) = since {
+        snapshot.prove_consistency(&crate::audit::read_checkpoint(checkpoint)?)?;
+    }
     // An unsigned bundle could retire the very rule that asks for a signed one.
     if workspace.bundle_file.is_some() && !snapshot.pins(&workspace.bundle()?) {
         let help = "leave `--bundle` out, or have a validator sign it with `laas registry pin`";

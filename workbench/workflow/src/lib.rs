@@ -10,6 +10,7 @@ pub mod import;
 pub mod keys;
 pub mod lifecycle;
 pub mod qualify;
+pub mod running;
 pub mod status;
 pub mod tuning;
 mod workspace;

@@ -71,7 +71,8 @@ pub fn status(
     let horizon = at
         .checked_add(SignedDuration::from_hours(24 * i64::from(warn_days)))
         .unwrap_or(Timestamp::MAX);
-    let examiner = Examiner { workspace, criteria, at, horizon };
+    let signed = snapshot.bundle().map(|bundle| bundle.criteria());
+    let examiner = Examiner { workspace, criteria, signed, at, horizon };
     let results = roles.into_values().filter_map(|mut versions| {
         versions.sort_by_key(|(_, granted)| granted.sequence);
         let (latest, granted) = versions.pop()?;
@@ -99,6 +100,8 @@ pub fn status(
 struct Examiner<'a> {
     workspace: &'a Workspace,
     criteria: Criteria,
+    /// What the gate applies, which the workspace's bundle may have moved away from.
+    signed: Option<Criteria>,
     at: Timestamp,
     horizon: Timestamp,
 }
@@ -158,7 +161,11 @@ impl Examiner<'_> {
             }
             status.changed = [of_verifier, of_actor].concat();
         }
-        if attempt.criteria != self.criteria {
+        if self.signed.as_ref() != Some(&self.criteria) {
+            status.notes.push("The workspace's bundle is not the one that gates apply.".to_owned());
+            status.commands.push(self.command(&["registry", "pin"]));
+        }
+        if attempt.criteria != self.criteria || self.signed.as_ref() != Some(&attempt.criteria) {
             status.changed.push("the bundle's tolerances or limits".to_owned());
         }
         if known.superseded && status.changed.is_empty() {

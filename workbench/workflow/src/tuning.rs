@@ -45,8 +45,8 @@ pub fn tune(
     lower_is_better: bool,
     settings: &Settings,
 ) -> Result<Results<Cited<Tuning>>, Error> {
-    workspace.trust()?;
-    let bundle = workspace.bundle()?;
+    let (mut publisher, key) = workspace.publisher(None)?;
+    let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_for(&bundle, Some(tier))?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let mut tuned = Vec::new();
@@ -57,7 +57,6 @@ pub fn tune(
         ));
     }
 
-    let (mut publisher, key) = workspace.publisher(None)?;
     for (result, list) in tuned.iter().filter(|(result, _)| result.threshold.is_some()) {
         let cases = Digest::of(list);
         create_folder(&workspace.root.join(CASES))?;
@@ -69,7 +68,6 @@ pub fn tune(
             cases,
         };
         if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
-            publisher.pin(&bundle, &key, Timestamp::now())?;
             publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
         }
     }

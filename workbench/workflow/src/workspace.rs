@@ -79,6 +79,18 @@ impl Workspace {
         Ok((publisher, key))
     }
 
+    /// The signed policy, which is what recorded evidence is judged by. Judging must never change
+    /// it, so a bundle with other criteria is refused.
+    pub(crate) fn signed_bundle(&self, publisher: &Publisher) -> Result<Bundle, Error> {
+        let (signed, criteria) = (publisher.bundle()?, self.bundle()?.criteria());
+        signed.filter(|signed| signed.criteria() == criteria).ok_or_else(|| {
+            Error::request(
+                "the bundle's tolerances or limits are not those that the registry signed",
+                "to make it the policy that every gate applies, run `laas registry pin`",
+            )
+        })
+    }
+
     /// Makes the folder a workspace with a new key. Files that are already there are kept.
     pub fn init(&self, holder: &Name) -> Result<TrustedKey, Error> {
         if let Some(taken) =

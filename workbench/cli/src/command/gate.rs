@@ -20,6 +20,9 @@ pub enum Gate {
         /// Believe this registry, and nothing that a record claims of its verifier; needs --trust
         #[arg(long, value_name = "DIR", requires = "trust")]
         registry: Option<PathBuf>,
+        /// An earlier checkpoint; a registry that was rolled back or forked since is refused
+        #[arg(long, value_name = "FILE", requires = "registry")]
+        since: Option<PathBuf>,
     },
     /// Turn the description of an action into a decision record
     Emit {
@@ -43,22 +46,28 @@ pub enum Gate {
     },
 }
 
-fn open(global: &Global, registry: Option<&Path>) -> Result<laas_gate::Gate, Error> {
+fn open(
+    global: &Global,
+    registry: Option<&Path>,
+    since: Option<&Path>,
+) -> Result<laas_gate::Gate, Error> {
     if registry.is_none() && global.trust.is_some() {
         return Err(Error::request(
             "`--trust` was given with no registry to verify",
             "add `--registry DIR`",
         ));
     }
-    gate::open(&global.workspace(), registry.zip(global.trust.as_deref()))
+    gate::open(&global.workspace(), registry.zip(global.trust.as_deref()), since)
 }
 
 impl Gate {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
-            Self::Check { records, registry } => check(global, &records, registry.as_deref()),
+            Self::Check { records, registry, since } => {
+                check(global, &records, &open(global, registry.as_deref(), since.as_deref())?)
+            }
             Self::Emit { action, input, out, registry, bundle_signed, out_of_process } => {
-                let gate = open(global, registry.as_deref())?;
+                let gate = open(global, registry.as_deref(), None)?;
                 let source = action.or(input).unwrap_or_else(|| "-".into());
                 let declared = Declared { bundle_signed, out_of_process };
                 let record = pretty_json(&gate.emit(
@@ -78,8 +87,7 @@ impl Gate {
     }
 }
 
-fn check(global: &Global, records: &Path, registry: Option<&Path>) -> Result<Exit, Error> {
-    let gate = open(global, registry)?;
+fn check(global: &Global, records: &Path, gate: &laas_gate::Gate) -> Result<Exit, Error> {
     let render = |position, decision: &Decision| match global.json {
         true => serde_json::to_string(decision).unwrap_or_default() + "\n",
         false => laas_report::decision(position, decision),
@@ -90,7 +98,7 @@ fn check(global: &Global, records: &Path, registry: Option<&Path>) -> Result<Exi
             outcome = out.write_all(text.as_bytes());
         }
     };
-    let (total, refused) = gate::check(&gate, records, global.time(), render, &mut write)?;
+    let (total, refused) = gate::check(gate, records, global.time(), render, &mut write)?;
     if !global.json {
         if total > 1 {
             write(&format!(
@@ -99,7 +107,7 @@ fn check(global: &Global, records: &Path, registry: Option<&Path>) -> Result<Exi
                 counted(total as u64, "record")
             ));
         }
-        if registry.is_none() {
+        if global.trust.is_none() {
             write(
                 "The records' claims were not verified. `--registry DIR --trust FILE` verifies them.\n",
             );

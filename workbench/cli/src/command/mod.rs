@@ -13,6 +13,7 @@ mod monitor;
 mod plan;
 mod qualify;
 mod registry;
+mod run;
 mod status;
 mod tune;
 
@@ -48,6 +49,8 @@ enum Command {
     Plan(plan::Plan),
     /// Show what a table or a harness's log holds, or convert it to an eval set
     Import(import::Import),
+    /// Send cases to a verifier and write the eval set
+    Run(run::Run),
     /// Bound the rate at which wrong actions get past a verifier
     Backtest(backtest::Backtest),
     /// Bound the correlation between the actor's errors and a verifier's
@@ -84,6 +87,7 @@ impl Cli {
             Command::Init(command) => command.run(global),
             Command::Plan(command) => command.run(global),
             Command::Import(command) => command.run(global),
+            Command::Run(command) => command.run(global),
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),
             Command::Tune(command) => command.run(global),

@@ -6,7 +6,7 @@ use clap::Args;
 use laas_workflow::{Error, qualify};
 
 use crate::flags::Global;
-use crate::output::Exit;
+use crate::output::{Exit, with_progress};
 
 #[derive(Args)]
 #[command(after_help = "Example: laas qualify datasets/fraud-judge/plan.toml")]
@@ -17,6 +17,9 @@ pub struct Qualify {
     /// Check the plan and the shape of its data; compute no bound and record nothing
     #[arg(long)]
     dry_run: bool,
+    /// Ask every case afresh, in sections that name cases
+    #[arg(long, conflicts_with = "dry_run")]
+    renew: bool,
     /// Why this is being run, such as a renewal; it is signed into the log
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -30,7 +33,9 @@ impl Qualify {
             global.show(&run, laas_report::dry_run)?;
             return Ok(if run.missing.is_empty() { Exit::Pass } else { Exit::Indeterminate });
         }
-        let recorded = qualify::qualify(&workspace, &self.plan, self.reason)?;
+        let recorded = with_progress(|progress| {
+            qualify::qualify(&workspace, &self.plan, self.reason, self.renew, progress)
+        })?;
         global.show(&recorded, laas_report::qualification)?;
         Ok(recorded.dossier.verdict.into())
     }

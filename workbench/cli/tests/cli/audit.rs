@@ -96,6 +96,10 @@ fn an_earlier_checkpoint_exposes_a_rollback_and_a_fork() {
 
     desk.restore(&before);
     desk.run(&format!("{VERIFY} --since new")).exits(1).says("rolled back");
+    desk.write("record.json", record(&desk).to_string());
+    desk.run("gate check record.json --registry registry --trust trust.pub --since new")
+        .exits(3)
+        .says("rolled back");
     for _ in 0..2 {
         desk.qualify(0);
         desk.run(&format!("{VERIFY} --since new")).exits(1).says("forked");

@@ -114,6 +114,7 @@ fn usage_errors_exit_3() {
     refusal(&set, "--ct 9").says("0 to 4");
     refusal(&set, "--ct 2 --confidence 95").says("0.95");
     refusal(&set, "--ct 2 --verifier c").says("it holds `a`, `b`");
+    refusal(&set.clone().with(30, "wrong,pass,A"), "--ct 2 --verifier a").says("only in case");
     refusal(&set, "--ct 2 --by region").says("no column `region`");
     refusal(&set, "--ct 2").says("there are 2");
     refusal(&with_column(set, "Cluster ID", |_| "x".into()), "--ct 2").says("no column `cluster`");

@@ -49,6 +49,9 @@ fn a_change_passes_on_its_own_backtest_and_within_its_margins() {
         60
     );
     compare(&before, &stricter, "--ct 2 --false-block-margin 0.02", 1);
+    let mut hidden = stricter;
+    hidden.rows.drain(100..160);
+    compare(&before, &hidden, "--ct 2 --false-block-margin 0.02", 2);
 }
 
 #[test]
@@ -82,6 +85,9 @@ fn clusters_widen_a_comparison() {
     let flags = "--ct 2 --margin 0.008";
     assert!(compare(&before, &after, flags, 0)["p_worse"].as_f64().unwrap() < 1e-5);
     let tens = |set| with_column(set, "cluster", |at| (at / 10).to_string());
+    let desk = Desk::new();
+    desk.put("before", &tens(before.clone())).put("after", &after);
+    desk.run("compare before.parquet after.parquet --ct 2").exits(3).says("column `cluster`");
     // Two whole clusters got worse and none better, which is two tosses of a coin.
     assert_close(&compare(&tens(before), &tens(after), flags, 1)["p_worse"], 0.25);
 }

@@ -7,6 +7,10 @@ mod change;
 mod durability;
 mod gate;
 mod harness;
+mod mock;
 mod qualify;
 mod real_data;
 mod renewal;
+mod run_chat;
+#[cfg(unix)]
+mod run_command;

@@ -140,6 +140,9 @@ fn a_person_earns_ct4_on_ct3s_evidence() {
         desk.put("hard", &joint_set([60, 40, 40, 860])).qualify(0)["independence_basis"],
         "human"
     );
+    let kin = Desk::ready();
+    kin.edit("plan.toml", "\"model\"", "\"human\"").edit("plan.toml", "\"birch\"", "\"alder\"");
+    assert_earns(kin.qualify(1), Value::Null, "same_lineage");
 }
 
 #[test]
@@ -179,6 +182,12 @@ fn a_bad_plan_is_refused_and_records_nothing() {
         ("[backtest]", "[backtest]\nrerun_at = 2999-01-01T00:00:00Z", "in the future"),
         ("[\"payee\", \"amount\"]", "[]", "covers nothing"),
         ("prompt.txt", "gone.txt", "gone.txt"),
+        (
+            "[backtest]",
+            "[backtest]\nmapping = { columns = { ground_truth = 'Verifier Verdict' } }",
+            "own output",
+        ),
+        ("[backtest]", "[backtest]\nmapping = { threshold = 0.5 }", "same threshold"),
         ("backtest.parquet", "others.parquet", "no row has `agent`"),
     ] {
         desk.write("plan.toml", PLAN)

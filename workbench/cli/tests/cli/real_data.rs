@@ -181,7 +181,7 @@ fn frank_thresholds_tuned_on_one_split_hold_on_the_other() {
         "149 articles cannot show 2%"
     );
 
-    desk.edit("bundle/data.json", "0.02", "0.1");
+    desk.edit("bundle/data.json", "0.02", "0.1").run("registry pin").exits(0);
     // From the reference implementation, walking the scores from the strictest.
     let expected = json!([0.890347957611084, 0.9992176294, 0.4850793651, null, 0.8117647059]);
     let tuned = tuned(1);

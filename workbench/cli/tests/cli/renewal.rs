@@ -58,9 +58,10 @@ fn a_new_actor_needs_a_new_backtest_and_independence_run_and_keeps_the_suite() {
     desk.edit("plan.toml", "alder-3", "alder-4");
     assert_eq!(desk.result("status", 1)["rerun"], json!(["backtest", "independence"]));
     assert_eq!(objections(&desk.qualify(2)), ["verdicts_not_fresh"; 2]);
-    assert_breaks(&desk, &old, "", "VQ");
+    assert!(broken(&desk, &old, "").is_empty(), "an attempt that shows nothing replaces nothing");
     declare_rerun(&desk, &ALL[..2]);
     assert!(desk.qualify(0)["provenance"]["backtest"]["rerun_at"].is_string());
+    assert_breaks(&desk, &old, "", "RES");
     desk.run("status").exits(0);
 }
 
@@ -89,12 +90,6 @@ fn an_expired_or_revoked_plan_renews_only_on_a_rerun() {
         desk.run(&format!("registry {command} judge@1.0.0 --actor other --reason incident"))
             .exits(3);
         desk.run(&format!("registry {command} judge@1.0.0 --reason incident")).exits(0);
-        // An expiry takes effect within its second.
-        std::thread::sleep(std::time::Duration::from_millis(if ended == "expired" {
-            1000
-        } else {
-            0
-        }));
         assert_eq!(desk.qualify(2)["ct_ceiling"], Value::Null);
         assert_eq!(standing(&desk), (json!(ended), Value::Null));
         assert_breaks(&desk, &record, "", "VQ");
@@ -130,8 +125,12 @@ fn a_pass_survives_an_undemonstrated_attempt_but_not_a_shown_failure() {
 
 #[test]
 fn a_new_version_number_alone_escapes_no_bar() {
-    let desk = Desk::ready();
-    desk.put("backtest", &backtest_set(1000, 60)).qualify(1);
+    let desk = Desk::qualified();
+    let record = record(&desk);
+    desk.edit("plan.toml", "1.0.0", "1.0.0+rebuilt")
+        .put("backtest", &backtest_set(1000, 60))
+        .qualify(1);
+    assert_breaks(&desk, &record, "", "VQ");
     desk.edit("plan.toml", "1.0.0", "2.0.0").put("backtest", &backtest_set(5000, 0));
     assert_eq!(objections(&desk.qualify(1)), ["barred"]);
 }
@@ -143,8 +142,13 @@ fn a_changed_policy_needs_a_new_judgement_and_no_new_verdicts() {
     desk.edit("bundle/data.json", "0.005", "0.0051");
     let status = desk.result("status", 1);
     assert_eq!((&status["state"], &status["rerun"]), (&json!("REVALIDATION_REQUIRED"), &json!([])));
+    let before = desk.files("registry");
+    desk.run("qualify plan.toml").exits(3).says("laas registry pin");
+    desk.run("tune backtest.parquet --ct 2").exits(3).says("laas registry pin");
+    assert_eq!(desk.files("registry"), before, "judging never changes the policy");
     desk.run("registry pin").exits(0);
     assert_breaks(&desk, &record, "", "VQ");
+    desk.write("old.json", laas_policy::BUILT_IN_BUNDLE).run("status --bundle old.json").exits(1);
     desk.qualify(0);
     desk.run("status").exits(0);
 }

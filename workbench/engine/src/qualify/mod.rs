@@ -45,8 +45,10 @@ pub struct Claim {
 pub struct Provenance {
     /// Who or what labelled it.
     pub labelled_by: Option<String>,
-    /// When rows that equal earlier ones were obtained again.
+    /// When the verdicts were obtained, where that is known.
     pub rerun_at: Option<String>,
+    /// Whether a run's stamp says whose verdicts they are. If not, only the plan does.
+    pub observed: bool,
 }
 
 /// One section's data.

@@ -2,7 +2,7 @@
 
 use laas_counts::{Answer, Cell, Counts};
 use laas_evidence::{Dependency, Section};
-use laas_policy::{Criteria, Tier, VerifierKind, same_name};
+use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
 
 use super::{Application, Claim, Code, Effect, Finding, Offered, needed_from};
 use crate::Verdict;
@@ -13,12 +13,18 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
     let Claim { verifier, actor, .. } = &application.claim;
     let mut findings = Vec::new();
     for part in verifier.components() {
-        let (id, model) = (&part.id, part.kind == VerifierKind::Model);
+        let (id, has_lineage) = (&part.id, part.lineage.as_str() != NO_LINEAGE);
         if same_name(id.as_str(), actor.id.as_str()) {
             findings
                 .push(Finding::new(Code::VerifierIsActor, format!("`{id}` cannot verify itself.")));
         }
-        if model && same_name(part.lineage.as_str(), actor.lineage.as_str()) {
+        if part.kind == VerifierKind::Human && part.depends_on.contains_key("model") {
+            let message = format!(
+                "`{id}` is declared to be a person, yet depends on a `model`. If a model gives its verdicts, this qualification is void."
+            );
+            findings.push(Finding::new(Code::Caution, message));
+        }
+        if has_lineage && same_name(part.lineage.as_str(), actor.lineage.as_str()) {
             let message = format!(
                 "`{id}` has the actor's lineage, `{}`. Use a model of another family, a \
                  deterministic check or a person.",

@@ -70,6 +70,15 @@ pub fn pair(
     new_actor: bool,
     listed: usize,
 ) -> Result<Vec<Pairing>, ScanError> {
+    if before.has_cluster && !after.has_cluster {
+        // The same cases still fail together, and the later set's own bound must know it.
+        let [has, lacks] = [before, after].map(|cases| cases.dataset.place(0).file);
+        return Err(ScanError::UnevenColumns {
+            column: crate::column::CLUSTER.to_owned(),
+            has,
+            lacks,
+        });
+    }
     let only = |cases: &Cases, name: fn(&Group) -> &Option<String>| {
         let mut names = cases.groups.iter().map(name).collect::<BTreeSet<_>>().into_iter();
         names.next().filter(|_| names.len() == 0).cloned()
@@ -115,12 +124,11 @@ pub fn pair(
             };
             let kind = PairKind::of(partner.tag().cell(), row.tag().cell(), new_actor);
             lists.note(kind, row.row());
-            if before.has_cluster && after.has_cluster && partner.cluster() != row.cluster() {
+            if before.has_cluster && partner.cluster() != row.cluster() {
                 matched.conflict =
                     matched.conflict.into_iter().chain([(partner.row(), row.row())]).min();
             }
-            let cluster = if before.has_cluster { partner.cluster() } else { row.cluster() };
-            pairs.push(with_low_bits(cluster, Tag::new(result, kind.code()).0));
+            pairs.push(with_low_bits(row.cluster(), Tag::new(result, kind.code()).0));
         }
         old.for_each(|(_, unmatched)| lost(&mut matched, unmatched));
         matched.cluster_rows.extend(pairs.into_iter());

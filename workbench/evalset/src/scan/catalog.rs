@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
 use laas_counts::{Answer, Cell, Truth};
+use laas_policy::same_name;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Layout, Role};
@@ -169,6 +170,16 @@ impl<'a> Catalog<'a> {
                     column,
                     value,
                     found: seen.into_iter().collect(),
+                });
+            }
+            let wanted = self.wanted(role);
+            let near = |held: &&String| {
+                !wanted.contains(held) && wanted.iter().any(|value| same_name(value, held))
+            };
+            if let Some(other) = seen.iter().find(near) {
+                return Err(ScanError::TwoSpellings {
+                    column: column.clone(),
+                    other: other.clone(),
                 });
             }
             if *role == Role::Verifier {

@@ -10,15 +10,15 @@ use super::decoder::Decoder;
 use crate::partition::Partitions;
 use crate::{Dataset, ScanError};
 
-/// The filter below has a bit for about 32 times as many hashes as a partition holds.
-const FILTER_BITS_PER_HASH: usize = 32;
+/// The filter below has a bit for about 50 times as many hashes as a partition holds.
+const FILTER_BITS_PER_HASH: usize = 48;
 const MAX_FILTER_WORDS: usize = 1 << 20;
 /// Suspects checked in one reading. The first is all but certain to be a real repeat.
 const SUSPECTS_PER_PASS: usize = 10_000;
 
 /// Enough partitions for each to be checked in cache.
 pub(super) fn partition_bits(rows: u32) -> u32 {
-    (rows >> 16).next_power_of_two().trailing_zeros().min(11)
+    (rows >> 15).next_power_of_two().trailing_zeros().min(11)
 }
 
 pub(super) fn check<'a>(
@@ -27,7 +27,8 @@ pub(super) fn check<'a>(
     decoder: impl Fn() -> Decoder<'a> + Sync,
 ) -> Result<(), ScanError> {
     let partitions = (0..hashes.count()).into_par_iter();
-    let suspects: Vec<u64> = partitions.flat_map_iter(|at| repeated_hashes(&hashes, at)).collect();
+    let search = |scratch: &mut Scratch, at| scratch.repeated_hashes(hashes.stretches(at));
+    let suspects: Vec<u64> = partitions.map_init(Scratch::default, search).flatten_iter().collect();
     drop(hashes);
     for suspects in suspects.chunks(SUSPECTS_PER_PASS) {
         confirm(dataset, &suspects.iter().copied().collect(), &decoder)?;
@@ -35,36 +36,41 @@ pub(super) fn check<'a>(
     Ok(())
 }
 
-/// A bitmap picks out the few hashes that share their low bits with another; only those are sorted.
-#[expect(clippy::indexing_slicing, reason = "the word is masked to the bitmap's length")]
-fn repeated_hashes(hashes: &Partitions<u64>, partition: usize) -> Vec<u64> {
-    let count: usize = hashes.stretches(partition).map(<[u64]>::len).sum();
-    let words = (count * FILTER_BITS_PER_HASH / 64).next_power_of_two().min(MAX_FILTER_WORDS);
-    let locate = |hash: u64| ((hash >> 6) as usize & (words - 1), 1_u64 << (hash & 63));
+/// Memory that one thread uses again for each partition, so that it stays in cache.
+#[derive(Default)]
+struct Scratch {
+    hashes: Vec<u64>,
+    seen: Vec<u64>,
+    seen_twice: Vec<u64>,
+}
 
-    let (mut bitmap, mut shared) = (vec![0_u64; words], Vec::new());
-    for stretch in hashes.stretches(partition) {
-        for &hash in stretch {
-            let (word, bit) = locate(hash);
-            if bitmap[word] & bit != 0 {
-                shared.push(hash);
-            }
-            bitmap[word] |= bit;
+impl Scratch {
+    /// Two bitmaps pick out the few hashes that share their low bits; only those are sorted.
+    #[expect(clippy::indexing_slicing, reason = "the word is masked to the bitmaps' length")]
+    fn repeated_hashes<'a>(&mut self, stretches: impl Iterator<Item = &'a [u64]>) -> Vec<u64> {
+        self.hashes.clear();
+        stretches.for_each(|stretch| self.hashes.extend_from_slice(stretch));
+        let words = (self.hashes.len() * FILTER_BITS_PER_HASH / 64)
+            .next_power_of_two()
+            .min(MAX_FILTER_WORDS);
+        for bitmap in [&mut self.seen, &mut self.seen_twice] {
+            bitmap.clear();
+            bitmap.resize(words, 0);
         }
+        let (seen, seen_twice) = (&mut self.seen[..words], &mut self.seen_twice[..words]);
+        let locate = |hash: u64| ((hash >> 6) as usize & (words - 1), 1_u64 << (hash & 63));
+        for (word, bit) in self.hashes.iter().copied().map(locate) {
+            seen_twice[word] |= seen[word] & bit;
+            seen[word] |= bit;
+        }
+        let shares_bits = |hash: &u64| {
+            let (word, bit) = locate(*hash);
+            seen_twice[word] & bit != 0
+        };
+        let mut shared: Vec<_> = self.hashes.iter().copied().filter(shares_bits).collect();
+        shared.sort_unstable();
+        shared.chunk_by(|a, b| a == b).filter_map(|copies| copies.get(1).copied()).collect()
     }
-    bitmap.fill(0);
-    for (word, bit) in shared.drain(..).map(locate) {
-        bitmap[word] |= bit;
-    }
-    for stretch in hashes.stretches(partition) {
-        shared.extend(stretch.iter().filter(|&&hash| {
-            let (word, bit) = locate(hash);
-            bitmap[word] & bit != 0
-        }));
-    }
-    shared.sort_unstable();
-    let alike = shared.chunk_by(|a, b| a == b);
-    alike.filter_map(|copies| copies.get(1).copied()).collect()
 }
 
 fn confirm<'a>(

@@ -108,6 +108,14 @@ fn listed_bases_make_every_part_of_an_approval_necessary() {
 }
 
 #[test]
+fn a_member_of_a_stack_cannot_approve_what_it_verified() {
+    let mut record = approved_transfer();
+    record["verifier"]["members"] = json!([{"id": "Desk", "verdict": "pass"}]);
+    let errors = ids(&assess(&published_rules(), &record).unwrap(), Severity::Error);
+    assert_eq!(errors, ["LAAS-OBL-HUM-001"].into());
+}
+
+#[test]
 fn status_decides_whether_an_obligation_blocks_warns_or_is_off() {
     let mut record = approved_transfer();
     record["trace"]["append_only"] = json!(false);

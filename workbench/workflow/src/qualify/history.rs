@@ -34,11 +34,7 @@ impl<'a> History<'a> {
     /// does not escape them.
     pub fn bars(&self) -> Vec<(Tier, EvidenceId)> {
         let Claim { verifier, actor, claim_class, .. } = self.claim;
-        let same = |q: &&Qualification| {
-            q.actor == *actor
-                && q.claim_class == *claim_class
-                && q.verifier.fingerprint() == verifier.fingerprint()
-        };
+        let same = |q: &&Qualification| q.is_about(verifier, actor, claim_class);
         self.known
             .iter()
             .filter(same)
@@ -112,9 +108,9 @@ impl<'a> History<'a> {
             .map(|(_, record)| record)
             .max_by_key(|r| (r.recorded_at, std::cmp::Reverse(r.valid_until)));
 
-        let advice = "Run the verifier again; if the rows come out the same, set `rerun_at` in this section.";
+        let advice = "Get new results; if their rows come out the same, set `rerun_at` in this section, or use `--renew` where it names cases.";
         let (recorded_at, limit) = match earlier {
-            _ if rerun => (rerun_at.unwrap_or(now), Timestamp::MAX),
+            _ if rerun => (rerun_at.unwrap_or(super::whole_second(now)), Timestamp::MAX),
             Some(earlier) => (earlier.recorded_at, earlier.valid_until),
             None => {
                 let message = format!(
@@ -127,7 +123,8 @@ impl<'a> History<'a> {
             }
         };
         let term = SignedDuration::from_hours(24 * i64::from(self.claim.valid_for_days));
-        let valid_until = recorded_at.checked_add(term).unwrap_or(recorded_at).min(limit);
+        let valid_until =
+            super::whole_second(recorded_at.checked_add(term).unwrap_or(recorded_at)).min(limit);
         let objection = (valid_until <= now).then(|| {
             let message = format!("These verdicts, from {recorded_at}, expired or were revoked at {valid_until}. {advice}");
             Finding::new(Code::VerdictsNotFresh, message)

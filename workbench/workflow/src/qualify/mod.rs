@@ -1,5 +1,6 @@
 //! From a plan to a signed registry entry.
 
+mod gathering;
 mod history;
 mod plan;
 mod plan_file;
@@ -18,11 +19,12 @@ use laas_evalset::{CaseId, Reading, column};
 use laas_evidence::{Digest, EvidenceId, Section};
 use laas_policy::{Tier, VerifierKind};
 use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Plan, Planned};
 use serde::Serialize;
 
-use crate::analysis::sliced_columns;
+use crate::analysis::{Compared, Results, sliced_columns};
 use crate::{Error, Workspace, tuning};
+use laas_runner::{Progress, Summary};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -39,8 +41,11 @@ pub struct Recorded {
     pub expires_at: Option<Timestamp>,
     /// The event's number in the log.
     pub sequence: u64,
-    /// Whether this also made its bundle the registry's policy.
-    pub bundle_pinned: bool,
+
+    /// What was asked of the verifier, for each section that names cases.
+    pub runs: BTreeMap<Section, Summary>,
+    /// How its backtest compares with that of the last qualification, where both were run here.
+    pub comparison: Option<Results<Compared>>,
     /// The evidence that the dossier cites.
     #[serde(skip)]
     pub evidence: Qualification,
@@ -67,7 +72,7 @@ struct Scanned {
 /// Reads every section's data. This is the slow part, so it is done before the lock is taken.
 fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
     let mut scanned = BTreeMap::new();
-    for (&section, planned) in &plan.sections {
+    for (&section, planned) in plan.sections.iter().filter(|(_, p)| !p.input.paths.is_empty()) {
         if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
             return Err(Error::content(
                 path,
@@ -99,7 +104,8 @@ fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
 
 /// Checks a plan and the shape of its data. It computes no bound and records nothing.
 pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
-    let (plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
+    let (mut plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
+    let to_run = gathering::check(&mut plan, path)?;
     let scanned = scan(&plan, path)?;
     let count = |scanned: &Scanned| {
         scanned.counts.groups.iter().map(|group| group.sample.tally.rows()).sum()
@@ -110,20 +116,31 @@ pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
     };
     let sections = [Section::Backtest, Section::Independence, Section::NegativeSuite];
     Ok(DryRun {
-        rows: scanned.iter().map(|(section, scanned)| (*section, count(scanned))).collect(),
-        missing: sections.into_iter().filter(|s| needed(s) && !scanned.contains_key(s)).collect(),
+        rows: scanned
+            .iter()
+            .map(|(section, scanned)| (*section, count(scanned)))
+            .chain(to_run)
+            .collect(),
+        missing: sections
+            .into_iter()
+            .filter(|s| needed(s) && !plan.sections.contains_key(s))
+            .collect(),
         claim: plan.claim,
     })
 }
 
 /// Judges a plan against the registry's history, and records the attempt whatever its outcome.
+/// Sections that name cases are run first; with `renew`, afresh.
 pub fn qualify(
     workspace: &Workspace,
     path: &Path,
     reason: Option<String>,
+    renew: bool,
+    progress: Progress,
 ) -> Result<Recorded, Error> {
-    let (plan, bundle) = (Plan::load(path)?, workspace.bundle()?);
+    let mut plan = Plan::load(path)?;
     workspace.trust()?;
+    let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
     let mut scanned = scan(&plan, path)?;
     let tuned_on = plan.tuned_on.as_ref().map(|input| {
         let dataset = input.open()?;
@@ -138,7 +155,7 @@ pub fn qualify(
 
     let claim = &plan.claim;
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
-    let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+    let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
     let (ledger, mut sections) = (publisher.ledger(), BTreeMap::new());
     let history = History::new(ledger, claim);
     let looks = scanned
@@ -190,11 +207,16 @@ pub fn qualify(
     let attempt = attempt(&evidence, looks, sections, relative_path(workspace, path));
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
     let event = Event::Attempted(Box::new(attempt));
-    publisher.check(event.clone(), &key, now)?;
-    let bundle_pinned = publisher.pin(&bundle, &key, now)?;
-    let sequence = publisher.append(event, &evidence.documents(), reason, &key, now)?;
+
+    let sequence =
+        publisher.append(event, &evidence.documents(), reason, &key, whole_second(now))?;
     let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
-    Ok(Recorded { dossier_id, dossier, expires_at, sequence, bundle_pinned, evidence })
+    Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence })
+}
+
+/// People read and type these times, and one typed just after a qualification must find it valid.
+fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// The chance that this backtest would be at each tier.

@@ -11,6 +11,7 @@ use laas_engine::{independence, negative};
 use laas_evalset::{column, normalize_name};
 use laas_evidence::{Actor, Component, Dependency, Digest, Name, Section, Verifier};
 use laas_policy::{NO_LINEAGE, Tier, VerifierKind, same_name};
+use laas_runner::Adapter;
 use toml::Value;
 
 use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
@@ -25,6 +26,8 @@ const SIGNS_OF_A_MODEL: [&str; 3] = ["model", "prompt", "llm"];
 /// One section's data.
 pub(crate) struct Planned {
     pub input: Input,
+    /// Cases to run the verifier on. The input has no paths until that is done.
+    pub cases: Option<PathBuf>,
     pub provenance: Provenance,
     pub rerun_at: Option<Timestamp>,
 }
@@ -40,6 +43,8 @@ pub(crate) struct Plan {
     pub min_wrong_cases: u64,
     /// A set that the verifier was tuned on outside this workspace.
     pub tuned_on: Option<Input>,
+    pub verifier_adapter: Option<Adapter>,
+    pub actor_adapter: Option<Adapter>,
 }
 
 struct Reader<'a> {
@@ -83,8 +88,23 @@ impl Reader<'_> {
                 &format!("write 1 to {MAX_VALID_DAYS}"),
             ));
         }
-        let verifier = self.verifier(&file.verifier)?;
-        let depends_on = self.dependencies(&file.actor.depends_on)?;
+        let mut verifier = self.verifier(&file.verifier)?;
+        let [verifier_adapter, actor_adapter] =
+            [&file.verifier.adapter, &file.actor.adapter].map(|settings| {
+                settings.as_ref().map(|settings| Adapter::new(settings, self.base)).transpose()
+            });
+        let (verifier_adapter, actor_adapter) = (verifier_adapter?, actor_adapter?);
+        if let Some(adapter) = &verifier_adapter {
+            if !verifier.members.is_empty()
+                || (adapter.is_chat() && verifier.whole.kind != VerifierKind::Model)
+            {
+                let help = "a chat adapter is a model's; run a stack's members one by one";
+                return Err(self.refuse("this verifier cannot have that adapter", help));
+            }
+            verifier.whole.depends_on.extend(adapter.dependencies());
+        }
+        let mut depends_on = self.dependencies(&file.actor.depends_on)?;
+        depends_on.extend(actor_adapter.iter().flat_map(Adapter::dependencies));
         let actor = Actor { id: file.actor.id, lineage: file.actor.lineage, depends_on };
         if verifier.whole.kind == VerifierKind::Model
             && same_name(actor.lineage.as_str(), NO_LINEAGE)
@@ -111,6 +131,7 @@ impl Reader<'_> {
         let sections =
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
         let sections = sections.collect::<Result<_, Error>>()?;
+        verifier.whole.depends_on.extend(self.threshold(&sections)?);
         let tuned_on = file
             .tuning
             .as_ref()
@@ -153,6 +174,8 @@ impl Reader<'_> {
                 MIN_WRONG_CASES,
             )?,
             tuned_on,
+            verifier_adapter,
+            actor_adapter,
             claim: Claim {
                 verifier,
                 actor,
@@ -161,6 +184,48 @@ impl Reader<'_> {
                 valid_for_days: file.valid_for_days,
             },
         })
+    }
+
+    /// A threshold that turns scores into verdicts is part of the verifier.
+    fn threshold(
+        &self,
+        sections: &BTreeMap<Section, Planned>,
+    ) -> Result<Option<(String, Dependency)>, Error> {
+        let judging = sections.iter().filter(|(section, _)| **section != Section::Independence);
+        let mut thresholds = judging.map(|(_, planned)| {
+            let Mapping { threshold, lower_is_better, verifiers, .. } = &planned.input.mapping;
+            let own = verifiers.iter().filter_map(|(id, v)| {
+                Some((
+                    id.as_str(),
+                    v.threshold.or(*threshold)?,
+                    v.lower_is_better.unwrap_or(*lower_is_better),
+                ))
+            });
+            let ours = |id: &str| {
+                planned
+                    .input
+                    .selection
+                    .verifier
+                    .iter()
+                    .chain(&planned.input.selection.all_of)
+                    .any(|name| name == id)
+            };
+            let all = threshold
+                .map(|at| ("score", at, *lower_is_better))
+                .into_iter()
+                .chain(own.filter(|(id, ..)| ours(id)));
+            all.map(|(name, at, lower)| format!("{name} {} {at}", if lower { "<=" } else { ">=" }))
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
+        let first = thresholds.next().unwrap_or_default();
+        if thresholds.any(|other| other != first) {
+            return Err(self.refuse(
+                "the backtest and the suite do not have the same threshold",
+                "give both the verifier's",
+            ));
+        }
+        Ok((!first.is_empty()).then(|| ("mapping.threshold".to_owned(), Dependency::Value(first))))
     }
 
     fn at_least(&self, key: &str, given: Option<u64>, least: u64) -> Result<u64, Error> {
@@ -301,9 +366,13 @@ impl Reader<'_> {
             text.parse::<Timestamp>().map_err(unreadable)
         });
         let rerun_at = rerun_at.transpose()?;
-        let provenance =
-            Provenance { labelled_by, rerun_at: rerun_at.map(|time| time.to_string()) };
-        Ok(Planned { input: self.input(table, selection)?, provenance, rerun_at })
+        let provenance = Provenance {
+            labelled_by,
+            rerun_at: rerun_at.map(|time| time.to_string()),
+            observed: false,
+        };
+        let cases = table.cases.as_ref().map(|file| self.base.join(file));
+        Ok(Planned { input: self.input(table, selection)?, cases, provenance, rerun_at })
     }
 
     fn input(&self, table: &SectionTable, selection: &Selection) -> Result<Input, Error> {
@@ -313,9 +382,14 @@ impl Reader<'_> {
             .map(|data| data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice));
         let paths =
             listed.unwrap_or_default().iter().map(|path| Some(self.base.join(path.as_str()?)));
-        let paths = paths.collect::<Option<Vec<PathBuf>>>().filter(|paths| !paths.is_empty());
+        let paths = paths
+            .collect::<Option<Vec<PathBuf>>>()
+            .filter(|paths| !paths.is_empty() || table.cases.is_some());
         let paths = paths.ok_or_else(|| {
-            self.refuse("a section has no `data`", "give a path, or a list of paths")
+            self.refuse(
+                "a section has no `data`",
+                "give a path, a list of paths, or `cases` to run",
+            )
         })?;
         let mapping = match &table.mapping {
             None => Mapping::default(),
@@ -327,6 +401,23 @@ impl Reader<'_> {
                 inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base)
             }
         };
+        let source = |name: &str| {
+            let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
+            mapped.map_or(vec![name.to_owned()], |(_, sources)| {
+                sources.iter().map(normalize_name).collect()
+            })
+        };
+        let labels = source(column::GROUND_TRUTH);
+        if [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH]
+            .into_iter()
+            .flat_map(source)
+            .any(|s| labels.contains(&s))
+        {
+            return Err(self.refuse(
+                "the labels are mapped from the verifier's own output",
+                "use labels from another source",
+            ));
+        }
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let filters =
             table.filters.iter().map(|(column, value)| (column.clone(), text(value))).collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use laas_evidence::{Name, Section};
 use laas_policy::{Tier, VerifierKind};
+use laas_runner::Settings;
 use laas_stats::Rate;
 use semver::Version;
 use serde::Deserialize;
@@ -40,6 +41,7 @@ pub(super) struct VerifierTable {
     pub depends_on: BTreeMap<String, Value>,
     #[serde(default)]
     pub members: Vec<MemberTable>,
+    pub adapter: Option<Settings>,
 }
 
 #[derive(Deserialize)]
@@ -60,12 +62,14 @@ pub(super) struct ActorTable {
     pub lineage: Name,
     #[serde(default)]
     pub depends_on: BTreeMap<String, Value>,
+    pub adapter: Option<Settings>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SectionTable {
     pub data: Option<Value>,
+    pub cases: Option<String>,
     pub mapping: Option<Value>,
     #[serde(default, rename = "where")]
     pub filters: BTreeMap<String, Value>,
@@ -86,6 +90,7 @@ impl SectionTable {
     pub fn misplaced_key(&self, section: Section) -> Option<&'static str> {
         let (backtest, suite) = (section == Section::Backtest, section == Section::NegativeSuite);
         let keys = [
+            ("data", self.data.is_some(), self.cases.is_none()),
             ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
             ("candidates", self.candidates.is_some(), backtest),
             ("min_wrong_cases", self.min_wrong_cases.is_some(), backtest),

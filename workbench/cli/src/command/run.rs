@@ -1,0 +1,142 @@
+//! `laas run`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use laas_runner::{Limits, Settings};
+use laas_workflow::Error;
+use laas_workflow::running::{self, Parties, Request};
+use serde_json::Value;
+
+use crate::flags::Global;
+use crate::output::{Exit, with_progress};
+
+#[derive(Args)]
+#[command(
+    group = clap::ArgGroup::new("verifier").required(true).args(["plan", "command", "endpoint"]),
+    after_help = "Run it again to ask only for what is missing. Exits 2 when some cases are errors.\n\n\
+                  Example: laas run cases.jsonl --command 'python3 check.py' --out results.parquet"
+)]
+pub struct Run {
+    /// JSON Lines or Parquet, with `action_id`, `input` and the labels
+    cases: PathBuf,
+    /// The eval set to write; replies are saved beside it as they arrive
+    #[arg(long, value_name = "RESULTS.parquet")]
+    out: PathBuf,
+    /// Use this plan's adapters, and stamp its fingerprints into the results
+    #[arg(long, value_name = "PLAN.toml")]
+    plan: Option<PathBuf>,
+    /// A program that reads and writes JSON Lines; it is started without a shell
+    #[arg(long, value_name = "'PROGRAM ARGS'")]
+    command: Option<String>,
+    /// Have actor and verifier each attempt the cases, for `laas independence`
+    #[arg(long)]
+    answers: bool,
+    /// The actor's program, for --answers without a plan
+    #[arg(long, value_name = "'PROGRAM ARGS'", requires = "answers", conflicts_with = "plan")]
+    actor_command: Option<String>,
+    /// Ask each case this many times
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    /// Start a new run, in which every case is asked afresh
+    #[arg(long)]
+    renew: bool,
+    /// Check the cases and count what would be asked; send and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    chat: ChatFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "An OpenAI-compatible chat endpoint")]
+struct ChatFlags {
+    /// Its address, such as http://127.0.0.1:8000/v1
+    #[arg(long, value_name = "URL", requires_all = ["model", "prompt"])]
+    endpoint: Option<String>,
+    /// The model's name
+    #[arg(long, conflicts_with = "plan")]
+    model: Option<String>,
+    /// A text file with {{input}} or {{input.field}} where the case goes
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    prompt: Option<PathBuf>,
+    /// A text file with the system message
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    system: Option<PathBuf>,
+    /// A request parameter, such as temperature=0 (repeatable)
+    #[arg(long, value_name = "NAME=JSON", value_parser = parameter, conflicts_with = "plan")]
+    parameter: Vec<(String, Value)>,
+    /// Ask for the verdict by JSON Schema
+    #[arg(long, conflicts_with = "plan")]
+    structured: bool,
+    /// The environment variable that holds the key
+    #[arg(long, value_name = "NAME", conflicts_with = "plan")]
+    api_key_env: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitFlags {
+    /// Processes, or requests in flight [default: 1 for a command, 8 for an endpoint]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
+    /// The most requests a second
+    #[arg(long, value_name = "R")]
+    rate: Option<f64>,
+    /// Seconds to wait for one reply [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Further tries after an endpoint's 429, 5xx or timeout [default: 4]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+}
+
+fn parameter(text: &str) -> Result<(String, Value), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=JSON")?;
+    Ok((name.to_owned(), value.parse().unwrap_or_else(|_| value.into())))
+}
+
+impl Run {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let ChatFlags { endpoint, model, prompt, system, parameter, structured, api_key_env } =
+            self.chat;
+        let LimitFlags { concurrency, rate, timeout, retries } = self.limits;
+        let (prompt, answer_prompt) = if self.answers { (None, prompt) } else { (prompt, None) };
+        let (command, parameters, limits) =
+            (self.command, parameter.into_iter().collect(), Limits::default());
+        let verifier = Settings {
+            command,
+            endpoint,
+            model,
+            prompt,
+            answer_prompt,
+            system,
+            parameters,
+            structured,
+            api_key_env,
+            limits,
+        };
+        let actor = self
+            .actor_command
+            .map(|command| Settings { command: Some(command), ..Settings::default() });
+        let request = Request {
+            cases: self.cases,
+            out: self.out,
+            parties: self
+                .plan
+                .map_or_else(|| Parties::Given(Box::new((verifier, actor))), Parties::Plan),
+            answers: self.answers,
+            repeats: self.repeats,
+            limits: Limits { concurrency, rate, timeout, retries },
+            renew: self.renew,
+            dry_run: self.dry_run,
+        };
+        let summary = with_progress(|progress| running::run(&request, progress))?;
+        global.show(&summary, |summary| {
+            laas_report::run(summary, Some(request.out.as_path()).filter(|_| !request.dry_run))
+        })?;
+        Ok(if summary.errors == 0 { Exit::Pass } else { Exit::Indeterminate })
+    }
+}

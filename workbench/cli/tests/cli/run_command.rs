@@ -1,0 +1,164 @@
+//! `run` and `qualify` with a program as the verifier.
+
+use laas_samples::Set;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Answers each line by what its input says.
+const SCRIPT: &str = r#"
+while read -r line; do
+  printf '%s\n' "$line" >> seen
+  id=${line%%,*}
+  case $line in
+    *crash*) exit 1 ;;
+    *hang*) exec sleep 20 ;;
+    *skip*) ;;
+    *garbled*) echo 'pass' ;;
+    *unsure*) echo "$id,\"verdict\":\"maybe\"}" ;;
+    *broken*) echo 'log line'; echo "$id,\"verdict\":\"fail\",\"score\":0.1}"; echo "$id,\"verdict\":\"pass\"}" ;;
+    *) echo "$id,\"verdict\":\"pass\"}" ;;
+  esac
+done
+"#;
+
+fn run(desk: &Desk, command: &str, flags: &str, code: i32) -> Value {
+    let output = desk
+        .command(&format!("run {flags} --out out.parquet --json"))
+        .args(["--command", command])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap_or_default()
+}
+
+fn cases(inputs: &[&str]) -> Set {
+    let set = Set::new("input stratum ground_truth");
+    inputs.iter().fold(set, |set, input| {
+        set.with(
+            1,
+            &format!("{input},payee,{}", if *input == "fine" { "correct" } else { "wrong" }),
+        )
+    })
+}
+
+#[test]
+fn a_crash_a_hang_or_a_garbled_line_costs_only_its_own_case() {
+    let desk = Desk::new();
+    let inputs = [
+        "fine",
+        "crash",
+        "broken",
+        "hang",
+        "broken",
+        "skip",
+        "garbled",
+        "unsure",
+        "fine",
+        "broken $(touch pwned)",
+    ];
+    desk.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
+    assert_eq!(run(&desk, "sh verify.sh", "cases.parquet --timeout 2", 2)["errors"], 5);
+    let outcomes = &desk.result("backtest out.parquet --ct 2 --by stratum", 2)["outcomes"];
+    assert_eq!(
+        outcomes["wrong"],
+        json!({"pass": 0, "fail": 3, "abstain": 0, "indeterminate": 0, "error": 5})
+    );
+    assert_eq!(outcomes["correct"]["pass"], 2);
+    assert_eq!(desk.read("seen").lines().count(), 10, "each case was asked once");
+    assert!(!desk.read("seen").contains("wrong") && !desk.path("pwned").exists());
+}
+
+#[test]
+fn a_program_that_never_flushes_works_and_repeats_are_epochs() {
+    let desk = Desk::new();
+    desk.put("cases", &cases(&["fine"; 3000]));
+    run(
+        &desk,
+        r#"sed 's/"input".*/"verdict":"pass"}/'"#,
+        "cases.parquet --repeats 2 --concurrency 3",
+        0,
+    );
+    assert_eq!(desk.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
+    run(&desk, "no-such-program", "cases.parquet", 3);
+    assert_eq!(run(&desk, "false", "cases.parquet", 2)["stopped_early"], true);
+}
+
+#[test]
+fn chatter_is_not_counted_as_a_wrong_answer() {
+    let desk = Desk::new();
+    let set =
+        Set::new("input expected").with(2, "4.0,4").with(3, "5,4").with(4, "It might be four,4");
+    desk.put("cases", &set).write("echo.sh", r#"sed 's/"input"/"answer"/'"#);
+    let flags = "cases.parquet --answers --actor-command ./echo.sh";
+    std::fs::set_permissions(
+        desk.path("echo.sh"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    desk.write("echo.sh", format!("#!/bin/sh\n{}", desk.read("echo.sh")));
+    run(&desk, "sh echo.sh", flags, 2);
+    let result = desk.result("independence out.parquet", 2);
+    assert_eq!([&result["n"], &result["unresolved"]], [9, 4]);
+}
+
+fn exact_desk(data: &str) -> Desk {
+    let desk = Desk::ready();
+    desk.write("verify.sh", SCRIPT)
+        .put("cases", &cases(&[["broken"; 10], ["fine"; 10], ["fine"; 10], ["fine"; 10]].concat()));
+    desk.edit(
+        "exact.toml",
+        "depends_on = { code = \"v1\" }",
+        "adapter = { command = 'sh verify.sh' }",
+    );
+    desk.edit("exact.toml", "data = \"twice.parquet\"", data);
+    desk
+}
+
+#[test]
+fn qualify_refuses_a_stamp_that_is_not_the_plans() {
+    let desk = exact_desk("data = 'out.parquet'");
+    desk.run("run cases.parquet --plan exact.toml --repeats 2 --out out.parquet").exits(0);
+    desk.write("verify.sh", format!("{SCRIPT}# changed"));
+    desk.run("qualify exact.toml")
+        .exits(3)
+        .says("stamped for a verifier or actor with other dependencies");
+    desk.write("verify.sh", SCRIPT);
+    assert_eq!(
+        desk.json("qualify exact.toml", 0)["provenance"]["negative_suite"]["observed"],
+        true
+    );
+}
+
+#[test]
+fn a_renewal_asks_afresh_and_an_outage_records_nothing() {
+    let desk = exact_desk("cases = 'cases.parquet'");
+    let asked = |flags: &str| {
+        desk.json(&format!("qualify exact.toml {flags}"), 0)["runs"]["negative_suite"]["asked"]
+            .take()
+    };
+    assert_eq!([asked(""), asked(""), asked("--renew"), asked("")], [80, 0, 80, 0]);
+    desk.run("registry revoke ledger@1.0.0 --reason incident").exits(0);
+    assert_eq!([asked(""), asked("")], [80, 0]);
+    desk.run("evidence verify --recompute").exits(0);
+
+    let before = desk.files("registry");
+    desk.write("verify.sh", "exit 1").edit("exact.toml", "1.0.0", "1.0.1");
+    desk.run("qualify exact.toml").exits(3).says("nothing was recorded");
+    assert_eq!(desk.files("registry"), before);
+}
+
+#[test]
+#[ignore = "needs Python 3"]
+fn the_sample_ledger_check_qualifies_for_ct4_and_a_sloppy_one_does_not() {
+    let (desk, qualify) = (Desk::new(), "qualify datasets/ledger-check/plan.toml");
+    desk.run("demo .").exits(0);
+    assert_eq!(desk.json(qualify, 0)["ct_ceiling"], 4);
+    desk.edit(
+        "datasets/ledger-check/check.py",
+        "not any(cents.values())",
+        "sum(cents.values()) == 0",
+    );
+    desk.edit("datasets/ledger-check/plan.toml", "1.0.0", "1.0.1");
+    desk.run(qualify).exits(1).says("passed 24 known-bad rows");
+}

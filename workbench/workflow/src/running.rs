@@ -1,0 +1,260 @@
+//! Gets verdicts from the verifier itself: for `run`, and for a plan that names cases.
+
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use laas_engine::qualify::Claim;
+use laas_evalset::find_files;
+use laas_evidence::{Digest, Section};
+use laas_policy::VerifierKind;
+use laas_registry::Ledger;
+use laas_runner::{
+    Adapter, CaseFile, Journal, Limits, Party, Progress, Run, Settings, Stamp, Summary,
+};
+
+use crate::Error;
+use crate::files::{check_output, create_folder, folder_of, write_output, write_whole};
+use crate::qualify::{Plan, Planned};
+
+/// Journals and results sit beside the plan. They hold ids, so git ignores them.
+const RUNS: &str = "runs";
+
+/// Whom to ask.
+pub enum Parties {
+    /// The adapters of a plan, whose fingerprints are stamped into the results.
+    Plan(PathBuf),
+    /// A verifier, and for answers an actor, described on the spot.
+    Given(Box<(Settings, Option<Settings>)>),
+}
+
+/// What `run` leaves to its user.
+pub struct Request {
+    /// JSON Lines or Parquet.
+    pub cases: PathBuf,
+    /// The eval set to write. Its journal is kept beside it.
+    pub out: PathBuf,
+    /// Whom to ask.
+    pub parties: Parties,
+    /// Whether actor and verifier each attempt the cases, in place of the verifier judging them.
+    pub answers: bool,
+    /// How many times each case is asked.
+    pub repeats: u32,
+    /// Overrides of the adapters' limits.
+    pub limits: Limits,
+    /// Whether to set earlier replies aside.
+    pub renew: bool,
+    /// Whether only to check the cases and count what would be asked.
+    pub dry_run: bool,
+}
+
+/// Sends cases to a verifier and writes the eval set.
+pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
+    let given = |settings: &Settings| {
+        let adapter = Adapter::new(settings, Path::new("."))?;
+        Ok::<_, Error>(Party { fingerprint: Digest::of_json(&adapter.dependencies()), adapter })
+    };
+    let (verifier, actor, claim) = match &request.parties {
+        Parties::Given(settings) => {
+            (given(&settings.0)?, settings.1.as_ref().map(given).transpose()?, None)
+        }
+        Parties::Plan(path) => {
+            let plan = Plan::load(path)?;
+            let (verifier, actor) = parties(&plan, path, request.answers)?;
+            (verifier, actor, Some(plan.claim))
+        }
+    };
+    if request.answers && actor.is_none() {
+        return Err(Error::request(
+            "answers need an actor as well as a verifier",
+            "add `--actor-command`, or use `--plan`",
+        ));
+    }
+    let limited = |party: Party| {
+        Ok::<_, Error>(Party { adapter: party.adapter.limited(request.limits)?, ..party })
+    };
+    let (verifier, actor) = (limited(verifier)?, actor.map(limited).transpose()?);
+
+    let (cases, inputs) = (CaseFile::read(&request.cases)?, std::slice::from_ref(&request.cases));
+    check_output(&request.out, inputs)?;
+    let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
+    let run = Run {
+        cases: &cases,
+        verifier: &verifier,
+        actor: actor.as_ref(),
+        verifier_id,
+        repeats: request.repeats,
+    };
+    let journal_path = request.out.with_added_extension("journal");
+    let mut journal = Journal::open(&journal_path, true)?;
+    if request.dry_run || !journal_path.exists() || request.renew {
+        // Bad cases must leave no file behind, and cost no earlier run.
+        journal.forget_until(if request.renew { Timestamp::MAX } else { Timestamp::MIN });
+        let planned = run.check(&journal)?;
+        if request.dry_run {
+            return Ok(planned);
+        }
+    }
+    journal = Journal::open(&journal_path, false)?;
+    if request.renew {
+        journal.renew()?;
+    }
+    let summary = run.ask(&mut journal, progress)?;
+    write_output(&request.out, &run.results(&journal, claim.as_ref().map(fingerprints))?, inputs)?;
+    Ok(summary)
+}
+
+fn fingerprints(claim: &Claim) -> [Digest; 2] {
+    [claim.verifier.fingerprint(), claim.actor.fingerprint()]
+}
+
+fn parties(plan: &Plan, path: &Path, answers: bool) -> Result<(Party, Option<Party>), Error> {
+    let party = |name: &str, adapter: &Option<Adapter>, fingerprint| {
+        let absent = || {
+            Error::content(
+                path,
+                format!("it has no `[{name}.adapter]`"),
+                "docs/running.md shows one",
+            )
+        };
+        Ok::<_, Error>(Party { adapter: adapter.clone().ok_or_else(absent)?, fingerprint })
+    };
+    let [verifier, actor] = fingerprints(&plan.claim);
+    let actor = answers.then(|| party("actor", &plan.actor_adapter, actor)).transpose()?;
+    Ok((party("verifier", &plan.verifier_adapter, verifier)?, actor))
+}
+
+/// Where a plan keeps the results that have this digest.
+pub(crate) fn results_path(plan: &Path, digest: Digest) -> PathBuf {
+    folder_of(plan).join(RUNS).join(format!("{}.parquet", digest.hex()))
+}
+
+/// The cases of one section of a plan.
+pub(crate) struct SectionRun<'a> {
+    pub plan: &'a Plan,
+    pub path: &'a Path,
+    pub section: Section,
+    pub cases: &'a Path,
+}
+
+impl SectionRun<'_> {
+    fn with_run<T>(
+        &self,
+        read_only: bool,
+        work: impl FnOnce(&Run, &mut Journal) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (claim, cases) = (&self.plan.claim, CaseFile::read(self.cases)?);
+        let (verifier, actor) =
+            parties(self.plan, self.path, self.section == Section::Independence)?;
+        let twice = self.section == Section::NegativeSuite
+            && claim.verifier.whole.kind == VerifierKind::Deterministic;
+        let verifier_id = Some(claim.verifier.whole.id.as_str());
+        let run = Run {
+            cases: &cases,
+            verifier: &verifier,
+            actor: actor.as_ref(),
+            verifier_id,
+            repeats: 1 + u32::from(twice),
+        };
+        let (folder, stem) =
+            (folder_of(self.path).join(RUNS), self.path.file_stem().unwrap_or_default());
+        if !read_only {
+            create_folder(&folder)?;
+            write_whole(&folder.join(".gitignore"), b"*\n", false)?;
+        }
+        work(
+            &run,
+            &mut Journal::open(
+                &folder.join(format!("{}.{}.journal", stem.display(), self.section)),
+                read_only,
+            )?,
+        )
+    }
+
+    /// Checks the cases, and counts the replies that they need.
+    pub fn check(&self) -> Result<Summary, Error> {
+        self.with_run(true, |run, journal| Ok(run.check(journal)?))
+    }
+
+    /// Asks for what is missing or has lapsed, and gives the path of the results.
+    pub fn obtain(
+        &self,
+        ledger: &Ledger,
+        renew: bool,
+        progress: Progress,
+    ) -> Result<(PathBuf, Summary), Error> {
+        self.with_run(false, |run, journal| {
+            if renew {
+                journal.renew()?;
+            }
+            journal.forget_until(self.lapsed_at(ledger));
+            let summary = run.ask(journal, progress)?;
+            // An outage says nothing about the verifier, and must not cost it an attempt.
+            if summary.errors == summary.total {
+                let causes: Vec<_> = summary.causes.into_keys().collect();
+                let fault =
+                    format!("no case of `[{}]` got an answer: {}", self.section, causes.join("; "));
+                return Err(Error::request(
+                    fault,
+                    "nothing was recorded; check the adapter and run this again",
+                ));
+            }
+            let results = run.results(journal, Some(fingerprints(&self.plan.claim)))?;
+            let path = results_path(self.path, Digest::of(&results));
+            write_whole(&path, &results, false).map(|()| (path, summary))
+        })
+    }
+
+    /// Replies given by this time have expired, or were revoked.
+    fn lapsed_at(&self, ledger: &Ledger) -> Timestamp {
+        let (claim, now) = (&self.plan.claim, Timestamp::now());
+        let attempts = ledger
+            .qualifications_of(&claim.verifier.whole.id)
+            .iter()
+            .flat_map(|known| &known.attempts);
+        let ours = attempts
+            .filter(|judged| judged.attempt.verifier.fingerprint() == claim.verifier.fingerprint());
+        let records = ours.filter_map(|judged| judged.attempt.sections.get(&self.section));
+        let latest = records
+            .max_by_key(|record| (record.recorded_at, std::cmp::Reverse(record.valid_until)));
+        let too_old = now
+            .checked_sub(SignedDuration::from_hours(24 * i64::from(claim.valid_for_days)))
+            .unwrap_or(now);
+        latest
+            .map(|record| record.valid_until)
+            .filter(|&end| end <= now)
+            .map_or(too_old, |end| end.max(too_old))
+    }
+}
+
+/// Refuses results that are stamped for other parties, and dates those that are stamped for these.
+pub(crate) fn apply_stamps(
+    planned: &mut Planned,
+    section: Section,
+    claim: &Claim,
+) -> Result<(), Error> {
+    let ([verifier, actor], mut times) = (fingerprints(claim), Vec::new());
+    for path in &planned.input.paths {
+        for file in find_files(path)? {
+            let stamp = Stamp::read(&file.path)?;
+            let same_actor =
+                |stamp: Stamp| stamp.actor == actor || section == Section::NegativeSuite;
+            if stamp.is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp)) {
+                let fault =
+                    "it is stamped for a verifier or actor with other dependencies than the plan's";
+                return Err(Error::content(
+                    &file.path,
+                    fault,
+                    "get new results with `laas run --plan`",
+                ));
+            }
+            times.push(stamp.map(|stamp| stamp.ran_at));
+        }
+    }
+    // What was observed overrules what the plan declares.
+    if let Some(Some(oldest)) = times.into_iter().min() {
+        planned.rerun_at = Some(oldest);
+        planned.provenance.rerun_at = Some(oldest.to_string());
+        planned.provenance.observed = true;
+    }
+    Ok(())
+}
