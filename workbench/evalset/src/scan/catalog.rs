@@ -78,6 +78,8 @@ impl<'a> Catalog<'a> {
             };
             let text =
                 str::from_utf8(value).map_err(|_| refuse("text", "store it as UTF-8"))?.trim();
+            // A no-break space looks like any other, and must not split a group in two.
+            let text = &*text.replace(['\u{a0}', '\u{202f}'], " ");
             let given = Some(text).filter(|text| !text.is_empty());
             let required = || {
                 let missing = || ScanError::MissingValue { place: place(), column: name.clone() };
