@@ -61,6 +61,9 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     {
         return Err(failed(&"it is one of the files being read"));
     }
+    if out.exists() && !out.is_file() {
+        return Err(failed(&"it is not a regular file"));
+    }
     let output = check(&dataset)?;
 
     let others = mapping.columns.keys().map(|name| normalize_name(name));

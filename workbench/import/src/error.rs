@@ -61,13 +61,16 @@ pub enum Fault {
     #[error("is not {encoding} text, from line {line}")]
     Encoding { encoding: &'static str, line: usize },
 
+    #[error("has a NUL character on line {line}")]
+    Nul { line: usize },
+
     #[error("is not readable as {format}: {cause}")]
     Malformed { format: &'static str, cause: String },
 
     #[error("is {0}, which cannot be read")]
     Unsupported(&'static str),
 
-    #[error("row {row} has {found} cells where the header has {expected}")]
+    #[error("row {row} does not have the header's {expected} cells: it has {found}")]
     Ragged { row: u64, found: usize, expected: usize },
 
     #[error("row {row} opens a quotation that is not closed at the end of its cell")]
@@ -76,7 +79,7 @@ pub enum Fault {
     #[error("row {row} looks like data but is above the header on row {header}")]
     AboveHeader { row: u64, header: u64 },
 
-    #[error("row {row} looks like a total or a note, not a case: it starts {}", quoted_list([text]))]
+    #[error("row {row} looks like a total, not a case: it starts {}", quoted_list([text]))]
     Footer { row: u64, text: String },
 
     #[error("row {row} gives {} more than once", quoted_list([key]))]
@@ -122,6 +125,12 @@ impl Fault {
 
     fn help(&self) -> &'static str {
         match self {
+            Self::Nul { .. } => {
+                "the file may be half written; if it is UTF-16, add `--encoding utf-16le`"
+            }
+            Self::Malformed { format: "JSON", .. } => {
+                "the file may be cut short; JSON also allows no comments or trailing commas"
+            }
             Self::Empty | Self::Malformed { .. } => {
                 "if it was cut short or damaged, write or copy it again"
             }

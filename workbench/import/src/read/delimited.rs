@@ -5,7 +5,7 @@ use memchr::{memchr, memchr_iter};
 
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::rows::{Grid, RowNumbers, Rows};
-use super::{decimal_comma, quotes, regular_csv};
+use super::{decimal_comma, footer, quotes, regular_csv};
 use crate::Fault;
 
 /// Of two separators that fit equally well, the later one is used.
@@ -38,6 +38,7 @@ pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
         }
         None => check_quotes(text).and_then(|_| records.rows(&columns))?.finish(format)?,
     };
+    footer::check(&grid)?;
     if separator != b',' || memchr(b'"', body.as_bytes()).is_some() {
         decimal_comma::convert(&mut grid, separator == b';')?;
     }

@@ -46,10 +46,9 @@ pub(super) fn find(head: &[Record], hints: &Hints) -> Option<(usize, Likeness)> 
 pub(super) fn names(head: &[Record], at: usize) -> Result<Vec<String>, Fault> {
     let (header, cells) = head.get(at).ok_or(Fault::Empty)?;
     let filled = |cells: &[String]| cells.iter().filter(|cell| !is_blank(cell)).count();
-    let is_label = |cell: &String| {
-        Truth::from_label(cell.trim()).is_some() || Answer::from_label(cell.trim()).is_some()
+    let is_data = |above: &[String]| {
+        filled(above) >= filled(cells) || above.iter().any(|cell| is_label(cell))
     };
-    let is_data = |above: &[String]| filled(above) >= filled(cells) || above.iter().any(is_label);
     if let Some((row, _)) = head.iter().take(at).find(|(_, above)| is_data(above)) {
         return Err(Fault::AboveHeader { row: *row, header: *header });
     }
@@ -79,6 +78,10 @@ pub(super) fn add_row<'a>(
         rows.put_at(at, Some(cell).filter(|cell| !cell.is_empty()))?;
     }
     Ok(())
+}
+
+pub(super) fn is_label(cell: &str) -> bool {
+    Truth::from_label(cell.trim()).is_some() || Answer::from_label(cell.trim()).is_some()
 }
 
 pub(super) fn is_blank(cell: &str) -> bool {

@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 mod decimal_comma;
 mod delimited;
+mod footer;
 mod header;
 pub(crate) mod json;
 pub(crate) mod json_row;
@@ -114,5 +115,9 @@ pub(crate) fn decode<'a>(
     };
     let Some(bad) = bad else { return Ok(text) };
     let line = 1 + text.bytes().take(bad).filter(|&byte| byte == b'\n').count();
-    Err(Fault::Encoding { encoding: encoding.name(), line })
+    Err(if malformed {
+        Fault::Encoding { encoding: encoding.name(), line }
+    } else {
+        Fault::Nul { line }
+    })
 }

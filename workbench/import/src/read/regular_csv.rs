@@ -58,6 +58,8 @@ fn parse(
     let lines = 1 + memchr_iter(b'\n', unended).count();
     if chunk.len() > limits::CELL_BYTES
         || columns < 2
+        // Polars would drop a byte-order mark from the chunk's first cell.
+        || chunk.starts_with("\u{feff}".as_bytes())
         || separators(chunk)? != lines * (columns - 1)
         || memchr_iter(b'\r', chunk).any(|at| chunk.get(at + 1) != Some(&b'\n'))
     {

@@ -8,9 +8,9 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 use calamine::{DataRef, Reader, SheetType, Xlsx};
 
-use super::decimal_comma;
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::rows::{Grid, Rows, batch};
+use super::{decimal_comma, footer};
 use crate::{Fault, limits};
 
 /// From here on a number has lost digits, so it cannot be an id.
@@ -47,6 +47,7 @@ pub(super) fn read(bytes: &[u8], sheet: Option<&str>, hints: &Hints) -> Result<G
         header::add_row(&mut rows, number, cells.iter().map(String::as_str), columns.len())?;
     }
     let mut grid = rows.finish("xlsx")?;
+    footer::check(&grid)?;
     decimal_comma::convert(&mut grid, false)?;
     keep_as_floats(&mut grid, &inexact)?;
     Ok(grid)

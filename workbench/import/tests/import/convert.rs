@@ -73,3 +73,10 @@ fn a_proposal_names_columns_and_leaves_polarity_open() {
     let ready = folder.write("b.csv", format!("{HEADER}\na,wrong,pass"));
     assert_eq!(preview(&[ready], &Mapping::default()).unwrap().proposal, None);
 }
+
+#[test]
+fn only_a_regular_file_is_replaced() {
+    let folder = Folder::new();
+    let files = [folder.write("a.csv", format!("{HEADER}\na,wrong,pass"))];
+    assert_refused(convert(&files, &Mapping::default(), folder.path()), &["not a regular file"]);
+}

@@ -3,7 +3,7 @@
 use laas_evalset::Query;
 use laas_evidence::Digest;
 
-use crate::support::{Folder, HEADER, cells, refused, rows};
+use crate::support::{Folder, HEADER, cells, refused, rows, workbook};
 
 const PLAIN: &str = "action_id,ground_truth,verifier_verdict\n007,correct,pass\n7,wrong,fail\n\
                      12345678901234567890123,wrong,\n";
@@ -86,9 +86,9 @@ fn quoted_cells_hold_separators_quotes_and_lines() {
 #[test]
 fn a_row_of_the_wrong_length_is_refused() {
     let check = |body, row| refused("a.csv", format!("{HEADER}\n{body}"), "", &[row]);
-    check("a,wrong,pass\nb,wrong", "row 3 has 2 cells where the header has 3");
-    check("a,wrong,pass,x\nb,wrong,pass\n", "row 2 has 4 cells");
-    check("a,wrong,pass,\nb,wrong\n", "row 3 has 2 cells");
+    check("a,wrong,pass\nb,wrong", "row 3 does not have the header's 3 cells: it has 2");
+    check("a,wrong,pass,x\nb,wrong,pass\n", "row 2 does not have the header's 3 cells: it has 4");
+    check("a,wrong,pass,\nb,wrong\n", "row 3 does not have");
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn data_above_the_header_is_not_taken_for_a_title() {
 #[test]
 fn empty_and_half_written_files_are_refused() {
     refused("a.csv", " \n", "", &["is empty"]);
-    refused("a.csv", format!("{PLAIN}\0\0\0\0"), "", &["not UTF-8 text, from line 5"]);
+    refused("a.csv", format!("{PLAIN}\0\0\0\0"), "", &["NUL character on line 5"]);
     refused("a.csv.gz", [0x1f, 0x8b, 8, 0], "", &["a compressed file"]);
     assert!(rows("a.csv", HEADER, "").is_empty());
 }
@@ -135,4 +135,35 @@ fn a_file_of_many_chunks_loses_no_row() {
     assert_eq!(counts.groups[0].sample.tally.count(|_| true), 90_000);
     assert_eq!(counts.origin.dataset_sha256, Digest::of(&text));
     refused("a.csv", text + "z,wrong,maybe", "", &["row 90002"]);
+}
+
+#[test]
+fn a_row_of_totals_is_not_a_case() {
+    let table = |last: &str| format!("{HEADER},score\nsum,wrong,,1\n{last}\n");
+    refused("a.csv", table("Total:,,,1"), "", &["row 3 looks like a total"]);
+    refused(
+        "a.xlsx",
+        workbook(&[("S", &table("\nAverage,,,=1"))]),
+        "",
+        &["row 4 looks like a total"],
+    );
+    assert_eq!(rows("a.csv", table("b,,,1"), ""), ["sum wrong -", "b - -"]);
+}
+
+#[test]
+fn a_mark_inside_the_file_is_read_alike_wherever_it_is() {
+    let text = format!("{HEADER}\n\u{feff}a,wrong,pass\n\u{feff}a,wrong,pass\n");
+    refused("a.csv", text, "", &["is repeated"]);
+}
+
+#[test]
+fn a_no_break_space_does_not_split_a_group() {
+    let text = format!("{HEADER},verifier_id\na,correct,pass,my judge\nb,wrong,pass,my\u{a0}judge");
+    let counts = Folder::new().read("a.csv", text, "").unwrap().count(&Query::default()).unwrap();
+    assert_eq!(counts.verifiers, [Some("my judge".to_owned())]);
+}
+
+#[test]
+fn a_row_of_units_is_not_a_case() {
+    refused("a.csv", format!("{HEADER},score\n,,,(%)\na,wrong,pass,1"), "", &["row 2", "missing"]);
 }
