@@ -1,17 +1,23 @@
 //! CSV and its relatives, as spreadsheets and scripts save them.
+//!
+//! The rows go to the fastest reader that is sure to get them right: `plain_csv` if they need only
+//! splitting, polars if each is one full line, and otherwise the csv crate.
 
+use bytes::Bytes;
 use csv::{ReaderBuilder, StringRecord};
 use memchr::{memchr, memchr_iter};
 
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
+use super::plain_csv::Lines;
 use super::rows::{Grid, RowNumbers, Rows};
-use super::{decimal_comma, footer, quotes, regular_csv};
+use super::{Parsed, decimal_comma, footer, quotes, regular_csv};
 use crate::Fault;
 
 /// Of two separators that fit equally well, the later one is used.
 const SEPARATORS: [(u8, &str); 4] = [(b'|', "CSV"), (b';', "CSV"), (b'\t', "TSV"), (b',', "CSV")];
 
-pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
+/// `file` is what `text` was decoded from.
+pub(super) fn read(text: &str, file: &Bytes, hints: &Hints) -> Result<Parsed, Fault> {
     let candidates = SEPARATORS.into_iter().filter_map(|(separator, format)| {
         let head = Records::new(text, separator).head();
         let (at, likeness) = header::find(&head, hints)?;
@@ -31,6 +37,14 @@ pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
     };
     check_quotes(top)?;
 
+    let body = body.trim_end_matches(['\r', '\n']);
+    if file.as_ptr_range().contains(&body.as_ptr())
+        && !footer::is_possible(body, separator)
+        && let Some(lines) =
+            Lines::new(&file.slice_ref(body.as_bytes()), separator, &columns, first_row)
+    {
+        return Ok(Parsed::Lines(lines, format));
+    }
     let regular = regular_csv::read(body, separator, columns.len());
     let mut grid = match regular {
         Some(batches) => {
@@ -42,7 +56,7 @@ pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
     if separator != b',' || memchr(b'"', body.as_bytes()).is_some() {
         decimal_comma::convert(&mut grid, separator == b';')?;
     }
-    Ok(grid)
+    Ok(Parsed::Grid(grid))
 }
 
 /// Reads record by record, which is slower than polars but knows each record's line and length.

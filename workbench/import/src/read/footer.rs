@@ -23,7 +23,7 @@ pub(super) fn check(grid: &Grid) -> Result<(), Fault> {
         let cells: Vec<_> =
             arrays.filter_map(|a| filled(a.is_valid(at).then(|| a.value(at)))).collect();
         if let Some(first) = cells.first()
-            && CAPTIONS.contains(&first.trim_end_matches(':').to_lowercase().as_str())
+            && is_caption(first)
             && cells.len() < grid.columns.len()
             && !cells.iter().any(|cell| is_label(cell))
         {
@@ -34,4 +34,14 @@ pub(super) fn check(grid: &Grid) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+/// Whether these lines have to be parsed and checked, because one near the end has a caption.
+pub(super) fn is_possible(body: &str, separator: u8) -> bool {
+    let last = body.lines().rev().take(LAST_ROWS);
+    last.filter_map(|line| filled(line.split(char::from(separator)).next())).any(is_caption)
+}
+
+fn is_caption(cell: &str) -> bool {
+    CAPTIONS.contains(&cell.trim_end_matches(':').to_lowercase().as_str())
 }

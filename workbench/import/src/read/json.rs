@@ -23,8 +23,15 @@ pub(crate) type Line<'a> = (u64, &'a RawValue);
 
 /// Reads one document or, if more follows it, JSON Lines.
 pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
-    let text = &*without_non_finite(text);
     let rows_key = rows_key.unwrap_or(DEFAULT_ROWS_KEY);
+    // Few files have a `NaN`, so none is searched for one until it fails to parse.
+    read_strictly(text, rows_key).or_else(|fault| match without_non_finite(text) {
+        Cow::Owned(text) => read_strictly(&text, rows_key),
+        Cow::Borrowed(_) => Err(fault),
+    })
+}
+
+fn read_strictly(text: &str, rows_key: &str) -> Result<Grid, Fault> {
     let (mut rows, mut parser) = (Rows::default(), Deserializer::from_str(text));
     let mut sink = Sink::new(&mut rows);
     if text.trim_start().starts_with('[') {

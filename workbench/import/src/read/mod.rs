@@ -1,12 +1,14 @@
 //! One file, whatever its format, as a source of rows.
 
 pub(crate) mod archive;
+mod contents;
 mod decimal_comma;
 mod delimited;
 mod footer;
 mod header;
 pub(crate) mod json;
 pub(crate) mod json_row;
+mod plain_csv;
 mod quotes;
 mod regular_csv;
 pub(crate) mod rows;
@@ -18,10 +20,12 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use bytes::Bytes;
 use encoding_rs::Encoding;
 pub(crate) use header::Hints;
 use laas_evalset::{ParquetFile, Source, Table};
 use laas_evidence::Digest;
+use plain_csv::{Lines, PlainCsv};
 use rows::Grid;
 
 use crate::{Fault, ImportError, harness};
@@ -50,42 +54,57 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     if bytes == b"PAR1" || extension == "parquet" {
         return Ok(Opened { source: Box::new(ParquetFile::open(path)?), format: "Parquet" });
     }
-    handle.read_to_end(&mut bytes).map_err(unreadable)?;
+    let bytes = contents::read(handle, bytes).map_err(unreadable)?;
 
     // Other people's parsers can panic on damaged files; that is the file's fault like any other.
     let guarded = || {
         catch_unwind(AssertUnwindSafe(|| parse(&bytes, &extension, options)))
             .unwrap_or_else(|_| Err(Fault::malformed("a table", "its contents cannot be decoded")))
     };
-    let (grid, digest) = rayon::join(guarded, || Digest::of(&bytes));
+    // JSON is parsed on one thread, which leaves another free for the digest.
+    let (parsed, digest) =
+        rayon::join(guarded, || extension.contains("json").then(|| Digest::of(&bytes)));
     let file = path.display().to_string();
-    let Grid { format, columns, batches, numbers } =
-        grid.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
-    let table = Table::new(file, digest, columns, batches);
-    Ok(Opened { source: Box::new(table.with_row_numbers(move |at| numbers.get(at))), format })
+    Ok(match parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })? {
+        Parsed::Lines(lines, format) => {
+            Opened { source: Box::new(PlainCsv::new(file, bytes, lines)), format }
+        }
+        Parsed::Grid(Grid { format, columns, batches, numbers }) => {
+            let table =
+                Table::new(file, digest.unwrap_or_else(|| Digest::of(&bytes)), columns, batches);
+            Opened { source: Box::new(table.with_row_numbers(move |at| numbers.get(at))), format }
+        }
+    })
 }
 
-fn parse(bytes: &[u8], extension: &str, options: Options) -> Result<Grid, Fault> {
-    match bytes {
+enum Parsed {
+    Grid(Grid),
+    /// Lines that are split as they are scanned, and their format.
+    Lines(Lines, &'static str),
+}
+
+fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fault> {
+    match bytes.as_ref() {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             return Err(Fault::Unsupported("a compressed file"));
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(Fault::Unsupported("an xls or password-protected workbook"));
         }
-        [b'P', b'K', 3, 4, ..] => return parse_archive(bytes, options),
-        _ if ["xlsx", "xlsm", "eval"].contains(&extension) => return parse_archive(bytes, options),
+        _ if bytes.starts_with(b"PK\x03\x04") || ["xlsx", "xlsm", "eval"].contains(&extension) => {
+            return parse_archive(bytes, options).map(Parsed::Grid);
+        }
         _ => {}
     }
     let text = decode(bytes, options.encoding)?;
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
-        ("jsonl" | "ndjson", Some('{')) => json::read_lines(&text),
-        ("csv" | "tsv", _) => delimited::read(&text, options.hints),
+        ("jsonl" | "ndjson", Some('{')) => json::read_lines(&text).map(Parsed::Grid),
+        ("csv" | "tsv", _) => delimited::read(&text, bytes, options.hints),
         ("json" | "jsonl" | "ndjson", _) | (_, Some('[' | '{')) => {
-            json::read(&text, options.rows_key)
+            json::read(&text, options.rows_key).map(Parsed::Grid)
         }
-        _ => delimited::read(&text, options.hints),
+        _ => delimited::read(&text, bytes, options.hints),
     }
 }
 

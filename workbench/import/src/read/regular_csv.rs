@@ -29,15 +29,16 @@ pub(super) fn read(body: &str, separator: u8, columns: usize) -> Option<Vec<Reco
         .with_schema(Some(Arc::new(Schema::from_iter(fields))))
         .with_n_threads(Some(1))
         .map_parse_options(|options| options.with_separator(separator));
-    let chunks = chunks(body.trim_end_matches(['\r', '\n']).as_bytes());
+    let chunks = chunks(body.as_bytes(), CHUNK_BYTES);
     chunks.into_par_iter().map(|chunk| parse(chunk, separator, columns, options.clone())).collect()
 }
 
-fn chunks(mut text: &[u8]) -> Vec<&[u8]> {
+/// Runs of whole lines, of about `size` bytes each.
+pub(super) fn chunks(mut text: &[u8], size: usize) -> Vec<&[u8]> {
     let mut chunks = Vec::new();
     while !text.is_empty() {
-        let line_end = text.get(CHUNK_BYTES..).and_then(|rest| memchr(b'\n', rest));
-        let (chunk, rest) = text.split_at(line_end.map_or(text.len(), |at| CHUNK_BYTES + at + 1));
+        let line_end = text.get(size..).and_then(|rest| memchr(b'\n', rest));
+        let (chunk, rest) = text.split_at(line_end.map_or(text.len(), |at| size + at + 1));
         chunks.push(chunk);
         text = rest;
     }

@@ -87,8 +87,9 @@ fn quoted_cells_hold_separators_quotes_and_lines() {
 fn a_row_of_the_wrong_length_is_refused() {
     let check = |body, row| refused("a.csv", format!("{HEADER}\n{body}"), "", &[row]);
     check("a,wrong,pass\nb,wrong", "row 3 does not have the header's 3 cells: it has 2");
+    check("a,wrong,pass\nb,wrong\nc,wrong,pass,x\n", "row 3");
     check("a,wrong,pass,x\nb,wrong,pass\n", "row 2 does not have the header's 3 cells: it has 4");
-    check("a,wrong,pass,\nb,wrong\n", "row 3 does not have");
+    check("\"a\",wrong,pass,\nb,wrong\n", "row 3 does not have");
 }
 
 #[test]
@@ -129,12 +130,15 @@ fn errors_name_the_line_that_a_person_sees() {
 
 #[test]
 fn a_file_of_many_chunks_loses_no_row() {
-    let lines = (0..90_000).map(|id| format!("a-long-case-name-{id},wrong,pass\n"));
-    let text = format!("{HEADER}\n{}", lines.collect::<String>());
-    let counts = Folder::new().read("a.csv", &text, "").unwrap().count(&Query::default()).unwrap();
-    assert_eq!(counts.groups[0].sample.tally.count(|_| true), 90_000);
-    assert_eq!(counts.origin.dataset_sha256, Digest::of(&text));
-    refused("a.csv", text + "z,wrong,maybe", "", &["row 90002"]);
+    for quote in ["", "\""] {
+        let line = |id| format!("{quote}{id:a>60}{quote},wrong,pass\r\n");
+        let text = format!("{HEADER}\r\n{}", (0..60_000).map(line).collect::<String>());
+        let dataset = Folder::new().read("a.csv", &text, "").unwrap();
+        let counts = dataset.count(&Query::default()).unwrap();
+        assert_eq!(counts.groups[0].sample.tally.count(|_| true), 60_000);
+        assert_eq!(counts.origin.dataset_sha256, Digest::of(&text));
+        refused("a.csv", text + "z,wrong,maybe", "", &["row 60002"]);
+    }
 }
 
 #[test]

@@ -139,16 +139,21 @@ fn no_damaged_mapping_panics_or_changes_when_recorded() {
     }
 }
 
-/// An empty row sends a file to the record-by-record reader, which must agree with polars.
+/// An empty row sends a file to the record-by-record reader, which the faster two must agree with.
 #[test]
-fn both_csv_readers_agree() {
+fn the_csv_readers_agree() {
+    let plain =
+        "a,b,c\r\ntwelve-bytes,thirteen-byte,\nd,é,a cell that is longer than a view\n".repeat(2);
+    let seeds = [plain.as_str(), "a,b,c\n\"d\",\"e,\"\"\",\r\n,f,g\nh,,\"\"\n"];
     let folder = Folder::new();
     let read = |gap: &str, body: &[u8]| {
-        let text = [HEADER.as_bytes(), gap.as_bytes(), body].concat();
-        open(&folder.write("a.csv", text), "").ok().map(|set| crate::support::labels(&set))
+        let paths = [folder.write("a.csv", [HEADER.as_bytes(), gap.as_bytes(), body].concat())];
+        laas_import::preview(&paths, &Mapping::default()).ok()?;
+        Some(crate::support::labels(&open(&paths[0], "").unwrap()))
     };
     for mut random in rounds() {
-        let body = mutate(&mut random, b"a,b,c\n\"d\",\"e,\"\"\",\r\n,f,g\nh,,\"\"\n");
+        let seed = seeds.choose(&mut random).unwrap();
+        let body = mutate(&mut random, seed.as_bytes());
         assert_eq!(read("\n", &body), read("\n,,\n", &body), "{}", body.escape_ascii());
     }
 }
