@@ -10,7 +10,36 @@ use crate::apply::labels::{ANY_OTHER, labels_of};
 
 impl Mapping {
     pub(crate) fn check(&self) -> Result<(), ImportError> {
-        self.check_columns().and_then(|()| self.check_verdicts()).map_err(invalid)
+        self.check_columns().map_err(invalid)?;
+        self.check_verdicts().map_err(invalid)?;
+        self.check_truth_is_independent().map_err(invalid)
+    }
+
+    /// A verifier that is compared with itself has no escapes.
+    fn check_truth_is_independent(&self) -> Result<(), String> {
+        let mut tables = named(&self.values, column::GROUND_TRUTH).into_iter().flat_map(|t| &t.0);
+        let conditional = tables.any(|table| !table.when.is_empty());
+        if conditional || named(&self.constants, column::GROUND_TRUTH).is_some() {
+            return Ok(());
+        }
+        let own = self.verifiers.values().flat_map(|v| [&v.verdict, &v.score, &v.verifier_truth]);
+        let shared = [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
+        // The file's own `score` matters only once a threshold reads it.
+        let used = |name: &&str| match *name {
+            _ if named(&self.columns, name).is_some() => true,
+            column::SCORE => self.threshold.is_some() && self.verifiers.is_empty(),
+            _ => self.threshold.is_none() && self.verifiers.is_empty(),
+        };
+        let shared = shared.into_iter().filter(used).flat_map(|name| self.sources_of(name));
+        let mut outputs = shared.chain(own.flatten().map(String::as_str));
+        let truth: Vec<_> =
+            self.sources_of(column::GROUND_TRUTH).into_iter().map(normalize_name).collect();
+        match outputs.find(|output| truth.contains(&normalize_name(output))) {
+            Some(name) => {
+                Err(format!("`{name}` cannot be both the truth and the verifier's output"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check_columns(&self) -> Result<(), String> {
@@ -34,8 +63,10 @@ impl Mapping {
         for (name, value) in &self.constants {
             let name = normalize_name(name);
             let allowed = [column::CT, column::VERIFIER_ID, column::ACTOR_ID, column::STRATUM];
-            if !allowed.contains(&name.as_str()) && name != column::GROUND_TRUTH {
-                return Err(format!("`{name}` cannot be a constant"));
+            // A file of known-bad cases has no labels. Calling every case correct is no evidence.
+            let known_bad = name == column::GROUND_TRUTH && value.iter().eq(["wrong"]);
+            if !allowed.contains(&name.as_str()) && !known_bad {
+                return Err(format!("`{name}` cannot be a constant with that value"));
             }
             if value.iter().count() != 1 {
                 return Err(format!("the constant `{name}` needs exactly one value"));
