@@ -162,9 +162,12 @@ fn recompute_one(
         Event::Attempted(attempt) => Some(workspace.join(attempt.plan.as_ref()?)),
         _ => None,
     });
+    let mut files = data.to_vec();
     let (base, candidates) = match (data, &plan) {
         ([], Some(path)) => {
             let sections = Plan::load(path).map(|plan| plan.sections).unwrap_or_default();
+            let labels = sections.values().filter_map(|s| s.input.mapping.labels.as_ref());
+            files.extend(labels.map(|labels| labels.file.clone()));
             let kept = vec![crate::running::results_path(path, origin.dataset_sha256)];
             (
                 folder_of(path),
@@ -185,10 +188,11 @@ fn recompute_one(
         .map(|text| Mapping::from_toml(text, base))
         .transpose()?
         .unwrap_or_default();
+    let mappings = mapping.with_labels_among(&files);
     let mut opened = candidates
         .iter()
         .filter(|paths| !paths.is_empty())
-        .filter_map(|paths| laas_import::open(paths, &mapping).ok());
+        .flat_map(|paths| mappings.iter().filter_map(|m| laas_import::open(paths, m).ok()));
     let Some(dataset) =
         opened.find(|dataset| dataset.digest().is_ok_and(|digest| digest == origin.dataset_sha256))
     else {

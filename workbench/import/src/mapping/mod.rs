@@ -120,6 +120,16 @@ impl Mapping {
         self
     }
 
+    /// A recorded mapping names its labels file without a folder. Gives the mapping as it is, and
+    /// then with each of `files` that has that name in its place.
+    pub fn with_labels_among(&self, files: &[PathBuf]) -> Vec<Self> {
+        let with = |file: &PathBuf| {
+            let labels = self.labels.clone().filter(|l| l.file.file_name() == file.file_name())?;
+            Some(Self { labels: Some(LabelsFile { file: file.clone(), ..labels }), ..self.clone() })
+        };
+        [self.clone()].into_iter().chain(files.iter().filter_map(with)).collect()
+    }
+
     /// The text for the evidence. A labels file goes by its name alone: the dataset's digest
     /// covers its contents.
     pub(crate) fn recorded(&self) -> Result<Option<String>, ImportError> {
