@@ -1,6 +1,6 @@
 """Time `laas backtest` on synthetic CSV and JSON, beside Polars and Python's json module.
 
-    python benches/text_formats.py target/release/laas [--csv-rows N] [--json-rows N] [--runs N]
+    python benches/text_formats.py target/release/laas [--csv-rows N] [--json-rows N] [--quoted]
 
 `laas` is timed as a whole process. The peers are timed inside this one, without Python's start-up
 or imports. Every tool's counts are checked against the generator's before a time is printed.
@@ -89,12 +89,14 @@ def counts_of(frame: pl.DataFrame) -> Counts:
     return frame.height, frame.filter(ESCAPE).height
 
 
-def time_csv(laas: Path, path: Path, rows: int, runs: int) -> None:
+def time_csv(laas: Path, path: Path, rows: int, runs: int, *, quoted: bool) -> None:
     frame = synthetic(rows)
-    frame.write_csv(path)
+    frame.write_csv(path, quote_style="non_numeric" if quoted else "necessary")
     expected = counts_of(frame)
     del frame
-    print(f"CSV, {rows:,} rows, {path.stat().st_size / 1e6:,.0f} MB")
+    print(
+        f"{'Quoted CSV' if quoted else 'CSV'}, {rows:,} rows, {path.stat().st_size / 1e6:,.0f} MB"
+    )
     report("laas backtest", lambda: with_laas(laas, path), runs, expected)
     report("Polars, the same job", lambda: polars_same_job(path), runs, expected)
     report("Polars, counts only", lambda: polars_counts(path), runs, expected)
@@ -123,12 +125,14 @@ def main() -> None:
     parser.add_argument("laas", type=Path, help="a release build")
     parser.add_argument("--csv-rows", type=int, default=5_000_000, help="0 skips CSV")
     parser.add_argument("--json-rows", type=int, default=1_000_000, help="0 skips JSON")
+    parser.add_argument("--quoted", action="store_true", help="quote the CSV's text, as R does")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     laas = options.laas.resolve()
     with tempfile.TemporaryDirectory() as folder:
         if options.csv_rows:
-            time_csv(laas, Path(folder, "rows.csv"), options.csv_rows, options.runs)
+            path = Path(folder, "rows.csv")
+            time_csv(laas, path, options.csv_rows, options.runs, quoted=options.quoted)
         if options.json_rows:
             time_json(laas, Path(folder, "rows.json"), options.json_rows, options.runs)
 

@@ -8,6 +8,7 @@ mod durability;
 mod gate;
 mod harness;
 mod mock;
+mod import;
 mod qualify;
 mod real_data;
 mod renewal;
