@@ -1,0 +1,1 @@
+//! The gate as its own process, with durable state.
