@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 use jiff::Timestamp;
-use laas_counts::Selection;
 use laas_engine::backtest::{Settings, Weights};
 use laas_evalset::normalize_name;
 use laas_stats::{Alpha, Rate};
@@ -95,24 +94,9 @@ pub struct RowFlags {
 
 impl RowFlags {
     pub fn input(&self, paths: Vec<PathBuf>) -> Result<Input, Error> {
-        let trim = |id: &String| id.trim().to_owned();
-        let selection = Selection {
-            verifier: self.verifier.as_ref().map(trim),
-            all_of: self.all_of.iter().map(trim).collect(),
-            actor: self.actor.as_ref().map(trim),
-            filters: self
-                .filters
-                .iter()
-                .map(|(column, value)| (normalize_name(column), value.clone()))
-                .collect(),
-        };
-        if selection.filters.len() < self.filters.len() {
-            return Err(Error::request(
-                "`--where` names one column twice",
-                "a row has only one value in a column",
-            ));
-        }
-        Ok(Input { paths, mapping: self.mapping.resolve()?, selection })
+        let (verifier, actor) = (self.verifier.as_deref(), self.actor.as_deref());
+        let selection = laas_workflow::selection(verifier, actor, &self.all_of, &self.filters)?;
+        Ok(Input { paths, mapping: self.mapping.resolve()?, selection, ..Input::default() })
     }
 }
 

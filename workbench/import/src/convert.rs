@@ -50,7 +50,7 @@ pub struct Account {
 /// Only the eval set's own columns and those that the mapping names are written, so that prompts
 /// and outputs stay behind.
 pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
-    let Assembled { dataset, files, unused_labels } = assemble(paths, mapping)?;
+    let Assembled { dataset, files, unused_labels } = assemble(paths, &[], mapping)?;
     let failed = |cause: &dyn std::fmt::Display| ImportError::Write {
         file: out.display().to_string(),
         cause: cause.to_string(),

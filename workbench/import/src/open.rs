@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::apply::Mapped;
 use crate::cells::row_count;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, join};
+use crate::{ImportError, Mapping, MemoryTable, join};
 
 /// A file that was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,10 +33,23 @@ pub(crate) struct Assembled {
 
 /// Opens files and folders as one eval set.
 pub fn open(paths: &[PathBuf], mapping: &Mapping) -> Result<Dataset, ImportError> {
-    Ok(assemble(paths, mapping)?.dataset)
+    open_with(paths, &[], mapping)
 }
 
-pub(crate) fn assemble(paths: &[PathBuf], mapping: &Mapping) -> Result<Assembled, ImportError> {
+/// The same, with tables in memory after the files.
+pub fn open_with(
+    paths: &[PathBuf],
+    tables: &[MemoryTable],
+    mapping: &Mapping,
+) -> Result<Dataset, ImportError> {
+    Ok(assemble(paths, tables, mapping)?.dataset)
+}
+
+pub(crate) fn assemble(
+    paths: &[PathBuf],
+    tables: &[MemoryTable],
+    mapping: &Mapping,
+) -> Result<Assembled, ImportError> {
     mapping.check()?;
     let hints = Hints::new(mapping.mentioned_columns());
     let options = Options {
@@ -45,7 +58,10 @@ pub(crate) fn assemble(paths: &[PathBuf], mapping: &Mapping) -> Result<Assembled
         rows_key: mapping.rows_key.as_deref(),
         hints: &hints,
     };
-    let (mut sources, files) = read_all(paths, options)?.into_iter().unzip();
+    let (mut sources, files): (Vec<_>, _) = read_all(paths, options)?.into_iter().unzip();
+    for table in tables {
+        sources.push(Box::new(table.source()?));
+    }
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };

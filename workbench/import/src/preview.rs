@@ -46,7 +46,7 @@ pub struct ColumnSummary {
 
 /// Reads the files through `mapping` and describes their columns.
 pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, ImportError> {
-    let Assembled { dataset, files, .. } = assemble(paths, mapping)?;
+    let Assembled { dataset, files, .. } = assemble(paths, &[], mapping)?;
     let mut tallies = Vec::new();
     for source in dataset.sources() {
         add_source(&mut tallies, source.as_ref())?;

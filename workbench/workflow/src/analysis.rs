@@ -20,6 +20,8 @@ use crate::{Error, Mapping};
 pub struct Input {
     /// Files and folders.
     pub paths: Vec<PathBuf>,
+    /// Tables in memory.
+    pub tables: Vec<laas_import::MemoryTable>,
     /// How to read them.
     pub mapping: Mapping,
     /// Which rows.
@@ -28,7 +30,7 @@ pub struct Input {
 
 impl Input {
     pub(crate) fn open(&self) -> Result<Dataset, Error> {
-        Ok(laas_import::open(&self.paths, &self.mapping)?)
+        Ok(laas_import::open_with(&self.paths, &self.tables, &self.mapping)?)
     }
 
     pub(crate) fn query(

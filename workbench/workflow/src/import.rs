@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 pub use laas_import::{
-    Account, ColumnSummary, InputFile, LabelsFile, Preview, ValueTable, ValueTables,
+    Account, ColumnSummary, InputFile, LabelsFile, MemoryTable, Preview, ValueTable, ValueTables,
     VerifierColumns, Words,
 };
 

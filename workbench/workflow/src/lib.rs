@@ -1,4 +1,4 @@
-//! The jobs end to end: read, judge and publish. This is all that the command line calls.
+//! The jobs end to end: read, judge and publish. The command line and Python call these.
 
 pub mod analysis;
 pub mod audit;
@@ -11,10 +11,12 @@ pub mod keys;
 pub mod lifecycle;
 pub mod qualify;
 pub mod running;
+mod selection;
 pub mod status;
 pub mod tuning;
 mod workspace;
 
 pub use error::Error;
 pub use laas_import::Mapping;
+pub use selection::selection;
 pub use workspace::Workspace;

@@ -421,6 +421,7 @@ impl Reader<'_> {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let filters =
             table.filters.iter().map(|(column, value)| (column.clone(), text(value))).collect();
-        Ok(Input { paths, mapping, selection: Selection { filters, ..selection.clone() } })
+        let selection = Selection { filters, ..selection.clone() };
+        Ok(Input { paths, mapping, selection, ..Input::default() })
     }
 }

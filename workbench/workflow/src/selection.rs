@@ -1,0 +1,29 @@
+//! Which rows a user asked for.
+
+use laas_counts::Selection;
+use laas_evalset::normalize_name;
+
+use crate::Error;
+
+/// The choice in one spelling, so that equal requests give evidence with equal ids.
+pub fn selection(
+    verifier: Option<&str>,
+    actor: Option<&str>,
+    all_of: &[String],
+    filters: &[(String, String)],
+) -> Result<Selection, Error> {
+    let trim = |text: &str| text.trim().to_owned();
+    let selection = Selection {
+        verifier: verifier.map(trim),
+        all_of: all_of.iter().map(|id| trim(id)).collect(),
+        actor: actor.map(trim),
+        filters: filters.iter().map(|(name, value)| (normalize_name(name), trim(value))).collect(),
+    };
+    if selection.filters.len() < filters.len() {
+        return Err(Error::request(
+            "`--where` names one column twice",
+            "a row has only one value in a column",
+        ));
+    }
+    Ok(selection)
+}
