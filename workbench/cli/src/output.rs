@@ -64,6 +64,7 @@ pub fn with_progress<T>(job: impl FnOnce(laas_runner::Progress) -> T) -> T {
             bar.set_length(total);
         }
         bar.set_position(done);
+        std::ops::ControlFlow::Continue(())
     });
     bar.finish_and_clear();
     outcome

@@ -25,6 +25,10 @@ pub enum RunError {
     #[error("another run is using `{0}`")]
     #[diagnostic(help("wait for it to finish"))]
     Busy(String),
+
+    #[error("the run was interrupted")]
+    #[diagnostic(help("its replies are saved; run it again to go on"))]
+    Interrupted,
 }
 
 impl RunError {

@@ -1,6 +1,7 @@
 //! One run: ask what the journal lacks, then put the replies beside the labels.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -27,8 +28,8 @@ pub struct Party {
     pub fingerprint: Digest,
 }
 
-/// Is told how many replies have come, and how many are being asked for.
-pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+/// Is told how many replies have come, and how many are being asked for. It can stop the run.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) -> ControlFlow<()> + Sync);
 
 /// What a run did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -71,7 +72,7 @@ struct State<'a> {
     summary: Summary,
     answered: u64,
     errors_in_a_row: u64,
-    unsaved: Option<RunError>,
+    fault: Option<RunError>,
 }
 
 impl Run<'_> {
@@ -147,7 +148,7 @@ impl Run<'_> {
         let summary = self.check(journal)?;
         let wanted = summary.total - summary.reused;
         let state =
-            Mutex::new(State { journal, summary, answered: 0, errors_in_a_row: 0, unsaved: None });
+            Mutex::new(State { journal, summary, answered: 0, errors_in_a_row: 0, fault: None });
         let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
 
         for round @ (_, party, _) in self.rounds() {
@@ -168,7 +169,10 @@ impl Run<'_> {
                 if !state.take(*key, self.readable(case, reply)) {
                     pace.stop();
                 }
-                progress(state.summary.asked, wanted);
+                if progress(state.summary.asked, wanted).is_break() {
+                    state.fault.get_or_insert(RunError::Interrupted);
+                    pace.stop();
+                }
             };
             let questions: Vec<_> = open.iter().map(|(_, case)| &case.question).collect();
             if !questions.is_empty() {
@@ -179,9 +183,9 @@ impl Run<'_> {
             }
         }
 
-        let State { journal, mut summary, unsaved, .. } =
+        let State { journal, mut summary, fault, .. } =
             state.into_inner().unwrap_or_else(PoisonError::into_inner);
-        unsaved.map_or_else(|| journal.sync(), Err)?;
+        fault.map_or_else(|| journal.sync(), Err)?;
         summary.stopped_early = summary.asked < wanted;
         for (round, case) in
             self.rounds().flat_map(|round| self.cases.cases.iter().map(move |case| (round, case)))
@@ -270,8 +274,8 @@ impl State<'_> {
         self.summary.completion_tokens = self.summary.completion_tokens.saturating_add(completion);
         self.answered += u64::from(reply.said.is_ok());
         self.errors_in_a_row = if reply.said.is_ok() { 0 } else { self.errors_in_a_row + 1 };
-        self.unsaved = self.unsaved.take().or(self.journal.record(key, reply).err());
-        self.unsaved.is_none()
+        self.fault = self.fault.take().or(self.journal.record(key, reply).err());
+        self.fault.is_none()
             && self.errors_in_a_row < ERRORS_TO_STOP * if self.answered == 0 { 1 } else { 8 }
     }
 }
