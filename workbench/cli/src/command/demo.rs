@@ -56,6 +56,7 @@ const STEPS: [(&str, &str, Exit); 11] = [
 const GATE: &str = "--registry registry --trust trust.pub";
 
 #[derive(Args)]
+#[command(after_help = "Example: laas demo my-first-look")]
 pub struct Demo {
     /// A new or empty folder [default: laas-demo]
     dir: Option<PathBuf>,

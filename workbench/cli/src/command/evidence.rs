@@ -16,6 +16,7 @@ use crate::output::{Exit, pretty_json};
 #[derive(Subcommand)]
 pub enum Evidence {
     /// Print one piece of evidence, with who recorded it and when
+    #[command(after_help = "Example: laas evidence show 3fa9c1")]
     Show {
         /// Its id, or the first six or more digits of its digest
         id: String,
@@ -24,6 +25,7 @@ pub enum Evidence {
         export: Option<PathBuf>,
     },
     /// Check signatures and digests, and optionally that the numbers follow from the data
+    #[command(after_help = "Example: laas evidence verify --recompute --trust trust.pub")]
     Verify {
         /// The evidence, where a dossier stands for all that it cites [default: everything]
         ids: Vec<String>,
@@ -38,6 +40,7 @@ pub enum Evidence {
         export: Option<PathBuf>,
     },
     /// Write one verifier's whole record to a file that verifies without the workspace
+    #[command(after_help = "Example: laas evidence export fraud-judge --out fraud-judge.json")]
     Export {
         /// The verifier's id
         verifier: Reference,

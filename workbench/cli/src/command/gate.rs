@@ -14,6 +14,9 @@ use crate::output::{Exit, pretty_json, print, written};
 #[derive(Subcommand)]
 pub enum Gate {
     /// Apply the obligations to decision records; exits 1 if any is not compliant
+    #[command(
+        after_help = "Example: laas gate check record.json --registry registry --trust trust.pub"
+    )]
     Check {
         /// One JSON record, an array or JSON Lines; `-` is standard input
         records: PathBuf,
@@ -25,6 +28,9 @@ pub enum Gate {
         since: Option<PathBuf>,
     },
     /// Turn the description of an action into a decision record
+    #[command(
+        after_help = "Example: laas gate emit action.json --registry registry --trust trust.pub --out record.json"
+    )]
     Emit {
         /// The description, as JSON [default: standard input]
         action: Option<PathBuf>,

@@ -12,6 +12,7 @@ use crate::flags::Global;
 use crate::output::Exit;
 
 #[derive(Args)]
+#[command(after_help = "Example: laas init assurance --name 'Model Risk'")]
 pub struct Init {
     /// The folder [default: --workspace]
     dir: Option<PathBuf>,

@@ -13,10 +13,13 @@ use crate::output::Exit;
 #[derive(Subcommand)]
 pub enum Key {
     /// The registry's keys
+    #[command(after_help = "Example: laas key list")]
     List,
     /// Make a private key and print its public half, for a validator to add
+    #[command(after_help = "Example: laas key new")]
     New,
     /// Let a key sign
+    #[command(after_help = "Example: laas key add $KEY --role validator --name 'Internal Audit'")]
     Add {
         /// The public key
         key: PublicKey,
@@ -28,12 +31,14 @@ pub enum Key {
         name: Name,
     },
     /// Replace your validator key; what it signed stands
+    #[command(after_help = "Example: laas key rotate --reason 'Yearly rotation'")]
     Rotate {
         /// Why; it is signed into the log
         #[arg(long, value_name = "TEXT", value_parser = reason)]
         reason: String,
     },
     /// Stop another key from signing
+    #[command(after_help = "Example: laas key revoke $KEY --reason 'Left the team'")]
     Revoke {
         /// The public key
         key: PublicKey,

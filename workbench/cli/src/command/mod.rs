@@ -2,6 +2,7 @@
 
 mod backtest;
 mod compare;
+mod completions;
 mod demo;
 mod evidence;
 mod gate;
@@ -9,6 +10,7 @@ mod import;
 mod independence;
 mod init;
 mod key;
+mod man;
 mod monitor;
 mod plan;
 mod qualify;
@@ -77,6 +79,10 @@ enum Command {
     /// Make and check decision records
     #[command(subcommand)]
     Gate(gate::Gate),
+    /// Print completions for a shell
+    Completions(completions::Completions),
+    /// Write the man pages
+    Man(man::Man),
 }
 
 impl Cli {
@@ -99,6 +105,8 @@ impl Cli {
             Command::Evidence(command) => command.run(global),
             Command::Key(command) => command.run(global),
             Command::Gate(command) => command.run(global),
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
         }
     }
 }

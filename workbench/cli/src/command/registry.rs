@@ -18,21 +18,28 @@ use crate::output::{Exit, pretty_json, print};
 #[derive(Subcommand)]
 pub enum Registry {
     /// Who may gate what
+    #[command(after_help = "Example: laas registry list")]
     List,
     /// One verifier's attempts
+    #[command(after_help = "Example: laas registry show fraud-judge@^1")]
     Show {
         /// An id, with an optional version or requirement: judge, judge@1.2.0 or judge@^1
         verifier: Reference,
     },
     /// Check every stored byte against trusted keys; exits 1 if anything is amiss
+    #[command(
+        after_help = "Example: laas registry verify --trust trust.pub --since checkpoint.json"
+    )]
     Verify {
         /// An earlier checkpoint, which exposes a rollback or a fork
         #[arg(long, value_name = "FILE", alias = "checkpoint")]
         since: Option<PathBuf>,
     },
     /// Print the signed checkpoint, to be kept somewhere else
+    #[command(after_help = "Example: laas registry checkpoint > checkpoint.json")]
     Checkpoint,
     /// Print an RFC 6962 proof that an event is in the log, or that the log has only grown
+    #[command(after_help = "Example: laas registry prove 3")]
     Prove {
         /// The event's number
         #[arg(required_unless_present = "since", conflicts_with = "since")]
@@ -42,8 +49,14 @@ pub enum Registry {
         since: Option<PathBuf>,
     },
     /// Void what a version has earned
+    #[command(
+        after_help = "Example: laas registry revoke fraud-judge@1.2.0 --reason 'Drift in production'"
+    )]
     Revoke(Ending),
     /// Bring a version's expiry forward
+    #[command(
+        after_help = "Example: laas registry expire fraud-judge@1.2.0 --reason 'Model retired'"
+    )]
     Expire {
         #[command(flatten)]
         ending: Ending,
@@ -52,6 +65,9 @@ pub enum Registry {
         on: Option<Timestamp>,
     },
     /// Lift the bar that a shown failure placed
+    #[command(
+        after_help = "Example: laas registry withdraw 3fa9c1 --reason 'The labels were wrong'"
+    )]
     Withdraw {
         /// The dossier that showed the failure
         dossier: String,
@@ -60,6 +76,7 @@ pub enum Registry {
         reason: String,
     },
     /// Sign the workspace's bundle as the policy that gates apply
+    #[command(after_help = "Example: laas registry pin")]
     Pin,
 }
 

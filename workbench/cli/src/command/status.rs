@@ -8,7 +8,8 @@ use crate::output::Exit;
 
 #[derive(Args)]
 #[command(
-    after_help = "Exits 1 when anything is changed or stale, and 2 when anything is unknown or expiring."
+    after_help = "Exits 1 when anything is changed or stale, and 2 when anything is unknown or expiring.\n\n\
+                  Example: laas status --warn-days 14"
 )]
 pub struct Status {
     /// Also flag what expires within this many days

@@ -7,6 +7,7 @@ mod change;
 mod durability;
 mod gate;
 mod harness;
+mod help;
 mod import;
 mod mock;
 mod qualify;

@@ -1,0 +1,56 @@
+//! The `laas` command: arguments in, text and an exit code out.
+
+mod command;
+mod flags;
+mod mapping_flags;
+mod output;
+
+use std::ffi::OsString;
+use std::panic;
+use std::sync::Mutex;
+
+use clap::{CommandFactory, Parser};
+use command::Cli;
+use output::{Exit, complain};
+
+/// What the last panic said. The scan turns a decoder's panics into errors, so most are not shown.
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+/// Every command and flag, from which help, completions and man pages are made.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs a command line, whose first word is the program, and gives its exit code. It takes over the
+/// process's panic hook, and may change its working folder.
+pub fn main(words: Vec<OsString>) -> u8 {
+    panic::set_hook(Box::new(|info| {
+        if let Ok(mut last) = LAST_PANIC.lock() {
+            *last = info.to_string();
+        }
+    }));
+    let exit = panic::catch_unwind(|| run(words)).unwrap_or_else(|_| {
+        let cause = LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default();
+        complain(&laas_workflow::Error::request(
+            format!("internal fault: {cause}"),
+            "this is a bug in laas; please report it",
+        ));
+        Exit::Error
+    });
+    exit as u8
+}
+
+fn run(words: Vec<OsString>) -> Exit {
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            drop(usage.print());
+            // Clap's own 2 would read as "indeterminate".
+            return if usage.use_stderr() { Exit::Error } else { Exit::Pass };
+        }
+    };
+    cli.run().unwrap_or_else(|error| {
+        complain(&error);
+        Exit::Error
+    })
+}

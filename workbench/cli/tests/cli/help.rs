@@ -1,0 +1,49 @@
+//! Help, completions and man pages.
+
+use clap::Command;
+
+use crate::harness::{Desk, repository};
+
+/// Each command that does something, with the words that name it.
+fn leaves(command: &Command, above: &str) -> Vec<(String, Command)> {
+    let name = format!("{above}{}", command.get_name());
+    match command.has_subcommands() {
+        true => command.get_subcommands().flat_map(|c| leaves(c, &format!("{name} "))).collect(),
+        false => vec![(name, command.clone())],
+    }
+}
+
+#[test]
+fn every_command_has_an_example_that_parses() {
+    laas_workbench::definition().debug_assert();
+    let trusted = std::fs::read_to_string(repository("trust.pub")).unwrap();
+    let key = trusted.split(' ').next().unwrap();
+    for (name, command) in leaves(&laas_workbench::definition(), "") {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples = help.split_once("Example").unwrap_or_default().1.replace("\\\n", " ");
+        let examples: Vec<_> =
+            examples.lines().filter_map(|l| Some(&l[l.find(&name)?..])).collect();
+        assert!(!examples.is_empty(), "`{name}` has no example");
+        for example in examples {
+            let words = shlex::split(&example.replace("$KEY", key)).unwrap();
+            let words = words.iter().take_while(|word| ![">", "|"].contains(&word.as_str()));
+            if let Err(cause) = laas_workbench::definition().try_get_matches_from(words) {
+                panic!("{example}\n{cause}");
+            }
+        }
+    }
+}
+
+#[test]
+fn completions_and_man_pages_cover_every_command() {
+    let desk = Desk::new();
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        desk.run(&format!("completions {shell}")).exits(0).says("max-cluster-size");
+    }
+    desk.run("man pages/man1").exits(0);
+    for (name, _) in leaves(&laas_workbench::definition(), "") {
+        let page = desk.read(&format!("pages/man1/{}.1", name.replace(' ', "-")));
+        assert!(page.contains("Example"), "{page}");
+    }
+    desk.run("man pages/man1/laas.1").exits(3).says("cannot write to");
+}
