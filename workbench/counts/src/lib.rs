@@ -4,10 +4,12 @@
 //! rows or the number of threads.
 
 mod cell;
+mod listed;
 mod paired;
 mod sample;
 
 pub use cell::{Answer, Cell, Tally, Truth};
+pub use listed::{Concern, ListedCase};
 pub use paired::{BlockChange, EscapeChange, PairKind, PairTally, Paired};
 pub use sample::{
     CaseCounts, Counts, Origin, Sample, Selection, Slice, StackPattern, VerifierCounts,

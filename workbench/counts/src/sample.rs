@@ -140,6 +140,8 @@ pub struct Counts {
     pub has_own_truth: bool,
     /// Sorted by verifier, then tier.
     pub groups: Vec<VerifierCounts>,
+    /// Empty unless cases were asked for.
+    pub listed: Vec<crate::ListedCase>,
 }
 
 impl Counts {

@@ -121,6 +121,7 @@ impl Dataset {
             );
         }
 
+        crate::progress::start(self.rows);
         let (next_job, first_failed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
         let work = |_| {
             let (mut state, mut digests) = (start(), Vec::new());
@@ -130,7 +131,8 @@ impl Dataset {
                 let done =
                     match jobs.get(at).filter(|_| at < first_failed.load(Relaxed) && !stopped()) {
                         None => return Ok((state, digests)),
-                        Some(Job::Read(stretch)) => read(&mut state, *stretch),
+                        Some(Job::Read(stretch)) => read(&mut state, *stretch)
+                            .map(|()| crate::progress::advance(stretch.piece.rows)),
                         Some(Job::Digest(source)) => self
                             .source(*source)
                             .digest(&abandoned)

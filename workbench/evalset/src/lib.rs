@@ -10,6 +10,7 @@ mod dataset;
 mod error;
 mod groups;
 mod partition;
+mod progress;
 mod query;
 mod scan;
 mod source;
@@ -17,6 +18,7 @@ mod source;
 pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
 pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
+pub use progress::scan_progress;
 pub use query::{Query, Reading, column, normalize_name};
 pub use scan::LOOKALIKES;
 pub use source::{

@@ -67,4 +67,6 @@ pub struct Query {
     pub tier: Option<Tier>,
     /// Columns to slice by, each on its own.
     pub slice_by: Vec<String>,
+    /// How many cases to list for each concern, verifier and tier.
+    pub listed: usize,
 }

@@ -39,7 +39,7 @@ impl Input {
         tier: Option<Tier>,
         slice_by: Vec<String>,
     ) -> Query {
-        Query { reading, selection: self.selection.clone(), tier, slice_by }
+        Query { reading, selection: self.selection.clone(), tier, slice_by, listed: 0 }
     }
 
     /// Refuses before the slow work what would be refused after it.

@@ -234,6 +234,7 @@ fn make_again(
         selection: origin.selection.clone(),
         tier,
         slice_by,
+        listed: 0,
     };
     Ok(match id.kind {
         EvidenceKind::Backtest => {

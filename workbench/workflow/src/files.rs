@@ -37,7 +37,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 /// Refuses a path for a result that would destroy one of the files that it is made from.
-pub(crate) fn check_output(path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
+pub fn check_output(path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
     let target = path.canonicalize().ok();
     let is_input = |input: &&PathBuf| {
         target.as_ref().zip(input.canonicalize().ok()).is_some_and(|(t, i)| t.starts_with(i))
@@ -82,12 +82,13 @@ pub(crate) fn write_whole(path: &Path, content: &[u8], private: bool) -> Result<
     write().map_err(Error::io("write", path))
 }
 
-pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
+/// Makes a folder, and any above it.
+pub fn create_folder(path: &Path) -> Result<(), Error> {
     fs::create_dir_all(path).map_err(Error::io("create", path))
 }
 
 /// The folder that a file is in.
-pub(crate) fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -10,6 +10,7 @@ pub mod import;
 pub mod keys;
 pub mod lifecycle;
 pub mod qualify;
+pub mod reporting;
 pub mod running;
 mod selection;
 pub mod status;

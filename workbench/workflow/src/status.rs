@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use laas_engine::Verdict;
+use laas_engine::qualify::Claim;
 use laas_evidence::{Actor, Component, Dependency, Name, Section, Verifier};
 use laas_policy::{Criteria, Tier, VerifierKind};
 use laas_registry::{Judged, Qualification, Standing};
@@ -146,9 +147,7 @@ impl Examiner<'_> {
         };
         let readable = plan.as_ref().and_then(|plan| plan.as_ref().ok()).filter(same_role);
         if let Some(Plan { claim, .. }) = readable {
-            let of_verifier =
-                differences(verifier_facts(&known.verifier), verifier_facts(&claim.verifier));
-            let of_actor = differences(actor_facts(&known.actor), actor_facts(&claim.actor));
+            let [of_verifier, of_actor] = changes(&known.verifier, &known.actor, claim);
             let affected = |section: &Section| {
                 !of_verifier.is_empty()
                     || (!of_actor.is_empty() && *section != Section::NegativeSuite)
@@ -247,6 +246,14 @@ fn verifier_facts(verifier: &Verifier) -> Facts {
 
 fn actor_facts(actor: &Actor) -> Facts {
     facts("actor", &actor.lineage, &actor.depends_on).collect()
+}
+
+/// The names of what differs in a claim's verifier, and in its actor.
+pub(crate) fn changes(verifier: &Verifier, actor: &Actor, claim: &Claim) -> [Vec<String>; 2] {
+    [
+        differences(verifier_facts(verifier), verifier_facts(&claim.verifier)),
+        differences(actor_facts(actor), actor_facts(&claim.actor)),
+    ]
 }
 
 fn differences(then: Facts, now: Facts) -> Vec<String> {

@@ -87,7 +87,13 @@ fn reason(result: &Backtest) -> String {
 fn remedy(result: &Backtest) -> Option<String> {
     let more = result.more_clean_cases.map(|more| counted(more, "more clean case"));
     let allowed = result.escapes_allowed.map(|allowed| {
-        let found = count(result.escapes + result.unresolved);
+        let found = match (count(result.escapes), result.unresolved) {
+            (escapes, 0) => escapes,
+            (escapes, 1) => format!("{escapes}, and 1 unresolved row that counts as an escape"),
+            (escapes, rows) => {
+                format!("{escapes}, and {} unresolved rows that count as escapes", count(rows))
+            }
+        };
         format!(
             "A set of this size allows {}, and this one has {found}. ",
             counted(allowed, "escape")

@@ -47,6 +47,11 @@ impl Weights {
         &self.column
     }
 
+    /// Each stratum's share, by its name in lower case.
+    pub fn shares(&self) -> &BTreeMap<String, Rate> {
+        &self.shares
+    }
+
     fn total(&self) -> f64 {
         self.shares.values().map(|share| share.get()).sum()
     }

@@ -5,6 +5,7 @@
 
 mod finding;
 mod rules;
+mod statements;
 mod tiers;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use laas_evidence::{Actor, Basis, Document, EvidenceId, EvidenceKind, Name, Sect
 use laas_policy::{Bundle, Criteria, Tier, VerifierKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use statements::Statements;
 pub use tiers::{Level, TierResult};
 
 use crate::backtest::{self, Backtest};
@@ -38,6 +40,9 @@ pub struct Claim {
     pub target_ct: Tier,
     /// How long verdicts stay good.
     pub valid_for_days: u32,
+    /// What a person says of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Statements>,
 }
 
 /// What the plan says of a section's data.

@@ -29,6 +29,7 @@ fn table(cells: [u64; 4]) -> Tally {
 
 fn counts(sample: Sample, slices: Vec<Slice>) -> Counts {
     Counts {
+        listed: Vec::new(),
         origin: Origin {
             dataset_sha256: Digest::of(""),
             selection: Default::default(),

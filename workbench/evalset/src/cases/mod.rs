@@ -1,6 +1,7 @@
 //! Rows kept by id, for questions that match rows to each other.
 
 mod counting;
+mod listing;
 mod pairing;
 mod stack;
 
@@ -127,6 +128,7 @@ impl<'a> Cases<'a> {
         if !query.selection.all_of.is_empty() {
             cases.join_stack(&query.selection)?;
         }
+        cases.list_matched(query)?;
         Ok(cases)
     }
 

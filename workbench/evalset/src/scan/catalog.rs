@@ -25,6 +25,7 @@ pub(super) struct Meaning {
     pub owner: Box<[u8]>,
     /// The hash of `owner`.
     pub salt: u64,
+    pub tier: Option<laas_policy::Tier>,
 }
 
 #[derive(Default)]
@@ -129,7 +130,8 @@ impl<'a> Catalog<'a> {
         }
 
         let owner = format!("{:?}", (&group.verifier, &group.actor, &group.epoch)).into_bytes();
-        let mut meaning = Meaning { tag: None, salt: xxh3_64(&owner), owner: owner.into() };
+        let mut meaning =
+            Meaning { tag: None, salt: xxh3_64(&owner), owner: owner.into(), tier: group.tier };
         if selected {
             entries.selected_verifiers.insert(group.verifier.clone());
         }

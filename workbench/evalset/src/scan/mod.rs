@@ -5,6 +5,7 @@ mod category;
 mod combinations;
 mod decoder;
 mod duplicates;
+pub(crate) mod first_cases;
 mod layout;
 mod unknown_labels;
 mod values;
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use catalog::Catalog;
 use decoder::{Batch, Decoder, explain};
+use first_cases::{FirstCases, first_of_each, named};
 use laas_counts::{Counts, Origin};
 pub use layout::LOOKALIKES;
 use layout::{Layout, Role};
@@ -69,9 +71,12 @@ pub(crate) fn run(
 
     let (threads, dataset_sha256) = dataset
         .visit(
-            || (decoder(detail), empty(), Vec::new()),
-            |(decoder, collected, rows), stretch| {
-                decoder.read(stretch, |batch| collected.add(batch, rows))
+            || (decoder(detail), empty(), Vec::new(), FirstCases::new(query.listed)),
+            |(decoder, collected, rows, first), stretch| {
+                decoder.read(stretch, |batch| {
+                    first.note(&batch);
+                    collected.add(batch, rows);
+                })
             },
             needs_cases,
         )
@@ -80,8 +85,9 @@ pub(crate) fn run(
         return Ok(None);
     }
     let found = catalog.finish()?;
-    let mut collected = empty();
-    for (decoder, mut more, rows) in threads {
+    let (mut collected, mut sighted) = (empty(), Vec::new());
+    for (decoder, mut more, rows, first) in threads {
+        sighted.extend(first.kept);
         let tagged = decoder.meanings.iter().zip(rows);
         more.tallies.extend(tagged.filter_map(|(meaning, rows)| Some((meaning.tag?, rows))));
         collected = collected.merge(more);
@@ -98,6 +104,7 @@ pub(crate) fn run(
         has_verdicts: layout.has(&Role::Verdict),
         has_own_truth: layout.has(&Role::OwnTruth),
         groups: Vec::new(),
+        listed: named(first_of_each(sighted, &found.groups, query.listed), &found.groups),
     };
     let sliced_columns = query.slice_by.iter().map(|name| normalize_name(name)).collect();
     let (groups, has_cluster) = (found.groups, layout.has_cluster);

@@ -3,6 +3,7 @@
 
 mod faults;
 mod invariance;
+mod listing;
 
 use std::fs::File;
 use std::path::Path;

@@ -15,7 +15,7 @@ use laas_engine::qualify::{
     Application, Claim, Dossier, Offered, Qualification, needed_from, qualify as judge,
 };
 use laas_engine::{Disposition, Verdict};
-use laas_evalset::{CaseId, Reading, column};
+use laas_evalset::{CaseId, Query, Reading, column};
 use laas_evidence::{Digest, EvidenceId, Section};
 use laas_policy::{Tier, VerifierKind};
 use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
@@ -49,6 +49,9 @@ pub struct Recorded {
     /// The evidence that the dossier cites.
     #[serde(skip)]
     pub evidence: Qualification,
+    /// The first cases of each section that are worth looking up. The registry stores no ids.
+    #[serde(skip)]
+    pub listed: BTreeMap<Section, Vec<laas_counts::ListedCase>>,
 }
 
 /// What a dry run found: the plan is sound, and its data can be read.
@@ -89,7 +92,8 @@ fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
             Section::Independence => (Reading::Attempts, Vec::new()),
             Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
         };
-        let cases = dataset.cases(&planned.input.query(reading, None, slice_by))?;
+        let query = planned.input.query(reading, None, slice_by);
+        let cases = dataset.cases(&Query { listed: crate::reporting::LISTED_CASES, ..query })?;
         let (counts, content) = (cases.counts()?, cases.content());
         if counts.groups.is_empty() && dataset.rows() > 0 {
             let fault =
@@ -142,6 +146,7 @@ pub fn qualify(
     workspace.trust()?;
     let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
     let mut scanned = scan(&plan, path)?;
+    let listed = scanned.iter().map(|(section, s)| (*section, s.counts.listed.clone())).collect();
     let tuned_on = plan.tuned_on.as_ref().map(|input| {
         let dataset = input.open()?;
         let reading = if dataset.has_column(column::VERDICT) {
@@ -211,7 +216,7 @@ pub fn qualify(
     let sequence =
         publisher.append(event, &evidence.documents(), reason, &key, whole_second(now))?;
     let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
-    Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence })
+    Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence, listed })
 }
 
 /// People read and type these times, and one typed just after a qualification must find it valid.

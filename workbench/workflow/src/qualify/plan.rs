@@ -182,6 +182,7 @@ impl Reader<'_> {
                 claim_class: file.claim_class,
                 target_ct: file.target_ct,
                 valid_for_days: file.valid_for_days,
+                report: file.report,
             },
         })
     }

@@ -23,6 +23,7 @@ pub(super) struct PlanFile {
     pub independence: Option<SectionTable>,
     pub negative_suite: Option<SectionTable>,
     pub tuning: Option<SectionTable>,
+    pub report: Option<laas_engine::qualify::Statements>,
 }
 
 fn a_quarter() -> u32 {

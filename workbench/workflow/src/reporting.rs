@@ -1,0 +1,238 @@
+//! What a report needs beyond the result that it is about.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use laas_counts::Selection;
+pub use laas_counts::{Concern, ListedCase, Origin};
+use laas_engine::Cited;
+use laas_engine::backtest::{self, Backtest, StackSummary};
+use laas_engine::qualify::{Dossier, Qualification};
+use laas_evalset::{Dataset, Query, Reading};
+use laas_evidence::{EvidenceId, EvidenceKind, Section};
+use laas_policy::{Bundle, Tier};
+use laas_registry::{Event, Judged, KeyState, Snapshot, Standing};
+use serde::de::DeserializeOwned;
+
+use crate::analysis::{Compared, Input, Results, sliced_columns};
+use crate::lifecycle::{self, Reference};
+use crate::qualify::Recorded;
+use crate::{Error, audit, status};
+
+/// How many cases of each kind a report lists, unless it is told otherwise.
+pub const LISTED_CASES: usize = 1000;
+/// The best this many verifiers of a field are set against each other.
+const LEADERS: usize = 8;
+/// That takes a second reading, which above this many rows would be felt.
+const MOST_ROWS_TO_MATCH: u32 = 500_000;
+
+/// What is known of a result's data. The default, knowing nothing, still makes a report.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// The names of its files, without their folders, which may be private.
+    pub files: Vec<String>,
+    /// The first cases that are worth looking up.
+    pub listed: Vec<ListedCase>,
+    /// How the misses of the leading verifiers go together, best verifier first.
+    pub leaders: Option<StackSummary>,
+}
+
+impl Context {
+    /// Knows only what the files are called.
+    pub fn of(inputs: &[&Input]) -> Self {
+        let paths = inputs.iter().flat_map(|input| &input.paths);
+        let names =
+            paths.map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string());
+        Self { files: names.collect(), ..Self::default() }
+    }
+}
+
+/// The results of [`analysis::backtest`](crate::analysis::backtest), with up to `listed` cases of
+/// each kind.
+pub fn backtest(
+    input: &Input,
+    bundle: &Bundle,
+    tier: Option<Tier>,
+    slice_by: &[String],
+    settings: &backtest::Settings,
+    listed: usize,
+) -> Result<(Results<Cited<Backtest>>, Context), Error> {
+    let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
+    let dataset = input.open_for(bundle, tier)?;
+    let counts = dataset.count(&Query { listed, ..query })?;
+    let results = backtest::all(&counts, bundle, tier, settings)?;
+    let leaders = leaders(&dataset, input, bundle, &results);
+    let context = Context { listed: counts.listed, leaders, ..Context::of(&[input]) };
+    Ok((Results::new(results, |result| result.verdict), context))
+}
+
+/// Results by tier, then passes first, then the lowest bound first.
+pub fn ranked(results: &[Cited<Backtest>]) -> Vec<&Cited<Backtest>> {
+    let bound = |r: &Backtest| r.residual_error_bound.unwrap_or(r.bounds.clopper_pearson);
+    let class = |r: &Backtest| (r.ct, r.verdict != laas_engine::Verdict::Pass);
+    let mut ranked: Vec<_> = results.iter().collect();
+    ranked.sort_by(|a, b| class(a).cmp(&class(b)).then(bound(a).total_cmp(&bound(b))));
+    ranked
+}
+
+/// It is only shown, so verifiers whose rows cannot be matched simply give nothing.
+fn leaders(
+    dataset: &Dataset,
+    input: &Input,
+    bundle: &Bundle,
+    results: &[Cited<Backtest>],
+) -> Option<StackSummary> {
+    let ranked = ranked(results);
+    let tier = ranked.first()?.ct;
+    let at_tier = ranked.iter().filter(|result| result.ct == tier && result.n > 0).take(LEADERS);
+    let all_of: Vec<_> = at_tier.filter_map(|result| result.verifier_id.clone()).collect();
+    if all_of.len() < 3 || dataset.rows() > MOST_ROWS_TO_MATCH {
+        return None;
+    }
+    let selection = Selection { all_of, ..input.selection.clone() };
+    let counts = dataset.count(&Query { selection, tier: Some(tier), ..Query::default() }).ok()?;
+    backtest::all(&counts, bundle, Some(tier), &Default::default()).ok()?.pop()?.content.stack
+}
+
+/// One attempt to qualify, as the registry holds it at some time.
+pub struct Attempt {
+    /// Its dossier and evidence.
+    pub evidence: Qualification,
+    /// Its entry in the log.
+    pub judged: Judged,
+    /// Who signed that.
+    pub signer: Option<KeyState>,
+    /// The reason that they gave.
+    pub reason: Option<String>,
+    /// The time that the next two are true of.
+    pub at: Timestamp,
+    /// What its own grant still allows, or why it allows nothing.
+    pub holds: Result<Tier, Standing>,
+    /// What the best of this version's attempts allows.
+    pub version_holds: Option<Tier>,
+    /// The attempts before it in the same role, by any version, oldest first.
+    pub earlier: Vec<(Judged, Vec<Cited<Backtest>>)>,
+    /// The dependencies that differ from those of the last of them.
+    pub changed: Vec<String>,
+    /// Case by case against the last pass. Only the run that made the attempt knows it.
+    pub comparison: Option<Results<Compared>>,
+    /// Each section's first cases that are worth looking up. The same goes for these.
+    pub listed: BTreeMap<Section, Vec<ListedCase>>,
+}
+
+impl Attempt {
+    /// The attempt that has just been recorded.
+    pub fn recorded(snapshot: &Snapshot, recorded: &Recorded) -> Result<Self, Error> {
+        Ok(Self {
+            comparison: recorded.comparison.clone(),
+            listed: recorded.listed.clone(),
+            ..Self::stored(snapshot, recorded.sequence, None)?
+        })
+    }
+
+    /// The attempt that an event records, at a time or else as it was recorded.
+    pub fn stored(snapshot: &Snapshot, event: u64, at: Option<Timestamp>) -> Result<Self, Error> {
+        let ledger = snapshot.ledger();
+        let mut attempts =
+            ledger.qualifications().flat_map(|q| q.attempts.iter().map(move |judged| (q, judged)));
+        let (known, judged) =
+            attempts.find(|(_, judged)| judged.sequence == event).ok_or_else(|| {
+                Error::request(
+                    format!("event {event} is not an attempt to qualify"),
+                    "`laas registry show` lists a verifier's",
+                )
+            })?;
+        let (attempt, at) = (&judged.attempt, at.unwrap_or(judged.recorded_at));
+        let dossier: Cited<Dossier> = cited(snapshot, attempt.dossier)?;
+
+        let ceiling = |known: &laas_registry::Qualification| {
+            let criteria = snapshot.bundle().ok_or(Standing::PolicyChanged)?.criteria();
+            known.best(&criteria, at).map(|held| held.ct_ceiling)
+        };
+        let mut alone = known.clone();
+        alone.attempts.retain(|other| other.sequence == event);
+
+        let versions = ledger.qualifications_of(&attempt.verifier.whole.id).iter();
+        let same_role = versions
+            .filter(|q| q.actor.id == attempt.actor.id && q.claim_class == attempt.claim_class);
+        let mut earlier: Vec<_> =
+            same_role.flat_map(|q| &q.attempts).filter(|other| other.sequence < event).collect();
+        earlier.sort_by_key(|other| other.sequence);
+        let changed = earlier.last().map(|last| {
+            status::changes(&last.attempt.verifier, &last.attempt.actor, &dossier.claim).concat()
+        });
+        let earlier = earlier.into_iter().map(|e| Ok((e.clone(), backtests(snapshot, e)?)));
+        let entry = ledger.entries().iter().find(|entry| entry.sequence == event);
+        Ok(Self {
+            evidence: Qualification {
+                backtests: backtests(snapshot, judged)?,
+                independence: dossier.independence_id.map(|id| cited(snapshot, id)).transpose()?,
+                negative_suite: dossier
+                    .negative_suite_id
+                    .map(|id| cited(snapshot, id))
+                    .transpose()?,
+                dossier,
+            },
+            judged: judged.clone(),
+            signer: ledger.keys().find(|state| state.key.key == judged.signer).cloned(),
+            reason: entry.and_then(|entry| entry.reason.clone()),
+            at,
+            holds: ceiling(&alone),
+            version_holds: ceiling(known).ok(),
+            earlier: earlier.collect::<Result<_, Error>>()?,
+            changed: changed.unwrap_or_default(),
+            comparison: None,
+            listed: BTreeMap::new(),
+        })
+    }
+}
+
+fn cited<T: DeserializeOwned>(snapshot: &Snapshot, id: EvidenceId) -> Result<Cited<T>, Error> {
+    Ok(Cited { evidence_id: id, content: audit::typed(snapshot, id)? })
+}
+
+fn backtests(snapshot: &Snapshot, judged: &Judged) -> Result<Vec<Cited<Backtest>>, Error> {
+    let ids = judged.attempt.evidence.iter().filter(|id| id.kind == EvidenceKind::Backtest);
+    ids.map(|id| cited(snapshot, *id)).collect()
+}
+
+/// The event of the latest attempt that a person's words name: a verifier with an optional version,
+/// or evidence that the attempt cites.
+pub fn find_attempt(snapshot: &Snapshot, named: &str, at: Timestamp) -> Result<u64, Error> {
+    let reference = named.parse::<Reference>().ok();
+    let Some(reference) =
+        reference.filter(|known| !snapshot.ledger().qualifications_of(known.id()).is_empty())
+    else {
+        let unknown = || {
+            Error::request(
+                format!(
+                    "`{named}` names no verifier in the registry, and no one attempt's evidence"
+                ),
+                "`laas registry list` and `laas registry show` say what it has",
+            )
+        };
+        let id = audit::resolve(snapshot, named).map_err(|_| unknown())?;
+        let citing = snapshot.ledger().entries().iter().rfind(|entry| {
+            matches!(entry.event, Event::Attempted(_)) && entry.event.evidence().contains(&id)
+        });
+        return citing.map(|entry| entry.sequence).ok_or_else(unknown);
+    };
+    let mut roles = BTreeMap::new();
+    for listing in lifecycle::show(snapshot, &reference, at)? {
+        let latest = listing.attempts.last().map(|last| (last.sequence, last.attempt.dossier));
+        let held = roles.entry((listing.actor_id, listing.claim_class)).or_insert(latest);
+        *held = latest.max(*held);
+    }
+    match roles.values().collect::<Vec<_>>().as_slice() {
+        [Some((event, _))] => Ok(*event),
+        _ => {
+            let choices = roles.iter().filter_map(|((actor, class), latest)| {
+                Some(format!("{:.12} for `{actor}` on `{class}`", latest.as_ref()?.1.digest.hex()))
+            });
+            Err(Error::request(
+                format!("`{named}` has been put forward for more than one role"),
+                format!("name a dossier: {}", choices.collect::<Vec<_>>().join("; ")),
+            ))
+        }
+    }
+}
