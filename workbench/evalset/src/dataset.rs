@@ -7,6 +7,7 @@ use laas_counts::Counts;
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
+use crate::partition::{Shape, configured_budget};
 use crate::scan::{self, Detail};
 use crate::{Cases, Piece, Place, Query, ScanError, Source, column, normalize_name};
 
@@ -32,6 +33,7 @@ pub struct Dataset {
     first_rows: Vec<u32>,
     stretches: Vec<Stretch>,
     rows: u32,
+    budget: usize,
     pub(crate) mapping: Option<String>,
 }
 
@@ -47,7 +49,18 @@ impl Dataset {
                 rows = more.ok_or(ScanError::Limit { what: "rows", limit: MAX_ROWS })?;
             }
         }
-        Ok(Self { sources, first_rows, stretches, rows, mapping })
+        Ok(Self { sources, first_rows, stretches, rows, budget: configured_budget()?, mapping })
+    }
+
+    /// Sets the bytes that kept rows may take before they go to disk, in place of `LAAS_MEMORY_MB`.
+    #[must_use]
+    pub fn with_memory_budget(self, budget: usize) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// How to partition this many items.
+    pub(crate) fn shape<T>(&self, items: usize) -> Shape {
+        Shape::new::<T>(items, self.budget)
     }
 
     /// How many rows there are, selected or not.
@@ -63,7 +76,7 @@ impl Dataset {
 
     /// The digest that its evidence would carry.
     pub fn digest(&self) -> Result<Digest, ScanError> {
-        Ok(self.visit(|| (), |(), _| Ok(()), || false)?.1)
+        Ok(self.visit(|| Ok(()), |(), _| Ok(()), || false)?.1)
     }
 
     /// Checks every row and counts the selected ones.
@@ -72,7 +85,7 @@ impl Dataset {
             // Rows of pooled actors must be matched by id, which shows only once a second actor
             // turns up. The scan then stops at once.
             if let Some(scanned) = scan::run(self, query, Detail::Counts)? {
-                return Ok(scanned.into_counts());
+                return scanned.into_counts();
             }
         }
         self.cases(query)?.counts()
@@ -107,7 +120,7 @@ impl Dataset {
     /// Of several errors the earliest in the files is the one reported, whatever the timing.
     pub(crate) fn visit<State: Send>(
         &self,
-        start: impl Fn() -> State + Sync,
+        start: impl Fn() -> Result<State, ScanError> + Sync,
         read: impl Fn(&mut State, Stretch) -> Result<(), ScanError> + Sync,
         stopped: impl Fn() -> bool + Sync,
     ) -> Result<(Vec<State>, Digest), ScanError> {
@@ -124,7 +137,8 @@ impl Dataset {
         crate::progress::start(self.rows);
         let (next_job, first_failed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
         let work = |_| {
-            let (mut state, mut digests) = (start(), Vec::new());
+            let (mut state, mut digests) =
+                (start().map_err(|error| (0, Box::new(error)))?, Vec::new());
             loop {
                 let at = next_job.fetch_add(1, Relaxed);
                 let abandoned = || first_failed.load(Relaxed) != usize::MAX || stopped();

@@ -151,6 +151,17 @@ pub enum ScanError {
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),
 
+    #[error("cannot keep temporary data in `{folder}`: {cause}")]
+    #[diagnostic(help("point TMPDIR at a disk with room, or raise LAAS_MEMORY_MB"))]
+    Spill { folder: String, cause: std::io::Error },
+
+    #[error("cannot reserve memory: {0}")]
+    #[diagnostic(help("lower LAAS_MEMORY_MB"))]
+    Memory(std::io::Error),
+
+    #[error("LAAS_MEMORY_MB is {}, which is not a whole number from {least} up", quoted(value))]
+    Budget { value: String, least: usize },
+
     #[error("the set has more than {limit} {what}")]
     #[diagnostic(help("slice by a column with fewer values, or split the set"))]
     Limit { what: &'static str, limit: u64 },

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bytemuck::{Pod, Zeroable};
 use laas_counts::{Cell, Sample, Slice, Tally, VerifierCounts};
 use laas_policy::Tier;
 
@@ -16,7 +17,8 @@ pub(crate) struct Group {
 }
 
 /// An index and a six-bit code in one word: usually a row's group and its cell.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
 pub(crate) struct Tag(pub u32);
 
 impl Tag {

@@ -3,6 +3,7 @@
 //! A [`Dataset`] is a list of [`Source`]s. [`Dataset::count`] streams them in parallel, keeping
 //! eight bytes a row for the duplicate check. Questions that match rows to each other (repeats,
 //! stacks, comparisons) go through [`Dataset::cases`], which keeps 32 bytes a row and no text.
+//! What is kept goes to a temporary file once it passes the memory budget.
 
 mod cases;
 mod clusters;
@@ -22,5 +23,5 @@ pub use progress::scan_progress;
 pub use query::{Query, Reading, column, normalize_name};
 pub use scan::LOOKALIKES;
 pub use source::{
-    Batches, FoundFile, ParquetFile, Partitioned, Piece, Source, Table, Usage, find_files,
+    Batches, FoundFile, Pages, ParquetFile, Partitioned, Piece, Source, Table, Usage, find_files,
 };

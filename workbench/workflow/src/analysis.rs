@@ -184,14 +184,14 @@ pub fn monitor(
     let dataset = input.open_for(bundle, tier)?;
     let reading = order_by.map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
     let (mut results, no_rows) = (Vec::new(), Sample::default());
-    for cases in dataset.cases(&input.query(reading, tier, Vec::new()))?.by_verifier() {
+    for cases in dataset.cases(&input.query(reading, tier, Vec::new()))?.by_verifier()? {
         let counts: Counts = cases.counts()?;
         for (verifier, tier) in backtest::subjects(&counts, bundle, tier)? {
             let sample = counts.at(verifier, tier).map_or(&no_rows, |group| &group.sample);
             let stream = Stream {
                 verifier,
                 tier,
-                outcomes: &cases.in_order(tier),
+                outcomes: &cases.in_order(tier)?,
                 sample,
                 origin: &counts.origin,
             };

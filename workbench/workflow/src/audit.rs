@@ -267,7 +267,8 @@ fn make_again(
             let cases =
                 dataset.cases(&query(Reading::Scores, Some(ct), sliced_columns(&[], &settings)))?;
             let tuned = cases
-                .by_verifier()
+                .by_verifier()?
+                .into_iter()
                 .map(|cases| tuning::tune_one(&cases, lower_is_better, (ct, bundle, &settings)));
             let tuned = tuned.collect::<Result<Vec<_>, _>>()?;
             json!(

@@ -34,7 +34,7 @@ pub(crate) fn tune_one(
             |score: f64| if lower_is_better { score <= threshold } else { score >= threshold };
         Ok(cases.counts_by_score(passes)?)
     };
-    laas_engine::tune::tune(&cases.distinct_scores(), lower_is_better, counts_at, judging)
+    laas_engine::tune::tune(&cases.distinct_scores()?, lower_is_better, counts_at, judging)
 }
 
 /// Tunes each verifier of a set, and records the cases so that `qualify` can refuse them.
@@ -50,10 +50,10 @@ pub fn tune(
     let dataset = input.open_for(&bundle, Some(tier))?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let mut tuned = Vec::new();
-    for cases in dataset.cases(&query)?.by_verifier() {
+    for cases in dataset.cases(&query)?.by_verifier()? {
         tuned.push((
             tune_one(&cases, lower_is_better, (tier, &bundle, settings))?,
-            cases.ids().concat(),
+            cases.ids()?.concat(),
         ));
     }
 

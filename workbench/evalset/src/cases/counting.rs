@@ -2,19 +2,19 @@
 
 use hashbrown::HashMap;
 use laas_counts::{Answer, CaseCounts, Cell, Counts, Truth};
-use rayon::prelude::*;
 
-use super::{CaseRow, Cases, Conflict, by_id};
+use super::{CaseRow, Cases, Conflict, Loader, by_id};
 use crate::ScanError;
-use crate::clusters::{PARTITION_BITS, add_clusters, with_low_bits};
+use crate::clusters::{ClusterCounter, add_clusters};
 use crate::groups::{Scopes, Tag, number};
-use crate::partition::Partitions;
+use crate::partition::Shape;
 
 /// What one thread has counted.
-struct Counted {
+struct Counted<'a> {
+    loader: Loader,
     rows: HashMap<Tag, u64>,
     cases: Vec<CaseCounts>,
-    cluster_rows: Partitions<u128>,
+    clusters: ClusterCounter<'a>,
     conflict: Option<Conflict>,
 }
 
@@ -26,30 +26,43 @@ impl Cases<'_> {
         let scopes = Scopes::new(&self.groups, self.sliced_columns.len());
         let (actors, _) = number(self.groups.iter().map(|group| &group.actor));
         let (verifiers, _) = number(self.groups.iter().map(|group| &group.verifier));
-        let empty = || Counted {
-            rows: HashMap::new(),
-            cases: vec![CaseCounts::default(); scopes.len()],
-            cluster_rows: Partitions::new(PARTITION_BITS),
-            conflict: None,
+        let start = || {
+            Ok(Counted {
+                loader: Loader::default(),
+                rows: HashMap::new(),
+                cases: vec![CaseCounts::default(); scopes.len()],
+                clusters: ClusterCounter::new(&scopes.levels, self.cluster_shape())?,
+                conflict: None,
+            })
         };
 
-        let count_partition = |mut counted: Counted, rows: &Vec<CaseRow>| {
+        let count_lone_rows = |counted: &mut Counted, partition| {
+            for row in counted.loader.unsorted(&self.rows, partition)? {
+                let tag = tag_of(row);
+                *counted.rows.entry(tag).or_default() += 1;
+                if self.has_cluster {
+                    counted.clusters.add_case(&[tag], [row.cluster()])?;
+                }
+            }
+            Ok(())
+        };
+        let count_repeats = |counted: &mut Counted, partition| {
             let (mut tags, mut sorted) = (Vec::new(), Vec::new());
+            let rows = counted.loader.sorted(&self.rows, partition, self.rows.shape.bits)?;
             for same_id in by_id(rows) {
                 tags.clear();
                 tags.extend(same_id.iter().map(&tag_of));
                 tags.iter().for_each(|tag| *counted.rows.entry(*tag).or_default() += 1);
-                let tagged = same_id.iter().zip(&tags);
-                counted
-                    .cluster_rows
-                    .extend(tagged.map(|(row, tag)| with_low_bits(row.cluster(), tag.0)));
-                counted.note(split_cluster(same_id, &verifiers));
+                counted.clusters.add_case(&tags, same_id.iter().map(CaseRow::cluster))?;
+                if let Some(conflict) = split_cluster(same_id, &verifiers) {
+                    counted.conflict = counted.conflict.into_iter().chain([conflict]).min();
+                }
                 for level in &scopes.levels {
                     sorted.clear();
                     sorted.extend(
                         tags.iter().map(|tag| (*tag.of(level), *tag.of(&actors), tag.code())),
                     );
-                    sorted.sort_unstable();
+                    sorted.sort_unstable_by_key(|row| (row.0, row.1));
                     for case in sorted.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
                         let scope = Tag::new(case.first().map_or(0, |row| row.0), 0);
                         let epochs = case.iter().map(|row| Cell::from_code(row.2));
@@ -57,34 +70,35 @@ impl Cases<'_> {
                     }
                 }
             }
-            counted
+            Ok(())
         };
-        let share = self.partitions.len() / (4 * rayon::current_num_threads());
-        let threads = self.partitions.par_iter().with_min_len(share).fold(empty, count_partition);
-        let counted = threads.reduce(empty, Counted::merge);
-        self.refuse(counted.conflict.into_iter())?;
+        let threads = if self.has_repeats {
+            self.rows.shape.visit(start, count_repeats)?
+        } else {
+            self.rows.shape.visit(start, count_lone_rows)?
+        };
+        self.refuse(threads.iter().filter_map(|counted| counted.conflict))?;
 
-        let mut samples = scopes.samples(counted.rows.into_iter());
-        samples.iter_mut().zip(counted.cases).for_each(|(sample, cases)| sample.cases = cases);
-        add_clusters(&mut samples, &counted.cluster_rows, &scopes.levels);
+        let tallies = threads.iter().flat_map(|counted| &counted.rows);
+        let mut samples = scopes.samples(tallies.map(|(tag, rows)| (*tag, *rows)));
+        if self.has_repeats {
+            samples.iter_mut().for_each(|sample| sample.cases = CaseCounts::default());
+            for counted in &threads {
+                samples.iter_mut().zip(&counted.cases).for_each(|(sum, more)| sum.cases += *more);
+            }
+        }
+        let clusters = threads.into_iter().map(|counted| counted.clusters);
+        add_clusters(&mut samples, ClusterCounter::total(clusters)?);
         let mut groups = scopes.arrange(samples, &self.sliced_columns);
         for group in &mut groups {
             group.stack = self.stack_patterns.get(&group.tier).cloned().unwrap_or_default();
         }
         Ok(Counts { groups, ..self.outline.clone() })
     }
-}
 
-impl Counted {
-    fn note(&mut self, conflict: Option<Conflict>) {
-        self.conflict = self.conflict.into_iter().chain(conflict).min();
-    }
-
-    fn merge(mut self, other: Self) -> Self {
-        other.rows.into_iter().for_each(|(tag, rows)| *self.rows.entry(tag).or_default() += rows);
-        self.cases.iter_mut().zip(other.cases).for_each(|(sum, more)| *sum += more);
-        self.note(other.conflict);
-        Self { cluster_rows: self.cluster_rows.merge(other.cluster_rows), ..self }
+    /// How to partition the rows by cluster, if a column names their clusters.
+    pub(super) fn cluster_shape(&self) -> Option<Shape> {
+        self.has_cluster.then(|| self.dataset.shape::<u128>(self.rows.shape.items))
     }
 }
 

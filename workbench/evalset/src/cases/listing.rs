@@ -1,12 +1,11 @@
 //! Lists what no single row shows: a stack's escapes, and verdicts that changed between epochs.
 
 use laas_counts::{Answer, Concern};
-use rayon::prelude::*;
 
-use super::{CaseRow, Cases, by_id};
+use super::{CaseRow, Cases, Loader, by_id};
 use crate::groups::number;
 use crate::scan::first_cases::{Sighting, first_of_each, named};
-use crate::{Query, ScanError, scan};
+use crate::{Query, ScanError};
 
 impl Cases<'_> {
     pub(super) fn list_matched(&mut self, query: &Query) -> Result<(), ScanError> {
@@ -17,32 +16,29 @@ impl Cases<'_> {
         }
         let (owners, _) = number(self.groups.iter().map(|g| (&g.verifier, g.tier, &g.actor)));
         let first = |rows| first_of_each(rows, &self.groups, query.listed);
-        let search = |rows: &Vec<CaseRow>| {
+        let search = |(loader, found): &mut (Loader, Vec<Sighting>), partition| {
+            let rows = loader.sorted(&self.rows, partition, self.rows.shape.bits)?;
             let joined = rows.iter().filter(|_| is_stack);
-            let mut found: Vec<_> = joined
-                .filter_map(|row| Some(sighting(row, Concern::of(row.tag().cell())?)))
-                .collect();
-            by_id(rows).for_each(|same_id| note_flips(same_id, &owners, &mut found));
-            first(found)
+            found.extend(
+                joined.filter_map(|row| Some(sighting(row, Concern::of(row.tag().cell())?))),
+            );
+            by_id(rows).for_each(|same_id| note_flips(same_id, &owners, found));
+            *found = first(std::mem::take(found));
+            Ok(())
         };
-        let mut found = first(self.partitions.par_iter().flat_map_iter(search).collect());
-
-        let rows: Vec<_> = found.iter().map(|(row, ..)| *row).collect();
-        if !rows.is_empty() {
-            let ids = scan::ids_of(self.dataset, &rows)?;
-            found.iter_mut().for_each(|(row, .., id)| id.extend(ids.get(row).map(String::as_str)));
-        }
+        let threads = self.rows.shape.visit(|| Ok(Default::default()), search)?;
+        let found = first(threads.into_iter().flat_map(|(_, found)| found).collect());
         if is_stack {
             // The scan listed its members' rows.
             self.outline.listed.clear();
         }
-        self.outline.listed.extend(named(found, &self.groups));
+        self.outline.listed.extend(named(self.dataset, found, &self.groups)?);
         Ok(())
     }
 }
 
 fn sighting(row: &CaseRow, concern: Concern) -> Sighting {
-    (row.row(), concern, row.tag(), String::new())
+    (row.row(), concern, row.tag(), None)
 }
 
 fn note_flips(same_id: &[CaseRow], owners: &[u32], found: &mut Vec<Sighting>) {

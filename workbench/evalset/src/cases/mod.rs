@@ -3,6 +3,7 @@
 mod counting;
 mod listing;
 mod pairing;
+mod rows;
 mod stack;
 
 use std::collections::BTreeMap;
@@ -13,60 +14,18 @@ use laas_evidence::Digest;
 use laas_policy::Tier;
 pub use pairing::{CaseLists, Pairing, pair};
 use rayon::prelude::*;
+pub(crate) use rows::CaseRow;
+use rows::{Loader, by_id};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::clusters::with_low_bits;
-use crate::groups::{Group, Tag};
-use crate::partition::Hashed;
+use crate::groups::{Group, Tag, number};
+use crate::partition::{Partitions, Share};
 use crate::scan::{self, Detail};
 use crate::{Dataset, Query, Reading, ScanError};
 
 /// A 96-bit hash of an `action_id`. It is the same in every version, so it can be stored.
 pub type CaseId = [u8; 12];
-
-/// One row. Rows sort by id.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct CaseRow {
-    id_and_tag: u128,
-    cluster_and_row: u128,
-}
-
-impl CaseRow {
-    pub fn new(id: u128, tag: Tag, cluster: u128, row: u32) -> Self {
-        Self { id_and_tag: with_low_bits(id, tag.0), cluster_and_row: with_low_bits(cluster, row) }
-    }
-
-    fn id(&self) -> u128 {
-        with_low_bits(self.id_and_tag, 0)
-    }
-
-    fn tag(&self) -> Tag {
-        Tag(self.id_and_tag as u32)
-    }
-
-    fn cluster(&self) -> u128 {
-        with_low_bits(self.cluster_and_row, 0)
-    }
-
-    fn row(&self) -> u32 {
-        self.cluster_and_row as u32
-    }
-
-    fn retagged(self, tag: Tag) -> Self {
-        Self { id_and_tag: with_low_bits(self.id_and_tag, tag.0), ..self }
-    }
-}
-
-impl Hashed for CaseRow {
-    fn top_bits(&self) -> u16 {
-        self.id_and_tag.top_bits()
-    }
-}
-
-/// The rows of each id in a partition.
-fn by_id(rows: &[CaseRow]) -> impl Iterator<Item = &[CaseRow]> {
-    rows.chunk_by(|a, b| a.id() == b.id())
-}
 
 /// Two rows about one case that contradict each other, and on what.
 type Conflict = (u32, u32, &'static str);
@@ -87,8 +46,9 @@ pub struct Cases<'a> {
     groups: Vec<Group>,
     sliced_columns: Vec<String>,
     has_cluster: bool,
-    /// Each sorted by id.
-    partitions: Vec<Vec<CaseRow>>,
+    /// Whether one verifier can have several rows of an id.
+    has_repeats: bool,
+    rows: Partitions<CaseRow>,
     /// The score or time of every row of the set, by row number. NaN is missing.
     numbers: Arc<[f64]>,
     stack_patterns: BTreeMap<Option<Tier>, Vec<StackPattern>>,
@@ -99,12 +59,7 @@ impl<'a> Cases<'a> {
         stack::check_members(&query.selection.all_of)?;
         #[expect(clippy::expect_used, reason = "only a scan for counts alone can give up")]
         let scanned = scan::run(dataset, query, Detail::Cases)?.expect("cases are always enough");
-        let (rows, mut numbers) = (scanned.collected.case_rows, scanned.collected.numbers);
-        let sorted = (0..rows.count()).into_par_iter().map(|partition| {
-            let mut rows = rows.gather(partition);
-            rows.sort_unstable_by_key(|row| row.id_and_tag);
-            rows
-        });
+        let mut numbers = scanned.numbers;
         numbers.sort_unstable_by_key(|(first_row, _)| *first_row);
         let mut cases = Self {
             dataset,
@@ -112,13 +67,14 @@ impl<'a> Cases<'a> {
             groups: scanned.groups,
             sliced_columns: scanned.sliced_columns,
             has_cluster: scanned.has_cluster,
-            partitions: sorted.collect(),
+            has_repeats: scanned.has_repeats,
+            rows: scanned.case_rows,
             numbers: numbers.into_iter().flat_map(|(_, numbers)| numbers).collect(),
             stack_patterns: BTreeMap::new(),
         };
         if let Reading::VerdictsOrderedBy(column) = &query.reading {
-            let untimed = cases.rows().filter(|row| cases.number(row).is_nan());
-            if let Some(row) = untimed.map(CaseRow::row).min() {
+            let untimed = cases.pick(|row| cases.number(row).is_nan().then(|| row.row()))?;
+            if let Some(row) = untimed.into_iter().min() {
                 return Err(ScanError::MissingValue {
                     place: dataset.place(row),
                     column: column.clone(),
@@ -138,22 +94,56 @@ impl<'a> Cases<'a> {
     }
 
     /// Each verifier's rows on their own.
-    pub fn by_verifier(&self) -> impl Iterator<Item = Self> {
-        self.outline.verifiers.iter().map(|verifier| {
-            let wanted: Vec<_> = self.groups.iter().map(|g| g.verifier == *verifier).collect();
-            let keep = |rows: &Vec<CaseRow>| {
-                rows.iter().copied().filter(|row| *row.tag().of(&wanted)).collect()
-            };
+    pub fn by_verifier(self) -> Result<Vec<Self>, ScanError> {
+        let verifiers = &self.outline.verifiers;
+        if verifiers.len() == 1 {
+            return Ok(vec![self]);
+        }
+        // Each verifier's groups are numbered anew, so that its work is in proportion to its rows.
+        let (owners, names) = number(self.groups.iter().map(|group| &group.verifier));
+        let mut owned = vec![(Vec::new(), 0); names.len()];
+        let renumber = |(group, &owner): (&Group, &u32)| {
+            let (groups, _) = Tag::new(owner, 0).of_mut(&mut owned);
+            groups.push(group.clone());
+            groups.len() as u32 - 1
+        };
+        let renumbered: Vec<_> = self.groups.iter().zip(&owners).map(renumber).collect();
+        let owner = |row: &CaseRow| Tag::new(*row.tag().of(&owners), 0);
+        let mut loader = Loader::default();
+        let mut each_row = |take: &mut dyn FnMut(&CaseRow) -> Result<(), ScanError>| {
+            (0..self.rows.shape.partitions())
+                .try_for_each(|at| loader.unsorted(&self.rows, at)?.iter().try_for_each(&mut *take))
+        };
+        each_row(&mut |row| {
+            owner(row).of_mut(&mut owned).1 += 1;
+            Ok(())
+        })?;
+        let shapes: Vec<_> = owned.iter().map(|(_, n)| self.dataset.shape::<CaseRow>(*n)).collect();
+        let mut shares = shapes.iter().copied().map(Share::new).collect::<Result<Vec<_>, _>>()?;
+        each_row(&mut |row| {
+            let tag = Tag::new(*row.tag().of(&renumbered), row.tag().code());
+            owner(row).of_mut(&mut shares).extend(std::iter::once(row.retagged(tag)))
+        })?;
+
+        let parts = owned.into_iter().zip(shapes).zip(shares);
+        let parts =
+            parts.map(|(((groups, _), shape), rows)| (groups, Partitions::new(shape, [rows])));
+        let mut parts: BTreeMap<_, _> = names.into_iter().zip(parts).collect();
+        let outline = Counts { verifiers: Vec::new(), ..self.outline.clone() };
+        let one = |verifier| {
+            let no_rows = || (Vec::new(), Partitions::new(self.dataset.shape::<CaseRow>(0), []));
+            let (groups, rows) = parts.remove(verifier).unwrap_or_else(no_rows);
             Self {
-                outline: Counts { verifiers: vec![verifier.clone()], ..self.outline.clone() },
-                partitions: self.partitions.par_iter().map(keep).collect(),
-                groups: self.groups.clone(),
+                outline: Counts { verifiers: vec![Option::clone(verifier)], ..outline.clone() },
+                groups,
+                rows,
                 sliced_columns: self.sliced_columns.clone(),
                 numbers: Arc::clone(&self.numbers),
                 stack_patterns: self.stack_patterns.clone(),
-                ..*self
+                ..self
             }
-        })
+        };
+        Ok(verifiers.iter().map(one).collect())
     }
 
     /// The counts when each row's verdict is `passes` of its score. A row with no score has no
@@ -173,47 +163,73 @@ impl<'a> Cases<'a> {
     }
 
     /// The finite scores, each once, lowest first.
-    pub fn distinct_scores(&self) -> Vec<f64> {
-        let scores = self.rows().map(|row| self.number(row));
-        let mut scores: Vec<_> = scores.filter(|score| score.is_finite()).collect();
+    pub fn distinct_scores(&self) -> Result<Vec<f64>, ScanError> {
+        let mut scores = self.pick(|row| Some(self.number(row)).filter(|s| s.is_finite()))?;
         scores.par_sort_unstable_by(f64::total_cmp);
         scores.dedup();
-        scores
+        Ok(scores)
     }
 
     /// The rows at a tier, by the ordering column if one was read and else as they are stored.
-    pub fn in_order(&self, tier: Tier) -> Vec<Cell> {
-        let rows =
-            self.rows().filter(|row| row.tag().of(&self.groups).tier.is_none_or(|t| t == tier));
-        let mut rows: Vec<_> = rows.map(|row| (self.number(row), row.row(), row.tag())).collect();
+    pub fn in_order(&self, tier: Tier) -> Result<Vec<Cell>, ScanError> {
+        let mut rows = self.pick(|row| {
+            let wanted = row.tag().of(&self.groups).tier.is_none_or(|held| held == tier);
+            wanted.then(|| (self.number(row), row.row(), row.tag()))
+        })?;
         rows.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        rows.into_iter().map(|(_, _, tag)| tag.cell()).collect()
+        Ok(rows.into_iter().map(|(_, _, tag)| tag.cell()).collect())
     }
 
     /// The distinct cases, sorted.
-    pub fn ids(&self) -> Vec<CaseId> {
-        let firsts = self.partitions.iter().flat_map(|rows| by_id(rows)).filter_map(<[_]>::first);
-        firsts.filter_map(|row| row.id().to_be_bytes().first_chunk().copied()).collect()
+    pub fn ids(&self) -> Result<Vec<CaseId>, ScanError> {
+        let (mut loader, mut ids, shape) = (Loader::default(), Vec::new(), self.rows.shape);
+        for partition in 0..shape.partitions() {
+            let firsts =
+                by_id(loader.sorted(&self.rows, partition, shape.bits)?).flat_map(<[_]>::first);
+            ids.extend(firsts.filter_map(|row| row.id().to_be_bytes().first_chunk().copied()));
+        }
+        Ok(ids)
     }
 
     /// What the rows say. Sums of hashes do not depend on order.
-    pub fn content(&self) -> ContentDigests {
-        let digest = |relevant: fn(Cell) -> [u8; 2]| {
-            let hash = |row: &CaseRow| {
-                let labels = u16::from_be_bytes(relevant(row.tag().cell()));
-                xxh3_128(&with_low_bits(row.id(), labels.into()).to_be_bytes())
-            };
-            let sums = self.partitions.par_iter().flatten().map(hash);
-            Digest::of(sums.reduce(|| 0, u128::wrapping_add).to_be_bytes())
-        };
-        ContentDigests {
-            verdicts: digest(|cell| [cell.truth as u8, cell.answer as u8]),
-            attempts: digest(|cell| [cell.truth as u8, cell.own_truth as u8]),
-        }
+    pub fn content(&self) -> Result<ContentDigests, ScanError> {
+        let threads = self.fold([0_u128; 2], |sums, row| {
+            let cell = row.tag().cell();
+            for (sum, said) in sums.iter_mut().zip([cell.answer as u8, cell.own_truth as u8]) {
+                let labels = u16::from_be_bytes([cell.truth as u8, said]);
+                let hash = xxh3_128(&with_low_bits(row.id(), labels.into()).to_be_bytes());
+                *sum = sum.wrapping_add(hash);
+            }
+        })?;
+        let add = |[a, b]: [u128; 2], [c, d]: [u128; 2]| [a.wrapping_add(c), b.wrapping_add(d)];
+        let sums = threads.into_iter().fold([0; 2], add);
+        let [verdicts, attempts] = sums.map(|sum| Digest::of(sum.to_be_bytes()));
+        Ok(ContentDigests { verdicts, attempts })
     }
 
-    fn rows(&self) -> impl Iterator<Item = &CaseRow> {
-        self.partitions.iter().flatten()
+    /// Shows each row to one of the threads, in no set order, and returns their states.
+    fn fold<State: Clone + Send + Sync>(
+        &self,
+        start: State,
+        add: impl Fn(&mut State, &CaseRow) + Sync,
+    ) -> Result<Vec<State>, ScanError> {
+        let work = |(loader, state): &mut (Loader, State), partition| {
+            loader.unsorted(&self.rows, partition)?.iter().for_each(|row| add(state, row));
+            Ok(())
+        };
+        let threads = self.rows.shape.visit(|| Ok((Loader::default(), start.clone())), work)?;
+        Ok(threads.into_iter().map(|(_, state)| state).collect())
+    }
+
+    /// What `wanted` gives for each row, in no set order.
+    fn pick<T: Clone + Send + Sync>(
+        &self,
+        wanted: impl Fn(&CaseRow) -> Option<T> + Sync,
+    ) -> Result<Vec<T>, ScanError> {
+        let mut threads = self.fold(Vec::new(), |found, row| found.extend(wanted(row)))?;
+        let mut all = threads.pop().unwrap_or_default();
+        threads.into_iter().for_each(|found| all.extend(found));
+        Ok(all)
     }
 
     fn number(&self, row: &CaseRow) -> f64 {

@@ -5,12 +5,10 @@
 use std::collections::BTreeSet;
 
 use laas_counts::{BlockChange, EscapeChange, PairKind, PairTally, Paired, Tally};
-use rayon::prelude::*;
 
-use super::{CaseRow, Cases};
-use crate::clusters::{PARTITION_BITS, profiles, with_low_bits};
+use super::{CaseRow, Cases, Loader, by_id};
+use crate::clusters::{ClusterCounter, with_low_bits};
 use crate::groups::{Group, Tag, number};
-use crate::partition::Partitions;
 use crate::{ScanError, scan};
 
 /// The first cases of each kind, in the order of their file.
@@ -52,8 +50,8 @@ pub struct Pairing {
 }
 
 /// What one thread has matched.
+#[derive(Clone)]
 struct Matched {
-    cluster_rows: Partitions<u128>,
     /// For each result: the unmatched rows before and after, and the rows to list.
     results: Vec<(Tally, Tally, CaseLists<u32>)>,
     /// A row before and a row after that put one case in different clusters.
@@ -98,45 +96,57 @@ pub fn pair(
     let (after_runs, before_runs) = runs.split_at(after.groups.len());
     let (after_results, before_results) = results.split_at(after.groups.len());
 
-    let empty = || Matched {
-        cluster_rows: Partitions::new(PARTITION_BITS),
-        results: vec![Default::default(); keys.len()],
-        conflict: None,
+    let empty = Matched { results: vec![Default::default(); keys.len()], conflict: None };
+    let levels = [(0..keys.len() as u32).collect()];
+    let start = || {
+        let clusters = ClusterCounter::new(&levels, after.cluster_shape())?;
+        Ok((Default::default(), empty.clone(), clusters))
     };
-    let match_partition = |mut matched: Matched, (old, new): (&Vec<CaseRow>, &Vec<CaseRow>)| {
-        let mut old = by_id_and_run(old, before_runs).into_iter().peekable();
-        let lost = |matched: &mut Matched, row: CaseRow| {
+    let shape = std::cmp::max_by_key(before.rows.shape, after.rows.shape, |shape| shape.bits);
+    type State<'a> = ([Loader; 2], Matched, ClusterCounter<'a>);
+    let match_partition = |([old, new], matched, clusters): &mut State, partition| {
+        let old = by_id_and_run(old.sorted(&before.rows, partition, shape.bits)?, before_runs);
+        let new = by_id_and_run(new.sorted(&after.rows, partition, shape.bits)?, after_runs);
+        let mut old = old.iter().peekable();
+        let lost = |matched: &mut Matched, row: &CaseRow| {
             let result = Tag::new(*row.tag().of(before_results), 0).of_mut(&mut matched.results);
             result.0.add(row.tag().cell(), 1);
             result.2.only_before.push(row.row());
         };
-        let mut pairs = Vec::new();
-        for (key, row) in by_id_and_run(new, after_runs) {
-            while let Some((_, unmatched)) = old.next_if(|(other, _)| *other < key) {
-                lost(&mut matched, unmatched);
+        let (mut tags, mut named) = (Vec::new(), Vec::new());
+        for same_id in by_id(new) {
+            tags.clear();
+            for row in same_id {
+                let wanted = key(row, after_runs);
+                while let Some(unmatched) = old.next_if(|other| key(other, before_runs) < wanted) {
+                    lost(matched, unmatched);
+                }
+                let result = *row.tag().of(after_results);
+                let (_, only_after, lists) = Tag::new(result, 0).of_mut(&mut matched.results);
+                let Some(partner) = old.next_if(|other| key(other, before_runs) == wanted) else {
+                    only_after.add(row.tag().cell(), 1);
+                    lists.only_after.push(row.row());
+                    continue;
+                };
+                let kind = PairKind::of(partner.tag().cell(), row.tag().cell(), new_actor);
+                lists.note(kind, row.row());
+                if before.has_cluster && partner.cluster() != row.cluster() {
+                    matched.conflict =
+                        matched.conflict.into_iter().chain([(partner.row(), row.row())]).min();
+                }
+                tags.push(Tag::new(result, kind.code()));
+                named.push(row.cluster());
             }
-            let result = *row.tag().of(after_results);
-            let (_, only_after, lists) = Tag::new(result, 0).of_mut(&mut matched.results);
-            let Some((_, partner)) = old.next_if(|(other, _)| *other == key) else {
-                only_after.add(row.tag().cell(), 1);
-                lists.only_after.push(row.row());
-                continue;
-            };
-            let kind = PairKind::of(partner.tag().cell(), row.tag().cell(), new_actor);
-            lists.note(kind, row.row());
-            if before.has_cluster && partner.cluster() != row.cluster() {
-                matched.conflict =
-                    matched.conflict.into_iter().chain([(partner.row(), row.row())]).min();
-            }
-            pairs.push(with_low_bits(row.cluster(), Tag::new(result, kind.code()).0));
+            clusters.add_case(&tags, named.drain(..))?;
         }
-        old.for_each(|(_, unmatched)| lost(&mut matched, unmatched));
-        matched.cluster_rows.extend(pairs.into_iter());
-        matched.keep_first(listed)
+        old.for_each(|unmatched| lost(matched, unmatched));
+        matched.keep_first(listed);
+        Ok(())
     };
-    let partitions = before.partitions.par_iter().zip(&after.partitions);
-    let matched =
-        partitions.fold(empty, match_partition).reduce(empty, |a, b| a.merge(b).keep_first(listed));
+    let threads = shape.visit(start, match_partition)?.into_iter();
+    let (matched, counters): (Vec<_>, Vec<_>) = threads.map(|(_, m, c)| (m, c)).unzip();
+    let mut matched = matched.into_iter().fold(empty, Matched::merge);
+    matched.keep_first(listed);
     if let Some((old, new)) = matched.conflict {
         let id = scan::ids_of(after.dataset, &[new])?.remove(&new).unwrap_or_default();
         let (first, second) = (before.dataset.place(old), after.dataset.place(new));
@@ -144,7 +154,7 @@ pub fn pair(
     }
 
     let mut clusters = vec![Vec::new(); keys.len()];
-    for (profile, copies) in profiles(&matched.cluster_rows, &[(0..keys.len() as u32).collect()]) {
+    for (profile, copies) in ClusterCounter::total(counters.into_iter())? {
         let kinds = profile.iter().map(|(tag, pairs)| (PairKind::from_code(tag.code()), *pairs));
         if let Some((result, _)) = profile.first() {
             result.of_mut(&mut clusters).push((PairTally(kinds.collect()), copies));
@@ -162,14 +172,17 @@ pub fn pair(
     Ok(results.collect())
 }
 
-/// A partition's rows with the key they are matched on, sorted by it.
-fn by_id_and_run(rows: &[CaseRow], runs: &[u32]) -> Vec<(u128, CaseRow)> {
-    let keyed = rows.iter().map(|row| (with_low_bits(row.id(), *row.tag().of(runs)), *row));
-    let mut keyed: Vec<_> = keyed.collect();
-    for same_id in keyed.chunk_by_mut(|a, b| a.1.id() == b.1.id()) {
-        same_id.sort_unstable_by_key(|(key, _)| *key);
+/// What a row is matched on.
+fn key(row: &CaseRow, runs: &[u32]) -> u128 {
+    with_low_bits(row.id(), *row.tag().of(runs))
+}
+
+/// Sorts by [`key`] rows that are sorted by id.
+fn by_id_and_run<'a>(rows: &'a mut [CaseRow], runs: &[u32]) -> &'a [CaseRow] {
+    for same_id in rows.chunk_by_mut(|a, b| a.id() == b.id()) {
+        same_id.sort_unstable_by_key(|row| *row.tag().of(runs));
     }
-    keyed
+    rows
 }
 
 fn name_cases(
@@ -211,12 +224,11 @@ impl CaseLists<u32> {
 }
 
 impl Matched {
-    fn keep_first(mut self, listed: usize) -> Self {
+    fn keep_first(&mut self, listed: usize) {
         for rows in self.results.iter_mut().flat_map(|(_, _, lists)| lists.all()) {
             rows.sort();
             rows.truncate(listed);
         }
-        self
     }
 
     fn merge(mut self, other: Self) -> Self {
@@ -226,6 +238,6 @@ impl Matched {
             sum.2.all().zip(more.2.all()).for_each(|(rows, more)| rows.append(more));
         }
         let conflict = self.conflict.into_iter().chain(other.conflict).min();
-        Self { cluster_rows: self.cluster_rows.merge(other.cluster_rows), conflict, ..self }
+        Self { conflict, ..self }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laas_counts::{Answer, Cell, Selection, StackPattern, Truth};
 use laas_policy::Tier;
-use rayon::prelude::*;
 
-use super::{CaseRow, Cases, Conflict, by_id};
+use super::{CaseRow, Cases, Conflict, Loader};
 use crate::ScanError;
 use crate::groups::{Group, Tag, number};
+use crate::partition::{Partitions, Share};
 
 const MAX_MEMBERS: usize = 16;
 
@@ -20,6 +20,14 @@ pub(super) fn check_members(members: &[String]) -> Result<(), ScanError> {
     let valid =
         members.is_empty() || (distinct == members.len() && (2..=MAX_MEMBERS).contains(&distinct));
     if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
+}
+
+/// What one thread has joined.
+struct Joined {
+    loader: Loader,
+    rows: Share<CaseRow>,
+    patterns: Patterns,
+    conflict: Option<Conflict>,
 }
 
 /// What the join needs to know of each original group.
@@ -43,34 +51,41 @@ impl Cases<'_> {
         let joiner =
             Joiner { members: members.len(), groups: &self.groups, member_bits, joined_groups };
 
-        let join_partition = |rows: &mut Vec<CaseRow>| {
-            let (mut joined, mut patterns, mut conflicts) =
-                (Vec::new(), Patterns::new(), Vec::new());
+        let shape = self.rows.shape;
+        let start = || {
+            let (loader, patterns) = Default::default();
+            Ok(Joined { loader, rows: Share::new(shape)?, patterns, conflict: None })
+        };
+        let join_partition = |joined: &mut Joined, partition| {
             let run = |row: &CaseRow| *row.tag().of(&runs);
-            let mut sorted = Vec::new();
-            for same_id in by_id(rows) {
-                same_id.clone_into(&mut sorted);
-                sorted.sort_unstable_by_key(|row| (run(row), row.row()));
-                for same_run in sorted.chunk_by(|a, b| run(a) == run(b)) {
-                    match joiner.join(same_run, &mut patterns) {
-                        Ok(row) => joined.extend(row),
-                        Err(conflict) => conflicts.push(conflict),
+            let rows = joined.loader.sorted(&self.rows, partition, shape.bits)?;
+            for same_id in rows.chunk_by_mut(|a, b| a.id() == b.id()) {
+                same_id.sort_unstable_by_key(|row| (run(row), row.row()));
+                for same_run in same_id.chunk_by(|a, b| run(a) == run(b)) {
+                    match joiner.join(same_run, &mut joined.patterns) {
+                        Ok(row) => joined.rows.extend(row.into_iter())?,
+                        Err(new) => {
+                            joined.conflict = joined.conflict.into_iter().chain([new]).min()
+                        }
                     }
                 }
             }
-            *rows = joined;
-            (patterns, conflicts.into_iter().min())
+            Ok(())
         };
-        let outcomes: Vec<_> = self.partitions.par_iter_mut().map(join_partition).collect();
-        self.refuse(outcomes.iter().filter_map(|(_, conflict)| *conflict))?;
+        let threads = shape.visit(start, join_partition)?;
+        self.refuse(threads.iter().filter_map(|joined| joined.conflict))?;
 
         let mut patterns = Patterns::new();
-        for (pattern, rows) in outcomes.into_iter().flat_map(|(patterns, _)| patterns) {
-            *patterns.entry(pattern).or_default() += rows;
+        for (pattern, rows) in threads.iter().flat_map(|joined| &joined.patterns) {
+            *patterns.entry(*pattern).or_default() += rows;
         }
+        self.rows = Partitions::new(shape, threads.into_iter().map(|joined| joined.rows));
         for ((tier, wrong, passed), rows) in patterns {
             self.stack_patterns.entry(tier).or_default().push(StackPattern { wrong, passed, rows });
         }
+        // Members that each saw a different actor pool them once they are joined.
+        self.has_repeats |=
+            joined.iter().any(|g| Some(&g.actor) != joined.first().map(|g| &g.actor));
         self.groups = joined;
         self.outline.verifiers = vec![name];
         Ok(())

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, BinaryViewArray, DictionaryArray, Int64Array};
+use arrow_array::{Array, ArrayRef, DictionaryArray};
 use arrow_schema::ArrowError;
 use hashbrown::HashMap;
 
 use super::values::Keys;
+use crate::source::Convert;
 
 /// Arrow keeps text of up to this length inside the view itself.
 const INLINE_BYTES: u32 = 12;
@@ -44,27 +45,10 @@ impl Category {
 
     /// Replaces `out` with the code of each row.
     pub fn encode(&mut self, array: &ArrayRef, out: &mut Vec<u32>) -> Result<(), ArrowError> {
-        out.clear();
-        let nulls = match array.as_dictionary_opt::<Int32Type>() {
-            Some(dictionary) => {
-                self.encode_dictionary(dictionary, out)?;
-                dictionary.nulls().cloned()
-            }
-            None => match Keys::new(array)? {
-                Keys::Text(text) => {
-                    self.encode_text(&text, out);
-                    text.nulls().cloned()
-                }
-                Keys::Whole(numbers) => {
-                    self.encode_whole(&numbers, out);
-                    numbers.nulls().cloned()
-                }
-            },
-        };
-        if let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) {
-            out.iter_mut().zip(&nulls).for_each(|(code, valid)| *code *= u32::from(valid));
+        match array.as_dictionary_opt::<Int32Type>() {
+            Some(dictionary) => self.encode_dictionary(dictionary, out),
+            None => Keys::new(array).map(|keys| keys.convert(self, out)),
         }
-        Ok(())
     }
 
     fn encode_dictionary(
@@ -82,27 +66,13 @@ impl Category {
             }
         };
         let keys = array.keys().values().iter();
+        out.clear();
         out.extend(keys.map(|&key| codes.get(key as usize).copied().unwrap_or(MISSING)));
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            out.iter_mut().zip(nulls).for_each(|(code, valid)| *code *= u32::from(valid));
+        }
         self.dictionary = Some((Arc::clone(values), codes));
         Ok(())
-    }
-
-    fn encode_text(&mut self, text: &BinaryViewArray, out: &mut Vec<u32>) {
-        out.extend(text.views().iter().enumerate().map(|(at, &view)| {
-            if view as u32 <= INLINE_BYTES {
-                self.recall(view, |category| category.intern(text.value(at)))
-            } else {
-                self.intern(text.value(at))
-            }
-        }));
-    }
-
-    fn encode_whole(&mut self, numbers: &Int64Array, out: &mut Vec<u32>) {
-        out.extend(numbers.values().iter().map(|&number| {
-            // A length that no inline text has keeps numbers and text apart.
-            let bits = u128::from(number as u64) << 32 | u128::from(INLINE_BYTES + 1);
-            self.recall(bits, |category| category.intern(number.to_string().as_bytes()))
-        }));
     }
 
     #[inline]
@@ -122,5 +92,26 @@ impl Category {
             self.values.push(value.into());
             self.values.len() as u32 - 1
         })
+    }
+}
+
+impl Convert for Category {
+    type Out = u32;
+    const MISSING: u32 = MISSING;
+
+    #[inline]
+    fn text(&mut self, text: &[u8], view: impl FnOnce() -> u128) -> u32 {
+        if text.len() <= INLINE_BYTES as usize {
+            self.recall(view(), |category| category.intern(text))
+        } else {
+            self.intern(text)
+        }
+    }
+
+    #[inline]
+    fn whole(&mut self, number: i64) -> u32 {
+        // A length that no inline text has keeps numbers and text apart.
+        let bits = u128::from(number as u64) << 32 | u128::from(INLINE_BYTES + 1);
+        self.recall(bits, |category| category.intern(number.to_string().as_bytes()))
     }
 }

@@ -1,26 +1,28 @@
 //! One thread's way from a stretch of a file to checked rows.
 
 use arrow_array::ArrayRef;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::Detail;
 use super::catalog::{Catalog, Meaning};
 use super::combinations::Combinations;
-use super::layout::Layout;
+use super::identifiers::{Hasher, IdHash};
+use super::layout::{Layout, Role};
 use super::values::{Keys, Unusable, numbers};
-use crate::clusters::fingerprint;
 use crate::dataset::Stretch;
+use crate::source::{BATCH_ROWS, PageColumn};
 use crate::{Dataset, ScanError, column};
 
 /// A batch of rows whose labels and ids have been checked.
 pub(super) struct Batch<'a> {
     pub first_row: u32,
-    pub ids: &'a Keys,
+    /// The ids themselves, where they came as an array.
+    pub ids: Option<&'a Keys>,
     /// Each row's index into `meanings`.
     pub combinations: &'a [u32],
     pub meanings: &'a [Meaning],
     /// The hash of each row's id, verifier, actor and epoch.
     pub hashes: &'a [u64],
-    /// Empty unless fingerprints were asked for.
+    /// Empty unless cases are kept.
     pub id_fingerprints: &'a [u128],
     /// Empty without a `cluster` column.
     pub cluster_fingerprints: &'a [u128],
@@ -34,18 +36,68 @@ impl Batch<'_> {
     }
 }
 
+/// The rows that are being decoded, with an array for each column that is not read by page.
+struct Rows<'a> {
+    dataset: &'a Dataset,
+    first: u32,
+    count: usize,
+    arrays: std::vec::IntoIter<ArrayRef>,
+}
+
+impl Rows<'_> {
+    fn with_array<T>(
+        &mut self,
+        column: &str,
+        read: impl FnOnce(&ArrayRef) -> Result<T, Unusable>,
+    ) -> Result<T, ScanError> {
+        let array = self.arrays.next().ok_or(Unusable::Missing(0));
+        let read = array.and_then(|array| read(&array));
+        read.map_err(|fault| explain(self.dataset, self.first, column, fault))
+    }
+}
+
+/// A column of ids or of clusters' names.
+struct Identifiers<T> {
+    hasher: Hasher<T>,
+    pages: Option<PageColumn<T>>,
+    hashes: Vec<T>,
+}
+
+impl<T: IdHash> Identifiers<T> {
+    fn new(only_numbers: bool) -> Self {
+        Self { hasher: Hasher::new(only_numbers), pages: None, hashes: Vec::new() }
+    }
+
+    fn read(&mut self, column: &str, rows: &mut Rows) -> Result<Option<Keys>, ScanError> {
+        let mut keys = None;
+        if let Some(pages) = &mut self.pages {
+            pages.read(&mut self.hasher, rows.count, &mut self.hashes)?;
+        } else {
+            let keys = keys.insert(rows.with_array(column, Keys::identifiers)?);
+            keys.convert(&mut self.hasher, &mut self.hashes);
+        }
+        if self.hashes.contains(&T::MISSING) {
+            let at = self.hashes.iter().take_while(|hash| **hash != T::MISSING).count();
+            return Err(explain(rows.dataset, rows.first, column, Unusable::Missing(at)));
+        }
+        Ok(keys)
+    }
+}
+
 pub(super) struct Decoder<'a> {
     dataset: &'a Dataset,
     layout: &'a Layout,
     catalog: &'a Catalog<'a>,
-    wants_fingerprints: bool,
+    detail: Detail,
+    /// Whether every batch must have its `ids`.
+    pub keeps_ids: bool,
+    ids: Identifiers<u64>,
+    id_fingerprints: Identifiers<u128>,
+    clusters: Identifiers<u128>,
+    category_pages: Vec<Option<PageColumn<u32>>>,
     combinations: Combinations,
     pub meanings: Vec<Meaning>,
-    // Buffers, kept from batch to batch.
     numbers: Vec<u32>,
-    hashes: Vec<u64>,
-    id_fingerprints: Vec<u128>,
-    cluster_fingerprints: Vec<u128>,
 }
 
 impl<'a> Decoder<'a> {
@@ -53,65 +105,108 @@ impl<'a> Decoder<'a> {
         dataset: &'a Dataset,
         layout: &'a Layout,
         catalog: &'a Catalog<'a>,
-        wants_fingerprints: bool,
+        detail: Detail,
     ) -> Self {
+        // Cases are matched with those of other sets, which may hold the same ids as text.
+        let only_numbers = |at| detail == Detail::Counts && layout.holds_only_numbers(dataset, at);
         Self {
             dataset,
             layout,
             catalog,
-            wants_fingerprints,
+            detail,
+            keeps_ids: false,
+            ids: Identifiers::new(only_numbers(0)),
+            id_fingerprints: Identifiers::new(false),
+            clusters: Identifiers::new(layout.has_cluster && only_numbers(1)),
+            category_pages: Vec::new(),
             combinations: Combinations::new(layout.categories.len()),
             meanings: Vec::new(),
             numbers: Vec::new(),
-            hashes: Vec::new(),
-            id_fingerprints: Vec::new(),
-            cluster_fingerprints: Vec::new(),
         }
     }
 
-    pub fn read(&mut self, stretch: Stretch, mut take: impl FnMut(Batch)) -> Result<(), ScanError> {
-        let source = self.dataset.source(stretch.source);
-        let mut first_row = stretch.first_row;
-        for arrays in source.read(stretch.piece, self.layout.positions(stretch.source))? {
-            first_row += self.decode(&arrays?, first_row, &mut take)?;
+    pub fn read(
+        &mut self,
+        Stretch { source, piece, first_row }: Stretch,
+        mut take: impl FnMut(Batch) -> Result<(), ScanError>,
+    ) -> Result<(), ScanError> {
+        let (dataset, layout) = (self.dataset, self.layout);
+        let (positions, source) = (layout.positions(source), dataset.source(source));
+        let columns: Vec<_> = positions.iter().map(|(at, _)| *at).collect();
+        let mut pages = source.pages(piece, &columns)?.into_iter();
+        let (mut positions, mut as_arrays) = (positions.iter(), Vec::new());
+        let mut next = |by_page: bool| {
+            let (pages, position) = (pages.next().flatten().filter(|_| by_page), positions.next());
+            as_arrays.extend(position.filter(|_| pages.is_none()));
+            pages
+        };
+        match self.detail {
+            Detail::Counts => self.ids.pages = next(!self.keeps_ids).map(PageColumn::new),
+            Detail::Cases => {
+                self.id_fingerprints.pages = next(!self.keeps_ids).map(PageColumn::new)
+            }
         }
-        Ok(())
+        self.clusters.pages = layout.has_cluster.then(|| next(true)).flatten().map(PageColumn::new);
+        if layout.number.is_some() {
+            next(false);
+        }
+        self.category_pages =
+            layout.categories.iter().map(|_| next(true).map(PageColumn::new)).collect();
+
+        let mut first = first_row;
+        let mut decode = |count: usize, arrays: Vec<ArrayRef>| {
+            self.decode(Rows { dataset, first, count, arrays: arrays.into_iter() }, &mut take)?;
+            first += count as u32;
+            Ok::<_, ScanError>(())
+        };
+        if as_arrays.is_empty() {
+            for start in (0..piece.rows).step_by(BATCH_ROWS) {
+                decode(BATCH_ROWS.min(piece.rows - start), Vec::new())?;
+            }
+        } else {
+            for arrays in source.read(piece, &as_arrays)? {
+                let arrays = arrays?;
+                decode(arrays.first().map_or(0, |array| array.len()), arrays)?;
+            }
+        }
+
+        let fingerprints = [self.id_fingerprints.pages.take(), self.clusters.pages.take()];
+        self.ids.pages.take().into_iter().try_for_each(PageColumn::finish)?;
+        fingerprints.into_iter().flatten().try_for_each(PageColumn::finish)?;
+        self.category_pages.drain(..).flatten().try_for_each(PageColumn::finish)
     }
 
-    /// Returns how many rows the batch had.
     fn decode(
         &mut self,
-        arrays: &[ArrayRef],
-        first_row: u32,
-        take: &mut impl FnMut(Batch),
-    ) -> Result<u32, ScanError> {
-        let (dataset, layout) = (self.dataset, self.layout);
-        let blame = |column| move |fault| explain(dataset, first_row, column, fault);
-        let mut arrays = arrays.iter();
-        let mut next = || arrays.next().ok_or(Unusable::Missing(0));
-
-        let ids = next().and_then(Keys::identifiers).map_err(blame(column::ACTION_ID))?;
-        ids.map_into(&mut self.hashes, xxh3_64).map_err(blame(column::ACTION_ID))?;
-        if self.wants_fingerprints {
-            ids.map_into(&mut self.id_fingerprints, fingerprint)
-                .map_err(blame(column::ACTION_ID))?;
-        }
+        mut rows: Rows,
+        take: &mut impl FnMut(Batch) -> Result<(), ScanError>,
+    ) -> Result<(), ScanError> {
+        let (dataset, layout, first_row) = (self.dataset, self.layout, rows.first);
+        let ids = if self.detail == Detail::Counts {
+            self.ids.read(column::ACTION_ID, &mut rows)?
+        } else {
+            let ids = self.id_fingerprints.read(column::ACTION_ID, &mut rows)?;
+            self.ids.hashes.clear();
+            self.ids.hashes.extend(self.id_fingerprints.hashes.iter().map(|id| (id >> 64) as u64));
+            ids
+        };
         if layout.has_cluster {
-            let clusters = next().and_then(Keys::identifiers);
-            clusters
-                .and_then(|clusters| clusters.map_into(&mut self.cluster_fingerprints, fingerprint))
-                .map_err(blame(column::CLUSTER))?;
+            self.clusters.read(column::CLUSTER, &mut rows)?;
         }
-        let numbers = layout.number.as_deref().map(|name| {
-            next().and_then(|array| numbers(array, name != column::SCORE)).map_err(blame(name))
-        });
+        let numbers = layout
+            .number
+            .as_deref()
+            .map(|name| rows.with_array(name, |array| numbers(array, name != column::SCORE)));
         let numbers = numbers.transpose()?;
 
         let Combinations { categories, codes, .. } = &mut self.combinations;
-        for ((category, codes), (name, _)) in
-            categories.iter_mut().zip(codes).zip(&layout.categories)
+        let columns = self.category_pages.iter_mut().zip(&layout.categories);
+        for ((category, codes), (pages, (name, _))) in categories.iter_mut().zip(codes).zip(columns)
         {
-            next().and_then(|array| Ok(category.encode(array, codes)?)).map_err(blame(name))?;
+            match pages {
+                Some(pages) => pages.read(category, rows.count, codes)?,
+                None => rows.with_array(name, |array| Ok(category.encode(array, codes)?))?,
+            }
         }
         self.combinations.number(&mut self.numbers, |at, values| {
             let meaning =
@@ -119,21 +214,22 @@ impl<'a> Decoder<'a> {
             self.meanings.push(meaning);
             Ok(())
         })?;
-        for (hash, &number) in self.hashes.iter_mut().zip(&self.numbers) {
-            *hash ^= self.meanings.get(number as usize).map_or(0, |meaning| meaning.salt);
+        if [Role::Verifier, Role::Actor, Role::Epoch].iter().any(|role| layout.has(role)) {
+            for (hash, &number) in self.ids.hashes.iter_mut().zip(&self.numbers) {
+                *hash ^= self.meanings.get(number as usize).map_or(0, |meaning| meaning.salt);
+            }
         }
 
         take(Batch {
             first_row,
-            ids: &ids,
+            ids: ids.as_ref(),
             combinations: &self.numbers,
             meanings: &self.meanings,
-            hashes: &self.hashes,
-            id_fingerprints: &self.id_fingerprints,
-            cluster_fingerprints: &self.cluster_fingerprints,
+            hashes: &self.ids.hashes,
+            id_fingerprints: &self.id_fingerprints.hashes,
+            cluster_fingerprints: &self.clusters.hashes,
             numbers,
-        });
-        Ok(self.hashes.len() as u32)
+        })
     }
 }
 

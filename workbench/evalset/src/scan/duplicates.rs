@@ -4,72 +4,90 @@
 //! behind it are read again and their ids compared.
 
 use hashbrown::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use super::decoder::Decoder;
 use crate::partition::Partitions;
 use crate::{Dataset, ScanError};
 
-/// The filter below has a bit for about 50 times as many hashes as a partition holds.
-const FILTER_BITS_PER_HASH: usize = 48;
+/// The filter below has at least this many bits for each hash of a partition.
+const FILTER_BITS_PER_HASH: usize = 24;
 const MAX_FILTER_WORDS: usize = 1 << 20;
 /// Suspects checked in one reading. The first is all but certain to be a real repeat.
 const SUSPECTS_PER_PASS: usize = 10_000;
 
-/// Enough partitions for each to be checked in cache.
-pub(super) fn partition_bits(rows: u32) -> u32 {
-    (rows >> 15).next_power_of_two().trailing_zeros().min(11)
-}
-
 pub(super) fn check<'a>(
     dataset: &Dataset,
-    hashes: Partitions<u64>,
+    hashes: &Partitions<u64>,
     decoder: impl Fn() -> Decoder<'a> + Sync,
 ) -> Result<(), ScanError> {
-    let partitions = (0..hashes.count()).into_par_iter();
-    let search = |scratch: &mut Scratch, at| scratch.repeated_hashes(hashes.stretches(at));
-    let suspects: Vec<u64> = partitions.map_init(Scratch::default, search).flatten_iter().collect();
-    drop(hashes);
-    for suspects in suspects.chunks(SUSPECTS_PER_PASS) {
-        confirm(dataset, &suspects.iter().copied().collect(), &decoder)?;
+    // Only the lowest suspects are kept, since every row of a set may be one.
+    let mut cleared = None;
+    loop {
+        let search = |(scratch, suspects): &mut (Scratch, Vec<u64>), partition| {
+            if suspects.len() < SUSPECTS_PER_PASS {
+                hashes.gather_shrinking(partition, &mut scratch.hashes, keep_two_copies)?;
+                suspects.extend(scratch.repeated_hashes().filter(|&hash| Some(hash) > cleared));
+            }
+            Ok(())
+        };
+        let threads = hashes.shape.visit(|| Ok(Default::default()), search)?;
+        let mut suspects: Vec<_> = threads.into_iter().flat_map(|(_, found)| found).collect();
+        let are_all = suspects.len() < SUSPECTS_PER_PASS;
+        suspects.sort_unstable();
+        suspects.truncate(SUSPECTS_PER_PASS);
+        cleared = suspects.last().copied();
+        if !suspects.is_empty() {
+            confirm(dataset, &suspects.into_iter().collect(), &decoder)?;
+        }
+        if are_all {
+            return Ok(());
+        }
     }
-    Ok(())
+}
+
+fn keep_two_copies(hashes: &mut Vec<u64>) {
+    hashes.sort_unstable();
+    *hashes =
+        hashes.chunk_by(|a, b| a == b).flat_map(|same| same.iter().take(2)).copied().collect();
 }
 
 /// Memory that one thread uses again for each partition, so that it stays in cache.
 #[derive(Default)]
 struct Scratch {
     hashes: Vec<u64>,
-    seen: Vec<u64>,
-    seen_twice: Vec<u64>,
+    filter: Vec<u64>,
+    shared: Vec<u64>,
 }
 
 impl Scratch {
-    /// Two bitmaps pick out the few hashes that share their low bits; only those are sorted.
-    #[expect(clippy::indexing_slicing, reason = "the word is masked to the bitmaps' length")]
-    fn repeated_hashes<'a>(&mut self, stretches: impl Iterator<Item = &'a [u64]>) -> Vec<u64> {
-        self.hashes.clear();
-        stretches.for_each(|stretch| self.hashes.extend_from_slice(stretch));
-        let words = (self.hashes.len() * FILTER_BITS_PER_HASH / 64)
-            .next_power_of_two()
-            .min(MAX_FILTER_WORDS);
-        for bitmap in [&mut self.seen, &mut self.seen_twice] {
-            bitmap.clear();
-            bitmap.resize(words, 0);
-        }
-        let (seen, seen_twice) = (&mut self.seen[..words], &mut self.seen_twice[..words]);
-        let locate = |hash: u64| ((hash >> 6) as usize & (words - 1), 1_u64 << (hash & 63));
-        for (word, bit) in self.hashes.iter().copied().map(locate) {
-            seen_twice[word] |= seen[word] & bit;
-            seen[word] |= bit;
-        }
-        let shares_bits = |hash: &u64| {
-            let (word, bit) = locate(*hash);
-            seen_twice[word] & bit != 0
+    /// A filter picks out the few hashes that may have come before; only those are sorted.
+    #[expect(clippy::indexing_slicing, reason = "the word is masked to the filter's length")]
+    fn repeated_hashes(&mut self) -> impl Iterator<Item = u64> {
+        let words = (self.hashes.len() * FILTER_BITS_PER_HASH / 64).next_power_of_two();
+        let words = words.min(MAX_FILTER_WORDS);
+        self.filter.clear();
+        self.filter.resize(words, 0);
+        let filter = &mut self.filter[..words];
+        let locate = |hash: u64| {
+            let bits = 1_u64 << (hash & 63) | 1 << (hash >> 6 & 63);
+            ((hash >> 12) as usize & (words - 1), bits)
         };
-        let mut shared: Vec<_> = self.hashes.iter().copied().filter(shares_bits).collect();
-        shared.sort_unstable();
-        shared.chunk_by(|a, b| a == b).filter_map(|copies| copies.get(1).copied()).collect()
+
+        self.shared.clear();
+        for &hash in &self.hashes {
+            let (word, bits) = locate(hash);
+            if filter[word] & bits == bits {
+                self.shared.push(hash);
+            }
+            filter[word] |= bits;
+        }
+        // Now the filter marks the words of those few, to find their earlier copies too.
+        filter.fill(0);
+        self.shared.drain(..).for_each(|hash| filter[locate(hash).0] |= 1 << (hash & 63));
+        let is_marked = |hash: &u64| filter[locate(*hash).0] >> (hash & 63) & 1 == 1;
+        self.shared.extend(self.hashes.iter().copied().filter(is_marked));
+        self.shared.sort_unstable();
+        self.shared.chunk_by(|a, b| a == b).filter_map(|copies| copies.get(1).copied())
     }
 }
 
@@ -81,16 +99,19 @@ fn confirm<'a>(
     // The first two rows of each owner and id. A thread meets its rows in order.
     type Sightings = HashMap<(Box<[u8]>, Vec<u8>), Vec<u32>>;
     let read = |(decoder, seen): &mut (Decoder, Sightings), stretch| {
+        decoder.keeps_ids = true;
         decoder.read(stretch, |batch| {
             for (at, (hash, meaning)) in batch.hashes.iter().zip(batch.row_meanings()).enumerate() {
                 if suspects.contains(hash) {
-                    let rows = seen.entry((meaning.owner.clone(), batch.ids.get(at))).or_default();
+                    let id = batch.ids.map(|ids| ids.get(at)).unwrap_or_default();
+                    let rows = seen.entry((meaning.owner.clone(), id)).or_default();
                     rows.extend((rows.len() < 2).then_some(batch.first_row + at as u32));
                 }
             }
+            Ok(())
         })
     };
-    let (threads, _) = dataset.visit(|| (decoder(), Sightings::new()), read, || false)?;
+    let (threads, _) = dataset.visit(|| Ok((decoder(), Sightings::new())), read, || false)?;
 
     let mut seen = Sightings::new();
     for (key, rows) in threads.into_iter().flat_map(|(_, seen)| seen) {

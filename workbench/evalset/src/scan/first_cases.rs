@@ -1,5 +1,4 @@
-//! Keeps the ids of the first escaped and unresolved rows as the scan passes them, so that listing
-//! them takes no second reading.
+//! Notes the first escaped and unresolved rows as the scan passes them.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +8,10 @@ use laas_policy::Tier;
 
 use super::decoder::Batch;
 use crate::groups::{Group, Tag};
+use crate::{Dataset, ScanError};
 
-/// A row that may be listed: its number, why, its group, and its id.
-pub(crate) type Sighting = (u32, Concern, Tag, String);
+/// A row that may be listed: its number, why, its group, and its id if that was at hand.
+pub(crate) type Sighting = (u32, Concern, Tag, Option<String>);
 
 /// What one thread has kept. It meets its rows in order, so its first are enough.
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl FirstCases {
                 continue;
             };
             *room -= 1;
-            let id = String::from_utf8_lossy(&batch.ids.get(at)).into_owned();
+            let id = batch.ids.map(|ids| String::from_utf8_lossy(&ids.get(at)).into_owned());
             self.kept.push((batch.first_row + at as u32, concern, tag, id));
         }
     }
@@ -75,18 +75,24 @@ pub(crate) fn first_of_each(
     rows
 }
 
-pub(crate) fn named(rows: Vec<Sighting>, groups: &[Group]) -> Vec<ListedCase> {
-    let name = |(_, concern, tag, action_id): Sighting| {
+pub(crate) fn named(
+    dataset: &Dataset,
+    rows: Vec<Sighting>,
+    groups: &[Group],
+) -> Result<Vec<ListedCase>, ScanError> {
+    let unnamed = rows.iter().filter(|(.., id)| id.is_none()).map(|(row, ..)| *row);
+    let ids = super::ids_of(dataset, &unnamed.collect::<Vec<_>>())?;
+    let name = |(row, concern, tag, id): Sighting| {
         let Group { verifier, actor, epoch, tier, .. } = tag.of(groups);
         ListedCase {
             concern,
             verifier: verifier.clone(),
             tier: *tier,
-            action_id,
+            action_id: id.or_else(|| ids.get(&row).cloned()).unwrap_or_default(),
             actor: actor.clone(),
             // A flip is of a case, not of one of its epochs.
             epoch: epoch.clone().filter(|_| concern != Concern::Flipped),
         }
     };
-    rows.into_iter().map(name).collect()
+    Ok(rows.into_iter().map(name).collect())
 }

@@ -81,6 +81,12 @@ impl Layout {
         self.categories.iter().any(|(_, held)| held == role)
     }
 
+    /// Whether every file keeps whole numbers in the column that is `at` this place in a batch.
+    pub fn holds_only_numbers(&self, dataset: &Dataset, at: usize) -> bool {
+        let mut sources = dataset.sources().iter().zip(&self.positions);
+        sources.all(|(source, held)| held.get(at).is_some_and(|(at, _)| source.holds_integers(*at)))
+    }
+
     pub fn positions(&self, source: usize) -> &[(usize, Usage)] {
         self.positions.get(source).map(Vec::as_slice).unwrap_or_default()
     }

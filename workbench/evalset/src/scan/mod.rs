@@ -6,27 +6,27 @@ mod combinations;
 mod decoder;
 mod duplicates;
 pub(crate) mod first_cases;
+mod identifiers;
+mod ids_of;
 mod layout;
 mod unknown_labels;
 mod values;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use catalog::Catalog;
-use decoder::{Batch, Decoder, explain};
+use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
+pub(crate) use ids_of::ids_of;
 use laas_counts::{Counts, Origin};
 pub use layout::LOOKALIKES;
 use layout::{Layout, Role};
-use values::Keys;
 
 use crate::cases::CaseRow;
-use crate::clusters::{PARTITION_BITS, add_clusters, with_low_bits};
-use crate::dataset::Stretch;
+use crate::clusters::{Profiles, add_clusters, with_low_bits};
 use crate::groups::{Group, Scopes, Tag};
-use crate::partition::Partitions;
-use crate::{Dataset, Query, ScanError, Usage, column, normalize_name};
+use crate::partition::{Partitions, Share};
+use crate::{Dataset, Query, ScanError, normalize_name};
 
 /// How much of each row is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,14 +37,15 @@ pub(crate) enum Detail {
     Cases,
 }
 
-/// What one thread, and in the end the whole scan, has collected.
-pub(crate) struct Collected {
-    hashes: Partitions<u64>,
-    cluster_rows: Partitions<u128>,
-    pub case_rows: Partitions<CaseRow>,
-    /// Scores or times, by the first row of their batch.
-    pub numbers: Vec<(u32, Vec<f64>)>,
-    tallies: Vec<(Tag, u64)>,
+/// What one thread has collected.
+struct Collected {
+    hashes: Share<u64>,
+    cluster_rows: Option<Share<u128>>,
+    case_rows: Option<Share<CaseRow>>,
+    numbers: Vec<(u32, Vec<f64>)>,
+    /// Its rows by combination.
+    rows: Vec<u64>,
+    first_cases: FirstCases,
 }
 
 /// A finished scan.
@@ -54,7 +55,13 @@ pub(crate) struct Scanned {
     pub groups: Vec<Group>,
     pub sliced_columns: Vec<String>,
     pub has_cluster: bool,
-    pub collected: Collected,
+    /// Whether one verifier can have several rows of an id.
+    pub has_repeats: bool,
+    pub case_rows: Partitions<CaseRow>,
+    /// Scores or times, by the first row of their batch.
+    pub numbers: Vec<(u32, Vec<f64>)>,
+    cluster_rows: Partitions<u128>,
+    tallies: Vec<(Tag, u64)>,
 }
 
 /// Reads, checks and collects every row. Gives nothing if counts turn out not to be enough.
@@ -66,34 +73,44 @@ pub(crate) fn run(
     let layout = Layout::new(dataset, query)?;
     let catalog = Catalog::new(&layout, query);
     let needs_cases = || detail == Detail::Counts && catalog.pools_actors.load(Relaxed);
-    let decoder = |detail| Decoder::new(dataset, &layout, &catalog, detail == Detail::Cases);
-    let empty = || Collected::new(dataset.rows());
-
+    let decoder = || Decoder::new(dataset, &layout, &catalog, detail);
+    let rows = dataset.rows() as usize;
+    let (hash_shape, cluster_shape, case_shape) =
+        (dataset.shape::<u64>(rows), dataset.shape::<u128>(rows), dataset.shape::<CaseRow>(rows));
+    let start = || {
+        let keeps_clusters = detail == Detail::Counts && layout.has_cluster;
+        let collected = Collected {
+            hashes: Share::new(hash_shape)?,
+            cluster_rows: keeps_clusters.then(|| Share::new(cluster_shape)).transpose()?,
+            case_rows: (detail == Detail::Cases).then(|| Share::new(case_shape)).transpose()?,
+            numbers: Vec::new(),
+            rows: Vec::new(),
+            first_cases: FirstCases::new(query.listed),
+        };
+        Ok((decoder(), collected))
+    };
+    let read = |(decoder, collected): &mut (Decoder, Collected), stretch| {
+        decoder.read(stretch, |batch| collected.add(batch))
+    };
     let (threads, dataset_sha256) = dataset
-        .visit(
-            || (decoder(detail), empty(), Vec::new(), FirstCases::new(query.listed)),
-            |(decoder, collected, rows, first), stretch| {
-                decoder.read(stretch, |batch| {
-                    first.note(&batch);
-                    collected.add(batch, rows);
-                })
-            },
-            needs_cases,
-        )
+        .visit(start, read, needs_cases)
         .map_err(|error| unknown_labels::list_values(dataset, error))?;
     if needs_cases() {
         return Ok(None);
     }
     let found = catalog.finish()?;
-    let (mut collected, mut sighted) = (empty(), Vec::new());
-    for (decoder, mut more, rows, first) in threads {
-        sighted.extend(first.kept);
-        let tagged = decoder.meanings.iter().zip(rows);
-        more.tallies.extend(tagged.filter_map(|(meaning, rows)| Some((meaning.tag?, rows))));
-        collected = collected.merge(more);
+    let (mut hashes, mut cluster_rows, mut case_rows) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut tallies, mut numbers, mut sighted) = (Vec::new(), Vec::new(), Vec::new());
+    for (decoder, collected) in threads {
+        let tagged = decoder.meanings.iter().zip(collected.rows);
+        tallies.extend(tagged.filter_map(|(meaning, rows)| Some((meaning.tag?, rows))));
+        numbers.extend(collected.numbers);
+        sighted.extend(collected.first_cases.kept);
+        hashes.push(collected.hashes);
+        cluster_rows.extend(collected.cluster_rows);
+        case_rows.extend(collected.case_rows);
     }
-    let hashes = std::mem::replace(&mut collected.hashes, Partitions::new(0));
-    duplicates::check(dataset, hashes, || decoder(Detail::Counts))?;
+    duplicates::check(dataset, &Partitions::new(hash_shape, hashes), decoder)?;
 
     let (selection, mapping) = (query.selection.clone(), dataset.mapping.clone());
     let outline = Counts {
@@ -104,103 +121,64 @@ pub(crate) fn run(
         has_verdicts: layout.has(&Role::Verdict),
         has_own_truth: layout.has(&Role::OwnTruth),
         groups: Vec::new(),
-        listed: named(first_of_each(sighted, &found.groups, query.listed), &found.groups),
+        listed: named(dataset, first_of_each(sighted, &found.groups, query.listed), &found.groups)?,
     };
-    let sliced_columns = query.slice_by.iter().map(|name| normalize_name(name)).collect();
-    let (groups, has_cluster) = (found.groups, layout.has_cluster);
-    Ok(Some(Scanned { outline, groups, sliced_columns, has_cluster, collected }))
+    Ok(Some(Scanned {
+        outline,
+        groups: found.groups,
+        sliced_columns: query.slice_by.iter().map(|name| normalize_name(name)).collect(),
+        has_cluster: layout.has_cluster,
+        has_repeats: layout.has(&Role::Epoch) || catalog.pools_actors.load(Relaxed),
+        case_rows: Partitions::new(case_shape, case_rows),
+        numbers,
+        cluster_rows: Partitions::new(cluster_shape, cluster_rows),
+        tallies,
+    }))
 }
 
 impl Scanned {
     /// The counts of a scan that kept no cases.
-    pub fn into_counts(self) -> Counts {
+    pub fn into_counts(self) -> Result<Counts, ScanError> {
         let scopes = Scopes::new(&self.groups, self.sliced_columns.len());
-        let mut samples = scopes.samples(self.collected.tallies.into_iter());
+        let mut samples = scopes.samples(self.tallies.into_iter());
         if self.has_cluster {
-            add_clusters(&mut samples, &self.collected.cluster_rows, &scopes.levels);
+            let profiles = Profiles::of_rows(&self.cluster_rows, &scopes.levels)?;
+            add_clusters(&mut samples, Profiles::total(profiles));
         }
-        Counts { groups: scopes.arrange(samples, &self.sliced_columns), ..self.outline }
+        Ok(Counts { groups: scopes.arrange(samples, &self.sliced_columns), ..self.outline })
     }
 }
 
 impl Collected {
-    fn new(rows: u32) -> Self {
-        Self {
-            hashes: Partitions::new(duplicates::partition_bits(rows)),
-            cluster_rows: Partitions::new(PARTITION_BITS),
-            case_rows: Partitions::new(PARTITION_BITS),
-            numbers: Vec::new(),
-            tallies: Vec::new(),
-        }
-    }
-
-    /// `rows` counts this thread's rows by combination.
-    fn add(&mut self, batch: Batch, rows: &mut Vec<u64>) {
-        rows.resize(batch.meanings.len(), 0);
+    fn add(&mut self, batch: Batch) -> Result<(), ScanError> {
+        self.first_cases.note(&batch);
+        self.rows.resize(batch.meanings.len(), 0);
+        let rows = self.rows.as_mut_slice();
         for &number in batch.combinations {
             if let Some(count) = rows.get_mut(number as usize) {
                 *count += 1;
             }
         }
-        self.hashes.extend(batch.hashes.iter().copied());
+        self.hashes.extend(batch.hashes.iter().copied())?;
 
-        let tags = batch.row_meanings().map(|meaning| meaning.tag);
-        if batch.id_fingerprints.is_empty() {
-            let tagged = batch.cluster_fingerprints.iter().zip(tags);
-            self.cluster_rows.extend(tagged.filter_map(|(&c, tag)| Some(with_low_bits(c, tag?.0))));
-        } else {
+        let tags = || batch.row_meanings().map(|meaning| meaning.tag);
+        if let Some(cluster_rows) = &mut self.cluster_rows {
+            let tagged = batch.cluster_fingerprints.iter().zip(tags());
+            cluster_rows.extend(tagged.filter_map(|(&c, tag)| Some(with_low_bits(c, tag?.0))))?;
+        }
+        if let Some(case_rows) = &mut self.case_rows {
             // With no `cluster` column, the rows that share an id are a cluster.
             let clusters = match batch.cluster_fingerprints {
                 [] => batch.id_fingerprints,
                 named => named,
             };
-            let rows = batch.id_fingerprints.iter().zip(clusters).zip(tags).zip(batch.first_row..);
-            self.case_rows.extend(rows.filter_map(|(((&id, &cluster), tag), row)| {
+            let rows =
+                batch.id_fingerprints.iter().zip(clusters).zip(tags()).zip(batch.first_row..);
+            case_rows.extend(rows.filter_map(|(((&id, &cluster), tag), row)| {
                 Some(CaseRow::new(id, tag?, cluster, row))
-            }));
+            }))?;
         }
         self.numbers.extend(batch.numbers.map(|numbers| (batch.first_row, numbers)));
-    }
-
-    fn merge(mut self, mut other: Self) -> Self {
-        self.numbers.append(&mut other.numbers);
-        self.tallies.append(&mut other.tallies);
-        Self {
-            hashes: self.hashes.merge(other.hashes),
-            cluster_rows: self.cluster_rows.merge(other.cluster_rows),
-            case_rows: self.case_rows.merge(other.case_rows),
-            ..self
-        }
-    }
-}
-
-/// The `action_id` of each of these rows, read again from the files.
-pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, String>, ScanError> {
-    let mut rows = rows.to_vec();
-    rows.sort_unstable();
-    let within = |first: u32, count: usize| {
-        let before = |limit: usize| rows.partition_point(|&row| (row as usize) < limit);
-        rows.get(before(first as usize)..before(first as usize + count)).unwrap_or_default()
-    };
-    let read = |found: &mut Vec<(u32, String)>, Stretch { source, piece, mut first_row }| {
-        let mut missing = within(first_row, piece.rows).len();
-        let source = dataset.source(source);
-        let at = source.columns().iter().position(|name| normalize_name(name) == column::ACTION_ID);
-        let Some(at) = at.filter(|_| missing > 0) else { return Ok(()) };
-        let mut batches = source.read(piece, &[(at, Usage::Value)])?;
-        while missing > 0
-            && let Some(array) = batches.next().transpose()?.and_then(|mut arrays| arrays.pop())
-        {
-            let ids = Keys::identifiers(&array);
-            let ids = ids.map_err(|fault| explain(dataset, first_row, column::ACTION_ID, fault))?;
-            for &row in within(first_row, array.len()) {
-                let id = ids.get((row - first_row) as usize);
-                found.push((row, String::from_utf8_lossy(&id).into_owned()));
-                missing -= 1;
-            }
-            first_row += array.len() as u32;
-        }
         Ok(())
-    };
-    Ok(dataset.visit(Vec::new, read, || false)?.0.into_iter().flatten().collect())
+    }
 }

@@ -24,11 +24,10 @@ pub(super) fn list_values(dataset: &Dataset, mut error: ScanError) -> ScanError 
 fn unknown_values(dataset: &Dataset, name: &str) -> Result<BTreeSet<String>, ScanError> {
     let read = |category: &mut Category, Stretch { source, piece, .. }| {
         let source = dataset.source(source);
-        let find = |name| source.columns().iter().position(|held| normalize_name(held) == name);
-        let (Some(id), Some(at)) = (find(column::ACTION_ID), find(name)) else { return Ok(()) };
+        let at = source.columns().iter().position(|held| normalize_name(held) == name);
+        let Some(at) = at else { return Ok(()) };
         let mut codes = Vec::new();
-        // The id gives a batch its length where the labels come from a folder's name.
-        for arrays in source.read(piece, &[(id, Usage::Value), (at, Usage::Category)])? {
+        for arrays in source.read(piece, &[(at, Usage::Category)])? {
             let encode = |labels| category.encode(&labels, &mut codes).is_ok();
             if !arrays?.pop().is_some_and(encode) || category.len() > MOST_VALUES {
                 break;
@@ -40,7 +39,7 @@ fn unknown_values(dataset: &Dataset, name: &str) -> Result<BTreeSet<String>, Sca
         column::VERDICT => Answer::from_label(text).is_some(),
         _ => Truth::from_label(text).is_some(),
     };
-    let (categories, _) = dataset.visit(Category::new, read, || false)?;
+    let (categories, _) = dataset.visit(|| Ok(Category::new()), read, || false)?;
     let values = categories.iter().flat_map(|c| (0..c.len() as u32).map(|code| c.value(code)));
     let values = values.map(|value| String::from_utf8_lossy(value).trim().to_owned());
     Ok(values.filter(|value| !value.is_empty() && !is_label(value)).collect())

@@ -8,6 +8,9 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray, Float64Array, Int64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
+use super::identifiers::trim;
+use crate::source::Convert;
+
 /// Why an array could not be used.
 pub(super) enum Unusable {
     /// None of it can be.
@@ -53,7 +56,7 @@ impl Keys {
         Ok(Self::Whole(cast(array, &DataType::Int64)?.as_primitive().clone()))
     }
 
-    /// Reads a column of ids, none of which may be missing or rounded.
+    /// Reads a column of ids, none of which may be rounded.
     pub fn identifiers(array: &ArrayRef) -> Result<Self, Unusable> {
         if array.data_type().is_floating()
             && let Some((at, value)) = inexact_float(array)?
@@ -66,40 +69,26 @@ impl Keys {
                 fix,
             });
         }
-        let keys = Self::new(array)?;
-        let nulls = match &keys {
-            Self::Text(text) => text.nulls(),
-            Self::Whole(numbers) => numbers.nulls(),
-        };
-        let first_null =
-            nulls.filter(|n| n.null_count() > 0).and_then(|n| n.iter().position(|v| !v));
-        first_null.map_or(Ok(keys), |at| Err(Unusable::Missing(at)))
+        Ok(Self::new(array)?)
     }
 
-    /// Replaces `out` with `convert` of each identifier, without its outer spaces.
-    pub fn map_into<T>(
-        &self,
-        out: &mut Vec<T>,
-        convert: impl Fn(&[u8]) -> T,
-    ) -> Result<(), Unusable> {
+    /// Replaces `out` with what `convert` makes of each value.
+    pub fn convert<C: Convert>(&self, convert: &mut C, out: &mut Vec<C::Out>) {
         out.clear();
-        match self {
+        let nulls = match self {
             Self::Text(text) => {
-                let mut blank = false;
-                out.extend(text.bytes_iter().map(|bytes| {
-                    let bytes = trim(bytes);
-                    blank |= bytes.is_empty();
-                    convert(bytes)
-                }));
-                let first =
-                    blank.then(|| text.bytes_iter().position(|b| trim(b).is_empty())).flatten();
-                first.map_or(Ok(()), |at| Err(Unusable::Missing(at)))
+                let values = text.bytes_iter().zip(text.views());
+                out.extend(values.map(|(bytes, view)| convert.text(bytes, || *view)));
+                text.nulls()
             }
             Self::Whole(numbers) => {
-                let mut digits = itoa::Buffer::new();
-                out.extend(numbers.values().iter().map(|n| convert(digits.format(*n).as_bytes())));
-                Ok(())
+                out.extend(numbers.values().iter().map(|number| convert.whole(*number)));
+                numbers.nulls()
             }
+        };
+        if let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) {
+            let missing = out.iter_mut().zip(nulls).filter(|(_, valid)| !valid);
+            missing.for_each(|(value, _)| *value = C::MISSING);
         }
     }
 
@@ -110,20 +99,6 @@ impl Keys {
             Self::Whole(numbers) => numbers.value(at).to_string().into_bytes(),
         }
     }
-}
-
-/// Removes outer spaces, the no-break ones of spreadsheets included. Raw bytes stay as they are.
-#[inline]
-fn trim(bytes: &[u8]) -> &[u8] {
-    match bytes {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => bytes,
-        _ => trim_slowly(bytes),
-    }
-}
-
-#[cold]
-fn trim_slowly(bytes: &[u8]) -> &[u8] {
-    str::from_utf8(bytes).map_or(bytes, |text| text.trim().as_bytes())
 }
 
 /// The first float that is not a whole number small enough to be exact.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, DictionaryArray, Int32Array, StringArray};
+use arrow_array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
 use laas_evidence::Digest;
 use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Batches, Piece, Source, Usage};
+use super::{BATCH_ROWS, Batches, Pages, Piece, Source, Usage, split};
 use crate::{ScanError, normalize_name};
 
 /// How Hive and Spark spell a null in a folder's name.
@@ -113,9 +113,15 @@ impl Source for Partitioned {
         let from_file: Vec<_> = columns.iter().copied().filter(|(at, _)| *at < stored).collect();
         let constant = |(at, _): &(usize, Usage)| self.values.get(at.checked_sub(stored)?);
         let constants: Vec<_> = columns.iter().map(constant).collect();
-        Ok(Box::new(self.inner.read(piece, &from_file)?.map(move |arrays| {
-            let arrays = arrays?;
-            let keys = Int32Array::from_value(0, arrays.first().map_or(0, Array::len));
+        let batches: Box<dyn Iterator<Item = _>> = if from_file.is_empty() {
+            Box::new(split(piece.part, piece.rows, BATCH_ROWS).map(|b| Ok((b.rows, Vec::new()))))
+        } else {
+            let sized = |arrays: Vec<ArrayRef>| (arrays.first().map_or(0, |a| a.len()), arrays);
+            Box::new(self.inner.read(piece, &from_file)?.map(move |arrays| arrays.map(sized)))
+        };
+        Ok(Box::new(batches.map(move |batch| {
+            let (rows, arrays) = batch?;
+            let keys = Int32Array::from_value(0, rows);
             let mut arrays = arrays.into_iter();
             let column = |constant: &Option<&ArrayRef>| match constant {
                 Some(value) => {
@@ -125,6 +131,17 @@ impl Source for Partitioned {
             };
             Ok(constants.iter().filter_map(column).collect())
         })))
+    }
+
+    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
+        let is_stored = |at: &usize| *at < self.inner.columns().len();
+        let stored: Vec<_> = columns.iter().copied().filter(is_stored).collect();
+        let mut pages = self.inner.pages(piece, &stored)?.into_iter();
+        Ok(columns.iter().map(|at| is_stored(at).then(|| pages.next()?).flatten()).collect())
+    }
+
+    fn holds_integers(&self, column: usize) -> bool {
+        column < self.inner.columns().len() && self.inner.holds_integers(column)
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {

@@ -1,6 +1,8 @@
 //! Where rows come from.
 
 mod folder;
+mod hybrid;
+mod pages;
 mod parquet_file;
 mod private_field;
 mod steady_file;
@@ -9,13 +11,15 @@ mod table;
 use arrow_array::ArrayRef;
 pub use folder::{FoundFile, Partitioned, find_files};
 use laas_evidence::Digest;
+pub use pages::Pages;
+pub(crate) use pages::{Convert, PageColumn};
 pub use parquet_file::ParquetFile;
 pub use table::Table;
 
 use crate::ScanError;
 
 /// Rows decoded at a time: few enough that every column of a batch stays in cache.
-const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 
 /// A run of rows that one thread reads.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +57,16 @@ pub trait Source: Send + Sync {
 
     /// Reads the columns at these positions, in this order.
     fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError>;
+
+    /// A quicker way to the same values, for each of these columns that has one.
+    fn pages(&self, _: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
+        Ok(columns.iter().map(|_| None).collect())
+    }
+
+    /// Whether a column is known to be of a signed integer type.
+    fn holds_integers(&self, _column: usize) -> bool {
+        false
+    }
 
     /// The digest of the bytes behind every row that [`Source::read`] has given or will give.
     /// Gives nothing if `abandoned` turns true on the way.

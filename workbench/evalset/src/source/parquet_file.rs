@@ -22,7 +22,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::steady_file::{SteadyFile, SteadyReader};
-use super::{BATCH_ROWS, Batches, Piece, Source, Usage, private_field, split};
+use super::{BATCH_ROWS, Batches, Pages, Piece, Source, Usage, private_field, split};
 use crate::ScanError;
 
 /// A row group is shared among threads once it is larger than this.
@@ -30,6 +30,9 @@ const PIECE_ROWS: usize = 1 << 20;
 /// Real files need a bit or so for each distinct id. A footer that claims far more rows than that
 /// is damaged, and must not size any allocation.
 const MAX_ROWS_PER_BYTE: u64 = 10_000;
+
+pub(super) const ROWS_DIFFER: &str = "a row group does not hold the rows that the footer states";
+pub(super) const UNDECODABLE: &str = "its pages cannot be decoded";
 
 /// A Parquet file whose footer has been read.
 pub struct ParquetFile {
@@ -138,12 +141,30 @@ impl Source for ParquetFile {
         let mut next = move || {
             let batch = guarded(&self.file, || reader.next().transpose())?;
             let left = remaining.checked_sub(batch.as_ref().map_or(0, RecordBatch::num_rows));
-            remaining = left.filter(|&left| left == 0 || batch.is_some()).ok_or_else(|| {
-                corrupt(&self.file, "a row group does not hold the rows that the footer states")
-            })?;
+            remaining = left
+                .filter(|&left| left == 0 || batch.is_some())
+                .ok_or_else(|| corrupt(&self.file, ROWS_DIFFER))?;
             Ok(batch.map(|batch| order.iter().map(|&at| Arc::clone(batch.column(at))).collect()))
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+    }
+
+    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
+        let (input, leaves) = (self.file.reader()?, self.metadata.parquet_schema());
+        let group = self.metadata.metadata().row_group(piece.part);
+        let pages = |&at: &usize| {
+            let leaf =
+                (0..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == at);
+            let (chunk, field) = (group.columns().get(leaf?)?, self.metadata.schema().field(at));
+            Pages::can_read(chunk, field.data_type())
+                .then(|| Pages::new(&input, group, chunk, piece))
+        };
+        columns.iter().map(|at| pages(at).transpose()).collect()
+    }
+
+    fn holds_integers(&self, column: usize) -> bool {
+        let field = self.metadata.schema().fields().get(column);
+        field.is_some_and(|field| field.data_type().is_signed_integer())
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
@@ -190,17 +211,17 @@ fn is_dictionary_coded(chunk: &ColumnChunkMetaData) -> bool {
 }
 
 /// The decoder panics on some damaged files; those are the file's fault like any other.
-fn guarded<T, E: Display>(
+pub(super) fn guarded<T, E: Display>(
     file: &SteadyFile,
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, ScanError> {
     match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(result) => result.map_err(|cause| corrupt(file, cause)),
-        Err(_) => Err(corrupt(file, "its pages cannot be decoded")),
+        Err(_) => Err(corrupt(file, UNDECODABLE)),
     }
 }
 
-fn corrupt(file: &SteadyFile, cause: impl Display) -> ScanError {
+pub(super) fn corrupt(file: &SteadyFile, cause: impl Display) -> ScanError {
     let cause =
         cause.to_string().replace("Parquet argument error: ", "").replace("Parquet error: ", "");
     file.change().unwrap_or_else(|| ScanError::Corrupt { file: file.name.clone(), cause })

@@ -136,6 +136,10 @@ pub(super) struct SteadyReader {
 }
 
 impl SteadyReader {
+    pub fn file(&self) -> &Arc<SteadyFile> {
+        &self.file
+    }
+
     fn range(&self, start: u64, length: usize) -> io::Result<Bytes> {
         let end = start.checked_add(length as u64).filter(|&end| end <= self.file.length);
         let end = end.ok_or(io::ErrorKind::UnexpectedEof)?;

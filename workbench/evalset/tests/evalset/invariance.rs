@@ -18,7 +18,7 @@ use rand::{RngExt, SeedableRng};
 use crate::{LABELS, count, open, write, write_with};
 
 /// Two verifiers' rows, with whichever of `cluster`, `actor_id` and `epoch` are named.
-fn random_set(rng: &mut ChaCha8Rng, cases: u32, extra: &[&str]) -> Set {
+pub fn random_set(rng: &mut ChaCha8Rng, cases: u32, extra: &[&str]) -> Set {
     let mut set = Set::new(&format!("verifier_id ct stratum {LABELS} {}", extra.join(" ")));
     for case in 0..cases {
         let truth = ["correct", " Correct", "WRONG", ""].choose(rng).unwrap();
@@ -41,7 +41,7 @@ fn random_set(rng: &mut ChaCha8Rng, cases: u32, extra: &[&str]) -> Set {
     set
 }
 
-fn by_stratum() -> Query {
+pub fn by_stratum() -> Query {
     Query { slice_by: vec!["Stratum".into()], ..Query::default() }
 }
 

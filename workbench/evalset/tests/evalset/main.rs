@@ -4,6 +4,8 @@
 mod faults;
 mod invariance;
 mod listing;
+mod pages;
+mod spill;
 
 use std::fs::File;
 use std::path::Path;

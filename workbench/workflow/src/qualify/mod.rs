@@ -94,14 +94,14 @@ fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
         };
         let query = planned.input.query(reading, None, slice_by);
         let cases = dataset.cases(&Query { listed: crate::reporting::LISTED_CASES, ..query })?;
-        let (counts, content) = (cases.counts()?, cases.content());
+        let (counts, content) = (cases.counts()?, cases.content()?);
         if counts.groups.is_empty() && dataset.rows() > 0 {
             let fault =
                 format!("no row of `[{section}]` is of both the plan's verifier and its actor");
             return Err(Error::content(path, fault, "check the ids, and any `where`"));
         }
         let rows = if counts.has_own_truth { content.attempts } else { content.verdicts };
-        scanned.insert(section, Scanned { counts, rows, ids: cases.ids() });
+        scanned.insert(section, Scanned { counts, rows, ids: cases.ids()? });
     }
     Ok(scanned)
 }
@@ -154,7 +154,7 @@ pub fn qualify(
         } else {
             Reading::Scores
         };
-        Ok::<_, Error>(dataset.cases(&input.query(reading, None, Vec::new()))?.ids())
+        Ok::<_, Error>(dataset.cases(&input.query(reading, None, Vec::new()))?.ids()?)
     });
     let tuned_on = tuned_on.transpose()?.unwrap_or_default();
 
