@@ -4,6 +4,8 @@ mod command;
 mod flags;
 mod mapping_flags;
 mod output;
+mod progress;
+mod report_flags;
 
 use std::ffi::OsString;
 use std::panic;

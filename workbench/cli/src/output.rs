@@ -2,11 +2,14 @@
 
 use std::io::{self, ErrorKind, Write};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use anstream::{AutoStream, ColorChoice};
+use anstyle::AnsiColor;
 use laas_engine::Verdict;
 use laas_report::printable;
 use laas_workflow::Error;
 use serde::Serialize;
+
+pub use crate::progress::{while_scanning, with_progress};
 
 /// Every exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,10 +40,32 @@ pub fn written(outcome: io::Result<()>) -> Result<(), Error> {
     }
 }
 
-/// Writes to standard output.
+/// Writes to standard output, with verdicts in colour if it is a terminal and `NO_COLOR` is unset.
 pub fn print(text: &str) -> Result<(), Error> {
     let mut out = io::stdout().lock();
-    written(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+    written(match AutoStream::choice(&out) {
+        ColorChoice::Never => out.write_all(text.as_bytes()).and_then(|()| out.flush()),
+        choice => {
+            let (text, mut out) = (coloured(text), AutoStream::new(out, choice));
+            out.write_all(text.as_bytes()).and_then(|()| out.flush())
+        }
+    })
+}
+
+/// A heading is an outcome in capitals, two spaces and its subject.
+fn coloured(text: &str) -> String {
+    let paint = |line: &str| {
+        let (outcome, subject) = line.split_once("  ")?;
+        let colour = match outcome {
+            "PASS" | "ALLOW" | "CURRENT" | "UNCHANGED" => AnsiColor::Green,
+            "INDETERMINATE" | "UNKNOWN" => AnsiColor::Yellow,
+            "FAIL" | "BLOCK" | "STALE" | "REVALIDATION_REQUIRED" => AnsiColor::Red,
+            _ => return None,
+        };
+        let style = colour.on_default().bold();
+        Some(format!("{style}{outcome}{style:#}  {subject}"))
+    };
+    text.split_inclusive('\n').map(|line| paint(line).unwrap_or_else(|| line.to_owned())).collect()
 }
 
 /// A value as indented JSON with a final newline.
@@ -51,23 +76,6 @@ pub fn pretty_json(value: &impl Serialize) -> Result<String, Error> {
         file: "JSON".to_owned(),
         cause,
     })
-}
-
-/// Runs a job with a progress bar on standard error, which only a terminal shows.
-pub fn with_progress<T>(job: impl FnOnce(laas_runner::Progress) -> T) -> T {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
-    let bar =
-        ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let outcome = job(&|done, total| {
-        if bar.length() != Some(total) || done < bar.position() {
-            bar.reset();
-            bar.set_length(total);
-        }
-        bar.set_position(done);
-        std::ops::ControlFlow::Continue(())
-    });
-    bar.finish_and_clear();
-    outcome
 }
 
 /// Writes an error and its advice to standard error.

@@ -35,6 +35,8 @@ pub struct Context {
     pub listed: Vec<ListedCase>,
     /// How the misses of the leading verifiers go together, best verifier first.
     pub leaders: Option<StackSummary>,
+    /// In a comparison, whether the actions themselves were said to have changed.
+    pub new_actor: bool,
 }
 
 impl Context {

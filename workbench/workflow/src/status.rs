@@ -52,6 +52,17 @@ pub struct Status {
     pub commands: Vec<String>,
 }
 
+impl Status {
+    /// Whether it needs attention.
+    pub fn verdict(&self) -> Verdict {
+        match self.state {
+            State::Unchanged if !self.expiring => Verdict::Pass,
+            State::Unchanged | State::Unknown => Verdict::Indeterminate,
+            State::RevalidationRequired | State::Stale => Verdict::Fail,
+        }
+    }
+}
+
 /// Compares each qualification with its plan and files as they are now.
 pub fn status(
     workspace: &Workspace,
@@ -91,11 +102,7 @@ pub fn status(
         }
         Some(status)
     });
-    Ok(Results::new(results.collect(), |status| match status.state {
-        State::Unchanged if !status.expiring => Verdict::Pass,
-        State::Unchanged | State::Unknown => Verdict::Indeterminate,
-        State::RevalidationRequired | State::Stale => Verdict::Fail,
-    }))
+    Ok(Results::new(results.collect(), Status::verdict))
 }
 
 struct Examiner<'a> {

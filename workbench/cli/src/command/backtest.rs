@@ -7,12 +7,15 @@ use jiff::Timestamp;
 use laas_engine::Cited;
 use laas_engine::backtest::{self, Settings};
 use laas_policy::Tier;
+use laas_report::Report;
 use laas_workflow::analysis::{self, Results};
+use laas_workflow::reporting::{self, Context, LISTED_CASES};
 use laas_workflow::{Error, files};
 use serde::Serialize;
 
 use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
-use crate::output::{Exit, pretty_json};
+use crate::output::{Exit, pretty_json, while_scanning};
+use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas backtest results.parquet --ct 3 --by stratum")]
@@ -32,6 +35,9 @@ pub struct Backtest {
     /// Write the evidence artifact here; there must be exactly one result
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// How many cases of each kind a report lists
+    #[arg(long, value_name = "N", default_value_t = LISTED_CASES, help_heading = "Reports")]
+    list: usize,
     /// The bound that decides on plain rows
     #[arg(long, value_enum, default_value = "clopper-pearson", help_heading = "The bound")]
     interval: Interval,
@@ -41,6 +47,8 @@ pub struct Backtest {
     weights: WeightFlags,
     #[command(flatten)]
     rows: RowFlags,
+    #[command(flatten)]
+    reports: ReportFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -67,8 +75,14 @@ impl Backtest {
             weights: self.weights.weights()?,
             ..self.bound.settings()
         };
-        let outcome =
-            analysis::backtest(&input, &workspace.bundle()?, self.ct, &self.by, &settings)?;
+        self.reports.check(&workspace, &[&input])?;
+        let (bundle, tier, by) = (workspace.bundle()?, self.ct, &self.by);
+        let (outcome, context) = while_scanning(|| match self.reports.wanted() {
+            true => reporting::backtest(&input, &bundle, tier, by, &settings, self.list),
+            false => {
+                Ok((analysis::backtest(&input, &bundle, tier, by, &settings)?, Context::default()))
+            }
+        })?;
 
         let source = workspace
             .bundle_path()
@@ -94,6 +108,7 @@ impl Backtest {
             let inputs = [input.paths, Vec::from_iter(workspace.bundle_path())].concat();
             files::write_output(path, pretty_json(only)?.as_bytes(), &inputs)?;
         }
+        self.reports.write(|| Ok(Report::backtest(&outcome, &context)))?;
         global.show(&artifacts, |_| laas_report::backtest(&outcome))?;
         Ok(outcome.verdict.into())
     }

@@ -5,12 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 use laas_engine::compare::Margins;
 use laas_policy::Tier;
+use laas_report::Report;
 use laas_stats::Rate;
 use laas_workflow::Error;
-use laas_workflow::analysis::{self, CompareOptions};
+use laas_workflow::analysis::{self, CompareOptions, Compared};
+use laas_workflow::reporting::{Context, LISTED_CASES};
 
 use crate::flags::{BoundFlags, Global, RowFlags, rate};
-use crate::output::Exit;
+use crate::output::{Exit, while_scanning};
+use crate::report_flags::ReportFlags;
+
+/// How many ids of each kind are printed, unless `--list` says.
+const PRINTED_CASES: usize = 20;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas compare old.parquet new.parquet --ct 3 --margin 0.002")]
@@ -31,13 +37,15 @@ pub struct Compare {
     /// The actions themselves changed, so a wrong one that is now correct counts as better
     #[arg(long)]
     new_actor: bool,
-    /// How many ids of each kind to list
-    #[arg(long, value_name = "N", default_value_t = 20)]
-    list: usize,
+    /// How many ids of each kind to list [default: 20, and 1000 in a report]
+    #[arg(long, value_name = "N")]
+    list: Option<usize>,
     #[command(flatten)]
     bound: BoundFlags,
     #[command(flatten)]
     rows: RowFlags,
+    #[command(flatten)]
+    reports: ReportFlags,
 }
 
 impl Compare {
@@ -45,15 +53,23 @@ impl Compare {
         let (before, after) =
             (self.rows.input(vec![self.before])?, self.rows.input(vec![self.after])?);
         let margins = Margins { escapes: self.margin, false_blocks: self.false_block_margin };
-        let options = CompareOptions { margins, new_actor: self.new_actor, listed: self.list };
-        let bundle = global.workspace().bundle()?;
-        let outcome = analysis::compare(
-            [&before, &after],
-            &bundle,
-            self.ct,
-            &self.bound.settings(),
-            options,
-        )?;
+        let printed = self.list.unwrap_or(PRINTED_CASES);
+        let listed = self.list.or(self.reports.wanted().then_some(LISTED_CASES)).unwrap_or(printed);
+        let options = CompareOptions { margins, new_actor: self.new_actor, listed };
+        let (workspace, sets, settings) =
+            (global.workspace(), [&before, &after], self.bound.settings());
+        self.reports.check(&workspace, &sets)?;
+        let bundle = workspace.bundle()?;
+        let mut outcome =
+            while_scanning(|| analysis::compare(sets, &bundle, self.ct, &settings, options))?;
+        let context = Context { new_actor: self.new_actor, ..Context::of(&sets) };
+        self.reports.write(|| Ok(Report::comparison(&outcome, &context)))?;
+        for Compared { cases, .. } in &mut outcome.results {
+            let lists =
+                [&mut cases.newly_escaped, &mut cases.newly_caught, &mut cases.newly_blocked];
+            let others = [&mut cases.label_changed, &mut cases.only_before, &mut cases.only_after];
+            lists.into_iter().chain(others).for_each(|ids| ids.truncate(printed));
+        }
         global.show(&outcome, laas_report::comparison)?;
         Ok(outcome.verdict.into())
     }

@@ -12,10 +12,10 @@ use crate::flags::Global;
 use crate::output::{Exit, print};
 
 /// What to say, what to run, and how that must come out.
-const STEPS: [(&str, &str, Exit); 11] = [
+const STEPS: [(&str, &str, Exit); 12] = [
     (
         "How often does a wrong payment get past fraud-judge?",
-        "backtest datasets/fraud-judge/backtest.parquet --ct 3",
+        "backtest datasets/fraud-judge/backtest.parquet --ct 3 --report reports/backtest.html",
         Exit::Pass,
     ),
     (
@@ -47,6 +47,7 @@ const STEPS: [(&str, &str, Exit); 11] = [
         Exit::Pass,
     ),
     ("", "gate check reports/transfer.json GATE", Exit::Fail),
+    ("The overview says who may gate what.", "report", Exit::Pass),
     (
         "Anyone with the public key can check every stored byte.",
         "registry verify --trust trust.pub",
@@ -111,6 +112,7 @@ impl Demo {
             }
             step(&command.replace("GATE", GATE).split(' ').collect::<Vec<_>>(), expected)?;
         }
+        print("\n# The reports are in its reports folder. Open them in a browser.")?;
         print("\n# Next, on your own results: laas backtest YOUR.parquet --ct 3\n")?;
         Ok(Exit::Pass)
     }

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use laas_engine::independence::Settings;
+use laas_report::Report;
+use laas_workflow::reporting::Context;
 use laas_workflow::{Error, analysis};
 
 use crate::flags::{Global, RowFlags};
-use crate::output::Exit;
+use crate::output::{Exit, while_scanning};
+use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas independence hard-cases.parquet")]
@@ -23,6 +26,8 @@ pub struct Independence {
     max_cluster_size: Option<u64>,
     #[command(flatten)]
     rows: RowFlags,
+    #[command(flatten)]
+    reports: ReportFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -39,11 +44,11 @@ impl Independence {
             judging: self.design == Design::Judging,
             max_cluster_size: self.max_cluster_size,
         };
-        let outcome = analysis::independence(
-            &self.rows.input(self.data)?,
-            &global.workspace().bundle()?,
-            settings,
-        )?;
+        let (workspace, input) = (global.workspace(), self.rows.input(self.data)?);
+        self.reports.check(&workspace, &[&input])?;
+        let bundle = workspace.bundle()?;
+        let outcome = while_scanning(|| analysis::independence(&input, &bundle, settings))?;
+        self.reports.write(|| Ok(Report::independence(&outcome, &Context::of(&[&input]))))?;
         global.show(&outcome, laas_report::independence)?;
         Ok(outcome.verdict.into())
     }

@@ -15,6 +15,7 @@ mod monitor;
 mod plan;
 mod qualify;
 mod registry;
+mod report;
 mod run;
 mod status;
 mod tune;
@@ -67,6 +68,8 @@ enum Command {
     Monitor(monitor::Monitor),
     /// Say what is stale or expiring, and what to run again
     Status(status::Status),
+    /// Write the report on a qualification, or an overview of the registry
+    Report(report::Report),
     /// List, verify and amend the registry
     #[command(subcommand)]
     Registry(registry::Registry),
@@ -101,6 +104,7 @@ impl Cli {
             Command::Compare(command) => command.run(global),
             Command::Monitor(command) => command.run(global),
             Command::Status(command) => command.run(global),
+            Command::Report(command) => command.run(global),
             Command::Registry(command) => command.run(global),
             Command::Evidence(command) => command.run(global),
             Command::Key(command) => command.run(global),

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use laas_report::printable;
 use laas_workflow::{Error, qualify};
+use serde::Serialize;
 
 use crate::flags::Global;
 use crate::output::{Exit, with_progress};
+use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas qualify datasets/fraud-judge/plan.toml")]
@@ -15,7 +18,7 @@ pub struct Qualify {
     #[arg(value_name = "PLAN.toml")]
     plan: PathBuf,
     /// Check the plan and the shape of its data; compute no bound and record nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "targets")]
     dry_run: bool,
     /// Ask every case afresh, in sections that name cases
     #[arg(long, conflicts_with = "dry_run")]
@@ -23,6 +26,16 @@ pub struct Qualify {
     /// Why this is being run, such as a renewal; it is signed into the log
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
+    #[command(flatten)]
+    reports: ReportFlags,
+}
+
+/// The attempt, and where its report went.
+#[derive(Serialize)]
+struct Reported<'a> {
+    #[serde(flatten)]
+    recorded: &'a qualify::Recorded,
+    report_file: Option<String>,
 }
 
 impl Qualify {
@@ -33,10 +46,20 @@ impl Qualify {
             global.show(&run, laas_report::dry_run)?;
             return Ok(if run.missing.is_empty() { Exit::Pass } else { Exit::Indeterminate });
         }
+        self.reports.check(&workspace, &[])?;
         let recorded = with_progress(|progress| {
             qualify::qualify(&workspace, &self.plan, self.reason, self.renew, progress)
         })?;
-        global.show(&recorded, laas_report::qualification)?;
+        // The attempt is on the record, so its result is shown even if its report cannot be written.
+        let written = laas_report::write_qualification(&workspace, &recorded);
+        let report_file = written.as_ref().ok().map(|(_, path)| path.display().to_string());
+        global.show(&Reported { recorded: &recorded, report_file }, |shown| {
+            let line =
+                shown.report_file.as_ref().map(|file| format!("  Report: {}\n", printable(file)));
+            laas_report::qualification(&recorded) + &line.unwrap_or_default()
+        })?;
+        let (report, _) = written?;
+        self.reports.write(|| Ok(report))?;
         Ok(recorded.dossier.verdict.into())
     }
 }

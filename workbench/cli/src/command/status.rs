@@ -1,10 +1,12 @@
 //! `laas status`
 
 use clap::Args;
+use laas_report::Report;
 use laas_workflow::{Error, status};
 
 use crate::flags::Global;
 use crate::output::Exit;
+use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
 #[command(
@@ -15,11 +17,16 @@ pub struct Status {
     /// Also flag what expires within this many days
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     warn_days: u32,
+    #[command(flatten)]
+    reports: ReportFlags,
 }
 
 impl Status {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let outcome = status::status(&global.workspace(), global.time(), self.warn_days)?;
+        let (workspace, at) = (global.workspace(), global.time());
+        self.reports.check(&workspace, &[])?;
+        let outcome = status::status(&workspace, at, self.warn_days)?;
+        self.reports.write(|| Ok(Report::registry(&workspace.snapshot()?, &outcome, at)))?;
         global.show(&outcome, laas_report::status)?;
         Ok(outcome.verdict.into())
     }

@@ -1,0 +1,48 @@
+//! The flags that ask for reports.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use laas_report::{Report, Target};
+use laas_workflow::analysis::Input;
+use laas_workflow::{Error, Workspace};
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports")]
+pub struct ReportFlags {
+    /// Write a report: .html, .md for a pull request, .xml for JUnit or .csv of cases (repeatable)
+    #[arg(long = "report", value_name = "FILE")]
+    pub targets: Vec<Target>,
+    /// A line of your own under the report's title
+    #[arg(long, value_name = "TEXT", requires = "targets")]
+    report_note: Option<String>,
+    /// Put case ids in the Markdown too
+    #[arg(long, requires = "targets")]
+    markdown_cases: bool,
+}
+
+impl ReportFlags {
+    pub fn wanted(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    /// Refuses before the slow work a file that could not safely be written after it.
+    pub fn check(&self, workspace: &Workspace, inputs: &[&Input]) -> Result<(), Error> {
+        let mut read: Vec<PathBuf> = vec![workspace.registry(), workspace.own_trust_file()];
+        read.extend(workspace.bundle_path());
+        for input in inputs {
+            read.extend(input.paths.iter().cloned());
+            read.extend(input.mapping.labels.iter().map(|labels| labels.file.clone()));
+        }
+        self.targets.iter().try_for_each(|target| target.check(&read))
+    }
+
+    /// Makes the report only if one was asked for.
+    pub fn write(&self, make: impl FnOnce() -> Result<Report, Error>) -> Result<(), Error> {
+        if !self.wanted() {
+            return Ok(());
+        }
+        let report = make()?.with_note(self.report_note.clone());
+        self.targets.iter().try_for_each(|target| target.write(&report, self.markdown_cases))
+    }
+}

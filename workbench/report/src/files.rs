@@ -1,0 +1,154 @@
+//! Where reports go.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use laas_workflow::qualify::Recorded;
+use laas_workflow::reporting::Attempt;
+use laas_workflow::{Error, Workspace, files};
+
+use crate::Report;
+use crate::format::CSV_HEADER;
+
+/// The folder of a workspace that reports go to, unless they are sent elsewhere.
+const FOLDER: &str = "reports";
+/// Leaves room for a version and a number in a file system's 255 bytes.
+const LONGEST_STEM: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Format {
+    Html,
+    Markdown,
+    Junit,
+    Cases,
+}
+
+impl Format {
+    fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "html" | "htm" => Some(Self::Html),
+            "md" | "markdown" => Some(Self::Markdown),
+            "xml" | "junit" => Some(Self::Junit),
+            "csv" => Some(Self::Cases),
+            _ => None,
+        }
+    }
+}
+
+/// A file to write a report to, and in which format: `FILE.html`, `.md`, `.xml` or `.csv`, or
+/// `FORMAT=FILE` for any other name.
+#[derive(Clone, Debug)]
+pub struct Target {
+    path: PathBuf,
+    format: Format,
+}
+
+impl FromStr for Target {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let stated =
+            text.split_once('=').and_then(|(name, path)| Some((Format::named(name)?, path)));
+        let implied = || Some((Format::named(Path::new(text).extension()?.to_str()?)?, text));
+        let found = stated.or_else(implied).filter(|(_, path)| !path.is_empty());
+        let (format, path) =
+            found.ok_or("end the name in .html, .md, .xml or .csv, or write md=FILE")?;
+        Ok(Self { path: path.into(), format })
+    }
+}
+
+impl Target {
+    /// The page on an attempt, in a workspace. No two attempts share a name, and a page that is
+    /// rebuilt does not replace the first, which may have been signed and alone has the case ids.
+    pub fn of_attempt(workspace: &Workspace, attempt: &Attempt, rebuilt: bool) -> Self {
+        let pin = attempt.judged.attempt.verifier.pin();
+        let safe = |c: char| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' };
+        let stem: String = pin.chars().map(safe).take(LONGEST_STEM).collect();
+        let stem = stem.trim_start_matches(['.', '-']);
+        let suffix = if rebuilt { "-rebuilt" } else { "" };
+        Self::page(workspace, &format!("{stem}-event-{}{suffix}", attempt.judged.sequence))
+    }
+
+    /// A page with this name, in a workspace.
+    pub fn page(workspace: &Workspace, name: &str) -> Self {
+        let path = workspace.root.join(FOLDER).join(format!("{name}.html"));
+        Self { path: path.strip_prefix(".").unwrap_or(&path).to_owned(), format: Format::Html }
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Refuses a file that would destroy one of these inputs, or be read as part of one next time.
+    pub fn check(&self, inputs: &[PathBuf]) -> Result<(), Error> {
+        files::check_output(&self.path, inputs)?;
+        let refuse = |fault: &str| {
+            Err(Error::request(
+                format!("the report `{}` {fault}", self.path.display()),
+                "choose another name",
+            ))
+        };
+        let nearest = files::folder_of(&self.path).ancestors().find(|folder| folder.exists());
+        if files::check_output(nearest.unwrap_or(Path::new(".")), inputs).is_err() {
+            return refuse("would be in a folder that is read whole");
+        }
+        match self.format {
+            _ if self.path.is_dir() => refuse("is a folder"),
+            // Eval sets and labels are CSV too, and a plan may name any of them.
+            Format::Cases if self.path.is_file() && !self.holds_cases() => {
+                refuse("would replace a file that is not a list of cases")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn holds_cases(&self) -> bool {
+        let mut line = String::new();
+        let read = File::open(&self.path)
+            .and_then(|file| BufReader::new(file.take(1024)).read_line(&mut line));
+        read.is_ok()
+            && (line.is_empty() || line.trim_end().replace('"', "") == CSV_HEADER.join(","))
+    }
+
+    /// Writes the file whole, and makes its folder if need be.
+    pub fn write(&self, report: &Report, cases_in_markdown: bool) -> Result<(), Error> {
+        let content = match self.format {
+            Format::Html => report.html(),
+            Format::Markdown => report.markdown(cases_in_markdown),
+            Format::Junit => report.junit(),
+            Format::Cases => report.cases_csv(),
+        };
+        files::create_folder(files::folder_of(&self.path))?;
+        files::write_output(&self.path, content.as_bytes(), &[])
+    }
+}
+
+/// Writes the page on an attempt that has just been recorded into the workspace's `reports`, and
+/// gives the report and that file.
+pub fn write_qualification(
+    workspace: &Workspace,
+    recorded: &Recorded,
+) -> Result<(Report, PathBuf), Error> {
+    let write = || {
+        let attempt = Attempt::recorded(&workspace.snapshot()?, recorded)?;
+        let (report, target) =
+            (Report::qualification(&attempt), Target::of_attempt(workspace, &attempt, false));
+        target.write(&report, false)?;
+        Ok((report, target.path))
+    };
+    write().map_err(|cause: Error| {
+        Error::request(
+            format!(
+                "the attempt is recorded as event {}, but its report is not written: {cause}",
+                recorded.sequence
+            ),
+            format!(
+                "put that right, then run `laas report {:.12}`",
+                recorded.dossier_id.digest.hex()
+            ),
+        )
+    })
+}

@@ -1,0 +1,44 @@
+//! A report's case lists as CSV.
+
+use crate::{Report, printable};
+
+pub(crate) const CSV_HEADER: [&str; 8] =
+    ["kind", "action_id", "verifier_id", "actor_id", "epoch", "ct", "listed", "total"];
+
+impl Report {
+    /// One row for each listed case. `listed` and `total` say whether its list is whole.
+    #[expect(clippy::expect_used, reason = "records of one length are written to memory")]
+    pub fn cases_csv(&self) -> String {
+        let rows = self.cases.iter().flat_map(|list| {
+            list.cases.iter().map(move |case| {
+                let text = |value: &Option<String>| inert(value.as_deref().unwrap_or_default());
+                [
+                    list.kind.to_lowercase().replace(' ', "_"),
+                    inert(&case.id),
+                    text(&list.verifier),
+                    text(&case.actor),
+                    text(&case.epoch),
+                    list.tier.number().to_string(),
+                    list.cases.len().to_string(),
+                    list.total.to_string(),
+                ]
+            })
+        });
+        // Some sheets split at semicolons, which must not start a cell in the middle of an id.
+        let mut writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .from_writer(Vec::new());
+        let mut rows = [CSV_HEADER.map(str::to_owned)].into_iter().chain(rows);
+        rows.try_for_each(|row| writer.write_record(row)).expect("CSV is written to memory");
+        String::from_utf8_lossy(&writer.into_inner().expect("CSV is written to memory")).into()
+    }
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula.
+fn inert(text: &str) -> String {
+    let text = printable(text);
+    let starts_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let is_negative_id = text.starts_with('-') && text.parse::<i64>().is_ok();
+    if starts_formula && !is_negative_id { format!("'{text}") } else { text }
+}

@@ -1,0 +1,109 @@
+//! Which rows a result was made from, and how to make it again.
+
+use laas_engine::Clustering;
+use laas_engine::text::count;
+use laas_evidence::EvidenceId;
+use laas_workflow::files::shell_word;
+use laas_workflow::reporting::Origin;
+
+use crate::document::{Block, Cell, code};
+
+const FILES_NAMED: usize = 8;
+const MAPPING_LINES_SHOWN: usize = 60;
+
+pub(super) type Fact = (&'static str, Cell);
+
+pub(super) fn facts(files: &[String], origin: &Origin) -> Vec<Fact> {
+    let mut names: Vec<_> = files.iter().take(FILES_NAMED).map(code).collect();
+    names.extend((files.len() > FILES_NAMED).then(|| format!("{} in all", files.len())));
+    let chosen = &origin.selection;
+    let mut rows: Vec<_> = match chosen.all_of.as_slice() {
+        [] => chosen.verifier.iter().map(|id| format!("verifier {}", code(id))).collect(),
+        members => members.iter().map(|id| format!("member {}", code(id))).collect(),
+    };
+    rows.extend(chosen.actor.iter().map(|id| format!("actor {}", code(id))));
+    rows.extend(chosen.filters.iter().map(|(column, value)| code(format!("{column}={value}"))));
+    let rows =
+        if rows.is_empty() { "All".to_owned() } else { format!("Those of {}", rows.join(", ")) };
+
+    let mut facts = Vec::from_iter((!files.is_empty()).then(|| ("Files", names.join(", ").into())));
+    facts.extend([("Digest", code(origin.dataset_sha256).into()), ("Rows counted", rows.into())]);
+    facts
+}
+
+pub(super) fn clusters(clusters: Option<Clustering>) -> Fact {
+    let Some(Clustering { count: number, smallest, largest, max_size, max_size_known }) = clusters
+    else {
+        return ("Clusters", "None declared. Every row is taken to be independent.".into());
+    };
+    let sizes = match smallest == largest {
+        true => count(largest),
+        false => format!("{} to {}", count(smallest), count(largest)),
+    };
+    let limit = match max_size_known {
+        true => format!("The bound assumes that none could have more than {}.", count(max_size)),
+        false => "The largest possible size was not declared, so nothing can pass.".to_owned(),
+    };
+    ("Clusters", Cell::detailed(format!("{}, each of {sizes} rows", count(number)), limit))
+}
+
+pub(super) fn mapping(origin: &Origin) -> Vec<Block> {
+    let Some(mapping) = &origin.mapping else { return Vec::new() };
+    let mut lines: Vec<_> = mapping.lines().take(MAPPING_LINES_SHOWN).map(str::to_owned).collect();
+    lines.extend(mapping.lines().nth(MAPPING_LINES_SHOWN).map(|_| "# and more".to_owned()));
+    vec![Block::paragraph("The columns were read with this mapping."), Block::Verbatim(lines)]
+}
+
+/// A command line in the making.
+pub(super) struct Command(Vec<String>);
+
+impl Command {
+    pub fn new(name: &str, files: &[String]) -> Self {
+        let mut words = vec![format!("laas {name}")];
+        match files.len() {
+            1..=FILES_NAMED => words.extend(files.iter().map(|file| shell_word(file))),
+            _ => words.push("DATA".to_owned()),
+        }
+        Self(words)
+    }
+
+    /// Adds the flag once for each value.
+    pub fn flag(mut self, flag: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.0.extend(values.into_iter().map(|value| match value.to_string() {
+            value if value.starts_with('-') => format!("--{flag}={}", shell_word(&value)),
+            value => format!("--{flag} {}", shell_word(&value)),
+        }));
+        self
+    }
+
+    pub fn switch(mut self, flag: &str, on: bool) -> Self {
+        self.0.extend(on.then(|| format!("--{flag}")));
+        self
+    }
+
+    pub fn line(&self) -> String {
+        self.0.join(" ")
+    }
+
+    pub fn choosing(self, origin: &Origin) -> Self {
+        let chosen = &origin.selection;
+        let stack = Some(chosen.all_of.join(",")).filter(|members| !members.is_empty());
+        self.flag("verifier", chosen.verifier.iter().filter(|_| stack.is_none()))
+            .flag("all-of", stack)
+            .flag("actor", &chosen.actor)
+            .flag("where", chosen.filters.iter().map(|(column, value)| format!("{column}={value}")))
+            .flag("mapping", origin.mapping.as_ref().map(|_| "mapping.toml"))
+    }
+
+    /// The section that tells a reviewer how to get the same evidence.
+    pub fn to_check(&self, evidence: impl Iterator<Item = (String, EvidenceId)>) -> Vec<Block> {
+        vec![
+            Block::paragraph(
+                "Run this beside the data, under the same policy. An evidence id is the digest of \
+                 a whole result, so if the ids that it prints match these, every figure does.",
+            ),
+            Block::Verbatim(vec![self.line()]),
+            Block::Facts(evidence.map(|(name, id)| (name, code(id).into())).collect()),
+        ]
+    }
+}
