@@ -4,7 +4,9 @@
 mod demo;
 mod ledger;
 mod set;
+mod spreadsheet;
 
 pub use demo::demo_sets;
 pub use ledger::{LEDGER_SUITE, ledger_suite};
 pub use set::Set;
+pub use spreadsheet::{SPREADSHEET, spreadsheet};

@@ -11,9 +11,10 @@ macro_rules! samples {
     };
 }
 
-const SAMPLES: [(&str, &[u8]); 18] = samples![
+const SAMPLES: [(&str, &[u8]); 19] = samples![
     "README.md",
     "tools.json",
+    "audited-payments.csv",
     "actions/payment.json",
     "actions/payment-refused-verifier.json",
     "actions/transfer-understated.json",
