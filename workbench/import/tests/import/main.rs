@@ -15,6 +15,7 @@ mod json;
 mod labels_file;
 mod limits;
 mod mapping;
+mod memory;
 mod outside_data;
 mod parquet_footer;
 mod support;

@@ -1,0 +1,26 @@
+"""Decides whether a verifier may gate an AI agent's actions.
+
+Each function does what the `laas` command of the same name does. A verdict is returned and never
+raised; bad input raises `InputError`, and a file that cannot be read an `OSError`.
+"""
+
+from laas import _native
+from laas._errors import Error, InputError, RegistryError
+from laas._gate import Gate
+from laas._jobs import backtest, compare, independence, plan, qualify
+from laas._results import Decision, Result
+
+__version__ = _native.VERSION
+__all__ = [
+    "Decision",
+    "Error",
+    "Gate",
+    "InputError",
+    "RegistryError",
+    "Result",
+    "backtest",
+    "compare",
+    "independence",
+    "plan",
+    "qualify",
+]

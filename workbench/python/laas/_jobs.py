@@ -1,0 +1,178 @@
+"""The jobs. Each keyword is the command's flag of the same name."""
+
+import os
+from collections.abc import Mapping
+from typing import Literal
+
+from laas import _native
+from laas._arguments import ColumnMapping, Data, Names, Path, Where, as_list, options, rows, sources
+from laas._results import Result
+
+
+def backtest(
+    data: Data,
+    *,
+    ct: int | None = None,
+    by: Names = (),
+    interval: Literal["clopper-pearson", "wilson"] = "clopper-pearson",
+    confidence: float = 0.95,
+    max_cluster_size: int | None = None,
+    weights: Mapping[str, float] | None = None,
+    weights_by: str = "stratum",
+    verifier: str | None = None,
+    actor: str | None = None,
+    all_of: Names = (),
+    where: Where | None = None,
+    mapping: ColumnMapping | None = None,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+) -> Result:
+    """Bounds the rate at which wrong actions get past each verifier, against tier `ct`'s tolerance.
+
+    `data` is a path, a table or a list of them, with the columns `action_id`, `ground_truth` and
+    `verifier_verdict`. For other columns or labels, give a `mapping`: a TOML file, or a dict with
+    its keys. `by` adds slices, `weights` reweights to production shares, `all_of` joins verifiers
+    into one check, and `verifier`, `actor` and `where` choose rows.
+    """
+    asked = options(
+        ct=ct,
+        by=as_list(by),
+        interval=interval,
+        confidence=confidence,
+        max_cluster_size=max_cluster_size,
+        weights=weights,
+        weights_by=weights_by,
+        workspace=workspace,
+        bundle=bundle,
+        **rows(verifier, actor, all_of, where, mapping),
+    )
+    return Result(_native.backtest(sources(data), asked))
+
+
+def independence(
+    data: Data,
+    *,
+    design: Literal["independent-runs", "judging"] = "independent-runs",
+    max_cluster_size: int | None = None,
+    verifier: str | None = None,
+    actor: str | None = None,
+    all_of: Names = (),
+    where: Where | None = None,
+    mapping: ColumnMapping | None = None,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+) -> Result:
+    """Bounds phi, the correlation between the actor's errors and each verifier's.
+
+    The standard's design takes the columns `action_id`, `ground_truth` and `verifier_truth`. Data
+    and rows are given as for `backtest`.
+    """
+    asked = options(
+        design=design,
+        max_cluster_size=max_cluster_size,
+        workspace=workspace,
+        bundle=bundle,
+        **rows(verifier, actor, all_of, where, mapping),
+    )
+    return Result(_native.independence(sources(data), asked))
+
+
+def compare(
+    before: Data,
+    after: Data,
+    *,
+    ct: int | None = None,
+    margin: float | None = None,
+    false_block_margin: float | None = None,
+    new_actor: bool = False,
+    listed: int = 20,
+    confidence: float = 0.95,
+    max_cluster_size: int | None = None,
+    verifier: str | None = None,
+    actor: str | None = None,
+    all_of: Names = (),
+    where: Where | None = None,
+    mapping: ColumnMapping | None = None,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+) -> Result:
+    """Compares the same cases before and after a change.
+
+    It passes when `after` passes its own backtest, and the rates of escapes and false blocks are
+    shown to have risen by no more than their margins. `listed` is how many ids of each kind to give.
+    """
+    asked = options(
+        ct=ct,
+        margin=margin,
+        false_block_margin=false_block_margin,
+        new_actor=new_actor,
+        listed=listed,
+        confidence=confidence,
+        max_cluster_size=max_cluster_size,
+        workspace=workspace,
+        bundle=bundle,
+        **rows(verifier, actor, all_of, where, mapping),
+    )
+    return Result(_native.compare(sources(before), sources(after), asked))
+
+
+def plan(
+    *,
+    ct: int,
+    expected_rate: float | None = None,
+    power: float = 0.8,
+    cases: int | None = None,
+    confidence: float = 0.95,
+    candidates: int = 1,
+    attempt: int = 1,
+    actor_rate: float | None = None,
+    verifier_rate: float | None = None,
+    expected_phi: float = 0.0,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+) -> Result:
+    """Works out how many cases to label, or what a set of `cases` allows.
+
+    `actor_rate` and `verifier_rate`, how often each is wrong alone, size an independence run.
+    """
+    asked = options(
+        ct=ct,
+        expected_rate=expected_rate,
+        power=power,
+        cases=cases,
+        confidence=confidence,
+        candidates=candidates,
+        attempt=attempt,
+        actor_rate=actor_rate,
+        verifier_rate=verifier_rate,
+        expected_phi=expected_phi,
+        workspace=workspace,
+        bundle=bundle,
+    )
+    return Result(_native.plan(asked))
+
+
+def qualify(
+    plan: Path,
+    *,
+    renew: bool = False,
+    reason: str | None = None,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+    trust: Path | None = None,
+    key_dir: Path | None = None,
+) -> Result:
+    """Judges a qualification plan, and signs the attempt into the registry whatever its outcome.
+
+    The workspace is one that `laas init` made. Sections that name cases are run first; an
+    interrupt stops that run and keeps its replies.
+    """
+    asked = options(
+        renew=renew,
+        reason=reason,
+        workspace=workspace,
+        bundle=bundle,
+        trust=trust,
+        key_dir=key_dir or os.environ.get("LAAS_KEY_DIR") or None,
+    )
+    return Result(_native.qualify(plan, asked))

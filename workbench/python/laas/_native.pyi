@@ -1,0 +1,39 @@
+from collections.abc import Sequence
+from os import PathLike
+from typing import final
+
+__all__ = [
+    "VERSION",
+    "Gate",
+    "Outcome",
+    "backtest",
+    "compare",
+    "independence",
+    "main",
+    "plan",
+    "qualify",
+]
+
+VERSION: str
+
+@final
+class Outcome:
+    @property
+    def json(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def html(self) -> str | None: ...
+
+@final
+class Gate:
+    def __new__(cls, json: str) -> Gate: ...
+    def check(self, record: str, at: str | None) -> Outcome: ...
+    def emit(self, action: str, out_of_process: bool, at: str | None) -> Outcome: ...
+
+def backtest(data: Sequence[object], json: str) -> Outcome: ...
+def independence(data: Sequence[object], json: str) -> Outcome: ...
+def compare(before: Sequence[object], after: Sequence[object], json: str) -> Outcome: ...
+def plan(json: str) -> Outcome: ...
+def qualify(path: str | PathLike[str], json: str) -> Outcome: ...
+def main(words: Sequence[str]) -> int: ...
