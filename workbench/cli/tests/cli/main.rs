@@ -9,6 +9,8 @@ mod gate;
 mod harness;
 mod help;
 mod import;
+#[cfg(unix)]
+mod manual;
 mod mock;
 mod qualify;
 mod real_data;

@@ -1,0 +1,119 @@
+//! Runs the commands that the manual shows, a page at a time, in one shell.
+//!
+//! In a `console` block, `$ ` starts a command and the other lines are its output, where `...`
+//! stands for any text. The commands of an `sh` block must not end in an error. A block with
+//! `title="NAME"` is saved as that file.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::{Desk, repository};
+
+/// Comes between a command's output and its exit code, and again after that.
+const MARK: char = '\u{1e}';
+
+struct Step {
+    command: String,
+    output: Option<String>,
+}
+
+fn steps(page: &str) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for block in page.replace("\\\n", "").split("\n```").skip(1).step_by(2) {
+        let (kind, body) = block.split_once('\n').unwrap();
+        let unchecked = |command: &str| Step { command: command.to_owned(), output: None };
+        if let Some((_, name)) = kind.split_once("title=") {
+            steps.push(unchecked(&format!("cat > {name} <<'END'\n{body}\nEND")));
+        } else if kind == "sh" {
+            // The tests cannot build or run themselves.
+            steps.extend(body.lines().filter(|line| !line.starts_with("cargo ")).map(unchecked));
+        } else if kind == "console" {
+            steps.extend(format!("\n{body}").split("\n$ ").skip(1).map(|step| {
+                let (command, output) = step.split_once('\n').unwrap_or((step, ""));
+                Step { command: command.to_owned(), output: Some(output.to_owned()) }
+            }));
+        }
+    }
+    steps
+}
+
+/// Line breaks and the width of columns do not count.
+fn matches(shown: &str, actual: &str) -> bool {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (shown, actual) = (format!("^{}$", words(shown)), format!("^{}$", words(actual)));
+    let parts = shown.split("...").map(|part| part.trim_matches(' '));
+    let parts: Vec<_> = parts.map(|part| part.replace("^ ", "^")).collect();
+    parts.iter().try_fold(&*actual, |rest, part| Some(rest.split_once(&**part)?.1)) == Some("")
+}
+
+#[track_caller]
+fn follow(page: &str, desk: &Desk) {
+    let steps = steps(&std::fs::read_to_string(repository(page)).unwrap());
+    assert!(!steps.is_empty(), "{page} shows no commands");
+    let script = steps.iter().map(|Step { command, .. }| {
+        format!("{command}\ncode=$?; printf '{MARK}%s{MARK}' $code; (exit $code)\n")
+    });
+    let programs = Path::new(env!("CARGO_BIN_EXE_laas")).parent().unwrap();
+    let ran = Command::new("sh")
+        .args(["-c", &format!("exec 2>&1\n{}", script.collect::<String>())])
+        .current_dir(&desk.folder)
+        .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
+        .envs([("HOME", desk.keys.path()), ("LAAS_KEY_DIR", desk.keys.path())])
+        .output()
+        .unwrap();
+    let ran = String::from_utf8(ran.stdout).unwrap();
+    let mut pieces = ran.split(MARK);
+    for Step { command, output } in &steps {
+        let (actual, code) = pieces.next().zip(pieces.next()).expect(command);
+        let as_shown = output.as_ref().is_none_or(|shown| matches(shown, actual));
+        let may_fail = output.as_ref().is_some_and(|shown| shown.starts_with("error:"));
+        let ended_well = may_fail || code.parse::<u8>().unwrap() < 3;
+        assert!(as_shown && ended_well, "{page}\n$ {command}\n{actual}(exit {code})");
+    }
+}
+
+/// The demo's workspace, with samples under the names that the reference pages use.
+fn stocked(names: &[(&str, &str)]) -> Desk {
+    let desk = Desk::new();
+    desk.run("demo .").exits(0);
+    for (name, sample) in names {
+        std::fs::copy(desk.path("datasets").join(sample), desk.path(name)).unwrap();
+    }
+    desk
+}
+
+#[test]
+fn output_is_matched_whole_but_for_its_gaps() {
+    assert!(matches("PASS  a\n...\nb...d", "PASS a\n1\n2\nb c d\n"));
+    assert!(matches("... b ...", "a b c") && matches("", "\n"));
+    for (shown, actual) in
+        [("PASS", "PASS or not"), ("PASS ...", "no PASS"), ("a ... b", "a"), ("", "a")]
+    {
+        assert!(!matches(shown, actual), "{shown}");
+    }
+}
+
+#[test]
+fn readme_and_installing() {
+    let desk = stocked(&[]);
+    follow("README.md", &desk);
+    follow("docs/installing.md", &desk);
+}
+
+#[test]
+fn the_ci_recipe_fails_once_a_prompt_changes() {
+    let page = std::fs::read_to_string(repository("docs/installing.md")).unwrap();
+    let steps = page.lines().filter_map(|line| line.trim().strip_prefix("- run: "));
+    let script = steps.skip(1).collect::<Vec<_>>().join("\n");
+    let (desk, stranger) = (Desk::qualified(), Desk::ready());
+    let job = |trusted: &Desk| {
+        let script = script.replace("laas ", concat!("'", env!("CARGO_BIN_EXE_laas"), "' "));
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &script]).current_dir(&desk.folder);
+        shell.env("LAAS_TRUST", trusted.read("trust.pub")).env("RUNNER_TEMP", stranger.keys.path());
+        shell.output().unwrap().status.code()
+    };
+    assert_eq!([job(&desk), job(&stranger)], [Some(0), Some(3)]);
+    desk.write("prompt.txt", "Judge it kindly.");
+    assert_eq!(job(&desk), Some(1));
+}
