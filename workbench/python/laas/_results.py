@@ -13,7 +13,7 @@ class Document(Mapping[str, Any]):
 
     def __init__(self, outcome: _native.Outcome) -> None:
         self._fields: dict[str, Any] = json.loads(outcome.json)
-        self._text, self._page = outcome.text.rstrip("\n"), outcome.html
+        self._outcome = outcome
 
     def __getitem__(self, name: str) -> Any:  # noqa: ANN401
         return self._fields[name]
@@ -25,10 +25,13 @@ class Document(Mapping[str, Any]):
         return len(self._fields)
 
     def __repr__(self) -> str:
-        return self._text
+        return self._outcome.text.rstrip("\n")
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self._text)}</pre>"
+        return self._outcome.html(framed=True) or self._summary_html()
+
+    def _summary_html(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
 
 class Result(Document):
@@ -38,6 +41,10 @@ class Result(Document):
     def verdict(self) -> Literal["pass", "fail", "indeterminate"]:
         """With several results, the worst of them."""
         return cast('Literal["pass", "fail", "indeterminate"]', self["verdict"])
+
+    def html(self) -> str:
+        """The report as a page that needs no other file. `plan` has only its summary."""
+        return self._outcome.html(framed=False) or self._summary_html()
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"

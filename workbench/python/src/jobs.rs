@@ -15,8 +15,10 @@ use laas_engine::compare::Margins;
 use laas_engine::plan::Question;
 use laas_evalset::normalize_name;
 use laas_policy::{Bundle, Tier};
+use laas_report::Report;
 use laas_stats::{PhiScenario, Rate, attempt_alpha};
 use laas_workflow::analysis::{self, CompareOptions};
+use laas_workflow::reporting::{self, Context, LISTED_CASES};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -70,9 +72,12 @@ pub fn backtest(py: Python<'_>, data: Items<'_>, json: &str) -> PyResult<Outcome
         ..bound(json)?
     };
     let job = || {
-        let outcome =
-            analysis::backtest(&data.input("table", json)?, &bundle(json)?, ct, &by, &settings);
-        Outcome::new(&outcome.map_err(raised)?, laas_report::backtest)
+        let (input, bundle) = (data.input("table", json)?, bundle(json)?);
+        let (outcome, context) =
+            reporting::backtest(&input, &bundle, ct, &by, &settings, LISTED_CASES)
+                .map_err(raised)?;
+        let shown = Outcome::new(&outcome, laas_report::backtest)?;
+        Ok(shown.with_report(move || Report::backtest(&outcome, &context)))
     };
     refuse_fork().and_then(|()| py.detach(job))
 }
@@ -96,8 +101,11 @@ pub fn independence(py: Python<'_>, data: Items<'_>, json: &str) -> PyResult<Out
         max_cluster_size: max_cluster_size.map(widened),
     };
     let job = || {
-        let outcome = analysis::independence(&data.input("table", json)?, &bundle(json)?, settings);
-        Outcome::new(&outcome.map_err(raised)?, laas_report::independence)
+        let input = data.input("table", json)?;
+        let outcome = analysis::independence(&input, &bundle(json)?, settings).map_err(raised)?;
+        let (shown, context) =
+            (Outcome::new(&outcome, laas_report::independence)?, Context::of(&[&input]));
+        Ok(shown.with_report(move || Report::independence(&outcome, &context)))
     };
     refuse_fork().and_then(|()| py.detach(job))
 }
@@ -123,8 +131,11 @@ pub fn compare(
     let job = || {
         let inputs = [&before.input("before", json)?, &after.input("after", json)?];
         let options = CompareOptions { margins, new_actor, listed };
-        let outcome = analysis::compare(inputs, &bundle(json)?, ct, &bound(json)?, options);
-        Outcome::new(&outcome.map_err(raised)?, laas_report::comparison)
+        let outcome = analysis::compare(inputs, &bundle(json)?, ct, &bound(json)?, options)
+            .map_err(raised)?;
+        let context = Context { new_actor, ..Context::of(&inputs) };
+        let shown = Outcome::new(&outcome, laas_report::comparison)?;
+        Ok(shown.with_report(move || Report::comparison(&outcome, &context)))
     };
     refuse_fork().and_then(|()| py.detach(job))
 }
@@ -182,8 +193,12 @@ pub fn qualify(py: Python<'_>, path: PathBuf, json: &str) -> PyResult<Outcome> {
         false => ControlFlow::Continue(()),
     };
     let job = || {
-        let recorded = laas_workflow::qualify::qualify(&workspace, &path, reason, renew, &progress);
-        Outcome::new(&recorded.map_err(raised)?, laas_report::qualification)
+        let recorded = laas_workflow::qualify::qualify(&workspace, &path, reason, renew, &progress)
+            .map_err(raised)?;
+        let (report, _) =
+            laas_report::write_qualification(&workspace, &recorded).map_err(raised)?;
+        let shown = Outcome::new(&recorded, laas_report::qualification)?;
+        Ok(shown.with_report(move || report.clone()))
     };
     py.detach(|| {
         std::thread::scope(|scope| {

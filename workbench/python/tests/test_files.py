@@ -142,3 +142,21 @@ def test_a_damaged_file_is_bad_input_and_prints_nothing(capfd):
     with pytest.raises(laas.InputError, match=r"damaged\.parquet"):
         laas.backtest("damaged.parquet", ct=3)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_result_is_shown_as_its_report_and_text_stays_text():
+    rows = pl.read_parquet(BACKTEST).with_columns(verifier_id=pl.lit("<script>x</script>"))
+    results = [
+        laas.backtest(rows, ct=3),
+        laas.independence(rows),
+        laas.compare(rows, rows, ct=3),
+        laas.qualify("datasets/fraud-judge/plan.toml"),
+    ]
+    for result in results:
+        page, frame = result.html(), result._repr_html_()
+        assert page.startswith("<!doctype html>")
+        assert frame.startswith("<iframe")
+        assert "<script" not in page + frame
+    assert "0.159%" in results[0].html()
+    assert results[3].html() in [path.read_text() for path in Path("reports").glob("*.html")]
+    assert "598" in laas.plan(ct=3)._repr_html_()

@@ -41,6 +41,11 @@ def test_a_malformed_record_is_not_allowed(gate, record):
     assert (bool(decision), decision["error_ids"]) == (False, ["INPUT_INVALID"])
 
 
+def test_an_actions_id_stays_text_in_a_notebook(gate):
+    record = gate.emit({**json.loads(ACTION.read_text()), "id": "<script>"})
+    assert "&lt;script&gt;" in gate.check(record)._repr_html_()
+
+
 def test_a_qualification_expires(gate):
     record = gate.emit(ACTION, out_of_process=True)
     assert not gate.check(record, at=datetime.now(timezone.utc) + timedelta(days=400))
