@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_evalset::normalize_name;
+use laas_evalset::{column, normalize_name};
 use laas_workflow::import::{LabelsFile, ValueTable, ValueTables, VerifierColumns, Words};
 use laas_workflow::{Error, Mapping};
 
@@ -64,6 +64,10 @@ impl MappingFlags {
         mapping.encoding = self.encoding.clone().or(mapping.encoding);
         mapping.sheet = self.sheet.clone().or(mapping.sheet);
         mapping.rows_key = self.rows_key.clone().or(mapping.rows_key);
+        if self.threshold.is_some() && mapping.verifiers.is_empty() {
+            mapping.columns.retain(|name, _| normalize_name(name) != column::VERDICT);
+            mapping.values.retain(|name, _| normalize_name(name) != column::VERDICT);
+        }
         mapping.threshold = self.threshold.or(mapping.threshold);
         mapping.lower_is_better |= self.lower_is_better;
         if !self.missing.is_empty() {

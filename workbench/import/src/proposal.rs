@@ -1,4 +1,4 @@
-//! Proposes a mapping. Columns are suggested by name; what a value means is never guessed.
+//! Proposes a mapping. Columns are suggested; what a value means is never guessed.
 
 use laas_counts::{Answer, Truth};
 use laas_evalset::{column, normalize_name};
@@ -9,10 +9,13 @@ use crate::ColumnSummary;
 /// Words that people put in the names of each column, the likeliest first.
 const NAME_WORDS: [(&str, &[&str]); 6] = [
     (column::ACTION_ID, &["id", "uuid", "hash", "key", "case"]),
-    (column::GROUND_TRUTH, &["truth", "gold", "human", "final", "label", "correct", "match"]),
+    (
+        column::GROUND_TRUTH,
+        &["truth", "gold", "human", "final", "label", "correct", "match", "audit"],
+    ),
     (
         column::VERDICT,
-        &["verdict", "judge", "graded", "grader", "decision", "prediction", "choice"],
+        &["verdict", "judge", "graded", "grader", "decision", "prediction", "choice", "approved"],
     ),
     (column::ACTOR_ID, &["actor", "agent", "model"]),
     (column::CLUSTER, &["cluster", "clusters", "family"]),
@@ -33,7 +36,14 @@ pub(crate) fn propose(columns: &[ColumnSummary]) -> Option<String> {
         let is_label = [column::GROUND_TRUTH, column::VERDICT].contains(&name);
         let fits = |held: &ColumnSummary| !is_label || has_few_values(held);
         let likely = |word| free.iter().position(|held| has_word(&held.name, word) && fits(held));
-        let guess = own(name).is_none().then(|| words.iter().copied().find_map(likely)).flatten();
+        let by_values =
+            || free.iter().position(|held| name == column::ACTION_ID && could_be_id(held));
+        let guess = words
+            .iter()
+            .copied()
+            .find_map(likely)
+            .or_else(by_values)
+            .filter(|_| own(name).is_none());
         let guess = guess.map(|at| free.remove(at));
         match guess {
             Some(held) => lines.push(format!("{name} = {}", Value::from(held.name.as_str()))),
@@ -52,7 +62,7 @@ pub(crate) fn propose(columns: &[ColumnSummary]) -> Option<String> {
     if ready && values.is_empty() {
         return None;
     }
-    let mut text = "# Check the columns, which are guessed from their names.\n".to_owned();
+    let mut text = "# Check the columns, which are only guesses.\n".to_owned();
     if own(column::VERDICT).is_none() {
         text += "# For a verdict from a score, map `score` and set: threshold = NUMBER\n";
     }
@@ -61,6 +71,10 @@ pub(crate) fn propose(columns: &[ColumnSummary]) -> Option<String> {
 
 fn has_word(name: &str, word: &str) -> bool {
     name.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|held| held == word)
+}
+
+fn could_be_id(column: &ColumnSummary) -> bool {
+    column.empty == 0 && column.values.first().is_some_and(|(_, commonest)| *commonest == 1)
 }
 
 fn has_few_values(column: &ColumnSummary) -> bool {

@@ -70,6 +70,10 @@ fn a_proposal_names_columns_and_leaves_polarity_open() {
     let dataset = folder.read("a.csv", text, &filled).unwrap();
     assert_eq!(crate::support::labels(&dataset), ["1 correct pass", "2 wrong pass", "3 correct -"]);
 
+    let unnamed = folder.write("c.csv", "Branch,Payment\nx,1\nx,2\n");
+    let proposal = preview(&[unnamed], &Mapping::default()).unwrap().proposal.unwrap();
+    assert!(proposal.contains("action_id = \"Payment\""), "{proposal}");
+
     let ready = folder.write("b.csv", format!("{HEADER}\na,wrong,pass"));
     assert_eq!(preview(&[ready], &Mapping::default()).unwrap().proposal, None);
 }

@@ -86,7 +86,8 @@ impl Program {
                     .map_or(&**argument, |(_, value)| value),
             );
             if file.is_file() {
-                facts.push((format!("argument_{}", at + 1), digest(&file)?));
+                let name = file.file_name().unwrap_or_default().display();
+                facts.push((format!("argument_{}.{name}", at + 1), digest(&file)?));
             }
         }
         Ok(Self { path, arguments: arguments.to_vec(), folder, facts })
