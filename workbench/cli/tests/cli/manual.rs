@@ -39,11 +39,11 @@ fn steps(page: &str) -> Vec<Step> {
 
 /// Line breaks and the width of columns do not count.
 fn matches(shown: &str, actual: &str) -> bool {
-    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (shown, actual) = (format!("^{}$", words(shown)), format!("^{}$", words(actual)));
-    let parts = shown.split("...").map(|part| part.trim_matches(' '));
-    let parts: Vec<_> = parts.map(|part| part.replace("^ ", "^")).collect();
-    parts.iter().try_fold(&*actual, |rest, part| Some(rest.split_once(&**part)?.1)) == Some("")
+    let words =
+        |text: &str| format!("\0{}\0", text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let (shown, actual) = (words(shown), words(actual));
+    let mut parts = shown.split("...").map(str::trim);
+    parts.try_fold(&*actual, |rest, part| Some(rest.split_once(part)?.1)) == Some("")
 }
 
 #[track_caller]
@@ -116,4 +116,20 @@ fn the_ci_recipe_fails_once_a_prompt_changes() {
     assert_eq!([job(&desk), job(&stranger)], [Some(0), Some(3)]);
     desk.write("prompt.txt", "Judge it kindly.");
     assert_eq!(job(&desk), Some(1));
+}
+
+#[test]
+fn the_analysts_walk_through() {
+    follow("docs/analyst.md", &Desk::new());
+}
+
+#[test]
+#[ignore = "needs Python 3"]
+fn the_operators_walk_through() {
+    follow("docs/operator.md", &Desk::new());
+}
+
+#[test]
+fn the_reviewers_walk_through() {
+    follow("docs/reviewer.md", &Desk::new());
 }
