@@ -159,7 +159,7 @@ pub fn confidence(text: &str) -> Result<Alpha, String> {
     Alpha::from_confidence(share(text)?).map_err(|cause| cause.to_string())
 }
 
-fn assignment(text: &str) -> Result<(String, String), String> {
+pub fn assignment(text: &str) -> Result<(String, String), String> {
     let parts =
         text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
     parts

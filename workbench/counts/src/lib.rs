@@ -5,11 +5,13 @@
 
 mod cell;
 mod listed;
+mod outside;
 mod paired;
 mod sample;
 
 pub use cell::{Answer, Cell, Tally, Truth};
 pub use listed::{Concern, ListedCase};
+pub use outside::{OutsideCount, SqlEngine};
 pub use paired::{BlockChange, EscapeChange, PairKind, PairTally, Paired};
 pub use sample::{
     CaseCounts, Counts, Origin, Sample, Selection, Slice, StackPattern, VerifierCounts,

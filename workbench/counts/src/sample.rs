@@ -1,14 +1,14 @@
 //! An eval set, reduced to counts.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Mul};
 
 use laas_evidence::Digest;
 use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Tally, Truth};
+use crate::{OutsideCount, Tally, Truth};
 
 /// Which rows of a set were counted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +50,17 @@ impl AddAssign for CaseCounts {
         self.correct += other.correct;
         self.repeated += other.repeated;
         self.flipped += other.flipped;
+    }
+}
+
+impl Mul<u64> for CaseCounts {
+    type Output = Self;
+
+    fn mul(self, copies: u64) -> Self {
+        let Self { total, wrong, correct, repeated, flipped } = self;
+        let [total, wrong, correct, repeated, flipped] =
+            [total, wrong, correct, repeated, flipped].map(|cases| cases * copies);
+        Self { total, wrong, correct, repeated, flipped }
     }
 }
 
@@ -114,13 +125,16 @@ pub struct VerifierCounts {
 /// Where counts came from: enough to make them again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
-    /// The digest of the bytes that were counted.
+    /// The digest of the bytes that were counted or, with `counted_by`, of the count table's lines.
     pub dataset_sha256: Digest,
     /// Which rows were counted.
     pub selection: Selection,
     /// How the file's columns and values were mapped, as TOML, if they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mapping: Option<String>,
+    /// The engine that counted the rows, if `laas` did not read them itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_by: Option<Box<OutsideCount>>,
 }
 
 /// All that the engine learns from an eval set.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use laas_counts::{Origin, OutsideCount};
 use laas_evidence::{Document, EvidenceId, EvidenceKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -132,6 +133,8 @@ pub enum Warning {
     JudgingDesign,
     /// A comparison shows a rise that no margin was set to catch.
     Worse,
+    /// The rows were counted by another engine, and never read here.
+    CountedOutside,
 }
 
 /// A result's explanation. Each warning has its sentence among the notes.
@@ -153,6 +156,12 @@ impl Notes {
         self.notes.push(note.into());
     }
 
+    pub(crate) fn warn_if_counted_outside(&mut self, origin: &Origin) {
+        if let Some(counted) = &origin.counted_by {
+            self.warn(Warning::CountedOutside, counted_outside(counted));
+        }
+    }
+
     /// The notes that explain the verdict.
     pub fn reasons(&self) -> &[String] {
         self.notes.get(..self.notes.len().saturating_sub(self.warnings.len())).unwrap_or_default()
@@ -162,6 +171,12 @@ impl Notes {
     pub fn warned(&self) -> impl Iterator<Item = (Warning, &String)> {
         self.warnings.iter().copied().zip(self.notes.iter().skip(self.reasons().len()))
     }
+}
+
+pub(crate) fn counted_outside(counted: &OutsideCount) -> String {
+    format!(
+        "{counted}. No row was read here, so this rests on that query having been run as recorded."
+    )
 }
 
 /// A result and the id that its content gives it.

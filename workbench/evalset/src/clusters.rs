@@ -222,7 +222,7 @@ impl Scratch {
     }
 }
 
-/// Gives each scope's sample its clusters, unless they all turn out to be single rows.
+/// Gives each scope's sample its clusters.
 pub(crate) fn add_clusters(samples: &mut [Sample], profiles: HashMap<Profile, u64>) {
     for (profile, copies) in profiles {
         let tally =
@@ -231,10 +231,13 @@ pub(crate) fn add_clusters(samples: &mut [Sample], profiles: HashMap<Profile, u6
             scope.of_mut(samples).clusters.push((tally, copies));
         }
     }
-    for sample in samples {
-        sample.clusters.sort_unstable();
-        if sample.clusters.iter().all(|(tally, _)| tally.rows() == 1) {
-            sample.clusters.clear();
-        }
+    samples.iter_mut().for_each(settle_clusters);
+}
+
+/// Sorts a sample's clusters, and drops them if they are all single rows.
+pub(crate) fn settle_clusters(sample: &mut Sample) {
+    sample.clusters.sort_unstable();
+    if sample.clusters.iter().all(|(tally, _)| tally.rows() == 1) {
+        sample.clusters.clear();
     }
 }

@@ -68,7 +68,7 @@ impl Dataset {
         self.rows
     }
 
-    /// Whether any file has this column.
+    /// Whether any file has this column. For a count table, see [`crate::CountTable::has_column`].
     pub fn has_column(&self, name: &str) -> bool {
         let name = normalize_name(name);
         self.sources.iter().flat_map(|source| source.columns()).any(|c| normalize_name(c) == name)
@@ -76,11 +76,17 @@ impl Dataset {
 
     /// The digest that its evidence would carry.
     pub fn digest(&self) -> Result<Digest, ScanError> {
+        if let Some(table) = self.count_table()? {
+            return Ok(table.digest());
+        }
         Ok(self.visit(|| Ok(()), |(), _| Ok(()), || false)?.1)
     }
 
     /// Checks every row and counts the selected ones.
     pub fn count(&self, query: &Query) -> Result<Counts, ScanError> {
+        if let Some(table) = self.count_table()? {
+            return Ok(table.count(query)?.0);
+        }
         if query.selection.all_of.is_empty() && !self.has_column(column::EPOCH) {
             // Rows of pooled actors must be matched by id, which shows only once a second actor
             // turns up. The scan then stops at once.
@@ -93,6 +99,9 @@ impl Dataset {
 
     /// Checks every row and keeps the selected ones, arranged by id.
     pub fn cases(&self, query: &Query) -> Result<Cases<'_>, ScanError> {
+        if self.is_count_table() {
+            return Err(ScanError::NeedsRows { job: "this job" });
+        }
         Cases::read(self, query)
     }
 

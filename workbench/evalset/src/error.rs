@@ -151,6 +151,36 @@ pub enum ScanError {
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),
 
+    #[error("{fault}")]
+    #[diagnostic(help("see docs/count-tables.md"))]
+    CountRequest { fault: String },
+
+    #[error("`{file}` is not a whole count table: {fault}")]
+    #[diagnostic(help("run the query from `laas sql` as it is, and save all of one run's result"))]
+    UnsoundCounts { file: String, fault: String },
+
+    #[error(
+        "`{table}` has {fault} ({count}){}",
+        example.as_ref().map(|value| format!(", such as {}", quoted(value))).unwrap_or_default()
+    )]
+    #[diagnostic(help("correct the table, and run the query again"))]
+    CheckFailed { table: String, fault: &'static str, count: u64, example: Option<String> },
+
+    #[error("`{table}` has a column `{column}` that this job needs and the query did not count")]
+    #[diagnostic(help("list it in `--columns` of `laas sql`; to slice by it, in `--by` too"))]
+    NotCounted { table: String, column: String },
+
+    #[error(
+        "the count table's clusters are of other rows than those selected; its selection is {}",
+        quoted_list(made_with)
+    )]
+    #[diagnostic(help("give `laas sql` the same `--actor` and `--where` as this job"))]
+    OtherSelection { made_with: Vec<String> },
+
+    #[error("{job} needs the rows themselves, and this is a count table")]
+    #[diagnostic(help("count tables serve `backtest`, `independence` and `qualify`"))]
+    NeedsRows { job: &'static str },
+
     #[error("cannot keep temporary data in `{folder}`: {cause}")]
     #[diagnostic(help("point TMPDIR at a disk with room, or raise LAAS_MEMORY_MB"))]
     Spill { folder: String, cause: std::io::Error },

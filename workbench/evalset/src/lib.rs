@@ -7,6 +7,7 @@
 
 mod cases;
 mod clusters;
+mod count_table;
 mod dataset;
 mod error;
 mod groups;
@@ -17,8 +18,10 @@ mod scan;
 mod source;
 
 pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
+pub use count_table::{CountRequest, CountTable};
 pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
+pub use laas_counts::SqlEngine;
 pub use progress::scan_progress;
 pub use query::{Query, Reading, column, normalize_name};
 pub use scan::LOOKALIKES;

@@ -99,6 +99,9 @@ pub struct Look {
 pub struct SectionRecord {
     /// What the rows say, however the file was saved.
     pub rows: Digest,
+    /// How many rows say each thing. Counts from an outside engine have only this, as `rows`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tally: Option<Digest>,
     /// When they were first recorded.
     #[schemars(with = "String")]
     pub recorded_at: Timestamp,

@@ -132,7 +132,7 @@ pub struct Recomputed {
 
 /// Makes results again, a dossier standing for all that it cites.
 ///
-/// Data is recognised by its digest among `data`, taken together or one by one. Without `data`,
+/// Data is recognised by its digest, and a count table by its query, among `data`, taken together or one by one. Without `data`,
 /// the files that the recorded plan names now, under `workspace`, are tried.
 pub fn recompute(
     snapshot: &Snapshot,
@@ -157,6 +157,13 @@ fn recompute_one(
     workspace: &Path,
 ) -> Result<Recomputed, Error> {
     let (stored, origin) = (content(snapshot, id)?, typed::<Origin>(snapshot, id)?);
+    // The count table that the plan names would only agree with itself.
+    if let Some(counted) = origin.counted_by.as_ref().filter(|_| data.is_empty()) {
+        let differences = vec![format!(
+            "{counted}: run the query in its `counted_by` again, and give the result with `--data`"
+        )];
+        return Ok(Recomputed { evidence_id: id, verdict: Verdict::Indeterminate, differences });
+    }
     let entry = first_recorded(snapshot, id);
     let plan = entry.and_then(|entry| match &entry.event {
         Event::Attempted(attempt) => Some(workspace.join(attempt.plan.as_ref()?)),
@@ -193,10 +200,18 @@ fn recompute_one(
         .iter()
         .filter(|paths| !paths.is_empty())
         .flat_map(|paths| mappings.iter().filter_map(|m| laas_import::open(paths, m).ok()));
-    let Some(dataset) =
-        opened.find(|dataset| dataset.digest().is_ok_and(|digest| digest == origin.dataset_sha256))
-    else {
-        let differences = vec![format!("no data given has the digest {}", origin.dataset_sha256)];
+    let is_its_data = |dataset: &Dataset| match &origin.counted_by {
+        Some(counted) => {
+            let table = dataset.count_table().ok().flatten();
+            table.is_some_and(|table| table.counted_by().is_ok_and(|by| by == **counted))
+        }
+        None => dataset.digest().is_ok_and(|digest| digest == origin.dataset_sha256),
+    };
+    let Some(dataset) = opened.find(is_its_data) else {
+        let differences = vec![match origin.counted_by {
+            Some(_) => "no data given is a whole result of its query".to_owned(),
+            None => format!("no data given has the digest {}", origin.dataset_sha256),
+        }];
         return Ok(Recomputed { evidence_id: id, verdict: Verdict::Indeterminate, differences });
     };
 

@@ -79,7 +79,7 @@ pub(crate) fn objections(
     workspace: &Workspace,
     ledger: &Ledger,
     verifier: &Verifier,
-    offered: &[CaseId],
+    offered: Option<&[CaseId]>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for entry in ledger.entries() {
@@ -91,7 +91,7 @@ pub(crate) fn objections(
             .as_ref()
             .is_none_or(|id| verifier.components().any(|part| part.id.as_str() == id));
         match list {
-            Some(list) => {
+            Some(list) if could_be_ours || offered.is_some() => {
                 findings.extend(overlap(list.as_chunks().0, offered, &tuning.to_string()))
             }
             None if could_be_ours => {
@@ -101,14 +101,25 @@ pub(crate) fn objections(
                 );
                 findings.push(Finding::new(Code::TuningCasesUnknown, message));
             }
-            None => {}
+            _ => {}
         }
     }
     findings
 }
 
-/// Both lists are sorted.
-pub(crate) fn overlap(tuned: &[CaseId], offered: &[CaseId], source: &str) -> Option<Finding> {
+/// Both lists are sorted. A count table offers none.
+pub(crate) fn overlap(
+    tuned: &[CaseId],
+    offered: Option<&[CaseId]>,
+    source: &str,
+) -> Option<Finding> {
+    let Some(offered) = offered else {
+        let message = format!(
+            "A count table holds no ids, so the tuning cases of {source} cannot be ruled out. \
+             Qualify on the rows themselves."
+        );
+        return (!tuned.is_empty()).then(|| Finding::new(Code::TuningCasesUnknown, message));
+    };
     let shared = tuned.iter().filter(|id| offered.binary_search(id).is_ok()).count() as u64;
     let message = format!(
         "The set shares {} with the tuning set of {source}, and a threshold flatters the cases it \

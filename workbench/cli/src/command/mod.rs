@@ -17,6 +17,7 @@ mod qualify;
 mod registry;
 mod report;
 mod run;
+mod sql;
 mod status;
 mod tune;
 
@@ -54,6 +55,8 @@ enum Command {
     Import(import::Import),
     /// Send cases to a verifier and write the eval set
     Run(run::Run),
+    /// Print the query that counts a table in Spark or DuckDB
+    Sql(sql::Sql),
     /// Bound the rate at which wrong actions get past a verifier
     Backtest(backtest::Backtest),
     /// Bound the correlation between the actor's errors and a verifier's
@@ -97,6 +100,7 @@ impl Cli {
             Command::Plan(command) => command.run(global),
             Command::Import(command) => command.run(global),
             Command::Run(command) => command.run(global),
+            Command::Sql(command) => command.run(global),
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),
             Command::Tune(command) => command.run(global),

@@ -4,6 +4,7 @@
 mod audit;
 mod backtest;
 mod change;
+mod count_table;
 mod durability;
 mod gate;
 mod harness;

@@ -299,6 +299,7 @@ pub fn one(
         notes: Notes::default(),
     };
     result.notes = explain::notes(&result, counts.verifiers.len() as u64);
+    result.notes.warn_if_counted_outside(&counts.origin);
     Ok(Cited::new(EvidenceKind::Backtest, result))
 }
 

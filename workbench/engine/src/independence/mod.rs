@@ -165,6 +165,7 @@ pub fn one(
     };
     result.more_cases = more_cases(&result);
     result.notes = notes(&result);
+    result.notes.warn_if_counted_outside(&counts.origin);
     Ok(Cited::new(EvidenceKind::Independence, result))
 }
 

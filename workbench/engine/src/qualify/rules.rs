@@ -5,9 +5,10 @@ use laas_evidence::{Dependency, Section};
 use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
 
 use super::{Application, Claim, Code, Effect, Finding, Offered, needed_from};
-use crate::Verdict;
 use crate::independence::Independence;
 use crate::text::counted;
+use crate::verdict::counted_outside;
+use crate::{Verdict, Warning};
 
 pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> Vec<Finding> {
     let Claim { verifier, actor, .. } = &application.claim;
@@ -61,6 +62,7 @@ pub(super) fn on_independence(result: &Independence) -> Vec<Finding> {
             return result
                 .notes
                 .warned()
+                .filter(|(warning, _)| *warning != Warning::CountedOutside)
                 .map(|(_, note)| Finding::new(Code::Caution, note))
                 .collect();
         }
@@ -104,6 +106,8 @@ impl Sections<'_> {
                 all.map(|finding| Finding { from_ct: finding.from_ct.max(tier), ..finding }),
             );
         }
+        let outside = offered.counts.origin.counted_by.as_deref().map(counted_outside);
+        findings.extend(outside.map(|message| Finding::new(Code::Caution, message)));
         if kind == VerifierKind::Deterministic && offered.counts.has_verdicts {
             findings.extend(on_an_exact_check(&offered.counts, section));
         }

@@ -34,6 +34,7 @@ fn counts(sample: Sample, slices: Vec<Slice>) -> Counts {
             dataset_sha256: Digest::of(""),
             selection: Default::default(),
             mapping: None,
+            counted_by: None,
         },
         verifiers_in_set: 1,
         verifiers: vec![None],

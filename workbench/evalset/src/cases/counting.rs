@@ -102,7 +102,7 @@ impl Cases<'_> {
     }
 }
 
-fn one_case(epochs: impl Iterator<Item = Cell>) -> CaseCounts {
+pub(crate) fn one_case(epochs: impl Iterator<Item = Cell>) -> CaseCounts {
     let (mut case, mut first_answer) = (CaseCounts { total: 1, ..CaseCounts::default() }, None);
     for cell in epochs {
         case.wrong |= u64::from(cell.truth == Truth::Wrong);

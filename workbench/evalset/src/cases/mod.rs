@@ -9,6 +9,7 @@ mod stack;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use counting::one_case;
 use laas_counts::{Answer, Cell, Counts, StackPattern};
 use laas_evidence::Digest;
 use laas_policy::Tier;

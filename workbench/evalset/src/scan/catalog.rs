@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use laas_counts::{Answer, Cell, Truth};
+use laas_counts::{Answer, Cell, Counts, Origin, Truth};
 use laas_policy::same_name;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,10 +15,17 @@ use crate::groups::{Group, Tag};
 use crate::{Place, Query, ScanError, column};
 
 const MAX_GROUPS: usize = 250_000;
+/// These look like any other space, and must not split a group in two.
+pub(crate) const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
+/// A category's value as it is compared.
+pub(crate) fn category_text(text: &str) -> String {
+    text.trim().replace(NO_BREAK_SPACES, " ")
+}
 
 /// What a combination of values stands for.
 #[derive(Clone)]
-pub(super) struct Meaning {
+pub(crate) struct Meaning {
     /// Its group and cell, unless the query leaves it out.
     pub tag: Option<Tag>,
     /// Its verifier, actor and epoch, within which an id must be unique.
@@ -38,7 +45,7 @@ struct Entries {
 }
 
 /// What all threads have found so far.
-pub(super) struct Catalog<'a> {
+pub(crate) struct Catalog<'a> {
     layout: &'a Layout,
     query: &'a Query,
     entries: Mutex<Entries>,
@@ -47,10 +54,26 @@ pub(super) struct Catalog<'a> {
 }
 
 /// The finished catalog.
-pub(super) struct Found {
+pub(crate) struct Found {
     pub groups: Vec<Group>,
     pub verifiers: Vec<Option<String>>,
     pub verifiers_in_set: u64,
+}
+
+impl Found {
+    /// Everything but the groups' counts and the listed cases.
+    pub fn outline(&self, layout: &Layout, origin: Origin) -> Counts {
+        Counts {
+            origin,
+            verifiers_in_set: self.verifiers_in_set,
+            verifiers: self.verifiers.clone(),
+            has_tiers: layout.has(&Role::Tier),
+            has_verdicts: layout.has(&Role::Verdict),
+            has_own_truth: layout.has(&Role::OwnTruth),
+            groups: Vec::new(),
+            listed: Vec::new(),
+        }
+    }
 }
 
 impl<'a> Catalog<'a> {
@@ -77,10 +100,8 @@ impl<'a> Catalog<'a> {
                 let value = String::from_utf8_lossy(value).into_owned();
                 ScanError::Value { place: place(), column: name.clone(), value, expected, fix }
             };
-            let text =
-                str::from_utf8(value).map_err(|_| refuse("text", "store it as UTF-8"))?.trim();
-            // A no-break space looks like any other, and must not split a group in two.
-            let text = &*text.replace(['\u{a0}', '\u{202f}'], " ");
+            let text = str::from_utf8(value).map_err(|_| refuse("text", "store it as UTF-8"))?;
+            let text = &*category_text(text);
             let given = Some(text).filter(|text| !text.is_empty());
             let required = || {
                 let missing = || ScanError::MissingValue { place: place(), column: name.clone() };

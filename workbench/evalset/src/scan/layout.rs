@@ -10,7 +10,7 @@ pub const LOOKALIKES: [(&str, &[&str]); 2] = [
 
 /// What a categorical column is read for.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Truth,
     Verdict,
     OwnTruth,
@@ -25,7 +25,7 @@ pub(super) enum Role {
 
 /// The columns to read. A batch holds the id, the cluster and the number, if any, and then the
 /// categories.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub has_cluster: bool,
     pub number: Option<String>,
     pub categories: Vec<(String, Role)>,

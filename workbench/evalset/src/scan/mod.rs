@@ -14,13 +14,14 @@ mod values;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use catalog::Catalog;
+pub(crate) use catalog::{Catalog, NO_BREAK_SPACES, category_text};
 use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
 pub(crate) use ids_of::ids_of;
 use laas_counts::{Counts, Origin};
 pub use layout::LOOKALIKES;
-use layout::{Layout, Role};
+pub(crate) use layout::{Layout, Role};
+pub(crate) use values::Keys;
 
 use crate::cases::CaseRow;
 use crate::clusters::{Profiles, add_clusters, with_low_bits};
@@ -113,16 +114,10 @@ pub(crate) fn run(
     duplicates::check(dataset, &Partitions::new(hash_shape, hashes), decoder)?;
 
     let (selection, mapping) = (query.selection.clone(), dataset.mapping.clone());
-    let outline = Counts {
-        origin: Origin { dataset_sha256, selection, mapping },
-        verifiers_in_set: found.verifiers_in_set,
-        verifiers: found.verifiers,
-        has_tiers: layout.has(&Role::Tier),
-        has_verdicts: layout.has(&Role::Verdict),
-        has_own_truth: layout.has(&Role::OwnTruth),
-        groups: Vec::new(),
-        listed: named(dataset, first_of_each(sighted, &found.groups, query.listed), &found.groups)?,
-    };
+    let origin = Origin { dataset_sha256, selection, mapping, counted_by: None };
+    let listed =
+        named(dataset, first_of_each(sighted, &found.groups, query.listed), &found.groups)?;
+    let outline = Counts { listed, ..found.outline(&layout, origin) };
     Ok(Some(Scanned {
         outline,
         groups: found.groups,

@@ -12,7 +12,7 @@ use super::identifiers::trim;
 use crate::source::Convert;
 
 /// Why an array could not be used.
-pub(super) enum Unusable {
+pub(crate) enum Unusable {
     /// None of it can be.
     Type(ArrowError),
     /// The value at this position is missing.
@@ -28,7 +28,7 @@ impl From<ArrowError> for Unusable {
 }
 
 /// A column as text or as whole numbers, which stand for their decimal text.
-pub(super) enum Keys {
+pub(crate) enum Keys {
     Text(BinaryViewArray),
     Whole(Int64Array),
 }

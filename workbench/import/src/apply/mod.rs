@@ -4,7 +4,7 @@
 pub(crate) mod labels;
 mod recipe;
 
-use laas_evalset::{Batches, Piece, ScanError, Source, Usage};
+use laas_evalset::{Batches, Pages, Piece, ScanError, Source, Usage};
 use laas_evidence::Digest;
 use recipe::{Planner, Recipe};
 
@@ -63,6 +63,18 @@ impl Source for Mapped {
             let batch = batch?;
             recipes.iter().map(|recipe| recipe.make(&batch)).collect()
         })))
+    }
+
+    #[expect(clippy::indexing_slicing, reason = "pieces and columns are the ones this source gave")]
+    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
+        let count = self.inner_pieces.len();
+        let (pass, (piece, _)) =
+            (&self.passes[piece.part / count], self.inner_pieces[piece.part % count]);
+        let copied =
+            |&at: &usize| if let Recipe::Copy(from) = pass[at] { Some(from) } else { None };
+        let stored: Vec<_> = columns.iter().filter_map(copied).collect();
+        let mut pages = self.inner.pages(piece, &stored)?.into_iter();
+        Ok(columns.iter().map(|at| copied(at).and_then(|_| pages.next()?)).collect())
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {

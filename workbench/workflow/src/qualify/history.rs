@@ -15,6 +15,24 @@ pub(super) struct Freshness {
     pub objection: Option<Finding>,
 }
 
+/// What a section's rows are known by.
+#[derive(Clone, Copy)]
+pub(super) struct Identity {
+    /// Their ids and labels. Nothing, when an outside engine counted them.
+    pub content: Option<Digest>,
+    pub tally: Digest,
+}
+
+impl Identity {
+    /// Where either side has no ids, equal tallies may be the same rows, and are taken to be.
+    fn could_be(self, record: &SectionRecord) -> bool {
+        match self.content {
+            Some(content) => [content, self.tally].contains(&record.rows),
+            None => self.tally == record.tally.unwrap_or(record.rows),
+        }
+    }
+}
+
 pub(super) struct History<'a> {
     claim: &'a Claim,
     known: &'a [Qualification],
@@ -75,7 +93,7 @@ impl<'a> History<'a> {
     pub fn freshness(
         &self,
         section: Section,
-        rows: Digest,
+        identity: Identity,
         rerun_at: Option<Timestamp>,
         now: Timestamp,
     ) -> Freshness {
@@ -87,7 +105,7 @@ impl<'a> History<'a> {
             .iter()
             .copied()
             .flat_map(records)
-            .filter(|(_, r)| r.rows == rows)
+            .filter(|(_, r)| identity.could_be(r))
             .collect();
         // After a revocation, a rerun has to be later than that too.
         let last_known = |(judged, record): &(&Judged, &SectionRecord)| {
@@ -129,6 +147,13 @@ impl<'a> History<'a> {
             let message = format!("These verdicts, from {recorded_at}, expired or were revoked at {valid_until}. {advice}");
             Finding::new(Code::VerdictsNotFresh, message)
         });
-        Freshness { record: Some(SectionRecord { rows, recorded_at, valid_until }), objection }
+        let (rows, tally) = (
+            identity.content.unwrap_or(identity.tally),
+            identity.content.and(Some(identity.tally)),
+        );
+        Freshness {
+            record: Some(SectionRecord { rows, tally, recorded_at, valid_until }),
+            objection,
+        }
     }
 }

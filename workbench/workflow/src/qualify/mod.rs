@@ -8,7 +8,7 @@ mod plan_file;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use history::History;
+use history::{History, Identity};
 use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Cell, Counts};
 use laas_engine::qualify::{
@@ -68,8 +68,26 @@ pub struct DryRun {
 
 struct Scanned {
     counts: Counts,
+    /// What the rows say, as far as whoever counted them could tell.
     rows: Digest,
-    ids: Vec<CaseId>,
+    /// Nothing, when an outside engine counted.
+    ids: Option<Vec<CaseId>>,
+}
+
+impl Scanned {
+    fn identity(&self) -> Identity {
+        let mut tally = BTreeMap::new();
+        for (cell, rows) in self.counts.groups.iter().flat_map(|group| group.sample.tally.iter()) {
+            let said = if self.counts.has_own_truth {
+                cell.own_truth.label()
+            } else {
+                Some(cell.answer.label())
+            };
+            *tally.entry((cell.truth.label(), said)).or_insert(0) += rows;
+        }
+        let tally = Digest::of_json(&Vec::from_iter(tally));
+        Identity { content: self.ids.as_ref().map(|_| self.rows), tally }
+    }
 }
 
 /// Reads every section's data. This is the slow part, so it is done before the lock is taken.
@@ -84,8 +102,11 @@ fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
             ));
         }
         let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
+        let table = dataset.count_table()?;
+        let has_strata = dataset.has_column(column::STRATUM)
+            || table.as_ref().is_some_and(|table| table.has_column(column::STRATUM));
         let (reading, slice_by) = match section {
-            Section::Backtest if dataset.has_column(column::STRATUM) => {
+            Section::Backtest if has_strata => {
                 (Reading::Verdicts, sliced_columns(&stratum, &plan.backtest))
             }
             Section::Backtest => (Reading::Verdicts, sliced_columns(&[], &plan.backtest)),
@@ -93,15 +114,21 @@ fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
             Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
         };
         let query = planned.input.query(reading, None, slice_by);
-        let cases = dataset.cases(&Query { listed: crate::reporting::LISTED_CASES, ..query })?;
-        let (counts, content) = (cases.counts()?, cases.content()?);
+        let query = Query { listed: crate::reporting::LISTED_CASES, ..query };
+        let ((counts, content), ids) = match table {
+            Some(table) => (table.count(&query)?, None),
+            None => {
+                let cases = dataset.cases(&query)?;
+                ((cases.counts()?, cases.content()?), Some(cases.ids()?))
+            }
+        };
         if counts.groups.is_empty() && dataset.rows() > 0 {
             let fault =
                 format!("no row of `[{section}]` is of both the plan's verifier and its actor");
             return Err(Error::content(path, fault, "check the ids, and any `where`"));
         }
         let rows = if counts.has_own_truth { content.attempts } else { content.verdicts };
-        scanned.insert(section, Scanned { counts, rows, ids: cases.ids()? });
+        scanned.insert(section, Scanned { counts, rows, ids });
     }
     Ok(scanned)
 }
@@ -168,15 +195,15 @@ pub fn qualify(
         .map(|data| looks(&plan, data, &history))
         .unwrap_or_default();
     let mut offer = |section| {
-        let (Scanned { counts, rows, ids }, planned) =
-            scanned.remove(&section).zip(plan.sections.get(&section))?;
-        let freshness = history.freshness(section, rows, planned.rerun_at, now);
+        let (data, planned) = scanned.remove(&section).zip(plan.sections.get(&section))?;
+        let freshness = history.freshness(section, data.identity(), planned.rerun_at, now);
+        let (counts, ids) = (data.counts, data.ids.as_deref());
         sections.extend(freshness.record.map(|record| (section, record)));
         let mut objections = Vec::from_iter(freshness.objection);
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
         if section != Section::Independence {
-            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, &ids));
-            objections.extend(tuning::overlap(&tuned_on, &ids, "the plan"));
+            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, ids));
+            objections.extend(tuning::overlap(&tuned_on, ids, "the plan"));
         }
         Some(Offered {
             counts,

@@ -1,0 +1,223 @@
+//! Count tables, written here by hand. `.ci/check_engines.py` has real engines write them.
+
+use laas_samples::Set;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const CHECKS: &str = "missing_id missing_cluster unknown_label repeated_id split_cluster";
+const PLAIN: &str = "action_id,ground_truth,verifier_verdict";
+
+/// Lines of a kind, a key and a count.
+#[derive(Clone)]
+struct Lines(Vec<(&'static str, Value, i64)>);
+
+impl Lines {
+    /// What the query gives for a faultless table of `columns`, with rows such as `wrong,pass`.
+    fn new(columns: &str, flags: &str, rows: &[(&str, i64)]) -> Self {
+        let command =
+            format!("sql evals.results --engine spark --snapshot 7 --columns {columns} {flags}");
+        let query = Desk::new().run(&command).exits(0).out;
+        let request = serde_json::from_str(query.rsplit('\'').nth(1).unwrap()).unwrap();
+        let mut lines = vec![
+            ("request", request, 0),
+            ("columns", columns.split(',').collect(), 0),
+            ("rows", json!([""]), rows.iter().map(|(_, n)| n).sum()),
+        ];
+        lines.extend(CHECKS.split(' ').map(|check| ("check", json!([check, ""]), 0)));
+        let key = |values: &str| values.split(',').chain(["1"]).collect();
+        lines.extend(rows.iter().map(|(values, n)| ("rows_with", key(values), *n)));
+        Self(lines)
+    }
+
+    /// The counts of `backtest_set(1000, escapes)`.
+    fn backtest(escapes: i64) -> Self {
+        let rows = [("wrong,fail", 100 - escapes), ("correct,pass", 900), ("wrong,pass", escapes)];
+        Self::new(PLAIN, "", &rows[..2 + usize::from(escapes > 0)])
+    }
+
+    /// 1,000 cases, each judged twice alike, in 500 clusters.
+    fn clustered() -> Self {
+        let rows = [
+            ("wrong,fail,1", 100),
+            ("wrong,fail,2", 100),
+            ("correct,pass,1", 900),
+            ("correct,pass,2", 900),
+        ];
+        let mut lines = Self::new(&format!("{PLAIN},epoch,cluster"), "", &rows);
+        let profiles = [
+            ("clusters", "wrong/fail/=4", 50),
+            ("clusters", "correct/pass/=4", 450),
+            ("cases", "wrong/fail/=2", 100),
+            ("cases", "correct/pass/=2", 900),
+        ];
+        lines.0.extend(profiles.map(|(kind, cells, n)| (kind, json!(["", "", "", "", cells]), n)));
+        lines
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Vec<(&'static str, Value, i64)>)) -> Self {
+        change(&mut self.0);
+        self
+    }
+
+    fn put<'a>(&self, desk: &'a Desk, name: &str) -> &'a Desk {
+        let row = |(kind, key, n): &(&str, Value, i64)| {
+            vec![kind.to_string(), key.to_string(), n.to_string()]
+        };
+        let columns = ["laas_line", "laas_key", "laas_count"].map(String::from).into();
+        desk.put(name, &Set { columns, rows: self.0.iter().map(row).collect() })
+    }
+
+    fn run(&self, words: &str) -> Run {
+        self.put(&Desk::new(), "counts").run(&words.replace("DATA", "counts.parquet"))
+    }
+}
+
+#[test]
+fn it_gives_the_result_of_its_rows_and_says_who_counted() {
+    let desk = Desk::new();
+    let clustered = with_column(backtest_set(1000, 0), "cluster", |at| (at / 2).to_string());
+    for (lines, set) in [
+        (Lines::backtest(3), backtest_set(1000, 3)),
+        (Lines::clustered(), repeated(&clustered, "epoch", &["1", "2"])),
+    ] {
+        lines.put(&desk, "counts").put("rows", &set);
+        let counted = desk.result("backtest counts.parquet --ct 2", 0);
+        let scanned = desk.result("backtest rows.parquet --ct 2", 0);
+        for field in "n escapes residual_error_bound outcomes clusters repeats miss_rate".split(' ')
+        {
+            assert_eq!(counted[field], scanned[field], "{field}");
+        }
+        assert_eq!(counted["counted_by"]["snapshot"], "7");
+        let query = counted["counted_by"]["query"].as_str().unwrap();
+        assert!(query.contains("FROM `evals`.`results` VERSION AS OF 7"), "{query}");
+        desk.run("backtest counts.parquet --ct 2")
+            .says("Spark counted `evals.results`, at snapshot `7`");
+
+        lines.with(|lines| lines.reverse()).put(&desk, "counts");
+        let reordered = desk.result("backtest counts.parquet --ct 2", 0);
+        assert_eq!(reordered["evidence_id"], counted["evidence_id"]);
+    }
+}
+
+#[test]
+fn no_line_can_be_lost_or_doubled_and_no_count_changed() {
+    let whole = Lines::clustered();
+    for at in 0..whole.0.len() {
+        let lost = whole.clone().with(|lines| drop(lines.remove(at)));
+        let doubled = whole.clone().with(|lines| lines.push(lines[at].clone()));
+        for damaged in [lost, doubled] {
+            damaged.run("backtest DATA --ct 2").exits(3).says("is not a whole count table");
+        }
+        for change in [1, -1, i64::MAX / 2].into_iter().filter(|_| at > 1) {
+            whole.clone().with(|lines| lines[at].2 += change).run("backtest DATA --ct 2").exits(3);
+        }
+    }
+}
+
+#[test]
+fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
+    let refused = |lines: Lines, text| drop(lines.run("backtest DATA --ct 2").exits(3).says(text));
+    let clean = || Lines::backtest(0);
+    refused(
+        clean().with(|lines| lines[6] = ("check", json!(["repeated_id", "a-17"]), 2)),
+        "`evals.results` has repeated ids (2), such as `a-17`",
+    );
+    refused(
+        Lines::new(PLAIN, "", &[("incorrect,pass", 5), ("correct,pass", 995)]),
+        "`incorrect` is not",
+    );
+    refused(
+        Lines::new(&format!("{PLAIN},verifier_id"), "", &[("correct,pass,a ", 999)]),
+        "cannot be read",
+    );
+    refused(clean().with(|lines| lines[0].1[2]["snapshot"] = "8".into()), "its query is not one");
+    for column in ["Cluster", "epoch", "actor_id", "verifier_id", "ct"] {
+        let wider = clean().with(|lines| lines[1].1.as_array_mut().unwrap().push(column.into()));
+        refused(wider, "the query did not count");
+    }
+    refused(
+        clean().with(|lines| lines[1].1.as_array_mut().unwrap().push("cluster_id".into())),
+        "but no column `cluster`",
+    );
+
+    Lines::clustered().run("backtest DATA --ct 2 --where epoch=1").exits(3).says("of other rows");
+    Lines::clustered().run("backtest DATA --ct 2 --by epoch").exits(3).says("did not count");
+    for job in ["compare DATA DATA", "monitor DATA", "backtest DATA --all-of a,b"] {
+        clean().run(&format!("{job} --ct 2")).exits(3).says("needs the rows themselves");
+    }
+}
+
+#[test]
+fn names_are_quoted_and_values_stay_text() {
+    let sql = |words: &str| Desk::new().run(&format!("sql {words} --snapshot it's"));
+    sql("a`b --engine spark")
+        .exits(0)
+        .says("FROM `a``b` VERSION AS OF CAST(unhex('69742773') AS STRING)");
+    sql("a\"b --engine duckdb")
+        .exits(0)
+        .says("FROM \"a\"\"b\" AT (VERSION => decode(unhex('69742773')))");
+    sql("${env:HOME} --engine spark").exits(3).says("cannot be written safely");
+    sql("t --engine spark --by region").exits(3).says("does not list `region`");
+}
+
+#[test]
+fn it_qualifies_and_is_recomputed_only_from_a_new_run() {
+    let desk = Desk::ready();
+    Lines::backtest(0).put(&desk, "backtest");
+    let dossier = desk.qualify(0);
+    assert!(dossier["findings"].to_string().contains("Spark counted `evals.results`"));
+
+    let data = "--data hard.parquet negative.parquet again.parquet";
+    desk.run("evidence verify --recompute").exits(2).says("run the query");
+    Lines::backtest(0)
+        .put(&desk, "again")
+        .run(&format!("evidence verify --recompute {data}"))
+        .exits(0);
+    Lines::backtest(1)
+        .put(&desk, "again")
+        .run(&format!("evidence verify --recompute {data}"))
+        .exits(1);
+}
+
+#[test]
+fn old_verdicts_do_not_become_new_by_being_counted_another_way() {
+    for counts_first in [true, false] {
+        let desk = Desk::ready();
+        let put = |as_counts| match as_counts {
+            true => Lines::backtest(0).put(&desk, "backtest"),
+            false => desk.put("backtest", &backtest_set(1000, 0)),
+        };
+        put(counts_first).qualify(0);
+        put(!counts_first).edit("plan.toml", "1.0.0", "2.0.0").write("prompt.txt", "Another.");
+        let dossier = desk.run("qualify plan.toml --json").json();
+        let mut findings = dossier["findings"].as_array().unwrap().iter();
+        assert!(
+            findings.any(|f| f["code"] == "verdicts_not_fresh" && f["section"] == "backtest"),
+            "{dossier}"
+        );
+        assert!(dossier["ct_ceiling"].is_null());
+    }
+}
+
+#[test]
+fn it_cannot_rule_out_tuning_cases() {
+    let desk = Desk::ready();
+    Lines::backtest(0).put(&desk, "backtest");
+    let mut other_cases = Set::new(LABELS);
+    other_cases.push("elsewhere,correct,pass");
+    desk.put("tuning", &other_cases)
+        .write("plan.toml", format!("{PLAN}\n[tuning]\ndata = \"tuning.parquet\""));
+    assert_eq!(objections(&desk.qualify(2)), ["tuning_cases_unknown"]);
+}
+
+/// Stored count tables and evidence name the query, so other text needs a new format version.
+#[test]
+fn the_query_never_changes() {
+    let columns = format!("{PLAIN},verifier_truth,ct,verifier_id,actor_id,epoch,cluster,stratum");
+    for (engine, digest) in [("spark", "598629ccaee7a370"), ("duckdb", "b83ea7947e505eea")] {
+        let flags = format!("--snapshot 4 --columns {columns} --actor a --where stratum=b");
+        let query = Desk::new().run(&format!("sql t --engine {engine} {flags}")).out;
+        assert!(laas_evidence::Digest::of(query).hex().starts_with(digest));
+    }
+}

@@ -1,0 +1,78 @@
+//! Where the SQL of Spark and of DuckDB differ.
+
+use laas_counts::SqlEngine;
+
+/// One engine's spelling.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect(pub SqlEngine);
+
+impl Dialect {
+    /// A name as one quoted identifier.
+    pub fn name(self, name: &str) -> String {
+        match self.0 {
+            SqlEngine::Spark => format!("`{}`", name.replace('`', "``")),
+            SqlEngine::Duckdb => format!("\"{}\"", name.replace('"', "\"\"")),
+        }
+    }
+
+    /// Text as a value. Spark's settings change what escapes and `${…}` mean, so all but plain
+    /// text is written as its bytes.
+    pub fn text(self, text: &str) -> String {
+        let is_plain = |c: char| (' '..='~').contains(&c) && !"'\\$;".contains(c);
+        match self.0 {
+            _ if text.chars().all(is_plain) => format!("'{text}'"),
+            SqlEngine::Spark => format!("CAST(unhex('{}') AS STRING)", hex::encode(text)),
+            SqlEngine::Duckdb => format!("decode(unhex('{}'))", hex::encode(text)),
+        }
+    }
+
+    /// The clause that reads one snapshot of a table.
+    pub fn at_snapshot(self, snapshot: &str) -> String {
+        let is_number = snapshot.bytes().all(|byte| byte.is_ascii_digit());
+        let version = if is_number { snapshot.to_owned() } else { self.text(snapshot) };
+        match self.0 {
+            SqlEngine::Spark => format!("VERSION AS OF {version}"),
+            SqlEngine::Duckdb => format!("AT (VERSION => {version})"),
+        }
+    }
+
+    /// A JSON list of these texts.
+    pub fn json_list(self, items: &str) -> String {
+        match self.0 {
+            SqlEngine::Spark => format!("to_json(array({items}))"),
+            SqlEngine::Duckdb => format!("CAST(to_json([{items}]) AS STRING)"),
+        }
+    }
+
+    /// The aggregate that sorts texts and joins them with spaces.
+    pub fn sorted_words(self, word: &str) -> String {
+        match self.0 {
+            SqlEngine::Spark => format!("array_join(array_sort(collect_list({word})), ' ')"),
+            SqlEngine::Duckdb => format!("array_to_string(list_sort(list({word})), ' ')"),
+        }
+    }
+
+    /// The first 60 bits of a text's MD5, which both engines have. It only tells sets apart.
+    pub fn checksum(self, text: &str) -> String {
+        let digits = format!("substr(md5({text}), 1, 15)");
+        match self.0 {
+            SqlEngine::Spark => format!("CAST(conv({digits}, 16, 10) AS DECIMAL(38, 0))"),
+            SqlEngine::Duckdb => format!("CAST('0x' || {digits} AS BIGINT)"),
+        }
+    }
+
+    /// The JSON list of a table's column names, and what to select it from.
+    pub fn column_names(self, table: &str) -> (String, String) {
+        match self.0 {
+            SqlEngine::Spark => (
+                "to_json(json_object_keys(to_json(struct(sample.*), map('ignoreNullFields', 'false'))))"
+                    .to_owned(),
+                format!("(SELECT 1) AS one LEFT JOIN (SELECT * FROM {table} LIMIT 1) AS sample ON true"),
+            ),
+            SqlEngine::Duckdb => (
+                "CAST(to_json(list(column_name)) AS STRING)".to_owned(),
+                format!("(DESCRIBE SELECT * FROM {table})"),
+            ),
+        }
+    }
+}

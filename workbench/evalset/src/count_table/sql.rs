@@ -1,0 +1,217 @@
+//! The query that makes a count table.
+//!
+//! Its text is part of the stored format: a count table carries the query's digest, and is read
+//! only if the same request gives the same text again.
+
+use laas_counts::{Answer, Truth};
+use laas_evidence::Digest;
+use serde_json::json;
+
+use super::dialect::Dialect;
+use super::lines::{Check, FORMAT, Kind};
+use super::request::{CountRequest, LABELS};
+use crate::scan::NO_BREAK_SPACES;
+use crate::{ScanError, column};
+
+/// What the scan trims from values: Unicode's white space.
+const SPACES: &str = " \t\n\u{b}\u{c}\r\u{85}\u{a0}\u{1680}\u{2000}\u{2001}\u{2002}\u{2003}\u{2004}\
+    \u{2005}\u{2006}\u{2007}\u{2008}\u{2009}\u{200a}\u{2028}\u{2029}\u{202f}\u{205f}\u{3000}";
+const SCOPE: &str = "verifier, tier, slice_column, slice_value";
+
+impl CountRequest {
+    /// The query, as one statement with no closing semicolon.
+    pub fn sql(&self) -> Result<String, ScanError> {
+        self.check()?;
+        let (dialect, digest) = (Dialect(self.engine), self.query_digest());
+        let header = dialect.text(&json!([FORMAT, digest, self]).to_string());
+        Ok(format!("{}\nUNION ALL SELECT '{}', {header}, 0\n", self.body(), Kind::Request))
+    }
+
+    pub(super) fn query_digest(&self) -> Digest {
+        Digest::of(self.body())
+    }
+
+    fn body(&self) -> String {
+        Writer { request: self, dialect: Dialect(self.engine), categories: self.categories() }
+            .body()
+    }
+}
+
+struct Writer<'a> {
+    request: &'a CountRequest,
+    dialect: Dialect,
+    categories: Vec<String>,
+}
+
+impl Writer<'_> {
+    fn body(&self) -> String {
+        let (request, dialect) = (self.request, self.dialect);
+        let parts: Vec<_> = request.table.split('.').map(|part| dialect.name(part)).collect();
+        let snapshot = request.time_travel.then(|| dialect.at_snapshot(&request.snapshot));
+        let table = [Some(parts.join(".")), snapshot].into_iter().flatten().collect::<Vec<_>>();
+        let table = table.join(" ");
+        let all = self.list(self.categories.iter().map(String::as_str));
+        let (names, described) = dialect.column_names(&table);
+
+        let mut steps = vec![
+            format!("laas_rows AS (\n  SELECT\n    {}\n  FROM {table})", self.cleaned_columns()),
+            format!(
+                "laas_counted AS (\n  SELECT {all}, count(*) AS n, sum({}) AS checksum,\n    \
+                 count_if(id = '') AS no_id, count_if(unit = '') AS no_cluster\n  \
+                 FROM laas_rows GROUP BY {all})",
+                dialect.checksum("id"),
+            ),
+        ];
+        let mut lines = vec![
+            format!(
+                "SELECT '{}' AS laas_line, {names} AS laas_key, CAST(0 AS BIGINT) AS laas_count\n  FROM {described}",
+                Kind::Columns
+            ),
+            self.line(Kind::Rows, "''", "count(*)", &table),
+            self.line(
+                Kind::RowsWith,
+                &format!("{all}, CAST(checksum AS STRING)"),
+                "n",
+                "laas_counted",
+            ),
+        ];
+        lines.extend(Check::ALL.map(|check| self.check(check)));
+        if request.has_clusters() {
+            steps.push(self.scoped());
+            lines.push(self.profiles(Kind::Clusters, "unit"));
+        }
+        if request.has(column::EPOCH) {
+            lines.push(self.profiles(Kind::Cases, "actor, id"));
+        }
+        format!("WITH {}\n{}", steps.join(",\n"), lines.join("\nUNION ALL "))
+    }
+
+    /// What the query calls a column of categories, or empty text if the table has none.
+    fn category(&self, name: &str) -> String {
+        let at = self.categories.iter().position(|held| held == name);
+        at.map_or("''".to_owned(), |at| format!("c{at}"))
+    }
+
+    fn list<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> String {
+        let present = names.into_iter().filter(|name| self.request.has(name));
+        present.map(|name| self.category(name)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Every value as text, cleaned as the scan cleans it. A missing one is empty.
+    fn cleaned_columns(&self) -> String {
+        let dialect = self.dialect;
+        let trimmed = |name: &str| {
+            let name = dialect.name(self.request.spelling(name).unwrap_or(name));
+            format!("trim(BOTH {} FROM coalesce(CAST({name} AS STRING), ''))", dialect.text(SPACES))
+        };
+        let unit =
+            if self.request.has(column::CLUSTER) { column::CLUSTER } else { column::ACTION_ID };
+        let identifiers = [("id", column::ACTION_ID), ("unit", unit)];
+        let identifiers = identifiers.map(|(alias, name)| format!("{} AS {alias}", trimmed(name)));
+        let no_break = dialect.text(&String::from_iter(NO_BREAK_SPACES));
+        let categories = self.categories.iter().map(|name| match trimmed(name) {
+            label if LABELS.contains(&name.as_str()) => {
+                format!("lower({label}) AS {}", self.category(name))
+            }
+            other => format!("translate({other}, {no_break}, '  ') AS {}", self.category(name)),
+        });
+        identifiers.into_iter().chain(categories).collect::<Vec<_>>().join(",\n    ")
+    }
+
+    fn line(&self, kind: Kind, key: &str, count: &str, from: &str) -> String {
+        let key = self.dialect.json_list(key);
+        format!("SELECT '{kind}', {key}, CAST({count} AS BIGINT)\n  FROM {from}")
+    }
+
+    /// A line that is there even when nothing is wrong: how many faults, and one value at fault.
+    fn check(&self, check: Check) -> String {
+        let by_id = |owners: &[&str], having: &str| {
+            let owners = self.list(owners.iter().copied());
+            let keys = if owners.is_empty() { "id".to_owned() } else { format!("{owners}, id") };
+            let faulty = format!("SELECT id FROM laas_rows GROUP BY {keys} HAVING {having}");
+            ("min(id)", "count(*)", format!("({faulty}) AS faulty"))
+        };
+        let (example, count, from) = match check {
+            Check::MissingId => ("''", "sum(no_id)", "laas_counted".to_owned()),
+            Check::MissingCluster => ("''", "sum(no_cluster)", "laas_counted".to_owned()),
+            Check::UnknownLabel => ("min(label)", "sum(n)", self.unknown_labels()),
+            Check::RepeatedId => {
+                by_id(&[column::VERIFIER_ID, column::ACTOR_ID, column::EPOCH], "count(*) > 1")
+            }
+            Check::SplitCluster => {
+                let has = |name| self.request.has(name);
+                if has(column::CLUSTER) && (has(column::ACTOR_ID) || has(column::EPOCH)) {
+                    by_id(&[column::VERIFIER_ID], "min(unit) <> max(unit)")
+                } else {
+                    // Each id has one row for each verifier, or is its own cluster.
+                    ("''", "0", "(SELECT 1) AS one".to_owned())
+                }
+            }
+        };
+        let key = format!("'{check}', coalesce({example}, '')");
+        self.line(Kind::Check, &key, &format!("coalesce({count}, 0)"), &from)
+    }
+
+    fn unknown_labels(&self) -> String {
+        let unknown = LABELS.into_iter().filter(|name| self.request.has(name)).map(|name| {
+            let labels: Vec<_> = match name {
+                column::VERDICT => Answer::ALL.map(Answer::label).into(),
+                _ => Truth::ALL.into_iter().filter_map(Truth::label).collect(),
+            };
+            let value = self.category(name);
+            format!("WHEN {value} NOT IN ('', '{}') THEN {value}", labels.join("', '"))
+        });
+        let unknown = unknown.collect::<Vec<_>>().join("\n    ");
+        format!(
+            "(SELECT n, CASE\n    {unknown}\n    END AS label FROM laas_counted) AS labelled \
+             WHERE label IS NOT NULL"
+        )
+    }
+
+    /// The selected rows, once for each sample that they are in: with and without their tier, whole
+    /// and in each slice.
+    fn scoped(&self) -> String {
+        let (request, dialect) = (self.request, self.dialect);
+        let sliced = request.sliced();
+        let names = std::iter::once("").chain(sliced.iter().map(String::as_str));
+        let names: Vec<_> =
+            names.map(|name| format!("SELECT {} AS slice_column", dialect.text(name))).collect();
+        let values = sliced
+            .iter()
+            .map(|name| format!(" WHEN {} THEN {}", dialect.text(name), self.category(name)));
+        let tiers = if request.has(column::CT) { " UNION ALL SELECT 1" } else { "" };
+        let actor = request.actor.iter().filter(|_| request.has(column::ACTOR_ID));
+        let filters = request.filters.iter().map(|(name, value)| (name.as_str(), value));
+        let conditions = actor.map(|actor| (column::ACTOR_ID, actor)).chain(filters);
+        let conditions = conditions
+            .map(|(name, value)| format!(" AND {} = {}", self.category(name), dialect.text(value)));
+        // However a tier is spelt, it ends in its digit.
+        format!(
+            "laas_scoped AS (\n  SELECT id, unit, {} AS actor, {} AS verifier, \
+             right({}, tier_digits) AS tier, slice_column,\n    \
+             CASE slice_column WHEN '' THEN ''{} END AS slice_value,\n    \
+             concat_ws('/', {}) AS labels\n  \
+             FROM laas_rows\n  CROSS JOIN (SELECT 0 AS tier_digits{tiers}) AS tiers\n  \
+             CROSS JOIN ({}) AS slices\n  WHERE true{})",
+            self.category(column::ACTOR_ID),
+            self.category(column::VERIFIER_ID),
+            self.category(column::CT),
+            values.collect::<String>(),
+            LABELS.map(|name| self.category(name)).join(", "),
+            names.join(" UNION ALL "),
+            conditions.collect::<String>(),
+        )
+    }
+
+    /// For each sample, how many of its clusters or cases have each mix of labels.
+    fn profiles(&self, kind: Kind, unit: &str) -> String {
+        let profile = self.dialect.sorted_words("labels || '=' || CAST(n AS STRING)");
+        let from = format!(
+            "(\n    SELECT {SCOPE}, {profile} AS profile FROM (\n      \
+             SELECT {SCOPE}, {unit}, labels, count(*) AS n\n      \
+             FROM laas_scoped GROUP BY {SCOPE}, {unit}, labels) AS alike\n    \
+             GROUP BY {SCOPE}, {unit}) AS profiled\n  GROUP BY {SCOPE}, profile"
+        );
+        self.line(kind, &format!("{SCOPE}, profile"), "count(*)", &from)
+    }
+}
