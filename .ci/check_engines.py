@@ -151,7 +151,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for number, (query, chosen, sound) in enumerate(synthetic(options.rows)):
             data = Path(folder) / f"synthetic-{number}.parquet"
-            duckdb.sql(query).write_parquet(str(data))
+            duckdb.execute(f"COPY ({query}) TO ? (FORMAT parquet)", [str(data)])
             agreed += compare(options.binary, engines, data, chosen, sound)
     print(f"{agreed} results are the same from the scan and from {' and '.join(engines)}")
 

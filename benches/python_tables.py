@@ -12,7 +12,7 @@ from pathlib import Path
 import laas
 import polars as pl
 import pyarrow.parquet as pq
-from peers import generate
+from sets import obtain
 
 
 def main() -> None:
@@ -21,8 +21,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.parquet")
-        generate(path, options.rows, "default")
+        path = obtain(Path(folder), options.rows, "default")
         table = pq.read_table(path)
         forms = {
             "the file": path,
