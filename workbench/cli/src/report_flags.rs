@@ -1,9 +1,9 @@
 //! The flags that ask for reports.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use laas_report::{Report, Target};
+use laas_report::{Report, Target, printable};
 use laas_workflow::analysis::Input;
 use laas_workflow::{Error, Workspace};
 
@@ -37,6 +37,22 @@ impl ReportFlags {
         self.targets.iter().try_for_each(|target| target.check(&read))
     }
 
+    /// The same for a report on the registry, where a CSV would read as "nothing escaped".
+    pub fn check_without_cases(&self, workspace: &Workspace) -> Result<(), Error> {
+        if self.targets.iter().any(Target::lists_cases) {
+            return Err(Error::request(
+                "the registry stores no case ids, so there is no CSV to write",
+                "`laas backtest DATA --report cases.csv` lists them from the data",
+            ));
+        }
+        self.check(workspace, &[])
+    }
+
+    /// A line for each file, to end a summary with.
+    pub fn written(&self) -> String {
+        self.targets.iter().map(|target| written(target.path())).collect()
+    }
+
     /// Makes the report only if one was asked for.
     pub fn write(&self, make: impl FnOnce() -> Result<Report, Error>) -> Result<(), Error> {
         if !self.wanted() {
@@ -45,4 +61,8 @@ impl ReportFlags {
         let report = make()?.with_note(self.report_note.clone());
         self.targets.iter().try_for_each(|target| target.write(&report, self.markdown_cases))
     }
+}
+
+pub fn written(file: &Path) -> String {
+    format!("  Report: {}\n", printable(&file.display().to_string()))
 }

@@ -6,6 +6,7 @@ use laas_engine::text::{count, counted, percent, percent_exact, percent_up};
 use laas_engine::tune::Tuning;
 use laas_engine::{Cited, Clustering, Disposition, Verdict};
 use laas_workflow::analysis::Results;
+use laas_workflow::reporting::ranked;
 
 use crate::page::{FEW, NONE, Page, correlation, named, or_none};
 
@@ -17,7 +18,7 @@ pub fn backtest(outcome: &Results<Cited<Backtest>>) -> String {
     let mut page = Page::default();
     let mut results: Vec<_> = outcome.results.iter().collect();
     if results.len() > FEW {
-        results.sort_by(|a, b| a.ct.cmp(&b.ct).then(shown_bound(a).total_cmp(&shown_bound(b))));
+        results = ranked(&outcome.results);
         ranking(&mut page, &results);
         // Every pass may carry a warning. Of the rest, the nearest says what is missing.
         let nearest = results.iter().position(|result| result.verdict != Verdict::Pass);
@@ -30,10 +31,6 @@ pub fn backtest(outcome: &Results<Cited<Backtest>>) -> String {
     results.into_iter().for_each(|result| block(&mut page, result));
     page.summarize(outcome.verdict, outcome.results.iter().map(|result| result.verdict));
     page.finish()
-}
-
-fn shown_bound(result: &Backtest) -> f64 {
-    result.residual_error_bound.unwrap_or(result.bounds.clopper_pearson)
 }
 
 fn ranking(page: &mut Page, results: &[&Cited<Backtest>]) {

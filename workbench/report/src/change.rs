@@ -1,17 +1,45 @@
 //! Comparisons and monitoring: whether things have got worse.
 
+use std::cmp::Reverse;
+
 use laas_engine::compare::Change;
 use laas_engine::monitor::Monitoring;
 use laas_engine::text::{count, counted, percent, percent_down, percent_exact, percent_up};
 use laas_workflow::analysis::{Compared, Results};
 
 use crate::backtest::clusters;
-use crate::page::{NONE, Page, named, or_none};
+use crate::page::{FEW, NONE, Page, named, or_none};
+
+/// By verdict, then by how many cases newly escaped.
+pub(crate) fn worst_first(results: &[Compared]) -> Vec<&Compared> {
+    let mut results: Vec<_> = results.iter().collect();
+    results.sort_by_key(|r| Reverse((r.comparison.verdict, r.comparison.newly_escaped)));
+    results
+}
 
 /// Each verifier and tier, before and after.
 pub fn comparison(outcome: &Results<Compared>) -> String {
     let mut page = Page::default();
-    for Compared { comparison: result, cases } in &outcome.results {
+    let mut results: Vec<_> = outcome.results.iter().collect();
+    if results.len() > FEW {
+        results = worst_first(&outcome.results);
+        let row = |Compared { comparison: result, .. }: &&Compared| {
+            [
+                named(&result.verifier_id).to_owned(),
+                result.ct.to_string(),
+                count(result.newly_escaped),
+                count(result.newly_caught),
+                or_none(result.after.residual_error_bound.map(percent_up)),
+                result.verdict.to_string(),
+            ]
+        };
+        let header = ["verifier", "tier", ">newly escaped", ">newly caught", ">bound", "verdict"];
+        page.table(header, results.iter().map(row));
+        page.line("The worst, and any with a warning, follow. `--verifier ID` gives the detail of any other.");
+        let warned = results.split_off(1).into_iter();
+        results.extend(warned.filter(|result| !result.comparison.notes.warnings.is_empty()));
+    }
+    for Compared { comparison: result, cases } in results {
         page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
         page.notes(&result.notes);
         let row = |name: &str, worse, better, change: &Change| {

@@ -7,6 +7,7 @@ use std::fmt::Display;
 
 use laas_engine::Verdict;
 use laas_engine::text::count;
+use laas_evidence::EvidenceId;
 use laas_policy::Tier;
 
 use crate::plot::Svg;
@@ -15,7 +16,7 @@ use crate::printable;
 /// No real name is longer, and one that is must not swell the report.
 const LONGEST_NAME: usize = 300;
 /// Of each list of cases, a page shows this many. The CSV has the rest.
-const IDS_SHOWN: usize = 40;
+const IDS_SHOWN: usize = 20;
 
 /// One result, ready to be written in any format.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct Report {
     pub(crate) decision: String,
     pub(crate) reasons: Vec<String>,
     pub(crate) note: Option<String>,
+    /// The evidence that each printed page names.
+    pub(crate) evidence: Option<EvidenceId>,
     /// The rest of the first screen, which is also all that the Markdown has.
     pub(crate) summary: Vec<Block>,
     pub(crate) sections: Vec<Section>,
@@ -52,6 +55,7 @@ impl Report {
             decision,
             reasons: Vec::new(),
             note: None,
+            evidence: None,
             summary: Vec::new(),
             sections: Vec::new(),
             checks: Vec::new(),
@@ -112,7 +116,11 @@ pub(crate) enum Block {
     Tiles(Vec<(String, Cell)>),
     /// Labels and their values.
     Facts(Vec<(String, Cell)>),
+    /// Labels and a person's paragraphs, where they gave any.
+    Statements(Vec<(&'static str, Vec<String>)>),
     Table(Table),
+    /// Two narrow tables, side by side where there is room.
+    Pair(Box<[Table; 2]>),
     Figure(Box<Figure>),
     /// Lines to be copied as they are.
     Verbatim(Vec<String>),

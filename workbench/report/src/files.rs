@@ -82,6 +82,11 @@ impl Target {
         &self.path
     }
 
+    /// Whether it is to be the CSV of cases.
+    pub fn lists_cases(&self) -> bool {
+        self.format == Format::Cases
+    }
+
     /// Refuses a file that would destroy one of these inputs, or be read as part of one next time.
     pub fn check(&self, inputs: &[PathBuf]) -> Result<(), Error> {
         files::check_output(&self.path, inputs)?;

@@ -14,10 +14,12 @@ pub(crate) const FEW: usize = 3;
 const LABEL_WIDTH: usize = 24;
 pub(crate) const NONE: &str = "-";
 
-/// Users' text with control characters and direction overrides spelt out.
+/// Users' text with control characters, direction overrides and what XML forbids spelt out.
 pub fn printable(text: &str) -> String {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     let mut shown = String::with_capacity(text.len());
     text.chars()
         .for_each(|c| if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) });

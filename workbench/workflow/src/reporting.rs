@@ -1,6 +1,7 @@
 //! What a report needs beyond the result that it is about.
 
 use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
 
 use jiff::Timestamp;
 use laas_counts::Selection;
@@ -29,7 +30,7 @@ const MOST_ROWS_TO_MATCH: u32 = 500_000;
 /// What is known of a result's data. The default, knowing nothing, still makes a report.
 #[derive(Clone, Debug, Default)]
 pub struct Context {
-    /// The names of its files, without their folders, which may be private.
+    /// The names of its files.
     pub files: Vec<String>,
     /// The first cases that are worth looking up.
     pub listed: Vec<ListedCase>,
@@ -40,12 +41,21 @@ pub struct Context {
 }
 
 impl Context {
-    /// Knows only what the files are called.
+    /// Knows only what the files are called. A path that leads outside the current folder may be
+    /// private, so then the folders that all of them share are left out.
     pub fn of(inputs: &[&Input]) -> Self {
-        let paths = inputs.iter().flat_map(|input| &input.paths);
-        let names =
-            paths.map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string());
-        Self { files: names.collect(), ..Self::default() }
+        let paths: Vec<_> = inputs.iter().flat_map(|input| &input.paths).collect();
+        let is_local = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
+        let outside = paths.iter().find(|path| !path.components().all(is_local));
+        let mut above = outside.into_iter().flat_map(|path| path.ancestors().skip(1));
+        let shared = above.find(|folder| paths.iter().all(|path| path.starts_with(folder)));
+        let name = |path: &&PathBuf| {
+            let rest = path.strip_prefix(shared.unwrap_or(Path::new(""))).unwrap_or(path);
+            let own = path.file_name().map_or(Path::new("."), Path::new);
+            let plain = rest.components().all(is_local) && rest.components().count() <= 2;
+            if outside.is_none() || plain { rest } else { own }.display().to_string()
+        };
+        Self { files: paths.iter().map(name).collect(), ..Self::default() }
     }
 }
 
@@ -106,8 +116,10 @@ pub struct Attempt {
     pub signer: Option<KeyState>,
     /// The reason that they gave.
     pub reason: Option<String>,
-    /// The time that the next two are true of.
+    /// The time that the next three are true of.
     pub at: Timestamp,
+    /// How many events the log had. An export may lack later ones.
+    pub events: u64,
     /// What its own grant still allows, or why it allows nothing.
     pub holds: Result<Tier, Standing>,
     /// What the best of this version's attempts allows.
@@ -179,6 +191,7 @@ impl Attempt {
             signer: ledger.keys().find(|state| state.key.key == judged.signer).cloned(),
             reason: entry.and_then(|entry| entry.reason.clone()),
             at,
+            events: snapshot.checkpoint().size,
             holds: ceiling(&alone),
             version_holds: ceiling(known).ok(),
             earlier: earlier.collect::<Result<_, Error>>()?,

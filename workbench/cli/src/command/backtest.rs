@@ -109,7 +109,7 @@ impl Backtest {
             files::write_output(path, pretty_json(only)?.as_bytes(), &inputs)?;
         }
         self.reports.write(|| Ok(Report::backtest(&outcome, &context)))?;
-        global.show(&artifacts, |_| laas_report::backtest(&outcome))?;
+        global.show(&artifacts, |_| laas_report::backtest(&outcome) + &self.reports.written())?;
         Ok(outcome.verdict.into())
     }
 }

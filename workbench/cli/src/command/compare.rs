@@ -70,7 +70,8 @@ impl Compare {
             let others = [&mut cases.label_changed, &mut cases.only_before, &mut cases.only_after];
             lists.into_iter().chain(others).for_each(|ids| ids.truncate(printed));
         }
-        global.show(&outcome, laas_report::comparison)?;
+        global
+            .show(&outcome, |outcome| laas_report::comparison(outcome) + &self.reports.written())?;
         Ok(outcome.verdict.into())
     }
 }

@@ -7,7 +7,7 @@ use laas_workflow::{Error, import};
 
 use crate::flags::Global;
 use crate::mapping_flags::MappingFlags;
-use crate::output::Exit;
+use crate::output::{Exit, while_scanning};
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  laas import results.csv\n  \
@@ -28,7 +28,7 @@ impl Import {
         let mapping = self.mapping.resolve()?;
         match &self.out {
             Some(out) => {
-                let account = import::convert(&self.data, &mapping, out)?;
+                let account = while_scanning(|| import::convert(&self.data, &mapping, out))?;
                 global.show(&account, |account| laas_report::imported(account, out))?;
             }
             None => global.show(&import::preview(&self.data, &mapping)?, laas_report::preview)?,

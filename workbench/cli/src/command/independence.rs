@@ -49,7 +49,9 @@ impl Independence {
         let bundle = workspace.bundle()?;
         let outcome = while_scanning(|| analysis::independence(&input, &bundle, settings))?;
         self.reports.write(|| Ok(Report::independence(&outcome, &Context::of(&[&input]))))?;
-        global.show(&outcome, laas_report::independence)?;
+        global.show(&outcome, |outcome| {
+            laas_report::independence(outcome) + &self.reports.written()
+        })?;
         Ok(outcome.verdict.into())
     }
 }

@@ -9,7 +9,7 @@ use laas_stats::Alpha;
 use laas_workflow::{Error, analysis};
 
 use crate::flags::{Global, RowFlags, confidence};
-use crate::output::Exit;
+use crate::output::{Exit, while_scanning};
 
 #[derive(Args)]
 #[command(after_help = "Example: laas monitor outcomes/ --ct 3 --order-by decided_at")]
@@ -36,14 +36,16 @@ pub struct Monitor {
 impl Monitor {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (input, bundle) = (self.rows.input(self.data)?, global.workspace().bundle()?);
-        let outcome = analysis::monitor(
-            &input,
-            &bundle,
-            self.ct,
-            self.order_by,
-            self.horizon,
-            self.confidence,
-        )?;
+        let outcome = while_scanning(|| {
+            analysis::monitor(
+                &input,
+                &bundle,
+                self.ct,
+                self.order_by,
+                self.horizon,
+                self.confidence,
+            )
+        })?;
         global.show(&outcome, laas_report::monitoring)?;
         Ok(outcome.verdict.into())
     }

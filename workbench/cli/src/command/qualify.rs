@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_report::printable;
 use laas_workflow::{Error, qualify};
 use serde::Serialize;
 
 use crate::flags::Global;
 use crate::output::{Exit, with_progress};
-use crate::report_flags::ReportFlags;
+use crate::report_flags::{self, ReportFlags};
 
 #[derive(Args)]
 #[command(after_help = "Example: laas qualify datasets/fraud-judge/plan.toml")]
@@ -50,16 +49,17 @@ impl Qualify {
         let recorded = with_progress(|progress| {
             qualify::qualify(&workspace, &self.plan, self.reason, self.renew, progress)
         })?;
-        // The attempt is on the record, so its result is shown even if its report cannot be written.
-        let written = laas_report::write_qualification(&workspace, &recorded);
-        let report_file = written.as_ref().ok().map(|(_, path)| path.display().to_string());
-        global.show(&Reported { recorded: &recorded, report_file }, |shown| {
-            let line =
-                shown.report_file.as_ref().map(|file| format!("  Report: {}\n", printable(file)));
-            laas_report::qualification(&recorded) + &line.unwrap_or_default()
+        // The attempt is on the record, so its result is shown even if a report cannot be written.
+        let page = laas_report::write_qualification(&workspace, &recorded);
+        let written =
+            page.and_then(|(report, file)| self.reports.write(|| Ok(report)).map(|()| file));
+        let report_file = written.as_ref().ok().map(|file| file.display().to_string());
+        global.show(&Reported { recorded: &recorded, report_file }, |_| {
+            let files =
+                written.as_ref().map(|file| report_flags::written(file) + &self.reports.written());
+            laas_report::qualification(&recorded) + &files.unwrap_or_default()
         })?;
-        let (report, _) = written?;
-        self.reports.write(|| Ok(report))?;
+        written?;
         Ok(recorded.dossier.verdict.into())
     }
 }

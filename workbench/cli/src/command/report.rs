@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_report::{Report as Document, Target, printable};
+use laas_report::{Report as Document, Target};
 use laas_workflow::reporting::{self, Attempt};
 use laas_workflow::{Error, audit, keys, status};
 use serde_json::json;
@@ -35,7 +35,7 @@ pub struct Report {
 impl Report {
     pub fn run(mut self, global: &Global) -> Result<Exit, Error> {
         let (workspace, at) = (global.workspace(), global.time());
-        self.reports.check(&workspace, &[])?;
+        self.reports.check_without_cases(&workspace)?;
         let snapshot = match self.export.zip(global.trust.as_ref()) {
             Some((export, trust)) => audit::read_export(&export, &keys::read_trust(trust)?)?,
             None => workspace.snapshot()?,
@@ -59,8 +59,7 @@ impl Report {
         let files: Vec<_> =
             self.reports.targets.iter().map(|t| t.path().display().to_string()).collect();
         global.show(&json!({"verdict": verdict, "files": files}), |_| {
-            let lines = files.iter().map(|file| format!("  Wrote {}\n", printable(file)));
-            headline + &lines.collect::<String>()
+            headline + &self.reports.written()
         })?;
         Ok(verdict.into())
     }

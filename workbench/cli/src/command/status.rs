@@ -24,10 +24,10 @@ pub struct Status {
 impl Status {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (workspace, at) = (global.workspace(), global.time());
-        self.reports.check(&workspace, &[])?;
+        self.reports.check_without_cases(&workspace)?;
         let outcome = status::status(&workspace, at, self.warn_days)?;
         self.reports.write(|| Ok(Report::registry(&workspace.snapshot()?, &outcome, at)))?;
-        global.show(&outcome, laas_report::status)?;
+        global.show(&outcome, |outcome| laas_report::status(outcome) + &self.reports.written())?;
         Ok(outcome.verdict.into())
     }
 }

@@ -8,7 +8,7 @@ use laas_policy::Tier;
 use laas_workflow::{Error, tuning};
 
 use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
-use crate::output::Exit;
+use crate::output::{Exit, while_scanning};
 
 #[derive(Args)]
 #[command(
@@ -40,8 +40,9 @@ impl Tune {
         }
         let settings = Settings { weights: self.weights.weights()?, ..self.bound.settings() };
         let (workspace, input) = (global.workspace_to_write()?, self.rows.input(self.data)?);
-        let outcome =
-            tuning::tune(&workspace, &input, self.ct, input.mapping.lower_is_better, &settings)?;
+        let outcome = while_scanning(|| {
+            tuning::tune(&workspace, &input, self.ct, input.mapping.lower_is_better, &settings)
+        })?;
         global.show(&outcome, laas_report::tuning)?;
         Ok(outcome.verdict.into())
     }

@@ -13,7 +13,7 @@ impl Report {
             list.cases.iter().map(move |case| {
                 let text = |value: &Option<String>| inert(value.as_deref().unwrap_or_default());
                 [
-                    list.kind.to_lowercase().replace(' ', "_"),
+                    list.kind.to_lowercase().replace([' ', '-'], "_"),
                     inert(&case.id),
                     text(&list.verifier),
                     text(&case.actor),

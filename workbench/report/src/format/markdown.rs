@@ -51,9 +51,10 @@ fn block(block: &Block) -> Option<String> {
             &mut facts.iter().map(|(label, value)| format!("{}: {}", prose(label), cell(value))),
         ),
         Block::Table(shown) => table(shown),
+        Block::Pair(tables) => tables.each_ref().map(table).join("\n\n"),
         Block::Figure(figure) => table(&figure.table),
         Block::Verbatim(lines) => list(&mut lines.iter().map(|line| prose(&code(line)))),
-        Block::Cases(_) | Block::SignOff(_) => return None,
+        Block::Statements(_) | Block::Cases(_) | Block::SignOff(_) => return None,
     })
 }
 
@@ -101,7 +102,8 @@ fn prose(text: &str) -> String {
             Piece::Words(words) => {
                 let words = words.replace("://", ":\u{2060}//").replace("www.", "www\u{2060}.");
                 for c in words.chars() {
-                    let opens_block = written.is_empty() && "-+=".contains(c);
+                    let opens_block =
+                        written.is_empty() && ("-=".contains(c) || words.starts_with("+ "));
                     written.extend((opens_block || "\\`*_[]<>&~$#".contains(c)).then_some('\\'));
                     written.push(c);
                     written.extend("@#".contains(c).then_some('\u{2060}'));

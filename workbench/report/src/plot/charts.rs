@@ -9,6 +9,19 @@ use super::{ACCENT, Canvas, INK, RULE, SOFT, Svg, TOLERATED, lettering};
 use crate::document::Tone;
 
 const WIDTH: u32 = 380;
+/// Where a point's label may go, in pixels from it, best first.
+const NEARBY: [(i32, i32); 10] = [
+    (17, 0),
+    (-17, 0),
+    (0, -17),
+    (0, 17),
+    (-22, -17),
+    (22, -17),
+    (-22, 17),
+    (22, 17),
+    (-34, 0),
+    (34, 0),
+];
 
 type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 
@@ -22,6 +35,7 @@ fn axes<'a, 'b>(
 ) -> Result<Chart<'a, 'b>, DrawingAreaErrorKind<std::io::Error>> {
     let mut chart = ChartBuilder::on(canvas)
         .margin_top(top_margin)
+        .margin_left(4)
         .margin_right(24)
         .x_label_area_size(44)
         .y_label_area_size(62)
@@ -59,7 +73,7 @@ pub(crate) fn trade_off(candidates: &[Candidate], tolerance: f64) -> Svg {
     let (right, top) = (most(|c| c.false_blocks, 0.01), most(|c| c.escapes, tolerance.max(1e-4)));
     Svg::draw((WIDTH, 310), |canvas| {
         let x = Axis("Correct actions blocked", right, percent_exact);
-        let chart = axes(canvas, 16, [x, Axis("Escape rate, observed", top, percent_exact)])?;
+        let chart = axes(canvas, 16, [x, Axis("Escape rate", top, percent_exact)])?;
         let area = chart.plotting_area();
         area.draw(&Rectangle::new([(0.0, 0.0), (right, tolerance)], TOLERATED.mix(0.8).filled()))?;
         area.draw(&PathElement::new([(0.0, tolerance), (right, tolerance)], INK))?;
@@ -67,14 +81,29 @@ pub(crate) fn trade_off(candidates: &[Candidate], tolerance: f64) -> Svg {
         for candidate in candidates.iter().filter(|candidate| candidate.label.is_none()) {
             area.draw(&Circle::new(at(candidate), 3, SOFT))?;
         }
-        let mut labelled: Vec<(i32, i32)> = Vec::new();
-        for (candidate, label) in candidates.iter().filter_map(|c| Some((c, c.label?))) {
-            // A label that would cover another is left to the table.
-            let (x, y) = chart.backend_coord(&at(candidate));
-            if labelled.iter().all(|other| (other.0 - x).pow(2) + (other.1 - y).pow(2) > 17 * 17) {
-                labelled.push((x, y));
-                canvas.draw(&Circle::new((x, y), 9, ACCENT.filled()))?;
-                canvas.draw_text(&label.to_string(), &lettering(WHITE, HPos::Center), (x, y))?;
+        let pixel = |candidate: &Candidate| chart.backend_coord(&at(candidate));
+        let (points, mut labels): (Vec<_>, Vec<_>) =
+            (candidates.iter().map(pixel).collect(), Vec::new());
+        let (across, down) = area.get_pixel_range();
+        for (point, label) in candidates.iter().filter_map(|c| Some((pixel(c), c.label?))) {
+            canvas.draw(&Circle::new(point, 4, ACCENT.filled()))?;
+            let near = |(x, y): (i32, i32), others: &[(i32, i32)], reach: i32| {
+                others
+                    .iter()
+                    .filter(|other| (other.0 - x).abs().max((other.1 - y).abs()) < reach)
+                    .count()
+            };
+            let places = NEARBY.iter().map(|(right, below)| (point.0 + right, point.1 + below));
+            let inside =
+                places.filter(|(x, y)| across.contains(&(x - 8)) && down.contains(&(y + 7)));
+            // A label with no room is left to the table.
+            let free = inside.filter(|&place| near(place, &labels, 16) == 0);
+            if let Some(place) = free.min_by_key(|&place| near(place, &points, 11)) {
+                labels.push(place);
+                let (right, below) = (place.0 - point.0, place.1 - point.1);
+                let short = (place.0 - 7 * right.signum(), place.1 - 7 * below.signum());
+                canvas.draw(&PathElement::new([point, short], ACCENT))?;
+                canvas.draw_text(&label.to_string(), &lettering(ACCENT, HPos::Center), place)?;
             }
         }
         Ok(())

@@ -13,7 +13,8 @@ use plotters::style::text_anchor::HPos;
 use super::{Canvas, Drawn, INK, RULE, SOFT, Svg, TOLERATED, lettering};
 use crate::document::{Cell, Column, Table, Tone};
 
-const WIDTH: u32 = 320;
+const WIDTH: u32 = 280;
+const KEY_WIDTH: u32 = 300;
 const HEIGHT: i32 = 26;
 const MIDDLE: i32 = HEIGHT / 2;
 /// The scale's ends, with room for half a label outside each.
@@ -21,6 +22,8 @@ const ENDS: (i32, i32) = (22, WIDTH as i32 - 22);
 const MOST_TICKS: usize = 6;
 /// A bound this many times the middle one runs off the scale, so that the rest can be read.
 const OUTLIER: f64 = 4.0;
+/// Among fewer rows than this, none is an outlier.
+const FEWEST_TO_CLIP: usize = 6;
 
 /// One row's marks.
 #[derive(Clone, Copy)]
@@ -64,6 +67,7 @@ impl Scale {
             Self::EscapeRate | Self::Change => percent_exact(value + 0.0),
             Self::Phi | Self::DaysLeft => label.replace('%', ""),
         }
+        .replace('-', "−")
     }
 }
 
@@ -82,7 +86,10 @@ impl Table {
         }
         let ticks = Svg::draw((WIDTH, 22), |canvas| axis.ticks(canvas, scale));
         self.columns.insert(1, Column { name: name.to_owned(), numeric: false, axis: Some(ticks) });
-        Self { key: Some(Svg::draw((WIDTH, HEIGHT as u32), |canvas| key(canvas, marks))), ..self }
+        Self {
+            key: Some(Svg::draw((KEY_WIDTH, HEIGHT as u32), |canvas| key(canvas, marks))),
+            ..self
+        }
     }
 }
 
@@ -92,7 +99,9 @@ fn range(bounds: &[Bound]) -> Range<f64> {
     tops.sort_by(f64::total_cmp);
     let limit = bounds.iter().filter_map(|bound| bound.limit).fold(0.0, f64::max);
     let middle = tops.get(tops.len().saturating_sub(1) / 2).map_or(0.0, |top| top.max(limit));
-    let fitting = tops.iter().filter(|&&top| top <= OUTLIER * middle || middle <= 0.0);
+    let fitting = tops
+        .iter()
+        .filter(|&&top| top <= OUTLIER * middle || middle <= 0.0 || tops.len() < FEWEST_TO_CLIP);
     let top = fitting.fold(limit, |top, &value| top.max(value));
     let bottom = bounds.iter().filter_map(|b| b.lower.or(b.observed)).fold(0.0, f64::min);
     let room = if top > bottom { 0.06 * (top - bottom) } else { 0.01 };

@@ -1,7 +1,5 @@
 //! The report on the same cases before and after a change.
 
-use std::cmp::Reverse;
-
 use laas_engine::Disposition;
 use laas_engine::compare::{Change, Comparison};
 use laas_engine::text::{counted, percent_down, percent_up};
@@ -17,14 +15,13 @@ use crate::plot::strips::{Bound, Scale};
 const TERMS: glossary::Terms = &[
     ("Margin", "The largest rise in a rate that was declared acceptable in advance."),
     ("Pair", "One case, before and after."),
-    ("p (worse)", "The chance of a change this bad or worse, if nothing had really changed."),
+    ("P (worse)", "The chance of a change this bad or worse, if nothing had really changed."),
 ];
 
 impl Report {
     /// A comparison. Of several results, the worst are shown in detail.
     pub fn comparison(outcome: &Results<Compared>, context: &Context) -> Self {
-        let mut worst: Vec<_> = outcome.results.iter().collect();
-        worst.sort_by_key(|r| Reverse((r.comparison.verdict, r.comparison.newly_escaped)));
+        let worst = crate::change::worst_first(&outcome.results);
         let mut report = match worst.as_slice() {
             [only] => single(&only.comparison, outcome.verdict),
             _ => several(&worst, outcome.verdict),
@@ -214,13 +211,16 @@ pub(super) fn changes(result: &Comparison) -> Table {
         } else {
             format!("{:.3}", change.p_worse)
         };
-        let margin = change.margin.map_or("none set".into(), |margin| {
-            let side = if change.within_margin == Some(true) { "within" } else { "exceeded" };
-            Cell::detailed(percent_exact(margin.get()), side)
+        let margin = change.margin.map_or(Cell::badge(Tone::Neutral, "none set"), |margin| {
+            let margin = percent_exact(margin.get());
+            match change.within_margin {
+                Some(true) => Cell::badge(Tone::Good, format!("within {margin}")),
+                _ => Cell::badge(Tone::Bad, format!("not within {margin}")),
+            }
         });
         row![name, count(worse), count(better), difference(change), p_value, margin]
     };
-    Table::new(["Rate", ">Worse", ">Better", ">Change", ">p (worse)", ">Margin"], rates.map(row))
+    Table::new(["Rate", ">Worse", ">Better", ">Change", ">P (worse)", "Margin"], rates.map(row))
         .plotting(Scale::Change, rates.iter().map(|(.., change)| marks(change)))
         .noting(interval_note(result))
 }

@@ -1,8 +1,8 @@
 //! The report on an independence check.
 
-use laas_engine::Cited;
 use laas_engine::independence::{Design, Independence};
 use laas_engine::text::{counted, phi_up};
+use laas_engine::{Cited, Disposition};
 use laas_workflow::analysis::Results;
 use laas_workflow::reporting::Context;
 
@@ -67,7 +67,10 @@ impl Report {
         let command = Command::new("independence", &context.files)
             .flag("design", best.settings.judging.then_some(Design::Judging))
             .flag("max-cluster-size", best.settings.max_cluster_size)
-            .choosing(&best.origin);
+            .choosing(&best.origin)
+            .switch("json", ranked.len() > 1);
+        report.evidence =
+            detailed.first().filter(|_| ranked.len() == 1).map(|only| only.evidence_id);
         let ids = detailed.iter().map(|result| (capitalized(name(result)), result.evidence_id));
         report.section("How to check this", command.to_check(ids));
         report.section("Review", review());
@@ -139,8 +142,12 @@ fn how_sure(result: &Independence) -> Vec<String> {
         counted(result.n, "row"),
         count(both)
     )];
-    answers.extend(result.phi_upper.map(|bound| {
-        format!("Allowing for chance, the true correlation is at most {}.", phi_up(bound))
+    let is_valid = result.clusters.is_none_or(|clusters| clusters.max_size_known);
+    answers.extend(result.phi_upper.filter(|_| is_valid).map(|bound| {
+        format!(
+            "Allowing for chance, the correlation of their errors could be up to {}.",
+            phi_up(bound)
+        )
     }));
     answers
 }
@@ -153,7 +160,7 @@ fn what_would_change(result: &Independence) -> Vec<String> {
             result.max_error_correlation.get()
         )],
         Verdict::Fail => reasons.get(1..).unwrap_or_default().to_vec(),
-        Verdict::Indeterminate => reasons.to_vec(),
+        Verdict::Indeterminate => reasons.iter().take(reasons.len().max(2) - 1).cloned().collect(),
     }
 }
 
@@ -174,13 +181,21 @@ pub(super) fn bounds(results: &[&Independence], rows: usize) -> Table {
     let shown = results.iter().take(rows);
     let phi = |value: Option<f64>| or_unknown(value.map(|value| format!("{value:.3}")));
     let row = |result: &&Independence| {
-        let warned = if result.notes.warnings.is_empty() { "" } else { "with a warning" };
+        let why = match result.disposition {
+            _ if !result.notes.warnings.is_empty() => "with a warning",
+            Disposition::UpperCiBoundExceedsTolerance if !result.shown_failure => "unproven",
+            Disposition::RequiresIndependentRuns => "by judging only",
+            Disposition::InsufficientSampleSize => "too few cases",
+            Disposition::ClusterSizeUndeclared => "cluster size unknown",
+            Disposition::UnresolvedRows => "unresolved rows",
+            _ => "",
+        };
         row![
             capitalized(named(&result.verifier_id)),
             phi(result.phi),
             or_unknown(result.phi_upper.map(phi_up)),
             phi(result.phi_max),
-            Cell::verdict(result.verdict).with_detail(warned),
+            Cell::verdict(result.verdict).with_detail(why),
         ]
     };
     let marks = |result: &&Independence| Bound {

@@ -55,7 +55,7 @@ fn level(confidence: f64) -> String {
 }
 
 fn moment(time: Timestamp) -> String {
-    time.strftime("%-d %B %Y, %H:%M UTC").to_string()
+    time.strftime("%-d\u{a0}%B\u{a0}%Y, %H:%M\u{a0}UTC").to_string()
 }
 
 fn day(time: Timestamp) -> String {
@@ -81,9 +81,19 @@ fn each<T: Copy>(
     name: impl Fn(T) -> String,
     blocks: impl Fn(T) -> Vec<Block>,
 ) -> Vec<Block> {
+    each_of(results.len() > 1, results, name, blocks)
+}
+
+/// The same for results that were picked from `several`, or not.
+fn each_of<T: Copy>(
+    several: bool,
+    results: &[T],
+    name: impl Fn(T) -> String,
+    blocks: impl Fn(T) -> Vec<Block>,
+) -> Vec<Block> {
     let headed = |&result: &T| {
         let blocks = blocks(result);
-        let wanted = results.len() > 1 && !blocks.is_empty();
+        let wanted = several && !blocks.is_empty();
         wanted.then(|| Block::Heading(capitalized(name(result)))).into_iter().chain(blocks)
     };
     results.iter().flat_map(headed).collect()

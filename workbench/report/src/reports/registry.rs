@@ -32,6 +32,7 @@ impl Report {
         };
         let decision = match troubled.len() as u64 {
             0 if current.is_empty() => in_force,
+            number if current.is_empty() => format!("{in_force}, and {} lapsed", count(number)),
             0 => format!("{in_force}, and nothing needs attention"),
             1 => format!("{in_force}, and 1 needs attention"),
             number => format!("{in_force}, and {} need attention", count(number)),
@@ -42,6 +43,12 @@ impl Report {
             status.verdict,
             decision,
         );
+        let names: Vec<_> =
+            troubled.iter().take(LEADING_ROWS).map(|status| code(&status.verifier)).collect();
+        let more = if troubled.len() > names.len() { " and others" } else { "" };
+        report
+            .reasons
+            .extend((!names.is_empty()).then(|| format!("Look at {}{more}.", names.join(", "))));
         report.reasons.push(
             "Each qualification was compared with its plan and files. What is actually deployed was not seen.".to_owned(),
         );
@@ -101,13 +108,10 @@ fn title(status: &Status) -> String {
 }
 
 fn troubles(status: &Status) -> Vec<String> {
-    let mut troubles = status.notes.clone();
-    if !status.changed.is_empty() {
-        troubles.push(format!(
-            "Changed: {}.",
-            status.changed.iter().map(code).collect::<Vec<_>>().join(", ")
-        ));
-    }
+    let changed: Vec<_> = status.changed.iter().map(code).collect();
+    let mut troubles =
+        Vec::from_iter((!changed.is_empty()).then(|| format!("Changed: {}.", changed.join(", "))));
+    troubles.extend(status.notes.iter().cloned());
     let expiry = status.expires_at.filter(|_| status.expiring);
     troubles.extend(expiry.map(|time| format!("It expires soon, on {}.", moment(time))));
     if !status.rerun.is_empty() {

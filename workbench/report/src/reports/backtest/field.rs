@@ -53,7 +53,19 @@ pub(super) fn field(ranked: &[&Cited<Backtest>], verdict: Verdict, context: &Con
         "The best of many can lead by luck. `laas qualify` corrects for that; this ranking does not."
             .to_owned()
     }));
-    let nearest = results.iter().find(|result| result.verdict != Verdict::Pass).unwrap_or(best);
+    if best.verdict != Verdict::Pass && best.n > 0 && !best.verifier_informative {
+        let blocked = or_unknown(best.false_block_rate.rate.map(percent));
+        report.reasons.push(format!(
+            "{} leads, but is not shown to do better than chance. It blocks {blocked} of correct actions.",
+            capitalized(named(&best.verifier_id))
+        ));
+    }
+    let best = results
+        .iter()
+        .find(|r| r.verdict == Verdict::Pass || r.verifier_informative)
+        .unwrap_or(best);
+    let mut misses = results.iter().filter(|result| result.verdict != Verdict::Pass);
+    let nearest = misses.clone().find(|r| r.verifier_informative).or(misses.next()).unwrap_or(best);
     let about = |result: &Backtest, answers: Vec<String>| {
         vec![format!("For {}:", title(result)), answers.join(" ")]
     };
@@ -88,14 +100,19 @@ pub(super) fn field(ranked: &[&Cited<Backtest>], verdict: Verdict, context: &Con
     report
 }
 
-/// The results that get their detail: the first few passes, and the nearest miss.
+/// The results that get their detail: the first few passes, and the nearest misses. One that came
+/// near only by chance or by blocking is not left to stand for the field.
 pub(super) fn detailed<'a>(ranked: &[&'a Cited<Backtest>]) -> Vec<&'a Cited<Backtest>> {
     if ranked.len() <= MOST_DETAILED {
         return ranked.to_vec();
     }
     let (passes, others): (Vec<_>, Vec<_>) =
         ranked.iter().copied().partition(|result| result.verdict == Verdict::Pass);
-    passes.into_iter().take(MOST_DETAILED).chain(others.into_iter().take(1)).collect()
+    let informative = others.iter().copied().find(|result| result.verifier_informative);
+    let nearest = others.first().copied().into_iter().chain(informative);
+    let mut detailed: Vec<_> = passes.into_iter().take(MOST_DETAILED).chain(nearest).collect();
+    detailed.dedup_by_key(|result| result.evidence_id);
+    detailed
 }
 
 fn numbered(at: usize, verifier: &Option<String>) -> String {
@@ -111,7 +128,10 @@ fn ranking(field: &[&Backtest], rows: usize) -> Table {
             verdict = verdict.with_detail("with a warning");
         }
         row![
-            numbered(at, &result.verifier_id),
+            Cell::detailed(
+                numbered(at, &result.verifier_id),
+                if result.verifier_informative { "" } else { "not shown to beat chance" }
+            ),
             escapes(result.escapes, result.unresolved, result.n),
             or_unknown(result.residual_error_bound.map(percent_up)),
             or_unknown(result.false_block_rate.rate.map(percent)),
@@ -130,6 +150,7 @@ fn ranking(field: &[&Backtest], rows: usize) -> Table {
 
 fn trade_off(field: &[&Backtest]) -> Vec<Block> {
     let point = |(at, result): (usize, &&Backtest)| {
+        // Giving no verdict must not look like catching something.
         let possible = (result.escapes + result.unresolved) as f64 / result.n as f64;
         Some((at, result.false_block_rate.rate?, possible))
     };
@@ -161,7 +182,8 @@ fn trade_off(field: &[&Backtest]) -> Vec<Block> {
             "Lower and further left is better, and the band is the tolerance. {which}"
         ),
         picture: charts::trade_off(&candidates.collect::<Vec<_>>(), first.residual_tolerance.get()),
-        table: Table::new(["Verifier", ">Escape rate", ">False blocks"], rows),
+        table: Table::new(["Verifier", ">Escape rate", ">False blocks"], rows)
+            .noting("Missing values count against the verifier."),
     };
     let why = "A verifier can cut its escapes just by blocking more, so the two belong together.";
     vec![Block::paragraph(why), figure.into()]

@@ -39,7 +39,8 @@ impl Report {
 
         let detailed = field::detailed(&ranked);
         let mut detail = |name, blocks: &dyn Fn(&Backtest) -> Vec<Block>| {
-            report.section(name, each(&detailed, |result| title(result), |result| blocks(result)));
+            let several = ranked.len() > 1;
+            report.section(name, each_of(several, &detailed, |r| title(r), |r| blocks(r)));
         };
         detail("Outcomes", &outcomes::outcomes);
         detail("Members of the stack", &outcomes::stack);
@@ -48,6 +49,7 @@ impl Report {
             outcomes::cases(result, &context.listed).into_iter().map(Block::Cases).collect()
         });
         if let [only] = ranked.as_slice() {
+            report.evidence = Some(only.evidence_id);
             report.section("Sensitivity", sensitivity::sensitivity(only));
         }
         if let Some(first) = detailed.first() {
@@ -59,8 +61,9 @@ impl Report {
             let one_tier = ranked.iter().all(|result| result.ct == first.ct);
             let command = Command::new("backtest", &context.files)
                 .flag("ct", one_tier.then_some(first.ct.number()));
+            let command = with_settings(command, first).switch("json", ranked.len() > 1);
             let ids = detailed.iter().map(|r| (capitalized(title(r)), r.evidence_id));
-            report.section("How to check this", with_settings(command, first).to_check(ids));
+            report.section("How to check this", command.to_check(ids));
         }
         report.section("Review", review());
         let phi = context.leaders.is_some() || ranked.iter().any(|result| result.stack.is_some());
@@ -131,7 +134,7 @@ pub(super) fn how_sure(result: &Backtest) -> Vec<String> {
     answers.extend(result.residual_error_bound.map(|bound| {
         let (level, bound) = (level(result.confidence), percent_up(bound));
         format!(
-            "Allowing for chance, we are {level} confident that the true rate is at most {bound}."
+            "Allowing for chance, we are {level} confident that the true escape rate is at most {bound}."
         )
     }));
     answers
@@ -141,9 +144,10 @@ pub(super) fn what_would_change(result: &Backtest) -> Vec<String> {
     let remedies = result.notes.reasons().get(1..).unwrap_or_default().to_vec();
     match sensitivity::escapes_to_flip(result) {
         Some(more) => vec![format!(
-            "{} among the same {} would turn this pass into a fail.",
+            "{} among the same {} would undo the pass at {}.",
             counted(more, "more escape"),
-            counted(result.n, "action")
+            counted(result.n, "action"),
+            result.ct,
         )],
         None if result.verdict == Verdict::Pass => {
             vec!["More escapes in this set, or a change to the verifier or the actor.".to_owned()]
@@ -172,10 +176,11 @@ pub(super) fn escapes(escapes: u64, unresolved: u64, rows: u64) -> Cell {
 
 pub(super) fn verdict(result: &Backtest) -> Cell {
     Cell::verdict(result.verdict).with_detail(match result.disposition {
-        Disposition::UpperCiBoundExceedsTolerance if !result.shown_failure => "not demonstrated",
+        Disposition::UpperCiBoundExceedsTolerance if !result.shown_failure => "unproven",
         Disposition::InsufficientSampleSize => "too few cases",
         Disposition::UnresolvedRows => "unresolved rows",
         Disposition::NoSamplesForCt => "no rows",
+        Disposition::ClusterSizeUndeclared => "cluster size unknown",
         _ => "",
     })
 }

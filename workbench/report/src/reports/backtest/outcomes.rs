@@ -15,18 +15,12 @@ pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
     }
     let mut rates = vec![
         rate("Miss rate", "wrong actions that got through", &result.miss_rate),
-        rate("False-block rate", "correct actions that did not", &result.false_block_rate),
+        rate("False-block rate", "correct actions that were stopped", &result.false_block_rate),
         rate("Escapes per commit", "passed actions that were wrong", &result.escapes_per_commit),
     ];
     rates.extend(result.repeats.map(|repeats| {
-        let (flipped, repeated) = (repeats.flipped_cases, repeats.repeated_cases);
         let name = Cell::detailed("Flip rate", "repeated cases whose verdict changed");
-        row![
-            name,
-            format!("{} of {}", count(flipped), count(repeated)),
-            percent(repeats.flip_rate),
-            UNKNOWN
-        ]
+        row![name, observed(repeats.flipped_cases, repeats.repeated_cases), UNKNOWN]
     }));
     let method = if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
     let chance = if result.verifier_informative { "is" } else { "is not" };
@@ -36,42 +30,39 @@ pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
         level(result.confidence),
         method.name()
     );
-    vec![
-        by_label(&result.outcomes, ["Wrong", "Correct"], "escapes").into(),
-        Table::new(["Rate", ">Count", ">Observed", ">Upper bound"], rates).noting(note).into(),
-    ]
+    vec![Block::Pair(Box::new([
+        by_label(&result.outcomes, ["Wrong", "Correct"])
+            .noting("A wrong action that passed is an escape."),
+        Table::new(["Rate", ">Observed", ">Upper bound"], rates).noting(note),
+    ]))]
 }
 
-fn rate(name: &str, meaning: &str, estimate: &Estimate) -> [Cell; 4] {
-    row![
-        Cell::detailed(name, meaning),
-        format!("{} of {}", count(estimate.events), count(estimate.cases)),
-        or_unknown(estimate.rate.map(percent)),
-        percent_up(estimate.upper),
-    ]
+fn rate(name: &str, meaning: &str, estimate: &Estimate) -> [Cell; 3] {
+    let observed = observed(estimate.events, estimate.cases);
+    row![Cell::detailed(name, meaning), observed, percent_up(estimate.upper)]
 }
 
-/// Labels against verdicts.
-pub(crate) fn by_label(outcomes: &Outcomes, [wrong, correct]: [&str; 2], escaped: &str) -> Table {
-    let total = |v: &ByVerdict| v.pass + v.fail + v.abstain + v.indeterminate + v.error;
-    let labels =
-        [(wrong, outcomes.wrong), (correct, outcomes.correct), ("Unlabelled", outcomes.unlabelled)];
-    let rows: u64 = labels.iter().map(|(_, verdicts)| total(verdicts)).sum();
-    let row = |(label, verdicts): (&str, ByVerdict)| {
-        row![
-            label,
-            Cell::detailed(count(verdicts.pass), if label == wrong { escaped } else { "" }),
-            count(verdicts.fail),
-            count(verdicts.abstain),
-            count(verdicts.indeterminate),
-            count(verdicts.error),
-            Cell::detailed(count(total(&verdicts)), share(total(&verdicts), rows)),
-        ]
-    };
-    let header =
-        ["Label", ">Passed", ">Rejected", ">Abstained", ">Unusable", ">No verdict", ">All rows"];
-    let held = labels.into_iter().enumerate().filter(|(at, (_, v))| *at < 2 || total(v) > 0);
-    Table::new(header, held.map(|(_, label)| row(label)))
+fn observed(events: u64, cases: u64) -> Cell {
+    Cell::detailed(share(events, cases), format!("{}\u{a0}of\u{a0}{}", count(events), count(cases)))
+}
+
+/// Verdicts against labels.
+pub(crate) fn by_label(outcomes: &Outcomes, [wrong, correct]: [&str; 2]) -> Table {
+    let counts = |v: ByVerdict| [v.pass, v.fail, v.abstain, v.indeterminate, v.error];
+    let labels = [outcomes.wrong, outcomes.correct, outcomes.unlabelled].map(counts);
+    let (totals, names) = (
+        labels.map(|rows| rows.iter().sum::<u64>()),
+        ["Passed", "Rejected", "Abstained", "Indeterminate", "No verdict"],
+    );
+    let rows = names.into_iter().enumerate().map(|(at, name)| {
+        let [wrong, correct, unlabelled] =
+            labels.map(|rows| or_unknown(rows.get(at).copied().map(count)));
+        row![name, wrong, correct, unlabelled]
+    });
+    let [of_wrong, of_correct, of_unlabelled] =
+        totals.map(|rows| Cell::detailed(count(rows), share(rows, totals.iter().sum())));
+    let header = ["Verdict", &format!(">{wrong}"), &format!(">{correct}"), ">Unlabelled"];
+    Table::new(header, rows.chain([row!["All rows", of_wrong, of_correct, of_unlabelled]]))
 }
 
 pub(crate) fn stack(result: &Backtest) -> Vec<Block> {
@@ -108,7 +99,7 @@ pub(crate) fn slices(result: &Backtest) -> Vec<Block> {
             tone: if slice.exceeds_tolerance { Tone::Bad } else { Tone::Neutral },
             ..marks(result)
         };
-        let column = or_unknown(slices.first().map(|slice| code(&slice.column)));
+        let column = or_unknown(slices.first().map(|slice| format!("By {}", code(&slice.column))));
         let method =
             if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
         Table::new([&column, ">Wrong", ">Escapes", ">Upper bound", "Flag"], worst.iter().map(row))

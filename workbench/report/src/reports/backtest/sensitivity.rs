@@ -115,7 +115,7 @@ fn power(result: &Backtest) -> Option<Figure> {
         caption: format!(
             "A good verifier can fail on a small set. One whose true rate is at the tolerance \
              passes at most {} of the time, whatever the size. Each step up is one more escape allowed.",
-            percent(alpha.get())
+            percent_exact((alpha.get() * 1e6 - 1e-6).ceil() / 1e6)
         ),
         picture: charts::power(&rates.clone().map(curve).collect::<Vec<_>>(), most as f64),
         table: Table::new(["True escape rate", &on_this_set, &for_power], rates.map(row)),

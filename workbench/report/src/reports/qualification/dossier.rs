@@ -38,7 +38,7 @@ pub(super) fn configuration(dossier: &Dossier) -> Vec<Block> {
         let facts = depends_on.iter().map(|(name, dependency)| match dependency {
             Dependency::Value(value) => (code(name), code(value).into()),
             Dependency::File(digest) => {
-                (code(name), Cell::detailed("A file, byte for byte", code(digest)))
+                (code(name), Cell::detailed("Recorded by its digest", code(digest)))
             }
         });
         blocks.push(Block::Heading(party));
@@ -77,8 +77,7 @@ pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
             "Covering a category takes {}, all rejected. No other is claimed.",
             counted(least, "known-bad case")
         ));
-    let by_label =
-        backtest::outcomes::by_label(&suite.outcomes, ["Known-bad", "Controls"], "missed");
+    let by_label = backtest::outcomes::by_label(&suite.outcomes, ["Known-bad", "Controls"]);
     [table.into(), by_label.into()]
         .into_iter()
         .chain(cases(attempt).into_iter().map(Block::Cases))

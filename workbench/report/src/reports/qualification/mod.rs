@@ -22,6 +22,7 @@ impl Report {
     /// One attempt to qualify. A pass that has since expired or been revoked is a fail.
     pub fn qualification(attempt: &Attempt) -> Self {
         let (mut report, dossier) = (summary::summary(attempt), &*attempt.evidence.dossier);
+        report.evidence = Some(attempt.evidence.dossier.evidence_id);
         let said = dossier.claim.report.clone().unwrap_or_default();
         let Statements {
             purpose,
@@ -90,30 +91,27 @@ fn deciding(attempt: &Attempt) -> Option<&Backtest> {
 
 /// Where the same rows stand for every tier, they are described once.
 fn distinct_backtests(attempt: &Attempt) -> Vec<&Backtest> {
-    let listed = attempt.listed.get(&Section::Backtest).into_iter().flatten();
-    let has_tiers = listed.into_iter().any(|case| case.tier.is_some());
-    let mut distinct = Vec::from_iter(deciding(attempt));
-    for result in attempt.evidence.backtests.iter().filter(|result| result.n > 0) {
-        let same = |other: &&Backtest| {
-            other.ct == result.ct || (!has_tiers && other.outcomes == result.outcomes)
-        };
-        if !distinct.iter().any(same) {
-            distinct.push(result);
-        }
+    let all = attempt.evidence.backtests.iter().map(|result| &result.content);
+    let mut listed = attempt.listed.get(&Section::Backtest).into_iter().flatten();
+    let same_rows = |one: &&Backtest| all.clone().all(|other| other.outcomes == one.outcomes);
+    match deciding(attempt).filter(same_rows) {
+        Some(one) if listed.all(|case| case.tier.is_none()) => vec![one],
+        _ => all.filter(|result| result.n > 0).collect(),
     }
-    distinct.sort_by_key(|result| result.ct);
-    distinct
 }
 
-/// A person's own words, from the plan.
-fn statements<const N: usize>(said: [(&str, Option<String>); N]) -> Block {
-    Block::facts(said.map(|(label, text)| {
-        let words: Vec<_> = text.iter().flat_map(|text| text.split_whitespace()).collect();
-        match words.is_empty() {
-            true => (label, Cell::badge(Tone::Neutral, "not provided")),
-            false => (label, words.join(" ").into()),
-        }
-    }))
+/// A person's own words, from the plan. A blank line or a list's dash starts a paragraph.
+fn statements<const N: usize>(said: [(&'static str, Option<String>); N]) -> Block {
+    let paragraphs = |text: String| {
+        let lines: Vec<_> = text.lines().map(str::trim).collect();
+        let paragraphs = lines.chunk_by(|_, next| !next.is_empty() && !next.starts_with("- "));
+        let joined = paragraphs
+            .map(|lines| lines.join(" ").split_whitespace().collect::<Vec<_>>().join(" "));
+        joined.filter(|paragraph| !paragraph.is_empty()).collect()
+    };
+    Block::Statements(
+        said.map(|(label, text)| (label, paragraphs(text.unwrap_or_default()))).into(),
+    )
 }
 
 fn role(dossier: &Dossier) -> String {

@@ -35,6 +35,13 @@ pub(super) fn summary(attempt: &Attempt) -> Report {
     report
         .reasons
         .extend(lapsed.then(|| format!("As of {}, {}.", moment(attempt.at), lapse(attempt.holds))));
+    let approval = attempt.holds.ok().filter(|&held| held >= dossier.criteria.approval_floor);
+    report.reasons.extend(approval.map(|_| {
+        format!(
+            "From {} an action also needs a person's approval.",
+            dossier.criteria.approval_floor
+        )
+    }));
     let other = attempt.version_holds.filter(|&held| Some(held) > attempt.holds.ok());
     report
         .reasons
@@ -89,15 +96,12 @@ fn tiers(attempt: &Attempt) -> Table {
             worst => Cell::badge(worst.unwrap_or(Verdict::Fail), "not earned"),
         }
     };
+    let exact = dossier.claim.verifier.whole.kind == VerifierKind::Deterministic;
     if backtests.is_empty() {
-        let tolerance = |tier: &TierResult| {
-            dossier.criteria.tolerances.get(&tier.ct).map(|t| percent_exact(t.get()))
-        };
-        let rows = dossier
-            .tiers
-            .iter()
-            .map(|tier| row![tier.ct, or_unknown(tolerance(tier)), outcome(tier)]);
-        return Table::new(["Tier", ">Tolerance", "Outcome"], rows);
+        let rate =
+            if exact { "Not measured: an exact check needs no sample" } else { "Not measured" };
+        let rows = dossier.tiers.iter().map(|tier| row![tier.ct, rate, outcome(tier)]);
+        return Table::new(["Tier", "Escape rate", "Outcome"], rows);
     }
     let result = |tier: &TierResult| {
         backtests.iter().find(|result| result.ct == tier.relies_on_ct.unwrap_or(tier.ct))
@@ -120,7 +124,8 @@ fn tiers(attempt: &Attempt) -> Table {
     };
     let marks = |tier: &TierResult| {
         let marks = result(tier).map_or(Bound::NONE, |result| backtest::marks(result));
-        let tone = if tier.ct > dossier.claim.target_ct { Tone::Neutral } else { marks.tone };
+        let tone =
+            if tier.ct > dossier.claim.target_ct || exact { Tone::Neutral } else { marks.tone };
         Bound { limit: limit(tier), tone, ..marks }
     };
     Table::new(
@@ -147,7 +152,7 @@ fn evidence(attempt: &Attempt) -> Block {
         let said =
             result.phi_upper.map_or("Phi is undefined on these cases.".to_owned(), |bound| {
                 format!(
-                    "Its errors correlate with the actor's by at most {}. The limit is {limit}.",
+                    "The correlation of its errors with the actor's may be up to {}. The limit is {limit}.",
                     phi_up(bound)
                 )
             });
@@ -205,19 +210,26 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
     };
 
     let against: Vec<_> = objections(dossier, dossier.claim.target_ct).collect();
-    let mut change: Vec<_> =
-        against.iter().take(1).map(|finding| finding.message.clone()).collect();
+    let said = |finding: &&Finding| {
+        let about = finding.section.map(|section| section_name(section) + ": ");
+        about.unwrap_or_default() + &finding.message
+    };
+    let mut change: Vec<_> = against.iter().take(1).map(said).collect();
     if against.len() > 1 {
-        change
-            .push(format!("Findings has {}.", counted(against.len() as u64 - 1, "more objection")));
+        change.push(format!(
+            "There is more under Findings: {}.",
+            counted(against.len() as u64 - 1, "other objection")
+        ));
     } else if lapsed {
         change.push(
             "A new qualification, with new verdicts where the old ones no longer count.".to_owned(),
         );
     } else if against.is_empty() {
-        let passed = deciding(attempt)
-            .filter(|r| !exact && backtest::sensitivity::escapes_to_flip(r).is_some());
-        change.extend(passed.into_iter().flat_map(backtest::what_would_change));
+        let sought =
+            attempt.evidence.backtests.iter().filter(|r| !exact && r.ct <= dossier.claim.target_ct);
+        let flips = sought.filter_map(|r| Some((backtest::sensitivity::escapes_to_flip(r)?, r)));
+        let closest = flips.min_by_key(|(escapes, _)| *escapes);
+        change.extend(closest.into_iter().flat_map(|(_, r)| backtest::what_would_change(r)));
         change.push("It lapses when the verifier, the actor or the policy changes.".to_owned());
     }
 
@@ -231,7 +243,10 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
             .to_owned(),
     );
     if dossier.provenance.values().any(|provenance| !provenance.observed) {
-        limits.push("That the results are this verifier's is declared, not observed.".to_owned());
+        limits.push(
+            "Only the plan says that these results are this verifier's. No run was observed."
+                .to_owned(),
+        );
     }
     Block::Answers(vec![(HOW_SURE, sure), (WHAT_WOULD_CHANGE, change), (LIMITATIONS, limits)])
 }

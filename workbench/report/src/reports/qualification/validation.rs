@@ -43,7 +43,15 @@ pub(super) fn identity(attempt: &Attempt) -> [Block; 1] {
         ("Signed by", Cell::detailed(holder, code(judged.signer))),
     ];
     facts.extend(attempt.reason.as_ref().map(|reason| ("Signer's reason", reason.into())));
-    facts.push(("Standing checked", moment(attempt.at).into()));
+    facts.push((
+        "Standing checked",
+        format!(
+            "As of {}, against a log of {}",
+            moment(attempt.at),
+            counted(attempt.events, "event")
+        )
+        .into(),
+    ));
     [Block::facts(facts)]
 }
 
@@ -97,7 +105,10 @@ pub(super) fn data(attempt: &Attempt) -> Vec<Block> {
             true => "Observed: the run stamped them with the plan's fingerprints",
             false => "Declared: only the plan says whose they are",
         };
-        let rerun = provenance.rerun_at.as_ref().map(|time| format!("Obtained at {time}"));
+        let rerun = provenance
+            .rerun_at
+            .as_ref()
+            .map(|time| format!("Obtained on {}", time.parse().map_or(time.clone(), moment)));
         facts.push(("Verdicts", Cell::detailed(whose, rerun.unwrap_or_default())));
         // The plan always chooses its own verifier and actor.
         let chosen = !origin.selection.filters.is_empty();
@@ -173,13 +184,14 @@ pub(super) fn history(attempt: &Attempt) -> Vec<Block> {
             false => format!("{}, event {}", day(judged.recorded_at), judged.sequence),
         };
         let earned = judged.attempt.grant.as_ref().map(|grant| grant.ct_ceiling);
-        let tone = if earned == Some(judged.attempt.target_ct) { Tone::Good } else { Tone::Bad };
+        // The first screen says what holds now. This says only what each attempt earned then.
+        let earned = earned.map_or("nothing".to_owned(), |tier| tier.to_string());
         row![
             Cell::detailed(code(&judged.attempt.verifier.version), when),
             result.map_or(UNKNOWN.into(), |r| backtest::escapes(r.escapes, r.unresolved, r.n)),
             or_unknown(result.and_then(|r| r.residual_error_bound).map(percent_up)),
             judged.attempt.target_ct,
-            Cell::badge(tone, earned.map_or("nothing".to_owned(), |tier| tier.to_string())),
+            Cell::detailed(earned, if judged.revoked { "since revoked" } else { "" }),
         ]
     };
     let mut table = Table::new(
