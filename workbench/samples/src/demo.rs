@@ -36,7 +36,22 @@ pub fn demo_sets() -> Vec<(String, Set)> {
         ];
         sets.extend(own.map(|(name, set)| (format!("{}/{name}.parquet", judge.id), set)));
     }
+    let revised = sets.first().map(|(_, backtest)| shorter_prompt(backtest, rng));
+    sets.extend(revised.map(|set| ("fraud-judge/shorter-prompt.parquet".to_owned(), set)));
     sets
+}
+
+/// The same actions, judged by a laxer version that blocks fewer correct ones and misses more.
+fn shorter_prompt(backtest: &Set, rng: &mut ChaCha8Rng) -> Set {
+    let mut rows = backtest.rows.clone();
+    for row in &mut rows {
+        if let [.., label, answer] = row.as_mut_slice()
+            && rng.random_bool(if label == truth(true) { 0.03 } else { 0.6 })
+        {
+            *answer = verdict(true).to_owned();
+        }
+    }
+    Set { columns: backtest.columns.clone(), rows }
 }
 
 fn truth(wrong: bool) -> &'static str {

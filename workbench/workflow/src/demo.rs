@@ -11,7 +11,7 @@ macro_rules! samples {
     };
 }
 
-const SAMPLES: [(&str, &[u8]); 19] = samples![
+const SAMPLES: &[(&str, &[u8])] = &samples![
     "README.md",
     "tools.json",
     "audited-payments.csv",
@@ -28,6 +28,7 @@ const SAMPLES: [(&str, &[u8]); 19] = samples![
     "fraud-judge/backtest.parquet",
     "fraud-judge/hard-cases.parquet",
     "fraud-judge/negative.parquet",
+    "fraud-judge/shorter-prompt.parquet",
     "ledger-check/plan.toml",
     "ledger-check/check.py",
     "ledger-check/negative.jsonl",

@@ -12,7 +12,7 @@ use crate::flags::Global;
 use crate::output::{Exit, print};
 
 /// What to say, what to run, and how that must come out.
-const STEPS: [(&str, &str, Exit); 12] = [
+const STEPS: [(&str, &str, Exit); 13] = [
     (
         "How often does a wrong payment get past fraud-judge?",
         "backtest datasets/fraud-judge/backtest.parquet --ct 3 --report reports/backtest.html",
@@ -47,6 +47,11 @@ const STEPS: [(&str, &str, Exit); 12] = [
         Exit::Pass,
     ),
     ("", "gate check reports/transfer.json GATE", Exit::Fail),
+    (
+        "A shorter prompt blocks fewer good payments, but lets more wrong ones through.",
+        "compare datasets/fraud-judge/backtest.parquet datasets/fraud-judge/shorter-prompt.parquet --ct 3 --margin 0.002 --report reports/comparison.html",
+        Exit::Fail,
+    ),
     ("The overview says who may gate what.", "report", Exit::Pass),
     (
         "Anyone with the public key can check every stored byte.",
