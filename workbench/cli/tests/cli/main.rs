@@ -16,6 +16,8 @@ mod mock;
 mod qualify;
 mod real_data;
 mod renewal;
+mod report;
+mod report_stored;
 mod run_chat;
 #[cfg(unix)]
 mod run_command;

@@ -101,6 +101,11 @@ fn readme_and_installing() {
 }
 
 #[test]
+fn reports() {
+    follow("docs/reports.md", &stocked(&[]));
+}
+
+#[test]
 fn the_ci_recipe_fails_once_a_prompt_changes() {
     let page = std::fs::read_to_string(repository("docs/installing.md")).unwrap();
     let steps = page.lines().filter_map(|line| line.trim().strip_prefix("- run: "));
