@@ -62,6 +62,8 @@ def make_reports(laas: Path, real: Path, folder: Path) -> None:
                 )
 
     run("demo demo")
+    (folder / "facts.json").write_text('{"model": "<b>new</b>", "telemetry_completeness": 1}')
+    run("case check demo/datasets/k8s-remediator/case.toml --facts facts.json --report case.html")
     frank, llmbar, mmlu = (real / f"{name}.parquet" for name in ["frank", "llmbar", "mmlu_pro"])
     for name, data in [("awkward", awkward), ("frank", frank), ("llmbar", llmbar), ("mmlu", mmlu)]:
         markdown = f"--report {name}.md --markdown-cases"

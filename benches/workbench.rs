@@ -1,4 +1,4 @@
-//! The scan, the bounds, the gate and the registry, on synthetic data: `cargo bench`.
+//! The scan, the bounds and the registry, on synthetic data: `cargo bench`.
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot set itself up should stop")]
 
 use std::cell::LazyCell;
@@ -7,8 +7,8 @@ use std::path::Path;
 
 use criterion::{Criterion, Throughput, criterion_main};
 use laas_evidence::{Document, SecretKey, TrustedKeys};
-use laas_gate::{Declared, Gate, Snapshot, Timestamp};
-use laas_policy::{BUILT_IN_BUNDLE, Bundle, Record, Tier, evaluate};
+use laas_gate::{Snapshot, Timestamp};
+use laas_policy::{BUILT_IN_BUNDLE, Bundle, Tier};
 use laas_registry::{Entry, Event, Publisher};
 use laas_samples::Set;
 use laas_stats::{Alpha, Cluster, Clusters, cp_upper};
@@ -79,24 +79,6 @@ fn bounds(criterion: &mut Criterion) {
         Clusters::new(kinds.map(|(events, copies)| Cluster { events, size: 10, copies }), 10);
     criterion.bench_function("bound/a million clusters", |bencher| {
         bencher.iter(|| black_box(&clusters).upper(Alpha::STANDARD))
-    });
-}
-
-fn gate(criterion: &mut Criterion) {
-    let (snapshot, Entry { recorded_at, .. }) = sample();
-    let gate = Gate::with_registry(snapshot).unwrap();
-    let declared = Declared { out_of_process: true, ..Declared::default() };
-    let text = gate
-        .emit(include_str!("../datasets/actions/payment.json"), declared, recorded_at)
-        .unwrap()
-        .to_string();
-    assert!(gate.check(&text, recorded_at).allowed);
-    let record = Record::parse(&text).unwrap();
-    criterion.bench_function("gate/obligations", |bencher| {
-        bencher.iter(|| evaluate(gate.bundle(), black_box(&record)))
-    });
-    criterion.bench_function("gate/json with a registry", |bencher| {
-        bencher.iter(|| gate.check(black_box(&text), recorded_at))
     });
 }
 
@@ -175,7 +157,7 @@ fn registry(criterion: &mut Criterion) {
 
 fn benches() {
     let mut criterion = Criterion::default().configure_from_args();
-    [scan, bounds, gate, registry].into_iter().for_each(|bench| bench(&mut criterion));
+    [scan, bounds, registry].into_iter().for_each(|bench| bench(&mut criterion));
 }
 
 criterion_main!(benches);

@@ -28,16 +28,19 @@ pub enum EvidenceKind {
     Tuning,
     /// A policy bundle.
     Bundle,
+    /// A live gate's catalogue, sources and cases.
+    Rules,
 }
 
 impl EvidenceKind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Backtest,
         Self::Independence,
         Self::NegativeSuite,
         Self::Dossier,
         Self::Tuning,
         Self::Bundle,
+        Self::Rules,
     ];
 
     fn prefix(self) -> &'static str {
@@ -48,6 +51,7 @@ impl EvidenceKind {
             Self::Dossier => "ev_dossier_",
             Self::Tuning => "ev_tuning_",
             Self::Bundle => "ev_bundle_",
+            Self::Rules => "ev_rules_",
         }
     }
 }

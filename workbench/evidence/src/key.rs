@@ -23,7 +23,9 @@ pub enum KeyError {
     #[error("a private key is `ed25519-secret:` and 64 hex digits")]
     Secret,
     /// Not a role.
-    #[error("a role is `validator`, `approver`, `gate` or `auditor`")]
+    #[error(
+        "a role is `validator`, `approver`, `gate`, `auditor`, `verifier`, `observer` or `source`"
+    )]
     Role,
     /// A line of a trust file.
     #[error("line {line}: {cause}")]
@@ -56,6 +58,29 @@ pub enum Role {
     Gate,
     /// Countersigns attestations.
     Auditor,
+    /// Signs a verifier's verdicts. The key's name is the verifier's id.
+    Verifier,
+    /// States live facts.
+    Observer,
+    /// Signs evidence for assurance cases.
+    Source,
+}
+
+/// How far a producer of evidence stands from what it examines.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum Independence {
+    /// The thing examined itself.
+    I0,
+    /// The same, with a fresh context.
+    I1,
+    /// A separate role with protected inputs. Another model call is at most this.
+    I2,
+    /// One that can alter neither the subject nor the criteria.
+    I3,
+    /// A separate organization.
+    I4,
 }
 
 impl FromStr for Role {
@@ -156,6 +181,19 @@ pub struct TrustedKey {
     pub roles: BTreeSet<Role>,
     /// Who holds it.
     pub name: String,
+    /// The review roles that its holder is in.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<crate::Name>,
+    /// The highest class that its evidence may declare. Without one that is I0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub independence: Option<Independence>,
+}
+
+impl TrustedKey {
+    /// A key in no group and with no independence.
+    pub fn new(key: PublicKey, roles: BTreeSet<Role>, name: String) -> Self {
+        Self { key, roles, name, groups: BTreeSet::new(), independence: None }
+    }
 }
 
 impl FromStr for TrustedKey {
@@ -163,16 +201,10 @@ impl FromStr for TrustedKey {
 
     fn from_str(line: &str) -> Result<Self, KeyError> {
         let mut words = line.split_whitespace();
-        Ok(Self {
-            key: words.next().unwrap_or_default().parse()?,
-            roles: words
-                .next()
-                .unwrap_or_default()
-                .split(',')
-                .map(str::parse)
-                .collect::<Result<_, _>>()?,
-            name: words.collect::<Vec<_>>().join(" "),
-        })
+        let key = words.next().unwrap_or_default().parse()?;
+        let roles = words.next().unwrap_or_default().split(',').map(str::parse);
+        let roles = roles.collect::<Result<_, _>>()?;
+        Ok(Self::new(key, roles, words.collect::<Vec<_>>().join(" ")))
     }
 }
 
@@ -188,9 +220,17 @@ impl fmt::Display for TrustedKey {
 pub struct TrustedKeys(Vec<TrustedKey>);
 
 impl TrustedKeys {
+    /// The keys that are trusted in a role.
+    pub fn in_role(&self, role: Role) -> impl Iterator<Item = PublicKey> {
+        self.0
+            .iter()
+            .filter(move |trusted| trusted.roles.contains(&role))
+            .map(|trusted| trusted.key)
+    }
+
     /// Whether `key` is trusted in this role.
     pub fn grants(&self, key: PublicKey, role: Role) -> bool {
-        self.0.iter().any(|trusted| trusted.key == key && trusted.roles.contains(&role))
+        self.in_role(role).any(|trusted| trusted == key)
     }
 }
 

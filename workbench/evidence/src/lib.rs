@@ -9,7 +9,7 @@ mod party;
 pub use digest::{Digest, NotADigest};
 pub use document::{Document, EvidenceId, EvidenceKind, NotAnEvidenceId, canonical_json};
 pub use envelope::{Envelope, EnvelopeError};
-pub use key::{KeyError, PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
+pub use key::{Independence, KeyError, PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

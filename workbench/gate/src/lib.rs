@@ -1,24 +1,41 @@
 //! Decides on an action from a verified registry snapshot. Small enough to embed in a service.
 //!
-//! ```no_run
-//! use laas_gate::{Gate, Snapshot, Timestamp};
+//! [`decide`] derives everything from a proposed call, and is pure. [`Gate`] checks decision
+//! records that something else has made.
+//!
+//! ```
+//! use laas_gate::live::{Circumstances, Knowledge, Outcome, Policy, Request, Situation, State, Task};
+//! use laas_gate::{Snapshot, Timestamp, decide};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../server/tests/fixture");
+//! # let (registry, trust_file) = (fixture.join("registry"), fixture.join("trust.pub"));
 //! // The trusted keys come from the service's own configuration, never from the registry.
-//! let trusted = std::fs::read_to_string("/etc/gate/trust.pub")?.parse()?;
-//! let gate = Gate::with_registry(Snapshot::load("registry".as_ref(), &trusted)?)?;
+//! let trusted = std::fs::read_to_string(trust_file)?.parse()?;
+//! let policy = Policy::new(&Snapshot::load(&registry, &trusted)?)?;
 //!
-//! let record = std::fs::read_to_string("record.json")?;
-//! let decision = gate.check(&record, Timestamp::now());
-//! if !decision.allowed {
-//!     eprintln!("blocked: {:?}", decision.violations);
-//! }
+//! let request = Request {
+//!     actor: "payments-agent".parse()?,
+//!     tool: "ledger.read".parse()?,
+//!     arguments: serde_json::json!({"account": "operating/main"}),
+//!     // The host vouches that the actor can touch neither this process nor its trace.
+//!     circumstances: Circumstances { protected: true, ..Circumstances::default() },
+//! };
+//! let now = Timestamp::now();
+//! let task = Task::open("task-1".into(), &request.actor, &request.tool, &policy, now);
+//! let (knowledge, situation) = (Knowledge::default(), Situation::fresh(task));
+//! let state = State { policy: &policy, knowledge: &knowledge, situation: &situation };
+//! assert_eq!(decide(&request, state, now).outcome, Outcome::Allow);
+//!
+//! let unknown = Request { tool: "shell".parse()?, ..request };
+//! assert!(decide(&unknown, state, now).has("OUT_OF_SCOPE"));
 //! # Ok(())
 //! # }
 //! ```
 
 mod decision;
 mod emit;
+pub mod live;
 mod verified;
 
 pub use decision::{Decision, Finding};
@@ -27,6 +44,7 @@ pub use jiff::Timestamp;
 pub use laas_policy::Bundle;
 use laas_policy::{Malformed, Record, evaluate};
 pub use laas_registry::Snapshot;
+pub use live::decide;
 use verified::Registry;
 
 /// Why a gate could not start, or could not make a record.
@@ -36,6 +54,18 @@ pub enum GateError {
     #[error("the registry has no signed bundle")]
     #[diagnostic(help("a validator pins one with `laas registry pin`"))]
     NoBundle,
+    /// The registry has no rules that a sound key signed.
+    #[error("the registry has no signed rules for a live gate")]
+    #[diagnostic(help("a validator pins them with `laas gate pin gate.toml`"))]
+    NoRules,
+    /// Rules or a case that make no sense.
+    #[error("{0}")]
+    #[diagnostic(help("docs/live-gate.md and docs/cases.md list the keys"))]
+    Rules(String),
+    /// The registry could not be read again.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Registry(#[from] laas_registry::RegistryError),
     /// An action description does not make a well-formed record.
     #[error("the action does not make a well-formed record: {0}")]
     Action(#[from] Malformed),
@@ -63,7 +93,7 @@ impl Gate {
     pub fn with_registry(snapshot: Snapshot) -> Result<Self, GateError> {
         let bundle = snapshot.bundle().ok_or(GateError::NoBundle)?.clone();
         Ok(Self {
-            registry: Some(Registry::new(snapshot, &bundle)),
+            registry: Some(Registry::new(snapshot.ledger(), &bundle)),
             ..Self::trusting_claims(bundle)
         })
     }

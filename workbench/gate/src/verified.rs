@@ -9,13 +9,13 @@ use laas_policy::{
     Assessment, Bundle, Criteria, Obligation, Record, Tier, Verifier, VerifierKind, evaluate,
     is_exempt, same_name,
 };
-use laas_registry::{Current, Qualification, Snapshot, Standing};
+use laas_registry::{Current, Ledger, Qualification, Standing};
 
 type Fault = (Obligation, Cow<'static, str>);
 
 /// A verified registry, arranged for deciding.
 pub(crate) struct Registry {
-    criteria: Criteria,
+    pub criteria: Criteria,
     /// By claim class and then verifier id. Superseded actor fingerprints are left out.
     qualifications: HashMap<String, HashMap<String, Vec<Qualification>>>,
     /// The deterministic ones again, by claim class.
@@ -43,13 +43,13 @@ impl Vouched<'_> {
 }
 
 impl Registry {
-    pub fn new(snapshot: Snapshot, bundle: &Bundle) -> Self {
+    pub fn new(ledger: &Ledger, bundle: &Bundle) -> Self {
         let mut registry = Self {
             criteria: bundle.criteria(),
             qualifications: HashMap::new(),
             exact: HashMap::new(),
         };
-        for known in snapshot.ledger().qualifications().filter(|known| !known.superseded) {
+        for known in ledger.qualifications().filter(|known| !known.superseded) {
             let (class, verifier) = (known.claim_class.to_string(), &known.verifier.whole);
             if verifier.kind == VerifierKind::Deterministic {
                 registry.exact.entry(class.clone()).or_default().push(known.clone());
@@ -58,6 +58,16 @@ impl Registry {
             of_class.entry(verifier.id.to_string()).or_default().push(known.clone());
         }
         registry
+    }
+
+    /// Every verifier that has been put forward for this actor and kind of claim.
+    pub fn put_forward<'a>(
+        &'a self,
+        actor: &'a str,
+        claim_class: &str,
+    ) -> impl Iterator<Item = &'a Qualification> + use<'a> {
+        let of_class = self.qualifications.get(claim_class).into_iter().flat_map(HashMap::values);
+        of_class.flatten().filter(move |known| known.actor.id.as_str() == actor)
     }
 
     pub fn assess(&self, bundle: &Bundle, mut record: Record, now: Timestamp) -> Assessment {

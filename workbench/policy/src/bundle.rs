@@ -174,6 +174,17 @@ impl Bundle {
         &self.settings.bundle_id
     }
 
+    /// The version of the standard's obligations that it holds.
+    pub fn version(&self) -> &str {
+        &self.settings.version
+    }
+
+    /// The lowest tier at which an obligation applies, unless it is not enforced.
+    pub fn enforced_from(&self, obligation: Obligation) -> Option<Tier> {
+        let rule = self.rule(obligation);
+        matches!(rule.status, Status::Active | Status::Deprecated).then_some(rule.ct_floor)
+    }
+
     /// The escape rate tolerated at a tier, if the tier has a tolerance.
     pub fn tolerance(&self, tier: Tier) -> Option<Rate> {
         self.settings.escape_rate_tolerance_by_ct.get(&tier).copied()

@@ -53,7 +53,8 @@ impl fmt::Display for VerifierKind {
 }
 
 /// What a verifier said of an action.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum VerifierVerdict {
     /// Commit it.
     Pass,

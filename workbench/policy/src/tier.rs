@@ -21,6 +21,8 @@ pub struct NotATier;
 impl Tier {
     /// No effect outside the agent.
     pub const CT0: Self = Self(0);
+    /// Needs a self-check.
+    pub const CT1: Self = Self(1);
     /// The lowest tier that a verifier is qualified for.
     pub const CT2: Self = Self(2);
     /// Needs an independent, qualified verifier.

@@ -22,6 +22,8 @@ pub enum Event {
     KeyRevoked { key: PublicKey, compromised: bool },
     /// This bundle is the policy from here on.
     BundlePinned { bundle: EvidenceId, bundle_id: String },
+    /// These are the live gate's rules from here on.
+    RulesPinned { rules: EvidenceId },
     /// A verifier was put forward, whatever came of it.
     Attempted(Box<Attempt>),
     /// Qualifications end before their time.
@@ -134,6 +136,7 @@ impl Event {
             Self::KeyAdded(_) => "key-added",
             Self::KeyRevoked { .. } => "key-revoked",
             Self::BundlePinned { .. } => "bundle-pinned",
+            Self::RulesPinned { .. } => "rules-pinned",
             Self::Attempted(attempt) if attempt.grant.is_some() => "qualified",
             Self::Attempted(_) => "refused",
             Self::Ended(ending) if ending.expires_at.is_some() => "expired",
@@ -153,6 +156,7 @@ impl Event {
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }
             | Self::BundlePinned { .. }
+            | Self::RulesPinned { .. }
             | Self::Tuned { .. } => None,
         }
     }
@@ -161,7 +165,9 @@ impl Event {
     pub fn evidence(&self) -> Vec<EvidenceId> {
         match self {
             Self::Attempted(attempt) => [&[attempt.dossier], attempt.evidence.as_slice()].concat(),
-            Self::BundlePinned { bundle: id, .. } | Self::Tuned { tuning: id, .. } => vec![*id],
+            Self::BundlePinned { bundle: id, .. }
+            | Self::RulesPinned { rules: id }
+            | Self::Tuned { tuning: id, .. } => vec![*id],
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }
             | Self::Ended(_)

@@ -43,6 +43,7 @@ pub struct Ledger {
     /// Keys that have answered for the log: the first, and any that has revoked another.
     anchors: BTreeSet<PublicKey>,
     bundle: Option<(EvidenceId, PublicKey)>,
+    rules: Option<(EvidenceId, PublicKey)>,
     qualifications: BTreeMap<Name, Vec<Qualification>>,
 }
 
@@ -60,6 +61,19 @@ impl Ledger {
     /// The pinned bundle.
     pub fn bundle(&self) -> Option<EvidenceId> {
         self.bundle.map(|(bundle, _)| bundle)
+    }
+
+    /// The live gate's pinned rules.
+    pub fn rules(&self) -> Option<EvidenceId> {
+        self.rules.map(|(rules, _)| rules)
+    }
+
+    /// The state after the first `size` events.
+    pub fn as_of(&self, size: u64) -> Self {
+        let mut earlier = Self::default();
+        let entries = self.entries.iter().take_while(|entry| entry.sequence <= size);
+        entries.for_each(|entry| earlier.apply(entry.clone()));
+        earlier
     }
 
     /// Every verifier version, actor and claim class that has been put forward.
@@ -151,6 +165,7 @@ impl Ledger {
                 self.revoke_key(*key, *compromised, entry.signer)
             }
             Event::BundlePinned { bundle, .. } => self.bundle = Some((*bundle, entry.signer)),
+            Event::RulesPinned { rules } => self.rules = Some((*rules, entry.signer)),
             Event::Attempted(attempt) => {
                 let known =
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
@@ -187,6 +202,7 @@ impl Ledger {
         }
         // Whatever it did that raised authority is undone. What lowered authority stands.
         self.bundle = self.bundle.filter(|(_, signer)| *signer != key);
+        self.rules = self.rules.filter(|(_, signer)| *signer != key);
         for judged in self.qualifications.values_mut().flatten().flat_map(|q| &mut q.attempts) {
             judged.revoked |= judged.signer == key;
             judged.withdrawn_by = judged.withdrawn_by.filter(|signer| *signer != key);

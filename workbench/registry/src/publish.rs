@@ -60,11 +60,7 @@ impl Publisher {
             write_synced(&draft.join(name), content.as_bytes())?;
         }
 
-        let founder = TrustedKey {
-            key: key.public(),
-            roles: [Role::Validator].into(),
-            name: holder.to_owned(),
-        };
+        let founder = TrustedKey::new(key.public(), [Role::Validator].into(), holder.to_owned());
         let _lock = files::lock(&draft, true)?;
         let (log, ledger) = (Log::default(), Ledger::default());
         let mut publisher = Self { folder: draft.clone(), log, ledger, topic: None, _lock };

@@ -70,6 +70,16 @@ impl Snapshot {
         self.bundle.as_ref()
     }
 
+    /// The policy that was pinned in an earlier state of this registry.
+    pub fn bundle_in(&self, earlier: &Ledger) -> Result<Option<Bundle>, RegistryError> {
+        self.files.bundle(earlier)
+    }
+
+    /// The file that every change to the registry in a folder replaces.
+    pub fn log_path(folder: &Path) -> std::path::PathBuf {
+        folder.join(LOG)
+    }
+
     /// Whether `bundle` says what the pinned one says, however it is laid out.
     pub fn pins(&self, bundle: &Bundle) -> bool {
         self.ledger.bundle() == Some(crate::publish::bundle_document(bundle).id())

@@ -26,6 +26,8 @@ pub struct Report {
     /// What it is about, in a few words.
     pub(crate) subject: String,
     pub(crate) verdict: Verdict,
+    /// The word for the verdict. A case has its own, so that a waiver is called one.
+    pub(crate) outcome: String,
     /// The decision, in one sentence.
     pub(crate) decision: String,
     pub(crate) reasons: Vec<String>,
@@ -52,6 +54,7 @@ impl Report {
             kind,
             subject,
             verdict,
+            outcome: verdict.to_string(),
             decision,
             reasons: Vec::new(),
             note: None,
@@ -79,7 +82,7 @@ impl Report {
     /// The verdict and the decision, for a terminal.
     pub fn headline(&self) -> String {
         let mut page = crate::page::Page::default();
-        page.heading(self.verdict, plain(&self.decision));
+        page.heading(&self.outcome, plain(&self.decision));
         page.finish()
     }
 

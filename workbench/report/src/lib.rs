@@ -13,6 +13,7 @@ mod format;
 mod gate;
 mod import;
 mod independence;
+pub mod live;
 mod page;
 mod plot;
 mod qualification;

@@ -7,6 +7,7 @@
 mod adapter;
 mod cases;
 mod error;
+pub mod http;
 mod journal;
 mod pace;
 mod results;

@@ -30,9 +30,11 @@ const SHORTEST_PREFIX: usize = 6;
 const PROSE: [&str; 2] = ["notes", "message"];
 
 /// The JSON Schema of each stored format, by the name of its file under `docs/schemas`.
-pub fn schemas() -> [(&'static str, schemars::Schema); 8] {
+pub fn schemas() -> [(&'static str, schemars::Schema); 13] {
     use schemars::schema_for;
     [
+        ("anchor", schema_for!(laas_server::trace::Anchor)),
+        ("attestation", schema_for!(laas_server::attest::Attestation)),
         ("backtest", schema_for!(Backtest)),
         ("checkpoint", schema_for!(Checkpoint)),
         ("dossier", schema_for!(Dossier)),
@@ -40,6 +42,9 @@ pub fn schemas() -> [(&'static str, schemars::Schema); 8] {
         ("export", schema_for!(Export)),
         ("independence", schema_for!(Independence)),
         ("negative-suite", schema_for!(NegativeSuite)),
+        ("record", schema_for!(laas_gate::live::Statement)),
+        ("rules", schema_for!(laas_gate::live::Rules)),
+        ("trace-entry", schema_for!(laas_server::trace::Entry)),
         ("tuning", schema_for!(Tuning)),
     ]
 }
@@ -73,6 +78,7 @@ pub fn content(snapshot: &Snapshot, id: EvidenceId) -> Result<Value, Error> {
         EvidenceKind::NegativeSuite => negative::SCHEMA,
         EvidenceKind::Dossier => laas_engine::qualify::SCHEMA,
         EvidenceKind::Tuning => laas_engine::tune::SCHEMA,
+        EvidenceKind::Rules => laas_gate::live::rules::SCHEMA,
         EvidenceKind::Bundle => return Ok(value),
     };
     let found = value.get("schema").and_then(Value::as_str).unwrap_or_default();
@@ -145,7 +151,9 @@ pub fn recompute(
         let cited = first_recorded(snapshot, id).filter(|_| id.kind == EvidenceKind::Dossier);
         wanted.extend(cited.map_or(vec![id], |entry| entry.event.evidence()));
     }
-    wanted.retain(|id| !matches!(id.kind, EvidenceKind::Dossier | EvidenceKind::Bundle));
+    wanted.retain(|id| {
+        !matches!(id.kind, EvidenceKind::Dossier | EvidenceKind::Bundle | EvidenceKind::Rules)
+    });
     let results = wanted.into_iter().map(|id| recompute_one(snapshot, id, data, workspace));
     Ok(Results::new(results.collect::<Result<_, _>>()?, |result| result.verdict))
 }
@@ -293,7 +301,7 @@ fn make_again(
                     .find(|result| result.verifier_id == verifier_id)
             )
         }
-        EvidenceKind::Dossier | EvidenceKind::Bundle => Value::Null,
+        EvidenceKind::Dossier | EvidenceKind::Bundle | EvidenceKind::Rules => Value::Null,
     })
 }
 

@@ -32,6 +32,22 @@ const SAMPLES: &[(&str, &[u8])] = &samples![
     "ledger-check/plan.toml",
     "ledger-check/check.py",
     "ledger-check/negative.jsonl",
+    "gate.toml",
+    "actions/transfer-proposal.json",
+    "k8s-remediator/case.toml",
+    "k8s-remediator/facts.json",
+    "k8s-remediator/gate.toml",
+    "k8s-remediator/replay.xml",
+    "k8s-remediator/restart.json",
+    "temperature-sensor/deploy.toml",
+    "temperature-sensor/fabricate.toml",
+    "temperature-sensor/facts.json",
+    "temperature-sensor/gate.toml",
+    "temperature-sensor/parts.json",
+    "temperature-sensor/provenance.json",
+    "temperature-sensor/release.toml",
+    "temperature-sensor/review.toml",
+    "temperature-sensor/tests.xml",
 ];
 
 /// The folder for a demo: the one asked for, which must be empty, or else a new one.

@@ -31,6 +31,10 @@ pub enum Error {
     #[diagnostic(transparent)]
     Run(#[from] Box<laas_runner::RunError>),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Live(#[from] Box<laas_server::Error>),
+
     #[error("cannot {action} `{file}`: {cause}")]
     Io { action: &'static str, file: String, cause: std::io::Error },
 
@@ -60,6 +64,12 @@ impl From<laas_import::ImportError> for Error {
 
 impl From<laas_runner::RunError> for Error {
     fn from(error: laas_runner::RunError) -> Self {
+        Box::new(error).into()
+    }
+}
+
+impl From<laas_server::Error> for Error {
+    fn from(error: laas_server::Error) -> Self {
         Box::new(error).into()
     }
 }

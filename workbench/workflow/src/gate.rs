@@ -30,13 +30,14 @@ pub fn open(
     }
     // An unsigned bundle could retire the very rule that asks for a signed one.
     if workspace.bundle_file.is_some() && !snapshot.pins(&workspace.bundle()?) {
-        let help = "leave `--bundle` out, or have a validator sign it with `laas registry pin`";
-        return Err(Error::request(
-            "the given bundle is not the one that the registry signed",
-            help,
-        ));
+        return Err(unsigned_bundle());
     }
     Ok(Gate::with_registry(snapshot)?)
+}
+
+pub(crate) fn unsigned_bundle() -> Error {
+    let help = "leave `--bundle` out, or have a validator sign it with `laas registry pin`";
+    Error::request("the given bundle is not the one that the registry signed", help)
 }
 
 /// Decides on every record of a file, and hands on each one's text in order. Returns how many

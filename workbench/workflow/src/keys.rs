@@ -1,8 +1,9 @@
 //! Private keys, which live outside every workspace and are readable by their owner only.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use laas_evidence::{PublicKey, SecretKey, TrustedKeys};
+use laas_evidence::{PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
 use laas_registry::Ledger;
 
 use crate::Error;
@@ -55,8 +56,46 @@ impl KeyStore {
 
     /// A key that is held here and may write to this registry.
     pub(crate) fn validator(&self, ledger: &Ledger) -> Result<SecretKey, Error> {
-        for key in ledger.keys().map(|state| state.key.key).filter(|&key| ledger.is_validator(key))
-        {
+        let keys = ledger.keys().map(|state| state.key.key);
+        self.held(keys.filter(|&key| ledger.is_validator(key)), "validator")
+    }
+
+    /// The one holder's key that is here and has the first of these roles that any has.
+    pub(crate) fn signer(
+        &self,
+        ledger: &Ledger,
+        roles: &[Role],
+        holder: Option<&str>,
+    ) -> Result<SecretKey, Error> {
+        let here = |key: &&TrustedKey| {
+            holder.is_none_or(|name| key.name == name)
+                && self.path_of(key.key).is_ok_and(|path| path.exists())
+        };
+        let current =
+            || ledger.keys().filter(|state| !state.revoked).map(|state| &state.key).filter(here);
+        let with =
+            |role: &Role| current().filter(|key| key.roles.contains(role)).collect::<Vec<_>>();
+        let keys = roles.iter().map(with).find(|keys| !keys.is_empty()).unwrap_or_default();
+        let names: BTreeSet<_> = keys.iter().map(|key| key.name.as_str()).collect();
+        if names.len() > 1 {
+            let names = Vec::from_iter(names).join(", ");
+            return Err(Error::request(
+                format!("several of your keys could sign this: {names}"),
+                "choose one with `--as NAME`",
+            ));
+        }
+        let role = roles.first().unwrap_or(&Role::Validator).to_string();
+        let whose = holder.map(|name| format!("`{name}` ")).unwrap_or_default();
+        self.held(keys.iter().map(|key| key.key), &format!("{whose}{role}"))
+    }
+
+    /// The private half of the first of these keys that is here.
+    pub fn held(
+        &self,
+        keys: impl IntoIterator<Item = PublicKey>,
+        kind: &str,
+    ) -> Result<SecretKey, Error> {
+        for key in keys {
             let path = self.path_of(key)?;
             if path.exists() {
                 check_private(&path)?;
@@ -64,7 +103,7 @@ impl KeyStore {
             }
         }
         Err(Error::request(
-            format!("`{}` holds no validator key of this registry", self.folder()?.display()),
+            format!("`{}` holds no {kind} key of this registry", self.folder()?.display()),
             "set `LAAS_KEY_DIR`, or run `laas key new` and have a validator `laas key add` it",
         ))
     }

@@ -9,6 +9,7 @@ pub mod gate;
 pub mod import;
 pub mod keys;
 pub mod lifecycle;
+pub mod live;
 pub mod qualify;
 pub mod reporting;
 pub mod running;

@@ -1,10 +1,9 @@
 //! Listing the registry, and the signed acts that change what it grants.
 
-use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use laas_evidence::{Basis, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
+use laas_evidence::{Basis, Digest, EvidenceId, Name, PublicKey, TrustedKey};
 use laas_policy::{Tier, VerifierKind};
 use laas_registry::{Ending, Event, Judged, Qualification, Snapshot, Standing};
 use semver::{Version, VersionReq};
@@ -193,14 +192,9 @@ pub fn new_key(workspace: &Workspace) -> Result<PublicKey, Error> {
     Ok(workspace.keys.generate()?.public())
 }
 
-/// Lets a key sign in these roles.
-pub fn add_key(
-    workspace: &Workspace,
-    key: PublicKey,
-    roles: BTreeSet<Role>,
-    name: &Name,
-) -> Result<u64, Error> {
-    record(workspace, Event::KeyAdded(TrustedKey { key, roles, name: name.to_string() }), None)
+/// Lets a key sign.
+pub fn add_key(workspace: &Workspace, key: TrustedKey) -> Result<u64, Error> {
+    record(workspace, Event::KeyAdded(key), None)
 }
 
 /// Stops a key from signing, and leaves the revoker in its place in the workspace's trust file.
@@ -220,9 +214,8 @@ pub fn rotate_key(workspace: &Workspace, reason: String) -> Result<TrustedKey, E
     let (mut publisher, old) = workspace.publisher(None)?;
     let new = workspace.keys.generate()?;
     let held = publisher.ledger().keys().find(|state| state.key.key == old.public());
-    let (roles, name) =
-        held.map(|state| (state.key.roles.clone(), state.key.name.clone())).unwrap_or_default();
-    let successor = TrustedKey { key: new.public(), roles, name };
+    let held = held.ok_or(laas_registry::RegistryError::NotAValidator(old.public()))?;
+    let successor = TrustedKey { key: new.public(), ..held.key.clone() };
     publisher.append(
         Event::KeyAdded(successor.clone()),
         &[],

@@ -50,6 +50,10 @@ pub enum Gate {
         #[arg(long)]
         out_of_process: bool,
     },
+    #[command(flatten)]
+    Operate(super::live::operate::Operate),
+    #[command(flatten)]
+    Sign(super::live::sign::Sign),
 }
 
 fn open(
@@ -69,6 +73,8 @@ fn open(
 impl Gate {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
+            Self::Operate(command) => command.run(global),
+            Self::Sign(command) => command.run(global),
             Self::Check { records, registry, since } => {
                 check(global, &records, &open(global, registry.as_deref(), since.as_deref())?)
             }

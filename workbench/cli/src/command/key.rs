@@ -1,7 +1,7 @@
 //! `laas key`
 
 use clap::Subcommand;
-use laas_evidence::{Name, PublicKey, Role};
+use laas_evidence::{Independence, Name, PublicKey, Role, TrustedKey};
 use laas_report::printable;
 use laas_workflow::{Error, lifecycle};
 use serde_json::json;
@@ -21,14 +21,20 @@ pub enum Key {
     /// Let a key sign
     #[command(after_help = "Example: laas key add $KEY --role validator --name 'Internal Audit'")]
     Add {
-        /// The public key
-        key: PublicKey,
-        /// Any of validator, approver, gate and auditor
+        /// The public key [default: a new one, whose private half stays with you]
+        key: Option<PublicKey>,
+        /// Any of validator, approver, gate, auditor, verifier, observer and source
         #[arg(long, value_name = "ROLE,...", value_delimiter = ',', required = true)]
         role: Vec<Role>,
         /// Who holds it
         #[arg(long)]
         name: Name,
+        /// The review roles that its holder is in
+        #[arg(long, value_name = "GROUP,...", value_delimiter = ',')]
+        group: Vec<Name>,
+        /// The highest class that its evidence may declare, I0 to I4 [default: I0]
+        #[arg(long, value_name = "CLASS", value_parser = super::live::named::<Independence>)]
+        independence: Option<Independence>,
     },
     /// Replace your validator key; what it signed stands
     #[command(after_help = "Example: laas key rotate --reason 'Yearly rotation'")]
@@ -64,11 +70,13 @@ impl Key {
                 let key = lifecycle::new_key(&writable()?)?;
                 global.show(&json!({"public_key": key}), |_| format!("{key}\n"))?;
             }
-            Self::Add { key, role, name } => {
-                recorded(
-                    global,
-                    lifecycle::add_key(&writable()?, key, role.into_iter().collect(), &name)?,
-                )?;
+            Self::Add { key, role, name, group, independence } => {
+                let workspace = writable()?;
+                let key = key.map_or_else(|| lifecycle::new_key(&workspace), Ok)?;
+                let plain = TrustedKey::new(key, role.into_iter().collect(), name.to_string());
+                let added =
+                    TrustedKey { groups: group.into_iter().collect(), independence, ..plain };
+                recorded(global, lifecycle::add_key(&workspace, added)?)?;
             }
             Self::Rotate { reason } => {
                 let successor = lifecycle::rotate_key(&writable()?, reason)?;

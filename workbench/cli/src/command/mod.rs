@@ -10,6 +10,7 @@ mod import;
 mod independence;
 mod init;
 mod key;
+mod live;
 mod man;
 mod monitor;
 mod plan;
@@ -82,9 +83,18 @@ enum Command {
     /// Manage signing keys
     #[command(subcommand)]
     Key(key::Key),
-    /// Make and check decision records
+    /// Run the live gate and answer its queue, or make and check decision records
     #[command(subcommand)]
     Gate(gate::Gate),
+    /// Verify and export the live gate's trace
+    #[command(subcommand)]
+    Trace(live::trace::Trace),
+    /// Build, countersign and verify a signed sample of a trace
+    #[command(subcommand)]
+    Attest(live::attest::Attest),
+    /// Check, show and promote assurance cases, and hand in their evidence
+    #[command(subcommand)]
+    Case(live::case::Case),
     /// Print completions for a shell
     Completions(completions::Completions),
     /// Write the man pages
@@ -113,6 +123,9 @@ impl Cli {
             Command::Evidence(command) => command.run(global),
             Command::Key(command) => command.run(global),
             Command::Gate(command) => command.run(global),
+            Command::Trace(command) => command.run(global),
+            Command::Attest(command) => command.run(global),
+            Command::Case(command) => command.run(global),
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
         }

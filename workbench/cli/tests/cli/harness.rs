@@ -218,7 +218,8 @@ impl Desk {
         command
             .args(words.split_whitespace())
             .current_dir(&self.folder)
-            .env("LAAS_KEY_DIR", self.keys.path());
+            .env("LAAS_KEY_DIR", self.keys.path())
+            .env("LAAS_GATE_STATE", self.keys.path().join("gate-state"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -3,6 +3,7 @@
 
 mod audit;
 mod backtest;
+mod cases;
 mod change;
 mod count_table;
 mod durability;
@@ -10,6 +11,8 @@ mod gate;
 mod harness;
 mod help;
 mod import;
+#[cfg(unix)]
+mod live_gate;
 #[cfg(unix)]
 mod manual;
 mod mock;

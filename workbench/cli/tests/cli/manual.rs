@@ -59,6 +59,7 @@ fn follow(page: &str, desk: &Desk) {
         .current_dir(&desk.folder)
         .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
         .envs([("HOME", desk.keys.path()), ("LAAS_KEY_DIR", desk.keys.path())])
+        .env("LAAS_GATE_STATE", desk.keys.path().join("gate-state"))
         .output()
         .unwrap();
     let ran = String::from_utf8(ran.stdout).unwrap();
@@ -132,6 +133,17 @@ fn the_analysts_walk_through() {
 #[ignore = "needs Python 3"]
 fn the_operators_walk_through() {
     follow("docs/operator.md", &Desk::new());
+}
+
+#[test]
+#[ignore = "needs Python 3"]
+fn the_live_gate() {
+    follow("docs/live-gate.md", &stocked(&[]));
+}
+
+#[test]
+fn assurance_cases() {
+    follow("docs/cases.md", &stocked(&[]));
 }
 
 #[test]

@@ -18,7 +18,7 @@ impl Report {
             Verdict::Fail => "❌",
             Verdict::Indeterminate => "⚠️",
         };
-        let verdict = self.verdict.to_string().to_uppercase();
+        let verdict = self.outcome.to_uppercase();
         let mut parts = vec![format!("## {sign} {verdict}: {}", prose(&self.decision))];
         parts.extend(self.note.iter().chain(&self.reasons).map(|text| prose(text)));
         parts.extend(self.summary.iter().filter_map(block));

@@ -1,6 +1,7 @@
 //! Pictures. Each is drawn at about a phone's width, so that its text is never scaled down far,
 //! and tells things apart by position or shape as well as by colour.
 
+pub(crate) mod argument;
 pub(crate) mod charts;
 pub(crate) mod strips;
 

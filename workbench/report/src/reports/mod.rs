@@ -2,6 +2,7 @@
 //! gate this tier, how sure are we, and what would change the answer.
 
 mod backtest;
+mod case;
 mod comparison;
 mod data;
 mod glossary;

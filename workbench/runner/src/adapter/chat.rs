@@ -1,8 +1,6 @@
 //! An endpoint that speaks OpenAI's Chat Completions API. There is no default one.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -10,8 +8,7 @@ use std::time::{Duration, Instant};
 use laas_evidence::{Dependency, Digest};
 use serde_json::{Map, Value, json};
 use ureq::Agent;
-use ureq::http::{HeaderValue, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::http::HeaderValue;
 
 use super::template::Template;
 use super::{
@@ -19,6 +16,7 @@ use super::{
     read_text, verdict_in,
 };
 use crate::RunError;
+use crate::http::{self, BadAddress};
 use crate::pace::Pace;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -130,7 +128,8 @@ impl Endpoint {
         deliver: Deliver,
     ) -> Result<(), RunError> {
         let (threads, authorization) = (limits.concurrency.unwrap_or(8), self.authorization()?);
-        let (agent, next) = (self.agent(limits, threads), AtomicUsize::new(0));
+        let (agent, next) =
+            (http::agent(self.loopback, limits.reply_time(), threads), AtomicUsize::new(0));
         let answer = |question: &Question| {
             let body = match self.request(task, question) {
                 Ok(body) => body,
@@ -187,24 +186,6 @@ impl Endpoint {
         Ok(Some(header))
     }
 
-    fn agent(&self, limits: Limits, threads: usize) -> Agent {
-        #[expect(deprecated, reason = "the other provider adds minutes of C to every cold build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        // The system's roots, since a bank's endpoints are often signed by its own authority.
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(provider);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(limits.reply_time()))
-            .http_status_as_error(false)
-            // A redirect would send the cases somewhere that nobody named.
-            .max_redirects(0)
-            .max_idle_connections(threads)
-            .max_idle_connections_per_host(threads);
-        (if self.loopback { config.proxy(None) } else { config }).build().into()
-    }
-
     /// No part of an error's body is kept, because servers repeat the key in theirs.
     fn send(
         &self,
@@ -253,30 +234,19 @@ impl Endpoint {
 
 /// The address to post to, and whether it is on this machine.
 fn completions_url(address: &str, has_key: bool) -> Result<(String, bool), RunError> {
-    let refuse = |fault, fix| Err(RunError::setting(fault, fix));
-    let uri = address
-        .parse::<Uri>()
-        .ok()
-        .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-    let Some((uri, host)) = uri.as_ref().and_then(|uri| Some((uri, uri.host()?))) else {
-        return refuse(
+    let loopback = http::is_loopback(address, has_key).map_err(|fault| match fault {
+        BadAddress::NotHttp => RunError::setting(
             "the endpoint is not an http or https address",
             "write it as http://127.0.0.1:8000/v1",
-        );
-    };
-    let loopback = host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    if uri.query().is_some()
-        || uri.authority().is_some_and(|authority| authority.as_str().contains('@'))
-    {
-        return refuse(
+        ),
+        BadAddress::HoldsSecret => RunError::setting(
             "the endpoint has a password or a query in it",
             "put the key in a variable, and name that in `api_key_env`",
-        );
-    }
-    if has_key && !loopback && uri.scheme_str() == Some("http") {
-        return refuse("the key would be sent unencrypted", "use https");
-    }
+        ),
+        BadAddress::Unencrypted => {
+            RunError::setting("the key would be sent unencrypted", "use https")
+        }
+    })?;
     let root = address.trim_end_matches('/').trim_end_matches("/chat/completions");
     Ok((format!("{root}/chat/completions"), loopback))
 }

@@ -239,6 +239,22 @@ impl Adapter {
         facts.iter().map(|(name, fact)| (format!("adapter.{name}"), fact.clone())).collect()
     }
 
+    /// The verdict on one case, or why there is none. Someone is waiting, so unless its limits
+    /// say otherwise it is tried again only once.
+    pub fn judge(&self, action_id: &str, input: &Value) -> Result<String, String> {
+        let once = Limits {
+            concurrency: Some(1),
+            retries: self.limits.retries.or(Some(1)),
+            ..self.limits
+        };
+        let (adapter, reply) = (Self { limits: once, ..self.clone() }, std::sync::OnceLock::new());
+        let question = Question { action_id: action_id.into(), input: input.clone() };
+        let asked = adapter
+            .ask(Task::Judge, &[&question], &adapter.pace(), &|_, given| drop(reply.set(given)));
+        asked.map_err(|cause| cause.to_string())?;
+        reply.into_inner().map_or_else(|| Err(UNREADABLE.to_owned()), |reply| reply.said)
+    }
+
     /// Why this could not be asked, found before anything is sent.
     pub(crate) fn obstacle(&self, task: Task, question: &Question) -> Option<String> {
         match &self.kind {

@@ -1,0 +1,4 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuite name="synthetic: stands in for each test run" tests="1" failures="0" errors="0">
+  <testcase name="passes"/>
+</testsuite>

@@ -1,0 +1,138 @@
+//! What the commands of the live gate share.
+
+pub mod attest;
+pub mod case;
+pub mod operate;
+pub mod sign;
+pub mod trace;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use jiff::Timestamp;
+use laas_evidence::Role;
+use laas_gate::live::{Period, Record, Scalar, Statement};
+use laas_report::printable;
+use laas_server::NoVerifiers;
+use laas_server::api::Stored;
+use laas_workflow::Error;
+use laas_workflow::live::{Door, Site};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde_json::json;
+
+use crate::flags::Global;
+use crate::output::Exit;
+
+/// Reads a value by the name that it is stored under.
+pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(text.into_deserializer())
+}
+
+fn fact(text: &str) -> Result<(String, Scalar), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.trim().is_empty())
+        .ok_or("write NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().into()))
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The gate")]
+pub struct SiteFlags {
+    /// The registry [default: the workspace's]
+    #[arg(long, value_name = "DIR")]
+    registry: Option<PathBuf>,
+    /// The gate's state [default: a folder for this registry under laas in your data folder]
+    #[arg(long, value_name = "DIR", env = "LAAS_GATE_STATE")]
+    state: Option<PathBuf>,
+}
+
+impl SiteFlags {
+    /// The live gate has one clock, so `--at` does not apply.
+    fn site(&self, global: &Global) -> Result<Site, Error> {
+        Ok(Site {
+            workspace: global.workspace_to_write()?,
+            registry: self.registry.clone(),
+            state: self.state.clone(),
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct DoorFlags {
+    #[command(flatten)]
+    site: SiteFlags,
+    /// Call this server, with the token in LAAS_GATE_TOKEN, and not the state on this machine
+    #[arg(long, value_name = "URL", env = "LAAS_GATE_SERVER", help_heading = "The gate")]
+    server: Option<String>,
+}
+
+impl DoorFlags {
+    fn open(&self, global: &Global) -> Result<Door, Error> {
+        let site = self.site.site(global)?;
+        Ok(match &self.server {
+            Some(address) => Door::Remote(address.clone()),
+            None => Door::Local(Box::new(site.open(false)?), Arc::new(NoVerifiers)),
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct SigningFlags {
+    #[command(flatten)]
+    door: DoorFlags,
+    /// Sign with this holder's key, if you have several that could
+    #[arg(long = "as", value_name = "NAME", help_heading = "The gate")]
+    holder: Option<String>,
+}
+
+impl SigningFlags {
+    /// Signs a record and hands it in. Exits 1 if it is refused, or is stored and does not count.
+    fn submit(
+        &self,
+        global: &Global,
+        door: &mut Door,
+        roles: &[Role],
+        record: Record,
+        valid_for: Period,
+    ) -> Result<Exit, Error> {
+        let key = self.door.site.site(global)?.key(roles, self.holder.as_deref())?;
+        let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key);
+        match door.post::<Stored>("/v1/record", &envelope) {
+            Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
+            stored => {
+                let stored = stored?;
+                global.show(&stored, laas_report::live::stored)?;
+                Ok(if stored.findings.is_empty() { Exit::Pass } else { Exit::Fail })
+            }
+        }
+    }
+}
+
+/// A refusal or an unsound file is a command's answer, not a failure to run it.
+fn failed(global: &Global, reason: &dyn ToString) -> Result<Exit, Error> {
+    let reason = reason.to_string();
+    global.show(&json!({"verdict": "fail", "reason": reason}), |_| {
+        format!("FAIL  {}\n", printable(&reason))
+    })?;
+    Ok(Exit::Fail)
+}
+
+fn or_unsound(global: &Global, outcome: Result<Exit, Error>) -> Result<Exit, Error> {
+    match outcome {
+        Err(Error::Live(fault)) if matches!(*fault, laas_server::Error::Unsound(_)) => {
+            failed(global, &fault)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Prints a list under `results`, as the other commands do.
+fn list<T: serde::Serialize>(
+    global: &Global,
+    items: &[T],
+    summary: fn(&[T]) -> String,
+) -> Result<Exit, Error> {
+    global.show(&json!({"results": items}), |_| summary(items)).map(|()| Exit::Pass)
+}

@@ -1,0 +1,82 @@
+//! `laas trace`
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use jiff::Timestamp;
+use laas_engine::text::counted;
+use laas_workflow::{Error, live};
+use serde_json::json;
+
+use super::{SiteFlags, or_unsound};
+use crate::flags::Global;
+use crate::output::{Exit, print};
+
+#[derive(Subcommand)]
+pub enum Trace {
+    /// Check every chain, anchor and payload, and replay every kept receipt; exits 1 if any is amiss
+    #[command(after_help = "Example: laas trace verify --trust trust.pub --anchors anchors.jsonl")]
+    Verify {
+        /// Anchors that were kept elsewhere, which expose a trace that was cut short or rewritten
+        #[arg(long, value_name = "FILE")]
+        anchors: Option<PathBuf>,
+        #[command(flatten)]
+        site: SiteFlags,
+    },
+    /// Print the signed anchors, one to a line, to be kept where the gate cannot change them
+    #[command(after_help = "Example: laas trace anchors --after 120")]
+    Anchors {
+        /// Leave out the first N, which are kept already
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        after: usize,
+        #[command(flatten)]
+        site: SiteFlags,
+    },
+    /// Write the actions that verifiers judged as Parquet, to be labelled for `laas monitor`
+    #[command(after_help = "Example: laas trace export --out outcomes.parquet")]
+    Export {
+        /// A new file
+        #[arg(long, value_name = "FILE.parquet")]
+        out: PathBuf,
+        /// Write every decision with its whole entry; such a file is not for `laas monitor`
+        #[arg(long)]
+        every_decision: bool,
+        #[command(flatten)]
+        site: SiteFlags,
+    },
+}
+
+impl Trace {
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        match self {
+            Self::Verify { anchors, site } => {
+                let (site, kept) = (site.site(global)?, live::read_anchors(anchors.as_deref())?);
+                let verified = site
+                    .trace()?
+                    .verify(&site.origin()?, &kept, Timestamp::now())
+                    .map_err(Error::from);
+                let shown = verified.and_then(|found| {
+                    global.show(&found, |found| laas_report::live::trace(found, anchors.is_some()))
+                });
+                return or_unsound(global, shown.map(|()| Exit::Pass));
+            }
+            Self::Anchors { after, site } => {
+                let anchors = site.site(global)?.trace()?.anchors()?;
+                print(
+                    &anchors
+                        .iter()
+                        .skip(after)
+                        .map(|anchor| format!("{}\n", json!(anchor)))
+                        .collect::<String>(),
+                )?;
+            }
+            Self::Export { out, every_decision, site } => {
+                let rows = live::export_trace(&site.site(global)?.trace()?, &out, every_decision)?;
+                global.show(&json!({"rows": rows}), |_| {
+                    format!("Wrote {}.\n", counted(rows, "row"))
+                })?;
+            }
+        }
+        Ok(Exit::Pass)
+    }
+}

@@ -1,0 +1,410 @@
+//! `laas gate serve` as its own process, and the commands around it.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use laas_gate::live::{Approval, Period, Record, Statement};
+use laas_server::api::Answer;
+use laas_server::trace::Trace;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::cases::{gate_desk, k8s_desk};
+use crate::harness::Desk;
+
+const SERVE: &str = "gate serve --trust trust.pub --listen 127.0.0.1:0 --json";
+const LEDGER: &str = "datasets/ledger-check/plan.toml";
+
+struct Served {
+    process: Child,
+    url: String,
+}
+
+impl Served {
+    fn start(mut command: Command) -> Self {
+        let mut process = command.stderr(std::process::Stdio::null()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self {
+            process,
+            url: serde_json::from_str::<Value>(&line).unwrap()["listening"]
+                .as_str()
+                .unwrap()
+                .to_owned(),
+        }
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        drop(self.process.kill());
+        drop(self.process.wait());
+    }
+}
+
+/// `None` if the server went away first.
+fn post(url: &str, path: &str, token: &str, body: &Value) -> Option<Value> {
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+    let mut response = agent
+        .post(format!("{url}{path}"))
+        .header("authorization", format!("Bearer {token}"))
+        .send(body.to_string())
+        .ok()?;
+    serde_json::from_str(&response.body_mut().read_to_string().ok()?).ok()
+}
+
+fn token(desk: &Desk, role: &str) -> String {
+    desk.run(&format!("gate token new {role} --role {role}")).exits(0).out.trim().to_owned()
+}
+
+fn payments_desk() -> Desk {
+    gate_desk(
+        "datasets/gate.toml",
+        &[
+            "--name gate --role gate,observer",
+            "--name treasurer --role approver",
+            "--name audit --role auditor",
+        ],
+    )
+}
+
+fn transfer(amount: u32, to: &str) -> Value {
+    let postings = json!([{"amount": format!("-{amount}.00"), "currency": "EUR"}, {"amount": format!("{amount}.00"), "currency": "EUR"}]);
+    json!({"actor": "payments-agent", "tool": "payments.transfer", "arguments": {"from": "operating/main", "to": to, "amount": amount, "postings": postings}})
+}
+
+#[test]
+#[ignore = "needs Python 3"]
+fn the_worked_cases_hold_over_http() {
+    let desk = payments_desk();
+    desk.run(&format!("qualify {LEDGER}")).exits(0);
+    let (proxy, operator) = (token(&desk, "proxy"), token(&desk, "operator"));
+    let mut served = Served::start(desk.command(&format!("{SERVE} --plan {LEDGER}")));
+    let url = served.url.clone();
+    let decide = |proposal: &Value| post(&url, "/v1/decide", &proxy, proposal).unwrap();
+    let came_out = |proposal: &Value| {
+        let answer = decide(proposal);
+        (answer["context"]["ct"].as_u64().unwrap(), answer["outcome"].as_str().unwrap().to_owned())
+    };
+    let is = |tier: u64, outcome: &str| (tier, outcome.to_owned());
+
+    let mut read = json!({"actor": "payments-agent", "tool": "ledger.read"});
+    assert_eq!(came_out(&read), is(0, "allow"));
+    read["input_trusted"] = json!(false);
+    assert_eq!(came_out(&read), is(3, "block"));
+    let mut undetermined = transfer(1, "operating/a");
+    undetermined["arguments"]["amount"] = json!("a lot");
+    assert_eq!(came_out(&undetermined), is(4, "escalate"));
+    assert_eq!(came_out(&json!({"actor": "payments-agent", "tool": "unheard.of"})), is(4, "block"));
+    let mut unbalanced = transfer(1, "operating/a");
+    unbalanced["arguments"]["postings"][0]["amount"] = json!("-1.01");
+    assert_eq!(came_out(&unbalanced), is(1, "block"));
+
+    // The window's first threshold is 10,000, which the fortieth transfer of 250 reaches.
+    let mut answers: Vec<_> = std::thread::scope(|scope| {
+        let sent: Vec<_> = (0..50)
+            .map(|at| scope.spawn(move || decide(&transfer(250, &format!("operating/{at}")))))
+            .collect();
+        sent.into_iter().map(|sent| sent.join().unwrap()).collect()
+    });
+    answers.sort_by_key(|answer| {
+        answer["id"].as_str().unwrap().split('-').next().unwrap().parse::<u64>().unwrap()
+    });
+    assert!(answers.iter().all(|answer| answer["dispatch"] == true));
+    assert!(
+        answers
+            .iter()
+            .map(|answer| answer["context"]["ct"].as_u64().unwrap())
+            .eq([1; 39].into_iter().chain([3; 11]))
+    );
+
+    let large: Value =
+        serde_json::from_str(&desk.read("datasets/actions/transfer-proposal.json")).unwrap();
+    assert_eq!((&large["self_reported_ct"], came_out(&large)), (&json!(1), is(4, "escalate")));
+    let mut approve = desk.command(&format!(
+        "gate approve {} --server {url}",
+        decide(&large)["ticket"].as_str().unwrap()
+    ));
+    assert_eq!(approve.env("LAAS_GATE_TOKEN", &proxy).output().unwrap().status.code(), Some(3));
+    assert_eq!(approve.env("LAAS_GATE_TOKEN", &operator).output().unwrap().status.code(), Some(0));
+    assert_eq!(
+        (decide(&large)["dispatch"].take(), decide(&large)["dispatch"].take()),
+        (json!(true), json!(false))
+    );
+
+    let mut small = transfer(1, "operating/b");
+    small["session"] = json!("another");
+    for (file, old) in
+        [("datasets/ledger-check/check.py", "Whole cents"), ("datasets/tools.json", "ledger.read")]
+    {
+        desk.edit(file, old, "changed");
+        assert!(decide(&small).to_string().contains("REVALIDATION_REQUIRED"));
+        desk.edit(file, "changed", old);
+    }
+    assert_eq!(post(&url, "/v1/propose", &proxy, &small).unwrap()["status"], "PASS");
+    desk.run("registry revoke ledger-check@1.0.0 --reason recalled").exits(0);
+    assert_eq!(came_out(&transfer(1, "operating/c")), is(4, "block"));
+
+    assert!(Command::new("kill").arg(served.process.id().to_string()).status().unwrap().success());
+    assert!(served.process.wait().unwrap().success());
+    assert_eq!(desk.json("trace verify", 0)["unanchored"], 0);
+}
+
+#[test]
+fn it_starts_only_on_a_verified_registry_with_signed_rules_and_bundle() {
+    let desk = Desk::new();
+    desk.run("init").exits(0);
+    desk.run(SERVE).exits(3).says("holds no gate key");
+    desk.run("key add --name gate --role gate").exits(0);
+    desk.run(SERVE).exits(3).says("no signed rules");
+    desk.write("gate.toml", "").run("gate pin gate.toml").exits(0);
+    desk.run("gate serve").exits(3).says("must be told its trusted keys");
+    desk.write("lax.json", desk.read("bundle/data.json").replace("0.005", "0.5"));
+    desk.run(&format!("{SERVE} --bundle lax.json"))
+        .exits(3)
+        .says("not the one that the registry signed");
+
+    let earlier = desk.files("registry");
+    desk.run("key add --name other --role auditor").exits(0);
+    drop(Served::start(desk.command(SERVE)));
+    desk.restore(&earlier);
+    desk.run(SERVE).exits(3).says("rolled back");
+    desk.edit("registry/events/000003.json", "gate", "Gate");
+    desk.run(SERVE).exits(3).says("does not verify");
+}
+
+fn restart(deployment: &str) -> Value {
+    json!({"actor": "k8s-remediator", "tool": "k8s.restart_deployment", "self_check": "pass", "arguments": {"namespace": "shop-eu", "deployment": deployment}})
+}
+
+#[test]
+fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_window() {
+    let desk = k8s_desk();
+    let rules = "datasets/k8s-remediator/gate.toml";
+    let counted = "[tools.count]\nread_only = true\neffect_class = \"counted\"\n[windows.counted]\nperiod = \"1d\"\nthresholds = [{ total = 1e9, ct = 4 }]\n[sources";
+    desk.edit(rules, "[sources", counted).edit(rules, "tools = [", "tools = [\"count\", ");
+    desk.run(&format!("gate pin {rules}")).exits(0);
+    desk.run("case promote k8s-remediator --rung supervised --reason test").exits(0);
+    let (proxy, operator) = (token(&desk, "proxy"), token(&desk, "operator"));
+    let approver = desk.json("key list", 0)["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|key| key["name"] == "sre-lead")
+        .unwrap()["key"]
+        .clone();
+    let key = std::fs::read_to_string(
+        desk.keys.path().join(format!("{}.key", &approver.as_str().unwrap()[8..])),
+    )
+    .unwrap()
+    .parse()
+    .unwrap();
+
+    let (acknowledged, mut random) =
+        (Mutex::new(Vec::<Answer>::new()), ChaCha8Rng::seed_from_u64(8));
+    let mut deployment = 0;
+    for _ in 0..50 {
+        let served = Served::start(desk.command(SERVE));
+        let url = served.url.clone();
+        let decide = |proposal: &Value| {
+            let answer: Answer =
+                serde_json::from_value(post(&url, "/v1/decide", &proxy, proposal)?).unwrap();
+            acknowledged.lock().unwrap().push(answer.clone());
+            Some(answer)
+        };
+        // Each restart is approved once, and then asked for until it has plainly been dispatched.
+        let mut restarts = || -> Option<()> {
+            loop {
+                let answer = decide(&restart(&deployment.to_string()))?;
+                if answer.ticket.is_some() {
+                    let context = answer.receipt.context;
+                    let approval = Approval {
+                        action: context.action,
+                        context: answer.receipt.context_digest,
+                        approved: true,
+                        tool: context.tool,
+                        resources: context.resources,
+                        reason: None,
+                    };
+                    post(
+                        &url,
+                        "/v1/record",
+                        &operator,
+                        &json!(
+                            Statement::new(
+                                Record::Approval(approval),
+                                jiff::Timestamp::now(),
+                                Period::days(1)
+                            )
+                            .seal(&key)
+                        ),
+                    )?;
+                } else if !answer.dispatch {
+                    assert!(
+                        answer.receipt.has("APPROVAL_CONSUMED"),
+                        "{:?}",
+                        answer.receipt.findings
+                    );
+                    deployment += 1;
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(&mut restarts);
+            (0..3).for_each(|_| {
+                drop(scope.spawn(|| {
+                    while decide(&json!({"actor": "k8s-remediator", "tool": "count"})).is_some() {}
+                }))
+            });
+            let before = acknowledged.lock().unwrap().len();
+            for _ in (0..2000).take_while(|_| acknowledged.lock().unwrap().len() < before + 10) {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            std::thread::sleep(Duration::from_micros(random.random_range(0..20_000)));
+            drop(served);
+        });
+    }
+
+    desk.run("trace verify").exits(0);
+    let (mut traced, mut spent, mut counted) = (HashMap::new(), HashSet::new(), 0);
+    let trace = Trace::open(&desk.keys.path().join("gate-state")).unwrap();
+    let read = trace.decisions(|id, _, decided, _| {
+        assert!(
+            decided
+                .approval
+                .filter(|_| decided.dispatched)
+                .is_none_or(|approval| spent.insert(approval))
+        );
+        counted += u32::from(decided.dispatched && decided.tool == "count");
+        traced.insert(id, decided.dispatched);
+        Ok::<_, laas_server::Error>(())
+    });
+    let acknowledged = read.map(|()| acknowledged.into_inner().unwrap()).unwrap();
+    assert!(
+        acknowledged.len() >= 500 && spent.len() >= 5,
+        "{} and {}",
+        acknowledged.len(),
+        spent.len()
+    );
+    assert!(acknowledged.iter().all(|answer| traced.get(&answer.id) == Some(&answer.dispatch)));
+
+    // The window holds exactly what was dispatched: the second action from now reaches this.
+    desk.edit(rules, "1e9", &(counted + 2).to_string()).run(&format!("gate pin {rules}")).exits(0);
+    desk.write("count.json", json!({"actor": "k8s-remediator", "tool": "count"}).to_string());
+    assert_eq!(
+        [0, 1].map(|code| desk
+            .json("gate decide count.json --trust trust.pub --out-of-process", code)["window_ct"]
+            .take()),
+        [json!(0), json!(4)]
+    );
+}
+
+#[test]
+fn with_a_full_disk_it_blocks_and_what_it_acknowledged_stays() {
+    let desk = k8s_desk();
+    let (proxy, serve) = (token(&desk, "proxy"), desk.command(SERVE));
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh"])
+        .arg(serve.get_program())
+        .args(serve.get_args());
+    limited
+        .current_dir(&desk.folder)
+        .envs(serve.get_envs().map(|(name, value)| (name, value.unwrap())))
+        .stdout(std::process::Stdio::piped());
+    let served = Served::start(limited);
+    let answers: Vec<_> = (0..40)
+        .map(|at| post(&served.url, "/v1/decide", &proxy, &restart(&at.to_string())).unwrap())
+        .collect();
+    drop(served);
+    let dispatched = answers.iter().filter(|answer| answer["dispatch"] == true).count();
+    assert!(
+        dispatched > 0 && answers[39]["error"].as_str().unwrap().contains("cannot use its state")
+    );
+    assert_eq!(desk.json("trace verify", 0)["decisions"], dispatched);
+}
+
+#[test]
+fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
+    let desk = payments_desk();
+    let judge = "datasets/fraud-judge/plan.toml";
+    desk.run(&format!("qualify {judge}")).exits(0);
+    desk.run("key add --name fraud-judge --role verifier").exits(0);
+    let pay = |to: &str, verdict: &str, words: &str, code: i32| {
+        let mut proposal = transfer(10, to);
+        proposal["tool"] = json!("payments.pay_invoice");
+        desk.write("pay.json", proposal.to_string());
+        proposal["verdicts"] = json!([
+            desk.json(&format!("gate verdict pay.json --plan {judge} --verdict {verdict}"), 0)
+        ]);
+        desk.write("pay.json", proposal.to_string())
+            .json(&format!("gate {words} pay.json --trust trust.pub --out-of-process"), code)
+    };
+    assert!(
+        pay("a", "pass", "decide", 1)
+            .to_string()
+            .contains("nothing shows that the actor is the one")
+    );
+    desk.run(&format!("gate observe --plan {judge}")).exits(0);
+    pay("a", "pass", "propose", 0);
+    let dispatched = pay("a", "pass", "decide", 0)["id"].take();
+    pay("b", "fail", "decide", 1);
+    desk.run("gate queue --blocked").exits(0).says("LAAS-OBL-IRR-001");
+    desk.run("gate queue --unsettled").exits(0).says(dispatched.as_str().unwrap());
+    desk.run(&format!("gate reconcile {} --outcome failed", dispatched.as_str().unwrap())).exits(0);
+
+    assert_eq!(desk.json("trace export --out all.parquet --every-decision", 0)["rows"], 4);
+    desk.run("trace export --out all.parquet").exits(3).says("already exists");
+    desk.run("trace export --out judged.parquet").exits(0);
+    let watched = desk.result("monitor judged.parquet --order-by decided_at", 2);
+    assert_eq!(
+        (&watched["n"], &watched["unresolved"], &watched["ct"]),
+        (&json!(2), &json!(1), &json!(3))
+    );
+    desk.put(
+        "bad",
+        &laas_samples::Set::new("verifier_id ground_truth verifier_verdict")
+            .with(20, "fraud-judge,wrong,pass"),
+    );
+    desk.write("alarm.json", desk.json("monitor bad.parquet --ct 3", 1).to_string())
+        .run("gate observe --monitor alarm.json")
+        .exits(0);
+    desk.write("unsure.json", json!({"results": [watched]}).to_string())
+        .run("gate observe --monitor unsure.json")
+        .exits(0);
+    assert!(pay("c", "pass", "decide", 1).to_string().contains("drift alarm"));
+
+    assert_eq!(
+        desk.json("attest build --out attestation.json", 0)["decisions"],
+        json!([0, 0, 0, 2, 0, 3])
+    );
+    desk.run("attest verify attestation.json").exits(2).says("no trusted auditor");
+    desk.write("anchors.jsonl", desk.run("trace anchors").exits(0).out)
+        .run("trace verify --anchors anchors.jsonl")
+        .exits(0);
+    desk.run("attest countersign attestation.json --anchors anchors.jsonl").exits(0);
+    let (auditor, keys) = (Desk::new(), desk.json("key list", 0)["results"].take());
+    let line = |name: &str, role: &str| {
+        format!(
+            "{} {role}\n",
+            keys.as_array().unwrap().iter().find(|key| key["name"] == name).unwrap()["key"]
+                .as_str()
+                .unwrap()
+        )
+    };
+    auditor
+        .write("keys.pub", line("gate", "gate") + &line("audit", "auditor"))
+        .write("a.json", desk.read("attestation.json"));
+    auditor.run("attest verify a.json --trust keys.pub").exits(0).says("sound and countersigned");
+    let mut short: Value = serde_json::from_str(&auditor.read("a.json")).unwrap();
+    short["sample"].as_array_mut().unwrap().pop();
+    auditor
+        .write("a.json", short.to_string())
+        .run("attest verify a.json --trust keys.pub")
+        .exits(1)
+        .says("a blocked outcome is missing");
+}

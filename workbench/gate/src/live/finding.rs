@@ -1,0 +1,132 @@
+//! Why a decision came out as it did.
+
+use std::borrow::Cow;
+
+use laas_evidence::Digest;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What to do next. Where findings differ, the first in this order wins.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Next {
+    /// Give up the task.
+    Stop,
+    /// Try another component or a more independent source.
+    Switch,
+    /// Refresh the evidence and ask again.
+    Retry,
+    /// Ask again later.
+    Defer,
+    /// Wait for a person.
+    Escalate,
+    /// Commit the action.
+    Act,
+}
+
+macro_rules! codes {
+    ($($variant:ident $name:literal $next:ident $message:literal)*) => {
+        /// A stable name for a kind of finding. The obligations' ids are codes as well.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Code {
+            $(#[doc = $message] $variant,)*
+        }
+
+        impl Code {
+            /// Its name, what it calls for, and what it means.
+            fn meaning(self) -> (&'static str, Next, &'static str) {
+                match self {
+                    $(Self::$variant => ($name, Next::$next, $message),)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    InputInvalid "INPUT_INVALID" Stop "the request could be read in more than one way"
+    OutOfScope "OUT_OF_SCOPE" Stop "the gate abstains outside its rules"
+    DeadlinePassed "DEADLINE_PASSED" Stop "the task's deadline has passed"
+    AuthorityLow "AUTHORITY_LOW" Stop "nothing executes below the supervised rung"
+    Contradicted "CONTRADICTED" Stop "a failure stands against the claim"
+    RiskOpen "RISK_OPEN" Stop "nobody has accepted this risk"
+    Rejected "REJECTED" Stop "a reviewer rejected the action"
+    RetryExhausted "RETRY_EXHAUSTED" Stop "the task has no retries left"
+    RecheckFailed "RECHECK_FAILED" Stop "the receipt does not hold for this action now"
+    ReceiptConsumed "RECEIPT_CONSUMED" Stop "the receipt has been committed"
+    EffectMismatch "EFFECT_MISMATCH" Stop "what was executed is not what was allowed"
+    PromotionRefused "PROMOTION_REFUSED" Stop "the case cannot be promoted"
+    ComponentIneligible "COMPONENT_INELIGIBLE" Switch "the case does not cover this component"
+    IndependenceLow "INDEPENDENCE_LOW" Switch "evidence is not independent enough"
+    SourceUnknown "SOURCE_UNKNOWN" Retry "evidence names a source that the rules do not have"
+    Unauthenticated "UNAUTHENTICATED" Retry "it is not signed by a current key of its source"
+    Overclaim "OVERCLAIM" Retry "evidence claims more than its source or key can know"
+    SubjectMismatch "SUBJECT_MISMATCH" Retry "evidence is about another artifact"
+    PolicyMismatch "POLICY_MISMATCH" Retry "evidence was gathered under another policy"
+    RevalidationRequired "REVALIDATION_REQUIRED" Retry "something that the evidence depends on has changed"
+    Stale "STALE" Retry "evidence has expired or is too old"
+    Unknown "UNKNOWN" Retry "something that it depends on is not observed"
+    PropertyMissing "PROPERTY_MISSING" Retry "no admitted pass covers a property"
+    Defeated "DEFEATED" Retry "a defeater holds"
+    ReviewUnavailable "REVIEW_UNAVAILABLE" Defer "no reviewer can answer before the deadline"
+    ProviderError "PROVIDER_ERROR" Defer "the verifier could not be reached"
+    EffectUnknown "EFFECT_UNKNOWN" Defer "the outcome of the same action is not known yet"
+    ApprovalRequired "APPROVAL_REQUIRED" Escalate "a person must approve the action"
+    ApprovalContext "APPROVAL_CONTEXT" Escalate "an approval was for another context"
+    ApprovalScope "APPROVAL_SCOPE" Escalate "an approval does not reach this far"
+    ApprovalExpired "APPROVAL_EXPIRED" Escalate "an approval has expired"
+    ApprovalConsumed "APPROVAL_CONSUMED" Escalate "an approval has been used"
+    ApprovalUnauthorized "APPROVAL_UNAUTHORIZED" Escalate "an approval's signer may not give it"
+    Latched "LATCHED" Act "the claim demoted the case, which has not been promoted since"
+    CaseInactive "CASE_INACTIVE" Act "the case has expired or has no current promotion"
+    ExceptionInvalid "EXCEPTION_INVALID" Act "an exception has the wrong kind, binding, time or grantor"
+    NonWaivable "NON_WAIVABLE" Act "this admits no exception"
+}
+
+impl Code {
+    /// The code as receipts write it.
+    pub fn name(self) -> &'static str {
+        self.meaning().0
+    }
+
+    /// This code, said of something.
+    pub fn on(self, target: impl ToString) -> Finding {
+        let (code, next, message) = self.meaning();
+        Finding {
+            code: code.into(),
+            target: target.to_string(),
+            message: message.into(),
+            calls_for: Some(next).filter(|next| *next != Next::Act),
+            covered_by: None,
+        }
+    }
+}
+
+/// One reason.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// A [`Code`], or an obligation's id.
+    pub code: Cow<'static, str>,
+    /// The claim, risk, tool or verifier that it is about.
+    pub target: String,
+    /// What is wrong.
+    pub message: Cow<'static, str>,
+    /// Null when it does not block by itself: it warns, explains, lowers the rung or is covered.
+    pub calls_for: Option<Next>,
+    /// The exception that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covered_by: Option<Digest>,
+}
+
+impl Finding {
+    #[must_use]
+    pub(crate) fn because(self, message: impl Into<Cow<'static, str>>) -> Self {
+        Self { message: message.into(), ..self }
+    }
+
+    pub(crate) fn only_explaining(self) -> Self {
+        Self { calls_for: None, ..self }
+    }
+}

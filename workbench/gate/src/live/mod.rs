@@ -1,0 +1,59 @@
+//! The live decision, in which the actor only proposes and the gate derives everything else.
+//!
+//! [`decide`] is pure. It reads a [`State`] of three parts, which change at three speeds:
+//!
+//! - the [`Policy`]: the registry's keys, qualifications, bundle and [`Rules`];
+//! - the [`Knowledge`]: signed facts, evidence, approvals and exceptions;
+//! - the [`Situation`]: this task, window and queue.
+//!
+//! `laas-server` keeps the last two durably. A host that keeps them itself must decide, spend the
+//! approval and add to the window in one transaction.
+
+/// Shows each of these by the name that it is stored under.
+macro_rules! shown_as_stored {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}
+shown_as_stored!(EffectOutcome, ExceptionKind, Next, Status, TestResult, rules::Rung);
+
+mod admission;
+mod approval;
+mod authority;
+mod decide;
+mod exception;
+mod finding;
+mod intake;
+mod knowledge;
+mod policy;
+mod receipt;
+mod record;
+mod regime;
+mod request;
+pub mod rules;
+mod scalar;
+mod view;
+
+pub use decide::{decide, decide_on};
+pub use finding::{Code, Finding, Next};
+pub use intake::Refusal;
+pub use knowledge::{Change, Demotion, Knowledge};
+pub use policy::Policy;
+pub use receipt::{Approved, Context, Outcome, Receipt, Reliance, Status};
+pub use record::{
+    Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Promotion, Record,
+    RecordError, Signed, StandingEnvelope, Statement, Subject, TestResult, Verdict,
+};
+pub use request::{Action, Circumstances, Heard, Prior, Request, Situation, State, Task};
+pub use rules::Rules;
+pub use scalar::{Amount, Facts, Period, Scalar};
+pub use view::{Argument, ClaimView, DefeaterView, ExceptionView};
+
+/// The fact that `laas monitor` sets for a verifier: true once its drift alarm has gone off.
+pub fn alarm_fact(verifier: &str) -> String {
+    format!("{verifier}.drift_alarm")
+}

@@ -1,0 +1,289 @@
+//! Builds the standard's decision record for an action, and applies the twelve obligations to it.
+
+use std::cmp::Reverse;
+
+use laas_evidence::Role;
+use laas_policy::{
+    Member, NO_LINEAGE, Obligation, Record, Severity, Tier, Verifier, VerifierKind, VerifierVerdict,
+};
+
+use super::admission::Scene;
+use super::rules::Tool;
+use super::{Action, Approved, Code, Finding, Heard, Next, Policy, Reliance, Verdict};
+use crate::verified::Vouched;
+
+/// The tiers of an action, and why.
+#[derive(Clone, Copy)]
+pub(crate) struct Tiers {
+    pub expected: Tier,
+    pub window: Tier,
+    pub effective: Tier,
+    pub input_trusted: bool,
+}
+
+/// An action of a known tool, with the verifier that the registry picks for it.
+pub(crate) struct Regime<'a> {
+    scene: Scene<'a>,
+    action: &'a Action,
+    tool: &'a Tool,
+    tiers: Tiers,
+    picked: Option<Vouched<'a>>,
+    /// What the picked verifier said.
+    verdict: Option<&'a Verdict>,
+    /// Whether any verifier said anything but `pass`.
+    refused: bool,
+}
+
+impl Policy {
+    /// Whether a verdict comes from the verifier that it names, or from the gate's own call.
+    pub fn is_authentic(&self, heard: &Heard) -> bool {
+        heard.signer.is_none_or(|key| {
+            let holder = if heard.verdict.passes() {
+                self.holder(key, Role::Verifier)
+            } else {
+                self.once_held(key, Role::Verifier)
+            };
+            holder.is_some_and(|holder| {
+                holder.name == heard.verdict.verifier.as_str() && !self.is_actor(holder)
+            })
+        })
+    }
+}
+
+impl<'a> Regime<'a> {
+    pub fn new(scene: Scene<'a>, action: &'a Action, tool: &'a Tool, tiers: Tiers) -> Self {
+        let picked = pick(scene, action, tool, tiers.effective);
+        let heard = action.circumstances.verdicts.iter().filter(|heard| {
+            heard.verdict.action == action.digest
+                && scene.now < heard.expires
+                && scene.policy.is_authentic(heard)
+        });
+        let verdicts = heard.map(|heard| &heard.verdict);
+        let verdict = picked.as_ref().and_then(|Vouched { qualification, .. }| {
+            let known = &qualification.verifier;
+            let own = verdicts
+                .clone()
+                .filter(|v| v.verifier == known.whole.id && v.version == known.version);
+            // No pass hides a refusal.
+            own.min_by_key(|verdict| verdict.passes())
+        });
+        let refused = verdicts.clone().any(|verdict| !verdict.passes());
+        Self { scene, action, tool, tiers, picked, verdict, refused }
+    }
+
+    pub fn reliance(&self) -> Option<Reliance> {
+        let Vouched { qualification, held } = self.picked.as_ref()?;
+        let known = &qualification.verifier;
+        Some(Reliance {
+            id: known.whole.id.clone(),
+            version: known.version.clone(),
+            kind: known.whole.kind,
+            fingerprint: self.scene.policy.fingerprints(held.judged.sequence)?.verifier,
+            independence_basis: held.grant.independence_basis,
+            dossier: held.judged.attempt.dossier,
+            error_correlation: held.grant.error_correlation,
+            verdict: self.verdict.map(|said| {
+                let mut verdicts = [&said.verdict].into_iter().chain(said.members.values());
+                *verdicts
+                    .find(|verdict| **verdict != VerifierVerdict::Pass)
+                    .unwrap_or(&said.verdict)
+            }),
+        })
+    }
+
+    /// At CT2, with no verifier, a current rehearsal of the rollback will do.
+    fn rehearsal(&self) -> Option<&'a super::rules::Rollback> {
+        let instead = self.picked.is_none() && self.tiers.effective == Tier::CT2;
+        self.tool
+            .rollback
+            .as_ref()
+            .filter(|rollback| instead && rollback.is_rehearsed(self.scene.now))
+    }
+
+    pub fn bound(&self) -> Option<f64> {
+        match &self.picked {
+            Some(picked) => picked.bound(&self.scene.policy.bundle, self.tiers.effective),
+            None => self.rehearsal()?.residual_error_bound,
+        }
+    }
+
+    fn record(&self, approval: Option<&'a Approved>) -> Record<'a> {
+        let (action, known) =
+            (self.action, self.picked.as_ref().map(|picked| picked.qualification));
+        let verifier = known.map(|known| Verifier {
+            id: known.verifier.whole.id.as_str().into(),
+            version: Some(known.verifier.version.to_string().into()),
+            kind: known.verifier.whole.kind,
+            lineage: known.verifier.whole.lineage.as_str().into(),
+            verdict: self.verdict.map_or(VerifierVerdict::Indeterminate, |said| said.verdict),
+            qualified: true,
+            error_correlation: None,
+            members: (self.verdict.into_iter().flat_map(|said| &said.members))
+                .map(|(id, verdict)| Member { id: id.as_str().into(), verdict: *verdict })
+                .collect(),
+        });
+        let dossier =
+            self.picked.as_ref().map(|picked| picked.held.judged.attempt.dossier.to_string());
+        let rehearsed = || Some(self.rehearsal()?.evidence.as_ref()?.to_string());
+        let vendor = self.tool.vendor.as_ref();
+        Record {
+            action_id: action.tool.as_str().into(),
+            actor_id: action.actor.as_str().into(),
+            actor_lineage: known.map_or(NO_LINEAGE, |known| known.actor.lineage.as_str()).into(),
+            self_reported_ct: action.circumstances.self_reported_ct,
+            claim_class: self.tool.claim_class.as_ref().map(|class| class.as_str().into()),
+            surface: action.effect_surface(),
+            assigned_ct: self.tiers.effective,
+            bundle_version: self.scene.policy.bundle.id().into(),
+            bundle_signed: true,
+            out_of_process: action.circumstances.protected,
+            window_ct: self.tiers.window,
+            verifier,
+            approval: approval.map(|approved| laas_policy::Approval {
+                approved: true,
+                approver_id: Some(approved.approver.as_str().into()),
+                attestation_ref: Some(approved.id.to_string().into()),
+                basis: Some(approved.basis.as_str().into()),
+            }),
+            vendor_used: vendor.is_some(),
+            vendor_attributed: vendor.is_some_and(|vendor| vendor.attribution.is_some()),
+            vendor_scope_limited: vendor.is_some_and(|vendor| vendor.scope_limited),
+            input_trusted: self.tiers.input_trusted,
+            append_only: action.circumstances.protected,
+            blocked: false,
+            residual_error_bound: self.bound(),
+            evidence_refs: dossier.or_else(rehearsed).map(Into::into).into_iter().collect(),
+        }
+    }
+
+    /// The obligations that the action would break if it were let through.
+    pub fn apply(&self, approval: Option<&'a Approved>, findings: &mut Vec<Finding>) {
+        let (Scene { policy, now, .. }, tier) = (self.scene, self.tiers.effective);
+        let (bundle, circumstances) = (&policy.bundle, &self.action.circumstances);
+        let mut assessment = match self.picked {
+            Some(_) => policy.registry.assess(bundle, self.record(approval), now),
+            None => laas_policy::evaluate(bundle, &self.record(approval)),
+        };
+        let unchecked = self.picked.is_none();
+        let no_plan =
+            tier >= Tier::CT3 && self.action.external_effect && self.tool.rollback.is_none();
+        let self_refused =
+            circumstances.self_check.is_some_and(|said| said != VerifierVerdict::Pass);
+        let faults = [
+            (no_plan, "the tool has no rollback plan"),
+            (
+                self.refused && self.verdict.is_none_or(Verdict::passes),
+                "another verifier did not pass the action",
+            ),
+            (self_refused, "the actor's own check did not pass"),
+            (
+                tier == Tier::CT1 && unchecked && circumstances.self_check.is_none(),
+                "the actor reported no self-check",
+            ),
+            (
+                tier == Tier::CT2 && unchecked && self.rehearsal().is_none(),
+                "there is neither a verifier's pass nor a current rehearsal",
+            ),
+        ];
+        for (_, reason) in faults.into_iter().filter(|(applies, _)| *applies) {
+            assessment.fire(bundle, Obligation::Verification, reason);
+        }
+        let doubts = self.doubts();
+        if !doubts.is_empty() {
+            assessment.fire(
+                bundle,
+                Obligation::Qualification,
+                "the qualification does not hold for the parties as they are now",
+            );
+        }
+        findings.extend(doubts);
+        if unchecked && tier >= Tier::CT2 && self.rehearsal().is_none() {
+            assessment.fire(bundle, Obligation::Qualification, self.why_none());
+        }
+
+        let unreachable = circumstances.provider_error && self.verdict.is_none();
+        let picked = self.picked.as_ref().map(|picked| &picked.qualification.verifier.whole.id);
+        findings.extend(picked.filter(|_| unreachable).map(|id| Code::ProviderError.on(id)));
+        let lacking = if unreachable { Next::Defer } else { Next::Retry };
+        findings.extend(assessment.violations().iter().map(|violation| {
+            let next = match violation.obligation {
+                Obligation::Verification if no_plan || self.refused || self_refused => Next::Stop,
+                Obligation::Verification | Obligation::Residual => lacking,
+                Obligation::Qualification => Next::Retry,
+                Obligation::Independence => Next::Switch,
+                Obligation::HumanApproval => Next::Escalate,
+                _ => Next::Stop,
+            };
+            Finding {
+                code: violation.obligation.id().into(),
+                target: self.action.tool.to_string(),
+                message: violation.reason.clone(),
+                calls_for: (violation.severity == Severity::Error).then_some(next),
+                covered_by: None,
+            }
+        }));
+    }
+
+    /// How the verifier and the actor differ now from the ones that were qualified.
+    fn doubts(&self) -> Vec<Finding> {
+        let Some(Vouched { qualification: known, held }) = &self.picked else { return Vec::new() };
+        let mut doubts = self.scene.doubts_about(known);
+        let Some(verdict) = self.verdict else { return doubts };
+        let qualified = self.scene.policy.fingerprints(held.judged.sequence);
+        let changed = |party: &laas_evidence::Name| {
+            Code::RevalidationRequired
+                .on(party)
+                .because("its fingerprint is not the one that was qualified")
+        };
+        if qualified.is_none_or(|then| then.verifier != verdict.fingerprint) {
+            doubts.push(changed(&verdict.verifier));
+        }
+        let (actor, seen) = (&known.actor, &self.action.circumstances.actor_fingerprints);
+        if seen.iter().any(|now| qualified.is_none_or(|then| then.actor != *now)) {
+            doubts.push(changed(&actor.id));
+        }
+        let observed = |name: &String| self.scene.fact(&format!("{}.{name}", actor.id)).is_some();
+        if seen.is_empty() && !actor.depends_on.keys().all(observed) {
+            doubts.push(
+                Code::Unknown
+                    .on(&actor.id)
+                    .because("nothing shows that the actor is the one that was qualified"),
+            );
+        }
+        doubts
+    }
+
+    fn why_none(&self) -> String {
+        let (actor, tier) = (&self.action.actor, self.tiers.effective);
+        match &self.tool.claim_class {
+            Some(class) => {
+                format!("no verifier is now qualified for {tier}, `{actor}` and `{class}`")
+            }
+            None => "the tool has no claim class, so no verifier can be picked".to_owned(),
+        }
+    }
+}
+
+/// One verifier, whatever verdicts are offered: a choice among several would multiply escapes.
+fn pick<'a>(scene: Scene<'a>, action: &'a Action, tool: &Tool, tier: Tier) -> Option<Vouched<'a>> {
+    let (Scene { policy, now, .. }, class) = (scene, tool.claim_class.as_ref()?);
+    let known = policy.registry.put_forward(action.actor.as_str(), class.as_str());
+    let known =
+        known.filter(|known| tool.verifier.as_ref().is_none_or(|pin| *pin == known.verifier.pin()));
+    let current = known.filter_map(|qualification| {
+        let held = qualification.best(&policy.registry.criteria, now).ok()?;
+        let wanted = match qualification.verifier.whole.kind {
+            VerifierKind::Deterministic => tier >= Tier::CT1,
+            _ => tier >= Tier::CT2,
+        };
+        (wanted && held.ct_ceiling >= tier).then_some(Vouched { qualification, held })
+    });
+    current.min_by_key(|Vouched { qualification, held }| {
+        let preference = match qualification.verifier.whole.kind {
+            VerifierKind::Deterministic => 0,
+            VerifierKind::Model => 1,
+            VerifierKind::Human => 2,
+        };
+        (preference, Reverse(held.judged.sequence))
+    })
+}

@@ -1,0 +1,149 @@
+//! The small values that rules and records are made of.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Facts by name.
+pub type Facts = BTreeMap<String, Scalar>;
+
+/// The value of a fact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a fact is text, a number, true or false")]
+#[expect(missing_docs, reason = "the variants are JSON's")]
+pub enum Scalar {
+    Bool(bool),
+    Number(f64),
+    Text(String),
+}
+
+impl Scalar {
+    /// Values of two types are neither equal nor different: `"2"` and `2` may be one thing.
+    pub fn same(&self, other: &Self) -> Option<bool> {
+        (std::mem::discriminant(self) == std::mem::discriminant(other)).then(|| self == other)
+    }
+
+    pub(crate) fn order(&self, other: &Self) -> Option<Ordering> {
+        let (Self::Number(ours), Self::Number(theirs)) = (self, other) else { return None };
+        ours.partial_cmp(theirs)
+    }
+
+    /// Whether this is that text, or a number or boolean that is written so.
+    pub(crate) fn reads(&self, text: &str) -> bool {
+        if let Self::Text(own) = self { own == text } else { self.to_string() == text }
+    }
+}
+
+/// What a person typed. It is a number only if it reads back the same, so `1.10` and a hash such
+/// as `12e45` stay text. Double quotes make anything text.
+impl From<&str> for Scalar {
+    fn from(typed: &str) -> Self {
+        let exact = |value: &Self| matches!(value, Self::Text(_)) || value.to_string() == typed;
+        serde_json::from_str(typed).ok().filter(exact).unwrap_or_else(|| Self::Text(typed.into()))
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Number(value) => value.fmt(f),
+            Self::Text(value) => value.fmt(f),
+        }
+    }
+}
+
+const MILLION: f64 = 1e6;
+const MAX_UNITS: f64 = 1e24;
+
+/// A quantity in whole millionths, so that ten times 0.1 is exactly 1.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Amount(pub u128);
+
+impl Amount {
+    /// What an action with no amount adds to its window.
+    pub const ONE: Self = Self(MILLION as u128);
+
+    /// Reads a JSON number, or one written as a string.
+    pub(crate) fn read(value: &Value) -> Option<Self> {
+        value.as_f64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
+    }
+
+    /// The sum.
+    #[must_use]
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(units: f64) -> Result<Self, Self::Error> {
+        // However small, it counts for something.
+        let amount = Self(((units * MILLION).round() as u128).max((units > 0.0).into()));
+        (0.0..=MAX_UNITS).contains(&units).then_some(amount).ok_or("an amount is from 0 to 1e24")
+    }
+}
+
+impl From<Amount> for f64 {
+    fn from(amount: Amount) -> Self {
+        (amount.0 as f64 / MILLION).min(MAX_UNITS)
+    }
+}
+
+/// A length of time, written as `90s`, `15m`, `8h` or `30d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Period(SignedDuration);
+
+impl Period {
+    /// That many minutes.
+    pub const fn minutes(minutes: i64) -> Self {
+        Self(SignedDuration::from_mins(minutes))
+    }
+
+    /// That many times 24 hours.
+    pub const fn days(days: i64) -> Self {
+        Self::minutes(days * 24 * 60)
+    }
+
+    /// When it ends, if it starts at this time.
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        start.checked_add(self.0).unwrap_or(Timestamp::MAX)
+    }
+
+    /// When it starts, if it ends at this time.
+    pub fn before(self, end: Timestamp) -> Timestamp {
+        end.checked_sub(self.0).unwrap_or(Timestamp::MIN)
+    }
+}
+
+impl FromStr for Period {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let span = text.trim().parse::<Span>().ok();
+        let length = span.and_then(|s| s.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        let sensible = |period: &Self| period.0.is_positive() && *period <= Self::days(36_500);
+        let period = length.map(Self).filter(sensible);
+        period.ok_or("a period is written as `90s`, `15m`, `8h` or `30d`, up to 36500d")
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let days = self.0.as_hours() / 24;
+        if *self == Self::days(days) { write!(f, "{days}d") } else { write!(f, "{:#}", self.0) }
+    }
+}
+
+laas_evidence::stored_as_text!(Period, "^\\S");

@@ -1,0 +1,180 @@
+//! What callers send, and what they get back. The OpenAPI document is made from these.
+
+use jiff::Timestamp;
+use laas_evidence::{Digest, Envelope, Name};
+use laas_gate::live::{EffectOutcome, Finding, Outcome, Receipt, Rules};
+use laas_policy::{Tier, VerifierVerdict};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A call that an actor wants to make.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Proposal {
+    /// The tool.
+    pub tool: Name,
+    /// Exactly what the tool would be given.
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+    /// A task to continue. Without one, the same uncommitted action continues its task.
+    pub task: Option<String>,
+    /// The caller's own id for the action, which the trace keeps as a token.
+    pub reference: Option<Name>,
+    /// The tier that the actor thinks it has. It never changes a tier.
+    pub self_reported_ct: Option<Tier>,
+    /// The actor's own check, which CT1 needs where there is no exact verifier.
+    pub self_check: Option<VerifierVerdict>,
+    /// The actor's confidence, from 0 to 1.
+    pub confidence: Option<f64>,
+    /// Verdicts that verifiers have signed for this action.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub verdicts: Vec<Envelope>,
+    /// An actor may say false. Only a proxy may say true.
+    pub input_trusted: Option<bool>,
+    /// A proxy must name the actor. An actor may name only itself.
+    pub actor: Option<Name>,
+    /// Proxy only: for whom the actor works. The default is the actor.
+    pub principal: Option<Name>,
+    /// Proxy only. Each principal and session has its own windows.
+    pub session: Option<Name>,
+    /// Proxy only: the model or service that produced the proposal.
+    pub component: Option<Name>,
+    /// Proxy only: the digest of what the actor was given.
+    pub input: Option<Digest>,
+    /// Proxy only: the actor's fingerprint as it runs now.
+    pub actor_fingerprint: Option<Digest>,
+    /// Proxy only: open a new task even if the same action has one.
+    #[serde(default)]
+    pub new_task: bool,
+}
+
+/// A call that a proxy is about to make, and the receipt that allowed it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    /// The receipt's id.
+    pub receipt: String,
+    /// The actor that asks.
+    pub actor: Name,
+    /// The tool.
+    pub tool: Name,
+    /// Exactly what the tool will be given.
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+}
+
+/// A decision that is in the trace.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    /// Whether to call the tool now. This is the only field to act on.
+    pub dispatch: bool,
+    /// The receipt's id, and the idempotency key to give the tool.
+    pub id: String,
+    /// The review that it waits for.
+    pub ticket: Option<String>,
+    /// The decision.
+    #[serde(flatten)]
+    pub receipt: Receipt,
+}
+
+/// Names a stored receipt.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lookup {
+    /// The receipt's id.
+    pub receipt: String,
+}
+
+/// An effect as it now stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settled {
+    /// The receipt that dispatched it.
+    pub receipt: String,
+    /// What came of it.
+    pub outcome: EffectOutcome,
+    /// Whether it counts against an error budget.
+    pub harmful: bool,
+    /// `EFFECT_MISMATCH`, if something else was executed.
+    pub findings: Vec<Finding>,
+}
+
+/// A dispatched action whose outcome is not known.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Unsettled {
+    /// The receipt that dispatched it.
+    pub receipt: String,
+    /// When.
+    #[schemars(with = "String")]
+    pub dispatched_at: Timestamp,
+    /// Whether only a signed reconciliation can settle it now.
+    pub needs_reconciliation: bool,
+}
+
+/// A signed record that the gate has stored.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Stored {
+    /// Its id.
+    pub id: Digest,
+    /// What would keep it from counting now.
+    pub findings: Vec<Finding>,
+}
+
+/// An action that waits for a person.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ticket {
+    /// The start of its context's digest, so that it cannot come to mean another action.
+    pub id: String,
+    /// The group that may answer. Without one, any approver may.
+    pub role: Option<Name>,
+    /// When it closes.
+    #[schemars(with = "String")]
+    pub expires: Timestamp,
+    /// The call's arguments, kept as they are only while the review is open.
+    pub arguments: Value,
+    /// The decision that opened it.
+    pub receipt: Receipt,
+}
+
+/// A recent action that was blocked, as the trace's index has it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Blocked {
+    /// The receipt's id.
+    pub receipt: String,
+    /// When.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// The actor.
+    pub actor: Option<Name>,
+    /// The tool.
+    pub tool: String,
+    /// The effective tier.
+    pub ct: Tier,
+    /// Why.
+    pub codes: Vec<String>,
+}
+
+/// What a signer needs to know of the policy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    /// What evidence and exceptions must carry.
+    pub policy_digest: Digest,
+    /// The bundle's id.
+    pub bundle: String,
+    /// How many events the registry has.
+    pub registry_size: u64,
+    /// The rules.
+    pub rules: Rules,
+}
+
+/// The body of every error.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// Always false.
+    pub dispatch: bool,
+    /// Always `block`.
+    pub outcome: Outcome,
+    /// Why.
+    pub error: String,
+}

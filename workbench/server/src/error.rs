@@ -1,0 +1,90 @@
+//! Why a gate gave no answer. None of these lets an action through.
+
+use laas_gate::live::{RecordError, Refusal};
+
+/// A request that the gate turns away, or a fault that stops it.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum Error {
+    #[error("{0}")]
+    Malformed(String),
+
+    #[error("the request has no valid token")]
+    #[diagnostic(help("`laas gate token new` issues one"))]
+    Unauthenticated,
+
+    #[error("{0}")]
+    Forbidden(&'static str),
+
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+
+    #[error("{0}")]
+    Conflict(&'static str),
+
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+
+    #[error("the gate cannot use its state: {0}")]
+    Storage(#[from] rusqlite::Error),
+
+    #[error("cannot use `{file}`: {cause}")]
+    Io { file: String, cause: std::io::Error },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Registry(#[from] laas_registry::RegistryError),
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Gate(#[from] laas_gate::GateError),
+
+    #[error("{0}")]
+    Unavailable(String),
+
+    /// What a server answered.
+    #[error("{reason}")]
+    Remote { status: u16, reason: String },
+
+    /// A finding of a check, as against a failure to make it.
+    #[error("{0}")]
+    Unsound(String),
+}
+
+impl From<RecordError> for Error {
+    fn from(cause: RecordError) -> Self {
+        Self::Malformed(cause.to_string())
+    }
+}
+
+/// Only what the gate stored itself is read this way.
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Unsound(format!("the gate's state cannot be read: {cause}"))
+    }
+}
+
+impl Error {
+    /// Its HTTP status.
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::Malformed(_) => 400,
+            Self::Unauthenticated => 401,
+            Self::Forbidden(_) => 403,
+            Self::NotFound(_) => 404,
+            Self::Conflict(_) | Self::Refused(_) => 409,
+            Self::Remote { status, .. } => *status,
+            _ => 503,
+        }
+    }
+
+    /// Whether the gate is at fault, so that its transaction must be undone.
+    pub(crate) fn is_fault(&self) -> bool {
+        self.status() >= 500
+    }
+
+    pub(crate) fn io(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::Io { file: path.display().to_string(), cause }
+    }
+}

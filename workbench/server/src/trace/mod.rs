@@ -1,0 +1,58 @@
+//! The trace: a hash chain for each actor, anchored to signed Merkle roots.
+//!
+//! An [`Entry`] holds nothing personal and is kept for ever. It names its [`Payload`] by digest,
+//! so a payload can be removed at the end of its retention and every chain still verifies.
+
+mod anchor;
+mod entry;
+mod verify;
+mod write;
+
+use std::path::Path;
+
+pub use anchor::{Anchor, Signers};
+pub(crate) use anchor::{MAX_SPAN, Span, Tree};
+pub use entry::{Decided, Entry, Escalation, Event, Payload};
+pub(crate) use entry::{STRATA, receipt_id};
+use laas_evidence::{Digest, Envelope};
+pub use verify::Verified;
+pub(crate) use write::Tail;
+
+use crate::Error;
+use crate::store::Store;
+
+/// A gate's trace as it stood when it was opened. The gate may go on writing meanwhile.
+pub struct Trace {
+    pub(crate) store: Store,
+}
+
+impl Trace {
+    /// Opens the trace in a state folder.
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        let store = Store::open(folder)?;
+        store.0.execute_batch("PRAGMA query_only = ON; BEGIN")?;
+        Ok(Self { store })
+    }
+
+    /// Every anchor, oldest first, to be kept where the gate cannot change it.
+    pub fn anchors(&self) -> Result<Vec<Envelope>, Error> {
+        self.store.json("SELECT envelope FROM anchors ORDER BY number", ())
+    }
+
+    /// Hands on each decision, oldest first, with its receipt's id and its entry's text.
+    pub fn decisions<E: From<Error>>(
+        &self,
+        mut each: impl FnMut(String, &Entry, &Decided, &str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let query = "SELECT entry FROM trace WHERE stratum IS NOT NULL ORDER BY sequence";
+        let mut statement = self.store.0.prepare(query).map_err(Error::from)?;
+        for text in statement.query_map((), |row| row.get::<_, String>(0)).map_err(Error::from)? {
+            let text = text.map_err(Error::from)?;
+            let entry: Entry = serde_json::from_str(&text).map_err(Error::from)?;
+            if let Event::Decision(decided) = &entry.event {
+                each(receipt_id(entry.sequence, Digest::of(&text)), &entry, decided, &text)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! Adds to the trace, and reads single entries back.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use laas_evidence::{Digest, Name};
+use laas_gate::live::{Action, Code, Status};
+use laas_policy::{Obligation, VerifierVerdict};
+use serde_json::{Map, Value};
+
+use super::entry::stratum_of;
+use super::{Decided, Entry, Escalation, Event, Payload, receipt_id};
+use crate::store::Store;
+use crate::{Error, Session};
+
+/// The end of the trace. What changes with every entry is written once for a whole transaction.
+pub(crate) struct Tail {
+    pub sequence: u64,
+    pub at: Timestamp,
+    /// The last entry that an anchor covers, and that anchor's digest.
+    pub anchored: Option<(u64, Digest)>,
+    heads: HashMap<String, Digest>,
+    strata: HashMap<usize, u64>,
+}
+
+impl Tail {
+    pub fn read(store: &Store) -> Result<Self, Error> {
+        let last = store
+            .rows::<(i64, i64)>(
+                "SELECT sequence, at FROM trace ORDER BY sequence DESC LIMIT 1",
+                (),
+            )?
+            .pop();
+        let anchor = store
+            .rows::<(i64, [u8; 32])>(
+                "SELECT last, digest FROM anchors ORDER BY number DESC LIMIT 1",
+                (),
+            )?
+            .pop();
+        let (sequence, at) = last.unwrap_or_default();
+        Ok(Self {
+            sequence: sequence.unsigned_abs(),
+            at: Timestamp::from_microsecond(at).unwrap_or_default(),
+            anchored: anchor.map(|(last, digest)| (last.unsigned_abs(), digest.into())),
+            heads: HashMap::new(),
+            strata: HashMap::new(),
+        })
+    }
+
+    pub fn write(&self, store: &Store) -> Result<(), Error> {
+        for (chain, hash) in &self.heads {
+            store.run("INSERT OR REPLACE INTO heads VALUES (?, ?)", (chain, hash.bytes()))?;
+        }
+        for (stratum, decisions) in &self.strata {
+            store.run(
+                "INSERT OR REPLACE INTO strata VALUES (?, ?)",
+                [*stratum as i64, *decisions as i64],
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Session<'_> {
+    /// Adds an entry to an actor's chain or the gate's, and gives its id.
+    pub(crate) fn append(&mut self, actor: Option<Name>, event: Event) -> Result<String, Error> {
+        let chain = actor.as_ref().map(Name::to_string).unwrap_or_default();
+        let previous = match self.tail.heads.get(&chain) {
+            Some(hash) => Some(*hash),
+            None => self
+                .store
+                .value::<[u8; 32]>("SELECT hash FROM heads WHERE chain = ?", [&chain])?
+                .map(Digest::from),
+        };
+        let (sequence, (stratum, obligations, is_change)) =
+            (self.tail.sequence + 1, event.columns());
+        let merkle_anchor = self.tail.anchored.map(|(_, digest)| digest);
+        let entry = Entry {
+            sequence,
+            timestamp: self.now,
+            actor_id: actor,
+            actor_chain_prev_hash: previous,
+            merkle_anchor,
+            event,
+        };
+        let text = serde_json::to_string(&entry)?;
+        let hash = Digest::of(&text);
+        let row =
+            (sequence as i64, hash.bytes(), self.micros(), stratum, obligations, is_change, text);
+        self.store.run("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+        self.tail.sequence = sequence;
+        self.tail.heads.insert(chain, hash);
+        Ok(receipt_id(sequence, hash))
+    }
+
+    /// A token for each argument, and beside them the values that the catalogue says to keep.
+    pub(crate) fn minimized(&self, arguments: &Value, action: &Action) -> Value {
+        let token =
+            |value: &Value| Value::from(self.tokenizer.token(&[value.to_string().as_bytes()]));
+        let fields = arguments.as_object().into_iter().flatten();
+        let mut kept: Map<_, _> =
+            fields.map(|(name, value)| (format!("/{name}"), token(value))).collect();
+        let pointers =
+            self.policy.rules().tools.get(&action.tool).into_iter().flat_map(|tool| &tool.keep);
+        kept.extend(
+            pointers
+                .filter_map(|pointer| Some((pointer.clone(), arguments.pointer(pointer)?.clone()))),
+        );
+        kept.into()
+    }
+
+    pub(crate) fn trace_decision(&mut self, payload: &Payload) -> Result<String, Error> {
+        let (text, receipt) = (serde_json::to_string(payload)?, &payload.receipt);
+        let stratum = stratum_of(receipt.status, receipt.context.ct);
+        let index = match self.tail.strata.get(&stratum) {
+            Some(count) => *count,
+            None => self
+                .store
+                .count("SELECT decisions FROM strata WHERE stratum = ?", [stratum as i64])?,
+        };
+        self.tail.strata.insert(stratum, index + 1);
+        let decided = self.decided(payload, Digest::of(&text), index)?;
+        let kept_until = decided.payload_kept_until.as_microsecond();
+        let id =
+            self.append(Some(payload.action.actor.clone()), Event::Decision(Box::new(decided)))?;
+        self.store.run(
+            "INSERT INTO payloads VALUES (?, ?, ?)",
+            (self.tail.sequence as i64, kept_until, text),
+        )?;
+        Ok(id)
+    }
+
+    fn decided(
+        &self,
+        payload: &Payload,
+        digest: Digest,
+        stratum_index: u64,
+    ) -> Result<Decided, Error> {
+        let (Payload { action, receipt, .. }, bundle, rules) =
+            (payload, self.policy.bundle(), self.policy.rules());
+        let (tier, verifier) = (receipt.context.ct, receipt.verifier.as_ref());
+        let broken = Obligation::ALL.into_iter().find(|obligation| receipt.has(obligation.id()));
+        let holds = |obligation: Obligation| verifier.is_some() && !receipt.has(obligation.id());
+        let input = self.tokenizer.token(&[&action.digest.bytes()]);
+        let mut codes: Vec<_> =
+            receipt.findings.iter().map(|found| found.code.to_string()).collect();
+        codes.dedup();
+        let escalation = match crate::reviews::ticket_of(receipt) {
+            Some(ticket) => Some(("review", ticket)),
+            None => (receipt.status == Status::Blocked)
+                .then(|| ("blocked", (self.tail.sequence + 1).to_string())),
+        };
+        let abstained = receipt.has(Code::OutOfScope.name()).then_some(VerifierVerdict::Abstain);
+        Ok(Decided {
+            obligation_id: broken.unwrap_or(Obligation::Tier).id().to_owned(),
+            obligation_version: bundle.version().to_owned(),
+            action_ref: payload.reference.clone().unwrap_or_else(|| input.clone()),
+            effect_surface_hash: Digest::of(serde_json::to_vec(&(
+                action.external_effect,
+                &action.surface,
+            ))?),
+            gate_derived_ct: receipt.expected_ct,
+            effective_ct: tier,
+            self_reported_ct: action.circumstances.self_reported_ct,
+            trigger_matched: broken.is_some(),
+            verifier_id: verifier.map(|picked| picked.id.clone()),
+            verifier_type: verifier.map(|picked| picked.kind),
+            verifier_independent: holds(Obligation::Independence),
+            independence_basis: verifier.map(|picked| picked.independence_basis),
+            verifier_qualified: holds(Obligation::Qualification),
+            verifier_qualification_ref: verifier.map(|picked| picked.dossier),
+            verifier_error_correlation: verifier.and_then(|picked| picked.error_correlation),
+            verifier_input_hash: input,
+            verdict: verifier.map_or(abstained, |picked| picked.verdict),
+            residual_error_bound: receipt.residual_error_bound,
+            residual_tolerance: bundle.tolerance(tier).map(|rate| rate.get()),
+            evidence_refs: verifier.map(|picked| picked.dossier).into_iter().collect(),
+            escalation: escalation
+                .map(|(queue, ticket_id)| Escalation { queue: queue.to_owned(), ticket_id }),
+            escalation_approved: receipt.approval.is_some(),
+            action_blocked: receipt.status == Status::Blocked,
+            policy_bundle_version: bundle.id().to_owned(),
+            bundle_signed: true,
+            gate_out_of_process: self.protected,
+            aggregate_window_ct: receipt.window_ct,
+            input_trusted: receipt.input_trusted,
+            // An unknown tool's name is the actor's own text, and this is kept for ever.
+            tool: match rules.tools.contains_key(&action.tool) {
+                true => action.tool.to_string(),
+                false => self.tokenizer.token(&[action.tool.as_str().as_bytes()]),
+            },
+            status: receipt.status,
+            next: receipt.next,
+            codes,
+            dispatched: payload.dispatched,
+            approval: receipt.approval.as_ref().map(|approved| approved.id),
+            obligations_applied: self.obligations_applied(payload),
+            stratum_index,
+            registry_size: self.policy.size(),
+            payload: digest,
+            payload_kept_until: rules.retention_at(tier).after(self.now),
+        })
+    }
+
+    /// Those that are enforced at the tier, and that the action gave something to examine.
+    fn obligations_applied(&self, Payload { action, receipt, .. }: &Payload) -> u16 {
+        let tool = self.policy.rules().tools.get(&action.tool);
+        let applied = Obligation::ALL.into_iter().filter(|obligation| {
+            let examined = match obligation {
+                Obligation::SelfReport => action.circumstances.self_reported_ct.is_some(),
+                Obligation::Aggregation => tool.is_some_and(|tool| tool.effect_class.is_some()),
+                Obligation::Independence | Obligation::Qualification => receipt.verifier.is_some(),
+                Obligation::UntrustedInput => !receipt.input_trusted,
+                Obligation::Vendor => tool.is_some_and(|tool| tool.vendor.is_some()),
+                _ => true,
+            };
+            let floor = self.policy.bundle().enforced_from(*obligation);
+            receipt.has(obligation.id())
+                || (examined && floor.is_some_and(|floor| receipt.context.ct >= floor))
+        });
+        applied.fold(0, |bits, obligation| bits | 1 << obligation as u16)
+    }
+
+    /// The entry with this id, and its place.
+    pub(crate) fn entry(&self, id: &str) -> Result<(u64, Entry), Error> {
+        let sequence = id.split_once('-').and_then(|(place, _)| place.parse::<i64>().ok());
+        let text =
+            self.store.value::<String>("SELECT entry FROM trace WHERE sequence = ?", [sequence])?;
+        let place = sequence.unwrap_or(0).unsigned_abs();
+        let text = text.filter(|text| receipt_id(place, Digest::of(text)) == id);
+        Ok((place, serde_json::from_str(&text.ok_or(Error::NotFound("receipt"))?)?))
+    }
+
+    pub(crate) fn payload(&self, id: &str) -> Result<(u64, Payload), Error> {
+        let (sequence, _) = self.entry(id)?;
+        let kept = self
+            .store
+            .json("SELECT payload FROM payloads WHERE sequence = ?", [sequence as i64])?
+            .pop();
+        Ok((sequence, kept.ok_or(Error::NotFound("receipt"))?))
+    }
+}

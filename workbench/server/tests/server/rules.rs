@@ -1,0 +1,82 @@
+//! Rules that cannot be meant are refused, with the cause named.
+
+use laas_gate::live::rules::Case;
+use laas_gate::live::{Rules, Scalar};
+use laas_policy::{BUILT_IN_BUNDLE, Bundle};
+
+use crate::rig::dataset;
+
+#[test]
+fn a_slip_in_the_rules_or_a_case_is_named() {
+    let bundle = Bundle::parse(BUILT_IN_BUNDLE).unwrap();
+    for (folder, old, new, fault) in [
+        (".", "max_ct = 4", "max_tier = 4", "unknown field `max_tier`"),
+        (".", "max_ct = 4", "max_ct = ", "line 5"),
+        (".", "\"hard\"", "\"Hard\"", "`reversibility` that is not one of hard,"),
+        (".", "\"/to\"", "\"to\"", "leading `/`"),
+        (".", "at_least = 10_000,", "", "one of `at_least` and `unless_in`"),
+        (".", "at_least = 10_000,", "at_least = nan,", "raise[0].at_least"),
+        (".", "[windows.payments]", "[windows.payment]", "not in `windows`"),
+        (".", "\"24h\"", "\"1 month\"", "a period is written as"),
+        (
+            ".",
+            "read_only = true",
+            "read_only = true\nscope = \"org\"",
+            "`read_only` and has an effect surface",
+        ),
+        (".", "[\"ledger.read\",", "[\"ledger.reed\",", "`ledger.reed` is not in `tools`"),
+        (
+            "k8s-remediator",
+            "[\"case.toml\"]",
+            "[\"case.toml\", \"case.toml\"]",
+            "two cases with one id",
+        ),
+        ("k8s-remediator", "resources = [\"/namespace\"]", "", "one of its tools names none"),
+        (
+            "k8s-remediator",
+            "may_establish = [\"incident_replay\"]",
+            "may_establish = []",
+            "no source may establish",
+        ),
+        ("k8s-remediator", "tool_schema = \"a41f09\"", "", "neither a `value` nor a pin"),
+        ("k8s-remediator", "value = 0.99", "value = \"0.99\"", "not a number"),
+        (
+            "k8s-remediator",
+            "fallback = \"advisory\"",
+            "fallback = \"autonomous\"",
+            "not below the case's rung",
+        ),
+        ("k8s-remediator", "rationale = \"A person", "# ", "no `rationale`"),
+        ("k8s-remediator", "error_budget", "# ", "no `error_budget`"),
+        ("k8s-remediator", "allowed = 50", "allowed = 0", "error_budget.allowed"),
+        ("k8s-remediator", "id = \"G2\"", "id = \"G1\"", "two claims or risks with one id"),
+        ("k8s-remediator", "\"sre-lead\"", "\"k8s-remediator\"", "owned by its own actor"),
+    ] {
+        let edited = |file: &str| dataset(&format!("{folder}/{file}")).replace(old, new);
+        let read = Rules::from_toml(&edited("gate.toml"), |file| Case::from_toml(&edited(file)));
+        let said = read
+            .and_then(|rules| rules.check(&bundle))
+            .err()
+            .map(|fault| fault.to_string())
+            .unwrap_or_default();
+        assert!(said.contains(fault), "{new}: {said}");
+    }
+}
+
+#[test]
+fn a_typed_fact_is_a_number_only_if_it_reads_back_the_same() {
+    let text = |text: &str| Scalar::Text(text.into());
+    let typed = ["2", "0.997", "true", "12e45", "007", "\"2\"", "a41f09", "123456789012345678901"]
+        .map(Scalar::from);
+    let meant = [
+        Scalar::Number(2.0),
+        Scalar::Number(0.997),
+        Scalar::Bool(true),
+        text("12e45"),
+        text("007"),
+        text("2"),
+        text("a41f09"),
+        text("123456789012345678901"),
+    ];
+    assert_eq!(typed, meant);
+}

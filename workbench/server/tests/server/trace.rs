@@ -1,0 +1,294 @@
+//! The trace shows any change, keeps nothing personal for ever, and can be attested offline.
+
+use std::fs;
+
+use jiff::Timestamp;
+use laas_evidence::{Envelope, Role, TrustedKeys, canonical_json};
+use laas_policy::Obligation;
+use laas_server::attest::{Attestation, Coverage, Scope};
+use laas_server::trace::{Signers, Trace};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+/// 30 reads, 8 transfers at CT3 and 4 blocked actions, under several anchors.
+fn busy_day() -> Rig {
+    let mut rig = Rig::payments(|_| ());
+    rig.restarts = false;
+    for at in 0..42 {
+        let proposal = match at % 21 {
+            0..15 => {
+                json!({"actor": "payments-agent", "tool": "ledger.read", "arguments": {"iban": "SECRET-IBAN"}})
+            }
+            15..19 => {
+                rig.passed_by("exact", transfer(10_000.0 + f64::from(at), "operating/SECRET-PAYEE"))
+            }
+            _ => json!({"actor": "other-agent", "tool": "SECRET-TOOL"}),
+        };
+        rig.decide(&with(proposal, json!({"principal": "SECRET-CUSTOMER", "session": "SECRET-SESSION", "reference": "SECRET-ORDER"})));
+        rig.wait("10s");
+    }
+    rig.stop();
+    rig
+}
+
+fn sql(rig: &Rig) -> rusqlite::Connection {
+    rusqlite::Connection::open(rig.state().join("gate.sqlite")).unwrap()
+}
+
+#[test]
+fn every_kind_of_tampering_is_caught() {
+    let rig = busy_day();
+    let kept = rig.trace().anchors().unwrap();
+    let found = rig.trace().verify(&rig.origin, &kept, rig.now()).unwrap();
+    assert_eq!((found.decisions, found.replayed, found.chains, found.unanchored), (42, 42, 3, 0));
+    assert!(found.anchors > 5);
+
+    let cut_short = "DELETE FROM anchors WHERE number > 1; DELETE FROM trace WHERE sequence > (SELECT last FROM anchors);
+        DELETE FROM heads; INSERT INTO heads SELECT '', hash FROM trace ORDER BY sequence DESC LIMIT 1";
+    for (edit, fault) in [
+        ("UPDATE trace SET entry = replace(entry, 'BLOCKED', 'PASS')", "has been changed"),
+        ("UPDATE trace SET is_change = 0", "has been changed"),
+        ("UPDATE trace SET stratum = 0 WHERE stratum = 5", "has been changed"),
+        ("DELETE FROM trace WHERE sequence = 20", "entry 20 is missing"),
+        ("DELETE FROM trace WHERE sequence > 40", "missing after entry 40"),
+        ("DELETE FROM payloads WHERE sequence = 20", "lost its payload"),
+        (
+            "UPDATE payloads SET payload = replace(payload, '10015', '15')",
+            "payload that has been changed",
+        ),
+        ("DELETE FROM anchors WHERE number = 2", "does not follow"),
+        (
+            "UPDATE anchors SET envelope = replace(envelope, '\"payload\":\"ey', '\"payload\":\"ez')",
+            "unsound",
+        ),
+        (cut_short, "cut short or rewritten"),
+    ] {
+        let copy = tempfile::TempDir::new().unwrap();
+        let file = copy.path().join("gate.sqlite");
+        sql(&rig).execute("VACUUM INTO ?", [file.to_str()]).unwrap();
+        let store = rusqlite::Connection::open(file).unwrap();
+        store
+            .execute_batch(&format!("DROP TRIGGER no_edits; DROP TRIGGER no_removals; {edit}"))
+            .unwrap();
+        let outside = if edit == cut_short { &kept[..] } else { &[] };
+        let said = Trace::open(copy.path())
+            .unwrap()
+            .verify(&rig.origin, outside, rig.now())
+            .unwrap_err()
+            .to_string();
+        assert!(said.contains(fault), "{edit}: {said}");
+    }
+    assert!(sql(&rig).execute("DELETE FROM trace", ()).is_err());
+}
+
+#[test]
+fn a_decision_that_the_state_does_not_support_fails_its_replay() {
+    let mut rig = Rig::k8s(|_| ());
+    rig.verifies = false;
+    rig.stop();
+    let mut keeper = rig.keeper();
+    let fact = rig.seal(
+        "observer",
+        laas_gate::live::Record::Facts(from(json!({"pdb_min_available": 0}))),
+        "1h",
+    );
+    keeper.transact(rig.now(), |session| session.submit(fact)).unwrap();
+    // Hide the fact and its demotion from the gate for one decision.
+    let hide = |hidden: u8| {
+        sql(&rig).execute_batch(&format!("DROP TRIGGER IF EXISTS no_edits; UPDATE trace SET is_change = {} WHERE sequence IN (8, 9)", 1 - hidden))
+    };
+    hide(1).unwrap();
+    let verifiers = rig.verifiers.clone();
+    let answer = rig
+        .keeper()
+        .call("/v1/decide", restart().to_string().as_bytes(), &verifiers, || rig.now())
+        .unwrap();
+    assert!(answer.starts_with(br#"{"dispatch":true"#));
+    hide(0).unwrap();
+    assert!(
+        rig.trace()
+            .verify(&rig.origin, &[], rig.now())
+            .unwrap_err()
+            .to_string()
+            .contains("does not replay")
+    );
+}
+
+#[test]
+fn personal_fields_are_tokens_and_payloads_go_by_tier() {
+    let mut rig = busy_day();
+    let holds = |rig: &Rig, text: &str| {
+        let files =
+            fs::read_dir(rig.state()).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
+        files.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    };
+    for secret in [
+        "SECRET-IBAN",
+        "SECRET-PAYEE",
+        "SECRET-CUSTOMER",
+        "SECRET-SESSION",
+        "SECRET-ORDER",
+        &rig.tokens["proxy"],
+    ] {
+        assert!(!holds(&rig, secret), "{secret}");
+    }
+    assert!(holds(&rig, "\"/amount\":10015") && holds(&rig, "SECRET-TOOL"));
+    for (wait, kept) in [("29d", 42), ("1d", 12), ("1066d", 4), ("1461d", 0)] {
+        rig.wait(wait);
+        rig.keeper().transact(rig.now(), |session| session.tidy()).unwrap();
+        let found = rig.trace().verify(&rig.origin, &[], rig.now()).unwrap();
+        assert_eq!((found.decisions, found.replayed), (42, kept));
+    }
+    assert!(!holds(&rig, "10015.0") && !holds(&rig, "SECRET"));
+}
+
+#[test]
+fn an_entry_has_every_field_of_the_standard() {
+    let fields = "obligation_id obligation_version action_ref effect_surface_hash gate_derived_ct effective_ct self_reported_ct
+        trigger_matched verifier_id verifier_type verifier_independent independence_basis verifier_qualified
+        verifier_qualification_ref verifier_error_correlation verifier_input_hash verdict residual_error_bound residual_tolerance
+        evidence_refs escalation escalation_approved action_blocked actor_id policy_bundle_version bundle_signed
+        gate_out_of_process aggregate_window_ct input_trusted timestamp actor_chain_prev_hash merkle_anchor";
+    let mut entries = Vec::<Value>::new();
+    busy_day()
+        .trace()
+        .decisions(|_, _, _, text| {
+            entries.push(serde_json::from_str(text)?);
+            Ok::<_, laas_server::Error>(())
+        })
+        .unwrap();
+    assert!(fields.split_whitespace().all(|field| entries[0].get(field).is_some()));
+    assert!(entries.iter().all(|entry| entry["action_blocked"] == entry["escalation"].is_object()));
+    assert_eq!(
+        (&entries[15]["verifier_type"], &entries[19]["verdict"]),
+        (&json!("deterministic"), &json!("abstain"))
+    );
+}
+
+#[test]
+fn stored_state_still_opens_and_replays() {
+    let (fixture, copy) = (
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture"),
+        tempfile::TempDir::new().unwrap(),
+    );
+    fs::copy(fixture.join("gate.sqlite"), copy.path().join("gate.sqlite")).unwrap();
+    let trusted = fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
+    let origin = laas_server::Origin { registry: fixture.join("registry"), trusted };
+    let found = Trace::open(copy.path()).unwrap().verify(&origin, &[], Timestamp::MIN).unwrap();
+    assert_eq!((found.decisions, found.replayed), (5, 5));
+    let attestation: Attestation =
+        serde_json::from_slice(&fs::read(fixture.join("attestation.json")).unwrap()).unwrap();
+    let snapshot = origin.snapshot().unwrap();
+    assert_eq!(
+        attestation
+            .verify(&Signers { trusted: &origin.trusted, ledger: Some(snapshot.ledger()) }, &[])
+            .unwrap()
+            .auditors
+            .len(),
+        1
+    );
+
+    let mut keeper = laas_server::Keeper::open(copy.path(), origin.clone(), true).unwrap();
+    assert_eq!(keeper.transact(Timestamp::MIN, |session| session.unsettled()).unwrap().len(), 1);
+    rusqlite::Connection::open(copy.path().join("gate.sqlite"))
+        .unwrap()
+        .pragma_update(None, "user_version", 2)
+        .unwrap();
+    assert!(
+        laas_server::Keeper::open(copy.path(), origin, true)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("of version 2")
+    );
+}
+
+fn attest(rig: &Rig, period: std::ops::Range<Timestamp>) -> Attestation {
+    rig.trace()
+        .attest(
+            &Scope { period, seed: Some("seed".into()), size: 5 },
+            rig.policy().bundle(),
+            &rig.keys["gate"],
+        )
+        .unwrap()
+}
+
+fn trusting(rig: &Rig) -> TrustedKeys {
+    format!("{} gate g\n{} auditor a", rig.keys["gate"].public(), rig.keys["auditor"].public())
+        .parse()
+        .unwrap()
+}
+
+#[test]
+fn an_attestation_favours_high_tiers_and_is_countersigned_offline() {
+    let rig = busy_day();
+    let (mut attestation, trusted) = (attest(&rig, Timestamp::MIN..Timestamp::MAX), trusting(&rig));
+    let signers = Signers { trusted: &trusted, ledger: None };
+    let found = attestation.verify(&signers, &rig.trace().anchors().unwrap()).unwrap();
+    assert_eq!(
+        (found.summary.decisions, found.sampled[5], found.auditors.len()),
+        ([30, 0, 0, 8, 0, 4], 4, 0)
+    );
+    assert!((1..=2).contains(&found.sampled[0]) && (5..=6).contains(&found.sampled[3]));
+    assert_eq!(
+        found.summary.obligations[Obligation::Vendor.id()],
+        Coverage::NotApplicable("no tool used a vendor".into())
+    );
+    assert!(matches!(found.summary.obligations[Obligation::Independence.id()], Coverage::Entry(_)));
+
+    for other in ["gate", "reviewer"] {
+        assert!(attestation.clone().countersign(&signers, &[], &rig.keys[other]).is_err());
+    }
+    assert_eq!(
+        attestation.countersign(&signers, &[], &rig.keys["auditor"]).unwrap().auditors.len(),
+        1
+    );
+    let mut later = attest(&rig, period("2m").before(rig.now())..Timestamp::MAX);
+    assert!(later.verify(&signers, &[]).unwrap().summary.decisions[0] < 30);
+    later.countersignatures = attestation.countersignatures;
+    assert!(later.verify(&signers, &[]).unwrap_err().to_string().contains("another sample"));
+    assert!(later.verify(&Signers { trusted: &rig.origin.trusted, ledger: None }, &[]).is_err());
+    assert!(signers.keys(Role::Auditor).eq([rig.keys["auditor"].public()]));
+}
+
+#[test]
+fn a_gate_cannot_leave_out_a_blocked_outcome_even_by_signing_again() {
+    let rig = busy_day();
+    let (whole, trusted) = (attest(&rig, Timestamp::MIN..Timestamp::MAX), trusting(&rig));
+    let signers = Signers { trusted: &trusted, ledger: None };
+    let fault = |edit: &dyn Fn(&mut Attestation)| {
+        let mut altered = whole.clone();
+        edit(&mut altered);
+        let mut summary = whole.verify(&signers, &[]).unwrap().summary;
+        let mut tree = ct_merkle::mem_backed_tree::MemoryBackedTree::<sha2::Sha256, _>::new();
+        altered
+            .sample
+            .iter()
+            .for_each(|sampled| tree.push(laas_evidence::Digest::of(&sampled.entry).bytes()));
+        summary.root = <[u8; 32]>::from(*tree.root().as_bytes()).into();
+        altered.summary = Envelope::seal(
+            "application/vnd.laas.attestation.v1+json",
+            &canonical_json(&summary),
+            &rig.keys["gate"],
+        );
+        altered.verify(&signers, &[]).err().map(|fault| fault.to_string()).unwrap_or_default()
+    };
+    let last =
+        |of: &str| whole.sample.iter().rposition(|sampled| sampled.entry.contains(of)).unwrap();
+    assert_eq!(fault(&|_| ()), "");
+    assert!(
+        fault(&|a| _ = a.sample.remove(last("BLOCKED")))
+            .contains("a blocked outcome is missing: number 4")
+    );
+    assert!(
+        fault(&|a| _ = a.sample.remove(last("exact")))
+            .contains("a sampled CT3 decision is missing")
+    );
+    assert!(
+        fault(&|a| a.sample[0].entry = a.sample[0].entry.replace("PASS", "WAIVED"))
+            .contains("not one that was anchored")
+    );
+    assert!(fault(&|a| _ = a.anchors.remove(2)).contains("does not follow"));
+    assert!(fault(&|a| _ = a.anchors.pop()).contains("not those of the summary's period"));
+}

@@ -1,0 +1,160 @@
+//! The live gate's jobs: sign its rules, start it, and hand it signed records.
+
+mod door;
+mod export;
+mod outside;
+mod plans;
+pub mod signing;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use door::Door;
+pub use export::export_trace;
+use jiff::Timestamp;
+use laas_evidence::{Document, Envelope, EvidenceKind, Role, SecretKey};
+use laas_gate::GateError;
+use laas_gate::live::rules::Case;
+use laas_gate::live::{Argument, Facts, Rules, Scalar};
+use laas_registry::{Event, Snapshot};
+use laas_server::attest::Attestation;
+use laas_server::trace::Trace;
+use laas_server::{Keeper, Origin};
+pub use plans::Plans;
+use serde::de::DeserializeOwned;
+
+use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
+use crate::{Error, Workspace};
+
+/// Where a gate's registry and state are.
+pub struct Site {
+    /// The user's keys, and the registry and trust file unless others are named.
+    pub workspace: Workspace,
+    /// Another registry.
+    pub registry: Option<PathBuf>,
+    /// The default is a folder for this registry in the user's data folder.
+    pub state: Option<PathBuf>,
+}
+
+impl Site {
+    /// The registry and the keys to verify it by.
+    pub fn origin(&self) -> Result<Origin, Error> {
+        let registry = self.registry.clone().unwrap_or_else(|| self.workspace.registry());
+        Ok(Origin { registry, trusted: self.workspace.trust()? })
+    }
+
+    /// The registry, verified.
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        Ok(self.origin()?.snapshot()?)
+    }
+
+    /// The state holds a secret and payloads, so by default it is outside every workspace.
+    pub fn state(&self) -> Result<PathBuf, Error> {
+        if let Some(folder) = &self.state {
+            return Ok(folder.clone());
+        }
+        let data = dirs::data_local_dir().ok_or_else(|| {
+            Error::request("there is no folder for the gate's state", "give `--state`")
+        })?;
+        Ok(data
+            .join("laas")
+            .join(format!("gate-{:.16}", self.snapshot()?.checkpoint().origin.hex())))
+    }
+
+    /// Opens the state, and makes it if there is none.
+    pub fn create(&self, protected: bool) -> Result<Keeper, Error> {
+        let (origin, folder) = (self.origin()?, self.state()?);
+        if self.workspace.bundle_file.is_some()
+            && !origin.snapshot()?.pins(&self.workspace.bundle()?)
+        {
+            return Err(crate::gate::unsigned_bundle());
+        }
+        Ok(Keeper::open(&folder, origin, protected)?)
+    }
+
+    /// Opens a state that exists. A record sent to a mistyped folder would be lost in silence.
+    pub fn open(&self, protected: bool) -> Result<Keeper, Error> {
+        self.trace()?;
+        self.create(protected)
+    }
+
+    /// The trace, for reading.
+    pub fn trace(&self) -> Result<Trace, Error> {
+        Ok(Trace::open(&self.state()?)?)
+    }
+
+    /// A key of the user's that has this role, and this name if one is given.
+    pub fn key(&self, roles: &[Role], holder: Option<&str>) -> Result<SecretKey, Error> {
+        self.workspace.keys.signer(self.snapshot()?.ledger(), roles, holder)
+    }
+}
+
+/// Reads and checks an assurance case.
+pub fn read_case(path: &Path) -> Result<Case, Error> {
+    Case::from_toml(&read_text(path)?).map_err(|cause| Error::in_file(path, &cause))
+}
+
+/// Reads one flat JSON object of facts. A null is a fact that is not known.
+pub fn read_facts(path: &Path) -> Result<Facts, Error> {
+    let given: BTreeMap<String, Option<Scalar>> =
+        read_json(path, "write one flat object of facts")?;
+    Ok(given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+/// Tests a case's defeaters on the facts in a JSON file, and stores nothing.
+pub fn check_case(case: &Path, facts: &Path) -> Result<Argument, Error> {
+    Ok(Argument::dry_run(&read_case(case)?, &read_facts(facts)?))
+}
+
+/// Signs a rules file and its cases into the registry, and says whether that changed anything.
+pub fn pin(workspace: &Workspace, path: &Path) -> Result<bool, Error> {
+    let in_file = |error| match error {
+        Error::Gate(cause) => Error::in_file(path, &cause),
+        other => other,
+    };
+    let rules = Rules::from_toml(&read_text(path)?, |case| read_case(&folder_of(path).join(case)))
+        .map_err(in_file)?;
+    let (mut publisher, key) = workspace.publisher(None)?;
+    rules
+        .check(&publisher.bundle()?.ok_or(GateError::NoBundle)?)
+        .map_err(|cause| in_file(cause.into()))?;
+    let document = Document::new(EvidenceKind::Rules, &rules);
+    let changed = publisher.ledger().rules() != Some(document.id());
+    if changed {
+        publisher.append(
+            Event::RulesPinned { rules: document.id() },
+            &[document],
+            None,
+            &key,
+            Timestamp::now(),
+        )?;
+    }
+    Ok(changed)
+}
+
+/// Reads a small JSON file in which no key is repeated.
+fn read_json<T: DeserializeOwned>(path: &Path, help: &str) -> Result<T, Error> {
+    let text = read_text(path)?;
+    let read = laas_policy::check_strict_json(&text).and_then(|()| serde_json::from_str(&text));
+    read.map_err(|cause| Error::content(path, cause.to_string(), help))
+}
+
+/// Reads anchors that were kept outside a gate, one to a line.
+pub fn read_anchors(path: Option<&Path>) -> Result<Vec<Envelope>, Error> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
+    let anchors =
+        serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<_>, _>>();
+    let anchors = anchors.ok().filter(|anchors| !anchors.is_empty());
+    anchors.ok_or_else(|| {
+        Error::content(path, "it is not a list of anchors", "`laas trace anchors` writes one")
+    })
+}
+
+/// Reads an attestation. One that cannot be read is unsound, as one that was altered is.
+pub fn read_attestation(path: &Path) -> Result<Attestation, Error> {
+    let read = serde_json::from_slice(&read_bytes(path, MAX_RECORDS_BYTES)?);
+    Ok(read.map_err(|cause| {
+        laas_server::Error::Unsound(format!("`{}` is not an attestation: {cause}", path.display()))
+    })?)
+}

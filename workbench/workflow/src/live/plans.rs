@@ -1,0 +1,74 @@
+//! Calls verifiers for a gate, through the adapters that they were qualified with.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use laas_evidence::Name;
+use laas_gate::live::{Reliance, Request, Verdict};
+use laas_policy::VerifierVerdict;
+use laas_server::{Asked, Verifiers};
+
+use crate::Error;
+use crate::qualify::Plan;
+
+/// Qualification plans, each with its verifier's and actor's ids.
+pub struct Plans(Vec<(Name, Name, PathBuf)>);
+
+impl Plans {
+    /// Checks that each plan has an adapter.
+    pub fn load(paths: &[PathBuf]) -> Result<Self, Error> {
+        let load = |path: &PathBuf| {
+            let Plan { claim, verifier_adapter, .. } = Plan::load(path)?;
+            let help = "give it one, or leave the plan out and have the verifier sign its verdicts";
+            verifier_adapter
+                .ok_or_else(|| Error::content(path, "its verifier has no `adapter`", help))?;
+            Ok((claim.verifier.whole.id, claim.actor.id, path.clone()))
+        };
+        paths.iter().map(load).collect::<Result<_, Error>>().map(Self)
+    }
+
+    fn of<'a>(&'a self, verifier: &'a Reliance, actor: &'a Name) -> impl Iterator<Item = &'a Path> {
+        let matching = self.0.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
+        matching.map(|(.., path)| path.as_path())
+    }
+}
+
+impl Verifiers for Plans {
+    fn reaches(&self, verifier: &Reliance, actor: &Name) -> bool {
+        self.of(verifier, actor).next().is_some()
+    }
+
+    /// The plan is read again for each call, so that an edited prompt or program shows at once.
+    fn ask(&self, verifier: &Reliance, request: &Request) -> Result<Asked, String> {
+        let plans =
+            self.of(verifier, &request.actor).map(Plan::load).collect::<Result<Vec<_>, _>>();
+        let mut plans = plans.map_err(|cause| cause.to_string())?.into_iter();
+        let plan = plans.find(|plan| plan.claim.verifier.version == verifier.version);
+        let Some(Plan { claim, verifier_adapter: Some(adapter), .. }) = plan else {
+            return Err(format!("no plan has an adapter for version {}", verifier.version));
+        };
+        let action = request.digest();
+        let said = adapter.judge(&action.hex(), &request.arguments)?;
+        let verdict: VerifierVerdict =
+            serde_json::from_value(said.into()).map_err(|cause| cause.to_string())?;
+        Ok(Asked {
+            verdict: verdict_of(&claim.verifier, request, verdict),
+            actor_fingerprint: Some(claim.actor.fingerprint()),
+        })
+    }
+}
+
+pub(super) fn verdict_of(
+    verifier: &laas_evidence::Verifier,
+    request: &Request,
+    verdict: VerifierVerdict,
+) -> Verdict {
+    Verdict {
+        action: request.digest(),
+        verifier: verifier.whole.id.clone(),
+        version: verifier.version.clone(),
+        fingerprint: verifier.fingerprint(),
+        verdict,
+        members: BTreeMap::new(),
+    }
+}
