@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringViewArray};
+use rayon::prelude::*;
 
 use super::rows::{Grid, batch};
 use crate::Fault;
@@ -25,7 +26,7 @@ pub(super) fn convert(grid: &mut Grid, expected: bool) -> Result<(), Fault> {
         }
         seen
     };
-    let chosen: Vec<_> = (0..grid.columns.len()).map(uses_commas).collect();
+    let chosen: Vec<_> = (0..grid.columns.len()).into_par_iter().map(uses_commas).collect();
     for held in &mut grid.batches {
         let arrays = held.columns().iter().zip(&chosen);
         let convert =

@@ -5,18 +5,21 @@ use std::fmt;
 
 use laas_evalset::{column, normalize_name};
 use memchr::{memchr_iter, memmem};
+use rayon::prelude::*;
 use serde::Deserializer as _;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
+use super::json_parts;
 use super::json_row::{RowList, Sink, Text, put_fields};
-use super::rows::{Grid, Rows};
+use super::rows::{Grid, RowNumbers, Rows};
 use crate::Fault;
 use crate::harness::{self, inspect, promptfoo};
 
 /// Where the standard's reference harness keeps its rows.
 const DEFAULT_ROWS_KEY: &str = "samples";
+const PART_LINES: usize = 4096;
 
 /// A value of a JSON Lines file, and the line that it starts on.
 pub(crate) type Line<'a> = (u64, &'a RawValue);
@@ -31,18 +34,59 @@ pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
     })
 }
 
-fn read_strictly(text: &str, rows_key: &str) -> Result<Grid, Fault> {
-    let (mut rows, mut parser) = (Rows::default(), Deserializer::from_str(text));
-    let mut sink = Sink::new(&mut rows);
-    if text.trim_start().starts_with('[') {
-        RowList(&mut sink).deserialize(&mut parser).map_err(|error| sink.explain(error))?;
-        parser.end().map_err(Fault::json)?;
-        return finish(rows, "JSON");
-    }
-    let keys = parser.deserialize_map(Document { sink: &mut sink, rows_key });
+/// One value's rows and keys, and whether the text ends after it.
+struct Parsed {
+    rows: Rows,
+    keys: Vec<String>,
+    end: serde_json::Result<()>,
+}
+
+fn is_list(text: &str) -> bool {
+    text.trim_start().starts_with('[')
+}
+
+fn parse(text: &str, rows_key: &str, mut rows: Rows) -> Result<Parsed, Fault> {
+    let (mut parser, mut sink) = (Deserializer::from_str(text), Sink::new(&mut rows));
+    let keys = match is_list(text) {
+        true => RowList(&mut sink).deserialize(&mut parser).map(|()| Vec::new()),
+        false => parser.deserialize_map(Document { sink: &mut sink, rows_key }),
+    };
     let keys = keys.map_err(|error| sink.explain(error))?;
+    Ok(Parsed { rows, keys, end: parser.end() })
+}
+
+/// Reads a long document on every core. Nothing means that it has to be read whole, which is also
+/// how a fault gets its right place.
+fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
+    let (parts, bare) = (json_parts::split(text), is_list(text));
+    let last = Some(parts.len() - 1).filter(|&last| last > 0)?;
+    let (open, close) = match bare {
+        true => ("[".to_owned(), "]"),
+        false => (format!("{{{}:[", serde_json::Value::from(rows_key)), "]}"),
+    };
+    let read = |(at, part): (usize, &&str)| {
+        let text = [if at > 0 { &open } else { "" }, part, if at < last { close } else { "" }];
+        let Parsed { rows, keys, end } =
+            parse(&text.concat(), rows_key, Rows::one_of(last + 1)).ok()?;
+        let ends_in_rows = bare || keys.last().is_some_and(|key| key == rows_key);
+        (end.is_ok() && (ends_in_rows || at == last)).then_some((rows, keys))
+    };
+    let (rows, keys): (Vec<_>, Vec<_>) =
+        parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
+    let grid = (!inspect::is_log(&keys.concat())).then(|| Rows::join(rows, "JSON").ok())??;
+    Some(Grid { numbers: RowNumbers::default(), ..grid })
+}
+
+fn read_strictly(text: &str, rows_key: &str) -> Result<Grid, Fault> {
+    if let Some(grid) = read_in_parts(text, rows_key) {
+        return Ok(grid);
+    }
+    let Parsed { rows, keys, end } = parse(text, rows_key, Rows::default())?;
+    if is_list(text) {
+        return end.map_err(Fault::json).and_then(|()| finish(rows, "JSON"));
+    }
     let has = |key: &str| keys.iter().any(|held| held == key);
-    match parser.end() {
+    match end {
         Ok(()) if inspect::is_log(&keys) => inspect::read_json(text),
         Ok(()) if has("results") && !has(rows_key) && promptfoo::is_log(text) => {
             promptfoo::read_json(text)
@@ -62,12 +106,20 @@ pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
     if let Some(log) = harness::read_lines(&lines) {
         return log;
     }
-    let mut rows = Rows::default();
-    for (number, line) in lines {
-        rows.start(number)?;
-        put_fields(&mut rows, line).map_err(on_line(number))?;
-    }
-    finish(rows, "JSON Lines")
+    let read = |lines: &[Line], mut rows: Rows| {
+        for &(number, line) in lines {
+            rows.start(number)?;
+            put_fields(&mut rows, line).map_err(on_line(number))?;
+        }
+        Ok(rows)
+    };
+    let count = lines.len().div_ceil(PART_LINES);
+    let parts = lines.par_chunks(PART_LINES).map(|lines| read(lines, Rows::one_of(count)));
+    // Read whole, the fault that is found is the first.
+    parts
+        .collect::<Result<_, Fault>>()
+        .and_then(|parts| Rows::join(parts, "JSON Lines"))
+        .or_else(|_| finish(read(&lines, Rows::default())?, "JSON Lines"))
 }
 
 fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {

@@ -7,6 +7,7 @@ mod delimited;
 mod footer;
 mod header;
 pub(crate) mod json;
+mod json_parts;
 pub(crate) mod json_row;
 mod plain_csv;
 mod quotes;
@@ -61,7 +62,7 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         catch_unwind(AssertUnwindSafe(|| parse(&bytes, &extension, options)))
             .unwrap_or_else(|_| Err(Fault::malformed("a table", "its contents cannot be decoded")))
     };
-    // JSON is parsed on one thread, which leaves another free for the digest.
+    // A digest takes one thread, so it starts early where it cannot be left to the scan.
     let (parsed, digest) =
         rayon::join(guarded, || extension.contains("json").then(|| Digest::of(&bytes)));
     let file = path.display().to_string();

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use arrow_schema::DataType;
 use foldhash::HashMap;
 
 use crate::{Fault, limits};
@@ -47,6 +48,8 @@ pub(crate) struct Rows {
     next: usize,
     rows: usize,
     cells: usize,
+    /// How many others are built beside it, and share its allowance of absent cells.
+    others: usize,
     number: u64,
     numbers: RowNumbers,
 }
@@ -55,6 +58,11 @@ impl Rows {
     pub fn with_columns(names: &[String]) -> Self {
         let columns = names.iter().map(|name| (name.clone(), StringViewBuilder::with_capacity(0)));
         Self { columns: columns.collect(), ..Self::default() }
+    }
+
+    /// One of this many parts of a table, for [`Rows::join`].
+    pub fn one_of(parts: usize) -> Self {
+        Self { others: parts.saturating_sub(1), ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -104,7 +112,7 @@ impl Rows {
     fn check_density(&self) -> Result<(), Fault> {
         let absent = (self.rows * self.columns.len()).saturating_sub(self.cells);
         let excess = absent.saturating_sub(self.cells * limits::ABSENT_CELLS_PER_CELL);
-        Fault::check(excess, limits::ABSENT_CELLS, "absent cells")
+        Fault::check(excess, limits::ABSENT_CELLS / (self.others + 1), "absent cells")
     }
 
     pub fn finish(self, format: &'static str) -> Result<Grid, Fault> {
@@ -117,6 +125,38 @@ impl Rows {
             return Err(Fault::Empty);
         }
         Ok(Grid { format, columns, batches: vec![batch(arrays)?], numbers: self.numbers })
+    }
+
+    /// The parts one below another, with their columns matched by name.
+    pub fn join(parts: Vec<Self>, format: &'static str) -> Result<Grid, Fault> {
+        let mut whole = Self::default();
+        for part in &parts {
+            for &(position, number) in &part.numbers.0 {
+                whole.numbers.note(whole.rows as u64 + position, number);
+            }
+            (whole.rows, whole.cells) = (whole.rows + part.rows, whole.cells + part.cells);
+            part.columns.iter().try_for_each(|(name, _)| whole.position(name).map(drop))?;
+        }
+        whole.check_density()?;
+        let columns: Vec<_> = whole.columns.into_iter().map(|(name, _)| name).collect();
+        let widen = |mut part: Self| {
+            let take = |name: &String| {
+                let held = part.positions.get(name).and_then(|&at| part.columns.get_mut(at));
+                held.map_or_else(
+                    || new_null_array(&DataType::Utf8View, part.rows),
+                    |(_, cells)| {
+                        pad(cells, part.rows);
+                        Arc::new(cells.finish())
+                    },
+                )
+            };
+            batch(columns.iter().map(take).collect())
+        };
+        let batches = parts.into_iter().map(widen).collect::<Result<Vec<_>, _>>()?;
+        match batches.is_empty() {
+            true => Err(Fault::Empty),
+            false => Ok(Grid { format, columns, batches, numbers: whole.numbers }),
+        }
     }
 }
 

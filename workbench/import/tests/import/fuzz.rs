@@ -181,3 +181,30 @@ fn any_cells_survive_being_written() {
         }
     }
 }
+
+/// Damage near the place where a long document is cut must not get past the parser.
+#[test]
+fn a_document_read_in_parts_is_the_one_that_serde_reads() {
+    let row =
+        |id| format!(r#"{{"action_id":{id},"ground_truth":"wrong","verifier_verdict":"fail"}}"#);
+    let start = format!(
+        r#"{{"samples":[{},"#,
+        row(1).replace("1", &format!(r#"0,"x":"{}""#, "x".repeat(256 << 10)))
+    );
+    let rest = format!(r#"{},{}],"other":[{},{}]}}"#, row(1), row(2), row(3), row(4));
+    let (start, seam) = start.split_at(start.len() - 4);
+    let folder = Folder::new();
+    for mut random in rounds().step_by(4) {
+        let tail = mutate(&mut random, [seam, &rest].concat().as_bytes());
+        let text = [start.as_bytes(), &tail].concat();
+        let whole = serde_json::from_slice::<Value>(&text).ok();
+        let rows = whole.and_then(|whole| whole["samples"].as_array().map(Vec::len));
+        // serde refuses these where the importer does not.
+        let lenient = ["NaN", "Infinity", "e9", "ud800"]
+            .iter()
+            .any(|word| String::from_utf8_lossy(&tail).contains(word));
+        if let Some(dataset) = open(&folder.write("a.json", &text), "").ok().filter(|_| !lenient) {
+            assert_eq!(Some(dataset.rows() as usize), rows, "{}", tail.escape_ascii());
+        }
+    }
+}

@@ -75,3 +75,47 @@ fn nothing_after_the_rows_is_ignored() {
     refused("a.json", format!("[{A}, null]"), "", &["a row, written as an object"]);
     refused("a.jsonl", format!("{A}\n\n3\n"), "", &["at line 3"]);
 }
+
+/// Enough rows to be read in several parts. One late row alone has a `late`.
+fn many_rows(note: &str) -> Vec<String> {
+    let row = |id| {
+        let late = if id == 9000 { r#""late":1,"# } else { "" };
+        format!(
+            r#"{{{late}"action_id":{id},"ground_truth":"wrong","verifier_verdict":"fail","note":{note}}}"#
+        )
+    };
+    (0..10_000).map(row).collect()
+}
+
+#[test]
+fn a_long_file_loses_and_gains_no_row_wherever_it_is_cut() {
+    let expected: Vec<_> =
+        (0..10_000).map(|id| format!("{id} {}", if id == 9000 { "1" } else { "-" })).collect();
+    for note in ["0", r#""},{""#, r#"[{"action_id":"x"},{"action_id":"y"}]"#] {
+        let (lines, list) = (many_rows(note).join("\n"), many_rows(note).join(" ,\n"));
+        for text in [
+            lines,
+            format!("[{list}]"),
+            format!(r#"{{"samples":[{list}],"after":1}}"#),
+            format!(r#"{{"before":[{list}],"samples":[{list}]}}"#),
+            format!(r#"{{"samples":[{list}],"after":[{list}]}}"#),
+        ] {
+            let dataset = Folder::new().read("a.json", text, "").unwrap();
+            assert!(cells(&dataset, &["action_id", "late"]) == expected, "{note}");
+        }
+    }
+}
+
+#[test]
+fn a_fault_in_a_long_file_is_found_and_placed() {
+    let (lines, list) = (many_rows("0").join("\n\n"), many_rows("0").join(",\n"));
+    let spoiled =
+        |text: &str| text.replace(r#"9000,"ground_truth":"wrong"#, r#"9000,"ground_truth":"x"#);
+    refused("a.jsonl", spoiled(&lines), "", &["row 18001"]);
+    refused("a.json", spoiled(&format!("[{list}]")), "", &["row 9001"]);
+    refused("a.json", format!("[{list}]").replace(r#""late":1"#, "late"), "", &["line 9001"]);
+    refused("a.json", format!("[{list}"), "", &["EOF"]);
+    refused("a.json", format!("[{list}] [{list}]"), "", &["trailing"]);
+    let twice = format!(r#"{{"samples":[{list}],"samples":[{list}]}}"#);
+    refused("a.json", twice, "", &["more than once"]);
+}
