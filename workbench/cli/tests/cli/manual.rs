@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Desk, repository};
+use crate::harness::{Desk, backtest_set, repeated, repository, shared, with_column};
 
 /// Comes between a command's output and its exit code, and again after that.
 const MARK: char = '\u{1e}';
@@ -149,4 +149,55 @@ fn assurance_cases() {
 #[test]
 fn the_reviewers_walk_through() {
     follow("docs/reviewer.md", &Desk::new());
+}
+
+#[test]
+fn eval_sets() {
+    let (desk, set) = (stocked(&[]), backtest_set(1000, 1));
+    let alternating = |column: &str, values: [&str; 2]| {
+        with_column(set.clone(), column, |at| values[at % 2].to_owned())
+    };
+    let enriched = alternating("stratum", ["routine", "hard"]);
+    let scores = with_column(alternating("split", ["valid", "test"]), "score", |at| at.to_string());
+    desk.put("results", &repeated(&enriched, "verifier_id", &["judge", "rules"]));
+    desk.put("enriched", &enriched).put("scores", &scores).put("old", &set).put("new", &set);
+    follow("docs/eval-sets.md", &desk);
+}
+
+#[test]
+fn reports_records_and_the_registry() {
+    let desk = stocked(&[
+        ("action.json", "actions/payment.json"),
+        ("backtest.parquet", "fraud-judge/backtest.parquet"),
+    ]);
+    desk.run("evidence export fraud-judge --out judge.json").exits(0);
+    for page in ["docs/reports.md", "docs/gate.md", "docs/registry.md"] {
+        follow(page, &desk);
+    }
+}
+
+#[test]
+#[ignore = "needs Python 3"]
+fn running() {
+    let desk = stocked(&[
+        ("cases.jsonl", "ledger-check/negative.jsonl"),
+        ("check.py", "ledger-check/check.py"),
+        ("plan.toml", "ledger-check/plan.toml"),
+    ]);
+    follow("docs/running.md", desk.edit("plan.toml", "../tools.json", "datasets/tools.json"));
+}
+
+#[test]
+#[ignore = "reads the outside test data"]
+fn importing() {
+    let desk = Desk::new();
+    desk.write("results.csv", "id,human,judge\n1,yes,true\n2,no,false\n");
+    for (name, log) in [
+        ("run.eval", "inspect/sums.eval"),
+        ("actor.jsonl", "lm-eval/samples_sums_mc_run1.jsonl"),
+        ("verifier.jsonl", "lm-eval/samples_sums_mc_run2.jsonl"),
+    ] {
+        desk.write(name, std::fs::read(shared(&format!("harness/{log}"))).unwrap());
+    }
+    follow("docs/importing.md", &desk);
 }
