@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use laas_report::{Report, Target, printable};
+use laas_report::{IDS_SHOWN, Report, Target, printable};
 use laas_workflow::analysis::Input;
+use laas_workflow::reporting::LISTED_CASES;
 use laas_workflow::{Error, Workspace};
 
 #[derive(Args)]
@@ -24,6 +25,11 @@ pub struct ReportFlags {
 impl ReportFlags {
     pub fn wanted(&self) -> bool {
         !self.targets.is_empty()
+    }
+
+    /// How many cases of each kind the reports have room for.
+    pub fn listed(&self) -> usize {
+        if self.targets.iter().any(Target::lists_cases) { LISTED_CASES } else { IDS_SHOWN }
     }
 
     /// Refuses before the slow work a file that could not safely be written after it.

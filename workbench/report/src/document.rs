@@ -16,7 +16,7 @@ use crate::printable;
 /// No real name is longer, and one that is must not swell the report.
 const LONGEST_NAME: usize = 300;
 /// Of each list of cases, a page shows this many. The CSV has the rest.
-const IDS_SHOWN: usize = 20;
+pub const IDS_SHOWN: usize = 20;
 
 /// One result, ready to be written in any format.
 #[derive(Clone, Debug)]
@@ -311,6 +311,7 @@ impl CaseList {
 
     pub fn title(&self) -> String {
         match self.cases.len().min(IDS_SHOWN) as u64 {
+            0 => format!("{}: {}, not listed", self.kind, count(self.total)),
             shown if shown < self.total => {
                 format!("{}: the first {shown} of {}", self.kind, count(self.total))
             }

@@ -23,7 +23,7 @@ mod run;
 
 pub use backtest::{backtest, plan, tuning};
 pub use change::{comparison, monitoring};
-pub use document::Report;
+pub use document::{IDS_SHOWN, Report};
 pub use files::{Target, write_qualification};
 pub use gate::decision;
 pub use import::{imported, preview};

@@ -9,7 +9,7 @@ use laas_engine::backtest::{self, Settings};
 use laas_policy::Tier;
 use laas_report::Report;
 use laas_workflow::analysis::{self, Results};
-use laas_workflow::reporting::{self, Context, LISTED_CASES};
+use laas_workflow::reporting::{self, Context};
 use laas_workflow::{Error, files};
 use serde::Serialize;
 
@@ -35,9 +35,9 @@ pub struct Backtest {
     /// Write the evidence artifact here; there must be exactly one result
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// How many cases of each kind a report lists
-    #[arg(long, value_name = "N", default_value_t = LISTED_CASES, help_heading = "Reports")]
-    list: usize,
+    /// How many cases of each kind to list [default: 20, and 1000 in a CSV]
+    #[arg(long, value_name = "N", help_heading = "Reports")]
+    list: Option<usize>,
     /// The bound that decides on plain rows
     #[arg(long, value_enum, default_value = "clopper-pearson", help_heading = "The bound")]
     interval: Interval,
@@ -77,8 +77,9 @@ impl Backtest {
         };
         self.reports.check(&workspace, &[&input])?;
         let (bundle, tier, by) = (workspace.bundle()?, self.ct, &self.by);
+        let listed = self.list.unwrap_or(self.reports.listed());
         let (outcome, context) = while_scanning(|| match self.reports.wanted() {
-            true => reporting::backtest(&input, &bundle, tier, by, &settings, self.list),
+            true => reporting::backtest(&input, &bundle, tier, by, &settings, listed),
             false => {
                 Ok((analysis::backtest(&input, &bundle, tier, by, &settings)?, Context::default()))
             }

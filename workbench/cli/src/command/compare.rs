@@ -5,18 +5,15 @@ use std::path::PathBuf;
 use clap::Args;
 use laas_engine::compare::Margins;
 use laas_policy::Tier;
-use laas_report::Report;
+use laas_report::{IDS_SHOWN, Report};
 use laas_stats::Rate;
 use laas_workflow::Error;
 use laas_workflow::analysis::{self, CompareOptions, Compared};
-use laas_workflow::reporting::{Context, LISTED_CASES};
+use laas_workflow::reporting::Context;
 
 use crate::flags::{BoundFlags, Global, RowFlags, rate};
 use crate::output::{Exit, while_scanning};
 use crate::report_flags::ReportFlags;
-
-/// How many ids of each kind are printed, unless `--list` says.
-const PRINTED_CASES: usize = 20;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas compare old.parquet new.parquet --ct 3 --margin 0.002")]
@@ -37,7 +34,7 @@ pub struct Compare {
     /// The actions themselves changed, so a wrong one that is now correct counts as better
     #[arg(long)]
     new_actor: bool,
-    /// How many ids of each kind to list [default: 20, and 1000 in a report]
+    /// How many ids of each kind to list [default: 20, and 1000 in a CSV]
     #[arg(long, value_name = "N")]
     list: Option<usize>,
     #[command(flatten)]
@@ -53,8 +50,8 @@ impl Compare {
         let (before, after) =
             (self.rows.input(vec![self.before])?, self.rows.input(vec![self.after])?);
         let margins = Margins { escapes: self.margin, false_blocks: self.false_block_margin };
-        let printed = self.list.unwrap_or(PRINTED_CASES);
-        let listed = self.list.or(self.reports.wanted().then_some(LISTED_CASES)).unwrap_or(printed);
+        let printed = self.list.unwrap_or(IDS_SHOWN);
+        let listed = self.list.unwrap_or(self.reports.listed());
         let options = CompareOptions { margins, new_actor: self.new_actor, listed };
         let (workspace, sets, settings) =
             (global.workspace(), [&before, &after], self.bound.settings());

@@ -101,6 +101,16 @@ fn it_gives_the_result_of_its_rows_and_says_who_counted() {
 }
 
 #[test]
+fn its_report_says_who_counted_and_that_escapes_are_not_listed() {
+    let desk = Desk::new();
+    let command = "backtest counts.parquet --ct 2 --report r.html --report r.csv";
+    Lines::backtest(3).put(&desk, "counts").run(command).exits(0);
+    let expected = ["Counted elsewhere Spark counted evals.results", "Escaped: 3, not listed"];
+    crate::report::assert_shows(&desk, "r.html", &expected);
+    assert_eq!(crate::report::csv_rows(&desk), [vec!["escaped", "", "", "", "", "2", "0", "3"]]);
+}
+
+#[test]
 fn no_line_can_be_lost_or_doubled_and_no_count_changed() {
     let whole = Lines::clustered();
     for at in 0..whole.0.len() {

@@ -1,5 +1,6 @@
 //! A report's case lists as CSV.
 
+use crate::document::Case;
 use crate::{Report, printable};
 
 pub(crate) const CSV_HEADER: [&str; 8] =
@@ -10,7 +11,9 @@ impl Report {
     #[expect(clippy::expect_used, reason = "records of one length are written to memory")]
     pub fn cases_csv(&self) -> String {
         let rows = self.cases.iter().flat_map(|list| {
-            list.cases.iter().map(move |case| {
+            // With no row at all, cases whose ids are unknown would look like no cases.
+            let unknown = list.cases.is_empty().then(Case::default);
+            list.cases.iter().cloned().chain(unknown).map(move |case| {
                 let text = |value: &Option<String>| inert(value.as_deref().unwrap_or_default());
                 [
                     list.kind.to_lowercase().replace([' ', '-'], "_"),

@@ -22,7 +22,9 @@ impl Report {
         let mut parts = vec![format!("## {sign} {verdict}: {}", prose(&self.decision))];
         parts.extend(self.note.iter().chain(&self.reasons).map(|text| prose(text)));
         parts.extend(self.summary.iter().filter_map(block));
-        parts.extend(self.cases.iter().filter(|_| with_cases).map(cases));
+        parts.extend(
+            self.cases.iter().filter(|list| with_cases && !list.cases.is_empty()).map(cases),
+        );
 
         let mut text = String::new();
         for part in parts {

@@ -28,6 +28,8 @@ pub(super) fn facts(files: &[String], origin: &Origin) -> Vec<Fact> {
 
     let mut facts = Vec::from_iter((!files.is_empty()).then(|| ("Files", names.join(", ").into())));
     facts.extend([("Digest", code(origin.dataset_sha256).into()), ("Rows counted", rows.into())]);
+    let counted = origin.counted_by.as_ref();
+    facts.extend(counted.map(|counted| ("Counted elsewhere", counted.to_string().into())));
     facts
 }
 

@@ -4,6 +4,8 @@ mod field;
 pub(super) mod outcomes;
 pub(super) mod sensitivity;
 
+use std::collections::BTreeMap;
+
 use laas_engine::backtest::{Backtest, Method};
 use laas_engine::text::{count, counted, percent, percent_exact, percent_up};
 use laas_engine::{Cited, Disposition, Verdict};
@@ -35,7 +37,12 @@ impl Report {
             reasons: result.notes.notes.clone(),
         };
         report.checks = ranked.iter().map(check).collect();
-        report.cases = ranked.iter().flat_map(|r| outcomes::cases(r, &context.listed)).collect();
+        let mut listed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        context.listed.iter().for_each(|case| listed.entry(&case.verifier).or_default().push(case));
+        let cases = |result: &Backtest| {
+            outcomes::cases(result, listed.get(&result.verifier_id).map_or(&[][..], Vec::as_slice))
+        };
+        report.cases = ranked.iter().flat_map(|result| cases(result)).collect();
 
         let detailed = field::detailed(&ranked);
         let mut detail = |name, blocks: &dyn Fn(&Backtest) -> Vec<Block>| {
@@ -45,9 +52,7 @@ impl Report {
         detail("Outcomes", &outcomes::outcomes);
         detail("Members of the stack", &outcomes::stack);
         detail("Slices", &outcomes::slices);
-        detail("Cases to look up", &|result| {
-            outcomes::cases(result, &context.listed).into_iter().map(Block::Cases).collect()
-        });
+        detail("Cases to look up", &|result| cases(result).into_iter().map(Block::Cases).collect());
         if let [only] = ranked.as_slice() {
             report.evidence = Some(only.evidence_id);
             report.section("Sensitivity", sensitivity::sensitivity(only));

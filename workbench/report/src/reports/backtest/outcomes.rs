@@ -1,5 +1,7 @@
 //! Where every row went.
 
+use std::borrow::Borrow;
+
 use laas_engine::Estimate;
 use laas_engine::backtest::{ByVerdict, Outcomes, SliceResult};
 use laas_workflow::reporting::{Concern, ListedCase};
@@ -118,7 +120,7 @@ pub(crate) fn slices(result: &Backtest) -> Vec<Block> {
 }
 
 /// The listed cases of one result.
-pub(crate) fn cases(result: &Backtest, listed: &[ListedCase]) -> Vec<CaseList> {
+pub(crate) fn cases(result: &Backtest, listed: &[impl Borrow<ListedCase>]) -> Vec<CaseList> {
     let flipped = result.repeats.map_or(0, |repeats| repeats.flipped_cases);
     let kinds = [
         (Concern::Escaped, "Escaped", result.escapes),
@@ -126,14 +128,14 @@ pub(crate) fn cases(result: &Backtest, listed: &[ListedCase]) -> Vec<CaseList> {
         (Concern::Flipped, "Flipped", flipped),
     ];
     let list = |(concern, kind, total)| {
-        let ours = listed.iter().filter(|case| {
+        let ours = listed.iter().map(Borrow::borrow).filter(|case| {
             (case.concern, &case.verifier) == (concern, &result.verifier_id)
                 && case.tier.is_none_or(|tier| tier == result.ct)
         });
         let cases = ours.map(Case::from).collect();
         CaseList { kind, verifier: result.verifier_id.clone(), tier: result.ct, total, cases }
     };
-    kinds.into_iter().map(list).filter(|list| !list.cases.is_empty()).collect()
+    kinds.into_iter().map(list).filter(|list| list.total > 0).collect()
 }
 
 impl From<&ListedCase> for Case {

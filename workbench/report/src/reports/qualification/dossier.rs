@@ -86,11 +86,8 @@ pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
 
 /// The suite's cases that are worth looking up.
 pub(super) fn cases(attempt: &Attempt) -> Vec<CaseList> {
-    let (Some(suite), Some(listed)) =
-        (&attempt.evidence.negative_suite, attempt.listed.get(&Section::NegativeSuite))
-    else {
-        return Vec::new();
-    };
+    let Some(suite) = &attempt.evidence.negative_suite else { return Vec::new() };
+    let listed = attempt.listed.get(&Section::NegativeSuite).map_or(&[][..], Vec::as_slice);
     let kinds = [
         (Concern::Escaped, "Known-bad passed", suite.outcomes.wrong.pass),
         (Concern::Flipped, "Flipped in the suite", suite.flipped_cases),
@@ -102,7 +99,7 @@ pub(super) fn cases(attempt: &Attempt) -> Vec<CaseList> {
         total,
         cases: listed.iter().filter(|case| case.concern == concern).map(Case::from).collect(),
     };
-    kinds.into_iter().map(list).filter(|list| !list.cases.is_empty()).collect()
+    kinds.into_iter().map(list).filter(|list| list.total > 0).collect()
 }
 
 pub(super) fn repeatability(attempt: &Attempt) -> Block {
@@ -169,7 +166,17 @@ pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
             .iter()
             .map(|r| (section_name(Section::NegativeSuite), r.evidence_id)),
     );
-    vec![
+    let origins = evidence.backtests.iter().map(|result| &result.origin);
+    let mut origins = origins
+        .chain(evidence.independence.iter().map(|result| &result.origin))
+        .chain(evidence.negative_suite.iter().map(|suite| &suite.origin));
+    let recount = origins.any(|origin| origin.counted_by.is_some()).then(|| {
+        Block::paragraph(
+            "Another engine counted some of the data. Run the query that `laas evidence show` \
+             prints, and give its result to the second command with `--data`.",
+        )
+    });
+    let blocks = [
         Block::paragraph(
             "This page is not signed, but the evidence behind it is. Get `trust.pub` from the signer \
              by another route. In the workspace, these commands check every signature, work the \
@@ -177,5 +184,6 @@ pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
         ),
         Block::Verbatim(commands.into()),
         Block::Facts(ids.into_iter().map(|(name, id)| (name, code(id).into())).collect()),
-    ]
+    ];
+    blocks.into_iter().chain(recount).collect()
 }

@@ -9,6 +9,8 @@ use super::*;
 use crate::document::Check;
 use crate::plot::strips::{Bound, Scale};
 
+const CAUTIONS_SHOWN: usize = 2;
+
 pub(super) fn summary(attempt: &Attempt) -> Report {
     let dossier = &*attempt.evidence.dossier;
     let (pin, target) = (code(dossier.claim.verifier.pin()), dossier.claim.target_ct);
@@ -237,7 +239,12 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
         .findings
         .iter()
         .filter(|finding| finding.code == laas_engine::qualify::Code::Caution);
-    let mut limits: Vec<_> = cautions.take(1).map(|finding| finding.message.clone()).collect();
+    let mut limits: Vec<_> = cautions.map(|finding| finding.message.clone()).collect();
+    limits.dedup();
+    if limits.len() > CAUTIONS_SHOWN {
+        limits.truncate(CAUTIONS_SHOWN);
+        limits.push("There are more cautions under Findings.".to_owned());
+    }
     limits.push(
         if exact { "Faults outside the claimed categories are untested." } else { backtest::SCOPE }
             .to_owned(),

@@ -113,7 +113,9 @@ pub(super) fn data(attempt: &Attempt) -> Vec<Block> {
         // The plan always chooses its own verifier and actor.
         let chosen = !origin.selection.filters.is_empty();
         facts.extend(
-            data::facts(&[], origin).into_iter().filter(|(label, _)| chosen || *label == "Digest"),
+            data::facts(&[], origin)
+                .into_iter()
+                .filter(|(label, _)| chosen || *label != "Rows counted"),
         );
         blocks.extend([Block::Heading(section_name(section)), Block::facts(facts)]);
         blocks.extend(data::mapping(origin));
