@@ -134,14 +134,12 @@ fn several(worst: &[&Compared], verdict: Verdict) -> Report {
         let shown = worst.iter().take(rows);
         let row = |result: &&Compared| {
             let change = &result.comparison;
-            let verdict = Cell::verdict(change.verdict);
-            let verdict = verdict.with_detail(
-                if change.notes.warnings.contains(&laas_engine::Warning::Worse) {
-                    "shown worse"
-                } else {
-                    ""
-                },
-            );
+            let verdict = Cell::verdict(change.verdict).with_detail(match change.verdict {
+                Verdict::Pass if change.notes.warnings.is_empty() => "",
+                Verdict::Pass => "with a warning",
+                verdict if verdict == change.after.verdict => "by its backtest",
+                _ => "by a margin",
+            });
             row![
                 capitalized(title(result)),
                 count(change.newly_escaped),

@@ -170,19 +170,13 @@ fn grants(current: &[&Listing], status: &Results<Status>, at: Timestamp) -> Tabl
 fn not_in_force(lapsed: &[&Listing]) -> Table {
     let row = |listing: &&Listing| {
         let dossier = listing.dossier_id.map(|id| code(format!("{:.12}", id.digest.hex())));
-        row![
-            role(listing),
-            Cell::badge(Tone::Bad, spelt_out(listing.standing)),
-            or_unknown(listing.barred_from_ct),
-            or_unknown(dossier)
-        ]
+        let barred = listing.barred_from_ct.map(|tier| format!("barred from {tier}"));
+        let standing = Cell::badge(Tone::Bad, spelt_out(listing.standing));
+        row![role(listing), standing.with_detail(barred.unwrap_or_default()), or_unknown(dossier)]
     };
-    Table::new(
-        ["Verifier", "Standing", "Barred from", "Dossier"],
-        lapsed.iter().take(MOST_LISTINGS).map(row),
-    )
-    .out_of(lapsed.len())
-    .noting("`laas report DOSSIER` writes the report on any of them.")
+    Table::new(["Verifier", "Standing", "Dossier"], lapsed.iter().take(MOST_LISTINGS).map(row))
+        .out_of(lapsed.len())
+        .noting("`laas report DOSSIER` writes the report on any of them.")
 }
 
 fn events(snapshot: &Snapshot) -> Table {
