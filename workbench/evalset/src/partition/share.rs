@@ -99,7 +99,8 @@ impl<T: Hashed> Share<T> {
             self.spill().map_err(spill_error)?;
         }
         let partition = item.partition(self.bits);
-        cast_slice_mut(&mut self.memory)[self.used] = item;
+        // Filling the block brings it into cache far faster than scattered writes would.
+        cast_slice_mut(&mut self.memory)[self.used..][..self.block].fill(item);
         self.blocks[partition].push(self.used);
         self.next[partition] = self.used + 1;
         self.used += self.block;

@@ -2,6 +2,8 @@
 //!
 //! Labels are checked and groups looked up once for each combination, not once for each row.
 
+use std::ops::{BitOr, Shl};
+
 use hashbrown::HashMap;
 
 use super::category::Category;
@@ -46,21 +48,14 @@ impl Combinations {
         mut first_seen: impl FnMut(usize, &[&[u8]]) -> Result<(), ScanError>,
     ) -> Result<(), ScanError> {
         self.fit_widths()?;
-        self.packed.clear();
-        self.packed.resize(self.codes.first().map_or(0, Vec::len), 0);
-        for (codes, &width) in self.codes.iter().zip(&self.widths) {
-            for (packed, &code) in self.packed.iter_mut().zip(codes) {
-                *packed = packed.wrapping_shl(width) | u64::from(code);
-            }
-        }
-
         out.clear();
         if self.dense.is_empty() {
+            pack_rows(&self.codes, &self.widths, &mut self.packed);
             out.extend(self.packed.iter().map(|key| *self.sparse.get(key).unwrap_or(&UNSEEN)));
         } else {
-            out.extend(
-                self.packed.iter().map(|&key| *self.dense.get(key as usize).unwrap_or(&UNSEEN)),
-            );
+            pack_rows(&self.codes, &self.widths, out);
+            let dense = self.dense.as_slice();
+            out.iter_mut().for_each(|key| *key = *dense.get(*key as usize).unwrap_or(&UNSEEN));
         }
         if !out.contains(&UNSEEN) {
             return Ok(());
@@ -112,6 +107,22 @@ impl Combinations {
             Some(slot) => slot,
             None => self.sparse.entry(key).or_insert(UNSEEN),
         }
+    }
+}
+
+/// Replaces `out` with each row's codes side by side, which must fit in a `Key`.
+fn pack_rows<Key>(codes: &[Vec<u32>], widths: &[u32], out: &mut Vec<Key>)
+where
+    Key: Copy + From<u32> + Shl<u32, Output = Key> + BitOr<Output = Key>,
+{
+    out.clear();
+    out.extend(
+        codes.first().map(Vec::as_slice).unwrap_or_default().iter().map(|&code| Key::from(code)),
+    );
+    for (codes, &width) in codes.iter().zip(widths).skip(1) {
+        // A category has fewer than 2³¹ codes, and saying so lets the loop be vectorised.
+        let width = width % u32::BITS;
+        out.iter_mut().zip(codes).for_each(|(key, &code)| *key = *key << width | Key::from(code));
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) trait IdHash: Copy + PartialEq {
 impl IdHash for u64 {
     const MISSING: Self = 0;
 
-    #[inline]
+    #[inline(always)]
     fn of_text(text: &[u8]) -> Self {
         xxh3_64(text).max(1)
     }
@@ -35,7 +35,7 @@ impl IdHash for u64 {
 impl IdHash for u128 {
     const MISSING: Self = 0;
 
-    #[inline]
+    #[inline(always)]
     fn of_text(text: &[u8]) -> Self {
         xxh3_128(text) | 1
     }
@@ -63,7 +63,7 @@ impl<T: IdHash> Convert for Hasher<T> {
     type Out = T;
     const MISSING: T = T::MISSING;
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: &[u8], _: impl FnOnce() -> u128) -> T {
         match trim(text) {
             [] => T::MISSING,

@@ -30,7 +30,7 @@ impl Hybrid {
 
     /// Whether the bytes start with `count` copies of `value` in one run.
     pub fn starts_with(&self, value: u8, count: usize) -> bool {
-        let run = header(&self.bytes, 0).filter(|(header, _)| header & 1 == 0);
+        let run = varint(&self.bytes, 0).filter(|(header, _)| header & 1 == 0);
         run.is_some_and(|(header, at)| header >> 1 >= count && self.bytes.get(at) == Some(&value))
     }
 
@@ -44,7 +44,7 @@ impl Hybrid {
         while filled < count {
             if left == 0 {
                 let kind;
-                (kind, at) = header(bytes, at)?;
+                (kind, at) = varint(bytes, at)?;
                 (left, repeated) = ((kind >> 1) * GROUP, None);
                 if kind & 1 == 0 {
                     let value = bytes.get(at..at + width.div_ceil(8))?.iter().rev();
@@ -74,9 +74,9 @@ impl Hybrid {
     }
 }
 
-/// A run's header, and where it ends.
+/// The number of up to five bytes that starts `at` this place, and where it ends.
 #[inline]
-fn header(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
+pub(super) fn varint(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
     let mut number = 0;
     for (length, byte) in bytes.get(at..)?.iter().take(5).enumerate() {
         number |= usize::from(byte & 0x7f) << (7 * length);

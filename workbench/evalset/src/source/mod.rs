@@ -2,17 +2,19 @@
 
 mod folder;
 mod hybrid;
+mod page_column;
 mod pages;
 mod parquet_file;
 mod private_field;
+mod snappy;
 mod steady_file;
 mod table;
 
 use arrow_array::ArrayRef;
 pub use folder::{FoundFile, Partitioned, find_files};
 use laas_evidence::Digest;
+pub(crate) use page_column::{Convert, PageColumn};
 pub use pages::Pages;
-pub(crate) use pages::{Convert, PageColumn};
 pub use parquet_file::ParquetFile;
 pub use table::Table;
 

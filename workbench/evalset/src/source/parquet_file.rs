@@ -122,7 +122,7 @@ impl Source for ParquetFile {
     fn pieces(&self) -> Vec<Piece> {
         let groups = self.metadata.metadata().row_groups().iter().enumerate();
         // Each piece walks the page headers before it, so a group gets only a few.
-        let most = |rows: usize| PIECE_ROWS.max(rows.div_ceil(8 * rayon::current_num_threads()));
+        let most = |rows: usize| PIECE_ROWS.max(rows.div_ceil(4 * rayon::current_num_threads()));
         let sizes = groups.map(|(part, group)| (part, group.num_rows() as usize));
         sizes.flat_map(|(part, rows)| split(part, rows, most(rows))).collect()
     }
