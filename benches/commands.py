@@ -54,7 +54,7 @@ def commands(data: Path, earlier: Path, desk: Path) -> dict[str, list[object]]:
         "monitor": ["monitor", data],
         "qualify": ["qualify", plan],
         "recompute": ["evidence", "verify", "--recompute"],
-        "report": ["report", data, "--ct", "2", "--out", desk / "report.html"],
+        "report": ["backtest", data, "--by", "stratum", "--report", desk / "report.html"],
         "import": ["import", data, "--out", desk / "copy.parquet"],
         "tune": ["tune", data, "--ct", "3"],
         "status": ["status"],

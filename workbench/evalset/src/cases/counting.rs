@@ -37,8 +37,10 @@ impl Cases<'_> {
         };
 
         let count_lone_rows = |counted: &mut Counted, partition| {
-            for row in counted.loader.unsorted(&self.rows, partition)? {
-                let tag = tag_of(row);
+            let rows = counted.loader.unsorted(&self.rows, partition)?;
+            // In a loop of their own, the look-ups of scores overlap.
+            let tags: Vec<_> = rows.iter().map(&tag_of).collect();
+            for (row, tag) in rows.iter().zip(tags) {
                 *counted.rows.entry(tag).or_default() += 1;
                 if self.has_cluster {
                     counted.clusters.add_case(&[tag], [row.cluster()])?;

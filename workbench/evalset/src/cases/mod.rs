@@ -123,7 +123,7 @@ impl<'a> Cases<'a> {
         let mut shares = shapes.iter().copied().map(Share::new).collect::<Result<Vec<_>, _>>()?;
         each_row(&mut |row| {
             let tag = Tag::new(*row.tag().of(&renumbered), row.tag().code());
-            owner(row).of_mut(&mut shares).extend(std::iter::once(row.retagged(tag)))
+            owner(row).of_mut(&mut shares).add(&[row.retagged(tag)])
         })?;
 
         let parts = owned.into_iter().zip(shapes).zip(shares);

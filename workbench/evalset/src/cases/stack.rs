@@ -63,7 +63,7 @@ impl Cases<'_> {
                 same_id.sort_unstable_by_key(|row| (run(row), row.row()));
                 for same_run in same_id.chunk_by(|a, b| run(a) == run(b)) {
                     match joiner.join(same_run, &mut joined.patterns) {
-                        Ok(row) => joined.rows.extend(row.into_iter())?,
+                        Ok(row) => joined.rows.add(row.as_slice())?,
                         Err(new) => {
                             joined.conflict = joined.conflict.into_iter().chain([new]).min()
                         }

@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -38,7 +37,7 @@ pub(crate) struct Share<T> {
     file: Option<Mutex<File>>,
     /// For each spill, the items in the file before each partition and after the last.
     spills: Vec<Vec<usize>>,
-    items: PhantomData<T>,
+    batch: Vec<T>,
 }
 
 impl<T: Hashed> Share<T> {
@@ -66,27 +65,42 @@ impl<T: Hashed> Share<T> {
             next: vec![0; partitions],
             file: None,
             spills: Vec::new(),
-            items: PhantomData,
+            batch: Vec::new(),
         })
     }
 
-    #[expect(clippy::indexing_slicing, reason = "a partition's next place is in a block it owns")]
-    pub fn extend(&mut self, mut items: impl Iterator<Item = T>) -> Result<(), ScanError> {
-        let (bits, within_block) = (self.bits, self.block - 1);
+    /// Adds items. They are collected first, since the loop that scatters them must be tight.
+    pub fn extend(&mut self, items: impl Iterator<Item = T>) -> Result<(), ScanError> {
+        let mut batch = std::mem::take(&mut self.batch);
+        batch.clear();
+        items.for_each(|item| batch.push(item));
+        self.add(&batch)?;
+        self.batch = batch;
+        Ok(())
+    }
+
+    pub fn add(&mut self, mut items: &[T]) -> Result<(), ScanError> {
         loop {
-            let (memory, next) = (cast_slice_mut::<u8, T>(&mut self.memory), &mut self.next[..]);
-            let without_room = items.find(|item| {
-                let next = &mut next[item.partition(bits)];
-                let at = *next;
-                if at & within_block != 0 {
-                    memory[at] = *item;
-                    *next = at + 1;
-                }
-                at & within_block == 0
-            });
-            let Some(item) = without_room else { return Ok(()) };
-            self.start_block(item)?;
+            items = self.add_while_room(items);
+            let Some(item) = items.split_off_first() else { return Ok(()) };
+            self.start_block(*item)?;
         }
+    }
+
+    /// Returns the items from the first whose partition needs a new block.
+    #[expect(clippy::indexing_slicing, reason = "a partition's next place is in a block it owns")]
+    fn add_while_room<'a>(&mut self, mut items: &'a [T]) -> &'a [T] {
+        let (bits, within_block) = (self.bits, self.block - 1);
+        let (memory, next) = (cast_slice_mut::<u8, T>(&mut self.memory), &mut self.next[..]);
+        while let Some((item, rest)) = items.split_first()
+            && let next = &mut next[item.partition(bits)]
+            && *next & within_block != 0
+        {
+            memory[*next] = *item;
+            *next += 1;
+            items = rest;
+        }
+        items
     }
 
     #[cold]

@@ -97,6 +97,8 @@ pub(super) struct Decoder<'a> {
     category_pages: Vec<Option<PageColumn<u32>>>,
     combinations: Combinations,
     pub meanings: Vec<Meaning>,
+    /// The salt of each meaning, apart so that thousands stay in cache.
+    salts: Vec<u64>,
     numbers: Vec<u32>,
 }
 
@@ -121,6 +123,7 @@ impl<'a> Decoder<'a> {
             category_pages: Vec::new(),
             combinations: Combinations::new(layout.categories.len()),
             meanings: Vec::new(),
+            salts: Vec::new(),
             numbers: Vec::new(),
         }
     }
@@ -211,12 +214,14 @@ impl<'a> Decoder<'a> {
         self.combinations.number(&mut self.numbers, |at, values| {
             let meaning =
                 self.catalog.interpret(values, || dataset.place(first_row + at as u32))?;
+            self.salts.push(meaning.salt);
             self.meanings.push(meaning);
             Ok(())
         })?;
         if [Role::Verifier, Role::Actor, Role::Epoch].iter().any(|role| layout.has(role)) {
+            let salts = self.salts.as_slice();
             for (hash, &number) in self.ids.hashes.iter_mut().zip(&self.numbers) {
-                *hash ^= self.meanings.get(number as usize).map_or(0, |meaning| meaning.salt);
+                *hash ^= salts.get(number as usize).unwrap_or(&0);
             }
         }
 

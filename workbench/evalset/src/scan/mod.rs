@@ -154,7 +154,7 @@ impl Collected {
                 *count += 1;
             }
         }
-        self.hashes.extend(batch.hashes.iter().copied())?;
+        self.hashes.add(batch.hashes)?;
 
         let tags = || batch.row_meanings().map(|meaning| meaning.tag);
         if let Some(cluster_rows) = &mut self.cluster_rows {
