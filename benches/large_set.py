@@ -1,7 +1,7 @@
 """Backtests a synthetic set too large for the memory budget, clean and with one repeated id.
 
-    cargo build --release
-    python benches/large_set.py target/release/laas FOLDER     # 300M rows take 5.4 GB in FOLDER
+cargo build --release
+python benches/large_set.py target/release/laas FOLDER     # 300M rows take 5.4 GB in FOLDER
 """
 
 import argparse
@@ -16,7 +16,9 @@ FILE_ROWS = 10_000_000
 
 def backtest(binary: Path, paths: list[Path]) -> str:
     command = ["time", "--format=%e s, %M KiB resident", binary, "backtest", *paths]
-    run = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    run = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, check=False
+    )
     return run.stdout + run.stderr
 
 

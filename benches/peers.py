@@ -100,9 +100,16 @@ def report(binary: Path, path: Path, runs: int) -> str:
         "Polars, in memory": partial(with_peer, partial(count_with_polars, streaming=False), path),
     }
     answer = answer_of_laas(output(command))
-    if any(run() != answer for run in peers.values()):
-        raise SystemExit("the contestants disagree")
-    times = race({"laas": partial(output, command), "hash": partial(digest, path), **peers}, runs)
+
+    def agree(peer: Callable[[], Answer]) -> None:
+        if peer() != answer:
+            raise SystemExit("the contestants disagree")
+
+    # A peer that is far behind in the first round does not run again.
+    first = race({name: partial(agree, peer) for name, peer in peers.items()}, 1)
+    close = {name: peer for name, peer in peers.items() if first[name] < 1.4 * min(first.values())}
+    times = race({"laas": partial(output, command), "hash": partial(digest, path), **close}, runs)
+    times = first | times
     ours, hashing = times.pop("laas"), times.pop("hash")
     megabytes = sum(file.stat().st_size for file in files(path)) / 1e6
     others = "; ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
@@ -122,6 +129,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder to keep the generated files in")
     options = parser.parse_args()
 
+    duckdb.execute("SET enable_progress_bar = false")
     print(f"DuckDB {duckdb.__version__}, Polars {pl.__version__}, {options.rows:,} rows")
     with tempfile.TemporaryDirectory() as scratch:
         for shape in options.shapes:

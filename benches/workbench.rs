@@ -2,8 +2,9 @@
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot set itself up should stop")]
 
 use std::cell::LazyCell;
+use std::fs;
 use std::hint::black_box;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use criterion::{Criterion, Throughput, criterion_main};
 use laas_evidence::{Document, SecretKey, TrustedKeys};
@@ -13,7 +14,6 @@ use laas_registry::{Entry, Event, Publisher};
 use laas_samples::Set;
 use laas_stats::{Alpha, Cluster, Clusters, cp_upper};
 use laas_workflow::analysis::{Input, backtest};
-use tempfile::TempDir;
 
 const ROWS: u64 = 1_000_000;
 const ENTRIES: u64 = 10_000;
@@ -83,8 +83,9 @@ fn bounds(criterion: &mut Criterion) {
 }
 
 /// A registry in which each entry is the sample's, for a verifier and with evidence of its own.
+/// It takes minutes to make, so it is kept in the target folder for the next run.
 struct LargeRegistry {
-    folder: TempDir,
+    folder: PathBuf,
     key: SecretKey,
     trusted: TrustedKeys,
     template: (Event, Vec<Document>),
@@ -92,27 +93,26 @@ struct LargeRegistry {
 
 impl LargeRegistry {
     fn new() -> Self {
-        let (folder, key, (snapshot, entry)) =
-            (TempDir::new().unwrap(), SecretKey::generate().unwrap(), sample());
-        let founder = Publisher::create(
-            &folder.path().join("registry"),
-            &key,
-            "bench",
-            &bundle(),
-            Timestamp::now(),
-        );
+        let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("large-registry");
+        let [folder, key_file, trust_file] = ["registry", "key", "trust.pub"].map(|n| home.join(n));
+        if !trust_file.exists() {
+            let key = SecretKey::generate().unwrap();
+            fs::create_dir_all(&home).unwrap();
+            let founder = Publisher::create(&folder, &key, "bench", &bundle(), Timestamp::now());
+            fs::write(&key_file, key.reveal()).unwrap();
+            fs::write(&trust_file, founder.unwrap().to_string()).unwrap();
+        }
+        let (snapshot, entry) = sample();
         let documents =
             entry.event.evidence().into_iter().map(|id| snapshot.document(id).unwrap()).collect();
         let registry = Self {
             folder,
-            key,
-            trusted: founder.unwrap().to_string().parse().unwrap(),
+            key: fs::read_to_string(key_file).unwrap().parse().unwrap(),
+            trusted: fs::read_to_string(trust_file).unwrap().parse().unwrap(),
             template: (entry.event, documents),
         };
-        let mut publisher =
-            Publisher::open(&registry.folder.path().join("registry"), &registry.trusted, None)
-                .unwrap();
-        for number in 0..ENTRIES {
+        let mut publisher = Publisher::open(&registry.folder, &registry.trusted, None).unwrap();
+        for number in publisher.ledger().entries().len() as u64..ENTRIES {
             let (event, documents) = registry.entry(number);
             publisher.append(event, &documents, None, &registry.key, Timestamp::now()).unwrap();
         }
@@ -140,16 +140,17 @@ fn registry(criterion: &mut Criterion) {
     let registry = LazyCell::new(LargeRegistry::new);
     let mut group = criterion.benchmark_group("registry of 10,000");
     group.sample_size(10).bench_function("verify", |bencher| {
-        let folder = registry.folder.path().join("registry");
-        bencher.iter(|| Snapshot::load(&folder, &registry.trusted).unwrap());
+        let folder = &registry.folder;
+        bencher.iter(|| Snapshot::load(folder, &registry.trusted).unwrap());
     });
-    let mut number = ENTRIES;
+    // Each run publishes for verifiers that no earlier run has.
+    let mut number = Timestamp::now().as_millisecond() as u64;
     group.bench_function("publish", |bencher| {
-        let folder = registry.folder.path().join("registry");
+        let folder = &registry.folder;
         bencher.iter(|| {
             number += 1;
             let (event, documents) = registry.entry(number);
-            let mut publisher = Publisher::open(&folder, &registry.trusted, event.topic()).unwrap();
+            let mut publisher = Publisher::open(folder, &registry.trusted, event.topic()).unwrap();
             publisher.append(event, &documents, None, &registry.key, Timestamp::now()).unwrap()
         });
     });
