@@ -9,7 +9,7 @@ mod header;
 pub(crate) mod json;
 mod json_parts;
 pub(crate) mod json_row;
-mod plain_csv;
+pub(crate) mod plain_csv;
 mod quotes;
 mod regular_csv;
 pub(crate) mod rows;

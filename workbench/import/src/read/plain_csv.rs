@@ -21,7 +21,7 @@ use crate::limits;
 /// A chunk and its views fit in cache together.
 const CHUNK_BYTES: usize = 128 << 10;
 /// Arrow keeps a value of up to this length inside its view.
-const INLINE_BYTES: usize = 12;
+pub(crate) const INLINE_BYTES: usize = 12;
 
 /// The lines below a header.
 pub(super) struct Lines {
@@ -150,7 +150,7 @@ fn cell_ends(text: &[u8], separator: u8, cells: usize) -> Vec<u32> {
 
 /// Arrow's view of a value in buffer 0: its length, then the value or its first bytes and offset.
 #[inline]
-fn view(text: &[u8], start: usize, length: usize) -> u128 {
+pub(crate) fn view(text: &[u8], start: usize, length: usize) -> u128 {
     let rest = text.get(start..).unwrap_or_default();
     let bytes = rest.first_chunk().map_or_else(
         || rest.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),

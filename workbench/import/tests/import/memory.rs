@@ -6,20 +6,28 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
+use laas_evalset::Dataset;
 use laas_evidence::Digest;
 use laas_import::{Mapping, MemoryTable};
 
-fn digest(columns: &[(&str, ArrayRef)], batch_rows: usize) -> Digest {
+use crate::support::cells;
+
+fn open(columns: &[(&str, ArrayRef)], batch_rows: usize) -> Dataset {
     let whole = RecordBatch::try_from_iter(columns.iter().cloned()).unwrap();
     let batch = |at: usize| whole.slice(at, batch_rows.min(whole.num_rows() - at));
     let batches = (0..whole.num_rows()).step_by(batch_rows).map(batch).collect();
     let table = MemoryTable { name: "table".into(), schema: whole.schema(), batches };
-    laas_import::open_with(&[], &[table], &Mapping::default()).unwrap().digest().unwrap()
+    laas_import::open_with(&[], &[table], &Mapping::default()).unwrap()
+}
+
+fn digest(columns: &[(&str, ArrayRef)], batch_rows: usize) -> Digest {
+    open(columns, batch_rows).digest().unwrap()
 }
 
 #[test]
 fn the_digest_does_not_depend_on_the_layout() {
-    let some = |at: i64| (at % 7 != 0).then_some(at / 3);
+    // The first block has few values, and the others many.
+    let some = |at: i64| (at % 7 != 0).then_some(if at < 9000 { at % 64 / 2 } else { at / 3 });
     let numbers: ArrayRef = Arc::new((0..20_000).map(some).collect::<Int64Array>());
     let text = cast(&numbers, &DataType::Utf8).unwrap();
     let expected = digest(&[("a", numbers.clone()), ("b", text.clone())], 20_000);
@@ -29,6 +37,8 @@ fn the_digest_does_not_depend_on_the_layout() {
     {
         let columns = [("b", cast(&text, &layout).unwrap()), ("a", numbers.clone())];
         assert_eq!(digest(&columns, batch_rows), expected, "{layout}");
+        let shown = (0..20_000).map(|at| some(at).map_or("-".to_owned(), |n| n.to_string()));
+        assert!(cells(&open(&columns, batch_rows), &["b"]).into_iter().eq(shown), "{layout}");
     }
 }
 
