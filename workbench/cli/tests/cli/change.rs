@@ -171,6 +171,8 @@ fn monitoring_passes_at_the_anytime_floor_and_an_alarm_withdraws_that() {
             .unwrap()
             .to_string()
     };
+    let padded = with_column(drifting.clone(), "Decided At", |at| format!(" {} ", spread(at)));
+    monitor(&padded, "--order-by decided_at", 0);
     monitor(&with_column(drifting, "Decided At", spread), "--order-by decided_at", 0);
     let repeats = repeated(&clean(500), "epoch", &["1", "2"]);
     assert_eq!(monitor(&repeats, "", 2)["disposition"], "requires_independent_cases");

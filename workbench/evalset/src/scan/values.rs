@@ -132,14 +132,21 @@ pub(super) fn numbers(array: &ArrayRef, times_allowed: bool) -> Result<Vec<f64>,
         return Ok(or_nan(micros(array)?));
     }
     let text: ArrayRef = Arc::clone(&cast(array, &DataType::Utf8View)?);
-    let times = times_allowed.then(|| micros(&text)).transpose()?;
-    let cells = text.as_string_view().iter().map(|cell| cell.unwrap_or_default().trim());
+    let cells = || text.as_string_view().iter().map(|cell| cell.unwrap_or_default().trim());
+    let times = || micros(&arrow_array::StringViewArray::from_iter_values(cells()));
+    let times = times_allowed.then(times).transpose()?;
     let read = |(at, cell): (usize, &str)| {
         let time = times.as_ref().filter(|times| times.is_valid(at)).map(|times| times.value(at));
         cell.parse().ok().or(time).or(cell.is_empty().then_some(f64::NAN)).ok_or_else(|| {
-            let expected = if times_allowed { "a number or an RFC 3339 time" } else { "a number" };
-            Unusable::Value { at, value: cell.to_owned(), expected, fix: "correct the value" }
+            let (expected, fix) = match times_allowed {
+                true => (
+                    "a number or an RFC 3339 time",
+                    "write times as 2027-03-01 or 2027-03-01T09:30:00Z",
+                ),
+                false => ("a number", "correct the value"),
+            };
+            Unusable::Value { at, value: cell.to_owned(), expected, fix }
         })
     };
-    cells.enumerate().map(read).collect()
+    cells().enumerate().map(read).collect()
 }
