@@ -177,7 +177,10 @@ fn recompute_one(
         Event::Attempted(attempt) => Some(workspace.join(attempt.plan.as_ref()?)),
         _ => None,
     });
-    let mut files = data.to_vec();
+    // A folder may be one set, or hold several.
+    let folders = data.iter().filter(|path| path.is_dir());
+    let within = folders.flat_map(|folder| laas_evalset::find_files(folder).unwrap_or_default());
+    let mut files: Vec<_> = data.iter().cloned().chain(within.map(|file| file.path)).collect();
     let (base, candidates) = match (data, &plan) {
         ([], Some(path)) => {
             let sections = Plan::load(path).map(|plan| plan.sections).unwrap_or_default();
@@ -193,7 +196,7 @@ fn recompute_one(
             Path::new("."),
             [data.to_vec()]
                 .into_iter()
-                .chain(data.iter().map(|path| vec![path.clone()]))
+                .chain(files.iter().map(|path| vec![path.clone()]))
                 .collect::<Vec<_>>(),
         ),
     };
