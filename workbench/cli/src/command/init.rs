@@ -34,7 +34,7 @@ impl Init {
         let made = json!({"workspace": root, "public_key": key, "trust_file": trust, "private_key_file": private});
         global.show(&made, |_| {
             let [root, trust, private] = [&root, &trust, &private].map(|path| printable(path));
-            format!("Made a workspace in {root}.\nGates and auditors need the public key: {trust}\nKeep and back up the private key:\n  {private}\n")
+            format!("Made a workspace in `{root}`.\nGates and auditors need the public key: {trust}\nKeep and back up the private key:\n  {private}\n")
         })?;
         Ok(Exit::Pass)
     }
