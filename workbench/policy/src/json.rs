@@ -10,6 +10,8 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 
 /// Up to this many keys are compared pair by pair; more are sorted first.
 const FEW_KEYS: usize = 16;
+/// serde_json reads an object with such a key as the JSON inside its value, and nothing else does.
+const RESERVED_KEYS: &str = "$serde_json::private::";
 
 /// A JSON value whose strings borrow from the input where they can.
 pub(crate) enum Json<'a> {
@@ -80,6 +82,9 @@ impl<'de> Visitor<'de> for JsonVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Json<'de>, A::Error> {
         let mut fields = Vec::with_capacity(FEW_KEYS);
         while let Some((Json::String(key), value)) = source.next_entry()? {
+            if key.starts_with(RESERVED_KEYS) {
+                return Err(A::Error::custom(format_args!("key `{key}` is reserved")));
+            }
             fields.push((key, value));
         }
         match repeated_key(&fields) {

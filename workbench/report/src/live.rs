@@ -2,7 +2,7 @@
 
 use laas_engine::Verdict;
 use laas_engine::text::{count, counted};
-use laas_gate::live::{Argument, ExceptionView, Finding, Outcome, Status};
+use laas_gate::live::{Argument, ExceptionView, Finding, Next, Outcome, Status};
 use laas_server::Credential;
 use laas_server::api::{Answer, Blocked, Settled, Ticket, Unsettled};
 use laas_server::attest::{Attested, Coverage};
@@ -36,6 +36,7 @@ pub fn receipt(Answer { dispatch, id, ticket, receipt }: &Answer) -> String {
             Outcome::Allow => {
                 "act: the tool may be called only on a commit's own answer".to_owned()
             }
+            _ if !matches!(receipt.next, Next::Retry | Next::Switch) => receipt.next.to_string(),
             _ => format!(
                 "{}, with {} left",
                 receipt.next,

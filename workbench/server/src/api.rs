@@ -63,6 +63,12 @@ pub struct Commit {
     /// Exactly what the tool will be given.
     #[serde(default)]
     pub arguments: Map<String, Value>,
+    /// False overrides what the proposal said or assumed. True changes nothing.
+    pub input_trusted: Option<bool>,
+    /// With `session`, the window to add to, which an actor's own proposal cannot name.
+    pub principal: Option<Name>,
+    /// See `principal`.
+    pub session: Option<Name>,
 }
 
 /// A decision that is in the trace.

@@ -17,6 +17,16 @@ pub trait Verifiers: Send + Sync {
 
     /// Calls it, or says why there is no verdict.
     fn ask(&self, verifier: &Reliance, request: &Request) -> Result<Asked, String>;
+
+    /// Its fingerprint now, and the actor's, for the recheck at a commit. With none, the verdict
+    /// that it gave no longer counts.
+    fn fingerprints(
+        &self,
+        _verifier: &Reliance,
+        _actor: &Name,
+    ) -> Option<(Digest, Option<Digest>)> {
+        None
+    }
 }
 
 /// What came of calling a verifier.

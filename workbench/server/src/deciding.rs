@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::api::{Answer, Commit, Proposal};
 use crate::trace::Payload;
-use crate::{Caller, CallerRole, Error, Session};
+use crate::{Caller, CallerRole, Error, Session, Verifiers};
 
 /// Each costs a signature check.
 const MAX_VERDICTS: usize = 16;
@@ -104,18 +104,13 @@ impl Session<'_> {
         proposed: &Proposed,
         reaches: impl Fn(&Reliance) -> bool,
     ) -> Result<Result<Answer, Reliance>, Error> {
-        let party =
-            proposed.party.each_ref().map(|name| name.as_ref().map_or("", Name::as_str).as_bytes());
         let reference = proposed
             .reference
             .as_ref()
             .map(|text| self.tokenizer.token(&[text.as_str().as_bytes()]));
-        let parties = Parties { party: self.tokenizer.token(&party), reference };
+        let parties = Parties { party: self.party(&proposed.party), reference };
         let action = self.read(&proposed.request)?;
-        let task = match &proposed.task {
-            Some(id) => self.task(id, &action.actor)?,
-            None => self.task_for(&action, &parties, proposed.new_task)?,
-        };
+        let task = self.task_for(&action, &parties, proposed)?;
         let situation = self.situation(&action, &parties, task, None)?;
         let receipt = self.decide(&action, &situation);
         let worth_asking = receipt
@@ -138,7 +133,7 @@ impl Session<'_> {
     }
 
     /// Decides again on fresh state and, if the receipt still holds, spends it.
-    pub fn commit(&mut self, commit: Commit) -> Result<Answer, Error> {
+    pub fn commit(&mut self, commit: Commit, verifiers: &dyn Verifiers) -> Result<Answer, Error> {
         let (sequence, earlier) = self.payload(&commit.receipt)?;
         let consumed = self
             .store
@@ -151,15 +146,27 @@ impl Session<'_> {
             consumed: consumed || earlier.dispatched,
         };
         let task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
-        let Commit { actor, tool, arguments, .. } = commit;
-        let request = Request {
-            actor,
-            tool,
-            arguments: arguments.into(),
-            circumstances: earlier.action.circumstances,
+        let Commit { actor, tool, arguments, input_trusted, principal, session, .. } = commit;
+        let mut circumstances = earlier.action.circumstances;
+        circumstances.input_trusted =
+            input_trusted.filter(|trusted| !trusted).or(circumstances.input_trusted);
+        if circumstances.verdicts.iter().any(|heard| heard.signer.is_none()) {
+            // A verdict from the gate's own call holds only while both parties are as they were.
+            let now =
+                earlier.receipt.verifier.and_then(|picked| verifiers.fingerprints(&picked, &actor));
+            let unchanged = |heard: &Heard| {
+                now.is_some_and(|(verifier, _)| verifier == heard.verdict.fingerprint)
+            };
+            circumstances.verdicts.retain(|heard| heard.signer.is_some() || unchanged(heard));
+            circumstances.actor_fingerprints.extend(now.and_then(|(_, actor)| actor));
+        }
+        let party = match principal.is_some() || session.is_some() {
+            true => self.party(&[principal.or_else(|| Some(actor.clone())), session]),
+            false => earlier.party,
         };
+        let request = Request { actor, tool, arguments: arguments.into(), circumstances };
         let (action, parties) =
-            (self.read(&request)?, Parties { party: earlier.party, reference: earlier.reference });
+            (self.read(&request)?, Parties { party, reference: earlier.reference });
         let situation = self.situation(&action, &parties, task, Some(prior))?;
         let receipt = self.decide(&action, &situation);
         let dispatch = receipt.outcome == Outcome::Allow;
@@ -181,6 +188,12 @@ impl Session<'_> {
         })
     }
 
+    /// The token of a principal and a session.
+    fn party(&self, names: &[Option<Name>; 2]) -> String {
+        self.tokenizer
+            .token(&names.each_ref().map(|name| name.as_ref().map_or("", Name::as_str).as_bytes()))
+    }
+
     pub(crate) fn action_key(&self, action: Digest) -> [u8; 16] {
         self.tokenizer.key(&[&action.bytes()])
     }
@@ -190,15 +203,15 @@ impl Session<'_> {
         let mut action = request.action(self.policy);
         action.circumstances.protected = self.protected;
         let (key, verdicts) = (self.action_key(action.digest), &mut action.circumstances.verdicts);
+        // Anyone can sign anything, and what is left here is stored.
+        verdicts.retain(|heard| {
+            heard.verdict.action == action.digest && self.policy.is_authentic(heard)
+        });
         let known = self.store.json::<Heard>(
             "SELECT heard FROM refusals WHERE action = ? AND expires > ?",
             (key, self.micros()),
         )?;
-        let refusals = verdicts.iter().filter(|heard| {
-            !heard.verdict.passes()
-                && heard.verdict.action == action.digest
-                && self.policy.is_authentic(heard)
-        });
+        let refusals = verdicts.iter().filter(|heard| !heard.verdict.passes());
         for heard in refusals.filter(|heard| self.now < heard.expires && !known.contains(heard)) {
             let expires = self.policy.rules().deadline.after(self.now);
             let kept = serde_json::to_string(&Heard { expires, ..heard.clone() })?;
@@ -225,15 +238,28 @@ impl Session<'_> {
         self.tokenizer.key(&[&action.digest.bytes(), parties.party.as_bytes()])
     }
 
-    /// Leaving the task out is no way to a new retry budget, or past a rejection.
-    fn task_for(&self, action: &Action, parties: &Parties, new: bool) -> Result<Task, Error> {
-        let query = "SELECT task FROM tasks WHERE pending = ? AND deadline > ? ORDER BY number DESC LIMIT 1";
+    /// Leaving the task out, or naming another, is no way to a new retry budget.
+    fn task_for(
+        &self,
+        action: &Action,
+        parties: &Parties,
+        proposed: &Proposed,
+    ) -> Result<Task, Error> {
+        let query = "SELECT tasks.task FROM pending JOIN tasks ON number = pending.task WHERE action = ? AND deadline > ?";
         let open = self
             .store
             .json::<Task>(query, (self.pending_key(action, parties), self.micros()))?
             .pop();
-        if let Some(task) = open.filter(|task| !new && task.pin == self.policy.pin()) {
-            return Ok(task);
+        match (
+            open.filter(|task| !proposed.new_task && task.pin == self.policy.pin()),
+            &proposed.task,
+        ) {
+            (Some(open), Some(named)) if open.id != *named => {
+                return Err(Error::Conflict("the same action is open in another task"));
+            }
+            (Some(open), _) => return Ok(open),
+            (None, Some(named)) => return self.task(named, &action.actor),
+            (None, None) => {}
         }
         let number =
             self.store.count("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", ())? + 1;
@@ -289,7 +315,7 @@ impl Session<'_> {
         receipt: Receipt,
         dispatch: bool,
     ) -> Result<Answer, Error> {
-        let pending = (!dispatch).then(|| self.pending_key(&action, &parties));
+        let pending = self.pending_key(&action, &parties);
         let Parties { party, reference } = parties;
         let kept = self.minimized(arguments, &action);
         let payload = Payload {
@@ -316,11 +342,20 @@ impl Session<'_> {
         let row = (
             self.task_number(&task.id),
             action.actor.as_str(),
-            pending,
             task.deadline.as_microsecond(),
             serde_json::to_string(&task)?,
         );
-        self.store.run("INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET pending = ?3, task = ?5", row)?;
+        self.store.run(
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET task = ?4",
+            row,
+        )?;
+        match dispatch {
+            true => self.store.run("DELETE FROM pending WHERE action = ?", [pending])?,
+            false => self.store.run(
+                "INSERT OR REPLACE INTO pending VALUES (?, ?)",
+                (pending, self.task_number(&task.id)),
+            )?,
+        };
 
         if dispatch {
             if let Some(window) = self.window_of(&action, &party) {

@@ -79,9 +79,10 @@ impl Error {
         }
     }
 
-    /// Whether the gate is at fault, so that its transaction must be undone.
+    /// Whether its whole transaction must be undone. A row that cannot be read fails only the
+    /// job that read it.
     pub(crate) fn is_fault(&self) -> bool {
-        self.status() >= 500
+        self.status() >= 500 && !matches!(self, Self::Unsound(_))
     }
 
     pub(crate) fn io(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {

@@ -28,10 +28,13 @@ impl Session<'_> {
         task: &str,
     ) -> Result<(u64, Option<Digest>), Error> {
         let query = "SELECT count(*) FILTER (WHERE role = ?1 AND task != ?2), max(context) FILTER (WHERE task = ?2)
-            FROM reviews WHERE expires > ?3";
+            FROM reviews WHERE expires > ?3 AND pin = ?4";
         let row = self
             .store
-            .rows::<(i64, Option<[u8; 32]>)>(query, (self.role(case), task, self.micros()))?
+            .rows::<(i64, Option<[u8; 32]>)>(
+                query,
+                (self.role(case), task, self.micros(), self.policy.pin().bytes()),
+            )?
             .pop();
         let (others, own) = row.unwrap_or_default();
         Ok((others.unsigned_abs(), own.map(Digest::from)))
@@ -63,11 +66,12 @@ impl Session<'_> {
             let row = (
                 &context.task,
                 receipt.context_digest.bytes(),
+                self.policy.pin().bytes(),
                 self.role(case),
                 expires.as_microsecond(),
                 serde_json::to_string(&opened)?,
             );
-            self.store.run("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?)", row)?;
+            self.store.run("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?)", row)?;
         }
         Ok(ticket)
     }
@@ -79,8 +83,8 @@ impl Session<'_> {
     /// The open reviews, the soonest to close first.
     pub fn queue(&self) -> Result<Vec<Ticket>, Error> {
         self.store.json(
-            "SELECT ticket FROM reviews WHERE expires > ? ORDER BY expires, rowid",
-            [self.micros()],
+            "SELECT ticket FROM reviews WHERE expires > ? AND pin = ? ORDER BY expires, rowid",
+            (self.micros(), self.policy.pin().bytes()),
         )
     }
 

@@ -138,8 +138,10 @@ pub(crate) static ROUTES: [Route; 12] = [
         &[Proxy],
         "Check a receipt again just before the effect, and spend it",
         |call| {
-            let commit = call.read()?;
-            Ok(Box::new(|session| Ok(Reply::Decided(Box::new(session.commit(commit)?)))))
+            let (commit, verifiers) = (call.read()?, Arc::clone(call.verifiers));
+            Ok(Box::new(move |session| {
+                Ok(Reply::Decided(Box::new(session.commit(commit, &*verifiers)?)))
+            }))
         },
     ),
     post::<Effect, Settled>(
@@ -200,6 +202,8 @@ impl Keeper {
             verifiers,
             now: now(),
         })?;
+        // There may be no server to do it.
+        while self.transact(now(), |session| session.tidy())? {}
         match self.transact(now(), job)? {
             Reply::Ask(proposed, _) => consult(proposed, &**verifiers, |proposed| {
                 self.transact(now(), deciding(proposed, Arc::clone(verifiers)))

@@ -43,17 +43,22 @@ CREATE INDEX payloads_due ON payloads (keep_until);
 CREATE TABLE tasks (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     actor TEXT NOT NULL,
-    -- The token of its uncommitted action, so that sending that again continues the task.
-    pending BLOB,
     deadline INTEGER NOT NULL,
     task TEXT NOT NULL
 ) STRICT;
-CREATE INDEX tasks_pending ON tasks (pending) WHERE pending IS NOT NULL;
 CREATE INDEX tasks_due ON tasks (deadline);
+
+-- The task of each uncommitted action, so that sending it again continues that task.
+CREATE TABLE pending (
+    action BLOB PRIMARY KEY,
+    task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE
+) STRICT, WITHOUT ROWID;
+CREATE INDEX pending_tasks ON pending (task);
 
 CREATE TABLE reviews (
     task TEXT PRIMARY KEY,
     context BLOB NOT NULL,
+    pin BLOB NOT NULL,
     role TEXT NOT NULL,
     expires INTEGER NOT NULL,
     ticket TEXT NOT NULL

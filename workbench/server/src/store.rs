@@ -40,7 +40,7 @@ impl Store {
         // A commit returns only once it is on the disk, and what is deleted is overwritten.
         store.0.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-             PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -65536;",
+             PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -65536;",
         )?;
         let setup = store.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if setup.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {

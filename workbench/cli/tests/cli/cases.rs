@@ -99,9 +99,17 @@ fn the_kubernetes_case_is_demoted_and_promoted_again() {
     let promote = "case promote k8s-remediator --pin model=model-2026-11-04 --reason replayed";
     desk.run(promote).exits(1).says("PROMOTION_REFUSED");
     desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
+    desk.run(promote).exits(1).says("from after its demotion");
+    desk.edit(&format!("{K}/replay.xml"), "incident replay", "second incident replay");
+    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
     desk.run(promote).exits(0);
     desk.run("case show k8s-remediator").exits(0).says("PASS k8s-remediator is autonomous");
     desk.run("gate observe model=x --state mistyped").exits(3).says("no gate has kept its state");
+    desk.edit(&format!("{K}/gate.toml"), "cases = ", "# ")
+        .run(&format!("gate pin {K}/gate.toml"))
+        .exits(3)
+        .says("would act with no case");
+    desk.run(&format!("gate pin {K}/gate.toml --drop-cases")).exits(0);
     desk.run("trace verify").exits(0);
 }
 
@@ -183,6 +191,16 @@ fn the_board_firmware_and_software_run_on_outside_evidence() {
 fn a_files_result_and_subject_are_read_from_it() {
     let desk = sensor_desk();
     desk.edit(&format!("{SENSOR}/gate.toml"), "[sources.contract]", "[sources.bom]\nkind = \"ml_bom\"\nkeys = [\"ci\"]\nmay_establish = [\"build\"]\n[sources.contract]");
+    let (summary, tests, other) = (
+        "https://slsa.dev/verification_summary/v1",
+        "https://in-toto.io/attestation/test-result/v0.1",
+        "https://example.com/other",
+    );
+    desk.edit(
+        &format!("{SENSOR}/gate.toml"),
+        "[\"https://slsa.dev/provenance/v1\"]",
+        &json!([summary, tests, other]).to_string(),
+    );
     desk.run(&format!("gate pin {SENSOR}/gate.toml")).exits(0);
     let submit = |source: &str, content: &str, code: i32, says: &str| {
         let property = if source == "rig" { "hil" } else { "build" };
@@ -204,16 +222,16 @@ fn a_files_result_and_subject_are_read_from_it() {
     submit("rig", &suite("", "<testcase><skipped/></testcase>"), 2, "`indeterminate`");
     submit("rig", &suite("", "<testcase><flakyFailure/></testcase>"), 2, "`indeterminate`");
     submit("rig", "<testsuite tests=\"9\"/>", 2, "`indeterminate`");
+    submit("rig", &suite("tests=\"500\"", ""), 2, "`indeterminate`");
+    submit("rig", &suite("", "<testcase status=\"untested\"/>"), 2, "`indeterminate`");
+    submit("rig", &suite("", "<testcase status=\"FAILURE\"/>"), 1, "`fail`");
+    submit("rig", &suite("", "<testcase status=\"run\" result=\"completed\"/>"), 0, "`pass`");
     submit("rig", "<testsuite><testcase/>", 3, "not valid XML");
     submit("rig", "<html><testcase/></html>", 3, "not a JUnit report");
 
     let statement = |kind: &str, predicate: Value, digit: &str| {
         json!({"_type": "https://in-toto.io/Statement/v1", "subject": [{"digest": {"sha256": digit.repeat(64)}}], "predicateType": kind, "predicate": predicate}).to_string()
     };
-    let (summary, tests) = (
-        "https://slsa.dev/verification_summary/v1",
-        "https://in-toto.io/attestation/test-result/v0.1",
-    );
     let failed = statement(summary, json!({"verificationResult": "FAILED"}), "2");
     let envelope = laas_evidence::Envelope::seal(
         "application/vnd.in-toto+json",
@@ -245,6 +263,29 @@ fn a_files_result_and_subject_are_read_from_it() {
         &statement("https://example.com/other", json!({"result": "PASSED"}), "2"),
         2,
         "`indeterminate`",
+    );
+
+    submit(
+        "builder",
+        &statement(other, json!({"verification_result": "FAILED"}), "2"),
+        1,
+        "`fail`",
+    );
+    submit(
+        "builder",
+        &statement(
+            summary,
+            json!({"verificationResult": "PASSED", "verifiedLevels": ["FAILED"]}),
+            "2",
+        ),
+        1,
+        "`fail`",
+    );
+    submit(
+        "builder",
+        &desk.read(&format!("{SENSOR}/provenance.json")),
+        3,
+        "does not make statements of type",
     );
 
     let bom = |kind: &str, aggregate: &str| {

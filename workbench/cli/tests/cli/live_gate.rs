@@ -141,11 +141,20 @@ fn the_worked_cases_hold_over_http() {
     for (file, old) in
         [("datasets/ledger-check/check.py", "Whole cents"), ("datasets/tools.json", "ledger.read")]
     {
+        let mut commit = small.clone();
+        commit["receipt"] = post(&url, "/v1/propose", &proxy, &small).unwrap()["id"].take();
         desk.edit(file, old, "changed");
+        assert!(
+            post(&url, "/v1/commit", &proxy, &commit)
+                .unwrap()
+                .to_string()
+                .contains("RECHECK_FAILED")
+        );
         assert!(decide(&small).to_string().contains("REVALIDATION_REQUIRED"));
         desk.edit(file, "changed", old);
     }
-    assert_eq!(post(&url, "/v1/propose", &proxy, &small).unwrap()["status"], "PASS");
+    small["receipt"] = post(&url, "/v1/propose", &proxy, &small).unwrap()["id"].take();
+    assert_eq!(post(&url, "/v1/commit", &proxy, &small).unwrap()["dispatch"], true);
     desk.run("registry revoke ledger-check@1.0.0 --reason recalled").exits(0);
     assert_eq!(came_out(&transfer(1, "operating/c")), is(4, "block"));
 
@@ -227,7 +236,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
                         context: answer.receipt.context_digest,
                         approved: true,
                         tool: context.tool,
-                        resources: context.resources,
+                        resources: None,
                         reason: None,
                     };
                     post(

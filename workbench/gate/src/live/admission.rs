@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use laas_evidence::{Dependency, Digest, Independence, Name, Role};
+use laas_evidence::{Digest, Independence, Name, Role};
 use laas_policy::Tier;
 use laas_registry::{Qualification, Standing};
 
 use super::knowledge::Held;
 use super::rules::{Case, Claim, ClaimSubject, Qualified, Source};
-use super::{Code, Evidence, Facts, Finding, Knowledge, Policy, Scalar, TestResult, alarm_fact};
+use super::{
+    Code, Evidence, Facts, Finding, Knowledge, Policy, Scalar, TestResult, alarm_fact,
+    dependency_facts,
+};
 
 /// What is known at one moment.
 #[derive(Clone, Copy)]
@@ -33,25 +36,21 @@ impl<'a> Scene<'a> {
         if facts.is_empty() {
             return Vec::new();
         }
+        // A compromised key may have stated a good value over a bad one.
+        let suspect = |fact: &Held<Scalar>| self.policy.is_compromised(fact.signer);
         let verifier = &known.verifier.whole.id;
-        let parties = known.verifier.components().map(|party| (&party.id, &party.depends_on));
-        let parties = parties.chain([(&known.actor.id, &known.actor.depends_on)]);
-        let dependencies = parties.flat_map(|(id, all)| {
-            all.iter().map(move |(name, value)| (format!("{id}.{name}"), value))
-        });
-        let changed = dependencies.filter(|(name, qualified)| {
-            facts.get(name).is_some_and(|fact| match qualified {
-                Dependency::Value(value) => !fact.record.reads(value),
-                Dependency::File(digest) => !fact.record.reads(&digest.to_string()),
-            })
-        });
+        let changed =
+            dependency_facts(&known.verifier, &known.actor).filter(|(name, qualified)| {
+                facts.get(name).is_some_and(|fact| suspect(fact) || !fact.record.reads(qualified))
+            });
         let changed = changed.map(|(name, _)| {
             Code::RevalidationRequired
                 .on(verifier)
                 .because(format!("`{name}` is not what was qualified"))
         });
-        let alarm =
-            facts.get(&alarm_fact(verifier.as_str())).filter(|f| f.record != Scalar::Bool(false));
+        let alarm = facts
+            .get(&alarm_fact(verifier.as_str()))
+            .filter(|f| suspect(f) || f.record != Scalar::Bool(false));
         let alarm = alarm.map(|_| {
             Code::Defeated.on(verifier).because("the verifier's drift alarm has gone off")
         });

@@ -5,7 +5,7 @@ use laas_evidence::{Digest, PublicKey, Role, TrustedKey};
 use super::admission::Scene;
 use super::knowledge::Held;
 use super::rules::{Case, Review};
-use super::{Action, Amount, Approval, Approved, Code, Situation, StandingEnvelope};
+use super::{Action, Amount, Approval, Approved, Code, Policy, Situation, StandingEnvelope};
 
 /// The approvals of one action in one context.
 pub(crate) struct Panel<'a> {
@@ -13,6 +13,16 @@ pub(crate) struct Panel<'a> {
     pub action: &'a Action,
     pub case: Option<&'a Case>,
     pub context: Digest,
+}
+
+impl Policy {
+    /// Whether the catalogue says where to read each thing that an envelope limits.
+    pub(crate) fn can_enforce(&self, limits: &StandingEnvelope) -> bool {
+        self.rules.tools.get(&limits.tool).is_some_and(|tool| {
+            (tool.amount.is_some() || limits.max_amount.or(limits.max_total).is_none())
+                && (tool.names_resources() || limits.resources.is_none())
+        })
+    }
 }
 
 impl<'a> Panel<'a> {
@@ -73,8 +83,7 @@ impl<'a> Panel<'a> {
 
     fn single(&self, held: &Held<Approval>) -> Result<Approved, Code> {
         let Approval { context, tool, resources, .. } = &held.record;
-        let in_scope = *tool == self.action.tool
-            && self.action.resources.iter().flatten().all(|r| resources.contains(r));
+        let in_scope = *tool == self.action.tool && self.action.is_within(resources.as_deref());
         let faults = [
             (self.scene.knowledge.spent.contains_key(&held.id), Code::ApprovalConsumed),
             (*context != self.context, Code::ApprovalContext),
@@ -91,18 +100,18 @@ impl<'a> Panel<'a> {
                 .amount
                 .is_some_and(|amount| limit.is_none_or(|limit| base.plus(amount) <= limit))
         };
-        let in_scope = fits(limits.max_amount, Amount::default())
+        let in_scope = self.scene.policy.can_enforce(limits)
+            && fits(limits.max_amount, Amount::default())
             && self.action.is_within(limits.resources.as_deref());
         // Its signer did not know what a later demotion or rejection has shown.
-        let mut demotions = self.case.into_iter().flat_map(|case| knowledge.demotions_of(&case.id));
+        let demoted = self.case.and_then(|case| knowledge.last_demoted.get(&case.id));
         let faults = [
             (!in_scope, Code::ApprovalScope),
             (uses >= limits.max_uses || !fits(limits.max_total, total), Code::ApprovalConsumed),
             (
                 self.is_contested()
-                    || demotions.any(|(demotion, since)| {
-                        held.revision < *since || held.issued < demotion.at
-                    }),
+                    || demoted
+                        .is_some_and(|(at, since)| held.revision < *since || held.issued < *at),
                 Code::ApprovalContext,
             ),
         ];

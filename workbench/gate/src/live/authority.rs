@@ -154,8 +154,13 @@ pub(crate) fn objection(
             return Some(format!("claim `{}` is not supported: {}", claim.id, gap.message));
         }
         let (demotion, since) = demotions.iter().find(|(known, _)| known.claim == claim.id)?;
-        let is_new = |item: &&Held<_>| {
-            item.revision > *since
+        let is_new = |item: &&Held<super::Evidence>| {
+            // The same file, signed again under the new facts, is not a new run.
+            let stored =
+                scene.knowledge.evidence.get(&item.record.subject.reference).into_iter().flatten();
+            let mut same_file =
+                stored.filter(|other| other.record.payload_digest == item.record.payload_digest);
+            same_file.all(|other| other.revision > *since)
                 && item.issued >= demotion.at
                 && promotion.evidence.contains(&item.id)
         };

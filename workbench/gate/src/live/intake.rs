@@ -8,7 +8,7 @@ use super::admission::{Hearing, Scene};
 use super::knowledge::{Held, Revocable};
 use super::rules::Case;
 use super::{
-    Code, ExceptionKind, Finding, Knowledge, Policy, Record, Signed, authority, exception,
+    Code, Evidence, ExceptionKind, Finding, Knowledge, Policy, Record, Signed, authority, exception,
 };
 
 /// Why a record was turned away.
@@ -18,6 +18,31 @@ pub struct Refusal(pub Finding);
 
 fn refuse<T>(code: Code, target: impl ToString, why: impl Into<String>) -> Result<T, Refusal> {
     Err(Refusal(code.on(target).because(why.into())))
+}
+
+impl Scene<'_> {
+    /// How evidence is about something other than what is observed now.
+    fn misses(&self, evidence: &Evidence) -> Option<Finding> {
+        let claims = self.policy.rules.cases.iter().flat_map(|case| &case.claims);
+        let subjects = claims
+            .filter_map(|claim| claim.subject.as_ref())
+            .filter(|s| s.names(&evidence.subject.reference));
+        let mut digests =
+            subjects.filter_map(|subject| self.fact(&subject.fact)).map(|fact| &fact.record);
+        if let Some(current) =
+            digests.find(|current| !current.reads(evidence.subject.digest.as_str()))
+        {
+            return Some(
+                Code::SubjectMismatch
+                    .on(&evidence.subject.reference)
+                    .because(format!("its digest is now {current}")),
+            );
+        }
+        evidence.deps.iter().find_map(|(name, then)| {
+            let now = self.fact(name).map(|fact| &fact.record).filter(|now| *now != then)?;
+            Some(Code::RevalidationRequired.on(name).because(format!("it is now {now}")))
+        })
+    }
 }
 
 impl Policy {
@@ -62,7 +87,15 @@ impl Policy {
                 Case::BUDGET_FACT,
                 "the gate derives `budget_remaining` itself",
             ),
-            Record::Facts(_) => Ok(None),
+            Record::Facts(facts) => {
+                // Bad news under a mistyped name would otherwise be lost in silence.
+                let unread = facts
+                    .keys()
+                    .find(|name| !self.reads(name) && !knowledge.dependencies.contains(*name));
+                Ok(unread.map(|name| {
+                    Code::Unknown.on(name).because("nothing reads a fact of this name")
+                }))
+            }
             Record::Evidence(evidence) => {
                 let other_policy =
                     (evidence.policy_digest != self.digest()).then_some(Code::PolicyMismatch);
@@ -70,9 +103,20 @@ impl Policy {
                     .source_of(evidence, *signer)
                     .err()
                     .or(other_policy)
-                    .map(|code| code.on(&evidence.source)))
+                    .map(|code| code.on(&evidence.source))
+                    .or_else(|| scene.misses(evidence)))
             }
             Record::Approval(approval) => unreviewed(None, &approval.tool),
+            Record::StandingEnvelope(envelope)
+                if !self.rules.actors.contains_key(&envelope.actor)
+                    || !self.can_enforce(envelope) =>
+            {
+                refuse(
+                    Code::ApprovalScope,
+                    &envelope.tool,
+                    "the rules have no such actor or tool, or do not say where to read what it limits",
+                )
+            }
             Record::StandingEnvelope(envelope) => unreviewed(Some(&envelope.actor), &envelope.tool),
             Record::Exception(granted) => {
                 let Some(case) = self.rules.case(granted.case.as_str()) else {

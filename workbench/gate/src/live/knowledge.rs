@@ -1,6 +1,6 @@
 //! What a gate has been told, indexed so that a decision reads only what concerns it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
@@ -92,6 +92,10 @@ pub struct Knowledge {
     pub(crate) promotions: HashMap<Name, Held<Promotion>>,
     /// With the revision at which each was stored.
     pub(crate) demotions: HashMap<Name, Vec<(Demotion, u64)>>,
+    /// When each case was last demoted, which no promotion undoes.
+    pub(crate) last_demoted: HashMap<Name, (Timestamp, u64)>,
+    /// The facts that any evidence depends on.
+    pub(crate) dependencies: HashSet<String>,
     /// Who revoked each record.
     pub(crate) revoked: HashMap<Digest, Vec<PublicKey>>,
     /// The uses of each approval, and their total.
@@ -115,6 +119,7 @@ impl Knowledge {
         match change {
             Change::Recorded(signed) => self.record(*signed),
             Change::Demoted(demotion) => {
+                self.last_demoted.insert(demotion.case.clone(), (demotion.at, self.revision));
                 let demotions = self.demotions.entry(demotion.case.clone()).or_default();
                 demotions.push((demotion, self.revision));
             }
@@ -146,9 +151,20 @@ impl Knowledge {
         }
         match record {
             Record::Facts(facts) => {
-                facts.into_iter().for_each(|(name, v)| self.observe(name, held!(v)))
+                for (name, value) in facts {
+                    match (value, self.facts.get_mut(&name)) {
+                        (Some(value), _) => self.observe(name, held!(value)),
+                        // Its last value stays, as an expired one's does, since bad news stands.
+                        (None, Some(known)) if known.issued <= issued => {
+                            (known.issued, known.expires, known.revision) =
+                                (issued, issued, revision)
+                        }
+                        (None, _) => {}
+                    }
+                }
             }
             Record::Evidence(item) => {
+                self.dependencies.extend(item.deps.keys().cloned());
                 self.evidence.entry(item.subject.reference.clone()).or_default().push(held!(item));
             }
             Record::Approval(item) => {

@@ -42,6 +42,7 @@ pub use decide::{decide, decide_on};
 pub use finding::{Code, Finding, Next};
 pub use intake::Refusal;
 pub use knowledge::{Change, Demotion, Knowledge};
+use laas_evidence::{Actor, Dependency, Verifier};
 pub use policy::Policy;
 pub use receipt::{Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
@@ -56,4 +57,18 @@ pub use view::{Argument, ClaimView, DefeaterView, ExceptionView};
 /// The fact that `laas monitor` sets for a verifier: true once its drift alarm has gone off.
 pub fn alarm_fact(verifier: &str) -> String {
     format!("{verifier}.drift_alarm")
+}
+
+/// The fact that each of a verifier's and an actor's dependencies is observed as, and its value.
+pub fn dependency_facts<'a>(
+    verifier: &'a Verifier,
+    actor: &'a Actor,
+) -> impl Iterator<Item = (String, String)> {
+    let parties = verifier.components().map(|party| (&party.id, &party.depends_on));
+    parties.chain([(&actor.id, &actor.depends_on)]).flat_map(|(id, all)| {
+        all.iter().map(move |(name, dependency)| match dependency {
+            Dependency::Value(value) => (format!("{id}.{name}"), value.clone()),
+            Dependency::File(digest) => (format!("{id}.{name}"), digest.to_string()),
+        })
+    })
 }

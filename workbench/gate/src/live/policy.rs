@@ -1,13 +1,13 @@
 //! All that a live gate takes from a verified registry.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use laas_evidence::{Digest, Name, PublicKey, Role, TrustedKey};
 use laas_policy::{Bundle, Surface, Tier, same_name};
 use laas_registry::{Event, KeyState, Ledger, RegistryError, Snapshot};
 
-use super::Rules;
 use super::rules::{Case, SCHEMA, shaped};
+use super::{Rules, alarm_fact, dependency_facts};
 use crate::GateError;
 use crate::verified::Registry;
 
@@ -20,6 +20,7 @@ pub struct Policy {
     case_digests: HashMap<Name, Digest>,
     /// By the number of the event that granted them.
     fingerprints: HashMap<u64, Fingerprints>,
+    facts_read: HashSet<String>,
     digest: Digest,
     pin: Digest,
     size: u64,
@@ -65,7 +66,18 @@ impl Policy {
             };
             known.attempts.iter().map(move |judged| (judged.sequence, both))
         });
+        let defeaters =
+            rules.cases.iter().flat_map(|case| &case.claims).flat_map(|claim| &claim.defeaters);
+        let mut facts_read: HashSet<_> = defeaters.map(|defeater| defeater.fact.clone()).collect();
+        facts_read
+            .extend(rules.sources.values().flat_map(|source| source.required_deps.iter().cloned()));
+        for known in ledger.qualifications() {
+            facts_read.insert(alarm_fact(known.verifier.whole.id.as_str()));
+            facts_read
+                .extend(dependency_facts(&known.verifier, &known.actor).map(|(name, _)| name));
+        }
         Ok(Self {
+            facts_read,
             fingerprints: fingerprints.collect(),
             registry: Registry::new(ledger, &bundle),
             keys: ledger.keys().map(|state| (state.key.key, state.clone())).collect(),
@@ -127,6 +139,21 @@ impl Policy {
     /// that revoking a key is no way to be rid of a failure.
     pub fn once_held(&self, key: PublicKey, role: Role) -> Option<&TrustedKey> {
         self.keys.get(&key).map(|state| &state.key).filter(|held| held.roles.contains(&role))
+    }
+
+    pub(crate) fn is_compromised(&self, key: PublicKey) -> bool {
+        self.keys.get(&key).is_none_or(|state| state.compromised)
+    }
+
+    /// Whether a claim, a source or a qualification turns on this fact.
+    pub(crate) fn reads(&self, fact: &str) -> bool {
+        let mut subjects = self
+            .rules
+            .cases
+            .iter()
+            .flat_map(|case| &case.claims)
+            .filter_map(|claim| claim.subject.as_ref());
+        self.facts_read.contains(fact) || subjects.any(|subject| subject.reads(fact))
     }
 
     pub(crate) fn current_keys(&self) -> impl Iterator<Item = &TrustedKey> {

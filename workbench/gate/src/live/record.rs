@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::{Rung, SourceKind};
-use super::{Amount, Facts, Period};
+use super::{Amount, Facts, Period, Scalar};
 
 const PAYLOAD_TYPE: &str = "application/vnd.laas.record.v1+json";
 /// A signer's clock may be this far ahead of the gate's.
@@ -32,7 +32,8 @@ pub struct Statement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Record {
-    Facts(Facts),
+    /// A null says that the fact is no longer known.
+    Facts(BTreeMap<String, Option<Scalar>>),
     Evidence(Evidence),
     Verdict(Verdict),
     Approval(Approval),
@@ -117,7 +118,8 @@ pub struct Approval {
     pub context: Digest,
     pub approved: bool,
     pub tool: Name,
-    pub resources: Vec<String>,
+    /// Without a list it is for those of its context, which need not then be kept for ever.
+    pub resources: Option<Vec<String>>,
     pub reason: Option<String>,
 }
 

@@ -91,9 +91,9 @@ impl<'a> Regime<'a> {
         })
     }
 
-    /// At CT2, with no verifier, a current rehearsal of the rollback will do.
+    /// At CT2, for a tool that asks for no verifier, a current rehearsal of the rollback will do.
     fn rehearsal(&self) -> Option<&'a super::rules::Rollback> {
-        let instead = self.picked.is_none() && self.tiers.effective == Tier::CT2;
+        let instead = self.tool.claim_class.is_none() && self.tiers.effective == Tier::CT2;
         self.tool
             .rollback
             .as_ref()
@@ -197,7 +197,7 @@ impl<'a> Regime<'a> {
             );
         }
         findings.extend(doubts);
-        if unchecked && tier >= Tier::CT2 && self.rehearsal().is_none() {
+        if unchecked && self.is_owed_a_verifier() {
             assessment.fire(bundle, Obligation::Qualification, self.why_none());
         }
 
@@ -253,6 +253,21 @@ impl<'a> Regime<'a> {
         doubts
     }
 
+    /// At CT1 the actor's own check will do only where the tool's verifiers are known and none is
+    /// exact. Otherwise a revocation or a mistyped claim class would let an action through.
+    fn is_owed_a_verifier(&self) -> bool {
+        let mut known = candidates(self.scene, self.action, self.tool).peekable();
+        match self.tiers.effective.number() {
+            0 => false,
+            1 => {
+                self.tool.claim_class.is_some()
+                    && (known.peek().is_none()
+                        || known.any(|q| q.verifier.whole.kind == VerifierKind::Deterministic))
+            }
+            _ => self.rehearsal().is_none(),
+        }
+    }
+
     fn why_none(&self) -> String {
         let (actor, tier) = (&self.action.actor, self.tiers.effective);
         match &self.tool.claim_class {
@@ -264,12 +279,21 @@ impl<'a> Regime<'a> {
     }
 }
 
+/// The verifiers that have been put forward for a tool, whatever came of them.
+fn candidates<'a>(
+    scene: Scene<'a>,
+    action: &'a Action,
+    tool: &Tool,
+) -> impl Iterator<Item = &'a laas_registry::Qualification> {
+    let known = tool.claim_class.iter().flat_map(move |class| {
+        scene.policy.registry.put_forward(action.actor.as_str(), class.as_str())
+    });
+    known.filter(|known| tool.verifier.as_ref().is_none_or(|pin| *pin == known.verifier.pin()))
+}
+
 /// One verifier, whatever verdicts are offered: a choice among several would multiply escapes.
 fn pick<'a>(scene: Scene<'a>, action: &'a Action, tool: &Tool, tier: Tier) -> Option<Vouched<'a>> {
-    let (Scene { policy, now, .. }, class) = (scene, tool.claim_class.as_ref()?);
-    let known = policy.registry.put_forward(action.actor.as_str(), class.as_str());
-    let known =
-        known.filter(|known| tool.verifier.as_ref().is_none_or(|pin| *pin == known.verifier.pin()));
+    let (Scene { policy, now, .. }, known) = (scene, candidates(scene, action, tool));
     let current = known.filter_map(|qualification| {
         let held = qualification.best(&policy.registry.criteria, now).ok()?;
         let wanted = match qualification.verifier.whole.kind {

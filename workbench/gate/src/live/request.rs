@@ -13,6 +13,7 @@ use super::{Amount, Knowledge, Policy, Record, Signed, Verdict};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
 const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
+const MAX_DEPTH: usize = 32;
 
 /// A proposed call of a tool.
 #[derive(Clone, Debug)]
@@ -128,7 +129,7 @@ impl Request {
             surface: determined.map(|t| t.surface(arguments, &policy.bundle)).unwrap_or_default(),
             amount,
             resources,
-            ambiguity: ambiguity(arguments).map(str::to_owned),
+            ambiguity: ambiguity(arguments, 0).map(str::to_owned),
             circumstances: self.circumstances.clone(),
         }
     }
@@ -151,19 +152,21 @@ impl Action {
 }
 
 /// What the tool might read otherwise than the gate does.
-fn ambiguity(value: &Value) -> Option<&'static str> {
+fn ambiguity(value: &Value, depth: usize) -> Option<&'static str> {
+    let inner = |value| ambiguity(value, depth + 1);
     match value {
+        _ if depth > MAX_DEPTH => Some("the arguments are nested more than 32 deep"),
         Value::Number(number) if number.as_f64().is_none_or(|n| n.abs() > MAX_EXACT_INTEGER) => {
             Some("a number has more digits than JSON keeps exactly; send it as a string")
         }
-        Value::Array(items) => items.iter().find_map(ambiguity),
+        Value::Array(items) => items.iter().find_map(inner),
         Value::Object(fields) => {
             // Through upper case, so that a long s or a Kelvin sign folds as Go's decoder folds it.
             let folded: HashSet<_> =
                 fields.keys().map(|k| k.to_uppercase().to_lowercase()).collect();
             let twins =
                 (folded.len() < fields.len()).then_some("two arguments differ only in letter case");
-            twins.or_else(|| fields.values().find_map(ambiguity))
+            twins.or_else(|| fields.values().find_map(inner))
         }
         _ => None,
     }

@@ -59,23 +59,24 @@ impl fmt::Display for Scalar {
     }
 }
 
-const MILLION: f64 = 1e6;
-const MAX_UNITS: f64 = 1e24;
+const MILLION: u128 = 1_000_000;
+const NOT_AN_AMOUNT: &str = "an amount is a plain number that is not negative";
 
-/// A quantity in whole millionths, so that ten times 0.1 is exactly 1.
+/// A quantity in whole millionths, so that ten times 0.1 is exactly 1. It is stored as decimal
+/// text, which loses nothing.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(try_from = "f64", into = "f64")]
+#[serde(try_from = "Scalar", into = "String")]
 pub struct Amount(pub u128);
 
 impl Amount {
     /// What an action with no amount adds to its window.
-    pub const ONE: Self = Self(MILLION as u128);
+    pub const ONE: Self = Self(MILLION);
 
     /// Reads a JSON number, or one written as a string.
     pub(crate) fn read(value: &Value) -> Option<Self> {
-        value.as_f64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
+        Self::deserialize(value).ok()
     }
 
     /// The sum.
@@ -85,19 +86,32 @@ impl Amount {
     }
 }
 
-impl TryFrom<f64> for Amount {
-    type Error = &'static str;
+/// Rounds up, so that however small it is, it counts for something.
+impl FromStr for Amount {
+    type Err = &'static str;
 
-    fn try_from(units: f64) -> Result<Self, Self::Error> {
-        // However small, it counts for something.
-        let amount = Self(((units * MILLION).round() as u128).max((units > 0.0).into()));
-        (0.0..=MAX_UNITS).contains(&units).then_some(amount).ok_or("an amount is from 0 to 1e24")
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let plain =
+            !whole.is_empty() && whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit());
+        let millionths = format!("{whole}{fraction:0<6.6}").parse().ok().filter(|_| plain);
+        let more = fraction.bytes().skip(6).any(|digit| digit != b'0');
+        Ok(Self(millionths.ok_or(NOT_AN_AMOUNT)?).plus(Self(more.into())))
     }
 }
 
-impl From<Amount> for f64 {
-    fn from(amount: Amount) -> Self {
-        (amount.0 as f64 / MILLION).min(MAX_UNITS)
+impl TryFrom<Scalar> for Amount {
+    type Error = &'static str;
+
+    fn try_from(value: Scalar) -> Result<Self, Self::Error> {
+        value.to_string().parse()
+    }
+}
+
+impl From<Amount> for String {
+    fn from(Amount(millionths): Amount) -> Self {
+        let text = format!("{}.{:06}", millionths / MILLION, millionths % MILLION);
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
     }
 }
 

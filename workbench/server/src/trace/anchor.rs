@@ -124,10 +124,12 @@ impl Anchor {
     /// Checks a run against anchors that were kept elsewhere. With `whole`, each must be in it.
     pub(crate) fn check_against(run: &[Self], kept: &[Envelope], whole: bool) -> Result<(), Error> {
         let first = run.first().map_or(1, |anchor| anchor.number);
+        let mut compared = kept.is_empty();
         for envelope in kept {
             let (outside, _) = Self::open(envelope)?;
             let own =
                 outside.number.checked_sub(first).and_then(|at| run.get(usize::try_from(at).ok()?));
+            compared |= own.is_some();
             if own.map_or(whole, |own| *own != outside) {
                 let number = outside.number;
                 return Err(Error::Unsound(format!(
@@ -135,7 +137,9 @@ impl Anchor {
                 )));
             }
         }
-        Ok(())
+        compared.then_some(()).ok_or_else(|| {
+            Error::Unsound("none of the anchors that were kept is of this period".to_owned())
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The trace: a hash chain for each actor, anchored to signed Merkle roots.
 //!
-//! An [`Entry`] holds nothing personal and is kept for ever. It names its [`Payload`] by digest,
+//! An [`Entry`] holds no argument, and is kept for ever. It names its [`Payload`] by digest,
 //! so a payload can be removed at the end of its retention and every chain still verifies.
 
 mod anchor;

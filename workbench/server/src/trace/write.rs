@@ -13,6 +13,9 @@ use super::{Decided, Entry, Escalation, Event, Payload, receipt_id};
 use crate::store::Store;
 use crate::{Error, Session};
 
+/// A longer value is tokenized even if the catalogue says to keep it.
+const MAX_KEPT_BYTES: usize = 1024;
+
 /// The end of the trace. What changes with every entry is written once for a whole transaction.
 pub(crate) struct Tail {
     pub sequence: u64,
@@ -93,19 +96,25 @@ impl Session<'_> {
         Ok(receipt_id(sequence, hash))
     }
 
-    /// A token for each argument, and beside them the values that the catalogue says to keep.
+    /// One token for all the arguments, one for each that can raise the tier, and the values that
+    /// the catalogue says to keep. Even an argument's name is the actor's text, so no other is kept.
     pub(crate) fn minimized(&self, arguments: &Value, action: &Action) -> Value {
         let token =
             |value: &Value| Value::from(self.tokenizer.token(&[value.to_string().as_bytes()]));
-        let fields = arguments.as_object().into_iter().flatten();
-        let mut kept: Map<_, _> =
-            fields.map(|(name, value)| (format!("/{name}"), token(value))).collect();
-        let pointers =
-            self.policy.rules().tools.get(&action.tool).into_iter().flat_map(|tool| &tool.keep);
-        kept.extend(
-            pointers
-                .filter_map(|pointer| Some((pointer.clone(), arguments.pointer(pointer)?.clone()))),
-        );
+        let mut kept = Map::from_iter([(String::new(), token(arguments))]);
+        let Some(tool) = self.policy.rules().tools.get(&action.tool) else { return kept.into() };
+        let named = tool.raise.iter().map(|raise| &raise.argument).chain(&tool.keep);
+        for (pointer, value) in
+            named.filter_map(|pointer| Some((pointer, arguments.pointer(pointer)?)))
+        {
+            let small = value.as_str().map_or(!value.is_array() && !value.is_object(), |text| {
+                text.len() <= MAX_KEPT_BYTES
+            });
+            kept.insert(
+                pointer.clone(),
+                if small && tool.keep.contains(pointer) { value.clone() } else { token(value) },
+            );
+        }
         kept.into()
     }
 
@@ -121,8 +130,12 @@ impl Session<'_> {
         self.tail.strata.insert(stratum, index + 1);
         let decided = self.decided(payload, Digest::of(&text), index)?;
         let kept_until = decided.payload_kept_until.as_microsecond();
-        let id =
-            self.append(Some(payload.action.actor.clone()), Event::Decision(Box::new(decided)))?;
+        // A name that the rules do not have is the caller's text, and this is kept for ever.
+        let actor = match &payload.action.actor {
+            known if self.policy.rules().actors.contains_key(known) => Some(known.clone()),
+            unknown => self.tokenizer.token(&[unknown.as_str().as_bytes()]).parse().ok(),
+        };
+        let id = self.append(actor, Event::Decision(Box::new(decided)))?;
         self.store.run(
             "INSERT INTO payloads VALUES (?, ?, ?)",
             (self.tail.sequence as i64, kept_until, text),
@@ -184,7 +197,7 @@ impl Session<'_> {
             gate_out_of_process: self.protected,
             aggregate_window_ct: receipt.window_ct,
             input_trusted: receipt.input_trusted,
-            // An unknown tool's name is the actor's own text, and this is kept for ever.
+
             tool: match rules.tools.contains_key(&action.tool) {
                 true => action.tool.to_string(),
                 false => self.tokenizer.token(&[action.tool.as_str().as_bytes()]),

@@ -243,3 +243,37 @@ fn a_failure_on_another_board_does_not_stand_against_this_one() {
     rig.offer("hil", |e| (e.result, _) = (TestResult::Error, e.deps.clear()));
     rig.propose(&release()).is(Stop, &["CONTRADICTED hil"]);
 }
+
+#[test]
+fn another_task_is_no_way_to_more_retries() {
+    let mut rig = stale_with_one_retry();
+    let (spent, other) = (
+        rig.propose(&release()).receipt.context.task,
+        rig.propose(&sensor("pcb.fabricate")).receipt.context.task,
+    );
+    rig.propose(&with(sensor("software.deploy"), json!({"task": spent})));
+    rig.propose(&release()).is(Stop, &["RETRY_EXHAUSTED"]);
+    assert_eq!(
+        rig.call("actor", "/v1/propose", Some(&with(release(), json!({"task": other})))).0,
+        409
+    );
+}
+
+#[test]
+fn bad_news_that_misses_its_mark_says_so() {
+    let mut rig = Rig::sensor(&[], |_| ());
+    let failure = Evidence { result: TestResult::Fail, ..rig.evidence("hil").1 };
+    let (mut subject, mut dep) = (failure.clone(), failure);
+    subject.subject.digest = name("mistyped");
+    dep.deps.insert("board".into(), "rev_b".into());
+    for (holder, record, code) in [
+        ("ci", Record::Evidence(subject), "SUBJECT_MISMATCH"),
+        ("ci", Record::Evidence(dep), "REVALIDATION_REQUIRED"),
+        ("observer", Record::Facts(from(json!({"baord": "rev-c"}))), "UNKNOWN"),
+    ] {
+        assert_eq!(rig.submit(holder, record, "1d").unwrap().findings[0].code, code);
+    }
+    rig.propose(&release()).passes();
+    rig.submit("observer", Record::Facts(from(json!({"board": null}))), "1d").unwrap();
+    rig.propose(&release()).is(Retry, &["UNKNOWN hil"]);
+}

@@ -53,7 +53,7 @@ fn s13_an_approval_is_used_once() {
 #[test]
 fn s13_an_approval_reaches_only_its_scope() {
     let (mut rig, waiting) = supervised(|_| ());
-    rig.answer("reviewer", &waiting, |approval| approval.resources = vec!["shop-us".into()]);
+    rig.answer("reviewer", &waiting, |approval| approval.resources = Some(vec!["shop-us".into()]));
     rig.answer("reviewer", &waiting, |approval| approval.tool = name("other"));
     rig.propose(&restart()).is(Escalate, &["APPROVAL_SCOPE"]);
     rig.approve(&waiting);
@@ -222,4 +222,30 @@ fn a_standing_envelope_approves_only_within_its_limits() {
     grant(&mut rig, json!({}));
     rig.wait("1h");
     pay(&mut rig, 4.0).is(Escalate, &["APPROVAL_EXPIRED"]);
+}
+
+#[test]
+fn an_envelope_needs_limits_that_can_be_read_and_ends_with_a_demotion() {
+    let mut rig = Rig::k8s(|case| case.min_confidence = Some(0.8));
+    let envelope = |limits| {
+        Record::StandingEnvelope(from(with(
+            json!({"actor": "k8s-remediator", "tool": "k8s.restart_deployment", "max_uses": 9, "reason": "test"}),
+            limits,
+        )))
+    };
+    for limits in [json!({"max_amount": 5}), json!({"max_total": 5}), json!({"tool": "mistyped"})] {
+        assert!(
+            rig.submit("reviewer", envelope(limits), "1h")
+                .unwrap_err()
+                .starts_with("APPROVAL_SCOPE")
+        );
+    }
+    rig.submit("reviewer", envelope(json!({"resources": ["shop-eu"]})), "1h").unwrap();
+    rig.propose(&restart()).passes();
+    rig.observe(json!({"telemetry_completeness": 0}));
+    rig.observe(json!({"telemetry_completeness": 1}));
+    rig.promote("k8s-remediator", "sre-lead", |_| ()).unwrap();
+    rig.propose(&restart()).is(Escalate, &["APPROVAL_CONTEXT"]);
+    rig.pin(|rules| rules.retry_budget = 9);
+    assert_eq!(rig.get("/v1/queue"), json!([]));
 }

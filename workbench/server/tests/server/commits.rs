@@ -131,3 +131,21 @@ fn receipts_taken_below_a_threshold_cannot_all_be_committed() {
     assert!(rig.commit(&receipts[0], &proposals[0]).dispatch);
     rig.commit(&receipts[1], &proposals[1]).is(Stop, &["RECHECK_FAILED"]);
 }
+
+#[test]
+fn a_proxy_says_at_the_commit_what_an_actor_may_not() {
+    let mut rig = Rig::payments(|_| ());
+    let first =
+        rig.passed_by("exact", with(transfer(6000.0, "operating/x"), json!({"session": "s"})));
+    assert!(rig.decide(&first).dispatch);
+    let own = rig.passed_by("exact", transfer(6000.0, "operating/y"));
+    for (fields, dispatch) in [
+        (json!({"input_trusted": false}), false),
+        (json!({"session": "s"}), false),
+        (json!({}), true),
+    ] {
+        let receipt = rig.call("actor", "/v1/propose", Some(&own)).1["id"].take();
+        let commit = json!({"receipt": receipt, "actor": own["actor"], "tool": own["tool"], "arguments": own["arguments"]});
+        assert_eq!(rig.post("/v1/commit", &with(commit, fields))["dispatch"], dispatch);
+    }
+}

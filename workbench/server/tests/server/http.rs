@@ -86,8 +86,9 @@ fn a_body_that_cannot_be_read_is_a_block() {
     let forged = sound.replace("\"payload\":\"ey", "\"payload\":\"ez");
     let deep = sound.replace("20000.0", &format!("{}{}", "[".repeat(200), "]".repeat(200)));
     let repeated = sound.replace("\"amount\"", "\"amount\":1,\"amount\"");
+    let embedded = sound.replace("20000.0", r#"{"$serde_json::private::RawValue":"1"}"#);
     let claims = with(proposal, json!({"verifier": {"verdict": "pass"}})).to_string();
-    for body in ["", "[]", "null", &sound[..40], &forged, &deep, &repeated, &claims] {
+    for body in ["", "[]", "null", &sound[..40], &forged, &deep, &repeated, &embedded, &claims] {
         let (status, answer) = send(&url, &rig.tokens["proxy"], Some(body));
         assert!(
             status == 400 && answer.contains(r#""dispatch":false,"outcome":"block""#),

@@ -46,7 +46,7 @@ fn removing_a_pass_ageing_evidence_or_dropping_a_fact_never_raises_authority() {
     for (name, value) in from::<Facts>(facts) {
         let changed = if name == "errata" { Scalar::Number(1.0) } else { "other".into() };
         pool.extend([(0.95, value), (0.07, changed)].map(|(chance, value)| {
-            (chance, sign("observer", Record::Facts([(name.clone(), value)].into())))
+            (chance, sign("observer", Record::Facts([(name.clone(), Some(value))].into())))
         }));
     }
     let mut failures = Vec::new();

@@ -144,7 +144,7 @@ fn a_changed_or_unobserved_party_voids_a_pass_at_once() {
 fn each_tier_has_its_minimum_regime() {
     let mut rig = Rig::payments(|rules| rules.retry_budget = 100);
     let set = |rig: &mut Rig, fields: Value| {
-        let base = json!({"reversibility": "reversible", "scope": "single", "consequence": "low"});
+        let base = json!({"reversibility": "reversible", "scope": "single", "consequence": "low", "resources": []});
         rig.pin(|rules: &mut Rules| {
             _ = rules.tools.insert(name("payments.transfer"), from(with(base, fields)))
         });
@@ -244,13 +244,15 @@ fn arguments_that_cannot_be_read_or_could_mean_two_things_never_lower_a_tier() {
         [1, 3]
     );
     sent(json!({"Amount": 1e6})).is(Stop, &["INPUT_INVALID"]);
+    sent(json!({"amount": (0..123).fold(json!(1), |inner, _| json!([inner]))}))
+        .is(Stop, &["INPUT_INVALID"]);
     sent(json!({"account": 9_007_199_254_740_993_u64})).is(Stop, &["INPUT_INVALID"]);
 }
 
 #[test]
 fn a_window_is_per_principal_and_session_and_rolls_on() {
     let mut rig = Rig::payments(|rules| {
-        rules.windows.get_mut("payments").unwrap().thresholds[0].total = 1.0.try_into().unwrap()
+        rules.windows.get_mut("payments").unwrap().thresholds[0].total = "1".parse().unwrap()
     });
     let mut number = 0;
     let mut pay = |rig: &mut Rig, fields: Value| {
@@ -316,4 +318,43 @@ fn sending_an_action_many_times_at_once_does_not_find_a_lucky_pass() {
         }
     });
     assert_eq!(flaky.1.load(Ordering::SeqCst), 1);
+}
+
+#[test]
+fn a_revocation_or_a_mistyped_claim_class_does_not_leave_an_action_to_its_actor() {
+    let checked = with(transfer(1.0, "operating/x"), json!({"self_check": "pass"}));
+    let mut rig = Rig::payments(|_| ());
+    let ending = laas_registry::Ending {
+        verifier: name("exact"),
+        version: "1.0.0".parse().unwrap(),
+        actor: None,
+        claim_class: None,
+        expires_at: None,
+    };
+    rig.publish(laas_registry::Event::Ended(ending), Vec::new());
+    rig.propose(&checked).is(Retry, &["LAAS-OBL-VQ-001"]);
+    let classed = |rig: &mut Rig, class: &str| {
+        rig.pin(|rules| {
+            rules.tools.get_mut("payments.transfer").unwrap().claim_class = Some(name(class))
+        })
+    };
+    classed(&mut rig, "mistyped");
+    rig.propose(&checked).is(Retry, &["LAAS-OBL-VQ-001"]);
+    rig.qualify(verifier("judge"), SCREEN, Some(3));
+    classed(&mut rig, SCREEN);
+    rig.propose(&checked).passes();
+}
+
+#[test]
+fn a_compromised_observer_cannot_have_cleared_an_alarm() {
+    let mut rig = screened();
+    let proposal = rig.passed_by(
+        "judge",
+        with(invoice(), json!({"actor_fingerprint": payments_agent().fingerprint()})),
+    );
+    rig.observe(json!({"judge.drift_alarm": true}));
+    rig.observe(json!({"judge.drift_alarm": false}));
+    rig.propose(&proposal).passes();
+    rig.revoke_key("observer", true);
+    rig.propose(&proposal).is(Retry, &["DEFEATED judge"]);
 }

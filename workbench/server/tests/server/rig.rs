@@ -473,7 +473,7 @@ impl Rig {
     pub fn observe(&mut self, facts: Value) {
         let facts: Facts = from(facts);
         self.facts.extend(facts.clone());
-        self.submit("observer", Record::Facts(facts), "36500d").unwrap();
+        self.submit("observer", Record::Facts(from(json!(facts))), "36500d").unwrap();
     }
 
     /// A pass of one property that counts as things stand, and the name of its source's key.
@@ -504,7 +504,7 @@ impl Rig {
                 .iter()
                 .map(|dep| (dep.clone(), self.facts[dep].clone()))
                 .collect(),
-            payload_digest: Digest::of(property),
+            payload_digest: Digest::of(self.now().to_string()),
         };
         (known.keys.first().unwrap().to_string(), evidence)
     }
@@ -561,7 +561,7 @@ impl Rig {
             context: context_digest,
             approved: true,
             tool: context.tool,
-            resources: context.resources,
+            resources: None,
             reason: None,
         };
         edit(&mut approval);

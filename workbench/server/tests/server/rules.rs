@@ -4,6 +4,8 @@ use laas_gate::live::rules::Case;
 use laas_gate::live::{Rules, Scalar};
 use laas_policy::{BUILT_IN_BUNDLE, Bundle};
 
+use serde_json::json;
+
 use crate::rig::dataset;
 
 #[test]
@@ -13,6 +15,9 @@ fn a_slip_in_the_rules_or_a_case_is_named() {
         (".", "max_ct = 4", "max_tier = 4", "unknown field `max_tier`"),
         (".", "max_ct = 4", "max_ct = ", "line 5"),
         (".", "\"hard\"", "\"Hard\"", "`reversibility` that is not one of hard,"),
+        (".", "resources = [] #", "#", "write `resources = []`"),
+        ("temperature-sensor", "predicate_types", "#", "needs `predicate_types`"),
+        ("k8s-remediator", "fact = \"budget_remaining\"", "fact = \"budget\"", "no defeater reads"),
         (".", "\"/to\"", "\"to\"", "leading `/`"),
         (".", "at_least = 10_000,", "", "one of `at_least` and `unless_in`"),
         (".", "at_least = 10_000,", "at_least = nan,", "raise[0].at_least"),
@@ -79,4 +84,32 @@ fn a_typed_fact_is_a_number_only_if_it_reads_back_the_same() {
         text("123456789012345678901"),
     ];
     assert_eq!(typed, meant);
+}
+
+#[test]
+fn an_amount_is_stored_exactly_and_never_rounded_down() {
+    let read = |value| serde_json::from_value::<laas_gate::live::Amount>(value).ok();
+    for (given, millionths) in [
+        (json!(4_300_000_000.02), 4_300_000_000_020_000),
+        (json!("12345678901234567890.000001"), 12_345_678_901_234_567_890_000_001),
+        (json!(1e-9), 1),
+        (json!(100), 100_000_000),
+        (json!(0), 0),
+    ] {
+        let amount = read(given).unwrap();
+        assert_eq!((amount.0, read(json!(amount))), (millionths, Some(amount)));
+    }
+    assert_eq!(
+        [
+            json!(-1),
+            json!("+1"),
+            json!(".5"),
+            json!("1e3"),
+            json!("1.2.3"),
+            json!(true),
+            json!(1e40)
+        ]
+        .map(read),
+        [None; 7]
+    );
 }

@@ -18,12 +18,12 @@ fn busy_day() -> Rig {
     for at in 0..42 {
         let proposal = match at % 21 {
             0..15 => {
-                json!({"actor": "payments-agent", "tool": "ledger.read", "arguments": {"iban": "SECRET-IBAN"}})
+                json!({"actor": "payments-agent", "tool": "ledger.read", "arguments": {"SECRET-IBAN-NAME": "SECRET-IBAN"}})
             }
             15..19 => {
                 rig.passed_by("exact", transfer(10_000.0 + f64::from(at), "operating/SECRET-PAYEE"))
             }
-            _ => json!({"actor": "other-agent", "tool": "SECRET-TOOL"}),
+            _ => json!({"actor": "SECRET-AGENT", "tool": "SECRET-TOOL"}),
         };
         rig.decide(&with(proposal, json!({"principal": "SECRET-CUSTOMER", "session": "SECRET-SESSION", "reference": "SECRET-ORDER"})));
         rig.wait("10s");
@@ -136,7 +136,7 @@ fn personal_fields_are_tokens_and_payloads_go_by_tier() {
     assert!(holds(&rig, "\"/amount\":10015") && holds(&rig, "SECRET-TOOL"));
     for (wait, kept) in [("29d", 42), ("1d", 12), ("1066d", 4), ("1461d", 0)] {
         rig.wait(wait);
-        rig.keeper().transact(rig.now(), |session| session.tidy()).unwrap();
+        rig.keeper().call("/v1/queue", &[], &rig.verifiers, || rig.now()).unwrap();
         let found = rig.trace().verify(&rig.origin, &[], rig.now()).unwrap();
         assert_eq!((found.decisions, found.replayed), (42, kept));
     }
@@ -246,6 +246,13 @@ fn an_attestation_favours_high_tiers_and_is_countersigned_offline() {
     );
     let mut later = attest(&rig, period("2m").before(rig.now())..Timestamp::MAX);
     assert!(later.verify(&signers, &[]).unwrap().summary.decisions[0] < 30);
+    assert!(
+        later
+            .verify(&signers, &attestation.anchors[..1])
+            .unwrap_err()
+            .to_string()
+            .contains("none of the anchors")
+    );
     later.countersignatures = attestation.countersignatures;
     assert!(later.verify(&signers, &[]).unwrap_err().to_string().contains("another sample"));
     assert!(later.verify(&Signers { trusted: &rig.origin.trusted, ledger: None }, &[]).is_err());

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use laas_evidence::{Document, Envelope, EvidenceKind, Role, SecretKey};
 use laas_gate::GateError;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Facts, Rules, Scalar};
+use laas_gate::live::{Argument, Rules, Scalar};
 use laas_registry::{Event, Snapshot};
 use laas_server::attest::Attestation;
 use laas_server::trace::Trace;
@@ -95,25 +95,44 @@ pub fn read_case(path: &Path) -> Result<Case, Error> {
 }
 
 /// Reads one flat JSON object of facts. A null is a fact that is not known.
-pub fn read_facts(path: &Path) -> Result<Facts, Error> {
-    let given: BTreeMap<String, Option<Scalar>> =
-        read_json(path, "write one flat object of facts")?;
-    Ok(given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+pub fn read_facts(path: &Path) -> Result<BTreeMap<String, Option<Scalar>>, Error> {
+    read_json(path, "write one flat object of facts")
 }
 
 /// Tests a case's defeaters on the facts in a JSON file, and stores nothing.
 pub fn check_case(case: &Path, facts: &Path) -> Result<Argument, Error> {
-    Ok(Argument::dry_run(&read_case(case)?, &read_facts(facts)?))
+    let known = read_facts(facts)?.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    Ok(Argument::dry_run(&read_case(case)?, &known.collect()))
 }
 
 /// Signs a rules file and its cases into the registry, and says whether that changed anything.
-pub fn pin(workspace: &Workspace, path: &Path) -> Result<bool, Error> {
+pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool, Error> {
     let in_file = |error| match error {
         Error::Gate(cause) => Error::in_file(path, &cause),
         other => other,
     };
     let rules = Rules::from_toml(&read_text(path)?, |case| read_case(&folder_of(path).join(case)))
         .map_err(in_file)?;
+    let snapshot = workspace.snapshot()?;
+    let earlier = snapshot.ledger().entries().iter().rev().find_map(|entry| match entry.event {
+        Event::RulesPinned { rules } if !drop_cases => Some(rules),
+        _ => None,
+    });
+    let earlier: Option<Rules> =
+        earlier.map(|id| crate::audit::typed(&snapshot, id)).transpose()?;
+    if let Some(case) =
+        earlier.iter().flat_map(|earlier| &earlier.cases).find(|case| rules.frees(case))
+    {
+        let fault = format!(
+            "`{}` would act with no case, free of `{}` and any demotion",
+            case.actor, case.id
+        );
+        return Err(Error::content(
+            path,
+            fault,
+            "list the case, or if that is meant, add `--drop-cases`",
+        ));
+    }
     let (mut publisher, key) = workspace.publisher(None)?;
     rules
         .check(&publisher.bundle()?.ok_or(GateError::NoBundle)?)

@@ -2,10 +2,14 @@
 //!
 //! Whatever is not a clear pass is indeterminate, and any failure in a file is the file's result.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use laas_gate::live::TestResult::{self, Error, Fail, Indeterminate, Pass};
-use laas_gate::live::rules::SourceKind;
+use laas_gate::live::rules::{Source, SourceKind};
+use roxmltree::Node;
 use serde_json::Value;
+
+/// The statuses of a test that ran and passed. Writers have many words for one that did not.
+const PASSING: [&str; 7] = ["", "run", "completed", "pass", "passed", "success", "ok"];
 
 /// What a file shows.
 pub(super) struct Shown {
@@ -14,10 +18,10 @@ pub(super) struct Shown {
     pub subjects: Option<Vec<String>>,
 }
 
-pub(super) fn read(kind: SourceKind, text: &str) -> Result<Shown, String> {
-    match kind {
+pub(super) fn read(source: &Source, text: &str) -> Result<Shown, String> {
+    match source.kind {
         SourceKind::TestRun => test_run(text),
-        SourceKind::InToto => statement(json(text)?),
+        SourceKind::InToto => statement(json(text)?, source),
         SourceKind::MlBom => bill_of_materials(&json(text)?),
         SourceKind::Review => review(text),
     }
@@ -43,41 +47,62 @@ fn test_run(text: &str) -> Result<Shown, String> {
     if !matches!(document.root_element().tag_name().name(), "testsuite" | "testsuites") {
         return Err("it is not a JUnit report".to_owned());
     }
-    let shows = |elements: &[&str], counts: &[&str], statuses: &[&str]| {
-        document.descendants().any(|node| {
-            let name = node.tag_name().name();
-            let counted = |count: &&str| {
-                node.attribute(*count).is_some_and(|n| !matches!(n.trim(), "0" | ""))
-            };
-            let status = node.attribute("status").unwrap_or_default().to_lowercase();
-            elements.contains(&name)
-                || (name.starts_with("testsuite") && counts.iter().any(counted))
-                || statuses.contains(&status.as_str())
-        })
+    let is_case = |node: &Node| node.has_tag_name("testcase");
+    let suites =
+        || document.descendants().filter(|node| node.tag_name().name().starts_with("testsuite"));
+    let has =
+        |names: &[&str]| document.descendants().any(|node| names.contains(&node.tag_name().name()));
+    let counts = |name: &str| {
+        suites().any(|suite| suite.attribute(name).is_some_and(|n| !matches!(n.trim(), "0" | "")))
     };
+    let cases = document.descendants().filter(is_case);
+    let statuses: Vec<_> = cases
+        .flat_map(|case| [case.attribute("status"), case.attribute("result")])
+        .flatten()
+        .map(str::to_lowercase)
+        .collect();
+    let cut_short = suites().any(|suite| {
+        let listed = suite.descendants().filter(is_case).count();
+        suite.attribute("tests").is_some_and(|stated| {
+            !stated.trim().parse().is_ok_and(|stated: usize| stated <= listed)
+        })
+    });
     let result = match () {
-        _ if shows(&["failure", "rerunFailure"], &["failures"], &["fail", "failed"]) => Fail,
-        _ if shows(&["error", "rerunError"], &["errors"], &["error"]) => Error,
+        _ if has(&["failure", "rerunFailure"])
+            || counts("failures")
+            || statuses.iter().any(|s| s.starts_with("fail")) =>
+        {
+            Fail
+        }
+        _ if has(&["error", "rerunError"])
+            || counts("errors")
+            || statuses.iter().any(|s| s.starts_with("error")) =>
+        {
+            Error
+        }
         // A test that was skipped, or passed only when it was tried again, shows nothing.
-        _ if shows(
-            &["skipped", "flakyFailure", "flakyError"],
-            &["skipped", "disabled"],
-            &["notrun", "skipped", "disabled"],
-        ) =>
+        _ if has(&["skipped", "flakyFailure", "flakyError"])
+            || counts("skipped")
+            || counts("disabled") =>
         {
             Indeterminate
         }
-        _ if shows(&["testcase"], &[], &[]) => Pass,
+        _ if cut_short || !statuses.iter().all(|status| PASSING.contains(&status.as_str())) => {
+            Indeterminate
+        }
+        _ if has(&["testcase"]) => Pass,
         _ => Indeterminate,
     };
     Ok(Shown { result, subjects: None })
 }
 
 /// A statement may come in a DSSE envelope. Its source answers for it by signing it here.
-fn statement(mut value: Value) -> Result<Shown, String> {
+fn statement(mut value: Value, source: &Source) -> Result<Shown, String> {
     if text_at(&value, "/payloadType") == "application/vnd.in-toto+json" {
-        let payload = BASE64_STANDARD
-            .decode(text_at(&value, "/payload"))
+        // DSSE allows either alphabet.
+        let standard = text_at(&value, "/payload").replace('-', "+").replace('_', "/");
+        let payload = BASE64_STANDARD_NO_PAD
+            .decode(standard.trim_end_matches('='))
             .ok()
             .and_then(|bytes| String::from_utf8(bytes).ok());
         value = json(&payload.ok_or("its envelope's payload cannot be read")?)?;
@@ -86,22 +111,31 @@ fn statement(mut value: Value) -> Result<Shown, String> {
         return Err("it is not an in-toto statement".to_owned());
     }
     let at = |pointer| text_at(&value, pointer);
-    let named = |result| match result {
-        "PASSED" => Pass,
-        "FAILED" => Fail,
-        _ => Indeterminate,
-    };
-    let built_by = |builder: &str| if builder.is_empty() { Indeterminate } else { Pass };
-    let result = match at("/predicateType") {
-        "https://slsa.dev/provenance/v1" => built_by(at("/predicate/runDetails/builder/id")),
-        "https://slsa.dev/provenance/v0.2" => built_by(at("/predicate/builder/id")),
-        "https://slsa.dev/verification_summary/v1" => named(at("/predicate/verificationResult")),
-        "https://in-toto.io/attestation/test-result/v0.1"
-            if !items(&value, "/predicate/failedTests").is_empty() =>
-        {
-            Fail
+    if !source.predicate_types.contains(at("/predicateType")) {
+        return Err(format!(
+            "its source does not make statements of type `{}`",
+            at("/predicateType")
+        ));
+    }
+    let results =
+        ["/predicate/result", "/predicate/verificationResult", "/predicate/verification_result"];
+    let failed = results.into_iter().any(|pointer| at(pointer) == "FAILED")
+        || items(&value, "/predicate/verifiedLevels").contains(&"FAILED".into())
+        || value
+            .pointer("/predicate/failedTests")
+            .is_some_and(|tests| !tests.is_null() && *tests != Value::Array(Vec::new()));
+    let passed = match at("/predicateType") {
+        "https://slsa.dev/provenance/v1" => !at("/predicate/runDetails/builder/id").is_empty(),
+        "https://slsa.dev/provenance/v0.2" => !at("/predicate/builder/id").is_empty(),
+        "https://slsa.dev/verification_summary/v1" => {
+            at("/predicate/verificationResult") == "PASSED"
         }
-        "https://in-toto.io/attestation/test-result/v0.1" => named(at("/predicate/result")),
+        "https://in-toto.io/attestation/test-result/v0.1" => at("/predicate/result") == "PASSED",
+        _ => false,
+    };
+    let result = match () {
+        _ if failed => Fail,
+        _ if passed => Pass,
         _ => Indeterminate,
     };
     let digests = items(&value, "/subject")

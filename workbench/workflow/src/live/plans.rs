@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use laas_evidence::Name;
+use laas_evidence::{Digest, Name};
 use laas_gate::live::{Reliance, Request, Verdict};
 use laas_policy::VerifierVerdict;
 use laas_server::{Asked, Verifiers};
@@ -27,6 +27,14 @@ impl Plans {
         paths.iter().map(load).collect::<Result<_, Error>>().map(Self)
     }
 
+    /// A plan is read again for each use, so that an edited prompt or program shows at once.
+    fn current(&self, verifier: &Reliance, actor: &Name) -> Result<Plan, String> {
+        let plans = self.of(verifier, actor).map(Plan::load).collect::<Result<Vec<_>, _>>();
+        let mut plans = plans.map_err(|cause| cause.to_string())?.into_iter();
+        let plan = plans.find(|plan| plan.claim.verifier.version == verifier.version);
+        plan.ok_or_else(|| format!("no plan is for version {}", verifier.version))
+    }
+
     fn of<'a>(&'a self, verifier: &'a Reliance, actor: &'a Name) -> impl Iterator<Item = &'a Path> {
         let matching = self.0.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
         matching.map(|(.., path)| path.as_path())
@@ -38,15 +46,14 @@ impl Verifiers for Plans {
         self.of(verifier, actor).next().is_some()
     }
 
-    /// The plan is read again for each call, so that an edited prompt or program shows at once.
+    fn fingerprints(&self, verifier: &Reliance, actor: &Name) -> Option<(Digest, Option<Digest>)> {
+        let Plan { claim, .. } = self.current(verifier, actor).ok()?;
+        Some((claim.verifier.fingerprint(), Some(claim.actor.fingerprint())))
+    }
+
     fn ask(&self, verifier: &Reliance, request: &Request) -> Result<Asked, String> {
-        let plans =
-            self.of(verifier, &request.actor).map(Plan::load).collect::<Result<Vec<_>, _>>();
-        let mut plans = plans.map_err(|cause| cause.to_string())?.into_iter();
-        let plan = plans.find(|plan| plan.claim.verifier.version == verifier.version);
-        let Some(Plan { claim, verifier_adapter: Some(adapter), .. }) = plan else {
-            return Err(format!("no plan has an adapter for version {}", verifier.version));
-        };
+        let Plan { claim, verifier_adapter, .. } = self.current(verifier, &request.actor)?;
+        let adapter = verifier_adapter.ok_or("its plan has no adapter")?;
         let action = request.digest();
         let said = adapter.judge(&action.hex(), &request.arguments)?;
         let verdict: VerifierVerdict =

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use laas_evidence::{Dependency, Digest, Independence, Name};
+use laas_evidence::{Digest, Independence, Name};
 use laas_gate::live::rules::{Case, Rung};
 use laas_gate::live::{
     Approval, Argument, Evidence, Exception, ExceptionKind, Facts, Promotion, Record, Request,
-    Scalar, Subject, Verdict, alarm_fact,
+    Scalar, Subject, Verdict, alarm_fact, dependency_facts,
 };
 use laas_policy::VerifierVerdict;
 use laas_server::api::{Applied, Proposal, Ticket};
@@ -41,7 +41,7 @@ pub fn answer(
         context: digest,
         approved,
         tool: context.tool,
-        resources: context.resources,
+        resources: None,
         reason,
     };
     Ok(Record::Approval(approval))
@@ -71,21 +71,12 @@ pub fn verdict(plan: &Path, proposal: &Path, said: VerifierVerdict) -> Result<Ve
 /// What a plan's verifier and actor depend on now, as the facts that the gate compares.
 pub fn plan_facts(plan: &Path) -> Result<Facts, Error> {
     let claim = Plan::load(plan)?.claim;
-    let parties = claim.verifier.components().map(|party| (&party.id, &party.depends_on));
-    let facts =
-        parties.chain([(&claim.actor.id, &claim.actor.depends_on)]).flat_map(|(id, all)| {
-            all.iter().map(move |(name, dependency)| {
-                let text = match dependency {
-                    Dependency::Value(value) => value.clone(),
-                    Dependency::File(digest) => digest.to_string(),
-                };
-                (format!("{id}.{name}"), Scalar::Text(text))
-            })
-        });
-    Ok(facts.collect())
+    let facts = dependency_facts(&claim.verifier, &claim.actor);
+    Ok(facts.map(|(name, value)| (name, Scalar::Text(value))).collect())
 }
 
-/// The alarms in the output of `laas monitor --json`. Only a pass at every tier clears one.
+/// The alarms in the output of `laas monitor --json`. It clears none: a pass may be of another
+/// tier, or older than the alarm.
 pub fn monitor_facts(path: &Path) -> Result<Facts, Error> {
     let help = "give the output of `laas monitor --json`, on data with a `verifier_id` column";
     let output: Value = read_json(path, help)?;
@@ -100,13 +91,8 @@ pub fn monitor_facts(path: &Path) -> Result<Facts, Error> {
     let verdicts = results.map(read).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
     let verdicts =
         verdicts.ok_or_else(|| Error::content(path, "it names no monitored verifier", help))?;
-    let facts = verdicts.iter().filter_map(|(fact, _)| {
-        let mut own =
-            verdicts.iter().filter(|(other, _)| other == fact).map(|(_, verdict)| verdict);
-        let alarm = own.clone().any(|verdict| verdict == "fail");
-        (alarm || own.all(|verdict| verdict == "pass")).then(|| (fact.clone(), Scalar::Bool(alarm)))
-    });
-    Ok(facts.collect())
+    let alarms = verdicts.into_iter().filter(|(_, verdict)| verdict == "fail");
+    Ok(alarms.map(|(fact, _)| (fact, Scalar::Bool(true))).collect())
 }
 
 /// What a source says of a file that another tool wrote.
@@ -134,12 +120,8 @@ pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence
             "`laas gate pin` signs new rules",
         )
     };
-    let kind = applied
-        .rules
-        .sources
-        .get(&source)
-        .ok_or_else(|| unknown(format!("source `{source}`")))?
-        .kind;
+    let known =
+        applied.rules.sources.get(&source).ok_or_else(|| unknown(format!("source `{source}`")))?;
     // A failure under a mistyped name would count against nothing.
     let claims = applied.rules.cases.iter().flat_map(|case| &case.claims);
     let claims: Vec<_> = claims
@@ -154,7 +136,7 @@ pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence
 
     let bytes = read_bytes(path, MAX_EVIDENCE_BYTES)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let shown = outside::read(kind, &text)
+    let shown = outside::read(known, &text)
         .map_err(|fault| Error::content(path, fault, "check the source's `kind`"))?;
     let digest = match (digest, shown.subjects.as_deref()) {
         (Some(given), Some(named)) if !named.iter().any(|digest| digest == given.as_str()) => {
@@ -175,7 +157,7 @@ pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence
         policy_digest: applied.policy_digest,
         result: shown.result,
         payload_digest: Digest::of(&bytes),
-        kind,
+        kind: known.kind,
         source,
         properties,
         independence,

@@ -26,6 +26,9 @@ pub enum Operate {
     Pin {
         /// The rules, as TOML
         rules: PathBuf,
+        /// Let an actor keep a tool that these rules no longer put under an assurance case
+        #[arg(long)]
+        drop_cases: bool,
     },
     /// Make the gate's state, to use it without a server
     #[command(after_help = "Example: laas gate init --state /var/lib/laas")]
@@ -153,8 +156,8 @@ fn require_trust(global: &Global) -> Result<(), Error> {
 impl Operate {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
-            Self::Pin { rules } => {
-                let changed = live::pin(&global.workspace_to_write()?, &rules)?;
+            Self::Pin { rules, drop_cases } => {
+                let changed = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
                 let said = if changed {
                     "The rules are signed. Open tasks are closed.\n"
                 } else {
@@ -182,10 +185,12 @@ impl Operate {
                 global.show(&settled, view::effect)?;
                 return Ok(if settled.harmful { Exit::Fail } else { Exit::Pass });
             }
-            Self::Receipt { id, door } => global.show(
-                &door.open(global)?.post("/v1/receipt", &Lookup { receipt: id })?,
-                view::receipt,
-            )?,
+            Self::Receipt { id, door } => {
+                return show(
+                    global,
+                    &door.open(global)?.post("/v1/receipt", &Lookup { receipt: id })?,
+                );
+            }
             Self::Queue { blocked: true, door, .. } => {
                 return list(
                     global,
@@ -279,11 +284,15 @@ impl Ask {
             }
         };
         let answer: Answer = door.call(path, Some(files::read_text(&self.file)?.as_bytes()))?;
-        global.show(&answer, view::receipt)?;
-        Ok(match answer.receipt.outcome {
-            Outcome::Allow => Exit::Pass,
-            Outcome::Block => Exit::Fail,
-            Outcome::Escalate => Exit::Indeterminate,
-        })
+        show(global, &answer)
     }
+}
+
+fn show(global: &Global, answer: &Answer) -> Result<Exit, Error> {
+    global.show(answer, view::receipt)?;
+    Ok(match answer.receipt.outcome {
+        Outcome::Allow => Exit::Pass,
+        Outcome::Block => Exit::Fail,
+        Outcome::Escalate => Exit::Indeterminate,
+    })
 }

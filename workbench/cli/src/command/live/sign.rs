@@ -67,10 +67,10 @@ pub enum Sign {
         #[arg(long, value_name = "N")]
         max_uses: u32,
         /// The largest amount of one action
-        #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+        #[arg(long, value_name = "AMOUNT")]
         max_amount: Option<Amount>,
         /// The largest total
-        #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+        #[arg(long, value_name = "AMOUNT")]
         max_total: Option<Amount>,
         /// How long it stands
         #[arg(long, value_name = "PERIOD")]
@@ -121,13 +121,13 @@ pub enum Sign {
         /// The facts
         #[arg(value_name = "NAME=VALUE", value_parser = fact, required_unless_present_any = ["facts_file", "plan", "monitor"])]
         facts: Vec<(String, Scalar)>,
-        /// More facts, as one flat JSON object
+        /// More facts, as one flat JSON object; a null ends a fact
         #[arg(long = "facts", id = "facts_file", value_name = "FILE")]
         file: Option<PathBuf>,
         /// State what this plan's verifier and actor depend on now
         #[arg(long, value_name = "PLAN.toml")]
         plan: Option<PathBuf>,
-        /// State the alarms in this output of `laas monitor --json`
+        /// Raise the alarms in this output of `laas monitor --json`; it clears none
         #[arg(long, value_name = "FILE")]
         monitor: Option<PathBuf>,
         /// How long they count without being stated again
@@ -155,10 +155,6 @@ pub enum Sign {
         #[command(flatten)]
         site: SiteFlags,
     },
-}
-
-fn amount(text: &str) -> Result<Amount, &'static str> {
-    text.parse::<f64>().map_err(|_| "write a plain number")?.try_into()
 }
 
 impl Sign {
@@ -215,18 +211,24 @@ impl Sign {
                 ONCE,
             ),
             Self::Observe { facts, file, plan, monitor, valid_for, signing } => {
-                let others = [
-                    file.as_deref().map(laas_workflow::live::read_facts),
+                let mut stated = file
+                    .as_deref()
+                    .map(laas_workflow::live::read_facts)
+                    .transpose()?
+                    .unwrap_or_default();
+                let derived = [
                     plan.as_deref().map(signing::plan_facts),
                     monitor.as_deref().map(signing::monitor_facts),
                 ];
-                let others = others.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
-                submit(
-                    &signing,
-                    &[Observer],
-                    Record::Facts(others.into_iter().flatten().chain(facts).collect()),
-                    valid_for,
-                )
+                let derived = derived.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
+                stated.extend(
+                    derived
+                        .into_iter()
+                        .flatten()
+                        .chain(facts)
+                        .map(|(name, value)| (name, Some(value))),
+                );
+                submit(&signing, &[Observer], Record::Facts(stated), valid_for)
             }
             Self::Verdict { proposal, plan, verdict, valid_for, site } => {
                 let verdict = signing::verdict(&plan, &proposal, verdict)?;

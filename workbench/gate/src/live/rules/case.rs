@@ -151,12 +151,18 @@ impl Case {
 impl ClaimSubject {
     /// Whether this is the subject with that ref, for some component.
     pub fn names(&self, reference: &Name) -> bool {
-        match self.reference.split_once(Case::COMPONENT) {
-            Some((start, end)) => {
-                reference.as_str().strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
-            }
-            None => self.reference == reference.as_str(),
-        }
+        fits(&self.reference, reference.as_str())
+    }
+
+    pub(crate) fn reads(&self, fact: &str) -> bool {
+        fits(&self.fact, fact)
+    }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    match pattern.split_once(Case::COMPONENT) {
+        Some((start, end)) => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == text,
     }
 }
 

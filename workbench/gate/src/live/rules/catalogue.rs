@@ -10,6 +10,9 @@ use serde_json::Value;
 use super::listed;
 use crate::live::{Amount, Period};
 
+/// Resources are kept in receipts, so there is a limit to one action's.
+const MAX_RESOURCE_BYTES: usize = 16 << 10;
+
 /// A tool. Its arguments are named by JSON Pointers, such as `/amount`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -26,7 +29,8 @@ pub struct Tool {
     /// The window that it adds to.
     pub effect_class: Option<Name>,
     pub amount: Option<String>,
-    pub resources: Vec<String>,
+    /// An empty list says that it touches none, where leaving it out might be a slip.
+    pub resources: Option<Vec<String>>,
     /// Arguments that the trace keeps as they are. The rest are tokenized.
     pub keep: Vec<String>,
     pub rollback: Option<Rollback>,
@@ -154,10 +158,17 @@ impl Tool {
         axes
     }
 
+    pub(crate) fn names_resources(&self) -> bool {
+        self.resources.as_ref().is_some_and(|pointers| !pointers.is_empty())
+    }
+
     /// What an action touches, unless an argument that says so is unreadable.
     pub(crate) fn resources_in(&self, arguments: &Value) -> Option<Vec<String>> {
-        let named = self.resources.iter().map(|pointer| names_in(arguments.pointer(pointer)?));
-        Some(named.collect::<Option<Vec<_>>>()?.concat())
+        let named =
+            self.resources.iter().flatten().map(|pointer| names_in(arguments.pointer(pointer)?));
+        let names = named.collect::<Option<Vec<_>>>()?.concat();
+        (names.iter().map(|name| name.len() + 1).sum::<usize>() <= MAX_RESOURCE_BYTES)
+            .then_some(names)
     }
 }
 

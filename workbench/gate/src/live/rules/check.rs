@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use laas_evidence::Name;
 use laas_policy::{Bundle, Surface};
 
-use super::{Case, Claim, Op, Rules, SCHEMA, Tool};
+use super::{Case, Claim, Op, Rules, SCHEMA, SourceKind, Tool};
 use crate::GateError;
 use crate::live::Scalar;
 
@@ -53,8 +53,24 @@ impl Rules {
             )?;
             for tool in &envelope.tools {
                 let place = format!("actor `{name}`: tool `{tool}`");
-                first(place, [(!self.tools.contains_key(tool), "is not in `tools`")])?;
+                let known = self.tools.get(tool);
+                let unscoped =
+                    envelope.resources.is_some() && known.is_some_and(|t| t.resources.is_none());
+                first(
+                    place,
+                    [
+                        (known.is_none(), "is not in `tools`"),
+                        (
+                            unscoped,
+                            "names no `resources` for the actor's to limit; if it has none, write `resources = []`",
+                        ),
+                    ],
+                )?;
             }
+        }
+        for (name, source) in &self.sources {
+            let untyped = source.kind == SourceKind::InToto && source.predicate_types.is_empty();
+            first(format!("source `{name}`"), [(untyped, "needs `predicate_types`")])?;
         }
         self.cases.iter().try_for_each(|case| self.check_case(case))
     }
@@ -70,7 +86,8 @@ impl Rules {
             }
         }
         let raised = tool.raise.iter().map(|raise| &raise.argument);
-        let mut pointers = raised.chain(&tool.amount).chain(&tool.resources).chain(&tool.keep);
+        let mut pointers =
+            raised.chain(&tool.amount).chain(tool.resources.iter().flatten()).chain(&tool.keep);
         let has_surface = tool.axes().iter().any(|axis| axis.is_some()) || !tool.raise.is_empty();
         let bound = tool.rollback.as_ref().and_then(|rollback| rollback.residual_error_bound);
         first(
@@ -108,7 +125,7 @@ impl Rules {
         case.check()?;
         let allowed = self.actors.get(&case.actor).map(|envelope| &envelope.tools);
         let outside = |tool: &Name| !allowed.is_some_and(|tools| tools.contains(tool));
-        let unscoped = |tool: &Name| self.tools.get(tool).is_none_or(|t| t.resources.is_empty());
+        let unscoped = |tool: &Name| self.tools.get(tool).is_none_or(|t| t.resources.is_none());
         let slow = self.review_for(Some(case)).ttl >= self.deadline;
         first(
             format!("case `{}`", case.id),
@@ -133,6 +150,7 @@ impl Rules {
 impl Case {
     pub(super) fn check(&self) -> Result<(), GateError> {
         let ids = self.claims.iter().map(|claim| &claim.id).chain(self.risks.keys());
+        let mut defeaters = self.claims.iter().flat_map(|claim| &claim.defeaters);
         let own = laas_policy::same_name(self.owner.as_str(), self.actor.as_str());
         first(
             format!("case `{}`", self.id),
@@ -141,6 +159,10 @@ impl Case {
                 (self.tools.is_empty(), "has no tools"),
                 (repeats(ids), "has two claims or risks with one id"),
                 (own, "is owned by its own actor"),
+                (
+                    self.error_budget.is_some() && !defeaters.any(|d| d.fact == Self::BUDGET_FACT),
+                    "has an `error_budget`, but no defeater reads `budget_remaining`",
+                ),
                 (
                     self.min_confidence.is_some_and(|least| !(0.0..=1.0).contains(&least)),
                     "has a `min_confidence` outside 0 to 1",

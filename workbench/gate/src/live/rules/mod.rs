@@ -93,6 +93,9 @@ pub struct Source {
     pub may_establish: BTreeSet<Name>,
     #[serde(default)]
     pub required_deps: BTreeSet<String>,
+    /// For in-toto statements: provenance is no test result.
+    #[serde(default)]
+    pub predicate_types: BTreeSet<String>,
 }
 
 /// The form that outside evidence comes in.
@@ -126,6 +129,14 @@ impl Rules {
     /// The case that covers an actor's use of a tool.
     pub fn case_for(&self, actor: &Name, tool: &Name) -> Option<&Case> {
         self.cases.iter().find(|case| case.actor == *actor && case.tools.contains(tool))
+    }
+
+    /// Whether the actor of an earlier case may use one of its tools under no case at all.
+    pub fn frees(&self, earlier: &Case) -> bool {
+        let mut kept = self.actors.get(&earlier.actor).into_iter().flat_map(|own| &own.tools);
+        kept.any(|tool| {
+            earlier.tools.contains(tool) && self.case_for(&earlier.actor, tool).is_none()
+        })
     }
 
     pub fn case(&self, id: &str) -> Option<&Case> {
