@@ -80,10 +80,14 @@ impl<'de> Visitor<'de> for JsonVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Json<'de>, A::Error> {
-        let mut fields = Vec::with_capacity(FEW_KEYS);
+        // Two sizes, so that the allocator has enough of each at hand for a whole record.
+        let mut fields = Vec::with_capacity(FEW_KEYS / 4);
         while let Some((Json::String(key), value)) = source.next_entry()? {
             if key.starts_with(RESERVED_KEYS) {
                 return Err(A::Error::custom(format_args!("key `{key}` is reserved")));
+            }
+            if fields.len() == fields.capacity() {
+                fields.reserve(FEW_KEYS * 3 / 4);
             }
             fields.push((key, value));
         }

@@ -11,6 +11,14 @@ const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 /// Decision records and exports are read whole.
 pub(crate) const MAX_RECORDS_BYTES: u64 = 4 << 30;
 
+/// A file, or standard input for `-`.
+pub(crate) fn open_input(path: &Path) -> Result<Box<dyn Read>, Error> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    Ok(Box::new(File::open(path).map_err(Error::io("read", path))?))
+}
+
 /// Reads a file, or standard input for `-`, up to a limit.
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let too_large =
@@ -20,11 +28,7 @@ pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
         return Err(too_large());
     }
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    let read = if path == Path::new("-") {
-        io::stdin().lock().take(limit + 1).read_to_end(&mut bytes)
-    } else {
-        File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-    };
+    let read = open_input(path)?.take(limit + 1).read_to_end(&mut bytes);
     if read.map_err(Error::io("read", path))? as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 

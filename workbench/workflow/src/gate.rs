@@ -1,5 +1,6 @@
 //! Sets up a gate, and feeds it a file of records.
 
+use std::io::Read;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -7,12 +8,13 @@ use laas_gate::{Decision, Gate, Snapshot};
 use rayon::prelude::*;
 use serde_json::value::RawValue;
 
-use crate::files::{MAX_RECORDS_BYTES, read_bytes};
+use crate::files::{MAX_RECORDS_BYTES, open_input};
 use crate::keys::read_trust;
 use crate::{Error, Workspace};
 
-/// Records decided between two writes.
-const RECORDS_PER_ROUND: usize = 16_384;
+const BYTES_PER_ROUND: u64 = 4 << 20;
+/// One thread decides this many records into one buffer.
+const RECORDS_PER_BATCH: usize = 128;
 
 /// A gate on a registry and the keys to verify it by, or else one that takes claims as they stand.
 /// `since` is an earlier checkpoint, which a rolled-back registry would not extend.
@@ -40,53 +42,93 @@ pub(crate) fn unsigned_bundle() -> Error {
     Error::request("the given bundle is not the one that the registry signed", help)
 }
 
-/// Decides on every record of a file, and hands on each one's text in order. Returns how many
-/// records there were, and how many were not compliant.
+/// Decides on every record of a file, and hands on what `render` wrote of each, in order. Returns
+/// how many records there were, and how many were not compliant.
 pub fn check(
     gate: &Gate,
     path: &Path,
     now: Timestamp,
-    render: impl Fn(usize, &Decision) -> String + Sync,
-    mut write: impl FnMut(&str),
+    render: impl Fn(usize, &Decision, &mut Vec<u8>) + Sync,
+    mut write: impl FnMut(&[u8]),
 ) -> Result<(usize, usize), Error> {
-    let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    let records = split(&text);
-    if records.is_empty() {
-        return Err(Error::content(
-            path,
-            "it holds no records",
-            "give one JSON record, an array or JSON Lines",
-        ));
-    }
-    let decide = |(at, record): (usize, &&str)| {
-        let decision = match damaged && record.contains(char::REPLACEMENT_CHARACTER) {
-            true => gate.malformed(&"the record is not valid UTF-8"),
-            false => gate.check(record, now),
+    let (mut total, mut refused) = (0, 0);
+    for_each_round(path, |records| {
+        let decide = |(batch, records): (usize, &[&[u8]])| {
+            let (mut rendered, mut refused) = (Vec::new(), 0);
+            for (record, position) in records.iter().zip(total + batch * RECORDS_PER_BATCH + 1..) {
+                let decision = match str::from_utf8(record) {
+                    Ok(record) => gate.check(record, now),
+                    Err(_) => gate.malformed(&"the record is not valid UTF-8"),
+                };
+                render(position, &decision, &mut rendered);
+                refused += usize::from(!decision.compliant);
+            }
+            (rendered, refused)
         };
-        (render(at + 1, &decision), decision.compliant)
-    };
-    let mut refused = 0;
-    for (round, records) in records.chunks(RECORDS_PER_ROUND).enumerate() {
-        let numbered = records
-            .par_iter()
-            .enumerate()
-            .map(|(at, record)| (round * RECORDS_PER_ROUND + at, record));
-        for (text, compliant) in numbered.map(decide).collect::<Vec<_>>() {
-            write(&text);
-            refused += usize::from(!compliant);
+        for (rendered, more) in
+            records.par_chunks(RECORDS_PER_BATCH).enumerate().map(decide).collect::<Vec<_>>()
+        {
+            write(&rendered);
+            refused += more;
         }
-    }
-    Ok((records.len(), refused))
+        total += records.len();
+    })?;
+    let empty = || {
+        Error::content(path, "it holds no records", "give one JSON record, an array or JSON Lines")
+    };
+    if total == 0 { Err(empty()) } else { Ok((total, refused)) }
 }
 
-/// The records of JSON Lines, of an array, or of one or more values laid out over several lines.
+/// JSON Lines are read a round at a time. Any other layout has to be read whole.
+fn for_each_round(path: &Path, mut decide: impl FnMut(&[&[u8]])) -> Result<(), Error> {
+    let (mut source, mut bytes) = (open_input(path)?, Vec::new());
+    let mut read = |bytes: &mut Vec<u8>| {
+        if bytes.len() as u64 > MAX_RECORDS_BYTES {
+            return Err(Error::content(
+                path,
+                "it is larger than 4 GiB and is not JSON Lines",
+                "write one record to a line",
+            ));
+        }
+        source.by_ref().take(BYTES_PER_ROUND).read_to_end(bytes).map_err(Error::io("read", path))
+    };
+    read(&mut bytes)?;
+    if !matches!(lines(&bytes).take(2).collect::<Vec<_>>()[..], [first, _] if is_whole(first)) {
+        while read(&mut bytes)? > 0 {}
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        let sound = |record: &&str| !(damaged && record.contains(char::REPLACEMENT_CHARACTER));
+        let records: Vec<_> = split(&text)
+            .iter()
+            .map(|record| if sound(record) { record.as_bytes() } else { b"\xff" })
+            .collect();
+        records.chunks(64 * RECORDS_PER_BATCH).for_each(decide);
+        return Ok(());
+    }
+    loop {
+        let unfinished = bytes.split_off(memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1));
+        decide(&lines(&bytes).collect::<Vec<_>>());
+        bytes.splice(.., unfinished);
+        if read(&mut bytes)? == 0 {
+            decide(&lines(&bytes).collect::<Vec<_>>());
+            return Ok(());
+        }
+    }
+}
+
+/// The lines that are not blank.
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+    let lines = ends.scan(0, |start, end| bytes.get(std::mem::replace(start, end + 1)..end));
+    lines.filter(|line| !line.trim_ascii().is_empty())
+}
+
+fn is_whole(line: &[u8]) -> bool {
+    serde_json::from_slice::<&RawValue>(line).is_ok()
+}
+
+/// The records of an array, of one or more JSON values, or of JSON Lines with a broken line.
 fn split(text: &str) -> Vec<&str> {
     let lines = || text.lines().filter(|line| !line.trim().is_empty());
-    let is_whole = |line: &str| serde_json::from_str::<&RawValue>(line).is_ok();
-    if lines().next().is_some_and(is_whole) && lines().nth(1).is_some() {
-        return lines().collect();
-    }
     if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) {
         return items.into_iter().map(RawValue::get).collect();
     }
@@ -94,7 +136,9 @@ fn split(text: &str) -> Vec<&str> {
     match values.map(|value| value.map(RawValue::get)).collect() {
         Ok(values) => values,
         // JSON Lines whose first line is broken still has its other records checked.
-        Err(_) if lines().any(|line| line.starts_with('{') && is_whole(line)) => lines().collect(),
+        Err(_) if lines().any(|line| line.starts_with('{') && is_whole(line.as_bytes())) => {
+            lines().collect()
+        }
         Err(_) => vec![text],
     }
 }

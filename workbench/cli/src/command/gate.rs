@@ -100,17 +100,21 @@ impl Gate {
 }
 
 fn check(global: &Global, records: &Path, gate: &laas_gate::Gate) -> Result<Exit, Error> {
-    let render = |position, decision: &Decision| match global.json {
-        true => serde_json::to_string(decision).unwrap_or_default() + "\n",
-        false => laas_report::decision(position, decision),
+    let render = |position, decision: &Decision, out: &mut Vec<u8>| match global.json {
+        // Writing to memory cannot fail.
+        true => {
+            serde_json::to_writer(&mut *out, decision).map(|()| out.push(b'\n')).unwrap_or_default()
+        }
+        false => out.extend(laas_report::decision(position, decision).bytes()),
     };
     let (mut out, mut outcome) = (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Ok(()));
-    let mut write = |text: &str| {
+    let mut write_bytes = |bytes: &[u8]| {
         if outcome.is_ok() {
-            outcome = out.write_all(text.as_bytes());
+            outcome = out.write_all(bytes);
         }
     };
-    let (total, refused) = gate::check(gate, records, global.time(), render, &mut write)?;
+    let (total, refused) = gate::check(gate, records, global.time(), render, &mut write_bytes)?;
+    let mut write = |text: &str| write_bytes(text.as_bytes());
     if !global.json {
         if total > 1 {
             write(&format!(

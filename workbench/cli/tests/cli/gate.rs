@@ -173,6 +173,30 @@ fn records_come_singly_in_an_array_or_by_the_line_and_a_broken_one_spoils_only_i
 }
 
 #[test]
+fn no_line_is_lost_or_cut_where_a_long_file_is_read_in_parts() {
+    let desk = Desk::new();
+    desk.write(
+        "action.json",
+        json!({"id": "a", "actor": {"actor_id": "agent", "actor_model_lineage": "alder"}})
+            .to_string(),
+    );
+    let record = desk.json("gate emit action.json", 0);
+    let line = |number: usize| {
+        let mut padded = record.clone();
+        (padded["action"]["id"], padded["padding"]) =
+            (json!(number.to_string()), json!("é".repeat(number * 37)));
+        padded.to_string()
+    };
+    desk.write("long.jsonl", (0..500).map(line).collect::<Vec<_>>().join("\r\n"));
+    assert!(desk.read("long.jsonl").len() > 2 * (4 << 20));
+    let checked = desk.run("gate check long.jsonl --json").out;
+    let ids = checked
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["action_id"].take());
+    assert!(ids.eq((0..500).map(|number| json!(number.to_string()))));
+}
+
+#[test]
 fn emit_assumes_nothing() {
     let desk = Desk::new();
     let mut action = json!({

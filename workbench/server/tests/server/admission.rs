@@ -275,5 +275,6 @@ fn bad_news_that_misses_its_mark_says_so() {
     }
     rig.propose(&release()).passes();
     rig.submit("observer", Record::Facts(from(json!({"board": null}))), "1d").unwrap();
-    rig.propose(&release()).is(Retry, &["UNKNOWN hil"]);
+    // With the board unknown, the failure may be about this one after all.
+    rig.propose(&release()).is(Stop, &["UNKNOWN pin_map", "CONTRADICTED hil"]);
 }
