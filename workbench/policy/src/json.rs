@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 /// Up to this many keys are compared pair by pair; more are sorted first.
 const FEW_KEYS: usize = 16;
@@ -30,70 +30,86 @@ pub fn check_strict_json(text: &str) -> Result<(), serde_json::Error> {
 
 impl<'de> Deserialize<'de> for Json<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(JsonVisitor)
+        let mut json = Self::Null;
+        Slot(&mut json).deserialize(deserializer).map(|()| json)
     }
 }
 
-struct JsonVisitor;
+/// Reads a value into the place where it will stay. Returning each one costs more than reading it.
+struct Slot<'s, 'de>(&'s mut Json<'de>);
 
-impl<'de> Visitor<'de> for JsonVisitor {
-    type Value = Json<'de>;
+impl<'de> Slot<'_, 'de> {
+    fn fill<E>(self, json: Json<'de>) -> Result<(), E> {
+        *self.0 = json;
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Slot<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Slot<'_, 'de> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Json<'de>, E> {
-        Ok(Json::Null)
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.fill(Json::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Json<'de>, E> {
-        Ok(Json::Bool(value))
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.fill(Json::Bool(value))
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Json<'de>, E> {
-        Ok(Json::Number(value as f64))
+    fn visit_i64<E>(self, value: i64) -> Result<(), E> {
+        self.fill(Json::Number(value as f64))
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Json<'de>, E> {
-        Ok(Json::Number(value as f64))
+    fn visit_u64<E>(self, value: u64) -> Result<(), E> {
+        self.fill(Json::Number(value as f64))
     }
 
-    fn visit_f64<E>(self, value: f64) -> Result<Json<'de>, E> {
-        Ok(Json::Number(value))
+    fn visit_f64<E>(self, value: f64) -> Result<(), E> {
+        self.fill(Json::Number(value))
     }
 
-    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<Json<'de>, E> {
-        Ok(Json::String(Cow::Borrowed(value)))
+    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<(), E> {
+        self.fill(Json::String(Cow::Borrowed(value)))
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Json<'de>, E> {
-        Ok(Json::String(Cow::Owned(value.to_owned())))
+    fn visit_str<E>(self, value: &str) -> Result<(), E> {
+        self.fill(Json::String(Cow::Owned(value.to_owned())))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Json<'de>, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
         let mut items = Vec::new();
         while let Some(item) = source.next_element()? {
             items.push(item);
         }
-        Ok(Json::Array(items))
+        self.fill(Json::Array(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Json<'de>, A::Error> {
-        // Two sizes, so that the allocator has enough of each at hand for a whole record.
-        let mut fields = Vec::with_capacity(FEW_KEYS / 4);
-        while let Some((Json::String(key), value)) = source.next_entry()? {
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
+        let mut fields = Vec::with_capacity(FEW_KEYS / 2);
+        while let Some(Key(key)) = source.next_key()? {
             if key.starts_with(RESERVED_KEYS) {
                 return Err(A::Error::custom(format_args!("key `{key}` is reserved")));
             }
-            if fields.len() == fields.capacity() {
-                fields.reserve(FEW_KEYS * 3 / 4);
-            }
-            fields.push((key, value));
+            source.next_value_seed(Slot(&mut fields.push_mut((key, Json::Null)).1))?;
         }
         match repeated_key(&fields) {
             Some(key) => Err(A::Error::custom(format_args!("key `{key}` is repeated"))),
-            None => Ok(Json::Object(fields)),
+            None => self.fill(Json::Object(fields)),
         }
     }
 }
