@@ -241,3 +241,14 @@ fn a_retry_is_judged_at_a_tighter_level() {
     assert_eq!(attempt(956, 0, 0), 2);
     assert_eq!(attempt(702, 0, 2), 2, "passing again on old data does not");
 }
+
+#[test]
+fn passing_again_on_old_verdicts_in_another_form_clears_no_tries() {
+    let desk = Desk::ready();
+    let attempt = |n, escapes, code| {
+        desk.put("backtest", &backtest_set(n, escapes)).qualify(code)["tiers"][1]["attempt"].take()
+    };
+    assert_eq!([attempt(2000, 0, 0), attempt(700, 2, 1)], [1, 1]);
+    desk.edit("plan.toml", "[backtest]", "[backtest]\nmax_cluster_size = 1");
+    assert_eq!([attempt(2000, 0, 0), attempt(2100, 0, 0)], [2, 2]);
+}

@@ -64,7 +64,8 @@ impl<'a> History<'a> {
 
     /// The level for this data at a tier. Each new set since the last pass tightens it.
     pub fn level(&self, tier: Tier, data: Digest, candidates: u64) -> Level {
-        let (mut tried, mut passed) = (BTreeSet::new(), BTreeSet::new());
+        let (mut tried, mut passed, mut passed_on) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let mut before: Option<Level> = None;
         for attempt in self.attempts.iter().map(|judged| &judged.attempt) {
             let ours = attempt.actor.id == self.claim.actor.id
@@ -78,10 +79,16 @@ impl<'a> History<'a> {
                     candidates: look.candidates.max(candidates),
                 });
             }
-            // Passing again on old data must not wipe out the tries made since.
+            // Passing again on old verdicts must not wipe out the tries made since, even if they
+            // come reweighted or as a count table.
+            let backtest = attempt.sections.get(&Section::Backtest);
+            let verdicts =
+                backtest.map(|record| (record.tally.unwrap_or(record.rows), record.recorded_at));
             let earned = attempt.grant.as_ref().is_some_and(|grant| grant.ct_ceiling >= tier);
             if earned && passed.insert(look.data) {
-                tried.clear();
+                if passed_on.insert(verdicts) {
+                    tried.clear();
+                }
             } else if !passed.contains(&look.data) {
                 tried.insert(look.data);
             }
