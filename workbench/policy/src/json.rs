@@ -6,7 +6,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess,
+    Visitor,
+};
 
 /// Up to this many keys are compared pair by pair; more are sorted first.
 const FEW_KEYS: usize = 16;
@@ -26,6 +29,12 @@ pub(crate) enum Json<'a> {
 /// Checks that `text` is one JSON value with no repeated key.
 pub fn check_strict_json(text: &str) -> Result<(), serde_json::Error> {
     serde_json::from_str::<Json>(text).map(drop)
+}
+
+/// Reads `text`, once [`check_strict_json`] accepts it.
+pub fn parse_strict_json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    check_strict_json(text)?;
+    serde_json::from_str(text)
 }
 
 impl<'de> Deserialize<'de> for Json<'de> {

@@ -12,7 +12,7 @@ mod tier;
 
 pub use bundle::{BUILT_IN_BUNDLE, Bundle, BundleError, Criteria};
 pub use evaluate::{Assessment, Violation, evaluate, is_exempt};
-pub use json::check_strict_json;
+pub use json::{check_strict_json, parse_strict_json};
 pub use obligation::{Obligation, Severity, Status};
 pub use record::{
     Approval, Malformed, Member, NO_LINEAGE, Record, Surface, Verifier, VerifierKind,

@@ -48,6 +48,11 @@ impl Obligation {
         Self::Trace,
     ];
 
+    /// Its bit in a set of obligations.
+    pub fn bit(self) -> u16 {
+        1 << self as u16
+    }
+
     /// The standard's id.
     pub fn id(self) -> &'static str {
         match self {

@@ -68,8 +68,7 @@ impl CaseFile {
             if damaged && line.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(self.refuse(row, "it is not valid UTF-8"));
             }
-            let fields =
-                laas_policy::check_strict_json(line).and_then(|()| serde_json::from_str(line));
+            let fields = laas_policy::parse_strict_json(line);
             self.add(
                 row,
                 fields.map_err(|cause| {

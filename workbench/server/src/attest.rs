@@ -190,7 +190,7 @@ impl Trace {
                 if place.is_some_and(|place| due.contains(&place)) || obligations & !seen != 0 {
                     seen |= obligations;
                     let applied =
-                        Obligation::ALL.into_iter().filter(|o| obligations & 1 << *o as u16 != 0);
+                        Obligation::ALL.into_iter().filter(|o| obligations & o.bit() != 0);
                     applied.for_each(|obligation| {
                         _ = covered.entry(obligation).or_insert(sequence.unsigned_abs())
                     });
@@ -292,7 +292,7 @@ impl Attestation {
                 Some(Coverage::Entry(at)) => {
                     !entries.get(at).is_some_and(|decided| decided.applied(*obligation))
                 }
-                Some(Coverage::NotApplicable(_)) => applied & 1 << *obligation as u16 != 0,
+                Some(Coverage::NotApplicable(_)) => applied & obligation.bit() != 0,
                 None => true,
             }
         });

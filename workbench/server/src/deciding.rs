@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::{
-    Action, Change, Circumstances, Heard, Next, Outcome, Prior, Receipt, Reliance, Request, Signed,
-    Situation, State, Task, decide_on,
+    Action, Change, Circumstances, Code, Heard, Next, Outcome, Prior, Receipt, Reliance, Request,
+    Signed, Situation, State, Task, decide_on,
 };
 use serde_json::Value;
 
@@ -113,10 +113,9 @@ impl Session<'_> {
         let task = self.task_for(&action, &parties, proposed)?;
         let situation = self.situation(&action, &parties, task, None)?;
         let receipt = self.decide(&action, &situation);
-        let worth_asking = receipt
-            .findings
-            .iter()
-            .all(|found| found.calls_for != Some(Next::Stop) || found.code == "RETRY_EXHAUSTED");
+        let worth_asking = receipt.findings.iter().all(|found| {
+            found.calls_for != Some(Next::Stop) || found.code == Code::RetryExhausted.name()
+        });
         let unasked =
             |picked: &&Reliance| picked.verdict.is_none() && !action.circumstances.provider_error;
         if let Some(picked) = receipt

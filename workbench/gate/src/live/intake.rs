@@ -23,7 +23,7 @@ fn refuse<T>(code: Code, target: impl ToString, why: impl Into<String>) -> Resul
 impl Scene<'_> {
     /// How evidence is about something other than what is observed now.
     fn misses(&self, evidence: &Evidence) -> Option<Finding> {
-        let claims = self.policy.rules.cases.iter().flat_map(|case| &case.claims);
+        let claims = self.policy.rules.claims();
         let subjects = claims
             .filter_map(|claim| claim.subject.as_ref())
             .filter(|s| s.names(&evidence.subject.reference));

@@ -66,8 +66,7 @@ impl Policy {
             };
             known.attempts.iter().map(move |judged| (judged.sequence, both))
         });
-        let defeaters =
-            rules.cases.iter().flat_map(|case| &case.claims).flat_map(|claim| &claim.defeaters);
+        let defeaters = rules.claims().flat_map(|claim| &claim.defeaters);
         let mut facts_read: HashSet<_> = defeaters.map(|defeater| defeater.fact.clone()).collect();
         facts_read
             .extend(rules.sources.values().flat_map(|source| source.required_deps.iter().cloned()));
@@ -147,12 +146,7 @@ impl Policy {
 
     /// Whether a claim, a source or a qualification turns on this fact.
     pub(crate) fn reads(&self, fact: &str) -> bool {
-        let mut subjects = self
-            .rules
-            .cases
-            .iter()
-            .flat_map(|case| &case.claims)
-            .filter_map(|claim| claim.subject.as_ref());
+        let mut subjects = self.rules.claims().filter_map(|claim| claim.subject.as_ref());
         self.facts_read.contains(fact) || subjects.any(|subject| subject.reads(fact))
     }
 

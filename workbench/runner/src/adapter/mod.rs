@@ -157,7 +157,7 @@ fn verdict_in(text: &str) -> Result<String, String> {
 
 /// An object with no repeated key, since a second `verdict` would make it mean two things.
 fn object_in(text: &str) -> Option<Map<String, Value>> {
-    laas_policy::check_strict_json(text).ok().and_then(|()| serde_json::from_str(text).ok())
+    laas_policy::parse_strict_json(text).ok()
 }
 
 fn read_text(path: &Path) -> Result<String, RunError> {

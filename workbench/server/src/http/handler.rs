@@ -1,7 +1,7 @@
 //! One request: authenticate, read, hand to the keeper, answer.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use std::time::Instant;
 
 use axum::Router;
@@ -62,6 +62,9 @@ impl IntoResponse for Refused {
     }
 }
 
+/// Anyone may ask for it, so it is built once.
+static OPENAPI: LazyLock<Vec<u8>> = LazyLock::new(|| openapi().to_string().into());
+
 fn json(body: Vec<u8>) -> Response {
     ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], body)
         .into_response()
@@ -87,7 +90,7 @@ pub(super) fn router(
     let open = Router::new()
         .route("/health", get(health))
         .route("/metrics", get(scrape))
-        .route("/openapi.json", get(async || json(openapi().to_string().into())));
+        .route("/openapi.json", get(async || json(OPENAPI.clone())));
     let routes = ROUTES.iter().fold(open, |router, route| {
         let handler = async move |State(shared): State<Arc<Shared>>, request: Request| {
             let started = Instant::now();

@@ -133,7 +133,7 @@ impl Decided {
     }
 
     pub fn applied(&self, obligation: Obligation) -> bool {
-        self.obligations_applied & 1 << obligation as u16 != 0
+        self.obligations_applied & obligation.bit() != 0
     }
 }
 

@@ -231,7 +231,7 @@ impl Session<'_> {
             receipt.has(obligation.id())
                 || (examined && floor.is_some_and(|floor| receipt.context.ct >= floor))
         });
-        applied.fold(0, |bits, obligation| bits | 1 << obligation as u16)
+        applied.fold(0, |bits, obligation| bits | obligation.bit())
     }
 
     /// The entry with this id, and its place.

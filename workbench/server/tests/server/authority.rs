@@ -4,7 +4,6 @@ use laas_evidence::Role;
 use laas_gate::live::Next::*;
 use laas_gate::live::Record;
 use laas_gate::live::rules::Rung::{self, *};
-use laas_registry::{Ending, Event};
 use serde_json::json;
 
 use crate::rig::*;
@@ -204,13 +203,6 @@ fn a_drift_alarm_or_a_revoked_qualification_is_a_defeater() {
     rig.observe(json!({"exact.drift_alarm": false}));
     rig.promote("reads", "sre-lead", |_| ()).unwrap();
     rig.propose(&read).passes();
-    let ending = Ending {
-        verifier: name("exact"),
-        version: "1.0.0".parse().unwrap(),
-        actor: None,
-        claim_class: None,
-        expires_at: None,
-    };
-    rig.publish(Event::Ended(ending), Vec::new());
+    rig.revoke_verifier("exact");
     rig.propose(&read).is(Escalate, &["DEFEATED checked", "LATCHED checked"]);
 }

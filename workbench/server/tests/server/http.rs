@@ -3,7 +3,6 @@
 use std::fs;
 
 use laas_gate::live::Next::*;
-use laas_registry::{Ending, Event};
 use laas_server::Keeper;
 use serde_json::{Value, json};
 
@@ -103,14 +102,7 @@ fn a_revocation_applies_to_the_next_decision_and_a_rollback_blocks_everything() 
     let (mut rig, proposal) = running();
     let log = rig.origin.registry.join("log.txt");
     let before = fs::read(&log).unwrap();
-    let ending = Ending {
-        verifier: name("exact"),
-        version: "1.0.0".parse().unwrap(),
-        actor: None,
-        claim_class: None,
-        expires_at: None,
-    };
-    rig.publish(Event::Ended(ending), Vec::new());
+    rig.revoke_verifier("exact");
     rig.propose(&proposal).is(Retry, &["LAAS-OBL-VQ-001"]);
 
     let last = rig.origin.registry.join(format!("events/{:06}.json", rig.policy().size()));

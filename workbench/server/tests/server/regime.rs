@@ -324,14 +324,7 @@ fn sending_an_action_many_times_at_once_does_not_find_a_lucky_pass() {
 fn a_revocation_or_a_mistyped_claim_class_does_not_leave_an_action_to_its_actor() {
     let checked = with(transfer(1.0, "operating/x"), json!({"self_check": "pass"}));
     let mut rig = Rig::payments(|_| ());
-    let ending = laas_registry::Ending {
-        verifier: name("exact"),
-        version: "1.0.0".parse().unwrap(),
-        actor: None,
-        claim_class: None,
-        expires_at: None,
-    };
-    rig.publish(laas_registry::Event::Ended(ending), Vec::new());
+    rig.revoke_verifier("exact");
     rig.propose(&checked).is(Retry, &["LAAS-OBL-VQ-001"]);
     let classed = |rig: &mut Rig, class: &str| {
         rig.pin(|rules| {

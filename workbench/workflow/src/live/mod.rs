@@ -63,19 +63,23 @@ impl Site {
 
     /// Opens the state, and makes it if there is none.
     pub fn create(&self, protected: bool) -> Result<Keeper, Error> {
-        let (origin, folder) = (self.origin()?, self.state()?);
+        self.keeper(self.origin()?, &self.state()?, protected)
+    }
+
+    fn keeper(&self, origin: Origin, folder: &Path, protected: bool) -> Result<Keeper, Error> {
         if self.workspace.bundle_file.is_some()
             && !origin.snapshot()?.pins(&self.workspace.bundle()?)
         {
             return Err(crate::gate::unsigned_bundle());
         }
-        Ok(Keeper::open(&folder, origin, protected)?)
+        Ok(Keeper::open(folder, origin, protected)?)
     }
 
     /// Opens a state that exists. A record sent to a mistyped folder would be lost in silence.
     pub fn open(&self, protected: bool) -> Result<Keeper, Error> {
-        self.trace()?;
-        self.create(protected)
+        let folder = self.state()?;
+        Trace::open(&folder)?;
+        self.keeper(self.origin()?, &folder, protected)
     }
 
     /// The trace, for reading.
@@ -154,8 +158,8 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool,
 /// Reads a small JSON file in which no key is repeated.
 fn read_json<T: DeserializeOwned>(path: &Path, help: &str) -> Result<T, Error> {
     let text = read_text(path)?;
-    let read = laas_policy::check_strict_json(&text).and_then(|()| serde_json::from_str(&text));
-    read.map_err(|cause| Error::content(path, cause.to_string(), help))
+    laas_policy::parse_strict_json(&text)
+        .map_err(|cause| Error::content(path, cause.to_string(), help))
 }
 
 /// Reads anchors that were kept outside a gate, one to a line.

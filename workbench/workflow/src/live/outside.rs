@@ -28,8 +28,7 @@ pub(super) fn read(source: &Source, text: &str) -> Result<Shown, String> {
 }
 
 fn json(text: &str) -> Result<Value, String> {
-    let read = laas_policy::check_strict_json(text).and_then(|()| serde_json::from_str(text));
-    read.map_err(|cause| format!("it is not valid JSON: {cause}"))
+    laas_policy::parse_strict_json(text).map_err(|cause| format!("it is not valid JSON: {cause}"))
 }
 
 fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {

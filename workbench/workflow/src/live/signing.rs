@@ -123,7 +123,7 @@ pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence
     let known =
         applied.rules.sources.get(&source).ok_or_else(|| unknown(format!("source `{source}`")))?;
     // A failure under a mistyped name would count against nothing.
-    let claims = applied.rules.cases.iter().flat_map(|case| &case.claims);
+    let claims = applied.rules.claims();
     let claims: Vec<_> = claims
         .filter_map(|claim| Some((claim.subject.as_ref().filter(|s| s.names(&subject))?, claim)))
         .collect();

@@ -126,6 +126,11 @@ impl Rules {
         Ok(Self { cases: files.iter().map(|file| case(file)).collect::<Result<_, _>>()?, ..rules })
     }
 
+    /// Every claim of every case.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.cases.iter().flat_map(|case| &case.claims)
+    }
+
     /// The case that covers an actor's use of a tool.
     pub fn case_for(&self, actor: &Name, tool: &Name) -> Option<&Case> {
         self.cases.iter().find(|case| case.actor == *actor && case.tools.contains(tool))

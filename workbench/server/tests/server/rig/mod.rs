@@ -1,0 +1,278 @@
+//! A registry, keys and a gate. Unless told otherwise the server is restarted before every call,
+//! so nothing that a test shows can rest on memory. At the end every receipt is replayed.
+
+mod expect;
+mod records;
+mod registry;
+mod samples;
+
+use std::collections::HashMap;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use jiff::Timestamp;
+use laas_evidence::{Independence, Role, SecretKey};
+use laas_gate::live::rules::Case;
+use laas_gate::live::*;
+use laas_policy::{BUILT_IN_BUNDLE, Bundle};
+use laas_registry::Publisher;
+use laas_server::api::Answer;
+use laas_server::trace::Trace;
+use laas_server::{Caller, CallerRole, Keeper, NoVerifiers, Origin, Server, Verifiers};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+
+pub use expect::Expect;
+pub use samples::*;
+
+pub const KEYS: [(&str, &[Role], Option<Independence>); 11] = [
+    ("gate", &[Role::Gate], None),
+    ("auditor", &[Role::Auditor], None),
+    ("observer", &[Role::Observer], None),
+    ("sre-lead", &[Role::Approver], None),
+    ("product-lead", &[Role::Approver], None),
+    ("reviewer", &[Role::Approver], None),
+    ("replay-harness", &[Role::Source], None),
+    ("ci", &[Role::Source], Some(Independence::I2)),
+    ("electrical-reviewer", &[Role::Source], Some(Independence::I3)),
+    ("judge", &[Role::Verifier], None),
+    ("exact", &[Role::Verifier], None),
+];
+
+type Running = (String, oneshot::Sender<()>, JoinHandle<Result<(), laas_server::Error>>);
+
+pub struct Rig {
+    pub folder: TempDir,
+    pub origin: Origin,
+    pub keys: HashMap<String, SecretKey>,
+    pub tokens: HashMap<String, String>,
+    pub rules: Rules,
+    pub facts: Facts,
+    pub verifiers: Arc<dyn Verifiers>,
+    pub restarts: bool,
+    pub verifies: bool,
+    clock: Arc<Mutex<Timestamp>>,
+    running: Option<Running>,
+}
+
+pub fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub fn send(url: &str, token: &str, body: Option<&str>) -> (u16, String) {
+    let bearer = format!("Bearer {token}");
+    let response = match body {
+        Some(body) => agent().post(url).header("authorization", bearer).send(body),
+        None => agent().get(url).header("authorization", bearer).call(),
+    };
+    let mut response = response.unwrap();
+    (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+}
+
+impl Rig {
+    pub fn new(rules: Rules) -> Self {
+        let (folder, validator) = (TempDir::new().unwrap(), SecretKey::generate().unwrap());
+        let (registry, now) =
+            (folder.path().join("registry"), "2027-01-01T00:00:00Z".parse().unwrap());
+        let founder = Publisher::create(
+            &registry,
+            &validator,
+            "validator",
+            &Bundle::parse(BUILT_IN_BUNDLE).unwrap(),
+            now,
+        )
+        .unwrap();
+        let mut rig = Self {
+            origin: Origin { registry, trusted: founder.to_string().parse().unwrap() },
+            keys: [("validator".to_owned(), validator)].into(),
+            tokens: HashMap::new(),
+            facts: Facts::new(),
+            verifiers: Arc::new(NoVerifiers),
+            restarts: true,
+            verifies: true,
+            clock: Arc::new(Mutex::new(now)),
+            running: None,
+            folder,
+            rules,
+        };
+        let added =
+            KEYS.map(|(holder, roles, independence)| rig.new_key(holder, roles, independence));
+        rig.publish_all(added.map(|event| (event, Vec::new())));
+        rig.pin(|_| ());
+        let actor = rig.rules.actors.keys().next().unwrap().clone();
+        let mut keeper = rig.keeper();
+        for role in
+            [CallerRole::Actor, CallerRole::Proxy, CallerRole::Operator, CallerRole::Monitor]
+        {
+            let caller = Caller {
+                name: if role == CallerRole::Actor {
+                    actor.clone()
+                } else {
+                    name(&role.to_string())
+                },
+                role,
+            };
+            rig.tokens.insert(
+                role.to_string(),
+                keeper.transact(now, |s| s.issue_token(caller, period("36500d"))).unwrap(),
+            );
+        }
+        rig
+    }
+
+    /// Case K, promoted on its baseline.
+    pub fn k8s(edit: impl FnOnce(&mut Case)) -> Self {
+        let mut rules = rules_of("k8s-remediator");
+        edit(&mut rules.cases[0]);
+        let mut rig = Self::new(rules);
+        let mut facts: Value = serde_json::from_str(&dataset("k8s-remediator/facts.json")).unwrap();
+        facts.as_object_mut().unwrap().remove("budget_remaining");
+        rig.observe(facts);
+        rig.offer("incident_replay", |_| ());
+        rig.promote("k8s-remediator", "sre-lead", |_| ()).unwrap();
+        rig
+    }
+
+    /// The sensor's three cases, promoted, with passing evidence of all but these properties.
+    pub fn sensor(without: &[&str], edit: impl FnOnce(&mut Rules)) -> Self {
+        let mut rules = rules_of("temperature-sensor");
+        edit(&mut rules);
+        let mut rig = Self::new(rules);
+        rig.restarts = false;
+        rig.observe(serde_json::from_str(&dataset("temperature-sensor/facts.json")).unwrap());
+        for case in rig.rules.cases.clone() {
+            for claim in case.claims.iter().filter(|claim| !without.contains(&claim.id.as_str())) {
+                rig.offer(claim.id.as_str(), |_| ());
+            }
+            rig.promote(case.id.as_str(), "product-lead", |_| ()).unwrap();
+        }
+        rig.restarts = true;
+        rig
+    }
+
+    /// The payments rules, with `exact` qualified for transfers.
+    pub fn payments(edit: impl FnOnce(&mut Rules)) -> Self {
+        let mut rules = rules_of(".");
+        edit(&mut rules);
+        let mut rig = Self::new(rules);
+        rig.qualify(verifier("exact"), "ledger.entry-balances", Some(4));
+        rig.observe(json!({"payments-agent.model": "alder-3"}));
+        rig
+    }
+
+    pub fn now(&self) -> Timestamp {
+        *self.clock.lock().unwrap()
+    }
+
+    pub fn wait(&mut self, length: &str) {
+        self.set_clock(period(length).after(self.now()));
+    }
+
+    pub fn set_clock(&mut self, time: Timestamp) {
+        *self.clock.lock().unwrap() = time;
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    pub fn keeper(&self) -> Keeper {
+        Keeper::open(&self.state(), self.origin.clone(), true).unwrap()
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::new(&self.origin.snapshot().unwrap()).unwrap()
+    }
+
+    pub fn stop(&mut self) {
+        if let Some((_, stop, server)) = self.running.take() {
+            drop(stop);
+            let stopped = server.join().unwrap();
+            assert!(stopped.is_ok() || !self.verifies, "{stopped:?}");
+        }
+    }
+
+    pub fn url(&mut self) -> String {
+        if self.restarts {
+            self.stop();
+        }
+        if self.running.is_none() {
+            let (listener, (stop, stopped)) =
+                (TcpListener::bind("127.0.0.1:0").unwrap(), oneshot::channel());
+            let (url, clock) =
+                (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&self.clock));
+            let server = Server {
+                keeper: self.keeper(),
+                key: self.keys["gate"].reveal().parse().unwrap(),
+                verifiers: Arc::clone(&self.verifiers),
+                anchor_every: period("1m"),
+                clock: Arc::new(move || *clock.lock().unwrap()),
+            };
+            self.running = Some((
+                url,
+                stop,
+                std::thread::spawn(move || server.run_until(listener, || Ok(stopped))),
+            ));
+        }
+        self.running.as_ref().unwrap().0.clone()
+    }
+
+    pub fn call(&mut self, role: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
+        let url = self.url() + path;
+        let (status, text) = send(&url, &self.tokens[role], body.map(Value::to_string).as_deref());
+        (status, serde_json::from_str(&text).unwrap())
+    }
+
+    #[track_caller]
+    pub fn post(&mut self, path: &str, body: &Value) -> Value {
+        let (status, answer) = self.call("proxy", path, Some(body));
+        assert_eq!(status, 200, "{answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn get(&mut self, path: &str) -> Value {
+        let (status, answer) = self.call("operator", path, None);
+        assert_eq!(status, 200, "{answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn propose(&mut self, proposal: &Value) -> Answer {
+        from(self.post("/v1/propose", proposal))
+    }
+
+    #[track_caller]
+    pub fn decide(&mut self, proposal: &Value) -> Answer {
+        from(self.post("/v1/decide", proposal))
+    }
+
+    #[track_caller]
+    pub fn commit(&mut self, receipt: &Answer, call: &Value) -> Answer {
+        from(self.post("/v1/commit", &json!({"receipt": receipt.id, "actor": call["actor"], "tool": call["tool"], "arguments": call["arguments"]})))
+    }
+
+    #[track_caller]
+    pub fn succeed(&mut self, dispatched: &Answer, harmful: bool) -> Value {
+        let observed = dispatched.receipt.context.action;
+        self.post("/v1/effect", &json!({"receipt": dispatched.id, "outcome": "succeeded", "observed": observed, "harmful": harmful}))
+    }
+
+    pub fn trace(&self) -> Trace {
+        Trace::open(&self.state()).unwrap()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.stop();
+            if self.verifies {
+                self.trace().verify(&self.origin, &[], self.now()).unwrap();
+            }
+        }
+    }
+}
