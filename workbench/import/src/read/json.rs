@@ -122,7 +122,7 @@ pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
         .or_else(|_| finish(read(&lines, Rows::default())?, "JSON Lines"))
 }
 
-fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {
+pub(crate) fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {
     let mut values = Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut lines, mut counted, mut number) = (Vec::new(), 0, 1);
     while let Some(value) = values.next().transpose().map_err(Fault::json)? {

@@ -1,0 +1,226 @@
+//! One spelling for each value, so that how a file stores it cannot change a count.
+//!
+//! Whatever compares values (ids, groups, filters, joins, mappings, scopes) compares this form.
+//! The query of a count table mirrors it in SQL, so a change here needs a new version of that.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::Offset;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+/// Unicode's default-ignorable code points, which draw nothing.
+pub const INVISIBLE: [(char, char); 17] = [
+    ('\u{ad}', '\u{ad}'),
+    ('\u{34f}', '\u{34f}'),
+    ('\u{61c}', '\u{61c}'),
+    ('\u{115f}', '\u{1160}'),
+    ('\u{17b4}', '\u{17b5}'),
+    ('\u{180b}', '\u{180f}'),
+    ('\u{200b}', '\u{200f}'),
+    ('\u{202a}', '\u{202e}'),
+    ('\u{2060}', '\u{206f}'),
+    ('\u{3164}', '\u{3164}'),
+    ('\u{fe00}', '\u{fe0f}'),
+    ('\u{feff}', '\u{feff}'),
+    ('\u{ffa0}', '\u{ffa0}'),
+    ('\u{fff0}', '\u{fff8}'),
+    ('\u{1bca0}', '\u{1bca3}'),
+    ('\u{1d173}', '\u{1d17a}'),
+    ('\u{e0000}', '\u{e0fff}'),
+];
+
+/// The dashes and quotes that word processors put in, each with what was typed.
+pub const TYPOGRAPHY: [(char, char); 10] = [
+    ('\u{2010}', '-'),
+    ('\u{2011}', '-'),
+    ('\u{2012}', '-'),
+    ('\u{2013}', '-'),
+    ('\u{2014}', '-'),
+    ('\u{2212}', '-'),
+    ('\u{2018}', '\''),
+    ('\u{2019}', '\''),
+    ('\u{201c}', '"'),
+    ('\u{201d}', '"'),
+];
+
+const UUID_BYTES: usize = 36;
+
+/// The one spelling of the value that `text` stands for. Empty text is a missing value.
+///
+/// ```
+/// use laas_counts::canonical::canonical;
+/// assert_eq!(canonical(" 1.0"), "1");
+/// assert_eq!(canonical("2027-03-01 10:30:00+01:00"), "2027-03-01T09:30:00");
+/// ```
+///
+/// `007` and `1.10` stay as they are, since they can be a code and a version.
+pub fn canonical(text: &str) -> Cow<'_, str> {
+    if is_plainly_canonical(text.as_bytes()) {
+        return text.into();
+    }
+    let text = as_it_looks(text);
+    let is_word = ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_word || is_uuid(text.as_bytes()) {
+        return text.to_ascii_lowercase().into();
+    }
+    number(&text).or_else(|| time(&text)).map_or(text, Cow::Owned)
+}
+
+/// [`canonical`], and also without letter case, typography or a whole number's leading zeros.
+/// For names that are safer taken as one than as two, such as those of clusters.
+pub fn folded(text: &str) -> Cow<'_, str> {
+    if is_plainly_folded(text.as_bytes()) {
+        return text.into();
+    }
+    let text = canonical(text);
+    if is_digits(&text) {
+        return Some(text.trim_start_matches('0'))
+            .filter(|t| !t.is_empty())
+            .unwrap_or("0")
+            .to_owned()
+            .into();
+    }
+    let typed = |c| TYPOGRAPHY.iter().find(|(set, _)| *set == c).map_or(c, |(_, typed)| *typed);
+    match text.is_ascii() {
+        true => text.to_ascii_lowercase().into(),
+        false => text.to_lowercase().chars().map(typed).collect(),
+    }
+}
+
+/// Whether two values may be one value, typed or saved in two ways.
+pub fn could_be_same(a: &str, b: &str) -> bool {
+    // Whole numbers are compared as text, since a float cannot hold all their digits.
+    let has_fraction = a.contains('.') || b.contains('.');
+    let number = |text: &str| text.parse::<f64>().ok().filter(|_| has_fraction);
+    folded(a) == folded(b) || number(a).is_some_and(|a| Some(a) == number(b))
+}
+
+/// A quick test that most ids meet. If it holds, [`canonical`] would change nothing.
+#[inline(always)]
+pub fn is_plainly_canonical(text: &[u8]) -> bool {
+    let Some(&first) = text.first() else { return false };
+    let found = Found::within(text);
+    if found.unprintable != 0 && !has_only_single_spaces(text) {
+        return false;
+    }
+    match text.len() {
+        UUID_BYTES if text.get(8) == Some(&b'-') && text.get(13) == Some(&b'-') => {
+            !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
+        }
+        4 | 5 if matches!(first, b'T' | b'F' | b't' | b'f') => {
+            !text.eq_ignore_ascii_case(b"true") && !text.eq_ignore_ascii_case(b"false")
+        }
+        _ => first > b'9' || found.punctuation == 0 || !starts_like_number_or_time(text),
+    }
+}
+
+/// The same test for [`folded`].
+#[inline(always)]
+pub fn is_plainly_folded(text: &[u8]) -> bool {
+    is_plainly_canonical(text)
+        && !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
+        && !(text.starts_with(b"0") && text.iter().all(u8::is_ascii_digit))
+}
+
+/// Which kinds of byte some text has, tested eight at a time. Zero means none.
+#[derive(Default)]
+struct Found {
+    /// A space, a control character, or a byte that is not ASCII.
+    unprintable: u64,
+    /// A byte up to `.`, as the signs and points of numbers are.
+    punctuation: u64,
+}
+
+impl Found {
+    #[inline(always)]
+    fn within(text: &[u8]) -> Self {
+        const ONES: u64 = u64::from_ne_bytes([1; 8]);
+        const TOP_BITS: u64 = ONES << 7;
+        let add = |found: Self, word: &[u8; 8]| {
+            let word = u64::from_le_bytes(*word);
+            let below = |limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & TOP_BITS;
+            Self {
+                unprintable: found.unprintable | below(b'!') | word & TOP_BITS,
+                punctuation: found.punctuation | below(b'/'),
+            }
+        };
+        match (text.last_chunk(), text.first_chunk::<4>().zip(text.last_chunk::<4>())) {
+            (Some(last), _) => text.as_chunks().0.iter().fold(add(Self::default(), last), add),
+            (None, Some((&[a, b, c, d], &[e, f, g, h]))) => {
+                add(Self::default(), &[a, b, c, d, e, f, g, h])
+            }
+            _ => text.iter().fold(Self::default(), |found, &byte| add(found, &[byte; 8])),
+        }
+    }
+}
+
+fn has_only_single_spaces(text: &[u8]) -> bool {
+    let is_odd = |&[a, b]: &[u8; 2]| !(b' '..=b'~').contains(&a) | (a == b' ') & (b == b' ');
+    text.first().is_some_and(u8::is_ascii_graphic)
+        && text.last().is_some_and(u8::is_ascii_graphic)
+        && !text.array_windows().fold(false, |found, pair| found | is_odd(pair))
+}
+
+fn starts_like_number_or_time(text: &[u8]) -> bool {
+    let mut rest = text.iter().skip(1).skip_while(|byte| byte.is_ascii_digit());
+    matches!(rest.next(), Some(b'.' | b'e' | b'E')) || text.get(13) == Some(&b':')
+}
+
+/// Without what draws nothing, with one space for each run of white space, and composed (NFC).
+fn as_it_looks(text: &str) -> Cow<'_, str> {
+    let is_invisible =
+        |c: char| c >= '\u{ad}' && INVISIBLE.iter().any(|(low, high)| (*low..=*high).contains(&c));
+    let text = text.trim();
+    let is_odd = |c: char| c != ' ' && c.is_whitespace() || is_invisible(c);
+    if !text.contains(is_odd) && !text.contains("  ") && is_nfc(text) {
+        return text.into();
+    }
+    let visible = text.replace(is_invisible, "");
+    visible.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether this is a UUID as it is usually written, with four hyphens.
+pub fn is_uuid(text: &[u8]) -> bool {
+    let fits = |(at, byte): (usize, &u8)| match at {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    text.len() == UUID_BYTES && text.iter().enumerate().all(fits)
+}
+
+/// The ways that programs print a float: `7.0`, `1e-05` and `1.0E7`. `1e5` could be a hash.
+fn number(text: &str) -> Option<String> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (digits, exponent) =
+        unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(d, e)| (d, Some(e)));
+    let (whole, fraction) = digits.split_once('.').map_or((digits, None), |(w, f)| (w, Some(f)));
+    let is_padded = whole.len() > 1 && whole.starts_with('0');
+    (is_digits(whole) && !is_padded && fraction.is_none_or(is_digits)).then_some(())?;
+    match (fraction, exponent) {
+        (Some(zeros), None) if zeros.bytes().all(|byte| byte == b'0') => {
+            let sign = if unsigned.len() < text.len() && whole != "0" { "-" } else { "" };
+            Some(format!("{sign}{whole}"))
+        }
+        (_, Some(power)) if whole.len() == 1 && (fraction.is_some() || !is_digits(power)) => {
+            text.parse::<f64>().ok().filter(|n| n.is_normal()).map(|number| number.to_string())
+        }
+        _ => None,
+    }
+}
+
+/// A date with a time, in UTC. Files often lose the zone, so a time without one is taken as UTC,
+/// and they save midnight as a bare date.
+fn time(text: &str) -> Option<String> {
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', ..] = text.as_bytes() else {
+        return None;
+    };
+    let in_utc = text.parse::<Timestamp>().map(|instant| Offset::UTC.to_datetime(instant));
+    let time = in_utc.or_else(|_| text.parse::<DateTime>()).ok()?;
+    Some(if time.time() == Time::midnight() { time.date().to_string() } else { time.to_string() })
+}
