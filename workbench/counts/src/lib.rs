@@ -3,11 +3,13 @@
 //! They add up across row groups, files and machines, so a verdict never depends on the order of
 //! rows or the number of threads.
 
+pub mod canonical;
 mod cell;
 mod listed;
 mod outside;
 mod paired;
 mod sample;
+mod scope;
 
 pub use cell::{Answer, Cell, Tally, Truth};
 pub use listed::{Concern, ListedCase};
@@ -16,3 +18,4 @@ pub use paired::{BlockChange, EscapeChange, PairKind, PairTally, Paired};
 pub use sample::{
     CaseCounts, Counts, Origin, Sample, Selection, Slice, StackPattern, VerifierCounts,
 };
+pub use scope::{Scope, normalize_name};

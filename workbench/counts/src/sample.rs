@@ -120,6 +120,8 @@ pub struct VerifierCounts {
     pub slices: Vec<Slice>,
     /// Empty unless the verifier is a stack.
     pub stack: Vec<StackPattern>,
+    /// The same with one case for each distinct input, where some inputs were seen to be copies.
+    pub without_copies: Option<Box<VerifierCounts>>,
 }
 
 /// Where counts came from: enough to make them again.

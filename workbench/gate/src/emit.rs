@@ -21,7 +21,7 @@ const CARRIED: [&str; 11] = [
     "escalation_approved",
 ];
 /// The fields that move into the record's `action`.
-const OF_THE_ACTION: [&str; 4] = ["id", "actor", "claim_class", "effect_surface"];
+const OF_THE_ACTION: [&str; 5] = ["id", "actor", "claim_class", "attributes", "effect_surface"];
 
 /// What the caller vouches for about its own deployment. Neither is ever assumed.
 #[derive(Clone, Copy, Debug, Default)]

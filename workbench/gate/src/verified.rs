@@ -29,9 +29,10 @@ pub(crate) struct Vouched<'a> {
 }
 
 impl Vouched<'_> {
-    /// An exempt verifier has no bound to give.
+    /// An exact check has no bound to give, and nor has a person where none is tolerated.
     pub fn bound(&self, bundle: &Bundle, tier: Tier) -> Option<f64> {
-        let sampled = !is_exempt(bundle, self.qualification.verifier.whole.kind, tier);
+        let kind = self.qualification.verifier.whole.kind;
+        let sampled = kind == VerifierKind::Deterministic || !is_exempt(bundle, kind, tier);
         self.held.grant.residual_error_bounds.get(&tier).copied().filter(|_| sampled)
     }
 
@@ -133,14 +134,22 @@ impl Registry {
             ));
         };
 
-        let covering =
-            qualification.current(&self.criteria, now).filter(|held| held.ct_ceiling >= tier);
+        let high_enough =
+            || qualification.current(&self.criteria, now).filter(|held| held.ct_ceiling >= tier);
+        let covering = high_enough().filter(|held| held.scope().covers(&record.attributes));
         // After a renewal, a record may still cite the earlier grant for as long as that holds.
         let cited = covering
             .map(|held| Vouched { qualification, held })
             .max_by_key(|v| v.cites(&record.evidence_refs));
         cited.ok_or_else(|| match qualification.best(&self.criteria, now) {
-            Ok(held) => format!("`{id}@{version}` is qualified only up to {}", held.ct_ceiling),
+            Ok(held) => match high_enough().last() {
+                Some(held) => format!(
+                    "`{id}@{version}` is qualified for {tier} only where {}, and \
+                     `action.attributes` do not show that",
+                    held.scope()
+                ),
+                None => format!("`{id}@{version}` is qualified only up to {}", held.ct_ceiling),
+            },
             Err(Standing::Refused) => format!("the registry refused `{id}@{version}`"),
             Err(standing) => {
                 format!("the qualification of `{id}@{version}` does not hold: {standing}")
@@ -191,11 +200,7 @@ impl Registry {
         let residual = understated(record.residual_error_bound, bound);
         check(Vq, residual, "the record claims a lower escape rate than the registry's bound");
         let abstained = verifier.verdict == laas_policy::VerifierVerdict::Abstain;
-        check(
-            Vq,
-            abstained && known.whole.kind == VerifierKind::Deterministic,
-            "an exact verifier abstained",
-        );
+        check(Vq, abstained && vouched.held.grant.is_exact(), "an exact verifier abstained");
         let reported = |id: &str| verifier.members.iter().any(|member| member.id == id);
         let complete = known.members.iter().all(|member| reported(member.id.as_str()));
         check(
@@ -209,9 +214,11 @@ impl Registry {
             !vouched.cites(&record.evidence_refs),
             "`evidence_refs` are not that qualification's",
         );
-        let mut exact = self.exact.get(claim_class.as_str()).into_iter().flatten();
-        let bypassed =
-            bound.is_some() && exact.any(|exact| exact.best(&self.criteria, now).is_ok());
+        let checks = self.exact.get(claim_class.as_str()).into_iter().flatten();
+        let mut grants = checks.flat_map(|check| check.current(&self.criteria, now));
+        let applies =
+            |held: Current| held.grant.is_exact() && !held.scope().excludes(&record.attributes);
+        let bypassed = bound.is_some() && grants.any(applies);
         check(Residual, bypassed, "a sampled bound is used where an exact verifier is qualified");
         faults
     }

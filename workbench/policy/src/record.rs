@@ -121,6 +121,8 @@ pub struct Record<'a> {
     pub actor_lineage: Cow<'a, str>,
     pub self_reported_ct: Option<Tier>,
     pub claim_class: Option<Cow<'a, str>>,
+    /// Names and values, to hold against a qualification's scope.
+    pub attributes: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub surface: Surface<'a>,
     pub assigned_ct: Tier,
     pub bundle_version: Cow<'a, str>,
@@ -176,6 +178,7 @@ impl<'a> Record<'a> {
             actor_lineage: action.required("actor_model_lineage", TEXT)?,
             self_reported_ct: action.optional("self_reported_ct", TIER)?,
             claim_class: action.optional("claim_class", TEXT)?,
+            attributes: action.optional("attributes", ATTRIBUTES)?.unwrap_or_default(),
             surface: Surface {
                 external_effect: surface.required("external_effect", BOOL)?,
                 axes: [reversibility?, scope?, consequence?],
@@ -245,6 +248,22 @@ type Borrowed = Kind<for<'a> fn(&Json<'a>) -> Option<Cow<'a, str>>>;
 type Texts = Kind<for<'a> fn(&Json<'a>) -> Option<Vec<Cow<'a, str>>>>;
 type Members = Kind<for<'a> fn(&Json<'a>) -> Option<Vec<Member<'a>>>>;
 
+type Pairs = Kind<for<'a> fn(&Json<'a>) -> Option<Vec<(Cow<'a, str>, Cow<'a, str>)>>>;
+
+/// From here on a whole number is not read exactly, and could be taken for its neighbour.
+const INEXACT_NUMBER: f64 = (1_u64 << 53) as f64;
+
+const ATTRIBUTES: Pairs = Kind("an object of text, numbers, booleans or nulls", |json| {
+    let Json::Object(fields) = json else { return None };
+    let known = fields.iter().filter(|(_, value)| !matches!(value, Json::Null));
+    let text = known.map(|(name, value)| match value {
+        Json::String(text) => Some((name.clone(), text.clone())),
+        Json::Bool(flag) => Some((name.clone(), flag.to_string().into())),
+        Json::Number(x) if x.abs() < INEXACT_NUMBER => Some((name.clone(), x.to_string().into())),
+        _ => None,
+    });
+    text.collect()
+});
 const BOOL: Plain<bool> = Kind("true or false", |json| match json {
     Json::Bool(value) => Some(*value),
     _ => None,

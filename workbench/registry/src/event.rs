@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use laas_counts::Scope;
 use laas_evidence::{
     Actor, Basis, Digest, EvidenceId, Name, PublicKey, Section, TrustedKey, Verifier,
 };
@@ -23,7 +24,12 @@ pub enum Event {
     /// This bundle is the policy from here on.
     BundlePinned { bundle: EvidenceId, bundle_id: String },
     /// These are the live gate's rules from here on.
-    RulesPinned { rules: EvidenceId },
+    RulesPinned {
+        rules: EvidenceId,
+        /// The rules file's path from the workspace, for `laas status`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        file: Option<String>,
+    },
     /// A verifier was put forward, whatever came of it.
     Attempted(Box<Attempt>),
     /// Qualifications end before their time.
@@ -44,6 +50,12 @@ pub struct Attempt {
     pub actor: Actor,
     /// The kind of claim.
     pub claim_class: Name,
+    /// The actions that it speaks for.
+    #[serde(default, skip_serializing_if = "Scope::is_unlimited")]
+    pub scope: Scope,
+    /// The property that a deterministic check was said to decide exactly.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decides: Option<String>,
     /// The tier sought.
     pub target_ct: Tier,
     /// What it was judged by.
@@ -81,10 +93,21 @@ pub struct Grant {
     pub expires_at: Timestamp,
 }
 
+impl Grant {
+    /// Whether it rests on an exact check. A deterministic verifier that was judged on a sample
+    /// has a bound instead.
+    pub fn is_exact(&self) -> bool {
+        self.independence_basis == Basis::Deterministic && self.residual_error_bounds.is_empty()
+    }
+}
+
 /// One chance to pass one tier.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Look {
+    /// The data that it was on.
+    #[serde(default = "backtest")]
+    pub section: Section,
     /// The tier.
     pub ct: Tier,
     /// The rows and the way they were judged. The same again is not a new chance.
@@ -93,6 +116,10 @@ pub struct Look {
     pub attempt: u64,
     /// How many verifiers it was chosen from.
     pub candidates: u64,
+}
+
+fn backtest() -> Section {
+    Section::Backtest
 }
 
 /// One section's verdicts.
@@ -104,6 +131,15 @@ pub struct SectionRecord {
     /// How many rows say each thing. Counts from an outside engine have only this, as `rows`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tally: Option<Digest>,
+    /// The digest of the list of its cases, which is kept outside the registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cases: Option<Digest>,
+    /// The event that first recorded any of them, if that was an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_event: Option<u64>,
+    /// How many wrong actions the verifier passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escapes: Option<u64>,
     /// When they were first recorded.
     #[schemars(with = "String")]
     pub recorded_at: Timestamp,
@@ -166,7 +202,7 @@ impl Event {
         match self {
             Self::Attempted(attempt) => [&[attempt.dossier], attempt.evidence.as_slice()].concat(),
             Self::BundlePinned { bundle: id, .. }
-            | Self::RulesPinned { rules: id }
+            | Self::RulesPinned { rules: id, .. }
             | Self::Tuned { tuning: id, .. } => vec![*id],
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }

@@ -10,7 +10,7 @@ use laas_policy::Bundle;
 use rayon::prelude::*;
 
 use crate::log::{Line, Log, line_for};
-use crate::{Entry, Ledger, RegistryError, statement};
+use crate::{Entry, Ledger, RegistryError, migrate, statement};
 
 /// Names the format, and is the file that readers and writers lock.
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
@@ -111,7 +111,8 @@ impl Files {
         let (log, signer) = Log::parse(LOG, &self.read(LOG)?)?;
         let relevant = |line: &Line| topic.is_none() || line.topic.is_none() || line.topic == topic;
         let lines: Vec<_> = log.lines().filter(relevant).collect();
-        let entries: Vec<_> = lines.par_iter().map(|line| self.entry(line)).collect();
+        let entries: Vec<_> =
+            lines.par_iter().map(|line| migrate::entry(self.entry(line)?, self)).collect();
 
         let mut ledger = Ledger::default();
         for entry in entries {

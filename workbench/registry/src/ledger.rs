@@ -21,6 +21,9 @@ pub struct Entry {
     pub reason: Option<String>,
     /// What happened.
     pub event: Event,
+    /// Whether it was stored in version 1 of the format.
+    #[serde(skip)]
+    pub(crate) first_format: bool,
 }
 
 /// A key that the registry knows.
@@ -165,7 +168,7 @@ impl Ledger {
                 self.revoke_key(*key, *compromised, entry.signer)
             }
             Event::BundlePinned { bundle, .. } => self.bundle = Some((*bundle, entry.signer)),
-            Event::RulesPinned { rules } => self.rules = Some((*rules, entry.signer)),
+            Event::RulesPinned { rules, .. } => self.rules = Some((*rules, entry.signer)),
             Event::Attempted(attempt) => {
                 let known =
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();

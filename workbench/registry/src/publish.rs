@@ -142,6 +142,7 @@ impl Publisher {
             signer: key.public(),
             reason: None,
             event,
+            first_format: false,
         };
         self.ledger.admit(&entry).map(|()| entry)
     }

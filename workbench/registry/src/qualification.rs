@@ -7,7 +7,7 @@ use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Verifier};
 use laas_policy::{Criteria, Tier};
 use serde::Serialize;
 
-use crate::{Attempt, Entry, Grant};
+use crate::{Attempt, Entry, Grant, Scope};
 
 /// An attempt, as later events have left it.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,13 @@ pub struct Judged {
     pub signer: PublicKey,
     /// Whether its grant has been revoked.
     pub revoked: bool,
+    /// When a validator last revoked it or brought its expiry forward, by their own clock. Its
+    /// place in the log is what makes that hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    /// Whether its verdicts were revoked with it. A compromised key voids only its grant.
+    #[serde(skip)]
+    pub verdicts_revoked: bool,
     /// Who withdrew the failure that it showed.
     pub withdrawn_by: Option<PublicKey>,
     /// The attempt, with its times brought forward by any early end.
@@ -35,6 +42,8 @@ impl Judged {
             recorded_at,
             signer,
             revoked: false,
+            ended_at: None,
+            verdicts_revoked: false,
             withdrawn_by: None,
             attempt: attempt.clone(),
         }
@@ -43,6 +52,8 @@ impl Judged {
     /// Its verdicts end with it, so that running the same plan again does not undo this.
     pub(crate) fn end(&mut self, expires_at: Option<Timestamp>, now: Timestamp) {
         self.revoked |= expires_at.is_none();
+        self.verdicts_revoked |= expires_at.is_none();
+        self.ended_at = Some(now);
         let Attempt { grant, sections, .. } = &mut self.attempt;
         let sections = sections.values_mut().map(|section| &mut section.valid_until);
         for limit in sections.chain(grant.iter_mut().map(|grant| &mut grant.expires_at)) {
@@ -88,6 +99,13 @@ pub struct Current<'a> {
     pub grant: &'a Grant,
     /// The attempt that earned it.
     pub judged: &'a Judged,
+}
+
+impl Current<'_> {
+    /// The actions that it covers.
+    pub fn scope(&self) -> &Scope {
+        &self.judged.attempt.scope
+    }
 }
 
 /// Every attempt under one key: verifier version, actor fingerprint and claim class.
@@ -171,7 +189,18 @@ impl Qualification {
         self.examine(criteria, at).flatten()
     }
 
-    /// The highest grant that holds, or else what became of the last one.
+    /// The highest grant that holds and covers an action with these attributes.
+    pub fn best_for(
+        &self,
+        criteria: &Criteria,
+        at: Timestamp,
+        attributes: &[(impl AsRef<str>, impl AsRef<str>)],
+    ) -> Option<Current<'_>> {
+        let covering = self.current(criteria, at).filter(|held| held.scope().covers(attributes));
+        covering.max_by_key(|held| (held.ct_ceiling, held.grant.expires_at))
+    }
+
+    /// The highest grant that holds, whatever its scope, or else what became of the last one.
     pub fn best(&self, criteria: &Criteria, at: Timestamp) -> Result<Current<'_>, Standing> {
         let best =
             self.current(criteria, at).max_by_key(|held| (held.ct_ceiling, held.grant.expires_at));

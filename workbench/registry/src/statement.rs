@@ -9,7 +9,9 @@ use crate::{Entry, Event, RegistryError};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
-const PREDICATE_TYPE: &str = "urn:laas:registry-event:v1";
+const PREDICATE_TYPE: &str = "urn:laas:registry-event:v2";
+/// Its attempts do not state their scope.
+const FIRST_PREDICATE_TYPE: &str = "urn:laas:registry-event:v1";
 
 /// The content of a file under `events/`.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -85,8 +87,9 @@ pub(crate) fn open(file: &str, bytes: &[u8], previous: Digest) -> Result<Entry, 
     let unreadable = |cause: serde_json::Error| {
         let value: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
         let format = value.pointer("/statement/predicateType").and_then(|name| name.as_str());
-        let newer =
-            format.and_then(|name| RegistryError::check_format(file, name, PREDICATE_TYPE).err());
+        let newer = format
+            .filter(|name| *name != FIRST_PREDICATE_TYPE)
+            .and_then(|name| RegistryError::check_format(file, name, PREDICATE_TYPE).err());
         newer.unwrap_or_else(|| {
             RegistryError::damaged(file, format_args!("is not an event: {cause}"))
         })
@@ -98,7 +101,10 @@ pub(crate) fn open(file: &str, bytes: &[u8], previous: Digest) -> Result<Entry, 
         .map_err(|cause| RegistryError::damaged(file, format_args!("is unsound: {cause}")))?;
     let signed: Statement = serde_json::from_slice(&payload).map_err(unreadable)?;
     RegistryError::check_format(file, &signed.statement_type, STATEMENT_TYPE)?;
-    RegistryError::check_format(file, &signed.predicate_type, PREDICATE_TYPE)?;
+    let first_format = signed.predicate_type == FIRST_PREDICATE_TYPE;
+    if !first_format {
+        RegistryError::check_format(file, &signed.predicate_type, PREDICATE_TYPE)?;
+    }
     if shown != signed || signed.subject != signed.predicate.subjects() {
         return Err(RegistryError::damaged(file, "does not say what was signed"));
     }
@@ -106,5 +112,5 @@ pub(crate) fn open(file: &str, bytes: &[u8], previous: Digest) -> Result<Entry, 
         return Err(RegistryError::damaged(file, "does not follow the event before it"));
     }
     let Predicate { sequence, recorded_at, reason, event, .. } = signed.predicate;
-    Ok(Entry { sequence, recorded_at, signer, reason, event })
+    Ok(Entry { sequence, recorded_at, signer, reason, event, first_format })
 }

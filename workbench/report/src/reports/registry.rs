@@ -190,7 +190,7 @@ fn events(snapshot: &Snapshot) -> Table {
             Event::KeyAdded(added) => code(&added.name),
             Event::KeyRevoked { key, .. } => code(key),
             Event::BundlePinned { bundle_id, .. } => code(bundle_id),
-            Event::RulesPinned { rules } => code(format!("{:.12}", rules.digest.hex())),
+            Event::RulesPinned { rules, .. } => code(format!("{:.12}", rules.digest.hex())),
         };
         let what = format!("{}: {about}", capitalized(entry.event.kind().replace('-', " ")));
         row![

@@ -130,12 +130,20 @@ impl<'a> History<'a> {
             same_actor && judged.attempt.verifier.fingerprint() == fingerprint
         });
         let earlier = own
-            .map(|(_, record)| record)
+            .clone()
+            .map(|(_, record)| *record)
             .max_by_key(|r| (r.recorded_at, std::cmp::Reverse(r.valid_until)));
 
         let advice = "Get new results; if their rows come out the same, set `rerun_at` in this section, or use `--renew` where it names cases.";
         let (recorded_at, limit) = match earlier {
             _ if rerun => (rerun_at.unwrap_or(super::whole_second(now)), Timestamp::MAX),
+            Some(earlier)
+                if own
+                    .clone()
+                    .any(|(judged, record)| judged.verdicts_revoked && *record == earlier) =>
+            {
+                (earlier.recorded_at, earlier.valid_until.min(super::whole_second(now)))
+            }
             Some(earlier) => (earlier.recorded_at, earlier.valid_until),
             None => {
                 let message = format!(
@@ -159,7 +167,15 @@ impl<'a> History<'a> {
             identity.content.and(Some(identity.tally)),
         );
         Freshness {
-            record: Some(SectionRecord { rows, tally, recorded_at, valid_until }),
+            record: Some(SectionRecord {
+                rows,
+                tally,
+                cases: None,
+                first_event: None,
+                escapes: None,
+                recorded_at,
+                valid_until,
+            }),
             objection,
         }
     }

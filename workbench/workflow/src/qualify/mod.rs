@@ -273,7 +273,13 @@ fn looks(plan: &Plan, data: &Scanned, history: &History) -> Vec<Look> {
             plan.backtest.max_cluster_size,
         ));
         let level = history.level(ct, identity, plan.candidates.max(data.counts.verifiers_in_set));
-        Look { ct, data: identity, attempt: level.attempt, candidates: level.candidates }
+        Look {
+            section: Section::Backtest,
+            ct,
+            data: identity,
+            attempt: level.attempt,
+            candidates: level.candidates,
+        }
     };
     Tier::CT2.and_above().map(look).collect()
 }
@@ -322,6 +328,8 @@ fn attempt(
         verifier: claim.verifier.clone(),
         actor: claim.actor.clone(),
         claim_class: claim.claim_class.clone(),
+        scope: Default::default(),
+        decides: None,
         target_ct: claim.target_ct,
         criteria: dossier.criteria.clone(),
         dossier: dossier.evidence_id,
@@ -335,7 +343,7 @@ fn attempt(
 }
 
 /// The log is for ever and travels, so it holds no absolute path.
-fn relative_path(workspace: &Workspace, plan: &Path) -> Option<String> {
+pub(crate) fn relative_path(workspace: &Workspace, plan: &Path) -> Option<String> {
     let relative =
         pathdiff::diff_paths(plan.canonicalize().ok()?, workspace.root.canonicalize().ok()?)?;
     let parts = relative.iter().map(|part| part.to_str()).collect::<Option<Vec<_>>>()?;
