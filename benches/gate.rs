@@ -85,7 +85,13 @@ fn live(criterion: &mut Criterion) {
     );
     publisher.append(Event::KeyAdded(owner), &[], None, &validator, now).unwrap();
     publisher
-        .append(Event::RulesPinned { rules: rules.id() }, &[rules], None, &validator, now)
+        .append(
+            Event::RulesPinned { rules: rules.id(), file: None },
+            &[rules],
+            None,
+            &validator,
+            now,
+        )
         .unwrap();
     drop(publisher);
     let policy = Policy::new(&Snapshot::load(&registry, &trusted).unwrap()).unwrap();

@@ -62,6 +62,9 @@ pub struct Evidence {
     /// The facts under which it was gathered.
     pub deps: Facts,
     pub payload_digest: Digest,
+    /// How the command that wrote a test report ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

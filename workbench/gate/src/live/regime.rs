@@ -132,6 +132,7 @@ impl<'a> Regime<'a> {
             actor_lineage: known.map_or(NO_LINEAGE, |known| known.actor.lineage.as_str()).into(),
             self_reported_ct: action.circumstances.self_reported_ct,
             claim_class: self.tool.claim_class.as_ref().map(|class| class.as_str().into()),
+            attributes: Vec::new(),
             surface: action.effect_surface(),
             assigned_ct: self.tiers.effective,
             bundle_version: self.scene.policy.bundle.id().into(),

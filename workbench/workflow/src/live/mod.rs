@@ -2,7 +2,7 @@
 
 mod door;
 mod export;
-mod outside;
+pub mod outside;
 mod plans;
 pub mod signing;
 
@@ -109,17 +109,27 @@ pub fn check_case(case: &Path, facts: &Path) -> Result<Argument, Error> {
     Ok(Argument::dry_run(&read_case(case)?, &known.collect()))
 }
 
-/// Signs a rules file and its cases into the registry, and says whether that changed anything.
-pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool, Error> {
-    let in_file = |error| match error {
+/// Reads a rules file and the cases that it lists.
+pub(crate) fn read_rules(path: &Path) -> Result<Rules, Error> {
+    let rules = Rules::from_toml(&read_text(path)?, |case| read_case(&folder_of(path).join(case)));
+    rules.map_err(|error| match error {
         Error::Gate(cause) => Error::in_file(path, &cause),
         other => other,
-    };
-    let rules = Rules::from_toml(&read_text(path)?, |case| read_case(&folder_of(path).join(case)))
-        .map_err(in_file)?;
+    })
+}
+
+/// Whether a rules file and its cases say what the pinned rules say.
+pub fn is_pinned(snapshot: &Snapshot, path: &Path) -> Result<bool, Error> {
+    let written = Document::new(EvidenceKind::Rules, &read_rules(path)?);
+    Ok(snapshot.ledger().rules() == Some(written.id()))
+}
+
+/// Signs a rules file and its cases into the registry, and says whether that changed anything.
+pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool, Error> {
+    let rules = read_rules(path)?;
     let snapshot = workspace.snapshot()?;
     let earlier = snapshot.ledger().entries().iter().rev().find_map(|entry| match entry.event {
-        Event::RulesPinned { rules } if !drop_cases => Some(rules),
+        Event::RulesPinned { rules, .. } if !drop_cases => Some(rules),
         _ => None,
     });
     let earlier: Option<Rules> =
@@ -140,12 +150,15 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool,
     let (mut publisher, key) = workspace.publisher(None)?;
     rules
         .check(&publisher.bundle()?.ok_or(GateError::NoBundle)?)
-        .map_err(|cause| in_file(cause.into()))?;
+        .map_err(|cause| Error::in_file(path, &cause))?;
     let document = Document::new(EvidenceKind::Rules, &rules);
     let changed = publisher.ledger().rules() != Some(document.id());
     if changed {
         publisher.append(
-            Event::RulesPinned { rules: document.id() },
+            Event::RulesPinned {
+                rules: document.id(),
+                file: crate::qualify::relative_path(workspace, path),
+            },
             &[document],
             None,
             &key,

@@ -162,6 +162,7 @@ pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence
         properties,
         independence,
         deps,
+        exit_code: None,
     })
 }
 

@@ -97,13 +97,27 @@ impl SigningFlags {
         record: Record,
         valid_for: Period,
     ) -> Result<Exit, Error> {
+        let show = |stored: &Stored| global.show(stored, laas_report::live::stored);
+        self.submit_with(global, door, roles, record, valid_for, show)
+    }
+
+    /// The same, with what was stored shown by the caller.
+    fn submit_with(
+        &self,
+        global: &Global,
+        door: &mut Door,
+        roles: &[Role],
+        record: Record,
+        valid_for: Period,
+        show: impl FnOnce(&Stored) -> Result<(), Error>,
+    ) -> Result<Exit, Error> {
         let key = self.door.site.site(global)?.key(roles, self.holder.as_deref())?;
         let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key);
         match door.post::<Stored>("/v1/record", &envelope) {
             Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
             stored => {
                 let stored = stored?;
-                global.show(&stored, laas_report::live::stored)?;
+                show(&stored)?;
                 Ok(if stored.findings.is_empty() { Exit::Pass } else { Exit::Fail })
             }
         }

@@ -96,6 +96,9 @@ pub struct Source {
     /// For in-toto statements: provenance is no test result.
     #[serde(default)]
     pub predicate_types: BTreeSet<String>,
+    /// For in-toto statements: public keys in PEM form, one of which must have signed the envelope.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub signers: BTreeSet<String>,
 }
 
 /// The form that outside evidence comes in.

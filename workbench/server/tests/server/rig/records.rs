@@ -69,6 +69,7 @@ impl Rig {
                 .map(|dep| (dep.clone(), self.facts[dep].clone()))
                 .collect(),
             payload_digest: Digest::of(self.now().to_string()),
+            exit_code: None,
         };
         (known.keys.first().unwrap().to_string(), evidence)
     }

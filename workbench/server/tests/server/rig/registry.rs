@@ -54,7 +54,7 @@ impl Rig {
     pub fn pin(&mut self, edit: impl FnOnce(&mut Rules)) {
         edit(&mut self.rules);
         let document = Document::new(EvidenceKind::Rules, &self.rules);
-        self.publish(Event::RulesPinned { rules: document.id() }, vec![document]);
+        self.publish(Event::RulesPinned { rules: document.id(), file: None }, vec![document]);
     }
 
     /// Records what `laas qualify` would for no escapes in 1,000, or with no ceiling, a refusal.
@@ -78,6 +78,8 @@ impl Rig {
             expires_at: period("90d").after(self.now()),
         });
         let attempt = Attempt {
+            scope: Default::default(),
+            decides: None,
             actor: payments_agent(),
             claim_class: name(class),
             target_ct: Tier::CT3,
