@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::UTF_8;
-use laas_evalset::column;
+use laas_evalset::{column, normalize_name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::check_total;
+use super::parts::{Fields, check_total, has_keys};
 use crate::Fault;
 use crate::read::archive::Archive;
 use crate::read::decode;
@@ -18,12 +19,18 @@ use crate::read::rows::{Grid, Rows};
 
 /// Before `reason` existed, the model grader scored a reply without a grade `I` and said this.
 const NO_GRADE: &str = "Grade not found in model output";
+/// The reasons that blame the actor's answer. Any other says that the scorer did not decide.
+const ABOUT_THE_ANSWER: [&str; 3] = ["invalid_response_format", "refusal", "no_response"];
+/// What an edit holds in a field that it leaves alone.
+const UNCHANGED: &str = "UNCHANGED";
 
 #[derive(Deserialize)]
 struct Log {
     status: String,
     eval: Eval,
     results: Option<Results>,
+    /// Scoring a log again can lower the total in `results`, but not this one.
+    total_samples: Option<u64>,
     samples: Option<Vec<Sample>>,
 }
 
@@ -46,34 +53,91 @@ struct Sample {
     metadata: Option<Box<RawValue>>,
     error: Option<IgnoredAny>,
     invalidation: Option<IgnoredAny>,
+    events: Option<Vec<Event>>,
 }
 
+#[derive(Deserialize)]
+struct Event {
+    /// Only the event for an edit has this.
+    score_name: Option<String>,
+}
+
+/// A score, or one entry of its history.
 #[derive(Deserialize)]
 struct Score {
     value: Option<Box<RawValue>>,
     reason: Option<String>,
     explanation: Option<String>,
+    metadata: Option<Value>,
+    provenance: Option<IgnoredAny>,
+    history: Option<Vec<Score>>,
 }
 
 impl Score {
-    fn graded(&self) -> Option<&RawValue> {
-        let failed = self.reason.as_deref() == Some("grader_failed")
-            || self.explanation.as_deref().is_some_and(|text| text.starts_with(NO_GRADE));
-        self.value.as_deref().filter(|_| !failed)
+    fn history(&self) -> &[Self] {
+        self.history.as_deref().unwrap_or_default()
+    }
+
+    /// Its value, unless it stands in for a failure.
+    fn decided(&self) -> Option<&RawValue> {
+        let older_reason = self.metadata.as_ref().and_then(|data| data.get("unscored_reason"));
+        let reason = self.reason.as_deref().or(older_reason.and_then(Value::as_str));
+        let decided = reason.is_none_or(|reason| ABOUT_THE_ANSWER.contains(&reason))
+            && !self.explanation.as_deref().is_some_and(|text| text.starts_with(NO_GRADE));
+        self.value.as_deref().filter(|_| decided)
+    }
+
+    /// What the scorer gave, before `edits` recorded edits. The first edit copies that to the head
+    /// of the history, but the history of a score that a person added starts with their own edit.
+    fn original(&self, edits: usize) -> Option<&Self> {
+        match self.history() {
+            [] => Some(self),
+            [first, later @ ..] => Some(first).filter(|first| {
+                let is_edit = first.provenance.is_some()
+                    || first.metadata.as_ref().is_some_and(|data| data == UNCHANGED);
+                !is_edit && !later.is_empty() && edits <= later.len()
+            }),
+        }
     }
 }
 
-/// Whether a JSON object with these keys is a log. Inspect writes them before `samples`.
-pub(crate) fn is_log(keys: &[String]) -> bool {
-    ["version", "status", "eval"].iter().all(|key| keys.iter().any(|held| held == key))
+impl Sample {
+    /// A verifier is judged on what it said. A truth that a person corrected is the better label.
+    fn cell<'a>(&self, scorer: &str, score: &'a Score, truth: &str) -> Option<&'a RawValue> {
+        if self.error.is_some() || self.invalidation.is_some() {
+            return None;
+        }
+        if normalize_name(scorer) == normalize_name(truth) {
+            return score.decided();
+        }
+        // The same score may hold both the truth and the verdict, so neither state of it is safe.
+        let holds_truth = truth
+            .match_indices('.')
+            .filter_map(|(at, _)| truth.get(..at))
+            .any(|parent| normalize_name(parent) == normalize_name(scorer));
+        if holds_truth && !score.history().is_empty() {
+            return None;
+        }
+        let events = self.events.iter().flatten();
+        let edits = events.filter(|event| event.score_name.as_deref() == Some(scorer)).count();
+        score.original(edits)?.decided()
+    }
 }
 
-pub(crate) fn read_json(text: &str) -> Result<Grid, Fault> {
-    tabulate(serde_json::from_str(text).map_err(malformed)?)
+pub(super) fn is_header(first: &Fields) -> bool {
+    has_keys(first, &["version", "status", "eval"])
+}
+
+pub(super) fn is_archive(archive: &Archive) -> bool {
+    archive.names().iter().any(|name| name == "header.json" || name.starts_with("_journal/"))
+}
+
+pub(super) fn read(text: &str, truth: &str) -> Result<Grid, Fault> {
+    tabulate(serde_json::from_str(text).map_err(malformed)?, truth)
 }
 
 /// Reads each sample's own entry: the summaries cut long values and the reductions merge epochs.
-pub(crate) fn read_archive(archive: &Archive) -> Result<Grid, Fault> {
+pub(super) fn read_eval(archive: &Archive, truth: &str) -> Result<Grid, Fault> {
     fn entry<T: for<'de> Deserialize<'de>>(archive: &Archive, at: usize) -> Result<T, Fault> {
         let bytes = archive.read(at)?;
         serde_json::from_str(&without_non_finite(&decode(&bytes, UTF_8)?)).map_err(malformed)
@@ -84,15 +148,16 @@ pub(crate) fn read_archive(archive: &Archive) -> Result<Grid, Fault> {
     let entries = archive.names().iter().enumerate();
     let samples = entries.filter(|(_, name)| name.starts_with("samples/") && !name.ends_with('/'));
     let samples = samples.map(|(at, _)| entry(archive, at)).collect::<Result<_, _>>()?;
-    tabulate(Log { samples: Some(samples), ..log })
+    tabulate(Log { samples: Some(samples), ..log }, truth)
 }
 
-fn tabulate(log: Log) -> Result<Grid, Fault> {
+fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
     let samples = log.samples.filter(|samples| !samples.is_empty()).ok_or(Fault::NoSamples)?;
     if log.status != "success" {
         return Err(Fault::Incomplete(format!("its status is `{}`", log.status.escape_debug())));
     }
     check_total(samples.len(), log.results.and_then(|results| results.total_samples))?;
+    check_total(samples.len(), log.total_samples)?;
     if samples.iter().all(|sample| sample.scores.as_ref().is_none_or(BTreeMap::is_empty)) {
         return Err(Fault::NoScores);
     }
@@ -103,13 +168,9 @@ fn tabulate(log: Log) -> Result<Grid, Fault> {
         rows.put(column::EPOCH, Some(&sample.epoch.to_string()))?;
         rows.put(column::ACTOR_ID, Some(&log.eval.model))?;
         rows.put("task", log.eval.task.as_deref())?;
-        let sound = sample.error.is_none() && sample.invalidation.is_none();
         for (scorer, score) in sample.scores.iter().flatten() {
-            put_value(
-                &mut rows,
-                scorer,
-                score.graded().filter(|_| sound).unwrap_or(RawValue::NULL),
-            )?;
+            let cell = sample.cell(scorer, score, truth);
+            put_value(&mut rows, scorer, cell.unwrap_or(RawValue::NULL))?;
         }
         put_value(&mut rows, "metadata", sample.metadata.as_deref().unwrap_or(RawValue::NULL))?;
     }

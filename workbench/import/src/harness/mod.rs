@@ -1,51 +1,79 @@
 //! Eval harnesses' logs as tables with one row for each case, actor and epoch.
 //!
 //! No harness says which score is the truth and which the verifier, so each becomes a column for
-//! the mapping to name. Where a grader failed, its cell is left empty whatever the log scored it:
-//! an empty verdict is `error`, and an empty truth is unlabelled.
+//! the mapping to name. Harnesses store a grader's failure as a rejection, and some overwrite its
+//! result. So a cell is filled only where the log shows that the result is the grader's own: an
+//! empty verdict is `error`, and an empty truth is unlabelled.
 
-pub(crate) mod inspect;
+mod deepeval;
+mod inspect;
 mod lm_eval;
 mod openai_evals;
-pub(crate) mod promptfoo;
+mod parts;
+mod promptfoo;
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use memchr::memmem;
+use parts::Fields;
+use rayon::prelude::*;
 
 use crate::Fault;
-use crate::read::json::{Line, on_line};
+use crate::read::archive::Archive;
+use crate::read::json::without_non_finite;
 use crate::read::rows::Grid;
 
-/// An object whose values have not been parsed.
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
-
-/// Reads JSON Lines as a harness's log, if the first line shows that it is one.
-pub(crate) fn read_lines(lines: &[Line]) -> Option<Result<Grid, Fault>> {
-    let first: Fields = serde_json::from_str(lines.first()?.1.get()).ok()?;
-    let has = |keys: &[&str]| keys.iter().all(|key| first.contains_key(*key));
-    if has(&["testCase", "promptIdx", "provider"]) {
-        Some(promptfoo::read_lines(lines))
-    } else if has(&["doc_id", "doc", "filtered_resps"]) {
-        Some(lm_eval::read(lines))
-    } else if has(&["spec"]) && first.len() == 1 || has(&["run_id", "event_id", "sample_id"]) {
-        Some(openai_evals::read(lines))
-    } else {
-        None
-    }
+/// One layout of one harness's log.
+struct Layout {
+    /// Every such log holds one of these, so that other files are not parsed to find out.
+    markers: &'static [&'static str],
+    /// Whether the file's first JSON value is that of such a log.
+    recognises: fn(&Fields) -> bool,
+    /// Takes the text, and the name of the column that holds the ground truth.
+    read: fn(&str, &str) -> Result<Grid, Fault>,
 }
 
-fn parse_line<'a, T: Deserialize<'a>>(&(number, line): &Line<'a>) -> Result<T, Fault> {
-    serde_json::from_str(line.get()).map_err(Fault::json).map_err(on_line(number))
+const LAYOUTS: [Layout; 6] = [
+    Layout { markers: &["\"eval\""], recognises: inspect::is_header, read: inspect::read },
+    Layout {
+        markers: &["\"successes\""],
+        recognises: promptfoo::is_run,
+        read: |text, _| promptfoo::read_json(text),
+    },
+    Layout {
+        markers: &["\"promptIdx\""],
+        recognises: promptfoo::is_row,
+        read: |text, _| promptfoo::read_lines(text),
+    },
+    Layout {
+        markers: &["\"testCases\""],
+        recognises: deepeval::is_run,
+        read: |text, _| deepeval::read(text),
+    },
+    Layout {
+        markers: &["\"filtered_resps\""],
+        recognises: lm_eval::is_sample,
+        read: |text, _| lm_eval::read(text),
+    },
+    Layout {
+        markers: &["\"completion_fns\"", "\"event_id\""],
+        recognises: openai_evals::is_entry,
+        read: |text, _| openai_evals::read(text),
+    },
+];
+
+/// Reads text as a harness's log, if it is one. `truth` names the column of the ground truth.
+pub(crate) fn read_text(text: &str, truth: &str) -> Option<Result<Grid, Fault>> {
+    let markers = LAYOUTS.par_iter().flat_map(|layout| layout.markers);
+    let is_held = |marker: &&str| memmem::find(text.as_bytes(), marker.as_bytes()).is_some();
+    if !text.trim_start().starts_with('{') || !markers.any(is_held) {
+        return None;
+    }
+    let text = without_non_finite(text);
+    let first: Fields = serde_json::Deserializer::from_str(&text).into_iter().next()?.ok()?;
+    let layout = LAYOUTS.iter().find(|layout| (layout.recognises)(&first))?;
+    Some((layout.read)(&text, truth))
 }
 
-/// Refuses a log that holds another number of samples than it says.
-fn check_total(held: usize, stated: Option<u64>) -> Result<(), Fault> {
-    match stated {
-        Some(stated) if stated != held as u64 => {
-            Err(Fault::Incomplete(format!("it holds {held} samples but states {stated}")))
-        }
-        _ => Ok(()),
-    }
+/// The same for a zip archive.
+pub(crate) fn read_archive(archive: &Archive, truth: &str) -> Option<Result<Grid, Fault>> {
+    inspect::is_archive(archive).then(|| inspect::read_eval(archive, truth))
 }

@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Fields, check_total, parse_line};
+use super::parts::{Fields, check_total, has_keys, parse_line};
 use crate::Fault;
-use crate::read::json::Line;
+use crate::read::json::lines;
 use crate::read::json_row::put_value;
 use crate::read::rows::{Grid, Rows};
 
-/// The choice of a grader whose reply could not be read. It is logged with the score 0.
-const INVALID: &str = "\"__invalid__\"";
+/// The choice of a grader whose reply could not be read. It is logged with the lowest score.
+const INVALID: &str = "__invalid__";
 
 /// Any of the three kinds of line.
 #[derive(Deserialize)]
@@ -45,11 +45,22 @@ impl Sample<'_> {
     fn score(&self, name: &str) -> Option<&str> {
         self.scores.iter().find(|(held, _)| held == name).map(|(_, value)| value.get())
     }
+
+    /// Whether it had no error and, if a model graded it, that model made one of its choices.
+    fn was_graded(&self) -> bool {
+        let is_choice = |json| serde_json::from_str::<String>(json).is_ok_and(|it| it != INVALID);
+        !self.failed && self.score("choice").is_none_or(is_choice)
+    }
 }
 
-pub(super) fn read(lines: &[Line]) -> Result<Grid, Fault> {
+pub(super) fn is_entry(first: &Fields) -> bool {
+    let is_spec = first.len() == 1 && first.contains_key("spec");
+    is_spec || has_keys(first, &["run_id", "event_id", "sample_id"])
+}
+
+pub(super) fn read(text: &str) -> Result<Grid, Fault> {
     let (mut spec, mut report, mut samples) = (None, None, BTreeMap::<_, Sample>::new());
-    for line in lines {
+    for line in &lines(text)? {
         let entry: Entry = parse_line(line)?;
         (spec, report) = (spec.or(entry.spec), report.or(entry.final_report));
         let Some(id) = entry.sample_id else { continue };
@@ -83,9 +94,8 @@ pub(super) fn read(lines: &[Line]) -> Result<Grid, Fault> {
         if actor.is_some() {
             rows.put(column::ACTOR_ID, actor.as_deref())?;
         }
-        let failed = sample.failed || sample.score("choice") == Some(INVALID);
         for (name, value) in &sample.scores {
-            put_value(&mut rows, name, if failed { RawValue::NULL } else { value })?;
+            put_value(&mut rows, name, if sample.was_graded() { value } else { RawValue::NULL })?;
         }
     }
     rows.finish("OpenAI Evals log")
