@@ -169,7 +169,7 @@ fn starts_like_number_or_time(text: &[u8]) -> bool {
 }
 
 /// Without what draws nothing, with one space for each run of white space, and composed (NFC).
-fn as_it_looks(text: &str) -> Cow<'_, str> {
+pub fn as_it_looks(text: &str) -> Cow<'_, str> {
     let is_invisible =
         |c: char| c >= '\u{ad}' && INVISIBLE.iter().any(|(low, high)| (*low..=*high).contains(&c));
     let text = text.trim();

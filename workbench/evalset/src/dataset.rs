@@ -1,14 +1,17 @@
 //! Several sources as one numbered run of rows.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
+use arrow_schema::DataType;
 use laas_counts::Counts;
+use laas_counts::canonical::is_uuid;
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
 use crate::partition::{Shape, configured_budget};
-use crate::scan::{self, Detail};
+use crate::scan::{self, Detail, Spelling};
 use crate::{Cases, Piece, Place, Query, ScanError, Source, column, normalize_name};
 
 /// Rows are numbered in 32 bits.
@@ -29,12 +32,17 @@ enum Job {
 
 /// An eval set.
 pub struct Dataset {
-    sources: Vec<Box<dyn Source>>,
+    sources: Arc<[Box<dyn Source>]>,
     first_rows: Vec<u32>,
     stretches: Vec<Stretch>,
     rows: u32,
     budget: usize,
     pub(crate) mapping: Option<String>,
+    pub(crate) id_spelling: Spelling,
+    /// Whether a scan for cases has met an id that was not stored in its canonical spelling.
+    pub(crate) has_respelled_ids: AtomicBool,
+    /// The same rows, with their ids hashed in other spellings.
+    respelled: OnceLock<Vec<Dataset>>,
 }
 
 impl Dataset {
@@ -49,7 +57,17 @@ impl Dataset {
                 rows = more.ok_or(ScanError::Limit { what: "rows", limit: MAX_ROWS })?;
             }
         }
-        Ok(Self { sources, first_rows, stretches, rows, budget: configured_budget()?, mapping })
+        Ok(Self {
+            sources: sources.into(),
+            first_rows,
+            stretches,
+            rows,
+            budget: configured_budget()?,
+            mapping,
+            id_spelling: Spelling::Canonical,
+            has_respelled_ids: AtomicBool::new(false),
+            respelled: OnceLock::new(),
+        })
     }
 
     /// Sets the bytes that kept rows may take before they go to disk, in place of `LAAS_MEMORY_MB`.
@@ -105,6 +123,33 @@ impl Dataset {
         Cases::read(self, query)
     }
 
+    /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that
+    /// version 0.1.0 could have recorded for them. Usually there is none.
+    pub fn cases_as_first_released(&self, query: &Query) -> Result<Vec<Cases<'_>>, ScanError> {
+        let is_text_or_whole = |source: &dyn Source| {
+            let at = source.columns().iter().position(|c| normalize_name(c) == column::ACTION_ID);
+            at.and_then(|at| source.data_type(at)).is_some_and(|kind| {
+                kind.is_string() || kind.is_integer() || kind == DataType::BinaryView
+            })
+        };
+        let is_respelled = self.has_respelled_ids.load(Relaxed)
+            || !self.sources.iter().all(|source| is_text_or_whole(source.as_ref()));
+        let are_uuids = scan::ids_of(self, &[0])?.values().any(|id| is_uuid(id.as_bytes()));
+        let spellings = [(is_respelled, Spelling::AsStored), (are_uuids, Spelling::UuidBytes)];
+        let with = |(_, id_spelling)| Self {
+            sources: Arc::clone(&self.sources),
+            first_rows: self.first_rows.clone(),
+            stretches: self.stretches.clone(),
+            mapping: self.mapping.clone(),
+            id_spelling,
+            has_respelled_ids: AtomicBool::new(false),
+            respelled: OnceLock::new(),
+            ..*self
+        };
+        let others = || spellings.into_iter().filter(|(applies, _)| *applies).map(with).collect();
+        self.respelled.get_or_init(others).iter().map(|other| other.cases(query)).collect()
+    }
+
     /// Its files, in order.
     pub fn sources(&self) -> &[Box<dyn Source>] {
         &self.sources
@@ -116,7 +161,7 @@ impl Dataset {
     }
 
     /// Where a person would find the row with this number.
-    pub(crate) fn place(&self, row: u32) -> Place {
+    pub fn place(&self, row: u32) -> Place {
         let at = self.first_rows.partition_point(|&first| first <= row).saturating_sub(1);
         let position = row - self.first_rows.get(at).unwrap_or(&0);
         let source = self.source(at);

@@ -70,7 +70,7 @@ pub enum ScanError {
     Io { file: String, cause: std::io::Error },
 
     #[error("`{file}` is not a readable Parquet file: {cause}")]
-    #[diagnostic(help("if it was cut short or damaged, write or copy it again"))]
+    #[diagnostic(help("write or copy it again"))]
     Corrupt { file: String, cause: String },
 
     #[error("`{file}` changed while it was being read")]
@@ -80,9 +80,13 @@ pub enum ScanError {
     #[error("`{folder}` holds no eval files")]
     EmptyFolder { folder: String },
 
-    #[error("`{folder}` is a Delta or Hudi table, whose files can hold deleted rows")]
-    #[diagnostic(help("export its current rows as plain Parquet"))]
-    ManagedTable { folder: String },
+    #[error("`{folder}` is {kind}, whose files can hold deleted rows")]
+    #[diagnostic(help("export its current rows to another folder, as plain Parquet"))]
+    ManagedTable { folder: String, kind: &'static str },
+
+    #[error("`{marker}` is left by a write that did not finish")]
+    #[diagnostic(help("the missing rows could hide escapes; write the set again"))]
+    UnfinishedWrite { marker: String },
 
     #[error("`{file}` has no column `{column}`; its columns are {}", quoted_list(found))]
     #[diagnostic(help(
@@ -106,8 +110,8 @@ pub enum ScanError {
     UnevenColumns { column: String, has: String, lacks: String },
 
     #[error("column `{column}` of `{file}` cannot be used: {cause}")]
-    #[diagnostic(help("store it as text or whole numbers"))]
-    ColumnType { file: String, column: String, cause: String },
+    #[diagnostic(help("{fix}"))]
+    UnusableColumn { file: String, column: String, cause: String, fix: &'static str },
 
     #[error("{place}, column `{column}`: {} is not {expected}", quoted(value))]
     #[diagnostic(help("{fix}"))]
@@ -130,7 +134,7 @@ pub enum ScanError {
     #[error("action_id {} is repeated: {first} and {second}", quoted(id))]
     #[diagnostic(help(
         "a case counts once for each verifier and actor; remove the copy, or number deliberate \
-         repeats in an `epoch` column"
+         repeats in an `epoch` column. If each row holds one score of a case, add `--pivot NAME=VALUE`"
     ))]
     RepeatedId { id: String, first: Place, second: Place },
 
@@ -142,7 +146,7 @@ pub enum ScanError {
     NoMatch { column: String, value: String, found: Vec<String> },
 
     #[error(
-        "column `{column}` also has {}, which differs from the selected value only in case",
+        "column `{column}` also has {}, which differs from the selected value only in its spelling",
         quoted(other)
     )]
     #[diagnostic(help("leaving those rows out could hide escapes; spell the value one way"))]
@@ -195,4 +199,13 @@ pub enum ScanError {
     #[error("the set has more than {limit} {what}")]
     #[diagnostic(help("slice by a column with fewer values, or split the set"))]
     Limit { what: &'static str, limit: u64 },
+}
+
+impl ScanError {
+    /// A column whose type has no reading as text or as a number.
+    pub fn column_type(file: &str, column: &str, cause: impl fmt::Display) -> Self {
+        let (file, column) = (file.to_owned(), column.to_owned());
+        let cause = cause.to_string().replace("Cast error: ", "");
+        Self::UnusableColumn { file, column, cause, fix: "store it as text or whole numbers" }
+    }
 }

@@ -16,6 +16,7 @@ mod progress;
 mod query;
 mod scan;
 mod source;
+pub mod stored;
 
 pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
 pub use count_table::{CountRequest, CountTable};
@@ -23,8 +24,9 @@ pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
 pub use laas_counts::SqlEngine;
 pub use progress::scan_progress;
-pub use query::{Query, Reading, column, normalize_name};
+pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use scan::LOOKALIKES;
 pub use source::{
-    Batches, FoundFile, Pages, ParquetFile, Partitioned, Piece, Source, Table, Usage, find_files,
+    BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Partitioned, Piece, Source,
+    Table, UnusableColumn, Usage, find_files, find_set, pages_of_stored,
 };

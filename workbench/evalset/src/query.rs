@@ -1,6 +1,7 @@
 //! What to read from an eval set.
 
 use laas_counts::Selection;
+pub use laas_counts::normalize_name;
 use laas_policy::Tier;
 
 /// The names of an eval set's columns.
@@ -17,8 +18,9 @@ pub mod column {
     pub const EPOCH: &str = "epoch";
     pub const STRATUM: &str = "stratum";
     pub const SCORE: &str = "score";
+    pub const INPUT: &str = "input";
 
-    /// Every column that has a meaning.
+    /// Every column that has a meaning, but for `input`, which is not carried into results.
     pub const ALL: [&str; 11] = [
         ACTION_ID,
         VERIFIER_ID,
@@ -34,11 +36,8 @@ pub mod column {
     ];
 }
 
-/// A column's name as it is compared: `Ground Truth` and `ground-truth` are `ground_truth`.
-pub fn normalize_name(name: &str) -> String {
-    let words = name.split(|c: char| c.is_whitespace() || c == '-').filter(|w| !w.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}
+/// A filter with this value selects the rows that have any value in its column.
+pub const ANY_VALUE: &str = "*";
 
 /// Which of the verifier's outputs a job is about.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laas_counts::canonical::canonical;
 use laas_counts::{Answer, CaseCounts, Cell, Counts, Origin, Sample, Tally, Truth};
 use laas_evidence::Digest;
 
@@ -10,7 +11,7 @@ use super::{CountTable, unsound};
 use crate::cases::one_case;
 use crate::clusters::settle_clusters;
 use crate::groups::Scopes;
-use crate::scan::{Catalog, Layout, Role, category_text};
+use crate::scan::{Catalog, Layout, Role};
 use crate::{ContentDigests, Dataset, Query, ScanError, Table, column, normalize_name};
 
 impl CountTable<'_> {
@@ -24,13 +25,17 @@ impl CountTable<'_> {
         let sliced: Vec<_> = query.slice_by.iter().map(|name| normalize_name(name)).collect();
         self.check_selection(query, &sliced)?;
 
+        let spellings = self.spellings(&categories)?;
+        let as_counted = |column: &str, value: Option<&str>| {
+            let key = (column.to_owned(), value.unwrap_or_default().to_owned());
+            spellings.get(&key).copied().unwrap_or_default()
+        };
+
         let (catalog, mut tallies) = (Catalog::new(&layout, query), Vec::new());
         let mut checksums: [BTreeMap<(u8, u8), u128>; 2] = Default::default();
         for line in self.lines(Kind::RowsWith) {
-            // A value that the engine left unclean may have hidden a repeated id from it.
-            let is_clean = |values: &[String]| values.iter().all(|v| category_text(v) == *v);
             let (checksum, values) = (line.key.split_last())
-                .filter(|(_, values)| values.len() == categories.len() && is_clean(values))
+                .filter(|(_, values)| values.len() == categories.len())
                 .and_then(|(checksum, values)| Some((checksum.parse::<u128>().ok()?, values)))
                 .filter(|_| line.count > 0)
                 .ok_or_else(|| self.unreadable(line))?;
@@ -50,11 +55,12 @@ impl CountTable<'_> {
         let mut groups = scopes.arrange(scopes.samples(tallies.into_iter()), &sliced);
         for group in &mut groups {
             let verifier = group.verifier.as_deref().filter(|_| layout.has(&Role::Verifier));
+            let verifier = as_counted(column::VERIFIER_ID, verifier);
             let tier = group.tier.map(|tier| tier.number().to_string()).unwrap_or_default();
-            let scope = |column, value| [verifier.unwrap_or_default(), &tier, column, value];
+            let scope = |column, value| [verifier, &tier, column, value];
             self.complete(&mut group.sample, scope("", ""), &layout)?;
             for slice in &mut group.slices {
-                let scope = scope(&slice.column, slice.value.as_deref().unwrap_or_default());
+                let scope = scope(&slice.column, as_counted(&slice.column, slice.value.as_deref()));
                 self.complete(&mut slice.sample, scope, &layout)?;
             }
         }
@@ -70,6 +76,31 @@ impl CountTable<'_> {
             Counts { groups, ..found.outline(&layout, origin) },
             ContentDigests { verdicts, attempts },
         ))
+    }
+
+    /// How the engine spelled each column's canonical values. Had it two spellings of one, it could
+    /// have missed a repeated id or split a cluster.
+    fn spellings(
+        &self,
+        categories: &[String],
+    ) -> Result<BTreeMap<(String, String), &str>, ScanError> {
+        let mut spellings = BTreeMap::new();
+        for (column, value) in
+            self.lines(Kind::RowsWith).iter().flat_map(|l| categories.iter().zip(&l.key))
+        {
+            let key = (column.clone(), canonical(value).into_owned());
+            if let Some(other) =
+                spellings.insert(key, value.as_str()).filter(|other| other != value)
+            {
+                return Err(ScanError::CheckFailed {
+                    table: self.request.table.clone(),
+                    fault: "spellings of one value",
+                    count: 2,
+                    example: Some(format!("{other:?} and {value:?}")),
+                });
+            }
+        }
+        Ok(spellings)
     }
 
     /// What a scan of the table itself would read, so that no column that matters is left out.
@@ -99,12 +130,16 @@ impl CountTable<'_> {
         if let Some(name) = sliced.iter().find(|name| !request.sliced().contains(name)) {
             return Err(self.not_counted(name));
         }
-        let same_actor = request.actor == wanted.actor || !request.has(column::ACTOR_ID);
-        let filters = wanted
-            .filters
-            .iter()
-            .map(|(name, value)| (normalize_name(name), value.trim().to_owned()));
-        if same_actor && filters.collect::<BTreeMap<_, _>>() == request.filters {
+        let same_actor = request.actor.as_deref().map(canonical)
+            == wanted.actor.as_deref().map(canonical)
+            || !request.has(column::ACTOR_ID);
+        let comparable = |filters: &BTreeMap<String, String>| -> BTreeMap<_, _> {
+            filters
+                .iter()
+                .map(|(name, value)| (normalize_name(name), canonical(value).into_owned()))
+                .collect()
+        };
+        if same_actor && comparable(&wanted.filters) == comparable(&request.filters) {
             return Ok(());
         }
         let actor = request.actor.iter().map(|actor| format!("--actor {actor}"));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use laas_counts::SqlEngine;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,11 +11,20 @@ use crate::dataset::Stretch;
 use crate::scan::Keys;
 use crate::{Dataset, ScanError, Usage, normalize_name};
 
-pub(super) const FORMAT: &str = "laas.count_table.v1";
 pub(super) const COLUMNS: [&str; 3] = ["laas_line", "laas_key", "laas_count"];
 const MAX_LINES: u32 = 5_000_000;
 /// No sum of counts can overflow, and the statistics keep their digits.
 pub(super) const MAX_COUNT: u64 = 100_000_000_000;
+
+/// The versions of the query. They differ in how values are made comparable.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Version {
+    /// Values lose only their outer spaces. Still read, but no longer written.
+    #[serde(rename = "laas.count_table.v1")]
+    Trimmed,
+    #[serde(rename = "laas.count_table.v2")]
+    Canonical,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,16 +53,23 @@ pub(super) enum Check {
     UnknownLabel,
     RepeatedId,
     SplitCluster,
+    UncomposedName,
 }
 
 impl Check {
-    pub const ALL: [Self; 5] = [
-        Self::MissingId,
-        Self::MissingCluster,
-        Self::UnknownLabel,
-        Self::RepeatedId,
-        Self::SplitCluster,
-    ];
+    /// Those that a query has.
+    pub fn all(version: Version, engine: SqlEngine) -> impl Iterator<Item = Self> {
+        let cannot_compose = version == Version::Canonical && engine == SqlEngine::Spark;
+        [
+            Self::MissingId,
+            Self::MissingCluster,
+            Self::UnknownLabel,
+            Self::RepeatedId,
+            Self::SplitCluster,
+        ]
+        .into_iter()
+        .chain(cannot_compose.then_some(Self::UncomposedName))
+    }
 
     pub fn fault(self) -> &'static str {
         match self {
@@ -61,6 +78,9 @@ impl Check {
             Self::UnknownLabel => "rows with a value that is not a label",
             Self::RepeatedId => "repeated ids",
             Self::SplitCluster => "ids that are in two clusters",
+            Self::UncomposedName => {
+                "ids or clusters with combining marks, which Spark cannot compare"
+            }
         }
     }
 }
@@ -127,15 +147,15 @@ pub(super) fn read(dataset: &Dataset) -> Result<BTreeMap<Kind, Vec<Line>>, ScanE
     Ok(by_kind)
 }
 
-fn parse(cells: &[Vec<u8>], row: u32) -> Option<(Kind, Line)> {
+fn parse(cells: &[String], row: u32) -> Option<(Kind, Line)> {
     let [kind, key, count] = cells else { return None };
-    let kind = serde_json::from_value(str::from_utf8(kind).ok()?.into()).ok()?;
+    let kind = serde_json::from_value(kind.as_str().into()).ok()?;
     let text = |item| match item {
         Value::String(text) => Some(text),
         Value::Object(_) if kind == Kind::Request => Some(item.to_string()),
         _ => None,
     };
-    let items: Vec<Value> = serde_json::from_slice(key).ok()?;
-    let count = str::from_utf8(count).ok()?.parse().ok().filter(|count| *count <= MAX_COUNT)?;
+    let items: Vec<Value> = serde_json::from_str(key).ok()?;
+    let count = count.parse().ok().filter(|count| *count <= MAX_COUNT)?;
     Some((kind, Line { key: items.into_iter().map(text).collect::<Option<_>>()?, count, row }))
 }

@@ -9,12 +9,13 @@ mod dialect;
 mod lines;
 mod request;
 mod sql;
+mod sql_values;
 
 use std::collections::BTreeMap;
 
 use laas_counts::OutsideCount;
 use laas_evidence::Digest;
-use lines::{Check, FORMAT, Kind, Line, MAX_COUNT};
+use lines::{Check, Kind, Line, MAX_COUNT, Version};
 pub use request::CountRequest;
 
 use crate::{Dataset, ScanError, normalize_name};
@@ -23,6 +24,7 @@ use crate::{Dataset, ScanError, normalize_name};
 pub struct CountTable<'a> {
     dataset: &'a Dataset,
     request: CountRequest,
+    version: Version,
     /// All the columns of the table that was counted.
     columns: Vec<String>,
     lines: BTreeMap<Kind, Vec<Line>>,
@@ -49,17 +51,18 @@ impl<'a> CountTable<'a> {
             Some([line]) => Ok(line),
             _ => Err(unsound(dataset, format!("it does not have exactly one `{kind}` line"))),
         };
-        let request = match only(Kind::Request)?.key.as_slice() {
-            [format, digest, request] if format == FORMAT => serde_json::from_str(request)
-                .ok()
-                .filter(|request: &CountRequest| request.query_digest().to_string() == *digest),
-            _ => None,
+        let header = |line: &Line| {
+            let [version, digest, request] = line.key.as_slice() else { return None };
+            let version = serde_json::from_value(version.as_str().into()).ok()?;
+            let request: CountRequest = serde_json::from_str(request).ok()?;
+            (request.query_digest(version).to_string() == *digest).then_some((version, request))
         };
         let foreign = || unsound(dataset, "its query is not one that this version writes".into());
-        let (request, columns) = (request.ok_or_else(foreign)?, only(Kind::Columns)?.key.clone());
+        let (version, request) = header(only(Kind::Request)?).ok_or_else(foreign)?;
+        let columns = only(Kind::Columns)?.key.clone();
         request.check()?;
 
-        for check in Check::ALL {
+        for check in Check::all(version, request.engine) {
             let mut found = lines.get(&Kind::Check).into_iter().flatten();
             let is_ours = |line: &&Line| line.key.first() == Some(&check.to_string());
             match (found.find(is_ours), found.find(is_ours)) {
@@ -83,7 +86,7 @@ impl<'a> CountTable<'a> {
             let fault = format!("its lines count {counted} rows of a table that has {rows}");
             return Err(unsound(dataset, fault));
         }
-        let table = Self { dataset, request, columns, lines };
+        let table = Self { dataset, request, version, columns, lines };
         match table.request.categories().iter().find(|name| !table.has_column(name)) {
             Some(name) => Err(unsound(dataset, format!("its list of columns lacks `{name}`"))),
             None => Ok(table),
@@ -103,7 +106,13 @@ impl<'a> CountTable<'a> {
     /// What evidence says of the counting.
     pub fn counted_by(&self) -> Result<OutsideCount, ScanError> {
         let CountRequest { engine, table, snapshot, time_travel, .. } = self.request.clone();
-        Ok(OutsideCount { engine, table, snapshot, time_travel, query: self.request.sql()? })
+        Ok(OutsideCount {
+            engine,
+            table,
+            snapshot,
+            time_travel,
+            query: self.request.sql_of(self.version)?,
+        })
     }
 
     fn lines(&self, kind: Kind) -> &[Line] {

@@ -3,42 +3,45 @@
 //! Its text is part of the stored format: a count table carries the query's digest, and is read
 //! only if the same request gives the same text again.
 
+use laas_counts::canonical::canonical;
 use laas_counts::{Answer, Truth};
 use laas_evidence::Digest;
 use serde_json::json;
 
 use super::dialect::Dialect;
-use super::lines::{Check, FORMAT, Kind};
+use super::lines::{Check, Kind, Version};
 use super::request::{CountRequest, LABELS};
-use crate::scan::NO_BREAK_SPACES;
-use crate::{ScanError, column};
+use super::sql_values::{SPACES, SqlValues, UNCOMPOSED};
+use crate::{ANY_VALUE, ScanError, column};
 
-/// What the scan trims from values: Unicode's white space.
-const SPACES: &str = " \t\n\u{b}\u{c}\r\u{85}\u{a0}\u{1680}\u{2000}\u{2001}\u{2002}\u{2003}\u{2004}\
-    \u{2005}\u{2006}\u{2007}\u{2008}\u{2009}\u{200a}\u{2028}\u{2029}\u{202f}\u{205f}\u{3000}";
 const SCOPE: &str = "verifier, tier, slice_column, slice_value";
 
 impl CountRequest {
     /// The query, as one statement with no closing semicolon.
     pub fn sql(&self) -> Result<String, ScanError> {
+        self.sql_of(Version::Canonical)
+    }
+
+    pub(super) fn sql_of(&self, version: Version) -> Result<String, ScanError> {
         self.check()?;
-        let (dialect, digest) = (Dialect(self.engine), self.query_digest());
-        let header = dialect.text(&json!([FORMAT, digest, self]).to_string());
-        Ok(format!("{}\nUNION ALL SELECT '{}', {header}, 0\n", self.body(), Kind::Request))
+        let (dialect, body) = (Dialect(self.engine), self.body(version));
+        let header = dialect.text(&json!([version, Digest::of(&body), self]).to_string());
+        Ok(format!("{body}\nUNION ALL SELECT '{}', {header}, 0\n", Kind::Request))
     }
 
-    pub(super) fn query_digest(&self) -> Digest {
-        Digest::of(self.body())
+    pub(super) fn query_digest(&self, version: Version) -> Digest {
+        Digest::of(self.body(version))
     }
 
-    fn body(&self) -> String {
-        Writer { request: self, dialect: Dialect(self.engine), categories: self.categories() }
-            .body()
+    fn body(&self, version: Version) -> String {
+        let (dialect, categories) = (Dialect(self.engine), self.categories());
+        Writer { request: self, version, dialect, categories }.body()
     }
 }
 
 struct Writer<'a> {
     request: &'a CountRequest,
+    version: Version,
     dialect: Dialect,
     categories: Vec<String>,
 }
@@ -54,7 +57,10 @@ impl Writer<'_> {
         let (names, described) = dialect.column_names(&table);
 
         let mut steps = vec![
-            format!("laas_rows AS (\n  SELECT\n    {}\n  FROM {table})", self.cleaned_columns()),
+            match self.version {
+                Version::Trimmed => step("laas_rows", self.trimmed_columns(), &table),
+                Version::Canonical => self.canonical_rows(&table),
+            },
             format!(
                 "laas_counted AS (\n  SELECT {all}, count(*) AS n, sum({}) AS checksum,\n    \
                  count_if(id = '') AS no_id, count_if(unit = '') AS no_cluster\n  \
@@ -75,7 +81,7 @@ impl Writer<'_> {
                 "laas_counted",
             ),
         ];
-        lines.extend(Check::ALL.map(|check| self.check(check)));
+        lines.extend(Check::all(self.version, request.engine).map(|check| self.check(check)));
         if request.has_clusters() {
             steps.push(self.scoped());
             lines.push(self.profiles(Kind::Clusters, "unit"));
@@ -97,25 +103,58 @@ impl Writer<'_> {
         present.map(|name| self.category(name)).collect::<Vec<_>>().join(", ")
     }
 
-    /// Every value as text, cleaned as the scan cleans it. A missing one is empty.
-    fn cleaned_columns(&self) -> String {
-        let dialect = self.dialect;
-        let trimmed = |name: &str| {
-            let name = dialect.name(self.request.spelling(name).unwrap_or(name));
-            format!("trim(BOTH {} FROM coalesce(CAST({name} AS STRING), ''))", dialect.text(SPACES))
-        };
+    /// What the query calls each column that it reads, and the column.
+    fn aliases(&self) -> impl Iterator<Item = (String, &str)> {
         let unit =
             if self.request.has(column::CLUSTER) { column::CLUSTER } else { column::ACTION_ID };
-        let identifiers = [("id", column::ACTION_ID), ("unit", unit)];
-        let identifiers = identifiers.map(|(alias, name)| format!("{} AS {alias}", trimmed(name)));
-        let no_break = dialect.text(&String::from_iter(NO_BREAK_SPACES));
-        let categories = self.categories.iter().map(|name| match trimmed(name) {
-            label if LABELS.contains(&name.as_str()) => {
-                format!("lower({label}) AS {}", self.category(name))
+        let categories = self.categories.iter().map(|name| (self.category(name), name.as_str()));
+        [("id".into(), column::ACTION_ID), ("unit".into(), unit)].into_iter().chain(categories)
+    }
+
+    fn stored(&self, name: &str) -> String {
+        self.dialect.name(self.request.spelling(name).unwrap_or(name))
+    }
+
+    /// Every value as text that is equal where the scan's is. A missing one is empty.
+    fn canonical_rows(&self, table: &str) -> String {
+        let values = SqlValues(self.dialect);
+        let each = |make: &dyn Fn(&str, &str) -> String| {
+            self.aliases()
+                .map(|(alias, name)| format!("{} AS {alias}", make(&alias, name)))
+                .collect()
+        };
+        let spelled = |alias: &str, name: &str| match alias {
+            "id" | "unit" => values.identity(alias),
+            _ if LABELS.contains(&name) => format!("lower({alias})"),
+            _ => values.spelled(alias),
+        };
+        let folded = |alias: &str, name: &str| match (alias, name) {
+            ("unit", column::CLUSTER) => values.folded(alias),
+            _ => alias.to_owned(),
+        };
+        [
+            step("laas_text", each(&|_, name| values.text(&self.stored(name))), table),
+            step("laas_visible", each(&|alias, _| values.as_it_looks(alias)), "laas_text"),
+            step("laas_spelled", each(&spelled), "laas_visible"),
+            step("laas_rows", each(&folded), "laas_spelled"),
+        ]
+        .join(",\n")
+    }
+
+    /// The columns of [`Version::Trimmed`].
+    fn trimmed_columns(&self) -> Vec<String> {
+        let (spaces, no_break) = (self.dialect.text(SPACES), self.dialect.text("\u{a0}\u{202f}"));
+        let column = |(alias, name): (String, &str)| {
+            let name_as_stored = self.stored(name);
+            let text =
+                format!("trim(BOTH {spaces} FROM coalesce(CAST({name_as_stored} AS STRING), ''))");
+            match alias.as_str() {
+                "id" | "unit" => format!("{text} AS {alias}"),
+                _ if LABELS.contains(&name) => format!("lower({text}) AS {alias}"),
+                _ => format!("translate({text}, {no_break}, '  ') AS {alias}"),
             }
-            other => format!("translate({other}, {no_break}, '  ') AS {}", self.category(name)),
-        });
-        identifiers.into_iter().chain(categories).collect::<Vec<_>>().join(",\n    ")
+        };
+        self.aliases().map(column).collect()
     }
 
     fn line(&self, kind: Kind, key: &str, count: &str, from: &str) -> String {
@@ -137,6 +176,11 @@ impl Writer<'_> {
             Check::UnknownLabel => ("min(label)", "sum(n)", self.unknown_labels()),
             Check::RepeatedId => {
                 by_id(&[column::VERIFIER_ID, column::ACTOR_ID, column::EPOCH], "count(*) > 1")
+            }
+            Check::UncomposedName => {
+                let name = "concat_ws(' ', id, unit)";
+                let faulty = SqlValues(self.dialect).matches(name, UNCOMPOSED);
+                ("min(id)", "count(*)", format!("laas_rows WHERE {faulty}"))
             }
             Check::SplitCluster => {
                 let has = |name| self.request.has(name);
@@ -183,8 +227,7 @@ impl Writer<'_> {
         let actor = request.actor.iter().filter(|_| request.has(column::ACTOR_ID));
         let filters = request.filters.iter().map(|(name, value)| (name.as_str(), value));
         let conditions = actor.map(|actor| (column::ACTOR_ID, actor)).chain(filters);
-        let conditions = conditions
-            .map(|(name, value)| format!(" AND {} = {}", self.category(name), dialect.text(value)));
+        let conditions = conditions.map(|(name, value)| self.condition(name, value));
         // However a tier is spelt, it ends in its digit.
         format!(
             "laas_scoped AS (\n  SELECT id, unit, {} AS actor, {} AS verifier, \
@@ -203,6 +246,18 @@ impl Writer<'_> {
         )
     }
 
+    fn condition(&self, name: &str, value: &str) -> String {
+        let (held, values) = (self.category(name), SqlValues(self.dialect));
+        match self.version {
+            Version::Trimmed => format!(" AND {held} = {}", self.dialect.text(value)),
+            Version::Canonical if value == ANY_VALUE => format!(" AND {held} <> ''"),
+            Version::Canonical => {
+                let wanted = self.dialect.text(&canonical(value));
+                format!(" AND {} = {}", values.identity(&held), values.identity(&wanted))
+            }
+        }
+    }
+
     /// For each sample, how many of its clusters or cases have each mix of labels.
     fn profiles(&self, kind: Kind, unit: &str) -> String {
         let profile = self.dialect.sorted_words("labels || '=' || CAST(n AS STRING)");
@@ -214,4 +269,8 @@ impl Writer<'_> {
         );
         self.line(kind, &format!("{SCOPE}, profile"), "count(*)", &from)
     }
+}
+
+fn step(name: &str, columns: Vec<String>, from: &str) -> String {
+    format!("{name} AS (\n  SELECT\n    {}\n  FROM {from})", columns.join(",\n    "))
 }

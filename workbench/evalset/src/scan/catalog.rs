@@ -6,21 +6,26 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
+use laas_counts::canonical::{canonical, could_be_same};
 use laas_counts::{Answer, Cell, Counts, Origin, Truth};
-use laas_policy::same_name;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Layout, Role};
 use crate::groups::{Group, Tag};
-use crate::{Place, Query, ScanError, column};
+use crate::{ANY_VALUE, Place, Query, ScanError, column};
 
 const MAX_GROUPS: usize = 250_000;
-/// These look like any other space, and must not split a group in two.
-pub(crate) const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
-/// A category's value as it is compared.
-pub(crate) fn category_text(text: &str) -> String {
-    text.trim().replace(NO_BREAK_SPACES, " ")
+/// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,
+/// since they are real categories too.
+const PLACEHOLDERS: [&str; 12] = [
+    "nan", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
+    "#num!", "#spill!",
+];
+
+fn is_placeholder(text: &str) -> bool {
+    PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word))
+        || text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// What a combination of values stands for.
@@ -48,6 +53,8 @@ struct Entries {
 pub(crate) struct Catalog<'a> {
     layout: &'a Layout,
     query: &'a Query,
+    /// For each category, the values that select a row. None means all.
+    wanted: Vec<Vec<String>>,
     entries: Mutex<Entries>,
     /// Set once some verifier has selected rows of two actors.
     pub pools_actors: AtomicBool,
@@ -78,7 +85,25 @@ impl Found {
 
 impl<'a> Catalog<'a> {
     pub fn new(layout: &'a Layout, query: &'a Query) -> Self {
-        Self { layout, query, entries: Mutex::default(), pools_actors: AtomicBool::new(false) }
+        let selection = &query.selection;
+        let wanted = |(_, role): &(String, Role)| {
+            let values = match role {
+                Role::Verifier if selection.all_of.is_empty() => selection.verifier.as_slice(),
+                Role::Verifier => &selection.all_of,
+                Role::Actor => selection.actor.as_slice(),
+                Role::Filter(value) if value != ANY_VALUE => std::slice::from_ref(value),
+                _ => &[],
+            };
+            values.iter().map(|value| canonical(value).into_owned()).collect()
+        };
+        let wanted = layout.categories.iter().map(wanted).collect();
+        Self {
+            layout,
+            query,
+            wanted,
+            entries: Mutex::default(),
+            pools_actors: AtomicBool::new(false),
+        }
     }
 
     /// `values` are in the order of the layout's categories.
@@ -101,7 +126,7 @@ impl<'a> Catalog<'a> {
                 ScanError::Value { place: place(), column: name.clone(), value, expected, fix }
             };
             let text = str::from_utf8(value).map_err(|_| refuse("text", "store it as UTF-8"))?;
-            let text = &*category_text(text);
+            let text = &*canonical(text);
             let given = Some(text).filter(|text| !text.is_empty());
             let required = || {
                 let missing = || ScanError::MissingValue { place: place(), column: name.clone() };
@@ -140,10 +165,19 @@ impl<'a> Catalog<'a> {
                         |text: &str| if is_label { text.to_lowercase() } else { text.into() };
                     group.slices.push(given.map(spell));
                 }
+                Role::Filter(value) if value == ANY_VALUE => {
+                    selected &= given.is_some_and(|text| !is_placeholder(text))
+                }
                 // A row that cannot say whether it belongs must not drop out quietly.
                 Role::Filter(_) => drop(required()?),
             }
-            let wanted = self.wanted(role);
+            let wanted = self.wanted(at);
+            if !wanted.is_empty()
+                && is_placeholder(text)
+                && !wanted.iter().any(|value| value == text)
+            {
+                return Err(refuse("a value", "fill it in: the row may be one of those selected"));
+            }
             if *role == Role::Verifier || !wanted.is_empty() {
                 entries.seen.entry(at).or_default().insert(text.to_owned());
                 selected &= wanted.is_empty() || wanted.iter().any(|value| value == text);
@@ -170,16 +204,8 @@ impl<'a> Catalog<'a> {
         Ok(meaning)
     }
 
-    /// The values that select a row in a column with this role. None means all.
-    fn wanted<'s>(&'s self, role: &'s Role) -> &'s [String] {
-        let selection = &self.query.selection;
-        match role {
-            Role::Verifier if selection.all_of.is_empty() => selection.verifier.as_slice(),
-            Role::Verifier => &selection.all_of,
-            Role::Actor => selection.actor.as_slice(),
-            Role::Filter(value) => std::slice::from_ref(value),
-            _ => &[],
-        }
+    fn wanted(&self, category: usize) -> &[String] {
+        self.wanted.get(category).map(Vec::as_slice).unwrap_or_default()
     }
 
     /// Ends the scan. A selection that matched nothing is a mistake, not an empty sample.
@@ -189,7 +215,7 @@ impl<'a> Catalog<'a> {
         let mut verifiers_in_set = 1;
         for (at, (column, role)) in self.layout.categories.iter().enumerate() {
             let seen = entries.seen.remove(&at).unwrap_or_default();
-            if let Some(value) = self.wanted(role).iter().find(|value| !seen.contains(*value)) {
+            if let Some(value) = self.wanted(at).iter().find(|value| !seen.contains(*value)) {
                 let (column, value) = (column.clone(), value.clone());
                 return Err(ScanError::NoMatch {
                     column,
@@ -197,9 +223,9 @@ impl<'a> Catalog<'a> {
                     found: seen.into_iter().collect(),
                 });
             }
-            let wanted = self.wanted(role);
+            let wanted = self.wanted(at);
             let near = |held: &&String| {
-                !wanted.contains(held) && wanted.iter().any(|value| same_name(value, held))
+                !wanted.contains(held) && wanted.iter().any(|value| could_be_same(value, held))
             };
             if let Some(other) = seen.iter().find(near) {
                 return Err(ScanError::TwoSpellings {

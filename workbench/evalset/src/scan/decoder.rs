@@ -5,7 +5,7 @@ use arrow_array::ArrayRef;
 use super::Detail;
 use super::catalog::{Catalog, Meaning};
 use super::combinations::Combinations;
-use super::identifiers::{Hasher, IdHash};
+use super::identifiers::{Hasher, IdHash, Spelling};
 use super::layout::{Layout, Role};
 use super::values::{Keys, Unusable, numbers};
 use crate::dataset::Stretch;
@@ -64,8 +64,8 @@ struct Identifiers<T> {
 }
 
 impl<T: IdHash> Identifiers<T> {
-    fn new(only_numbers: bool) -> Self {
-        Self { hasher: Hasher::new(only_numbers), pages: None, hashes: Vec::new() }
+    fn new(spelling: Spelling, only_numbers: bool) -> Self {
+        Self { hasher: Hasher::new(spelling, only_numbers), pages: None, hashes: Vec::new() }
     }
 
     fn read(&mut self, column: &str, rows: &mut Rows) -> Result<Option<Keys>, ScanError> {
@@ -73,7 +73,9 @@ impl<T: IdHash> Identifiers<T> {
         if let Some(pages) = &mut self.pages {
             pages.read(&mut self.hasher, rows.count, &mut self.hashes)?;
         } else {
-            let keys = keys.insert(rows.with_array(column, Keys::identifiers)?);
+            let keys = keys.insert(
+                rows.with_array(column, |array| Keys::identifiers(array, self.hasher.spelling))?,
+            );
             keys.convert(&mut self.hasher, &mut self.hashes);
         }
         if self.hashes.contains(&T::MISSING) {
@@ -117,15 +119,20 @@ impl<'a> Decoder<'a> {
             catalog,
             detail,
             keeps_ids: false,
-            ids: Identifiers::new(only_numbers(0)),
-            id_fingerprints: Identifiers::new(false),
-            clusters: Identifiers::new(layout.has_cluster && only_numbers(1)),
+            ids: Identifiers::new(dataset.id_spelling, only_numbers(0)),
+            id_fingerprints: Identifiers::new(dataset.id_spelling, false),
+            clusters: Identifiers::new(Spelling::Folded, layout.has_cluster && only_numbers(1)),
             category_pages: Vec::new(),
             combinations: Combinations::new(layout.categories.len()),
             meanings: Vec::new(),
             salts: Vec::new(),
             numbers: Vec::new(),
         }
+    }
+
+    /// Whether the id of some case was not stored in its canonical spelling.
+    pub fn has_respelled_ids(&self) -> bool {
+        self.id_fingerprints.hasher.has_respelled
     }
 
     pub fn read(
@@ -250,9 +257,6 @@ pub(super) fn explain(
         Unusable::Value { at, value, expected, fix } => {
             ScanError::Value { place: place(at), column, value, expected, fix }
         }
-        Unusable::Type(cause) => {
-            let cause = cause.to_string().replace("Cast error: ", "");
-            ScanError::ColumnType { file: place(0).file, column, cause }
-        }
+        Unusable::Type(cause) => ScanError::column_type(&place(0).file, &column, cause),
     }
 }

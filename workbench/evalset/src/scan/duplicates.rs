@@ -4,6 +4,7 @@
 //! behind it are read again and their ids compared.
 
 use hashbrown::{HashMap, HashSet};
+use laas_counts::canonical::canonical;
 
 use super::decoder::Decoder;
 use crate::partition::Partitions;
@@ -97,13 +98,16 @@ fn confirm<'a>(
     decoder: &(impl Fn() -> Decoder<'a> + Sync),
 ) -> Result<(), ScanError> {
     // The first two rows of each owner and id. A thread meets its rows in order.
-    type Sightings = HashMap<(Box<[u8]>, Vec<u8>), Vec<u32>>;
+    type Sightings = HashMap<(Box<[u8]>, String), Vec<u32>>;
     let read = |(decoder, seen): &mut (Decoder, Sightings), stretch| {
         decoder.keeps_ids = true;
         decoder.read(stretch, |batch| {
             for (at, (hash, meaning)) in batch.hashes.iter().zip(batch.row_meanings()).enumerate() {
                 if suspects.contains(hash) {
-                    let id = batch.ids.map(|ids| ids.get(at)).unwrap_or_default();
+                    let id = batch
+                        .ids
+                        .map(|ids| canonical(&ids.get(at)).into_owned())
+                        .unwrap_or_default();
                     let rows = seen.entry((meaning.owner.clone(), id)).or_default();
                     rows.extend((rows.len() < 2).then_some(batch.first_row + at as u32));
                 }
@@ -122,7 +126,6 @@ fn confirm<'a>(
         Some((*rows.get(1)?, *rows.first()?, id))
     });
     repeats.min().map_or(Ok(()), |(second, first, id)| {
-        let id = String::from_utf8_lossy(&id).into_owned();
         Err(ScanError::RepeatedId {
             id,
             first: dataset.place(first),

@@ -52,7 +52,7 @@ impl FirstCases {
                 continue;
             };
             *room -= 1;
-            let id = batch.ids.map(|ids| String::from_utf8_lossy(&ids.get(at)).into_owned());
+            let id = batch.ids.map(|ids| ids.get(at));
             self.kept.push((batch.first_row + at as u32, concern, tag, id));
         }
     }

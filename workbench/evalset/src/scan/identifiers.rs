@@ -2,9 +2,11 @@
 
 use std::marker::PhantomData;
 
+use laas_counts::canonical::{canonical, folded, is_plainly_canonical, is_plainly_folded};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::source::Convert;
+use crate::stored::text_of_bytes;
 
 /// A hash that is never zero, which stands for a missing value.
 pub(super) trait IdHash: Copy + PartialEq {
@@ -46,16 +48,47 @@ impl IdHash for u128 {
     }
 }
 
-/// Hashes identifiers, without their outer spaces.
+/// Which spelling of an identifier is hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    /// That of an id.
+    Canonical,
+    /// That of a cluster's name.
+    Folded,
+    /// As it is stored, without its outer spaces, which is what version 0.1.0 hashed.
+    AsStored,
+    /// A UUID's 16 bytes, which version 0.1.0 hashed where a Parquet file held it as a UUID.
+    UuidBytes,
+}
+
+/// Hashes identifiers.
 pub(super) struct Hasher<T> {
+    pub spelling: Spelling,
     /// Whether a number can be hashed as it is, since it will never be compared with text.
     only_numbers: bool,
+    /// Whether some text was not stored in that spelling.
+    pub has_respelled: bool,
     hash: PhantomData<T>,
 }
 
-impl<T> Hasher<T> {
-    pub fn new(only_numbers: bool) -> Self {
-        Self { only_numbers, hash: PhantomData }
+impl<T: IdHash> Hasher<T> {
+    pub fn new(spelling: Spelling, only_numbers: bool) -> Self {
+        Self { spelling, only_numbers, has_respelled: false, hash: PhantomData }
+    }
+
+    #[inline(never)]
+    fn respell(&mut self, bytes: &[u8]) -> T {
+        let (text, stored) = (text_of_bytes(bytes), trim(bytes));
+        let spelled = match self.spelling {
+            Spelling::Canonical => canonical(&text).into_owned().into_bytes(),
+            Spelling::Folded => folded(&text).into_owned().into_bytes(),
+            Spelling::AsStored => stored.to_vec(),
+            Spelling::UuidBytes => {
+                hex::decode(canonical(&text).replace('-', "")).unwrap_or_else(|_| stored.to_vec())
+            }
+        };
+        self.has_respelled |= spelled != stored;
+        if spelled.is_empty() { T::MISSING } else { T::of_text(&spelled) }
     }
 }
 
@@ -65,9 +98,10 @@ impl<T: IdHash> Convert for Hasher<T> {
 
     #[inline(always)]
     fn text(&mut self, text: &[u8], _: impl FnOnce() -> u128) -> T {
-        match trim(text) {
-            [] => T::MISSING,
-            text => T::of_text(text),
+        match self.spelling {
+            Spelling::Canonical if is_plainly_canonical(text) => T::of_text(text),
+            Spelling::Folded if is_plainly_folded(text) => T::of_text(text),
+            _ => self.respell(text),
         }
     }
 
@@ -81,16 +115,11 @@ impl<T: IdHash> Convert for Hasher<T> {
     }
 }
 
-/// Removes outer spaces, the no-break ones of spreadsheets included. Raw bytes stay as they are.
-#[inline]
-pub(super) fn trim(bytes: &[u8]) -> &[u8] {
-    match bytes {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => bytes,
-        _ => trim_slowly(bytes),
-    }
+/// An id as a person would look for it in the file.
+pub(super) fn shown(bytes: &[u8]) -> String {
+    text_of_bytes(bytes).trim().to_owned()
 }
 
-#[cold]
-fn trim_slowly(bytes: &[u8]) -> &[u8] {
+fn trim(bytes: &[u8]) -> &[u8] {
     str::from_utf8(bytes).map_or(bytes, |text| text.trim().as_bytes())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::decoder::explain;
-use super::identifiers::trim;
+use super::identifiers::{Spelling, shown};
 use super::values::Keys;
 use crate::dataset::Stretch;
 use crate::source::{Convert, PageColumn};
@@ -43,7 +43,6 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
         let (wanted, source) = (within(first_row, piece.rows), dataset.source(source));
         let at = source.columns().iter().position(|name| normalize_name(name) == column::ACTION_ID);
         let Some((at, &last)) = at.zip(wanted.last()) else { return Ok(()) };
-        let mut keep = |row, id: &[u8]| found.push((row, String::from_utf8_lossy(id).into_owned()));
 
         if let Some(pages) = source.pages(piece, &[at])?.pop().flatten() {
             let (mut ids, mut texts, mut id) =
@@ -52,7 +51,7 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
                 ids.skip((row - first_row) as usize);
                 ids.read(&mut texts, 1, &mut id)?;
                 let text = id.first().and_then(|&(start, end)| texts.0.get(start..end));
-                keep(row, trim(text.unwrap_or_default()));
+                found.push((row, shown(text.unwrap_or_default())));
                 first_row = row + 1;
             }
             return Ok(());
@@ -61,10 +60,10 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
         while first_row <= last
             && let Some(array) = batches.next().transpose()?.and_then(|mut arrays| arrays.pop())
         {
-            let ids = Keys::identifiers(&array);
+            let ids = Keys::identifiers(&array, Spelling::Canonical);
             let ids = ids.map_err(|fault| explain(dataset, first_row, column::ACTION_ID, fault))?;
             for &row in within(first_row, array.len()) {
-                keep(row, &ids.get((row - first_row) as usize));
+                found.push((row, ids.get((row - first_row) as usize)));
             }
             first_row += array.len() as u32;
         }

@@ -1,5 +1,6 @@
 //! Which columns a query reads, and where each file keeps them.
 
+use super::Spelling;
 use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
 
 /// Names that people give to columns whose absence makes a bound too tight.
@@ -53,7 +54,7 @@ impl Layout {
         add(column::EPOCH, Role::Epoch, present(column::EPOCH)?);
         query.slice_by.iter().for_each(|name| add(name, Role::Slice, true));
         for (name, value) in &query.selection.filters {
-            add(name, Role::Filter(value.trim().to_owned()), true);
+            add(name, Role::Filter(value.clone()), true);
         }
 
         let has_cluster = present(column::CLUSTER)?;
@@ -62,10 +63,12 @@ impl Layout {
             Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),
             _ => None,
         };
-        let values =
-            [Some(column::ACTION_ID), has_cluster.then_some(column::CLUSTER), number.as_deref()];
+        let as_stored = dataset.id_spelling == Spelling::AsStored;
+        let id = (column::ACTION_ID, if as_stored { Usage::FirstReleasedId } else { Usage::Value });
+        let values = [has_cluster.then_some(column::CLUSTER), number.as_deref()];
         let values = values.into_iter().flatten().map(|name| (name, Usage::Value));
-        let wanted: Vec<_> = values
+        let wanted: Vec<_> = std::iter::once(id)
+            .chain(values)
             .chain(categories.iter().map(|(name, _)| (name.as_str(), Usage::Category)))
             .collect();
         let positions = dataset.sources().iter().map(|source| locate(source.as_ref(), &wanted));
@@ -84,7 +87,10 @@ impl Layout {
     /// Whether every file keeps whole numbers in the column that is `at` this place in a batch.
     pub fn holds_only_numbers(&self, dataset: &Dataset, at: usize) -> bool {
         let mut sources = dataset.sources().iter().zip(&self.positions);
-        sources.all(|(source, held)| held.get(at).is_some_and(|(at, _)| source.holds_integers(*at)))
+        sources.all(|(source, held)| {
+            let stored = held.get(at).and_then(|(at, _)| source.data_type(*at));
+            stored.is_some_and(|kind| kind.is_signed_integer())
+        })
     }
 
     pub fn positions(&self, source: usize) -> &[(usize, Usage)] {

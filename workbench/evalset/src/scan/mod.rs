@@ -14,9 +14,10 @@ mod values;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use catalog::{Catalog, NO_BREAK_SPACES, category_text};
+pub(crate) use catalog::Catalog;
 use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
+pub(crate) use identifiers::Spelling;
 pub(crate) use ids_of::ids_of;
 use laas_counts::{Counts, Origin};
 pub use layout::LOOKALIKES;
@@ -103,6 +104,7 @@ pub(crate) fn run(
     let (mut hashes, mut cluster_rows, mut case_rows) = (Vec::new(), Vec::new(), Vec::new());
     let (mut tallies, mut numbers, mut sighted) = (Vec::new(), Vec::new(), Vec::new());
     for (decoder, collected) in threads {
+        dataset.has_respelled_ids.fetch_or(decoder.has_respelled_ids(), Relaxed);
         let tagged = decoder.meanings.iter().zip(collected.rows);
         tallies.extend(tagged.filter_map(|(meaning, rows)| Some((meaning.tag?, rows))));
         numbers.extend(collected.numbers);

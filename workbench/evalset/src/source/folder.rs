@@ -1,61 +1,213 @@
-//! The files of a folder, and the columns that Spark and Hive keep in folder names.
+//! The files of an eval set, and the columns that Spark and Hive keep in folder names.
+//!
+//! A file left out would be rows left out. So every file is read or refused, but for a fixed list
+//! of names that are known to hold none.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
 
-use arrow_array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
-use laas_evidence::Digest;
 use percent_encoding::percent_decode_str;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
-use super::{BATCH_ROWS, Batches, Pages, Piece, Source, Usage, split};
-use crate::{ScanError, normalize_name};
+use crate::{LOOKALIKES, ScanError, column, normalize_name};
 
 /// How Hive and Spark spell a null in a folder's name.
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// What writers, editors and operating systems leave beside data, in lower case.
+const MARKER_FILES: [&str; 12] = [
+    "_success",
+    "_metadata",
+    "_common_metadata",
+    ".ds_store",
+    "thumbs.db",
+    "desktop.ini",
+    ".gitignore",
+    ".gitattributes",
+    ".gitkeep",
+    "readme",
+    "readme.txt",
+    "readme.rst",
+];
+const MARKER_FOLDERS: [&str; 3] = [".git", ".ipynb_checkpoints", "__macosx"];
+/// The start and end of a name: Hadoop's checksums, macOS's attributes, two spreadsheets' locks,
+/// and notes.
+const MARKER_PATTERNS: [(&str, &str); 4] =
+    [(".", ".crc"), ("~$", ""), (".~lock.", "#"), ("", ".md")];
+const APPLE_DOUBLE: (&str, [u8; 4]) = ("._", [0, 5, 0x16, 7]);
+
+/// A folder that shows its parent's files not to be the table's rows as they stand.
+const TABLE_LOGS: [(&str, &str); 3] = [
+    ("_delta_log", "a Delta table"),
+    (".hoodie", "a Hudi table"),
+    ("_spark_metadata", "the output of a Spark stream"),
+];
 
 /// A file of an eval set.
 #[derive(Debug)]
 pub struct FoundFile {
     /// Where it is.
     pub path: PathBuf,
-    /// The `column=value` folders that it is in, below the folder that was given.
+    /// The `column=value` folders that it is in.
     pub partition: BTreeMap<String, String>,
 }
 
-/// The file at `path`, or every data file below it, by name.
-///
-/// Only hidden files, markers such as `_SUCCESS` and notes are passed over. Anything else must
-/// be readable, since a file left out would be rows left out.
+/// What some paths lead to.
+#[derive(Debug, Default)]
+pub struct FoundSet {
+    /// The files to read, by name within each path.
+    pub files: Vec<FoundFile>,
+    /// The markers and notes beside them.
+    pub passed_over: Vec<PathBuf>,
+}
+
+/// The file at `path`, or every data file below it.
 pub fn find_files(path: &Path) -> Result<Vec<FoundFile>, ScanError> {
-    let name = || path.display().to_string();
-    if !path.is_dir() {
-        return Ok(vec![FoundFile { path: path.to_owned(), partition: BTreeMap::new() }]);
+    Ok(find_set(&[path.to_owned()])?.files)
+}
+
+/// The files of a set. `out` and what a shell makes of `out/*` give the same.
+pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
+    let (mut found, mut outer) = (FoundSet::default(), Vec::new());
+    let mut checked = BTreeSet::new();
+    for path in paths {
+        let (whole, first) = (whole_path(path)?, found.files.len());
+        // A link can lead into a table too.
+        let real = path.canonicalize().map_err(|cause| unreadable(path, cause))?;
+        for folder in whole.ancestors().chain(real.ancestors()) {
+            if checked.insert(folder.to_owned()) {
+                refuse_table(folder)?;
+            }
+        }
+        if paths.len() > 1 && is_marker(path) {
+            found.passed_over.push(path.clone());
+        } else if path.is_dir() {
+            walk(path, &mut found)?;
+        } else {
+            found.files.push(FoundFile { path: path.clone(), partition: BTreeMap::new() });
+        }
+        // Of two folders that name one column, the inner is collected last and holds.
+        let folders: Vec<_> = whole.ancestors().skip(usize::from(!path.is_dir())).collect();
+        let named: BTreeMap<_, _> = folders.into_iter().rev().filter_map(partition_value).collect();
+        outer.extend(std::iter::repeat_n(named, found.files.len() - first));
     }
-    if ["_delta_log", ".hoodie"].iter().any(|log| path.join(log).exists()) {
-        return Err(ScanError::ManagedTable { folder: name() });
+    if let (Some(path), true) = (paths.first(), found.files.is_empty()) {
+        return Err(ScanError::EmptyFolder { folder: path.display().to_string() });
     }
-    let mut files = Vec::new();
-    let walk = WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name();
-    for entry in walk.into_iter().filter_entry(holds_data) {
+    refuse_unfinished_writes(&found.passed_over)?;
+    add_outer_columns(&mut found.files, outer);
+    Ok(found)
+}
+
+fn walk(path: &Path, found: &mut FoundSet) -> Result<(), ScanError> {
+    let mut entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = entries.next() {
         let entry = entry.map_err(|error| ScanError::Io {
             file: error.path().unwrap_or(path).display().to_string(),
             cause: error.into(),
         })?;
-        if !entry.file_type().is_dir() {
-            let folders = entry.path().ancestors().take(entry.depth()).skip(1);
-            let partition = folders.filter_map(partition_value).collect();
-            files.push(FoundFile { path: entry.into_path(), partition });
+        let is_folder = entry.file_type().is_dir();
+        if entry.depth() > 0 && is_marker(entry.path()) {
+            found.passed_over.push(entry.into_path());
+            if is_folder {
+                entries.skip_current_dir();
+            }
+            continue;
+        }
+        if entry.path_is_symlink() {
+            let real = entry.path().canonicalize().map_err(|e| unreadable(entry.path(), e))?;
+            real.ancestors().try_for_each(refuse_table)?;
+        }
+        if is_folder {
+            refuse_table(entry.path())?;
+        } else if let Some(folder) = entry
+            .path()
+            .ancestors()
+            .take(entry.depth() + 1)
+            .find(|folder| folder.ends_with("_temporary"))
+        {
+            return Err(ScanError::UnfinishedWrite { marker: folder.display().to_string() });
+        } else {
+            let folders: Vec<_> = entry.path().ancestors().take(entry.depth()).skip(1).collect();
+            let partition = folders.into_iter().filter_map(partition_value).collect();
+            found.files.push(FoundFile { path: entry.into_path(), partition });
         }
     }
-    if files.is_empty() { Err(ScanError::EmptyFolder { folder: name() }) } else { Ok(files) }
+    Ok(())
 }
 
-fn holds_data(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy().to_lowercase();
-    let marker = name.starts_with('_') && !name.contains(['=', '.']);
-    !(marker || name.starts_with(['.', '~']) || name.starts_with("readme") || name.ends_with(".md"))
+fn lower_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn is_marker(path: &Path) -> bool {
+    let name = lower_name(path);
+    if path.is_dir() {
+        return MARKER_FOLDERS.contains(&name.as_str());
+    }
+    let (prefix, magic) = APPLE_DOUBLE;
+    MARKER_FILES.contains(&name.as_str())
+        || MARKER_PATTERNS.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
+        || write_number(path).is_some()
+        || name.starts_with(prefix) && std::fs::read(path).is_ok_and(|b| b.starts_with(&magic))
+}
+
+/// Databricks marks each write with `_started_N`, and with `_committed_N` once it is whole.
+fn write_number(path: &Path) -> Option<u64> {
+    let name = lower_name(path);
+    name.strip_prefix("_started_").or(name.strip_prefix("_committed_"))?.parse().ok()
+}
+
+fn refuse_unfinished_writes(markers: &[PathBuf]) -> Result<(), ScanError> {
+    let is_unfinished = |marker: &&PathBuf| {
+        write_number(marker)
+            .is_some_and(|number| !marker.with_file_name(format!("_committed_{number}")).exists())
+    };
+    markers.iter().find(is_unfinished).map_or(Ok(()), |marker| {
+        Err(ScanError::UnfinishedWrite { marker: marker.display().to_string() })
+    })
+}
+
+fn refuse_table(folder: &Path) -> Result<(), ScanError> {
+    let logged = TABLE_LOGS.iter().find(|(log, _)| folder.join(log).is_dir());
+    let iceberg = || {
+        let mut entries = folder.join("metadata").read_dir().ok()?.flatten();
+        let is_log = |name: String| name.ends_with(".metadata.json");
+        entries.any(|entry| is_log(lower_name(&entry.path()))).then_some("an Iceberg table")
+    };
+    logged.map(|(_, kind)| *kind).or_else(iceberg).map_or(Ok(()), |kind| {
+        Err(ScanError::ManagedTable { folder: folder.display().to_string(), kind })
+    })
+}
+
+/// From the root, by the names that were given: a link's own name can be a column.
+fn whole_path(path: &Path) -> Result<PathBuf, ScanError> {
+    let mut whole = PathBuf::new();
+    for part in std::path::absolute(path).map_err(|cause| unreadable(path, cause))?.components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            part => whole.push(part),
+        }
+    }
+    Ok(whole)
+}
+
+/// The folders at and above each path are columns if they can change a count: if they tell the
+/// files apart, or have a name with a meaning. Others, such as `runs/lr=0.1`, stay out of the digest.
+fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String>>) {
+    let has_meaning = |name: &str| {
+        column::ALL.contains(&name) || LOOKALIKES.iter().any(|(_, others)| others.contains(&name))
+    };
+    let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
+    let varies = |name: &String| outer.array_windows().any(|[a, b]| a.get(name) != b.get(name));
+    for name in names.into_iter().filter(|name| has_meaning(&normalize_name(name)) || varies(name))
+    {
+        for (file, value) in files.iter_mut().zip(outer.iter().map(|named| named.get(name))) {
+            if let Some(value) = value {
+                file.partition.entry(name.clone()).or_insert_with(|| value.clone());
+            }
+        }
+    }
 }
 
 fn partition_value(folder: &Path) -> Option<(String, String)> {
@@ -64,92 +216,6 @@ fn partition_value(folder: &Path) -> Option<(String, String)> {
     Some((decode(column), decode(if value == HIVE_NULL { "" } else { value })))
 }
 
-/// A source with its folders' values added as columns.
-pub struct Partitioned {
-    inner: Box<dyn Source>,
-    columns: Vec<String>,
-    values: Vec<ArrayRef>,
-    partition: BTreeMap<String, String>,
-}
-
-impl Partitioned {
-    /// Adds the columns that `inner` does not hold itself.
-    pub fn wrap(
-        inner: Box<dyn Source>,
-        mut partition: BTreeMap<String, String>,
-    ) -> Box<dyn Source> {
-        let held =
-            |name: &str| inner.columns().iter().any(|c| normalize_name(c) == normalize_name(name));
-        partition.retain(|name, _| !held(name));
-        if partition.is_empty() {
-            return inner;
-        }
-        let columns = inner.columns().iter().chain(partition.keys()).cloned().collect();
-        let value = |text: &String| Arc::new(StringArray::from(vec![text.as_str()])) as ArrayRef;
-        Box::new(Self {
-            inner,
-            columns,
-            values: partition.values().map(value).collect(),
-            partition,
-        })
-    }
-}
-
-impl Source for Partitioned {
-    fn name(&self) -> &str {
-        self.inner.name()
-    }
-
-    fn columns(&self) -> &[String] {
-        &self.columns
-    }
-
-    fn pieces(&self) -> Vec<Piece> {
-        self.inner.pieces()
-    }
-
-    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
-        let stored = self.inner.columns().len();
-        let from_file: Vec<_> = columns.iter().copied().filter(|(at, _)| *at < stored).collect();
-        let constant = |(at, _): &(usize, Usage)| self.values.get(at.checked_sub(stored)?);
-        let constants: Vec<_> = columns.iter().map(constant).collect();
-        let batches: Box<dyn Iterator<Item = _>> = if from_file.is_empty() {
-            Box::new(split(piece.part, piece.rows, BATCH_ROWS).map(|b| Ok((b.rows, Vec::new()))))
-        } else {
-            let sized = |arrays: Vec<ArrayRef>| (arrays.first().map_or(0, |a| a.len()), arrays);
-            Box::new(self.inner.read(piece, &from_file)?.map(move |arrays| arrays.map(sized)))
-        };
-        Ok(Box::new(batches.map(move |batch| {
-            let (rows, arrays) = batch?;
-            let keys = Int32Array::from_value(0, rows);
-            let mut arrays = arrays.into_iter();
-            let column = |constant: &Option<&ArrayRef>| match constant {
-                Some(value) => {
-                    Some(Arc::new(DictionaryArray::new(keys.clone(), Arc::clone(value))) as _)
-                }
-                None => arrays.next(),
-            };
-            Ok(constants.iter().filter_map(column).collect())
-        })))
-    }
-
-    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
-        let is_stored = |at: &usize| *at < self.inner.columns().len();
-        let stored: Vec<_> = columns.iter().copied().filter(is_stored).collect();
-        let mut pages = self.inner.pages(piece, &stored)?.into_iter();
-        Ok(columns.iter().map(|at| is_stored(at).then(|| pages.next()?).flatten()).collect())
-    }
-
-    fn holds_integers(&self, column: usize) -> bool {
-        column < self.inner.columns().len() && self.inner.holds_integers(column)
-    }
-
-    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
-        // The folder names are data too.
-        Ok(self.inner.digest(abandoned)?.map(|file| Digest::of_json(&(file, &self.partition))))
-    }
-
-    fn row_number(&self, position: u64) -> u64 {
-        self.inner.row_number(position)
-    }
+fn unreadable(path: &Path, cause: std::io::Error) -> ScanError {
+    ScanError::Io { file: path.display().to_string(), cause }
 }

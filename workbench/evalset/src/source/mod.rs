@@ -5,23 +5,26 @@ mod hybrid;
 mod page_column;
 mod pages;
 mod parquet_file;
+mod partitioned;
 mod private_field;
 mod snappy;
 mod steady_file;
 mod table;
 
 use arrow_array::ArrayRef;
-pub use folder::{FoundFile, Partitioned, find_files};
+use arrow_schema::DataType;
+pub use folder::{FoundFile, FoundSet, find_files, find_set};
 use laas_evidence::Digest;
 pub(crate) use page_column::{Convert, PageColumn};
 pub use pages::Pages;
 pub use parquet_file::ParquetFile;
-pub use table::Table;
+pub use partitioned::Partitioned;
+pub use table::{Table, UnusableColumn};
 
 use crate::ScanError;
 
 /// Rows decoded at a time: few enough that every column of a batch stays in cache.
-pub(crate) const BATCH_ROWS: usize = 8192;
+pub const BATCH_ROWS: usize = 8192;
 
 /// A run of rows that one thread reads.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +44,8 @@ pub enum Usage {
     Category,
     /// Mostly different values.
     Value,
+    /// An id, spelled as version 0.1.0 spelled it. Only one that is made from several columns differs.
+    FirstReleasedId,
 }
 
 /// The requested columns, a batch at a time.
@@ -65,9 +70,9 @@ pub trait Source: Send + Sync {
         Ok(columns.iter().map(|_| None).collect())
     }
 
-    /// Whether a column is known to be of a signed integer type.
-    fn holds_integers(&self, _column: usize) -> bool {
-        false
+    /// The type in which a column is stored. Nothing, for one that is made from others.
+    fn data_type(&self, _column: usize) -> Option<DataType> {
+        None
     }
 
     /// The digest of the bytes behind every row that [`Source::read`] has given or will give.
@@ -83,4 +88,15 @@ pub trait Source: Send + Sync {
 /// Splits a part into pieces of at most `most` rows.
 fn split(part: usize, rows: usize, most: usize) -> impl Iterator<Item = Piece> {
     (0..rows).step_by(most).map(move |offset| Piece { part, offset, rows: most.min(rows - offset) })
+}
+
+/// [`Source::pages`] for a source that wraps `inner`. Each column is one of `inner`'s, or is made.
+pub fn pages_of_stored(
+    inner: &dyn Source,
+    piece: Piece,
+    columns: Vec<Option<usize>>,
+) -> Result<Vec<Option<Pages>>, ScanError> {
+    let stored: Vec<_> = columns.iter().copied().flatten().collect();
+    let mut pages = inner.pages(piece, &stored)?.into_iter();
+    Ok(columns.iter().map(|at| at.and_then(|_| pages.next()?)).collect())
 }

@@ -162,9 +162,8 @@ impl Source for ParquetFile {
         columns.iter().map(|at| pages(at).transpose()).collect()
     }
 
-    fn holds_integers(&self, column: usize) -> bool {
-        let field = self.metadata.schema().fields().get(column);
-        field.is_some_and(|field| field.data_type().is_signed_integer())
+    fn data_type(&self, column: usize) -> Option<DataType> {
+        self.metadata.schema().fields().get(column).map(|field| field.data_type().clone())
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {

@@ -5,6 +5,7 @@ mod faults;
 mod invariance;
 mod listing;
 mod pages;
+mod spelling;
 mod spill;
 
 use std::fs::File;
