@@ -3,6 +3,7 @@
 mod command;
 mod flags;
 mod mapping_flags;
+mod notes;
 mod output;
 mod progress;
 mod report_flags;
@@ -13,6 +14,7 @@ use std::sync::Mutex;
 
 use clap::{CommandFactory, Parser};
 use command::Cli;
+pub use notes::show_notes;
 use output::{Exit, complain};
 
 /// What the last panic said. The scan turns a decoder's panics into errors, so most are not shown.
@@ -31,6 +33,7 @@ pub fn main(words: Vec<OsString>) -> u8 {
             *last = info.to_string();
         }
     }));
+    show_notes();
     let exit = panic::catch_unwind(|| run(words)).unwrap_or_else(|_| {
         let cause = LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default();
         complain(&laas_workflow::Error::request(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use laas_evalset::{column, normalize_name};
-use laas_workflow::import::{LabelsFile, ValueTable, ValueTables, VerifierColumns, Words};
+use laas_workflow::import::{LabelsFile, Pivot, ValueTable, ValueTables, VerifierColumns, Words};
 use laas_workflow::{Error, Mapping};
 
 type Assignment = (String, String);
@@ -46,10 +46,22 @@ pub struct MappingFlags {
     /// Accept labels of cases that have no result
     #[arg(long, hide_short_help = true)]
     allow_unused_labels: bool,
+    /// The file has a row for each score: the columns of its name and of its value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, hide_short_help = true)]
+    pivot: Option<Assignment>,
+    /// The columns that say which case a score is of [default: the id's, the actor's and the epoch's]
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "pivot",
+        hide_short_help = true
+    )]
+    pivot_on: Vec<String>,
     /// The sheet of a workbook
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     sheet: Option<String>,
-    /// The key of a JSON object that holds the rows [default: samples]
+    /// The key of a JSON object that holds the rows, with dots for an inner one [default: samples]
     #[arg(long, value_name = "KEY", hide_short_help = true)]
     rows_key: Option<String>,
     /// The encoding of text that has no byte-order mark [default: utf-8]
@@ -64,6 +76,10 @@ impl MappingFlags {
         mapping.encoding = self.encoding.clone().or(mapping.encoding);
         mapping.sheet = self.sheet.clone().or(mapping.sheet);
         mapping.rows_key = self.rows_key.clone().or(mapping.rows_key);
+        if let Some((name, value)) = &self.pivot {
+            let (name, on) = (name.split(',').collect(), self.pivot_on.iter().collect());
+            mapping.pivot = Some(Pivot { name, value: value.clone(), on });
+        }
         if self.threshold.is_some() && mapping.verifiers.is_empty() {
             mapping.columns.retain(|name, _| normalize_name(name) != column::VERDICT);
             mapping.values.retain(|name, _| normalize_name(name) != column::VERDICT);

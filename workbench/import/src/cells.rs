@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
-use arrow_cast::cast;
-use arrow_schema::DataType;
-use laas_evalset::{Piece, Place, ScanError, Source, Usage, normalize_name};
+use laas_counts::canonical::canonical;
+use laas_evalset::{BATCH_ROWS, Piece, Place, ScanError, Source, Usage, normalize_name, stored};
+
+use crate::Words;
+use crate::apply::pattern::matches_any;
 
 /// One column of a batch, and where it came from.
 #[derive(Clone, Copy)]
@@ -21,28 +21,14 @@ pub(crate) struct Cells<'a> {
 
 impl Cells<'_> {
     pub fn text(&self) -> Result<StringViewArray, ScanError> {
-        let cast = |to| cast(self.array, to).map_err(|cause| self.unusable(cause));
-        if self.array.data_type().is_nested() {
-            return Err(self.unusable("it holds lists or records"));
-        }
-        if !self.array.data_type().is_floating() {
-            return Ok(cast(&DataType::Utf8View)?.as_string_view().clone());
-        }
-        // Whole floats read as integers do, and NaN as missing.
-        let text = |number: Option<f64>| number.filter(|n| !n.is_nan()).map(|n| n.to_string());
-        Ok(cast(&DataType::Float64)?.as_primitive::<Float64Type>().iter().map(text).collect())
+        stored::text(self.array).map_err(|cause| self.unusable(cause))
     }
 
     /// The cells as ids, which must not have been rounded.
     pub fn identifiers(&self) -> Result<StringViewArray, ScanError> {
         let text = self.text()?;
-        let digits = match self.array.data_type() {
-            DataType::Float64 => f64::MANTISSA_DIGITS,
-            DataType::Float32 | DataType::Float16 => f32::MANTISSA_DIGITS,
-            _ => return Ok(text),
-        };
-        let rounded =
-            |cell: &str| cell.parse().is_ok_and(|n: f64| n.abs() >= (1_u64 << digits) as f64);
+        let Some(limit) = stored::first_inexact(self.array.data_type()) else { return Ok(text) };
+        let rounded = |cell: &str| cell.parse().is_ok_and(|n: f64| n.abs() >= limit);
         let fix = "floating-point numbers lose digits; store ids as text or integers";
         match text.iter().position(|cell| cell.is_some_and(rounded)) {
             Some(at) => Err(self.refuse(at, text.value(at), "an exact id", fix)),
@@ -51,21 +37,21 @@ impl Cells<'_> {
     }
 
     /// The cells as scores. One that is not finite is a failure of the scorer, so it is missing.
-    pub fn scores(&self, is_missing: impl Fn(&str) -> bool) -> Result<Float64Array, ScanError> {
+    pub fn scores(&self, missing: &Words) -> Result<Float64Array, ScanError> {
+        let finite = |score: f64| score.is_finite().then_some(score);
+        if missing.is_empty()
+            && let Some(scores) = stored::numbers(self.array).map_err(|e| self.unusable(e))?
+        {
+            return Ok(scores.unary_opt(finite));
+        }
         let read = |(at, cell): (usize, Option<&str>)| {
-            let Some(cell) = filled(cell).filter(|cell| !is_missing(cell)) else { return Ok(None) };
+            let Some(cell) = filled(cell).filter(|cell| !matches_any(missing, cell)) else {
+                return Ok(None);
+            };
             let fix = "correct the value or, if it stands for no score, add `--missing VALUE`";
-            let score: f64 = cell.parse().map_err(|_| self.refuse(at, cell, "a number", fix))?;
-            Ok(Some(score).filter(|score| score.is_finite()))
+            cell.parse().map(finite).map_err(|_| self.refuse(at, cell, "a number", fix))
         };
         self.text()?.iter().enumerate().map(read).collect()
-    }
-
-    /// The cells as numbers, if they are stored as such.
-    pub fn stored_scores(&self) -> Option<Float64Array> {
-        let numeric = self.array.data_type().is_numeric();
-        let floats = numeric.then(|| cast(self.array, &DataType::Float64).ok()).flatten()?;
-        Some(floats.as_primitive::<Float64Type>().unary_opt(|n| n.is_finite().then_some(n)))
     }
 
     pub fn refuse(
@@ -80,8 +66,7 @@ impl Cells<'_> {
     }
 
     pub fn unusable(&self, cause: impl Display) -> ScanError {
-        let (file, cause) = (self.source.name().to_owned(), cause.to_string());
-        ScanError::ColumnType { file, column: self.name(), cause }
+        ScanError::column_type(self.source.name(), &self.name(), cause)
     }
 
     fn name(&self) -> String {
@@ -161,13 +146,16 @@ pub(crate) fn batches<'a>(
     // A column that is wanted in two ways is read once, as values.
     columns.sort_by_key(|&(at, usage)| (at, usage == Usage::Category));
     columns.dedup_by_key(|(at, _)| *at);
-    if columns.is_empty() {
-        // Something has to say how long each batch is.
-        columns.push((0, Usage::Value));
-    }
-    Ok(source.read(piece, &columns)?.map(move |arrays| {
+    let read = match columns.is_empty() {
+        true => Box::new((0..piece.rows.div_ceil(BATCH_ROWS)).map(|_| Ok(Vec::new()))),
+        false => source.read(piece, &columns)?,
+    };
+    let end = start + piece.rows as u64;
+    Ok(read.map(move |arrays| {
         let arrays: Vec<_> = columns.iter().map(|(at, _)| *at).zip(arrays?).collect();
-        let rows = arrays.first().map_or(0, |(_, array)| array.len());
+        let rows = arrays
+            .first()
+            .map_or(BATCH_ROWS.min(end.saturating_sub(start) as usize), |(_, array)| array.len());
         start += rows as u64;
         Ok(Batch { source, start: start - rows as u64, rows, arrays })
     }))
@@ -186,19 +174,35 @@ pub(crate) fn for_each_batch<E: From<ScanError>>(
     Ok(())
 }
 
-/// The cells of several columns as one id for each row, which is missing if any part is.
-pub(crate) fn composite(batch: &Batch, columns: &[usize]) -> Result<StringViewArray, ScanError> {
-    let parts = columns.iter().map(|&at| batch.cells(at)?.identifiers());
-    let parts = parts.collect::<Result<Vec<_>, _>>()?;
+/// The cells of several columns as one canonical id for each row, which is missing if any part is.
+/// See [`Usage::FirstReleasedId`] for the other spelling.
+pub(crate) fn composite(
+    batch: &Batch,
+    columns: &[usize],
+    as_first_released: bool,
+) -> Result<StringViewArray, ScanError> {
+    let read = |&at: &usize| {
+        let cells = batch.cells(at)?;
+        if !as_first_released {
+            return cells.identifiers();
+        }
+        let array = stored::as_first_released(cells.array).map_err(|e| cells.unusable(e))?;
+        Cells { array: &array, ..cells }.text()
+    };
+    let parts = columns.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let join = |row| {
-        let cells = parts.iter().map(|part| filled(part.is_valid(row).then(|| part.value(row))));
-        let cells: Vec<_> = cells.collect::<Option<_>>()?;
+        let cells = parts.iter().map(|part| {
+            let cell = filled(part.is_valid(row).then(|| part.value(row)))?;
+            Some(if as_first_released { cell.into() } else { canonical(cell) })
+                .filter(|c| !c.is_empty())
+        });
+        let mut cells: Vec<_> = cells.collect::<Option<_>>()?;
+        if cells.len() == 1 {
+            return cells.pop();
+        }
         // Escaping keeps `a/b` with `c` apart from `a` with `b/c`.
-        let escape = |cell: &&str| cell.replace('\\', "\\\\").replace('/', "\\/");
-        Some(match cells.as_slice() {
-            [only] => (*only).to_owned(),
-            _ => cells.iter().map(escape).collect::<Vec<_>>().join("/"),
-        })
+        let escaped = cells.iter().map(|cell| cell.replace('\\', "\\\\").replace('/', "\\/"));
+        Some(escaped.collect::<Vec<_>>().join("/").into())
     };
     Ok((0..batch.rows).map(join).collect())
 }

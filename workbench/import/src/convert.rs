@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema};
 use laas_counts::Answer;
+use laas_counts::canonical::canonical;
 use laas_evalset::{Dataset, Query, Reading, ScanError, Source, column, normalize_name};
 use laas_policy::Tier;
 use parquet::arrow::ArrowWriter;
@@ -18,8 +19,12 @@ use serde::Serialize;
 use crate::apply::labels::labels_of;
 use crate::cells::{Cells, filled, find_column, for_each_batch};
 use crate::join::MATCHED;
+use crate::mapping::can_be_mapped;
 use crate::open::{Assembled, assemble};
-use crate::{ImportError, InputFile, Mapping};
+use crate::{ImportError, InputFile, Mapping, Words};
+
+/// The most text that is copied at a time, and the most that the writer holds back.
+const WRITTEN_BYTES: usize = 64 << 20;
 
 /// Where every row went. No row is dropped: the four kinds add up to `rows`, and a row that is of
 /// several kinds counts as the first of unmatched, unlabelled and unreadable.
@@ -27,6 +32,8 @@ use crate::{ImportError, InputFile, Mapping};
 pub struct Account {
     /// The files that were read.
     pub files: Vec<InputFile>,
+    /// The markers, notes and other sheets that were not.
+    pub passed_over: Vec<String>,
     /// The rows written: one for each input row and each verifier that has its own columns.
     pub rows: u64,
     /// Rows with a label and the verifier's output.
@@ -50,7 +57,8 @@ pub struct Account {
 /// Only the eval set's own columns and those that the mapping names are written, so that prompts
 /// and outputs stay behind.
 pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
-    let Assembled { dataset, files, unused_labels } = assemble(paths, &[], mapping)?;
+    let Assembled { dataset, files, passed_over, unused_labels } =
+        assemble(paths, &[], mapping, &[])?;
     let failed = |cause: &dyn std::fmt::Display| ImportError::Write {
         file: out.display().to_string(),
         cause: cause.to_string(),
@@ -67,7 +75,7 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let output = check(&dataset)?;
 
     let others = mapping.columns.keys().map(|name| normalize_name(name));
-    let others = others.filter(|name| !column::ALL.contains(&name.as_str()));
+    let others = others.filter(|name| !can_be_mapped(name));
     let known = column::ALL.into_iter().filter(|name| dataset.has_column(name));
     let columns: Vec<_> = known.map(str::to_owned).chain(others).collect();
     let fields = columns.iter().map(|name| Field::new(name, stored_type(name), true));
@@ -76,8 +84,10 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let mapping = mapping.recorded()?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_max_row_group_bytes(Some(WRITTEN_BYTES))
         .set_key_value_metadata(Some(vec![KeyValue::new("laas.mapping".into(), mapping.clone())]));
-    let mut account = Account { files, unused_labels, columns, mapping, ..Account::default() };
+    let mut account =
+        Account { files, passed_over, unused_labels, columns, mapping, ..Account::default() };
 
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
     let staged = tempfile::Builder::new()
@@ -148,9 +158,25 @@ fn copy(
             } += 1;
         }
         account.rows += batch.rows as u64;
-        let arrays = names.iter().zip(&written).map(|(name, &at)| stored(name, batch.cells(at)?));
-        write(arrays.collect::<Result<_, _>>()?)
+        let cells = written.iter().map(|&at| batch.cells(at)).collect::<Result<Vec<_>, _>>()?;
+        let step = rows_at_a_time(&cells)?;
+        (0..batch.rows).step_by(step).try_for_each(|from| {
+            let arrays = names.iter().zip(&cells).map(|(name, cells)| {
+                let array = cells.array.slice(from, step.min(batch.rows - from));
+                stored(name, Cells { array: &array, start: cells.start + from as u64, ..*cells })
+            });
+            write(arrays.collect::<Result<_, _>>()?)
+        })
     })
+}
+
+/// A file can store a long value once for all its rows, but writing it copies it for each.
+fn rows_at_a_time(columns: &[Cells]) -> Result<usize, ScanError> {
+    let mut row_bytes = 1;
+    for cells in columns.iter().filter(|cells| !cells.array.data_type().is_numeric()) {
+        row_bytes += cells.text()?.lengths().max().unwrap_or(0) as usize;
+    }
+    Ok(WRITTEN_BYTES.div_ceil(row_bytes))
 }
 
 fn stored_type(name: &str) -> DataType {
@@ -163,7 +189,7 @@ fn stored_type(name: &str) -> DataType {
 
 fn stored(name: &str, cells: Cells) -> Result<ArrayRef, ScanError> {
     if name == column::SCORE {
-        return Ok(Arc::new(cells.stored_scores().map_or_else(|| cells.scores(|_| false), Ok)?));
+        return Ok(Arc::new(cells.scores(&Words::default())?));
     }
     let text = cells.text()?;
     let text = text.iter().map(filled);
@@ -171,7 +197,7 @@ fn stored(name: &str, cells: Cells) -> Result<ArrayRef, ScanError> {
         let tier = |(at, cell): (usize, Option<&str>)| {
             let cell = cell.unwrap_or_default();
             let refuse = |_| cells.refuse(at, cell, "a tier", "write 0, 1, 2, 3 or 4");
-            Ok(i32::from(cell.parse::<Tier>().map_err(refuse)?.number()))
+            Ok(i32::from(canonical(cell).parse::<Tier>().map_err(refuse)?.number()))
         };
         Arc::new(Int32Array::from(
             text.enumerate().map(tier).collect::<Result<Vec<_>, ScanError>>()?,
@@ -179,7 +205,8 @@ fn stored(name: &str, cells: Cells) -> Result<ArrayRef, ScanError> {
     } else if labels_of(name).is_some() {
         let otherwise = (name == column::VERDICT).then(|| Answer::Missing.label());
         Arc::new(
-            text.map(|cell| cell.or(otherwise).map(str::to_lowercase)).collect::<StringArray>(),
+            text.map(|cell| cell.or(otherwise).map(|label| canonical(label).to_lowercase()))
+                .collect::<StringArray>(),
         )
     } else {
         Arc::new(text.collect::<StringArray>())

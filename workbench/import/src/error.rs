@@ -23,7 +23,9 @@ pub enum ImportError {
     Mapping { origin: String, cause: String },
 
     #[error("{} is labelled twice: {first} and {second}", quoted_list([key]))]
-    #[diagnostic(help("keep one label for each case, or join on more columns with `--labels-on`"))]
+    #[diagnostic(help(
+        "keep one label for each case, or join on more columns with `--labels-on`. If each row holds one score of a case, use `--pivot NAME=VALUE` in place of `--labels`"
+    ))]
     RepeatedLabel { key: String, first: Place, second: Place },
 
     #[error("no result matches {} on {first} (unused labels: {count})", quoted_list([key]))]
@@ -76,6 +78,12 @@ pub enum Fault {
     #[error("row {row} opens a quotation that is not closed at the end of its cell")]
     Quote { row: u64 },
 
+    #[error("row {row} opens a quotation that runs over lines that are each a whole row")]
+    QuotedRows { row: u64 },
+
+    #[error("row {row} repeats the header")]
+    RepeatedHeader { row: u64 },
+
     #[error("row {row} looks like data but is above the header on row {header}")]
     AboveHeader { row: u64, header: u64 },
 
@@ -123,30 +131,36 @@ impl Fault {
         if size > limit { Err(Self::Limit { what, limit: limit as u64 }) } else { Ok(()) }
     }
 
-    fn help(&self) -> &'static str {
+    pub(crate) fn help(&self) -> &'static str {
         match self {
             Self::Nul { .. } => {
-                "the file may be half written; if it is UTF-16, add `--encoding utf-16le`"
+                "if it is UTF-16, add `--encoding utf-16le`; if it is not a table, move it out of the set"
+            }
+            Self::Malformed { format: "JSON", cause } if cause.starts_with("EOF") => {
+                "the file may be cut short; write or copy it again"
             }
             Self::Malformed { format: "JSON", .. } => {
-                "the file may be cut short; JSON also allows no comments or trailing commas"
+                "correct it there; each row is an object, and JSON allows no comments or trailing commas"
             }
-            Self::Empty | Self::Malformed { .. } => {
-                "if it was cut short or damaged, write or copy it again"
-            }
+            Self::Empty | Self::Malformed { .. } => "write or copy it again",
             Self::Encoding { .. } => {
                 "save it as UTF-8, or name its encoding, as in `--encoding windows-1252`"
             }
             Self::Unsupported(_) => "unpack it, or save it as CSV, JSON, xlsx or Parquet",
             Self::Ragged { .. } => {
-                "the file may be cut short; otherwise give every row all its cells, quote cells \
-                 that hold the separator, and remove notes below the table"
+                "give every row all its cells, quote cells that \
+                 hold the separator, and remove notes below the table"
             }
-            Self::Quote { .. } => "put the whole cell in quotes and double each quote inside it",
+            Self::Quote { .. } | Self::QuotedRows { .. } => {
+                "put the whole cell in quotes and double each quote inside it"
+            }
             Self::AboveHeader { .. } => "move the header above all the data",
             Self::Footer { .. } => "remove the row",
+            Self::RepeatedHeader { .. } => "remove the row, or give the parts as separate files",
             Self::RepeatedKey { .. } => "keep one of the values",
-            Self::NoRows { .. } => "name the key that holds the rows with `--rows-key KEY`",
+            Self::NoRows { .. } => {
+                "name the key that holds the rows with `--rows-key KEY`, or `--rows-key OUTER.INNER`"
+            }
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",

@@ -3,7 +3,7 @@
 //! Every result keeps its row: one with no label is unlabelled. A label with no result is a case
 //! that the verifier may have let through, so it is an error unless the mapping allows it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType;
@@ -23,10 +23,35 @@ use crate::{Fault, ImportError, LabelsFile, Mapping};
 /// A joined source's column that is missing where a row matched no label.
 pub(crate) const MATCHED: &str = "labels_position";
 
-/// A labels file, held in memory.
+/// A column's name without the `labels.` or `results.` that says which file's it is.
+pub(crate) fn without_side(name: &str) -> &str {
+    name.strip_prefix("labels.").or_else(|| name.strip_prefix("results.")).unwrap_or(name)
+}
+
+/// A labels file. Each column is read whole when it is first needed.
 struct Labels {
-    columns: Vec<ArrayRef>,
-    digest: Option<Digest>,
+    source: Box<dyn Source>,
+    columns: Vec<OnceLock<ArrayRef>>,
+}
+
+impl Labels {
+    fn column(&self, at: usize) -> Result<ArrayRef, ScanError> {
+        let held = self.columns.get(at);
+        if let Some(known) = held.and_then(OnceLock::get) {
+            return Ok(Arc::clone(known));
+        }
+        let mut parts = Vec::new();
+        for_each_batch::<ScanError>(self.source.as_ref(), &[at], |batch| {
+            parts.push(Arc::clone(batch.cells(at)?.array));
+            Ok(())
+        })?;
+        let whole = match parts.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
+            [] => new_null_array(&DataType::Utf8View, 1),
+            parts => concat(parts).map_err(|cause| unusable(self.source.as_ref(), at, &cause))?,
+        };
+        drop(held.map(|held| held.set(Arc::clone(&whole))));
+        Ok(whole)
+    }
 }
 
 /// Where a joined column comes from.
@@ -50,16 +75,16 @@ struct Joined {
 /// The results with the labels' columns added, and how many labels matched none of them.
 pub(crate) fn join(
     results: Vec<Box<dyn Source>>,
-    source: &dyn Source,
+    source: Box<dyn Source>,
     file: &LabelsFile,
     mapping: &Mapping,
 ) -> Result<(Vec<Box<dyn Source>>, usize), ImportError> {
-    let on = mapping.join_columns();
+    let labels =
+        Arc::new(Labels { columns: vec![OnceLock::new(); source.columns().len()], source });
+    let (source, on) = (labels.source.as_ref(), mapping.join_columns());
     let names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
-    let labels =
-        Arc::new(Labels { columns: read_whole(source)?, digest: source.digest(&|| false)? });
 
     let (mut joined, mut used) = (Vec::new(), vec![false; label_keys.len()]);
     for inner in results {
@@ -90,7 +115,7 @@ fn keys(source: &dyn Source, names: &[&str]) -> Result<StringChunked, ScanError>
     let columns = columns.collect::<Result<Vec<_>, _>>()?;
     let mut keys = StringChunkedBuilder::new("key".into(), 0);
     for_each_batch::<ScanError>(source, &columns, |batch| {
-        composite(&batch, &columns)?.iter().for_each(|key| keys.append_option(key));
+        composite(&batch, &columns, false)?.iter().for_each(|key| keys.append_option(key));
         Ok(())
     })?;
     Ok(keys.finish())
@@ -112,23 +137,6 @@ fn check_label_keys(
         }
     }
     Ok(())
-}
-
-fn read_whole(source: &dyn Source) -> Result<Vec<ArrayRef>, ScanError> {
-    let read = |at| {
-        let mut parts = Vec::new();
-        // With the first column beside it, so that even a constant column has a length.
-        for_each_batch::<ScanError>(source, &[0, at], |batch| {
-            parts.push(Arc::clone(batch.cells(at)?.array));
-            Ok(())
-        })?;
-        let parts: Vec<_> = parts.iter().map(AsRef::as_ref).collect();
-        match parts.as_slice() {
-            [] => Ok(new_null_array(&DataType::Utf8View, 1)),
-            parts => concat(parts).map_err(|cause| unusable(source, at, &cause)),
-        }
-    };
-    (0..source.columns().len()).map(read).collect()
 }
 
 /// Each result's position among the labels, whose keys are all different.
@@ -174,7 +182,7 @@ fn layout(
 
 fn unusable(source: &dyn Source, at: usize, cause: &dyn std::fmt::Display) -> ScanError {
     let column = source.columns().get(at).cloned().unwrap_or_default();
-    ScanError::ColumnType { file: source.name().to_owned(), column, cause: cause.to_string() }
+    ScanError::column_type(source.name(), &column, cause)
 }
 
 impl Source for Joined {
@@ -198,23 +206,31 @@ impl Source for Joined {
             _ => None,
         });
         let batches = batches(self.inner.as_ref(), self.inner_pieces[piece.part], own.collect())?;
-        let columns = columns.to_vec();
+        let from_labels = |&(column, _): &(usize, Usage)| match self.sides[column] {
+            Side::Labels(at) => Ok((column, Some(self.labels.column(at)?))),
+            _ => Ok((column, None)),
+        };
+        let columns = columns.iter().map(from_labels).collect::<Result<Vec<_>, ScanError>>()?;
         Ok(Box::new(batches.map(move |batch| {
             let batch = batch?;
             let matches = self.matches.slice(batch.start as usize, batch.rows);
-            let make = |&(column, _): &(usize, Usage)| match self.sides[column] {
-                Side::Results(at) => Ok(Arc::clone(batch.cells(at)?.array)),
-                Side::Labels(at) => take(&self.labels.columns[at], &matches, None)
-                    .map_err(|cause| unusable(self, column, &cause)),
-                Side::Match => Ok(Arc::new(matches.clone()) as ArrayRef),
+            let make = |(column, labels): &(usize, Option<ArrayRef>)| match (
+                self.sides[*column],
+                labels,
+            ) {
+                (Side::Results(at), _) => Ok(Arc::clone(batch.cells(at)?.array)),
+                (_, Some(labels)) => {
+                    take(labels, &matches, None).map_err(|cause| unusable(self, *column, &cause))
+                }
+                _ => Ok(Arc::new(matches.clone()) as ArrayRef),
             };
             columns.iter().map(make).collect()
         })))
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
-        let results = self.inner.digest(abandoned)?;
-        Ok(results.map(|results| Digest::of_json(&(results, self.labels.digest))))
+        let both = self.inner.digest(abandoned)?.zip(self.labels.source.digest(abandoned)?);
+        Ok(both.map(|both| Digest::of_json(&both)))
     }
 
     fn row_number(&self, position: u64) -> u64 {

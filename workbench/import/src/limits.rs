@@ -17,3 +17,7 @@ pub const ABSENT_CELLS_PER_CELL: usize = 16;
 pub const ENTRY_BYTES: u64 = 1 << 30;
 /// What all its entries may unpack to, in bytes.
 pub const ARCHIVE_BYTES: u64 = 16 << 30;
+/// What a gzip or zstd file may unpack to, in bytes.
+pub const UNPACKED_BYTES: u64 = 4 << 30;
+/// The most cells in a sheet.
+pub const SHEET_CELLS: usize = 32_000_000;

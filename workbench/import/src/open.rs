@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
-use laas_evalset::{Dataset, FoundFile, Partitioned, Source, find_files};
+use laas_evalset::{Dataset, FoundFile, Partitioned, Source, column, find_set, quoted_list};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::apply::Mapped;
 use crate::cells::row_count;
+use crate::join::without_side;
+use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, MemoryTable, join};
+use crate::{ImportError, Mapping, MemoryTable, join, pivot};
 
 /// A file that was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,65 +24,81 @@ pub struct InputFile {
     pub rows: u64,
 }
 
-type Input = (Box<dyn Source>, InputFile);
-
 /// An eval set, and what went into it.
 pub(crate) struct Assembled {
     pub dataset: Dataset,
     pub files: Vec<InputFile>,
+    pub passed_over: Vec<String>,
     pub unused_labels: u64,
 }
 
 /// Opens files and folders as one eval set.
 pub fn open(paths: &[PathBuf], mapping: &Mapping) -> Result<Dataset, ImportError> {
-    open_with(paths, &[], mapping)
+    open_with(paths, &[], mapping, &[])
 }
 
-/// The same, with tables in memory after the files.
+/// The same, with tables in memory after the files. `filtered` are the columns that will select rows.
 pub fn open_with(
     paths: &[PathBuf],
     tables: &[MemoryTable],
     mapping: &Mapping,
+    filtered: &[&str],
 ) -> Result<Dataset, ImportError> {
-    Ok(assemble(paths, tables, mapping)?.dataset)
+    let Assembled { dataset, passed_over, .. } = assemble(paths, tables, mapping, filtered)?;
+    if !passed_over.is_empty() {
+        log::warn!("passed over {}", quoted_list(passed_over));
+    }
+    Ok(dataset)
 }
 
 pub(crate) fn assemble(
     paths: &[PathBuf],
     tables: &[MemoryTable],
     mapping: &Mapping,
+    filtered: &[&str],
 ) -> Result<Assembled, ImportError> {
     mapping.check()?;
+    let wanted: Vec<_> = mapping.mentioned_columns().chain(filtered.iter().copied()).collect();
     let hints = Hints::new(mapping.mentioned_columns());
+    let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();
     let options = Options {
         encoding: mapping.text_encoding()?,
         sheet: mapping.sheet.as_deref(),
         rows_key: mapping.rows_key.as_deref(),
         hints: &hints,
+        truth: without_side(truth),
     };
-    let (mut sources, files): (Vec<_>, _) = read_all(paths, options)?.into_iter().unzip();
+    let found = find_set(paths)?;
+    let mut passed_over: Vec<_> =
+        found.passed_over.iter().map(|p| p.display().to_string()).collect();
+    let open = |FoundFile { path, partition }| {
+        let opened = read::file(&path, options)?;
+        let source = Partitioned::wrap(WithFields::wrap(opened.source, &wanted)?, partition);
+        Ok(Opened { source, ..opened })
+    };
+    // Collected in two steps, so that the error is that of the first bad file whatever the timing.
+    let opened: Vec<Result<_, ImportError>> = found.files.into_par_iter().map(open).collect();
+    let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
+    for opened in opened {
+        let Opened { source, format, other_sheets } = opened?;
+        passed_over
+            .extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {}", source.name())));
+        files.push(InputFile { file: source.name().to_owned(), format, rows: row_count(&*source) });
+        sources.push(source);
+    }
     for table in tables {
-        sources.push(Box::new(table.source()?));
+        sources.push(Box::new(table.with_fields(&wanted)?.source()?));
+    }
+    if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
+        sources = vec![WithFields::wrap(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
-        let source = read::file(&labels.file, options)?.source;
-        (sources, unused_labels) = join::join(sources, source.as_ref(), labels, mapping)?;
+        let source = WithFields::wrap(read::file(&labels.file, options)?.source, &wanted)?;
+        (sources, unused_labels) = join::join(sources, source, labels, mapping)?;
     }
-    let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping));
+    let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
-    Ok(Assembled { dataset, files, unused_labels: unused_labels as u64 })
-}
-
-fn read_all(paths: &[PathBuf], options: Options) -> Result<Vec<Input>, ImportError> {
-    let found = paths.iter().map(|path| find_files(path)).collect::<Result<Vec<_>, _>>()?;
-    let open = |FoundFile { path, partition }| {
-        let Opened { source, format } = read::file(&path, options)?;
-        let file = InputFile { file: source.name().to_owned(), format, rows: row_count(&*source) };
-        Ok((Partitioned::wrap(source, partition), file))
-    };
-    // Collected in two steps, so that the error is that of the first bad file whatever the timing.
-    let opened: Vec<Result<_, ImportError>> = found.into_par_iter().flatten().map(open).collect();
-    opened.into_iter().collect()
+    Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
 }

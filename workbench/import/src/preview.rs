@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use laas_evalset::{ScanError, Source};
+use laas_evalset::{ScanError, Source, Usage};
 use serde::Serialize;
 
 use crate::cells::{filled, for_each_batch};
@@ -23,6 +23,8 @@ const SHOWN_CHARS: usize = 60;
 pub struct Preview {
     /// The files.
     pub files: Vec<InputFile>,
+    /// The markers, notes and other sheets that were not read.
+    pub passed_over: Vec<String>,
     /// Their columns, after any mapping.
     pub columns: Vec<ColumnSummary>,
     /// TOML to start a mapping from, or nothing if the set needs no more mapping.
@@ -46,7 +48,7 @@ pub struct ColumnSummary {
 
 /// Reads the files through `mapping` and describes their columns.
 pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, ImportError> {
-    let Assembled { dataset, files, .. } = assemble(paths, &[], mapping)?;
+    let Assembled { dataset, files, passed_over, .. } = assemble(paths, &[], mapping, &[])?;
     let mut tallies = Vec::new();
     for source in dataset.sources() {
         add_source(&mut tallies, source.as_ref())?;
@@ -61,7 +63,7 @@ pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, ImportEr
     };
     let shown = |c: &ColumnSummary| c.name != MATCHED && (c.filled > 0 || !has_fields(&c.name));
     let columns: Vec<_> = tallies.into_iter().map(Tally::finish).filter(shown).collect();
-    Ok(Preview { files, proposal: propose(&columns), columns })
+    Ok(Preview { files, passed_over, proposal: propose(&columns), columns })
 }
 
 #[derive(Default)]
@@ -79,10 +81,24 @@ fn add_source(tallies: &mut Vec<Tally>, source: &dyn Source) -> Result<(), ScanE
         let summary = ColumnSummary { name: name.clone(), ..ColumnSummary::default() };
         tallies.extend(known.is_none().then(|| Tally { summary, ..Tally::default() }));
     }
-    let all: Vec<_> = (0..slots.len()).collect();
-    for_each_batch(source, &all, |batch| {
-        for (at, &slot) in slots.iter().enumerate() {
-            let Some(tally) = tallies.get_mut(slot) else { continue };
+    let mut usable = Vec::new();
+    for (at, &slot) in slots.iter().enumerate() {
+        let tried = source
+            .pieces()
+            .first()
+            .map(|&piece| source.read(piece, &[(at, Usage::Value)]).map(drop));
+        match (tried, tallies.get_mut(slot)) {
+            (Some(Err(ScanError::UnusableColumn { cause, .. })), Some(tally)) => {
+                tally.add(Some(&format!("({cause})")))
+            }
+            _ => usable.push(at),
+        }
+    }
+    for_each_batch(source, &usable, |batch| {
+        for &at in &usable {
+            let Some(tally) = slots.get(at).and_then(|&slot| tallies.get_mut(slot)) else {
+                continue;
+            };
             match batch.cells(at)?.text() {
                 Ok(text) => text.iter().for_each(|cell| tally.add(filled(cell))),
                 Err(_) => (0..batch.rows).for_each(|_| tally.add(Some("(not text or a number)"))),

@@ -14,7 +14,7 @@ const EXAMPLES: usize = 2;
 /// The columns of some files, and a mapping to start from.
 pub fn preview(preview: &Preview) -> String {
     let mut page = Page::default();
-    list_files(&mut page, &preview.files);
+    list_files(&mut page, &preview.files, &preview.passed_over);
     let row = |column: &ColumnSummary| {
         let distinct = column.distinct.map_or("many".to_owned(), |n| count(n as u64));
         [column.name.clone(), count(column.empty), distinct, values(column)]
@@ -46,7 +46,7 @@ fn values(column: &ColumnSummary) -> String {
 /// Where every row went.
 pub fn imported(account: &Account, out: &Path) -> String {
     let mut page = Page::default();
-    list_files(&mut page, &account.files);
+    list_files(&mut page, &account.files, &account.passed_over);
     page.line(format!("Wrote {} rows to {}", count(account.rows), out.display()));
     page.field("columns", account.columns.join(", "));
     for (kind, rows, meaning) in [
@@ -70,8 +70,11 @@ pub fn imported(account: &Account, out: &Path) -> String {
     page.finish()
 }
 
-fn list_files(page: &mut Page, files: &[InputFile]) {
+fn list_files(page: &mut Page, files: &[InputFile], passed_over: &[String]) {
     for InputFile { file, format, rows } in files {
         page.line(format!("Read {} rows from {file} ({format})", count(*rows)));
+    }
+    for name in passed_over {
+        page.line(format!("Passed over {name}"));
     }
 }

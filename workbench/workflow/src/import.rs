@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 pub use laas_import::{
-    Account, ColumnSummary, InputFile, LabelsFile, MemoryTable, Preview, ValueTable, ValueTables,
-    VerifierColumns, Words,
+    Account, ColumnSummary, InputFile, LabelsFile, MemoryTable, Pivot, Preview, ValueTable,
+    ValueTables, VerifierColumns, Words,
 };
 
 use crate::{Error, Mapping};

@@ -1,6 +1,7 @@
 //! Which rows a user asked for.
 
 use laas_counts::Selection;
+use laas_counts::canonical::canonical;
 use laas_evalset::normalize_name;
 
 use crate::Error;
@@ -12,12 +13,12 @@ pub fn selection(
     all_of: &[String],
     filters: &[(String, String)],
 ) -> Result<Selection, Error> {
-    let trim = |text: &str| text.trim().to_owned();
+    let spell = |text: &str| canonical(text).into_owned();
     let selection = Selection {
-        verifier: verifier.map(trim),
-        all_of: all_of.iter().map(|id| trim(id)).collect(),
-        actor: actor.map(trim),
-        filters: filters.iter().map(|(name, value)| (normalize_name(name), trim(value))).collect(),
+        verifier: verifier.map(spell),
+        all_of: all_of.iter().map(|id| spell(id)).collect(),
+        actor: actor.map(spell),
+        filters: filters.iter().map(|(name, value)| (normalize_name(name), spell(value))).collect(),
     };
     if selection.filters.len() < filters.len() {
         return Err(Error::request(

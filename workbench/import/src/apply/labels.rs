@@ -2,8 +2,10 @@
 
 use arrow_array::{Array, StringViewArray};
 use foldhash::HashMap;
+use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column};
 
+use super::pattern::{ending_is_in_doubt, matches_any};
 use crate::cells::{Batch, filled, find_column};
 use crate::{ValueTables, Words};
 
@@ -19,30 +21,6 @@ pub(crate) fn labels_of(name: &str) -> Option<&'static [&'static str]> {
         column::VERDICT => Some(&["pass", "fail", "abstain", "indeterminate", "error"]),
         _ => None,
     }
-}
-
-/// Whether `value` is one of `patterns`, whatever its letter case or its spelling as a number.
-pub(crate) fn matches_any(patterns: &Words, value: &str) -> bool {
-    !patterns.is_empty() && {
-        let value = value.to_lowercase();
-        patterns.iter().any(|pattern| matches(&pattern.to_lowercase(), &value))
-    }
-}
-
-/// A pattern is a value, a comparison such as `>=0.5`, or a prefix such as `contrast_*`.
-fn matches(pattern: &str, value: &str) -> bool {
-    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|n| n.is_finite());
-    let (operator, bound) = pattern.split_at(pattern.find(|c| !"<>=".contains(c)).unwrap_or(0));
-    let compares = number(value).zip(number(bound)).is_some_and(|(value, bound)| match operator {
-        "" | "=" => value == bound,
-        "<" => value < bound,
-        "<=" => value <= bound,
-        ">" => value > bound,
-        ">=" => value >= bound,
-        _ => false,
-    });
-    let prefix = pattern.strip_suffix('*').filter(|prefix| !prefix.is_empty());
-    pattern == value || compares || prefix.is_some_and(|prefix| value.starts_with(prefix))
 }
 
 /// A table of values, with the columns of its conditions found in one source.
@@ -105,8 +83,9 @@ impl Labelling {
 
     /// `cells` are a row's [`Self::inputs`]. Fails with a value that has two labels.
     fn label<'a>(&'a self, cells: &[Option<&'a str>]) -> Result<Option<&'a str>, &'a str> {
-        let given =
-            |cell: &Option<&'a str>| filled(*cell).filter(|c| !matches_any(&self.missing, c));
+        let given = |cell: &Option<&'a str>| {
+            filled(*cell).filter(|c| !canonical(c).is_empty() && !matches_any(&self.missing, c))
+        };
         let mut cells = cells.iter().map(given);
         let Some(value) = cells.next().flatten() else { return Ok(None) };
         for rule in &self.rules {
@@ -125,6 +104,16 @@ impl Labelling {
 }
 
 impl Rule {
+    fn is_in_doubt(&self, label: &str, value: &str) -> bool {
+        let words = |own: bool| {
+            self.labels
+                .iter()
+                .filter(move |(held, _)| (held == label) == own)
+                .map(|(_, words)| words)
+        };
+        words(true).any(|own| ending_is_in_doubt(own, words(false), value))
+    }
+
     fn label<'a>(&'a self, value: &'a str) -> Result<Option<&'a str>, &'a str> {
         let having = |value: &str| -> Vec<_> {
             let labels = self.labels.iter().filter(|(_, values)| matches_any(values, value));
@@ -134,7 +123,7 @@ impl Rule {
         match (if listed.is_empty() { having(ANY_OTHER) } else { listed }).as_slice() {
             [] => Ok(Some(value)),
             [UNLABELLED] => Ok(None),
-            [label] => Ok(Some(label)),
+            [label] => Ok(Some(*label).filter(|label| !self.is_in_doubt(label, value))),
             _ => Err(value),
         }
     }

@@ -2,9 +2,11 @@
 //! so a mapped Parquet file streams like any other.
 
 pub(crate) mod labels;
+pub(crate) mod pattern;
 mod recipe;
 
-use laas_evalset::{Batches, Pages, Piece, ScanError, Source, Usage};
+use arrow_schema::DataType;
+use laas_evalset::{Batches, Pages, Piece, ScanError, Source, Usage, pages_of_stored};
 use laas_evidence::Digest;
 use recipe::{Planner, Recipe};
 
@@ -21,11 +23,15 @@ pub(crate) struct Mapped {
 }
 
 impl Mapped {
-    pub fn wrap(inner: Box<dyn Source>, mapping: &Mapping) -> Result<Box<dyn Source>, ScanError> {
+    pub fn wrap(
+        inner: Box<dyn Source>,
+        mapping: &Mapping,
+        filtered: &[&str],
+    ) -> Result<Box<dyn Source>, ScanError> {
         if !mapping.changes_columns() {
             return Ok(inner);
         }
-        let planner = Planner { source: inner.as_ref(), mapping };
+        let planner = Planner { source: inner.as_ref(), mapping, filtered };
         let verifiers = mapping.verifiers.iter().map(Some);
         let (mut columns, mut passes) = (Vec::new(), Vec::new());
         for verifier in verifiers.chain(mapping.verifiers.is_empty().then_some(None)) {
@@ -57,11 +63,11 @@ impl Source for Mapped {
         let count = self.inner_pieces.len();
         let (pass, piece) =
             (&self.passes[piece.part / count], self.inner_pieces[piece.part % count]);
-        let recipes: Vec<_> = columns.iter().map(|&(at, _)| &pass[at]).collect();
+        let recipes: Vec<_> = columns.iter().map(|&(at, usage)| (&pass[at], usage)).collect();
         let inputs = columns.iter().flat_map(|&(at, usage)| pass[at].inputs(usage)).collect();
         Ok(Box::new(batches(self.inner.as_ref(), piece, inputs)?.map(move |batch| {
             let batch = batch?;
-            recipes.iter().map(|recipe| recipe.make(&batch)).collect()
+            recipes.iter().map(|(recipe, usage)| recipe.make(&batch, *usage)).collect()
         })))
     }
 
@@ -70,11 +76,17 @@ impl Source for Mapped {
         let count = self.inner_pieces.len();
         let (pass, (piece, _)) =
             (&self.passes[piece.part / count], self.inner_pieces[piece.part % count]);
-        let copied =
-            |&at: &usize| if let Recipe::Copy(from) = pass[at] { Some(from) } else { None };
-        let stored: Vec<_> = columns.iter().filter_map(copied).collect();
-        let mut pages = self.inner.pages(piece, &stored)?.into_iter();
-        Ok(columns.iter().map(|at| copied(at).and_then(|_| pages.next()?)).collect())
+        pages_of_stored(
+            self.inner.as_ref(),
+            piece,
+            columns.iter().map(|&at| pass[at].copied()).collect(),
+        )
+    }
+
+    fn data_type(&self, column: usize) -> Option<DataType> {
+        let mut copied = self.passes.iter().map(|pass| pass.get(column)?.copied());
+        let first = copied.next()??;
+        copied.all(|other| other == Some(first)).then(|| self.inner.data_type(first))?
     }
 
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, StringViewArray};
+use arrow_array::types::Int32Type;
+use arrow_array::{ArrayRef, DictionaryArray, StringArray, StringViewArray};
+use arrow_cast::cast;
+use arrow_schema::DataType;
+use laas_evalset::stored::rounded_to;
 use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name};
 
-use super::labels::{Labelling, labels_of, matches_any};
-use crate::cells::{Batch, composite, find_column, has_column};
-use crate::mapping::named;
+use super::labels::{Labelling, labels_of};
+use crate::cells::{Batch, Cells, composite, find_column, has_column};
+use crate::mapping::{can_be_mapped, named};
 use crate::{Mapping, ValueTables, VerifierColumns, Words};
 
 pub(super) enum Recipe {
@@ -25,14 +29,35 @@ pub(super) struct Scores {
 }
 
 impl Scores {
-    fn read(&self, batch: &Batch) -> Result<Float64Array, ScanError> {
+    /// Compares in the column's own width, as pandas, Polars and DuckDB do, so that a 32-bit 0.7
+    /// ties with the threshold 0.7.
+    fn verdicts(
+        &self,
+        batch: &Batch,
+        threshold: f64,
+        lower_is_better: bool,
+    ) -> Result<ArrayRef, ScanError> {
         let cells = batch.cells(self.from)?;
-        let stored = self.missing.is_empty().then(|| cells.stored_scores()).flatten();
-        stored.map_or_else(|| cells.scores(|cell| matches_any(&self.missing, cell)), Ok)
+        let kind = cells.array.data_type();
+        // Both sides are rounded again below, so the digits of a narrow float need not be found.
+        let widened = (kind.is_floating() && self.missing.is_empty())
+            .then(|| cast(cells.array, &DataType::Float64));
+        let widened = widened.transpose().map_err(|cause| cells.unusable(cause))?;
+        let scores = Cells { array: widened.as_ref().unwrap_or(cells.array), ..cells }
+            .scores(&self.missing)?;
+        let threshold = rounded_to(kind, threshold);
+        let passes = |score| if lower_is_better { score <= threshold } else { score >= threshold };
+        let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
+        Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
     }
 }
 
 impl Recipe {
+    /// The source's column, if this is that column unchanged.
+    pub fn copied(&self) -> Option<usize> {
+        if let Self::Copy(from) = self { Some(*from) } else { None }
+    }
+
     /// The source's columns that are needed, when the result is for this `usage`.
     pub fn inputs(&self, usage: Usage) -> Vec<(usize, Usage)> {
         let values = |columns: &[usize]| columns.iter().map(|&at| (at, Usage::Value)).collect();
@@ -45,21 +70,20 @@ impl Recipe {
         }
     }
 
-    pub fn make(&self, batch: &Batch) -> Result<ArrayRef, ScanError> {
+    pub fn make(&self, batch: &Batch, usage: Usage) -> Result<ArrayRef, ScanError> {
         Ok(match self {
             Self::Copy(at) => Arc::clone(batch.cells(*at)?.array),
             Self::Constant(value) => {
                 let cells = std::iter::repeat_n(value.as_deref(), batch.rows);
                 Arc::new(cells.collect::<StringViewArray>())
             }
-            Self::Composite(parts) => Arc::new(composite(batch, parts)?),
+            Self::Composite(parts) => {
+                Arc::new(composite(batch, parts, usage == Usage::FirstReleasedId)?)
+            }
             Self::Labels(labelling) => Arc::new(labelling.apply(batch)?),
-            Self::Score(scores) => Arc::new(scores.read(batch)?),
-            &Self::Threshold { ref scores, threshold, lower_is_better } => {
-                let passes = |s| if lower_is_better { s <= threshold } else { s >= threshold };
-                let verdict = |score| if passes(score) { "pass" } else { "fail" };
-                let scores = scores.read(batch)?;
-                Arc::new(scores.iter().map(|score| score.map(verdict)).collect::<StringViewArray>())
+            Self::Score(scores) => Arc::new(batch.cells(scores.from)?.scores(&scores.missing)?),
+            Self::Threshold { scores, threshold, lower_is_better } => {
+                scores.verdicts(batch, *threshold, *lower_is_better)?
             }
         })
     }
@@ -69,6 +93,8 @@ impl Recipe {
 pub(super) struct Planner<'a> {
     pub source: &'a dyn Source,
     pub mapping: &'a Mapping,
+    /// The columns that select rows.
+    pub filtered: &'a [&'a str],
 }
 
 type Recipes = Vec<(String, Recipe)>;
@@ -105,14 +131,36 @@ impl Planner<'_> {
             recipes.push((name.to_owned(), recipe));
         }
         for name in self.mapping.columns.keys() {
-            if !column::ALL.contains(&normalize_name(name).as_str()) {
+            if !can_be_mapped(&normalize_name(name)) {
                 find_column(self.source, name)?;
             }
         }
         left_out.extend(column::ALL);
         let others = self.source.columns().iter().enumerate();
         let others = others.filter(|(_, name)| !left_out.contains(&normalize_name(name).as_str()));
-        recipes.extend(others.map(|(at, name)| (name.clone(), Recipe::Copy(at))));
+        let input = named(&self.mapping.columns, column::INPUT);
+        let others =
+            others.filter(|(_, name)| input.is_none() || within(name, column::INPUT).is_none());
+        for (at, name) in others {
+            recipes.push((name.clone(), self.plain(name, at)?));
+        }
+        recipes.extend(input.map(|sources| self.input(sources)).transpose()?.into_iter().flatten());
+        Ok(recipes)
+    }
+
+    /// The columns that make the input, each with the fields inside it, under the name `input`.
+    fn input(&self, sources: &Words) -> Result<Recipes, ScanError> {
+        let mut recipes = Vec::new();
+        for source in sources.iter() {
+            find_column(self.source, source)?;
+            let part =
+                if sources.iter().count() > 1 { format!(".{source}") } else { String::new() };
+            for (at, name) in self.source.columns().iter().enumerate() {
+                let name =
+                    within(name, source).map(|rest| format!("{}{part}{rest}", column::INPUT));
+                recipes.extend(name.map(|name| (name, Recipe::Copy(at))));
+            }
+        }
         Ok(recipes)
     }
 
@@ -132,7 +180,17 @@ impl Planner<'_> {
         } else if labels_of(name).is_some() && (tables.is_some() || !missing.is_empty()) {
             Recipe::Labels(Labelling::new(self.source, from, tables, missing)?)
         } else {
-            Recipe::Copy(from)
+            self.plain(name, from)?
+        })
+    }
+
+    /// A column as it is. Where it selects rows, a value that stands for none must not drop one.
+    fn plain(&self, name: &str, from: usize) -> Result<Recipe, ScanError> {
+        let missing = &self.mapping.missing;
+        let selects = self.filtered.iter().any(|held| normalize_name(held) == normalize_name(name));
+        Ok(match selects && !missing.is_empty() {
+            true => Recipe::Labels(Labelling::new(self.source, from, None, missing)?),
+            false => Recipe::Copy(from),
         })
     }
 
@@ -178,4 +236,10 @@ impl Planner<'_> {
         }
         Ok(recipes.into_iter().map(|(name, recipe)| (name.to_owned(), recipe)).collect())
     }
+}
+
+/// What follows `outer` in the name of that column, or of a field inside it.
+fn within(name: &str, outer: &str) -> Option<String> {
+    let rest = normalize_name(name).strip_prefix(&normalize_name(outer))?.to_owned();
+    (rest.is_empty() || rest.starts_with('.')).then_some(rest)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use laas_evalset::{column, normalize_name, quoted_list};
 
-use super::{Mapping, ValueTables, VerifierColumns, invalid, named};
+use super::{Mapping, ValueTables, VerifierColumns, can_be_mapped, invalid, named};
 use crate::ImportError;
 use crate::apply::labels::{ANY_OTHER, labels_of};
 
@@ -52,11 +52,10 @@ impl Mapping {
                 return Err(format!("`{name}` comes from one column, not several"));
             }
             // A slip here would leave out a cluster or an epoch without a word.
-            let known = column::ALL.contains(&name.as_str());
-            if !known && !sources.iter().map(normalize_name).eq([name.clone()]) {
+            if !can_be_mapped(&name) && !sources.iter().map(normalize_name).eq([name.clone()]) {
                 return Err(format!(
                     "`{name}` is not one of {}; other columns keep their own names",
-                    quoted_list(column::ALL)
+                    quoted_list(column::ALL.into_iter().chain([column::INPUT]))
                 ));
             }
         }
@@ -77,9 +76,14 @@ impl Mapping {
         {
             return Err("the labels file needs one key for each column joined on".to_owned());
         }
+        if self.pivot.as_ref().is_some_and(|p| p.name.is_empty() || p.value.trim().is_empty()) {
+            return Err(
+                "a pivot needs the column of the scores' names and that of their values".into()
+            );
+        }
         self.values
             .iter()
-            .try_for_each(|(name, tables)| check_tables(&normalize_name(name), tables))
+            .try_for_each(|(name, tables)| self.check_tables(&normalize_name(name), tables))
     }
 
     fn check_verdicts(&self) -> Result<(), String> {
@@ -122,9 +126,37 @@ impl Mapping {
         } else if values.is_some() && verdict.is_none() {
             "`values` needs a `verdict`"
         } else {
-            return values.iter().try_for_each(|tables| check_tables(column::VERDICT, tables));
+            return values.iter().try_for_each(|tables| self.check_tables(column::VERDICT, tables));
         };
         Err(fault.to_owned())
+    }
+
+    fn check_tables(&self, name: &str, ValueTables(tables): &ValueTables) -> Result<(), String> {
+        let labels = labels_of(name).ok_or_else(|| format!("`{name}` has no labels to map"))?;
+        if tables.iter().rev().skip(1).any(|table| table.when.is_empty()) {
+            return Err(format!("only the last table of values for `{name}` may have no `when`"));
+        }
+        for (label, values) in tables.iter().flat_map(|table| &table.labels) {
+            if !labels.contains(&label.as_str()) {
+                return Err(format!(
+                    "`{label}` is not a label of `{name}`: use {}",
+                    quoted_list(labels)
+                ));
+            }
+            // A timeout or a garbled cell would otherwise count as the verifier catching an error.
+            let cannot_flatter = match label.as_str() {
+                "correct" | "pass" => false,
+                "error" | "unlabelled" => true,
+                _ => name == column::GROUND_TRUTH || self.is_recorded,
+            };
+            if !cannot_flatter && values.iter().any(|value| value == ANY_OTHER) {
+                let unknown = labels.last().unwrap_or(&"");
+                return Err(format!(
+                    "an unknown value cannot be `{label}`: list the values that are, and give `*` to `{unknown}`"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The results' columns that a labels file is joined on.
@@ -142,23 +174,4 @@ fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), Strin
     let mut seen = BTreeSet::new();
     let repeated = names.find(|name| !seen.insert(normalize_name(name)));
     repeated.map_or(Ok(()), |name| Err(format!("`{name}` is mapped twice")))
-}
-
-fn check_tables(name: &str, ValueTables(tables): &ValueTables) -> Result<(), String> {
-    let labels = labels_of(name).ok_or_else(|| format!("`{name}` has no labels to map"))?;
-    if tables.iter().rev().skip(1).any(|table| table.when.is_empty()) {
-        return Err(format!("only the last table of values for `{name}` may have no `when`"));
-    }
-    for (label, values) in tables.iter().flat_map(|table| &table.labels) {
-        if !labels.contains(&label.as_str()) {
-            return Err(format!(
-                "`{label}` is not a label of `{name}`: use {}",
-                quoted_list(labels)
-            ));
-        }
-        if ["correct", "pass"].contains(&label.as_str()) && values.iter().any(|v| v == ANY_OTHER) {
-            return Err(format!("an unknown value cannot be `{label}`: list the values that are"));
-        }
-    }
-    Ok(())
 }

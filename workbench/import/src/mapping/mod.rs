@@ -8,11 +8,12 @@ use std::ops::Not;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8};
-use laas_evalset::normalize_name;
+use laas_evalset::{column, normalize_name};
 use serde::{Deserialize, Serialize};
 pub use values::{ValueTable, ValueTables, Words};
 
 use crate::ImportError;
+use crate::join::without_side;
 use crate::read::decode;
 
 /// How someone's columns and values become an eval set's. The default changes nothing.
@@ -47,6 +48,25 @@ pub struct Mapping {
     pub verifiers: BTreeMap<String, VerifierColumns>,
     /// A second file to join on.
     pub labels: Option<LabelsFile>,
+    /// How to read files that have a row for each score.
+    pub pivot: Option<Pivot>,
+    /// Whether it was read back from evidence, which must recompute by the rules of its day.
+    #[serde(skip)]
+    pub is_recorded: bool,
+}
+
+/// Where a file with a row for each score keeps each score's name and value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pivot {
+    /// The columns that name the score. Each name becomes a column.
+    pub name: Words,
+    /// The column of its value.
+    pub value: String,
+    /// The columns that say which case it is of. By default, those that make `action_id`, `actor_id`
+    /// and `epoch`.
+    #[serde(default, skip_serializing_if = "Words::is_empty")]
+    pub on: Words,
 }
 
 /// Where one verifier's outputs are, in a file with a row for each case.
@@ -97,7 +117,12 @@ impl Mapping {
             .relative_to(path.parent().unwrap_or(path)))
     }
 
-    /// Reads a mapping's text, such as the one that evidence records.
+    /// Reads the mapping that some evidence records.
+    pub fn recorded_as(text: &str, base: &Path) -> Result<Self, ImportError> {
+        Ok(Self { is_recorded: true, ..Self::from_toml(text, base)? })
+    }
+
+    /// Reads a mapping's text.
     pub fn from_toml(text: &str, base: &Path) -> Result<Self, ImportError> {
         Ok(Self::parse(text, "the mapping".to_owned())?.relative_to(base))
     }
@@ -151,13 +176,17 @@ impl Mapping {
         named(&self.columns, name).map_or(vec![name], |sources| sources.iter().collect())
     }
 
-    /// The source columns that the mapping mentions, by which a header is recognised.
+    /// The source columns that the mapping mentions, by which a header is recognised and inner
+    /// fields are found.
     pub(crate) fn mentioned_columns(&self) -> impl Iterator<Item = &str> {
         let own = self.verifiers.values().flat_map(|v| [&v.verdict, &v.score, &v.verifier_truth]);
         let keys = self.labels.iter().flat_map(|labels| [&labels.on, &labels.keys]);
+        let keys = keys.chain(self.pivot.iter().flat_map(|pivot| [&pivot.name, &pivot.on]));
+        let tables = self.values.values().chain(self.verifiers.values().flat_map(|v| &v.values));
+        let conditions = tables.flat_map(|tables| &tables.0).flat_map(|table| table.when.keys());
+        let single = own.flatten().chain(conditions).chain(self.pivot.iter().map(|p| &p.value));
         let names = self.columns.values().chain(keys).flat_map(Words::iter);
-        let names = names.chain(own.flatten().map(String::as_str));
-        names.map(|name| name.strip_prefix("labels.").unwrap_or(name))
+        names.chain(single.map(String::as_str)).flat_map(|name| [name, without_side(name)])
     }
 
     /// Whether any column or value changes, as opposed to how the files are read.
@@ -166,6 +195,11 @@ impl Mapping {
             || !(self.missing.is_empty() && self.columns.is_empty() && self.constants.is_empty())
             || !(self.values.is_empty() && self.verifiers.is_empty())
     }
+}
+
+/// Whether a mapping can take this column from one of another name.
+pub(crate) fn can_be_mapped(name: &str) -> bool {
+    column::ALL.contains(&name) || name == column::INPUT
 }
 
 /// The entry for a column, however its name is spelled.

@@ -11,6 +11,7 @@ use laas_evalset::{ScanError, Table};
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
+use crate::nested;
 use crate::read::rows::batch;
 
 /// The rows of a column that are hashed together. Changing it changes every digest.
@@ -27,12 +28,36 @@ pub struct MemoryTable {
     pub batches: Vec<RecordBatch>,
 }
 
-/// No job can read a list or a record. pandas adds the row numbers of a filtered frame.
+/// A job reads a list or a record through its fields, which are columns by now. pandas adds the row numbers of a filtered frame.
 fn is_digested(field: &Field) -> bool {
     !field.data_type().is_nested() && !field.name().starts_with("__index_level_")
 }
 
 impl MemoryTable {
+    /// With the fields inside its lists and records as columns, so that the digest covers them.
+    pub(crate) fn with_fields(&self, wanted: &[&str]) -> Result<Self, ScanError> {
+        let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
+        let plain = Table::new(self.name.clone(), Digest::of(""), names, self.batches.clone());
+        let fields = nested::Field::all(&plain, wanted)?;
+        let widen = |batch: &RecordBatch| {
+            let inner = fields.iter().map(|field| {
+                Ok((&field.name, field.values(&self.name, batch.column(field.root))?, true))
+            });
+            let own = self.schema.fields().iter().zip(batch.columns());
+            let own = own.map(|(field, array)| Ok((field.name(), array.clone(), true)));
+            RecordBatch::try_from_iter_with_nullable(
+                own.chain(inner).collect::<Result<Vec<_>, ScanError>>()?,
+            )
+            .map_err(|cause| ScanError::column_type(&self.name, "", cause))
+        };
+        if fields.is_empty() {
+            return Ok(self.clone());
+        }
+        let batches = self.batches.iter().map(widen).collect::<Result<Vec<_>, _>>()?;
+        let schema = batches.first().map_or_else(|| self.schema.clone(), RecordBatch::schema);
+        Ok(Self { name: self.name.clone(), schema, batches })
+    }
+
     pub(crate) fn source(&self) -> Result<Table, ScanError> {
         let read =
             self.blocks().into_par_iter().map_init(Vec::new, |bytes, rows| self.read(&rows, bytes));
@@ -74,11 +99,8 @@ impl MemoryTable {
         rows: &[RecordBatch],
         bytes: &mut Vec<u8>,
     ) -> Result<(Digest, Vec<RecordBatch>), ScanError> {
-        let unusable = |column: &str, cause: String| ScanError::ColumnType {
-            file: self.name.clone(),
-            column: column.to_owned(),
-            cause,
-        };
+        let unusable =
+            |column: &str, cause: String| ScanError::column_type(&self.name, column, cause);
         let (mut digests, mut arrays) = (Vec::new(), vec![Vec::new(); rows.len()]);
         for (at, field) in self.schema.fields().iter().enumerate() {
             let mut parts: Vec<ArrayRef> =

@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use csv::{ReaderBuilder, StringRecord};
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memmem};
 
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::plain_csv::Lines;
@@ -21,7 +21,10 @@ pub(super) fn read(text: &str, file: &Bytes, hints: &Hints) -> Result<Parsed, Fa
     let candidates = SEPARATORS.into_iter().filter_map(|(separator, format)| {
         let head = Records::new(text, separator).head();
         let (at, likeness) = header::find(&head, hints)?;
-        Some((likeness, separator, format, head, at))
+        // Commas in one row's text can make it wide, but not as wide as all the others.
+        let width = head.get(at)?.1.len();
+        let agreeing = head.iter().filter(|(_, cells)| width > 1 && cells.len() == width).count();
+        Some(((likeness.known_names, agreeing, likeness), separator, format, head, at))
     });
     let (_, separator, format, head, at) =
         candidates.max_by_key(|(likeness, ..)| *likeness).ok_or(Fault::Empty)?;
@@ -31,26 +34,53 @@ pub(super) fn read(text: &str, file: &Bytes, hints: &Hints) -> Result<Parsed, Fa
     (0..=at).try_for_each(|_| records.advance().map(drop))?;
     let (body_start, first_row) = records.next_start();
     let (top, body) = text.split_at_checked(body_start).ok_or(Fault::Empty)?;
+    let line_at = |at| Records::new(text, separator).line_at(at);
     let check_quotes = |text: &str| {
-        let unclosed = |at| Fault::Quote { row: Records::new(text, separator).line_at(at) };
-        quotes::survey(text.as_bytes(), separator).map_err(unclosed)
+        quotes::survey(text.as_bytes(), separator).map_err(|at| Fault::Quote { row: line_at(at) })
     };
     check_quotes(top)?;
 
     let body = body.trim_end_matches(['\r', '\n']);
+    let header = top.trim_end_matches(['\r', '\n']).lines().last().unwrap_or_default();
+    let may_repeat_header = memmem::find(body.as_bytes(), header.as_bytes()).is_some();
     if file.as_ptr_range().contains(&body.as_ptr())
+        && !may_repeat_header
         && !footer::is_possible(body, separator)
         && let Some(lines) =
             Lines::new(&file.slice_ref(body.as_bytes()), separator, &columns, first_row)
     {
         return Ok(Parsed::Lines(lines, format));
     }
-    let regular = regular_csv::read(body, separator, columns.len());
-    let mut grid = match regular {
-        Some(batches) => {
-            Grid { format, columns, batches, numbers: RowNumbers::starting_at(first_row) }
+    let regular = (!may_repeat_header).then(|| regular_csv::read(body, separator, columns.len()));
+    let mut grid = match regular.flatten() {
+        Some(batches) => Grid::new(format, columns, batches, RowNumbers::starting_at(first_row)),
+        None => {
+            // A writer that does not quote leaves a whole row on each line, whatever its text holds.
+            let is_whole =
+                |line: &str| memchr_iter(separator, line.as_bytes()).count() + 1 == columns.len();
+            let lines_are_rows =
+                || columns.len() > 2 && body.lines().filter(|line| !line.is_empty()).all(is_whole);
+            let quoted = check_quotes(text).and_then(|quoted| match quoted.spans_lines {
+                Some(at) if lines_are_rows() => Err(Fault::QuotedRows { row: line_at(at) }),
+                _ => records.rows(&columns),
+            });
+            // Plain TSV has no quoting. Text that stops within its last line may be cut, though.
+            let may_be_cut = |fault: &Fault| matches!(fault, Fault::Quote { row } if *row == line_at(text.len()));
+            match quoted {
+                Err(fault)
+                    if separator == b'\t'
+                        && !header.contains('"')
+                        && !may_be_cut(&fault)
+                        && lines_are_rows() =>
+                {
+                    let mut records = Records::with_quoting(text, separator, false);
+                    while records.advance()?.is_some() && records.next_start().0 < body_start {}
+                    records.rows(&columns)?
+                }
+                quoted => quoted?,
+            }
+            .finish(format)?
         }
-        None => check_quotes(text).and_then(|_| records.rows(&columns))?.finish(format)?,
     };
     footer::check(&grid)?;
     if separator != b',' || memchr(b'"', body.as_bytes()).is_some() {
@@ -71,9 +101,14 @@ struct Records<'a> {
 
 impl<'a> Records<'a> {
     fn new(text: &'a str, separator: u8) -> Self {
+        Self::with_quoting(text, separator, true)
+    }
+
+    fn with_quoting(text: &'a str, separator: u8, quoting: bool) -> Self {
         let text = text.as_bytes();
         let mut builder = ReaderBuilder::new();
-        let reader = builder.has_headers(false).flexible(true).delimiter(separator);
+        let reader =
+            builder.has_headers(false).flexible(true).delimiter(separator).quoting(quoting);
         Self {
             text,
             reader: reader.from_reader(text),
@@ -118,13 +153,14 @@ impl<'a> Records<'a> {
     fn rows(&mut self, columns: &[String]) -> Result<Rows, Fault> {
         let (mut rows, expected) = (Rows::with_columns(columns), columns.len());
         // A separator after the header's last name does not oblige the rows to have one.
-        let named = self.record.iter().collect::<Vec<_>>();
+        let named = self.record.iter().map(str::to_owned).collect::<Vec<_>>();
         let needed = named.iter().rposition(|name| !header::is_blank(name)).map_or(0, |at| at + 1);
         while let Some(row) = self.advance()? {
             let found = self.record.len();
             if found < needed && !self.record.iter().all(header::is_blank) {
                 return Err(Fault::Ragged { row, found, expected });
             }
+            header::check_not_header(row, self.record.iter(), &named)?;
             header::add_row(&mut rows, row, self.record.iter(), expected)?;
         }
         Ok(rows)

@@ -22,6 +22,10 @@ impl Hints {
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         Self(names.chain(column::ALL).map(normalize_name).collect())
     }
+
+    pub fn knows(&self, name: &str) -> bool {
+        self.0.contains(&normalize_name(name))
+    }
 }
 
 /// How much a row looks like a header: by the names it has or, with none, by its width.
@@ -58,6 +62,19 @@ pub(super) fn names(head: &[Record], at: usize) -> Result<Vec<String>, Fault> {
         name => name.to_owned(),
     };
     Ok(cells.iter().enumerate().map(name).collect())
+}
+
+/// Refuses a row that is the header again, as files joined end to end have.
+pub(super) fn check_not_header<'a>(
+    number: u64,
+    cells: impl Iterator<Item = &'a str>,
+    header: &[String],
+) -> Result<(), Fault> {
+    let name = |cell: &'a str| cell.trim_start_matches('\u{feff}').trim();
+    match cells.map(name).eq(header.iter().map(|cell| cell.trim())) {
+        true => Err(Fault::RepeatedHeader { row: number }),
+        false => Ok(()),
+    }
 }
 
 /// Adds a row unless it is empty. A cell beyond the header's `columns` must be empty.

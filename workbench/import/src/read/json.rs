@@ -1,4 +1,4 @@
-//! JSON and JSON Lines: a list of rows, an object that holds one, or a row on each line.
+//! JSON and JSON Lines: a table, an object that holds one, or a row on each line.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,16 +6,15 @@ use std::fmt;
 use laas_evalset::{column, normalize_name};
 use memchr::{memchr_iter, memmem};
 use rayon::prelude::*;
-use serde::Deserializer as _;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer as _};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::json_parts;
 use super::json_row::{RowList, Sink, Text, put_fields};
 use super::rows::{Grid, RowNumbers, Rows};
+use super::{Hints, json_layouts, json_parts, json_path};
 use crate::Fault;
-use crate::harness::{self, inspect, promptfoo};
 
 /// Where the standard's reference harness keeps its rows.
 const DEFAULT_ROWS_KEY: &str = "samples";
@@ -25,11 +24,10 @@ const PART_LINES: usize = 4096;
 pub(crate) type Line<'a> = (u64, &'a RawValue);
 
 /// Reads one document or, if more follows it, JSON Lines.
-pub(super) fn read(text: &str, rows_key: Option<&str>) -> Result<Grid, Fault> {
-    let rows_key = rows_key.unwrap_or(DEFAULT_ROWS_KEY);
+pub(super) fn read(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Grid, Fault> {
     // Few files have a `NaN`, so none is searched for one until it fails to parse.
-    read_strictly(text, rows_key).or_else(|fault| match without_non_finite(text) {
-        Cow::Owned(text) => read_strictly(&text, rows_key),
+    read_strictly(text, rows_key, hints).or_else(|fault| match without_non_finite(text) {
+        Cow::Owned(text) => read_strictly(&text, rows_key, hints),
         Cow::Borrowed(_) => Err(fault),
     })
 }
@@ -69,43 +67,53 @@ fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
         let Parsed { rows, keys, end } =
             parse(&text.concat(), rows_key, Rows::one_of(last + 1)).ok()?;
         let ends_in_rows = bare || keys.last().is_some_and(|key| key == rows_key);
-        (end.is_ok() && (ends_in_rows || at == last)).then_some((rows, keys))
+        (end.is_ok() && (ends_in_rows || at == last)).then_some(rows)
     };
-    let (rows, keys): (Vec<_>, Vec<_>) =
-        parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
-    let grid = (!inspect::is_log(&keys.concat())).then(|| Rows::join(rows, "JSON").ok())??;
+    let rows = parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
+    let grid = Rows::join(rows, "JSON").ok()?;
     Some(Grid { numbers: RowNumbers::default(), ..grid })
 }
 
-fn read_strictly(text: &str, rows_key: &str) -> Result<Grid, Fault> {
-    if let Some(grid) = read_in_parts(text, rows_key) {
+fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Grid, Fault> {
+    let key = rows_key.unwrap_or(DEFAULT_ROWS_KEY);
+    if let Some(grid) = read_in_parts(text, key) {
         return Ok(grid);
     }
-    let Parsed { rows, keys, end } = parse(text, rows_key, Rows::default())?;
-    if is_list(text) {
-        return end.map_err(Fault::json).and_then(|()| finish(rows, "JSON"));
+    let mut parser = Deserializer::from_str(text);
+    let first = <&RawValue>::deserialize(&mut parser).map_err(Fault::json)?.get();
+    let keys: Vec<_> =
+        json_path::entries(first).into_iter().flatten().map(|(key, _)| key.into_owned()).collect();
+    if keys.iter().filter(|held| *held == key).count() > 1 {
+        return Err(Fault::json(format_args!("`{key}` is given more than once")));
     }
-    let has = |key: &str| keys.iter().any(|held| held == key);
-    match end {
-        Ok(()) if inspect::is_log(&keys) => inspect::read_json(text),
-        Ok(()) if has("results") && !has(rows_key) && promptfoo::is_log(text) => {
-            promptfoo::read_json(text)
-        }
-        Ok(()) if has(rows_key) => finish(rows, "JSON"),
-        Err(error) if has(rows_key) => Err(Fault::json(error)),
-        Ok(()) if !keys.iter().any(|key| normalize_name(key) == column::ACTION_ID) => {
-            Err(Fault::NoRows { key: rows_key.to_owned(), found: keys })
-        }
-        _ => read_lines(text),
+    let has = |name: &str| keys.iter().any(|held| normalize_name(held) == name);
+    let table = match json_path::find(first, key).filter(|_| !is_list(first)) {
+        Some(table) => Some(table),
+        // pandas' `orient="table"`.
+        None if keys == ["schema", "data"] => json_path::find(first, "data"),
+        None => (rows_key.is_none() || is_list(first)).then_some(first),
+    };
+    match parser.end() {
+        Err(error) if is_list(first) || has(key) => Err(Fault::json(error)),
+        Err(_) => read_lines(text),
+        Ok(()) => match table.and_then(|table| read_table(table, key, hints)) {
+            Some(grid) => grid,
+            None if has(column::ACTION_ID) => read_lines(text),
+            None => Err(Fault::NoRows { key: key.to_owned(), found: keys }),
+        },
     }
+}
+
+/// Nothing if `json` is an object that is no table.
+fn read_table(json: &str, rows_key: &str, hints: &Hints) -> Option<Result<Grid, Fault>> {
+    let objects = || parse(json, rows_key, Rows::default()).map(|parsed| parsed.rows);
+    let rows = json_layouts::read(json, hints).or_else(|| is_list(json).then(objects))?;
+    Some(rows.and_then(|rows| finish(rows, "JSON")))
 }
 
 pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
     let text = &*without_non_finite(text);
     let lines = lines(text)?;
-    if let Some(log) = harness::read_lines(&lines) {
-        return log;
-    }
     let read = |lines: &[Line], mut rows: Rows| {
         for &(number, line) in lines {
             rows.start(number)?;
@@ -171,7 +179,7 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<String>, A::Error> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
-            if key != self.rows_key || inspect::is_log(&keys) {
+            if key != self.rows_key {
                 map.next_value::<de::IgnoredAny>()?;
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));

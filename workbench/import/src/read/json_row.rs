@@ -60,11 +60,29 @@ fn put(rows: &mut Rows, name: &str, json: &str, depth: usize) -> Result<(), Faul
 pub(crate) fn cell(json: &str) -> Result<Option<Cow<'_, str>>, Fault> {
     Ok(match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(text) if !text.bytes().any(|byte| byte == b'\\') => Some(text.into()),
-        Some(_) => Some(serde_json::from_str::<String>(json).map_err(Fault::json)?.into()),
+        Some(_) => {
+            let text = serde_json::Deserializer::from_str(json).deserialize_bytes(LossyText);
+            Some(text.map_err(Fault::json)?.into())
+        }
         None if json == "null" => None,
         // pandas writes a column of integers as floats once one of them is missing.
         None => Some(json.strip_suffix(".0").unwrap_or(json).into()),
     })
+}
+
+/// Python writes half an emoji where text was cut inside one. serde accepts that only as bytes.
+struct LossyText;
+
+impl Visitor<'_> for LossyText {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
 }
 
 fn put_object(rows: &mut Rows, prefix: &str, json: &str, depth: usize) -> Result<(), Fault> {

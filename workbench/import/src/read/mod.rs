@@ -1,13 +1,18 @@
 //! One file, whatever its format, as a source of rows.
 
 pub(crate) mod archive;
+mod compressed;
 mod contents;
 mod decimal_comma;
 mod delimited;
+mod encoding;
 mod footer;
+mod formulas;
 mod header;
 pub(crate) mod json;
+mod json_layouts;
 mod json_parts;
+pub(crate) mod json_path;
 pub(crate) mod json_row;
 pub(crate) mod plain_csv;
 mod quotes;
@@ -15,16 +20,16 @@ mod regular_csv;
 pub(crate) mod rows;
 mod workbook;
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use bytes::Bytes;
+pub(crate) use encoding::decode;
 use encoding_rs::Encoding;
 pub(crate) use header::Hints;
-use laas_evalset::{ParquetFile, Source, Table};
+use laas_evalset::{ParquetFile, ScanError, Source, Table};
 use laas_evidence::Digest;
 use plain_csv::{Lines, PlainCsv};
 use rows::Grid;
@@ -39,43 +44,64 @@ pub(crate) struct Options<'a> {
     pub sheet: Option<&'a str>,
     pub rows_key: Option<&'a str>,
     pub hints: &'a Hints,
+    /// The column that the ground truth comes from.
+    pub truth: &'a str,
 }
 
 /// A file's rows, and the name of the format that they were in.
 pub(crate) struct Opened {
     pub source: Box<dyn Source>,
     pub format: &'static str,
+    /// A workbook's sheets that were passed over.
+    pub other_sheets: Vec<String>,
 }
 
 pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError> {
     let unreadable = |cause| ImportError::unreadable(path, cause);
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (mut handle, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-    handle.by_ref().take(4).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes == b"PAR1" || extension == "parquet" {
-        return Ok(Opened { source: Box::new(ParquetFile::open(path)?), format: "Parquet" });
+    let (file, extension) = (path.display().to_string(), extension(path));
+    let (mut handle, mut start) = (File::open(path).map_err(unreadable)?, Vec::new());
+    handle.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
+    if start == b"PAR1" || path.extension().is_some_and(|e| e.eq_ignore_ascii_case("parquet")) {
+        let source = Box::new(ParquetFile::open(path)?);
+        return Ok(Opened { source, format: "Parquet", other_sheets: Vec::new() });
     }
-    let bytes = contents::read(handle, bytes).map_err(unreadable)?;
+    let stored = contents::read(&handle, start).map_err(unreadable)?;
 
     // Other people's parsers can panic on damaged files; that is the file's fault like any other.
     let guarded = || {
-        catch_unwind(AssertUnwindSafe(|| parse(&bytes, &extension, options)))
+        let parse = || parse(&compressed::unpack(&stored)?, &extension, options);
+        catch_unwind(AssertUnwindSafe(parse))
             .unwrap_or_else(|_| Err(Fault::malformed("a table", "its contents cannot be decoded")))
     };
     // A digest takes one thread, so it starts early where it cannot be left to the scan.
-    let (parsed, digest) =
-        rayon::join(guarded, || extension.contains("json").then(|| Digest::of(&bytes)));
-    let file = path.display().to_string();
+    let early_digest = || extension.contains("json").then(|| Digest::of(&stored));
+    let (parsed, (is_unchanged, digest)) =
+        rayon::join(guarded, || (contents::is_unchanged(&handle, &stored), early_digest()));
+    if !is_unchanged.map_err(unreadable)? {
+        return Err(ScanError::Changed { file }.into());
+    }
     Ok(match parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })? {
-        Parsed::Lines(lines, format) => {
-            Opened { source: Box::new(PlainCsv::new(file, bytes, lines)), format }
-        }
-        Parsed::Grid(Grid { format, columns, batches, numbers }) => {
+        Parsed::Lines(lines, format) => Opened {
+            source: Box::new(PlainCsv::new(file, stored, lines)),
+            format,
+            other_sheets: Vec::new(),
+        },
+        Parsed::Grid(Grid { format, columns, batches, numbers, unusable, other_sheets }) => {
             let table =
-                Table::new(file, digest.unwrap_or_else(|| Digest::of(&bytes)), columns, batches);
-            Opened { source: Box::new(table.with_row_numbers(move |at| numbers.get(at))), format }
+                Table::new(file, digest.unwrap_or_else(|| Digest::of(&stored)), columns, batches);
+            let table = table.with_unusable(unusable).with_row_numbers(move |at| numbers.get(at));
+            Opened { source: Box::new(table), format, other_sheets }
         }
     })
+}
+
+/// In lower case, and that of the file inside if this one is compressed.
+fn extension(path: &Path) -> String {
+    let last = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match compressed::EXTENSIONS.contains(&last.as_str()) {
+        true => extension(&path.with_extension("")),
+        false => last,
+    }
 }
 
 enum Parsed {
@@ -86,8 +112,8 @@ enum Parsed {
 
 fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fault> {
     match bytes.as_ref() {
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            return Err(Fault::Unsupported("a compressed file"));
+        [b'P', b'A', b'R', b'1', ..] => {
+            return Err(Fault::Unsupported("a Parquet file inside a compressed one"));
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(Fault::Unsupported("an xls or password-protected workbook"));
@@ -97,47 +123,44 @@ fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fau
         }
         _ => {}
     }
-    let text = decode(bytes, options.encoding)?;
+    let (text, broken) = encoding::decode_leniently(bytes, options.encoding)?;
+    match (parse_text(&text, bytes, extension, options), broken) {
+        (Ok(Parsed::Grid(grid)), Some(fault)) => {
+            encoding::mark_broken_columns(grid, fault).map(Parsed::Grid)
+        }
+        (_, Some(fault)) => Err(fault),
+        (parsed, None) => parsed,
+    }
+}
+
+fn parse_text(
+    text: &str,
+    bytes: &Bytes,
+    extension: &str,
+    options: Options,
+) -> Result<Parsed, Fault> {
+    if let Some(log) = harness::read_text(text, options.truth) {
+        return log.map(Parsed::Grid);
+    }
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
-        ("jsonl" | "ndjson", Some('{')) => json::read_lines(&text).map(Parsed::Grid),
-        ("csv" | "tsv", _) => delimited::read(&text, bytes, options.hints),
+        ("jsonl" | "ndjson", Some('{')) => json::read_lines(text).map(Parsed::Grid),
+        ("csv" | "tsv", _) => delimited::read(text, bytes, options.hints),
         ("json" | "jsonl" | "ndjson", _) | (_, Some('[' | '{')) => {
-            json::read(&text, options.rows_key).map(Parsed::Grid)
+            json::read(text, options.rows_key, options.hints).map(Parsed::Grid)
         }
-        _ => delimited::read(&text, bytes, options.hints),
+        _ => delimited::read(text, bytes, options.hints),
     }
 }
 
 fn parse_archive(bytes: &[u8], options: Options) -> Result<Grid, Fault> {
     let archive = archive::Archive::open(bytes)?;
-    let names = archive.names();
-    if names.iter().any(|name| name == "header.json" || name.starts_with("_journal/")) {
-        harness::inspect::read_archive(&archive)
-    } else if names.iter().any(|name| name.ends_with("workbook.xml")) {
-        archive.verify()?;
-        workbook::read(bytes, options.sheet, options.hints)
-    } else {
-        Err(Fault::Unsupported("a zip archive other than an xlsx workbook or an Inspect log"))
+    if let Some(log) = harness::read_archive(&archive, options.truth) {
+        return log;
     }
-}
-
-/// A byte-order mark overrides `encoding`.
-pub(crate) fn decode<'a>(
-    bytes: &'a [u8],
-    encoding: &'static Encoding,
-) -> Result<Cow<'a, str>, Fault> {
-    let (text, encoding, malformed) = encoding.decode(bytes);
-    // No table holds a NUL, but a half-written file or UTF-16 read as UTF-8 does.
-    let bad = match malformed {
-        true => text.find(char::REPLACEMENT_CHARACTER),
-        false => memchr::memchr(0, text.as_bytes()),
-    };
-    let Some(bad) = bad else { return Ok(text) };
-    let line = 1 + text.bytes().take(bad).filter(|&byte| byte == b'\n').count();
-    Err(if malformed {
-        Fault::Encoding { encoding: encoding.name(), line }
-    } else {
-        Fault::Nul { line }
-    })
+    let workbook_xml = archive.names().iter().position(|name| name.ends_with("workbook.xml"));
+    let other = Fault::Unsupported("a zip archive other than an xlsx workbook or a harness's log");
+    let were_calculated = formulas::were_calculated(&archive, workbook_xml.ok_or(other)?)?;
+    archive.verify()?;
+    workbook::read(bytes, were_calculated, options.sheet, options.hints)
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::Buffer;
+use arrow_schema::DataType;
 use bytes::Bytes;
 use laas_evalset::{Batches, Piece, ScanError, Source, Usage};
 use laas_evidence::Digest;
@@ -185,6 +186,10 @@ impl Source for PlainCsv {
             columns.iter().map(|&(at, _)| self.column(&chunk.text, &ends, at)).collect()
         });
         Ok(Box::new(batch.into_iter()))
+    }
+
+    fn data_type(&self, column: usize) -> Option<DataType> {
+        (column < self.lines.columns.len()).then_some(DataType::BinaryView)
     }
 
     fn digest(&self, _: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {

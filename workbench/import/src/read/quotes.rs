@@ -10,6 +10,8 @@ pub(super) struct Quoted {
     pub separators: usize,
     /// Whether a quoted cell spans lines, or a quote stands in the middle of an unquoted cell.
     pub irregular: bool,
+    /// The offset of the first quoted cell that spans lines.
+    pub spans_lines: Option<usize>,
 }
 
 /// Fails with the offset of a quote that opens a cell and does not close at its end.
@@ -31,7 +33,9 @@ pub(super) fn survey(text: &[u8], separator: u8) -> Result<Quoted, usize> {
         }
         let cell = text.get(open..close).unwrap_or_default();
         quoted.separators += memchr_iter(separator, cell).count();
-        quoted.irregular |= memchr2(b'\n', b'\r', cell).is_some();
+        if memchr2(b'\n', b'\r', cell).is_some() {
+            (quoted.irregular, quoted.spans_lines) = (true, quoted.spans_lines.or(Some(open)));
+        }
         from = close + 1;
     }
     Ok(quoted)

@@ -1,11 +1,13 @@
 //! Collects cells of text, row by row, into columns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::DataType;
 use foldhash::HashMap;
+use laas_evalset::UnusableColumn;
 
 use crate::{Fault, limits};
 
@@ -15,6 +17,28 @@ pub(crate) struct Grid {
     pub columns: Vec<String>,
     pub batches: Vec<RecordBatch>,
     pub numbers: RowNumbers,
+    /// The columns whose cells cannot be believed, by position.
+    pub unusable: BTreeMap<usize, UnusableColumn>,
+    /// A workbook's sheets that were not read.
+    pub other_sheets: Vec<String>,
+}
+
+impl Grid {
+    pub fn new(
+        format: &'static str,
+        columns: Vec<String>,
+        batches: Vec<RecordBatch>,
+        numbers: RowNumbers,
+    ) -> Self {
+        Self {
+            format,
+            columns,
+            batches,
+            numbers,
+            unusable: BTreeMap::new(),
+            other_sheets: Vec::new(),
+        }
+    }
 }
 
 /// The numbers by which a person finds the rows, kept as the places where they jump.
@@ -67,6 +91,13 @@ impl Rows {
 
     pub fn len(&self) -> usize {
         self.rows
+    }
+
+    /// Adds nameless columns until there are `width`, and gives how many there are.
+    pub fn widen(&mut self, width: usize) -> usize {
+        let nameless = |at| (format!("column_{}", at + 1), StringViewBuilder::with_capacity(0));
+        self.columns.extend((self.columns.len()..width).map(nameless));
+        self.columns.len()
     }
 
     /// Starts the row that a person knows by `number`.
@@ -124,7 +155,7 @@ impl Rows {
         if columns.is_empty() {
             return Err(Fault::Empty);
         }
-        Ok(Grid { format, columns, batches: vec![batch(arrays)?], numbers: self.numbers })
+        Ok(Grid::new(format, columns, vec![batch(arrays)?], self.numbers))
     }
 
     /// The parts one below another, with their columns matched by name.
@@ -155,7 +186,7 @@ impl Rows {
         let batches = parts.into_iter().map(widen).collect::<Result<Vec<_>, _>>()?;
         match batches.is_empty() {
             true => Err(Fault::Empty),
-            false => Ok(Grid { format, columns, batches, numbers: whole.numbers }),
+            false => Ok(Grid::new(format, columns, batches, whole.numbers)),
         }
     }
 }

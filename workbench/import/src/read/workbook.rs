@@ -8,6 +8,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 use calamine::{DataRef, Reader, SheetType, Xlsx};
 
+use super::formulas::{Formulas, as_shown};
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::rows::{Grid, Rows, batch};
 use super::{decimal_comma, footer};
@@ -18,85 +19,127 @@ const FIRST_INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
-pub(super) fn read(bytes: &[u8], sheet: Option<&str>, hints: &Hints) -> Result<Grid, Fault> {
+pub(super) fn read(
+    bytes: &[u8],
+    were_calculated: bool,
+    wanted: Option<&str>,
+    hints: &Hints,
+) -> Result<Grid, Fault> {
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(damaged)?;
-    let sheet = choose(&mut workbook, sheet, hints)?;
+    let (sheet, other_sheets) = choose(&mut workbook, wanted, hints)?;
     let head = head(&mut workbook, &sheet)?;
     let (at, _) = header::find(&head, hints).ok_or(Fault::Empty)?;
-    let mut columns = header::names(&head, at)?;
-    let header_row = head.get(at).map_or(0, |(number, _)| *number);
+    let mut rows = Rows::with_columns(&header::names(&head, at)?);
+    let (header_row, header) = head.get(at).ok_or(Fault::Empty)?;
 
-    // Cells cannot slip sideways in a sheet, so a remark beside the table is only a column.
-    let mut records = Vec::new();
-    let mut cells_held = 0;
-    let inexact = for_each_row(&mut workbook, &sheet, |record| {
-        cells_held += record.1.iter().filter(|cell| cell.is_empty()).count();
-        records.extend((record.0 > header_row).then_some(record));
-        if cells_held > limits::ABSENT_CELLS {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+    let (mut held, mut absent) = (0, 0);
+    let notes = for_each_row(&mut workbook, &sheet, *header_row, |(number, cells)| {
+        held += cells.len();
+        absent += cells.iter().filter(|cell| cell.is_empty()).count();
+        Fault::check(absent, limits::ABSENT_CELLS, "absent cells")?;
+        Fault::check(held, limits::SHEET_CELLS, "cells in a sheet")?;
+        // Cells cannot slip sideways in a sheet, so a remark beside the table is only a column.
+        let (width, cells) = (rows.widen(cells.len()), cells.iter().map(String::as_str));
+        header::check_not_header(number, cells.clone(), header)?;
+        header::add_row(&mut rows, number, cells, width).map(ControlFlow::Continue)
     })?;
-    Fault::check(cells_held, limits::ABSENT_CELLS, "absent cells")?;
-    let width = records.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
-    columns.extend((columns.len()..width).map(|at| format!("column_{}", at + 1)));
-
-    let mut rows = Rows::with_columns(&columns);
-    for (number, cells) in records {
-        header::add_row(&mut rows, number, cells.iter().map(String::as_str), columns.len())?;
-    }
-    let mut grid = rows.finish("xlsx")?;
+    let unusable = notes.formulas.unusable(were_calculated);
+    let mut grid = Grid { unusable, other_sheets, ..rows.finish("xlsx")? };
     footer::check(&grid)?;
     decimal_comma::convert(&mut grid, false)?;
-    keep_as_floats(&mut grid, &inexact)?;
+    keep_as_floats(&mut grid, &notes.inexact)?;
     Ok(grid)
 }
 
-/// The sheet that was named, or else the only one that could hold an eval set.
-fn choose(workbook: &mut Workbook, wanted: Option<&str>, hints: &Hints) -> Result<String, Fault> {
+/// The sheet that was named, or else the only one that could hold an eval set, and the filled sheets
+/// that this choice passes over.
+fn choose(
+    workbook: &mut Workbook,
+    wanted: Option<&str>,
+    hints: &Hints,
+) -> Result<(String, Vec<String>), Fault> {
     let sheets = workbook.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet);
     let found: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
     if let Some(sheet) = wanted {
         let same = |name: &&String| name.trim().to_lowercase() == sheet.trim().to_lowercase();
-        let named = found.iter().find(same).cloned();
+        let named = found.iter().find(same).map(|name| (name.clone(), Vec::new()));
         return named.ok_or(Fault::NoSheet { sheet: sheet.to_owned(), found });
     }
     let mut filled = Vec::new();
     for name in found {
-        let header = header::find(&head(workbook, &name)?, hints);
-        filled.extend(header.map(|(_, likeness)| (name, likeness.known_names)));
+        let head = head(workbook, &name)?;
+        filled.extend(
+            header::find(&head, hints).map(|(_, likeness)| (name, likeness.known_names, head)),
+        );
     }
     // One known name can be a word in a sheet of notes.
-    if filled.iter().any(|(_, known_names)| *known_names > 1) {
-        filled.retain(|(_, known_names)| *known_names > 1);
+    let tables: Vec<_> = filled.iter().filter(|(_, known_names, _)| *known_names > 1).collect();
+    let (sets, others): (Vec<_>, Vec<_>) = filled.iter().partition(|(_, known_names, head)| {
+        tables.is_empty()
+            || *known_names > 1
+            || tables.iter().any(|(.., table)| could_continue(table, head))
+    });
+    let names = |sheets: Vec<&(String, _, _)>| -> Vec<_> {
+        sheets.iter().map(|(name, ..)| name.clone()).collect()
+    };
+    match names(sets).as_slice() {
+        [] => Err(Fault::Empty),
+        [only] => Ok((only.clone(), names(others))),
+        several => Err(Fault::SeveralSheets(several.to_vec())),
     }
-    let mut names: Vec<_> = filled.into_iter().map(|(name, _)| name).collect();
-    if names.len() > 1 { Err(Fault::SeveralSheets(names)) } else { names.pop().ok_or(Fault::Empty) }
+}
+
+/// Whether a sheet with no header could hold more of a table's rows: one of its rows has two values
+/// that the table has in the same columns, as a label and a verdict would be.
+fn could_continue(table: &[Record], sheet: &[Record]) -> bool {
+    let held: BTreeSet<_> = table.iter().flat_map(|(_, cells)| cells.iter().enumerate()).collect();
+    let shared = |cells: &[String]| {
+        cells.iter().enumerate().filter(|cell| !cell.1.is_empty() && held.contains(cell)).count()
+    };
+    sheet.iter().any(|(_, cells)| {
+        shared(cells) > 1 || cells.iter().filter(|cell| header::is_label(cell)).count() > 1
+    })
 }
 
 fn head(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Record>, Fault> {
     let mut head = Vec::new();
-    for_each_row(workbook, sheet, |record| {
+    for_each_row(workbook, sheet, 0, |record| {
         head.push(record);
-        if head.len() < SEARCHED_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        Ok(if head.len() < SEARCHED_ROWS {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
     })?;
     Ok(head)
 }
 
-/// Streams the cells, since one stray cell far away would make a dense range enormous. Gives the
-/// columns that hold a number too large to be exact.
+/// What the cells' text does not show.
+#[derive(Default)]
+struct ColumnNotes {
+    /// The columns that hold a number too large to be exact.
+    inexact: BTreeSet<usize>,
+    formulas: Formulas,
+}
+
+/// Streams the rows after row `above`, since one stray cell far away would make a dense range
+/// enormous.
 fn for_each_row(
     workbook: &mut Workbook,
     sheet: &str,
-    mut take: impl FnMut(Record) -> ControlFlow<()>,
-) -> Result<BTreeSet<usize>, Fault> {
+    above: u64,
+    mut take: impl FnMut(Record) -> Result<ControlFlow<()>, Fault>,
+) -> Result<ColumnNotes, Fault> {
     let mut reader = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let (mut current, mut inexact): (Record, _) = ((0, Vec::new()), BTreeSet::new());
+    let (mut current, mut notes): (Record, _) = ((0, Vec::new()), ColumnNotes::default());
     let mut bytes = 0;
-    while let Some(cell) = reader.next_cell().map_err(damaged)? {
-        let Some(text) = text(cell.get_value()) else { continue };
-        let (row, at) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
+    while let Some(cell) = reader.next_cell_with_formula().map_err(damaged)? {
+        let (row, at, mut value) = (u64::from(cell.pos.0) + 1, cell.pos.1 as usize, cell.value);
+        if cell.formula.is_some() && row > above {
+            notes.formulas.note(row, at, &value);
+            value = as_shown(value);
+        }
+        let Some(text) = text(&value) else { continue };
         Fault::check(at + 1, limits::COLUMNS, "columns")?;
         // A shared string is stored once however often it is used.
         bytes += text.len();
@@ -106,18 +149,18 @@ fn for_each_row(
         }
         if row > current.0 {
             let finished = std::mem::replace(&mut current, (row, Vec::new()));
-            if finished.0 > 0 && take(finished).is_break() {
-                return Ok(inexact);
+            if finished.0 > above && take(finished)?.is_break() {
+                return Ok(notes);
             }
         }
-        if matches!(cell.get_value(), DataRef::Float(number) if number.abs() >= FIRST_INEXACT) {
-            inexact.insert(at);
+        if matches!(value, DataRef::Float(number) if number.abs() >= FIRST_INEXACT) {
+            notes.inexact.insert(at);
         }
         current.1.resize(at, String::new());
         current.1.push(text);
     }
-    let _ = take(current);
-    Ok(inexact)
+    (current.0 > above).then(|| take(current)).transpose()?;
+    Ok(notes)
 }
 
 fn text(cell: &DataRef) -> Option<String> {

@@ -16,6 +16,7 @@ mod labels_file;
 mod limits;
 mod mapping;
 mod memory;
+mod one_table;
 mod outside_data;
 mod parquet_footer;
 mod support;

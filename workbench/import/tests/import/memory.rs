@@ -17,7 +17,7 @@ fn open(columns: &[(&str, ArrayRef)], batch_rows: usize) -> Dataset {
     let batch = |at: usize| whole.slice(at, batch_rows.min(whole.num_rows() - at));
     let batches = (0..whole.num_rows()).step_by(batch_rows).map(batch).collect();
     let table = MemoryTable { name: "table".into(), schema: whole.schema(), batches };
-    laas_import::open_with(&[], &[table], &Mapping::default()).unwrap()
+    laas_import::open_with(&[], &[table], &Mapping::default(), &[]).unwrap()
 }
 
 fn digest(columns: &[(&str, ArrayRef)], batch_rows: usize) -> Digest {

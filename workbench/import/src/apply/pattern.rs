@@ -1,0 +1,84 @@
+//! The patterns by which a mapping lists values.
+
+use laas_counts::canonical::canonical;
+
+use crate::Words;
+
+/// Words that turn round a verdict that follows them.
+const NEGATIONS: [&str; 7] = ["not", "no", "non", "never", "cannot", "t", "nor"];
+/// How many words before a verdict are searched for one.
+const NEGATED_WITHIN: usize = 3;
+
+fn comparable(text: &str) -> String {
+    canonical(text).to_lowercase()
+}
+
+/// Whether `value` is one of `patterns`, whatever its letter case or its spelling as a number.
+pub(crate) fn matches_any(patterns: &Words, value: &str) -> bool {
+    !patterns.is_empty() && {
+        let value = comparable(value);
+        patterns.iter().any(|pattern| matches(&comparable(pattern), &value))
+    }
+}
+
+/// A pattern is a value, a comparison such as `>=0.5`, a start such as `contrast_*`, or an end
+/// such as `*[[yes]]`.
+fn matches(pattern: &str, value: &str) -> bool {
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|n| n.is_finite());
+    let (operator, bound) = pattern.split_at(pattern.find(|c| !"<>=".contains(c)).unwrap_or(0));
+    let compares = number(value).zip(number(bound)).is_some_and(|(value, bound)| match operator {
+        "" | "=" => value == bound,
+        "<" => value < bound,
+        "<=" => value <= bound,
+        ">" => value > bound,
+        ">=" => value >= bound,
+        _ => false,
+    });
+    let prefix = pattern.strip_suffix('*').filter(|prefix| !prefix.is_empty());
+    pattern == value
+        || compares
+        || prefix.is_some_and(|prefix| value.starts_with(prefix))
+        || ending(pattern).is_some_and(|ending| before_ending(value, ending).is_some())
+}
+
+fn ending(pattern: &str) -> Option<&str> {
+    pattern.strip_prefix('*').filter(|ending| !ending.is_empty())
+}
+
+/// What `value` says before `ending`, if it ends so, perhaps with a full stop. `unsafe` does not
+/// end in the word `safe`.
+fn before_ending<'a>(value: &'a str, ending: &str) -> Option<&'a str> {
+    let before =
+        value.strip_suffix(ending).or_else(|| value.strip_suffix('.')?.strip_suffix(ending))?;
+    (!splits_word(before, ending)).then_some(before)
+}
+
+fn splits_word(before: &str, after: &str) -> bool {
+    before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)
+}
+
+/// Whether `value` ends in one of `own` without plainly stating it: its last line negates that
+/// ending, or also holds one of `others`, as an echo of the instructions would.
+pub(super) fn ending_is_in_doubt<'a>(
+    own: &Words,
+    others: impl Iterator<Item = &'a Words>,
+    value: &str,
+) -> bool {
+    let endings =
+        |words: &Words| words.iter().filter_map(ending).map(comparable).collect::<Vec<_>>();
+    let line = comparable(value.trim_end().lines().last().unwrap_or_default());
+    let Some(before) = endings(own).iter().find_map(|ending| before_ending(&line, ending)) else {
+        return false;
+    };
+    let clause = before.rsplit(['.', ':', ',', ';', '!', '?']).next().unwrap_or_default();
+    let words = clause.rsplit(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let holds = |other: String| {
+        before.match_indices(&other).any(|(at, _)| {
+            let (head, tail) = (before.get(..at), before.get(at + other.len()..));
+            !splits_word(head.unwrap_or_default(), &other)
+                && !splits_word(&other, tail.unwrap_or_default())
+        })
+    };
+    words.take(NEGATED_WITHIN).any(|word| NEGATIONS.contains(&word))
+        || others.flat_map(endings).any(holds)
+}

@@ -1,0 +1,207 @@
+//! Fields inside lists and records as columns, named with dots: `judgments.0.decision`.
+//!
+//! A record's fields are always columns. A list can be of any length, so an item becomes a column
+//! only where something names it. A cell of text is read as JSON.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType};
+use arrow_select::take::take;
+use laas_evalset::{Batches, Pages, Piece, ScanError, Source, Usage, normalize_name, stored};
+use laas_evidence::Digest;
+
+use crate::cells::{batches, placed_pieces};
+use crate::read::json::without_non_finite;
+use crate::read::json_path::{self, choose_key, first_step, position};
+use crate::read::json_row::cell;
+
+/// A column that lies inside another.
+pub(crate) struct Field {
+    pub name: String,
+    /// The position of the outer column.
+    pub root: usize,
+    path: String,
+}
+
+impl Field {
+    /// Those of records, and those of `wanted` that some row has.
+    pub fn all(source: &dyn Source, wanted: &[&str]) -> Result<Vec<Self>, ScanError> {
+        let mut fields = Vec::new();
+        for (root, name) in source.columns().iter().enumerate() {
+            let paths = source.data_type(root).iter().flat_map(record_paths).collect::<Vec<_>>();
+            fields.extend(paths.into_iter().map(|path| Self {
+                name: format!("{name}.{path}"),
+                root,
+                path,
+            }));
+        }
+        for &name in wanted.iter().filter(|name| name.contains('.')) {
+            let is_listed =
+                fields.iter().any(|held| normalize_name(&held.name) == normalize_name(name));
+            if let Some((root, Some(path))) =
+                choose_key(source.columns(), name).filter(|_| !is_listed)
+            {
+                let field = Self { name: name.to_owned(), root, path: path.to_owned() };
+                // A mistyped path is then a missing column, and not a column of missing labels.
+                if field.occurs_in(source)? {
+                    fields.push(field);
+                }
+            }
+        }
+        Ok(fields)
+    }
+
+    fn occurs_in(&self, source: &dyn Source) -> Result<bool, ScanError> {
+        for piece in placed_pieces(source) {
+            for batch in batches(source, piece, vec![(self.root, Usage::Value)])? {
+                let values = self.values(source.name(), batch?.cells(self.root)?.array)?;
+                if values.logical_null_count() < values.len() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Its value in each row of the outer column, or none where a row lacks it.
+    pub fn values(&self, file: &str, root: &ArrayRef) -> Result<ArrayRef, ScanError> {
+        descend(root, &self.path).map_err(|cause| ScanError::column_type(file, &self.name, cause))
+    }
+}
+
+fn record_paths(kind: &DataType) -> Vec<String> {
+    let DataType::Struct(fields) = kind else { return Vec::new() };
+    let paths = fields.iter().flat_map(|field| match field.data_type() {
+        inner @ DataType::Struct(_) => {
+            record_paths(inner).iter().map(|path| format!("{}.{path}", field.name())).collect()
+        }
+        _ => vec![field.name().clone()],
+    });
+    paths.collect()
+}
+
+fn descend(array: &ArrayRef, path: &str) -> Result<ArrayRef, ArrowError> {
+    use DataType as T;
+    let pick = |values: &ArrayRef, choose: &dyn Fn(usize) -> Option<usize>| {
+        let rows =
+            (0..array.len()).map(|row| Some(array.is_valid(row).then(|| choose(row))?? as u64));
+        take(values, &rows.collect::<UInt64Array>(), None)
+    };
+    let (step, after_step) = first_step(path);
+    let (values, rest) = match array.data_type() {
+        T::Struct(fields) => {
+            let names: Vec<_> = fields.iter().map(|field| field.name()).collect();
+            let (at, rest) = choose_key(&names, path).ok_or_else(|| {
+                let found = laas_evalset::quoted_list(&names);
+                ArrowError::CastError(format!("the record has no one field `{step}`, but {found}"))
+            })?;
+            (pick(array.as_struct().column(at), &Some)?, rest)
+        }
+        T::List(item)
+        | T::LargeList(item)
+        | T::FixedSizeList(item, _)
+        | T::ListView(item)
+        | T::LargeListView(item) => {
+            let lists = cast(array, &T::LargeList(Arc::clone(item)))?;
+            let lists = lists.as_list::<i64>();
+            let item = |row| {
+                let start = *lists.value_offsets().get(row)? as usize;
+                Some(start + position(step, lists.value_length(row) as usize)?)
+            };
+            (pick(lists.values(), &item)?, after_step)
+        }
+        T::Map(..) => {
+            let (maps, keys) = (array.as_map(), stored::text(array.as_map().keys())?);
+            let entry = |row| {
+                let start = *maps.value_offsets().get(row)? as usize;
+                let entries = start..start + maps.value_length(row) as usize;
+                let mut matching = entries.filter(|&at| keys.value(at) == step);
+                matching.next().filter(|_| matching.next().is_none())
+            };
+            (pick(maps.values(), &entry)?, after_step)
+        }
+        _ => {
+            let within = |json: &str| {
+                let json = without_non_finite(json);
+                Some(cell(json_path::find(&json, path)?).ok()??.into_owned())
+            };
+            let cells = stored::text(array)?;
+            return Ok(Arc::new(
+                cells.iter().map(|json| within(json?)).collect::<StringViewArray>(),
+            ));
+        }
+    };
+    rest.map_or(Ok(Arc::clone(&values)), |rest| descend(&values, rest))
+}
+
+/// A source with its [`Field`]s after its own columns.
+pub(crate) struct WithFields {
+    inner: Box<dyn Source>,
+    columns: Vec<String>,
+    fields: Vec<Field>,
+}
+
+impl WithFields {
+    pub fn wrap(inner: Box<dyn Source>, wanted: &[&str]) -> Result<Box<dyn Source>, ScanError> {
+        let fields = Field::all(inner.as_ref(), wanted)?;
+        if fields.is_empty() {
+            return Ok(inner);
+        }
+        let columns =
+            inner.columns().iter().chain(fields.iter().map(|f| &f.name)).cloned().collect();
+        Ok(Box::new(Self { inner, columns, fields }))
+    }
+
+    fn field(&self, column: usize) -> Option<&Field> {
+        self.fields.get(column.checked_sub(self.inner.columns().len())?)
+    }
+}
+
+impl Source for WithFields {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn pieces(&self) -> Vec<Piece> {
+        self.inner.pieces()
+    }
+
+    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
+        let fields: Vec<_> = columns.iter().map(|(at, _)| self.field(*at)).collect();
+        let root = |(column, field): (&_, &Option<&Field>)| {
+            field.map_or(*column, |f| (f.root, Usage::Value))
+        };
+        let roots: Vec<_> = columns.iter().zip(&fields).map(root).collect();
+        Ok(Box::new(self.inner.read(piece, &roots)?.map(move |arrays| {
+            let make = |(array, field): (ArrayRef, &Option<&Field>)| match field {
+                Some(field) => field.values(self.name(), &array),
+                None => Ok(array),
+            };
+            arrays?.into_iter().zip(&fields).map(make).collect()
+        })))
+    }
+
+    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
+        let stored = columns.iter().map(|&at| self.field(at).is_none().then_some(at));
+        laas_evalset::pages_of_stored(self.inner.as_ref(), piece, stored.collect())
+    }
+
+    fn data_type(&self, column: usize) -> Option<DataType> {
+        self.inner.data_type(column)
+    }
+
+    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
+        self.inner.digest(abandoned)
+    }
+
+    fn row_number(&self, position: u64) -> u64 {
+        self.inner.row_number(position)
+    }
+}
