@@ -1,4 +1,6 @@
-//! Synthetic logs in each harness's format.
+//! Synthetic logs in each harness's format, for what is hard to have the real one write.
+
+mod real_logs;
 
 use serde_json::{Value, json};
 use zip::CompressionMethod;
@@ -69,21 +71,21 @@ fn an_incomplete_inspect_run_is_refused() {
 }
 
 pub fn promptfoo_rows() -> Vec<Value> {
-    let check = |metric: &str, pass: bool| json!({"pass": pass, "score": u8::from(pass), "assertion": {"type": "x", "metric": metric}});
+    let check = |metric: &str, pass: bool| json!({"pass": pass, "score": u8::from(pass), "assertion": {"type": "equals", "metric": metric}});
     let mut broken = check("judge", false);
     broken["metadata"] = json!({"graderError": true});
     let set = json!({"pass": false, "score": 0, "componentResults": [broken],
                      "metadata": {"assertionSet": {"metric": "all"}}});
-    let row = |case: &str, repeat: u32, checks: Value| {
+    let row = |case: &str, at: u32, checks: Value| {
         json!({"testCase": {"description": case}, "vars": {"account": "12345"}, "promptIdx": 0,
-               "provider": {"id": "p", "label": ""}, "repeatIndex": repeat,
+               "id": "", "provider": {"id": "p", "label": ""}, "testIdx": at,
                "failureReason": if checks.is_null() { 2 } else { 1 },
                "gradingResult": {"componentResults": checks}})
     };
     vec![
         row("a", 0, json!([check("judge", true), check("all", true), check("all", false)])),
         row("a", 1, json!([set, broken])),
-        row("b", 0, Value::Null),
+        row("b", 2, Value::Null),
     ]
 }
 
@@ -99,6 +101,37 @@ fn a_promptfoo_grader_error_is_no_rejection() {
     assert_eq!(table("a.json", promptfoo_json(2), &columns), expected);
     assert_eq!(table("a.jsonl", lines(&promptfoo_rows()), &columns), expected);
     refused("a.json", promptfoo_json(3), "", &["holds 3 samples but states 4"]);
+}
+
+#[test]
+fn a_promptfoo_row_that_is_lost_or_doubled_is_refused() {
+    let rows = promptfoo_rows();
+    refused("a.jsonl", lines(&[rows[0].clone(), rows[2].clone()]), "", &["testIdx 1 is missing"]);
+    let mapping = "columns = { ground_truth = 'all', verifier_verdict = 'judge' }
+        values.ground_truth = { correct = true, wrong = false }
+        values.verifier_verdict = { pass = true, fail = false }";
+    refused("a.jsonl", lines(&[rows[0].clone(), rows[0].clone()]), mapping, &["is repeated"]);
+}
+
+#[test]
+fn a_promptfoo_rejection_by_an_unknown_kind_of_check_is_unresolved() {
+    let row = |at: usize, kind: &str, score: f64| {
+        let check = json!({"pass": score > 0.5, "score": score, "reason": "why", "tokensUsed": {},
+                           "assertion": {"type": kind, "metric": "judge"}});
+        json!({"id": "", "testIdx": at, "promptIdx": 0, "testCase": {}, "provider": {"id": "p"},
+               "gradingResult": {"componentResults": [check]}})
+    };
+    let rows = [("new", 0.0), ("new", 0.2), ("new", 1.0), ("not-new", 1.0), ("llm-rubric", 0.0)];
+    let rows: Vec<_> =
+        rows.iter().zip(0..).map(|(&(kind, score), at)| row(at, kind, score)).collect();
+    assert_eq!(table("a.jsonl", lines(&rows), &["judge"]), ["-", "false", "true", "-", "-"]);
+}
+
+#[test]
+fn a_table_that_only_shares_a_harnesss_words_is_read_as_a_table() {
+    let log = json!({"testCases": [{"action_id": "eval", "success": false}], "successes": 1});
+    let dataset = open(&Folder::new().write("a.json", log.to_string()), "rows_key = 'testCases'");
+    assert_eq!(cells(&dataset.unwrap(), &["action_id", "success"]), ["eval false"]);
 }
 
 #[test]

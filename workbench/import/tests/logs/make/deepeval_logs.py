@@ -1,0 +1,45 @@
+"""Writes synthetic DeepEval runs. A case's `expected` metadata is what its judge really said."""
+
+import shutil
+
+from deepeval import evaluate
+from deepeval.errors import MissingTestCaseParamsError
+from deepeval.evaluate import AsyncConfig, ErrorConfig
+from deepeval.metrics import BaseMetric, ExactMatchMetric
+from deepeval.test_case import LLMTestCase
+
+CASES = {"passes": "true", "rejects": "false", "raises": "-", "no score": "-", "skipped": "-"}
+
+
+class Judge(BaseMetric):
+    __name__ = "Judge"
+    threshold = 0.5
+
+    def measure(self, test_case: LLMTestCase, *args: object, **kwargs: object) -> float | None:
+        self.error, self.score = None, {"passes": 0.9, "rejects": 0.0}.get(test_case.input)
+        if test_case.input == "raises":
+            raise TimeoutError("synthetic")
+        if test_case.input == "skipped":
+            raise MissingTestCaseParamsError("synthetic")
+        return self.score
+
+
+def main() -> None:
+    cases = [
+        LLMTestCase(
+            name=name, input=name, actual_output="a", expected_output="a", metadata={"expected": cell}
+        )
+        for name, cell in CASES.items()
+    ]
+    evaluate(
+        cases,
+        [ExactMatchMetric(), Judge()],
+        async_config=AsyncConfig(run_async=False),
+        error_config=ErrorConfig(ignore_errors=True, skip_on_missing_params=True),
+    )
+    shutil.copy(".deepeval/.latest_test_run.json", "latest.json")
+    shutil.copy(".deepeval/.latest_run_full.json", "run.json")
+
+
+if __name__ == "__main__":
+    main()
