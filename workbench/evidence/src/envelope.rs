@@ -64,8 +64,8 @@ impl Envelope {
     }
 }
 
-/// The specification's pre-authentication encoding.
-fn signed_bytes(payload_type: &str, payload: &[u8]) -> Vec<u8> {
+/// What a signature is over: the specification's pre-authentication encoding.
+pub fn signed_bytes(payload_type: &str, payload: &[u8]) -> Vec<u8> {
     let header = format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len());
     [header.as_bytes(), payload].concat()
 }

@@ -8,7 +8,7 @@ mod party;
 
 pub use digest::{Digest, NotADigest};
 pub use document::{Document, EvidenceId, EvidenceKind, NotAnEvidenceId, canonical_json};
-pub use envelope::{Envelope, EnvelopeError};
+pub use envelope::{Envelope, EnvelopeError, signed_bytes};
 pub use key::{Independence, KeyError, PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 

@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="1" time="0.235" timestamp="2027-01-02T10:10:24.548909+00:00"><testcase classname="test_exit" name="test_a" time="0.000" /></testsuite></testsuites>

@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="4" time="0.031" timestamp="2027-01-02T10:10:23.708880+00:00"><testcase classname="test_subtests" name="test_a" time="0.000" /><testcase classname="test_subtests" name="test_b" time="0.002" /></testsuite></testsuites>

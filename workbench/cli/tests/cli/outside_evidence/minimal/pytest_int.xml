@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="1" time="0.180" timestamp="2027-01-02T08:50:45.732363+00:00"><testcase classname="test_int" name="test_a" time="0.000" /><testcase time="0.000" /></testsuite></testsuites>
