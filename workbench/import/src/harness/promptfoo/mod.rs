@@ -109,12 +109,13 @@ pub(super) fn read_json(text: &str) -> Result<Grid, Fault> {
     let log: Fields = parse(text)?;
     let inner = log.get("results").filter(|_| !log.contains_key("stats"));
     let Run { results, stats } = parse(inner.map_or(text, |run| run.get()))?;
-    let stated = [stats.successes, stats.failures, stats.errors].map(u64::from).iter().sum();
-    check_total(results.len(), Some(stated))?;
     let version = object_at(&log, "metadata").and_then(|about| {
         parse::<&str>(about.get("promptfooVersion")?.get()).ok().map(Version::parse)
     });
-    tabulate(&(1..).zip(results).collect::<Vec<_>>(), &version.unwrap_or_default())
+    let results: Vec<_> = (1..).zip(results).collect();
+    let grid = tabulate(&results, &version.unwrap_or_default())?;
+    let stated = [stats.successes, stats.failures, stats.errors].map(u64::from).iter().sum();
+    check_total(results.len(), Some(stated)).map(|()| grid)
 }
 
 pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
