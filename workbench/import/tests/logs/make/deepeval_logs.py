@@ -27,7 +27,11 @@ class Judge(BaseMetric):
 def main() -> None:
     cases = [
         LLMTestCase(
-            name=name, input=name, actual_output="a", expected_output="a", metadata={"expected": cell}
+            name=name,
+            input=name,
+            actual_output="a",
+            expected_output="a",
+            metadata={"expected": cell},
         )
         for name, cell in CASES.items()
     ]
