@@ -30,7 +30,8 @@ pub struct Input {
 
 impl Input {
     pub(crate) fn open(&self) -> Result<Dataset, Error> {
-        Ok(laas_import::open_with(&self.paths, &self.tables, &self.mapping)?)
+        let filtered: Vec<_> = self.selection.filters.keys().map(String::as_str).collect();
+        Ok(laas_import::open_with(&self.paths, &self.tables, &self.mapping, &filtered)?)
     }
 
     pub(crate) fn query(

@@ -203,14 +203,14 @@ fn recompute_one(
     let mapping = origin
         .mapping
         .as_ref()
-        .map(|text| Mapping::from_toml(text, base))
+        .map(|text| Mapping::recorded_as(text, base))
         .transpose()?
         .unwrap_or_default();
     let mappings = mapping.with_labels_among(&files);
-    let mut opened = candidates
-        .iter()
-        .filter(|paths| !paths.is_empty())
-        .flat_map(|paths| mappings.iter().filter_map(|m| laas_import::open(paths, m).ok()));
+    let filtered: Vec<_> = origin.selection.filters.keys().map(String::as_str).collect();
+    let mut opened = candidates.iter().filter(|paths| !paths.is_empty()).flat_map(|paths| {
+        mappings.iter().filter_map(|m| laas_import::open_with(paths, &[], m, &filtered).ok())
+    });
     let is_its_data = |dataset: &Dataset| match &origin.counted_by {
         Some(counted) => {
             let table = dataset.count_table().ok().flatten();
