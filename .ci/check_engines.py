@@ -21,6 +21,11 @@ import pyarrow.parquet as pq
 TABLE = 'eval "results`; select'
 ODD_COLUMN = "It's \"odd`"
 ODD_VALUE = "o'b\\ ${x} é"
+# Spellings of one value, as lists in SQL.
+ENDINGS = "'', '.0', chr(8203)"
+NAMES = "'Task - ', 'task  ' || chr(8211) || chr(160), chr(65279) || 'TASK -' || chr(10)"
+ZEROS = "'', '00'"
+FLAGS = "'true', 'TRUE', 'False'"
 # What says where the counts came from, and so must differ.
 ORIGIN = {"evidence_id", "dataset_sha256", "counted_by", "measured_at", "notes", "warnings"}
 # Runs a query with a Parquet file as TABLE, and saves the result.
@@ -43,6 +48,7 @@ def start_spark() -> Engine:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "4g",
+        "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "8",
     }
     spark = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
@@ -55,12 +61,12 @@ def start_spark() -> Engine:
     return run
 
 
+def pick(values: str, seed: str) -> str:
+    return f"[{values}][1 + (hash({seed}) % len([{values}]))::INT]"
+
+
 def untidy(rows: int) -> str:
     """Two verifiers, actors and epochs for each case, spelt in every way that the scan accepts."""
-
-    def pick(values: str, seed: str) -> str:
-        return f"[{values}][1 + (hash({seed}) % len([{values}]))::INT]"
-
     odd_name, odd_value = ODD_COLUMN.replace('"', '""'), ODD_VALUE.replace("'", "''")
     return f"""SELECT
         {pick("'', ' ', chr(160), chr(12288)", "i, 1")} || (i // 8) AS "Action ID",
@@ -77,6 +83,35 @@ def untidy(rows: int) -> str:
             AS "verifier-verdict",
         {pick("'correct', 'wrong', 'correct', NULL", "i, 9")} AS verifier_truth
         FROM range({rows}) AS numbers(i)"""
+
+
+def respelled(rows: int) -> Iterator[tuple[str, list[str], bool]]:
+    """Sets whose ids, clusters and categories are of other types, or spelt in several ways."""
+    labels = f"""{pick("'correct', 'correct', 'wrong'", "i // 2, 1")} AS ground_truth,
+        {pick("'pass', 'fail'", "i, 2")} AS verifier_verdict"""
+    hour = "(TIMESTAMP '2027-03-01' + INTERVAL (i // 10) HOUR)"
+    uuid = "md5((i // 2)::TEXT)::UUID"
+    for kind in ["DOUBLE", "FLOAT", "DECIMAL(12, 2)"]:
+        columns = f"""(i // 2 + 9999000)::{kind} AS action_id, (i % 2)::{kind} AS epoch,
+            (2 + i // 2 % 2)::{kind} AS ct, (i // 10)::{kind} AS cluster,
+            {pick("0.7, 1, 10000000, NULL", "i // 2, 3")}::{kind} AS stratum,
+            {pick("0.7, 1", "i // 2, 4")}::{kind} AS temperature"""
+        for chosen in ["temperature=1", "temperature=0.7", "stratum=*"]:
+            yield f"SELECT {columns}, {labels} FROM range({rows}) t(i)", ["--where", chosen], True
+    ids = [uuid, pick(f"{uuid}::TEXT, upper({uuid}::TEXT)", "i, 5")]
+    ids += [f"(i // 2) || {pick(ENDINGS, 'i, 5')}"] * 2
+    clusters = [
+        hour,
+        pick(f"{hour}::TEXT, {hour} || 'Z', ({hour} + INTERVAL 2 HOUR) || '+02:00'", "i, 6"),
+        f"{pick(NAMES, 'i, 6')} || (i // 10)",
+        f"{pick(ZEROS, 'i, 6')} || (i // 10)",
+    ]
+    for action_id, cluster in zip(ids, clusters, strict=True):
+        columns = f"""{action_id} AS action_id, i % 2 AS epoch, {cluster} AS cluster,
+            {pick(FLAGS, "i // 2, 7")} AS stratum"""
+        yield f"SELECT {columns}, {labels} FROM range({rows}) t(i)", [], True
+    for twins in ["'7', '7.0'", "'1e-05', '0.00001'", "'caf' || chr(233), 'cafe' || chr(769)"]:
+        yield f"SELECT [{twins}][i] AS action_id, {labels} FROM range(1, 3) t(i)", [], False
 
 
 def synthetic(rows: int) -> Iterator[tuple[str, list[str], bool]]:
@@ -99,6 +134,7 @@ def synthetic(rows: int) -> Iterator[tuple[str, list[str], bool]]:
         "2 AS epoch, 'another' AS cluster",
     ]:
         yield f"FROM {small} UNION ALL (SELECT * REPLACE ({fault}) FROM {small} LIMIT 1)", [], False
+    yield from respelled(min(rows, 2000))
 
 
 def laas(binary: Path, *words: object) -> tuple[int, str]:

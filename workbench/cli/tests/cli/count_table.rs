@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const CHECKS: &str = "missing_id missing_cluster unknown_label repeated_id split_cluster";
+const CHECKS: &str = "missing_id missing_cluster unknown_label repeated_id split_cluster uncomposed_name";
 const PLAIN: &str = "action_id,ground_truth,verifier_verdict";
 
 /// Lines of a kind, a key and a count.
@@ -138,8 +138,8 @@ fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
         "`incorrect` is not",
     );
     refused(
-        Lines::new(&format!("{PLAIN},verifier_id"), "", &[("correct,pass,a ", 999)]),
-        "cannot be read",
+        Lines::new(&format!("{PLAIN},verifier_id"), "", &[("correct,pass,a ", 9), ("correct,pass,a", 9)]),
+        "spellings of one value",
     );
     refused(clean().with(|lines| lines[0].1[2]["snapshot"] = "8".into()), "its query is not one");
     for column in ["Cluster", "epoch", "actor_id", "verifier_id", "ct"] {
@@ -230,4 +230,22 @@ fn the_query_never_changes() {
         let query = Desk::new().run(&format!("sql t --engine {engine} {flags}")).out;
         assert!(laas_evidence::Digest::of(query).hex().starts_with(digest));
     }
+}
+
+/// DuckDB wrote both, for 1,000 rows with 3 escapes in clusters of two.
+#[test]
+fn each_stored_version_is_read() {
+    let desk = Desk::new();
+    let read = |version| {
+        let path = repository(&format!("workbench/cli/tests/files/count_table_{version}.parquet"));
+        desk.write("counts.parquet", std::fs::read(path).unwrap());
+        let result = desk.result("backtest counts.parquet --ct 2 --by temperature", 0);
+        let slices = result["slices"].as_array().unwrap().iter();
+        let slices: Value = slices.map(|s| json!([s["value"], s["n"], s["escapes"]])).collect();
+        assert_eq!(slices, json!([["0.5", 500, 1], ["1", 500, 2]]));
+        result["dataset_sha256"].clone()
+    };
+    let as_released = "sha256:5331fec87ec1ff78b998c8383d000fbd496ca37ebfe07ae7be0faae787eddbf5";
+    assert_eq!(read("v1"), as_released);
+    assert_ne!(read("v2"), as_released);
 }

@@ -16,6 +16,8 @@ mod live_gate;
 #[cfg(unix)]
 mod manual;
 mod mock;
+mod ordinary_files;
+mod outside_evidence;
 mod qualify;
 mod real_data;
 mod renewal;

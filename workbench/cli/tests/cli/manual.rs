@@ -188,10 +188,22 @@ fn running() {
 }
 
 #[test]
-#[ignore = "reads the outside test data"]
 fn importing() {
     let desk = Desk::new();
     desk.write("results.csv", "id,human,judge\n1,yes,true\n2,no,false\n");
+    desk.write("scores.csv", "traceId,name,value\nt1,human,1\nt1,judge,1\nt2,human,0\n");
+    follow("docs/importing.md", &desk);
+}
+
+#[test]
+fn outside_evidence() {
+    follow("docs/outside-evidence.md", &stocked(&[]));
+}
+
+#[test]
+#[ignore = "reads the outside test data"]
+fn harness_logs() {
+    let desk = Desk::new();
     for (name, log) in [
         ("run.eval", "inspect/sums.eval"),
         ("actor.jsonl", "lm-eval/samples_sums_mc_run1.jsonl"),
@@ -199,5 +211,5 @@ fn importing() {
     ] {
         desk.write(name, std::fs::read(shared(&format!("harness/{log}"))).unwrap());
     }
-    follow("docs/importing.md", &desk);
+    follow("docs/harness-logs.md", &desk);
 }

@@ -9,6 +9,7 @@ use memchr::{memchr, memchr_iter, memmem};
 
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::plain_csv::Lines;
+use super::quotes::BareLines;
 use super::rows::{Grid, RowNumbers, Rows};
 use super::{Parsed, decimal_comma, footer, quotes, regular_csv};
 use crate::Fault;
@@ -55,24 +56,18 @@ pub(super) fn read(text: &str, file: &Bytes, hints: &Hints) -> Result<Parsed, Fa
     let mut grid = match regular.flatten() {
         Some(batches) => Grid::new(format, columns, batches, RowNumbers::starting_at(first_row)),
         None => {
-            // A writer that does not quote leaves a whole row on each line, whatever its text holds.
-            let is_whole =
-                |line: &str| memchr_iter(separator, line.as_bytes()).count() + 1 == columns.len();
-            let lines_are_rows =
-                || columns.len() > 2 && body.lines().filter(|line| !line.is_empty()).all(is_whole);
+            let lines = BareLines { body, separator, columns: columns.len() };
             let quoted = check_quotes(text).and_then(|quoted| match quoted.spans_lines {
-                Some(at) if lines_are_rows() => Err(Fault::QuotedRows { row: line_at(at) }),
+                Some(at) if lines.has_row_after(at.saturating_sub(body_start)) => {
+                    Err(Fault::QuotedRows { row: line_at(at) })
+                }
                 _ => records.rows(&columns),
             });
             // Plain TSV has no quoting. Text that stops within its last line may be cut, though.
             let may_be_cut = |fault: &Fault| matches!(fault, Fault::Quote { row } if *row == line_at(text.len()));
+            let is_plain_tsv = || separator == b'\t' && !header.contains('"') && lines.are_rows();
             match quoted {
-                Err(fault)
-                    if separator == b'\t'
-                        && !header.contains('"')
-                        && !may_be_cut(&fault)
-                        && lines_are_rows() =>
-                {
+                Err(fault) if !may_be_cut(&fault) && is_plain_tsv() => {
                     let mut records = Records::with_quoting(text, separator, false);
                     while records.advance()?.is_some() && records.next_start().0 < body_start {}
                     records.rows(&columns)?

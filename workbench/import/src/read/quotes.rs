@@ -40,3 +40,30 @@ pub(super) fn survey(text: &[u8], separator: u8) -> Result<Quoted, usize> {
     }
     Ok(quoted)
 }
+
+/// Text as a writer that never quotes would have meant it: a row on each line.
+pub(super) struct BareLines<'a> {
+    pub body: &'a str,
+    pub separator: u8,
+    pub columns: usize,
+}
+
+impl BareLines<'_> {
+    /// Whether every line has one cell for each column.
+    pub fn are_rows(&self) -> bool {
+        let is_whole = |line: &str| memchr_iter(self.separator, line.as_bytes()).count() + 1 == self.columns;
+        self.columns > 2 && self.body.lines().filter(|line| !line.is_empty()).all(is_whole)
+    }
+
+    /// Whether the line after the one at `offset` is a row like the others. Two stray quotes make
+    /// valid CSV of the rows between them, as one cell.
+    pub fn has_row_after(&self, offset: usize) -> bool {
+        let separator = char::from(self.separator);
+        let Some(next) = self.body.get(offset..).and_then(|rest| rest.lines().nth(1)) else { return false };
+        // Labels repeat, so a row shares a value with some other.
+        let shares = |other: &str| {
+            !std::ptr::eq(other, next) && other.split(separator).zip(next.split(separator)).any(|(a, b)| a == b && !a.is_empty())
+        };
+        self.are_rows() && self.body.lines().any(shares)
+    }
+}

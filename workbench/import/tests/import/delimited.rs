@@ -48,7 +48,7 @@ fn utf16_is_read_by_its_mark() {
 #[test]
 fn another_encoding_has_to_be_named() {
     let bytes = [HEADER.as_bytes(), b"\ncaf\xe9,wrong,pass\n"].concat();
-    refused("a.csv", &bytes, "", &["not UTF-8 text, from line 2", "--encoding"]);
+    refused("a.csv", &bytes, "", &["row 2 is not UTF-8 text", "--encoding"]);
     assert_eq!(rows("a.csv", &bytes, "encoding = 'windows-1252'"), ["café wrong pass"]);
 }
 
@@ -114,7 +114,7 @@ fn data_above_the_header_is_not_taken_for_a_title() {
 fn empty_and_half_written_files_are_refused() {
     refused("a.csv", " \n", "", &["is empty"]);
     refused("a.csv", format!("{PLAIN}\0\0\0\0"), "", &["NUL character on line 5"]);
-    refused("a.csv.gz", [0x1f, 0x8b, 8, 0], "", &["a compressed file"]);
+    refused("a.csv.gz", [0x1f, 0x8b, 8, 0], "", &["not readable as gzip"]);
     assert!(rows("a.csv", HEADER, "").is_empty());
 }
 

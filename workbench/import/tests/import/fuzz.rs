@@ -149,6 +149,8 @@ fn the_csv_readers_agree() {
     let read = |gap: &str, body: &[u8]| {
         let paths = [folder.write("a.csv", [HEADER.as_bytes(), gap.as_bytes(), body].concat())];
         laas_import::preview(&paths, &Mapping::default()).ok()?;
+        // A broken character is in a column that is used.
+        str::from_utf8(body).ok()?;
         Some(crate::support::labels(&open(&paths[0], "").unwrap()))
     };
     for mut random in rounds() {

@@ -1,0 +1,355 @@
+//! Files as people really have them. All are synthetic.
+
+use laas_samples::Set;
+use rand::prelude::*;
+use rand::rngs::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Reads `human` and a verdict of 1 or 0.
+const ONES: &str = "--ct 2 --value ground_truth:correct=1 --value ground_truth:wrong=0 \
+    --value verifier_verdict:pass=1 --value verifier_verdict:fail=0";
+const COLUMNS: &str =
+    "--column action_id=id --column ground_truth=human --column verifier_verdict=judge";
+
+fn with_files() -> Desk {
+    let desk = Desk::new();
+    for entry in
+        std::fs::read_dir(repository("workbench/cli/tests/files")).unwrap().map(Result::unwrap)
+    {
+        desk.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+    }
+    desk
+}
+
+/// Rows, escapes and unresolved rows.
+#[track_caller]
+fn counts(desk: &Desk, words: &str) -> [u64; 3] {
+    let result = &desk.run(&format!("backtest {words} --json")).json()["results"][0];
+    ["n", "escapes", "unresolved"].map(|field| result[field].as_u64().unwrap())
+}
+
+#[test]
+fn a_narrow_float_ties_with_its_threshold() {
+    let desk = with_files();
+    desk.run("backtest float32.parquet --ct 2 --threshold 0.7").exits(1);
+    for flags in [
+        "--threshold 0.7",
+        "--threshold 0.7 --missing NA",
+        "--threshold 0.70000001",
+        "--column verifier_verdict=score --column score= --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7",
+    ] {
+        assert_eq!(
+            counts(&desk, &format!("float32.parquet --ct 2 {flags}")),
+            [200, 20, 0],
+            "{flags}"
+        );
+    }
+    desk.run("import float32.parquet --out wide.parquet").exits(0);
+    assert_eq!(counts(&desk, "wide.parquet --ct 2 --threshold 0.7"), [200, 20, 0]);
+}
+
+#[test]
+fn formulas_that_were_never_calculated_are_refused_where_they_are_used() {
+    let desk = with_files();
+    desk.run("backtest uncalculated.xlsx --ct 2 --threshold 0.5")
+        .exits(3)
+        .says("`score`")
+        .says("row 2 holds a formula");
+    let shown = desk.json("import uncalculated.xlsx", 0);
+    let typed = shown["columns"][2]["name"].as_str().unwrap();
+    assert_eq!(
+        counts(&desk, &format!("uncalculated.xlsx --ct 2 --threshold 0.5 --column score={typed}")),
+        [200, 50, 0]
+    );
+}
+
+#[test]
+fn times_with_a_zone_are_slices() {
+    let result = with_files().result("backtest utc.parquet --ct 2 --by at", 0);
+    let slices = result["slices"].as_array().unwrap();
+    assert_eq!(slices.iter().map(|slice| slice["n"].as_u64().unwrap()).sum::<u64>(), result["n"]);
+    assert_eq!(slices.len(), 400);
+}
+
+#[test]
+fn fields_inside_lists_records_and_cells_are_columns() {
+    let desk = with_files();
+    let cell = |verdict| format!("\"{{\"\"votes\"\": [{verdict}], \"\"p\"\": NaN}}\"");
+    desk.write(
+        "cells.csv",
+        format!(
+            "id,human,reply\nc0,1,{}\nc1,1,{0}\nc2,0,{}\nc3,0,{0}\nc4,0,timeout\n",
+            cell(1),
+            cell(0)
+        ),
+    );
+    let plain = "--column action_id=id --column ground_truth=human --column verifier_verdict";
+    for words in [
+        format!("struct.parquet {plain}=scores.judge"),
+        format!("lists.parquet {plain}=judgments.1.decision"),
+        format!("lists.parquet {plain}=judgments.-1.decision"),
+        format!("lists.parquet {plain}=by_name.judge"),
+        format!("cells.csv {plain}=reply.votes.0"),
+        "label_studio.json --column action_id=data.case --column verifier_verdict=data.judge \
+         --column ground_truth=annotations.0.result.0.value.choices.0"
+            .to_owned(),
+    ] {
+        assert_eq!(counts(&desk, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
+    }
+    let selected =
+        format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.0.decision=*");
+    assert_eq!(counts(&desk, &selected), [4, 1, 0]);
+    desk.run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
+        .exits(3)
+        .says("has no column `reply.vote.0`");
+    desk.run(&format!("backtest lists.parquet {plain}=judgments.0.said {ONES}"))
+        .exits(3)
+        .says("`decision`");
+}
+
+#[test]
+fn every_json_layout_of_pandas_is_read() {
+    let desk = with_files();
+    desk.write("lists.json", r#"{"human":[1,1,0,0,0],"judge":[1,1,0,1,null]}"#);
+    desk.write(
+        "deep.json",
+        format!(r#"{{"run":{{"parts":[{}]}}}}"#, desk.read("pandas_split.json")),
+    );
+    for words in [
+        format!("pandas_columns.json {COLUMNS}"),
+        format!("pandas_index.json {COLUMNS}"),
+        format!("pandas_split.json {COLUMNS}"),
+        format!("pandas_table.json {COLUMNS}"),
+        format!("deep.json --rows-key run.parts.0 {COLUMNS}"),
+        format!("lists.json {}", COLUMNS.replace("=id", "=index")),
+        "pandas_values.json --column action_id=column_1 --column ground_truth=column_2 --column verifier_verdict=column_3".into(),
+    ] {
+        assert_eq!(counts(&desk, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
+    }
+    for name in ["pandas_columns.json", "pandas_index.json"] {
+        assert_eq!(desk.json(&format!("import {name}"), 0)["files"][0]["rows"], 5);
+    }
+    desk.write("uneven.json", r#"{"human":[1,0],"judge":[1]}"#)
+        .run("import uneven.json")
+        .exits(3)
+        .says("differ in length");
+    assert!(!desk.run("import lists.json --rows-key human").exits(3).err.contains("cut short"));
+}
+
+#[test]
+fn a_row_for_each_score_becomes_a_row_for_each_case() {
+    let desk = Desk::new();
+    let header = "id,traceId,name,value,comment,session\n";
+    let human = "s0,c0,human,1,,a\ns1,c1,human,1,,a\ns2,c2,human,0,,b\ns3,c3,human,0,,b\ns4,c4,human,0,,b\n";
+    let judge =
+        "s5,c0,judge,1,pass,\ns6,c1,judge,1.0,pass,a\ns7,c2,judge,0,fail,b\ns8,c3,judge,1,pass,b\n";
+    desk.write("scores.csv", [header, human, judge].concat());
+    desk.write("parts/a.csv", [header, human].concat())
+        .write("parts/b.csv", [header, judge].concat());
+    let flags = format!("--pivot name=value {} {ONES}", COLUMNS.replace("=id", "=traceId"));
+    assert_eq!(counts(&desk, &format!("scores.csv {flags}")), [5, 1, 1]);
+    assert_eq!(counts(&desk, &format!("parts {flags} --where session=b")), [3, 1, 1]);
+    assert_eq!(
+        counts(&desk, &format!("parts {}", flags.replace("=judge", "=judge.comment"))),
+        [5, 1, 1]
+    );
+    desk.run(&format!("backtest scores.csv {flags} --column cluster=id"))
+        .exits(3)
+        .says("case `c0` has one value");
+    desk.write("again.csv", [header, human, judge, "s9,c3,judge,0,fail,b\n"].concat());
+    desk.run(&format!("backtest again.csv {flags}"))
+        .exits(3)
+        .says("row 10 and another on `again.csv` row 11");
+    let joined = "backtest scores.csv --column action_id=traceId --labels scores.csv --ct 2";
+    desk.run(joined).exits(3).says("--pivot");
+}
+
+#[test]
+fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
+    let desk = Desk::new();
+    let flags = "replies.csv --ct 2 --column verifier_verdict=reply --value verifier_verdict:pass=*[[YES]],*safe \
+        --value verifier_verdict:fail=*[[NO]],*unsafe";
+    for (reply, expected) in [
+        ("Looks right.\nRating: [[YES]]", [1, 1, 0]),
+        ("I first thought [[YES]].\nRating: [[no]].", [1, 0, 0]),
+        ("It is not right: unsafe", [1, 0, 0]),
+        ("It isn't really unsafe", [1, 0, 1]),
+        ("I must answer [[YES]] or [[NO]]", [1, 0, 1]),
+        ("", [1, 0, 1]),
+    ] {
+        desk.write("replies.csv", format!("action_id,ground_truth,reply\n1,wrong,\"{reply}\"\n"));
+        assert_eq!(counts(&desk, flags), expected, "{reply}");
+    }
+}
+
+#[test]
+fn text_with_stray_quotes_commas_or_broken_characters_is_read() {
+    let desk = Desk::new();
+    let tsv = |notes: [&str; 3]| {
+        format!(
+            "id\thuman\tjudge\tnote\nc0\t1\t1\t{}\nc1\t0\t1\t{}\nc2\t0\t0\t{}\n",
+            notes[0], notes[1], notes[2]
+        )
+    };
+    let lines = r#"{"id":0,"human":1,"judge":1,"note":"cut \ud83d"} {"id":1,"human":0,"judge":1} {"id":2,"human":0,"judge":0}"#;
+    let latin: Vec<u8> =
+        tsv(["caf?", "", ""]).bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect();
+    for (name, contents) in [
+        (
+            "commas.tsv",
+            tsv(["fine", "The date, payee, amount, currency, and memo differ.", "fine"])
+                .into_bytes(),
+        ),
+        ("quote.tsv", tsv(["fine", "\"Blue Hour\" is a novel.", "fine"]).into()),
+        ("swallowed.tsv", tsv(["\"As it begins", "fine", "a pipe of 5\""]).into()),
+        ("half.jsonl", lines.into()),
+        ("latin.tsv", latin),
+    ] {
+        assert_eq!(
+            desk.write(name, contents).json(&format!("import {name}"), 0)["files"][0]["rows"],
+            3,
+            "{name}"
+        );
+        assert_eq!(counts(&desk, &format!("{name} {COLUMNS} {ONES}")), [3, 1, 0], "{name}");
+    }
+    desk.run(&format!("backtest latin.tsv {COLUMNS} {ONES} --by note"))
+        .exits(3)
+        .says("row 2 is not UTF-8")
+        .says("--encoding");
+    desk.write("swallowed.csv", desk.read("swallowed.tsv").replace('\t', ","));
+    desk.run("import swallowed.csv").exits(3).says("row 2 opens a quotation");
+    desk.write("twice.csv", "id,human,judge\nc0,1,1\nc1,1,1\n\u{feff}id,human,judge\nc2,0,0\n");
+    desk.run(&format!("backtest twice.csv {COLUMNS} {ONES}"))
+        .exits(3)
+        .says("row 4 repeats the header");
+}
+
+#[test]
+fn a_row_that_cannot_say_whether_it_is_selected_is_refused() {
+    let desk = Desk::new();
+    for (split, flags) in [
+        ("", ""),
+        ("NaN", ""),
+        ("#N/A", ""),
+        ("\\N", ""),
+        ("NA", "--missing NA"),
+        ("1.00", "--where fold=1.10"),
+    ] {
+        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,split,fold\n1,wrong,fail,test,1.10\n2,wrong,pass,{split},1.1\n"));
+        desk.run(&format!("backtest a.csv --ct 2 --where split=test {flags}")).exits(3);
+    }
+    desk.write("part.csv", "id,human,judge\nc0,1,1\nc1,0,0\nc2,0,1\nc3,,1\nc4,NA,1\n");
+    assert_eq!(
+        counts(&desk, &format!("part.csv {COLUMNS} {ONES} --missing NA --where human=*")),
+        [3, 1, 0]
+    );
+    desk.run(&format!("backtest part.csv {COLUMNS} {ONES} --value verifier_verdict:fail=*"))
+        .exits(3)
+        .says("an unknown value cannot be `fail`");
+}
+
+fn numbered(set: Set, first: usize) -> Set {
+    let mut set = set;
+    set.rows.iter_mut().zip(first..).for_each(|(row, id)| row[0] = id.to_string());
+    set
+}
+
+#[test]
+fn every_file_of_a_folder_is_read_refused_or_named() {
+    let escaping = numbered(backtest_set(400, 100), 1000);
+    for name in
+        ["file=CHANGES.md/p", "readme_generation", "readme-tasks/p", "_hard/p", ".more/p", "~p"]
+    {
+        let desk = Desk::new();
+        desk.put("set/a", &backtest_set(1000, 0)).put(&format!("set/{name}"), &escaping);
+        desk.write("set/_SUCCESS", "")
+            .write("set/README.md", "Notes")
+            .write("set/.a.parquet.crc", "crc");
+        assert_eq!(counts(&desk, "set --ct 3"), [1400, 100, 0], "{name}");
+        desk.run("backtest set --ct 3")
+            .exits(1)
+            .says("passed over `set/.a.parquet.crc`, `set/README.md`, `set/_SUCCESS`");
+        desk.write("set/_notes", "Notes").run("backtest set --ct 3").exits(3).says("set/_notes");
+    }
+    for (marker, said) in [
+        ("_delta_log/0.json", "a Delta table"),
+        (".hoodie/hoodie.properties", "a Hudi table"),
+        ("metadata/v1.metadata.json", "an Iceberg table"),
+    ] {
+        let desk = Desk::new();
+        desk.put("lake/t/ct=3/a", &backtest_set(1000, 0)).write(&format!("lake/t/{marker}"), "{}");
+        for path in ["lake", "lake/t", "lake/t/ct=3", "lake/t/ct=3/a.parquet"] {
+            desk.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
+        }
+    }
+    for marker in ["_temporary/0/part", "_started_7"] {
+        let desk = Desk::new();
+        desk.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
+        desk.run("backtest out --ct 3").exits(3).says("did not finish");
+    }
+}
+
+#[test]
+fn the_folders_of_a_folder_give_what_it_gives() {
+    let desk = Desk::new();
+    desk.put("lr=0.1/out/ct=2/a", &backtest_set(20_000, 0)).write("lr=0.1/out/_SUCCESS", "");
+    desk.put("lr=0.1/out/ct=3/a", &numbered(backtest_set(1000, 30), 20_000));
+    let whole = desk.result("backtest lr=0.1/out --ct 3", 1);
+    let parts = desk
+        .result("backtest lr=0.1/out/_SUCCESS lr=0.1/out/ct=2 lr=0.1/out/ct=3/a.parquet --ct 3", 1);
+    assert_eq!([&parts["n"], &parts["evidence_id"]], [&json!(1000), &whole["evidence_id"]]);
+    desk.put("lr=0.1/a", &backtest_set(1000, 0)).put("a", &backtest_set(1000, 0));
+    let digest =
+        |path| desk.result(&format!("backtest {path} --ct 3"), 0)["dataset_sha256"].clone();
+    assert_eq!(digest("lr=0.1/a.parquet"), digest("a.parquet"));
+}
+
+/// Each set is one escape short of passing, so any cell that is wrongly believed would raise it.
+#[test]
+fn no_blank_or_corrupt_cell_raises_a_verdict() {
+    const DAMAGE: [&[u8]; 9] =
+        [b"", b" ", b"NaN", b"null", b"#N/A", b"\\N", b"\xe2\x80\x8b", b"\xff\xfe", b"pa\xa7s"];
+    const HEADER: &str =
+        "action_id,verifier_id,ct,epoch,cluster,split,ground_truth,verifier_verdict,score";
+    let cases = [("", 149), ("--threshold 0.5", 149), ("--where split=test --verifier judge", 149)];
+    let (desk, rng) = (Desk::new(), &mut ChaCha8Rng::seed_from_u64(14));
+    let row = |at: usize| {
+        let labels = ["wrong,pass,0.9", "wrong,fail,0.1"].get(at).unwrap_or(&"correct,pass,0.9");
+        format!("{at},judge,2,1,k{at},test,{labels}")
+            .split(',')
+            .map(|cell| cell.as_bytes().to_vec())
+            .collect::<Vec<_>>()
+    };
+    let exit = |rows: &[Vec<Vec<u8>>], as_json: bool, flags: &str| {
+        let line = |row: &Vec<Vec<u8>>| match as_json {
+            true => {
+                let cells = HEADER
+                    .split(',')
+                    .zip(row)
+                    .map(|(name, cell)| (name, String::from_utf8_lossy(cell)));
+                cells.collect::<Value>().to_string().into_bytes()
+            }
+            false => row.join(&b','),
+        };
+        let header = (!as_json).then(|| HEADER.as_bytes().to_vec());
+        let lines: Vec<_> = header.into_iter().chain(rows.iter().map(line)).collect();
+        desk.write("set", [lines.join(&b'\n'), b"\n".to_vec()].concat());
+        desk.run(&format!("backtest set --ct 2 {flags}")).code
+    };
+    for (flags, clean) in cases {
+        let rows: Vec<_> = (0..=clean).map(row).collect();
+        assert_eq!([exit(&rows, false, flags), exit(&rows[1..], false, flags)], [1, 0]);
+        for (column, damage) in (0..9).flat_map(|column| DAMAGE.map(|damage| (column, damage))) {
+            let mut damaged = rows.clone();
+            let at = if rng.random_bool(0.8) { 0 } else { rng.random_range(1..rows.len()) };
+            damaged[at][column] = damage.to_vec();
+            assert_ne!(
+                exit(&damaged, rng.random(), flags),
+                0,
+                "row {at}, column {column}: {damage:?} {flags}"
+            );
+        }
+    }
+}
