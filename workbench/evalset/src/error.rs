@@ -146,7 +146,7 @@ pub enum ScanError {
     NoMatch { column: String, value: String, found: Vec<String> },
 
     #[error(
-        "column `{column}` also has {}, which differs from the selected value only in its spelling",
+        "column `{column}` also has {}, which differs from the selected value only in case or spelling",
         quoted(other)
     )]
     #[diagnostic(help("leaving those rows out could hide escapes; spell the value one way"))]

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const CHECKS: &str = "missing_id missing_cluster unknown_label repeated_id split_cluster uncomposed_name";
+const CHECKS: &str =
+    "missing_id missing_cluster unknown_label repeated_id split_cluster uncomposed_name";
 const PLAIN: &str = "action_id,ground_truth,verifier_verdict";
 
 /// Lines of a kind, a key and a count.
@@ -138,7 +139,11 @@ fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
         "`incorrect` is not",
     );
     refused(
-        Lines::new(&format!("{PLAIN},verifier_id"), "", &[("correct,pass,a ", 9), ("correct,pass,a", 9)]),
+        Lines::new(
+            &format!("{PLAIN},verifier_id"),
+            "",
+            &[("correct,pass,a ", 9), ("correct,pass,a", 9)],
+        ),
         "spellings of one value",
     );
     refused(clean().with(|lines| lines[0].1[2]["snapshot"] = "8".into()), "its query is not one");

@@ -51,7 +51,8 @@ pub(super) struct BareLines<'a> {
 impl BareLines<'_> {
     /// Whether every line has one cell for each column.
     pub fn are_rows(&self) -> bool {
-        let is_whole = |line: &str| memchr_iter(self.separator, line.as_bytes()).count() + 1 == self.columns;
+        let is_whole =
+            |line: &str| memchr_iter(self.separator, line.as_bytes()).count() + 1 == self.columns;
         self.columns > 2 && self.body.lines().filter(|line| !line.is_empty()).all(is_whole)
     }
 
@@ -59,10 +60,16 @@ impl BareLines<'_> {
     /// valid CSV of the rows between them, as one cell.
     pub fn has_row_after(&self, offset: usize) -> bool {
         let separator = char::from(self.separator);
-        let Some(next) = self.body.get(offset..).and_then(|rest| rest.lines().nth(1)) else { return false };
+        let Some(next) = self.body.get(offset..).and_then(|rest| rest.lines().nth(1)) else {
+            return false;
+        };
         // Labels repeat, so a row shares a value with some other.
         let shares = |other: &str| {
-            !std::ptr::eq(other, next) && other.split(separator).zip(next.split(separator)).any(|(a, b)| a == b && !a.is_empty())
+            !std::ptr::eq(other, next)
+                && other
+                    .split(separator)
+                    .zip(next.split(separator))
+                    .any(|(a, b)| a == b && !a.is_empty())
         };
         self.are_rows() && self.body.lines().any(shares)
     }

@@ -123,8 +123,7 @@ fn typed(
             let seconds =
                 TimestampSecondArray::from_iter_values(rows.iter().map(|row| row.hour * 3600));
             let unit = *[TimeUnit::Millisecond, TimeUnit::Nanosecond].choose(rng).unwrap();
-            let times =
-                cast(&seconds, &T::Timestamp(unit, None)).unwrap().to_data().into_builder();
+            let times = cast(&seconds, &T::Timestamp(unit, None)).unwrap().to_data().into_builder();
             let zone =
                 [None, Some("UTC"), Some("Europe/Paris")].choose(rng).unwrap().map(Into::into);
             arrow_array::make_array(times.data_type(T::Timestamp(unit, zone)).build().unwrap())
