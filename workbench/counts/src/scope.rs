@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::canonical::canonical;
+use crate::canonical::{as_it_looks, canonical};
 
 /// The values that an action must have in some columns. The default covers every action.
 #[derive(
@@ -86,6 +86,7 @@ impl fmt::Display for Scope {
 
 /// A column's name as it is compared: `Ground Truth` and `ground-truth` are `ground_truth`.
 pub fn normalize_name(name: &str) -> String {
+    let name = as_it_looks(name);
     let words = name.split(|c: char| c.is_whitespace() || c == '-').filter(|w| !w.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }

@@ -17,5 +17,5 @@ pub mod tune;
 mod verdict;
 
 pub use error::EngineError;
-pub use measure::{Clustering, Estimate, verifier_informative};
+pub use measure::{Clustering, EscapeRate, Estimate, verifier_informative};
 pub use verdict::{Cited, Disposition, Notes, Verdict, Warning};

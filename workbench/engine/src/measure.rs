@@ -8,23 +8,94 @@ use serde::{Deserialize, Serialize};
 use crate::EngineError;
 use crate::text::counted;
 
-/// A rate with its one-sided upper bound. Missing values are counted against the verifier.
+/// A rate as it was observed, with a one-sided upper bound for the worst case.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
-    /// The numerator.
+    /// The numerator, among rows that have a label and a verdict.
     pub events: u64,
-    /// The denominator.
+    /// The denominator, among the same rows.
     pub cases: u64,
-    /// Their ratio, unless there are no cases.
+    /// Their ratio, at production weights where those are given. Nothing when there are no cases.
     pub rate: Option<f64>,
-    /// The bound, which is 1 when there are no cases.
+    /// The bound, with every unresolved row as one more event. It is 1 when there are no cases.
     pub upper: f64,
+    /// Rows that a missing label or verdict could make events.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unresolved: u64,
+    /// The bound on the rows as they are, where `rate` and `upper` are weighted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unweighted_upper: Option<f64>,
 }
 
-impl Estimate {
-    pub(crate) fn new(clusters: &Clusters, alpha: Alpha) -> Self {
-        let (events, cases) = clusters.totals();
-        Self { events, cases, rate: ratio(events, cases), upper: clusters.upper(alpha) }
+/// Leaving a default out of the JSON keeps the ids of evidence that has no use for the field.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A kind of row, as a share of a wider kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    /// With missing values counted against the verifier.
+    pub event: fn(Cell) -> bool,
+    /// The other rows of the denominator.
+    pub other: fn(Cell) -> bool,
+}
+
+impl Share {
+    /// Wrong actions that got through, among wrong actions.
+    pub const MISSES: Self = Self { event: Cell::could_escape, other: |c| c.truth == Truth::Wrong };
+    /// Correct actions that did not, among correct actions.
+    pub const FALSE_BLOCKS: Self =
+        Self { event: Cell::could_be_false_block, other: |c| c.truth == Truth::Correct };
+    /// Wrong actions among those that were committed.
+    pub const ESCAPES_PER_COMMIT: Self = Self { event: Cell::could_escape, other: committed };
+    /// Actions that the verifier left to someone else, among all.
+    pub const ESCALATIONS: Self =
+        Self { event: |c| !matches!(c.answer, Answer::Pass | Answer::Fail), other: |_| true };
+}
+
+/// Whether a row counts among committed actions. One with no verdict does if it could be an escape.
+pub(crate) fn committed(cell: Cell) -> bool {
+    cell.answer == Answer::Pass || cell.could_escape()
+}
+
+/// Whether a row has both its label and its verdict.
+pub(crate) fn resolved(cell: Cell) -> bool {
+    cell.truth != Truth::Unknown && cell.answer != Answer::Missing
+}
+
+/// Which escape rate is held to the tolerance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EscapeRate {
+    /// The standard's: escapes among all actions. Extra blocked rows flatter it.
+    #[default]
+    EscapesPerAction,
+    /// Escapes among committed actions. It is never the lower of the two, and no choice of rows by
+    /// verdict changes it.
+    EscapesPerCommit,
+}
+
+impl EscapeRate {
+    /// Its name in a sentence.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::EscapesPerAction => "escape rate",
+            Self::EscapesPerCommit => "escape rate per committed action",
+        }
+    }
+
+    /// What its denominator counts.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::EscapesPerAction => "row",
+            Self::EscapesPerCommit => "committed action",
+        }
+    }
+
+    /// Whether a row is in its denominator.
+    pub(crate) fn counts(self, cell: Cell) -> bool {
+        self == Self::EscapesPerAction || committed(cell)
     }
 }
 
@@ -124,23 +195,18 @@ impl<'a> Measured<'a> {
         Clusters::new(lone_rows.chain(clusters), self.max_size)
     }
 
-    /// Wrong actions that got through, among wrong actions.
-    pub fn misses(&self) -> Clusters {
-        self.rate(Cell::could_escape, |cell| cell.truth == Truth::Wrong)
-    }
-
-    /// Correct actions that did not, among correct actions.
-    pub fn false_blocks(&self) -> Clusters {
-        self.rate(Cell::could_be_false_block, |cell| cell.truth == Truth::Correct)
-    }
-
-    /// Wrong actions among those that were committed.
-    pub fn escapes_per_commit(&self) -> Clusters {
-        self.rate(Cell::could_escape, |cell| cell.answer == Answer::Pass)
+    pub fn estimate(&self, Share { event, other }: Share, alpha: Alpha) -> Estimate {
+        let worst = self.rate(event, other);
+        let unresolved = self.sample.tally.count(|cell| event(cell) && !resolved(cell));
+        let (events, cases) = worst.totals();
+        let (events, cases) = (events - unresolved, cases - unresolved);
+        let (rate, upper) = (ratio(events, cases), worst.upper(alpha));
+        Estimate { events, cases, rate, upper, unresolved, unweighted_upper: None }
     }
 
     pub fn informative(&self, alpha: Alpha) -> bool {
-        self.misses().upper(alpha.split(2)) + self.false_blocks().upper(alpha.split(2)) < 1.0
+        let upper = |share: Share| self.rate(share.event, share.other).upper(alpha.split(2));
+        upper(Share::MISSES) + upper(Share::FALSE_BLOCKS) < 1.0
     }
 }
 

@@ -6,7 +6,7 @@ use laas_stats::{Alpha, Cusum, Rate, anytime_upper, least_count};
 use serde::Serialize;
 
 use crate::text::{count, counted, percent_down, percent_exact, percent_up};
-use crate::{Disposition, EngineError, Verdict};
+use crate::{Disposition, EngineError, EscapeRate, Verdict};
 
 /// The number of cases over which false alarms are capped, unless another is chosen.
 pub const DEFAULT_HORIZON: u64 = 10_000;
@@ -16,6 +16,8 @@ const MAX_EXTRA_CASES: u64 = 1 << 40;
 pub struct Stream<'a> {
     /// The verifier.
     pub verifier: Option<&'a str>,
+    /// Its version, where the outcomes name one.
+    pub version: Option<&'a str>,
     /// The tier.
     pub tier: Tier,
     /// The outcomes, oldest first.
@@ -26,15 +28,57 @@ pub struct Stream<'a> {
     pub origin: &'a Origin,
 }
 
+/// The choices that monitoring leaves to its user.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The level of the bound and of the alarm.
+    pub alpha: Alpha,
+    /// False alarms are capped over this many outcomes.
+    pub horizon: u64,
+    /// The rate that is held to the tolerance.
+    pub decided_on: EscapeRate,
+}
+
+/// Outcomes at a tier that has no tolerance. They are counted, and get no verdict.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/output.md describes the fields")]
+pub struct NotJudged {
+    pub verifier_id: Option<String>,
+    pub verifier_version: Option<String>,
+    pub ct: Tier,
+    pub n: u64,
+    pub escapes: u64,
+    pub unresolved: u64,
+}
+
+impl NotJudged {
+    /// Counts a stream.
+    pub fn new(stream: &Stream) -> Self {
+        let tally = &stream.sample.tally;
+        let escapes = tally.count(Cell::escaped);
+        Self {
+            verifier_id: stream.verifier.map(str::to_owned),
+            verifier_version: stream.version.map(str::to_owned),
+            ct: stream.tier,
+            n: tally.rows(),
+            escapes,
+            unresolved: tally.count(Cell::could_escape) - escapes,
+        }
+    }
+}
+
 /// What production shows so far.
 #[derive(Clone, Debug, Serialize)]
 #[expect(missing_docs, reason = "docs/output.md describes the fields")]
 pub struct Monitoring {
     pub verifier_id: Option<String>,
+    pub verifier_version: Option<String>,
     pub ct: Tier,
     pub verdict: Verdict,
     pub disposition: Disposition,
+    pub decided_on: EscapeRate,
     pub n: u64,
+    pub rows_judged: u64,
     pub escapes: u64,
     pub unresolved: u64,
     pub anytime_upper: Option<f64>,
@@ -54,19 +98,24 @@ pub struct Monitoring {
 pub fn monitor(
     stream: &Stream,
     tolerance: Rate,
-    horizon: u64,
-    alpha: Alpha,
+    Settings { alpha, horizon, decided_on }: Settings,
 ) -> Result<Monitoring, EngineError> {
     let (tally, limit) = (&stream.sample.tally, tolerance.get());
-    let (n, escapes, possible) =
-        (tally.rows(), tally.count(Cell::escaped), tally.count(Cell::could_escape));
+    let (n, escapes, possible) = (
+        tally.count(|c| decided_on.counts(c)),
+        tally.count(Cell::escaped),
+        tally.count(Cell::could_escape),
+    );
     let fresh = Cusum::new(tolerance, horizon, alpha);
     if fresh.is_none() && !tolerance.is_zero() {
         return Err(EngineError::NoAlarm { tolerance: limit, horizon });
     }
     let watch = |event: fn(Cell) -> bool| {
         let mut cusum = fresh?;
-        let alarm = stream.outcomes.iter().position(|&cell| cusum.observe(event(cell)));
+        let alarm = stream
+            .outcomes
+            .iter()
+            .position(|&cell| decided_on.counts(cell) && cusum.observe(event(cell)));
         Some((alarm.map(|at| at as u64 + 1), cusum))
     };
     let (alarm_at, cusum) = watch(Cell::escaped).unzip();
@@ -77,7 +126,7 @@ pub fn monitor(
     let within = |escapes: u64, extra: u64| anytime_upper(escapes, n + extra, alpha) <= limit;
     let lower = 1.0 - anytime_upper(n - escapes, n, alpha);
     let disposition = match () {
-        _ if n == 0 => Disposition::NoSamplesForCt,
+        _ if tally.rows() == 0 => Disposition::NoSamplesForCt,
         _ if alarm_at.is_some() => Disposition::DriftAlarm,
         _ if tolerance.is_zero() && escapes > 0 => Disposition::LowerBoundExceedsTolerance,
         _ if tolerance.is_zero() => Disposition::RequiresDeterministicOrHumanGate,
@@ -91,10 +140,13 @@ pub fn monitor(
         .then(|| least_count(1, MAX_EXTRA_CASES, |extra| within(possible, extra)));
     let mut result = Monitoring {
         verifier_id: stream.verifier.map(str::to_owned),
+        verifier_version: stream.version.map(str::to_owned),
         ct: stream.tier,
         verdict: disposition.verdict(),
         disposition,
-        n,
+        decided_on,
+        n: tally.rows(),
+        rows_judged: n,
         escapes,
         unresolved: possible - escapes,
         anytime_upper: (independent && n > 0).then(|| anytime_upper(possible, n, alpha)),
@@ -109,12 +161,21 @@ pub fn monitor(
         notes: Vec::new(),
     };
     result.notes.push(reason(&result, lower));
+    if decided_on == EscapeRate::EscapesPerCommit && result.verdict != Verdict::Pass && n < result.n
+    {
+        result.notes.push(
+            "Blocked actions are left out, since labelling all of them and few passes would \
+             flatter the rate. If these are all outcomes, or a random sample, add `--sampling random`."
+                .to_owned(),
+        );
+    }
     Ok(result)
 }
 
 fn reason(result: &Monitoring, lower: f64) -> String {
     let (tier, tolerance) = (result.ct, percent_exact(result.residual_tolerance.get()));
     let bound = percent_up(result.anytime_upper.unwrap_or(1.0));
+    let rate = result.decided_on.name();
     let act = "Revoke the qualification with `laas registry revoke`, and find out what changed.";
     match result.disposition {
         Disposition::NoSamplesForCt => format!("There are no outcomes at {tier}."),
@@ -124,13 +185,13 @@ fn reason(result: &Monitoring, lower: f64) -> String {
         ),
         Disposition::LowerBoundExceedsTolerance => {
             format!(
-                "The escape rate is at least {}; {tier} tolerates {tolerance}. {act}",
+                "The {rate} is at least {}; {tier} tolerates {tolerance}. {act}",
                 percent_down(lower)
             )
         }
         Disposition::RequiresDeterministicOrHumanGate => {
             format!(
-                "Nothing has escaped, but no sample can demonstrate {tier}'s tolerance of zero."
+                "No escape is known at {tier}, but no sample can demonstrate its tolerance of zero."
             )
         }
         Disposition::RequiresIndependentCases => "These outcomes include clusters or repeats, and \
@@ -142,9 +203,7 @@ fn reason(result: &Monitoring, lower: f64) -> String {
             counted(result.unresolved, "outcome"),
         ),
         Disposition::UpperCiBoundWithinTolerance => {
-            format!(
-                "The escape rate so far is at most {bound}, within {tolerance}, and shows no drift."
-            )
+            format!("The {rate} so far is at most {bound}, within {tolerance}, and shows no drift.")
         }
         _ => format!(
             "No alarm, but the rate could still be {bound}. It would take {} to show {tolerance}; \

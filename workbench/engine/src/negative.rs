@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laas_counts::canonical::canonical;
 use laas_counts::{Answer, Cell, Counts, Origin, Truth, VerifierCounts};
 use laas_evidence::EvidenceKind;
 use laas_stats::Alpha;
@@ -9,9 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::backtest::Outcomes;
-use crate::measure::Measured;
+use crate::measure::{Measured, Share};
 use crate::qualify::{Code, Finding};
 use crate::text::{count, counted};
+use crate::verdict::copied_inputs;
 use crate::{Cited, Clustering, EngineError, Estimate, Verdict};
 
 /// The name and version of this evidence's format.
@@ -32,6 +34,20 @@ pub struct Settings {
     pub min_controls: u64,
     /// Whether every case must get the same verdict on two runs.
     pub must_repeat: bool,
+    /// A tighter level than the standard's, for a retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<Alpha>,
+}
+
+impl Settings {
+    /// The same for a tighter level. A verifier that misses too much passes n cases with a chance
+    /// that falls as a power of n, so the cases needed grow with the level's logarithm.
+    pub(crate) fn at_level(&self, alpha: Alpha) -> Self {
+        let growth = alpha.get().ln() / Alpha::STANDARD.get().ln();
+        let needed = (MIN_PER_CATEGORY as f64 * growth).ceil() as u64;
+        let alpha = Some(alpha).filter(|alpha| *alpha != Alpha::STANDARD);
+        Self { min_per_category: self.min_per_category.max(needed), alpha, ..self.clone() }
+    }
 }
 
 /// One fault category.
@@ -56,6 +72,8 @@ pub struct NegativeSuite {
     pub verdict: Verdict,
     pub known_bad: u64,
     pub controls: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct_inputs: Option<u64>,
     pub outcomes: Outcomes,
     pub controls_rejected: Estimate,
     pub categories: Vec<Category>,
@@ -71,9 +89,14 @@ pub struct NegativeSuite {
 pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite>, EngineError> {
     let no_rows = VerifierCounts::default();
     let group = counts.groups.first().unwrap_or(&no_rows);
-    let (tally, cases) = (&group.sample.tally, group.sample.cases);
-    let measured = Measured::new(&group.sample, Clustering::of(&group.sample, None)?);
-    let (outcomes, categories) = (Outcomes::of(tally), categories(group, &settings.covers));
+    // Every row can show a fault, but only distinct inputs count as cases.
+    let distinct = group.without_copies.as_deref().unwrap_or(group);
+    let (tally, cases) = (&group.sample.tally, distinct.sample.cases);
+    let (alpha, clusters) =
+        (settings.alpha.unwrap_or(Alpha::STANDARD), Clustering::of(&group.sample, None)?);
+    let measured = [group, distinct].map(|group| Measured::new(&group.sample, clusters));
+    let (outcomes, categories) =
+        (Outcomes::of(tally), categories(group, distinct, &settings.covers));
 
     let mut findings = Vec::new();
     let mut check = |broken: bool, code: Code, message: String| {
@@ -105,29 +128,33 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
         settings.min_controls
     );
     check(cases.correct < settings.min_controls, Code::TooFewControls, message);
-    let controls_rejected = Estimate::new(&measured.false_blocks(), Alpha::STANDARD);
+    let controls_rejected =
+        Measured::new(&group.sample, clusters).estimate(Share::FALSE_BLOCKS, alpha);
     let sized = cases.correct >= settings.min_controls && cases.wrong >= settings.min_per_category;
     let message = format!(
         "The verifier did not pass {} of {}, so its rejections are not shown to mean anything.",
-        count(controls_rejected.events),
-        counted(controls_rejected.cases, "control row"),
+        count(controls_rejected.events + controls_rejected.unresolved),
+        counted(controls_rejected.cases + controls_rejected.unresolved, "control row"),
     );
     check(
-        sized && passed + unresolved == 0 && !measured.informative(Alpha::STANDARD),
+        sized && passed + unresolved == 0 && !measured.iter().all(|rows| rows.informative(alpha)),
         Code::ControlsRejected,
         message,
     );
 
+    let distinct_inputs = group.without_copies.is_some().then_some(cases.total);
+    check(distinct_inputs.is_some(), Code::Caution, copied_inputs(cases.total));
+    let all = group.sample.cases;
     if settings.must_repeat {
-        let once = counted(cases.total - cases.repeated, "case");
+        let once = counted(all.total - all.repeated, "case");
         let message = format!(
             "A deterministic verifier must give the same verdicts twice, and {once} had only one. \
              Run the suite twice, and number the runs in an `epoch` column."
         );
-        check(cases.repeated < cases.total, Code::NotRepeated, message);
+        check(all.repeated < all.total, Code::NotRepeated, message);
         let message =
-            format!("The verdict changed between runs on {}.", counted(cases.flipped, "case"));
-        check(cases.flipped > 0, Code::NotDeterministic, message);
+            format!("The verdict changed between runs on {}.", counted(all.flipped, "case"));
+        check(all.flipped > 0, Code::NotDeterministic, message);
     }
 
     let result = NegativeSuite {
@@ -136,11 +163,12 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
         verdict: findings.iter().filter_map(|f| f.effect.verdict()).max().unwrap_or(Verdict::Pass),
         known_bad: cases.wrong,
         controls: cases.correct,
+        distinct_inputs,
         outcomes,
         controls_rejected,
         categories,
-        repeated_cases: cases.repeated,
-        flipped_cases: cases.flipped,
+        repeated_cases: all.repeated,
+        flipped_cases: all.flipped,
         findings,
         origin: counts.origin.clone(),
         settings: settings.clone(),
@@ -148,16 +176,21 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
     Ok(Cited::new(EvidenceKind::NegativeSuite, result))
 }
 
-fn categories(group: &VerifierCounts, covers: &[String]) -> Vec<Category> {
+fn categories(
+    group: &VerifierCounts,
+    distinct: &VerifierCounts,
+    covers: &[String],
+) -> Vec<Category> {
     let mut found: BTreeMap<String, Category> = BTreeMap::new();
     for name in covers {
-        found.entry(name.trim().to_lowercase()).or_default().claimed = true;
+        found.entry(canonical(name).to_lowercase()).or_default().claimed = true;
     }
     for slice in group.slices.iter().filter(|slice| slice.sample.cases.wrong > 0) {
         let name = slice.value.as_deref().unwrap_or_default().to_lowercase();
         let not_rejected = |cell: Cell| cell.truth == Truth::Wrong && cell.answer != Answer::Fail;
         let category = found.entry(name).or_default();
-        category.known_bad += slice.sample.cases.wrong;
+        let once_each = distinct.slices.iter().find(|other| other.value == slice.value);
+        category.known_bad += once_each.map_or(0, |slice| slice.sample.cases.wrong);
         category.not_rejected += slice.sample.tally.count(not_rejected);
     }
     found.into_iter().map(|(name, category)| Category { name, ..category }).collect()

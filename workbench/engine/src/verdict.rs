@@ -135,6 +135,8 @@ pub enum Warning {
     Worse,
     /// The rows were counted by another engine, and never read here.
     CountedOutside,
+    /// Some cases have the same input, and count once.
+    CopiedInputs,
 }
 
 /// A result's explanation. Each warning has its sentence among the notes.
@@ -171,6 +173,14 @@ impl Notes {
     pub fn warned(&self) -> impl Iterator<Item = (Warning, &String)> {
         self.warnings.iter().copied().zip(self.notes.iter().skip(self.reasons().len()))
     }
+}
+
+pub(crate) fn copied_inputs(distinct: u64) -> String {
+    format!(
+        "Some cases are copies: the set has {}. Equal inputs are one case, so it must also pass \
+         with each input once.",
+        crate::text::counted(distinct, "distinct input")
+    )
 }
 
 pub(crate) fn counted_outside(counted: &OutsideCount) -> String {

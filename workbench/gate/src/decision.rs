@@ -34,7 +34,7 @@ pub struct Decision<'a> {
     pub effective_ct: Tier,
     /// Whether no violation is an error. A properly blocked action is compliant too.
     pub compliant: bool,
-    /// Whether the action may commit: it is compliant and was not blocked.
+    /// Whether the action may commit: a registry bears it out, it is compliant, and it was not blocked.
     pub allowed: bool,
     /// Whether claims about the verifier were checked against a registry.
     pub claims_verified: bool,
@@ -70,7 +70,7 @@ impl<'a> Decision<'a> {
             action_id: Some(action_id),
             expected_ct: assessment.expected_ct,
             effective_ct: assessment.effective_ct,
-            allowed: decision.compliant && !blocked,
+            allowed: decision.claims_verified && decision.compliant && !blocked,
             ..decision
         }
     }

@@ -69,7 +69,7 @@ impl Gate {
 
         self.vouch(&mut record, now)?;
         if !given.contains_key("action_blocked") {
-            let blocked = !self.check(&record.to_string(), now).allowed;
+            let blocked = !self.check(&record.to_string(), now).compliant;
             set(&mut record, "", "action_blocked", json!(blocked));
         }
         Ok(record)

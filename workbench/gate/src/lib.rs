@@ -47,6 +47,9 @@ pub use laas_registry::Snapshot;
 pub use live::decide;
 use verified::Registry;
 
+/// A record is about a kilobyte. Parsing a far larger one could exhaust the memory.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
 /// Why a gate could not start, or could not make a record.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum GateError {
@@ -83,8 +86,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A gate that takes a record's claims as they stand. Use it to lint records, not to guard
-    /// actions.
+    /// A gate that takes a record's claims as they stand. It lints records, and never
+    /// allows one.
     pub fn trusting_claims(bundle: Bundle) -> Self {
         Self { retired: bundle.retired(), bundle, registry: None }
     }
@@ -105,6 +108,12 @@ impl Gate {
 
     /// Decides on the JSON of one decision record. A malformed one is never compliant.
     pub fn check(&self, record: &str, now: Timestamp) -> Decision<'_> {
+        if record.len() > MAX_RECORD_BYTES {
+            return self.malformed(&format_args!(
+                "the record is larger than {} MiB",
+                MAX_RECORD_BYTES >> 20
+            ));
+        }
         match Record::parse(record) {
             Ok(record) => self.check_record(record, now),
             Err(fault) => self.malformed(&fault),

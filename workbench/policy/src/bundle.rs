@@ -164,6 +164,13 @@ impl Bundle {
         Ok(())
     }
 
+    /// Every obligation, highest precedence first.
+    pub fn by_precedence(&self) -> impl Iterator<Item = Obligation> {
+        let mut all = Obligation::ALL;
+        all.sort_by_key(|&obligation| std::cmp::Reverse(self.rule(obligation).precedence));
+        all.into_iter()
+    }
+
     /// The text that was read.
     pub fn text(&self) -> &str {
         &self.text

@@ -6,7 +6,7 @@ raised; bad input raises `InputError`, and a file that cannot be read an `OSErro
 
 from laas import _native
 from laas._errors import Error, InputError, RegistryError
-from laas._gate import Gate
+from laas._gate import Gate, lint
 from laas._jobs import backtest, compare, independence, plan, qualify
 from laas._results import Decision, Result
 
@@ -21,6 +21,7 @@ __all__ = [
     "backtest",
     "compare",
     "independence",
+    "lint",
     "plan",
     "qualify",
 ]

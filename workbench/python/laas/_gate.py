@@ -21,6 +21,14 @@ def as_json(given: Document) -> str:
     return given if isinstance(given, str) else json.dumps(given, default=plain)
 
 
+def lint(record: Document, *, bundle: Path | None = None) -> Decision:
+    """Applies the obligations to one record, taking its claims as they stand.
+
+    Read `["compliant"]`. The result is never allowed, and so never true: only a `Gate` allows.
+    """
+    return Decision(_native.lint(as_json(record), options(bundle=bundle, workspace=".")))
+
+
 class Gate:
     """Decides on actions from a registry, verified now against the keys in the file `trust`.
 

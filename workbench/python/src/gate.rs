@@ -52,6 +52,12 @@ impl Gate {
     }
 }
 
+#[pyfunction]
+pub fn lint(record: &str, json: &str) -> PyResult<Outcome> {
+    let gate = laas_workflow::gate::open(&workspace(json)?, None, None).map_err(raised)?;
+    Outcome::new(&gate.check(record, Timestamp::now()), |d| laas_report::decision(1, d))
+}
+
 fn time(at: Option<&str>) -> PyResult<Timestamp> {
     let time = at.map_or_else(|| Ok(Timestamp::now()), str::parse);
     time.map_err(|_| InputError::new_err("`at` needs a time zone"))

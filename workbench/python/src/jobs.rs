@@ -99,6 +99,7 @@ pub fn independence(py: Python<'_>, data: Items<'_>, json: &str) -> PyResult<Out
     let settings = laas_engine::independence::Settings {
         judging: design == Design::Judging,
         max_cluster_size: max_cluster_size.map(widened),
+        alpha: None,
     };
     let job = || {
         let input = data.input("table", json)?;

@@ -14,7 +14,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::gate::Gate;
+    use crate::gate::{Gate, lint};
     #[pymodule_export]
     use crate::jobs::{backtest, compare, independence, plan, qualify};
     #[pymodule_export]
@@ -32,6 +32,7 @@ mod _native {
     fn init(_: &Bound<'_, PyModule>) -> PyResult<()> {
         // A decoder's panic becomes an error, and any other an exception, so none is printed too.
         std::panic::set_hook(Box::new(|_| {}));
+        laas_workbench::show_notes();
         Ok(())
     }
 }

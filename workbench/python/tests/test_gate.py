@@ -58,3 +58,11 @@ def test_a_registry_that_does_not_verify_makes_no_gate():
     evidence.write_text(evidence.read_text() + " ")
     with pytest.raises(laas.RegistryError, match="does not verify"):
         laas.Gate("registry", "trust.pub")
+
+
+def test_lint_takes_claims_as_they_stand_and_never_allows(gate, command):
+    record = gate.emit(ACTION, out_of_process=True)
+    Path("record.json").write_text(json.dumps(record))
+    linted = laas.lint(record)
+    assert dict(linted) == command("gate lint record.json")
+    assert (linted["compliant"], linted.allowed, bool(linted)) == (True, False, False)

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use laas_evidence::{EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier};
+use laas_evidence::{
+    Component, EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier,
+};
 use serde::Serialize;
 
 use crate::{Ending, Event, Judged, Qualification, RegistryError};
@@ -24,6 +26,13 @@ pub struct Entry {
     /// Whether it was stored in version 1 of the format.
     #[serde(skip)]
     pub(crate) first_format: bool,
+}
+
+impl Entry {
+    /// Whether it was stored in version 1 of the format.
+    pub fn is_first_format(&self) -> bool {
+        self.first_format
+    }
 }
 
 /// A key that the registry knows.
@@ -105,6 +114,45 @@ impl Ledger {
         })
     }
 
+    /// A member of a stack that stands revoked in the stack's role. Members have no versions, so a
+    /// member is any version of its id that it does not contradict.
+    pub fn revoked_member<'a>(
+        &self,
+        stack: &'a Verifier,
+        actor: &Name,
+        claim_class: &Name,
+    ) -> Option<&'a Name> {
+        let is_revoked = |member: &&Component| {
+            let versions = self.qualifications_of(&member.id).iter().filter(|known| {
+                let whole = &known.verifier.whole;
+                let agrees =
+                    |(name, value)| whole.depends_on.get(name).is_none_or(|own| own == value);
+                (&known.actor.id, &known.claim_class) == (actor, claim_class)
+                    && whole.lineage == member.lineage
+                    && member.depends_on.iter().all(agrees)
+            });
+            let mut attempts = versions.flat_map(|known| &known.attempts);
+            attempts.clone().any(|judged| judged.verdicts_revoked)
+                && !attempts.any(|judged| judged.attempt.grant.is_some() && !judged.revoked)
+        };
+        stack.members.iter().find(is_revoked).map(|member| &member.id)
+    }
+
+    fn stop_stacks_of(&mut self, member: &Name, now: Timestamp) {
+        let is_stopped = |stack: &&Qualification| {
+            stack.verifier.members.iter().any(|part| part.id == *member)
+                && self
+                    .revoked_member(&stack.verifier, &stack.actor.id, &stack.claim_class)
+                    .is_some()
+        };
+        let stopped = self.qualifications().filter(is_stopped).flat_map(|stack| &stack.attempts);
+        let stopped: BTreeSet<_> = stopped.map(|judged| judged.sequence).collect();
+        let attempts = self.qualifications.values_mut().flatten().flat_map(|q| &mut q.attempts);
+        attempts
+            .filter(|judged| stopped.contains(&judged.sequence))
+            .for_each(|judged| judged.end(None, now));
+    }
+
     /// Anyone can start a log and add a trusted key to it. Only that key's own signature on the
     /// first event, or on a revocation, makes the log its holder's.
     pub(crate) fn check_trust(&self, trusted: &TrustedKeys) -> Result<(), RegistryError> {
@@ -170,15 +218,20 @@ impl Ledger {
             Event::BundlePinned { bundle, .. } => self.bundle = Some((*bundle, entry.signer)),
             Event::RulesPinned { rules, .. } => self.rules = Some((*rules, entry.signer)),
             Event::Attempted(attempt) => {
+                let mut judged = Judged::new(&entry, attempt);
+                judged.revoked = self
+                    .revoked_member(&attempt.verifier, &attempt.actor.id, &attempt.claim_class)
+                    .is_some();
                 let known =
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
-                Qualification::record(known, Judged::new(&entry, attempt));
+                Qualification::record(known, judged);
             }
             Event::Ended(ending) => {
                 let covered = self.of_mut(&ending.verifier).filter(|q| covers(ending, q));
                 for judged in covered.flat_map(|qualification| &mut qualification.attempts) {
                     judged.end(ending.expires_at, entry.recorded_at);
                 }
+                self.stop_stacks_of(&ending.verifier, entry.recorded_at);
             }
             Event::Withdrawn { verifier, dossier } => {
                 let attempts = self.of_mut(verifier).flat_map(|q| &mut q.attempts);

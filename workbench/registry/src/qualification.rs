@@ -1,5 +1,6 @@
 //! What one verifier version has earned for one actor and claim class.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -173,6 +174,17 @@ impl Qualification {
     pub fn is_about(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> bool {
         (&self.verifier.whole, &self.verifier.members) == (&verifier.whole, &verifier.members)
             && (&self.actor, &self.claim_class) == (actor, claim_class)
+    }
+
+    /// The same, once for each scope that has been put forward, with that scope's attempts only.
+    pub fn by_scope(&self) -> impl Iterator<Item = Self> {
+        let scopes: BTreeSet<_> =
+            self.attempts.iter().map(|judged| &judged.attempt.scope).collect();
+        scopes.into_iter().map(|scope| {
+            let mut part = self.clone();
+            part.attempts.retain(|judged| judged.attempt.scope == *scope);
+            part
+        })
     }
 
     /// The shown failures that stand: the lowest tier that each bars, and its dossier.

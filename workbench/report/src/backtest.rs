@@ -8,7 +8,7 @@ use laas_engine::{Cited, Clustering, Disposition, Verdict};
 use laas_workflow::analysis::Results;
 use laas_workflow::reporting::ranked;
 
-use crate::page::{FEW, NONE, Page, correlation, named, or_none};
+use crate::page::{FEW, NONE, Page, correlation, named, or_none, selected};
 
 /// The worst slices come first, and the rest are left to `--json`.
 const SLICES_SHOWN: usize = 30;
@@ -19,6 +19,7 @@ pub fn backtest(outcome: &Results<Cited<Backtest>>) -> String {
     let mut results: Vec<_> = outcome.results.iter().collect();
     if results.len() > FEW {
         results = ranked(&outcome.results);
+        page.selection(results.first().map(|result| &result.origin));
         ranking(&mut page, &results);
         // Every pass may carry a warning. Of the rest, the nearest says what is missing.
         let nearest = results.iter().position(|result| result.verdict != Verdict::Pass);
@@ -59,7 +60,10 @@ fn ranking(page: &mut Page, results: &[&Cited<Backtest>]) {
 }
 
 fn block(page: &mut Page, result: &Cited<Backtest>) {
-    page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+    page.heading(
+        result.verdict,
+        format!("{} at {}{}", named(&result.verifier_id), result.ct, selected(&result.origin)),
+    );
     page.notes(&result.notes);
     if result.n == 0 {
         return;
@@ -233,7 +237,10 @@ pub fn plan(plan: &Plan) -> String {
 pub fn tuning(outcome: &Results<Cited<Tuning>>) -> String {
     let mut page = Page::default();
     for result in &outcome.results {
-        page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+        page.heading(
+            result.verdict,
+            format!("{} at {}{}", named(&result.verifier_id), result.ct, selected(&result.origin)),
+        );
         result.notes.iter().for_each(|note| page.paragraph(note));
         if let Some((threshold, blocks)) = result.threshold.zip(result.false_block_rate) {
             page.gap();

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use laas_engine::compare::Change;
-use laas_engine::monitor::Monitoring;
+use laas_engine::monitor::NotJudged;
 use laas_engine::text::{count, counted, percent, percent_down, percent_exact, percent_up};
-use laas_workflow::analysis::{Compared, Results};
+use laas_workflow::analysis::{Compared, Monitored, Results};
 
 use crate::backtest::clusters;
-use crate::page::{FEW, NONE, Page, named, or_none};
+use crate::page::{FEW, NONE, Page, named, or_none, selected};
 
 /// By verdict, then by how many cases newly escaped.
 pub(crate) fn worst_first(results: &[Compared]) -> Vec<&Compared> {
@@ -23,6 +23,7 @@ pub fn comparison(outcome: &Results<Compared>) -> String {
     let mut results: Vec<_> = outcome.results.iter().collect();
     if results.len() > FEW {
         results = worst_first(&outcome.results);
+        page.selection(results.first().map(|result| &result.comparison.after.origin));
         let row = |Compared { comparison: result, .. }: &&Compared| {
             [
                 named(&result.verifier_id).to_owned(),
@@ -40,7 +41,15 @@ pub fn comparison(outcome: &Results<Compared>) -> String {
         results.extend(warned.filter(|result| !result.comparison.notes.warnings.is_empty()));
     }
     for Compared { comparison: result, cases } in results {
-        page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+        page.heading(
+            result.verdict,
+            format!(
+                "{} at {}{}",
+                named(&result.verifier_id),
+                result.ct,
+                selected(&result.after.origin)
+            ),
+        );
         page.notes(&result.notes);
         let row = |name: &str, worse, better, change: &Change| {
             let interval = change
@@ -92,10 +101,17 @@ pub fn comparison(outcome: &Results<Compared>) -> String {
 }
 
 /// Each verifier and tier, in production.
-pub fn monitoring(outcome: &Results<Monitoring>) -> String {
+pub fn monitoring(Monitored { judged: outcome, not_judged }: &Monitored) -> String {
     let mut page = Page::default();
+    let pin = |id, version: &Option<String>| {
+        version.iter().fold(named(id).to_owned(), |id, version| id + "@" + version)
+    };
     for result in &outcome.results {
-        page.heading(result.verdict, format!("{} at {}", named(&result.verifier_id), result.ct));
+        let name = pin(&result.verifier_id, &result.verifier_version);
+        page.heading(
+            result.verdict,
+            format!("{name} at {}{}", result.ct, selected(&result.origin)),
+        );
         result.notes.iter().for_each(|note| page.paragraph(note));
         page.gap();
         let (escapes, unresolved) = (count(result.escapes), count(result.unresolved));
@@ -103,6 +119,9 @@ pub fn monitoring(outcome: &Results<Monitoring>) -> String {
             "Escapes",
             format!("{escapes} in {}, {unresolved} unresolved", counted(result.n, "outcome")),
         );
+        if result.rows_judged < result.n {
+            page.field("Judged on", counted(result.rows_judged, "committed action"));
+        }
         let level = percent_exact(result.confidence);
         let bound = result
             .anytime_upper
@@ -111,6 +130,19 @@ pub fn monitoring(outcome: &Results<Monitoring>) -> String {
         if let Some((statistic, limit)) = result.drift_statistic.zip(result.drift_limit) {
             page.field("Drift", format!("{statistic:.2}; the alarm sounds at {limit:.2}"));
         }
+    }
+    for NotJudged { verifier_id, verifier_version, ct, n, escapes, unresolved } in not_judged {
+        page.heading("not judged", format!("{} at {ct}", pin(verifier_id, verifier_version)));
+        page.paragraph("This tier has no tolerance, or another was asked for.");
+        page.field(
+            "Escapes",
+            format!(
+                "{} in {}, {} unresolved",
+                count(*escapes),
+                counted(*n, "outcome"),
+                count(*unresolved)
+            ),
+        );
     }
     page.summarize(outcome.verdict, outcome.results.iter().map(|result| result.verdict));
     page.finish()

@@ -9,6 +9,8 @@ use crate::page::Page;
 pub fn decision(position: usize, decision: &Decision) -> String {
     let mut page = Page::default();
     let (outcome, compliance) = match (decision.allowed, decision.compliant) {
+        (_, true) if !decision.claims_verified => ("compliant", "its claims break no obligation"),
+        _ if !decision.claims_verified => ("fail", "not compliant"),
         (true, _) => ("allow", "compliant"),
         (_, true) => ("block", "compliant because it was blocked"),
         _ => ("block", "not compliant"),

@@ -6,13 +6,14 @@ use laas_engine::text::{count, phi_up};
 use laas_workflow::analysis::Results;
 
 use crate::backtest::clusters;
-use crate::page::{FEW, Page, correlation, named, or_none};
+use crate::page::{FEW, Page, correlation, named, or_none, selected};
 
 /// One block for each verifier, or a table with blocks for those that say something new.
 pub fn independence(outcome: &Results<Cited<Independence>>) -> String {
     let mut page = Page::default();
     let mut results: Vec<_> = outcome.results.iter().collect();
     if results.len() > FEW {
+        page.selection(results.first().map(|result| &result.origin));
         results.sort_by(|a, b| a.phi_upper.unwrap_or(1.0).total_cmp(&b.phi_upper.unwrap_or(1.0)));
         let row = |r: &&Cited<Independence>| {
             let (name, bound) =
@@ -50,7 +51,12 @@ pub fn independence(outcome: &Results<Cited<Independence>>) -> String {
 fn block(page: &mut Page, result: &Cited<Independence>) {
     page.heading(
         result.verdict,
-        format!("{} against the actor, by {}", named(&result.verifier_id), result.design),
+        format!(
+            "{} against the actor{}, by {}",
+            named(&result.verifier_id),
+            selected(&result.origin),
+            result.design
+        ),
     );
     page.notes(&result.notes);
     let [both, actor, verifier, neither] = result.table.cells().map(count);

@@ -3,8 +3,10 @@
 use std::fmt::Display;
 
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
-use laas_engine::text::{count, percent, percent_up};
+use laas_engine::text::{count, counted, percent, percent_up};
 use laas_engine::{Estimate, Notes, Verdict};
+use laas_registry::Scope;
+use laas_workflow::reporting::Origin;
 use textwrap::{Options, WordSplitter};
 
 /// Prose and tables are kept to this many columns.
@@ -53,6 +55,13 @@ impl Page {
         self.wrap("", "  ", &format!("{}  {subject}", outcome.to_string().to_uppercase()));
     }
 
+    /// Heads a table of results with the rows that were selected, if only some were.
+    pub fn selection(&mut self, origin: Option<&Origin>) {
+        if let Some(selected) = origin.map(selected).filter(|selected| !selected.is_empty()) {
+            self.line(format!("Only rows{selected}:"));
+        }
+    }
+
     pub fn paragraph(&mut self, text: impl Display) {
         self.wrap("  ", "  ", &text.to_string());
     }
@@ -75,17 +84,21 @@ impl Page {
     }
 
     pub fn rate(&mut self, label: &str, estimate: &Estimate, of: &str) {
-        let Estimate { events, cases, rate, upper } = *estimate;
-        let observed = rate.map_or(NONE.to_owned(), percent);
-        self.field(
-            label,
-            format!(
-                "{observed}, at most {} ({} of {} {of})",
-                percent_up(upper),
-                count(events),
-                count(cases)
+        let Estimate { events, cases, rate, upper, unresolved, unweighted_upper } = *estimate;
+        let (observed, upper) = (rate.map_or(NONE.to_owned(), percent), percent_up(upper));
+        let counts = format!("{} of {} {of}", count(events), count(cases));
+        let (weighted, plain) = if unweighted_upper.is_some() {
+            (" at production weights", "unweighted, ")
+        } else {
+            ("", "")
+        };
+        self.field(label, match unresolved {
+            0 => format!("{observed}{weighted}, at most {upper} ({plain}{counts})"),
+            rows => format!(
+                "{observed}{weighted} observed ({plain}{counts}); at most {upper} in the worst case for {}",
+                counted(rows, "unresolved row")
             ),
-        );
+        });
     }
 
     pub fn notes(&mut self, notes: &Notes) {
@@ -134,6 +147,19 @@ impl Page {
 
 pub(crate) fn named(verifier: &Option<String>) -> &str {
     verifier.as_deref().unwrap_or("the verifier")
+}
+
+/// What follows a result's name when only some rows were selected.
+pub(crate) fn selected(origin: &Origin) -> String {
+    let mut scope = Scope::default();
+    let limiting = origin.selection.filters.iter().filter(|(name, _)| *name != Scope::SPLIT);
+    limiting.for_each(|(name, value)| _ = scope.limit(name, [value.as_str()]));
+    within(&scope)
+}
+
+/// The same for a qualification.
+pub(crate) fn within(scope: &Scope) -> String {
+    if scope.is_unlimited() { String::new() } else { format!(" where {scope}") }
 }
 
 pub(crate) fn or_none(value: Option<impl Display>) -> String {

@@ -5,9 +5,9 @@ use laas_registry::{Judged, KeyState};
 use laas_workflow::analysis::Results;
 use laas_workflow::audit::Recomputed;
 use laas_workflow::lifecycle::Listing;
-use laas_workflow::status::Status;
+use laas_workflow::status::Statuses;
 
-use crate::page::{Page, or_none};
+use crate::page::{Page, or_none, within};
 
 /// Who may gate what. Listings that carry their attempts get a block each.
 pub fn listings(listings: &[Listing]) -> String {
@@ -21,7 +21,7 @@ pub fn listings(listings: &[Listing]) -> String {
             [
                 pin(l),
                 l.actor_id.to_string(),
-                l.claim_class.to_string(),
+                format!("{}{}", l.claim_class, within(&l.scope)),
                 or_none(l.ct_ceiling),
                 l.standing.to_string(),
                 expiry,
@@ -35,8 +35,15 @@ pub fn listings(listings: &[Listing]) -> String {
     for listing in listings.iter().filter(|listing| !listing.attempts.is_empty()) {
         page.heading(
             listing.standing,
-            format!("{} for `{}` on `{}`", pin(listing), listing.actor_id, listing.claim_class),
+            format!(
+                "{}{} for `{}` on `{}`",
+                pin(listing),
+                within(&listing.scope),
+                listing.actor_id,
+                listing.claim_class
+            ),
         );
+        listing.decides.iter().for_each(|property| page.field("Decides exactly", property));
         page.field("Ceiling", or_none(listing.ct_ceiling));
         page.field("Type and lineage", format!("{}, {}", listing.kind, listing.lineage));
         page.field("Independence basis", or_none(listing.independence_basis));
@@ -65,7 +72,7 @@ pub fn listings(listings: &[Listing]) -> String {
 }
 
 /// What is stale, and what to run.
-pub fn status(outcome: &Results<Status>) -> String {
+pub fn status(outcome: &Statuses) -> String {
     let mut page = Page::default();
     if outcome.results.is_empty() {
         page.line("Nothing is qualified yet. `laas qualify PLAN.toml` qualifies a verifier.");
@@ -73,7 +80,13 @@ pub fn status(outcome: &Results<Status>) -> String {
     for status in &outcome.results {
         page.heading(
             status.state,
-            format!("{} for `{}` on `{}`", status.verifier, status.actor_id, status.claim_class),
+            format!(
+                "{}{} for `{}` on `{}`",
+                status.verifier,
+                within(&status.scope),
+                status.actor_id,
+                status.claim_class
+            ),
         );
         status.notes.iter().for_each(|note| page.paragraph(note));
         page.field("Ceiling", or_none(status.ct_ceiling));
@@ -89,6 +102,11 @@ pub fn status(outcome: &Results<Status>) -> String {
             page.field("Needs new verdicts", sections.join(", "));
         }
         status.commands.iter().for_each(|command| page.verbatim(format!("$ {command}")));
+    }
+    for fault in &outcome.rules {
+        page.heading(fault.state, "the live gate's rules");
+        page.paragraph(&fault.note);
+        fault.commands.iter().for_each(|command| page.verbatim(format!("$ {command}")));
     }
     page.finish()
 }

@@ -5,12 +5,15 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use laas_evalset::{Place, column, normalize_name};
+use laas_evalset::{INPUT_DIGEST, Place, column, input_digest, normalize_name};
+use parquet::errors::ParquetError;
 use parquet::file::reader::SerializedFileReader;
+use parquet::record::Row;
 use serde_json::{Map, Value};
 
 use crate::RunError;
 use crate::adapter::Question;
+use crate::marking::Marker;
 
 pub(crate) const EXPECTED: &str = "expected";
 /// An input with one of these keys would show the verifier its answer.
@@ -18,6 +21,10 @@ const LABELS: [&str; 2] = [column::GROUND_TRUTH, column::VERIFIER_TRUTH];
 /// A run fills these in. Old values are dropped, never carried into new results.
 const PRODUCED: [&str; 5] =
     [column::VERDICT, column::VERIFIER_ID, column::VERIFIER_TRUTH, column::SCORE, column::EPOCH];
+
+/// A Parquet file may unpack to this many bytes, or to this many times its size if that is more.
+const MAX_UNPACKED_BYTES: u64 = 512 << 20;
+const MAX_UNPACKED_RATIO: u64 = 1000;
 
 pub(crate) struct Case {
     pub row: u64,
@@ -30,13 +37,16 @@ pub(crate) struct Case {
 pub struct CaseFile {
     pub(crate) name: String,
     pub(crate) cases: Vec<Case>,
+    pub(crate) marker: Marker,
 }
 
 impl CaseFile {
     /// Reads every case.
     pub fn read(path: &Path) -> Result<Self, RunError> {
-        let (mut file, mut magic) =
-            (Self { name: path.display().to_string(), cases: Vec::new() }, Vec::new());
+        let (mut file, mut magic) = (
+            Self { name: path.display().to_string(), cases: Vec::new(), marker: Marker::default() },
+            Vec::new(),
+        );
         File::open(path)
             .and_then(|file| file.take(4).read_to_end(&mut magic))
             .map_err(RunError::io(path))?;
@@ -51,6 +61,8 @@ impl CaseFile {
                 fault: "it holds no cases".into(),
             });
         }
+        let expected = file.cases.iter().filter_map(|case| case.columns.get(EXPECTED));
+        file.marker = Marker::new(expected.map(String::as_str));
         Ok(file)
     }
 
@@ -81,16 +93,23 @@ impl CaseFile {
 
     fn read_parquet(&mut self, path: &Path) -> Result<(), RunError> {
         let file = File::open(path).map_err(RunError::io(path))?;
+        let size = file.metadata().map_err(RunError::io(path))?.len();
+        let limit = size.saturating_mul(MAX_UNPACKED_RATIO).max(MAX_UNPACKED_BYTES);
         let read = || {
-            SerializedFileReader::new(file)?
-                .into_iter()
-                .map(|row| Ok(row?.to_json_value()))
-                .collect()
+            let mut unpacked = 0;
+            let unpack = |row: Result<Row, ParquetError>| {
+                let fields = row?.to_json_value();
+                unpacked += fields.to_string().len() as u64;
+                let too_large = || {
+                    ParquetError::General(format!("it unpacks to more than {} MiB", limit >> 20))
+                };
+                (unpacked <= limit).then_some(fields).ok_or_else(too_large)
+            };
+            SerializedFileReader::new(file)?.into_iter().map(unpack).collect()
         };
         // The decoder panics on some damaged files.
-        let rows = std::panic::catch_unwind(read).unwrap_or_else(|_| {
-            Err(parquet::errors::ParquetError::General("it is damaged".into()))
-        });
+        let rows = std::panic::catch_unwind(read)
+            .unwrap_or_else(|_| Err(ParquetError::General("it is damaged".into())));
         let rows: Vec<Value> = rows.map_err(RunError::io(path))?;
         for (row, fields) in (1..).zip(rows) {
             let Value::Object(mut fields) = fields else { continue };
@@ -131,6 +150,7 @@ impl CaseFile {
         let action_id = action_id
             .ok_or_else(|| self.refuse(row, "its `action_id` is not text or a whole number"))?;
         fields.retain(|name, _| !PRODUCED.contains(&name.as_str()));
+        fields.insert(INPUT_DIGEST.to_owned(), input_digest(&input).hex().into());
         let columns = fields.into_iter().filter_map(|(name, value)| match value {
             Value::String(text) => Some((name, text)),
             Value::Null => Some((name, String::new())),

@@ -9,6 +9,7 @@ mod cases;
 mod error;
 pub mod http;
 mod journal;
+mod marking;
 mod pace;
 mod results;
 mod run;

@@ -9,15 +9,16 @@ use jiff::Timestamp;
 use laas_evalset::{Dataset, Query, Table, column};
 use laas_evidence::Digest;
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::adapter::{Reply, UNREADABLE};
+use crate::adapter::Reply;
 use crate::cases::{Case, EXPECTED};
 use crate::results::{self, Rows};
 use crate::{Adapter, CaseFile, Journal, RunError, Stamp, Task};
 
 /// The run stops after this many errors with no answer at all, or eight times as many in a row.
 const ERRORS_TO_STOP: u64 = 25;
+
+const UNMARKABLE: &str = "the answer is not the expected one, but may be it in another form";
 
 /// Someone to ask.
 #[derive(Clone)]
@@ -201,13 +202,12 @@ impl Run<'_> {
         Ok(summary)
     }
 
-    /// Chatter marked as a wrong answer would add errors that the other party does not share,
-    /// which lowers phi. So what is not plainly an answer is an error.
+    /// An answer that cannot be marked is an error, so that it is reported and asked for again.
     fn readable(&self, case: &Case, reply: Reply) -> Reply {
         let expected = case.columns.get(EXPECTED).filter(|_| self.actor.is_some());
         match reply.said.as_ref().ok().zip(expected) {
-            Some((answer, expected)) if is_right(answer, expected).is_none() => {
-                Reply { said: Err(UNREADABLE.into()), ..reply }
+            Some((answer, expected)) if self.cases.marker.is_right(answer, expected).is_none() => {
+                Reply { said: Err(UNMARKABLE.into()), ..reply }
             }
             _ => reply,
         }
@@ -232,7 +232,7 @@ impl Run<'_> {
             let (given, score) = reply(0, self.verifier).unzip();
             let truth = |answer: Option<&str>| match answer
                 .zip(case.columns.get(EXPECTED))
-                .and_then(|(a, e)| is_right(a, e))
+                .and_then(|(a, e)| self.cases.marker.is_right(a, e))
             {
                 Some(true) => "correct",
                 Some(false) => "wrong",
@@ -278,21 +278,4 @@ impl State<'_> {
         self.fault.is_none()
             && self.errors_in_a_row < ERRORS_TO_STOP * if self.answered == 0 { 1 } else { 8 }
     }
-}
-
-/// Whether an answer is the expected one, or nothing if it is not that kind of thing at all.
-/// Numbers and JSON are compared as values, and text without regard to case or a final full stop.
-fn is_right(answer: &str, expected: &str) -> Option<bool> {
-    let [answer, expected] = [answer, expected].map(|text| text.trim().trim_end_matches('.'));
-    let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
-    if let (Ok(answer), Ok(expected)) = (answer.parse::<i128>(), expected.parse::<i128>()) {
-        return Some(answer == expected);
-    }
-    if let Some(expected) = number(expected) {
-        return Some(number(answer)? == expected);
-    }
-    if let Ok(expected @ (Value::Object(_) | Value::Array(_))) = expected.parse() {
-        return Some(answer.parse::<Value>().ok()? == expected);
-    }
-    (answer.lines().count() == 1).then(|| laas_policy::same_name(answer, expected))
 }

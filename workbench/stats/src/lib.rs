@@ -17,13 +17,15 @@ mod units;
 
 pub use binomial::{binomial_cdf, binomial_pmf};
 pub use cluster::{Cluster, Clusters};
-pub use paired::{Discordance, PairedTest, clustered_difference, mcnemar, tango_interval};
+pub use paired::{
+    Discordance, PairedTest, clustered_difference, mcnemar, tango_interval, unpaired_difference,
+};
 pub use phi::{JointTable, phi_cluster_upper};
 pub use planning::{
     PhiScenario, SampleSize, max_escapes, pass_probability, phi_power, plan_n, plan_phi_n,
 };
 pub use proportion::{cp_lower, cp_upper, sample_floor, wilson_upper};
 pub use root::least_count;
-pub use sequential::{Cusum, anytime_upper, attempt_alpha, ltt_threshold};
+pub use sequential::{Cusum, anytime_upper, attempt_alpha, ltt_threshold, possible_stacks};
 pub use stratified::{Stratum, stratified_lower, stratified_upper};
 pub use units::{Alpha, OutOfRange, Rate};

@@ -69,3 +69,14 @@ pub fn clustered_difference(
     let each_side = alpha.split(2);
     (test, [scored.lower(each_side), scored.upper(each_side)].map(|rate| 2.0 * rate - 1.0))
 }
+
+/// The interval for `after` less `before`, two rates measured on different cases. Each is given as
+/// its lower bound, its estimate and its upper bound (Newcombe, 1998, method 10).
+pub fn unpaired_difference(before: [f64; 3], after: [f64; 3]) -> [f64; 2] {
+    let ([old_low, old, old_high], [new_low, new, new_high]) = (before, after);
+    let difference = new - old;
+    [
+        difference - (new - new_low).hypot(old_high - old),
+        difference + (new_high - new).hypot(old - old_low),
+    ]
+}

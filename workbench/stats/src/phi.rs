@@ -1,7 +1,7 @@
 //! The correlation between an actor's errors and a verifier's.
 //!
 //! The bound is the delta method of Bishop, Fienberg and Holland, "Discrete Multivariate
-//! Analysis" (1975), after adding one case to each agreeing cell. That tilt is this product's own
+//! Analysis" (1975), after adding cases to each agreeing cell. That tilt is this product's own
 //! and rests on enumeration, not on a theorem. The bound is the upper end of a two-sided interval.
 
 use schemars::JsonSchema;
@@ -66,14 +66,22 @@ pub fn phi_cluster_upper(tables: &[([f64; 4], u64)], max_size: u64, alpha: Alpha
         total.iter_mut().zip(table).for_each(|(sum, cell)| *sum += cell * *copies as f64);
     }
     let [a, b, c, d] = Some(total).filter(has_every_margin)?;
-    let size = max_size as f64;
-    let (phi, gradient) = phi_and_gradient([a + size, b, c, d + size]);
-    let phantoms = [([size, 0.0, 0.0, 0.0], 1), ([0.0, 0.0, 0.0, size], 1)];
-    let variance = tables.iter().chain(&phantoms).map(|(table, copies)| {
+    let z = alpha.split(2).z();
+    let (size, tilt) = (max_size as f64, tilt(z));
+    let (phi, gradient) = phi_and_gradient([a + tilt * size, b, c, d + tilt * size]);
+    let phantoms = [([size, 0.0, 0.0, 0.0], tilt), ([0.0, 0.0, 0.0, size], tilt)];
+    let tables = tables.iter().map(|(table, copies)| (*table, *copies as f64));
+    let variance = tables.chain(phantoms).map(|(table, copies)| {
         let influence: f64 = table.iter().zip(gradient).map(|(cell, slope)| cell * slope).sum();
-        *copies as f64 * influence * influence
+        copies * influence * influence
     });
-    Some((phi + alpha.split(2).z() * variance.sum::<f64>().sqrt()).min(1.0))
+    Some((phi + z * variance.sum::<f64>().sqrt()).min(1.0))
+}
+
+/// How many cases are added to each agreeing cell: one at the standard's level. It grows with z²
+/// as in Agresti and Coull's interval, since one case is far too few for tighter levels.
+fn tilt(z: f64) -> f64 {
+    (z / Alpha::STANDARD.split(2).z()).powi(2).max(1.0)
 }
 
 pub(crate) fn has_every_margin(&[a, b, c, d]: &[f64; 4]) -> bool {
@@ -81,7 +89,7 @@ pub(crate) fn has_every_margin(&[a, b, c, d]: &[f64; 4]) -> bool {
 }
 
 pub(crate) fn tilted_upper([a, b, c, d]: [f64; 4], z: f64) -> f64 {
-    let cells = [a + 1.0, b, c, d + 1.0];
+    let cells = [a + tilt(z), b, c, d + tilt(z)];
     let (phi, gradient) = phi_and_gradient(cells);
     let variance: f64 = cells.iter().zip(gradient).map(|(cell, slope)| cell * slope * slope).sum();
     (phi + z * variance.sqrt()).min(1.0)

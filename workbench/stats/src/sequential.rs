@@ -28,6 +28,15 @@ pub fn attempt_alpha(attempt: u64, candidates: u64, alpha: Alpha) -> Alpha {
     alpha.split(retries).split(candidates)
 }
 
+/// How many stacks of `members` could have been picked from `verifiers`. A stack is never charged
+/// less than a smaller one, so past half of them the count stays at its peak.
+pub fn possible_stacks(verifiers: u64, members: u64) -> u64 {
+    let ways = |ways: u128, picked: u64| {
+        (ways * u128::from(verifiers - picked) / u128::from(picked + 1)).min(u64::MAX.into())
+    };
+    (0..members.min(verifiers.div_ceil(2))).fold(1, ways) as u64
+}
+
 /// The laxest certified threshold, by Learn-then-Test (Angelopoulos and others, 2021).
 ///
 /// Thresholds are tested from strictest to laxest, stopping at the first that is not certified.

@@ -2,18 +2,21 @@
 
 use std::path::PathBuf;
 
-use laas_counts::{Counts, Paired, Sample, Selection};
+use laas_counts::{Paired, Sample, Selection};
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::{Comparison, Margins};
 use laas_engine::independence::{self, Independence};
-use laas_engine::monitor::{Monitoring, Stream};
+use laas_engine::monitor::{self, Monitoring, NotJudged, Stream};
 use laas_engine::{Cited, EngineError, Verdict};
 use laas_evalset::{CaseLists, Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
-use laas_stats::Alpha;
+
 use serde::Serialize;
 
 use crate::{Error, Mapping};
+
+/// The column by which monitoring tells a verifier's versions apart.
+const VERIFIER_VERSION: &str = "verifier_version";
 
 /// An eval set, and which of its rows a job is about.
 #[derive(Clone, Debug, Default)]
@@ -173,36 +176,59 @@ pub fn compare(
     Ok(Results::new(results, |result| result.comparison.verdict))
 }
 
+/// Each verifier version at each tier, in production.
+#[derive(Clone, Debug, Serialize)]
+pub struct Monitored {
+    /// The tiers that have a tolerance, or the one asked for.
+    #[serde(flatten)]
+    pub judged: Results<Monitoring>,
+    /// The outcomes at any other tier.
+    pub not_judged: Vec<NotJudged>,
+}
+
 /// Watches labelled production outcomes, in the order of a column or else of the files.
 pub fn monitor(
     input: &Input,
     bundle: &Bundle,
     tier: Option<Tier>,
     order_by: Option<String>,
-    horizon: u64,
-    alpha: Alpha,
-) -> Result<Results<Monitoring>, Error> {
+    settings: monitor::Settings,
+) -> Result<Monitored, Error> {
     let dataset = input.open_for(bundle, tier)?;
     let reading = order_by.map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
-    let (mut results, no_rows) = (Vec::new(), Sample::default());
-    for cases in dataset.cases(&input.query(reading, tier, Vec::new()))?.by_verifier()? {
-        let counts: Counts = cases.counts()?;
-        for (verifier, tier) in backtest::subjects(&counts, bundle, tier)? {
-            let sample = counts.at(verifier, tier).map_or(&no_rows, |group| &group.sample);
-            let stream = Stream {
-                verifier,
-                tier,
-                outcomes: &cases.in_order(tier)?,
-                sample,
-                origin: &counts.origin,
+    // A good version's outcomes must not dilute a bad one's.
+    let versioned =
+        Vec::from_iter(dataset.has_column(VERIFIER_VERSION).then(|| VERIFIER_VERSION.to_owned()));
+    let (mut results, mut not_judged, no_rows) = (Vec::new(), Vec::new(), Sample::default());
+    for cases in dataset.cases(&input.query(reading, None, versioned))?.by_verifier()? {
+        let counts = cases.counts()?;
+        let judged = backtest::subjects(&counts, bundle, tier)?;
+        let present = counts.groups.iter().filter_map(|g| Some((g.verifier.as_deref(), g.tier?)));
+        for (verifier, tier) in
+            judged.iter().copied().chain(present.filter(|p| !judged.contains(p)))
+        {
+            let versions = match counts.at(verifier, tier) {
+                None => vec![(Vec::new(), &no_rows)],
+                Some(group) if group.slices.is_empty() => vec![(Vec::new(), &group.sample)],
+                Some(group) => {
+                    group.slices.iter().map(|s| (vec![s.value.clone()], &s.sample)).collect()
+                }
             };
-            results.push(laas_engine::monitor::monitor(
-                &stream,
-                backtest::tolerance(bundle, tier)?,
-                horizon,
-                alpha,
-            )?);
+            for (version, sample) in versions {
+                let outcomes = &cases.in_order(tier, &version)?;
+                let version = version.first().and_then(Option::as_deref);
+                let stream =
+                    Stream { verifier, version, tier, outcomes, sample, origin: &counts.origin };
+                match judged.contains(&(verifier, tier)) {
+                    true => results.push(monitor::monitor(
+                        &stream,
+                        backtest::tolerance(bundle, tier)?,
+                        settings,
+                    )?),
+                    false => not_judged.push(NotJudged::new(&stream)),
+                }
+            }
         }
     }
-    Ok(Results::new(results, |result| result.verdict))
+    Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged })
 }

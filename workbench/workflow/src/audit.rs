@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use laas_counts::Origin;
-use laas_engine::Verdict;
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::independence::{self, Independence};
 use laas_engine::negative::{self, NegativeSuite};
 use laas_engine::qualify::Dossier;
 use laas_engine::tune::Tuning;
+use laas_engine::{Estimate, Verdict};
 use laas_evalset::{Dataset, Query, Reading, column};
 use laas_evidence::{EvidenceId, EvidenceKind, TrustedKeys};
 use laas_policy::Bundle;
 use laas_registry::{Checkpoint, Entry, Event, EventFile, Export, RegistryError, Snapshot};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::analysis::{Results, independence_reading, sliced_columns};
@@ -228,7 +228,14 @@ fn recompute_one(
 
     let bundle = bundle_before(snapshot, entry.map_or(0, |entry| entry.sequence))?;
     let mut differences = Vec::new();
-    compare("", &stored, &make_again(snapshot, id, &dataset, origin, &bundle)?, &mut differences);
+    let is_first_format = entry.is_some_and(Entry::is_first_format);
+    let fresh = make_again(snapshot, id, (&dataset, !is_first_format), origin, &bundle)?;
+    compare(
+        "",
+        &stored,
+        &if is_first_format { as_first_stored(fresh) } else { fresh },
+        &mut differences,
+    );
     Ok(Recomputed {
         evidence_id: id,
         verdict: if differences.is_empty() { Verdict::Pass } else { Verdict::Fail },
@@ -248,10 +255,30 @@ fn bundle_before(snapshot: &Snapshot, sequence: u64) -> Result<Bundle, Error> {
         .map_err(|cause| Error::in_file(Path::new(&id.to_string()), &cause))
 }
 
+/// A result as events of version 1 hold it: rates unweighted and at their worst, and further cases
+/// counted in rows.
+fn as_first_stored(mut result: Value) -> Value {
+    let Some(fields) = result.as_object_mut() else { return result };
+    if let Some(rows) = fields.remove("more_clean_rows") {
+        fields.insert("more_clean_cases".to_owned(), rows);
+    }
+    for field in fields.values_mut() {
+        if let Ok(estimate) = Estimate::deserialize(&*field) {
+            let [events, cases] =
+                [estimate.events, estimate.cases].map(|rows| rows + estimate.unresolved);
+            let rate = (cases > 0).then(|| events as f64 / cases as f64);
+            let upper = estimate.unweighted_upper.unwrap_or(estimate.upper);
+            *field = json!({"events": events, "cases": cases, "rate": rate, "upper": upper});
+        }
+    }
+    result
+}
+
+/// Events of version 1 did not look for copied inputs.
 fn make_again(
     snapshot: &Snapshot,
     id: EvidenceId,
-    dataset: &Dataset,
+    (dataset, finds_copies): (&Dataset, bool),
     origin: Origin,
     bundle: &Bundle,
 ) -> Result<Value, Error> {
@@ -262,28 +289,31 @@ fn make_again(
         slice_by,
         listed: 0,
     };
+    let count = |query: &Query| {
+        let mut counts = dataset.count(query)?;
+        counts
+            .groups
+            .iter_mut()
+            .filter(|_| !finds_copies)
+            .for_each(|group| group.without_copies = None);
+        Ok::<_, Error>(counts)
+    };
     Ok(match id.kind {
         EvidenceKind::Backtest => {
             let Backtest { verifier_id, ct, slices, settings, .. } = typed(snapshot, id)?;
             let columns: Vec<_> = slices.into_iter().map(|slice| slice.column).collect();
-            let counts = dataset.count(&query(
-                Reading::Verdicts,
-                None,
-                sliced_columns(&columns, &settings),
-            ))?;
+            let counts =
+                count(&query(Reading::Verdicts, None, sliced_columns(&columns, &settings)))?;
             json!(backtest::one(&counts, verifier_id.as_deref(), ct, bundle, &settings)?.content)
         }
         EvidenceKind::Independence => {
             let Independence { verifier_id, settings, .. } = typed(snapshot, id)?;
-            let counts = dataset.count(&query(independence_reading(settings), None, Vec::new()))?;
+            let counts = count(&query(independence_reading(settings), None, Vec::new()))?;
             json!(independence::one(&counts, verifier_id.as_deref(), bundle, settings)?.content)
         }
         EvidenceKind::NegativeSuite => {
-            let counts = dataset.count(&query(
-                Reading::PooledVerdicts,
-                None,
-                vec![column::STRATUM.to_owned()],
-            ))?;
+            let counts =
+                count(&query(Reading::PooledVerdicts, None, vec![column::STRATUM.to_owned()]))?;
             json!(
                 negative::judge(&counts, &typed::<NegativeSuite>(snapshot, id)?.settings)?.content
             )

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use jiff::Timestamp;
-use laas_gate::{Decision, Gate, Snapshot};
+use laas_gate::{Decision, Gate, MAX_RECORD_BYTES, Snapshot};
 use rayon::prelude::*;
 use serde_json::value::RawValue;
 
@@ -43,16 +43,26 @@ pub(crate) fn unsigned_bundle() -> Error {
 }
 
 /// Decides on every record of a file, and hands on what `render` wrote of each, in order. Returns
-/// how many records there were, and how many were not compliant.
+/// how many records there were, and how many were not `accepted`.
 pub fn check(
     gate: &Gate,
     path: &Path,
     now: Timestamp,
+    accepted: impl Fn(&Decision) -> bool + Sync,
     render: impl Fn(usize, &Decision, &mut Vec<u8>) + Sync,
     mut write: impl FnMut(&[u8]),
 ) -> Result<(usize, usize), Error> {
     let (mut total, mut refused) = (0, 0);
     for_each_round(path, |records| {
+        if let Some(at) = records.iter().position(|record| record.len() > MAX_RECORD_BYTES) {
+            let fault =
+                format!("record {} is larger than {} MiB", total + at + 1, MAX_RECORD_BYTES >> 20);
+            return Err(Error::content(
+                path,
+                fault,
+                "a record describes an action, and does not hold its data",
+            ));
+        }
         let decide = |(batch, records): (usize, &[&[u8]])| {
             let (mut rendered, mut refused) = (Vec::new(), 0);
             for (record, position) in records.iter().zip(total + batch * RECORDS_PER_BATCH + 1..) {
@@ -61,7 +71,7 @@ pub fn check(
                     Err(_) => gate.malformed(&"the record is not valid UTF-8"),
                 };
                 render(position, &decision, &mut rendered);
-                refused += usize::from(!decision.compliant);
+                refused += usize::from(!accepted(&decision));
             }
             (rendered, refused)
         };
@@ -72,6 +82,7 @@ pub fn check(
             refused += more;
         }
         total += records.len();
+        Ok(())
     })?;
     let empty = || {
         Error::content(path, "it holds no records", "give one JSON record, an array or JSON Lines")
@@ -80,7 +91,10 @@ pub fn check(
 }
 
 /// JSON Lines are read a round at a time. Any other layout has to be read whole.
-fn for_each_round(path: &Path, mut decide: impl FnMut(&[&[u8]])) -> Result<(), Error> {
+fn for_each_round(
+    path: &Path,
+    mut decide: impl FnMut(&[&[u8]]) -> Result<(), Error>,
+) -> Result<(), Error> {
     let (mut source, mut bytes) = (open_input(path)?, Vec::new());
     let mut read = |bytes: &mut Vec<u8>| {
         if bytes.len() as u64 > MAX_RECORDS_BYTES {
@@ -101,16 +115,14 @@ fn for_each_round(path: &Path, mut decide: impl FnMut(&[&[u8]])) -> Result<(), E
             .iter()
             .map(|record| if sound(record) { record.as_bytes() } else { b"\xff" })
             .collect();
-        records.chunks(64 * RECORDS_PER_BATCH).for_each(decide);
-        return Ok(());
+        return records.chunks(64 * RECORDS_PER_BATCH).try_for_each(decide);
     }
     loop {
         let unfinished = bytes.split_off(memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1));
-        decide(&lines(&bytes).collect::<Vec<_>>());
+        decide(&lines(&bytes).collect::<Vec<_>>())?;
         bytes.splice(.., unfinished);
         if read(&mut bytes)? == 0 {
-            decide(&lines(&bytes).collect::<Vec<_>>());
-            return Ok(());
+            return decide(&lines(&bytes).collect::<Vec<_>>());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod audit;
+mod case_lists;
 pub mod demo;
 mod error;
 pub mod files;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use laas_evidence::{Basis, Digest, EvidenceId, Name, PublicKey, TrustedKey};
 use laas_policy::{Tier, VerifierKind};
-use laas_registry::{Ending, Event, Judged, Qualification, Snapshot, Standing};
+use laas_registry::{Ending, Event, Judged, Qualification, Scope, Snapshot, Standing};
 use semver::{Version, VersionReq};
 use serde::Serialize;
 
@@ -25,6 +25,8 @@ pub struct Listing {
     pub actor_id: Name,
     pub actor_fingerprint: Digest,
     pub claim_class: Name,
+    pub scope: Scope,
+    pub decides: Option<String>,
     pub standing: Standing,
     pub ct_ceiling: Option<Tier>,
     pub independence_basis: Option<Basis>,
@@ -80,8 +82,12 @@ impl Reference {
 
 /// Everything that has been put forward, as it stands under the pinned bundle.
 pub fn list(snapshot: &Snapshot, at: Timestamp) -> Vec<Listing> {
-    let mut listings: Vec<_> =
-        snapshot.ledger().qualifications().map(|known| listing(snapshot, known, at)).collect();
+    let mut listings: Vec<_> = snapshot
+        .ledger()
+        .qualifications()
+        .flat_map(Qualification::by_scope)
+        .map(|known| listing(snapshot, &known, at))
+        .collect();
     listings.sort_by(|a, b| (&a.verifier_id, &a.version).cmp(&(&b.verifier_id, &b.version)));
     listings
 }
@@ -104,7 +110,8 @@ pub fn show(
     let highest = highest.ok_or_else(absent)?;
     let shown = known.iter().filter(|q| q.verifier.version == *highest);
     Ok(shown
-        .map(|q| Listing { attempts: q.attempts.clone(), ..listing(snapshot, q, at) })
+        .flat_map(Qualification::by_scope)
+        .map(|q| Listing { attempts: q.attempts.clone(), ..listing(snapshot, &q, at) })
         .collect())
 }
 
@@ -124,6 +131,8 @@ fn listing(snapshot: &Snapshot, known: &Qualification, at: Timestamp) -> Listing
         actor_id: known.actor.id.clone(),
         actor_fingerprint: known.actor.fingerprint(),
         claim_class: known.claim_class.clone(),
+        scope: shown.map(|judged| judged.attempt.scope.clone()).unwrap_or_default(),
+        decides: shown.and_then(|judged| judged.attempt.decides.clone()),
         standing: best.err().unwrap_or(Standing::Current),
         ct_ceiling: best.ok().map(|held| held.ct_ceiling),
         independence_basis: grant.map(|grant| grant.independence_basis),

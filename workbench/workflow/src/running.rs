@@ -7,7 +7,7 @@ use laas_engine::qualify::Claim;
 use laas_evalset::find_files;
 use laas_evidence::{Digest, Section};
 use laas_policy::VerifierKind;
-use laas_registry::Ledger;
+use laas_registry::{Judged, Ledger, SectionRecord};
 use laas_runner::{
     Adapter, CaseFile, Journal, Limits, Party, Progress, Run, Settings, Stamp, Summary,
 };
@@ -213,16 +213,19 @@ impl SectionRun<'_> {
             .flat_map(|known| &known.attempts);
         let ours = attempts
             .filter(|judged| judged.attempt.verifier.fingerprint() == claim.verifier.fingerprint());
-        let records = ours.filter_map(|judged| judged.attempt.sections.get(&self.section));
-        let latest = records
-            .max_by_key(|record| (record.recorded_at, std::cmp::Reverse(record.valid_until)));
-        let too_old = now
-            .checked_sub(SignedDuration::from_hours(24 * i64::from(claim.valid_for_days)))
-            .unwrap_or(now);
-        latest
-            .map(|record| record.valid_until)
-            .filter(|&end| end <= now)
-            .map_or(too_old, |end| end.max(too_old))
+        let records =
+            ours.filter_map(|judged| Some((judged, judged.attempt.sections.get(&self.section)?)));
+        // A revocation that is in the log has happened, whatever its signer's clock said.
+        let end = |(judged, record): (&Judged, &SectionRecord)| match judged.verdicts_revoked {
+            true => Some(judged.ended_at.unwrap_or(now).max(record.recorded_at).min(now)),
+            false => Some(record.valid_until).filter(|&end| end <= now),
+        };
+        let term = SignedDuration::from_hours(24 * i64::from(claim.valid_for_days));
+        let too_old = now.checked_sub(term).unwrap_or(now);
+        let latest = records.max_by_key(|(judged, record)| {
+            (record.recorded_at, judged.verdicts_revoked, std::cmp::Reverse(record.valid_until))
+        });
+        latest.and_then(end).map_or(too_old, |end| end.max(too_old))
     }
 }
 

@@ -1,28 +1,20 @@
 //! Chooses score thresholds, and remembers which cases that used up.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
+use laas_counts::canonical::canonical;
 use laas_engine::Cited;
 use laas_engine::backtest::Settings;
 use laas_engine::qualify::{Code, Finding};
 use laas_engine::text::counted;
 use laas_engine::tune::Tuning;
 use laas_evalset::{CaseId, Cases, Reading};
-use laas_evidence::{Digest, Verifier};
+use laas_evidence::Verifier;
 use laas_policy::{Bundle, Tier};
 use laas_registry::{Event, Ledger};
 
 use crate::analysis::{Input, Results, sliced_columns};
-use crate::files::{create_folder, write_whole};
+use crate::case_lists::CASES;
 use crate::{Error, Workspace};
-
-/// Hashed ids can still be guessed, so the lists are kept out of git and may be deleted.
-const CASES: &str = "cases";
-
-fn list_path(workspace: &Workspace, list: Digest) -> PathBuf {
-    workspace.root.join(CASES).join(format!("{}.ids", list.hex()))
-}
 
 pub(crate) fn tune_one(
     cases: &Cases,
@@ -58,10 +50,7 @@ pub fn tune(
     }
 
     for (result, list) in tuned.iter().filter(|(result, _)| result.threshold.is_some()) {
-        let cases = Digest::of(list);
-        create_folder(&workspace.root.join(CASES))?;
-        write_whole(&workspace.root.join(CASES).join(".gitignore"), b"*\n", false)?;
-        write_whole(&list_path(workspace, cases), list, true)?;
+        let cases = workspace.keep_list(list)?;
         let event = Event::Tuned {
             verifier: result.verifier_id.clone(),
             tuning: result.evidence_id,
@@ -84,12 +73,10 @@ pub(crate) fn objections(
     let mut findings = Vec::new();
     for entry in ledger.entries() {
         let Event::Tuned { verifier: tuned, tuning, cases } = &entry.event else { continue };
-        let list = std::fs::read(list_path(workspace, *cases))
-            .ok()
-            .filter(|list| Digest::of(list) == *cases);
-        let could_be_ours = tuned
-            .as_ref()
-            .is_none_or(|id| verifier.components().any(|part| part.id.as_str() == id));
+        let list = workspace.kept_list(*cases);
+        let could_be_ours = tuned.as_ref().is_none_or(|id| {
+            verifier.components().any(|part| canonical(part.id.as_str()) == canonical(id))
+        });
         match list {
             Some(list) if could_be_ours || offered.is_some() => {
                 findings.extend(overlap(list.as_chunks().0, offered, &tuning.to_string()))

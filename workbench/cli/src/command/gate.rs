@@ -13,7 +13,7 @@ use crate::output::{Exit, pretty_json, print, written};
 
 #[derive(Subcommand)]
 pub enum Gate {
-    /// Apply the obligations to decision records; exits 1 if any is not compliant
+    /// Decide on decision records by a registry; exits 0 only if every one is allowed
     #[command(
         after_help = "Example: laas gate check record.json --registry registry --trust trust.pub"
     )]
@@ -26,6 +26,14 @@ pub enum Gate {
         /// An earlier checkpoint; a registry that was rolled back or forked since is refused
         #[arg(long, value_name = "FILE", requires = "registry")]
         since: Option<PathBuf>,
+    },
+    /// Apply the obligations to records, taking their claims as they stand; allows nothing
+    #[command(
+        after_help = "Exits 0 if all comply, as a properly blocked action does.\n\nExample: laas gate lint records.jsonl"
+    )]
+    Lint {
+        /// One JSON record, an array or JSON Lines; `-` is standard input
+        records: PathBuf,
     },
     /// Turn the description of an action into a decision record
     #[command(
@@ -75,6 +83,15 @@ impl Gate {
         match self {
             Self::Operate(command) => command.run(global),
             Self::Sign(command) => command.run(global),
+            Self::Check { registry: None, .. } => Err(Error::request(
+                "`gate check` needs `--registry DIR --trust FILE`, since a record's own claims prove nothing",
+                "`laas gate lint` applies the obligations without a registry",
+            )),
+            Self::Lint { .. } if global.trust.is_some() => Err(Error::request(
+                "`gate lint` verifies nothing, so it takes no `--trust`",
+                "use `laas gate check` with `--registry DIR`",
+            )),
+            Self::Lint { records } => check(global, &records, &open(global, None, None)?),
             Self::Check { records, registry, since } => {
                 check(global, &records, &open(global, registry.as_deref(), since.as_deref())?)
             }
@@ -113,19 +130,24 @@ fn check(global: &Global, records: &Path, gate: &laas_gate::Gate) -> Result<Exit
             outcome = out.write_all(bytes);
         }
     };
-    let (total, refused) = gate::check(gate, records, global.time(), render, &mut write_bytes)?;
+    let linting = global.trust.is_none();
+    let accepted =
+        |decision: &Decision| if linting { decision.compliant } else { decision.allowed };
+    let (total, refused) =
+        gate::check(gate, records, global.time(), accepted, render, &mut write_bytes)?;
     let mut write = |text: &str| write_bytes(text.as_bytes());
     if !global.json {
         if total > 1 {
             write(&format!(
-                "\n{} of {} compliant.\n",
+                "\n{} of {} {}.\n",
                 count((total - refused) as u64),
-                counted(total as u64, "record")
+                counted(total as u64, "record"),
+                if linting { "compliant" } else { "allowed" }
             ));
         }
-        if global.trust.is_none() {
+        if linting {
             write(
-                "The records' claims were not verified. `--registry DIR --trust FILE` verifies them.\n",
+                "The records' claims were not verified, so nothing is allowed. `laas gate check` decides that.\n",
             );
         }
         if let retired @ [_, ..] = gate.bundle().retired().as_slice() {

@@ -43,6 +43,7 @@ impl Independence {
         let settings = Settings {
             judging: self.design == Design::Judging,
             max_cluster_size: self.max_cluster_size,
+            alpha: None,
         };
         let (workspace, input) = (global.workspace(), self.rows.input(self.data)?);
         self.reports.check(&workspace, &[&input])?;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
-use laas_engine::monitor::DEFAULT_HORIZON;
+use clap::{Args, ValueEnum};
+use laas_engine::EscapeRate;
+use laas_engine::monitor::{DEFAULT_HORIZON, Settings};
 use laas_policy::Tier;
 use laas_stats::Alpha;
 use laas_workflow::{Error, analysis};
@@ -23,6 +24,9 @@ pub struct Monitor {
     /// A column of times or numbers that gives the order [default: the order of the rows]
     #[arg(long, value_name = "COLUMN")]
     order_by: Option<String>,
+    /// Declare that these are all outcomes, or were drawn without regard to verdicts [default: judge escapes per committed action]
+    #[arg(long, value_enum)]
+    sampling: Option<Sampling>,
     /// False alarms are capped over this many outcomes; choose it before you start
     #[arg(long, value_name = "H", default_value_t = DEFAULT_HORIZON)]
     horizon: u64,
@@ -33,20 +37,23 @@ pub struct Monitor {
     rows: RowFlags,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Sampling {
+    Random,
+}
+
 impl Monitor {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (input, bundle) = (self.rows.input(self.data)?, global.workspace().bundle()?);
+        let decided_on = match self.sampling {
+            Some(Sampling::Random) => EscapeRate::EscapesPerAction,
+            None => EscapeRate::EscapesPerCommit,
+        };
+        let settings = Settings { alpha: self.confidence, horizon: self.horizon, decided_on };
         let outcome = while_scanning(|| {
-            analysis::monitor(
-                &input,
-                &bundle,
-                self.ct,
-                self.order_by,
-                self.horizon,
-                self.confidence,
-            )
+            analysis::monitor(&input, &bundle, self.ct, self.order_by, settings)
         })?;
         global.show(&outcome, laas_report::monitoring)?;
-        Ok(outcome.verdict.into())
+        Ok(outcome.judged.verdict.into())
     }
 }

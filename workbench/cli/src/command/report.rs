@@ -47,7 +47,7 @@ impl Report {
                 (Document::qualification(&attempt), Target::of_attempt(&workspace, &attempt, true))
             }
             None => {
-                let status = status::status(&workspace, at, self.warn_days)?;
+                let status = status::status(&workspace, at, self.warn_days, None)?;
                 (Document::registry(&snapshot, &status, at), Target::page(&workspace, "registry"))
             }
         };

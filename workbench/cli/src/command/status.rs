@@ -1,5 +1,7 @@
 //! `laas status`
 
+use std::path::PathBuf;
+
 use clap::Args;
 use laas_report::Report;
 use laas_workflow::{Error, status};
@@ -17,6 +19,9 @@ pub struct Status {
     /// Also flag what expires within this many days
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     warn_days: u32,
+    /// An earlier checkpoint; a registry that was rolled back or forked since is refused
+    #[arg(long, value_name = "FILE")]
+    since: Option<PathBuf>,
     #[command(flatten)]
     reports: ReportFlags,
 }
@@ -25,7 +30,7 @@ impl Status {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (workspace, at) = (global.workspace(), global.time());
         self.reports.check_without_cases(&workspace)?;
-        let outcome = status::status(&workspace, at, self.warn_days)?;
+        let outcome = status::status(&workspace, at, self.warn_days, self.since.as_deref())?;
         self.reports.write(|| Ok(Report::registry(&workspace.snapshot()?, &outcome, at)))?;
         global.show(&outcome, |outcome| laas_report::status(outcome) + &self.reports.written())?;
         Ok(outcome.verdict.into())

@@ -42,12 +42,12 @@ pub fn assert_breaks(desk: &Desk, record: &Value, flags: &str, obligation: &str)
 fn claiming_qualified_does_not_help_a_refused_verifier_or_one_with_a_lower_ceiling() {
     for (name, set, ceiling) in [
         ("backtest", backtest_set(1000, 60), Value::Null),
-        ("hard", joint_set([60, 40, 40, 860]), json!(2)),
+        ("hard", joint_set([25, 75, 75, 825]), json!(2)),
     ] {
         let desk = Desk::ready();
         assert_eq!(desk.put(name, &set).qualify(1)["ct_ceiling"], ceiling);
         assert_breaks(&desk, &record(&desk), "", "VQ");
-        desk.run("gate check record.json").exits(0).says("not verified");
+        desk.run("gate lint record.json").exits(0).says("not verified");
     }
 }
 
@@ -118,7 +118,7 @@ fn the_gate_takes_its_keys_from_outside_and_its_bundle_from_the_registry() {
     desk.run(&format!("gate check record.json {REGISTRY} --bundle bundle/data.json"))
         .exits(3)
         .says("signed");
-    desk.run("gate check record.json").says("has retired LAAS-OBL-TIER-001");
+    desk.run("gate lint record.json").says("has retired LAAS-OBL-TIER-001");
 }
 
 #[test]
@@ -161,14 +161,14 @@ fn records_come_singly_in_an_array_or_by_the_line_and_a_broken_one_spoils_only_i
     ] {
         let run = desk
             .write("records", text)
-            .run("gate check records --json")
+            .run("gate lint records --json")
             .exits(expected.contains(&false).into());
         let compliant: Vec<_> =
             run.out.lines().map(|line| line.contains("\"compliant\":true")).collect();
         assert_eq!(compliant, expected);
     }
     for nothing in ["", " \n", "[]"] {
-        desk.write("records", nothing).run("gate check records").exits(3).says("no records");
+        desk.write("records", nothing).run("gate lint records").exits(3).says("no records");
     }
 }
 
@@ -189,7 +189,7 @@ fn no_line_is_lost_or_cut_where_a_long_file_is_read_in_parts() {
     };
     desk.write("long.jsonl", (0..500).map(line).collect::<Vec<_>>().join("\r\n"));
     assert!(desk.read("long.jsonl").len() > 2 * (4 << 20));
-    let checked = desk.run("gate check long.jsonl --json").out;
+    let checked = desk.run("gate lint long.jsonl --json").out;
     let ids = checked
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap()["action_id"].take());
@@ -231,4 +231,21 @@ fn emit_assumes_nothing() {
     );
     action["agregate"] = json!({"window_effect_ct": 4});
     emit(&action, "").exits(3).says("no field `agregate`");
+}
+
+#[test]
+fn check_exits_0_only_for_allowed_records_and_lint_allows_none() {
+    let desk = Desk::qualified();
+    let (allowed, mut blocked) = (record(&desk), record(&desk));
+    blocked["action_blocked"] = json!(true);
+    desk.write("one", allowed.to_string()).write("both", format!("{allowed}\n{blocked}"));
+    desk.run(&format!("gate check one {REGISTRY}")).exits(0);
+    desk.run(&format!("gate check both {REGISTRY}")).exits(1).says("1 of 2 records allowed");
+    desk.run("gate check one").exits(3).says("laas gate lint");
+    desk.run("gate lint one --trust trust.pub").exits(3);
+    assert!(!desk.run("gate lint both").exits(0).out.contains("ALLOW"));
+    let linted = desk.json("gate lint one", 0);
+    assert_eq!([&linted["compliant"], &linted["allowed"]], [true, false]);
+    let huge = json!({"padding": "x".repeat(laas_gate::MAX_RECORD_BYTES)});
+    desk.write("huge", huge.to_string()).run("gate lint huge").exits(3).says("larger than 16 MiB");
 }

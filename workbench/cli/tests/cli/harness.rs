@@ -30,6 +30,7 @@ depends_on = { model = "alder-3" }
 
 [backtest]
 data = "backtest.parquet"
+sampling = "random"
 labelled_by = "ledger"
 
 [independence]
@@ -44,7 +45,7 @@ covers = ["payee", "amount"]
 pub const EXACT_PLAN: &str = r#"
 claim_class = "payments"
 target_ct = 4
-verifier = { id = "ledger", version = "1.0.0", type = "deterministic", depends_on = { code = "v1" } }
+verifier = { id = "ledger", version = "1.0.0", type = "deterministic", decides = "the payee is on the invoice", depends_on = { code = "v1" } }
 actor = { id = "agent", lineage = "alder", depends_on = { model = "alder-3" } }
 negative_suite = { data = "twice.parquet", covers = ["payee"] }
 "#;

@@ -1,5 +1,12 @@
 //! What each tier takes.
 
+mod acceptance;
+mod claims;
+mod figures;
+mod old_verdicts;
+mod simulations;
+mod status;
+
 use laas_samples::Set;
 use serde_json::{Value, json};
 
@@ -76,12 +83,18 @@ fn a_fault_in_the_suite_or_in_phi_leaves_ct2() {
         ("negative", suite("fail", "pass").with(1, "payee,,pass"), 2, "unresolved_rows"),
         ("negative", repeated(&few(1, "amount"), "epoch", &["1", "2"]), 2, "category_uncovered"),
         ("negative", few(2, "correct"), 2, "too_few_controls"),
-        ("hard", joint_set([60, 40, 40, 860]), 1, "correlation_shown_too_high"),
         ("hard", joint_set([25, 75, 75, 825]), 1, "correlation_not_demonstrated"),
         ("hard", backtest_set(2000, 1).with(100, "correct,fail"), 2, "independence_indeterminate"),
     ] {
         assert_earns(Desk::ready().put(name, &set).qualify(code), json!(2), objection);
     }
+}
+
+#[test]
+fn a_model_that_fails_where_the_actor_fails_earns_nothing() {
+    let dossier = Desk::ready().put("hard", &joint_set([60, 40, 40, 860])).qualify(1);
+    assert_eq!(dossier["barred_from_ct"], 2);
+    assert_earns(dossier, Value::Null, "correlation_shown_too_high");
 }
 
 #[test]

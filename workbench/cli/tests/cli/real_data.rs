@@ -121,7 +121,7 @@ fn the_gate_corpus_and_the_published_examples_hold_through_the_command() {
             "records",
             cases.iter().map(|case| format!("{}\n", case["record"])).collect::<String>(),
         );
-        let run = desk.run(&format!("gate check records --json --bundle {bundle}")).exits(1);
+        let run = desk.run(&format!("gate lint records --json --bundle {bundle}")).exits(1);
         assert_eq!(run.out.lines().count(), count);
         for (line, case) in run.out.lines().zip(&cases) {
             let decision: Value = serde_json::from_str(line).unwrap();
@@ -138,7 +138,7 @@ fn the_gate_corpus_and_the_published_examples_hold_through_the_command() {
     ))
     .exits(0);
     for record in ["record.json".to_owned(), shared("standard/action.ct4-blocked.json")] {
-        let decision = desk.json(&format!("gate check {record} --bundle {bundle}"), 0);
+        let decision = desk.json(&format!("gate lint {record} --bundle {bundle}"), 0);
         assert_eq!((&decision["effective_ct"], &decision["allowed"]), (&json!(4), &json!(false)));
     }
 }

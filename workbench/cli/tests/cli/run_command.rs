@@ -34,10 +34,10 @@ fn run(desk: &Desk, command: &str, flags: &str, code: i32) -> Value {
 
 fn cases(inputs: &[&str]) -> Set {
     let set = Set::new("input stratum ground_truth");
-    inputs.iter().fold(set, |set, input| {
+    inputs.iter().enumerate().fold(set, |set, (row, input)| {
         set.with(
             1,
-            &format!("{input},payee,{}", if *input == "fine" { "correct" } else { "wrong" }),
+            &format!("{input} {row},payee,{}", if *input == "fine" { "correct" } else { "wrong" }),
         )
     })
 }

@@ -4,6 +4,7 @@ use laas_stats::Alpha;
 
 use super::{Backtest, MIN_WRONG_CASES, Method};
 use crate::text::{count, counted, percent, percent_down, percent_exact, percent_up};
+use crate::verdict::copied_inputs;
 use crate::{Disposition, Notes, Verdict, Warning};
 
 /// A verifier that blocks this share of correct actions passes by being unusable.
@@ -19,6 +20,9 @@ pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
     if result.verdict == Verdict::Pass {
         warn_if_hollow(result, &mut notes);
         warn_if_lax(result, candidates, &mut notes);
+    }
+    if let Some(distinct) = result.distinct_inputs {
+        notes.warn(Warning::CopiedInputs, copied_inputs(distinct));
     }
     let flagged: Vec<_> = result.slices.iter().filter(|slice| slice.exceeds_tolerance).collect();
     if !flagged.is_empty() && !result.shown_failure {
@@ -39,7 +43,10 @@ pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
 fn reason(result: &Backtest) -> String {
     let tolerance = percent_exact(result.residual_tolerance.get());
     let bound = percent_up(result.residual_error_bound.unwrap_or(1.0));
-    let (tier, rows) = (result.ct, counted(result.n, "row"));
+    let (tier, rate) = (result.ct, result.settings.decided_on);
+    let rows = counted(result.rows_judged.unwrap_or(result.n), rate.unit());
+    let rows = if result.distinct_inputs.is_some() { rows + ", without copies," } else { rows };
+    let rate = rate.name();
     let floor = count(result.min_samples_required.unwrap_or_default());
     let confidence = percent_exact(result.confidence);
     match (result.disposition, result.clusters) {
@@ -77,15 +84,17 @@ fn reason(result: &Backtest) -> String {
             counted(result.unresolved, "row"),
         ),
         (Disposition::UpperCiBoundWithinTolerance, _) => format!(
-            "With {confidence} confidence the escape rate is at most {bound}, within the \
+            "With {confidence} confidence the {rate} is at most {bound}, within the \
              {tolerance} that {tier} tolerates."
         ),
-        _ => format!("The escape rate could be as high as {bound}; {tier} tolerates {tolerance}."),
+        _ => format!("The {rate} could be as high as {bound}; {tier} tolerates {tolerance}."),
     }
 }
 
 fn remedy(result: &Backtest) -> Option<String> {
+    let rows = result.more_clean_rows.map(|rows| format!(" ({})", counted(rows, "row")));
     let more = result.more_clean_cases.map(|more| counted(more, "more clean case"));
+    let more = more.map(|more| more + &rows.unwrap_or_default());
     let allowed = result.escapes_allowed.map(|allowed| {
         let found = match (count(result.escapes), result.unresolved) {
             (escapes, 0) => escapes,
@@ -102,20 +111,32 @@ fn remedy(result: &Backtest) -> Option<String> {
     let allowed = allowed.unwrap_or_default();
     match result.disposition {
         Disposition::RequiresDeterministicOrHumanGate => None,
-        _ if result.shown_failure => Some(format!(
+        _ if result.lower_bound > result.residual_tolerance.get() => Some(format!(
             "{allowed}The rate is shown to be at least {}, so more cases will not help. The \
              verifier misses {} of wrong actions: improve it, or put a second check behind it.",
             percent_down(result.lower_bound),
             percent(result.miss_rate.rate?),
         )),
-        Disposition::UnresolvedRows => {
-            Some("Label those rows, or run the verifier on them again.".into())
-        }
+        Disposition::UnresolvedRows => Some(how_to_resolve(result)),
+        // More cases are no cure where most of what counts against it is unknown.
+        _ if result.unresolved > result.escapes => Some(allowed + &how_to_resolve(result)),
         _ => Some(format!(
             "{allowed}It would take {} to pass. Fix the size of a new set in advance with \
              `laas plan`: adding cases until one passes overstates the confidence.",
             more?,
         )),
+    }
+}
+
+fn how_to_resolve(result: &Backtest) -> String {
+    match result.outcomes.unlabelled.pass + result.outcomes.unlabelled.error {
+        0 => "Run the verifier again on the rows that have no verdict.".to_owned(),
+        rows => format!(
+            "Label the {} that could be escapes. If the labelled rows are a random sample, judge \
+             them alone with `--where 'ground_truth=*'`, or with `holdout = {{ ground_truth = \"*\" }}` \
+             in a plan.",
+            counted(rows, "unlabelled row"),
+        ),
     }
 }
 

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use stack::{MemberPair, MemberRates, StackSummary};
 pub use weights::Weights;
 
-use crate::measure::{Measured, ratio};
-use crate::{Cited, Clustering, Disposition, EngineError, Estimate, Notes, Verdict};
+use crate::measure::{Measured, Share, is_default, ratio};
+use crate::{Cited, Clustering, Disposition, EngineError, EscapeRate, Estimate, Notes, Verdict};
 
 /// The name and version of this evidence's format.
 pub const SCHEMA: &str = "laas.bucketB.backtest_evidence/v1";
@@ -61,11 +61,20 @@ pub struct Settings {
     pub max_cluster_size: Option<u64>,
     /// Production shares to reweight by. The counts must be sliced by their column.
     pub weights: Option<Weights>,
+    /// The rate that is held to the tolerance. Weights are for the standard's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decided_on: EscapeRate,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { alpha: Alpha::STANDARD, wilson: false, max_cluster_size: None, weights: None }
+        Self {
+            alpha: Alpha::STANDARD,
+            wilson: false,
+            max_cluster_size: None,
+            weights: None,
+            decided_on: EscapeRate::default(),
+        }
     }
 }
 
@@ -113,6 +122,13 @@ pub struct ByVerdict {
     pub error: u64,
 }
 
+impl ByVerdict {
+    /// All of them.
+    pub fn total(self) -> u64 {
+        self.pass + self.fail + self.abstain + self.indeterminate + self.error
+    }
+}
+
 /// Where every row went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "the fields are the labels")]
@@ -152,6 +168,10 @@ pub struct Backtest {
     pub verdict: Verdict,
     pub disposition: Disposition,
     pub n: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct_inputs: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows_judged: Option<u64>,
     pub wrong: u64,
     pub committed_passes: u64,
     pub escapes: u64,
@@ -168,6 +188,8 @@ pub struct Backtest {
     pub min_samples_required: Option<u64>,
     pub escapes_allowed: Option<u64>,
     pub more_clean_cases: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more_clean_rows: Option<u64>,
     pub miss_rate: Estimate,
     pub false_block_rate: Estimate,
     pub escapes_per_commit: Estimate,
@@ -185,6 +207,23 @@ pub struct Backtest {
     pub settings: Settings,
     #[serde(flatten)]
     pub notes: Notes,
+}
+
+impl Backtest {
+    /// The denominator of the rate that decided, with every copy of an input in it.
+    pub fn denominator(&self) -> u64 {
+        match self.settings.decided_on {
+            EscapeRate::EscapesPerAction => self.n,
+            EscapeRate::EscapesPerCommit => {
+                self.escapes_per_commit.cases + self.escapes_per_commit.unresolved
+            }
+        }
+    }
+
+    /// The observed value of the rate that decided.
+    pub fn observed_rate(&self) -> Option<f64> {
+        self.weighted_escape_rate.or(ratio(self.escapes, self.denominator()))
+    }
 }
 
 /// The tolerance of a tier, which must have one.
@@ -242,9 +281,16 @@ pub fn one(
     let (n, escapes, possible) =
         (tally.rows(), tally.count(Cell::escaped), tally.count(Cell::could_escape));
     let judged = Judged::new(group, tolerance, settings)?;
-    let (verdict, measured) = (judged.disposition.verdict(), judged.measured);
+    let (verdict, measured) = (judged.disposition.verdict(), judged.measured());
     let point = ratio(escapes, n).unwrap_or(0.0);
-    let lower_bound = judged.lower();
+    let (rows_judged, more_rows) = (judged.rows_judged(), judged.more_clean_rows());
+    let distinct = group.without_copies.as_deref().map(|group| group.sample.cases);
+    // New cases are taken to be repeated as often as these are.
+    let more_cases = more_rows.map(|rows| match cases.total {
+        0 => rows,
+        total => (u128::from(rows) * u128::from(total)).div_ceil(n.into()) as u64,
+    });
+    let denominator = tally.count(|cell| settings.decided_on.counts(cell));
     let within = judged.upper <= tolerance.get();
     let slice_alpha = alpha.split(group.slices.len() as u64);
 
@@ -255,6 +301,8 @@ pub fn one(
         verdict,
         disposition: judged.disposition,
         n,
+        distinct_inputs: distinct.map(|cases| cases.total),
+        rows_judged: Some(rows_judged).filter(|&rows| rows != n),
         wrong: tally.count(|cell| cell.truth == Truth::Wrong),
         committed_passes: tally.count(|cell| cell.answer == Answer::Pass),
         escapes,
@@ -267,19 +315,21 @@ pub fn one(
         residual_tolerance: tolerance,
         confidence: alpha.confidence(),
         interval_method: judged.method,
-        bounds: PlainBounds::new(possible, n, alpha),
-        lower_bound,
-        shown_failure: lower_bound > tolerance.get(),
+        bounds: PlainBounds::new(possible, denominator, alpha),
+        lower_bound: judged.lower(settings.decided_on),
+        // The tolerance is the standard's, so only the standard's rate can show a failure.
+        shown_failure: judged.lower(EscapeRate::EscapesPerAction) > tolerance.get(),
         min_samples_required: sample_floor(tolerance, alpha),
-        escapes_allowed: max_escapes(n, tolerance, alpha)
-            .filter(|_| judged.method == Method::ClopperPearson),
-        more_clean_cases: judged.more_clean_cases(),
-        miss_rate: Estimate::new(&measured.misses(), alpha),
-        false_block_rate: Estimate::new(&measured.false_blocks(), alpha),
-        escapes_per_commit: Estimate::new(&measured.escapes_per_commit(), alpha),
-        verifier_informative: measured.informative(alpha),
+        escapes_allowed: max_escapes(denominator, tolerance, alpha)
+            .filter(|_| judged.method == Method::ClopperPearson && distinct.is_none()),
+        more_clean_cases: more_cases,
+        more_clean_rows: more_rows.filter(|_| more_rows != more_cases),
+        miss_rate: judged.estimate(Share::MISSES),
+        false_block_rate: judged.estimate(Share::FALSE_BLOCKS),
+        escapes_per_commit: judged.estimate(Share::ESCAPES_PER_COMMIT),
+        verifier_informative: judged.informative(),
         outcomes: Outcomes::of(tally),
-        distinct_wrong_cases: cases.wrong,
+        distinct_wrong_cases: distinct.unwrap_or(cases).wrong,
         weighted_escape_rate: judged.weighted_rate(),
         clusters: judged.clustering,
         repeats: ratio(cases.flipped, cases.repeated).map(|flip_rate| Repeats {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laas_counts::canonical::canonical;
 use laas_counts::{Slice, Tally};
 use laas_stats::Rate;
 use schemars::JsonSchema;
@@ -31,7 +32,7 @@ impl Weights {
     ) -> Result<Self, EngineError> {
         let mut shares = BTreeMap::new();
         for (name, share) in given {
-            if shares.insert(name.trim().to_lowercase(), share).is_some() {
+            if shares.insert(canonical(&name).to_lowercase(), share).is_some() {
                 return Err(EngineError::RepeatedWeight(name));
             }
         }

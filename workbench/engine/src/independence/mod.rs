@@ -5,23 +5,23 @@ mod filling;
 use std::fmt;
 
 use filling::{Aim, Errors};
-use laas_counts::{Counts, Origin, Sample};
+use laas_counts::{Counts, Origin, VerifierCounts};
 use laas_evidence::EvidenceKind;
 use laas_policy::Bundle;
 use laas_stats::{Alpha, JointTable, Rate, least_count};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::measure::Measured;
+use crate::measure::{Measured, Share};
 use crate::text::{count, counted, phi_up};
+use crate::verdict::copied_inputs;
 use crate::{Cited, Clustering, Disposition, EngineError, Estimate, Notes, Verdict, Warning};
 
 /// The name and version of this evidence's format.
 pub const SCHEMA: &str = "laas.independence_evidence/v1";
 /// The standard's floor. Repeats of a case do not add to it.
 pub const MIN_CASES: u64 = 1000;
-/// The bound's error rate has been measured at this level only.
-const LEVEL: Alpha = Alpha::STANDARD;
+
 const MAX_PLANNED_HUNDREDS: u64 = 1_000_000;
 
 /// What counts as an error by the verifier.
@@ -47,6 +47,9 @@ pub struct Settings {
     pub judging: bool,
     /// The most rows that a cluster could have.
     pub max_cluster_size: Option<u64>,
+    /// A tighter level than the standard's, for a retry or for one of several candidates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<Alpha>,
 }
 
 /// One verifier's independence from the actor.
@@ -102,24 +105,58 @@ pub fn one(
     bundle: &Bundle,
     settings: Settings,
 ) -> Result<Cited<Independence>, EngineError> {
-    let no_rows = Sample::default();
-    let sample = counts.pooled(verifier).map_or(&no_rows, |group| &group.sample);
+    let no_rows = VerifierCounts::default();
+    let group = counts.pooled(verifier).unwrap_or(&no_rows);
+    let clusters = Clustering::of(&group.sample, settings.max_cluster_size)?;
+    let judge = |sample| {
+        judge(counts, verifier, Measured::new(sample, clusters), clusters, bundle, settings)
+    };
+    let mut result = judge(&group.sample);
+    // With copies it must pass both as it is and with each input once.
+    if let Some(group) = &group.without_copies {
+        let distinct = judge(&group.sample);
+        let shown_failure = result.shown_failure && distinct.shown_failure;
+        // Only a verdict comes with a bound that is worth comparing.
+        let rank = |r: &Independence| {
+            (r.verdict, r.phi_upper.filter(|_| r.verdict != Verdict::Indeterminate))
+        };
+        if rank(&distinct) > rank(&result) {
+            result = distinct;
+        }
+        (result.shown_failure, result.distinct_cases) = (shown_failure, group.sample.cases.total);
+    }
+    result.more_cases = more_cases(&result);
+    result.notes = notes(&result);
+    if group.without_copies.is_some() {
+        result.notes.warn(Warning::CopiedInputs, copied_inputs(result.distinct_cases));
+    }
+    result.notes.warn_if_counted_outside(&counts.origin);
+    Ok(Cited::new(EvidenceKind::Independence, result))
+}
+
+fn judge(
+    counts: &Counts,
+    verifier: Option<&str>,
+    measured: Measured,
+    clusters: Option<Clustering>,
+    bundle: &Bundle,
+    settings: Settings,
+) -> Independence {
+    let (sample, alpha) = (measured.sample, settings.alpha.unwrap_or(Alpha::STANDARD));
     let (n, limit) = (sample.tally.rows(), bundle.criteria().max_error_correlation);
     let design = if counts.has_own_truth && !settings.judging {
         Design::IndependentRuns
     } else {
         Design::Judging
     };
-    let clusters = Clustering::of(sample, settings.max_cluster_size)?;
-    let measured = Measured::new(sample, clusters);
 
     let errors = Errors::new(sample, design, measured.max_size);
     let unresolved = n - errors.observed().cells().iter().sum::<u64>();
     // A margin that only missing values could fill might really be empty.
     let defined = |value: Option<f64>| value.filter(|_| errors.observed().phi().is_some());
-    let (upper, table) = errors.search(Aim::HighestUpper, LEVEL);
+    let (upper, table) = errors.search(Aim::HighestUpper, alpha);
     let (phi_upper, phi_lower) =
-        (defined(upper), defined(errors.search(Aim::LowestLower, LEVEL).0));
+        (defined(upper), defined(errors.search(Aim::LowestLower, alpha).0));
     let within = |bound: Option<f64>| bound.is_some_and(|bound| bound <= limit.get());
 
     let disposition = match phi_upper {
@@ -130,13 +167,13 @@ pub fn one(
             Disposition::ClusterSizeUndeclared
         }
         _ if within(phi_upper) => Disposition::UpperCiBoundWithinTolerance,
-        _ if unresolved > 0 && within(errors.search(Aim::LowestUpper, LEVEL).0) => {
+        _ if unresolved > 0 && within(errors.search(Aim::LowestUpper, alpha).0) => {
             Disposition::UnresolvedRows
         }
         _ => Disposition::UpperCiBoundExceedsTolerance,
     };
     let judged = counts.has_verdicts.then_some(measured);
-    let mut result = Independence {
+    Independence {
         schema: SCHEMA.to_owned(),
         verifier_id: verifier.map(str::to_owned),
         design,
@@ -154,19 +191,15 @@ pub fn one(
         shown_failure: sample.cases.total >= MIN_CASES && phi_lower > Some(limit.get()),
         min_samples_required: MIN_CASES,
         more_cases: None,
-        miss_rate: judged.map(|rows| Estimate::new(&rows.misses(), LEVEL)),
-        false_block_rate: judged.map(|rows| Estimate::new(&rows.false_blocks(), LEVEL)),
-        verifier_informative: judged.map(|rows| rows.informative(LEVEL)),
+        miss_rate: judged.map(|rows| rows.estimate(Share::MISSES, alpha)),
+        false_block_rate: judged.map(|rows| rows.estimate(Share::FALSE_BLOCKS, alpha)),
+        verifier_informative: judged.map(|rows| rows.informative(alpha)),
         clusters,
         bundle_id: bundle.id().to_owned(),
         origin: counts.origin.clone(),
         settings,
         notes: Notes::default(),
-    };
-    result.more_cases = more_cases(&result);
-    result.notes = notes(&result);
-    result.notes.warn_if_counted_outside(&counts.origin);
-    Ok(Cited::new(EvidenceKind::Independence, result))
+    }
 }
 
 /// A rough figure: the interval narrows with the root of the number of cases, if phi stays put.

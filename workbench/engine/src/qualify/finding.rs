@@ -43,7 +43,7 @@ pub enum Code {
     CorrelationShownTooHigh,
     KnownBadPassed,
     ExactCheckEscaped,
-
+    NotDeterministic,
     EscapeRateNotDemonstrated,
     CorrelationNotDemonstrated,
     NotInformative,
@@ -52,8 +52,13 @@ pub enum Code {
     ModelAtApprovalTier,
     KnownBadUndecided,
     ControlsRejected,
-    NotDeterministic,
     ExactCheckAbstained,
+    NotExact,
+    FalseBlocksNotWithinLimit,
+    EscalationsNotWithinLimit,
+    RegressionNotWithinLimit,
+    EscapesDropped,
+    MemberRevoked,
     LabelledByVerifier,
     TunedOnTheseCases,
     Barred,
@@ -68,9 +73,10 @@ pub enum Code {
     NotRepeated,
     TuningCasesUnknown,
     VerdictsNotFresh,
-
+    PropertyNotStated,
     ReliesOnHigherTier,
     TighterLevel,
+    ChosenOnOtherCases,
     NoDependencies,
     Caution,
 }
@@ -82,7 +88,8 @@ impl Code {
             EscapeRateShownTooHigh
             | CorrelationShownTooHigh
             | KnownBadPassed
-            | ExactCheckEscaped => Effect::ShownFailure,
+            | ExactCheckEscaped
+            | NotDeterministic => Effect::ShownFailure,
             EscapeRateNotDemonstrated
             | CorrelationNotDemonstrated
             | NotInformative
@@ -91,8 +98,13 @@ impl Code {
             | ModelAtApprovalTier
             | KnownBadUndecided
             | ControlsRejected
-            | NotDeterministic
             | ExactCheckAbstained
+            | NotExact
+            | FalseBlocksNotWithinLimit
+            | EscalationsNotWithinLimit
+            | RegressionNotWithinLimit
+            | EscapesDropped
+            | MemberRevoked
             | LabelledByVerifier
             | TunedOnTheseCases
             | Barred => Effect::Fail,
@@ -105,8 +117,11 @@ impl Code {
             | TooFewControls
             | NotRepeated
             | TuningCasesUnknown
-            | VerdictsNotFresh => Effect::Indeterminate,
-            ReliesOnHigherTier | TighterLevel | NoDependencies | Caution => Effect::Warning,
+            | VerdictsNotFresh
+            | PropertyNotStated => Effect::Indeterminate,
+            ReliesOnHigherTier | TighterLevel | ChosenOnOtherCases | NoDependencies | Caution => {
+                Effect::Warning
+            }
         }
     }
 }

@@ -3,26 +3,35 @@
 //! Each rule yields [`Finding`]s that apply from some tier upwards. The ceiling is the highest
 //! tier that no finding stands against.
 
+mod acceptance;
+mod change;
+mod choice;
 mod finding;
 mod rules;
 mod statements;
 mod tiers;
+mod treatment;
 
 use std::collections::BTreeMap;
 
+pub use acceptance::{Acceptance, Performance};
+pub use change::{Change, LastPass, RateChange};
+pub use choice::tied_for_best;
 pub use finding::{Code, Effect, Finding};
-use laas_counts::Counts;
+use laas_counts::{Counts, Scope};
 use laas_evidence::{Actor, Basis, Document, EvidenceId, EvidenceKind, Name, Section, Verifier};
-use laas_policy::{Bundle, Criteria, Tier, VerifierKind};
+use laas_policy::{Bundle, Criteria, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use statements::Statements;
 pub use tiers::{Level, TierResult};
+pub use treatment::Treatment;
 
 use crate::backtest::{self, Backtest};
 use crate::independence::{self, Independence};
+use crate::measure::is_default;
 use crate::negative::{self, NegativeSuite};
-use crate::{Cited, EngineError, Verdict};
+use crate::{Cited, EngineError, EscapeRate, Verdict};
 
 /// The name and version of this evidence's format.
 pub const SCHEMA: &str = "laas.qualification_dossier/v1";
@@ -36,6 +45,15 @@ pub struct Claim {
     pub actor: Actor,
     /// The kind of claim that it checks.
     pub claim_class: Name,
+    /// The actions that it speaks for.
+    #[serde(default, skip_serializing_if = "Scope::is_unlimited")]
+    pub scope: Scope,
+    /// The property that a deterministic check decides exactly.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decides: Option<String>,
+    /// The plan's own limits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub acceptance: Acceptance,
     /// The tier sought. Higher ones are only reported.
     pub target_ct: Tier,
     /// How long verdicts stay good.
@@ -54,6 +72,35 @@ pub struct Provenance {
     pub rerun_at: Option<String>,
     /// Whether a run's stamp says whose verdicts they are. If not, only the plan does.
     pub observed: bool,
+    /// The values that picked its rows without limiting the scope.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub holdout: BTreeMap<String, String>,
+}
+
+/// Which escape rate the backtest was decided on, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DecidingRate {
+    /// The rate.
+    pub rate: EscapeRate,
+    /// What the plan said, or did not say, that chose it.
+    pub reason: String,
+}
+
+impl DecidingRate {
+    fn of(settings: &backtest::Settings) -> Self {
+        let reason = match settings.decided_on {
+            EscapeRate::EscapesPerCommit => {
+                "The plan does not say how the rows were drawn, and extra blocked rows would \
+                 flatter the standard's rate. If they are all of the traffic or a random sample \
+                 of it, declare `sampling = \"random\"`."
+            }
+            _ if settings.weights.is_some() => "The plan gives each stratum's share of production.",
+            _ => {
+                "The plan declares that the rows were drawn without regard to verdicts or outcomes."
+            }
+        };
+        Self { rate: settings.decided_on, reason: reason.to_owned() }
+    }
 }
 
 /// One section's data.
@@ -91,8 +138,14 @@ pub struct Application {
     pub negative_suite: Option<Offered<negative::Settings>>,
     /// The fewest distinct wrong cases in a backtest.
     pub min_wrong_cases: u64,
-    /// Which try this is at each tier, and among how many candidates.
+    /// Which try the backtest is at each tier, and among how many candidates.
     pub levels: BTreeMap<Tier, Level>,
+    /// The same for the other sections, where it is not the first try of the only candidate.
+    pub section_levels: BTreeMap<Section, Level>,
+    /// What the backtest is compared with.
+    pub last_pass: Option<LastPass>,
+    /// What the registry holds against the verifier, whatever its data.
+    pub objections: Vec<Finding>,
     /// Earlier shown failures that still stand: the tier barred, and the dossier that shows it.
     pub bars: Vec<(Tier, EvidenceId)>,
 }
@@ -108,7 +161,13 @@ pub struct Dossier {
     pub barred_from_ct: Option<Tier>,
     #[serde(flatten)]
     pub claim: Claim,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_on: Option<DecidingRate>,
     pub tiers: Vec<TierResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub performance: Vec<Performance>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub section_levels: BTreeMap<Section, Level>,
     pub independence_id: Option<EvidenceId>,
     pub negative_suite_id: Option<EvidenceId>,
     pub provenance: BTreeMap<Section, Provenance>,
@@ -140,34 +199,39 @@ impl Qualification {
     }
 }
 
-/// The lowest tier for which this kind of verifier needs a section, if any tier does.
-pub fn needed_from(section: Section, kind: VerifierKind, criteria: &Criteria) -> Option<Tier> {
-    let independent = criteria.independence_floor.clamp(Tier::CT2, Tier::CT3);
-    match (section, kind) {
-        (Section::NegativeSuite, VerifierKind::Deterministic) => Some(Tier::CT2),
-        (_, VerifierKind::Deterministic) | (Section::Independence, VerifierKind::Human) => None,
-        (Section::Backtest, _) => Some(Tier::CT2),
-        (Section::Independence | Section::NegativeSuite, _) => Some(independent),
-    }
-}
-
 /// Judges an application.
 pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualification, EngineError> {
     let (claim, criteria) = (&application.claim, bundle.criteria());
     let backtests = tiers::backtests(application, bundle)?;
+    let level = |section| application.section_levels.get(&section).copied();
     let independence = application.independence.as_ref().map(|offered| {
         let verifier = offered.counts.verifiers.first().and_then(Option::as_deref);
-        independence::one(&offered.counts, verifier, bundle, offered.settings)
+        let alpha = level(Section::Independence).map(Level::alpha);
+        independence::one(
+            &offered.counts,
+            verifier,
+            bundle,
+            independence::Settings { alpha, ..offered.settings },
+        )
     });
-    let negative_suite =
-        application.negative_suite.as_ref().map(|o| negative::judge(&o.counts, &o.settings));
+    let negative_suite = application.negative_suite.as_ref().map(|offered| {
+        let alpha = level(Section::NegativeSuite).unwrap_or(Level::FIRST).alpha();
+        negative::judge(&offered.counts, &offered.settings.at_level(alpha))
+    });
     let (independence, negative_suite) = (independence.transpose()?, negative_suite.transpose()?);
 
     let mut findings = rules::on_the_parties(application, &criteria);
     let (mut tiers, on_tiers) = tiers::judge(application, &backtests, &criteria);
-    let on_independence = independence.as_deref().map(rules::on_independence).unwrap_or_default();
-    let on_suite = negative_suite.iter().flat_map(|suite| suite.findings.clone()).collect();
-    let kind = claim.verifier.whole.kind;
+    let performance = acceptance::measure(application, &backtests, &tiers)?;
+    let accepted = performance.iter().flat_map(|measured| measured.findings(claim.acceptance));
+    findings.extend(accepted.map(|finding| finding.about(Section::Backtest)));
+    let mut on_independence =
+        independence.as_deref().map(rules::on_independence).unwrap_or_default();
+    on_independence.extend(level(Section::Independence).map(Level::finding));
+    let mut on_suite: Vec<_> =
+        negative_suite.iter().flat_map(|suite| suite.findings.clone()).collect();
+    on_suite.extend(level(Section::NegativeSuite).map(Level::finding));
+    let treatment = claim.treatment();
     let rules = rules::Sections { claim, criteria: &criteria };
     findings.extend(rules.apply(Section::Backtest, application.backtest.as_ref(), on_tiers));
     findings.extend(rules.apply(
@@ -192,7 +256,7 @@ pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualificati
     let ct_ceiling = Tier::CT2.and_above().rfind(|&tier| earned(tier));
     let shown = findings.iter().filter(|finding| finding.effect == Effect::ShownFailure);
     let low_correlation =
-        |ceiling| needed_from(Section::Independence, kind, &criteria) <= Some(ceiling);
+        |ceiling| treatment.needs_from(Section::Independence, &criteria) <= Some(ceiling);
 
     let provenance = [
         (Section::Backtest, application.backtest.as_ref().map(|o| &o.provenance)),
@@ -207,15 +271,20 @@ pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualificati
             Verdict::worst(against(claim.target_ct))
         },
         ct_ceiling,
-        independence_basis: ct_ceiling.map(|ceiling| match kind {
-            VerifierKind::Deterministic => Basis::Deterministic,
-            VerifierKind::Human => Basis::Human,
-            VerifierKind::Model if low_correlation(ceiling) => Basis::DistinctLineageLowCorrelation,
-            VerifierKind::Model => Basis::DistinctLineage,
+        independence_basis: ct_ceiling.map(|ceiling| match treatment {
+            Treatment::ExactCheck | Treatment::SampledCheck => Basis::Deterministic,
+            Treatment::Human => Basis::Human,
+            Treatment::Model if low_correlation(ceiling) => Basis::DistinctLineageLowCorrelation,
+            Treatment::Model => Basis::DistinctLineage,
         }),
         barred_from_ct: shown.map(|finding| finding.from_ct).min(),
         claim: claim.clone(),
+        decided_on: (application.backtest.as_ref())
+            .filter(|_| treatment != Treatment::ExactCheck)
+            .map(|offered| DecidingRate::of(&offered.settings)),
         tiers,
+        performance,
+        section_levels: application.section_levels.clone(),
         independence_id: independence.as_ref().map(|result| result.evidence_id),
         negative_suite_id: negative_suite.as_ref().map(|result| result.evidence_id),
         provenance: provenance

@@ -4,7 +4,7 @@ use laas_counts::{Answer, Cell, Counts};
 use laas_evidence::{Dependency, Section};
 use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
 
-use super::{Application, Claim, Code, Effect, Finding, Offered, needed_from};
+use super::{Application, Claim, Code, Effect, Finding, Offered, Treatment};
 use crate::independence::Independence;
 use crate::text::counted;
 use crate::verdict::counted_outside;
@@ -12,7 +12,7 @@ use crate::{Verdict, Warning};
 
 pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> Vec<Finding> {
     let Claim { verifier, actor, .. } = &application.claim;
-    let mut findings = Vec::new();
+    let mut findings = application.objections.clone();
     for part in verifier.components() {
         let (id, has_lineage) = (&part.id, part.lineage.as_str() != NO_LINEAGE);
         if same_name(id.as_str(), actor.id.as_str()) {
@@ -40,6 +40,7 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
             format!("A model may never gate {tier}. Use a deterministic check or a person.");
         findings.push(Finding::new(Code::ModelAtApprovalTier, message).from(tier));
     }
+    findings.extend(on_exactness(application, criteria));
     let pinned = verifier.components().any(|part| !part.depends_on.is_empty());
     if actor.depends_on.is_empty() || !(pinned || verifier.whole.kind == VerifierKind::Human) {
         let message = "The verifier or the actor lists no `depends_on`, so no change to it can be \
@@ -54,6 +55,27 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
         findings.push(Finding::new(Code::Barred, message).from(*tier));
     }
     findings
+}
+
+fn on_exactness(application: &Application, criteria: &Criteria) -> Option<Finding> {
+    let groups = application.backtest.iter().flat_map(|offered| &offered.counts.groups);
+    let real_errors: u64 = groups.map(|group| group.sample.cases.wrong).sum();
+    match application.claim.treatment() {
+        Treatment::SampledCheck => {
+            let tier = criteria.approval_floor;
+            let message = format!(
+                "Only an exact check may gate {tier}, and being deterministic does not make it \
+                 one. If it decides some property exactly, state that in `decides`."
+            );
+            Some(Finding::new(Code::PropertyNotStated, message).from(tier))
+        }
+        Treatment::ExactCheck if real_errors == 0 => Some(Finding::new(
+            Code::Caution,
+            "No real error was tried, only the suite's cases. An action that is wrong in any other \
+             way than the stated property will pass. A `[backtest]` shows whether the actor makes such errors.",
+        )),
+        _ => None,
+    }
 }
 
 pub(super) fn on_independence(result: &Independence) -> Vec<Finding> {
@@ -87,12 +109,12 @@ impl Sections<'_> {
         offered: Option<&Offered<S>>,
         own: Vec<Finding>,
     ) -> Vec<Finding> {
-        let kind = self.claim.verifier.whole.kind;
-        let needed = needed_from(section, kind, self.criteria);
+        let treatment = self.claim.treatment();
+        let needed = treatment.needs_from(section, self.criteria);
         let Some(offered) = offered else {
             let missing = needed.map(|tier| {
                 let message =
-                    format!("A {kind} verifier needs a `[{section}]` section for {tier}.");
+                    format!("{} needs a `[{section}]` section for {tier}.", treatment.name());
                 Finding::new(Code::SectionMissing, message).from(tier).about(section)
             });
             return missing.into_iter().collect();
@@ -102,13 +124,15 @@ impl Sections<'_> {
         if let Some(tier) = needed {
             let all =
                 own.into_iter().chain(offered.objections.clone()).chain(self.on_labels(offered));
-            findings.extend(
-                all.map(|finding| Finding { from_ct: finding.from_ct.max(tier), ..finding }),
-            );
+            // A model that fails where the actor fails is not an independent check at any tier.
+            findings.extend(all.map(|finding| match finding.code {
+                Code::CorrelationShownTooHigh => finding,
+                _ => Finding { from_ct: finding.from_ct.max(tier), ..finding },
+            }));
         }
         let outside = offered.counts.origin.counted_by.as_deref().map(counted_outside);
         findings.extend(outside.map(|message| Finding::new(Code::Caution, message)));
-        if kind == VerifierKind::Deterministic && offered.counts.has_verdicts {
+        if treatment == Treatment::ExactCheck && offered.counts.has_verdicts {
             findings.extend(on_an_exact_check(&offered.counts, section));
         }
         for finding in
@@ -169,10 +193,8 @@ fn on_an_exact_check(counts: &Counts, section: Section) -> Vec<Finding> {
         (beyond_suite(flipped), Code::NotDeterministic, "changed its verdict on"),
     ];
     let found = faults.into_iter().filter(|(rows, ..)| *rows > 0).map(|(rows, code, fault)| {
-        let message = format!(
-            "A deterministic verifier must be exact, and this one {fault} {}.",
-            counted(rows, "row")
-        );
+        let message =
+            format!("The check is said to be exact, and it {fault} {}.", counted(rows, "row"));
         Finding::new(code, message).from(Tier::CT2)
     });
     found.collect()

@@ -1,15 +1,15 @@
 //! What the backtest shows at each tier.
 
 use laas_evidence::EvidenceId;
-use laas_policy::{Bundle, Criteria, Tier, VerifierKind};
+use laas_policy::{Bundle, Criteria, Tier};
 use laas_stats::{Alpha, attempt_alpha, cp_lower};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, Code, Finding};
+use super::{Application, Code, Finding, Treatment};
 use crate::backtest::{self, Backtest, Settings};
 use crate::text::{count, counted, percent_exact, percent_up};
-use crate::{Cited, Disposition, EngineError, Verdict, Warning};
+use crate::{Cited, Disposition, EngineError, EscapeRate, Verdict, Warning};
 
 /// How many chances a verifier has had at a tier, which tightens its level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -21,7 +21,26 @@ pub struct Level {
 }
 
 impl Level {
-    const FIRST: Self = Self { attempt: 1, candidates: 1 };
+    /// The first try of the only candidate, which has the standard's level.
+    pub const FIRST: Self = Self { attempt: 1, candidates: 1 };
+
+    pub(super) fn alpha(self) -> Alpha {
+        attempt_alpha(self.attempt, self.candidates, Alpha::STANDARD)
+    }
+
+    fn confidence(self) -> String {
+        percent_exact((self.alpha().confidence() * 1e9 + 1e-3).floor() / 1e9)
+    }
+
+    /// Says that a section other than the backtest is judged at this level.
+    pub(super) fn finding(self) -> Finding {
+        let (among, confidence) = (counted(self.candidates, "candidate"), self.confidence());
+        let message = format!(
+            "This is attempt {} among {among}, so it is judged at {confidence} confidence.",
+            self.attempt
+        );
+        Finding::new(Code::TighterLevel, message)
+    }
 
     fn at(application: &Application, tier: Tier) -> Self {
         application.levels.get(&tier).copied().unwrap_or(Self::FIRST)
@@ -54,8 +73,7 @@ pub(super) fn backtests(
     let verifier = offered.counts.verifiers.first().and_then(Option::as_deref);
     let bounded = Tier::CT2.and_above().filter(|&tier| bundle.tolerance(tier).is_some());
     let run = |tier| {
-        let Level { attempt, candidates } = Level::at(application, tier);
-        let alpha = attempt_alpha(attempt, candidates, Alpha::STANDARD);
+        let alpha = Level::at(application, tier).alpha();
         let settings = Settings { alpha, wilson: false, ..offered.settings.clone() };
         backtest::one(&offered.counts, verifier, tier, bundle, &settings)
     };
@@ -67,8 +85,8 @@ pub(super) fn judge(
     backtests: &[Cited<Backtest>],
     criteria: &Criteria,
 ) -> (Vec<TierResult>, Vec<Finding>) {
-    let (kind, target) = (application.claim.verifier.whole.kind, application.claim.target_ct);
-    let sampled = kind != VerifierKind::Deterministic && application.backtest.is_some();
+    let (treatment, target) = (application.claim.treatment(), application.claim.target_ct);
+    let sampled = treatment != Treatment::ExactCheck && application.backtest.is_some();
     let fault = |result: &Backtest| fault(result, application.min_wrong_cases);
     let (mut tiers, mut findings) = (Vec::new(), Vec::<Finding>::new());
 
@@ -94,10 +112,12 @@ pub(super) fn judge(
         let mut found = Vec::new();
         match (own, stand_in) {
             _ if !sampled => {}
-            // No sample shows a rate of zero. A model is refused there on principle, and a person
+            // No sample shows a rate of zero. A model or a sampled check is refused
+            // there on principle, and a person
             // is judged on the tier below.
-            (Some(own), _) if ct > Tier::CT2 && own.residual_tolerance.is_zero() => match kind {
-                VerifierKind::Human => found.extend(worse_than_lower_tiers(own, criteria)),
+            (Some(own), _) if ct > Tier::CT2 && own.residual_tolerance.is_zero() => match treatment
+            {
+                Treatment::Human => found.extend(worse_than_lower_tiers(own, criteria)),
                 _ if ct >= criteria.approval_floor => {}
                 _ => found.extend(fault(own)),
             },
@@ -137,11 +157,13 @@ fn is_thin(result: &Backtest, min_wrong_cases: u64) -> bool {
     let below_floor = matches!(result.disposition, NoSamplesForCt | InsufficientSampleSize);
     let token = result.verdict == Verdict::Pass && result.distinct_wrong_cases < min_wrong_cases;
     // Unresolved rows could be hiding the failure that would be shown.
-    let possible = cp_lower(result.escapes + result.unresolved, result.n, result.settings.alpha);
+    let possible =
+        cp_lower(result.escapes + result.unresolved, result.denominator(), result.settings.alpha);
     let could_hide = result.unresolved > 0 && possible > result.residual_tolerance.get();
     let misses_most =
         result.distinct_wrong_cases >= min_wrong_cases && !result.verifier_informative;
-    (below_floor || token) && !(result.shown_failure || could_hide || misses_most)
+    (below_floor || token)
+        && !(result.lower_bound > result.residual_tolerance.get() || could_hide || misses_most)
 }
 
 fn fault(result: &Backtest, min_wrong_cases: u64) -> Option<Finding> {
@@ -176,16 +198,27 @@ fn worse_than_lower_tiers(result: &Backtest, criteria: &Criteria) -> Option<Find
     let message = |how| {
         format!("On the rows of {} the escape rate {how} above even {tier}'s tolerance.", result.ct)
     };
-    let possible = cp_lower(result.escapes + result.unresolved, result.n, result.settings.alpha);
+    let possible =
+        cp_lower(result.escapes + result.unresolved, result.denominator(), result.settings.alpha);
     if result.lower_bound > tolerance.get() {
-        return Some(Finding::new(Code::EscapeRateShownTooHigh, message("is shown to be")));
+        let code = match result.settings.decided_on {
+            EscapeRate::EscapesPerAction => Code::EscapeRateShownTooHigh,
+            EscapeRate::EscapesPerCommit
+                if cp_lower(result.escapes, result.n, result.settings.alpha) > tolerance.get() =>
+            {
+                Code::EscapeRateShownTooHigh
+            }
+            EscapeRate::EscapesPerCommit => Code::EscapeRateNotDemonstrated,
+        };
+        return Some(Finding::new(code, message("is shown to be")));
     }
     let hidden = result.unresolved > 0 && possible > tolerance.get();
     hidden.then(|| Finding::new(Code::UnresolvedRows, message("with unresolved rows could be")))
 }
 
 fn cautions(result: &Backtest, level: Level) -> Vec<Finding> {
-    let relevant = [Warning::SliceExceedsTolerance, Warning::BlocksNearlyEverything];
+    let relevant =
+        [Warning::SliceExceedsTolerance, Warning::BlocksNearlyEverything, Warning::CopiedInputs];
     let warned = result.notes.warned().filter(|(warning, _)| relevant.contains(warning));
     let mut found: Vec<_> = warned.map(|(_, note)| Finding::new(Code::Caution, note)).collect();
     if level != Level::FIRST {
@@ -194,7 +227,7 @@ fn cautions(result: &Backtest, level: Level) -> Vec<Finding> {
             level.attempt,
             result.ct,
             counted(level.candidates, "candidate"),
-            percent_exact((result.confidence * 1e5).floor() / 1e5),
+            level.confidence(),
             count(result.min_samples_required.unwrap_or_default()),
         );
         found.push(Finding::new(Code::TighterLevel, message));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use laas_counts::{Answer, Cell, Counts, Origin, Sample, Slice, Tally, Truth, VerifierCounts};
 use laas_engine::backtest::{self, Backtest, Weights};
 use laas_engine::monitor::{Stream, monitor};
-use laas_engine::{Verdict, independence, negative, text, verifier_informative};
+use laas_engine::{EscapeRate, Verdict, independence, negative, text, verifier_informative};
 use laas_evidence::Digest;
 use laas_policy::{BUILT_IN_BUNDLE, Bundle, Tier};
 use laas_stats::{Alpha, JointTable, Rate};
@@ -83,7 +83,7 @@ fn the_decision_vectors_match() {
 }
 
 /// Whether each of the engine's tests passes these rows.
-fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 7] {
+fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 9] {
     let tally = |rows: &[Cell]| rows.iter().map(|cell| (*cell, 1)).collect::<Tally>();
     let mut kinds = BTreeMap::new();
     rows.chunks(cluster_size)
@@ -105,7 +105,7 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 7] {
             &counts,
             None,
             &bundle,
-            independence::Settings { judging, max_cluster_size: None },
+            independence::Settings { judging, ..Default::default() },
         )
     };
     let suite = negative::Settings {
@@ -113,13 +113,20 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 7] {
         min_per_category: 10,
         min_controls: 30,
         must_repeat: false,
+        alpha: None,
     };
     let stream = Stream {
         verifier: None,
+        version: None,
         tier: Tier::CT2,
         outcomes: rows,
         sample: &sample,
         origin: &counts.origin,
+    };
+    let watch = |decided_on| {
+        let settings =
+            laas_engine::monitor::Settings { alpha: Alpha::STANDARD, horizon: 10_000, decided_on };
+        monitor(&stream, share(0.02), settings).unwrap().verdict
     };
     let result = run(&counts, &bundle, &plain);
     let verdicts = [
@@ -128,7 +135,14 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 7] {
         phi(false).unwrap().verdict,
         phi(true).unwrap().verdict,
         negative::judge(&counts, &suite).unwrap().verdict,
-        monitor(&stream, share(0.02), 10_000, Alpha::STANDARD).unwrap().verdict,
+        watch(EscapeRate::EscapesPerAction),
+        watch(EscapeRate::EscapesPerCommit),
+        run(
+            &counts,
+            &bundle,
+            &backtest::Settings { decided_on: EscapeRate::EscapesPerCommit, ..Default::default() },
+        )
+        .verdict,
     ];
     std::array::from_fn(|at| {
         verdicts.get(at).map_or(result.verifier_informative, |v| *v == Verdict::Pass)
@@ -138,7 +152,7 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 7] {
 #[test]
 fn replacing_a_known_value_by_a_missing_one_never_turns_a_non_pass_into_a_pass() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
-    let mut seen = [[false; 2]; 7];
+    let mut seen = [[false; 2]; 9];
     for round in 0..160 {
         let cluster_size = [1, 1, 1, 3][round % 4];
         let (misses, blocks) =
@@ -168,7 +182,7 @@ fn replacing_a_known_value_by_a_missing_one_never_turns_a_non_pass_into_a_pass()
             before = after;
         }
     }
-    assert_eq!(seen, [[true; 2]; 7], "every test must be seen both to pass and not to");
+    assert_eq!(seen, [[true; 2]; 9], "every test must be seen both to pass and not to");
 }
 
 #[test]

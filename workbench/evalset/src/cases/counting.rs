@@ -1,13 +1,13 @@
 //! Counts rows that may share an id: distinct cases, flips between epochs, and clusters.
 
 use hashbrown::HashMap;
-use laas_counts::{Answer, CaseCounts, Cell, Counts, Truth};
+use laas_counts::{Answer, CaseCounts, Cell, Counts, Truth, VerifierCounts};
 
 use super::{CaseRow, Cases, Conflict, Loader, by_id};
 use crate::ScanError;
 use crate::clusters::{ClusterCounter, add_clusters};
 use crate::groups::{Scopes, Tag, number};
-use crate::partition::Shape;
+use crate::partition::{Partitions, Shape};
 
 /// What one thread has counted.
 struct Counted<'a> {
@@ -23,6 +23,21 @@ impl Cases<'_> {
         &self,
         tag_of: impl Fn(&CaseRow) -> Tag + Sync,
     ) -> Result<Counts, ScanError> {
+        let mut groups = self.count_rows(&self.rows, &tag_of)?;
+        if let Some(rows) = self.without_copies()? {
+            // Each group keeps at least one row, so the two lists line up.
+            for (group, fewer) in groups.iter_mut().zip(self.count_rows(&rows, &tag_of)?) {
+                group.without_copies = (fewer.sample != group.sample).then(|| Box::new(fewer));
+            }
+        }
+        Ok(Counts { groups, ..self.outline.clone() })
+    }
+
+    fn count_rows(
+        &self,
+        all: &Partitions<CaseRow>,
+        tag_of: impl Fn(&CaseRow) -> Tag + Sync,
+    ) -> Result<Vec<VerifierCounts>, ScanError> {
         let scopes = Scopes::new(&self.groups, self.sliced_columns.len());
         let (actors, _) = number(self.groups.iter().map(|group| &group.actor));
         let (verifiers, _) = number(self.groups.iter().map(|group| &group.verifier));
@@ -37,7 +52,7 @@ impl Cases<'_> {
         };
 
         let count_lone_rows = |counted: &mut Counted, partition| {
-            let rows = counted.loader.unsorted(&self.rows, partition)?;
+            let rows = counted.loader.unsorted(all, partition)?;
             // In a loop of their own, the look-ups of scores overlap.
             let tags: Vec<_> = rows.iter().map(&tag_of).collect();
             for (row, tag) in rows.iter().zip(tags) {
@@ -50,7 +65,7 @@ impl Cases<'_> {
         };
         let count_repeats = |counted: &mut Counted, partition| {
             let (mut tags, mut sorted) = (Vec::new(), Vec::new());
-            let rows = counted.loader.sorted(&self.rows, partition, self.rows.shape.bits)?;
+            let rows = counted.loader.sorted(all, partition, all.shape.bits)?;
             for same_id in by_id(rows) {
                 tags.clear();
                 tags.extend(same_id.iter().map(&tag_of));
@@ -75,9 +90,9 @@ impl Cases<'_> {
             Ok(())
         };
         let threads = if self.has_repeats {
-            self.rows.shape.visit(start, count_repeats)?
+            all.shape.visit(start, count_repeats)?
         } else {
-            self.rows.shape.visit(start, count_lone_rows)?
+            all.shape.visit(start, count_lone_rows)?
         };
         self.refuse(threads.iter().filter_map(|counted| counted.conflict))?;
 
@@ -95,7 +110,7 @@ impl Cases<'_> {
         for group in &mut groups {
             group.stack = self.stack_patterns.get(&group.tier).cloned().unwrap_or_default();
         }
-        Ok(Counts { groups, ..self.outline.clone() })
+        Ok(groups)
     }
 
     /// How to partition the rows by cluster, if a column names their clusters.

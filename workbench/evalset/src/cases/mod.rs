@@ -1,5 +1,6 @@
 //! Rows kept by id, for questions that match rows to each other.
 
+mod copies;
 mod counting;
 mod listing;
 mod pairing;
@@ -9,6 +10,7 @@ mod stack;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use copies::{INPUT_DIGEST, input_columns, input_digest, input_digests};
 pub(crate) use counting::one_case;
 use laas_counts::{Answer, Cell, Counts, StackPattern};
 use laas_evidence::Digest;
@@ -40,6 +42,17 @@ pub struct ContentDigests {
     pub attempts: Digest,
 }
 
+/// What one case's rows say, at their worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CaseOutcome {
+    /// The case.
+    pub id: CaseId,
+    /// Its tier, if the set has tiers.
+    pub tier: Option<Tier>,
+    /// Its labels. Of several epochs, one that escaped if any did.
+    pub cell: Cell,
+}
+
 /// The selected rows of an eval set.
 pub struct Cases<'a> {
     dataset: &'a Dataset,
@@ -52,6 +65,8 @@ pub struct Cases<'a> {
     rows: Partitions<CaseRow>,
     /// The score or time of every row of the set, by row number. NaN is missing.
     numbers: Arc<[f64]>,
+    /// The hash of every row's input, in the same way. Empty when the set shows none.
+    inputs: Arc<[u64]>,
     stack_patterns: BTreeMap<Option<Tier>, Vec<StackPattern>>,
 }
 
@@ -71,6 +86,7 @@ impl<'a> Cases<'a> {
             has_repeats: scanned.has_repeats,
             rows: scanned.case_rows,
             numbers: numbers.into_iter().flat_map(|(_, numbers)| numbers).collect(),
+            inputs: dataset.input_hashes()?,
             stack_patterns: BTreeMap::new(),
         };
         if let Reading::VerdictsOrderedBy(column) = &query.reading {
@@ -140,6 +156,7 @@ impl<'a> Cases<'a> {
                 rows,
                 sliced_columns: self.sliced_columns.clone(),
                 numbers: Arc::clone(&self.numbers),
+                inputs: Arc::clone(&self.inputs),
                 stack_patterns: self.stack_patterns.clone(),
                 ..self
             }
@@ -171,10 +188,12 @@ impl<'a> Cases<'a> {
         Ok(scores)
     }
 
-    /// The rows at a tier, by the ordering column if one was read and else as they are stored.
-    pub fn in_order(&self, tier: Tier) -> Result<Vec<Cell>, ScanError> {
+    /// The rows at a tier that have these values in the sliced columns. They come by the ordering
+    /// column if one was read, and else as they are stored.
+    pub fn in_order(&self, tier: Tier, slices: &[Option<String>]) -> Result<Vec<Cell>, ScanError> {
         let mut rows = self.pick(|row| {
-            let wanted = row.tag().of(&self.groups).tier.is_none_or(|held| held == tier);
+            let group = row.tag().of(&self.groups);
+            let wanted = group.tier.is_none_or(|held| held == tier) && group.slices == slices;
             wanted.then(|| (self.number(row), row.row(), row.tag()))
         })?;
         rows.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -183,13 +202,26 @@ impl<'a> Cases<'a> {
 
     /// The distinct cases, sorted.
     pub fn ids(&self) -> Result<Vec<CaseId>, ScanError> {
-        let (mut loader, mut ids, shape) = (Loader::default(), Vec::new(), self.rows.shape);
+        Ok(self.outcomes()?.into_iter().map(|case| case.id).collect())
+    }
+
+    /// The same with what became of each.
+    pub fn outcomes(&self) -> Result<Vec<CaseOutcome>, ScanError> {
+        let (mut loader, mut cases, shape) = (Loader::default(), Vec::new(), self.rows.shape);
+        let outcome = |row: &CaseRow| {
+            let id = *row.id().to_be_bytes().first_chunk()?;
+            Some(CaseOutcome { id, tier: row.tag().of(&self.groups).tier, cell: row.tag().cell() })
+        };
+        let concern = |CaseOutcome { cell, tier, .. }: &CaseOutcome| {
+            (cell.escaped(), cell.could_escape(), cell.code(), *tier)
+        };
         for partition in 0..shape.partitions() {
-            let firsts =
-                by_id(loader.sorted(&self.rows, partition, shape.bits)?).flat_map(<[_]>::first);
-            ids.extend(firsts.filter_map(|row| row.id().to_be_bytes().first_chunk().copied()));
+            let same_ids = by_id(loader.sorted(&self.rows, partition, shape.bits)?);
+            cases.extend(
+                same_ids.filter_map(|rows| rows.iter().filter_map(outcome).max_by_key(concern)),
+            );
         }
-        Ok(ids)
+        Ok(cases)
     }
 
     /// What the rows say. Sums of hashes do not depend on order.

@@ -26,6 +26,7 @@ impl Report {
             [only] => single(&only.comparison, outcome.verdict),
             _ => several(&worst, outcome.verdict),
         };
+        limit_to(&mut report, worst.first().map(|result| &result.comparison.after.origin));
         let check = |result: &&Compared| Check {
             name: title(result),
             verdict: result.comparison.verdict,

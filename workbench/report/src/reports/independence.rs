@@ -28,6 +28,7 @@ impl Report {
         ranked.sort_by(|a, b| behind(a).cmp(&behind(b)).then(bound(a).total_cmp(&bound(b))));
         let results: Vec<&Independence> = ranked.iter().map(|result| &result.content).collect();
         let mut report = heading(&results, outcome.verdict);
+        limit_to(&mut report, results.first().map(|result| &result.origin));
         let check = |result: &&Independence| Check {
             name: format!("{} against the actor", named(&result.verifier_id)),
             verdict: result.verdict,

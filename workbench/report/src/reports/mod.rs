@@ -14,6 +14,9 @@ use jiff::Timestamp;
 use laas_engine::text::{count, percent, percent_exact};
 use laas_engine::{Notes, Verdict};
 
+use laas_workflow::reporting::Origin;
+
+use crate::Report;
 use crate::document::{Block, code};
 
 /// A table of results has this many rows at most, and this many results get their detail.
@@ -29,6 +32,19 @@ const LIMITATIONS: &str = "What are the main limitations?";
 
 fn named(verifier: &Option<String>) -> String {
     verifier.as_ref().map_or("the verifier".to_owned(), code)
+}
+
+/// Puts the rows that were selected, if only some were, in the report's first sentence.
+fn limit_to(report: &mut Report, origin: Option<&Origin>) {
+    report.decision += &in_code(&origin.map(crate::page::selected).unwrap_or_default());
+}
+
+/// A ` where …` clause, with the user's names and values kept as text.
+fn in_code(clause: &str) -> String {
+    clause
+        .strip_prefix(" where ")
+        .map(|rest| format!(", only where {}", code(rest)))
+        .unwrap_or_default()
 }
 
 fn capitalized(text: impl ToString) -> String {

@@ -2,14 +2,15 @@
 
 use laas_engine::text::counted;
 use laas_registry::{Entry, Event, KeyState, Snapshot, Standing};
-use laas_workflow::analysis::Results;
+
 use laas_workflow::lifecycle::{self, Listing};
-use laas_workflow::status::{State, Status};
+use laas_workflow::status::{State, Status, Statuses};
 
 use super::glossary::{self, glossary};
 use super::*;
 use crate::Report;
 use crate::document::{Cell, Check, Table, Tone, row};
+use crate::page::within;
 use crate::plot::strips::{Bound, Scale};
 
 const MOST_LISTINGS: usize = 1000;
@@ -18,7 +19,7 @@ const SECONDS_A_DAY: f64 = 86_400.0;
 
 impl Report {
     /// A registry at some time, with what [`status`](laas_workflow::status::status) found then.
-    pub fn registry(snapshot: &Snapshot, status: &Results<Status>, at: Timestamp) -> Self {
+    pub fn registry(snapshot: &Snapshot, status: &Statuses, at: Timestamp) -> Self {
         let listings = lifecycle::list(snapshot, at);
         let (mut current, lapsed): (Vec<_>, Vec<_>) =
             listings.iter().partition(|l| l.standing == Standing::Current);
@@ -30,7 +31,7 @@ impl Report {
             1 => "1 qualification is in force".to_owned(),
             number => format!("{} qualifications are in force", count(number)),
         };
-        let decision = match troubled.len() as u64 {
+        let decision = match (troubled.len() + status.rules.len()) as u64 {
             0 if current.is_empty() => in_force,
             number if current.is_empty() => format!("{in_force}, and {} lapsed", count(number)),
             0 => format!("{in_force}, and nothing needs attention"),
@@ -61,6 +62,12 @@ impl Report {
             reasons: troubles(status),
         };
         report.checks = status.results.iter().map(check).collect();
+        report.reasons.extend(status.rules.iter().map(|fault| fault.note.clone()));
+        report.checks.extend(status.rules.iter().zip(1..).map(|(fault, number)| Check {
+            name: format!("The live gate's rules, finding {number}"),
+            verdict: fault.state.verdict(),
+            reasons: vec![fault.note.clone()],
+        }));
 
         if !current.is_empty() {
             report.summary = vec![
@@ -94,16 +101,22 @@ fn pin(listing: &Listing) -> String {
 fn role(listing: &Listing) -> Cell {
     Cell::detailed(
         pin(listing),
-        format!("for {} on {}", code(&listing.actor_id), code(&listing.claim_class)),
+        format!(
+            "for {} on {}{}",
+            code(&listing.actor_id),
+            code(&listing.claim_class),
+            in_code(&within(&listing.scope))
+        ),
     )
 }
 
 fn title(status: &Status) -> String {
     format!(
-        "{} for {} on {}",
+        "{} for {} on {}{}",
         code(&status.verifier),
         code(&status.actor_id),
-        code(&status.claim_class)
+        code(&status.claim_class),
+        in_code(&within(&status.scope))
     )
 }
 
@@ -121,15 +134,15 @@ fn troubles(status: &Status) -> Vec<String> {
     troubles
 }
 
-fn grants(current: &[&Listing], status: &Results<Status>, at: Timestamp) -> Table {
+fn grants(current: &[&Listing], status: &Statuses, at: Timestamp) -> Table {
     let state = |listing: &Listing| {
         let name = format!("{}@{}", listing.verifier_id, listing.version);
         let ours = |s: &&Status| {
-            (&s.verifier, &s.actor_id, &s.claim_class)
-                == (&name, &listing.actor_id, &listing.claim_class)
+            (&s.verifier, &s.actor_id, &s.claim_class, &s.scope)
+                == (&name, &listing.actor_id, &listing.claim_class, &listing.scope)
         };
         match status.results.iter().find(ours).map(|status| (status.state, status.expiring)) {
-            None => (Tone::Open, "replaced"),
+            None | Some((State::Retired, _)) => (Tone::Open, "replaced"),
             Some((State::Unchanged, false)) => (Tone::Good, "unchanged"),
             Some((State::Unchanged, true)) => (Tone::Open, "expiring"),
             Some((State::Unknown, _)) => (Tone::Open, "unknown"),

@@ -70,6 +70,37 @@ fn phi_holds_its_level() {
     hold("phi", worst, 0.03);
 }
 
+#[test]
+fn phi_holds_the_tighter_levels_of_retries_and_candidates() {
+    let rates = [0.002, 0.01, 0.02, 0.05, 0.2];
+    for alpha in [6, 20, 1140].map(|chances| ALPHA.split(chances)) {
+        let pairs = rates.into_iter().flat_map(|p| rates.map(|q| (rate(p), rate(q))));
+        let admitted = pairs.flat_map(|(actor_rate, verifier_rate)| {
+            let scenario = PhiScenario { actor_rate, verifier_rate, phi: 0.2 };
+            [1000, 2500].map(|n| phi_power(n, scenario, 0.2, alpha).unwrap_or(0.0))
+        });
+        hold("phi, as a share of a tighter level", admitted.fold(0.0, f64::max) / alpha.get(), 0.5);
+    }
+}
+
+#[test]
+fn the_unpaired_difference_holds_its_level() {
+    let mut worst = 0.0_f64;
+    for (sizes, before, after) in
+        [([1000, 1000], 0.002, 0.007), ([5000, 600], 0.01, 0.015), ([300, 3000], 0.02, 0.03)]
+    {
+        let limits = |k, n| [cp_lower(k, n, ALPHA), k as f64 / n as f64, cp_upper(k, n, ALPHA)];
+        let [old, new] = [(sizes[0], before), (sizes[1], after)].map(|(n, p)| {
+            (0..200).map(|k| (limits(k, n), binomial(n, p).pmf(k))).collect::<Vec<_>>()
+        });
+        let pairs = old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
+        let missed =
+            pairs.filter(|(old, new)| unpaired_difference(old.0, new.0)[1] < after - before);
+        worst = worst.max(missed.map(|(old, new)| old.1 * new.1).sum());
+    }
+    hold("unpaired difference", worst, 0.05);
+}
+
 /// Clusters at a per-case rate of 2%: events and size.
 type Design = fn(&mut ChaCha8Rng) -> [u64; 2];
 const CLUSTER_DESIGNS: [(&str, u64, u64, Design); 4] = [

@@ -2,50 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
-use laas_engine::qualify::{Claim, Code, Finding, Level};
-use laas_evidence::{Digest, EvidenceId, Section};
+use laas_engine::qualify::{Claim, Code, Finding, LastPass, Level, Treatment};
+use laas_engine::text::counted;
+use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
-use laas_registry::{Judged, Ledger, Qualification, SectionRecord};
+use laas_registry::{Judged, Ledger, Qualification, SectionRecord, Snapshot};
 
-/// Whether a section's verdicts may count.
-pub(super) struct Freshness {
-    /// What to put on the record. Nothing, when they are another version's.
-    pub record: Option<SectionRecord>,
-    pub objection: Option<Finding>,
-}
-
-/// What a section's rows are known by.
-#[derive(Clone, Copy)]
-pub(super) struct Identity {
-    /// Their ids and labels. Nothing, when an outside engine counted them.
-    pub content: Option<Digest>,
-    pub tally: Digest,
-}
-
-impl Identity {
-    /// Where either side has no ids, equal tallies may be the same rows, and are taken to be.
-    fn could_be(self, record: &SectionRecord) -> bool {
-        match self.content {
-            Some(content) => [content, self.tally].contains(&record.rows),
-            None => self.tally == record.tally.unwrap_or(record.rows),
-        }
-    }
-}
+use super::overlap::Overlap;
+use super::scanning::Scanned;
+use crate::{Error, Workspace, audit};
 
 pub(super) struct History<'a> {
-    claim: &'a Claim,
+    workspace: &'a Workspace,
+    pub claim: &'a Claim,
     known: &'a [Qualification],
-    /// Of every version of the verifier, oldest first.
-    attempts: Vec<&'a Judged>,
+    /// Of every version of the verifier, in the order of the log.
+    pub attempts: Vec<&'a Judged>,
 }
 
 impl<'a> History<'a> {
-    pub fn new(ledger: &'a Ledger, claim: &'a Claim) -> Self {
+    pub fn new(workspace: &'a Workspace, ledger: &'a Ledger, claim: &'a Claim) -> Self {
         let known = ledger.qualifications_of(&claim.verifier.whole.id);
         let mut attempts: Vec<_> = known.iter().flat_map(|known| &known.attempts).collect();
         attempts.sort_unstable_by_key(|judged| judged.sequence);
-        Self { claim, known, attempts }
+        Self { workspace, claim, known, attempts }
+    }
+
+    /// The attempts for the same actor and claim class.
+    fn in_role(&self) -> impl DoubleEndedIterator<Item = &'a Judged> {
+        self.attempts.iter().copied().filter(|Judged { attempt, .. }| {
+            attempt.actor.id == self.claim.actor.id && attempt.claim_class == self.claim.claim_class
+        })
+    }
+
+    /// Nothing, unless both sides have a list of their cases.
+    pub fn overlap(&self, record: &SectionRecord, offered: &Scanned) -> Option<Overlap> {
+        Some(Overlap::new(&self.workspace.kept_list(record.cases?)?, offered.cases.as_ref()?))
     }
 
     /// The shown failures that stand. They follow the fingerprint, so a new version number alone
@@ -53,130 +45,120 @@ impl<'a> History<'a> {
     pub fn bars(&self) -> Vec<(Tier, EvidenceId)> {
         let Claim { verifier, actor, claim_class, .. } = self.claim;
         let same = |q: &&Qualification| q.is_about(verifier, actor, claim_class);
-        self.known
-            .iter()
-            .filter(same)
-            .flat_map(Qualification::bars)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        let bars = self.known.iter().filter(same).flat_map(Qualification::bars);
+        bars.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Calling a check exact does not undo the escapes that it had as a sampled one.
+    pub fn against_exactness(&self) -> Option<Finding> {
+        let fingerprint = self.claim.verifier.fingerprint();
+        let escapes = |judged: &Judged| {
+            let Judged { attempt, withdrawn_by, sequence, .. } = judged;
+            let escapes: u64 = attempt.sections.values().filter_map(|record| record.escapes).sum();
+            let ours =
+                attempt.verifier.fingerprint() == fingerprint && attempt.scope == self.claim.scope;
+            (ours && attempt.decides.is_none() && withdrawn_by.is_none() && escapes > 0)
+                .then_some((*sequence, escapes))
+        };
+        let is_exact = self.claim.treatment() == Treatment::ExactCheck;
+        let (event, escapes) = self.in_role().find_map(escapes).filter(|_| is_exact)?;
+        let message = format!(
+            "In event {event} this check passed {} of this claim class, so it is not exact for it. \
+             Leave `decides` out, or name a claim class for the property alone.",
+            counted(escapes, "wrong action")
+        );
+        Some(Finding::new(Code::NotExact, message))
+    }
+
+    /// What has become of the escapes in earlier backtests of the same cases.
+    pub fn lost_escapes(&self, offered: &Scanned) -> Vec<Finding> {
+        let (mut dropped, mut relabelled) = (None, None);
+        for judged in self.in_role().filter(|judged| judged.attempt.scope == self.claim.scope) {
+            let record = judged.attempt.sections.get(&Section::Backtest);
+            let overlap = record.and_then(|record| self.overlap(record, offered));
+            let Some(overlap) = overlap.filter(|overlap| overlap.has_same_cases(Section::Backtest))
+            else {
+                continue;
+            };
+            let (event, same_actions) = (judged.sequence, judged.attempt.actor == self.claim.actor);
+            dropped = dropped.or(overlap.escapes_dropped().map(|cases| (event, cases)));
+            relabelled = relabelled
+                .or(Some((event, overlap.escapes_relabelled()))
+                    .filter(|(_, n)| same_actions && *n > 0));
+        }
+        let dropped = dropped.map(|(event, cases)| {
+            let message = format!(
+                "The set keeps other cases of event {event}, but leaves out {} that escaped there. \
+                 Put them back, with new labels if the old were wrong, or draw a new set.",
+                counted(cases, "case")
+            );
+            Finding::new(Code::EscapesDropped, message)
+        });
+        let relabelled = relabelled.map(|(event, cases)| {
+            let cases = counted(cases, "escape");
+            Finding::new(
+                Code::Caution,
+                format!("The set relabels {cases} of event {event} as correct."),
+            )
+        });
+        dropped.into_iter().chain(relabelled).collect()
+    }
+
+    /// The last pass on other rows than these, or by another verifier or actor.
+    pub fn last_pass(
+        &self,
+        snapshot: &Snapshot,
+        offered: &Scanned,
+    ) -> Result<Option<LastPass>, Error> {
+        let Claim { verifier, actor, .. } = self.claim;
+        let last = self.in_role().rev().find_map(|Judged { attempt, .. }| {
+            let record = attempt.sections.get(&Section::Backtest)?;
+            let same_parties =
+                attempt.verifier.fingerprint() == verifier.fingerprint() && attempt.actor == *actor;
+            (attempt.grant.is_some() && !(same_parties && offered.could_be(record)))
+                .then_some((attempt, record))
+        });
+        let Some((attempt, record)) = last else { return Ok(None) };
+        let backtests = attempt.evidence.iter().filter(|id| id.kind == EvidenceKind::Backtest);
+        let shared =
+            self.overlap(record, offered).map(|overlap| overlap.pairs(attempt.actor != *actor));
+        Ok(Some(LastPass {
+            dossier: attempt.dossier,
+            verifier: attempt.verifier.pin(),
+            backtests: backtests.map(|id| audit::typed(snapshot, *id)).collect::<Result<_, _>>()?,
+            shared: shared.unwrap_or_default(),
+        }))
     }
 
     /// The level for this data at a tier. Each new set since the last pass tightens it.
-    pub fn level(&self, tier: Tier, data: Digest, candidates: u64) -> Level {
+    pub fn level(&self, section: Section, tier: Tier, data: Digest, candidates: u64) -> Level {
         let (mut tried, mut passed, mut passed_on) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let mut before: Option<Level> = None;
-        for attempt in self.attempts.iter().map(|judged| &judged.attempt) {
-            let ours = attempt.actor.id == self.claim.actor.id
-                && attempt.claim_class == self.claim.claim_class;
-            let Some(look) = attempt.looks.iter().find(|look| ours && look.ct == tier) else {
-                continue;
-            };
-            if look.data == data {
+        for Judged { attempt, sequence, .. } in self.in_role() {
+            let look = attempt.looks.iter().find(|look| (look.section, look.ct) == (section, tier));
+            if let Some(look) = look.filter(|look| look.data == data) {
                 before = Some(Level {
                     attempt: look.attempt,
                     candidates: look.candidates.max(candidates),
                 });
             }
-            // Passing again on old verdicts must not wipe out the tries made since, even if they
-            // come reweighted or as a count table.
-            let backtest = attempt.sections.get(&Section::Backtest);
-            let verdicts =
-                backtest.map(|record| (record.tally.unwrap_or(record.rows), record.recorded_at));
             let earned = attempt.grant.as_ref().is_some_and(|grant| grant.ct_ceiling >= tier);
-            if earned && passed.insert(look.data) {
-                if passed_on.insert(verdicts) {
+            let is_a_pass = earned && (look.is_some() || section != Section::Backtest);
+            if is_a_pass {
+                passed.extend(look.map(|look| look.data));
+                // Passing again on old verdicts must not wipe out the tries made since, even if they
+                // come trimmed, reweighted or as a count table.
+                let record = attempt.sections.get(&section);
+                if passed_on
+                    .insert(record.and_then(|record| record.first_event).unwrap_or(*sequence))
+                {
                     tried.clear();
                 }
-            } else if !passed.contains(&look.data) {
-                tried.insert(look.data);
+            } else {
+                tried.extend(look.map(|look| look.data).filter(|data| !passed.contains(data)));
             }
         }
         before.unwrap_or(Level { attempt: tried.len() as u64 + 1, candidates })
-    }
-
-    /// Dates a section's rows from when they were first recorded.
-    pub fn freshness(
-        &self,
-        section: Section,
-        identity: Identity,
-        rerun_at: Option<Timestamp>,
-        now: Timestamp,
-    ) -> Freshness {
-        let records = |judged: &'a Judged| {
-            judged.attempt.sections.values().map(move |record| (judged, record))
-        };
-        let equal: Vec<_> = self
-            .attempts
-            .iter()
-            .copied()
-            .flat_map(records)
-            .filter(|(_, r)| identity.could_be(r))
-            .collect();
-        // After a revocation, a rerun has to be later than that too.
-        let last_known = |(judged, record): &(&Judged, &SectionRecord)| {
-            if judged.revoked && record.valid_until <= now {
-                record.valid_until
-            } else {
-                record.recorded_at
-            }
-        };
-        let rerun = equal.iter().map(last_known).max().is_none_or(|last| rerun_at > Some(last));
-        let fingerprint = self.claim.verifier.fingerprint();
-        let own = equal.iter().filter(|(judged, _)| {
-            let same_actor =
-                section == Section::NegativeSuite || judged.attempt.actor == self.claim.actor;
-            same_actor && judged.attempt.verifier.fingerprint() == fingerprint
-        });
-        let earlier = own
-            .clone()
-            .map(|(_, record)| *record)
-            .max_by_key(|r| (r.recorded_at, std::cmp::Reverse(r.valid_until)));
-
-        let advice = "Get new results; if their rows come out the same, set `rerun_at` in this section, or use `--renew` where it names cases.";
-        let (recorded_at, limit) = match earlier {
-            _ if rerun => (rerun_at.unwrap_or(super::whole_second(now)), Timestamp::MAX),
-            Some(earlier)
-                if own
-                    .clone()
-                    .any(|(judged, record)| judged.verdicts_revoked && *record == earlier) =>
-            {
-                (earlier.recorded_at, earlier.valid_until.min(super::whole_second(now)))
-            }
-            Some(earlier) => (earlier.recorded_at, earlier.valid_until),
-            None => {
-                let message = format!(
-                    "These rows were recorded for a verifier or actor with other dependencies. {advice}"
-                );
-                return Freshness {
-                    record: None,
-                    objection: Some(Finding::new(Code::VerdictsNotFresh, message)),
-                };
-            }
-        };
-        let term = SignedDuration::from_hours(24 * i64::from(self.claim.valid_for_days));
-        let valid_until =
-            super::whole_second(recorded_at.checked_add(term).unwrap_or(recorded_at)).min(limit);
-        let objection = (valid_until <= now).then(|| {
-            let message = format!("These verdicts, from {recorded_at}, expired or were revoked at {valid_until}. {advice}");
-            Finding::new(Code::VerdictsNotFresh, message)
-        });
-        let (rows, tally) = (
-            identity.content.unwrap_or(identity.tally),
-            identity.content.and(Some(identity.tally)),
-        );
-        Freshness {
-            record: Some(SectionRecord {
-                rows,
-                tally,
-                cases: None,
-                first_event: None,
-                escapes: None,
-                recorded_at,
-                valid_until,
-            }),
-            objection,
-        }
     }
 }

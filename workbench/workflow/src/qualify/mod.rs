@@ -1,33 +1,35 @@
 //! From a plan to a signed registry entry.
 
+mod chances;
+mod freshness;
 mod gathering;
 mod history;
+mod overlap;
+mod parties;
 mod plan;
 mod plan_file;
+mod reading;
+mod scanning;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use history::{History, Identity};
-use jiff::{SignedDuration, Timestamp};
-use laas_counts::{Cell, Counts};
+use chances::TuningSet;
+use freshness::Clock;
+use history::History;
+use jiff::Timestamp;
 use laas_engine::qualify::{
-    Application, Claim, Dossier, Offered, Qualification, needed_from, qualify as judge,
+    Application, Claim, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
 };
-use laas_engine::{Disposition, Verdict};
-use laas_evalset::{CaseId, Query, Reading, column};
-use laas_evidence::{Digest, EvidenceId, Section};
-use laas_policy::{Tier, VerifierKind};
+use laas_evidence::{EvidenceId, Section};
 use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
+use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
+use scanning::scan;
 use serde::Serialize;
 
-use crate::analysis::{Compared, Results, sliced_columns};
+use crate::analysis::{Compared, Results};
 use crate::{Error, Workspace, tuning};
-use laas_runner::{Progress, Summary};
-
-/// A `rerun_at` may be this far ahead, since clocks differ.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// An attempt, as it was recorded.
 #[derive(Serialize)]
@@ -66,90 +68,23 @@ pub struct DryRun {
     pub missing: Vec<Section>,
 }
 
-struct Scanned {
-    counts: Counts,
-    /// What the rows say, as far as whoever counted them could tell.
-    rows: Digest,
-    /// Nothing, when an outside engine counted.
-    ids: Option<Vec<CaseId>>,
-}
-
-impl Scanned {
-    fn identity(&self) -> Identity {
-        let mut tally = BTreeMap::new();
-        for (cell, rows) in self.counts.groups.iter().flat_map(|group| group.sample.tally.iter()) {
-            let said = if self.counts.has_own_truth {
-                cell.own_truth.label()
-            } else {
-                Some(cell.answer.label())
-            };
-            *tally.entry((cell.truth.label(), said)).or_insert(0) += rows;
-        }
-        let tally = Digest::of_json(&Vec::from_iter(tally));
-        Identity { content: self.ids.as_ref().map(|_| self.rows), tally }
-    }
-}
-
-/// Reads every section's data. This is the slow part, so it is done before the lock is taken.
-fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
-    let mut scanned = BTreeMap::new();
-    for (&section, planned) in plan.sections.iter().filter(|(_, p)| !p.input.paths.is_empty()) {
-        if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
-            return Err(Error::content(
-                path,
-                format!("`rerun_at` in `[{section}]` is in the future"),
-                "say when the verifier was run",
-            ));
-        }
-        let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
-        let table = dataset.count_table()?;
-        let has_strata = dataset.has_column(column::STRATUM)
-            || table.as_ref().is_some_and(|table| table.has_column(column::STRATUM));
-        let (reading, slice_by) = match section {
-            Section::Backtest if has_strata => {
-                (Reading::Verdicts, sliced_columns(&stratum, &plan.backtest))
-            }
-            Section::Backtest => (Reading::Verdicts, sliced_columns(&[], &plan.backtest)),
-            Section::Independence => (Reading::Attempts, Vec::new()),
-            Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
-        };
-        let query = planned.input.query(reading, None, slice_by);
-        let query = Query { listed: crate::reporting::LISTED_CASES, ..query };
-        let ((counts, content), ids) = match table {
-            Some(table) => (table.count(&query)?, None),
-            None => {
-                let cases = dataset.cases(&query)?;
-                ((cases.counts()?, cases.content()?), Some(cases.ids()?))
-            }
-        };
-        if counts.groups.is_empty() && dataset.rows() > 0 {
-            let fault =
-                format!("no row of `[{section}]` is of both the plan's verifier and its actor");
-            return Err(Error::content(path, fault, "check the ids, and any `where`"));
-        }
-        let rows = if counts.has_own_truth { content.attempts } else { content.verdicts };
-        scanned.insert(section, Scanned { counts, rows, ids });
-    }
-    Ok(scanned)
-}
-
 /// Checks a plan and the shape of its data. It computes no bound and records nothing.
 pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
     let (mut plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
     let to_run = gathering::check(&mut plan, path)?;
     let scanned = scan(&plan, path)?;
-    let count = |scanned: &Scanned| {
-        scanned.counts.groups.iter().map(|group| group.sample.tally.rows()).sum()
-    };
+
     let needed = |section: &Section| {
-        needed_from(*section, plan.claim.verifier.whole.kind, &criteria)
+        plan.claim
+            .treatment()
+            .needs_from(*section, &criteria)
             .is_some_and(|tier| tier <= plan.claim.target_ct)
     };
     let sections = [Section::Backtest, Section::Independence, Section::NegativeSuite];
     Ok(DryRun {
         rows: scanned
             .iter()
-            .map(|(section, scanned)| (*section, count(scanned)))
+            .map(|(section, scanned)| (*section, scanned.count(|_| true)))
             .chain(to_run)
             .collect(),
         missing: sections
@@ -169,72 +104,86 @@ pub fn qualify(
     renew: bool,
     progress: Progress,
 ) -> Result<Recorded, Error> {
-    let mut plan = Plan::load(path)?;
+    let (mut plan, started) = (Plan::load(path)?, Timestamp::now());
     workspace.trust()?;
     let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
     let mut scanned = scan(&plan, path)?;
     let listed = scanned.iter().map(|(section, s)| (*section, s.counts.listed.clone())).collect();
-    let tuned_on = plan.tuned_on.as_ref().map(|input| {
-        let dataset = input.open()?;
-        let reading = if dataset.has_column(column::VERDICT) {
-            Reading::PooledVerdicts
-        } else {
-            Reading::Scores
-        };
-        Ok::<_, Error>(dataset.cases(&input.query(reading, None, Vec::new()))?.ids()?)
-    });
-    let tuned_on = tuned_on.transpose()?.unwrap_or_default();
+    let (claim, tuning_set) = (&plan.claim, TuningSet::read(&plan)?);
 
-    let claim = &plan.claim;
+    let snapshot = workspace.snapshot()?;
+    let earlier = History::new(workspace, snapshot.ledger(), claim);
+    let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
+    let revoked =
+        snapshot.ledger().revoked_member(&claim.verifier, &claim.actor.id, &claim.claim_class);
+    let revoked = revoked.map(|member| {
+        let message =
+            format!("The member `{member}` has been revoked. Qualify it again, or replace it.");
+        Finding::new(Code::MemberRevoked, message)
+    });
+
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
-    let (ledger, mut sections) = (publisher.ledger(), BTreeMap::new());
-    let history = History::new(ledger, claim);
-    let looks = scanned
-        .get(&Section::Backtest)
-        .map(|data| looks(&plan, data, &history))
-        .unwrap_or_default();
+    let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
+    let history = History::new(workspace, ledger, claim);
     let mut offer = |section| {
-        let (data, planned) = scanned.remove(&section).zip(plan.sections.get(&section))?;
-        let freshness = history.freshness(section, data.identity(), planned.rerun_at, now);
-        let (counts, ids) = (data.counts, data.ids.as_deref());
-        sections.extend(freshness.record.map(|record| (section, record)));
-        let mut objections = Vec::from_iter(freshness.objection);
+        let Some((data, planned)) = scanned.remove(&section).zip(plan.sections.get(&section))
+        else {
+            return Ok(None);
+        };
+        let freshness = history.freshness(section, &data, planned.rerun_at, Clock { started, now });
+        if let Some(record) = freshness.record {
+            let list =
+                data.cases.as_deref().map(|cases| workspace.keep_list(&overlap::encode(cases)));
+            sections.insert(section, SectionRecord { cases: list.transpose()?, ..record });
+        }
+        let (chances, note) =
+            chances::looks((section, &data), &plan, &tuning_set, &history, &bundle.criteria());
+        looks.extend(chances);
+        let mut objections: Vec<_> = freshness.finding.into_iter().chain(note).collect();
+        if section == Section::Backtest {
+            objections.extend(history.lost_escapes(&data));
+        }
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
         if section != Section::Independence {
-            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, ids));
-            objections.extend(tuning::overlap(&tuned_on, ids, "the plan"));
+            let ids = data.ids();
+            objections.extend(tuning::objections(
+                workspace,
+                ledger,
+                &claim.verifier,
+                ids.as_deref(),
+            ));
+            objections.extend(tuning::overlap(&tuning_set.ids, ids.as_deref(), "the plan"));
         }
-        Some(Offered {
-            counts,
+        let (provenance, foreign) = (planned.provenance.clone(), freshness.foreign);
+        Ok::<_, Error>(Some(Offered {
+            counts: data.counts,
             settings: (),
-            provenance: planned.provenance.clone(),
+            provenance,
             objections,
-            foreign: freshness.record.is_none(),
-        })
+            foreign,
+        }))
     };
+    let backtest = offer(Section::Backtest)?.map(|offered| offered.with(plan.backtest.clone()));
+    let independence = offer(Section::Independence)?.map(|offered| offered.with(plan.independence));
+    let negative_suite =
+        offer(Section::NegativeSuite)?.map(|offered| offered.with(plan.negative_suite.clone()));
+    let level = |look: &Look| Level { attempt: look.attempt, candidates: look.candidates };
+    let (of_backtest, others): (Vec<&Look>, Vec<_>) =
+        looks.iter().partition(|look| look.section == Section::Backtest);
+    let others = others.into_iter().map(|look| (look.section, level(look)));
     let application = Application {
         claim: claim.clone(),
-        backtest: offer(Section::Backtest).map(|offered| offered.with(plan.backtest.clone())),
-        independence: offer(Section::Independence).map(|offered| offered.with(plan.independence)),
-        negative_suite: offer(Section::NegativeSuite)
-            .map(|offered| offered.with(plan.negative_suite.clone())),
+        backtest,
+        independence,
+        negative_suite,
         min_wrong_cases: plan.min_wrong_cases,
-        levels: looks
-            .iter()
-            .map(|look| {
-                (
-                    look.ct,
-                    laas_engine::qualify::Level {
-                        attempt: look.attempt,
-                        candidates: look.candidates,
-                    },
-                )
-            })
-            .collect(),
+        levels: of_backtest.into_iter().map(|look| (look.ct, level(look))).collect(),
+        section_levels: others.filter(|(_, level)| *level != Level::FIRST).collect(),
+        last_pass: last_pass.transpose()?.flatten(),
+        objections: revoked.into_iter().chain(history.against_exactness()).collect(),
         bars: history.bars(),
     };
-
     let evidence = judge(&application, &bundle)?;
     let attempt = attempt(&evidence, looks, sections, relative_path(workspace, path));
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
@@ -251,39 +200,6 @@ fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-/// The chance that this backtest would be at each tier.
-fn looks(plan: &Plan, data: &Scanned, history: &History) -> Vec<Look> {
-    let verifier = Some(plan.claim.verifier.whole.id.as_str());
-    let look = |ct| {
-        // The same rows regrouped or reweighted are another chance to pass.
-        let shape = data.counts.at(verifier, ct).map(|group| {
-            let weighted = group.slices.iter().filter(|_| plan.backtest.weights.is_some());
-            let samples = std::iter::once(&group.sample).chain(weighted.map(|slice| &slice.sample));
-            let clusters = |sample: &laas_counts::Sample| {
-                sample.clusters.iter().map(|(_, copies)| copies).sum::<u64>()
-            };
-            samples
-                .map(|s| (s.tally.rows(), s.tally.count(Cell::could_escape), clusters(s)))
-                .collect::<Vec<_>>()
-        });
-        let identity = Digest::of_json(&(
-            data.rows,
-            shape,
-            &plan.backtest.weights,
-            plan.backtest.max_cluster_size,
-        ));
-        let level = history.level(ct, identity, plan.candidates.max(data.counts.verifiers_in_set));
-        Look {
-            section: Section::Backtest,
-            ct,
-            data: identity,
-            attempt: level.attempt,
-            candidates: level.candidates,
-        }
-    };
-    Tier::CT2.and_above().map(look).collect()
-}
-
 /// The part of a dossier that the gate and later attempts need.
 fn attempt(
     evidence: &Qualification,
@@ -292,19 +208,14 @@ fn attempt(
     plan: Option<String>,
 ) -> Attempt {
     let (dossier, claim) = (&evidence.dossier, &evidence.dossier.claim);
-    let kind = claim.verifier.whole.kind;
-    // A look is spent only where the data could have passed.
-    looks.retain(|look| {
-        let own = evidence.backtests.iter().find(|result| result.ct == look.ct);
-        let judged = own.is_some_and(|r| {
-            r.verdict != Verdict::Indeterminate || r.disposition == Disposition::UnresolvedRows
-        });
-        judged && look.ct <= claim.target_ct && kind != VerifierKind::Deterministic
-    });
+    looks.retain(|look| chances::is_spent(look, evidence));
     let grant = dossier.ct_ceiling.zip(dossier.independence_basis).and_then(
         |(ct_ceiling, independence_basis)| {
             let relied_on = |section| {
-                needed_from(section, kind, &dossier.criteria).is_some_and(|tier| tier <= ct_ceiling)
+                claim
+                    .treatment()
+                    .needs_from(section, &dossier.criteria)
+                    .is_some_and(|tier| tier <= ct_ceiling)
             };
             let earned = dossier.tiers.iter().filter(|tier| tier.earned);
             let independence =
@@ -328,8 +239,8 @@ fn attempt(
         verifier: claim.verifier.clone(),
         actor: claim.actor.clone(),
         claim_class: claim.claim_class.clone(),
-        scope: Default::default(),
-        decides: None,
+        scope: claim.scope.clone(),
+        decides: claim.decides.clone(),
         target_ct: claim.target_ct,
         criteria: dossier.criteria.clone(),
         dossier: dossier.evidence_id,

@@ -4,24 +4,23 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use laas_counts::Selection;
+use laas_counts::{Scope, Selection};
 use laas_engine::backtest::{self, MIN_WRONG_CASES, Weights};
-use laas_engine::qualify::{Claim, Provenance};
-use laas_engine::{independence, negative};
+use laas_engine::qualify::{Acceptance, Claim, Provenance};
+use laas_engine::{EscapeRate, independence, negative};
 use laas_evalset::{column, normalize_name};
-use laas_evidence::{Actor, Component, Dependency, Digest, Name, Section, Verifier};
+use laas_evidence::{Actor, Section};
 use laas_policy::{NO_LINEAGE, Tier, VerifierKind, same_name};
 use laas_runner::Adapter;
+use laas_stats::Rate;
 use toml::Value;
 
-use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
+use super::plan_file::{PlanFile, SectionTable};
 use crate::analysis::Input;
-use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
+use crate::files::{folder_of, read_text};
 use crate::{Error, Mapping};
 
 const MAX_VALID_DAYS: u32 = 3650;
-/// A dependency with one of these in its name shows that a verifier is not an exact check.
-const SIGNS_OF_A_MODEL: [&str; 3] = ["model", "prompt", "llm"];
 
 /// One section's data.
 pub(crate) struct Planned {
@@ -47,9 +46,9 @@ pub(crate) struct Plan {
     pub actor_adapter: Option<Adapter>,
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     path: &'a Path,
-    base: &'a Path,
+    pub base: &'a Path,
 }
 
 impl Plan {
@@ -72,7 +71,7 @@ impl Plan {
 }
 
 impl Reader<'_> {
-    fn refuse(&self, fault: impl Into<String>, help: &str) -> Error {
+    pub fn refuse(&self, fault: impl Into<String>, help: &str) -> Error {
         Error::content(self.path, fault, help)
     }
 
@@ -105,7 +104,8 @@ impl Reader<'_> {
         }
         let mut depends_on = self.dependencies(&file.actor.depends_on)?;
         depends_on.extend(actor_adapter.iter().flat_map(Adapter::dependencies));
-        let actor = Actor { id: file.actor.id, lineage: file.actor.lineage, depends_on };
+        let actor =
+            Actor { id: file.actor.id.clone(), lineage: file.actor.lineage.clone(), depends_on };
         if verifier.whole.kind == VerifierKind::Model
             && same_name(actor.lineage.as_str(), NO_LINEAGE)
         {
@@ -131,7 +131,17 @@ impl Reader<'_> {
         let sections =
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
         let sections = sections.collect::<Result<_, Error>>()?;
-        verifier.whole.depends_on.extend(self.threshold(&sections)?);
+        verifier.whole.depends_on.extend(self.verdict_rules(&sections)?);
+        let (scope, acceptance) = (self.scope(&file, &sections)?, self.acceptance(&file)?);
+        let decides = file.verifier.decides.as_deref().map(|text| text.trim().to_owned());
+        if decides.as_ref().is_some_and(|text| {
+            text.is_empty() || verifier.whole.kind != VerifierKind::Deterministic
+        }) {
+            let help = "it states the property that a deterministic check decides exactly";
+            return Err(
+                self.refuse("`decides` is empty, or the verifier is not deterministic", help)
+            );
+        }
         let tuned_on = file
             .tuning
             .as_ref()
@@ -140,18 +150,24 @@ impl Reader<'_> {
 
         let [backtest, independence, suite] =
             [file.backtest, file.independence, file.negative_suite].map(Option::unwrap_or_default);
-        let by = normalize_name(backtest.weights_by.as_deref().unwrap_or(column::STRATUM));
+        let by = backtest.weighted_column();
+        let decided_on = match (backtest.sampling, &backtest.weights) {
+            (None, None) => EscapeRate::EscapesPerCommit,
+            _ => EscapeRate::EscapesPerAction,
+        };
         let weights = backtest.weights.map(|shares| Weights::new(by, shares)).transpose();
         Ok(Plan {
             sections,
             backtest: backtest::Settings {
                 max_cluster_size: backtest.max_cluster_size,
                 weights: weights.map_err(|cause| Error::in_file(self.path, &cause))?,
+                decided_on,
                 ..Default::default()
             },
             independence: independence::Settings {
                 judging: false,
                 max_cluster_size: independence.max_cluster_size,
+                alpha: None,
             },
             negative_suite: negative::Settings {
                 covers: suite.covers.unwrap_or_default(),
@@ -166,6 +182,7 @@ impl Reader<'_> {
                     negative::MIN_CONTROLS,
                 )?,
                 must_repeat: verifier.whole.kind == VerifierKind::Deterministic,
+                alpha: None,
             },
             candidates: self.at_least("candidates", backtest.candidates, 1)?,
             min_wrong_cases: self.at_least(
@@ -180,6 +197,9 @@ impl Reader<'_> {
                 verifier,
                 actor,
                 claim_class: file.claim_class,
+                scope,
+                decides,
+                acceptance,
                 target_ct: file.target_ct,
                 valid_for_days: file.valid_for_days,
                 report: file.report,
@@ -187,46 +207,54 @@ impl Reader<'_> {
         })
     }
 
-    /// A threshold that turns scores into verdicts is part of the verifier.
-    fn threshold(
+    /// Every section's `where`, and the strata that weights leave in.
+    fn scope(
         &self,
+        file: &PlanFile,
         sections: &BTreeMap<Section, Planned>,
-    ) -> Result<Option<(String, Dependency)>, Error> {
-        let judging = sections.iter().filter(|(section, _)| **section != Section::Independence);
-        let mut thresholds = judging.map(|(_, planned)| {
-            let Mapping { threshold, lower_is_better, verifiers, .. } = &planned.input.mapping;
-            let own = verifiers.iter().filter_map(|(id, v)| {
-                Some((
-                    id.as_str(),
-                    v.threshold.or(*threshold)?,
-                    v.lower_is_better.unwrap_or(*lower_is_better),
-                ))
-            });
-            let ours = |id: &str| {
-                planned
-                    .input
-                    .selection
-                    .verifier
-                    .iter()
-                    .chain(&planned.input.selection.all_of)
-                    .any(|name| name == id)
-            };
-            let all = threshold
-                .map(|at| ("score", at, *lower_is_better))
-                .into_iter()
-                .chain(own.filter(|(id, ..)| ours(id)));
-            all.map(|(name, at, lower)| format!("{name} {} {at}", if lower { "<=" } else { ">=" }))
-                .collect::<Vec<_>>()
-                .join(", ")
-        });
-        let first = thresholds.next().unwrap_or_default();
-        if thresholds.any(|other| other != first) {
-            return Err(self.refuse(
-                "the backtest and the suite do not have the same threshold",
-                "give both the verifier's",
-            ));
+    ) -> Result<Scope, Error> {
+        let mut limits: Vec<(String, Vec<&str>)> = Vec::new();
+        for Planned { input, provenance, .. } in sections.values() {
+            let limiting = input
+                .selection
+                .filters
+                .iter()
+                .filter(|(name, _)| !provenance.holdout.contains_key(*name));
+            limits.extend(limiting.map(|(name, value)| (name.clone(), vec![value.as_str()])));
         }
-        Ok((!first.is_empty()).then(|| ("mapping.threshold".to_owned(), Dependency::Value(first))))
+        if let Some(table) = &file.backtest
+            && let Some(shares) =
+                table.weights.as_ref().filter(|shares| shares.values().any(|share| share.is_zero()))
+        {
+            let kept = shares.iter().filter(|(_, share)| !share.is_zero());
+            limits.push((table.weighted_column(), kept.map(|(name, _)| name.as_str()).collect()));
+        }
+        let mut scope = Scope::default();
+        match limits.into_iter().find(|(name, values)| !scope.limit(name, values.iter().copied())) {
+            Some((name, _)) => Err(self.refuse(
+                format!("no action can have every value of `{name}` that the sections select"),
+                "`where` limits the scope; pick rows without doing that by `holdout`",
+            )),
+            None => Ok(scope),
+        }
+    }
+
+    /// The criteria may stand at the top of the plan, or with the backtest that they are judged on.
+    fn acceptance(&self, file: &PlanFile) -> Result<Acceptance, Error> {
+        let top = [file.max_false_block_rate, file.max_escalation_rate, file.max_regression];
+        let Some(table) = &file.backtest else {
+            let no_rows = || {
+                self.refuse("acceptance criteria need a `[backtest]`", "add one, or remove them")
+            };
+            return top.iter().all(Option::is_none).then(Acceptance::default).ok_or_else(no_rows);
+        };
+        let stricter =
+            |a: Option<Rate>, b| a.into_iter().chain(b).min_by(|a, b| a.get().total_cmp(&b.get()));
+        Ok(Acceptance {
+            max_false_block_rate: stricter(file.max_false_block_rate, table.max_false_block_rate),
+            max_escalation_rate: stricter(file.max_escalation_rate, table.max_escalation_rate),
+            max_regression: stricter(file.max_regression, table.max_regression),
+        })
     }
 
     fn at_least(&self, key: &str, given: Option<u64>, least: u64) -> Result<u64, Error> {
@@ -237,97 +265,6 @@ impl Reader<'_> {
             )
         };
         Some(given.unwrap_or(least)).filter(|&value| value >= least).ok_or_else(too_low)
-    }
-
-    fn verifier(&self, table: &VerifierTable) -> Result<Verifier, Error> {
-        let mut members = table
-            .members
-            .iter()
-            .map(|member| self.component(member))
-            .collect::<Result<Vec<_>, _>>()?;
-        members.sort_by(|a, b| a.id.cmp(&b.id));
-        // A stack is owed only what its least trusted member is owed.
-        let least_trusted = [VerifierKind::Model, VerifierKind::Human, VerifierKind::Deterministic];
-        let derived = least_trusted
-            .into_iter()
-            .find(|kind| members.iter().any(|member| member.kind == *kind));
-        let kind = match (table.kind, derived) {
-            (Some(stated), Some(derived)) if stated != derived => {
-                return Err(self.refuse(
-                    format!("the stack has a {derived} member"),
-                    "leave the stack's `type` out",
-                ));
-            }
-            (stated, derived) => stated.or(derived).ok_or_else(|| {
-                self.refuse(
-                    "the verifier has no `type`",
-                    "write `deterministic`, `model` or `human`",
-                )
-            })?,
-        };
-        let families = members.iter().filter(|member| member.kind == VerifierKind::Model);
-        let families = families.map(|member| member.lineage.as_str()).collect::<Vec<_>>().join("+");
-        let lineage = table.lineage.clone().or_else(|| families.parse().ok());
-        let whole = MemberTable {
-            id: table.id.clone(),
-            kind,
-            lineage,
-            depends_on: table.depends_on.clone(),
-        };
-        Ok(Verifier { whole: self.component(&whole)?, version: table.version.clone(), members })
-    }
-
-    fn component(&self, table: &MemberTable) -> Result<Component, Error> {
-        let MemberTable { id, kind, lineage, depends_on } = table;
-        let family = lineage.clone().filter(|lineage| !same_name(lineage.as_str(), NO_LINEAGE));
-        let is_sign = |key: &&String| {
-            key.split(|c: char| !c.is_alphabetic()).any(|word| {
-                SIGNS_OF_A_MODEL.iter().any(|sign| same_name(word.trim_end_matches('s'), sign))
-            })
-        };
-        let sign = family
-            .as_ref()
-            .map(|_| "lineage")
-            .or(depends_on.keys().find(is_sign).map(String::as_str));
-        if let Some(sign) = sign.filter(|_| *kind == VerifierKind::Deterministic) {
-            let fault = format!("`{id}` is called deterministic but has a `{sign}`");
-            return Err(self.refuse(fault, "anything that asks a model has `type = \"model\"`"));
-        }
-        let lineage = family
-            .or_else(|| NO_LINEAGE.parse::<Name>().ok().filter(|_| *kind != VerifierKind::Model));
-        let lineage = lineage.ok_or_else(|| {
-            self.refuse(format!("the model `{id}` has no `lineage`"), "name its family")
-        })?;
-        Ok(Component {
-            id: id.clone(),
-            kind: *kind,
-            lineage,
-            depends_on: self.dependencies(depends_on)?,
-        })
-    }
-
-    fn dependencies(
-        &self,
-        table: &BTreeMap<String, Value>,
-    ) -> Result<BTreeMap<String, Dependency>, Error> {
-        let resolve = |(name, value): (&String, &Value)| {
-            let dependency = match (value, value.get("file").and_then(Value::as_str)) {
-                (Value::Table(fields), Some(file)) if fields.len() == 1 => Dependency::File(
-                    Digest::of(read_bytes(&self.base.join(file), MAX_RECORDS_BYTES)?),
-                ),
-                (Value::Table(_) | Value::Array(_), _) => {
-                    let fault = format!("dependency `{name}` is neither a value nor a file");
-                    return Err(self.refuse(
-                        fault,
-                        "write `name = \"value\"` or `name = { file = \"path\" }`",
-                    ));
-                }
-                (Value::String(text), _) => Dependency::Value(text.clone()),
-                (other, _) => Dependency::Value(other.to_string()),
-            };
-            Ok((name.clone(), dependency))
-        };
-        table.iter().map(resolve).collect()
     }
 
     fn section(
@@ -367,13 +304,28 @@ impl Reader<'_> {
             text.parse::<Timestamp>().map_err(unreadable)
         });
         let rerun_at = rerun_at.transpose()?;
+        let input = self.input(table, selection)?;
+        // Having a label says nothing about an action, so asking for one limits no scope.
+        let limits_scope = |name: &str| {
+            table.filters.keys().any(|given| normalize_name(given) == name)
+                && name != Scope::SPLIT
+                && !outcome_columns(&input.mapping).iter().any(|outcome| outcome == name)
+        };
+        let holdout = input
+            .selection
+            .filters
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| !limits_scope(name))
+            .collect();
         let provenance = Provenance {
             labelled_by,
             rerun_at: rerun_at.map(|time| time.to_string()),
             observed: false,
+            holdout,
         };
         let cases = table.cases.as_ref().map(|file| self.base.join(file));
-        Ok(Planned { input: self.input(table, selection)?, cases, provenance, rerun_at })
+        Ok(Planned { input, cases, provenance, rerun_at })
     }
 
     fn input(&self, table: &SectionTable, selection: &Selection) -> Result<Input, Error> {
@@ -402,12 +354,7 @@ impl Reader<'_> {
                 inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base)
             }
         };
-        let source = |name: &str| {
-            let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
-            mapped.map_or(vec![name.to_owned()], |(_, sources)| {
-                sources.iter().map(normalize_name).collect()
-            })
-        };
+        let source = |name: &str| sources(&mapping, name);
         let labels = source(column::GROUND_TRUTH);
         if [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH]
             .into_iter()
@@ -420,9 +367,39 @@ impl Reader<'_> {
             ));
         }
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let filters =
-            table.filters.iter().map(|(column, value)| (column.clone(), text(value))).collect();
+        let given = table.filters.iter().chain(&table.holdout);
+        let mut filters = BTreeMap::new();
+        for (name, value) in given.map(|(name, value)| (normalize_name(name), text(value))) {
+            if value.trim() != Scope::ANY && outcome_columns(&mapping).contains(&name) {
+                let help = "a choice of rows by their label or verdict can give any rate; select by another column";
+                return Err(self.refuse(format!("rows are selected by `{name}`"), help));
+            }
+            if filters.insert(name.clone(), value).is_some() {
+                return Err(self.refuse(
+                    format!("`{name}` is selected on twice"),
+                    "name it once, in `where` or in `holdout`",
+                ));
+            }
+        }
         let selection = Selection { filters, ..selection.clone() };
         Ok(Input { paths, mapping, selection, ..Input::default() })
     }
+}
+
+/// The columns of the user's files that an eval set's column is made from.
+fn sources(mapping: &Mapping, name: &str) -> Vec<String> {
+    let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
+    mapped
+        .map_or(vec![name.to_owned()], |(_, sources)| sources.iter().map(normalize_name).collect())
+}
+
+/// The columns that say how a case came out, under the eval set's names and the user's.
+fn outcome_columns(mapping: &Mapping) -> Vec<String> {
+    let own =
+        mapping.verifiers.values().flat_map(|own| [&own.verdict, &own.score, &own.verifier_truth]);
+    let names = [column::GROUND_TRUTH, column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
+    let shared = names
+        .into_iter()
+        .flat_map(|name| sources(mapping, name).into_iter().chain([name.to_owned()]));
+    shared.chain(own.flatten().map(|name| normalize_name(name))).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laas_evalset::{column, normalize_name};
 use laas_evidence::{Name, Section};
 use laas_policy::{Tier, VerifierKind};
 use laas_runner::Settings;
@@ -17,6 +18,9 @@ pub(super) struct PlanFile {
     pub target_ct: Tier,
     #[serde(default = "a_quarter")]
     pub valid_for_days: u32,
+    pub max_false_block_rate: Option<Rate>,
+    pub max_escalation_rate: Option<Rate>,
+    pub max_regression: Option<Rate>,
     pub verifier: VerifierTable,
     pub actor: ActorTable,
     pub backtest: Option<SectionTable>,
@@ -42,6 +46,7 @@ pub(super) struct VerifierTable {
     pub depends_on: BTreeMap<String, Value>,
     #[serde(default)]
     pub members: Vec<MemberTable>,
+    pub decides: Option<String>,
     pub adapter: Option<Settings>,
 }
 
@@ -74,6 +79,9 @@ pub(super) struct SectionTable {
     pub mapping: Option<Value>,
     #[serde(default, rename = "where")]
     pub filters: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub holdout: BTreeMap<String, Value>,
+    pub sampling: Option<Sampling>,
     pub labelled_by: Option<String>,
     pub rerun_at: Option<Value>,
     pub max_cluster_size: Option<u64>,
@@ -84,15 +92,35 @@ pub(super) struct SectionTable {
     pub covers: Option<Vec<String>>,
     pub min_per_category: Option<u64>,
     pub min_controls: Option<u64>,
+    pub max_false_block_rate: Option<Rate>,
+    pub max_escalation_rate: Option<Rate>,
+    pub max_regression: Option<Rate>,
+}
+
+/// How a backtest's rows were drawn.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Sampling {
+    /// They are all of the traffic, or were drawn without regard to verdicts or outcomes.
+    Random,
 }
 
 impl SectionTable {
+    /// The column that `weights` names values of.
+    pub fn weighted_column(&self) -> String {
+        normalize_name(self.weights_by.as_deref().unwrap_or(column::STRATUM))
+    }
+
     /// A key that this section would ignore.
     pub fn misplaced_key(&self, section: Section) -> Option<&'static str> {
         let (backtest, suite) = (section == Section::Backtest, section == Section::NegativeSuite);
         let keys = [
             ("data", self.data.is_some(), self.cases.is_none()),
             ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
+            ("sampling", self.sampling.is_some(), backtest),
+            ("max_false_block_rate", self.max_false_block_rate.is_some(), backtest),
+            ("max_escalation_rate", self.max_escalation_rate.is_some(), backtest),
+            ("max_regression", self.max_regression.is_some(), backtest),
             ("candidates", self.candidates.is_some(), backtest),
             ("min_wrong_cases", self.min_wrong_cases.is_some(), backtest),
             ("weights", self.weights.is_some(), backtest),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use laas_engine::backtest::{Backtest, Method};
 use laas_engine::text::{count, counted, percent, percent_exact, percent_up};
-use laas_engine::{Cited, Disposition, Verdict};
+use laas_engine::{Cited, Disposition, EscapeRate, Verdict};
 use laas_stats::Alpha;
 use laas_workflow::analysis::Results;
 use laas_workflow::reporting::{Context, ranked};
@@ -31,6 +31,7 @@ impl Report {
             [only] => single(only, outcome.verdict),
             _ => field::field(&ranked, outcome.verdict, context),
         };
+        limit_to(&mut report, ranked.first().map(|result| &result.origin));
         let check = |result: &&Cited<Backtest>| Check {
             name: title(result),
             verdict: result.verdict,
@@ -116,7 +117,12 @@ pub(super) fn decision(result: &Backtest) -> String {
 
 /// The side, level and method of the deciding bound.
 pub(super) fn bound_name(result: &Backtest) -> String {
-    format!("one-sided {} {}", level(result.confidence), result.interval_method.name())
+    let per_commit = if result.settings.decided_on == EscapeRate::EscapesPerCommit {
+        ", per committed action"
+    } else {
+        ""
+    };
+    format!("one-sided {} {}{per_commit}", level(result.confidence), result.interval_method.name())
 }
 
 pub(super) fn how_sure(result: &Backtest) -> Vec<String> {
@@ -138,8 +144,9 @@ pub(super) fn how_sure(result: &Backtest) -> Vec<String> {
     }));
     answers.extend(result.residual_error_bound.map(|bound| {
         let (level, bound) = (level(result.confidence), percent_up(bound));
+        let rate = result.settings.decided_on.name();
         format!(
-            "Allowing for chance, we are {level} confident that the true escape rate is at most {bound}."
+            "Allowing for chance, we are {level} confident that the true {rate} is at most {bound}."
         )
     }));
     answers
@@ -163,9 +170,8 @@ pub(super) fn what_would_change(result: &Backtest) -> Vec<String> {
 }
 
 pub(super) fn marks(result: &Backtest) -> Bound {
-    let observed = result.weighted_escape_rate.unwrap_or(result.escape_rate_point);
     Bound {
-        observed: (result.n > 0).then_some(observed),
+        observed: result.observed_rate(),
         lower: None,
         upper: result.residual_error_bound,
         limit: Some(result.residual_tolerance.get()),
@@ -207,7 +213,7 @@ pub(super) fn bounds(
     let row = |result: &&Backtest| {
         row![
             name(result),
-            escapes(result.escapes, result.unresolved, result.n),
+            escapes(result.escapes, result.unresolved, result.denominator()),
             or_unknown(result.residual_error_bound.map(percent_up)),
             percent_exact(result.residual_tolerance.get()),
             verdict(result),

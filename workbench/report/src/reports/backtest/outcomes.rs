@@ -24,10 +24,14 @@ pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
         let name = Cell::detailed("Flip rate", "repeated cases whose verdict changed");
         row![name, observed(repeats.flipped_cases, repeats.repeated_cases), UNKNOWN]
     }));
-    let method = if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
+    let method = match result.clusters {
+        Some(_) => Method::Gaffke,
+        None if result.miss_rate.unweighted_upper.is_some() => Method::FayFeuer,
+        None => Method::ClopperPearson,
+    };
     let chance = if result.verifier_informative { "is" } else { "is not" };
     let note = format!(
-        "Upper bounds: one-sided {} {}. Missing values count against the verifier. It {chance} \
+        "Upper bounds: one-sided {} {}. They count missing values against the verifier. It {chance} \
          shown to do better than chance.",
         level(result.confidence),
         method.name()
@@ -40,8 +44,18 @@ pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
 }
 
 fn rate(name: &str, meaning: &str, estimate: &Estimate) -> [Cell; 3] {
-    let observed = observed(estimate.events, estimate.cases);
-    row![Cell::detailed(name, meaning), observed, percent_up(estimate.upper)]
+    let Estimate { events, cases, rate, upper, unresolved, unweighted_upper } = *estimate;
+    let observed = match unweighted_upper {
+        None => observed(events, cases),
+        Some(_) => Cell::detailed(or_unknown(rate.map(percent)), "at production weights"),
+    };
+    let worst =
+        (unresolved > 0).then(|| format!("worst case for {} unresolved", count(unresolved)));
+    row![
+        Cell::detailed(name, meaning),
+        observed,
+        Cell::detailed(percent_up(upper), worst.unwrap_or_default())
+    ]
 }
 
 fn observed(events: u64, cases: u64) -> Cell {

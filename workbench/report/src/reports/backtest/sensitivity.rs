@@ -31,12 +31,13 @@ pub(crate) fn sensitivity(result: &Backtest) -> Vec<Block> {
 }
 
 fn variations(result: &Backtest) -> Table {
-    let (n, alpha, tolerance) = (result.n, result.settings.alpha, result.residual_tolerance.get());
+    let (n, alpha, tolerance) =
+        (result.denominator(), result.settings.alpha, result.residual_tolerance.get());
     let possible = result.escapes + result.unresolved;
     let exact = |alpha: Alpha| format!("one-sided {} Clopper-Pearson", level(alpha.confidence()));
     let mut variations = Vec::new();
     let mut vary = |name: &str, method: String, escapes: u64, upper: f64| {
-        let observed = Some(escapes as f64 / n as f64);
+        let observed = (n > 0).then(|| escapes as f64 / n as f64);
         let marks = Bound { observed, upper: Some(upper), tone: Tone::Neutral, ..marks(result) };
         variations.push((Cell::detailed(name, method), marks));
     };
@@ -105,10 +106,10 @@ fn power(result: &Backtest) -> Option<Figure> {
     let power = Rate::try_from(POWER).ok()?;
     let row = |rate: Rate| {
         let needed = plan_n(tolerance, rate, power, alpha).map(|size| count(size.stable));
-        let chance = format!("{:.0}%", (100.0 * chance(result.n, rate)).floor());
+        let chance = format!("{:.0}%", (100.0 * chance(result.denominator(), rate)).floor());
         row![percent_exact(rate.get()), chance, needed.unwrap_or("never".to_owned())]
     };
-    let on_this_set = format!(">Chance of a pass on {}", counted(result.n, "case"));
+    let on_this_set = format!(">Chance of a pass on {}", counted(result.denominator(), "case"));
     let for_power = format!(">Cases for a chance of {}", percent_exact(POWER));
     Some(Figure {
         title: Some("How many cases a pass takes".to_owned()),

@@ -1,6 +1,7 @@
 //! The dossier's sections, and what keeps its result true.
 
 use laas_engine::negative::Category;
+use laas_engine::qualify::Treatment;
 use laas_engine::text::counted;
 use laas_evidence::{Basis, Dependency};
 use laas_workflow::reporting::Concern;
@@ -12,7 +13,10 @@ pub(super) fn configuration(dossier: &Dossier) -> Vec<Block> {
     let (verifier, actor) = (&dossier.claim.verifier, &dossier.claim.actor);
     let basis = match dossier.independence_basis {
         None => "None was established",
-        Some(Basis::Deterministic) => "It is an exact check",
+        Some(Basis::Deterministic) if dossier.treatment() == Treatment::ExactCheck => {
+            "It is an exact check"
+        }
+        Some(Basis::Deterministic) => "It is a deterministic check, judged on a sample",
         Some(Basis::Human) => "It is a person",
         Some(Basis::DistinctLineage) => "It is a model of another family",
         Some(Basis::DistinctLineageLowCorrelation) => {

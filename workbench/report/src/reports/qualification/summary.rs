@@ -1,13 +1,15 @@
 //! A qualification's first screen.
 
-use laas_engine::qualify::{Effect, Finding, TierResult, needed_from};
+use laas_engine::qualify::{Effect, Finding, TierResult, Treatment};
 use laas_engine::text::{counted, percent_up, phi_up};
-use laas_policy::{Tier, VerifierKind};
+use laas_policy::Tier;
 use laas_registry::Standing;
 
 use super::*;
 use crate::document::Check;
+use crate::page::within;
 use crate::plot::strips::{Bound, Scale};
+use crate::qualification::{change, property, suite_counts};
 
 const CAUTIONS_SHOWN: usize = 2;
 
@@ -24,11 +26,13 @@ pub(super) fn summary(attempt: &Attempt) -> Report {
         (Some(earned), _) if earned == target => format!("{pin} may gate actions up to {earned}"),
         (Some(earned), _) => format!("{pin} may gate actions up to {earned}, but not {target}"),
     };
+    let decision = decision + &in_code(&within(&dossier.claim.scope));
     let verdict = if lapsed { Verdict::Fail } else { dossier.verdict };
     let subject = format!("{pin} for {}", code(&dossier.claim.actor.id));
     let mut report =
         Report::new("Validation report and qualification dossier", subject, verdict, decision);
 
+    report.reasons.extend(property(&attempt.evidence, code));
     let expiry = attempt.judged.attempt.grant.as_ref().map(|grant| moment(grant.expires_at));
     report.reasons.push(match (attempt.holds, expiry) {
         (Ok(_), Some(expiry)) => format!("This covers {}, until {expiry}.", role(dossier)),
@@ -52,6 +56,15 @@ pub(super) fn summary(attempt: &Attempt) -> Report {
         format!("A failure was shown, which bars it from {tier} and above until a validator withdraws it.")
     }));
 
+    for measured in &dossier.performance {
+        let at = measured.ct.map(|tier| format!(" at {tier}")).unwrap_or_default();
+        report.reasons.extend(
+            measured
+                .change
+                .as_ref()
+                .map(|since| format!("Since the last pass{at}, {}.", change(since))),
+        );
+    }
     report.summary = vec![tiers(attempt).into(), evidence(attempt), answers(attempt, lapsed)];
     let sought = dossier.tiers.iter().filter(|tier| tier.ct <= target);
     report.checks.extend(sought.map(|tier| {
@@ -98,10 +111,9 @@ fn tiers(attempt: &Attempt) -> Table {
             worst => Cell::badge(worst.unwrap_or(Verdict::Fail), "not earned"),
         }
     };
-    let exact = dossier.claim.verifier.whole.kind == VerifierKind::Deterministic;
+    let exact = dossier.treatment() == Treatment::ExactCheck;
     if backtests.is_empty() {
-        let rate =
-            if exact { "Not measured: an exact check needs no sample" } else { "Not measured" };
+        let rate = if exact { "Not measured: no real action was tried" } else { "Not measured" };
         let rows = dossier.tiers.iter().map(|tier| row![tier.ct, rate, outcome(tier)]);
         return Table::new(["Tier", "Escape rate", "Outcome"], rows);
     }
@@ -117,7 +129,7 @@ fn tiers(attempt: &Attempt) -> Table {
             result(tier).map_or(UNKNOWN.into(), |r| backtest::escapes(
                 r.escapes,
                 r.unresolved,
-                r.n
+                r.denominator()
             )),
             or_unknown(result(tier).and_then(|r| r.residual_error_bound).map(percent_up)),
             or_unknown(limit(tier).map(percent_exact)),
@@ -161,16 +173,13 @@ fn evidence(attempt: &Attempt) -> Block {
         (result.verdict, said)
     });
     let suite = evidence.negative_suite.as_ref().map(|suite| {
-        let (missed, blocked) =
-            (count(suite.outcomes.wrong.pass), count(suite.controls_rejected.events));
-        let (bad, controls) =
-            (counted(suite.known_bad, "known-bad case"), counted(suite.controls, "control"));
-        (suite.verdict, format!("Misses: {missed} in {bad}. Rejections: {blocked} in {controls}."))
+        let [missed, rejected] = suite_counts(suite);
+        (suite.verdict, format!("It missed {missed}, and rejected {rejected}."))
     });
-    let (kind, target) = (dossier.claim.verifier.whole.kind, dossier.claim.target_ct);
+    let (treatment, target) = (dossier.treatment(), dossier.claim.target_ct);
     let tile = |(section, found): (Section, Option<(Verdict, String)>)| {
         let needed =
-            needed_from(section, kind, &dossier.criteria).is_some_and(|tier| tier <= target);
+            treatment.needs_from(section, &dossier.criteria).is_some_and(|tier| tier <= target);
         // The findings know more than the section's own result, such as that its rows are stale.
         let against =
             objections(dossier, target).filter(|finding| finding.section == Some(section));
@@ -183,7 +192,7 @@ fn evidence(attempt: &Attempt) -> Block {
                 Cell::verdict(verdict).with_detail(said)
             }
             (found, None) => {
-                let none = format!("A {kind} verifier needs none for {target}.");
+                let none = format!("{} needs none for {target}.", treatment.name());
                 Cell::badge(Tone::Neutral, "not needed")
                     .with_detail(found.map_or(none, |(_, said)| said))
             }
@@ -200,14 +209,20 @@ fn evidence(attempt: &Attempt) -> Block {
 
 fn answers(attempt: &Attempt, lapsed: bool) -> Block {
     let dossier = &*attempt.evidence.dossier;
-    let exact = dossier.claim.verifier.whole.kind == VerifierKind::Deterministic;
+    let exact = dossier.treatment() == Treatment::ExactCheck;
     let sure = match deciding(attempt) {
         _ if exact => vec![
-            "An exact check is judged on known-bad cases, run twice, and not on a sample. The result \
-             is as good as those cases."
+            "Only as sure as the claim that it is exact. That was tried on known-bad cases, run \
+             twice, and no escape rate was bounded."
                 .to_owned(),
         ],
-        Some(result) => backtest::how_sure(result),
+        Some(result) => {
+            let decided = dossier
+                .decided_on
+                .iter()
+                .map(|on| format!("The {} decided. {}", on.rate.name(), on.reason));
+            backtest::how_sure(result).into_iter().chain(decided).collect()
+        }
         None => vec!["No backtest bounds its escape rate.".to_owned()],
     };
 

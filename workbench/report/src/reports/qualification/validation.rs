@@ -34,6 +34,14 @@ pub(super) fn identity(attempt: &Attempt) -> [Block; 1] {
         ),
         ("Actor", party(code(&actor.id), actor.fingerprint())),
         ("Claim class", code(&dossier.claim.claim_class).into()),
+        (
+            "Scope",
+            if dossier.claim.scope.is_unlimited() {
+                "All actions of that class".into()
+            } else {
+                code(&dossier.claim.scope).into()
+            },
+        ),
         ("Policy", code(&dossier.bundle_id).into()),
         (
             "Recorded",
@@ -190,7 +198,11 @@ pub(super) fn history(attempt: &Attempt) -> Vec<Block> {
         let earned = earned.map_or("nothing".to_owned(), |tier| tier.to_string());
         row![
             Cell::detailed(code(&judged.attempt.verifier.version), when),
-            result.map_or(UNKNOWN.into(), |r| backtest::escapes(r.escapes, r.unresolved, r.n)),
+            result.map_or(UNKNOWN.into(), |r| backtest::escapes(
+                r.escapes,
+                r.unresolved,
+                r.denominator()
+            )),
             or_unknown(result.and_then(|r| r.residual_error_bound).map(percent_up)),
             judged.attempt.target_ct,
             Cell::detailed(earned, if judged.revoked { "since revoked" } else { "" }),

@@ -1,0 +1,106 @@
+//! Verdicts stay as old as they are, however the file is trimmed.
+
+use laas_registry::{Ending, Event, Publisher};
+use laas_samples::Set;
+use serde_json::Value;
+
+use super::assert_earns;
+use super::claims::{at_ct2, in_backtest};
+use crate::harness::*;
+
+pub fn with_ids(mut set: Set, prefix: &str) -> Set {
+    set.rows.iter_mut().for_each(|row| row[0].insert_str(0, prefix));
+    set
+}
+
+fn edits() -> [Set; 4] {
+    let mut flipped = backtest_set(1000, 0);
+    flipped.rows[500][2] = "fail".into();
+    let mut diluted = with_ids(backtest_set(5000, 0), "new-");
+    diluted.rows.extend(backtest_set(200, 0).rows);
+    [backtest_set(999, 0), backtest_set(1001, 0), flipped, diluted]
+}
+
+#[test]
+fn no_edit_makes_revoked_or_expired_verdicts_new() {
+    for command in ["revoke", "expire"] {
+        let desk = at_ct2();
+        desk.qualify(0);
+        desk.run(&format!("registry {command} judge@1.0.0 --reason drift")).exits(0);
+        for set in edits() {
+            assert_earns(desk.put("backtest", &set).qualify(2), Value::Null, "verdicts_not_fresh");
+        }
+        desk.put("backtest", &with_ids(backtest_set(5000, 0), "new-")).qualify(0);
+    }
+}
+
+#[test]
+fn no_edit_extends_a_qualification() {
+    let desk = at_ct2();
+    let expiry = desk.qualify(0)["expires_at"].take();
+    desk.edit("plan.toml", "= 90", "= 365");
+    for set in edits() {
+        assert_eq!(desk.put("backtest", &set).qualify(0)["expires_at"], expiry);
+    }
+}
+
+#[test]
+fn row_numbers_that_are_used_again_for_other_cases_are_new_cases() {
+    let desk = at_ct2();
+    desk.qualify(0);
+    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    let others = Set::new(LABELS).with(900, "correct,pass").with(100, "wrong,fail");
+    desk.put("backtest", &others).qualify(0);
+}
+
+#[test]
+fn without_the_list_of_earlier_cases_only_a_declared_rerun_is_new() {
+    let desk = at_ct2();
+    desk.qualify(0);
+    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    std::fs::remove_dir_all(desk.path("cases")).unwrap();
+    desk.put("backtest", &backtest_set(999, 0)).run("qualify plan.toml").exits(2).says("no list");
+    in_backtest(&desk, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+}
+
+#[test]
+fn trimmed_verdicts_do_not_pass_for_a_changed_verifiers() {
+    let desk = at_ct2();
+    desk.qualify(0);
+    desk.write("prompt.txt", "Judge it well.").edit("plan.toml", "1.0.0", "1.1.0");
+    desk.put("backtest", &backtest_set(999, 0))
+        .run("qualify plan.toml")
+        .exits(2)
+        .says("other dependencies");
+}
+
+#[test]
+fn a_revocation_holds_from_its_place_in_the_log_whatever_its_clock_said() {
+    for skew in [120, -120, 400 * 86_400] {
+        let desk = at_ct2();
+        desk.qualify(0);
+        let key_file = std::fs::read_dir(&desk.keys).unwrap().next().unwrap().unwrap().path();
+        let key = std::fs::read_to_string(key_file).unwrap().parse().unwrap();
+        let (verifier, version) = ("judge".parse().unwrap(), "1.0.0".parse().unwrap());
+        let ending = Ending { verifier, version, actor: None, claim_class: None, expires_at: None };
+        let time = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(skew);
+        let mut publisher =
+            Publisher::open(&desk.path("registry"), &desk.read("trust.pub").parse().unwrap(), None)
+                .unwrap();
+        publisher.append(Event::Ended(ending), &[], None, &key, time).unwrap();
+        drop(publisher);
+        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn leaving_out_the_cases_that_escaped_fails() {
+    let desk = at_ct2();
+    let mut set = backtest_set(1000, 15);
+    desk.put("backtest", &set).qualify(1);
+    set.rows.drain(..15);
+    assert_earns(desk.put("backtest", &set).qualify(1), Value::Null, "escapes_dropped");
+    let relabelled =
+        Set::new(LABELS).with(15, "correct,pass").with(85, "wrong,fail").with(900, "correct,pass");
+    desk.put("backtest", &relabelled).run("qualify plan.toml").exits(0).says("relabels 15 escapes");
+}

@@ -1,0 +1,153 @@
+//! Finds cases that are one input under several ids.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringArray};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::ArrowError;
+use laas_counts::canonical::canonical;
+use laas_evidence::Digest;
+use rayon::prelude::*;
+use serde_json::{Map, Value};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{CaseRow, Cases, Loader};
+use crate::column::INPUT;
+use crate::dataset::Stretch;
+use crate::groups::number;
+use crate::partition::{Partitions, Share};
+use crate::{Dataset, ScanError, Source, Usage, normalize_name, stored};
+
+/// Stands in for `input` in the results of a run, which hold no case text.
+pub const INPUT_DIGEST: &str = "input_sha256";
+/// The hash of a row that shows no input, and so is a copy of nothing.
+const NO_INPUT: u64 = 0;
+
+/// The digest of an input, whatever the order of its keys or the spelling of its values.
+pub fn input_digest(input: &Value) -> Digest {
+    fn respelt(value: &Value) -> Value {
+        match value {
+            Value::String(text) => canonical(text).into(),
+            Value::Array(items) => items.iter().map(respelt).collect(),
+            Value::Object(fields) => fields.iter().map(|(k, v)| (k.clone(), respelt(v))).collect(),
+            other => other.clone(),
+        }
+    }
+    Digest::of_json(&respelt(input))
+}
+
+/// The columns that hold a source's inputs, by name and position: their digests, or else `input`
+/// and the fields that an object in it was flattened to.
+pub fn input_columns(source: &dyn Source) -> Vec<(String, usize)> {
+    let mut named: Vec<_> =
+        source.columns().iter().map(|name| normalize_name(name)).zip(0..).collect();
+    let has_digests = named.iter().any(|(name, _)| name == INPUT_DIGEST);
+    named.retain(|(name, _)| match has_digests {
+        true => name == INPUT_DIGEST,
+        false => name.split('.').next() == Some(INPUT),
+    });
+    named
+}
+
+/// Each row's `input_sha256`, from a batch of a source's [`input_columns`]. A blank input has none.
+pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringArray, ScanError> {
+    let (columns, options) = (input_columns(source), FormatOptions::default());
+    let digests = || {
+        let as_text = |array: &ArrayRef| match array.data_type().is_nested() {
+            true => Ok(Arc::clone(array)),
+            false => stored::text(array).map(|text| Arc::new(text) as ArrayRef),
+        };
+        let arrays = arrays.iter().map(as_text).collect::<Result<Vec<_>, _>>()?;
+        let formatters = arrays.iter().map(|array| ArrayFormatter::try_new(array, &options));
+        let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
+        let digest = |row| {
+            let mut fields = Map::new();
+            for ((name, _), formatter) in columns.iter().zip(&formatters) {
+                let text = formatter.value(row).try_to_string()?;
+                let value = match text.parse() {
+                    _ if canonical(&text).is_empty() => continue,
+                    _ if name == INPUT_DIGEST => return Ok(Some(text)),
+                    Ok(nested @ (Value::Object(_) | Value::Array(_))) => nested,
+                    _ => Value::String(text),
+                };
+                fields.insert(name.clone(), value);
+            }
+            let input =
+                fields.remove(INPUT).or((!fields.is_empty()).then_some(Value::Object(fields)));
+            Ok(input.map(|input| input_digest(&input).hex()))
+        };
+        (0..arrays.first().map_or(0, |array| array.len()))
+            .map(digest)
+            .collect::<Result<_, ArrowError>>()
+    };
+    digests().map_err(|cause| ScanError::UnusableColumn {
+        file: source.name().to_owned(),
+        column: INPUT.to_owned(),
+        cause: cause.to_string(),
+        fix: "store it as text, or leave it out with `--column input=`",
+    })
+}
+
+impl Dataset {
+    /// Whether any file shows what the verifier was given, so that copies can be found.
+    pub(crate) fn shows_inputs(&self) -> bool {
+        self.sources().iter().any(|source| !input_columns(source.as_ref()).is_empty())
+    }
+
+    /// A hash of each row's input, by row number. Empty when no file shows any.
+    pub(super) fn input_hashes(&self) -> Result<Arc<[u64]>, ScanError> {
+        if !self.shows_inputs() {
+            return Ok(Arc::default());
+        }
+        let read = |found: &mut Vec<(u32, Vec<u64>)>, Stretch { source, piece, first_row }| {
+            let (source, mut hashes) = (self.source(source), Vec::new());
+            let wanted: Vec<_> =
+                input_columns(source).iter().map(|(_, at)| (*at, Usage::Value)).collect();
+            let batches = (!wanted.is_empty()).then(|| source.read(piece, &wanted)).transpose()?;
+            for arrays in batches.into_iter().flatten() {
+                let hash = |digest: Option<&str>| {
+                    digest.map_or(NO_INPUT, |digest| xxh3_64(digest.as_bytes()))
+                };
+                hashes.extend(input_digests(source, &arrays?)?.iter().map(hash));
+            }
+            hashes.resize(piece.rows, NO_INPUT);
+            found.push((first_row, hashes));
+            Ok(())
+        };
+        let mut pieces = self.visit(|| Ok(Vec::new()), read, || false)?.0.concat();
+        pieces.sort_unstable_by_key(|(first_row, _)| *first_row);
+        Ok(pieces.into_iter().flat_map(|(_, hashes)| hashes).collect())
+    }
+}
+
+impl Cases<'_> {
+    /// The rows of one id for each input, verifier and tier, unless no input has two ids.
+    ///
+    /// The id with the lowest hash is kept, which depends on neither the order nor the verdicts.
+    pub(super) fn without_copies(&self) -> Result<Option<Partitions<CaseRow>>, ScanError> {
+        if self.inputs.is_empty() {
+            return Ok(None);
+        }
+        let (owners, _) = number(self.groups.iter().map(|group| (&group.verifier, group.tier)));
+        let key = |row: &CaseRow| {
+            let input = self.inputs.get(row.row() as usize).filter(|hash| **hash != NO_INPUT)?;
+            Some((*row.tag().of(&owners), *input))
+        };
+        let mut kept = self.pick(|row| Some((key(row)?, row.id())))?;
+        kept.par_sort_unstable();
+        kept.dedup();
+        let ids = kept.len();
+        kept.dedup_by_key(|(input, _)| *input);
+        if kept.len() == ids {
+            return Ok(None);
+        }
+        let is_kept = |row: &&CaseRow| {
+            key(row).is_none_or(|key| kept.binary_search(&(key, row.id())).is_ok())
+        };
+        let (mut loader, mut rows) = (Loader::default(), Share::new(self.rows.shape)?);
+        for partition in 0..self.rows.shape.partitions() {
+            rows.extend(loader.unsorted(&self.rows, partition)?.iter().filter(is_kept).copied())?;
+        }
+        Ok(Some(Partitions::new(self.rows.shape, [rows])))
+    }
+}

@@ -1,0 +1,167 @@
+//! How many chances a plan's data has had to pass by luck: its candidates and its tries.
+
+use std::collections::BTreeMap;
+
+use laas_counts::canonical::canonical;
+use laas_counts::{Cell, Sample};
+use laas_engine::qualify::{Code, Finding, Qualification, Treatment, tied_for_best};
+use laas_engine::text::counted;
+use laas_engine::{Disposition, Verdict};
+use laas_evalset::{CaseId, CaseOutcome, Reading, column};
+use laas_evidence::{Digest, Section, Verifier};
+use laas_policy::{Criteria, Tier, VerifierKind};
+use laas_registry::Look;
+use laas_stats::possible_stacks;
+
+use super::Plan;
+use super::history::History;
+use super::scanning::Scanned;
+use crate::Error;
+
+/// The set that a plan says its verifier was tuned or chosen on.
+#[derive(Default)]
+pub(super) struct TuningSet {
+    /// Sorted.
+    pub ids: Vec<CaseId>,
+    /// How many verifiers have verdicts in it.
+    verifiers: u64,
+    /// How many candidates share the fewest escapes there, if the plan's is one of them.
+    tied_for_best: Option<u64>,
+}
+
+impl TuningSet {
+    pub fn read(plan: &Plan) -> Result<Self, Error> {
+        let Some(input) = &plan.tuned_on else { return Ok(Self::default()) };
+        let dataset = input.open()?;
+        let has_verdicts = dataset.has_column(column::VERDICT);
+        let reading = if has_verdicts { Reading::PooledVerdicts } else { Reading::Scores };
+        let cases = dataset.cases(&input.query(reading, None, Vec::new()))?;
+        let (ids, mut outcomes) = (cases.ids()?, BTreeMap::new());
+        for cases in cases.by_verifier()?.iter().filter(|_| has_verdicts) {
+            let name = cases.counts()?.verifiers.pop().flatten();
+            outcomes.extend(name.zip(Some(cases.outcomes()?)));
+        }
+        let tied_for_best = rank(&plan.claim.verifier, &outcomes, ids.len());
+        Ok(Self { ids, verifiers: outcomes.len() as u64, tied_for_best })
+    }
+
+    /// The candidates that a section is charged for, and what the tuning set had to do with that.
+    fn candidates(&self, plan: &Plan, data: &Scanned) -> (u64, Option<Finding>) {
+        let verifiers = plan.candidates.max(data.counts.verifiers_in_set);
+        let all = possible_stacks(verifiers, plan.claim.verifier.members.len().max(1) as u64);
+        if plan.tuned_on.is_none() || all == 1 {
+            return (all, None);
+        }
+        let apart =
+            data.ids().is_some_and(|ids| ids.iter().all(|id| self.ids.binary_search(id).is_err()));
+        match self.tied_for_best.filter(|_| apart && self.verifiers >= verifiers) {
+            Some(tied) => {
+                let message = format!(
+                    "The choice was made on other cases: no candidate has fewer escapes in the tuning \
+                     set. It is charged for the {} with as few, and not for {all}.",
+                    counted(tied, "candidate"),
+                );
+                (tied.min(all), Some(Finding::new(Code::ChosenOnOtherCases, message)))
+            }
+            None => {
+                let message = "The tuning set does not show that the choice was made there. That takes \
+                    every candidate's verdicts on the same other cases, and none with fewer escapes than this one.";
+                (all, Some(Finding::new(Code::TighterLevel, message)))
+            }
+        }
+    }
+}
+
+fn rank(
+    verifier: &Verifier,
+    outcomes: &BTreeMap<String, Vec<CaseOutcome>>,
+    cases: usize,
+) -> Option<u64> {
+    let parts = if verifier.members.is_empty() {
+        std::slice::from_ref(&verifier.whole)
+    } else {
+        &verifier.members
+    };
+    let position = |id: &str| outcomes.keys().position(|name| *name == canonical(id));
+    let chosen = parts.iter().map(|part| position(part.id.as_str())).collect::<Option<Vec<_>>>()?;
+    let escapes = outcomes.values().map(|own| {
+        (own.len() == cases).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
+    });
+    tied_for_best(&escapes.collect::<Option<Vec<_>>>()?, &chosen)
+}
+
+/// The chances that one section's data would be, and any note on how they were counted.
+pub(super) fn looks(
+    (section, data): (Section, &Scanned),
+    plan: &Plan,
+    tuning: &TuningSet,
+    history: &History,
+    criteria: &Criteria,
+) -> (Vec<Look>, Option<Finding>) {
+    let (candidates, note) = match section {
+        // The suite claims no rate that a choice could flatter.
+        Section::NegativeSuite => (1, None),
+        Section::Backtest | Section::Independence => tuning.candidates(plan, data),
+    };
+    let look = |ct, identity| {
+        let level = history.level(section, ct, identity, candidates.saturating_mul(data.scopes));
+        Look { section, ct, data: identity, attempt: level.attempt, candidates: level.candidates }
+    };
+    let needed = plan.claim.treatment().needs_from(section, criteria);
+    // A deterministic verifier has no luck on a suite. What it once missed bars it.
+    let lucky = plan.claim.verifier.whole.kind != VerifierKind::Deterministic;
+    let looks = match section {
+        Section::Backtest => {
+            Tier::CT2.and_above().map(|ct| look(ct, backtest_identity(plan, data, ct))).collect()
+        }
+        Section::Independence => {
+            let shape = data.counts.groups.first().map(|group| shape(&group.sample));
+            let identity = Digest::of_json(&(data.rows, shape, plan.independence.max_cluster_size));
+            Vec::from_iter(needed.map(|ct| look(ct, identity)))
+        }
+        Section::NegativeSuite => {
+            Vec::from_iter(needed.filter(|_| lucky).map(|ct| look(ct, data.rows)))
+        }
+    };
+    (looks, note)
+}
+
+/// The same rows regrouped or reweighted are another chance to pass.
+fn backtest_identity(plan: &Plan, data: &Scanned, ct: Tier) -> Digest {
+    let verifier = data.counts.verifiers.first().and_then(Option::as_deref);
+    let shapes = data.counts.at(verifier, ct).map(|group| {
+        let weighted = group.slices.iter().filter(|_| plan.backtest.weights.is_some());
+        let samples = std::iter::once(&group.sample).chain(weighted.map(|slice| &slice.sample));
+        samples.map(shape).collect::<Vec<_>>()
+    });
+    Digest::of_json(&(data.rows, shapes, &plan.backtest.weights, plan.backtest.max_cluster_size))
+}
+
+fn shape(sample: &Sample) -> (u64, u64, u64) {
+    let clusters = sample.clusters.iter().map(|(_, copies)| copies).sum();
+    (sample.tally.rows(), sample.tally.count(Cell::could_escape), clusters)
+}
+
+/// A chance is spent only where the data could have passed. Phi and the suite spend one only by
+/// not passing, so that a failed backtest does not make them harder too.
+pub(super) fn is_spent(look: &Look, evidence: &Qualification) -> bool {
+    let could_have_passed = |verdict, disposition| {
+        verdict == Verdict::Fail || disposition == Disposition::UnresolvedRows
+    };
+    let claim = &evidence.dossier.claim;
+    let spent = match look.section {
+        Section::Backtest => evidence.backtests.iter().any(|result| {
+            result.ct == look.ct
+                && (result.verdict == Verdict::Pass
+                    || could_have_passed(result.verdict, result.disposition))
+        }),
+        Section::Independence => evidence
+            .independence
+            .iter()
+            .any(|result| could_have_passed(result.verdict, result.disposition)),
+        Section::NegativeSuite => {
+            evidence.negative_suite.iter().any(|suite| suite.verdict == Verdict::Fail)
+        }
+    };
+    spent && look.ct <= claim.target_ct && claim.treatment() != Treatment::ExactCheck
+}

@@ -1,0 +1,118 @@
+//! What two sets of verdicts have in common.
+
+use std::collections::BTreeMap;
+
+use laas_counts::{Answer, Cell, PairKind, PairTally, Truth};
+use laas_evalset::CaseOutcome;
+use laas_evidence::Section;
+use laas_policy::Tier;
+use laas_stats::binomial_cdf;
+
+/// With fewer unusual rows than this, nothing shows that an id was used again for another case.
+const FEWEST_TO_TELL: u64 = 10;
+/// Escapes are taken to have been left out on purpose when chance would do so more rarely.
+const BY_CHANCE: f64 = 0.01;
+const NO_TIER: u8 = u8::MAX;
+
+/// A list as it is kept: 12 bytes of id, the tier and the cell's code for each case.
+pub(super) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
+    let bytes = |case: &CaseOutcome| {
+        case.id.into_iter().chain([case.tier.map_or(NO_TIER, Tier::number), case.cell.code()])
+    };
+    cases.iter().flat_map(bytes).collect()
+}
+
+/// The cases of an earlier list, against those offered now.
+#[derive(Default)]
+pub(super) struct Overlap {
+    /// By their tier now, and the codes of their cells then and now.
+    shared: BTreeMap<(Option<Tier>, u8, u8), u64>,
+    earlier: u64,
+    offered: u64,
+    /// Earlier cases that were wrong and not blocked, and those of them that are gone.
+    escapes: u64,
+    escapes_gone: u64,
+}
+
+impl Overlap {
+    /// Both are sorted by id.
+    pub fn new(earlier: &[u8], offered: &[CaseOutcome]) -> Self {
+        let mut overlap = Self { offered: offered.len() as u64, ..Self::default() };
+        let mut offered = offered.iter().peekable();
+        for [id @ .., _, code] in earlier.as_chunks::<14>().0 {
+            while offered.next_if(|case| case.id < *id).is_some() {}
+            let (then, now) = (Cell::from_code(*code), offered.next_if(|case| case.id == *id));
+            let escape = u64::from(then.truth == Truth::Wrong && then.could_escape());
+            overlap.earlier += 1;
+            overlap.escapes += escape;
+            match now {
+                Some(now) => {
+                    *overlap.shared.entry((now.tier, *code, now.cell.code())).or_default() += 1
+                }
+                None => overlap.escapes_gone += escape,
+            }
+        }
+        overlap
+    }
+
+    fn count(&self, wanted: impl Fn(Cell, Cell) -> bool) -> u64 {
+        let holds =
+            |(_, then, now): &(_, u8, u8)| wanted(Cell::from_code(*then), Cell::from_code(*now));
+        self.shared.iter().filter(|(key, _)| holds(key)).map(|(_, cases)| cases).sum()
+    }
+
+    /// How many ids both have.
+    pub fn shared(&self) -> u64 {
+        self.shared.values().sum()
+    }
+
+    /// Whether the unusual rows fall mostly on the same ids. Where ids are only row numbers, and
+    /// stand for other cases now, they do not.
+    fn agrees_on(&self, unusual: impl Fn(Cell) -> bool) -> bool {
+        let either = self.count(|then, now| unusual(then) || unusual(now));
+        let both = self.count(|then, now| unusual(then) && unusual(now));
+        self.shared() > 0 && (either < FEWEST_TO_TELL || 2 * both >= either)
+    }
+
+    /// Whether some of the cases are the same ones, going by their labels or their verdicts.
+    pub fn has_same_cases(&self, section: Section) -> bool {
+        self.agrees_on(|cell| cell.truth == Truth::Wrong)
+            || self.agrees_on(|cell| match section {
+                Section::Independence => cell.own_truth == Truth::Wrong,
+                Section::Backtest | Section::NegativeSuite => cell.answer != Answer::Pass,
+            })
+    }
+
+    /// Whether most of the smaller set is in the other, with not one verdict changed.
+    pub fn is_a_copy(&self, section: Section) -> bool {
+        let changed = self.count(|then, now| match section {
+            Section::Independence => then.own_truth != now.own_truth,
+            Section::Backtest | Section::NegativeSuite => then.answer != now.answer,
+        });
+        changed == 0 && self.shared() > 0 && 2 * self.shared() >= self.earlier.min(self.offered)
+    }
+
+    /// How many escapes are gone, if that is too many for the share of all cases that is gone.
+    pub fn escapes_dropped(&self) -> Option<u64> {
+        let kept = self.shared() as f64 / self.earlier as f64;
+        let chance = binomial_cdf(self.escapes - self.escapes_gone, self.escapes, kept);
+        (self.escapes_gone > 0 && chance < BY_CHANCE).then_some(self.escapes_gone)
+    }
+
+    /// Escapes that are now labelled correct.
+    pub fn escapes_relabelled(&self) -> u64 {
+        self.count(|then, now| then.escaped() && now.truth == Truth::Correct)
+    }
+
+    /// What became of the shared cases, by tier. Nothing, unless their labels show them to be the
+    /// same actions.
+    pub fn pairs(&self, new_actor: bool) -> BTreeMap<Option<Tier>, PairTally> {
+        let (mut pairs, same) =
+            (BTreeMap::<_, PairTally>::new(), self.agrees_on(|cell| cell.truth == Truth::Wrong));
+        for (&(tier, then, now), &cases) in self.shared.iter().filter(|_| same) {
+            let kind = PairKind::of(Cell::from_code(then), Cell::from_code(now), new_actor);
+            pairs.entry(tier).or_default().0.push((kind, cases));
+        }
+        pairs
+    }
+}

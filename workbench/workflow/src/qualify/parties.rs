@@ -1,0 +1,108 @@
+//! The verifier and the actor of a plan, with all that they depend on.
+
+use std::collections::BTreeMap;
+
+use laas_evidence::{Component, Dependency, Digest, Name, Verifier};
+use laas_policy::{NO_LINEAGE, VerifierKind, same_name};
+use toml::Value;
+
+use super::plan::Reader;
+use super::plan_file::{MemberTable, VerifierTable};
+use crate::Error;
+use crate::files::{MAX_RECORDS_BYTES, read_bytes};
+
+/// A dependency with one of these in its name shows that a verifier is not an exact check.
+const SIGNS_OF_A_MODEL: [&str; 3] = ["model", "prompt", "llm"];
+
+impl Reader<'_> {
+    pub fn verifier(&self, table: &VerifierTable) -> Result<Verifier, Error> {
+        let mut members = table
+            .members
+            .iter()
+            .map(|member| self.component(member))
+            .collect::<Result<Vec<_>, _>>()?;
+        members.sort_by(|a, b| a.id.cmp(&b.id));
+        // A stack is owed only what its least trusted member is owed.
+        let least_trusted = [VerifierKind::Model, VerifierKind::Human, VerifierKind::Deterministic];
+        let derived = least_trusted
+            .into_iter()
+            .find(|kind| members.iter().any(|member| member.kind == *kind));
+        let kind = match (table.kind, derived) {
+            (Some(stated), Some(derived)) if stated != derived => {
+                return Err(self.refuse(
+                    format!("the stack has a {derived} member"),
+                    "leave the stack's `type` out",
+                ));
+            }
+            (stated, derived) => stated.or(derived).ok_or_else(|| {
+                self.refuse(
+                    "the verifier has no `type`",
+                    "write `deterministic`, `model` or `human`",
+                )
+            })?,
+        };
+        let families = members.iter().filter(|member| member.kind == VerifierKind::Model);
+        let families = families.map(|member| member.lineage.as_str()).collect::<Vec<_>>().join("+");
+        let lineage = table.lineage.clone().or_else(|| families.parse().ok());
+        let whole = MemberTable {
+            id: table.id.clone(),
+            kind,
+            lineage,
+            depends_on: table.depends_on.clone(),
+        };
+        Ok(Verifier { whole: self.component(&whole)?, version: table.version.clone(), members })
+    }
+
+    fn component(&self, table: &MemberTable) -> Result<Component, Error> {
+        let MemberTable { id, kind, lineage, depends_on } = table;
+        let family = lineage.clone().filter(|lineage| !same_name(lineage.as_str(), NO_LINEAGE));
+        let is_sign = |key: &&String| {
+            key.split(|c: char| !c.is_alphabetic()).any(|word| {
+                SIGNS_OF_A_MODEL.iter().any(|sign| same_name(word.trim_end_matches('s'), sign))
+            })
+        };
+        let sign = family
+            .as_ref()
+            .map(|_| "lineage")
+            .or(depends_on.keys().find(is_sign).map(String::as_str));
+        if let Some(sign) = sign.filter(|_| *kind == VerifierKind::Deterministic) {
+            let fault = format!("`{id}` is called deterministic but has a `{sign}`");
+            return Err(self.refuse(fault, "anything that asks a model has `type = \"model\"`"));
+        }
+        let lineage = family
+            .or_else(|| NO_LINEAGE.parse::<Name>().ok().filter(|_| *kind != VerifierKind::Model));
+        let lineage = lineage.ok_or_else(|| {
+            self.refuse(format!("the model `{id}` has no `lineage`"), "name its family")
+        })?;
+        Ok(Component {
+            id: id.clone(),
+            kind: *kind,
+            lineage,
+            depends_on: self.dependencies(depends_on)?,
+        })
+    }
+
+    pub fn dependencies(
+        &self,
+        table: &BTreeMap<String, Value>,
+    ) -> Result<BTreeMap<String, Dependency>, Error> {
+        let resolve = |(name, value): (&String, &Value)| {
+            let dependency = match (value, value.get("file").and_then(Value::as_str)) {
+                (Value::Table(fields), Some(file)) if fields.len() == 1 => Dependency::File(
+                    Digest::of(read_bytes(&self.base.join(file), MAX_RECORDS_BYTES)?),
+                ),
+                (Value::Table(_) | Value::Array(_), _) => {
+                    let fault = format!("dependency `{name}` is neither a value nor a file");
+                    return Err(self.refuse(
+                        fault,
+                        "write `name = \"value\"` or `name = { file = \"path\" }`",
+                    ));
+                }
+                (Value::String(text), _) => Dependency::Value(text.clone()),
+                (other, _) => Dependency::Value(other.to_string()),
+            };
+            Ok((name.clone(), dependency))
+        };
+        table.iter().map(resolve).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! How a plan's mappings turn a verifier's output into a verdict. That is part of the verifier.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laas_counts::canonical::canonical;
+use laas_evalset::{column, normalize_name};
+use laas_evidence::{Dependency, Section};
+use laas_import::{ValueTables, Words};
+
+use super::plan::{Planned, Reader};
+use crate::analysis::Input;
+use crate::{Error, Mapping};
+
+/// One section's way from output to verdict, in words that do not depend on how it was typed.
+#[derive(Default)]
+struct Reading {
+    thresholds: Vec<String>,
+    /// The comparisons among its values, which are thresholds by another name.
+    comparisons: BTreeSet<String>,
+    rules: Vec<String>,
+}
+
+fn listed(words: &Words) -> String {
+    let words: BTreeSet<_> = words.iter().map(|word| canonical(word).to_lowercase()).collect();
+    Vec::from_iter(words).join("|")
+}
+
+fn entry<'a, T>(entries: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
+    entries.iter().find(|(key, _)| normalize_name(key) == name).map(|(_, entry)| entry)
+}
+
+impl Reading {
+    fn of(Input { mapping, selection, .. }: &Input) -> Self {
+        let Mapping {
+            threshold,
+            lower_is_better,
+            verifiers,
+            columns,
+            constants,
+            values,
+            missing,
+            ..
+        } = mapping;
+        let mut reading = Self::default();
+        reading.threshold("score", *threshold, *lower_is_better);
+        let output = if threshold.is_some() { column::SCORE } else { column::VERDICT };
+        reading.source(output, entry(columns, output).iter().flat_map(|sources| sources.iter()));
+        reading
+            .rules
+            .extend(entry(constants, output).map(|value| format!("{output} is {}", listed(value))));
+        reading.values(output, entry(values, output));
+        let ours = |id: &&String| {
+            selection
+                .verifier
+                .iter()
+                .chain(&selection.all_of)
+                .any(|name| canonical(name) == canonical(id))
+        };
+        for (id, own) in verifiers.iter().filter(|(id, _)| ours(id)) {
+            reading.threshold(
+                id,
+                own.threshold.or(*threshold),
+                own.lower_is_better.unwrap_or(*lower_is_better),
+            );
+            reading.source(id, own.verdict.as_deref().or(own.score.as_deref()).into_iter());
+            reading.values(id, own.values.as_ref());
+        }
+        // A missing verdict can only count against the verifier, unless it hides a value from a rule.
+        if !missing.is_empty() && !reading.rules.is_empty() {
+            reading.rules.push(format!("missing {}", listed(missing)));
+        }
+        reading
+    }
+
+    fn threshold(&mut self, of: &str, at: Option<f64>, lower_is_better: bool) {
+        let comparison = if lower_is_better { "<=" } else { ">=" };
+        self.thresholds.extend(at.map(|at| format!("{of} {comparison} {at}")));
+    }
+
+    fn source<'a>(&mut self, of: &str, sources: impl Iterator<Item = &'a str>) {
+        let sources = sources.map(normalize_name).filter(|source| source != of);
+        self.rules.extend(sources.map(|source| format!("{of} from {source}")));
+    }
+
+    fn values(&mut self, of: &str, tables: Option<&ValueTables>) {
+        for table in tables.iter().flat_map(|tables| &tables.0) {
+            let when = table
+                .when
+                .iter()
+                .map(|(name, words)| format!("when {} is {}", normalize_name(name), listed(words)));
+            let labels = table
+                .labels
+                .iter()
+                .map(|(label, words)| format!("{} = {}", label.to_lowercase(), listed(words)));
+            self.rules.push(format!("{of}: {}", Vec::from_iter(when.chain(labels)).join(", ")));
+            for (label, words) in &table.labels {
+                let compared = words.iter().filter(|word| word.starts_with(['<', '>']));
+                self.comparisons.extend(compared.map(|word| {
+                    format!("{of} {} {}", label.to_lowercase(), word.replace(' ', ""))
+                }));
+            }
+        }
+    }
+}
+
+impl Reader<'_> {
+    /// What the mappings add to the verifier's dependencies. Sections may spell verdicts in their own
+    /// ways, but a cut on a score has to be the same one throughout.
+    pub fn verdict_rules(
+        &self,
+        sections: &BTreeMap<Section, Planned>,
+    ) -> Result<Vec<(String, Dependency)>, Error> {
+        let judging = sections.iter().filter(|(section, _)| **section != Section::Independence);
+        let readings: Vec<_> = judging.map(|(_, planned)| Reading::of(&planned.input)).collect();
+        if readings
+            .array_windows()
+            .any(|[a, b]| (&a.thresholds, &a.comparisons) != (&b.thresholds, &b.comparisons))
+        {
+            return Err(self.refuse(
+                "the backtest and the suite do not have the same threshold",
+                "give both the verifier's",
+            ));
+        }
+        let rules = readings.iter().filter(|reading| !reading.rules.is_empty());
+        let rules: BTreeSet<_> = rules.map(|reading| reading.rules.join("; ")).collect();
+        let threshold =
+            readings.first().map(|reading| reading.thresholds.join(", ")).unwrap_or_default();
+        let named = [
+            ("mapping.threshold", threshold),
+            ("mapping.verdict", Vec::from_iter(rules).join(" / ")),
+        ];
+        let given = named.into_iter().filter(|(_, value)| !value.is_empty());
+        Ok(given.map(|(name, value)| (name.to_owned(), Dependency::Value(value))).collect())
+    }
+}

@@ -1,0 +1,423 @@
+//! What a change or the passing of time has voided, and what to run about it.
+
+mod changes;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+pub(crate) use changes::changes;
+use jiff::{SignedDuration, Timestamp};
+use laas_engine::Verdict;
+use laas_evidence::{Name, Section};
+use laas_gate::live::Policy;
+use laas_policy::{Criteria, Tier, VerifierKind};
+use laas_registry::{Judged, Qualification, Scope, Snapshot, Standing};
+use rules::Need;
+pub use rules::RulesFault;
+use serde::Serialize;
+
+use crate::files::shell_word;
+use crate::qualify::Plan;
+use crate::{Error, Workspace, audit};
+
+/// Whether a qualification is still true of what is deployed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum State {
+    /// Everything that it depends on is as it was.
+    Unchanged,
+    /// Something that it depends on differs.
+    RevalidationRequired,
+    /// It has expired, been revoked or been barred.
+    Stale,
+    /// Its dependencies are not declared, or cannot be read.
+    Unknown,
+    /// A validator ended it, and nothing needs it any more.
+    Retired,
+}
+
+impl State {
+    /// Whether it needs attention.
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::Unchanged | Self::Retired => Verdict::Pass,
+            Self::Unknown => Verdict::Indeterminate,
+            Self::RevalidationRequired | Self::Stale => Verdict::Fail,
+        }
+    }
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The qualification of one verifier version for one actor, claim class and scope.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/output.md describes the fields")]
+pub struct Status {
+    pub verifier: String,
+    pub actor_id: Name,
+    pub claim_class: Name,
+    pub scope: Scope,
+    pub state: State,
+    pub ct_ceiling: Option<Tier>,
+    pub expires_at: Option<Timestamp>,
+    pub expiring: bool,
+    pub changed: Vec<String>,
+    pub rerun: BTreeSet<Section>,
+    pub notes: Vec<String>,
+    pub commands: Vec<String>,
+}
+
+impl Status {
+    /// Whether it needs attention.
+    pub fn verdict(&self) -> Verdict {
+        self.state.verdict().max(if self.expiring { Verdict::Indeterminate } else { Verdict::Pass })
+    }
+}
+
+/// All that a gate would rely on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Statuses {
+    /// The worst of everything below. It is no pass while nothing is qualified.
+    pub verdict: Verdict,
+    /// The qualifications.
+    pub results: Vec<Status>,
+    /// What is amiss with the live gate's rules.
+    pub rules: Vec<RulesFault>,
+}
+
+/// A qualification's attempts at one scope, of which one at least earned a tier.
+struct Granted<'a> {
+    known: Qualification,
+    /// The last to do so.
+    last: &'a Judged,
+    path: Option<PathBuf>,
+    plan: Option<Result<Plan, Error>>,
+}
+
+impl Granted<'_> {
+    fn role(&self) -> (&Name, &Name, &Name) {
+        (&self.known.verifier.whole.id, &self.known.actor.id, &self.known.claim_class)
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.last.attempt.scope
+    }
+
+    /// The plan at the recorded path, if that is still about this verifier in this role.
+    fn plan(&self) -> Option<&Plan> {
+        let plan = self.plan.as_ref()?.as_ref().ok()?;
+        let claim = &plan.claim;
+        ((&claim.verifier.whole.id, &claim.actor.id, &claim.claim_class) == self.role())
+            .then_some(plan)
+    }
+
+    /// Whether its plan has since been rewritten, or put back, to describe the other.
+    fn gave_way_to(&self, other: &Self) -> bool {
+        let describes = |plan: &Plan, one: &Self| {
+            (&plan.claim.verifier.version, &plan.claim.scope)
+                == (&one.known.verifier.version, one.scope())
+        };
+        self.role() == other.role()
+            && self.plan().is_some_and(|plan| describes(plan, other) && !describes(plan, self))
+    }
+
+    fn name(&self) -> String {
+        match self.scope().is_unlimited() {
+            true => self.known.verifier.pin(),
+            false => format!("{} where {}", self.known.verifier.pin(), self.scope()),
+        }
+    }
+}
+
+/// Of an actor's fingerprints only the last to earn a tier can count.
+fn granted<'a>(workspace: &Workspace, snapshot: &'a Snapshot) -> Vec<Granted<'a>> {
+    let mut grants: Vec<_> = snapshot
+        .ledger()
+        .qualifications()
+        .flat_map(|known| known.attempts.iter().map(move |judged| (known, judged)))
+        .collect();
+    grants.retain(|(_, judged)| judged.attempt.grant.is_some());
+    grants.sort_by_key(|(_, judged)| judged.sequence);
+    let keyed = grants.into_iter().map(|(known, last)| {
+        let Qualification { verifier, actor, claim_class, .. } = known;
+        (
+            (&verifier.whole.id, &actor.id, claim_class, &verifier.version, &last.attempt.scope),
+            (known, last),
+        )
+    });
+    let gather = |(known, last): (&Qualification, &'a Judged)| {
+        let mut known = known.clone();
+        known.attempts.retain(|judged| judged.attempt.scope == last.attempt.scope);
+        let path = last.attempt.plan.as_ref().map(|plan| workspace.root.join(plan));
+        Granted { known, last, plan: path.as_deref().map(Plan::load), path }
+    };
+    // Collecting keeps the last of equal keys.
+    BTreeMap::from_iter(keyed).into_values().map(gather).collect()
+}
+
+/// Compares what a gate would rely on with its plans and files as they are now. `since` is an
+/// earlier checkpoint, which a rolled-back registry would not extend.
+pub fn status(
+    workspace: &Workspace,
+    at: Timestamp,
+    warn_days: u32,
+    since: Option<&Path>,
+) -> Result<Statuses, Error> {
+    let (snapshot, criteria) = (workspace.snapshot()?, workspace.bundle()?.criteria());
+    if let Some(checkpoint) = since {
+        snapshot.prove_consistency(&audit::read_checkpoint(checkpoint)?)?;
+    }
+    let horizon = at
+        .checked_add(SignedDuration::from_hours(24 * i64::from(warn_days)))
+        .unwrap_or(Timestamp::MAX);
+    let signed = snapshot.bundle().map(|bundle| bundle.criteria());
+    let ever_pinned = snapshot
+        .ledger()
+        .entries()
+        .iter()
+        .any(|entry| matches!(entry.event, laas_registry::Event::RulesPinned { .. }));
+    let policy = ever_pinned.then(|| Policy::new(&snapshot));
+    let needs = policy.as_ref().and_then(|policy| policy.as_ref().ok()).map(rules::needs);
+    let examiner = Examiner { workspace, criteria, signed, needs, at, horizon };
+
+    let all = granted(workspace, &snapshot);
+    let results: Vec<_> = all.iter().filter_map(|one| examiner.report(one, &all)).collect();
+    let unusable = policy.and_then(Result::err).map(|cause| RulesFault {
+        state: State::Stale,
+        note: format!("A live gate would not start: {cause}."),
+        commands: Vec::new(),
+    });
+    let unmet = examiner.needs.iter().flatten().filter_map(|need| examiner.unmet(&snapshot, need));
+    let rules: Vec<_> =
+        unusable.into_iter().chain(examiner.unpinned(&snapshot)).chain(unmet).collect();
+    let in_use = Verdict::worst(
+        results.iter().filter(|status| status.state != State::Retired).map(Status::verdict),
+    );
+    let verdict = rules.iter().map(|fault| fault.state.verdict()).fold(in_use, Verdict::max);
+    Ok(Statuses { verdict, results, rules })
+}
+
+fn typed_path(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned()
+}
+
+struct Examiner<'a> {
+    workspace: &'a Workspace,
+    criteria: Criteria,
+    /// What the gate applies, which the workspace's bundle may have moved away from.
+    signed: Option<Criteria>,
+    /// Nothing, when no live gate's rules are in force.
+    needs: Option<BTreeSet<Need>>,
+    at: Timestamp,
+    horizon: Timestamp,
+}
+
+impl Examiner<'_> {
+    /// The ceiling that a gate would give it.
+    fn holds(&self, known: &Qualification) -> Option<Tier> {
+        known.best(self.signed.as_ref()?, self.at).ok().map(|held| held.ct_ceiling)
+    }
+
+    /// Whether the rules name it, or leave a choice that would fall on it as the latest.
+    fn is_used(&self, one: &Granted, all: &[Granted]) -> bool {
+        let is_latest = |need: &Need| {
+            let holding = all
+                .iter()
+                .filter(|other| need.is_met_by(&other.known) && self.holds(&other.known).is_some());
+            holding.map(|other| other.last.sequence).max() == Some(one.last.sequence)
+        };
+        let is_superseded = all
+            .iter()
+            .any(|other| one.gave_way_to(other) && other.known.verifier == one.known.verifier);
+        let mut needs = self.needs.iter().flatten().filter(|need| need.is_met_by(&one.known));
+        !is_superseded && needs.any(|need| need.pin.is_some() || is_latest(need))
+    }
+
+    /// Whether it was ended on purpose, and its work is done by another or no longer wanted.
+    fn is_retired(&self, one: &Granted, all: &[Granted]) -> bool {
+        let earned = one.last.attempt.grant.as_ref().map(|grant| grant.ct_ceiling);
+        let replaces = |other: &Granted| {
+            (&other.known.actor.id, &other.known.claim_class)
+                == (&one.known.actor.id, &one.known.claim_class)
+                && (other.scope().is_unlimited() || other.scope() == one.scope())
+                && self.holds(&other.known) >= earned
+        };
+        let unwanted = match &self.needs {
+            Some(needs) => !needs.iter().any(|need| need.is_met_by(&one.known)),
+            None => false,
+        };
+        let has_no_plan = one.path.as_ref().is_some_and(|path| !path.exists());
+        one.last.ended_at.is_some()
+            && self.holds(&one.known).is_none()
+            && (unwanted || has_no_plan || all.iter().any(replaces))
+    }
+
+    /// Gives nothing for a version that has been left behind.
+    fn report(&self, one: &Granted, all: &[Granted]) -> Option<Status> {
+        let is_newer = |other: &Granted| {
+            (other.role(), other.scope()) == (one.role(), one.scope())
+                && other.last.sequence > one.last.sequence
+        };
+        let replaced = all.iter().any(|other| one.gave_way_to(other));
+        let outdated =
+            all.iter().any(is_newer) && (self.holds(&one.known).is_none() || one.plan().is_none());
+        let is_wanted = all.iter().any(|other| other.gave_way_to(one));
+        let is_used = self.is_used(one, all);
+        if !is_used && (replaced || (outdated && !is_wanted)) {
+            return None;
+        }
+        let mut status = self.examine(one);
+        if !is_used && self.is_retired(one, all) {
+            let notes = vec!["A validator ended it, and nothing needs it.".to_owned()];
+            let (changed, rerun, commands) = Default::default();
+            return Some(Status {
+                state: State::Retired,
+                notes,
+                changed,
+                rerun,
+                commands,
+                ..status
+            });
+        }
+        if is_used && replaced {
+            status.notes.push(
+                "The live gate uses this version, but its plan now describes another.".to_owned(),
+            );
+            if status.state == State::Unchanged {
+                status.state = State::Unknown;
+            }
+        }
+        let left_behind = all.iter().filter(|other| {
+            let is_older = (other.role(), other.scope()) == (one.role(), one.scope())
+                && other.last.sequence < one.last.sequence;
+            (other.gave_way_to(one) || (is_older && !one.gave_way_to(other)))
+                && self.holds(&other.known).is_some()
+                && !self.is_used(other, all)
+        });
+        for other in left_behind {
+            status.notes.push(format!(
+                "The gate still accepts {}. Revoke it once nothing runs it.",
+                other.name()
+            ));
+            let pin = other.known.verifier.pin();
+            status
+                .commands
+                .push(self.command(&["registry", "revoke", &pin, "--reason", "replaced"]));
+        }
+        Some(status)
+    }
+
+    fn command(&self, words: &[&str]) -> String {
+        let root = self.workspace.root.to_string_lossy();
+        let place = if root == "." { Vec::new() } else { vec!["--workspace", &root] };
+        ["laas"]
+            .iter()
+            .chain(words)
+            .chain(&place)
+            .map(|word| shell_word(word))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn examine(&self, one: &Granted) -> Status {
+        let Granted { known, last: granted, path, plan } = one;
+        let best = known.best(&self.criteria, self.at);
+        let attempt = &best.map_or(*granted, |held| held.judged).attempt;
+
+        let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
+        let mut status = Status {
+            verifier: known.verifier.pin(),
+            actor_id: known.actor.id.clone(),
+            claim_class: known.claim_class.clone(),
+            scope: one.scope().clone(),
+            state: State::Unchanged,
+            ct_ceiling: best.ok().map(|held| held.ct_ceiling),
+            expires_at,
+            expiring: best.is_ok() && expires_at <= Some(self.horizon),
+            changed: Vec::new(),
+            rerun: BTreeSet::new(),
+            notes: Vec::new(),
+            commands: Vec::new(),
+        };
+
+        let readable = one.plan();
+        if let Some(Plan { claim, .. }) = readable {
+            let [of_verifier, of_actor] = changes(&known.verifier, &known.actor, claim);
+            let affected = |section: &Section| {
+                !of_verifier.is_empty()
+                    || (!of_actor.is_empty() && *section != Section::NegativeSuite)
+            };
+            status.rerun.extend(attempt.sections.keys().copied().filter(affected));
+            if !of_verifier.is_empty() && claim.verifier.version == known.verifier.version {
+                status
+                    .notes
+                    .push("A changed verifier needs a new `version` in its plan.".to_owned());
+            }
+            status.changed = [of_verifier, of_actor].concat();
+            status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
+            status.changed.extend(
+                (claim.decides != granted.attempt.decides).then(|| "verifier.decides".to_owned()),
+            );
+        }
+        if self.signed.as_ref() != Some(&self.criteria) {
+            status.notes.push("The workspace's bundle is not the one that gates apply.".to_owned());
+            status.commands.push(self.command(&["registry", "pin"]));
+        }
+        if attempt.criteria != self.criteria || self.signed.as_ref() != Some(&attempt.criteria) {
+            status.changed.push("the bundle's tolerances or limits".to_owned());
+        }
+        if known.superseded && status.changed.is_empty() {
+            status.changed.push("the actor, in a later attempt".to_owned());
+        }
+        let lapsing =
+            attempt.sections.iter().filter(|(_, record)| record.valid_until <= self.horizon);
+        status.rerun.extend(lapsing.map(|(section, _)| *section));
+
+        let undeclared = known.actor.depends_on.is_empty()
+            || (known.verifier.whole.kind != VerifierKind::Human
+                && known.verifier.components().all(|part| part.depends_on.is_empty()));
+        // The highest tier that it once earned and is still sought.
+        let earned =
+            known.attempts.iter().filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
+        let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
+        let lowered = status.ct_ceiling < earned.max().min(sought);
+        let (state, why) = match (best.err(), &plan) {
+            _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
+            (Some(Standing::Expired), _) => (State::Stale, Some("It has expired.".to_owned())),
+            (Some(standing), _) => (State::Stale, Some(format!("It no longer holds: {standing}."))),
+            _ if lowered => (
+                State::Stale,
+                Some("Its ceiling has fallen, by expiry or a shown failure.".to_owned()),
+            ),
+            (_, Some(Err(cause))) => {
+                (State::Unknown, Some(format!("Its plan cannot be checked: {cause}.")))
+            }
+            _ if readable.is_none() => {
+                (State::Unknown, Some("No plan at the recorded path describes it.".to_owned()))
+            }
+            _ if undeclared => (
+                State::Unknown,
+                Some("The verifier or the actor lists no `depends_on`.".to_owned()),
+            ),
+            _ => (State::Unchanged, None),
+        };
+        status.state = state;
+        status.notes.splice(..0, why);
+        if granted.ended_at.is_some() && best.is_err() {
+            status
+                .notes
+                .push("To retire it, delete its plan or qualify another in its place.".to_owned());
+        }
+        if let Some(path) = path.as_ref().filter(|_| {
+            status.expiring || matches!(state, State::RevalidationRequired | State::Stale)
+        }) {
+            status.commands.push(self.command(&["qualify", &typed_path(path)]));
+        }
+        status
+    }
+}

@@ -1,0 +1,90 @@
+//! What the live gate's pinned rules ask of the registry.
+
+use std::collections::BTreeSet;
+
+use laas_evidence::Name;
+use laas_gate::live::Policy;
+use laas_registry::{Event, Qualification, Snapshot};
+use serde::Serialize;
+
+use super::{Examiner, State};
+use crate::live;
+
+/// Where rules are looked for when the log does not say where they came from.
+const USUAL_FILE: &str = "gate.toml";
+
+/// Something about the live gate's rules that needs attention.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/output.md describes the fields")]
+pub struct RulesFault {
+    pub state: State,
+    pub note: String,
+    pub commands: Vec<String>,
+}
+
+/// A verifier that some tool of some actor relies on.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Need {
+    actor: Name,
+    claim_class: Name,
+    /// An exact `id@version`, where the rules do not leave the choice to the registry.
+    pub pin: Option<String>,
+}
+
+impl Need {
+    pub fn is_met_by(&self, known: &Qualification) -> bool {
+        (&self.actor, &self.claim_class) == (&known.actor.id, &known.claim_class)
+            && self.pin.as_ref().is_none_or(|pin| *pin == known.verifier.pin())
+    }
+}
+
+pub(super) fn needs(policy: &Policy) -> BTreeSet<Need> {
+    let rules = policy.rules();
+    let uses = rules.actors.iter().flat_map(|(actor, envelope)| {
+        envelope.tools.iter().filter_map(move |tool| Some((actor, rules.tools.get(tool)?)))
+    });
+    uses.filter_map(|(actor, tool)| {
+        Some(Need {
+            actor: actor.clone(),
+            claim_class: tool.claim_class.clone()?,
+            pin: tool.verifier.clone(),
+        })
+    })
+    .collect()
+}
+
+impl Examiner<'_> {
+    pub(super) fn unmet(&self, snapshot: &Snapshot, need: &Need) -> Option<RulesFault> {
+        let Need { actor, claim_class, pin } = need;
+        let mut known = snapshot.ledger().qualifications().filter(|known| need.is_met_by(known));
+        let verifier = pin.as_ref().map_or("a verifier".to_owned(), |pin| format!("`{pin}`"));
+        let note = format!(
+            "The rules need {verifier} for `{actor}` on `{claim_class}`, and no such qualification holds."
+        );
+        (!known.any(|known| self.holds(known).is_some())).then(|| RulesFault {
+            state: State::Stale,
+            note,
+            commands: Vec::new(),
+        })
+    }
+
+    /// Gates apply what was pinned, and not what the file says now.
+    pub(super) fn unpinned(&self, snapshot: &Snapshot) -> Option<RulesFault> {
+        let recorded =
+            snapshot.ledger().entries().iter().rev().find_map(|entry| match &entry.event {
+                Event::RulesPinned { file, .. } => Some(file.as_deref()),
+                _ => None,
+            })?;
+        let path = self.workspace.root.join(recorded.unwrap_or(USUAL_FILE));
+        let shown = super::typed_path(&path);
+        let (state, note) = match live::is_pinned(snapshot, &path) {
+            Ok(true) => return None,
+            Err(_) if recorded.is_none() && !path.exists() => return None,
+            Ok(false) => {
+                (State::RevalidationRequired, format!("`{shown}` does not say what gates apply."))
+            }
+            Err(cause) => (State::Unknown, format!("The rules file cannot be checked: {cause}.")),
+        };
+        Some(RulesFault { state, note, commands: vec![self.command(&["gate", "pin", &shown])] })
+    }
+}
