@@ -105,7 +105,10 @@ impl Dataset {
         if let Some(table) = self.count_table()? {
             return Ok(table.count(query)?.0);
         }
-        if query.selection.all_of.is_empty() && !self.has_column(column::EPOCH) {
+        if query.selection.all_of.is_empty()
+            && !self.has_column(column::EPOCH)
+            && !self.shows_inputs()
+        {
             // Rows of pooled actors must be matched by id, which shows only once a second actor
             // turns up. The scan then stops at once.
             if let Some(scanned) = scan::run(self, query, Detail::Counts)? {

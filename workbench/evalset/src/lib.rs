@@ -18,7 +18,10 @@ mod scan;
 mod source;
 pub mod stored;
 
-pub use cases::{CaseId, CaseLists, Cases, ContentDigests, Pairing, pair};
+pub use cases::{
+    CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, input_columns,
+    input_digest, input_digests, pair,
+};
 pub use count_table::{CountRequest, CountTable};
 pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
