@@ -1,10 +1,12 @@
 //! DeepEval's test runs, as a results folder holds them or wrapped as in `.latest_test_run.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laas_evalset::column;
+use laas_evidence::Digest;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::parts::{Fields, Grade, Grades, check_total, has_keys, object_at};
@@ -17,6 +19,10 @@ const WRAPPER: &str = "testRunData";
 const METRICS: [&str; 2] = ["metricsData", "metricsMetadata"];
 /// Fields that hold results as they were stored, which no mapping may reach.
 const STORED_RESULTS: [&str; 3] = ["success", "expectationsData", "trace"];
+/// How the names start that DeepEval makes up, from a case's position or its pytest test.
+const MADE_UP_NAMES: [&str; 2] = ["test", "conversational_test_case_"];
+/// The fields that say what was asked.
+const QUESTION: [&str; 5] = ["input", "context", "expectedOutput", "scenario", "expectedOutcome"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -105,21 +111,36 @@ pub(super) fn read(text: &str) -> Result<Grid, Fault> {
     check_total(cases.iter().filter(|case| case.success.is_some()).count(), stated)?;
 
     let of_run = cases.iter().flat_map(Case::deciding).map(|metric| metric.name.as_str()).collect();
-    let mut rows = Rows::default();
+    let (mut rows, mut times_seen) = (Rows::default(), BTreeMap::<_, u64>::new());
     for ((case, stored), number) in cases.iter().zip(stored).zip(1..) {
         rows.start(number)?;
-        rows.put(column::ACTION_ID, Some(&case.name))?;
+        let fields: Fields = parse(stored.get())?;
+        let id = case_id(&case.name, &fields)?;
+        rows.put(column::ACTION_ID, Some(&id))?;
+        let epoch = times_seen.entry(id).and_modify(|seen| *seen += 1).or_default();
+        rows.put(column::EPOCH, Some(&epoch.to_string()))?;
         let mut grades = Grades::default();
         case.metrics().for_each(|metric| grades.add(&metric.name, metric.grade()));
         grades.put(&mut rows)?;
         rows.put("success", case.success(&of_run).map(|pass| pass.to_string()).as_deref())?;
-        for (key, value) in parse::<Fields>(stored.get())? {
+        for (key, value) in fields {
             if !METRICS.iter().chain(&STORED_RESULTS).any(|result| *result == key) {
                 put_value(&mut rows, &key, value)?;
             }
         }
     }
     rows.finish("DeepEval run")
+}
+
+/// A made-up name differs between repeats of a case, which would then pass for new cases.
+fn case_id(name: &str, fields: &Fields) -> Result<String, Fault> {
+    let asked = QUESTION.iter().filter_map(|key| Some((*key, fields.get(*key)?.get())));
+    let asked = asked.map(|(key, json)| Ok((key, parse(json)?)));
+    let asked: BTreeMap<_, Value> = asked.collect::<Result<_, Fault>>()?;
+    Ok(match MADE_UP_NAMES.iter().any(|start| name.starts_with(start)) && !asked.is_empty() {
+        true => format!("{:.32}", Digest::of_json(&asked).hex()),
+        false => name.to_owned(),
+    })
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {

@@ -6,8 +6,8 @@ use encoding_rs::UTF_8;
 use laas_evalset::{column, normalize_name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::parts::{Fields, check_total, has_keys};
 use crate::Fault;
@@ -21,6 +21,7 @@ use crate::read::rows::{Grid, Rows};
 const NO_GRADE: &str = "Grade not found in model output";
 /// The reasons that blame the actor's answer. Any other says that the scorer did not decide.
 const ABOUT_THE_ANSWER: [&str; 3] = ["invalid_response_format", "refusal", "no_response"];
+const FULL_MARKS: [&str; 4] = ["\"C\"", "1", "1.0", "true"];
 /// What an edit holds in a field that it leaves alone.
 const UNCHANGED: &str = "UNCHANGED";
 
@@ -38,6 +39,22 @@ struct Log {
 struct Eval {
     model: String,
     task: Option<String>,
+    scorers: Option<Vec<Scorer>>,
+}
+
+#[derive(Deserialize)]
+struct Scorer {
+    name: String,
+    options: Option<Map<String, Value>>,
+}
+
+impl Eval {
+    /// Whether a `cascade` of the task ends with the stage of this name.
+    fn ends_with_stage(&self, stage: &Value) -> bool {
+        let cascades = self.scorers.iter().flatten().filter(|it| it.name.ends_with("cascade"));
+        let mut stages = cascades.filter_map(|it| it.options.as_ref());
+        stages.any(|all| all.keys().rfind(|key| *key != "threshold").is_some_and(|it| stage == it))
+    }
 }
 
 #[derive(Deserialize)]
@@ -79,10 +96,13 @@ impl Score {
     }
 
     /// Its value, unless it stands in for a failure.
-    fn decided(&self) -> Option<&RawValue> {
-        let older_reason = self.metadata.as_ref().and_then(|data| data.get("unscored_reason"));
-        let reason = self.reason.as_deref().or(older_reason.and_then(Value::as_str));
+    fn decided(&self, eval: &Eval) -> Option<&RawValue> {
+        let noted = |key: &str| self.metadata.as_ref()?.get(key);
+        let reason = self.reason.as_deref().or(noted("unscored_reason").and_then(Value::as_str));
+        // When a cascade's last stage fails, the rejection of the stage before it is stored.
+        let passed = self.value.as_ref().is_some_and(|value| FULL_MARKS.contains(&value.get()));
         let decided = reason.is_none_or(|reason| ABOUT_THE_ANSWER.contains(&reason))
+            && noted("decided_by").is_none_or(|stage| passed || eval.ends_with_stage(stage))
             && !self.explanation.as_deref().is_some_and(|text| text.starts_with(NO_GRADE));
         self.value.as_deref().filter(|_| decided)
     }
@@ -103,12 +123,12 @@ impl Score {
 
 impl Sample {
     /// A verifier is judged on what it said. A truth that a person corrected is the better label.
-    fn cell<'a>(&self, scorer: &str, score: &'a Score, truth: &str) -> Option<&'a RawValue> {
+    fn score_to_read<'a>(&self, scorer: &str, score: &'a Score, truth: &str) -> Option<&'a Score> {
         if self.error.is_some() || self.invalidation.is_some() {
             return None;
         }
         if normalize_name(scorer) == normalize_name(truth) {
-            return score.decided();
+            return Some(score);
         }
         // The same score may hold both the truth and the verdict, so neither state of it is safe.
         let holds_truth = truth
@@ -120,7 +140,7 @@ impl Sample {
         }
         let events = self.events.iter().flatten();
         let edits = events.filter(|event| event.score_name.as_deref() == Some(scorer)).count();
-        score.original(edits)?.decided()
+        score.original(edits)
     }
 }
 
@@ -169,7 +189,8 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
         rows.put(column::ACTOR_ID, Some(&log.eval.model))?;
         rows.put("task", log.eval.task.as_deref())?;
         for (scorer, score) in sample.scores.iter().flatten() {
-            let cell = sample.cell(scorer, score, truth);
+            let cell =
+                sample.score_to_read(scorer, score, truth).and_then(|it| it.decided(&log.eval));
             put_value(&mut rows, scorer, cell.unwrap_or(RawValue::NULL))?;
         }
         put_value(&mut rows, "metadata", sample.metadata.as_deref().unwrap_or(RawValue::NULL))?;

@@ -222,6 +222,8 @@ fn unexpected(name: &str, rows: usize, columns: [&str; 3]) -> Vec<String> {
 fn inspect_gives_only_what_a_scorer_itself_decided() {
     let columns = ["action_id", "metadata.expected", "judge"];
     assert_eq!(unexpected("inspect/graders.eval", 17, columns), [""; 0]);
+    let columns = ["action_id", "metadata.expected", "cascade"];
+    assert_eq!(unexpected("inspect/cascade.eval", 3, columns), [""; 0]);
     assert_eq!(logged("minimal/inspect-edited.json", &["match", "judge"]), ["C C", "I I", "I C"]);
 }
 
@@ -304,10 +306,10 @@ fn a_promptfoo_run_that_stopped_early_is_refused() {
 fn a_deepeval_metric_that_raised_or_was_skipped_is_unresolved() {
     for layout in ["deepeval/run.json", "deepeval/latest.json"] {
         for column in ["Judge", "success"] {
-            assert_eq!(unexpected(layout, 5, ["action_id", "metadata.expected", column]), [""; 0]);
+            assert_eq!(unexpected(layout, 7, ["action_id", "metadata.expected", column]), [""; 0]);
         }
         let scores = logged(layout, &["Judge.score", "Exact Match"]);
-        assert_eq!(scores, ["0.9 true", "0 true", "- true", "- true", "- true"]);
+        assert_eq!(scores[..5], ["0.9 true", "0 true", "- true", "- true", "- true"]);
     }
     let dataset = open(&log("minimal/deepeval-errored.json"), "rows_key = 'testCases'").unwrap();
     let rows = cells(&dataset, &["name", "additionalMetadata.human", "success"]);
@@ -316,10 +318,17 @@ fn a_deepeval_metric_that_raised_or_was_skipped_is_unresolved() {
 }
 
 #[test]
+fn deepeval_cases_with_no_name_are_known_by_their_question() {
+    let ids = logged("deepeval/run.json", &["action_id"]);
+    assert!(ids[0] == "passes" && ids[5] == ids[6] && ids[5].len() == 32, "{ids:?}");
+    assert_eq!(logged("deepeval/run.json", &["epoch"]).concat(), "0000001");
+}
+
+#[test]
 fn a_deepeval_run_must_have_ended_and_agree_with_its_totals() {
     let mut run = parsed("deepeval/run.json");
     run["testCases"].as_array_mut().unwrap().pop();
-    refused("a.json", run.to_string(), "", &["holds 4 samples but states 5"]);
+    refused("a.json", run.to_string(), "", &["holds 6 samples but states 7"]);
     run["testPassed"] = Value::Null;
     refused("a.json", run.to_string(), "", &["no totals yet"]);
 }

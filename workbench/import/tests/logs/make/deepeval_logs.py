@@ -35,6 +35,12 @@ def main() -> None:
         )
         for name, cell in CASES.items()
     ]
+    cases += [
+        LLMTestCase(
+            input="passes", actual_output=a, expected_output="a", metadata={"expected": "true"}
+        )
+        for a in "aa"  # Two repeats with no name.
+    ]
     evaluate(
         cases,
         [ExactMatchMetric(), Judge()],

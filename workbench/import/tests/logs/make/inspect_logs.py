@@ -16,6 +16,8 @@ from inspect_ai.scorer import (
     Scorer,
     Target,
     accuracy,
+    cascade,
+    includes,
     model_graded_qa,
     multi_scorer,
     scorer,
@@ -69,7 +71,7 @@ def judge() -> Scorer:
 
 def main() -> None:
     samples = [
-        Sample(id=name, input="q", target="a", metadata={"replies": replies, "expected": cell})
+        Sample(id=name, input="q", target="zz", metadata={"replies": replies, "expected": cell})
         for name, replies, cell in CASES
     ]
     task = Task(name="graders", dataset=samples, scorer=judge(), fail_on_error=False)
@@ -88,6 +90,10 @@ def main() -> None:
             sample.error.traceback = sample.error.traceback_ansi = ""
             sample.events = []
     write_eval_log(log, "graders.eval")
+
+    # The first stage rejects every answer, so the judge has the last word.
+    task = Task(dataset=samples[:3], scorer=cascade(first=includes(), last=judge()))
+    write_eval_log(eval(task, model="mockllm/model", display="none")[0], "cascade.eval")
 
 
 if __name__ == "__main__":
