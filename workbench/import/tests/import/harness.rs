@@ -136,6 +136,13 @@ fn a_table_that_only_shares_a_harnesss_words_is_read_as_a_table() {
 }
 
 #[test]
+fn a_promptfoo_variable_may_hold_a_large_document() {
+    let mut row = promptfoo_rows().swap_remove(0);
+    row["vars"]["doc"] = (0..20_000).map(|key| (key.to_string(), "x")).collect();
+    assert_eq!(table("a.jsonl", lines(&[row]), &["vars.account", "judge"]), ["12345 true"]);
+}
+
+#[test]
 fn a_promptfoo_id_is_a_hash_that_repeats_share() {
     let ids = table("a.json", promptfoo_json(2), &["action_id"]);
     assert!(ids[0] == ids[1] && ids[0] != ids[2]);

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::parts::{Fields, check_no_gap, check_total, has_keys, object_at, parse_line};
 use crate::Fault;
 use crate::read::json::lines;
-use crate::read::json_row::put_value;
+use crate::read::json_row::{cell, put_value};
 use crate::read::rows::{Grid, Rows};
 
 /// The `failureReason`s of a row that was graded: none, and a check that rejected.
@@ -168,8 +168,11 @@ fn tabulate(results: &[(u64, Row)], version: &Version) -> Result<Grid, Fault> {
             scored |= !grades.is_empty();
             grades.put(&mut rows)?;
         }
-        for (name, fields) in [("metadata", &row.test_case.metadata), ("vars", &row.vars)] {
-            put_value(&mut rows, name, fields.as_deref().unwrap_or(RawValue::NULL))?;
+        let metadata = row.test_case.metadata.as_deref();
+        put_value(&mut rows, "metadata", metadata.unwrap_or(RawValue::NULL))?;
+        // A variable may be a whole document, so it stays in one cell.
+        for (name, value) in row.vars.as_ref().map_or(Ok(Fields::new()), |it| parse(it.get()))? {
+            rows.put(&format!("vars.{name}"), cell(value.get())?.as_deref())?;
         }
     }
     if scored { rows.finish("promptfoo log") } else { Err(Fault::NoScores) }
