@@ -137,6 +137,8 @@ pub enum Warning {
     CountedOutside,
     /// Some cases have the same input, and count once.
     CopiedInputs,
+    /// A pass on the labelled rows alone that escapes per committed action would not give.
+    LabelledRowsOnly,
 }
 
 /// A result's explanation. Each warning has its sentence among the notes.

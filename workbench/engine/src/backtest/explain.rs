@@ -1,5 +1,6 @@
 //! Says why a backtest came out as it did, and what would change it.
 
+use laas_counts::Scope;
 use laas_stats::Alpha;
 
 use super::{Backtest, MIN_WRONG_CASES, Method};
@@ -187,6 +188,15 @@ fn warn_if_lax(result: &Backtest, candidates: u64, notes: &mut Notes) {
             Warning::LowConfidence,
             "This pass is at less than the standard's 95% confidence.",
         );
+    }
+    let only_labelled = result.origin.selection.filters.values().any(|value| value == Scope::ANY);
+    if only_labelled && result.escapes_per_commit.upper > result.residual_tolerance.get() {
+        let note = format!(
+            "If blocked actions were labelled more often than passed ones, this pass is false. Up to \
+             {} of committed actions may be wrong, and `qualify` decides on that.",
+            percent_up(result.escapes_per_commit.upper),
+        );
+        notes.warn(Warning::LabelledRowsOnly, note);
     }
     if candidates > 1 {
         let note = format!(

@@ -87,8 +87,14 @@ pub struct DecidingRate {
 }
 
 impl DecidingRate {
-    fn of(settings: &backtest::Settings) -> Self {
+    fn of(Offered { settings, provenance, .. }: &Offered<backtest::Settings>) -> Self {
         let reason = match settings.decided_on {
+            EscapeRate::EscapesPerCommit
+                if provenance.holdout.values().any(|value| value == Scope::ANY) =>
+            {
+                "Only the rows that have a label count, and blocked actions are often labelled \
+                 more than passed ones. That would flatter the standard's rate."
+            }
             EscapeRate::EscapesPerCommit => {
                 "The plan does not say how the rows were drawn, and extra blocked rows would \
                  flatter the standard's rate. If they are all of the traffic or a random sample \
@@ -281,7 +287,7 @@ pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualificati
         claim: claim.clone(),
         decided_on: (application.backtest.as_ref())
             .filter(|_| treatment != Treatment::ExactCheck)
-            .map(|offered| DecidingRate::of(&offered.settings)),
+            .map(DecidingRate::of),
         tiers,
         performance,
         section_levels: application.section_levels.clone(),

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::{Array, ArrayRef, StringArray, StringViewArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::ArrowError;
+use hashbrown::HashMap;
 use laas_counts::canonical::canonical;
 use laas_evidence::Digest;
 use rayon::prelude::*;
@@ -51,34 +52,23 @@ pub fn input_columns(source: &dyn Source) -> Vec<(String, usize)> {
 
 /// Each row's `input_sha256`, from a batch of a source's [`input_columns`]. A blank input has none.
 pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringArray, ScanError> {
-    let (columns, options) = (input_columns(source), FormatOptions::default());
+    let columns = input_columns(source);
     let digests = || {
-        let as_text = |array: &ArrayRef| match array.data_type().is_nested() {
-            true => Ok(Arc::clone(array)),
-            false => stored::text(array).map(|text| Arc::new(text) as ArrayRef),
-        };
-        let arrays = arrays.iter().map(as_text).collect::<Result<Vec<_>, _>>()?;
-        let formatters = arrays.iter().map(|array| ArrayFormatter::try_new(array, &options));
-        let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
+        let texts = arrays.iter().map(as_text).collect::<Result<Vec<_>, _>>()?;
+        // Equal views are equal text, so a long value in a dictionary is digested once.
+        let mut known = HashMap::new();
         let digest = |row| {
-            let mut fields = Map::new();
-            for ((name, _), formatter) in columns.iter().zip(&formatters) {
-                let text = formatter.value(row).try_to_string()?;
-                let value = match text.parse() {
-                    _ if canonical(&text).is_empty() => continue,
-                    _ if name == INPUT_DIGEST => return Ok(Some(text)),
-                    Ok(nested @ (Value::Object(_) | Value::Array(_))) => nested,
-                    _ => Value::String(text),
-                };
-                fields.insert(name.clone(), value);
-            }
-            let input =
-                fields.remove(INPUT).or((!fields.is_empty()).then_some(Value::Object(fields)));
-            Ok(input.map(|input| input_digest(&input).hex()))
+            let views: Vec<_> = texts
+                .iter()
+                .map(|text| text.views().get(row).filter(|_| text.is_valid(row)))
+                .collect();
+            let cells = columns.iter().zip(&texts).filter(|(_, text)| text.is_valid(row));
+            let cells = cells.map(|((name, _), text)| (name.as_str(), text.value(row)));
+            known.entry(views).or_insert_with(|| row_digest(cells)).clone()
         };
-        (0..arrays.first().map_or(0, |array| array.len()))
-            .map(digest)
-            .collect::<Result<_, ArrowError>>()
+        Ok::<_, ArrowError>(
+            (0..arrays.first().map_or(0, |array| array.len())).map(digest).collect(),
+        )
     };
     digests().map_err(|cause| ScanError::UnusableColumn {
         file: source.name().to_owned(),
@@ -86,6 +76,30 @@ pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringA
         cause: cause.to_string(),
         fix: "store it as text, or leave it out with `--column input=`",
     })
+}
+
+/// A list or struct is replaced by a digest of how it prints, so that no batch of them is held.
+fn as_text(array: &ArrayRef) -> Result<StringViewArray, ArrowError> {
+    if !array.data_type().is_nested() {
+        return stored::text(array);
+    }
+    let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
+    let digest = |row| Ok(Digest::of(formatter.value(row).try_to_string()?).hex());
+    (0..array.len()).map(|row| array.is_valid(row).then(|| digest(row)).transpose()).collect()
+}
+
+fn row_digest<'a>(cells: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
+    let mut fields = Map::new();
+    for (name, text) in cells.filter(|(_, text)| !canonical(text).is_empty()) {
+        let value = match text.parse() {
+            _ if name == INPUT_DIGEST => return Some(text.to_owned()),
+            Ok(nested @ (Value::Object(_) | Value::Array(_))) => nested,
+            _ => text.into(),
+        };
+        fields.insert(name.to_owned(), value);
+    }
+    let input = fields.remove(INPUT).or((!fields.is_empty()).then_some(Value::Object(fields)));
+    input.map(|input| input_digest(&input).hex())
 }
 
 impl Dataset {

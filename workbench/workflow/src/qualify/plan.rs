@@ -130,7 +130,7 @@ impl Reader<'_> {
             tables.into_iter().filter_map(|(section, table)| Some((section, table.as_ref()?)));
         let sections =
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
-        let sections = sections.collect::<Result<_, Error>>()?;
+        let sections: BTreeMap<_, _> = sections.collect::<Result<_, Error>>()?;
         verifier.whole.depends_on.extend(self.verdict_rules(&sections)?);
         let (scope, acceptance) = (self.scope(&file, &sections)?, self.acceptance(&file)?);
         let decides = file.verifier.decides.as_deref().map(|text| text.trim().to_owned());
@@ -151,10 +151,18 @@ impl Reader<'_> {
         let [backtest, independence, suite] =
             [file.backtest, file.independence, file.negative_suite].map(Option::unwrap_or_default);
         let by = backtest.weighted_column();
-        let decided_on = match (backtest.sampling, &backtest.weights) {
-            (None, None) => EscapeRate::EscapesPerCommit,
-            _ => EscapeRate::EscapesPerAction,
-        };
+        // However the rows were drawn, those of them that got a label may not have been.
+        let only_labelled =
+            sections.get(&Section::Backtest).is_some_and(|Planned { input, .. }| {
+                outcome_columns(&input.mapping)
+                    .iter()
+                    .any(|name| input.selection.filters.contains_key(name))
+            });
+        let decided_on =
+            match backtest.weights.is_some() || (backtest.sampling.is_some() && !only_labelled) {
+                true => EscapeRate::EscapesPerAction,
+                false => EscapeRate::EscapesPerCommit,
+            };
         let weights = backtest.weights.map(|shares| Weights::new(by, shares)).transpose();
         Ok(Plan {
             sections,
@@ -213,7 +221,9 @@ impl Reader<'_> {
         file: &PlanFile,
         sections: &BTreeMap<Section, Planned>,
     ) -> Result<Scope, Error> {
-        let mut limits: Vec<(String, Vec<&str>)> = Vec::new();
+        let tables = [&file.backtest, &file.independence, &file.negative_suite];
+        let mut limits: Vec<_> =
+            tables.into_iter().flatten().flat_map(SectionTable::partitions).collect();
         for Planned { input, provenance, .. } in sections.values() {
             let limiting = input
                 .selection
@@ -305,6 +315,20 @@ impl Reader<'_> {
         });
         let rerun_at = rerun_at.transpose()?;
         let input = self.input(table, selection)?;
+        let filters = input.selection.filters.iter();
+        let is_label = |name: &String| {
+            name == column::GROUND_TRUTH
+                || sources(&input.mapping, column::GROUND_TRUTH).contains(name)
+        };
+        let mut by_outcome =
+            filters.filter(|(name, _)| outcome_columns(&input.mapping).contains(name));
+        let is_labelled_sample = |name, value: &str| {
+            section == Section::Backtest && is_label(name) && value.trim() == Scope::ANY
+        };
+        if let Some((name, _)) = by_outcome.find(|(name, value)| !is_labelled_sample(name, value)) {
+            let help = "a choice of rows by their label or verdict can give any rate; select by another column";
+            return Err(self.refuse(format!("rows are selected by `{name}`"), help));
+        }
         // Having a label says nothing about an action, so asking for one limits no scope.
         let limits_scope = |name: &str| {
             table.filters.keys().any(|given| normalize_name(given) == name)
@@ -329,12 +353,7 @@ impl Reader<'_> {
     }
 
     fn input(&self, table: &SectionTable, selection: &Selection) -> Result<Input, Error> {
-        let listed = table
-            .data
-            .as_ref()
-            .map(|data| data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice));
-        let paths =
-            listed.unwrap_or_default().iter().map(|path| Some(self.base.join(path.as_str()?)));
+        let paths = table.paths().iter().map(|path| Some(self.base.join(path.as_str()?)));
         let paths = paths
             .collect::<Option<Vec<PathBuf>>>()
             .filter(|paths| !paths.is_empty() || table.cases.is_some());
@@ -370,10 +389,6 @@ impl Reader<'_> {
         let given = table.filters.iter().chain(&table.holdout);
         let mut filters = BTreeMap::new();
         for (name, value) in given.map(|(name, value)| (normalize_name(name), text(value))) {
-            if value.trim() != Scope::ANY && outcome_columns(&mapping).contains(&name) {
-                let help = "a choice of rows by their label or verdict can give any rate; select by another column";
-                return Err(self.refuse(format!("rows are selected by `{name}`"), help));
-            }
             if filters.insert(name.clone(), value).is_some() {
                 return Err(self.refuse(
                     format!("`{name}` is selected on twice"),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use laas_counts::Scope;
 use laas_evalset::{column, normalize_name};
 use laas_evidence::{Name, Section};
 use laas_policy::{Tier, VerifierKind};
@@ -10,6 +11,23 @@ use laas_stats::Rate;
 use semver::Version;
 use serde::Deserialize;
 use toml::Value;
+
+/// Folders by these columns say when or by whom rows were made, and not what kind of action they are.
+const NOT_OF_AN_ACTION: [&str; 13] = [
+    Scope::SPLIT,
+    column::CT,
+    column::VERIFIER_ID,
+    column::ACTOR_ID,
+    column::EPOCH,
+    "year",
+    "month",
+    "week",
+    "day",
+    "hour",
+    "date",
+    "dt",
+    "run",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -106,6 +124,31 @@ pub(super) enum Sampling {
 }
 
 impl SectionTable {
+    /// The paths in `data`.
+    pub fn paths(&self) -> &[Value] {
+        self.data
+            .as_ref()
+            .map_or(&[], |data| data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice))
+    }
+
+    /// Naming the folder `channel=domestic` selects rows just as `where` does. Gives each column
+    /// that all its paths select on, with their values.
+    pub fn partitions(&self) -> Vec<(String, Vec<&str>)> {
+        let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for path in self.paths().iter().filter_map(Value::as_str) {
+            let folders = path.split(['/', '\\']).filter_map(|part| part.split_once('='));
+            folders.for_each(|(name, value)| {
+                found.entry(normalize_name(name)).or_default().push(value)
+            });
+        }
+        let limits = |name: &str| {
+            let is_held_out = self.holdout.keys().any(|held| normalize_name(held) == name);
+            !is_held_out && !NOT_OF_AN_ACTION.contains(&name)
+        };
+        found.retain(|name, values| limits(name) && values.len() >= self.paths().len());
+        found.into_iter().collect()
+    }
+
     /// The column that `weights` names values of.
     pub fn weighted_column(&self) -> String {
         normalize_name(self.weights_by.as_deref().unwrap_or(column::STRATUM))

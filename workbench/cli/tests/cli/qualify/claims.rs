@@ -90,14 +90,35 @@ fn undeclared_sampling_is_decided_per_committed_action() {
 
 #[test]
 fn rows_cannot_be_selected_by_how_they_came_out() {
-    for selection in
-        ["where = { verifier_verdict = 'fail' }", "holdout = { 'Ground Truth' = 'correct' }"]
-    {
+    for selection in [
+        "where = { verifier_verdict = 'fail' }",
+        "holdout = { 'Ground Truth' = 'correct' }",
+        "holdout = { verifier_verdict = '*' }",
+    ] {
         in_backtest(&at_ct2(), selection)
             .run("qualify plan.toml")
             .exits(3)
             .says("by their label or verdict");
     }
+}
+
+#[test]
+fn picking_the_labelled_rows_is_no_random_sample() {
+    let all =
+        Set::new(LABELS).with(27, "wrong,pass").with(973, "correct,pass").with(2000, "wrong,fail");
+    let desk = at_ct2();
+    in_backtest(
+        desk.put("backtest", &all.with(19_000, ",pass")),
+        "holdout = { ground_truth = '*' }",
+    );
+    let dossier = desk.qualify(1);
+    assert_eq!(
+        (&dossier["decided_on"]["rate"], &dossier["scope"]),
+        (&json!("escapes_per_commit"), &Value::Null)
+    );
+    desk.run("backtest backtest.parquet --ct 2 --where ground_truth=*")
+        .exits(0)
+        .says("this pass is false");
 }
 
 fn channels() -> Set {
@@ -153,6 +174,14 @@ fn held_out_rows_limit_no_scope_and_a_weight_of_zero_does() {
     assert_eq!(scope("holdout = { channel = 'domestic' }"), Value::Null);
     let weights = "weights_by = 'channel'\nweights = { domestic = 1, cross-border = 0 }";
     assert_eq!(scope(weights), json!({"channel": ["domestic"]}));
+}
+
+#[test]
+fn naming_one_folder_of_a_partitioned_set_is_a_scope() {
+    let desk = at_ct2();
+    desk.put("traffic/date=2027-01-01/channel=domestic/part", &backtest_set(1000, 0));
+    desk.edit("plan.toml", "backtest.parquet", "traffic/date=2027-01-01/channel=domestic");
+    assert_eq!(desk.qualify(0)["scope"], json!({"channel": ["domestic"]}));
 }
 
 #[cfg(unix)]

@@ -104,3 +104,15 @@ fn leaving_out_the_cases_that_escaped_fails() {
         Set::new(LABELS).with(15, "correct,pass").with(85, "wrong,fail").with(900, "correct,pass");
     desk.put("backtest", &relabelled).run("qualify plan.toml").exits(0).says("relabels 15 escapes");
 }
+
+/// Its first events have a `where`, weights, repeats, unresolved rows and copied inputs.
+#[test]
+fn events_of_both_formats_recompute_and_keep_their_scope() {
+    let (desk, fixture) = (Desk::new(), repository("workbench/cli/tests/fixtures/both-formats"));
+    let run = |words: &str| desk.command(words).current_dir(&fixture).output().unwrap();
+    assert_eq!(run("evidence verify --recompute").status.code(), Some(0));
+    let listed: Value = serde_json::from_slice(&run("registry list --json").stdout).unwrap();
+    let scopes = listed["results"].as_array().unwrap().iter().map(|listing| &listing["scope"]);
+    let domestic = serde_json::json!({"channel": ["domestic"]});
+    assert!(scopes.eq([&domestic, &serde_json::json!({}), &domestic]));
+}
