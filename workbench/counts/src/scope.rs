@@ -38,6 +38,16 @@ impl Scope {
         self.0.is_empty()
     }
 
+    /// Whether it covers every action that the other does.
+    pub fn contains(&self, other: &Self) -> bool {
+        self.0.iter().all(|(column, allowed)| {
+            other
+                .0
+                .get(column)
+                .is_some_and(|own| allowed.contains(Self::ANY) || own.is_subset(allowed))
+        })
+    }
+
     /// The columns that it limits.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)

@@ -77,6 +77,8 @@ pub enum Standing {
     Revoked,
     /// The actor has since been put forward with other dependencies.
     ActorChanged,
+    /// Its plan has since earned a tier for a scope that leaves out some of its own.
+    ScopeNarrowed,
     /// It was judged by other tolerances or limits.
     PolicyChanged,
     /// Its time is up.
@@ -124,6 +126,8 @@ pub struct Qualification {
     /// fingerprint that last earned a tier or showed a failure can count.
     pub superseded: bool,
     bars: Vec<(Tier, EvidenceId)>,
+    /// The event, plan and scope of each grant that has a scope.
+    narrowings: Vec<(u64, String, Scope)>,
 }
 
 impl Qualification {
@@ -139,8 +143,14 @@ impl Qualification {
             other.superseded = other.actor != *actor;
         }
         let superseded = !decisive && known.iter().any(same_role);
+        let Attempt { plan, scope, .. } = &judged.attempt;
+        let narrowing = plan.clone().filter(|_| grant.is_some() && !scope.is_unlimited());
+        let narrowing = narrowing.map(|plan| (judged.sequence, plan, scope.clone()));
         match known.iter_mut().find(|q| same_role(q) && q.actor == *actor) {
-            Some(qualification) => qualification.attempts.push(judged),
+            Some(qualification) => {
+                qualification.attempts.push(judged);
+                qualification.narrowings.extend(narrowing);
+            }
             None => known.push(Self {
                 verifier: verifier.clone(),
                 actor: actor.clone(),
@@ -148,6 +158,7 @@ impl Qualification {
                 attempts: vec![judged],
                 superseded,
                 bars: Vec::new(),
+                narrowings: Vec::from_iter(narrowing),
             }),
         }
         if bars_change {
@@ -219,6 +230,16 @@ impl Qualification {
         best.map_or_else(|| self.examine(criteria, at).last().unwrap_or(Err(Standing::Refused)), Ok)
     }
 
+    /// Whoever narrows a plan has found that the wider claim should not stand. Putting the scope
+    /// back and running the plan again restores it.
+    fn is_narrowed(&self, Judged { sequence, attempt, .. }: &Judged) -> bool {
+        self.narrowings.iter().any(|(later, plan, scope)| {
+            later > sequence
+                && attempt.plan.as_ref() == Some(plan)
+                && !scope.contains(&attempt.scope)
+        })
+    }
+
     fn examine<'a>(
         &'a self,
         criteria: &Criteria,
@@ -237,6 +258,7 @@ impl Qualification {
             let faults = [
                 (judged.revoked, Standing::Revoked),
                 (self.superseded, Standing::ActorChanged),
+                (self.is_narrowed(judged), Standing::ScopeNarrowed),
                 (judged.attempt.criteria != *criteria, Standing::PolicyChanged),
                 (at >= grant.expires_at, Standing::Expired),
                 (at < judged.recorded_at, Standing::NotYetValid),

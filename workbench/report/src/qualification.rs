@@ -93,7 +93,10 @@ pub fn qualification(recorded: &Recorded) -> String {
         let result = evidence.backtests.iter().find(|result| result.ct == tier.ct);
         [
             tier.ct.to_string(),
-            or_none(result.map(|r| format!("{}/{}", count(r.escapes), count(r.denominator())))),
+            or_none(result.map(|r| match r.weighted_escape_rate {
+                Some(rate) => format!("{} weighted", percent(rate)),
+                None => format!("{}/{}", count(r.escapes), count(r.denominator())),
+            })),
             or_none(result.and_then(|r| r.residual_error_bound).map(percent_up)),
             or_none(result.map(|r| percent_exact(r.residual_tolerance.get()))),
             or_none(result.map(|r| r.verdict)),

@@ -90,6 +90,7 @@ fn lapse(holds: Result<Tier, Standing>) -> &'static str {
     match holds {
         Ok(_) | Err(Standing::Barred) => "a failure shown in another attempt stands against it",
         Err(Standing::Revoked) => "it has been revoked",
+        Err(Standing::ScopeNarrowed) => "its plan has since been given a narrower scope",
         Err(Standing::Expired) => "it has expired",
         Err(Standing::ActorChanged) => "the actor has been put forward with other dependencies",
         Err(Standing::PolicyChanged) => "the policy's tolerances or limits have changed",
