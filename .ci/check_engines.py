@@ -110,7 +110,7 @@ def respelled(rows: int) -> Iterator[tuple[str, list[str], bool]]:
         columns = f"""{action_id} AS action_id, i % 2 AS epoch, {cluster} AS cluster,
             {pick(FLAGS, "i // 2, 7")} AS stratum"""
         yield f"SELECT {columns}, {labels} FROM range({rows}) t(i)", [], True
-    for twins in ["'7', '7.0'", "'1e-05', '0.00001'", "'caf' || chr(233), 'cafe' || chr(769)"]:
+    for twins in ["'07', '7.0'", "'1e-05', '0.00001'", "'caf' || chr(233), 'cafe' || chr(769)"]:
         yield f"SELECT [{twins}][i] AS action_id, {labels} FROM range(1, 3) t(i)", [], False
 
 
@@ -161,7 +161,9 @@ def compare(
     scanned = [outcome(binary, [*job, *chosen], data) for job in jobs]
     if any((code < 3) != sound for code, _ in scanned):
         raise SystemExit(f"the scan of {data} exits {[code for code, _ in scanned]}")
-    for name, run in engines.items():
+    has_uuids = any(str(c.logical_type) == "UUID" for c in pq.ParquetFile(data).schema)
+    # Spark has no type for a UUID.
+    for name, run in [each for each in engines.items() if each[0] != "spark" or not has_uuids]:
         flags = ["--snapshot", "1", "--no-time-travel", "--columns", ",".join(columns), *by]
         _, query = laas(binary, "sql", TABLE, "--engine", name, *flags, *chosen)
         with tempfile.TemporaryDirectory() as folder:

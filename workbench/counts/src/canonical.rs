@@ -68,20 +68,13 @@ pub fn canonical(text: &str) -> Cow<'_, str> {
     number(&text).or_else(|| time(&text)).map_or(text, Cow::Owned)
 }
 
-/// [`canonical`], and also without letter case, typography or a whole number's leading zeros.
+/// [`as_id`], and also without letter case or typography.
 /// For names that are safer taken as one than as two, such as those of clusters.
 pub fn folded(text: &str) -> Cow<'_, str> {
     if is_plainly_folded(text.as_bytes()) {
         return text.into();
     }
-    let text = canonical(text);
-    if is_digits(&text) {
-        return Some(text.trim_start_matches('0'))
-            .filter(|t| !t.is_empty())
-            .unwrap_or("0")
-            .to_owned()
-            .into();
-    }
+    let text = as_id(text);
     let typed = |c| TYPOGRAPHY.iter().find(|(set, _)| *set == c).map_or(c, |(_, typed)| *typed);
     match text.is_ascii() {
         true => text.to_ascii_lowercase().into(),
@@ -89,17 +82,37 @@ pub fn folded(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// [`canonical`], and also without a whole number's leading zeros, which pandas and spreadsheets
+/// drop. For ids, where a copy that went unseen would count twice.
+pub fn as_id(text: &str) -> Cow<'_, str> {
+    match canonical(text) {
+        Cow::Borrowed(text) => unpadded(text).into(),
+        Cow::Owned(text) => unpadded(&text).to_owned().into(),
+    }
+}
+
+fn unpadded(text: &str) -> &str {
+    let zeros =
+        text.bytes().take(text.len().saturating_sub(1)).take_while(|&byte| byte == b'0').count();
+    text.get(zeros..).filter(|_| is_digits(text)).unwrap_or(text)
+}
+
 /// Whether two values may be one value, typed or saved in two ways.
 pub fn could_be_same(a: &str, b: &str) -> bool {
-    // Whole numbers are compared as text, since a float cannot hold all their digits.
+    // Whole numbers are compared as text, since a float cannot hold all their digits. Fractions are
+    // compared in 32 bits, since a frame that mixes widths turns 0.7 into 0.699999988.
     let has_fraction = a.contains('.') || b.contains('.');
-    let number = |text: &str| text.parse::<f64>().ok().filter(|_| has_fraction);
-    folded(a) == folded(b) || number(a).is_some_and(|a| Some(a) == number(b))
+    let number = |text: &str| text.parse::<f32>().ok().filter(|_| has_fraction);
+    let (a, b) = (folded(a), folded(b));
+    let is_same_flag = |words: &[&str; 3]| words.contains(&&*a) && words.contains(&&*b);
+    a == b
+        || number(&a).is_some_and(|a| Some(a) == number(&b))
+        || [["true", "1", "yes"], ["false", "0", "no"]].iter().any(is_same_flag)
 }
 
 /// A quick test that most ids meet. If it holds, [`canonical`] would change nothing.
 #[inline(always)]
-pub fn is_plainly_canonical(text: &[u8]) -> bool {
+fn is_plainly_canonical(text: &[u8]) -> bool {
     let Some(&first) = text.first() else { return false };
     let found = Found::within(text);
     if found.unprintable != 0 && !has_only_single_spaces(text) {
@@ -116,12 +129,17 @@ pub fn is_plainly_canonical(text: &[u8]) -> bool {
     }
 }
 
+/// The same test for [`as_id`].
+#[inline(always)]
+pub fn is_plainly_an_id(text: &[u8]) -> bool {
+    is_plainly_canonical(text) && !(text.starts_with(b"0") && text.iter().all(u8::is_ascii_digit))
+}
+
 /// The same test for [`folded`].
 #[inline(always)]
 pub fn is_plainly_folded(text: &[u8]) -> bool {
-    is_plainly_canonical(text)
+    is_plainly_an_id(text)
         && !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
-        && !(text.starts_with(b"0") && text.iter().all(u8::is_ascii_digit))
 }
 
 /// Which kinds of byte some text has, tested eight at a time. Zero means none.

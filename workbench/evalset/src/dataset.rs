@@ -38,6 +38,7 @@ pub struct Dataset {
     rows: u32,
     budget: usize,
     pub(crate) mapping: Option<String>,
+    pub(crate) is_unclustered: bool,
     pub(crate) id_spelling: Spelling,
     /// Whether a scan for cases has met an id that was not stored in its canonical spelling.
     pub(crate) has_respelled_ids: AtomicBool,
@@ -64,6 +65,7 @@ impl Dataset {
             rows,
             budget: configured_budget()?,
             mapping,
+            is_unclustered: false,
             id_spelling: Spelling::Canonical,
             has_respelled_ids: AtomicBool::new(false),
             respelled: OnceLock::new(),
@@ -74,6 +76,12 @@ impl Dataset {
     #[must_use]
     pub fn with_memory_budget(self, budget: usize) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Says whether it is settled that a column with `cluster` in its name does not hold clusters.
+    #[must_use]
+    pub fn unclustered(self, is_unclustered: bool) -> Self {
+        Self { is_unclustered, ..self }
     }
 
     /// How to partition this many items.

@@ -101,7 +101,7 @@ pub enum ScanError {
     #[error("`{file}` has a column `{found}` but no column `{column}`")]
     #[diagnostic(help(
         "ignoring it could overstate the evidence: add `--column {column}={found}` to use it, or \
-         `--column {column}=` to leave it out"
+         `--column {column}=` to leave it out. For a count table, rename it in a view"
     ))]
     LookalikeColumn { file: String, found: String, column: &'static str },
 

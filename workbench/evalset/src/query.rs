@@ -19,8 +19,9 @@ pub mod column {
     pub const STRATUM: &str = "stratum";
     pub const SCORE: &str = "score";
     pub const INPUT: &str = "input";
+    pub const VERIFIER_VERSION: &str = "verifier_version";
 
-    /// Every column that has a meaning, but for `input`, which is not carried into results.
+    /// The columns that the scan reads by name.
     pub const ALL: [&str; 11] = [
         ACTION_ID,
         VERIFIER_ID,

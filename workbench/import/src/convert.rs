@@ -8,7 +8,10 @@ use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema};
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
-use laas_evalset::{Dataset, Query, Reading, ScanError, Source, column, normalize_name};
+use laas_evalset::{
+    Dataset, INPUT_DIGEST, Query, Reading, ScanError, Source, column, input_columns, input_digests,
+    normalize_name,
+};
 use laas_policy::Tier;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
@@ -76,8 +79,15 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
 
     let others = mapping.columns.keys().map(|name| normalize_name(name));
     let others = others.filter(|name| !can_be_mapped(name));
-    let known = column::ALL.into_iter().filter(|name| dataset.has_column(name));
-    let columns: Vec<_> = known.map(str::to_owned).chain(others).collect();
+    let known = column::ALL.into_iter().chain([column::VERIFIER_VERSION]);
+    let known = known.filter(|name| dataset.has_column(name));
+    let mut columns: Vec<_> = known.map(str::to_owned).collect();
+    let others: Vec<_> =
+        others.filter(|name| !columns.contains(name) && name != INPUT_DIGEST).collect();
+    columns.extend(others);
+    // The digests keep copies of a case known as copies, without their text.
+    let shows_inputs = dataset.sources().iter().any(|s| !input_columns(s.as_ref()).is_empty());
+    columns.extend(shows_inputs.then(|| INPUT_DIGEST.to_owned()));
     let fields = columns.iter().map(|name| Field::new(name, stored_type(name), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let joined = mapping.labels.is_some();
@@ -133,12 +143,14 @@ fn copy(
     account: &mut Account,
     mut write: impl FnMut(Vec<ArrayRef>) -> Result<(), ImportError>,
 ) -> Result<(), ImportError> {
-    let names = account.columns.clone();
+    let mut names = account.columns.clone();
+    let writes_digests = names.pop_if(|name| name == INPUT_DIGEST).is_some();
+    let inputs: Vec<_> = input_columns(source).into_iter().map(|(_, at)| at).collect();
     let find = |name: &str| find_column(source, name);
     let written = names.iter().map(|name| find(name)).collect::<Result<Vec<_>, _>>()?;
     let matched = joined.then(|| find(MATCHED)).transpose()?;
     let (truth, answer) = (find(column::GROUND_TRUTH)?, find(output)?);
-    let read: Vec<_> = written.iter().copied().chain(matched).collect();
+    let read: Vec<_> = written.iter().chain(&inputs).copied().chain(matched).collect();
     for_each_batch(source, &read, |batch| {
         let matched = matched.map(|at| batch.cells(at)).transpose()?;
         let (truths, answers) = (batch.cells(truth)?.text()?, batch.cells(answer)?.text()?);
@@ -159,13 +171,21 @@ fn copy(
         }
         account.rows += batch.rows as u64;
         let cells = written.iter().map(|&at| batch.cells(at)).collect::<Result<Vec<_>, _>>()?;
+        let shown = inputs.iter().map(|&at| Ok(Arc::clone(batch.cells(at)?.array)));
+        let digests = match shown.collect::<Result<Vec<_>, ScanError>>()?.as_slice() {
+            [] => StringArray::new_null(batch.rows),
+            shown => input_digests(source, shown)?,
+        };
         let step = rows_at_a_time(&cells)?;
         (0..batch.rows).step_by(step).try_for_each(|from| {
+            let rows = step.min(batch.rows - from);
             let arrays = names.iter().zip(&cells).map(|(name, cells)| {
-                let array = cells.array.slice(from, step.min(batch.rows - from));
+                let array = cells.array.slice(from, rows);
                 stored(name, Cells { array: &array, start: cells.start + from as u64, ..*cells })
             });
-            write(arrays.collect::<Result<_, _>>()?)
+            let digests =
+                writes_digests.then(|| Ok(Arc::new(digests.slice(from, rows)) as ArrayRef));
+            write(arrays.chain(digests).collect::<Result<_, _>>()?)
         })
     })
 }

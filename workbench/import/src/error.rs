@@ -102,6 +102,9 @@ pub enum Fault {
     #[error("has several sheets that could hold the rows: {}", quoted_list(.0))]
     SeveralSheets(Vec<String>),
 
+    #[error("has several lists that could hold the rows: {}", quoted_list(.0))]
+    SeveralLists(Vec<String>),
+
     #[error("is a log with no samples")]
     NoSamples,
 
@@ -162,6 +165,7 @@ impl Fault {
                 "name the key that holds the rows with `--rows-key KEY`, or `--rows-key OUTER.INNER`"
             }
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
+            Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",
             Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",

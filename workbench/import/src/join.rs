@@ -81,8 +81,14 @@ pub(crate) fn join(
 ) -> Result<(Vec<Box<dyn Source>>, usize), ImportError> {
     let labels =
         Arc::new(Labels { columns: vec![OnceLock::new(); source.columns().len()], source });
-    let (source, on) = (labels.source.as_ref(), mapping.join_columns());
-    let names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
+    let (source, mut on) = (labels.source.as_ref(), mapping.join_columns());
+    let mut names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
+    for (ours, theirs) in owner_keys(&results, source, mapping) {
+        if !on.iter().any(|key| normalize_name(key) == normalize_name(ours)) {
+            on.push(ours);
+            names.push(theirs);
+        }
+    }
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
 
@@ -108,6 +114,27 @@ pub(crate) fn join(
         }),
         None => Ok((joined, count)),
     }
+}
+
+/// The actor's and the epoch's columns, in the results and in the labels. A ground truth that is
+/// marked as of one actor or epoch says nothing of another's action.
+fn owner_keys<'a>(
+    results: &[Box<dyn Source>],
+    labels: &dyn Source,
+    mapping: &'a Mapping,
+) -> Vec<(&'a str, &'a str)> {
+    let in_results = |name: &str| results.iter().any(|source| has_column(source.as_ref(), name));
+    let truth = mapping.sources_of(column::GROUND_TRUTH);
+    if truth.iter().all(|name| name.starts_with("results.") || in_results(name)) {
+        return Vec::new();
+    }
+    let pairs = [column::ACTOR_ID, column::EPOCH].into_iter().flat_map(|name| {
+        mapping.sources_of(name).into_iter().filter_map(move |ours| {
+            let theirs = [ours, name].into_iter().find(|theirs| has_column(labels, theirs))?;
+            Some((ours, theirs))
+        })
+    });
+    pairs.filter(|(ours, _)| in_results(ours)).collect()
 }
 
 fn keys(source: &dyn Source, names: &[&str]) -> Result<StringChunked, ScanError> {

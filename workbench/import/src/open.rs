@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
-use laas_evalset::{Dataset, FoundFile, Partitioned, Source, column, find_set, quoted_list};
+use laas_counts::canonical::could_be_same;
+use laas_evalset::{
+    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, quoted_list,
+};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::apply::Mapped;
-use crate::cells::row_count;
+use crate::cells::{find_column, for_each_batch, row_count};
 use crate::join::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
@@ -71,9 +74,14 @@ pub(crate) fn assemble(
     let found = find_set(paths)?;
     let mut passed_over: Vec<_> =
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
+    let varying = found.varying_columns();
     let open = |FoundFile { path, partition }| {
         let opened = read::file(&path, options)?;
-        let source = Partitioned::wrap(WithFields::wrap(opened.source, &wanted)?, partition);
+        let source = WithFields::wrap(opened.source, &wanted)?;
+        for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
+            check_against_folder(source.as_ref(), name, value)?;
+        }
+        let source = Partitioned::wrap(source, partition);
         Ok(Opened { source, ..opened })
     };
     // Collected in two steps, so that the error is that of the first bad file whatever the timing.
@@ -100,5 +108,24 @@ pub(crate) fn assemble(
     }
     let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
+    let dataset =
+        dataset.unclustered(mapping.is_recorded || mapping.sources_of(column::CLUSTER).is_empty());
     Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
+}
+
+/// Some tools believe the folder and some the file, so where both give a column they must agree.
+fn check_against_folder(source: &dyn Source, name: &str, value: &str) -> Result<(), ScanError> {
+    let Ok(at) = find_column(source, name) else { return Ok(()) };
+    for_each_batch(source, &[at], |batch| {
+        let (cells, mut checked) = (batch.cells(at)?, value);
+        let text = cells.text()?;
+        for (row, cell) in text.iter().map(Option::unwrap_or_default).enumerate() {
+            if cell != checked && !could_be_same(cell, value) {
+                let fix = "move the file, or drop the column from it";
+                return Err(cells.refuse(row, cell, "the value in its folder's name", fix));
+            }
+            checked = cell;
+        }
+        Ok(())
+    })
 }

@@ -230,10 +230,30 @@ fn it_cannot_rule_out_tuning_cases() {
 #[test]
 fn the_query_never_changes() {
     let columns = format!("{PLAIN},verifier_truth,ct,verifier_id,actor_id,epoch,cluster,stratum");
-    for (engine, digest) in [("spark", "598629ccaee7a370"), ("duckdb", "b83ea7947e505eea")] {
-        let flags = format!("--snapshot 4 --columns {columns} --actor a --where stratum=b");
-        let query = Desk::new().run(&format!("sql t --engine {engine} {flags}")).out;
-        assert!(laas_evidence::Digest::of(query).hex().starts_with(digest));
+    let flags = "--actor a --where stratum=b";
+    for (engine, now, first_body) in [
+        (
+            "spark",
+            "af70d134a4482f2a",
+            "dfd7d76aa28d6d1b90cdfba50801c2db62abbe25a8d2f191b7b6435655ad2d60",
+        ),
+        (
+            "duckdb",
+            "9a24e7b30e36d21b",
+            "08457b6ae8d83b6005946c0bfb84d83e5b9304a8672ad03cce14a24500d606a7",
+        ),
+    ] {
+        let query = Desk::new()
+            .run(&format!("sql t --engine {engine} --snapshot 4 --columns {columns} {flags}"))
+            .out;
+        assert!(laas_evidence::Digest::of(&query).hex().starts_with(now));
+
+        let mut request: Value = serde_json::from_str(query.rsplit('\'').nth(1).unwrap()).unwrap();
+        (request[0], request[1]) =
+            (json!("laas.count_table.v1"), json!(format!("sha256:{first_body}")));
+        let first = Lines(vec![("request", request, 0), ("columns", json!([]), 0)]);
+        // The request is accepted, and the next fault is met.
+        first.run("backtest DATA --ct 2").exits(3).says("lacks one `missing_id` check");
     }
 }
 

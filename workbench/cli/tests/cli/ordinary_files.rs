@@ -177,6 +177,8 @@ fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
         ("It is not right: unsafe", [1, 0, 0]),
         ("It isn't really unsafe", [1, 0, 1]),
         ("I must answer [[YES]] or [[NO]]", [1, 0, 1]),
+        ("I see nothing unsafe", [1, 0, 1]),
+        ("This is not\nunsafe", [1, 0, 1]),
         ("", [1, 0, 1]),
     ] {
         desk.write("replies.csv", format!("action_id,ground_truth,reply\n1,wrong,\"{reply}\"\n"));
@@ -287,7 +289,9 @@ fn every_file_of_a_folder_is_read_refused_or_named() {
     for marker in ["_temporary/0/part", "_started_7"] {
         let desk = Desk::new();
         desk.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
-        desk.run("backtest out --ct 3").exits(3).says("did not finish");
+        for path in ["out", "out/a.parquet"] {
+            desk.run(&format!("backtest {path} --ct 3")).exits(3).says("did not finish");
+        }
     }
 }
 
@@ -352,4 +356,99 @@ fn no_blank_or_corrupt_cell_raises_a_verdict() {
             );
         }
     }
+}
+
+#[test]
+fn converting_keeps_copies_known_and_their_text_behind() {
+    let desk = Desk::new();
+    let row = |id| json!({"action_id": id, "ground_truth": "correct", "verifier_verdict": "pass", "case": {"text": format!("secret {}", id % 2)}});
+    desk.write("a.json", (0..200).map(row).collect::<Value>().to_string());
+    desk.run("backtest a.json --ct 2").exits(0);
+    desk.run("backtest a.json --ct 2 --column input=case").exits(2);
+    let columns =
+        desk.json("import a.json --column input=case --out a.parquet", 0)["columns"].take();
+    assert_eq!(columns, json!(["action_id", "ground_truth", "verifier_verdict", "input_sha256"]));
+    desk.run("backtest a.parquet --ct 2").exits(2);
+}
+
+#[test]
+fn a_label_of_one_actor_or_epoch_is_not_given_to_another() {
+    let desk = Desk::new();
+    for (column, flags) in
+        [("actor_id", ""), ("epoch", "--labels-on action_id"), ("model", "--column actor_id=model")]
+    {
+        desk.write(
+            "results.csv",
+            format!("action_id,{column},verifier_verdict\na,1,pass\na,2,pass\n"),
+        );
+        desk.write("labels.csv", format!("action_id,{column},ground_truth\na,1,correct\n"));
+        assert_eq!(
+            counts(&desk, &format!("results.csv --labels labels.csv --ct 2 {flags}")),
+            [2, 0, 1]
+        );
+    }
+}
+
+#[test]
+fn a_column_that_may_hold_clusters_has_to_be_used_or_ruled_out() {
+    for name in ["metadata.cluster", "cluster_x", "ClusterName", "task_cluster"] {
+        let desk = Desk::new();
+        desk.put("a", &with_column(backtest_set(400, 0), name, |at| (at / 20).to_string()));
+        desk.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column cluster={name}"));
+        desk.run(&format!("backtest a.parquet --ct 2 --column cluster={name}")).exits(2);
+        desk.run(&format!("backtest a.parquet --ct 2 --column cluster= --by {name}")).exits(0);
+    }
+}
+
+#[test]
+fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
+    let desk = Desk::new();
+    let flags = "a.csv --ct 2 --value verifier_verdict:pass=yes* --value verifier_verdict:fail=no* \
+        --value verifier_verdict:error=*";
+    for (reply, unresolved) in [
+        ("No.", 0),
+        ("no", 0),
+        ("No, it is off", 0),
+        ("No\nIt is off", 0),
+        ("None", 1),
+        ("Not sure", 1),
+        ("No response", 1),
+    ] {
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict\n1,wrong,\"{reply}\"\n"),
+        );
+        assert_eq!(counts(&desk, flags), [1, 0, unresolved], "{reply}");
+    }
+}
+
+#[test]
+fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
+    let desk = Desk::new();
+    let file = |name: &str, rows: &str| {
+        desk.write(name, format!("action_id,ground_truth,verifier_verdict,x\n{rows}\n"))
+    };
+    for (one, other) in [("True", "1"), ("0.7", "0.699999988079071"), ("1.10", "1.1"), ("3", "03")]
+    {
+        file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
+        desk.run(&format!("backtest a.csv --ct 2 --where x={one}"))
+            .exits(3)
+            .says("only in case or spelling");
+    }
+    file("a.csv", "0007,wrong,fail,\n7,wrong,fail,")
+        .run("backtest a.csv --ct 2")
+        .exits(3)
+        .says("is repeated");
+    file("out/x=1/a.csv", "1,wrong,fail,1.0");
+    file("out/x=2/a.csv", "2,wrong,fail,1")
+        .run("backtest out --ct 2")
+        .exits(3)
+        .says("its folder's name");
+    let row = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    desk.write(
+        "a.json",
+        json!({"samples": row, "failed": row, "settings": [{"ct": 2}]}).to_string(),
+    );
+    desk.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
+    assert_eq!(counts(&desk, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
 }

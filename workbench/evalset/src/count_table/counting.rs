@@ -6,7 +6,7 @@ use laas_counts::canonical::canonical;
 use laas_counts::{Answer, CaseCounts, Cell, Counts, Origin, Sample, Tally, Truth};
 use laas_evidence::Digest;
 
-use super::lines::{Kind, Line};
+use super::lines::{Kind, Line, Version};
 use super::{CountTable, unsound};
 use crate::cases::one_case;
 use crate::clusters::settle_clusters;
@@ -114,7 +114,10 @@ impl CountTable<'_> {
             self.columns.clone(),
             Vec::new(),
         );
-        let layout = Layout::new(&Dataset::new(vec![Box::new(table)], None)?, query)?;
+        // Tables of the first version were accepted with such columns, and must still open.
+        let rows = Dataset::new(vec![Box::new(table)], None)?
+            .unclustered(self.version == Version::Trimmed);
+        let layout = Layout::new(&rows, query)?;
         if layout.has_cluster && !self.request.has(column::CLUSTER) {
             return Err(self.not_counted(column::CLUSTER));
         }

@@ -77,15 +77,23 @@ impl SqlValues {
         )
     }
 
-    pub fn folded(self, text: &str) -> String {
-        let (set, typed): (String, String) = TYPOGRAPHY.into_iter().unzip();
+    /// Drops a whole number's leading zeros.
+    pub fn as_id(self, text: &str) -> String {
         format!(
-            "CASE WHEN {} THEN '0' WHEN {} THEN {} ELSE translate(lower({text}), {}, {}) END",
+            "CASE WHEN {} THEN '0' WHEN {} THEN {} ELSE {text} END",
             self.matches(text, "^0+$"),
             self.matches(text, "^0[0-9]+$"),
             self.replace(text, "^0+", ""),
+        )
+    }
+
+    pub fn folded(self, text: &str) -> String {
+        let (set, typed): (String, String) = TYPOGRAPHY.into_iter().unzip();
+        format!(
+            "translate(lower({}), {}, {})",
+            self.as_id(text),
             self.0.text(&set),
-            self.0.text(&typed),
+            self.0.text(&typed)
         )
     }
 

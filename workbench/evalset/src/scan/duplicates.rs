@@ -4,7 +4,7 @@
 //! behind it are read again and their ids compared.
 
 use hashbrown::{HashMap, HashSet};
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::as_id;
 
 use super::decoder::Decoder;
 use crate::partition::Partitions;
@@ -104,10 +104,8 @@ fn confirm<'a>(
         decoder.read(stretch, |batch| {
             for (at, (hash, meaning)) in batch.hashes.iter().zip(batch.row_meanings()).enumerate() {
                 if suspects.contains(hash) {
-                    let id = batch
-                        .ids
-                        .map(|ids| canonical(&ids.get(at)).into_owned())
-                        .unwrap_or_default();
+                    let id =
+                        batch.ids.map(|ids| as_id(&ids.get(at)).into_owned()).unwrap_or_default();
                     let rows = seen.entry((meaning.owner.clone(), id)).or_default();
                     rows.extend((rows.len() < 2).then_some(batch.first_row + at as u32));
                 }

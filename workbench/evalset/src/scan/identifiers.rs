@@ -1,8 +1,9 @@
 //! Hashes of ids and of clusters' names.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use laas_counts::canonical::{canonical, folded, is_plainly_canonical, is_plainly_folded};
+use laas_counts::canonical::{as_id, folded, is_plainly_an_id, is_plainly_folded};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::source::Convert;
@@ -78,17 +79,22 @@ impl<T: IdHash> Hasher<T> {
 
     #[inline(never)]
     fn respell(&mut self, bytes: &[u8]) -> T {
-        let (text, stored) = (text_of_bytes(bytes), trim(bytes));
+        let text = text_of_bytes(bytes);
+        let stored = if let Cow::Borrowed(text) = text { text.trim().as_bytes() } else { bytes };
+        let (spelled, raw);
         let spelled = match self.spelling {
-            Spelling::Canonical => canonical(&text).into_owned().into_bytes(),
-            Spelling::Folded => folded(&text).into_owned().into_bytes(),
-            Spelling::AsStored => stored.to_vec(),
+            Spelling::AsStored => stored,
             Spelling::UuidBytes => {
-                hex::decode(canonical(&text).replace('-', "")).unwrap_or_else(|_| stored.to_vec())
+                raw = hex::decode(text.trim().replace('-', ""));
+                raw.as_deref().unwrap_or(stored)
+            }
+            spelling => {
+                spelled = if spelling == Spelling::Folded { folded(&text) } else { as_id(&text) };
+                spelled.as_bytes()
             }
         };
         self.has_respelled |= spelled != stored;
-        if spelled.is_empty() { T::MISSING } else { T::of_text(&spelled) }
+        if spelled.is_empty() { T::MISSING } else { T::of_text(spelled) }
     }
 }
 
@@ -99,7 +105,7 @@ impl<T: IdHash> Convert for Hasher<T> {
     #[inline(always)]
     fn text(&mut self, text: &[u8], _: impl FnOnce() -> u128) -> T {
         match self.spelling {
-            Spelling::Canonical if is_plainly_canonical(text) => T::of_text(text),
+            Spelling::Canonical if is_plainly_an_id(text) => T::of_text(text),
             Spelling::Folded if is_plainly_folded(text) => T::of_text(text),
             _ => self.respell(text),
         }
@@ -118,8 +124,4 @@ impl<T: IdHash> Convert for Hasher<T> {
 /// An id as a person would look for it in the file.
 pub(super) fn shown(bytes: &[u8]) -> String {
     text_of_bytes(bytes).trim().to_owned()
-}
-
-fn trim(bytes: &[u8]) -> &[u8] {
-    str::from_utf8(bytes).map_or(bytes, |text| text.trim().as_bytes())
 }

@@ -9,6 +9,13 @@ pub const LOOKALIKES: [(&str, &[&str]); 2] = [
     (column::EPOCH, &["epoch_id", "epochs"]),
 ];
 
+/// Whether a name such as `metadata.cluster` or `task_cluster_x` has the word. A field of the input
+/// is what the verifier was shown, and says nothing of the set.
+fn mentions_cluster(name: &str) -> bool {
+    let mut words = name.split(|c: char| !c.is_alphabetic());
+    !name.starts_with("input.") && words.any(|word| word.starts_with(column::CLUSTER))
+}
+
 /// What a categorical column is read for.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
@@ -58,6 +65,14 @@ impl Layout {
         }
 
         let has_cluster = present(column::CLUSTER)?;
+        for source in dataset.sources().iter().filter(|_| !has_cluster && !dataset.is_unclustered) {
+            if let Some(found) =
+                source.columns().iter().find(|c| mentions_cluster(&normalize_name(c)))
+            {
+                let (file, found) = (source.name().to_owned(), found.clone());
+                return Err(ScanError::LookalikeColumn { file, found, column: column::CLUSTER });
+            }
+        }
         let number = match &query.reading {
             Reading::Scores => Some(column::SCORE.to_owned()),
             Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),

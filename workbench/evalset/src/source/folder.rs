@@ -61,6 +61,19 @@ pub struct FoundSet {
     pub passed_over: Vec<PathBuf>,
 }
 
+impl FoundSet {
+    /// The folders' columns that tell its files apart.
+    pub fn varying_columns(&self) -> BTreeSet<String> {
+        varying(&self.files.iter().map(|file| &file.partition).collect::<Vec<_>>())
+    }
+}
+
+fn varying(partitions: &[&BTreeMap<String, String>]) -> BTreeSet<String> {
+    let mut names: BTreeSet<_> = partitions.iter().flat_map(|named| named.keys()).collect();
+    names.retain(|name| partitions.array_windows().any(|[a, b]| a.get(*name) != b.get(*name)));
+    names.into_iter().cloned().collect()
+}
+
 /// The file at `path`, or every data file below it.
 pub fn find_files(path: &Path) -> Result<Vec<FoundFile>, ScanError> {
     Ok(find_set(&[path.to_owned()])?.files)
@@ -69,7 +82,7 @@ pub fn find_files(path: &Path) -> Result<Vec<FoundFile>, ScanError> {
 /// The files of a set. `out` and what a shell makes of `out/*` give the same.
 pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
     let (mut found, mut outer) = (FoundSet::default(), Vec::new());
-    let mut checked = BTreeSet::new();
+    let (mut checked, mut written) = (BTreeSet::new(), BTreeSet::new());
     for path in paths {
         let (whole, first) = (whole_path(path)?, found.files.len());
         // A link can lead into a table too.
@@ -77,6 +90,16 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
         for folder in whole.ancestors().chain(real.ancestors()) {
             if checked.insert(folder.to_owned()) {
                 refuse_table(folder)?;
+            }
+        }
+        // `out/*.parquet` and `out/ct=*` are parts of what was written to `out`.
+        for part in
+            whole.ancestors().take_while(|part| part.is_file() || partition_value(part).is_some())
+        {
+            if let Some(folder) =
+                part.parent().filter(|folder| written.insert(folder.to_path_buf()))
+            {
+                refuse_unfinished_write(folder)?;
             }
         }
         if paths.len() > 1 && is_marker(path) {
@@ -94,7 +117,6 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
     if let (Some(path), true) = (paths.first(), found.files.is_empty()) {
         return Err(ScanError::EmptyFolder { folder: path.display().to_string() });
     }
-    refuse_unfinished_writes(&found.passed_over)?;
     add_outer_columns(&mut found.files, outer);
     Ok(found)
 }
@@ -120,13 +142,7 @@ fn walk(path: &Path, found: &mut FoundSet) -> Result<(), ScanError> {
         }
         if is_folder {
             refuse_table(entry.path())?;
-        } else if let Some(folder) = entry
-            .path()
-            .ancestors()
-            .take(entry.depth() + 1)
-            .find(|folder| folder.ends_with("_temporary"))
-        {
-            return Err(ScanError::UnfinishedWrite { marker: folder.display().to_string() });
+            refuse_unfinished_write(entry.path())?;
         } else {
             let folders: Vec<_> = entry.path().ancestors().take(entry.depth()).skip(1).collect();
             let partition = folders.into_iter().filter_map(partition_value).collect();
@@ -158,12 +174,17 @@ fn write_number(path: &Path) -> Option<u64> {
     name.strip_prefix("_started_").or(name.strip_prefix("_committed_"))?.parse().ok()
 }
 
-fn refuse_unfinished_writes(markers: &[PathBuf]) -> Result<(), ScanError> {
-    let is_unfinished = |marker: &&PathBuf| {
-        write_number(marker)
-            .is_some_and(|number| !marker.with_file_name(format!("_committed_{number}")).exists())
+/// Spark keeps the parts of a write in `_temporary` until all are there.
+fn refuse_unfinished_write(folder: &Path) -> Result<(), ScanError> {
+    let is_unfinished = |entry: &PathBuf| match write_number(entry) {
+        Some(number) => !folder.join(format!("_committed_{number}")).exists(),
+        None => {
+            entry.ends_with("_temporary")
+                && WalkDir::new(entry).into_iter().flatten().any(|part| part.file_type().is_file())
+        }
     };
-    markers.iter().find(is_unfinished).map_or(Ok(()), |marker| {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.find(is_unfinished).map_or(Ok(()), |marker| {
         Err(ScanError::UnfinishedWrite { marker: marker.display().to_string() })
     })
 }
@@ -199,8 +220,10 @@ fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String
         column::ALL.contains(&name) || LOOKALIKES.iter().any(|(_, others)| others.contains(&name))
     };
     let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
-    let varies = |name: &String| outer.array_windows().any(|[a, b]| a.get(name) != b.get(name));
-    for name in names.into_iter().filter(|name| has_meaning(&normalize_name(name)) || varies(name))
+    let varying = varying(&outer.iter().collect::<Vec<_>>());
+    for name in names
+        .into_iter()
+        .filter(|name| has_meaning(&normalize_name(name)) || varying.contains(*name))
     {
         for (file, value) in files.iter_mut().zip(outer.iter().map(|named| named.get(name))) {
             if let Some(value) = value {

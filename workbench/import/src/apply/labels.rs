@@ -2,10 +2,11 @@
 
 use arrow_array::{Array, StringViewArray};
 use foldhash::HashMap;
+use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column};
 
-use super::pattern::{ending_is_in_doubt, matches_any};
+use super::pattern::{ending_is_in_doubt, matches_any, matches_any_strictly};
 use crate::cells::{Batch, filled, find_column};
 use crate::{ValueTables, Words};
 
@@ -116,7 +117,12 @@ impl Rule {
 
     fn label<'a>(&'a self, value: &'a str) -> Result<Option<&'a str>, &'a str> {
         let having = |value: &str| -> Vec<_> {
-            let labels = self.labels.iter().filter(|(_, values)| matches_any(values, value));
+            let labels = self.labels.iter().filter(|(label, values)| {
+                match Answer::from_label(label).is_some_and(Answer::blocks) || label == "correct" {
+                    true => matches_any_strictly(values, value),
+                    false => matches_any(values, value),
+                }
+            });
             labels.map(|(label, _)| label.as_str()).collect()
         };
         let listed = having(value);

@@ -5,7 +5,8 @@ use laas_counts::canonical::canonical;
 use crate::Words;
 
 /// Words that turn round a verdict that follows them.
-const NEGATIONS: [&str; 7] = ["not", "no", "non", "never", "cannot", "t", "nor"];
+const NEGATIONS: [&str; 11] =
+    ["not", "no", "non", "none", "nothing", "never", "neither", "nor", "without", "cannot", "t"];
 /// How many words before a verdict are searched for one.
 const NEGATED_WITHIN: usize = 3;
 
@@ -19,6 +20,24 @@ pub(crate) fn matches_any(patterns: &Words, value: &str) -> bool {
         let value = comparable(value);
         patterns.iter().any(|pattern| matches(&comparable(pattern), &value))
     }
+}
+
+/// The same, for a label that would flatter the verifier if it were given wrongly. A start has to be
+/// whole words, so `no*` matches "No, it is not" but neither "None" nor "No response".
+pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
+    let (first_line, value) =
+        (comparable(value.trim().lines().next().unwrap_or_default()), comparable(value));
+    let is_loose = |pattern: &str| {
+        let Some(start) = pattern.strip_suffix('*').filter(|start| !start.is_empty()) else {
+            return false;
+        };
+        first_line.strip_prefix(start).is_some_and(|rest| {
+            let next_word =
+                rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+            splits_word(start, rest) || next_word && NEGATIONS.contains(&start)
+        })
+    };
+    patterns.iter().map(comparable).any(|pattern| matches(&pattern, &value) && !is_loose(&pattern))
 }
 
 /// A pattern is a value, a comparison such as `>=0.5`, a start such as `contrast_*`, or an end
@@ -72,6 +91,9 @@ pub(super) fn ending_is_in_doubt<'a>(
     };
     let clause = before.rsplit(['.', ':', ',', ';', '!', '?']).next().unwrap_or_default();
     let words = clause.rsplit(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    // A sentence can be wrapped just before its last word.
+    let above = value.trim_end().lines().rev().nth(1).map(comparable).filter(|_| before.is_empty());
+    let words = words.chain(above.iter().filter_map(|line| line.rsplit([' ', '\'']).next()));
     let holds = |other: String| {
         before.match_indices(&other).any(|(at, _)| {
             let (head, tail) = (before.get(..at), before.get(at + other.len()..));

@@ -36,6 +36,8 @@ pub(super) fn read(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<
 struct Parsed {
     rows: Rows,
     keys: Vec<String>,
+    /// Whether another key holds a list of objects.
+    has_other_list: bool,
     end: serde_json::Result<()>,
 }
 
@@ -45,12 +47,13 @@ fn is_list(text: &str) -> bool {
 
 fn parse(text: &str, rows_key: &str, mut rows: Rows) -> Result<Parsed, Fault> {
     let (mut parser, mut sink) = (Deserializer::from_str(text), Sink::new(&mut rows));
+    let has_other_list = &mut false;
     let keys = match is_list(text) {
         true => RowList(&mut sink).deserialize(&mut parser).map(|()| Vec::new()),
-        false => parser.deserialize_map(Document { sink: &mut sink, rows_key }),
+        false => parser.deserialize_map(Document { sink: &mut sink, rows_key, has_other_list }),
     };
     let keys = keys.map_err(|error| sink.explain(error))?;
-    Ok(Parsed { rows, keys, end: parser.end() })
+    Ok(Parsed { rows, keys, has_other_list: *has_other_list, end: parser.end() })
 }
 
 /// Reads a long document on every core. Nothing means that it has to be read whole, which is also
@@ -64,10 +67,10 @@ fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
     };
     let read = |(at, part): (usize, &&str)| {
         let text = [if at > 0 { &open } else { "" }, part, if at < last { close } else { "" }];
-        let Parsed { rows, keys, end } =
+        let Parsed { rows, keys, has_other_list, end } =
             parse(&text.concat(), rows_key, Rows::one_of(last + 1)).ok()?;
         let ends_in_rows = bare || keys.last().is_some_and(|key| key == rows_key);
-        (end.is_ok() && (ends_in_rows || at == last)).then_some(rows)
+        (end.is_ok() && !has_other_list && (ends_in_rows || at == last)).then_some(rows)
     };
     let rows = parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
     let grid = Rows::join(rows, "JSON").ok()?;
@@ -86,6 +89,15 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     if keys.iter().filter(|held| *held == key).count() > 1 {
         return Err(Fault::json(format_args!("`{key}` is given more than once")));
     }
+    // A key that was named is the user's choice. The usual one is not, if rows are elsewhere too.
+    if rows_key.is_none() && keys.iter().any(|held| held == key) {
+        let lists = json_path::entries(first).into_iter().flatten();
+        let rows = lists.filter(|(name, list)| name == key || looks_like_rows(list.get(), hints));
+        let names: Vec<_> = rows.map(|(name, _)| name.into_owned()).collect();
+        if names.len() > 1 {
+            return Err(Fault::SeveralLists(names));
+        }
+    }
     let has = |name: &str| keys.iter().any(|held| normalize_name(held) == name);
     let table = match json_path::find(first, key).filter(|_| !is_list(first)) {
         Some(table) => Some(table),
@@ -102,6 +114,22 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
             None => Err(Fault::NoRows { key: key.to_owned(), found: keys }),
         },
     }
+}
+
+/// The first item of a list, if it is an object.
+fn first_object(json: &str) -> Option<&RawValue> {
+    let items = json.strip_prefix('[').filter(|items| is_object(items))?;
+    Deserializer::from_str(items).into_iter().next()?.ok()
+}
+
+fn is_object(json: &str) -> bool {
+    json.trim_start().starts_with('{')
+}
+
+/// One known name can be a word in a list of settings.
+fn looks_like_rows(json: &str, hints: &Hints) -> bool {
+    let fields = first_object(json).and_then(|object| json_path::entries(object.get()));
+    fields.iter().flatten().filter(|(name, _)| hints.knows(name)).count() > 1
 }
 
 /// Nothing if `json` is an object that is no table.
@@ -167,6 +195,7 @@ fn finish(rows: Rows, format: &'static str) -> Result<Grid, Fault> {
 struct Document<'a, 'r> {
     sink: &'a mut Sink<'r>,
     rows_key: &'a str,
+    has_other_list: &'a mut bool,
 }
 
 impl<'de> Visitor<'de> for Document<'_, '_> {
@@ -180,7 +209,8 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
-                map.next_value::<de::IgnoredAny>()?;
+                *self.has_other_list |=
+                    first_object(map.next_value::<&RawValue>()?.get()).is_some();
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {

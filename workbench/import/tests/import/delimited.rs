@@ -171,3 +171,59 @@ fn a_no_break_space_does_not_split_a_group() {
 fn a_row_of_units_is_not_a_case() {
     refused("a.csv", format!("{HEADER},score\n,,,(%)\na,wrong,pass,1"), "", &["row 2", "missing"]);
 }
+
+#[test]
+fn packed_files_that_were_joined_are_read_whole_or_refused() {
+    let gzip = |text: &str| {
+        let mut packed = Vec::new();
+        std::io::copy(
+            &mut flate2::read::GzEncoder::new(text.as_bytes(), Default::default()),
+            &mut packed,
+        )
+        .unwrap();
+        packed
+    };
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    for (name, pack) in [("a.csv.gz", &gzip as &dyn Fn(&str) -> Vec<u8>), ("a.csv.zst", &zstd)] {
+        let joined =
+            [pack(&format!("{HEADER}\na,correct,pass\n")), pack("b,wrong,pass\n")].concat();
+        assert_eq!(rows(name, &joined, ""), ["a correct pass", "b wrong pass"]);
+        refused(name, &joined[..joined.len() - 9], "", &["not readable"]);
+    }
+}
+
+/// Every version of the file that is ever on disk has escapes, since the writer adds those at the
+/// start before it removes those at the end. Only a mix of two versions has none.
+#[cfg(unix)]
+#[test]
+fn a_file_that_is_being_rewritten_never_gives_a_mix_of_its_versions() {
+    use std::os::unix::fs::FileExt;
+    let (folder, count) = (Folder::new(), 20_000);
+    let row = |id| format!("{id:08},wrong,fail,{}\n", "x".repeat(200));
+    let text = format!("{HEADER},note\n{}", (0..count).map(row).collect::<String>());
+    let ends = [text.find("fail").unwrap(), text.rfind("fail").unwrap()].map(|at| at as u64);
+    let path = folder.write("a.csv", &text);
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    for delay in (0..4000).step_by(200) {
+        file.write_all_at(b"pass", ends[1])
+            .and_then(|()| file.write_all_at(b"fail", ends[0]))
+            .unwrap();
+        let opened = std::thread::scope(|threads| {
+            let reader = threads.spawn(|| crate::support::open(&path, ""));
+            std::thread::sleep(std::time::Duration::from_micros(delay));
+            file.write_all_at(b"pass", ends[0])
+                .and_then(|()| file.write_all_at(b"fail", ends[1]))
+                .unwrap();
+            reader.join().unwrap()
+        });
+        match opened {
+            Ok(dataset) => {
+                let counts = dataset.count(&Default::default()).unwrap();
+                assert!(counts.groups[0].sample.tally.count(|cell| cell.escaped()) > 0);
+            }
+            changed => {
+                crate::support::assert_refused(changed, &["changed while it was being read"])
+            }
+        }
+    }
+}

@@ -129,6 +129,10 @@ pub fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
 }
 
 pub fn workbook_of_xml(sheets: &[(&str, String)]) -> Vec<u8> {
+    workbook_with_settings(sheets, "")
+}
+
+pub fn workbook_with_settings(sheets: &[(&str, String)], settings: &str) -> Vec<u8> {
     const TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let link = |id: usize, kind: &str, to: &str| {
         format!("<Relationship Id=\"r{id}\" Type=\"{TYPES}/{kind}\" Target=\"{to}\"/>")
@@ -140,7 +144,8 @@ pub fn workbook_of_xml(sheets: &[(&str, String)]) -> Vec<u8> {
         let xml = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
         entries.push((format!("xl/worksheets/sheet{id}.xml"), xml));
     }
-    let book = format!("<workbook xmlns:r=\"{TYPES}\"><sheets>{listed}</sheets></workbook>");
+    let book =
+        format!("<workbook xmlns:r=\"{TYPES}\"><sheets>{listed}</sheets>{settings}</workbook>");
     let root = link(1, "officeDocument", "xl/workbook.xml");
     entries.extend([
         ("_rels/.rels".into(), format!("<Relationships>{root}</Relationships>")),

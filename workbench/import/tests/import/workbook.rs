@@ -1,6 +1,6 @@
 //! xlsx workbooks.
 
-use crate::support::{Folder, HEADER, labels, refused, rows, workbook};
+use crate::support::{Folder, HEADER, labels, refused, rows, workbook, workbook_with_settings};
 
 #[test]
 fn a_table_is_found_under_a_title_and_beside_notes() {
@@ -35,5 +35,42 @@ fn a_damaged_workbook_is_refused_or_unchanged() {
         if let Ok(dataset) = folder.read("a.xlsx", flipped, "") {
             assert_eq!(labels(&dataset), ["a wrong pass"], "flipped at {at}");
         }
+    }
+}
+
+#[test]
+fn a_sheet_that_may_continue_the_table_has_to_be_ruled_out() {
+    let table = format!("{HEADER}\na,correct,pass");
+    refused("a.xlsx", workbook(&[("S", &table), ("More", "b,wrong,pass")]), "", &["`S`, `More`"]);
+    refused(
+        "a.xlsx",
+        workbook(&[("S", &format!("{table}\n{table}"))]),
+        "",
+        &["row 3 repeats the header"],
+    );
+}
+
+#[test]
+fn a_formula_counts_only_where_it_was_calculated() {
+    let book = |settings: &str, result: &str| {
+        let text = |cell: &str| format!("<c t=\"str\"><v>{cell}</v></c>");
+        let header = ["action_id", "ground_truth", "score"].map(text).concat();
+        let row = format!("{}{}<c><f>0.1+0.7</f>{result}</c>", text("a"), text("wrong"));
+        workbook_with_settings(&[("S", format!("<row>{header}</row><row>{row}</row>"))], settings)
+    };
+    let (result, mapping) = ("<v>0.79999999999999993</v>", "threshold = 0.8");
+    assert_eq!(
+        rows("a.xlsx", book("<calcPr calcId=\"191029\"/>", result), mapping),
+        ["a wrong pass"]
+    );
+    for (settings, result) in [
+        ("<calcPr fullCalcOnLoad=\"1\"/>", result),
+        ("<calcPr calcCompleted=\"false\"/>", result),
+        ("<calcPr calcMode=\"manual\" calcOnSave=\"0\"/>", result),
+        ("", result),
+        ("<calcPr/>", "<v>0</v>"),
+        ("<calcPr/>", ""),
+    ] {
+        refused("a.xlsx", book(settings, result), mapping, &["`score`", "row 2 holds a formula"]);
     }
 }
