@@ -68,13 +68,14 @@ pub fn canonical(text: &str) -> Cow<'_, str> {
     number(&text).or_else(|| time(&text)).map_or(text, Cow::Owned)
 }
 
-/// [`as_id`], and also without letter case or typography.
+/// [`canonical`], and also without letter case, typography or a whole number's leading zeros.
 /// For names that are safer taken as one than as two, such as those of clusters.
 pub fn folded(text: &str) -> Cow<'_, str> {
     if is_plainly_folded(text.as_bytes()) {
         return text.into();
     }
-    let text = as_id(text);
+    let text = canonical(text);
+    let text = unpadded(&text);
     let typed = |c| TYPOGRAPHY.iter().find(|(set, _)| *set == c).map_or(c, |(_, typed)| *typed);
     match text.is_ascii() {
         true => text.to_ascii_lowercase().into(),
@@ -82,19 +83,17 @@ pub fn folded(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// [`canonical`], and also without a whole number's leading zeros, which pandas and spreadsheets
-/// drop. For ids, where a copy that went unseen would count twice.
-pub fn as_id(text: &str) -> Cow<'_, str> {
-    match canonical(text) {
-        Cow::Borrowed(text) => unpadded(text).into(),
-        Cow::Owned(text) => unpadded(&text).to_owned().into(),
-    }
-}
-
-fn unpadded(text: &str) -> &str {
+/// Canonical text without a whole number's leading zeros, which pandas and spreadsheets drop.
+pub fn unpadded(text: &str) -> &str {
     let zeros =
         text.bytes().take(text.len().saturating_sub(1)).take_while(|&byte| byte == b'0').count();
     text.get(zeros..).filter(|_| is_digits(text)).unwrap_or(text)
+}
+
+/// Whether [`unpadded`] would change this text.
+#[inline(always)]
+pub fn is_padded(text: &[u8]) -> bool {
+    matches!(text, [b'0', _, ..]) && text.iter().all(u8::is_ascii_digit)
 }
 
 /// Whether two values may be one value, typed or saved in two ways.
@@ -112,7 +111,7 @@ pub fn could_be_same(a: &str, b: &str) -> bool {
 
 /// A quick test that most ids meet. If it holds, [`canonical`] would change nothing.
 #[inline(always)]
-fn is_plainly_canonical(text: &[u8]) -> bool {
+pub fn is_plainly_canonical(text: &[u8]) -> bool {
     let Some(&first) = text.first() else { return false };
     let found = Found::within(text);
     if found.unprintable != 0 && !has_only_single_spaces(text) {
@@ -129,16 +128,11 @@ fn is_plainly_canonical(text: &[u8]) -> bool {
     }
 }
 
-/// The same test for [`as_id`].
-#[inline(always)]
-pub fn is_plainly_an_id(text: &[u8]) -> bool {
-    is_plainly_canonical(text) && !(text.starts_with(b"0") && text.iter().all(u8::is_ascii_digit))
-}
-
 /// The same test for [`folded`].
 #[inline(always)]
 pub fn is_plainly_folded(text: &[u8]) -> bool {
-    is_plainly_an_id(text)
+    is_plainly_canonical(text)
+        && !is_padded(text)
         && !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
 }
 

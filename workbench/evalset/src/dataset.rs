@@ -1,7 +1,7 @@
 //! Several sources as one numbered run of rows.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::DataType;
@@ -11,7 +11,7 @@ use laas_evidence::Digest;
 use rayon::prelude::*;
 
 use crate::partition::{Shape, configured_budget};
-use crate::scan::{self, Detail, Spelling};
+use crate::scan::{self, Detail, Spelling, Spellings};
 use crate::{Cases, Piece, Place, Query, ScanError, Source, column, normalize_name};
 
 /// Rows are numbered in 32 bits.
@@ -40,8 +40,8 @@ pub struct Dataset {
     pub(crate) mapping: Option<String>,
     pub(crate) is_unclustered: bool,
     pub(crate) id_spelling: Spelling,
-    /// Whether a scan for cases has met an id that was not stored in its canonical spelling.
-    pub(crate) has_respelled_ids: AtomicBool,
+    /// How the ids are written, once they have been scanned.
+    pub(crate) spellings: OnceLock<Spellings>,
     /// The same rows, with their ids hashed in other spellings.
     respelled: OnceLock<Vec<Dataset>>,
 }
@@ -67,7 +67,7 @@ impl Dataset {
             mapping,
             is_unclustered: false,
             id_spelling: Spelling::Canonical,
-            has_respelled_ids: AtomicBool::new(false),
+            spellings: OnceLock::new(),
             respelled: OnceLock::new(),
         })
     }
@@ -135,7 +135,8 @@ impl Dataset {
     }
 
     /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that
-    /// version 0.1.0 could have recorded for them. Usually there is none.
+    /// could have been recorded for them: by version 0.1.0, or from a copy whose ids lost their
+    /// leading zeros. Usually there is none.
     pub fn cases_as_first_released(&self, query: &Query) -> Result<Vec<Cases<'_>>, ScanError> {
         let is_text_or_whole = |source: &dyn Source| {
             let at = source.columns().iter().position(|c| normalize_name(c) == column::ACTION_ID);
@@ -143,22 +144,32 @@ impl Dataset {
                 kind.is_string() || kind.is_integer() || kind == DataType::BinaryView
             })
         };
-        let is_respelled = self.has_respelled_ids.load(Relaxed)
+        let met = self.spellings.get().copied().unwrap_or(Spellings::NONE);
+        let is_respelled = met.has_respelled
             || !self.sources.iter().all(|source| is_text_or_whole(source.as_ref()));
         let are_uuids = scan::ids_of(self, &[0])?.values().any(|id| is_uuid(id.as_bytes()));
-        let spellings = [(is_respelled, Spelling::AsStored), (are_uuids, Spelling::UuidBytes)];
-        let with = |(_, id_spelling)| Self {
+        let spellings = [
+            (is_respelled, Spelling::AsStored),
+            (are_uuids, Spelling::UuidBytes),
+            (met.longest_padded > 0, Spelling::Unpadded),
+        ];
+        let spellings =
+            spellings.into_iter().filter_map(|(applies, spelling)| applies.then_some(spelling));
+        let others = || spellings.map(|spelling| self.respelled_as(spelling)).collect();
+        self.respelled.get_or_init(others).iter().map(|other| other.cases(query)).collect()
+    }
+
+    pub(crate) fn respelled_as(&self, id_spelling: Spelling) -> Self {
+        Self {
             sources: Arc::clone(&self.sources),
             first_rows: self.first_rows.clone(),
             stretches: self.stretches.clone(),
             mapping: self.mapping.clone(),
             id_spelling,
-            has_respelled_ids: AtomicBool::new(false),
+            spellings: OnceLock::new(),
             respelled: OnceLock::new(),
             ..*self
-        };
-        let others = || spellings.into_iter().filter(|(applies, _)| *applies).map(with).collect();
-        self.respelled.get_or_init(others).iter().map(|other| other.cases(query)).collect()
+        }
     }
 
     /// Its files, in order.
@@ -171,9 +182,14 @@ impl Dataset {
         self.sources[at].as_ref()
     }
 
+    /// The position of the source that holds the row with this number.
+    pub(crate) fn source_of(&self, row: u32) -> usize {
+        self.first_rows.partition_point(|&first| first <= row).saturating_sub(1)
+    }
+
     /// Where a person would find the row with this number.
     pub fn place(&self, row: u32) -> Place {
-        let at = self.first_rows.partition_point(|&first| first <= row).saturating_sub(1);
+        let at = self.source_of(row);
         let position = row - self.first_rows.get(at).unwrap_or(&0);
         let source = self.source(at);
         Place { file: source.name().to_owned(), row: source.row_number(position.into()) }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
-use laas_counts::canonical::as_id;
+use laas_counts::canonical::canonical;
 use laas_evalset::{BATCH_ROWS, Piece, Place, ScanError, Source, Usage, normalize_name, stored};
 
 use crate::Words;
@@ -193,7 +193,7 @@ pub(crate) fn composite(
     let join = |row| {
         let cells = parts.iter().map(|part| {
             let cell = filled(part.is_valid(row).then(|| part.value(row)))?;
-            Some(if as_first_released { cell.into() } else { as_id(cell) })
+            Some(if as_first_released { cell.into() } else { canonical(cell) })
                 .filter(|c| !c.is_empty())
         });
         let mut cells: Vec<_> = cells.collect::<Option<_>>()?;

@@ -234,12 +234,12 @@ fn the_query_never_changes() {
     for (engine, now, first_body) in [
         (
             "spark",
-            "af70d134a4482f2a",
+            "61ef01e26cc15b29",
             "dfd7d76aa28d6d1b90cdfba50801c2db62abbe25a8d2f191b7b6435655ad2d60",
         ),
         (
             "duckdb",
-            "9a24e7b30e36d21b",
+            "dc1376347f9957be",
             "08457b6ae8d83b6005946c0bfb84d83e5b9304a8672ad03cce14a24500d606a7",
         ),
     ] {

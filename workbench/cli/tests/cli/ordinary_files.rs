@@ -435,10 +435,13 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
             .exits(3)
             .says("only in case or spelling");
     }
-    file("a.csv", "0007,wrong,fail,\n7,wrong,fail,")
-        .run("backtest a.csv --ct 2")
+    file("a.csv", "0007,wrong,fail,\n007,wrong,fail,");
+    file("b.csv", "8,wrong,fail,");
+    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [3, 0, 0]);
+    file("b.csv", "7,wrong,fail,")
+        .run("backtest a.csv b.csv --ct 2")
         .exits(3)
-        .says("is repeated");
+        .says("`7` is repeated");
     file("out/x=1/a.csv", "1,wrong,fail,1.0");
     file("out/x=2/a.csv", "2,wrong,fail,1")
         .run("backtest out --ct 2")

@@ -130,7 +130,6 @@ impl Writer<'_> {
         };
         let folded = |alias: &str, name: &str| match (alias, name) {
             ("unit", column::CLUSTER) => values.folded(alias),
-            ("id" | "unit", _) => values.as_id(alias),
             _ => alias.to_owned(),
         };
         [

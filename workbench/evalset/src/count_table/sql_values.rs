@@ -77,8 +77,7 @@ impl SqlValues {
         )
     }
 
-    /// Drops a whole number's leading zeros.
-    pub fn as_id(self, text: &str) -> String {
+    fn without_leading_zeros(self, text: &str) -> String {
         format!(
             "CASE WHEN {} THEN '0' WHEN {} THEN {} ELSE {text} END",
             self.matches(text, "^0+$"),
@@ -91,7 +90,7 @@ impl SqlValues {
         let (set, typed): (String, String) = TYPOGRAPHY.into_iter().unzip();
         format!(
             "translate(lower({}), {}, {})",
-            self.as_id(text),
+            self.without_leading_zeros(text),
             self.0.text(&set),
             self.0.text(&typed)
         )

@@ -5,7 +5,7 @@ use arrow_array::ArrayRef;
 use super::Detail;
 use super::catalog::{Catalog, Meaning};
 use super::combinations::Combinations;
-use super::identifiers::{Hasher, IdHash, Spelling};
+use super::identifiers::{Hasher, IdHash, Spelling, Spellings};
 use super::layout::{Layout, Role};
 use super::values::{Keys, Unusable, numbers};
 use crate::dataset::Stretch;
@@ -130,9 +130,8 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Whether the id of some case was not stored in its canonical spelling.
-    pub fn has_respelled_ids(&self) -> bool {
-        self.id_fingerprints.hasher.has_respelled
+    pub fn spellings(&self) -> Spellings {
+        self.ids.hasher.met.and(self.id_fingerprints.hasher.met)
     }
 
     pub fn read(

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use laas_counts::canonical::{as_id, folded, is_plainly_an_id, is_plainly_folded};
+use laas_counts::canonical::{
+    canonical, folded, is_padded, is_plainly_canonical, is_plainly_folded, unpadded,
+};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::source::Convert;
@@ -56,10 +58,47 @@ pub(crate) enum Spelling {
     Canonical,
     /// That of a cluster's name.
     Folded,
+    /// That of an id once it has been through a program that took it for a number.
+    Unpadded,
     /// As it is stored, without its outer spaces, which is what version 0.1.0 hashed.
     AsStored,
     /// A UUID's 16 bytes, which version 0.1.0 hashed where a Parquet file held it as a UUID.
     UuidBytes,
+}
+
+/// What a scan has seen of how ids are written.
+#[derive(Clone, Copy)]
+pub(crate) struct Spellings {
+    /// Whether some id was not stored in the spelling that was hashed.
+    pub has_respelled: bool,
+    /// The lengths of the shortest id, and of the longest such as `007`.
+    shortest: usize,
+    pub longest_padded: usize,
+}
+
+impl Spellings {
+    pub const NONE: Self = Self { has_respelled: false, shortest: usize::MAX, longest_padded: 0 };
+
+    #[inline(always)]
+    fn note(&mut self, id: &[u8]) {
+        self.shortest = self.shortest.min(id.len());
+        if id.len() > self.longest_padded && is_padded(id) {
+            self.longest_padded = id.len();
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            has_respelled: self.has_respelled || other.has_respelled,
+            shortest: self.shortest.min(other.shortest),
+            longest_padded: self.longest_padded.max(other.longest_padded),
+        }
+    }
+
+    /// Whether some id is short enough to be another without its zeros.
+    pub fn may_have_lost_zeros(self) -> bool {
+        self.shortest < self.longest_padded
+    }
 }
 
 /// Hashes identifiers.
@@ -67,14 +106,13 @@ pub(super) struct Hasher<T> {
     pub spelling: Spelling,
     /// Whether a number can be hashed as it is, since it will never be compared with text.
     only_numbers: bool,
-    /// Whether some text was not stored in that spelling.
-    pub has_respelled: bool,
+    pub met: Spellings,
     hash: PhantomData<T>,
 }
 
 impl<T: IdHash> Hasher<T> {
     pub fn new(spelling: Spelling, only_numbers: bool) -> Self {
-        Self { spelling, only_numbers, has_respelled: false, hash: PhantomData }
+        Self { spelling, only_numbers, met: Spellings::NONE, hash: PhantomData }
     }
 
     #[inline(never)]
@@ -89,11 +127,14 @@ impl<T: IdHash> Hasher<T> {
                 raw.as_deref().unwrap_or(stored)
             }
             spelling => {
-                spelled = if spelling == Spelling::Folded { folded(&text) } else { as_id(&text) };
-                spelled.as_bytes()
+                spelled =
+                    if spelling == Spelling::Folded { folded(&text) } else { canonical(&text) };
+                if spelling == Spelling::Unpadded { unpadded(&spelled) } else { &spelled }
+                    .as_bytes()
             }
         };
-        self.has_respelled |= spelled != stored;
+        self.met.has_respelled |= spelled != stored;
+        self.met.note(spelled);
         if spelled.is_empty() { T::MISSING } else { T::of_text(spelled) }
     }
 }
@@ -105,7 +146,10 @@ impl<T: IdHash> Convert for Hasher<T> {
     #[inline(always)]
     fn text(&mut self, text: &[u8], _: impl FnOnce() -> u128) -> T {
         match self.spelling {
-            Spelling::Canonical if is_plainly_an_id(text) => T::of_text(text),
+            Spelling::Canonical if is_plainly_canonical(text) => {
+                self.met.note(text);
+                T::of_text(text)
+            }
             Spelling::Folded if is_plainly_folded(text) => T::of_text(text),
             _ => self.respell(text),
         }
@@ -116,6 +160,7 @@ impl<T: IdHash> Convert for Hasher<T> {
         if self.only_numbers {
             T::of_number(number)
         } else {
+            self.met.shortest = 1;
             T::of_text(itoa::Buffer::new().format(number).as_bytes())
         }
     }

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) use catalog::Catalog;
 use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
-pub(crate) use identifiers::Spelling;
+pub(crate) use identifiers::{Spelling, Spellings};
 pub(crate) use ids_of::ids_of;
 use laas_counts::{Counts, Origin};
 pub use layout::LOOKALIKES;
@@ -101,10 +101,12 @@ pub(crate) fn run(
         return Ok(None);
     }
     let found = catalog.finish()?;
+    let spellings =
+        threads.iter().fold(Spellings::NONE, |met, (decoder, _)| met.and(decoder.spellings()));
+    dataset.spellings.get_or_init(|| spellings);
     let (mut hashes, mut cluster_rows, mut case_rows) = (Vec::new(), Vec::new(), Vec::new());
     let (mut tallies, mut numbers, mut sighted) = (Vec::new(), Vec::new(), Vec::new());
     for (decoder, collected) in threads {
-        dataset.has_respelled_ids.fetch_or(decoder.has_respelled_ids(), Relaxed);
         let tagged = decoder.meanings.iter().zip(collected.rows);
         tallies.extend(tagged.filter_map(|(meaning, rows)| Some((meaning.tag?, rows))));
         numbers.extend(collected.numbers);
@@ -114,6 +116,12 @@ pub(crate) fn run(
         case_rows.extend(collected.case_rows);
     }
     duplicates::check(dataset, &Partitions::new(hash_shape, hashes), decoder)?;
+    if dataset.id_spelling == Spelling::Canonical
+        && spellings.may_have_lost_zeros()
+        && dataset.sources().len() > 1
+    {
+        run(&dataset.respelled_as(Spelling::Unpadded), query, detail)?;
+    }
 
     let (selection, mapping) = (query.selection.clone(), dataset.mapping.clone());
     let origin = Origin { dataset_sha256, selection, mapping, counted_by: None };

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, FixedSizeBinaryArray, RecordBatch, StringArray};
-use laas_counts::canonical::{
-    as_id, as_it_looks, canonical, could_be_same, folded, is_plainly_an_id,
-};
+use laas_counts::canonical::{as_it_looks, canonical, could_be_same, folded};
 use laas_evalset::{CaseId, Query};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
@@ -93,7 +91,6 @@ fn the_quick_test_never_skips_a_change() {
             (0..rng.random_range(1..7)).map(|_| *parts.choose(rng).unwrap()).collect();
         let (form, padded) = (canonical(&text), format!(" {text}"));
         assert_eq!(form, canonical(&padded), "{text:?}");
-        assert!(!is_plainly_an_id(text.as_bytes()) || as_id(&padded) == text, "{text:?}");
         assert_eq!(folded(&text), folded(&padded), "{text:?}");
         assert_eq!(canonical(&form), form, "{text:?}");
         changed += usize::from(form != as_it_looks(&text));
@@ -122,7 +119,7 @@ fn ids_are_still_found_under_their_first_hashes() {
     let bytes = hex::decode(UUID.replace('-', "")).unwrap();
     assert_eq!(text(" case-1"), (hash(b"case-1"), vec![]));
     assert_eq!(text("7.0"), (hash(b"7"), vec![hash(b"7.0")]));
-    assert_eq!(text("007"), (hash(b"7"), vec![hash(b"007")]));
+    assert_eq!(text("007"), (hash(b"007"), vec![hash(b"7")]));
     assert_eq!(text(UUID), (hash(UUID.as_bytes()), vec![hash(&bytes)]));
     assert!(text(&UUID.to_uppercase()).1.contains(&hash(UUID.to_uppercase().as_bytes())));
     let (now, earlier) =

@@ -100,7 +100,7 @@ fn a_long_file_loses_and_gains_no_row_wherever_it_is_cut() {
             format!(r#"{{"before":[{list}],"samples":[{list}]}}"#),
             format!(r#"{{"samples":[{list}],"after":[{list}]}}"#),
         ] {
-            let dataset = Folder::new().read("a.json", text, "").unwrap();
+            let dataset = Folder::new().read("a.json", text, "rows_key = 'samples'").unwrap();
             assert!(cells(&dataset, &["action_id", "late"]) == expected, "{note}");
         }
     }
