@@ -23,6 +23,7 @@ windows.payments = { period = "1h", thresholds = [{ total = 1e12, ct = 4 }] }
 tools.read = { read_only = true }
 
 [tools.pay]
+arguments = ["amount", "to"]
 reversibility = "reversible"
 scope = "single"
 consequence = "low"

@@ -2,11 +2,11 @@
 
 use laas_engine::Verdict;
 use laas_engine::text::{count, counted};
-use laas_gate::live::{Argument, ExceptionView, Finding, Next, Outcome, Status};
-use laas_server::Credential;
+use laas_gate::live::{Argument, ExceptionView, Finding, Next, Obstacle, Outcome, Status};
 use laas_server::api::{Answer, Blocked, Settled, Ticket, Unsettled};
 use laas_server::attest::{Attested, Coverage};
 use laas_server::trace::Verified;
+use laas_server::{ClockSet, Credential, Restored};
 
 use crate::page::{Page, or_none};
 
@@ -76,12 +76,15 @@ pub fn effect(settled: &Settled) -> String {
 /// Open reviews, each with the whole call that it is about.
 pub fn tickets(tickets: &[Ticket]) -> String {
     let mut page = Page::default();
-    for Ticket { id, role, expires, arguments, receipt } in tickets {
+    for Ticket { id, role, expires, principal, session, arguments, receipt } in tickets {
         let context = &receipt.context;
         page.heading("review", format!("{} by {} at {}", context.tool, context.actor, context.ct));
         page.field("Ticket", id);
         page.field("Open until", format!("{expires:.0}"));
         role.iter().for_each(|role| page.field("For", role));
+        page.field("Principal", or_none(principal.as_ref()));
+        session.iter().for_each(|session| page.field("Session", session));
+        page.field("Input", if receipt.input_trusted { "trusted" } else { "NOT trusted" });
         format!("{arguments:#}").lines().for_each(|line| page.verbatim(line));
         reasons(&mut page, &receipt.findings);
     }
@@ -122,6 +125,47 @@ pub fn unsettled(effects: &[Unsettled]) -> String {
             .iter()
             .map(|e| [e.receipt.clone(), format!("{:.0}", e.dispatched_at), waits(e).to_owned()]),
     );
+    page.finish()
+}
+
+/// Rules that have been signed, and the tools that nothing could clear.
+pub fn pinned(changed: bool, obstacles: &[Obstacle]) -> String {
+    let mut page = Page::default();
+    page.line(match changed {
+        true => "The rules are signed. Open tasks are closed, and earlier grants are void.",
+        false => "Those rules are signed already.",
+    });
+    for Obstacle { tool, actor, why } in obstacles {
+        let who =
+            actor.as_ref().map_or("Nobody can".to_owned(), |actor| format!("`{actor}` cannot"));
+        page.item(format!("{who} clear `{tool}`: {why}"));
+    }
+    page.finish()
+}
+
+const SIGN_AGAIN: &str = "Every grant, promotion, fact and passing run from before now is void, \
+    and every task is closed. Sign or run again what is still needed.";
+
+/// What came of a restore.
+pub fn restored(Restored { entries, lost }: &Restored) -> String {
+    let mut page = Page::default();
+    page.line(format!("The state is restored, up to entry {}.", count(*entries)));
+    if let Some(why) = lost {
+        page.item(format!("Later entries may be lost: {why}."));
+        page.item(SIGN_AGAIN);
+        page.item("Every token is revoked, and each window counts as full for one period.");
+        page.item("Hand in again any failure, alarm or rejection from after that entry.");
+    }
+    page.finish()
+}
+
+/// What came of setting a gate's time.
+pub fn clock_set(ClockSet { from, to, went_back }: &ClockSet) -> String {
+    let mut page = Page::default();
+    page.line(format!("The gate's time was {from:.0}, and is now {to:.0}."));
+    if *went_back {
+        page.item(SIGN_AGAIN);
+    }
     page.finish()
 }
 
@@ -212,7 +256,7 @@ pub fn arguments(arguments: &[Argument]) -> String {
 /// The register of exceptions.
 pub fn exceptions(register: &[ExceptionView]) -> String {
     let mut page = Page::default();
-    for ExceptionView { id, grantor, state, expires, exception } in register {
+    for ExceptionView { id, grantor, state, uses_left, expires, exception } in register {
         page.heading(
             state,
             format!(
@@ -221,6 +265,7 @@ pub fn exceptions(register: &[ExceptionView]) -> String {
             ),
         );
         page.paragraph(format!("{}: {}", or_none(grantor.as_ref()), exception.rationale));
+        page.field("Uses left", uses_left);
         page.verbatim(id);
     }
     page.gap();
@@ -252,6 +297,13 @@ pub fn trace(found: &Verified, against_outside: bool) -> String {
             count(found.unanchored)
         ),
     );
+    if found.outdated > 0 {
+        page.paragraph(format!(
+            "{} from before the upgrade rested on a qualification that is now read more strictly. \
+             Their bytes verify, but they cannot be replayed.",
+            counted(found.outdated, "decision")
+        ));
+    }
     if !against_outside {
         page.paragraph(
             "Only anchors kept elsewhere (`--anchors`) would show a trace that was cut short.",
@@ -261,9 +313,12 @@ pub fn trace(found: &Verified, against_outside: bool) -> String {
 }
 
 /// An attestation that verifies.
-pub fn attestation(Attested { summary, sampled, auditors }: &Attested) -> String {
+pub fn attestation(Attested { summary, sampled, auditors, gate_chose_seed }: &Attested) -> String {
     let mut page = Page::default();
     match auditors.is_empty() {
+        true if *gate_chose_seed => {
+            page.heading("indeterminate", "the gate had a hand in the seed; draw it again");
+        }
         true => page.heading(
             "indeterminate",
             "the sample is sound, and no trusted auditor has countersigned it",
@@ -272,7 +327,8 @@ pub fn attestation(Attested { summary, sampled, auditors }: &Attested) -> String
     }
     page.field("Period", format!("{:.0} to {:.0}", summary.from, summary.until));
     page.field("Root", summary.root.hex());
-    page.field("Seed", &summary.seed);
+    let every = summary.decisions == *sampled;
+    page.field("Seed", if every { "none needed: it holds every decision" } else { &summary.seed });
     auditors.iter().for_each(|key| page.field("Auditor", key));
     let rows = STRATA.iter().zip(summary.decisions).zip(sampled);
     page.table(

@@ -5,8 +5,24 @@ use laas_evidence::{Digest, Envelope, Name};
 use laas_gate::live::{EffectOutcome, Finding, Outcome, Receipt, Rules};
 use laas_policy::{Tier, VerifierVerdict};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+/// Reads a request. A repeated key is refused, since the tool might take the other value.
+pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, crate::Error> {
+    let malformed = |cause: &dyn ToString| crate::Error::Malformed(cause.to_string());
+    let text = str::from_utf8(body).map_err(|cause| malformed(&cause))?;
+    laas_policy::check_strict_json(text).map_err(|cause| malformed(&cause))?;
+    if !text.trim_start().starts_with('{') {
+        return Err(malformed(&"the body must be a JSON object"));
+    }
+    // Tracking the path costs time, so it is done only to explain a fault.
+    serde_json::from_str(text).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+            .map_err(|cause| malformed(&cause))
+    })
+}
 
 /// A call that an actor wants to make.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +39,7 @@ pub struct Proposal {
     pub reference: Option<Name>,
     /// The tier that the actor thinks it has. It never changes a tier.
     pub self_reported_ct: Option<Tier>,
-    /// The actor's own check, which CT1 needs where there is no exact verifier.
+    /// The actor's own check, which CT1 needs for a tool with no claim class.
     pub self_check: Option<VerifierVerdict>,
     /// The actor's confidence, from 0 to 1.
     pub confidence: Option<f64>,
@@ -35,9 +51,9 @@ pub struct Proposal {
     pub input_trusted: Option<bool>,
     /// A proxy must name the actor. An actor may name only itself.
     pub actor: Option<Name>,
-    /// Proxy only: for whom the actor works. The default is the actor.
+    /// Proxy only: for whom the actor works. Windows and grants are by principal.
     pub principal: Option<Name>,
-    /// Proxy only. Each principal and session has its own windows.
+    /// Proxy only: the conversation or run that the action is part of.
     pub session: Option<Name>,
     /// Proxy only: the model or service that produced the proposal.
     pub component: Option<Name>,
@@ -65,10 +81,12 @@ pub struct Commit {
     pub arguments: Map<String, Value>,
     /// False overrides what the proposal said or assumed. True changes nothing.
     pub input_trusted: Option<bool>,
-    /// With `session`, the window to add to, which an actor's own proposal cannot name.
+    /// It may repeat the proposal's, or name one where the proposal had none.
     pub principal: Option<Name>,
     /// See `principal`.
     pub session: Option<Name>,
+    /// The actor's fingerprint as it runs now.
+    pub actor_fingerprint: Option<Digest>,
 }
 
 /// A decision that is in the trace.
@@ -137,7 +155,11 @@ pub struct Ticket {
     /// When it closes.
     #[schemars(with = "String")]
     pub expires: Timestamp,
-    /// The call's arguments, kept as they are only while the review is open.
+    /// For whom the action would be done. This and the next two are kept only while it is open.
+    pub principal: Option<Name>,
+    /// The session.
+    pub session: Option<Name>,
+    /// The call's arguments, as they are.
     pub arguments: Value,
     /// The decision that opened it.
     pub receipt: Receipt,
@@ -166,6 +188,8 @@ pub struct Blocked {
 pub struct Applied {
     /// What evidence and exceptions must carry.
     pub policy_digest: Digest,
+    /// What a grant's `terms.rules` may carry.
+    pub pin: Digest,
     /// The bundle's id.
     pub bundle: String,
     /// How many events the registry has.

@@ -2,7 +2,8 @@
 //!
 //! The anchors say how many decisions each stratum had, and each decision carries its place in its
 //! stratum. The places to sample follow from those counts and a seed. So a reader can tell that
-//! every blocked outcome is there, and that the rest were not picked by hand.
+//! every blocked outcome is there, and that the rest were not picked by hand. A gate that chose the
+//! seed could try several, so the seed is the auditor's, or else every decision is taken.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,12 +16,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::store::Leaf;
 use crate::trace::{Anchor, Decided, Entry, Event, STRATA, Signers, Span, Trace, Tree};
 
 const SUMMARY_TYPE: &str = "application/vnd.laas.attestation.v1+json";
 const COUNTERSIGNATURE_TYPE: &str = "application/vnd.laas.countersignature.v1+json";
 /// CT0 to CT2 are sampled at one part in this many of the size for CT3 and CT4.
 const LOWER_TIER_SHARE: u64 = 10;
+/// The most decisions that are taken whole for want of a seed.
+const MAX_UNSAMPLED: u64 = 100_000;
 
 /// The file.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -60,7 +64,7 @@ pub struct Summary {
     pub until: Timestamp,
     /// The digest of its last anchor.
     pub last_anchor: Digest,
-    /// What the sample was drawn by.
+    /// What the sample was drawn by. It is empty if every decision was taken.
     pub seed: String,
     /// How many allowed decisions are sampled at each of CT3 and CT4.
     pub size: u64,
@@ -92,14 +96,19 @@ pub struct Attested {
     pub sampled: [u64; STRATA],
     /// The trusted auditors who have countersigned it.
     pub auditors: Vec<PublicKey>,
+    /// Whether decisions were left out by a seed that the gate had a hand in. No countersignature
+    /// counts for such a sample.
+    pub gate_chose_seed: bool,
 }
 
 /// Which part of a trace to attest, and how.
 pub struct Scope {
     /// It is widened to whole anchors.
     pub period: std::ops::Range<Timestamp>,
-    /// Best chosen by the auditor once the period is over. The default is the last anchor's digest.
+    /// The auditor chooses it once the period is over. With none, every decision is taken.
     pub seed: Option<String>,
+    /// The last anchor that the auditor held when they chose the seed. The period ends with it.
+    pub last_anchor: Option<Envelope>,
     /// See [`Summary::size`].
     pub size: u64,
 }
@@ -113,11 +122,7 @@ fn due(first: &Anchor, last: &Anchor, seed: &str, size: u64) -> impl Iterator<It
     let ranges = first.decisions_before.into_iter().zip(last.decisions_after).enumerate();
     ranges.flat_map(move |(stratum, (start, end))| {
         let population = end.saturating_sub(start);
-        let slices = population.min(match stratum {
-            0..=2 => size.div_ceil(LOWER_TIER_SHARE),
-            3 | 4 => size,
-            _ => u64::MAX,
-        });
+        let slices = population.min(quota(stratum, size));
         let edge = move |slice: u64| {
             (u128::from(slice) * u128::from(population) / u128::from(slices)) as u64
         };
@@ -127,6 +132,22 @@ fn due(first: &Anchor, last: &Anchor, seed: &str, size: u64) -> impl Iterator<It
             (stratum, start + edge(slice) + draw % (edge(slice + 1) - edge(slice)))
         })
     })
+}
+
+impl Summary {
+    /// Whether the seed decides which decisions are left out.
+    fn rests_on_seed(&self) -> bool {
+        let mut strata = self.decisions.iter().enumerate();
+        strata.any(|(stratum, population)| quota(stratum, self.size) < *population)
+    }
+}
+
+fn quota(stratum: usize, size: u64) -> u64 {
+    match stratum {
+        0..=2 => size.div_ceil(LOWER_TIER_SHARE),
+        3 | 4 => size,
+        _ => u64::MAX,
+    }
 }
 
 fn populations(first: &Anchor, last: &Anchor) -> [u64; STRATA] {
@@ -162,47 +183,57 @@ impl Trace {
     ) -> Result<Attestation, Error> {
         let opened =
             self.anchors()?.into_iter().map(|envelope| Ok((Anchor::open(&envelope)?.0, envelope)));
-        let opened = opened.collect::<Result<Vec<_>, Error>>()?.into_iter();
-        let overlaps =
-            |anchor: &Anchor| anchor.until >= scope.period.start && anchor.from <= scope.period.end;
+        let mut opened = opened.collect::<Result<Vec<_>, Error>>()?;
+        if let Some(held) = &scope.last_anchor {
+            let at = opened.iter().position(|(_, own)| own == held);
+            opened.truncate(
+                at.ok_or(Error::NotFound("anchor in the trace as the last one given"))? + 1,
+            );
+        }
+        // A clock that was put back leaves anchors out of order, and a run has no gaps.
+        let overlaps = |(anchor, _): &(Anchor, Envelope)| {
+            anchor.until >= scope.period.start && anchor.from <= scope.period.end
+        };
+        opened.truncate(opened.iter().rposition(overlaps).map_or(0, |last| last + 1));
         let (run, anchors): (Vec<_>, Vec<_>) =
-            opened.filter(|(anchor, _)| overlaps(anchor)).unzip();
+            opened.into_iter().skip_while(|anchor| !overlaps(anchor)).unzip();
         let (first, last) =
             run.first().zip(run.last()).ok_or(Error::NotFound("period in the trace"))?;
-        let seed = scope.seed.clone().unwrap_or_else(|| last.digest().to_string());
-        let due: BTreeSet<_> = due(first, last, &seed, scope.size).collect();
+        let all: u64 = populations(first, last).iter().sum();
+        let (seed, size) = match &scope.seed {
+            Some(seed) => (seed.clone(), scope.size),
+            None if all <= MAX_UNSAMPLED => (String::new(), scope.size.max(all * LOWER_TIER_SHARE)),
+            None => {
+                return Err(Error::Malformed(format!(
+                    "the period has {all} decisions, too many to take whole; give the auditor its anchors, and ask them for a `--seed`"
+                )));
+            }
+        };
+        let due: BTreeSet<_> = due(first, last, &seed, size).collect();
 
         let (mut sample, mut chosen, mut covered) = (Vec::new(), Tree::new(), BTreeMap::new());
         let mut seen = 0;
         for anchor in &run {
-            let query = "SELECT sequence, hash, stratum, obligations FROM trace WHERE sequence BETWEEN ? AND ? ORDER BY sequence";
-            let rows = self.store.rows::<(i64, [u8; 32], Option<u8>, u16)>(
-                query,
-                [anchor.first as i64, anchor.last as i64],
-            )?;
             let (mut span, mut wanted) = (Span::after(anchor.decisions_before), Vec::new());
-            for (at, (sequence, hash, stratum, obligations)) in rows.into_iter().enumerate() {
+            for (at, leaf) in self.store.leaves(anchor.first, anchor.last)?.iter().enumerate() {
+                let Leaf { sequence, hash, stratum, obligations, .. } = *leaf;
                 let place = stratum
                     .map(usize::from)
                     .and_then(|stratum| Some((stratum, *span.decisions.get(stratum)?)));
-                span.push(hash, stratum, obligations);
+                span.push(leaf);
                 // The first entry that an obligation applied to comes too.
                 if place.is_some_and(|place| due.contains(&place)) || obligations & !seen != 0 {
                     seen |= obligations;
                     let applied =
                         Obligation::ALL.into_iter().filter(|o| obligations & o.bit() != 0);
-                    applied.for_each(|obligation| {
-                        _ = covered.entry(obligation).or_insert(sequence.unsigned_abs())
-                    });
-                    chosen.push(hash);
+                    applied
+                        .for_each(|obligation| _ = covered.entry(obligation).or_insert(sequence));
+                    chosen.push(hash.bytes());
                     wanted.push((at, sequence));
                 }
             }
             for (at, sequence) in wanted {
-                let entry = self
-                    .store
-                    .value("SELECT entry FROM trace WHERE sequence = ?", [sequence])?
-                    .unwrap_or_default();
+                let entry = self.store.entry_text(sequence)?.unwrap_or_default();
                 sample.push(Sampled {
                     entry,
                     proof: hex::encode(span.tree.prove_inclusion(at).as_bytes()),
@@ -222,7 +253,7 @@ impl Trace {
             until: last.until,
             last_anchor: last.digest(),
             seed,
-            size: scope.size,
+            size,
             decisions: populations(first, last),
             root: Span::root(&chosen),
             obligations: Obligation::ALL.map(coverage).into(),
@@ -315,17 +346,35 @@ impl Attestation {
         let sampled = std::array::from_fn(|stratum| {
             places.range((stratum, 0)..(stratum + 1, 0)).count() as u64
         });
-        Ok(Attested { summary, sampled, auditors })
+        let gate_chose_seed =
+            summary.rests_on_seed() && summary.seed == summary.last_anchor.to_string();
+        auditors.retain(|_| !gate_chose_seed);
+        Ok(Attested { summary, sampled, auditors, gate_chose_seed })
     }
 
-    /// Verifies it, and adds an auditor's signature.
+    /// Verifies it, and adds an auditor's signature. If it is a sample, `seed` is the one that the
+    /// auditor chose, and `kept` are the anchors that they held when they chose it.
     pub fn countersign(
         &mut self,
         signers: &Signers,
         kept: &[Envelope],
+        seed: Option<&str>,
         key: &SecretKey,
     ) -> Result<Attested, Error> {
-        let Attested { summary, auditors, .. } = self.verify(signers, kept)?;
+        let Attested { summary, auditors, gate_chose_seed, .. } = self.verify(signers, kept)?;
+        if summary.rests_on_seed() {
+            if gate_chose_seed || seed != Some(&summary.seed) {
+                return unsound(
+                    "the sample was not drawn by a seed that you chose; give yours with `--seed`",
+                );
+            }
+            let last = self.anchors.last();
+            if !kept.iter().any(|anchor| Some(anchor) == last) {
+                return unsound(
+                    "the period ends after the `--anchors` that you held, so the gate could have shaped it to your seed",
+                );
+            }
+        }
         if !auditors.contains(&key.public()) {
             self.countersignatures.push(Envelope::seal(
                 COUNTERSIGNATURE_TYPE,

@@ -8,9 +8,9 @@ use laas_gate::live::Period;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Store, random};
+use crate::tokenizer::random;
 use crate::trace::Event;
-use crate::{Error, Session};
+use crate::{Error, Transaction};
 
 /// What a token may call. Authority itself comes only from signatures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,18 +52,14 @@ pub struct Credential {
     pub expires: Timestamp,
 }
 
-impl Store {
-    /// It is looked up by digest, so the time taken says nothing of any real token.
-    pub fn caller(&self, token: &str, now: Timestamp) -> Result<Caller, Error> {
-        let query = "SELECT credential FROM credentials WHERE hash = ? AND expires > ?";
-        let found = self
-            .json::<Credential>(query, (Digest::of(token).bytes(), now.as_microsecond()))?
-            .pop();
-        found.map(|credential| credential.caller).ok_or(Error::Unauthenticated)
+impl Caller {
+    /// Whoever has the state open in this process, which lets them take any role.
+    pub fn local(role: CallerRole) -> Result<Self, Error> {
+        Ok(Self { name: "local".parse().map_err(|_| Error::Unauthenticated)?, role })
     }
 }
 
-impl Session<'_> {
+impl Transaction<'_> {
     /// Issues a token. It cannot be shown again.
     pub fn issue_token(&mut self, caller: Caller, valid_for: Period) -> Result<String, Error> {
         if caller.role == CallerRole::Actor
@@ -73,28 +69,23 @@ impl Session<'_> {
         }
         let token = format!("laas_{}", hex::encode(random::<32>()?));
         let credential = Credential { caller, expires: valid_for.after(self.now) };
-        let (name, expires) =
-            (credential.caller.name.as_str(), credential.expires.as_microsecond());
-        let row = (Digest::of(&token).bytes(), name, expires, serde_json::to_string(&credential)?);
-        self.store.run("INSERT INTO credentials VALUES (?, ?, ?, ?)", row)?;
+        self.store.add_credential(Digest::of(&token), &credential)?;
         self.append(None, Event::TokenIssued { credential })?;
         Ok(token)
     }
 
     /// Ends every token in a name, at once.
     pub fn revoke_tokens(&mut self, name: Name) -> Result<usize, Error> {
-        let revoked = self.store.run("DELETE FROM credentials WHERE name = ?", [name.as_str()])?;
+        let revoked = self.store.remove_credentials(Some(&name))?;
         if revoked == 0 {
             return Err(Error::NotFound("token"));
         }
+        self.weighty = true;
         self.append(None, Event::TokensRevoked { name }).map(|_| revoked)
     }
 
     /// The tokens that work now.
     pub fn tokens(&self) -> Result<Vec<Credential>, Error> {
-        self.store.json(
-            "SELECT credential FROM credentials WHERE expires > ? ORDER BY name, expires",
-            [self.micros()],
-        )
+        self.store.credentials(self.now)
     }
 }

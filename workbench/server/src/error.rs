@@ -43,6 +43,29 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
 
+    #[error("no gate has kept its state in `{0}`")]
+    #[diagnostic(help(
+        "name its folder with `--state`, or make a new state with `laas gate init`"
+    ))]
+    NoState(String),
+
+    #[error("cannot make the gate's witness `{file}`: {cause}")]
+    #[diagnostic(help("name a folder outside the state with `--witnesses`"))]
+    NoWitness { file: String, cause: std::io::Error },
+
+    #[error(
+        "the gate's state may have been put back from a copy: {0}; `laas gate restore` takes it on"
+    )]
+    Copied(String),
+
+    #[error(
+        "the clock has leapt ahead by more than an hour; put it right, or if it is right, run `laas gate clock`"
+    )]
+    ClockLeapt,
+
+    #[error("the gate is at its limit of {0}; try again shortly")]
+    Busy(&'static str),
+
     /// What a server answered.
     #[error("{reason}")]
     Remote { status: u16, reason: String },

@@ -2,12 +2,12 @@
 
 use laas_evidence::Envelope;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Change, ExceptionView, Record, Signed};
+use laas_gate::live::{Argument, Arrival, Change, ExceptionView, Record, Signed};
 
 use crate::api::{Applied, Stored};
-use crate::{Error, Session};
+use crate::{Error, Transaction};
 
-impl Session<'_> {
+impl Transaction<'_> {
     /// Stores the demotions that a case is due, and gives what its error budget has spent.
     pub(crate) fn demote(&mut self, case: &Case) -> Result<u64, Error> {
         let spent = self.budget_spent(case)?;
@@ -22,33 +22,59 @@ impl Session<'_> {
     }
 
     /// Takes in a signed record. Sending the same one again changes nothing.
-    pub fn submit(&mut self, envelope: Envelope) -> Result<Stored, Error> {
-        let signed = Signed::open(&envelope, self.now)?;
-        let (id, record) = (signed.id, &signed.statement.record);
+    pub(crate) fn submit(&mut self, envelope: Envelope) -> Result<Stored, Error> {
+        let mut signed = Signed::open(&envelope, self.now)?;
+        let (id, policy, tokenizer) = (signed.id, self.policy, self.tokenizer);
         if self.knowledge.has(id) {
             return Ok(Stored { id, findings: Vec::new() });
         }
         self.demote_all()?;
-        let case = if let Record::Promotion(promotion) = record {
-            self.policy.rules().case(promotion.case.as_str())
-        } else {
-            None
-        };
-        let spent = case.map(|case| self.budget_spent(case)).transpose()?.unwrap_or(0);
+        let (mut budget_spent, mut review, mut task) = (0, None, None);
+        match &signed.statement.record {
+            Record::Promotion(promotion) => {
+                let case = policy.rules().case(promotion.case.as_str());
+                budget_spent = case.map(|case| self.budget_spent(case)).transpose()?.unwrap_or(0);
+            }
+            Record::Approval(answer) => {
+                review = self.store.review_of(answer.context, policy.pin(), self.now)?;
+            }
+            Record::Exception(granted) => {
+                let named = granted.task.as_ref().zip(policy.rules().case(granted.case.as_str()));
+                task = match named.map(|(id, case)| self.task(id, &case.actor)) {
+                    None | Some(Err(Error::NotFound(_))) => None,
+                    Some(found) => Some(found?),
+                };
+            }
+            _ => {}
+        }
+        let conceal = &|name: &str| tokenizer.party(name, None);
+        let arrival =
+            Arrival { budget_spent, review: review.as_ref(), task: task.as_ref(), conceal };
         let mut findings =
-            Vec::from_iter(self.policy.accept(&signed, self.knowledge, spent, self.now)?);
-        match record {
-            Record::Approval(answer) if findings.is_empty() => self.close_review(answer.context)?,
-            Record::Reconciliation(effect) => findings = self.settle(effect, Some(id))?.findings,
+            Vec::from_iter(policy.accept(&mut signed, self.knowledge, arrival, self.now)?);
+
+        let mut consequences = Vec::new();
+        match (&signed.statement.record, &review) {
+            (_, Some(answered)) if findings.is_empty() => {
+                self.store.close_review(&answered.context.task)?
+            }
+            (Record::Reconciliation(effect), _) => {
+                findings = self.settle(effect, Some(id))?.findings
+            }
+            (Record::Facts(facts), _) => {
+                consequences =
+                    policy.on_facts(facts, signed.statement.issued, self.knowledge, self.now);
+            }
             _ => {}
         }
         self.learn(Change::Recorded(Box::new(signed)), Some(envelope))?;
+        self.learn_all(consequences)?;
         self.demote_all()?;
         Ok(Stored { id, findings })
     }
 
     /// Every case as it stands.
-    pub fn cases(&mut self) -> Result<Vec<Argument>, Error> {
+    pub(crate) fn cases(&mut self) -> Result<Vec<Argument>, Error> {
         let (policy, now) = (self.policy, self.now);
         let argument = |case| {
             let spent = self.demote(case)?;
@@ -58,15 +84,16 @@ impl Session<'_> {
     }
 
     /// The register of exceptions.
-    pub fn exceptions(&self) -> Vec<ExceptionView> {
+    pub(crate) fn exceptions(&self) -> Vec<ExceptionView> {
         self.policy.register(self.knowledge, self.now)
     }
 
     /// The policy that is applied.
-    pub fn applied(&self) -> Applied {
+    pub(crate) fn applied(&self) -> Applied {
         let policy = self.policy;
         Applied {
             policy_digest: policy.digest(),
+            pin: policy.pin(),
             bundle: policy.bundle().id().to_owned(),
             registry_size: policy.size(),
             rules: policy.rules().clone(),

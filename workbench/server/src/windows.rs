@@ -1,73 +1,85 @@
-//! The running totals of the cumulative windows.
+//! The caller cannot choose its window.
 
 use laas_gate::live::rules::Window;
 use laas_gate::live::{Action, Amount};
 
-use crate::{Error, Session};
+use crate::tokenizer::Key;
+use crate::{Error, Transaction};
 
-type Key = [u8; 16];
+/// The running totals that one action adds to, each with what it holds.
+#[derive(Default)]
+pub(crate) struct Totals<'a> {
+    window: Option<&'a Window>,
+    /// Its principal's or else its actor's, and that of any principal that its commit adds.
+    principals: Vec<(Key, Amount)>,
+    session: Option<(Key, Amount)>,
+    /// What the window is taken to hold while amounts may be missing from it.
+    floor: Amount,
+}
 
-impl<'a> Session<'a> {
-    /// The window that an action adds to, for one principal and session.
-    pub(crate) fn window_of(&self, action: &Action, party: &str) -> Option<(Key, &'a Window)> {
-        let rules = self.policy.rules();
-        let class = rules.tools.get(&action.tool)?.effect_class.as_ref()?;
-        Some((
-            self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]),
-            rules.windows.get(class)?,
-        ))
+impl Totals<'_> {
+    /// A state of version 1 has only sessions' totals, so a session's is never passed over.
+    pub fn across_sessions(&self) -> Amount {
+        self.principals
+            .iter()
+            .chain(&self.session)
+            .map(|(_, total)| *total)
+            .fold(self.floor, Ord::max)
     }
 
-    pub(crate) fn window_total(&self, key: Key) -> Result<Amount, Error> {
-        let total = self.store.value("SELECT total FROM windows WHERE name = ?", [key])?;
-        Ok(Amount(total.map_or(0, u128::from_be_bytes)))
-    }
-
-    fn set_total(&self, key: Key, Amount(total): Amount) -> Result<(), Error> {
-        match total {
-            0 => self.store.run("DELETE FROM windows WHERE name = ?", [key]),
-            _ => self.store.run(
-                "INSERT INTO windows VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = ?2",
-                (key, total.to_be_bytes()),
-            ),
+    /// With no session, all of a principal's actions are one.
+    pub fn in_session(&self) -> Amount {
+        match (self.window, self.session) {
+            (Some(window), _) if window.session_thresholds.is_empty() => Amount::default(),
+            (_, Some((_, total))) => total.max(self.floor),
+            (_, None) => self.across_sessions(),
         }
-        .map(drop)
+    }
+}
+
+impl<'a> Transaction<'a> {
+    /// `session` is its token.
+    pub(crate) fn totals(
+        &self,
+        action: &Action,
+        session: Option<&str>,
+    ) -> Result<Totals<'a>, Error> {
+        let rules = self.policy.rules();
+        let class = rules.tools.get(&action.tool).and_then(|tool| tool.effect_class.as_ref());
+        let Some((class, window)) = class.and_then(|class| rules.windows.get_key_value(class))
+        else {
+            return Ok(Totals::default());
+        };
+        let total = |party: &str| {
+            let key = self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]);
+            Ok::<_, Error>((key, self.store.window_total(key)?))
+        };
+        let known = &action.circumstances;
+        let actor = || self.tokenizer.party(action.actor.as_str(), None);
+        let proposed = known.principal.clone().unwrap_or_else(actor);
+        let added = known.committed_for.iter().filter(|added| **added != proposed);
+        let principals = [&proposed].into_iter().chain(added).map(|party| total(party));
+        let unsure = self.forgot_at.is_some_and(|at| self.now < window.period.after(at));
+        Ok(Totals {
+            window: Some(window),
+            principals: principals.collect::<Result<_, _>>()?,
+            session: session.map(total).transpose()?,
+            floor: if unsure { window.full() } else { Amount::default() },
+        })
     }
 
     /// An amount that could not be read might have been anything, so it fills the window.
-    pub(crate) fn add_to_window(
+    pub(crate) fn add_to_totals(
         &self,
-        (key, window): (Key, &Window),
-        before: Amount,
+        totals: &Totals,
         amount: Option<Amount>,
     ) -> Result<(), Error> {
-        let highest = || window.thresholds.iter().map(|threshold| threshold.total).max();
-        let amount = amount.or_else(highest).unwrap_or_default();
-        let item = (
-            window.period.after(self.now).as_microsecond(),
-            self.tail.sequence as i64,
-            key,
-            amount.0.to_be_bytes(),
-        );
-        self.store.run("INSERT INTO window_items VALUES (?, ?, ?, ?)", item)?;
-        self.set_total(key, before.plus(amount))
-    }
-
-    /// A backlog is left for the next transaction, and meanwhile only keeps totals high.
-    pub(crate) fn expire_window_items(&self) -> Result<(), Error> {
-        let due = "SELECT expires, sequence, name, amount FROM window_items WHERE expires <= ? LIMIT 2000";
-        for (expires, sequence, key, amount) in
-            self.store.rows::<(i64, i64, Key, Key)>(due, [self.micros()])?
-        {
-            self.store.run(
-                "DELETE FROM window_items WHERE expires = ? AND sequence = ?",
-                [expires, sequence],
-            )?;
-            self.set_total(
-                key,
-                Amount(self.window_total(key)?.0.saturating_sub(u128::from_be_bytes(amount))),
-            )?;
-        }
-        Ok(())
+        let Some(window) = totals.window else { return Ok(()) };
+        let (amount, until) =
+            (amount.unwrap_or_else(|| window.full()), window.period.after(self.now));
+        let session = totals.session.iter().filter(|_| !window.session_thresholds.is_empty());
+        (totals.principals.iter().chain(session)).try_for_each(|total| {
+            self.store.add_to_window(*total, amount, self.tail.sequence, until)
+        })
     }
 }

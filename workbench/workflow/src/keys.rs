@@ -29,7 +29,7 @@ impl KeyStore {
         Ok(self.folder()?.join(format!("{}.key", key.hex())))
     }
 
-    fn folder(&self) -> Result<&Path, Error> {
+    pub(crate) fn folder(&self) -> Result<&Path, Error> {
         self.0.as_deref().ok_or_else(|| {
             Error::request("there is no folder for private keys", "set `LAAS_KEY_DIR`")
         })

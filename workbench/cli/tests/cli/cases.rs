@@ -98,8 +98,10 @@ fn the_kubernetes_case_is_demoted_and_promoted_again() {
 
     let promote = "case promote k8s-remediator --pin model=model-2026-11-04 --reason replayed";
     desk.run(promote).exits(1).says("PROMOTION_REFUSED");
-    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
-    desk.run(promote).exits(1).says("from after its demotion");
+    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04"))
+        .exits(1)
+        .says("handed in before");
+    desk.run(promote).exits(1).says("no admitted pass covers");
     desk.edit(&format!("{K}/replay.xml"), "incident replay", "second incident replay");
     desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
     desk.run(promote).exits(0);
@@ -132,12 +134,12 @@ fn digest(digit: &str) -> String {
 fn the_board_firmware_and_software_run_on_outside_evidence() {
     let desk = sensor_desk();
     let [pcb, firmware, software] = ["1", "2", "3"].map(digest);
-    for (case, tool) in [
-        ("fabricate", "pcb.fabricate"),
-        ("release", "firmware.release"),
-        ("deploy", "software.deploy"),
+    for (case, tool, artifact) in [
+        ("fabricate", "pcb.fabricate", &pcb),
+        ("release", "firmware.release", &firmware),
+        ("deploy", "software.deploy", &software),
     ] {
-        desk.write(case, json!({"actor": "sensor-agent", "tool": tool, "arguments": {"to": "bench-1"}, "self_check": "pass"}).to_string());
+        desk.write(case, json!({"actor": "sensor-agent", "tool": tool, "arguments": {"to": "bench-1", "artifact": artifact}, "self_check": "pass"}).to_string());
         desk.run(&propose(case)).exits(1).says("CASE_INACTIVE");
         desk.run(&format!("case promote {case} --reason agreed")).exits(0);
         desk.run(&propose(case)).exits(1).says("PROPERTY_MISSING");

@@ -137,7 +137,7 @@ fn the_worked_cases_hold_over_http() {
     );
 
     let mut small = transfer(1, "operating/b");
-    small["session"] = json!("another");
+    small["principal"] = json!("another");
     for (file, old) in
         [("datasets/ledger-check/check.py", "Whole cents"), ("datasets/tools.json", "ledger.read")]
     {
@@ -153,6 +153,18 @@ fn the_worked_cases_hold_over_http() {
         assert!(decide(&small).to_string().contains("REVALIDATION_REQUIRED"));
         desk.edit(file, "changed", old);
     }
+    // Undoing the change to the actor clears nothing.
+    let blocked = decide(&small).to_string();
+    let (_, advice) = blocked.split_once("laas gate revoke ").unwrap();
+    let founder = desk.json("key list", 0)["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|key| key["roles"][0] == "validator")
+        .unwrap()["name"]
+        .clone();
+    let answer = format!("gate revoke {} --reason undone --as", advice.split_once('`').unwrap().0);
+    assert!(desk.command(&answer).arg(founder.as_str().unwrap()).status().unwrap().success());
     small["receipt"] = post(&url, "/v1/propose", &proxy, &small).unwrap()["id"].take();
     assert_eq!(post(&url, "/v1/commit", &proxy, &small).unwrap()["dispatch"], true);
     desk.run("registry revoke ledger-check@1.0.0 --reason recalled").exits(0);
@@ -172,6 +184,8 @@ fn it_starts_only_on_a_verified_registry_with_signed_rules_and_bundle() {
     desk.run(SERVE).exits(3).says("no signed rules");
     desk.write("gate.toml", "").run("gate pin gate.toml").exits(0);
     desk.run("gate serve").exits(3).says("must be told its trusted keys");
+    desk.run(SERVE).exits(3).says("no gate has kept its state");
+    desk.run("gate init").exits(0);
     desk.write("lax.json", desk.read("bundle/data.json").replace("0.005", "0.5"));
     desk.run(&format!("{SERVE} --bundle lax.json"))
         .exits(3)
@@ -344,8 +358,8 @@ fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
     desk.run(&format!("qualify {judge}")).exits(0);
     desk.run("key add --name fraud-judge --role verifier").exits(0);
     let pay = |to: &str, verdict: &str, words: &str, code: i32| {
-        let mut proposal = transfer(10, to);
-        proposal["tool"] = json!("payments.pay_invoice");
+        let arguments = json!({"from": "operating/main", "invoice": to, "amount": 10});
+        let mut proposal = json!({"actor": "payments-agent", "tool": "payments.pay_invoice", "arguments": arguments});
         desk.write("pay.json", proposal.to_string());
         proposal["verdicts"] = json!([
             desk.json(&format!("gate verdict pay.json --plan {judge} --verdict {verdict}"), 0)
@@ -369,6 +383,9 @@ fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
     assert_eq!(desk.json("trace export --out all.parquet --every-decision", 0)["rows"], 4);
     desk.run("trace export --out all.parquet").exits(3).says("already exists");
     desk.run("trace export --out judged.parquet").exits(0);
+    // The action was blocked, then allowed and then dispatched. Its row is the dispatch.
+    let paid = "--where dispatched=true --where status=PASS --where verifier_version=1.2.0";
+    assert_eq!(desk.result(&format!("monitor judged.parquet {paid}"), 2)["n"], 1);
     let watched = desk.result("monitor judged.parquet --order-by decided_at", 2);
     assert_eq!(
         (&watched["n"], &watched["unresolved"], &watched["ct"]),

@@ -2,70 +2,26 @@
 
 use std::borrow::Cow;
 
-use jiff::Timestamp;
 use laas_evidence::{Digest, Independence, Name, Role};
 use laas_policy::Tier;
-use laas_registry::{Qualification, Standing};
+use laas_registry::Standing;
 
+use super::grant::Occasion;
 use super::knowledge::Held;
+use super::moment::Moment;
 use super::rules::{Case, Claim, ClaimSubject, Qualified, Source};
-use super::{
-    Code, Evidence, Facts, Finding, Knowledge, Policy, Scalar, TestResult, alarm_fact,
-    dependency_facts,
-};
-
-/// What is known at one moment.
-#[derive(Clone, Copy)]
-pub(crate) struct Scene<'a> {
-    pub policy: &'a Policy,
-    pub knowledge: &'a Knowledge,
-    pub now: Timestamp,
-}
-
-impl<'a> Scene<'a> {
-    /// A fact that is current, from an observer who still is one.
-    pub fn fact(&self, name: &str) -> Option<&'a Held<Scalar>> {
-        let observed =
-            |fact: &&Held<Scalar>| self.policy.holder(fact.signer, Role::Observer).is_some();
-        self.knowledge.facts.get(name).filter(|fact| fact.holds_at(self.now)).filter(observed)
-    }
-
-    /// What live facts say against a qualification. A bad fact stands even once it has expired.
-    pub fn doubts_about(&self, known: &Qualification) -> Vec<Finding> {
-        let facts = &self.knowledge.facts;
-        if facts.is_empty() {
-            return Vec::new();
-        }
-        // A compromised key may have stated a good value over a bad one.
-        let suspect = |fact: &Held<Scalar>| self.policy.is_compromised(fact.signer);
-        let verifier = &known.verifier.whole.id;
-        let changed =
-            dependency_facts(&known.verifier, &known.actor).filter(|(name, qualified)| {
-                facts.get(name).is_some_and(|fact| suspect(fact) || !fact.record.reads(qualified))
-            });
-        let changed = changed.map(|(name, _)| {
-            Code::RevalidationRequired
-                .on(verifier)
-                .because(format!("`{name}` is not what was qualified"))
-        });
-        let alarm = facts
-            .get(&alarm_fact(verifier.as_str()))
-            .filter(|f| suspect(f) || f.record != Scalar::Bool(false));
-        let alarm = alarm.map(|_| {
-            Code::Defeated.on(verifier).because("the verifier's drift alarm has gone off")
-        });
-        changed.chain(alarm).collect()
-    }
-}
+use super::{Code, Evidence, Facts, Finding, Policy, Scalar, TestResult};
 
 /// One case, as it is examined for one action or by itself.
-pub(crate) struct Hearing<'a> {
-    pub scene: Scene<'a>,
+pub(crate) struct Examiner<'a> {
+    pub moment: Moment<'a>,
     pub case: &'a Case,
     pub pins: &'a Facts,
     pub tier: Tier,
     pub component: &'a Name,
     pub budget_remaining: Option<Scalar>,
+    /// The action, unless the case is examined by itself.
+    pub occasion: Option<Occasion<'a>>,
 }
 
 /// How one claim stands.
@@ -133,11 +89,11 @@ pub(crate) fn defeats<'a>(
     doubts.collect()
 }
 
-impl<'a> Hearing<'a> {
+impl<'a> Examiner<'a> {
     pub fn value(&self, fact: &str) -> Option<&Scalar> {
         match fact {
             Case::BUDGET_FACT => self.budget_remaining.as_ref(),
-            _ => self.scene.fact(fact).map(|fact| &fact.record),
+            _ => self.moment.fact(fact).map(|fact| &fact.record),
         }
     }
 
@@ -160,7 +116,7 @@ impl<'a> Hearing<'a> {
         }
         let Some(subject) = &claim.subject else { return support };
         let fact = self.resolved(&subject.fact);
-        let Some(current) = self.scene.fact(&fact) else {
+        let Some(current) = self.moment.fact(&fact) else {
             let message = format!("`{fact}` has no current value");
             support.doubts.push(Code::Unknown.on(&claim.id).because(message));
             return support;
@@ -168,21 +124,30 @@ impl<'a> Hearing<'a> {
         support.subject = Some(&current.record);
         grounds.extend(current.revision.to_le_bytes());
 
-        let stored = self.scene.knowledge.evidence.get(&*self.resolved(&subject.reference));
+        let stored = self.moment.knowledge.evidence.get(&*self.resolved(&subject.reference));
+        let stored = stored.map_or(&[][..], Vec::as_slice);
         let relevant =
             |item: &&Held<Evidence>| !item.record.properties.is_disjoint(&claim.properties);
-        for item in stored.into_iter().flatten().filter(relevant) {
+        for item in stored.iter().filter(relevant) {
             let bound = self.bind(item, subject, &current.record);
             if item.record.result.is_failure() {
+                // A failure is about its subject, whatever has become of the rules.
+                let stands = self.moment.is_strict()
+                    && self.is_authentic(item)
+                    && is_about(item, subject, &current.record);
                 match bound {
-                    Ok(_) if self.is_withdrawn(item.id) || self.has_changed(item) => {}
-                    Ok(_) => support.failures.push(item),
-                    Err(code) => support.rejected.push(code),
+                    Err(code) if !stands => support.rejected.push(code),
+                    _ if self.is_withdrawn(item.id) || self.has_changed(item) => {}
+                    _ => support.failures.push(item),
                 }
-            } else if !self.scene.knowledge.is_revoked(item.id) {
-                match bound.and_then(|source| self.is_current(item, source, claim)) {
-                    Ok(()) if item.record.result == TestResult::Pass => support.passes.push(item),
-                    Ok(()) => {}
+            } else if !self.moment.knowledge.is_revoked(item.id) {
+                let current = bound.and_then(|source| self.is_current(item, source, claim));
+                match current.map(|()| item.record.result == TestResult::Pass) {
+                    Ok(false) => {}
+                    Ok(true) => match self.is_last_word(item, stored, claim) {
+                        Ok(()) => support.passes.push(item),
+                        Err(code) => support.rejected.push(code),
+                    },
                     Err(code) => support.rejected.push(code),
                 }
             }
@@ -190,7 +155,7 @@ impl<'a> Hearing<'a> {
         for item in support.passes.iter().chain(&support.failures) {
             grounds.extend(item.id.bytes());
             let facts =
-                item.record.deps.keys().filter_map(|dep| self.scene.knowledge.facts.get(dep));
+                item.record.deps.keys().filter_map(|dep| self.moment.knowledge.facts.get(dep));
             grounds.extend(facts.flat_map(|fact| fact.revision.to_le_bytes()));
         }
         support
@@ -204,14 +169,57 @@ impl<'a> Hearing<'a> {
         digest: &Scalar,
     ) -> Result<&'a Source, Code> {
         let evidence = &item.record;
-        let source = self.scene.policy.source_of(evidence, item.signer)?;
-        if evidence.subject.kind != subject.kind || !digest.reads(evidence.subject.digest.as_str())
-        {
+        let source = self.moment.policy.source_of(evidence, item.signer)?;
+        if !is_about(item, subject, digest) {
             return Err(Code::SubjectMismatch);
         }
-        (evidence.policy_digest == self.scene.policy.digest())
-            .then_some(source)
-            .ok_or(Code::PolicyMismatch)
+        let policy = self.moment.policy;
+        let same_policy = evidence.policy_digest == policy.digest()
+            && (!self.moment.is_strict() || policy.has_stood_since(item));
+        same_policy.then_some(source).ok_or(Code::PolicyMismatch)
+    }
+
+    fn is_authentic(&self, item: &Held<Evidence>) -> bool {
+        item.was_authentic() || self.moment.policy.source_of(&item.record, item.signer).is_ok()
+    }
+
+    /// A file is as old as its first submission, and counts until a later run does not pass.
+    fn is_last_word(
+        &self,
+        pass: &Held<Evidence>,
+        stored: &[Held<Evidence>],
+        claim: &Claim,
+    ) -> Result<(), Code> {
+        if !self.moment.is_strict() {
+            return Ok(());
+        }
+        let first = self.moment.first_submission(&pass.record).unwrap_or(pass);
+        self.moment.redating(first, &pass.record).map_or(Ok(()), |found| Err(found.0))?;
+        if self.is_stale(first, claim) {
+            return Err(Code::Stale);
+        }
+        let displaces = |run: &Held<Evidence>| {
+            let (theirs, ours) = (&run.record, &pass.record);
+            // A failure that stands outweighs the pass instead, so that it can be conceded.
+            let unanswered = match theirs.result {
+                TestResult::Pass => false,
+                TestResult::Indeterminate => true,
+                _ => self.has_changed(run) && !self.is_withdrawn(run.id),
+            };
+            let mut shared = theirs.properties.intersection(&ours.properties);
+            unanswered
+                && (run.revision > first.revision || run.issued > first.issued)
+                && theirs.subject == ours.subject
+                && shared.any(|property| claim.properties.contains(property))
+                && !differ(&theirs.deps, &ours.deps)
+                && self.is_authentic(run)
+        };
+        if stored.iter().any(displaces) { Err(Code::Displaced) } else { Ok(()) }
+    }
+
+    fn is_stale(&self, item: &Held<Evidence>, claim: &Claim) -> bool {
+        !self.moment.is_live(item)
+            || claim.max_age.is_some_and(|age| age.after(item.issued) <= self.moment.now)
     }
 
     fn has_changed(&self, item: &Held<Evidence>) -> bool {
@@ -227,7 +235,7 @@ impl<'a> Hearing<'a> {
         source: &Source,
         claim: &Claim,
     ) -> Result<(), Code> {
-        let (Evidence { deps, independence, .. }, now) = (&item.record, self.scene.now);
+        let Evidence { deps, independence, .. } = &item.record;
         let floor = claim.independence_floor.unwrap_or(match self.tier.number() {
             0 | 1 => Independence::I0,
             2 | 3 => Independence::I2,
@@ -238,11 +246,10 @@ impl<'a> Hearing<'a> {
         };
         // Every declared dependency must be observed, or dropping a fact would hide a change.
         let observed = deps.iter().all(unchanged);
-        let too_old = claim.max_age.is_some_and(|age| age.after(item.issued) <= now);
         let faults = [
             (*independence < floor, Code::IndependenceLow),
             (!observed && self.has_changed(item), Code::RevalidationRequired),
-            (!item.holds_at(now) || too_old, Code::Stale),
+            (self.is_stale(item, claim), Code::Stale),
             (
                 !observed || !source.required_deps.iter().all(|dep| deps.contains_key(dep)),
                 Code::Unknown,
@@ -252,13 +259,28 @@ impl<'a> Hearing<'a> {
     }
 
     fn is_withdrawn(&self, failure: Digest) -> bool {
-        let by = self.scene.knowledge.revoked.get(&failure);
-        by.into_iter().flatten().any(|key| self.scene.policy.may_withdraw(*key))
+        let by = self.moment.knowledge.revoked.get(&failure);
+        by.into_iter().flatten().any(|key| self.moment.policy.may_withdraw(*key))
+    }
+
+    fn is_outside(&self, scope: &laas_registry::Scope) -> bool {
+        let action = self.occasion.filter(|_| self.moment.is_strict()).map(|asked| asked.action);
+        action.is_some_and(|action| !scope.covers(&action.attributes))
+    }
+
+    /// Why the action is not about the thing that a claim's evidence is about.
+    pub fn other_subject(&self, claim: &Claim) -> Option<Finding> {
+        let (subject, action) = (claim.subject.as_ref()?, self.occasion?.action);
+        let (pointer, fact) = (subject.argument.as_ref()?, self.resolved(&subject.fact));
+        let named = action.subjects.get(pointer);
+        let matches = named.zip(self.moment.fact(&fact)).is_some_and(|(n, f)| f.record.reads(n));
+        let message = format!("the argument `{pointer}` is not the current `{fact}`");
+        (!matches).then(|| Code::SubjectMismatch.on(&claim.id).because(message))
     }
 
     /// Our own evidence is admitted by the registry's rules, and its standing is said in codes.
     fn qualification(&self, claim: &Claim, wanted: &Qualified) -> Vec<Finding> {
-        let (Scene { policy, now, .. }, pin) = (self.scene, &wanted.verifier);
+        let (Moment { policy, now, .. }, pin) = (self.moment, &wanted.verifier);
         let mut known =
             policy.registry.put_forward(self.case.actor.as_str(), wanted.claim_class.as_str());
         let fault = |code: Code, why: &str| vec![code.on(pin).because(format!("`{pin}` {why}"))];
@@ -277,7 +299,10 @@ impl<'a> Hearing<'a> {
             {
                 fault(Code::Stale, "was qualified too long ago")
             }
-            Ok(_) => self.scene.doubts_about(known),
+            Ok(held) if self.is_outside(held.scope()) => {
+                fault(Code::PropertyMissing, "is not qualified for this action's attributes")
+            }
+            Ok(held) => self.moment.doubts_about(known, held),
             Err(Standing::Revoked) => fault(Code::Defeated, "has been revoked"),
             Err(Standing::Barred) => fault(Code::Contradicted, "has a shown failure"),
             Err(Standing::Refused) => fault(Code::PropertyMissing, "was refused"),
@@ -289,6 +314,54 @@ impl<'a> Hearing<'a> {
             }
             Err(_) => fault(Code::Stale, "is not qualified at this time"),
         }
+    }
+}
+
+fn is_about(item: &Held<Evidence>, subject: &ClaimSubject, digest: &Scalar) -> bool {
+    item.record.subject.kind == subject.kind && digest.reads(item.record.subject.digest.as_str())
+}
+
+/// Whether two runs are shown to have been made under other conditions.
+fn differ(ours: &Facts, theirs: &Facts) -> bool {
+    ours.iter().any(|(name, value)| theirs.get(name).and_then(|v| v.same(value)) == Some(false))
+}
+
+impl<'a> Moment<'a> {
+    /// The first item that was read from the same file, for any of the same properties. One that
+    /// missed its mark, as a mistyped one does, may be put right.
+    pub fn first_submission(&self, evidence: &Evidence) -> Option<&'a Held<Evidence>> {
+        self.knowledge.evidence.get(&evidence.subject.reference)?.iter().find(|item| {
+            let counted = || match &item.intake {
+                Some(intake) => intake.authentic && !intake.missed,
+                None => self.policy.source_of(&item.record, item.signer).is_ok(),
+            };
+            item.record.payload_digest == evidence.payload_digest
+                && !item.record.properties.is_disjoint(&evidence.properties)
+                && counted()
+        })
+    }
+
+    /// How handing a file in again claims more for it than was claimed at first.
+    pub fn redating(
+        &self,
+        first: &Held<Evidence>,
+        again: &Evidence,
+    ) -> Option<(Code, &'static str)> {
+        let then = &first.record;
+        let moved = |(name, value): (&String, &Scalar)| {
+            self.fact(name).is_some_and(|now| now.record.same(value) == Some(false))
+        };
+        let faults = [
+            (then.subject != again.subject, Code::SubjectMismatch, "for another subject"),
+            (
+                differ(&then.deps, &again.deps) || then.deps.iter().any(moved),
+                Code::RevalidationRequired,
+                "under other conditions",
+            ),
+            (self.knowledge.is_revoked(first.id), Code::Stale, "and revoked"),
+            (!self.is_live(first), Code::Stale, "and no longer counts"),
+        ];
+        faults.into_iter().find_map(|(applies, code, how)| applies.then_some((code, how)))
     }
 }
 

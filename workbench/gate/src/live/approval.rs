@@ -2,17 +2,21 @@
 
 use laas_evidence::{Digest, PublicKey, Role, TrustedKey};
 
-use super::admission::Scene;
+use super::grant::{Grant, Lapse, Occasion};
 use super::knowledge::Held;
+use super::moment::Moment;
 use super::rules::{Case, Review};
-use super::{Action, Amount, Approval, Approved, Code, Policy, Situation, StandingEnvelope};
+use super::{
+    Approval, Approved, Code, Context, Finding, Policy, Situation, StandingEnvelope, Terms,
+};
 
-/// The approvals of one action in one context.
-pub(crate) struct Panel<'a> {
-    pub scene: Scene<'a>,
-    pub action: &'a Action,
+/// What people have said of one action in one context.
+pub(crate) struct Approvals<'a> {
+    pub moment: Moment<'a>,
+    pub occasion: Occasion<'a>,
     pub case: Option<&'a Case>,
-    pub context: Digest,
+    pub context: &'a Context,
+    pub context_digest: Digest,
 }
 
 impl Policy {
@@ -25,123 +29,166 @@ impl Policy {
     }
 }
 
-impl<'a> Panel<'a> {
+impl<'a> Approvals<'a> {
     fn review(&self) -> &'a Review {
-        self.scene.policy.rules.review_for(self.case)
+        self.moment.policy.rules.review_for(self.case)
     }
 
-    fn answers(&self) -> impl Iterator<Item = &'a Held<Approval>> + use<'a> {
-        self.scene.knowledge.approvals.get(&self.action.digest).into_iter().flatten()
+    fn answers_to(&self, key: Digest) -> impl Iterator<Item = &'a Held<Approval>> + use<'a> {
+        self.moment.knowledge.approvals.get(&key).into_iter().flatten()
+    }
+
+    /// The answers to any action that does the same, however it is spelt.
+    fn answers(&self) -> impl Iterator<Item = &'a Held<Approval>> {
+        let action = self.occasion.action;
+        let keys = action.keys.into_iter().flat_map(|keys| [keys.call, keys.effect]);
+        keys.chain([action.digest]).flat_map(|key| self.answers_to(key))
     }
 
     fn reviewer(&self, key: PublicKey) -> Result<&'a TrustedKey, Code> {
-        let (policy, role) = (self.scene.policy, self.review().role.as_ref());
+        let (policy, role) = (self.moment.policy, self.review().role.as_ref());
         let holder =
             policy.holder(key, Role::Approver).filter(|holder| policy.reviews(holder, role));
         holder.ok_or(Code::ApprovalUnauthorized)
     }
 
-    /// A rejection does not end with its signer's key.
-    fn rejections(&self) -> impl Iterator<Item = &'a Held<Approval>> + use<'a> {
-        let (policy, role) = (self.scene.policy, self.review().role.as_ref());
+    /// A rejection does not end with its signer's key or role.
+    fn rejections(&self) -> impl Iterator<Item = &'a Held<Approval>> {
+        let (policy, role) = (self.moment.policy, self.review().role.as_ref());
         self.answers().filter(move |held| {
             let signer = policy.once_held(held.signer, Role::Approver);
-            !held.record.approved && signer.is_some_and(|holder| policy.reviews(holder, role))
+            !held.record.approved
+                && (held.was_authentic() || signer.is_some_and(|key| policy.reviews(key, role)))
         })
     }
 
     /// In its own context a rejection stands for good.
     pub fn is_rejected(&self) -> bool {
-        self.rejections().any(|held| held.record.context == self.context)
+        self.rejections().any(|held| held.record.context == self.context_digest)
     }
 
-    /// An actor can make a new context at will, so until a rejection expires the same action
-    /// needs a person's own approval in any other.
+    /// An actor can make a new context at will. So in any other, the same action needs a person's
+    /// own approval until the rejection has expired and a person has let the action through.
     pub fn is_contested(&self) -> bool {
-        self.rejections().any(|held| self.scene.now < held.expires)
+        let overruled = |rejection: &Held<Approval>| {
+            self.answers().any(|later| {
+                later.revision > rejection.revision
+                    && self.moment.knowledge.spent.contains_key(&later.id)
+            })
+        };
+        self.rejections().any(|held| {
+            self.moment.now < held.expires || (self.moment.is_strict() && !overruled(held))
+        })
     }
 
-    /// An approval that holds, or else what is wrong with each that there is.
-    pub fn approval(&self) -> Result<Approved, Vec<Code>> {
-        let knowledge = self.scene.knowledge;
-        let single =
-            self.answers().filter(|held| held.record.approved && !knowledge.is_revoked(held.id));
-        let standing = knowledge.envelopes.get(&self.action.actor).into_iter().flatten();
+    /// An approval that holds, or else what is wrong with each that there is. With `in_person`, a
+    /// standing envelope will not do.
+    pub fn approval(&self, in_person: bool) -> Result<Approved, Vec<Finding>> {
+        let (knowledge, action) = (self.moment.knowledge, self.occasion.action);
+        let single = self.answers_to(action.digest);
+        let single = single.filter(|held| held.record.approved && !knowledge.is_revoked(held.id));
+        let standing = knowledge.envelopes.get(&action.actor).into_iter().flatten();
         let standing = standing
-            .filter(|held| held.record.tool == self.action.tool && !knowledge.is_revoked(held.id));
-        let mut faults = vec![Code::ApprovalRequired];
-        for outcome in
-            single.map(|held| self.single(held)).chain(standing.map(|held| self.standing(held)))
-        {
+            .filter(|held| held.record.tool == action.tool && !knowledge.is_revoked(held.id));
+        let standing = standing.map(|held| self.standing(held, in_person));
+        let mut faults = vec![Code::ApprovalRequired.on(&action.tool)];
+        for outcome in single.map(|held| self.single(held)).chain(standing) {
             match outcome {
                 Ok(approved) => return Ok(approved),
-                Err(code) => faults.push(code),
+                Err(fault) => faults.push(fault),
             }
         }
         Err(faults)
     }
 
-    fn single(&self, held: &Held<Approval>) -> Result<Approved, Code> {
+    fn single(&self, held: &Held<Approval>) -> Result<Approved, Finding> {
         let Approval { context, tool, resources, .. } = &held.record;
-        let in_scope = *tool == self.action.tool && self.action.is_within(resources.as_deref());
-        let faults = [
-            (self.scene.knowledge.spent.contains_key(&held.id), Code::ApprovalConsumed),
-            (*context != self.context, Code::ApprovalContext),
-            (!in_scope, Code::ApprovalScope),
-        ];
-        self.granted(held, faults, "per_action")
-    }
-
-    fn standing(&self, held: &Held<StandingEnvelope>) -> Result<Approved, Code> {
-        let (limits, knowledge) = (&held.record, self.scene.knowledge);
-        let (uses, total) = knowledge.spent.get(&held.id).copied().unwrap_or_default();
-        let fits = |limit: Option<Amount>, base: Amount| {
-            self.action
-                .amount
-                .is_some_and(|amount| limit.is_none_or(|limit| base.plus(amount) <= limit))
+        if held.intake.as_ref().is_some_and(|intake| !intake.authentic) {
+            return Err(Code::ApprovalUnauthorized.on(&self.context.tool));
+        }
+        let grant = Grant {
+            terms: Terms::of(self.context, self.moment.policy.pin()),
+            resources: resources.as_deref(),
+            ..self.moment.grant(held, None)
         };
-        let in_scope = self.scene.policy.can_enforce(limits)
-            && fits(limits.max_amount, Amount::default())
-            && self.action.is_within(limits.resources.as_deref());
-        // Its signer did not know what a later demotion or rejection has shown.
-        let demoted = self.case.and_then(|case| knowledge.last_demoted.get(&case.id));
+        let rejected_since =
+            self.moment.is_strict() && self.rejections().any(|no| no.revision > held.revision);
         let faults = [
-            (!in_scope, Code::ApprovalScope),
-            (uses >= limits.max_uses || !fits(limits.max_total, total), Code::ApprovalConsumed),
-            (
-                self.is_contested()
-                    || demoted
-                        .is_some_and(|(at, since)| held.revision < *since || held.issued < *at),
-                Code::ApprovalContext,
-            ),
+            (*context != self.context_digest, Lapse::Binding("it was for another context")),
+            (rejected_since, Lapse::Binding("the same action has been rejected since")),
+            (*tool != self.context.tool, Lapse::Scope),
         ];
-        self.granted(held, faults, "standing_envelope")
+        let first = [Code::ApprovalConsumed, Code::ApprovalContext, Code::ApprovalScope];
+        self.granted(held.signer, &grant, &faults, first, "per_action")
     }
 
-    fn granted<T>(
+    fn standing(
         &self,
-        held: &Held<T>,
-        faults: [(bool, Code); 3],
+        held: &Held<StandingEnvelope>,
+        in_person: bool,
+    ) -> Result<Approved, Finding> {
+        let (limits, action) = (&held.record, self.occasion.action);
+        let grant = Grant {
+            resources: limits.resources.as_deref(),
+            max_uses: limits.max_uses,
+            max_amount: limits.max_amount,
+            max_total: limits.max_total,
+            ..self.moment.grant(held, limits.terms.as_ref())
+        };
+        let readable = self.moment.policy.can_enforce(limits)
+            && action.amount.is_some()
+            && (!self.moment.is_strict() || action.is_determined());
+        // Its signer did not know what a later demotion has shown.
+        let demoted = self.case.and_then(|case| self.moment.knowledge.last_demoted.get(&case.id));
+        let demoted =
+            demoted.is_some_and(|(at, since)| held.revision < *since || held.issued < *at);
+        let faults = [
+            (!readable, Lapse::Scope),
+            (in_person, Lapse::Binding("this action needs a person's own approval")),
+            (demoted, Lapse::Binding("it was signed before the case was demoted")),
+        ];
+        let first = [Code::ApprovalScope, Code::ApprovalConsumed, Code::ApprovalContext];
+        self.granted(held.signer, &grant, &faults, first, "standing_envelope")
+    }
+
+    /// Of several faults, one is told: the earliest in `first`.
+    fn granted(
+        &self,
+        signer: PublicKey,
+        grant: &Grant,
+        faults: &[(bool, Lapse)],
+        first: [Code; 3],
         basis: &str,
-    ) -> Result<Approved, Code> {
-        let approver = self.reviewer(held.signer)?.name.clone();
-        let mut faults =
-            faults.into_iter().chain([(!held.holds_at(self.scene.now), Code::ApprovalExpired)]);
-        let fault = faults.find(|(applies, _)| *applies);
-        fault
-            .map_or(Ok(Approved { id: held.id, approver, basis: basis.to_owned() }), |(_, code)| {
-                Err(code)
-            })
+    ) -> Result<Approved, Finding> {
+        let tool = &self.context.tool;
+        let approver = self.reviewer(signer).map_err(|code| code.on(tool))?.name.clone();
+        let code = |lapse: &Lapse| match lapse {
+            Lapse::Binding(_) => Code::ApprovalContext,
+            Lapse::Scope => Code::ApprovalScope,
+            Lapse::Spent => Code::ApprovalConsumed,
+            Lapse::Expired => Code::ApprovalExpired,
+        };
+        let own = faults.iter().filter_map(|(applies, lapse)| applies.then_some(*lapse));
+        let lapses = own.chain(self.moment.lapses(grant, Some(self.occasion)));
+        let rank = |lapse: &Lapse| first.iter().take_while(|c| **c != code(lapse)).count();
+        match lapses.min_by_key(rank) {
+            None => Ok(Approved { id: grant.id, approver, basis: basis.to_owned() }),
+            Some(lapse) => {
+                let why =
+                    format!("approval {:.12} does not count: {}", grant.id.hex(), lapse.reason());
+                Err(code(&lapse).on(tool).because(why))
+            }
+        }
     }
 
     /// Why no review can be opened, unless one is open already.
     pub fn obstacle(&self, situation: &Situation) -> Option<&'static str> {
-        let (Scene { policy, now, .. }, review) = (self.scene, self.review());
+        let (Moment { policy, now, .. }, review) = (self.moment, self.review());
         let staffed =
             policy.current_keys().any(|holder| policy.reviews(holder, review.role.as_ref()));
         match () {
             _ if !staffed => Some("the registry has no approver in the review role"),
-            _ if situation.under_review == Some(self.context) => None,
+            _ if situation.under_review == Some(self.context_digest) => None,
             _ if situation.open_reviews >= review.capacity => Some("the review queue is full"),
             _ if review.ttl.after(now) > situation.task.deadline => {
                 Some("a review would outlast the task")

@@ -1,79 +1,139 @@
 //! The rung that a case supports now, and how it is lost and regained.
 
 use jiff::Timestamp;
-use laas_evidence::{Name, Role};
+use laas_evidence::{Digest, Name, Role};
 use laas_policy::Tier;
 
-use super::admission::{Hearing, Scene, uncovered};
+use super::admission::{Examiner, Support, uncovered};
 use super::knowledge::Held;
-use super::rules::{Case, Rung};
+use super::moment::Moment;
+use super::rules::{Case, Claim, Rung};
 use super::{Code, Demotion, Finding, Knowledge, Policy, Promotion, Scalar};
 
-impl<'a> Scene<'a> {
+/// What a decision gathers as it goes.
+#[derive(Default)]
+pub(crate) struct Reasons {
+    pub findings: Vec<Finding>,
+    /// The bytes of all that it rests on. A change in them is a change of context.
+    pub grounds: Vec<u8>,
+    /// The grants that it relies on.
+    pub spends: Vec<Digest>,
+}
+
+impl<'a> Moment<'a> {
     /// The owner's promotion of exactly this case, unless it has ended.
     pub fn promotion(&self, case: &Case) -> Option<&'a Held<Promotion>> {
         self.knowledge.promotions.get(&case.id).filter(|held| {
-            held.holds_at(self.now)
+            self.is_live(held)
                 && held.record.case_digest == self.policy.case_digest(case)
+                && (!self.is_strict() || self.policy.case_has_stood_since(case, held))
                 && self.policy.holder(held.signer, Role::Approver).is_some()
                 && !self.knowledge.is_revoked(held.id)
         })
     }
 
-    pub fn hearing(
+    /// The demotions that are due for these gaps in each claim, and are not yet stored.
+    pub fn demotions(&self, case: &Case, gaps: impl Fn(&Claim) -> Vec<Finding>) -> Vec<Demotion> {
+        // A case that has not been promoted has nothing to lose, and is still being set up.
+        if self.promotion(case).is_none() {
+            return Vec::new();
+        }
+        let stored = self.knowledge.demotions_of(&case.id);
+        let open = case.claims.iter().filter(|c| !stored.iter().any(|(d, _)| d.claim == c.id));
+        let demotions = open.filter_map(|claim| {
+            let mandatory = claim.fallback.is_none();
+            if mandatory && claim.defeaters.is_empty() && claim.qualified.is_none() {
+                return None;
+            }
+            // Evidence that is merely missing blocks while it is missing, and no longer.
+            let lasting = gaps(claim).into_iter().filter(|g| !mandatory || g.is(Code::Defeated));
+            let mut codes: Vec<_> = lasting.map(|gap| gap.code.into_owned()).collect();
+            codes.dedup();
+            let rung = claim.fallback.unwrap_or(Rung::Disabled);
+            let (case, claim, at) = (case.id.clone(), claim.id.clone(), self.now);
+            (!codes.is_empty()).then_some(Demotion { case, claim, rung, codes, at, mandatory })
+        });
+        demotions.collect()
+    }
+
+    pub fn examiner(
         self,
         case: &'a Case,
         budget_spent: u64,
         tier: Tier,
         component: Option<&'a Name>,
-    ) -> Hearing<'a> {
+    ) -> Examiner<'a> {
         let remaining =
             |allowed: u32| Scalar::Number(1.0 - budget_spent as f64 / f64::from(allowed));
-        Hearing {
-            scene: self,
+        Examiner {
+            moment: self,
             case,
             pins: self.promotion(case).map_or(&case.pins, |held| &held.record.pins),
             tier: tier.max(self.policy.tier_of(case)),
             component: component.unwrap_or(&case.actor),
             budget_remaining: case.error_budget.map(|budget| remaining(budget.allowed.get())),
+            occasion: None,
         }
     }
 }
 
-impl Hearing<'_> {
+impl<'a> Examiner<'a> {
     /// The rung that the case, its promotion and its stored demotions leave.
     pub fn standing_rung(&self, findings: &mut Vec<Finding>) -> Rung {
-        let (case, scene) = (self.case, self.scene);
-        let promoted = scene.promotion(case).map(|held| held.record.rung);
+        let (case, moment) = (self.case, self.moment);
+        let promoted = moment.promotion(case).map(|held| held.record.rung);
         let mut rung = case.rung.min(promoted.unwrap_or(Rung::Advisory));
-        if promoted.is_none() || scene.now >= case.expires {
+        if promoted.is_none() || moment.now >= case.expires {
             rung = rung.min(Rung::Advisory);
             findings.push(Code::CaseInactive.on(&case.id));
         }
-        for (demotion, _) in scene.knowledge.demotions_of(&case.id) {
+        let demotions = moment.knowledge.demotions_of(&case.id).iter();
+        for (demotion, _) in demotions.filter(|(demotion, _)| !demotion.mandatory) {
             rung = rung.min(demotion.rung);
             findings.push(Code::Latched.on(&demotion.claim));
         }
         rung
     }
 
-    /// Examines every claim and risk for one task, and gives the rung.
-    pub fn judge(&self, task: &str, findings: &mut Vec<Finding>, grounds: &mut Vec<u8>) -> Rung {
+    /// Before a claim is due, missing evidence is excused. Bad news never is.
+    fn gaps(&self, claim: &Claim, support: &Support) -> Vec<Finding> {
+        let mut gaps = support.findings(claim);
+        if !claim.is_due(self.moment.now) {
+            let bad = [Code::Contradicted, Code::Defeated, Code::Latched];
+            gaps.retain(|gap| bad.iter().any(|code| gap.is(*code)));
+        }
+        gaps
+    }
+
+    /// A mandatory claim that was defeated stays so until the owner promotes the case again.
+    fn latch(&self, claim: &Claim) -> Option<Finding> {
+        let mut demotions = self.moment.knowledge.demotions_of(&self.case.id).iter();
+        let latched = demotions.any(|(known, _)| known.mandatory && known.claim == claim.id);
+        let stops = Some(super::Next::Stop);
+        latched.then(|| Finding { calls_for: stops, ..Code::Latched.on(&claim.id) })
+    }
+
+    /// Examines every claim and risk, and gives the rung.
+    pub fn judge(&self, reasons: &mut Reasons) -> Rung {
+        let Reasons { findings, grounds, spends } = reasons;
         let mut rung = self.standing_rung(findings);
-        for claim in self.case.claims.iter().filter(|claim| claim.is_due(self.scene.now)) {
-            let support = self.examine(claim, grounds);
-            let mut gaps = support.findings(claim);
+        let examined = |claim: &&Claim| self.moment.is_strict() || claim.is_due(self.moment.now);
+        for claim in self.case.claims.iter().filter(examined) {
+            findings.extend(self.other_subject(claim));
+            let mut support = self.examine(claim, grounds);
+            support.doubts.extend(self.latch(claim));
+            let mut gaps = self.gaps(claim, &support);
             if gaps.is_empty() {
                 continue;
             }
-            self.cover_claim(claim, &support, task, &mut gaps);
+            spends.extend(self.cover_claim(claim, &support, &mut gaps));
             if let Some(fallback) = claim.fallback {
                 rung = rung.min(fallback);
                 gaps = gaps.into_iter().map(Finding::only_explaining).collect();
             }
             findings.append(&mut gaps);
         }
-        self.cover_risks(task, findings);
+        spends.extend(self.cover_risks(findings));
         grounds
             .extend(findings.iter().filter_map(|found| found.covered_by).flat_map(|id| id.bytes()));
         if rung < Rung::Supervised {
@@ -95,72 +155,58 @@ impl Policy {
         budget_spent: u64,
         now: Timestamp,
     ) -> Vec<Demotion> {
-        let scene = Scene { policy: self, knowledge, now };
-        // A case that has not been promoted has nothing to lose, and is still being set up.
-        if scene.promotion(case).is_none() {
-            return Vec::new();
-        }
-        let (hearing, stored) =
-            (scene.hearing(case, budget_spent, Tier::CT0, None), knowledge.demotions_of(&case.id));
-        let open = case.claims.iter().filter(|claim| claim.is_due(now));
-        let open = open.filter(|claim| !stored.iter().any(|(known, _)| known.claim == claim.id));
-        let demotions = open.filter_map(|claim| {
-            let rung = claim.fallback?;
-            let gaps = hearing.examine(claim, &mut Vec::new()).findings(claim);
-            let mut codes: Vec<_> = gaps.into_iter().map(|gap| gap.code.into_owned()).collect();
-            codes.dedup();
-            let (case, claim) = (case.id.clone(), claim.id.clone());
-            (!codes.is_empty()).then_some(Demotion { case, claim, rung, codes, at: now })
-        });
-        demotions.collect()
+        let moment = Moment::new(self, knowledge, now);
+        let examiner = moment.examiner(case, budget_spent, Tier::CT0, None);
+        moment.demotions(case, |claim| {
+            examiner.gaps(claim, &examiner.examine(claim, &mut Vec::new()))
+        })
     }
 }
 
 /// Why a promotion cannot stand, on the case's own argument.
 pub(crate) fn objection(
-    hearing: &Hearing,
+    examiner: &Examiner,
     promotion: &Promotion,
     issued: Timestamp,
 ) -> Option<String> {
-    let (case, scene) = (hearing.case, hearing.scene);
-    if promotion.case_digest != scene.policy.case_digest(case) {
+    let (case, moment) = (examiner.case, examiner.moment);
+    if promotion.case_digest != moment.policy.case_digest(case) {
         return Some("the case has changed since this was signed".to_owned());
     }
-    if scene.now >= case.expires {
+    if moment.now >= case.expires {
         return Some("the case has expired".to_owned());
     }
     if promotion.rung > case.rung {
         return Some(format!("the case argues for no more than `{}`", case.rung));
     }
-    let demotions = scene.knowledge.demotions_of(&case.id);
-    let earlier = scene.knowledge.promotions.get(&case.id);
+    let demotions = moment.knowledge.demotions_of(&case.id);
+    let earlier = moment.knowledge.promotions.get(&case.id);
     let mut before =
         demotions.iter().map(|(known, _)| known.at).chain(earlier.map(|held| held.issued));
-    if before.any(|at| issued < at) {
+    if before.any(|at| issued < at) || moment.knowledge.is_void(u64::MAX, issued) {
         return Some("it was signed before the case was last demoted or promoted".to_owned());
     }
 
-    let mut needed = case.claims.iter().filter(|claim| {
-        claim.is_due(scene.now) && claim.fallback.is_none_or(|rung| rung < promotion.rung)
-    });
+    let mut needed =
+        case.claims.iter().filter(|claim| claim.fallback.is_none_or(|rung| rung < promotion.rung));
     needed.find_map(|claim| {
-        let support = hearing.examine(claim, &mut Vec::new());
+        let support = examiner.examine(claim, &mut Vec::new());
         // A mandatory claim's evidence is asked for at each action, and may not exist yet.
         let gaps = match claim.fallback {
-            Some(_) => support.findings(claim),
-            None => super::admission::defeats(claim, hearing.pins, |fact| hearing.value(fact)),
+            Some(_) => examiner.gaps(claim, &support),
+            None => {
+                let doubts = super::admission::defeats(claim, examiner.pins, |f| examiner.value(f));
+                let due = claim.is_due(moment.now);
+                doubts.into_iter().filter(|doubt| due || doubt.is(Code::Defeated)).collect()
+            }
         };
         if let Some(gap) = gaps.first() {
             return Some(format!("claim `{}` is not supported: {}", claim.id, gap.message));
         }
         let (demotion, since) = demotions.iter().find(|(known, _)| known.claim == claim.id)?;
+        claim.fallback.filter(|_| claim.is_due(moment.now))?;
         let is_new = |item: &&Held<super::Evidence>| {
-            // The same file, signed again under the new facts, is not a new run.
-            let stored =
-                scene.knowledge.evidence.get(&item.record.subject.reference).into_iter().flatten();
-            let mut same_file =
-                stored.filter(|other| other.record.payload_digest == item.record.payload_digest);
-            same_file.all(|other| other.revision > *since)
+            moment.first_submission(&item.record).unwrap_or(item).revision > *since
                 && item.issued >= demotion.at
                 && promotion.evidence.contains(&item.id)
         };

@@ -4,11 +4,14 @@ use jiff::Timestamp;
 use laas_evidence::Digest;
 use laas_policy::Tier;
 
-use super::admission::Scene;
-use super::approval::Panel;
+use super::admission::Examiner;
+use super::approval::Approvals;
+use super::authority::Reasons;
+use super::grant::Occasion;
+use super::moment::{Edition, Moment};
 use super::receipt::digest_of;
-use super::regime::{Regime, Tiers};
 use super::rules::{Case, Rung};
+use super::verification::{Tiers, Verification};
 use super::{
     Action, Code, Context, Finding, Next, Outcome, Policy, Receipt, Request, Situation, State,
     Status,
@@ -22,46 +25,63 @@ pub fn decide(request: &Request, snapshot: State, now: Timestamp) -> Receipt {
 /// The same for a request that the catalogue has read already, such as one that was stored.
 pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
     let State { policy, knowledge, situation } = snapshot;
-    let (scene, rules, task) = (Scene { policy, knowledge, now }, &policy.rules, &situation.task);
+    let moment = Moment { policy, knowledge, now, edition: action.edition() };
+    let (rules, task, circumstances) = (&policy.rules, &situation.task, &action.circumstances);
     let (case, tiers) = (rules.case_for(&action.actor, &action.tool), tiers(action, snapshot));
-    let circumstances = &action.circumstances;
+    let (tier, input_trusted) = (tiers.effective, tiers.input_trusted);
+    let occasion = Occasion { action, task: &task.id, tier, input_trusted };
 
-    let (mut findings, mut grounds) =
-        (limits(action, case, tiers.effective, snapshot, now), Vec::new());
+    let findings = limits(action, case, tier, snapshot, now);
+    let mut reasons = Reasons { findings, ..Reasons::default() };
     let rung = case.map(|case| {
         let component = circumstances.component.as_ref();
-        let hearing = scene.hearing(case, situation.budget_spent, tiers.effective, component);
-        hearing.judge(&task.id, &mut findings, &mut grounds)
+        let examiner = moment.examiner(case, situation.budget_spent, tier, component);
+        Examiner { occasion: Some(occasion), ..examiner }.judge(&mut reasons)
     });
+    let Reasons { mut findings, mut grounds, mut spends } = reasons;
     // A rung, a promotion or a demotion that comes and goes is a change of context too.
     grounds.extend(rung.map(|rung| rung as u8));
     grounds.extend(
-        case.and_then(|case| scene.promotion(case)).iter().flat_map(|held| held.id.bytes()),
+        case.and_then(|case| moment.promotion(case)).iter().flat_map(|held| held.id.bytes()),
     );
-    let regime = rules.tools.get(&action.tool).map(|tool| Regime::new(scene, action, tool, tiers));
-    let verifier = regime.as_ref().and_then(Regime::reliance);
+    let tool = rules.tools.get(&action.tool);
+    let verification = tool.map(|tool| Verification::new(moment, occasion, tool, tiers));
+    let verifier = verification.as_ref().and_then(Verification::reliance);
     grounds.extend(verifier.iter().flat_map(|picked| picked.dossier.digest.bytes()));
-    let (context, context_digest) = context(action, tiers.effective, Digest::of(grounds), snapshot);
+    let (context, context_digest) = context(occasion, Digest::of(grounds), snapshot);
 
-    let panel = Panel { scene, action, case, context: context_digest };
+    let approvals = Approvals { moment, occasion, case, context: &context, context_digest };
     let unsure = case.and_then(|case| case.min_confidence).is_some_and(|least| {
         circumstances.confidence.is_none_or(|confidence| !(least..=1.0).contains(&confidence))
     });
+    let contested = approvals.is_contested();
+    let worn_down = verification.as_ref().is_some_and(|v| v.is_worn_down(situation.refusals));
+    let in_person = contested || worn_down;
     let supervised = rung == Some(Rung::Supervised)
         || unsure
-        || panel.is_contested()
-        || tiers.effective >= policy.registry.criteria.approval_floor;
-    let approval = supervised.then(|| panel.approval()).and_then(|outcome| {
-        outcome
-            .map_err(|codes| findings.extend(codes.into_iter().map(|code| code.on(&action.tool))))
-            .ok()
-    });
-    findings.extend(panel.is_rejected().then(|| Code::Rejected.on(&action.tool)));
-    if let Some(regime) = &regime {
-        regime.apply(approval.as_ref(), &mut findings);
+        || in_person
+        || tier >= policy.registry.criteria.approval_floor;
+    let approval = supervised.then(|| approvals.approval(in_person));
+    let approval = approval.and_then(|found| found.map_err(|why| findings.extend(why)).ok());
+    // These two tell the reviewer why they are asked.
+    findings.extend(worn_down.then(|| Code::RefusalsSpent.on(&action.tool).only_explaining()));
+    match Code::Rejected.on(&action.tool) {
+        rejected if approvals.is_rejected() => findings.push(rejected),
+        earlier if contested && moment.is_strict() => findings
+            .push(earlier.because("a reviewer rejected the same action earlier").only_explaining()),
+        _ => {}
+    }
+    if let Some(verification) = &verification {
+        verification.apply(approval.as_ref(), &mut findings);
+    }
+    spends.extend(verification.as_ref().and_then(|verification| verification.pass));
+    spends.extend(approval.as_ref().map(|approved| approved.id));
+    spends.retain(|_| moment.is_strict());
+    if situation.clock_behind && (case.is_some() || !spends.is_empty()) {
+        findings.push(Code::ClockBehind.on(&action.tool));
     }
     if next(&findings) == Next::Escalate
-        && let Some(obstacle) = panel.obstacle(situation)
+        && let Some(obstacle) = approvals.obstacle(situation)
     {
         findings.push(Code::ReviewUnavailable.on(&action.tool).because(obstacle));
     }
@@ -90,8 +110,9 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         case: case.map(|case| case.id.clone()),
         rung,
         verifier,
-        residual_error_bound: regime.as_ref().and_then(Regime::bound),
+        residual_error_bound: verification.as_ref().and_then(Verification::bound),
         approval: approval.clone(),
+        spends,
         retries_left,
         expires: rules.receipt_ttl.after(now).min(task.deadline),
         context,
@@ -108,11 +129,11 @@ fn tiers(action: &Action, State { policy, situation, .. }: State) -> Tiers {
     let Policy { bundle, rules, .. } = policy;
     let expected = bundle.expected_tier(&action.effect_surface());
     let class = rules.tools.get(&action.tool).and_then(|tool| tool.effect_class.as_ref());
-    let total = situation.window_total.plus(action.amount.unwrap_or_default());
+    let totals = [situation.window_total, situation.session_total]
+        .map(|total| total.plus(action.amount.unwrap_or_default()));
     let window =
-        class.and_then(|class| rules.windows.get(class)).map_or(Tier::CT0, |w| w.tier(total));
-    let by_default = rules.actors.get(&action.actor).is_some_and(|envelope| envelope.trusted_input);
-    let input_trusted = action.circumstances.input_trusted.unwrap_or(by_default);
+        class.and_then(|class| rules.windows.get(class)).map_or(Tier::CT0, |w| w.tier(totals));
+    let input_trusted = policy.trusts_input(action);
     let exposure = if input_trusted { Tier::CT0 } else { bundle.untrusted_input_tier() };
     Tiers { expected, window, effective: expected.max(window).max(exposure), input_trusted }
 }
@@ -167,8 +188,9 @@ fn limits(
 }
 
 /// The task's context, in a new epoch unless it is the same as the last.
-fn context(action: &Action, ct: Tier, grounds: Digest, snapshot: State) -> (Context, Digest) {
-    let task = &snapshot.situation.task;
+fn context(occasion: Occasion, grounds: Digest, snapshot: State) -> (Context, Digest) {
+    let (Occasion { action, tier: ct, input_trusted, .. }, task) =
+        (occasion, &snapshot.situation.task);
     let mut context = Context {
         task: task.id.clone(),
         deadline: task.deadline,
@@ -182,6 +204,9 @@ fn context(action: &Action, ct: Tier, grounds: Digest, snapshot: State) -> (Cont
         action: action.digest,
         policy: snapshot.policy.digest(),
         grounds,
+        principal: action.circumstances.principal.clone(),
+        session: action.circumstances.session.clone(),
+        input_trusted: (action.edition() == Edition::Current).then_some(input_trusted),
     };
     let digest = task.context.filter(|last| *last == context.digest()).unwrap_or_else(|| {
         context.epoch = context.epoch.saturating_add(1);
@@ -196,6 +221,7 @@ fn recheck(situation: &Situation, context: Digest, now: Timestamp, findings: &mu
     let fault = match () {
         _ if prior.consumed => return findings.push(Code::ReceiptConsumed.on(&situation.task.id)),
         _ if !prior.allowed => "the receipt did not say to act",
+        _ if prior.other_party => "the proposal was for another principal or session",
         _ if now >= prior.expires => "the receipt has expired",
         _ if prior.context != context => "the context has changed since the receipt",
         _ if next(findings) != Next::Act => "the action is no longer allowed",

@@ -2,21 +2,37 @@
 
 use laas_evidence::{Digest, Role};
 
-use super::admission::{Hearing, Scene, Support, uncovered};
+use super::admission::{Examiner, Support, uncovered};
+use super::grant::{Grant, Lapse, Occasion};
 use super::knowledge::Held;
+use super::moment::Moment;
 use super::rules::{Case, Claim};
 use super::{Code, Exception, ExceptionKind as Kind, Finding, Scalar};
 
-impl Scene<'_> {
-    /// Whether an exception's time, policy and grantor are right.
-    pub fn stands(&self, held: &Held<Exception>, case: &Case) -> bool {
+impl Moment<'_> {
+    /// Why an exception does not cover an action or, with none given, any action.
+    pub fn exception_lapse(
+        &self,
+        held: &Held<Exception>,
+        case: &Case,
+        occasion: Option<Occasion>,
+    ) -> Option<Lapse> {
+        let exception = &held.record;
         let grantor = self.policy.holder(held.signer, Role::Approver).filter(|holder| {
             self.policy.reviews(holder, case.exceptions_by.as_ref())
                 && (case.exceptions_by.is_some() || holder.name == case.owner.as_str())
         });
-        grantor.is_some()
-            && held.holds_at(self.now)
-            && held.record.policy_digest == self.policy.digest()
+        let mut grant =
+            Grant { max_uses: exception.uses(), ..self.grant(held, exception.terms.as_ref()) };
+        grant.terms.max_ct.get_or_insert_with(|| self.policy.tier_of(case));
+        let unbound = self.is_strict() && exception.task.is_some() && grant.terms.action.is_none();
+        let faults = [
+            (grantor.is_none(), "its signer may not grant it"),
+            (exception.policy_digest != self.policy.digest(), "it was signed under other rules"),
+            (unbound, "its task is closed, or has been used for more than one action"),
+        ];
+        let fault = faults.into_iter().find_map(|(applies, why)| applies.then_some(why));
+        fault.map(Lapse::Binding).or_else(|| self.lapses(&grant, occasion).first().copied())
     }
 }
 
@@ -37,50 +53,54 @@ pub(crate) fn misfit(exception: &Exception, case: &Case) -> Option<Code> {
     (!fits).then_some(Code::ExceptionInvalid)
 }
 
-impl<'a> Hearing<'a> {
+impl<'a> Examiner<'a> {
     fn exceptions(&self) -> impl Iterator<Item = &'a Held<Exception>> + use<'a> {
-        let knowledge = self.scene.knowledge;
+        let knowledge = self.moment.knowledge;
         let granted = knowledge.exceptions.get(&self.case.id).into_iter().flatten();
         granted.filter(|held| !knowledge.is_revoked(held.id))
     }
 
-    /// The exceptions on a target that hold for this task and subject. The rest are explained.
+    /// The exceptions on a target that hold for this action and subject. The rest are explained.
     fn valid(
         &self,
         target: &str,
-        task: &str,
         subject: Result<Option<&Scalar>, ()>,
         notes: &mut Vec<Finding>,
     ) -> Vec<&'a Held<Exception>> {
         let on_target = self.exceptions().filter(|held| held.record.target.as_str() == target);
         let valid = on_target.filter(|held| {
-            let bound = match (subject, &held.record.subject) {
+            let same_subject = match (subject, &held.record.subject) {
                 (Ok(Some(current)), Some(named)) => current.reads(named),
                 (subject, named) => subject == Ok(None) && named.is_none(),
             };
-            let bound = bound && held.record.task.as_ref().is_none_or(|named| named == task);
-            let invalid = !(bound && self.scene.stands(held, self.case));
-            let fault =
-                misfit(&held.record, self.case).or(invalid.then_some(Code::ExceptionInvalid));
-            notes.extend(fault.map(|code| code.on(target)));
-            fault.is_none()
+            let task = self.occasion.map(|occasion| occasion.task);
+            let lapse = match &held.record.task {
+                _ if !same_subject => Some("it is for another subject"),
+                Some(named) if Some(named.as_str()) != task => Some("it is for another task"),
+                _ => self.moment.exception_lapse(held, self.case, self.occasion).map(Lapse::reason),
+            };
+            let fault = misfit(&held.record, self.case).map(|code| code.on(target));
+            let fault = fault.or(lapse.map(|why| Code::ExceptionInvalid.on(target).because(why)));
+            let holds = fault.is_none();
+            notes.extend(fault);
+            holds
         });
         valid.collect()
     }
 
-    /// Marks an unsupported claim's findings as covered, if all of them are.
+    /// Marks an unsupported claim's findings as covered, if all of them are. Gives the exceptions
+    /// that it takes.
     pub fn cover_claim(
         &self,
         claim: &Claim,
         support: &Support,
-        task: &str,
         gaps: &mut Vec<Finding>,
-    ) {
+    ) -> Vec<Digest> {
         // No exception is bound to a subject that is not known.
         let subject =
             if claim.subject.is_some() { support.subject.map(Some).ok_or(()) } else { Ok(None) };
         let mut notes = Vec::new();
-        let valid = self.valid(claim.id.as_str(), task, subject, &mut notes);
+        let valid = self.valid(claim.id.as_str(), subject, &mut notes);
         let of_kind = |kind| valid.iter().find(|held| held.record.kind == kind).map(|held| held.id);
         let conceded = |failure: Digest| {
             let names = |held: &&&Held<Exception>| {
@@ -90,38 +110,45 @@ impl<'a> Hearing<'a> {
         };
         let concessions: Option<Vec<_>> =
             support.failures.iter().map(|item| conceded(item.id)).collect();
-        let partial = concessions.filter(|_| support.doubts.is_empty()).and_then(|concessions| {
+        let doubted = |gap: &Finding| support.doubts.contains(gap);
+        let partial = concessions.filter(|_| !gaps.iter().any(doubted)).and_then(|mut needed| {
             let examined = [support.passes.as_slice(), &support.failures].concat();
-            match uncovered(claim, &examined).next() {
-                Some(_) => of_kind(Kind::Dispensation),
-                None => concessions.first().copied(),
+            if claim.is_due(self.moment.now) && uncovered(claim, &examined).next().is_some() {
+                needed.insert(0, of_kind(Kind::Dispensation)?);
             }
+            Some(needed)
         });
-        match of_kind(Kind::Waiver).or(partial) {
+        let cover = of_kind(Kind::Waiver).map(|id| vec![id]).or(partial).unwrap_or_default();
+        match cover.first() {
             Some(id) => {
-                gaps.iter_mut().for_each(|gap| (gap.calls_for, gap.covered_by) = (None, Some(id)))
+                gaps.iter_mut().for_each(|gap| (gap.calls_for, gap.covered_by) = (None, Some(*id)))
             }
             None if valid.is_empty() => gaps.append(&mut notes),
             None => gaps
                 .push(Code::ExceptionInvalid.on(&claim.id).because("its exceptions leave a gap")),
         }
+        cover
     }
 
-    /// Finds each open risk, and explains exceptions on what admits none.
-    pub fn cover_risks(&self, task: &str, findings: &mut Vec<Finding>) {
+    /// Finds each open risk, and explains exceptions on what admits none. Gives the acceptances
+    /// that it takes.
+    pub fn cover_risks(&self, findings: &mut Vec<Finding>) -> Vec<Digest> {
+        let mut cover = Vec::new();
         for risk in self.case.risks.keys() {
             let (mut notes, open) = (Vec::new(), Code::RiskOpen.on(risk));
-            match self.valid(risk.as_str(), task, Ok(None), &mut notes).first() {
+            match self.valid(risk.as_str(), Ok(None), &mut notes).first() {
                 Some(held) => {
+                    cover.push(held.id);
                     findings.push(Finding { covered_by: Some(held.id), ..open.only_explaining() })
                 }
                 None => findings.extend(notes.into_iter().chain([open])),
             }
         }
-        let astray = self.exceptions().filter(|held| held.holds_at(self.scene.now));
+        let astray = self.exceptions().filter(|held| held.holds_at(self.moment.now));
         let targets = astray.map(|held| &held.record.target);
         let targets = targets
             .filter(|t| self.case.claim(t.as_str()).is_none() && !self.case.risks.contains_key(*t));
         findings.extend(targets.map(|target| Code::NonWaivable.on(target)));
+        cover
     }
 }

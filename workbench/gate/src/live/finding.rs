@@ -46,7 +46,7 @@ macro_rules! codes {
 }
 
 codes! {
-    InputInvalid "INPUT_INVALID" Stop "the request could be read in more than one way"
+    InputInvalid "INPUT_INVALID" Stop "the arguments are not what the tool takes, or could be read in two ways"
     OutOfScope "OUT_OF_SCOPE" Stop "the gate abstains outside its rules"
     DeadlinePassed "DEADLINE_PASSED" Stop "the task's deadline has passed"
     AuthorityLow "AUTHORITY_LOW" Stop "nothing executes below the supervised rung"
@@ -67,12 +67,17 @@ codes! {
     PolicyMismatch "POLICY_MISMATCH" Retry "evidence was gathered under another policy"
     RevalidationRequired "REVALIDATION_REQUIRED" Retry "something that the evidence depends on has changed"
     Stale "STALE" Retry "evidence has expired or is too old"
+    Displaced "DISPLACED" Retry "a later run did not pass"
+    PassSpent "PASS_SPENT" Retry "the signed pass has been used"
+    PassContext "PASS_CONTEXT" Retry "the signed pass is bound to something else"
     Unknown "UNKNOWN" Retry "something that it depends on is not observed"
     PropertyMissing "PROPERTY_MISSING" Retry "no admitted pass covers a property"
     Defeated "DEFEATED" Retry "a defeater holds"
     ReviewUnavailable "REVIEW_UNAVAILABLE" Defer "no reviewer can answer before the deadline"
     ProviderError "PROVIDER_ERROR" Defer "the verifier could not be reached"
     EffectUnknown "EFFECT_UNKNOWN" Defer "the outcome of the same action is not known yet"
+    ClockBehind "CLOCK_BEHIND" Defer "the gate's clock went back, so it cannot tell what has expired"
+    RefusalsSpent "REFUSALS_SPENT" Escalate "the verifier has refused too many calls for its pass to be enough"
     ApprovalRequired "APPROVAL_REQUIRED" Escalate "a person must approve the action"
     ApprovalContext "APPROVAL_CONTEXT" Escalate "an approval was for another context"
     ApprovalScope "APPROVAL_SCOPE" Escalate "an approval does not reach this far"
@@ -124,6 +129,10 @@ impl Finding {
     #[must_use]
     pub(crate) fn because(self, message: impl Into<Cow<'static, str>>) -> Self {
         Self { message: message.into(), ..self }
+    }
+
+    pub(crate) fn is(&self, code: Code) -> bool {
+        self.code == code.name()
     }
 
     pub(crate) fn only_explaining(self) -> Self {

@@ -1,15 +1,63 @@
 //! Which signed records a gate takes in.
 
 use jiff::Timestamp;
-use laas_evidence::{Name, Role};
+use laas_evidence::{Digest, Name, Role, TrustedKey};
 use laas_policy::Tier;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::admission::{Hearing, Scene};
+use super::admission::Examiner;
 use super::knowledge::{Held, Revocable};
+use super::moment::Moment;
 use super::rules::Case;
 use super::{
-    Code, Evidence, ExceptionKind, Finding, Knowledge, Policy, Record, Signed, authority, exception,
+    ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Knowledge,
+    Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task, Terms, TestResult,
+    authority, exception, is_alarm, is_default,
 };
+
+/// What the gate established about a record when it arrived.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Intake {
+    /// How many events the registry had.
+    pub registry_size: u64,
+    /// Whether its signer could say this.
+    pub authentic: bool,
+    /// Whether it is evidence about something other than what was observed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed: bool,
+    /// What an envelope or an exception is bound to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+    /// What the action of an answered review does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<ActionKeys>,
+}
+
+/// A review that is waiting for its answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenReview {
+    /// What it asks about.
+    pub context: Context,
+    /// What that action does.
+    pub keys: Option<ActionKeys>,
+    /// When it was opened, if an earlier review of the same context had closed by then.
+    pub reopened_at: Option<Timestamp>,
+}
+
+/// What the host's state says about a record that has arrived.
+#[derive(Clone, Copy)]
+pub struct Arrival<'a> {
+    /// For a promotion, what its case's error budget has spent.
+    pub budget_spent: u64,
+    /// For an answer, the review of its context, if that is open.
+    pub review: Option<&'a OpenReview>,
+    /// For an exception, the task that it names.
+    pub task: Option<&'a Task>,
+    /// Names a principal as the host does in its requests.
+    pub conceal: &'a dyn Fn(&str) -> String,
+}
 
 /// Why a record was turned away.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +68,7 @@ fn refuse<T>(code: Code, target: impl ToString, why: impl Into<String>) -> Resul
     Err(Refusal(code.on(target).because(why.into())))
 }
 
-impl Scene<'_> {
+impl Moment<'_> {
     /// How evidence is about something other than what is observed now.
     fn misses(&self, evidence: &Evidence) -> Option<Finding> {
         let claims = self.policy.rules.claims();
@@ -45,161 +93,240 @@ impl Scene<'_> {
     }
 }
 
+/// What would keep a record from counting, or why it is turned away.
+type Admitted = Result<Option<Finding>, Refusal>;
+
+/// One record as it arrives.
+struct Incoming<'a> {
+    moment: Moment<'a>,
+    signed: &'a Signed,
+    arrival: Arrival<'a>,
+    intake: Intake,
+}
+
 impl Policy {
-    /// Whether a record may be added to the gate's knowledge.
+    /// Whether a record may be added to the gate's knowledge. If so, it is given its [`Intake`].
     ///
-    /// Evidence, approvals and exceptions are judged at each decision, so they are always taken,
-    /// and what would keep one from counting now comes back as a finding. `budget_spent` is that
-    /// of the case that a promotion names.
+    /// Evidence and grants are judged at each decision, so most are taken in, and what would keep
+    /// one from counting now comes back as a finding.
     pub fn accept(
         &self,
-        signed: &Signed,
+        signed: &mut Signed,
         knowledge: &Knowledge,
-        budget_spent: u64,
+        arrival: Arrival,
         now: Timestamp,
     ) -> Result<Option<Finding>, Refusal> {
-        let (scene, Signed { id, signer, statement }) =
-            (Scene { policy: self, knowledge, now }, signed);
-        let holder = |role| self.holder(*signer, role).filter(|holder| !self.is_actor(holder));
-        let unreviewed = |actor: Option<&Name>, tool: &Name| {
-            let cases = self.rules.cases.iter().filter(|case| case.tools.contains(tool));
-            let mut cases =
-                cases.filter(|case| actor.is_none_or(|actor| *actor == case.actor)).peekable();
-            let reviews = |case| {
-                holder(Role::Approver)
-                    .is_some_and(|h| self.reviews(h, self.rules.review_for(case).role.as_ref()))
-            };
-            let allowed = if cases.peek().is_some() {
-                cases.any(|case| reviews(Some(case)))
-            } else {
-                reviews(None)
-            };
-            Ok((!allowed).then(|| Code::ApprovalUnauthorized.on(tool)))
-        };
-        match &statement.record {
-            Record::Facts(_) if holder(Role::Observer).is_none() => refuse(
-                Code::Unauthenticated,
-                id,
-                "facts need the key of an observer who is not an actor",
-            ),
-            Record::Facts(facts) if facts.contains_key(Case::BUDGET_FACT) => refuse(
-                Code::InputInvalid,
-                Case::BUDGET_FACT,
-                "the gate derives `budget_remaining` itself",
-            ),
-            Record::Facts(facts) => {
-                // Bad news under a mistyped name would otherwise be lost in silence.
-                let unread = facts
-                    .keys()
-                    .find(|name| !self.reads(name) && !knowledge.dependencies.contains(*name));
-                Ok(unread.map(|name| {
-                    Code::Unknown.on(name).because("nothing reads a fact of this name")
-                }))
-            }
-            Record::Evidence(evidence) => {
-                let other_policy =
-                    (evidence.policy_digest != self.digest()).then_some(Code::PolicyMismatch);
-                Ok(self
-                    .source_of(evidence, *signer)
-                    .err()
-                    .or(other_policy)
-                    .map(|code| code.on(&evidence.source))
-                    .or_else(|| scene.misses(evidence)))
-            }
-            Record::Approval(approval) => unreviewed(None, &approval.tool),
-            Record::StandingEnvelope(envelope)
-                if !self.rules.actors.contains_key(&envelope.actor)
-                    || !self.can_enforce(envelope) =>
-            {
-                refuse(
-                    Code::ApprovalScope,
-                    &envelope.tool,
-                    "the rules have no such actor or tool, or do not say where to read what it limits",
-                )
-            }
-            Record::StandingEnvelope(envelope) => unreviewed(Some(&envelope.actor), &envelope.tool),
-            Record::Exception(granted) => {
-                let Some(case) = self.rules.case(granted.case.as_str()) else {
-                    return refuse(Code::OutOfScope, &granted.case, "the rules have no such case");
-                };
-                let (issued, expires) = (statement.issued, statement.expires);
-                let held = Held {
-                    id: *id,
-                    signer: *signer,
-                    issued,
-                    expires,
-                    revision: 0,
-                    record: granted.clone(),
-                };
-                // A deferral is meant to cover nothing.
-                let misfit = exception::misfit(granted, case)
-                    .filter(|_| granted.kind != ExceptionKind::Defer);
-                let fault =
-                    misfit.or((!scene.stands(&held, case)).then_some(Code::ExceptionInvalid));
-                Ok(fault.map(|code| code.on(&granted.target)))
-            }
-            Record::Promotion(promotion) => {
-                let objection = match self.rules.case(promotion.case.as_str()) {
-                    None => Some("the rules have no such case".to_owned()),
-                    Some(case)
-                        if holder(Role::Approver)
-                            .is_none_or(|holder| holder.name != case.owner.as_str()) =>
-                    {
-                        Some(format!(
-                            "only `{}` may promote the case, with an approver's key",
-                            case.owner
-                        ))
-                    }
-                    Some(_) if statement.expires <= now => {
-                        Some("the promotion has expired".to_owned())
-                    }
-                    Some(case) => {
-                        let hearing = scene.hearing(case, budget_spent, Tier::CT0, None);
-                        authority::objection(
-                            &Hearing { pins: &promotion.pins, ..hearing },
-                            promotion,
-                            statement.issued,
-                        )
-                    }
-                };
-                objection
-                    .map_or(Ok(None), |why| refuse(Code::PromotionRefused, &promotion.case, why))
-            }
-            Record::Revocation { target, .. } => match knowledge.records.get(target) {
-                None => refuse(Code::InputInvalid, target, "the gate holds no such record"),
-                Some((_, Revocable::No)) => {
-                    refuse(Code::NonWaivable, target, "a record of that kind cannot be revoked")
-                }
-                Some((_, Revocable::Failure)) if !self.may_withdraw(*signer) => refuse(
-                    Code::IndependenceLow,
-                    target,
-                    "withdrawing a failure takes a key of class I3 or above",
-                ),
-                Some((author, Revocable::Grant))
-                    if author != signer
-                        && holder(Role::Approver).or(holder(Role::Validator)).is_none() =>
-                {
-                    refuse(
+        let intake = Intake { registry_size: self.size(), authentic: true, ..Intake::default() };
+        let mut new =
+            Incoming { moment: Moment::new(self, knowledge, now), signed, arrival, intake };
+        let finding = match &signed.statement.record {
+            Record::Facts(facts) => new.facts(facts),
+            Record::Evidence(evidence) => Ok(new.evidence(evidence)),
+            Record::Approval(answer) => new.answer(answer),
+            Record::StandingEnvelope(envelope) => new.envelope(envelope),
+            Record::Exception(granted) => new.exception(granted),
+            Record::Promotion(promotion) => new.promotion(promotion),
+            Record::Revocation { target, .. } => new.revocation(*target),
+            Record::Reconciliation(effect) => {
+                match new.holder(Role::Observer).or(new.holder(Role::Approver)) {
+                    Some(_) => Ok(None),
+                    None => refuse(
                         Code::Unauthenticated,
-                        target,
-                        "only its signer, an approver or a validator may revoke it",
-                    )
+                        &effect.receipt,
+                        "a reconciliation needs an observer's or an approver's key",
+                    ),
                 }
-                Some(_) => Ok(None),
-            },
-            Record::Reconciliation(effect)
-                if holder(Role::Observer).or(holder(Role::Approver)).is_none() =>
-            {
-                refuse(
-                    Code::Unauthenticated,
-                    &effect.receipt,
-                    "a reconciliation needs an observer's or an approver's key",
-                )
             }
-            Record::Reconciliation(_) => Ok(None),
             Record::Verdict(_) => {
-                refuse(Code::InputInvalid, id, "a verdict goes with its proposal")
+                refuse(Code::InputInvalid, signed.id, "a verdict goes with its proposal")
             }
+        }?;
+        signed.intake = Some(new.intake);
+        Ok(finding)
+    }
+}
+
+impl<'a> Incoming<'a> {
+    fn holder(&self, role: Role) -> Option<&'a TrustedKey> {
+        let policy = self.moment.policy;
+        policy.holder(self.signed.signer, role).filter(|holder| !policy.is_actor(holder))
+    }
+
+    fn held<T>(&self, record: T) -> Held<T> {
+        let Signed { id, signer, statement, .. } = self.signed;
+        let (issued, expires, intake) = (statement.issued, statement.expires, self.intake.clone());
+        Held {
+            id: *id,
+            signer: *signer,
+            issued,
+            expires,
+            revision: u64::MAX,
+            intake: Some(intake),
+            record,
         }
+    }
+
+    /// Notes whether the signer reviews this use of a tool, by any actor if none is given.
+    fn reviewer(&mut self, actor: Option<&Name>, tool: &Name) -> Option<Finding> {
+        let (policy, rules) = (self.moment.policy, &self.moment.policy.rules);
+        let actors = rules
+            .actors
+            .iter()
+            .filter(|(id, own)| actor.map_or(own.tools.contains(tool), |named| named == *id));
+        let mut roles = actors.map(|(id, _)| &rules.review_for(rules.case_for(id, tool)).role);
+        self.intake.authentic = (self.holder(Role::Approver))
+            .is_some_and(|holder| roles.any(|role| policy.reviews(holder, role.as_ref())));
+        (!self.intake.authentic).then(|| Code::ApprovalUnauthorized.on(tool))
+    }
+
+    fn bind(&mut self, stated: Option<&Terms>, defaults: Terms) {
+        let stated = stated.cloned().unwrap_or_default().concealed(self.arrival.conceal);
+        let dated = self.moment.policy.dated(stated, self.signed.statement.issued);
+        self.intake.terms = Some(dated.or(Terms { rules: None, ..defaults }));
+    }
+
+    fn facts(&self, facts: &std::collections::BTreeMap<String, Option<Scalar>>) -> Admitted {
+        let (Moment { policy, knowledge, .. }, issued) =
+            (self.moment, self.signed.statement.issued);
+        let Some(observer) = self.holder(Role::Observer) else {
+            let why = "facts need the key of an observer who is not an actor";
+            return refuse(Code::Unauthenticated, self.signed.id, why);
+        };
+        if facts.contains_key(Case::BUDGET_FACT) {
+            let why = "the gate derives `budget_remaining` itself";
+            return refuse(Code::InputInvalid, Case::BUDGET_FACT, why);
+        }
+        if let Some(foreign) = self.moment.foreign_fact(facts, &observer.name) {
+            return Err(Refusal(foreign));
+        }
+        // Bad news under a mistyped name would otherwise be lost in silence.
+        let unread =
+            |name: &&String| !policy.reads(name) && !knowledge.dependencies.contains(*name);
+        let unread = (facts.keys().find(unread))
+            .map(|name| Code::Unknown.on(name).because("nothing reads a fact of this name"));
+        let late = facts.iter().find(|(name, value)| {
+            let raises = is_alarm(name) && **value == Some(Scalar::Bool(true));
+            let differs = knowledge.facts.get(*name).map(|known| &known.record) != value.as_ref();
+            self.moment.is_late(name, issued) && differs && !raises
+        });
+        let late = late.map(|(name, _)| Code::Stale.on(name).because("the gate has a newer value"));
+        Ok(unread.or(late))
+    }
+
+    fn evidence(&mut self, evidence: &Evidence) -> Option<Finding> {
+        let policy = self.moment.policy;
+        let unauthentic = policy.source_of(evidence, self.signed.signer).err();
+        let other_policy =
+            evidence.policy_digest != policy.digest() && !evidence.result.is_failure();
+        let fault = unauthentic.or(other_policy.then_some(Code::PolicyMismatch));
+        let missed = fault.map(|code| code.on(&evidence.source)).or(self.moment.misses(evidence));
+        (self.intake.authentic, self.intake.missed) = (unauthentic.is_none(), missed.is_some());
+        missed.or_else(|| self.repeat(evidence))
+    }
+
+    /// Why a pass that was read from a file that the gate has seen adds nothing.
+    fn repeat(&self, evidence: &Evidence) -> Option<Finding> {
+        let first = self.moment.first_submission(evidence)?;
+        let mut claims = self.moment.policy.rules.claims();
+        let too_old = claims.any(|claim| {
+            claim.subject.as_ref().is_some_and(|s| s.names(&evidence.subject.reference))
+                && !claim.properties.is_disjoint(&evidence.properties)
+                && claim.max_age.is_some_and(|age| age.after(first.issued) <= self.moment.now)
+        });
+        let aged = too_old.then_some((Code::Stale, "and is past a claim's `max_age`"));
+        let (code, how) = self.moment.redating(first, evidence).or(aged)?;
+        let why = format!("the same file was handed in before, {how}; it takes a new run");
+        (evidence.result == TestResult::Pass)
+            .then(|| code.on(&evidence.subject.reference).because(why))
+    }
+
+    /// A late approval counts for nothing. A late rejection is still bad news.
+    fn answer(&mut self, answer: &Approval) -> Admitted {
+        let issued = self.signed.statement.issued;
+        let review = self.arrival.review.filter(|open| open.context.action == answer.action);
+        let in_time = review.is_some_and(|open| open.reopened_at.is_none_or(|at| at <= issued));
+        if answer.approved && !in_time {
+            let why = "no review that this answers is open; propose the action again";
+            return refuse(Code::ApprovalExpired, &answer.tool, why);
+        }
+        self.intake.keys = review.and_then(|open| open.keys);
+        let context = review.map(|open| &open.context);
+        let tool = context.map_or(&answer.tool, |context| &context.tool);
+        Ok(self.reviewer(context.map(|context| &context.actor), tool))
+    }
+
+    fn envelope(&mut self, envelope: &StandingEnvelope) -> Admitted {
+        let (policy, tool) = (self.moment.policy, &envelope.tool);
+        if !policy.rules.actors.contains_key(&envelope.actor) || !policy.can_enforce(envelope) {
+            let why =
+                "the rules have no such actor or tool, or do not say where to read what it limits";
+            return refuse(Code::ApprovalScope, tool, why);
+        }
+        self.bind(envelope.terms.as_ref(), Terms::default());
+        let unauthorized = self.reviewer(Some(&envelope.actor), tool);
+        let grant = super::grant::Grant {
+            max_uses: envelope.max_uses,
+            ..self.moment.grant(&self.held(()), None)
+        };
+        let lapse = self.moment.lapses(&grant, None).first().copied();
+        let lapse = lapse.map(|lapse| Code::ApprovalContext.on(tool).because(lapse.reason()));
+        Ok(unauthorized.or(lapse))
+    }
+
+    fn exception(&mut self, granted: &Exception) -> Admitted {
+        let Some(case) = self.moment.policy.rules.case(granted.case.as_str()) else {
+            return refuse(Code::OutOfScope, &granted.case, "the rules have no such case");
+        };
+        let task = self.arrival.task.filter(|task| task.pin == self.moment.policy.pin());
+        self.bind(granted.terms.as_ref(), task.and_then(|t| t.terms.clone()).unwrap_or_default());
+        // A deferral is meant to cover nothing.
+        let misfit =
+            exception::misfit(granted, case).filter(|_| granted.kind != ExceptionKind::Defer);
+        let lapse = self.moment.exception_lapse(&self.held(granted.clone()), case, None);
+        let lapse =
+            lapse.map(|why| Code::ExceptionInvalid.on(&granted.target).because(why.reason()));
+        Ok(misfit.map(|code| code.on(&granted.target)).or(lapse))
+    }
+
+    fn promotion(&self, promotion: &Promotion) -> Admitted {
+        let (statement, owner) = (&self.signed.statement, self.holder(Role::Approver));
+        let objection = match self.moment.policy.rules.case(promotion.case.as_str()) {
+            None => Some("the rules have no such case".to_owned()),
+            Some(case) if owner.is_none_or(|holder| holder.name != case.owner.as_str()) => {
+                Some(format!("only `{}` may promote the case, with an approver's key", case.owner))
+            }
+            Some(_) if statement.expires <= self.moment.now => {
+                Some("the promotion has expired".to_owned())
+            }
+            Some(case) => {
+                let spent = self.arrival.budget_spent;
+                let examiner = self.moment.examiner(case, spent, Tier::CT0, None);
+                let examiner = Examiner { pins: &promotion.pins, ..examiner };
+                authority::objection(&examiner, promotion, statement.issued)
+            }
+        };
+        objection.map_or(Ok(None), |why| refuse(Code::PromotionRefused, &promotion.case, why))
+    }
+
+    fn revocation(&self, target: Digest) -> Admitted {
+        let (signer, validator) = (self.signed.signer, self.holder(Role::Validator));
+        let (code, why) = match self.moment.knowledge.records.get(&target) {
+            None => (Code::InputInvalid, "the gate holds no such record"),
+            Some(Revocable::No) => (Code::NonWaivable, "a record of that kind cannot be revoked"),
+            Some(Revocable::Failure) if !self.moment.policy.may_withdraw(signer) => {
+                (Code::IndependenceLow, "withdrawing a failure takes a key of class I3 or above")
+            }
+            Some(Revocable::ActorChange) if validator.is_none() => (
+                Code::Unauthenticated,
+                "only a validator may answer for a changed actor; sign as one",
+            ),
+            Some(Revocable::Grant(author))
+                if *author != signer && self.holder(Role::Approver).or(validator).is_none() =>
+            {
+                (Code::Unauthenticated, "only its signer, an approver or a validator may revoke it")
+            }
+            Some(_) => return Ok(None),
+        };
+        refuse(code, target, why)
     }
 }

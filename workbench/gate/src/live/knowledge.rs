@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rung;
 use super::{
-    Amount, Approval, Evidence, Exception, Promotion, Record, Scalar, Signed, StandingEnvelope,
-    Statement,
+    Amount, Approval, Evidence, Exception, Intake, Promotion, Record, Scalar, Signed,
+    StandingEnvelope, Statement, is_alarm, is_default,
 };
 
 /// One addition to a gate's knowledge. Nothing is ever taken away.
@@ -21,13 +21,39 @@ pub enum Change {
     Recorded(Box<Signed>),
     /// A claim was found unsupported.
     Demoted(Demotion),
-    /// An approval or a standing envelope let an action through.
+    /// A grant let an action through.
     Spent {
         /// Its id.
         approval: Digest,
         /// The action's amount.
         amount: Amount,
     },
+    /// An actor was seen not to be the one that was qualified.
+    ActorChanged(ActorChange),
+    /// The gate's history has a break in it.
+    Reset(Reset),
+}
+
+/// It voids the qualifications that came before it, until a validator answers for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ActorChange {
+    /// The actor.
+    pub actor: Name,
+    /// The fingerprint that it was qualified with.
+    pub qualified: Digest,
+    /// How many events the registry had.
+    pub registry_size: u64,
+}
+
+/// The state was restored with entries missing, or its clock was put back. Nobody can tell what
+/// was spent or withdrawn meanwhile, so all that raised authority before it is void.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reset {
+    /// The gate's time from now on.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
 }
 
 /// A loss of authority. It lasts until the case's owner promotes it again.
@@ -45,6 +71,9 @@ pub struct Demotion {
     /// When that was found.
     #[schemars(with = "String")]
     pub at: Timestamp,
+    /// A mandatory claim leaves the rung alone, and blocks as it did while it was defeated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mandatory: bool,
 }
 
 /// A record of one kind, with who signed it and for how long.
@@ -56,10 +85,21 @@ pub(crate) struct Held<T> {
     pub expires: Timestamp,
     /// How many changes came before it. A fact keeps its number while it keeps its value.
     pub revision: u64,
+    /// A record from state version 1 has none.
+    pub intake: Option<Intake>,
     pub record: T,
 }
 
 impl<T> Held<T> {
+    /// Whether its signer could say this when it arrived. No later edit of the rules undoes that.
+    pub fn was_authentic(&self) -> bool {
+        self.intake.as_ref().is_some_and(|intake| intake.authentic)
+    }
+
+    fn not_after(&mut self, limit: Timestamp) {
+        self.issued = self.issued.min(limit);
+    }
+
     pub fn holds_at(&self, now: Timestamp) -> bool {
         (self.issued..self.expires).contains(&now)
     }
@@ -68,10 +108,11 @@ impl<T> Held<T> {
 /// What revoking a record would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Revocable {
-    /// It would lower authority.
-    Grant,
-    /// It would raise it.
+    /// It would lower the authority that this key gave.
+    Grant(PublicKey),
+    /// These two would raise it.
     Failure,
+    ActorChange,
     No,
 }
 
@@ -79,11 +120,19 @@ pub(crate) enum Revocable {
 #[derive(Clone, Debug, Default)]
 pub struct Knowledge {
     pub(crate) revision: u64,
-    pub(crate) records: HashMap<Digest, (PublicKey, Revocable)>,
+    pub(crate) records: HashMap<Digest, Revocable>,
     pub(crate) facts: HashMap<String, Held<Scalar>>,
+    /// The observer that each fact belongs to, where the rules name none.
+    pub(crate) owners: HashMap<String, PublicKey>,
+    /// For each drift alarm, when each key last raised it (true) and last cleared it (false).
+    pub(crate) alarms: HashMap<String, Vec<Held<bool>>>,
+    /// By the fingerprint that was qualified: each change's id, and the registry's size then.
+    pub(crate) actor_changes: HashMap<Digest, Vec<(Digest, u64)>>,
+    /// The revision and time of the last [`Reset`].
+    reset: Option<(u64, Timestamp)>,
     /// By subject.
     pub(crate) evidence: HashMap<Name, Vec<Held<Evidence>>>,
-    /// By action.
+    /// By the action's digest, and again by each of its keys.
     pub(crate) approvals: HashMap<Digest, Vec<Held<Approval>>>,
     /// By actor.
     pub(crate) envelopes: HashMap<Name, Vec<Held<StandingEnvelope>>>,
@@ -98,7 +147,7 @@ pub struct Knowledge {
     pub(crate) dependencies: HashSet<String>,
     /// Who revoked each record.
     pub(crate) revoked: HashMap<Digest, Vec<PublicKey>>,
-    /// The uses of each approval, and their total.
+    /// The uses of each grant, and their total.
     pub(crate) spent: HashMap<Digest, (u32, Amount)>,
 }
 
@@ -127,31 +176,68 @@ impl Knowledge {
                 let (uses, total) = self.spent.entry(approval).or_default();
                 (*uses, *total) = (uses.saturating_add(1), total.plus(amount));
             }
+            Change::ActorChanged(change) => {
+                let id = Digest::of_json(&(&change, self.revision));
+                self.records.insert(id, Revocable::ActorChange);
+                let changes = self.actor_changes.entry(change.qualified).or_default();
+                changes.push((id, change.registry_size));
+            }
+            Change::Reset(Reset { at }) => self.restart_at(at),
         }
     }
 
+    /// What was dated by a clock that ran ahead must not outrank what is signed from now on.
+    fn restart_at(&mut self, at: Timestamp) {
+        self.reset = Some((self.revision, at));
+        self.facts.values_mut().for_each(|held| held.not_after(at));
+        self.alarms.values_mut().flatten().for_each(|held| held.not_after(at));
+        self.evidence.values_mut().flatten().for_each(|held| held.not_after(at));
+        self.promotions.values_mut().for_each(|held| held.not_after(at));
+        let demoted = self.demotions.values_mut().flatten().map(|(demotion, _)| &mut demotion.at);
+        for time in demoted.chain(self.last_demoted.values_mut().map(|(time, _)| time)) {
+            *time = at.min(*time);
+        }
+    }
+
+    /// Whether a record came in, or was signed, before the last [`Reset`].
+    pub(crate) fn is_void(&self, revision: u64, issued: Timestamp) -> bool {
+        self.reset.is_some_and(|(since, at)| revision < since || issued < at)
+    }
+
     fn record(&mut self, signed: Signed) {
-        let Signed { id, signer, statement: Statement { issued, expires, record } } = signed;
+        let Signed { id, signer, statement: Statement { issued, expires, record }, intake } =
+            signed;
         let revocable = match &record {
             Record::Evidence(evidence) if evidence.result.is_failure() => Revocable::Failure,
             Record::Approval(Approval { approved: true, .. })
             | Record::Evidence(_)
             | Record::StandingEnvelope(_)
             | Record::Exception(_)
-            | Record::Promotion(_) => Revocable::Grant,
+            | Record::Promotion(_) => Revocable::Grant(signer),
             _ => Revocable::No,
         };
-        self.records.insert(id, (signer, revocable));
+        self.records.insert(id, revocable);
 
         let revision = self.revision;
         macro_rules! held {
             ($record:expr) => {
-                Held { id, signer, issued, expires, revision, record: $record }
+                Held {
+                    id,
+                    signer,
+                    issued,
+                    expires,
+                    revision,
+                    intake: intake.clone(),
+                    record: $record,
+                }
             };
         }
         match record {
             Record::Facts(facts) => {
                 for (name, value) in facts {
+                    if let Some(value) = &value {
+                        self.note_observer(&name, held!(*value != Scalar::Bool(false)));
+                    }
                     match (value, self.facts.get_mut(&name)) {
                         (Some(value), _) => self.observe(name, held!(value)),
                         // Its last value stays, as an expired one's does, since bad news stands.
@@ -168,7 +254,10 @@ impl Knowledge {
                 self.evidence.entry(item.subject.reference.clone()).or_default().push(held!(item));
             }
             Record::Approval(item) => {
-                self.approvals.entry(item.action).or_default().push(held!(item))
+                let keys = intake.iter().filter_map(|intake| intake.keys);
+                for key in keys.flat_map(|keys| [keys.call, keys.effect]).chain([item.action]) {
+                    self.approvals.entry(key).or_default().push(held!(item.clone()));
+                }
             }
             Record::StandingEnvelope(item) => {
                 self.envelopes.entry(item.actor.clone()).or_default().push(held!(item));
@@ -190,10 +279,32 @@ impl Knowledge {
         }
     }
 
+    /// `word` is whether the value would raise an alarm.
+    fn note_observer(&mut self, fact: &str, mut word: Held<bool>) {
+        // Intake lets in only a fact's owner. State version 1 let in anyone.
+        if word.intake.is_some() || !self.owners.contains_key(fact) {
+            self.owners.insert(fact.to_owned(), word.signer);
+        }
+        if is_alarm(fact) {
+            let words = self.alarms.entry(fact.to_owned()).or_default();
+            let (signer, raises) = (word.signer, word.record);
+            for same in words.extract_if(.., |w| (w.signer, w.record) == (signer, raises)) {
+                // A raise counts from its latest time, and an old clearance from its own.
+                if raises {
+                    word.issued = word.issued.max(same.issued);
+                } else if same.issued > word.issued {
+                    word = same;
+                }
+            }
+            words.push(word);
+        }
+    }
+
     /// The newest observation wins, however late an older one arrives.
     fn observe(&mut self, name: String, mut fact: Held<Scalar>) {
         match self.facts.get(&name) {
             Some(known) if known.issued > fact.issued => return,
+            Some(known) if self.is_void(known.revision, known.issued) => {}
             Some(known) if known.record == fact.record => fact.revision = known.revision,
             _ => {}
         }

@@ -7,7 +7,7 @@
 //! - the [`Situation`]: this task, window and queue.
 //!
 //! `laas-server` keeps the last two durably. A host that keeps them itself must decide, spend the
-//! approval and add to the window in one transaction.
+//! receipt's grants and add to the window in one transaction.
 
 /// Shows each of these by the name that it is stored under.
 macro_rules! shown_as_stored {
@@ -27,36 +27,52 @@ mod authority;
 mod decide;
 mod exception;
 mod finding;
+mod grant;
+mod identity;
 mod intake;
 mod knowledge;
+mod moment;
+mod observation;
+mod obstacle;
 mod policy;
 mod receipt;
 mod record;
-mod regime;
 mod request;
 pub mod rules;
 mod scalar;
+mod verification;
 mod view;
 
 pub use decide::{decide, decide_on};
 pub use finding::{Code, Finding, Next};
-pub use intake::Refusal;
-pub use knowledge::{Change, Demotion, Knowledge};
-use laas_evidence::{Actor, Dependency, Verifier};
+pub use grant::Terms;
+pub use identity::{ActionKeys, Identity};
+pub use intake::{Arrival, Intake, OpenReview, Refusal};
+pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
+use laas_evidence::{Actor, Dependency, Name, Verifier};
+pub use obstacle::Obstacle;
 pub use policy::Policy;
 pub use receipt::{Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
     Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Promotion, Record,
     RecordError, Signed, StandingEnvelope, Statement, Subject, TestResult, Verdict,
 };
-pub use request::{Action, Circumstances, Heard, Prior, Request, Situation, State, Task};
+pub use request::{
+    Action, Circumstances, Prior, ReceivedVerdict, Request, SignedPass, Situation, State, Task,
+};
 pub use rules::Rules;
 pub use scalar::{Amount, Facts, Period, Scalar};
 pub use view::{Argument, ClaimView, DefeaterView, ExceptionView};
 
+const ALARM: &str = ".drift_alarm";
+
 /// The fact that `laas monitor` sets for a verifier: true once its drift alarm has gone off.
 pub fn alarm_fact(verifier: &str) -> String {
-    format!("{verifier}.drift_alarm")
+    format!("{verifier}{ALARM}")
+}
+
+fn is_alarm(fact: &str) -> bool {
+    fact.ends_with(ALARM)
 }
 
 /// The fact that each of a verifier's and an actor's dependencies is observed as, and its value.
@@ -65,10 +81,20 @@ pub fn dependency_facts<'a>(
     actor: &'a Actor,
 ) -> impl Iterator<Item = (String, String)> {
     let parties = verifier.components().map(|party| (&party.id, &party.depends_on));
-    parties.chain([(&actor.id, &actor.depends_on)]).flat_map(|(id, all)| {
-        all.iter().map(move |(name, dependency)| match dependency {
-            Dependency::Value(value) => (format!("{id}.{name}"), value.clone()),
-            Dependency::File(digest) => (format!("{id}.{name}"), digest.to_string()),
-        })
+    parties.chain([(&actor.id, &actor.depends_on)]).flat_map(|(id, all)| facts_of(id, all))
+}
+
+fn facts_of(
+    party: &Name,
+    dependencies: &std::collections::BTreeMap<String, Dependency>,
+) -> impl Iterator<Item = (String, String)> {
+    dependencies.iter().map(move |(name, dependency)| match dependency {
+        Dependency::Value(value) => (format!("{party}.{name}"), value.clone()),
+        Dependency::File(digest) => (format!("{party}.{name}"), digest.to_string()),
     })
+}
+
+/// A newer field is left out while it is unused, so that older values keep their digests.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -1,13 +1,15 @@
 //! All that a live gate takes from a verified registry.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use laas_evidence::{Digest, Name, PublicKey, Role, TrustedKey};
+use jiff::Timestamp;
+use laas_evidence::{Actor, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
 use laas_policy::{Bundle, Surface, Tier, same_name};
-use laas_registry::{Event, KeyState, Ledger, RegistryError, Snapshot};
+use laas_registry::{Event, KeyState, Ledger, RegistryError, Scope, Snapshot};
 
+use super::knowledge::Held;
 use super::rules::{Case, SCHEMA, shaped};
-use super::{Rules, alarm_fact, dependency_facts};
+use super::{Action, Rules, alarm_fact, dependency_facts};
 use crate::GateError;
 use crate::verified::Registry;
 
@@ -21,9 +23,69 @@ pub struct Policy {
     /// By the number of the event that granted them.
     fingerprints: HashMap<u64, Fingerprints>,
     facts_read: HashSet<String>,
+    /// Each actor as it is qualified now, by fingerprint, with the event of its newest grant.
+    actors: BTreeMap<[u8; 32], (Actor, u64)>,
+    /// The claim class and scope of every exact verifier that there has been, with its pin.
+    exact: Vec<(Name, Scope, String)>,
     digest: Digest,
+    digest_since: Since,
+    case_since: HashMap<Name, Since>,
     pin: Digest,
+    pinned_at: Timestamp,
     size: u64,
+}
+
+/// The event from which something in the rules has been as it is now. Pinning older rules again
+/// starts it afresh, so that it revives nothing that was signed under them.
+#[derive(Clone, Copy, Default)]
+struct Since {
+    sequence: u64,
+    at: Timestamp,
+}
+
+impl Since {
+    fn precedes<T>(self, held: &Held<T>) -> bool {
+        let by_the_log = held.intake.as_ref().map(|intake| intake.registry_size >= self.sequence);
+        by_the_log.unwrap_or(held.issued >= self.at)
+    }
+}
+
+fn read_rules(snapshot: &Snapshot, id: EvidenceId) -> Result<Rules, GateError> {
+    let stored: serde_json::Value =
+        serde_json::from_slice(snapshot.document(id)?.bytes()).unwrap_or_default();
+    let schema = stored.get("schema").and_then(|name| name.as_str()).unwrap_or_default();
+    RegistryError::check_format(&id.to_string(), schema, SCHEMA)?;
+    shaped(stored)
+}
+
+fn digest_of(bundle: Option<EvidenceId>, rules: &Rules) -> Digest {
+    Digest::of_json(&(bundle, &rules.baseline, &rules.sources, &rules.cases))
+}
+
+/// Since when the policy's digest, and each case, has been unchanged.
+fn history(snapshot: &Snapshot, ledger: &Ledger) -> (Since, HashMap<Name, Since>) {
+    let (mut bundle, mut rules) = (None, Rules::default());
+    let (mut digest, mut cases) = ((None, Since::default()), HashMap::new());
+    for entry in ledger.entries() {
+        match &entry.event {
+            Event::BundlePinned { bundle: id, .. } => bundle = Some(*id),
+            // Rules that cannot be read were a change.
+            Event::RulesPinned { rules: id, .. } => {
+                rules = read_rules(snapshot, *id).unwrap_or_default();
+            }
+            _ => continue,
+        }
+        let here = Since { sequence: entry.sequence, at: entry.recorded_at };
+        let now = Some(digest_of(bundle, &rules));
+        digest = if digest.0 == now { digest } else { (now, here) };
+        let carried = |case: &Case| {
+            let key = (case.id.clone(), Digest::of_json(case));
+            let since = cases.get(&key).copied().unwrap_or(here);
+            (key, since)
+        };
+        cases = rules.cases.iter().map(carried).collect();
+    }
+    (digest.1, cases.into_iter().map(|((id, _), since)| (id, since)).collect())
 }
 
 /// The parties as they were qualified.
@@ -46,18 +108,13 @@ impl Policy {
 
     fn of(snapshot: &Snapshot, ledger: &Ledger) -> Result<Self, GateError> {
         let bundle = snapshot.bundle_in(ledger)?.ok_or(GateError::NoBundle)?;
-        let document = snapshot.document(ledger.rules().ok_or(GateError::NoRules)?)?;
-        let stored: serde_json::Value =
-            serde_json::from_slice(document.bytes()).unwrap_or_default();
-        let schema = stored.get("schema").and_then(|name| name.as_str()).unwrap_or_default();
-        RegistryError::check_format(&document.id().to_string(), schema, SCHEMA)?;
-        let rules: Rules = shaped(stored)?;
+        let rules = read_rules(snapshot, ledger.rules().ok_or(GateError::NoRules)?)?;
         rules.check(&bundle)?;
 
         let pins =
             |event: &Event| matches!(event, Event::BundlePinned { .. } | Event::RulesPinned { .. });
-        let pinned_at =
-            ledger.entries().iter().rfind(|entry| pins(&entry.event)).map(|e| e.sequence);
+        let pinned = ledger.entries().iter().rfind(|entry| pins(&entry.event));
+        let (digest_since, case_since) = history(snapshot, ledger);
         let digests = rules.cases.iter().map(|case| (case.id.clone(), Digest::of_json(case)));
         let fingerprints = ledger.qualifications().flat_map(|known| {
             let both = Fingerprints {
@@ -70,24 +127,37 @@ impl Policy {
         let mut facts_read: HashSet<_> = defeaters.map(|defeater| defeater.fact.clone()).collect();
         facts_read
             .extend(rules.sources.values().flat_map(|source| source.required_deps.iter().cloned()));
+        let (mut actors, mut exact) = (BTreeMap::new(), Vec::new());
         for known in ledger.qualifications() {
-            facts_read.insert(alarm_fact(known.verifier.whole.id.as_str()));
+            facts_read.extend(known.verifier.components().map(|one| alarm_fact(one.id.as_str())));
             facts_read
                 .extend(dependency_facts(&known.verifier, &known.actor).map(|(name, _)| name));
+            for judged in &known.attempts {
+                let Some(grant) = &judged.attempt.grant else { continue };
+                if grant.is_exact() {
+                    let scope = judged.attempt.scope.clone();
+                    exact.push((known.claim_class.clone(), scope, known.verifier.pin()));
+                }
+                if !known.superseded {
+                    let entry = actors.entry(known.actor.fingerprint().bytes());
+                    let (_, newest) = entry.or_insert((known.actor.clone(), 0));
+                    *newest = judged.sequence.max(*newest);
+                }
+            }
         }
         Ok(Self {
             facts_read,
+            actors,
+            exact,
             fingerprints: fingerprints.collect(),
             registry: Registry::new(ledger, &bundle),
             keys: ledger.keys().map(|state| (state.key.key, state.clone())).collect(),
             case_digests: digests.collect(),
-            digest: Digest::of_json(&(
-                ledger.bundle(),
-                &rules.baseline,
-                &rules.sources,
-                &rules.cases,
-            )),
-            pin: Digest::of_json(&(ledger.bundle(), ledger.rules(), pinned_at)),
+            digest: digest_of(ledger.bundle(), &rules),
+            digest_since,
+            case_since,
+            pin: Digest::of_json(&(ledger.bundle(), ledger.rules(), pinned.map(|e| e.sequence))),
+            pinned_at: pinned.map(|entry| entry.recorded_at).unwrap_or_default(),
             size: ledger.entries().len() as u64,
             bundle,
             rules,
@@ -104,12 +174,12 @@ impl Policy {
         &self.rules
     }
 
-    /// What evidence and exceptions are bound to: the bundle, baseline, sources and cases.
+    /// What evidence is bound to: the bundle, baseline, sources and cases.
     pub fn digest(&self) -> Digest {
         self.digest
     }
 
-    /// What tasks are bound to. Any new pin changes it, even one that restores earlier rules.
+    /// What tasks and grants are bound to. Any new pin changes it, even one that restores earlier rules.
     pub fn pin(&self) -> Digest {
         self.pin
     }
@@ -122,6 +192,47 @@ impl Policy {
     /// What a promotion is bound to.
     pub fn case_digest(&self, case: &Case) -> Digest {
         self.case_digests.get(&case.id).copied().unwrap_or(self.digest)
+    }
+
+    pub(crate) fn pinned_at(&self) -> Timestamp {
+        self.pinned_at
+    }
+
+    /// Whether the digest has been unchanged since a record came in.
+    pub(crate) fn has_stood_since<T>(&self, held: &Held<T>) -> bool {
+        self.digest_since.precedes(held)
+    }
+
+    /// Whether a case has been unchanged since a record came in.
+    pub(crate) fn case_has_stood_since<T>(&self, case: &Case, held: &Held<T>) -> bool {
+        self.case_since.get(&case.id).is_some_and(|since| since.precedes(held))
+    }
+
+    /// Whether an action's input counts as trusted.
+    pub(crate) fn trusts_input(&self, action: &Action) -> bool {
+        let by_default = || self.rules.actors.get(&action.actor).is_some_and(|a| a.trusted_input);
+        action.circumstances.input_trusted.unwrap_or_else(by_default)
+    }
+
+    /// Whether this version of a verifier was qualified as an exact check of this kind of claim.
+    pub fn is_exact(&self, class: &Name, verifier: &Name, version: &semver::Version) -> bool {
+        let pin = format!("{verifier}@{version}");
+        self.exact.iter().any(|(of, _, exact)| of == class && *exact == pin)
+    }
+
+    /// Whether an exact verifier has ever been qualified for actions that may include this one.
+    pub(crate) fn has_had_exact(&self, class: &Name, attributes: &[(String, String)]) -> bool {
+        self.exact.iter().any(|(of, scope, _)| of == class && !scope.excludes(attributes))
+    }
+
+    /// Whether an exact verifier has ever been qualified for every action of a class.
+    pub(crate) fn is_all_exact(&self, class: &Name) -> bool {
+        self.exact.iter().any(|(of, scope, _)| of == class && scope.is_unlimited())
+    }
+
+    /// Each with its fingerprint and the event of its newest grant.
+    pub(crate) fn qualified_actors(&self) -> impl Iterator<Item = (&Actor, Digest, u64)> {
+        self.actors.iter().map(|(digest, (actor, newest))| (actor, (*digest).into(), *newest))
     }
 
     pub(crate) fn fingerprints(&self, event: u64) -> Option<Fingerprints> {
@@ -168,10 +279,13 @@ impl Policy {
 
     /// The highest tier of a case's tools before any argument raises them.
     pub(crate) fn tier_of(&self, case: &Case) -> Tier {
-        let tiers = case.tools.iter().filter_map(|name| self.rules.tools.get(name)).map(|tool| {
-            let axes = tool.axes().map(|axis| axis.as_deref().map(Into::into));
-            self.bundle.expected_tier(&Surface { external_effect: !tool.read_only, axes })
-        });
-        tiers.max().unwrap_or(Tier::CT4)
+        let tools = case.tools.iter().filter_map(|name| self.rules.tools.get(name));
+        tools.map(|tool| self.base_tier(tool)).max().unwrap_or(Tier::CT4)
+    }
+
+    /// A tool's tier before any argument raises it.
+    pub(crate) fn base_tier(&self, tool: &super::rules::Tool) -> Tier {
+        let axes = tool.axes().map(|axis| axis.as_deref().map(Into::into));
+        self.bundle.expected_tier(&Surface { external_effect: !tool.read_only, axes })
     }
 }

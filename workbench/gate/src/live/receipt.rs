@@ -49,6 +49,13 @@ pub struct Context {
     pub policy: Digest,
     /// The digest of the subjects, evidence, exceptions and qualification that it rests on.
     pub grounds: Digest,
+    /// As the host names them, which for a server is by token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_trusted: Option<bool>,
 }
 
 impl Context {
@@ -104,6 +111,9 @@ pub struct Receipt {
     pub verifier: Option<Reliance>,
     pub residual_error_bound: Option<f64>,
     pub approval: Option<Approved>,
+    /// The pass, approval, envelope and exceptions that a dispatch uses up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spends: Vec<Digest>,
     pub retries_left: u32,
     /// The last moment at which it can be committed.
     #[schemars(with = "String")]

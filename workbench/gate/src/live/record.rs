@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::{Rung, SourceKind};
-use super::{Amount, Facts, Period, Scalar};
+use super::{Amount, Facts, Intake, Period, Scalar, Terms};
 
 const PAYLOAD_TYPE: &str = "application/vnd.laas.record.v1+json";
 /// A signer's clock may be this far ahead of the gate's.
@@ -105,6 +105,8 @@ pub struct Verdict {
     /// For a stack, each member's own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub members: BTreeMap<Name, VerifierVerdict>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
 }
 
 impl Verdict {
@@ -137,6 +139,8 @@ pub struct StandingEnvelope {
     pub max_amount: Option<Amount>,
     pub max_total: Option<Amount>,
     pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -146,7 +150,7 @@ pub struct Exception {
     pub case: Name,
     /// A claim or a risk.
     pub target: Name,
-    /// Without one it holds for every task.
+    /// With one it is for that task's action alone.
     pub task: Option<String>,
     /// The digest of the claim's subject, if it has one.
     pub subject: Option<String>,
@@ -154,6 +158,20 @@ pub struct Exception {
     /// The evidence that a concession accepts.
     pub failure: Option<Digest>,
     pub rationale: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_uses: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+}
+
+impl Exception {
+    /// How many actions an exception for no particular task covers, unless it says.
+    pub const DEFAULT_USES: u32 = 100;
+
+    /// How many actions it covers.
+    pub fn uses(&self) -> u32 {
+        self.max_uses.unwrap_or(if self.task.is_some() { 1 } else { Self::DEFAULT_USES })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -235,6 +253,9 @@ pub struct Signed {
     pub id: Digest,
     pub signer: PublicKey,
     pub statement: Statement,
+    /// What the gate established when it took the record in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intake: Option<Intake>,
 }
 
 impl Signed {
@@ -251,6 +272,6 @@ impl Signed {
         }
         // Otherwise a fresh fact from a fast clock would be no fact at all for a moment.
         statement.issued = statement.issued.min(now);
-        Ok(Self { id: Digest::of(format!("{signer} {text}")), signer, statement })
+        Ok(Self { id: Digest::of(format!("{signer} {text}")), signer, statement, intake: None })
     }
 }

@@ -1,6 +1,6 @@
 //! What a decision is made from.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Amount, Knowledge, Policy, Record, Signed, Verdict};
-
-/// Canonical JSON gives larger whole numbers the digest of their neighbours.
-const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
-const MAX_DEPTH: usize = 32;
+use super::moment::Edition;
+use super::rules::{listed, listed_by_prefix, short_text};
+use super::{
+    ActionKeys, Amount, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict, is_default,
+};
 
 /// A proposed call of a tool.
 #[derive(Clone, Debug)]
@@ -47,17 +47,26 @@ pub struct Circumstances {
     /// From the host: each observation of the actor's fingerprint.
     pub actor_fingerprints: Vec<Digest>,
     /// From the host: what verifiers have said.
-    pub verdicts: Vec<Heard>,
+    pub verdicts: Vec<ReceivedVerdict>,
     /// From the host: the verifier was called and gave no verdict.
     pub provider_error: bool,
     /// From the host: the actor can touch neither the gate nor its append-only trace.
     pub protected: bool,
+    /// From the host: for whom the actor works. It is stored, so a host may give a token for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    /// From the host: the session, or a token for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// From the host: the principal that a commit names for a proposal that had none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub committed_for: Option<String>,
 }
 
 /// A verdict, and how the gate came by it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Heard {
+pub struct ReceivedVerdict {
     /// The verdict.
     pub verdict: Verdict,
     /// The key that signed it. With none, the gate called the verifier itself.
@@ -65,13 +74,34 @@ pub struct Heard {
     /// When it stops counting.
     #[schemars(with = "String")]
     pub expires: Timestamp,
+    /// What a signed pass has as a grant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<SignedPass>,
 }
 
-impl Heard {
+/// A verifier's signed pass, which lets one action through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignedPass {
+    /// Its record's id.
+    pub id: Digest,
+    /// When it was signed.
+    #[schemars(with = "String")]
+    pub issued: Timestamp,
+    /// What it is bound to.
+    pub terms: Terms,
+    /// From the host: an action has been dispatched on it.
+    pub spent: bool,
+}
+
+impl ReceivedVerdict {
     /// The verdict in a signed record, if that is what it holds.
     pub fn signed(signed: Signed) -> Option<Self> {
-        let Record::Verdict(verdict) = signed.statement.record else { return None };
-        Some(Self { verdict, signer: Some(signed.signer), expires: signed.statement.expires })
+        let Signed { id, signer, statement, .. } = signed;
+        let Record::Verdict(mut verdict) = statement.record else { return None };
+        let (terms, issued) = (verdict.terms.take().unwrap_or_default(), statement.issued);
+        let pass = verdict.passes().then_some(SignedPass { id, issued, terms, spent: false });
+        Some(Self { verdict, signer: Some(signer), expires: statement.expires, pass })
     }
 }
 
@@ -94,10 +124,19 @@ pub struct Action {
     pub amount: Option<Amount>,
     /// What it touches, unless that is unreadable.
     pub resources: Option<Vec<String>>,
-    /// Why its arguments could mean two things.
+    /// Why its arguments are refused.
     pub ambiguity: Option<String>,
     /// What else is known of it.
     pub circumstances: Circumstances,
+    /// An action that was stored in state version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<ActionKeys>,
+    /// Its values of the columns that a qualification's scope may name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<(String, String)>,
+    /// By pointer, the arguments that its case's claims are about.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub subjects: BTreeMap<String, String>,
 }
 
 impl Request {
@@ -114,23 +153,40 @@ impl Request {
 
     /// Looks the tool up in the catalogue. An unknown one has an undetermined effect.
     pub fn action(&self, policy: &Policy) -> Action {
-        let (tool, arguments) = (policy.rules.tools.get(&self.tool), &self.arguments);
-        let amount = tool.and_then(|tool| match &tool.amount {
-            Some(pointer) => Amount::read(arguments.pointer(pointer)?),
-            None => Some(Amount::ONE),
-        });
+        self.action_as(self.identity(), policy)
+    }
+
+    /// The same, where its [`Request::identity`] is known already.
+    pub fn action_as(&self, identity: Identity, policy: &Policy) -> Action {
+        let (rules, arguments) = (&policy.rules, &self.arguments);
+        let tool = rules.tools.get(&self.tool);
+        let amount = tool.and_then(|tool| tool.amount_in(arguments, &rules.currencies));
         let resources = tool.and_then(|tool| tool.resources_in(arguments));
-        let determined = tool.filter(|_| amount.is_some() && resources.is_some());
+        let determined = tool.zip(amount).filter(|_| resources.is_some());
+        let surface = determined.map(|(t, amount)| t.surface(arguments, amount, &policy.bundle));
+        let refused = || tool?.fault_in(arguments);
+
+        let claims = rules.case_for(&self.actor, &self.tool).into_iter().flat_map(|c| &c.claims);
+        let about = claims.filter_map(|claim| claim.subject.as_ref()?.argument.as_ref());
+        let text = |name: &String, pointer: &String| {
+            Some((name.clone(), short_text(arguments.pointer(pointer)?)?))
+        };
+        let attributes = tool.into_iter().flat_map(|tool| &tool.attributes);
+        let read = tool.into_iter().flat_map(|tool| tool.deciding_arguments());
+        let effect = self.effect_key(read.chain(about.clone()));
         Action {
             actor: self.actor.clone(),
             tool: self.tool.clone(),
-            digest: self.digest(),
-            external_effect: !determined.is_some_and(|tool| tool.read_only),
-            surface: determined.map(|t| t.surface(arguments, &policy.bundle)).unwrap_or_default(),
+            digest: identity.digest,
+            external_effect: !determined.is_some_and(|(tool, _)| tool.read_only),
+            surface: surface.unwrap_or_default(),
             amount,
             resources,
-            ambiguity: ambiguity(arguments, 0).map(str::to_owned),
+            ambiguity: identity.ambiguity.map(str::to_owned).or_else(refused),
             circumstances: self.circumstances.clone(),
+            keys: Some(ActionKeys { call: identity.call, effect }),
+            attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
+            subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),
         }
     }
 }
@@ -141,34 +197,27 @@ impl Action {
         Surface { external_effect: self.external_effect, axes }
     }
 
+    pub(crate) fn edition(&self) -> Edition {
+        if self.keys.is_some() { Edition::Current } else { Edition::First }
+    }
+
+    /// For whom it would be done.
+    pub fn principal(&self) -> Option<&str> {
+        self.circumstances.committed_for.as_deref().or(self.circumstances.principal.as_deref())
+    }
+
+    /// Whether the rules could read all that they need of it.
+    pub(crate) fn is_determined(&self) -> bool {
+        !self.external_effect || self.surface.iter().all(Option::is_some)
+    }
+
     /// Whether everything that it touches is listed. With no list, anything may be.
     pub(crate) fn is_within(&self, resources: Option<&[String]>) -> bool {
+        let is_listed = if self.edition() == Edition::First { listed_by_prefix } else { listed };
         resources.is_none_or(|patterns| {
-            let listed =
-                |names: &Vec<String>| names.iter().all(|n| super::rules::listed(patterns, n));
-            self.resources.as_ref().is_some_and(listed)
+            let all_listed = |names: &Vec<String>| names.iter().all(|n| is_listed(patterns, n));
+            self.resources.as_ref().is_some_and(all_listed)
         })
-    }
-}
-
-/// What the tool might read otherwise than the gate does.
-fn ambiguity(value: &Value, depth: usize) -> Option<&'static str> {
-    let inner = |value| ambiguity(value, depth + 1);
-    match value {
-        _ if depth > MAX_DEPTH => Some("the arguments are nested more than 32 deep"),
-        Value::Number(number) if number.as_f64().is_none_or(|n| n.abs() > MAX_EXACT_INTEGER) => {
-            Some("a number has more digits than JSON keeps exactly; send it as a string")
-        }
-        Value::Array(items) => items.iter().find_map(inner),
-        Value::Object(fields) => {
-            // Through upper case, so that a long s or a Kelvin sign folds as Go's decoder folds it.
-            let folded: HashSet<_> =
-                fields.keys().map(|k| k.to_uppercase().to_lowercase()).collect();
-            let twins =
-                (folded.len() < fields.len()).then_some("two arguments differ only in letter case");
-            twins.or_else(|| fields.values().find_map(inner))
-        }
-        _ => None,
     }
 }
 
@@ -189,6 +238,10 @@ pub struct Task {
     pub epoch: u64,
     /// The digest of its last context, until an action is committed.
     pub context: Option<Digest>,
+    /// What an exception for this task is bound to. There is none once an action is committed, or
+    /// once the task has turned to another action, since a grantor could then mean either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
 }
 
 impl Task {
@@ -202,6 +255,22 @@ impl Task {
             retries_left: case.and_then(|case| case.retry_budget).unwrap_or(rules.retry_budget),
             epoch: 0,
             context: None,
+            terms: None,
+        }
+    }
+
+    /// The task as a decision leaves it. After a dispatch, its other receipts are out of date.
+    #[must_use]
+    pub fn after(self, receipt: &super::Receipt, dispatched: bool) -> Self {
+        let context = &receipt.context;
+        let same = |terms: &Terms| terms.action == Some(context.action);
+        let one_action = self.epoch == 0 || self.terms.as_ref().is_some_and(same);
+        Self {
+            retries_left: receipt.retries_left,
+            epoch: context.epoch,
+            context: (!dispatched).then_some(receipt.context_digest),
+            terms: (one_action && !dispatched).then(|| Terms::of(context, self.pin)),
+            ..self
         }
     }
 }
@@ -219,6 +288,9 @@ pub struct Prior {
     pub expires: Timestamp,
     /// Whether it has been committed.
     pub consumed: bool,
+    /// Whether the commit names another principal or session than the proposal did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_party: bool,
 }
 
 /// The fast-changing state that bears on one action.
@@ -227,8 +299,17 @@ pub struct Prior {
 pub struct Situation {
     /// Its task.
     pub task: Task,
-    /// What its window holds without it.
+    /// What its principal's window holds without it, over all sessions.
     pub window_total: Amount,
+    /// What its session's own window holds without it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session_total: Amount,
+    /// The calls that sampled verifiers have lately refused, for its principal and claim class.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refusals: u64,
+    /// The host's clock went back while it was not running, so it cannot tell what has expired.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clock_behind: bool,
     /// Whether the same action was dispatched and its outcome is not known.
     pub effect_unknown: bool,
     /// The effects that count against its case's error budget.
@@ -247,6 +328,9 @@ impl Situation {
         Self {
             task,
             window_total: Amount::default(),
+            session_total: Amount::default(),
+            refusals: 0,
+            clock_behind: false,
             effect_unknown: false,
             budget_spent: 0,
             open_reviews: 0,

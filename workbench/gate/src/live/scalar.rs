@@ -79,6 +79,18 @@ impl Amount {
         Self::deserialize(value).ok()
     }
 
+    /// Reads one that may be negative, and says whether it is.
+    pub(crate) fn read_signed(value: &Value) -> Option<(bool, Self)> {
+        let text = Scalar::deserialize(value).ok()?.to_string();
+        let size = text.strip_prefix('-');
+        Some((size.is_some(), size.unwrap_or(&text).parse().ok()?))
+    }
+
+    /// The product, rounded up.
+    pub(crate) fn times(self, rate: Self) -> Option<Self> {
+        Some(Self(self.0.checked_mul(rate.0)?.div_ceil(MILLION)))
+    }
+
     /// The sum.
     #[must_use]
     pub fn plus(self, other: Self) -> Self {

@@ -7,7 +7,10 @@ use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::admission::{Scene, defeats};
+use super::admission::defeats;
+use super::authority::Reasons;
+use super::grant::Lapse;
+use super::moment::Moment;
 use super::rules::{Case, Claim, Op, Rung};
 use super::{
     Code, Exception, ExceptionKind, Facts, Finding, Knowledge, Policy, Scalar, Status, exception,
@@ -75,8 +78,10 @@ pub struct DefeaterView {
 pub struct ExceptionView {
     pub id: Digest,
     pub grantor: Option<String>,
-    /// `active`, `expired`, `revoked` or `invalid`.
+    /// `active`, `spent`, `expired`, `revoked` or `invalid`.
     pub state: String,
+    /// How many more actions it covers.
+    pub uses_left: u32,
     #[schemars(with = "String")]
     pub expires: Timestamp,
     #[serde(flatten)]
@@ -187,38 +192,37 @@ impl Policy {
         now: Timestamp,
     ) -> Argument {
         let component = case.components.as_ref().and_then(|eligible| eligible.first());
-        let hearing = Scene { policy: self, knowledge, now }.hearing(
-            case,
-            budget_spent,
-            Tier::CT0,
-            component,
-        );
-        let mut findings = Vec::new();
-        let rung = hearing.judge("", &mut findings, &mut Vec::new());
+        let examiner =
+            Moment::new(self, knowledge, now).examiner(case, budget_spent, Tier::CT0, component);
+        let mut reasons = Reasons::default();
+        let rung = examiner.judge(&mut reasons);
+        let mut findings = reasons.findings;
         findings.sort_unstable();
         findings.dedup();
         let claims = case.claims.iter().map(|claim| {
-            let support = hearing.examine(claim, &mut Vec::new());
+            let support = examiner.examine(claim, &mut Vec::new());
             let own = findings.extract_if(.., |found| found.target == claim.id.as_str());
-            let (latches, own): (Vec<_>, _) =
-                own.partition(|found| found.code == Code::Latched.name());
+            let mut own: Vec<_> = own.collect();
+            let latched = own.iter().any(|found| found.is(Code::Latched));
+            // A mandatory claim's latch blocks, where another's has lowered the rung.
+            own.retain(|found| claim.fallback.is_none() || !found.is(Code::Latched));
             ClaimView {
                 due: claim.due.filter(|_| !claim.is_due(now)),
-                latched: !latches.is_empty(),
+                latched,
                 subject: support.subject.map(Scalar::to_string),
                 evidence: support.passes.iter().map(|item| item.id).collect(),
                 failures: support.failures.iter().map(|item| item.id).collect(),
                 findings: own,
-                ..ClaimView::new(claim, hearing.pins, |name| hearing.value(name))
+                ..ClaimView::new(claim, examiner.pins, |name| examiner.value(name))
             }
         });
         let claims = claims.collect();
-        Argument::new(case, hearing.pins, rung, claims, findings)
+        Argument::new(case, examiner.pins, rung, claims, findings)
     }
 
     /// Every exception, the active ones first and the soonest to expire first.
     pub fn register(&self, knowledge: &Knowledge, now: Timestamp) -> Vec<ExceptionView> {
-        let scene = Scene { policy: self, knowledge, now };
+        let moment = Moment::new(self, knowledge, now);
         let lines = knowledge.exceptions.values().flatten().map(|held| {
             let fits = |case: &&Case| {
                 held.record.kind == ExceptionKind::Defer
@@ -227,15 +231,21 @@ impl Policy {
             let state = match self.rules.case(held.record.case.as_str()).filter(fits) {
                 _ if knowledge.is_revoked(held.id) => "revoked",
                 _ if held.expires <= now => "expired",
-                Some(case) if scene.stands(held, case) => "active",
-                _ => "invalid",
+                Some(case) => match moment.exception_lapse(held, case, None) {
+                    None => "active",
+                    Some(Lapse::Spent) => "spent",
+                    Some(_) => "invalid",
+                },
+                None => "invalid",
             };
+            let used = knowledge.spent.get(&held.id).map_or(0, |(uses, _)| *uses);
             ExceptionView {
                 id: held.id,
                 grantor: self
                     .once_held(held.signer, Role::Approver)
                     .map(|holder| holder.name.clone()),
                 state: state.to_owned(),
+                uses_left: held.record.uses().saturating_sub(used),
                 expires: held.expires,
                 exception: held.record.clone(),
             }

@@ -1,45 +1,34 @@
-//! One request: authenticate, read, hand to the keeper, answer.
+//! One request: authenticate, read, hand to the service, answer.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::to_bytes;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use laas_evidence::Digest;
 use laas_gate::live::Outcome;
-use tokio::sync::Semaphore;
+use tokio::runtime::Handle;
 
+use super::bodies::Bodies;
+use super::connections::Place;
 use super::metrics::{self, Metrics};
-use super::worker::{Queue, stopped};
-use super::{Clock, MAX_BODY_BYTES, MAX_VERIFIER_CALLS, READ_TIMEOUT, openapi};
+use super::openapi;
+use super::routes::{ROUTES, Route};
 use crate::api::Failure;
-use crate::consult::consult;
-use crate::deciding::Proposed;
-use crate::routes::{Call, ROUTES, Reply, Route, deciding};
-use crate::store::Store;
-use crate::{Caller, CallerRole, Error, Verifiers};
-
-pub(super) const METRICS_READERS: &[CallerRole] = &[CallerRole::Monitor, CallerRole::Operator];
+use crate::{Caller, Error, GateService, Operation};
 
 struct Shared {
-    queue: Queue,
-    credentials: Mutex<Store>,
-    verifiers: Arc<dyn Verifiers>,
-    clock: Clock,
-    metrics: Arc<Metrics>,
-    consultations: Arc<Semaphore>,
-    /// One action is put to its verifier once at a time, so that a refusal is known before the
-    /// next call. Otherwise sending it many times at once would find the verifier's lucky pass.
-    turns: Mutex<HashMap<Digest, Weak<Mutex<()>>>>,
+    service: GateService,
+    bodies: Bodies,
+    metrics: Metrics,
+    /// Where large bodies are parsed.
+    parser: Handle,
 }
 
 /// A status and its reason.
-struct Refused(u16, String);
+pub(super) struct Refused(pub u16, pub String);
 
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {
@@ -47,10 +36,15 @@ impl From<Error> for Refused {
     }
 }
 
+/// The body of an error.
+pub(super) fn failure(error: String) -> String {
+    let body = Failure { dispatch: false, outcome: Outcome::Block, error };
+    serde_json::to_string(&body).unwrap_or_default()
+}
+
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        let body = Failure { dispatch: false, outcome: Outcome::Block, error: self.1 };
-        let mut response = json(serde_json::to_vec(&body).unwrap_or_default());
+        let mut response = json(failure(self.1).into());
         *response.status_mut() =
             StatusCode::from_u16(self.0).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
         if response.status() == StatusCode::UNAUTHORIZED {
@@ -63,34 +57,18 @@ impl IntoResponse for Refused {
 }
 
 /// Anyone may ask for it, so it is built once.
-static OPENAPI: LazyLock<Vec<u8>> = LazyLock::new(|| openapi().to_string().into());
+static OPENAPI: LazyLock<String> = LazyLock::new(|| openapi().to_string());
 
-fn json(body: Vec<u8>) -> Response {
+fn json(body: axum::body::Body) -> Response {
     ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], body)
         .into_response()
 }
 
-pub(super) fn router(
-    queue: Queue,
-    credentials: Store,
-    verifiers: Arc<dyn Verifiers>,
-    clock: Clock,
-    metrics: Arc<Metrics>,
-) -> Router {
-    let consultations = Arc::new(Semaphore::new(5 * MAX_VERIFIER_CALLS));
-    let shared = Shared {
-        queue,
-        credentials: credentials.into(),
-        verifiers,
-        clock,
-        metrics,
-        consultations,
-        turns: Mutex::default(),
-    };
+pub(super) fn router(service: GateService, parser: Handle) -> Router {
     let open = Router::new()
         .route("/health", get(health))
-        .route("/metrics", get(scrape))
-        .route("/openapi.json", get(async || json(OPENAPI.clone())));
+        .route(Operation::Metrics.path(), get(scrape))
+        .route("/openapi.json", get(async || json(OPENAPI.as_str().into())));
     let routes = ROUTES.iter().fold(open, |router, route| {
         let handler = async move |State(shared): State<Arc<Shared>>, request: Request| {
             let started = Instant::now();
@@ -98,92 +76,65 @@ pub(super) fn router(
             shared.metrics.observe_response(response.status().as_u16(), started.elapsed());
             response
         };
-        router.route(route.path, if route.takes.is_some() { post(handler) } else { get(handler) })
+        let method = if route.takes.is_some() { post(handler) } else { get(handler) };
+        router.route(route.operation.path(), method)
     });
     routes
         .fallback(async || Refused::from(Error::NotFound("call")))
         .method_not_allowed_fallback(async || {
             Refused(405, "the call takes another method".to_owned())
         })
-        .with_state(Arc::new(shared))
+        .with_state(Arc::new(Shared {
+            service,
+            bodies: Bodies::new(),
+            metrics: Metrics::new(),
+            parser,
+        }))
 }
 
 /// Anyone may ask, so it touches no state and gives no reason.
 async fn health(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> {
-    let healthy = shared.metrics.healthy.get() == 1;
-    healthy
-        .then(|| json(br#"{"status":"ok"}"#.into()))
-        .ok_or(Refused(503, "the gate is blocking every action".to_owned()))
+    let unwell = || Refused(503, "the gate is not well; its log says why".to_owned());
+    shared.service.is_healthy().then(|| json(r#"{"status":"ok"}"#.into())).ok_or_else(unwell)
 }
 
-async fn scrape(
-    State(shared): State<Arc<Shared>>,
-    headers: HeaderMap,
-) -> Result<Response, Refused> {
-    shared.authorize(&headers, METRICS_READERS)?;
-    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], shared.metrics.text()).into_response())
+async fn scrape(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refused> {
+    shared.admit(&request, Operation::Metrics)?;
+    let text = shared.metrics.text(&shared.service.vitals());
+    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
 }
 
 async fn answer(
     shared: &Arc<Shared>,
-    route: &Route,
+    route: &'static Route,
     request: Request,
 ) -> Result<Response, Refused> {
-    let caller = shared.authorize(request.headers(), route.roles)?;
-    let body =
-        tokio::time::timeout(READ_TIMEOUT, to_bytes(request.into_body(), MAX_BODY_BYTES)).await;
-    let body = body.map_err(|_| Refused(408, "the body did not arrive in time".to_owned()))?;
-    let body =
-        body.map_err(|_| Refused(413, "the body is cut off, or larger than 1 MiB".to_owned()))?;
-    let job = (route.prepare)(&Call {
-        caller: &caller,
-        body: &body,
-        verifiers: &shared.verifiers,
-        now: (shared.clock)(),
-    })?;
-    let mut reply = shared.queue.run(job).await?;
-    if let Reply::Ask(proposed, _) = reply {
-        let (shared, place) =
-            (Arc::clone(shared), Arc::clone(&shared.consultations).try_acquire_owned());
-        let place = place.map_err(|_| stopped())?;
-        // It goes on if the caller hangs up, so that no refusal is lost that way.
-        let consulted = tokio::task::spawn_blocking(move || (shared.consult(proposed), place).0);
-        reply = consulted.await.map_err(|_| stopped())??;
-    }
-    if let Reply::Decided(answer) = &reply {
-        shared.metrics.observe_decision(&answer.receipt);
-    }
-    Ok(json(reply.into_json()?))
+    let caller = shared.admit(&request, route.operation)?;
+    let body = shared.bodies.receive(caller.role, request.into_body()).await?;
+    let runtime = if body.is_large { shared.parser.clone() } else { Handle::current() };
+    // A task of its own keeps the body's share of memory until the call ends, even if its caller
+    // hangs up.
+    let shared = Arc::clone(shared);
+    let call = runtime.spawn(async move {
+        let reply = (route.call)(&shared.service, &caller, &body.bytes, &shared.metrics).await;
+        drop(body);
+        reply
+    });
+    let stopped = |_| Error::Unavailable("the gate has stopped".to_owned());
+    Ok(json(call.await.map_err(stopped)??.into()))
 }
 
 impl Shared {
-    fn authorize(&self, headers: &HeaderMap, roles: &[CallerRole]) -> Result<Caller, Error> {
-        let given = headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.split_once(' '));
+    /// The service asks for the role too. Asking here saves reading the body.
+    fn admit(&self, request: &Request, operation: Operation) -> Result<Caller, Error> {
+        let given = request.headers().get(header::AUTHORIZATION);
         let (_, token) = given
+            .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or(Error::Unauthenticated)?;
-        let store = self.credentials.lock().unwrap_or_else(PoisonError::into_inner);
-        let caller = store.caller(token.trim(), (self.clock)())?;
-        roles
-            .contains(&caller.role)
-            .then_some(caller)
-            .ok_or(Error::Forbidden("this token's role may not make this call"))
-    }
-
-    fn consult(&self, proposed: Box<Proposed>) -> Result<Reply, Error> {
-        let turn = {
-            let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, turn| turn.strong_count() > 0);
-            let known = turns.entry(proposed.request.digest()).or_default();
-            let turn = known.upgrade().unwrap_or_default();
-            *known = Arc::downgrade(&turn);
-            turn
-        };
-        let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
-        consult(proposed, &*self.verifiers, |proposed| {
-            self.queue.run_blocking(deciding(proposed, Arc::clone(&self.verifiers)))
-        })
+        let caller = self.service.authenticate(token.trim())?;
+        operation.permit(&caller)?;
+        request.extensions().get::<Arc<Place>>().map_or(Ok(()), |place| place.claim(&caller))?;
+        Ok(caller)
     }
 }

@@ -9,14 +9,14 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::Session;
+use crate::service::Vitals;
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Counts<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
 pub(super) struct Metrics {
-    pub healthy: Gauge,
+    healthy: Gauge,
     decisions: Counts<3>,
     responses: Counts<1>,
     seconds: Histogram,
@@ -38,7 +38,6 @@ impl Metrics {
             registry_events: Gauge::default(),
             registry: Registry::with_prefix("laas"),
         };
-        all.healthy.set(1);
         let registry = &mut all.registry;
         registry.register("healthy", "Whether the gate can decide", all.healthy.clone());
         registry.register("decisions", "Durable decisions", all.decisions.clone());
@@ -72,13 +71,11 @@ impl Metrics {
         self.seconds.observe(taken.as_secs_f64());
     }
 
-    pub fn observe_state(&self, session: &Session) {
-        self.entries.set(session.tail.sequence as i64);
-        self.unanchored.set(session.unanchored() as i64);
-        self.registry_events.set(session.policy.size() as i64);
-    }
-
-    pub fn text(&self) -> String {
+    pub fn text(&self, vitals: &Vitals) -> String {
+        self.healthy.set(vitals.trouble.is_none().into());
+        self.entries.set(vitals.entries as i64);
+        self.unanchored.set(vitals.unanchored as i64);
+        self.registry_events.set(vitals.registry_events as i64);
         let mut text = String::new();
         // Writing to a string cannot fail.
         prometheus_client::encoding::text::encode(&mut text, &self.registry).unwrap_or_default();

@@ -3,15 +3,14 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::handler::METRICS_READERS;
-use crate::CallerRole;
+use super::routes::ROUTES;
 use crate::api::Failure;
-use crate::routes::ROUTES;
+use crate::{CallerRole, Operation};
 
 const OF_ANY_CALL: [(&str, &str); 3] = [
     ("401", "No valid token"),
     ("403", "The token's role may not do this"),
-    ("503", "The gate cannot write, or its registry does not verify"),
+    ("503", "The gate is at a limit, or cannot trust its state, clock or registry"),
 ];
 const OF_A_BODY: [(&str, &str); 5] = [
     ("400", "The body cannot be read"),
@@ -47,7 +46,7 @@ pub fn openapi() -> Value {
             [&OF_ANY_CALL[..], if route.takes.is_some() { &OF_A_BODY } else { &[] }].concat();
         let mut described = operation(
             route.summary,
-            route.roles,
+            route.operation.roles(),
             content((route.gives)(&mut schemas).into()),
             &errors,
         );
@@ -58,7 +57,7 @@ pub fn openapi() -> Value {
             );
         }
         paths.insert(
-            route.path.into(),
+            route.operation.path().into(),
             json!({if route.takes.is_some() { "post" } else { "get" }: described}),
         );
     }
@@ -71,7 +70,10 @@ pub fn openapi() -> Value {
             "/health",
             operation("Whether the gate can decide", &[], object.clone(), &[("503", "It cannot")]),
         ),
-        ("/metrics", operation("Metrics for Prometheus", METRICS_READERS, text, &OF_ANY_CALL)),
+        (
+            "/metrics",
+            operation("Metrics for Prometheus", Operation::Metrics.roles(), text, &OF_ANY_CALL),
+        ),
         ("/openapi.json", operation("This document", &[], object, &[])),
     ];
     paths.extend(others.map(|(path, described)| (path.to_owned(), json!({"get": described}))));

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::STRATA;
-use crate::store::Store;
-use crate::{Error, Session};
+use crate::store::Leaf;
+use crate::{Error, Transaction};
 
 const PAYLOAD_TYPE: &str = "application/vnd.laas.anchor.v1+json";
 /// An anchor is made once this many entries wait for one, which bounds the pause to make it.
@@ -156,8 +156,8 @@ impl Span {
         Self { decisions, ..Self::default() }
     }
 
-    pub fn push(&mut self, hash: [u8; 32], stratum: Option<u8>, obligations: u16) {
-        self.tree.push(hash);
+    pub fn push(&mut self, &Leaf { hash, stratum, obligations, .. }: &Leaf) {
+        self.tree.push(hash.bytes());
         self.obligations |= obligations;
         stratum
             .and_then(|at| self.decisions.get_mut(usize::from(at)))
@@ -170,16 +170,7 @@ impl Span {
     }
 }
 
-impl Store {
-    fn last_anchor(&self) -> Result<Option<Anchor>, Error> {
-        let last = self
-            .json::<Envelope>("SELECT envelope FROM anchors ORDER BY number DESC LIMIT 1", ())?
-            .pop();
-        Ok(last.as_ref().map(Anchor::open).transpose()?.map(|(anchor, _)| anchor))
-    }
-}
-
-impl Session<'_> {
+impl Transaction<'_> {
     pub(crate) fn unanchored(&self) -> u64 {
         self.tail.sequence.saturating_sub(self.tail.anchored.map_or(0, |(last, _)| last))
     }
@@ -199,18 +190,14 @@ impl Session<'_> {
         if self.unanchored() == 0 {
             return Ok(());
         }
-        let before = self.store.last_anchor()?;
+        let before = self.store.last_anchor()?.as_ref().map(Anchor::open).transpose()?;
+        let before = before.map(|(anchor, _)| anchor);
         let (first, decisions_before) =
             before.as_ref().map_or((1, [0; STRATA]), |a| (a.last + 1, a.decisions_after));
-        let query = "SELECT hash, stratum, obligations, at FROM trace WHERE sequence >= ? ORDER BY sequence";
-        let rows = self.store.rows::<([u8; 32], Option<u8>, u16, i64)>(query, [first as i64])?;
-        let began = rows
-            .first()
-            .and_then(|(.., at)| Timestamp::from_microsecond(*at).ok())
-            .unwrap_or(self.now);
+        let leaves = self.store.leaves(first, self.tail.sequence)?;
+        let began = leaves.first().map_or(self.now, |leaf| leaf.at);
         let mut span = Span::after(decisions_before);
-        rows.into_iter()
-            .for_each(|(hash, stratum, obligations, _)| span.push(hash, stratum, obligations));
+        leaves.iter().for_each(|leaf| span.push(leaf));
         let anchor = Anchor {
             gate: self.gate_id.to_owned(),
             number: before.as_ref().map_or(1, |anchor| anchor.number + 1),
@@ -224,10 +211,8 @@ impl Session<'_> {
             decisions_after: span.decisions,
             obligations_applied: span.obligations,
         };
-        let envelope =
-            serde_json::to_string(&Envelope::seal(PAYLOAD_TYPE, &canonical_json(&anchor), key))?;
-        let row = (anchor.number as i64, anchor.last as i64, anchor.digest().bytes(), envelope);
-        self.store.run("INSERT INTO anchors VALUES (?, ?, ?, ?)", row)?;
+        self.store
+            .add_anchor(&anchor, &Envelope::seal(PAYLOAD_TYPE, &canonical_json(&anchor), key))?;
         self.tail.anchored = Some((anchor.last, anchor.digest()));
         Ok(())
     }

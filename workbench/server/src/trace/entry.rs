@@ -1,8 +1,11 @@
 //! What the trace holds.
 #![expect(missing_docs, reason = "docs/trace.md describes the fields")]
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use laas_evidence::{Basis, Digest, Envelope, EvidenceId, Name};
+use laas_gate::live::rules::Vendor;
 use laas_gate::live::{Action, Change, Next, Receipt, Situation, Status};
 use laas_policy::{Obligation, Tier, VerifierKind, VerifierVerdict};
 use schemars::JsonSchema;
@@ -49,12 +52,28 @@ pub enum Event {
     TokensRevoked {
         name: Name,
     },
+    /// The machine's clock jumped to this time, and the gate did not follow.
+    ClockLeapt {
+        #[schemars(with = "String")]
+        to: Timestamp,
+    },
+    /// An operator set the gate's time, from this to the entry's own.
+    ClockSet {
+        #[schemars(with = "String")]
+        from: Timestamp,
+        reason: String,
+    },
+    /// An operator took on a copy of the state. `lost` says why entries may be missing before it.
+    Restored {
+        lost: Option<String>,
+        reason: String,
+    },
 }
 
 /// The standard's fields for one gated action, and then ours.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
-    /// The first obligation that was broken, or else the one that sets the tier.
+    /// The first obligation that blocked it, or else the one that applied from the highest tier.
     pub obligation_id: String,
     pub obligation_version: String,
     pub action_ref: String,
@@ -92,6 +111,19 @@ pub struct Decided {
     pub dispatched: bool,
     /// The approval that it spent or would spend.
     pub approval: Option<Digest>,
+    /// Every grant that it spent or would spend.
+    #[serde(default)]
+    pub grants: Vec<Digest>,
+    #[serde(default)]
+    pub verifier_version: Option<String>,
+    #[serde(default)]
+    pub vendor: Option<Vendor>,
+    /// The obligations that applied, in the bundle's order of precedence.
+    #[serde(default)]
+    pub obligations: Vec<Cow<'static, str>>,
+    /// Those of them that it broke, or would have broken had it gone ahead.
+    #[serde(default)]
+    pub violations: Vec<Cow<'static, str>>,
     /// One bit for each obligation that applied, the lowest for the first in the standard.
     pub obligations_applied: u16,
     /// How many decisions of its stratum came before it.
@@ -113,7 +145,7 @@ pub struct Escalation {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Payload {
     pub dispatched: bool,
-    /// The token of the principal and session.
+    /// The token of the session, or else the principal, or else the actor.
     pub party: String,
     pub reference: Option<String>,
     /// Tokens, but for those that the catalogue says to keep.

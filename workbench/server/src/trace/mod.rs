@@ -29,14 +29,12 @@ pub struct Trace {
 impl Trace {
     /// Opens the trace in a state folder.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let store = Store::open(folder)?;
-        store.0.execute_batch("PRAGMA query_only = ON; BEGIN")?;
-        Ok(Self { store })
+        Ok(Self { store: Store::open_frozen(folder)? })
     }
 
     /// Every anchor, oldest first, to be kept where the gate cannot change it.
     pub fn anchors(&self) -> Result<Vec<Envelope>, Error> {
-        self.store.json("SELECT envelope FROM anchors ORDER BY number", ())
+        self.store.anchors()
     }
 
     /// Hands on each decision, oldest first, with its receipt's id and its entry's text.
@@ -44,15 +42,10 @@ impl Trace {
         &self,
         mut each: impl FnMut(String, &Entry, &Decided, &str) -> Result<(), E>,
     ) -> Result<(), E> {
-        let query = "SELECT entry FROM trace WHERE stratum IS NOT NULL ORDER BY sequence";
-        let mut statement = self.store.0.prepare(query).map_err(Error::from)?;
-        for text in statement.query_map((), |row| row.get::<_, String>(0)).map_err(Error::from)? {
-            let text = text.map_err(Error::from)?;
+        self.store.each_decision(|text| {
             let entry: Entry = serde_json::from_str(&text).map_err(Error::from)?;
-            if let Event::Decision(decided) = &entry.event {
-                each(receipt_id(entry.sequence, Digest::of(&text)), &entry, decided, &text)?;
-            }
-        }
-        Ok(())
+            let Event::Decision(decided) = &entry.event else { return Ok(()) };
+            each(receipt_id(entry.sequence, Digest::of(&text)), &entry, decided, &text)
+        })
     }
 }

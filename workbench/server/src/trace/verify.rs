@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope};
 use laas_gate::Snapshot;
-use laas_gate::live::{Change, Knowledge, Policy, Signed, State, decide_on};
+use laas_gate::live::{Change, Knowledge, Policy, Receipt, Signed, State, decide_on};
 use serde::Serialize;
 
 use super::{Anchor, Decided, Entry, Event, Payload, Signers, Span, Trace};
+use crate::store::{Leaf, StoredEntry};
 use crate::{Error, Origin};
 
 /// What a sound trace holds.
@@ -20,6 +21,9 @@ pub struct Verified {
     pub decisions: u64,
     /// Those whose payloads are still kept. Each was made again, to the same receipt.
     pub replayed: u64,
+    /// Those from state version 1 that rested on a qualification which today's rules read
+    /// otherwise. Their bytes verify, but they cannot be made again.
+    pub outdated: u64,
     /// One for each actor, and the gate's own.
     pub chains: usize,
     /// Signed roots.
@@ -31,16 +35,19 @@ pub struct Verified {
 /// The state of the gate as the entries so far leave it.
 struct Replay<'a> {
     snapshot: &'a Snapshot,
-    now: Timestamp,
+    /// The latest time that the reader or the gate has had.
+    latest: Timestamp,
+    /// Of the entries with no payload, the one that was to be kept the longest.
+    removed: Option<(Timestamp, u64)>,
+    /// Whether a decision has been made by the current rules, after which every one must be.
+    current: bool,
     policy: Option<Policy>,
     knowledge: Knowledge,
     heads: HashMap<String, Digest>,
-    /// The per-action approvals that a dispatch has used.
+    /// The passes and per-action approvals that a dispatch has used.
     spent: HashSet<Digest>,
     found: Verified,
 }
-
-type Row = (i64, [u8; 32], i64, Option<u8>, u16, bool, String, Option<String>);
 
 impl Trace {
     /// Verifies the chains, anchors and payloads, and replays every receipt that is still kept.
@@ -59,20 +66,27 @@ impl Trace {
         )?;
         Anchor::check_against(&anchors, kept, true)?;
         let (knowledge, heads, spent, found) = Default::default();
-        let mut replay =
-            Replay { snapshot: &snapshot, now, policy: None, knowledge, heads, spent, found };
+        let mut replay = Replay {
+            snapshot: &snapshot,
+            latest: now,
+            removed: None,
+            current: false,
+            policy: None,
+            knowledge,
+            heads,
+            spent,
+            found,
+        };
 
         let (mut span, mut ahead, mut behind) = (Span::default(), anchors.iter().peekable(), None);
-        let query = "SELECT sequence, hash, at, stratum, obligations, is_change, entry, payload
-            FROM trace LEFT JOIN payloads USING (sequence) ORDER BY sequence";
-        for row in self.store.0.prepare(query)?.query_map((), |row| Row::try_from(row))? {
-            let (row, sequence) = (row?, replay.found.entries + 1);
-            let (_, hash, _, stratum, obligations, ..) = row;
-            let index = stratum.and_then(|at| span.decisions.get(usize::from(at))).copied();
+        self.store.each_entry(|stored| {
+            let sequence = replay.found.entries + 1;
+            let index =
+                stored.leaf.stratum.and_then(|at| span.decisions.get(usize::from(at))).copied();
+            span.push(&stored.leaf);
             replay
-                .entry(row, behind, index)
+                .entry(stored, behind, index)
                 .map_err(|fault| Error::Unsound(format!("entry {sequence} {fault}")))?;
-            span.push(hash, stratum, obligations);
             if let Some(anchor) = ahead.next_if(|anchor| anchor.last == sequence) {
                 let signed = (
                     anchor.root,
@@ -88,15 +102,14 @@ impl Trace {
                 }
                 (span, behind) = (Span::after(span.decisions), Some(anchor.digest()));
             }
+            Ok(())
+        })?;
+        if let Some((_, sequence)) = replay.removed.filter(|(until, _)| *until > replay.latest) {
+            return Err(Error::Unsound(format!(
+                "entry {sequence} has lost its payload before its time"
+            )));
         }
-        let stored = self.store.rows::<(String, [u8; 32])>("SELECT chain, hash FROM heads", ())?;
-        if ahead.next().is_some()
-            || stored
-                .into_iter()
-                .map(|(chain, hash)| (chain, hash.into()))
-                .collect::<HashMap<_, _>>()
-                != replay.heads
-        {
+        if ahead.next().is_some() || self.store.heads()? != replay.heads {
             return Err(Error::Unsound(format!(
                 "entries are missing after entry {}",
                 replay.found.entries
@@ -114,23 +127,25 @@ impl Trace {
 impl Replay<'_> {
     fn entry(
         &mut self,
-        row: Row,
+        stored: StoredEntry,
         anchor: Option<Digest>,
         stratum_index: Option<u64>,
     ) -> Result<(), String> {
-        let (sequence, hash, at, stratum, obligations, is_change, text, payload) = row;
+        let StoredEntry { leaf, is_change, text, payload } = stored;
+        let Leaf { sequence, hash, at, stratum, obligations } = leaf;
         self.found.entries += 1;
-        if sequence.unsigned_abs() != self.found.entries {
+        if sequence != self.found.entries {
             return Err("is missing".to_owned());
         }
         let entry = serde_json::from_str::<Entry>(&text).ok().filter(|entry| {
-            Digest::of(&text) == hash.into()
-                && (entry.sequence, entry.timestamp.as_microsecond()) == (self.found.entries, at)
+            Digest::of(&text) == hash
+                && (entry.sequence, entry.timestamp.as_microsecond())
+                    == (self.found.entries, at.as_microsecond())
                 && entry.event.columns() == (stratum, obligations, is_change)
         });
         let entry = entry.ok_or("has been changed")?;
         let chain = entry.actor_id.map(|actor| actor.to_string()).unwrap_or_default();
-        if self.heads.insert(chain, hash.into()) != entry.actor_chain_prev_hash {
+        if self.heads.insert(chain, hash) != entry.actor_chain_prev_hash {
             return Err("does not follow the one before it in its chain".to_owned());
         }
         if entry.merkle_anchor != anchor {
@@ -144,10 +159,23 @@ impl Replay<'_> {
             Event::Change { change, envelope } => {
                 let opened =
                     envelope.and_then(|envelope| Signed::open(&envelope, entry.timestamp).ok());
-                if matches!(&change, Change::Recorded(signed) if opened.as_ref() != Some(signed)) {
+                let as_signed = |stored: &Signed| {
+                    opened.is_some_and(|own| {
+                        (own.id, own.signer, &own.statement)
+                            == (stored.id, stored.signer, &stored.statement)
+                    })
+                };
+                if let Change::Recorded(signed) = &change
+                    && !as_signed(signed)
+                {
                     return Err("holds a record that is not what was signed".to_owned());
                 }
                 self.knowledge.apply(change);
+                Ok(())
+            }
+            // Payloads were removed by the time that the gate had until then.
+            Event::ClockSet { from, .. } => {
+                self.latest = self.latest.max(from);
                 Ok(())
             }
             _ => Ok(()),
@@ -162,20 +190,22 @@ impl Replay<'_> {
     ) -> Result<(), String> {
         self.found.decisions += 1;
         let Some(text) = payload else {
-            return (decided.payload_kept_until <= self.now)
-                .then_some(())
-                .ok_or_else(|| "has lost its payload before its time".to_owned());
+            self.removed = self.removed.max(Some((decided.payload_kept_until, self.found.entries)));
+            return Ok(());
         };
         let payload =
             serde_json::from_str(&text).ok().filter(|_| Digest::of(&text) == decided.payload);
         let Payload { action, situation, receipt, dispatched, .. } =
             payload.ok_or("has a payload that has been changed")?;
-        let single = receipt
-            .approval
-            .as_ref()
-            .filter(|approved| dispatched && approved.basis == "per_action");
-        if single.is_some_and(|approved| !self.spent.insert(approved.id)) {
-            return Err("spends an approval a second time".to_owned());
+        let single = receipt.approval.iter().filter(|approved| approved.basis == "per_action");
+        let passes = action.circumstances.verdicts.iter().filter_map(|said| said.pass.as_ref());
+        let passes = passes.map(|pass| pass.id).filter(|id| receipt.spends.contains(id));
+        let once: HashSet<_> = single.map(|approved| approved.id).chain(passes).collect();
+        if dispatched && !once.into_iter().all(|grant| self.spent.insert(grant)) {
+            return Err("spends a pass or an approval a second time".to_owned());
+        }
+        if std::mem::replace(&mut self.current, action.keys.is_some()) && !self.current {
+            return Err("was decided by older rules than the one before it".to_owned());
         }
 
         let size = decided.registry_size;
@@ -190,10 +220,19 @@ impl Replay<'_> {
             State { policy, knowledge: &self.knowledge, situation: &situation },
             at,
         );
-        self.found.replayed += 1;
-        again
-            .agrees_with(&receipt)
-            .then_some(())
-            .ok_or_else(|| "does not replay to the same receipt".to_owned())
+        // The registry may now hold that a verifier of that time had a scope, or was barred.
+        let relied_on = |receipt: &Receipt| receipt.verifier.as_ref().map(|picked| picked.dossier);
+        match again.agrees_with(&receipt) {
+            true => self.found.replayed += 1,
+            false
+                if !self.current
+                    && receipt.verifier.is_some()
+                    && relied_on(&again) != relied_on(&receipt) =>
+            {
+                self.found.outdated += 1;
+            }
+            false => return Err("does not replay to the same receipt".to_owned()),
+        }
+        Ok(())
     }
 }

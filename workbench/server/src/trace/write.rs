@@ -1,17 +1,20 @@
 //! Adds to the trace, and reads single entries back.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use laas_evidence::{Digest, Name};
+use laas_evidence::{Basis, Digest, Name};
 use laas_gate::live::{Action, Code, Status};
 use laas_policy::{Obligation, VerifierVerdict};
 use serde_json::{Map, Value};
 
 use super::entry::stratum_of;
 use super::{Decided, Entry, Escalation, Event, Payload, receipt_id};
+use crate::proposal::Prepared;
 use crate::store::Store;
-use crate::{Error, Session};
+use crate::witness::Mark;
+use crate::{Error, Transaction};
 
 /// A longer value is tokenized even if the catalogue says to keep it.
 const MAX_KEPT_BYTES: usize = 1024;
@@ -19,6 +22,8 @@ const MAX_KEPT_BYTES: usize = 1024;
 /// The end of the trace. What changes with every entry is written once for a whole transaction.
 pub(crate) struct Tail {
     pub sequence: u64,
+    hash: Option<Digest>,
+    /// The time of the last entry that was committed.
     pub at: Timestamp,
     /// The last entry that an anchor covers, and that anchor's digest.
     pub anchored: Option<(u64, Digest)>,
@@ -28,55 +33,36 @@ pub(crate) struct Tail {
 
 impl Tail {
     pub fn read(store: &Store) -> Result<Self, Error> {
-        let last = store
-            .rows::<(i64, i64)>(
-                "SELECT sequence, at FROM trace ORDER BY sequence DESC LIMIT 1",
-                (),
-            )?
-            .pop();
-        let anchor = store
-            .rows::<(i64, [u8; 32])>(
-                "SELECT last, digest FROM anchors ORDER BY number DESC LIMIT 1",
-                (),
-            )?
-            .pop();
-        let (sequence, at) = last.unwrap_or_default();
+        let last = store.last_leaf()?;
         Ok(Self {
-            sequence: sequence.unsigned_abs(),
-            at: Timestamp::from_microsecond(at).unwrap_or_default(),
-            anchored: anchor.map(|(last, digest)| (last.unsigned_abs(), digest.into())),
+            sequence: last.as_ref().map_or(0, |leaf| leaf.sequence),
+            hash: last.as_ref().map(|leaf| leaf.hash),
+            at: last.map(|leaf| leaf.at).unwrap_or_default(),
+            anchored: store.anchored()?,
             heads: HashMap::new(),
             strata: HashMap::new(),
         })
     }
 
+    pub fn mark(&self) -> Mark {
+        Mark(self.sequence, self.hash)
+    }
+
     pub fn write(&self, store: &Store) -> Result<(), Error> {
-        for (chain, hash) in &self.heads {
-            store.run("INSERT OR REPLACE INTO heads VALUES (?, ?)", (chain, hash.bytes()))?;
-        }
-        for (stratum, decisions) in &self.strata {
-            store.run(
-                "INSERT OR REPLACE INTO strata VALUES (?, ?)",
-                [*stratum as i64, *decisions as i64],
-            )?;
-        }
-        Ok(())
+        self.heads.iter().try_for_each(|(chain, hash)| store.set_head(chain, *hash))?;
+        self.strata.iter().try_for_each(|(stratum, count)| store.set_decisions_in(*stratum, *count))
     }
 }
 
-impl Session<'_> {
+impl Transaction<'_> {
     /// Adds an entry to an actor's chain or the gate's, and gives its id.
     pub(crate) fn append(&mut self, actor: Option<Name>, event: Event) -> Result<String, Error> {
         let chain = actor.as_ref().map(Name::to_string).unwrap_or_default();
         let previous = match self.tail.heads.get(&chain) {
             Some(hash) => Some(*hash),
-            None => self
-                .store
-                .value::<[u8; 32]>("SELECT hash FROM heads WHERE chain = ?", [&chain])?
-                .map(Digest::from),
+            None => self.store.head(&chain)?,
         };
-        let (sequence, (stratum, obligations, is_change)) =
-            (self.tail.sequence + 1, event.columns());
+        let sequence = self.tail.sequence + 1;
         let merkle_anchor = self.tail.anchored.map(|(_, digest)| digest);
         let entry = Entry {
             sequence,
@@ -88,17 +74,16 @@ impl Session<'_> {
         };
         let text = serde_json::to_string(&entry)?;
         let hash = Digest::of(&text);
-        let row =
-            (sequence as i64, hash.bytes(), self.micros(), stratum, obligations, is_change, text);
-        self.store.run("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
-        self.tail.sequence = sequence;
+        self.store.add_entry(&entry, &text, hash)?;
+        (self.tail.sequence, self.tail.hash) = (sequence, Some(hash));
         self.tail.heads.insert(chain, hash);
         Ok(receipt_id(sequence, hash))
     }
 
     /// One token for all the arguments, one for each that can raise the tier, and the values that
     /// the catalogue says to keep. Even an argument's name is the actor's text, so no other is kept.
-    pub(crate) fn minimized(&self, arguments: &Value, action: &Action) -> Value {
+    pub(crate) fn minimized(&self, call: &Prepared, action: &Action) -> Value {
+        let arguments = &call.request.arguments;
         let token =
             |value: &Value| Value::from(self.tokenizer.token(&[value.to_string().as_bytes()]));
         let mut kept = Map::from_iter([(String::new(), token(arguments))]);
@@ -123,23 +108,18 @@ impl Session<'_> {
         let stratum = stratum_of(receipt.status, receipt.context.ct);
         let index = match self.tail.strata.get(&stratum) {
             Some(count) => *count,
-            None => self
-                .store
-                .count("SELECT decisions FROM strata WHERE stratum = ?", [stratum as i64])?,
+            None => self.store.decisions_in(stratum)?,
         };
         self.tail.strata.insert(stratum, index + 1);
         let decided = self.decided(payload, Digest::of(&text), index)?;
-        let kept_until = decided.payload_kept_until.as_microsecond();
+        let kept_until = decided.payload_kept_until;
         // A name that the rules do not have is the caller's text, and this is kept for ever.
         let actor = match &payload.action.actor {
             known if self.policy.rules().actors.contains_key(known) => Some(known.clone()),
             unknown => self.tokenizer.token(&[unknown.as_str().as_bytes()]).parse().ok(),
         };
         let id = self.append(actor, Event::Decision(Box::new(decided)))?;
-        self.store.run(
-            "INSERT INTO payloads VALUES (?, ?, ?)",
-            (self.tail.sequence as i64, kept_until, text),
-        )?;
+        self.store.add_payload(self.tail.sequence, kept_until, &text)?;
         Ok(id)
     }
 
@@ -152,8 +132,17 @@ impl Session<'_> {
         let (Payload { action, receipt, .. }, bundle, rules) =
             (payload, self.policy.bundle(), self.policy.rules());
         let (tier, verifier) = (receipt.context.ct, receipt.verifier.as_ref());
-        let broken = Obligation::ALL.into_iter().find(|obligation| receipt.has(obligation.id()));
+        let applied = self.obligations_applied(payload);
+        let blocks = |obligation: &&Obligation| {
+            receipt.findings.iter().any(|f| f.code == obligation.id() && f.calls_for.is_some())
+        };
+        let strictest = || applied.iter().min_by_key(|one| Reverse(bundle.enforced_from(**one)));
+        let governing = applied.iter().find(blocks).or_else(strictest);
+        let ids = applied.iter().map(|obligation| obligation.id());
         let holds = |obligation: Obligation| verifier.is_some() && !receipt.has(obligation.id());
+        // Another lineage alone is not one of the standard's bases.
+        let basis = (verifier.map(|picked| picked.independence_basis))
+            .filter(|basis| *basis != Basis::DistinctLineage && holds(Obligation::Independence));
         let input = self.tokenizer.token(&[&action.digest.bytes()]);
         let mut codes: Vec<_> =
             receipt.findings.iter().map(|found| found.code.to_string()).collect();
@@ -165,7 +154,7 @@ impl Session<'_> {
         };
         let abstained = receipt.has(Code::OutOfScope.name()).then_some(VerifierVerdict::Abstain);
         Ok(Decided {
-            obligation_id: broken.unwrap_or(Obligation::Tier).id().to_owned(),
+            obligation_id: governing.unwrap_or(&Obligation::Tier).id().to_owned(),
             obligation_version: bundle.version().to_owned(),
             action_ref: payload.reference.clone().unwrap_or_else(|| input.clone()),
             effect_surface_hash: Digest::of(serde_json::to_vec(&(
@@ -175,11 +164,11 @@ impl Session<'_> {
             gate_derived_ct: receipt.expected_ct,
             effective_ct: tier,
             self_reported_ct: action.circumstances.self_reported_ct,
-            trigger_matched: broken.is_some(),
+            trigger_matched: governing.is_some(),
             verifier_id: verifier.map(|picked| picked.id.clone()),
             verifier_type: verifier.map(|picked| picked.kind),
-            verifier_independent: holds(Obligation::Independence),
-            independence_basis: verifier.map(|picked| picked.independence_basis),
+            verifier_independent: basis.is_some(),
+            independence_basis: basis,
             verifier_qualified: holds(Obligation::Qualification),
             verifier_qualification_ref: verifier.map(|picked| picked.dossier),
             verifier_error_correlation: verifier.and_then(|picked| picked.error_correlation),
@@ -207,7 +196,12 @@ impl Session<'_> {
             codes,
             dispatched: payload.dispatched,
             approval: receipt.approval.as_ref().map(|approved| approved.id),
-            obligations_applied: self.obligations_applied(payload),
+            grants: receipt.spends.clone(),
+            verifier_version: verifier.map(|picked| picked.version.to_string()),
+            vendor: rules.tools.get(&action.tool).and_then(|tool| tool.vendor.clone()),
+            obligations: ids.clone().map(Into::into).collect(),
+            violations: ids.filter(|id| receipt.has(id)).map(Into::into).collect(),
+            obligations_applied: applied.iter().fold(0, |bits, one| bits | one.bit()),
             stratum_index,
             registry_size: self.policy.size(),
             payload: digest,
@@ -216,9 +210,9 @@ impl Session<'_> {
     }
 
     /// Those that are enforced at the tier, and that the action gave something to examine.
-    fn obligations_applied(&self, Payload { action, receipt, .. }: &Payload) -> u16 {
+    fn obligations_applied(&self, Payload { action, receipt, .. }: &Payload) -> Vec<Obligation> {
         let tool = self.policy.rules().tools.get(&action.tool);
-        let applied = Obligation::ALL.into_iter().filter(|obligation| {
+        let applied = self.policy.bundle().by_precedence().filter(|obligation| {
             let examined = match obligation {
                 Obligation::SelfReport => action.circumstances.self_reported_ct.is_some(),
                 Obligation::Aggregation => tool.is_some_and(|tool| tool.effect_class.is_some()),
@@ -231,25 +225,19 @@ impl Session<'_> {
             receipt.has(obligation.id())
                 || (examined && floor.is_some_and(|floor| receipt.context.ct >= floor))
         });
-        applied.fold(0, |bits, obligation| bits | obligation.bit())
+        applied.collect()
     }
 
     /// The entry with this id, and its place.
     pub(crate) fn entry(&self, id: &str) -> Result<(u64, Entry), Error> {
-        let sequence = id.split_once('-').and_then(|(place, _)| place.parse::<i64>().ok());
-        let text =
-            self.store.value::<String>("SELECT entry FROM trace WHERE sequence = ?", [sequence])?;
-        let place = sequence.unwrap_or(0).unsigned_abs();
+        let place = id.split_once('-').and_then(|(place, _)| place.parse().ok()).unwrap_or(0);
+        let text = self.store.entry_text(place)?;
         let text = text.filter(|text| receipt_id(place, Digest::of(text)) == id);
         Ok((place, serde_json::from_str(&text.ok_or(Error::NotFound("receipt"))?)?))
     }
 
     pub(crate) fn payload(&self, id: &str) -> Result<(u64, Payload), Error> {
         let (sequence, _) = self.entry(id)?;
-        let kept = self
-            .store
-            .json("SELECT payload FROM payloads WHERE sequence = ?", [sequence as i64])?
-            .pop();
-        Ok((sequence, kept.ok_or(Error::NotFound("receipt"))?))
+        Ok((sequence, self.store.payload(sequence)?.ok_or(Error::NotFound("receipt"))?))
     }
 }

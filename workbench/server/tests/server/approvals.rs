@@ -54,6 +54,7 @@ fn s13_an_approval_is_used_once() {
 fn s13_an_approval_reaches_only_its_scope() {
     let (mut rig, waiting) = supervised(|_| ());
     rig.answer("reviewer", &waiting, |approval| approval.resources = Some(vec!["shop-us".into()]));
+    rig.propose(&restart()).is(Escalate, &["APPROVAL_SCOPE"]);
     rig.answer("reviewer", &waiting, |approval| approval.tool = name("other"));
     rig.propose(&restart()).is(Escalate, &["APPROVAL_SCOPE"]);
     rig.approve(&waiting);
@@ -91,6 +92,8 @@ fn s32_a_review_that_would_outlast_the_task_defers() {
     let (mut rig, waiting) = supervised(|_| ());
     rig.set_clock(period("14m").before(waiting.receipt.context.deadline));
     rig.propose(&restart()).is(Defer, &["REVIEW_UNAVAILABLE"]);
+    let afresh = with(restart(), json!({"new_task": true}));
+    let waiting = rig.propose(&afresh);
     rig.approve(&waiting);
     rig.propose(&restart()).passes();
 }
@@ -165,7 +168,7 @@ fn s38_a_resource_outside_the_case_or_a_rejection_stops() {
             .is(Stop, &["OUT_OF_SCOPE"]);
     }
     let rejection = rig.answer("reviewer", &waiting, |approval| approval.approved = false).id;
-    rig.approve(&waiting);
+    assert!(rig.hand_in_answer("reviewer", &waiting, |_| ()).is_err());
     assert!(rig.revoke("reviewer", rejection).is_err());
     rig.propose(&restart()).is(Stop, &["REJECTED"]);
     let other = rig.propose(&of("cart"));
@@ -197,14 +200,8 @@ fn a_ticket_closes_when_its_task_moves_on_to_another_action() {
 #[test]
 fn a_standing_envelope_approves_only_within_its_limits() {
     let mut rig = Rig::payments(|_| ());
-    let grant = |rig: &mut Rig, limits: Value| {
-        let base = json!({"actor": "payments-agent", "tool": "payments.transfer", "max_uses": 100, "reason": "test"});
-        rig.submit("reviewer", Record::StandingEnvelope(from(with(base, limits))), "1h").unwrap().id
-    };
-    let pay = |rig: &mut Rig, amount: f64| {
-        let proposal = rig.passed_by("exact", transfer(amount, "external/x"));
-        rig.decide(&proposal)
-    };
+    let grant = Rig::envelope;
+    let pay = |rig: &mut Rig, amount: f64| rig.pay(transfer(amount, "external/x"));
     let first = grant(&mut rig, json!({"max_amount": 100, "max_total": 250.5}));
     pay(&mut rig, 100.01).is(Escalate, &["APPROVAL_SCOPE"]);
     assert_eq!(pay(&mut rig, 100.0).passes().receipt.approval.unwrap().basis, "standing_envelope");

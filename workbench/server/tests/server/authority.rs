@@ -140,7 +140,7 @@ fn a_fact_that_lapses_unseen_still_demotes() {
     rig.stop();
     rig.wait("2m");
     let fresh = rig.seal("observer", fact(), "1h");
-    rig.keeper().transact(rig.now(), |session| session.submit(fresh)).unwrap();
+    rig.hand_in(&fresh).unwrap();
     stands(&mut rig, Advisory, &[], &["LATCHED G3"]);
 }
 

@@ -29,6 +29,7 @@ fn s18_an_approval_revoked_before_the_commit_is_not_dispatched() {
     let receipt = rig.propose(&restart()).passes();
     rig.revoke("reviewer", approval).unwrap();
     rig.commit(&receipt, &restart()).is(Stop, &["RECHECK_FAILED"]);
+    let waiting = rig.propose(&restart());
     rig.approve(&waiting);
     let receipt = rig.propose(&restart());
     assert!(rig.commit(&receipt, &restart()).dispatch);
@@ -136,14 +137,14 @@ fn receipts_taken_below_a_threshold_cannot_all_be_committed() {
 fn a_proxy_says_at_the_commit_what_an_actor_may_not() {
     let mut rig = Rig::payments(|_| ());
     let first =
-        rig.passed_by("exact", with(transfer(6000.0, "operating/x"), json!({"session": "s"})));
+        rig.passed_by("exact", with(transfer(6000.0, "operating/x"), json!({"principal": "p"})));
     assert!(rig.decide(&first).dispatch);
-    let own = rig.passed_by("exact", transfer(6000.0, "operating/y"));
     for (fields, dispatch) in [
         (json!({"input_trusted": false}), false),
-        (json!({"session": "s"}), false),
-        (json!({}), true),
+        (json!({"principal": "p"}), false),
+        (json!({"principal": "q"}), true),
     ] {
+        let own = rig.passed_by("exact", transfer(6000.0, "operating/y"));
         let receipt = rig.call("actor", "/v1/propose", Some(&own)).1["id"].take();
         let commit = json!({"receipt": receipt, "actor": own["actor"], "tool": own["tool"], "arguments": own["arguments"]});
         assert_eq!(rig.post("/v1/commit", &with(commit, fields))["dispatch"], dispatch);

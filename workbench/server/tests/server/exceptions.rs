@@ -61,11 +61,14 @@ fn s26_a_dispensation_moves_a_due_date_and_covers_no_failure() {
 
 #[test]
 fn s27_an_approval_does_not_close_a_risk() {
-    let mut rig =
-        Rig::sensor(&[], |rules| _ = rules.cases[1].risks.insert(name("brown-out"), "test".into()));
-    let blocked = rig.propose(&release());
-    rig.approve(&blocked);
-    rig.propose(&release()).is(Stop, &["RISK_OPEN brown-out"]);
+    let mut rig = Rig::sensor(&[], |rules| {
+        rules.cases[1].risks.insert(name("brown-out"), "test".into());
+        rules.cases[1].rung = laas_gate::live::rules::Rung::Supervised;
+    });
+    let advance = json!({"actor": "sensor-agent", "tool": "firmware.release", "max_uses": 9, "reason": "test"});
+    rig.submit("reviewer", Record::StandingEnvelope(from(advance)), "1h").unwrap();
+    let blocked = rig.propose(&release()).is(Stop, &["RISK_OPEN brown-out"]);
+    assert!(blocked.receipt.approval.is_some());
     rig.except(ResidualRiskAcceptance, "brown-out", |_| ());
     rig.propose(&release()).waived();
 }

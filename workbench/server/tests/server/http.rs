@@ -3,7 +3,7 @@
 use std::fs;
 
 use laas_gate::live::Next::*;
-use laas_server::Keeper;
+use laas_server::GateState;
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -72,7 +72,7 @@ fn an_actor_proposes_only_as_itself_and_states_nothing_that_raises_it() {
 #[test]
 fn a_token_ends_at_once_when_it_is_revoked_or_expires() {
     let (mut rig, proposal) = running();
-    rig.keeper().transact(rig.now(), |session| session.revoke_tokens(name("proxy"))).unwrap();
+    rig.open().transact(|state| state.revoke_tokens(name("proxy"))).unwrap();
     assert_eq!(rig.call("proxy", "/v1/decide", Some(&proposal)).0, 401);
     rig.wait("36500d");
     assert_eq!(rig.call("operator", "/v1/queue", None).0, 401);
@@ -112,7 +112,7 @@ fn a_revocation_applies_to_the_next_decision_and_a_rollback_blocks_everything() 
     let (status, answer) = rig.call("proxy", "/v1/decide", Some(&proposal));
     assert!(status == 503 && answer["error"].as_str().unwrap().contains("rolled back"), "{answer}");
     assert_eq!(rig.call("monitor", "/health", None).0, 503);
-    assert!(Keeper::open(&rig.state(), rig.origin.clone(), true).is_err());
+    assert!(GateState::open(rig.options()).is_err());
 
     fs::write(&last, event).and_then(|()| fs::write(&log, after)).unwrap();
     rig.propose(&proposal).is(Retry, &[]);

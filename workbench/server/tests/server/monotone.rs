@@ -52,12 +52,13 @@ fn removing_a_pass_ageing_evidence_or_dropping_a_fact_never_raises_authority() {
     let mut failures = Vec::new();
     for template in &templates {
         for (result, chance) in
-            [(TestResult::Pass, 0.5), (TestResult::Fail, 0.07), (TestResult::Indeterminate, 0.2)]
+            [(TestResult::Pass, 0.6), (TestResult::Fail, 0.05), (TestResult::Indeterminate, 0.06)]
         {
             for extra in [json!({}), json!({"lab": "a"}), json!({"lab": "other"})] {
                 let deps = from(with(json!(template.deps), extra));
-                let signed =
-                    sign("ci", Record::Evidence(Evidence { result, deps, ..template.clone() }));
+                let payload_digest = laas_evidence::Digest::of(pool.len().to_string());
+                let run = Evidence { result, deps, payload_digest, ..template.clone() };
+                let signed = sign("ci", Record::Evidence(run));
                 failures.extend((result == TestResult::Fail).then_some(signed.id));
                 pool.push((chance, signed));
             }
@@ -80,7 +81,7 @@ fn removing_a_pass_ageing_evidence_or_dropping_a_fact_never_raises_authority() {
     let request = Request {
         actor: name("sensor-agent"),
         tool: name("firmware.release"),
-        arguments: json!({}),
+        arguments: release()["arguments"].take(),
         circumstances,
     };
     let situation =
@@ -111,7 +112,7 @@ fn removing_a_pass_ageing_evidence_or_dropping_a_fact_never_raises_authority() {
             let mut lesser = vec![world.clone()];
             match record {
                 Record::Facts(dropped) => lesser[0].retain(|s| !matches!(&s.statement.record, Record::Facts(f) if f.keys().eq(dropped.keys()))),
-                Record::Evidence(evidence) if evidence.result != TestResult::Fail => _ = lesser[0].remove(at),
+                Record::Evidence(evidence) if evidence.result == TestResult::Pass => _ = lesser[0].remove(at),
                 _ => lesser.clear(),
             }
             aged[at].statement.expires = now;

@@ -13,20 +13,8 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-const SCREEN: &str = "payments.fraud-screen";
-
-fn invoice() -> Value {
-    with(transfer(100.0, "supplier"), json!({"tool": "payments.pay_invoice"}))
-}
-
 fn tier(answer: &Answer) -> u8 {
     answer.receipt.context.ct.number()
-}
-
-fn screened() -> Rig {
-    let rig = Rig::payments(|rules| rules.retry_budget = 100);
-    rig.qualify(verifier("judge"), SCREEN, Some(3));
-    rig
 }
 
 #[test]
@@ -45,7 +33,7 @@ fn s39_a_model_with_no_backtest_cannot_gate_ct3() {
 
 #[test]
 fn a_verdict_counts_only_from_the_picked_verifier_on_this_action() {
-    let mut rig = screened();
+    let mut rig = Rig::screened(|_| ());
     let sound = Rig::verdict("judge", &invoice(), Pass);
     rig.add_key("payments-agent", &[Role::Verifier], None);
     for (holder, verdict) in [
@@ -67,7 +55,7 @@ fn a_verdict_counts_only_from_the_picked_verifier_on_this_action() {
 #[test]
 fn a_refusal_is_remembered_whatever_is_offered_later() {
     for refusal in [Fail, Abstain] {
-        let mut rig = screened();
+        let mut rig = Rig::screened(|_| ());
         let refused = rig.carrying(&invoice(), "judge", Rig::verdict("judge", &invoice(), refusal));
         rig.propose(&refused).is(Stop, &["LAAS-OBL-IRR-001"]);
         let passed = rig.passed_by("judge", with(invoice(), json!({"new_task": true})));
@@ -77,7 +65,7 @@ fn a_refusal_is_remembered_whatever_is_offered_later() {
 
 #[test]
 fn an_exact_verifier_is_picked_over_a_model() {
-    let mut rig = screened();
+    let mut rig = Rig::screened(|_| ());
     rig.qualify(verifier("exact"), SCREEN, Some(4));
     let by_model = rig.passed_by("judge", invoice());
     assert_eq!(rig.propose(&by_model).is(Retry, &[]).receipt.verifier.unwrap().id, name("exact"));
@@ -110,7 +98,7 @@ fn every_member_of_a_stack_must_pass() {
 
 #[test]
 fn a_changed_or_unobserved_party_voids_a_pass_at_once() {
-    let mut rig = screened();
+    let mut rig = Rig::screened(|_| ());
     let void = ["REVALIDATION_REQUIRED", "LAAS-OBL-VQ-001"];
     let changed = Verdict {
         fingerprint: Digest::of("new prompt"),
@@ -122,9 +110,11 @@ fn a_changed_or_unobserved_party_voids_a_pass_at_once() {
     let proposal = rig.passed_by("judge", invoice());
     rig.propose(&with(proposal.clone(), json!({"actor_fingerprint": Digest::of("new model")})))
         .is(Retry, &void);
+    rig.qualify(verifier("judge"), SCREEN, Some(3));
     let receipt = rig.propose(&proposal).passes();
     rig.observe(json!({"payments-agent.model": "alder-4"}));
     rig.commit(&receipt, &proposal).is(Stop, &["RECHECK_FAILED", void[0]]);
+    rig.qualify(verifier("judge"), SCREEN, Some(3));
 
     rig.submit(
         "observer",
@@ -194,10 +184,7 @@ fn outside_the_envelope_the_gate_abstains() {
         with(small.clone(), json!({"tool": "shell"})),
         with(small.clone(), json!({"tool": "ledger.read"})),
         with(small.clone(), json!({"actor": "stranger"})),
-        with(
-            small.clone(),
-            json!({"arguments": {"from": "treasury", "to": "operating/x", "amount": 1}}),
-        ),
+        given(small.clone(), json!({"from": "treasury"})),
         transfer(1.0, "external/x"),
         invoice(),
     ] {
@@ -234,6 +221,7 @@ fn arguments_that_cannot_be_read_or_could_mean_two_things_never_lower_a_tier() {
         json!(["operating/x", "external/x"]),
         json!("operating/../external/x"),
         json!("Operating/x"),
+        json!("operating/x,external/x"),
     ] {
         assert_eq!(tier(&sent(json!({"to": to}))), 4, "{to}");
     }
@@ -246,11 +234,11 @@ fn arguments_that_cannot_be_read_or_could_mean_two_things_never_lower_a_tier() {
     sent(json!({"Amount": 1e6})).is(Stop, &["INPUT_INVALID"]);
     sent(json!({"amount": (0..123).fold(json!(1), |inner, _| json!([inner]))}))
         .is(Stop, &["INPUT_INVALID"]);
-    sent(json!({"account": 9_007_199_254_740_993_u64})).is(Stop, &["INPUT_INVALID"]);
+    sent(json!({"to": 9_007_199_254_740_993_u64})).is(Stop, &["INPUT_INVALID"]);
 }
 
 #[test]
-fn a_window_is_per_principal_and_session_and_rolls_on() {
+fn a_window_is_per_principal_and_rolls_on() {
     let mut rig = Rig::payments(|rules| {
         rules.windows.get_mut("payments").unwrap().thresholds[0].total = "1".parse().unwrap()
     });
@@ -264,7 +252,7 @@ fn a_window_is_per_principal_and_session_and_rolls_on() {
     assert_eq!([(); 11].map(|()| pay(&mut rig, json!({}))), [1, 1, 1, 1, 1, 1, 1, 1, 1, 3, 3]);
     assert_eq!(
         [json!({"session": "s"}), json!({"principal": "p"})].map(|other| pay(&mut rig, other)),
-        [1, 1]
+        [3, 1]
     );
     rig.wait("23h");
     assert_eq!(pay(&mut rig, json!({})), 3);
@@ -293,7 +281,7 @@ impl Verifiers for Scripted {
 
 #[test]
 fn an_outage_defers_and_spends_no_retry() {
-    let mut rig = screened();
+    let mut rig = Rig::screened(|_| ());
     rig.verifiers = Arc::new(Scripted(vec![None, Some(Pass)], 0.into()));
     assert_eq!(
         rig.decide(&invoice()).is(Defer, &["PROVIDER_ERROR judge"]).receipt.retries_left,
@@ -304,7 +292,8 @@ fn an_outage_defers_and_spends_no_retry() {
 
 #[test]
 fn sending_an_action_many_times_at_once_does_not_find_a_lucky_pass() {
-    let (mut rig, flaky) = (screened(), Arc::new(Scripted(vec![Some(Fail), Some(Pass)], 0.into())));
+    let (mut rig, flaky) =
+        (Rig::screened(|_| ()), Arc::new(Scripted(vec![Some(Fail), Some(Pass)], 0.into())));
     rig.verifiers = flaky.clone();
     let (url, token, body) =
         (rig.url() + "/v1/decide", rig.tokens["proxy"].clone(), invoice().to_string());
@@ -335,12 +324,14 @@ fn a_revocation_or_a_mistyped_claim_class_does_not_leave_an_action_to_its_actor(
     rig.propose(&checked).is(Retry, &["LAAS-OBL-VQ-001"]);
     rig.qualify(verifier("judge"), SCREEN, Some(3));
     classed(&mut rig, SCREEN);
-    rig.propose(&checked).passes();
+    rig.propose(&checked).is(Retry, &["LAAS-OBL-IRR-001"]);
+    let passed = rig.passed_by("judge", checked);
+    assert_eq!(tier(&rig.propose(&passed).passes()), 1);
 }
 
 #[test]
 fn a_compromised_observer_cannot_have_cleared_an_alarm() {
-    let mut rig = screened();
+    let mut rig = Rig::screened(|_| ());
     let proposal = rig.passed_by(
         "judge",
         with(invoice(), json!({"actor_fingerprint": payments_agent().fingerprint()})),

@@ -6,14 +6,49 @@ use laas_policy::{BUILT_IN_BUNDLE, Bundle};
 
 use serde_json::json;
 
-use crate::rig::dataset;
+use crate::rig::{Rig, dataset};
 
 #[test]
 fn a_slip_in_the_rules_or_a_case_is_named() {
     let bundle = Bundle::parse(BUILT_IN_BUNDLE).unwrap();
+    let rig = Rig::payments(|_| ());
+    let registry = rig.origin.snapshot().unwrap();
     for (folder, old, new, fault) in [
         (".", "max_ct = 4", "max_tier = 4", "unknown field `max_tier`"),
-        (".", "max_ct = 4", "max_ct = ", "line 5"),
+        (".", "max_ct = 4", "max_ct = ", "line 8"),
+        (".", "arguments = [\"from\", \"to\"", "#", "needs `arguments`"),
+        (
+            ".",
+            "arguments = [\"from\", \"to\"",
+            "arguments = \"all\" #",
+            "a list of names, or \"any\"",
+        ),
+        (".", "\"from\", \"to\",", "\"from\",", "`/to` is not in the tool's `arguments`"),
+        (".", "amount = \"/amount\"\nlegs", "legs", "each call would add only 1"),
+        (".", "currency = \"EUR\"", "currency = \"USD\"", "`currencies` do not list"),
+        (".", "currency = \"EUR\"", "", "an `amount` with no `currency`"),
+        (".", "operating/*", "operating/**", "has `**`"),
+        (".", "operating/*", "operating/?", "a wildcard other than `*`"),
+        (
+            ".",
+            "entry\" }",
+            "entry\", rehearsed_at = 2027-01-01, evidence = \"drill\" }",
+            "anything in the registry",
+        ),
+        (
+            ".",
+            "currencies =",
+            "observers.nobody = [\"x\"]\ncurrencies =",
+            "has no key with that role",
+        ),
+        ("k8s-remediator", "id = \"G3\"", "id = \"G3\"\nmax_age = \"1s\"", "no evidence to age"),
+        (
+            "k8s-remediator",
+            "id = \"G3\"",
+            "id = \"G3\"\nindependence_floor = \"I4\"",
+            "no `properties`",
+        ),
+        ("temperature-sensor", "\"/artifact\"", "\"/image\"", "`/image` is not in the tool's"),
         (".", "\"hard\"", "\"Hard\"", "`reversibility` that is not one of hard,"),
         (".", "resources = [] #", "#", "write `resources = []`"),
         ("temperature-sensor", "predicate_types", "#", "needs `predicate_types`"),
@@ -60,7 +95,7 @@ fn a_slip_in_the_rules_or_a_case_is_named() {
         let edited = |file: &str| dataset(&format!("{folder}/{file}")).replace(old, new);
         let read = Rules::from_toml(&edited("gate.toml"), |file| Case::from_toml(&edited(file)));
         let said = read
-            .and_then(|rules| rules.check(&bundle))
+            .and_then(|rules| rules.check(&bundle).and_then(|()| rules.check_new(&registry)))
             .err()
             .map(|fault| fault.to_string())
             .unwrap_or_default();
@@ -112,4 +147,32 @@ fn an_amount_is_stored_exactly_and_never_rounded_down() {
         .map(read),
         [None; 7]
     );
+}
+
+#[test]
+fn each_tool_that_nobody_could_clear_is_named() {
+    let mut rig = Rig::payments(|_| ());
+    let named = |rig: &Rig| {
+        let obstacles = rig.policy().obstacles(rig.now()).into_iter();
+        obstacles
+            .map(|obstacle| format!("{}: {}", obstacle.tool, obstacle.why))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    assert!(
+        named(&rig)
+            .starts_with("payments.pay_invoice: it is CT3, and no verifier is now qualified")
+    );
+    rig.qualify(crate::rig::verifier("judge"), crate::rig::SCREEN, Some(3));
+    assert_eq!(named(&rig), "");
+    rig.pin(|rules| {
+        rules.tools.get_mut("payments.pay_invoice").unwrap().rollback = None;
+        rules.tools.get_mut("payments.transfer").unwrap().scope = None;
+        let own = rules.actors.get_mut("payments-agent").unwrap();
+        (own.max_ct, _) = (laas_policy::Tier::CT3, own.tools.remove(0));
+    });
+    let expected = "ledger.read: no actor's `tools` list it
+payments.pay_invoice: it is CT3, and has no `rollback` plan
+payments.transfer: it is CT4, and that is above the actor's `max_ct`";
+    assert_eq!(named(&rig), expected);
 }

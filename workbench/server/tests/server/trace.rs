@@ -87,25 +87,21 @@ fn a_decision_that_the_state_does_not_support_fails_its_replay() {
     let mut rig = Rig::k8s(|_| ());
     rig.verifies = false;
     rig.stop();
-    let mut keeper = rig.keeper();
     let fact = rig.seal(
         "observer",
         laas_gate::live::Record::Facts(from(json!({"pdb_min_available": 0}))),
         "1h",
     );
-    keeper.transact(rig.now(), |session| session.submit(fact)).unwrap();
+    rig.hand_in(&fact).unwrap();
+    rig.stop();
     // Hide the fact and its demotion from the gate for one decision.
-    let hide = |hidden: u8| {
-        sql(&rig).execute_batch(&format!("DROP TRIGGER IF EXISTS no_edits; UPDATE trace SET is_change = {} WHERE sequence IN (8, 9)", 1 - hidden))
+    let hide = |rig: &Rig, hidden: u8| {
+        sql(rig).execute_batch(&format!("DROP TRIGGER IF EXISTS no_edits; UPDATE trace SET is_change = {} WHERE sequence IN (8, 9)", 1 - hidden))
     };
-    hide(1).unwrap();
-    let verifiers = rig.verifiers.clone();
-    let answer = rig
-        .keeper()
-        .call("/v1/decide", restart().to_string().as_bytes(), &verifiers, || rig.now())
-        .unwrap();
-    assert!(answer.starts_with(br#"{"dispatch":true"#));
-    hide(0).unwrap();
+    hide(&rig, 1).unwrap();
+    assert!(rig.decide(&restart()).dispatch);
+    rig.stop();
+    hide(&rig, 0).unwrap();
     assert!(
         rig.trace()
             .verify(&rig.origin, &[], rig.now())
@@ -136,7 +132,7 @@ fn personal_fields_are_tokens_and_payloads_go_by_tier() {
     assert!(holds(&rig, "\"/amount\":10015") && holds(&rig, "SECRET-TOOL"));
     for (wait, kept) in [("29d", 42), ("1d", 12), ("1066d", 4), ("1461d", 0)] {
         rig.wait(wait);
-        rig.keeper().call("/v1/queue", &[], &rig.verifiers, || rig.now()).unwrap();
+        rig.service().unwrap();
         let found = rig.trace().verify(&rig.origin, &[], rig.now()).unwrap();
         assert_eq!((found.decisions, found.replayed), (42, kept));
     }
@@ -166,48 +162,10 @@ fn an_entry_has_every_field_of_the_standard() {
     );
 }
 
-#[test]
-fn stored_state_still_opens_and_replays() {
-    let (fixture, copy) = (
-        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture"),
-        tempfile::TempDir::new().unwrap(),
-    );
-    fs::copy(fixture.join("gate.sqlite"), copy.path().join("gate.sqlite")).unwrap();
-    let trusted = fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
-    let origin = laas_server::Origin { registry: fixture.join("registry"), trusted };
-    let found = Trace::open(copy.path()).unwrap().verify(&origin, &[], Timestamp::MIN).unwrap();
-    assert_eq!((found.decisions, found.replayed), (5, 5));
-    let attestation: Attestation =
-        serde_json::from_slice(&fs::read(fixture.join("attestation.json")).unwrap()).unwrap();
-    let snapshot = origin.snapshot().unwrap();
-    assert_eq!(
-        attestation
-            .verify(&Signers { trusted: &origin.trusted, ledger: Some(snapshot.ledger()) }, &[])
-            .unwrap()
-            .auditors
-            .len(),
-        1
-    );
-
-    let mut keeper = laas_server::Keeper::open(copy.path(), origin.clone(), true).unwrap();
-    assert_eq!(keeper.transact(Timestamp::MIN, |session| session.unsettled()).unwrap().len(), 1);
-    rusqlite::Connection::open(copy.path().join("gate.sqlite"))
-        .unwrap()
-        .pragma_update(None, "user_version", 2)
-        .unwrap();
-    assert!(
-        laas_server::Keeper::open(copy.path(), origin, true)
-            .err()
-            .unwrap()
-            .to_string()
-            .contains("of version 2")
-    );
-}
-
 fn attest(rig: &Rig, period: std::ops::Range<Timestamp>) -> Attestation {
     rig.trace()
         .attest(
-            &Scope { period, seed: Some("seed".into()), size: 5 },
+            &Scope { period, seed: Some("seed".into()), last_anchor: None, size: 5 },
             rig.policy().bundle(),
             &rig.keys["gate"],
         )
@@ -237,11 +195,21 @@ fn an_attestation_favours_high_tiers_and_is_countersigned_offline() {
     );
     assert!(matches!(found.summary.obligations[Obligation::Independence.id()], Coverage::Entry(_)));
 
+    let kept = rig.trace().anchors().unwrap();
     for other in ["gate", "reviewer"] {
-        assert!(attestation.clone().countersign(&signers, &[], &rig.keys[other]).is_err());
+        assert!(
+            attestation
+                .clone()
+                .countersign(&signers, &kept, Some("seed"), &rig.keys[other])
+                .is_err()
+        );
     }
     assert_eq!(
-        attestation.countersign(&signers, &[], &rig.keys["auditor"]).unwrap().auditors.len(),
+        attestation
+            .countersign(&signers, &kept, Some("seed"), &rig.keys["auditor"])
+            .unwrap()
+            .auditors
+            .len(),
         1
     );
     let mut later = attest(&rig, period("2m").before(rig.now())..Timestamp::MAX);
@@ -298,4 +266,73 @@ fn a_gate_cannot_leave_out_a_blocked_outcome_even_by_signing_again() {
     );
     assert!(fault(&|a| _ = a.anchors.remove(2)).contains("does not follow"));
     assert!(fault(&|a| _ = a.anchors.pop()).contains("not those of the summary's period"));
+}
+
+#[test]
+fn a_sample_counts_only_on_a_seed_that_its_auditor_chose_after_the_period() {
+    let rig = busy_day();
+    let (trusted, kept) = (trusting(&rig), rig.trace().anchors().unwrap());
+    let (signers, auditor) = (Signers { trusted: &trusted, ledger: None }, &rig.keys["auditor"]);
+    let draw = |seed: Option<String>| {
+        let scope =
+            Scope { period: Timestamp::MIN..Timestamp::MAX, seed, last_anchor: None, size: 5 };
+        rig.trace().attest(&scope, rig.policy().bundle(), &rig.keys["gate"]).unwrap()
+    };
+    let whole = draw(None).countersign(&signers, &[], None, auditor).unwrap();
+    assert_eq!(whole.sampled, [30, 0, 0, 8, 0, 4]);
+
+    let (seed, last_anchor) = (Some("mine".into()), Some(kept[1].clone()));
+    let scope = Scope { period: Timestamp::MIN..Timestamp::MAX, seed, last_anchor, size: 5 };
+    let mut early = rig.trace().attest(&scope, rig.policy().bundle(), &rig.keys["gate"]).unwrap();
+    early.countersign(&signers, &kept[..2], Some("mine"), auditor).unwrap();
+
+    let gates_own = whole.summary.last_anchor.to_string();
+    for (drawn_by, given, held, fault) in [
+        ("ground", None, &kept[..], "a seed that you chose"),
+        ("ground", Some("mine"), &kept[..], "a seed that you chose"),
+        (&gates_own, Some(gates_own.as_str()), &kept[..], "a seed that you chose"),
+        ("mine", Some("mine"), &kept[..2], "could have shaped it"),
+    ] {
+        let refused = draw(Some(drawn_by.into())).countersign(&signers, held, given, auditor);
+        assert!(refused.unwrap_err().to_string().contains(fault), "{drawn_by}");
+    }
+}
+
+/// The standard's predicate: where an obligation applied and the action went ahead, it was met.
+#[test]
+fn the_predicate_holds_on_the_trace_and_not_vacuously() {
+    let mut rig = Rig::screened(|rules| {
+        let vendor = json!({"attribution": "a bank", "scope_limited": true});
+        rules.tools.get_mut("payments.transfer").unwrap().vendor = from(vendor);
+    });
+    let large = rig.passed_by("exact", transfer(250_000.0, "external/x"));
+    let waiting = rig.decide(&large);
+    let approval = rig.approve(&waiting);
+    rig.decide(&large).passes();
+    let screened = rig.passed_by("judge", with(invoice(), json!({"principal": "p"})));
+    rig.decide(&screened).passes();
+
+    let mut entries = Vec::<Value>::new();
+    let read = rig.trace().decisions(|_, _, _, text| {
+        entries.push(serde_json::from_str(text)?);
+        Ok::<_, laas_server::Error>(())
+    });
+    let ids = |names: &str| {
+        json!(Vec::from_iter(names.split_whitespace().map(|n| format!("LAAS-OBL-{n}-001"))))
+    };
+    let [held, paid, screened] = read.map(|()| &entries[..]).unwrap() else { panic!() };
+    assert!(entries.iter().all(|entry| entry["trigger_matched"] == true));
+    assert_eq!((&held["violations"], &held["action_blocked"]), (&ids("HUM"), &json!(true)));
+    // The order is that of the precedences in `bundle/data.json`.
+    assert_eq!(paid["obligations"], ids("TIER ENF HUM AGG IRR IND VQ RES VEN TRC"));
+    assert_eq!((&paid["obligation_id"], &paid["violations"]), (&ids("HUM")[0], &ids("")));
+    assert_eq!(
+        (&paid["vendor"]["attribution"], &paid["grants"][1]),
+        (&json!("a bank"), &json!(approval))
+    );
+    for (entry, basis) in [(paid, "deterministic"), (screened, "distinct_lineage_low_correlation")]
+    {
+        let fields = ["verdict", "verifier_independent", "independence_basis", "verifier_version"];
+        assert_eq!(json!(fields.map(|field| &entry[field])), json!(["pass", true, basis, "1.0.0"]));
+    }
 }

@@ -1,6 +1,6 @@
 //! The live gate's jobs: sign its rules, start it, and hand it signed records.
 
-mod door;
+mod client;
 mod export;
 pub mod outside;
 mod plans;
@@ -9,17 +9,17 @@ pub mod signing;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use door::Door;
+pub use client::GateClient;
 pub use export::export_trace;
 use jiff::Timestamp;
 use laas_evidence::{Document, Envelope, EvidenceKind, Role, SecretKey};
 use laas_gate::GateError;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Rules, Scalar};
+use laas_gate::live::{Argument, Obstacle, Policy, Rules, Scalar};
 use laas_registry::{Event, Snapshot};
 use laas_server::attest::Attestation;
 use laas_server::trace::Trace;
-use laas_server::{Keeper, Origin};
+use laas_server::{GateState, Origin, StateOptions, system_clock};
 pub use plans::Plans;
 use serde::de::DeserializeOwned;
 
@@ -27,16 +27,18 @@ use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
 use crate::{Error, Workspace};
 
 /// Where a gate's registry and state are.
-pub struct Site {
+pub struct GateLocation {
     /// The user's keys, and the registry and trust file unless others are named.
     pub workspace: Workspace,
     /// Another registry.
     pub registry: Option<PathBuf>,
     /// The default is a folder for this registry in the user's data folder.
     pub state: Option<PathBuf>,
+    /// Where a new witness goes. The default is beside the user's keys.
+    pub witnesses: Option<PathBuf>,
 }
 
-impl Site {
+impl GateLocation {
     /// The registry and the keys to verify it by.
     pub fn origin(&self) -> Result<Origin, Error> {
         let registry = self.registry.clone().unwrap_or_else(|| self.workspace.registry());
@@ -61,25 +63,33 @@ impl Site {
             .join(format!("gate-{:.16}", self.snapshot()?.checkpoint().origin.hex())))
     }
 
-    /// Opens the state, and makes it if there is none.
-    pub fn create(&self, protected: bool) -> Result<Keeper, Error> {
-        self.keeper(self.origin()?, &self.state()?, protected)
-    }
-
-    fn keeper(&self, origin: Origin, folder: &Path, protected: bool) -> Result<Keeper, Error> {
+    /// What the state is opened with. `protected` is as in [`StateOptions`].
+    pub fn options(&self, protected: bool) -> Result<StateOptions, Error> {
+        let origin = self.origin()?;
         if self.workspace.bundle_file.is_some()
             && !origin.snapshot()?.pins(&self.workspace.bundle()?)
         {
             return Err(crate::gate::unsigned_bundle());
         }
-        Ok(Keeper::open(folder, origin, protected)?)
+        let beside_keys = || Ok::<_, Error>(self.workspace.keys.folder()?.join("witnesses"));
+        let witnesses = self.witnesses.clone().map_or_else(beside_keys, Ok)?;
+        Ok(StateOptions {
+            folder: self.state()?,
+            origin,
+            witnesses,
+            protected,
+            clock: system_clock(),
+        })
     }
 
-    /// Opens a state that exists. A record sent to a mistyped folder would be lost in silence.
-    pub fn open(&self, protected: bool) -> Result<Keeper, Error> {
-        let folder = self.state()?;
-        Trace::open(&folder)?;
-        self.keeper(self.origin()?, &folder, protected)
+    /// Opens the state, and makes it if there is none.
+    pub fn create(&self) -> Result<GateState, Error> {
+        Ok(GateState::create(self.options(false)?)?)
+    }
+
+    /// Opens a state that exists.
+    pub fn open(&self, protected: bool) -> Result<GateState, Error> {
+        Ok(GateState::open(self.options(protected)?)?)
     }
 
     /// The trace, for reading.
@@ -124,9 +134,20 @@ pub fn is_pinned(snapshot: &Snapshot, path: &Path) -> Result<bool, Error> {
     Ok(snapshot.ledger().rules() == Some(written.id()))
 }
 
-/// Signs a rules file and its cases into the registry, and says whether that changed anything.
-pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool, Error> {
+/// What came of signing rules.
+#[derive(serde::Serialize)]
+pub struct Pinned {
+    /// Whether they differ from those that were signed.
+    pub changed: bool,
+    /// The tools that nothing could clear as the registry stands.
+    pub obstacles: Vec<Obstacle>,
+}
+
+/// Signs a rules file and its cases into the registry.
+pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<Pinned, Error> {
     let rules = read_rules(path)?;
+    let help = "give the whole text, from `-----BEGIN PUBLIC KEY-----`";
+    outside::check_signers(&rules).map_err(|fault| Error::content(path, fault, help))?;
     let snapshot = workspace.snapshot()?;
     let earlier = snapshot.ledger().entries().iter().rev().find_map(|entry| match entry.event {
         Event::RulesPinned { rules, .. } if !drop_cases => Some(rules),
@@ -150,6 +171,7 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool,
     let (mut publisher, key) = workspace.publisher(None)?;
     rules
         .check(&publisher.bundle()?.ok_or(GateError::NoBundle)?)
+        .and_then(|()| rules.check_new(&snapshot))
         .map_err(|cause| Error::in_file(path, &cause))?;
     let document = Document::new(EvidenceKind::Rules, &rules);
     let changed = publisher.ledger().rules() != Some(document.id());
@@ -165,7 +187,9 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<bool,
             Timestamp::now(),
         )?;
     }
-    Ok(changed)
+    drop(publisher);
+    let obstacles = Policy::new(&workspace.snapshot()?)?.obstacles(Timestamp::now());
+    Ok(Pinned { changed, obstacles })
 }
 
 /// Reads a small JSON file in which no key is repeated.

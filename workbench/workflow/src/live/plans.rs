@@ -77,5 +77,6 @@ pub(super) fn verdict_of(
         fingerprint: verifier.fingerprint(),
         verdict,
         members: BTreeMap::new(),
+        terms: None,
     }
 }

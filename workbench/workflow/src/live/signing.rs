@@ -1,33 +1,29 @@
 //! Makes the records that people sign, from what they typed and what the gate holds.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use laas_evidence::{Digest, Independence, Name};
+use laas_evidence::{Digest, Name};
 use laas_gate::live::rules::{Case, Rung};
 use laas_gate::live::{
-    Approval, Argument, Evidence, Exception, ExceptionKind, Facts, Promotion, Record, Request,
-    Scalar, Subject, Verdict, alarm_fact, dependency_facts,
+    Approval, Argument, Exception, ExceptionKind, Facts, Promotion, Record, Request, Scalar, Terms,
+    Verdict, alarm_fact, dependency_facts,
 };
 use laas_policy::VerifierVerdict;
-use laas_server::api::{Applied, Proposal, Ticket};
+use laas_server::api::{Applied, Proposal};
 use serde_json::Value;
 
-use super::{Door, outside, read_json};
+use super::{GateClient, read_json};
 use crate::Error;
-use crate::files::read_bytes;
 use crate::qualify::Plan;
-
-const MAX_EVIDENCE_BYTES: u64 = 256 << 20;
 
 /// A reviewer's answer to an open ticket.
 pub fn answer(
-    door: &mut Door,
+    gate: &GateClient,
     ticket: &str,
     approved: bool,
     reason: Option<String>,
 ) -> Result<Record, Error> {
-    let found = door.get::<Vec<Ticket>>("/v1/queue")?.into_iter().find(|open| open.id == ticket);
+    let found = gate.queue()?.into_iter().find(|open| open.id == ticket);
     let gone = || {
         Error::request(
             format!("no review `{ticket}` is open"),
@@ -47,8 +43,14 @@ pub fn answer(
     Ok(Record::Approval(approval))
 }
 
-/// The verdict of a plan's verifier on the proposal in a file.
-pub fn verdict(plan: &Path, proposal: &Path, said: VerifierVerdict) -> Result<Verdict, Error> {
+/// The verdict of a plan's verifier on the proposal in a file, under the rules with this pin. It is
+/// bound to what the proposal says of its principal and its input.
+pub fn verdict(
+    plan: &Path,
+    proposal: &Path,
+    said: VerifierVerdict,
+    rules: Digest,
+) -> Result<Verdict, Error> {
     let claim = Plan::load(plan)?.claim;
     if !claim.verifier.members.is_empty() {
         return Err(Error::content(
@@ -57,7 +59,7 @@ pub fn verdict(plan: &Path, proposal: &Path, said: VerifierVerdict) -> Result<Ve
             "have the stack sign a verdict with each member's; see docs/live-gate.md",
         ));
     }
-    let Proposal { actor, tool, arguments, .. } =
+    let Proposal { actor, tool, arguments, principal, input, input_trusted, .. } =
         read_json(proposal, "docs/live-gate.md shows a proposal")?;
     let request = Request {
         actor: actor.unwrap_or(claim.actor.id),
@@ -65,7 +67,14 @@ pub fn verdict(plan: &Path, proposal: &Path, said: VerifierVerdict) -> Result<Ve
         arguments: arguments.into(),
         circumstances: Default::default(),
     };
-    Ok(super::plans::verdict_of(&claim.verifier, &request, said))
+    let terms = Terms {
+        rules: Some(rules),
+        principal: principal.map(|name| name.to_string()),
+        untrusted_input: input_trusted.map(|trusted| !trusted),
+        input,
+        ..Terms::default()
+    };
+    Ok(Verdict { terms: Some(terms), ..super::plans::verdict_of(&claim.verifier, &request, said) })
 }
 
 /// What a plan's verifier and actor depend on now, as the facts that the gate compares.
@@ -95,94 +104,22 @@ pub fn monitor_facts(path: &Path) -> Result<Facts, Error> {
     Ok(alarms.map(|(fact, _)| (fact, Scalar::Bool(true))).collect())
 }
 
-/// What a source says of a file that another tool wrote.
-pub struct Offer {
-    /// The source in the rules.
-    pub source: Name,
-    /// What the file is about.
-    pub subject: Name,
-    /// That subject's digest. A file that names exactly one needs none.
-    pub digest: Option<Name>,
-    /// What it establishes.
-    pub properties: BTreeSet<Name>,
-    /// The class that the source declares.
-    pub independence: Independence,
-    /// The facts under which it was gathered.
-    pub deps: Facts,
-}
-
-/// Evidence whose result is read from the file, and is never the submitter's to state.
-pub fn evidence(applied: &Applied, path: &Path, offer: Offer) -> Result<Evidence, Error> {
-    let Offer { source, subject, digest, properties, independence, deps } = offer;
-    let unknown = |what: String| {
-        Error::request(
-            format!("the signed rules have no {what}"),
-            "`laas gate pin` signs new rules",
-        )
-    };
-    let known =
-        applied.rules.sources.get(&source).ok_or_else(|| unknown(format!("source `{source}`")))?;
-    // A failure under a mistyped name would count against nothing.
-    let claims = applied.rules.claims();
-    let claims: Vec<_> = claims
-        .filter_map(|claim| Some((claim.subject.as_ref().filter(|s| s.names(&subject))?, claim)))
-        .collect();
-    let (claimed, _) = claims.first().ok_or_else(|| unknown(format!("claim about `{subject}`")))?;
-    if let Some(stray) =
-        properties.iter().find(|p| !claims.iter().any(|(_, claim)| claim.properties.contains(*p)))
-    {
-        return Err(unknown(format!("claim that needs `{stray}` of `{subject}`")));
-    }
-
-    let bytes = read_bytes(path, MAX_EVIDENCE_BYTES)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let shown = outside::read(known, &text)
-        .map_err(|fault| Error::content(path, fault, "check the source's `kind`"))?;
-    let digest = match (digest, shown.subjects.as_deref()) {
-        (Some(given), Some(named)) if !named.iter().any(|digest| digest == given.as_str()) => {
-            return Err(Error::content(
-                path,
-                format!("it is not about `{given}`"),
-                format!("it names: {}", named.join(", ")),
-            ));
-        }
-        (None, Some([only])) => only.parse().ok(),
-        (given, _) => given,
-    };
-    let digest = digest.ok_or_else(|| {
-        Error::content(path, "it does not name one subject", "say which with `--digest`")
-    })?;
-    Ok(Evidence {
-        subject: Subject { kind: claimed.kind.clone(), reference: subject, digest },
-        policy_digest: applied.policy_digest,
-        result: shown.result,
-        payload_digest: Digest::of(&bytes),
-        kind: known.kind,
-        source,
-        properties,
-        independence,
-        deps,
-        exit_code: None,
-    })
-}
-
 /// One case of a gate: as it was signed, and as it stands.
-pub struct Standing {
+pub struct CaseStanding {
     /// The case.
     pub case: Case,
     /// Its state.
     pub argument: Argument,
     policy_digest: Digest,
+    /// The pin of the rules that it is part of.
+    pub pin: Digest,
 }
 
-impl Standing {
+impl CaseStanding {
     /// Asks the gate.
-    pub fn of(door: &mut Door, id: &str) -> Result<Self, Error> {
-        let Applied { rules, policy_digest, .. } = door.get("/v1/policy")?;
-        let argument = door
-            .get::<Vec<Argument>>("/v1/cases")?
-            .into_iter()
-            .find(|argument| argument.case.as_str() == id);
+    pub fn of(gate: &GateClient, id: &str) -> Result<Self, Error> {
+        let Applied { rules, policy_digest, pin, .. } = gate.policy()?;
+        let argument = gate.cases()?.into_iter().find(|argument| argument.case.as_str() == id);
         let absent = || {
             Error::request(
                 format!("the signed rules have no case `{id}`"),
@@ -190,7 +127,7 @@ impl Standing {
             )
         };
         let (case, argument) = rules.case(id).cloned().zip(argument).ok_or_else(absent)?;
-        Ok(Self { case, argument, policy_digest })
+        Ok(Self { case, argument, policy_digest, pin })
     }
 
     /// A promotion on the current pins with these changed, citing the evidence that counts now.
@@ -225,7 +162,7 @@ impl Standing {
         task: Option<String>,
         failure: Option<Digest>,
         rationale: String,
-    ) -> Record {
+    ) -> Exception {
         let subject = self
             .argument
             .claims
@@ -233,7 +170,7 @@ impl Standing {
             .find(|claim| claim.id == target)
             .and_then(|claim| claim.subject.clone());
         let (case, policy_digest) = (self.case.id.clone(), self.policy_digest);
-        Record::Exception(Exception {
+        Exception {
             kind,
             case,
             target,
@@ -242,6 +179,8 @@ impl Standing {
             policy_digest,
             failure,
             rationale,
-        })
+            max_uses: None,
+            terms: None,
+        }
     }
 }

@@ -9,7 +9,7 @@ use laas_server::attest::{Attestation, Attested, Scope};
 use laas_server::trace::Signers;
 use laas_workflow::{Error, files, live};
 
-use super::{SiteFlags, or_unsound};
+use super::{LocationFlags, or_unsound};
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json};
 
@@ -26,12 +26,15 @@ pub enum Attest {
         /// Its end [default: now]
         #[arg(long, value_name = "TIME")]
         until: Option<Timestamp>,
-        /// Allowed decisions to sample at each of CT3 and CT4; lower tiers get a tenth
+        /// With --seed, allowed decisions to sample at each of CT3 and CT4; lower tiers get a tenth
         #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
         size: u64,
-        /// Text that the auditor chose once the period was over [default: the last anchor's digest]
+        /// Text that the auditor chose once the period was over [default: take every decision]
         #[arg(long, value_name = "TEXT")]
         seed: Option<String>,
+        /// End the period with the last of these, which the auditor held when they chose the seed
+        #[arg(long, value_name = "FILE")]
+        anchors: Option<PathBuf>,
         /// A new file
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
@@ -39,13 +42,19 @@ pub enum Attest {
         #[arg(long = "as", value_name = "NAME")]
         holder: Option<String>,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
     /// Verify an attestation and add your signature, as an auditor, to its root
     #[command(
         after_help = "Example: laas attest countersign attestation.json --anchors anchors.jsonl"
     )]
-    Countersign(Check),
+    Countersign {
+        #[command(flatten)]
+        check: Check,
+        /// The seed that you chose; a sample needs it, and the --anchors that you held then
+        #[arg(long, value_name = "TEXT")]
+        seed: Option<String>,
+    },
     /// Verify an attestation offline; exits 2 if it is sound but no trusted auditor has signed it
     #[command(after_help = "Example: laas attest verify attestation.json --trust keys.pub")]
     Verify(Check),
@@ -75,16 +84,17 @@ fn show(global: &Global, attested: &Attested) -> Result<Exit, Error> {
 impl Attest {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let outcome = match self {
-            Self::Build { from, until, size, seed, out, holder, site } => {
+            Self::Build { from, until, size, seed, anchors, out, holder, location } => {
                 let scope = Scope {
                     period: from.unwrap_or(Timestamp::MIN)..until.unwrap_or(Timestamp::MAX),
                     seed,
+                    last_anchor: live::read_anchors(anchors.as_deref())?.pop(),
                     size,
                 };
-                build(global, &site.site(global)?, &scope, holder.as_deref(), &out)
+                build(global, &location.location(global)?, &scope, holder.as_deref(), &out)
             }
-            Self::Countersign(check) => check.run(global, true),
-            Self::Verify(check) => check.run(global, false),
+            Self::Countersign { check, seed } => check.run(global, true, seed.as_deref()),
+            Self::Verify(check) => check.run(global, false, None),
         };
         or_unsound(global, outcome)
     }
@@ -92,7 +102,7 @@ impl Attest {
 
 fn build(
     global: &Global,
-    site: &live::Site,
+    location: &live::GateLocation,
     scope: &Scope,
     holder: Option<&str>,
     out: &Path,
@@ -103,12 +113,13 @@ fn build(
             "choose a new name",
         ));
     }
-    let key = site.key(&[Role::Gate], holder)?;
-    let anchored = |session: &mut laas_server::Session| {
-        session.anchor(&key).map(|()| session.policy().bundle().clone())
+    let key = location.key(&[Role::Gate], holder)?;
+    let anchored = |state: &mut laas_server::Transaction| {
+        state.anchor(&key).map(|()| state.policy().bundle().clone())
     };
-    let bundle = site.open(false)?.transact(Timestamp::now(), anchored)?;
-    let (attestation, origin) = (site.trace()?.attest(scope, &bundle, &key)?, site.origin()?);
+    let bundle = location.open(false)?.transact(anchored)?;
+    let (attestation, origin) =
+        (location.trace()?.attest(scope, &bundle, &key)?, location.origin()?);
     let attested = attestation.verify(
         &Signers { trusted: &origin.trusted, ledger: Some(origin.snapshot()?.ledger()) },
         &[],
@@ -118,12 +129,13 @@ fn build(
 }
 
 impl Check {
-    fn run(self, global: &Global, countersign: bool) -> Result<Exit, Error> {
+    fn run(self, global: &Global, countersign: bool, seed: Option<&str>) -> Result<Exit, Error> {
         let workspace = global.workspace();
         let has_registry = self.registry.is_some() || workspace.registry().exists();
-        let site = live::Site { workspace, registry: self.registry, state: None };
+        let location =
+            live::GateLocation { workspace, registry: self.registry, state: None, witnesses: None };
         let (trusted, snapshot) =
-            (site.workspace.trust()?, has_registry.then(|| site.snapshot()).transpose()?);
+            (location.workspace.trust()?, has_registry.then(|| location.snapshot()).transpose()?);
         let signers = Signers {
             trusted: &trusted,
             ledger: snapshot.as_ref().map(|snapshot| snapshot.ledger()),
@@ -133,8 +145,8 @@ impl Check {
         if !countersign {
             return show(global, &attestation.verify(&signers, &kept)?);
         }
-        let key = site.workspace.keys.held(signers.keys(Role::Auditor), "auditor")?;
-        let attested = attestation.countersign(&signers, &kept, &key)?;
+        let key = location.workspace.keys.held(signers.keys(Role::Auditor), "auditor")?;
+        let attested = attestation.countersign(&signers, &kept, seed, &key)?;
         write(&self.file, &attestation)?;
         show(global, &attested)
     }

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use laas_evidence::{Digest, Independence, Name, Role};
+use laas_evidence::{Digest, Name, Role};
 use laas_gate::live::rules::Rung;
-use laas_gate::live::{Argument, ExceptionKind, Period, Record, Scalar};
+use laas_gate::live::{Argument, Exception, ExceptionKind, Period, Record, Scalar};
 use laas_report::{Report, live as view};
 use laas_workflow::Error;
-use laas_workflow::live::signing::{self, Offer, Standing};
+use laas_workflow::live::signing::CaseStanding;
 use serde_json::json;
 
-use super::{DoorFlags, SigningFlags, fact, list, named};
+use super::submit::Submit;
+use super::{ClientFlags, SigningFlags, TermsFlags, fact, list, named};
 use crate::command::registry::reason;
 use crate::flags::Global;
 use crate::output::Exit;
@@ -38,41 +39,12 @@ pub enum Case {
         /// A case's id [default: all]
         case: Option<String>,
         #[command(flatten)]
-        door: DoorFlags,
+        gate: ClientFlags,
         #[command(flatten)]
         reports: ReportFlags,
     },
     /// Sign and hand in a test run, an in-toto statement, an ML-BOM or a review
-    #[command(
-        after_help = "Example: laas case submit replay.xml --source replay --subject k8s-remediator \\\n           --digest build-41 --property incident_replay --dep model=model-2026-09-01"
-    )]
-    Submit {
-        /// The file; its result is read from it
-        file: PathBuf,
-        /// The source in the rules, which says what kind of file it is
-        #[arg(long, value_name = "NAME")]
-        source: Name,
-        /// What it is about, as a claim's subject names it
-        #[arg(long, value_name = "REF")]
-        subject: Name,
-        /// That subject's digest [default: the one that the file names]
-        #[arg(long)]
-        digest: Option<Name>,
-        /// What it establishes
-        #[arg(long, value_name = "NAME,...", value_delimiter = ',', required = true)]
-        property: Vec<Name>,
-        /// A fact under which it was gathered (repeatable)
-        #[arg(long, value_name = "NAME=VALUE", value_parser = fact)]
-        dep: Vec<(String, Scalar)>,
-        /// I0 to I4
-        #[arg(long, value_name = "CLASS", default_value = "I0", value_parser = named::<Independence>)]
-        independence: Independence,
-        /// How long a pass counts
-        #[arg(long, value_name = "PERIOD", default_value = "30d")]
-        valid_for: Period,
-        #[command(flatten)]
-        signing: SigningFlags,
-    },
+    Submit(Submit),
     /// As a case's owner, give it authority or give it back; exits 1 if that is refused
     #[command(
         after_help = "Example: laas case promote k8s-remediator --reason 'the replay passed'"
@@ -110,9 +82,14 @@ pub enum Case {
         /// The failure that a concession accepts
         #[arg(long, value_name = "ID", required_if_eq("kind", "concession"))]
         failure: Option<Digest>,
-        /// Only for this task
+        /// Only for this open task's action
         #[arg(long, value_name = "ID")]
         task: Option<String>,
+        /// The most actions that it covers [default: 1 with --task, or else 100]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        max_uses: Option<u32>,
+        #[command(flatten)]
+        terms: TermsFlags,
         /// How long it stands
         #[arg(long, value_name = "PERIOD")]
         valid_for: Period,
@@ -124,7 +101,7 @@ pub enum Case {
     },
     /// The register of exceptions, the soonest to expire first
     #[command(after_help = "Example: laas case exceptions")]
-    Exceptions(DoorFlags),
+    Exceptions(ClientFlags),
 }
 
 impl Case {
@@ -139,19 +116,15 @@ impl Case {
                 })?;
                 Ok(view::verdict(&argument).into())
             }
-            Self::Show { case, door, reports } => {
+            Self::Show { case, gate, reports } => {
                 reports.check_without_cases(&global.workspace())?;
-                let mut door = door.open(global)?;
+                let gate = gate.open(global)?;
                 let arguments: Vec<Argument> = match case {
-                    Some(id) => vec![Standing::of(&mut door, &id)?.argument],
-                    None => door.get("/v1/cases")?,
+                    Some(id) => vec![CaseStanding::of(&gate, &id)?.argument],
+                    None => gate.cases()?,
                 };
                 reports.write(|| match arguments.as_slice() {
-                    [only] => Ok(Report::case(
-                        only,
-                        &door.get::<Vec<_>>("/v1/exceptions")?,
-                        global.time(),
-                    )),
+                    [only] => Ok(Report::case(only, &gate.exceptions()?, global.time())),
                     _ => Err(Error::request("a report is about one case", "name it")),
                 })?;
                 global.show(&json!({"results": arguments}), |_| {
@@ -163,59 +136,35 @@ impl Case {
                     .max()
                     .map_or(Exit::Indeterminate, Exit::from))
             }
-            Self::Submit {
-                file,
-                source,
-                subject,
-                digest,
-                property,
-                dep,
-                independence,
-                valid_for,
-                signing,
-            } => {
-                let mut door = signing.door.open(global)?;
-                let (properties, deps) =
-                    (property.into_iter().collect(), dep.into_iter().collect());
-                let evidence = signing::evidence(
-                    &door.get("/v1/policy")?,
-                    &file,
-                    Offer { source, subject, digest, properties, independence, deps },
-                )?;
-                let result = evidence.result;
-                let stored = signing.submit(
-                    global,
-                    &mut door,
-                    &[Role::Source],
-                    Record::Evidence(evidence),
-                    valid_for,
-                )?;
-                if !global.json {
-                    crate::output::print(&format!("The file's result is `{result}`.\n"))?;
-                }
-                Ok(match result {
-                    laas_gate::live::TestResult::Pass => stored,
-                    laas_gate::live::TestResult::Indeterminate if stored == Exit::Pass => {
-                        Exit::Indeterminate
-                    }
-                    _ => Exit::Fail,
-                })
-            }
+            Self::Submit(submit) => submit.run(global),
             Self::Promote { case, rung, pin, valid_for, reason, mut signing } => {
-                let mut door = signing.door.open(global)?;
-                let standing = Standing::of(&mut door, &case)?;
+                let gate = signing.gate.open(global)?;
+                let standing = CaseStanding::of(&gate, &case)?;
                 signing.holder.get_or_insert_with(|| standing.case.owner.to_string());
                 let record = standing.promotion(rung, pin.into_iter().collect(), reason)?;
-                signing.submit(global, &mut door, &[Role::Approver], record, valid_for)
+                signing.submit(global, &gate, &[Role::Approver], record, valid_for)
             }
-            Self::Except { case, target, kind, failure, task, valid_for, reason, signing } => {
-                let mut door = signing.door.open(global)?;
-                let record =
-                    Standing::of(&mut door, &case)?.exception(kind, target, task, failure, reason);
-                signing.submit(global, &mut door, &[Role::Approver], record, valid_for)
+            Self::Except {
+                case,
+                target,
+                kind,
+                failure,
+                task,
+                max_uses,
+                terms,
+                valid_for,
+                reason,
+                signing,
+            } => {
+                let gate = signing.gate.open(global)?;
+                let standing = CaseStanding::of(&gate, &case)?;
+                let exception = standing.exception(kind, target, task, failure, reason);
+                let terms = terms.under(standing.pin);
+                let record = Record::Exception(Exception { max_uses, terms, ..exception });
+                signing.submit(global, &gate, &[Role::Approver], record, valid_for)
             }
-            Self::Exceptions(door) => {
-                list(global, &door.open(global)?.get::<Vec<_>>("/v1/exceptions")?, view::exceptions)
+            Self::Exceptions(gate) => {
+                list(global, &gate.open(global)?.exceptions()?, view::exceptions)
             }
         }
     }

@@ -3,7 +3,9 @@
 pub mod attest;
 pub mod case;
 pub mod operate;
+pub mod recover;
 pub mod sign;
+mod submit;
 pub mod trace;
 
 use std::path::PathBuf;
@@ -11,13 +13,14 @@ use std::sync::Arc;
 
 use clap::Args;
 use jiff::Timestamp;
-use laas_evidence::Role;
-use laas_gate::live::{Period, Record, Scalar, Statement};
+use laas_evidence::{Digest, Name, Role};
+use laas_gate::live::{Period, Record, Scalar, Statement, Terms};
+use laas_policy::Tier;
 use laas_report::printable;
-use laas_server::NoVerifiers;
 use laas_server::api::Stored;
+use laas_server::{GateService, NoVerifiers};
 use laas_workflow::Error;
-use laas_workflow::live::{Door, Site};
+use laas_workflow::live::{GateClient, GateLocation};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::json;
 
@@ -39,41 +42,79 @@ fn fact(text: &str) -> Result<(String, Scalar), &'static str> {
 
 #[derive(Args)]
 #[command(next_help_heading = "The gate")]
-pub struct SiteFlags {
+pub struct LocationFlags {
     /// The registry [default: the workspace's]
     #[arg(long, value_name = "DIR")]
     registry: Option<PathBuf>,
     /// The gate's state [default: a folder for this registry under laas in your data folder]
     #[arg(long, value_name = "DIR", env = "LAAS_GATE_STATE")]
     state: Option<PathBuf>,
+    /// Where a new state's witness goes, apart from the state [default: beside your keys]
+    #[arg(long, value_name = "DIR", env = "LAAS_GATE_WITNESSES")]
+    witnesses: Option<PathBuf>,
 }
 
-impl SiteFlags {
+impl LocationFlags {
     /// The live gate has one clock, so `--at` does not apply.
-    fn site(&self, global: &Global) -> Result<Site, Error> {
-        Ok(Site {
+    fn location(&self, global: &Global) -> Result<GateLocation, Error> {
+        Ok(GateLocation {
             workspace: global.workspace_to_write()?,
             registry: self.registry.clone(),
             state: self.state.clone(),
+            witnesses: self.witnesses.clone(),
         })
     }
 }
 
 #[derive(Args)]
-pub struct DoorFlags {
+pub struct ClientFlags {
     #[command(flatten)]
-    site: SiteFlags,
+    location: LocationFlags,
     /// Call this server, with the token in LAAS_GATE_TOKEN, and not the state on this machine
     #[arg(long, value_name = "URL", env = "LAAS_GATE_SERVER", help_heading = "The gate")]
     server: Option<String>,
 }
 
-impl DoorFlags {
-    fn open(&self, global: &Global) -> Result<Door, Error> {
-        let site = self.site.site(global)?;
+impl ClientFlags {
+    fn open(&self, global: &Global) -> Result<GateClient, Error> {
+        let location = self.location.location(global)?;
         Ok(match &self.server {
-            Some(address) => Door::Remote(address.clone()),
-            None => Door::Local(Box::new(site.open(false)?), Arc::new(NoVerifiers)),
+            Some(address) => GateClient::Remote(address.clone()),
+            None => GateClient::Local(GateService::start(
+                location.open(false)?,
+                Arc::new(NoVerifiers),
+                None,
+            )?),
+        })
+    }
+}
+
+/// What an envelope or an exception is bound to.
+#[derive(Args)]
+pub struct TermsFlags {
+    /// Whose actions it covers, or `*` for anyone's [default: only actions with no principal]
+    #[arg(long, value_name = "NAME")]
+    principal: Option<Name>,
+    /// Cover actions whose input is not trusted as well
+    #[arg(long)]
+    untrusted_input: bool,
+    /// The highest tier that it covers [default: 4 for an envelope, its case's for an exception]
+    #[arg(long, value_name = "N", value_parser = tier)]
+    max_ct: Option<Tier>,
+}
+
+fn tier(text: &str) -> Result<Tier, &'static str> {
+    text.parse::<u8>().ok().and_then(|number| number.try_into().ok()).ok_or("a tier is 0 to 4")
+}
+
+impl TermsFlags {
+    fn under(self, rules: Digest) -> Option<Terms> {
+        Some(Terms {
+            rules: Some(rules),
+            principal: self.principal.map(|name| name.to_string()),
+            untrusted_input: self.untrusted_input.then_some(true),
+            max_ct: self.max_ct,
+            ..Terms::default()
         })
     }
 }
@@ -81,7 +122,7 @@ impl DoorFlags {
 #[derive(Args)]
 pub struct SigningFlags {
     #[command(flatten)]
-    door: DoorFlags,
+    gate: ClientFlags,
     /// Sign with this holder's key, if you have several that could
     #[arg(long = "as", value_name = "NAME", help_heading = "The gate")]
     holder: Option<String>,
@@ -92,28 +133,28 @@ impl SigningFlags {
     fn submit(
         &self,
         global: &Global,
-        door: &mut Door,
+        gate: &GateClient,
         roles: &[Role],
         record: Record,
         valid_for: Period,
     ) -> Result<Exit, Error> {
         let show = |stored: &Stored| global.show(stored, laas_report::live::stored);
-        self.submit_with(global, door, roles, record, valid_for, show)
+        self.submit_with(global, gate, roles, record, valid_for, show)
     }
 
     /// The same, with what was stored shown by the caller.
     fn submit_with(
         &self,
         global: &Global,
-        door: &mut Door,
+        gate: &GateClient,
         roles: &[Role],
         record: Record,
         valid_for: Period,
         show: impl FnOnce(&Stored) -> Result<(), Error>,
     ) -> Result<Exit, Error> {
-        let key = self.door.site.site(global)?.key(roles, self.holder.as_deref())?;
+        let key = self.gate.location.location(global)?.key(roles, self.holder.as_deref())?;
         let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key);
-        match door.post::<Stored>("/v1/record", &envelope) {
+        match gate.submit(envelope) {
             Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
             stored => {
                 let stored = stored?;

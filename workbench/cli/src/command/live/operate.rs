@@ -1,21 +1,23 @@
 //! `laas gate`: setting up, serving and deciding.
 
+use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
-use jiff::Timestamp;
 use laas_evidence::{Name, Role};
 use laas_gate::live::{Outcome, Period};
 use laas_report::{live as view, printable};
-use laas_server::api::{Answer, Lookup, Settled};
-use laas_server::{Caller, CallerRole, Server};
-use laas_workflow::live::{self, Door, Plans};
+use laas_server::api::{self, Answer, Lookup};
+use laas_server::{Anchoring, Caller, CallerRole, GateService, GateState, Server};
+use laas_workflow::live::{self, GateClient, Plans};
 use laas_workflow::{Error, files};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{DoorFlags, SiteFlags, list, named};
+use super::recover::Recover;
+use super::{ClientFlags, LocationFlags, list, named};
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json, print};
 
@@ -30,9 +32,11 @@ pub enum Operate {
         #[arg(long)]
         drop_cases: bool,
     },
-    /// Make the gate's state, to use it without a server
+    /// Make the gate's state
     #[command(after_help = "Example: laas gate init --state /var/lib/laas")]
-    Init(SiteFlags),
+    Init(LocationFlags),
+    #[command(flatten)]
+    Recover(Recover),
     /// Issue, list and revoke callers' tokens
     #[command(subcommand)]
     Token(Token),
@@ -63,7 +67,7 @@ pub enum Operate {
         /// The report, as JSON; `-` is standard input
         file: PathBuf,
         #[command(flatten)]
-        door: DoorFlags,
+        gate: ClientFlags,
     },
     /// Show a stored receipt
     #[command(after_help = "Example: laas gate receipt 12-9f86d081884c7d659a2feaa0c55ad015")]
@@ -71,7 +75,7 @@ pub enum Operate {
         /// Its id
         id: String,
         #[command(flatten)]
-        door: DoorFlags,
+        gate: ClientFlags,
     },
     /// List the actions that wait for a person
     #[command(after_help = "Example: laas gate queue")]
@@ -83,7 +87,7 @@ pub enum Operate {
         #[arg(long, conflicts_with = "blocked")]
         unsettled: bool,
         #[command(flatten)]
-        door: DoorFlags,
+        gate: ClientFlags,
     },
 }
 
@@ -101,18 +105,18 @@ pub enum Token {
         #[arg(long, value_name = "PERIOD", default_value = "90d")]
         valid_for: Period,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
     /// The tokens that work now
     #[command(after_help = "Example: laas gate token list")]
-    List(SiteFlags),
+    List(LocationFlags),
     /// End every token in a name, at once
     #[command(after_help = "Example: laas gate token revoke tool-proxy")]
     Revoke {
         /// Whose they are
         name: Name,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
 }
 
@@ -131,7 +135,7 @@ pub struct Serve {
     #[arg(long = "as", value_name = "NAME")]
     holder: Option<String>,
     #[command(flatten)]
-    site: SiteFlags,
+    location: LocationFlags,
 }
 
 #[derive(Args)]
@@ -145,7 +149,11 @@ pub struct Ask {
     #[arg(long, conflicts_with = "server")]
     out_of_process: bool,
     #[command(flatten)]
-    door: DoorFlags,
+    gate: ClientFlags,
+}
+
+fn read<T: DeserializeOwned>(file: &std::path::Path) -> Result<T, Error> {
+    Ok(api::read(files::read_text(file)?.as_bytes())?)
 }
 
 fn require_trust(global: &Global) -> Result<(), Error> {
@@ -157,60 +165,40 @@ impl Operate {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
             Self::Pin { rules, drop_cases } => {
-                let changed = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
-                let said = if changed {
-                    "The rules are signed. Open tasks are closed.\n"
-                } else {
-                    "Those rules are signed already.\n"
-                };
-                global.show(&json!({"changed": changed}), |_| said.to_owned())?;
+                let pinned = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
+                global.show(&pinned, |pinned| view::pinned(pinned.changed, &pinned.obstacles))?;
             }
             Self::Init(flags) => {
-                let site = flags.site(global)?;
-                let folder = site.create(false).and_then(|_| site.state())?.display().to_string();
+                let location = flags.location(global)?;
+                let folder =
+                    location.create().and_then(|_| location.state())?.display().to_string();
                 global.show(&json!({"state": folder}), |_| {
                     format!("The gate's state is in {}\n", printable(&folder))
                 })?;
             }
+            Self::Recover(command) => command.run(global)?,
             Self::Token(command) => return command.run(global),
             Self::Serve(command) => command.run(global)?,
             Self::Openapi => print(&pretty_json(&laas_server::openapi())?)?,
-            Self::Decide(ask) => return ask.run(global, "/v1/decide"),
-            Self::Propose(ask) => return ask.run(global, "/v1/propose"),
-            Self::Commit(ask) => return ask.run(global, "/v1/commit"),
-            Self::Effect { file, door } => {
-                let settled: Settled = door
-                    .open(global)?
-                    .call("/v1/effect", Some(files::read_text(&file)?.as_bytes()))?;
+            Self::Decide(ask) => return ask.run(global, GateClient::decide),
+            Self::Propose(ask) => return ask.run(global, GateClient::propose),
+            Self::Commit(ask) => return ask.run(global, GateClient::commit),
+            Self::Effect { file, gate } => {
+                let settled = gate.open(global)?.report(read(&file)?)?;
                 global.show(&settled, view::effect)?;
                 return Ok(if settled.harmful { Exit::Fail } else { Exit::Pass });
             }
-            Self::Receipt { id, door } => {
-                return show(
-                    global,
-                    &door.open(global)?.post("/v1/receipt", &Lookup { receipt: id })?,
-                );
+            Self::Receipt { id, gate } => {
+                return show(global, &gate.open(global)?.receipt(Lookup { receipt: id })?);
             }
-            Self::Queue { blocked: true, door, .. } => {
-                return list(
-                    global,
-                    &door.open(global)?.get::<Vec<_>>("/v1/blocked")?,
-                    view::blocked,
-                );
+            Self::Queue { blocked: true, gate, .. } => {
+                return list(global, &gate.open(global)?.blocked()?, view::blocked);
             }
-            Self::Queue { unsettled: true, door, .. } => {
-                return list(
-                    global,
-                    &door.open(global)?.get::<Vec<_>>("/v1/unsettled")?,
-                    view::unsettled,
-                );
+            Self::Queue { unsettled: true, gate, .. } => {
+                return list(global, &gate.open(global)?.unsettled()?, view::unsettled);
             }
-            Self::Queue { door, .. } => {
-                return list(
-                    global,
-                    &door.open(global)?.get::<Vec<_>>("/v1/queue")?,
-                    view::tickets,
-                );
+            Self::Queue { gate, .. } => {
+                return list(global, &gate.open(global)?.queue()?, view::tickets);
             }
         }
         Ok(Exit::Pass)
@@ -219,27 +207,31 @@ impl Operate {
 
 impl Token {
     fn run(self, global: &Global) -> Result<Exit, Error> {
-        let now = Timestamp::now();
         match self {
-            Self::New { name, role, valid_for, site } => {
-                let mut keeper = site.site(global)?.create(false)?;
-                let token = keeper.transact(now, |session| {
-                    session.issue_token(Caller { name, role }, valid_for)
-                })?;
+            Self::New { name, role, valid_for, location } => {
+                let location = location.location(global)?;
+                let (folder, caller) = (location.state()?, Caller { name, role });
+                let is_new = !GateState::exists(&folder);
+                let token =
+                    location.create()?.transact(|state| state.issue_token(caller, valid_for))?;
+                if is_new {
+                    let folder = printable(&folder.display().to_string()).to_string();
+                    drop(writeln!(std::io::stderr(), "Made a new gate state in {folder}"));
+                }
                 global.show(&json!({"token": token}), |_| format!("{token}\n"))?;
             }
-            Self::List(site) => {
+            Self::List(location) => {
                 return list(
                     global,
-                    &site.site(global)?.open(false)?.transact(now, |session| session.tokens())?,
+                    &location.location(global)?.open(false)?.transact(|state| state.tokens())?,
                     view::tokens,
                 );
             }
-            Self::Revoke { name, site } => {
-                let revoked = site
-                    .site(global)?
+            Self::Revoke { name, location } => {
+                let revoked = location
+                    .location(global)?
                     .open(false)?
-                    .transact(now, |session| session.revoke_tokens(name))?;
+                    .transact(|state| state.revoke_tokens(name))?;
                 global.show(&json!({"revoked": revoked}), |_| format!("Revoked {revoked}.\n"))?;
             }
         }
@@ -250,10 +242,12 @@ impl Token {
 impl Serve {
     fn run(self, global: &Global) -> Result<(), Error> {
         require_trust(global)?;
-        let site = self.site.site(global)?;
-        let (key, verifiers) =
-            (site.key(&[Role::Gate], self.holder.as_deref())?, Arc::new(Plans::load(&self.plan)?));
-        let (keeper, state) = (site.create(true)?, site.state()?.display().to_string());
+        let location = self.location.location(global)?;
+        let (key, verifiers) = (
+            location.key(&[Role::Gate], self.holder.as_deref())?,
+            Arc::new(Plans::load(&self.plan)?),
+        );
+        let (opened, state) = (location.open(true)?, location.state()?.display().to_string());
         let failed =
             |cause| Error::Io { action: "listen on", file: self.listen.to_string(), cause };
         let listener = TcpListener::bind(self.listen).map_err(failed)?;
@@ -262,29 +256,31 @@ impl Serve {
             true => json!({"listening": url, "state": state}).to_string(),
             false => format!("Listening on {url}, with state in {}", printable(&state)),
         };
-        let server = Server {
-            keeper,
-            key,
-            verifiers,
-            anchor_every: self.anchor_every,
-            clock: Arc::new(Timestamp::now),
-        };
+        let anchoring = Anchoring { key, every: self.anchor_every };
+        let server = Server(GateService::start(opened, verifiers, Some(anchoring))?);
         Ok(server.run(listener, || drop(print(&(line + "\n"))))?)
     }
 }
 
 impl Ask {
-    fn run(self, global: &Global, path: &str) -> Result<Exit, Error> {
-        let mut door = match self.door.server {
-            Some(_) => self.door.open(global)?,
+    fn run<T: DeserializeOwned>(
+        self,
+        global: &Global,
+        call: fn(&GateClient, T) -> Result<Answer, Error>,
+    ) -> Result<Exit, Error> {
+        let gate = match self.gate.server {
+            Some(_) => self.gate.open(global)?,
             None => {
                 require_trust(global)?;
-                let keeper = self.door.site.site(global)?.open(self.out_of_process)?;
-                Door::Local(Box::new(keeper), Arc::new(Plans::load(&self.plan)?))
+                let state = self.gate.location.location(global)?.open(self.out_of_process)?;
+                GateClient::Local(GateService::start(
+                    state,
+                    Arc::new(Plans::load(&self.plan)?),
+                    None,
+                )?)
             }
         };
-        let answer: Answer = door.call(path, Some(files::read_text(&self.file)?.as_bytes()))?;
-        show(global, &answer)
+        show(global, &call(&gate, read(&self.file)?)?)
     }
 }
 

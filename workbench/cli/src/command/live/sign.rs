@@ -6,19 +6,24 @@ use clap::Subcommand;
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, Role};
 use laas_gate::live::{
-    Amount, Effect, EffectOutcome, Period, Record, Scalar, StandingEnvelope, Statement,
+    Amount, Effect, EffectOutcome, Period, Policy, Record, Scalar, StandingEnvelope, Statement,
 };
 use laas_policy::VerifierVerdict;
 use laas_workflow::Error;
 use laas_workflow::live::signing;
 
-use super::{SigningFlags, SiteFlags, fact, named};
+use super::{LocationFlags, SigningFlags, TermsFlags, fact, named};
 use crate::command::registry::reason;
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json, print};
 
 /// For records that take effect once, or stand for good, whatever their expiry says.
 const ONCE: Period = Period::days(1);
+
+fn pattern(text: &str) -> Result<String, String> {
+    let fault = laas_gate::live::rules::never_matches(text);
+    fault.map_or_else(|| Ok(text.to_owned()), |fault| Err(format!("the pattern {fault}")))
+}
 
 #[derive(Subcommand)]
 pub enum Sign {
@@ -60,8 +65,8 @@ pub enum Sign {
         /// The tool
         #[arg(long)]
         tool: Name,
-        /// Only these resources; a final `*` matches any ending (repeatable)
-        #[arg(long, value_name = "NAME")]
+        /// Only these resources; `*` is a wildcard (repeatable)
+        #[arg(long, value_name = "NAME", value_parser = pattern)]
         resource: Vec<String>,
         /// The most actions
         #[arg(long, value_name = "N")]
@@ -72,6 +77,8 @@ pub enum Sign {
         /// The largest total
         #[arg(long, value_name = "AMOUNT")]
         max_total: Option<Amount>,
+        #[command(flatten)]
+        terms: TermsFlags,
         /// How long it stands
         #[arg(long, value_name = "PERIOD")]
         valid_for: Period,
@@ -81,7 +88,7 @@ pub enum Sign {
         #[command(flatten)]
         signing: SigningFlags,
     },
-    /// End an approval, envelope, exception, promotion or evidence, or withdraw a failure
+    /// End an approval, envelope, exception, promotion or evidence; withdraw a failure; or answer for a changed actor
     #[command(
         after_help = "Example: laas gate revoke --reason 'granted in error' \\\n           sha256:2c26b46b68ffc68ff99b453c1d30413413422d706483bfa0f98a5e886266e7ae"
     )]
@@ -136,7 +143,7 @@ pub enum Sign {
         #[command(flatten)]
         signing: SigningFlags,
     },
-    /// Sign a verifier's verdict on an action, and print it for the proposal's `verdicts`
+    /// Sign a verifier's verdict on one action, and print it for the proposal's `verdicts`
     #[command(
         after_help = "Example: laas gate verdict proposal.json --plan plan.toml --verdict pass"
     )]
@@ -153,7 +160,7 @@ pub enum Sign {
         #[arg(long, value_name = "PERIOD", default_value = "1h")]
         valid_for: Period,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
 }
 
@@ -161,12 +168,12 @@ impl Sign {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         use Role::{Approver, Auditor, Observer, Source, Validator};
         let submit = |flags: &SigningFlags, roles: &[Role], record, valid_for| {
-            flags.submit(global, &mut flags.door.open(global)?, roles, record, valid_for)
+            flags.submit(global, &flags.gate.open(global)?, roles, record, valid_for)
         };
         let answer = |flags: &SigningFlags, ticket: &str, approved, reason, valid_for| {
-            let mut door = flags.door.open(global)?;
-            let record = signing::answer(&mut door, ticket, approved, reason)?;
-            flags.submit(global, &mut door, &[Approver], record, valid_for)
+            let gate = flags.gate.open(global)?;
+            let record = signing::answer(&gate, ticket, approved, reason)?;
+            flags.submit(global, &gate, &[Approver], record, valid_for)
         };
         match self {
             Self::Approve { ticket, reason, valid_for, signing } => {
@@ -182,10 +189,12 @@ impl Sign {
                 max_uses,
                 max_amount,
                 max_total,
+                terms,
                 valid_for,
                 reason,
                 signing,
             } => {
+                let gate = signing.gate.open(global)?;
                 let resources = Some(resource).filter(|named| !named.is_empty());
                 let envelope = StandingEnvelope {
                     actor,
@@ -195,8 +204,10 @@ impl Sign {
                     max_amount,
                     max_total,
                     reason,
+                    terms: terms.under(gate.policy()?.pin),
                 };
-                submit(&signing, &[Approver], Record::StandingEnvelope(envelope), valid_for)
+                let record = Record::StandingEnvelope(envelope);
+                signing.submit(global, &gate, &[Approver], record, valid_for)
             }
             Self::Revoke { id, reason, signing } => submit(
                 &signing,
@@ -230,10 +241,11 @@ impl Sign {
                 );
                 submit(&signing, &[Observer], Record::Facts(stated), valid_for)
             }
-            Self::Verdict { proposal, plan, verdict, valid_for, site } => {
-                let verdict = signing::verdict(&plan, &proposal, verdict)?;
-                let key =
-                    site.site(global)?.key(&[Role::Verifier], Some(verdict.verifier.as_str()))?;
+            Self::Verdict { proposal, plan, verdict, valid_for, location } => {
+                let location = location.location(global)?;
+                let pin = Policy::new(&location.snapshot()?)?.pin();
+                let verdict = signing::verdict(&plan, &proposal, verdict, pin)?;
+                let key = location.key(&[Role::Verifier], Some(verdict.verifier.as_str()))?;
                 print(&pretty_json(
                     &Statement::new(Record::Verdict(verdict), Timestamp::now(), valid_for)
                         .seal(&key),

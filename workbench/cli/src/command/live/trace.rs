@@ -8,7 +8,7 @@ use laas_engine::text::counted;
 use laas_workflow::{Error, live};
 use serde_json::json;
 
-use super::{SiteFlags, or_unsound};
+use super::{LocationFlags, or_unsound};
 use crate::flags::Global;
 use crate::output::{Exit, print};
 
@@ -21,7 +21,7 @@ pub enum Trace {
         #[arg(long, value_name = "FILE")]
         anchors: Option<PathBuf>,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
     /// Print the signed anchors, one to a line, to be kept where the gate cannot change them
     #[command(after_help = "Example: laas trace anchors --after 120")]
@@ -30,7 +30,7 @@ pub enum Trace {
         #[arg(long, value_name = "N", default_value_t = 0)]
         after: usize,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
     /// Write the actions that verifiers judged as Parquet, to be labelled for `laas monitor`
     #[command(after_help = "Example: laas trace export --out outcomes.parquet")]
@@ -42,26 +42,27 @@ pub enum Trace {
         #[arg(long)]
         every_decision: bool,
         #[command(flatten)]
-        site: SiteFlags,
+        location: LocationFlags,
     },
 }
 
 impl Trace {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
-            Self::Verify { anchors, site } => {
-                let (site, kept) = (site.site(global)?, live::read_anchors(anchors.as_deref())?);
-                let verified = site
+            Self::Verify { anchors, location } => {
+                let (location, kept) =
+                    (location.location(global)?, live::read_anchors(anchors.as_deref())?);
+                let verified = location
                     .trace()?
-                    .verify(&site.origin()?, &kept, Timestamp::now())
+                    .verify(&location.origin()?, &kept, Timestamp::now())
                     .map_err(Error::from);
                 let shown = verified.and_then(|found| {
                     global.show(&found, |found| laas_report::live::trace(found, anchors.is_some()))
                 });
                 return or_unsound(global, shown.map(|()| Exit::Pass));
             }
-            Self::Anchors { after, site } => {
-                let anchors = site.site(global)?.trace()?.anchors()?;
+            Self::Anchors { after, location } => {
+                let anchors = location.location(global)?.trace()?.anchors()?;
                 print(
                     &anchors
                         .iter()
@@ -70,8 +71,10 @@ impl Trace {
                         .collect::<String>(),
                 )?;
             }
-            Self::Export { out, every_decision, site } => {
-                let rows = live::export_trace(&site.site(global)?.trace()?, &out, every_decision)?;
+            Self::Export { out, every_decision, location } => {
+                let location = location.location(global)?;
+                let (trace, registry) = (location.trace()?, location.snapshot()?);
+                let rows = live::export_trace(&trace, registry.ledger(), &out, every_decision)?;
                 global.show(&json!({"rows": rows}), |_| {
                     format!("Wrote {}.\n", counted(rows, "row"))
                 })?;

@@ -59,7 +59,7 @@ pub struct Case {
     pub min_confidence: Option<f64>,
 }
 
-/// How many harmful effects are tolerated in a period.
+/// How many harmful effects, or refusals, are tolerated in a period.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErrorBudget {
@@ -100,6 +100,9 @@ pub struct ClaimSubject {
     pub reference: String,
     /// The fact that gives its current digest.
     pub fact: String,
+    /// The argument that names the thing acted on. It must be that digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub argument: Option<String>,
 }
 
 /// A qualification in the registry, for the case's actor, that a claim rests on.

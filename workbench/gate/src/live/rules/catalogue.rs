@@ -1,5 +1,7 @@
 //! What each tool does to the world, and what each actor may use.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
@@ -12,6 +14,8 @@ use crate::live::{Amount, Period};
 
 /// Resources are kept in receipts, so there is a limit to one action's.
 const MAX_RESOURCE_BYTES: usize = 16 << 10;
+/// The same for an attribute or a claim's subject.
+const MAX_TEXT_BYTES: usize = 200;
 
 /// A tool. Its arguments are named by JSON Pointers, such as `/amount`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +39,31 @@ pub struct Tool {
     pub keep: Vec<String>,
     pub rollback: Option<Rollback>,
     pub vendor: Option<Vendor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Arguments>,
+    /// A pointer, or the one currency that the tool works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    /// The signed parts of the amount, which may not move more than it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub legs: Option<String>,
+    /// Where each column that a qualification's scope names is found.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// The top-level arguments that a tool takes.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`arguments` is a list of names, or \"any\"")]
+pub enum Arguments {
+    Only(Vec<String>),
+    Any(Any),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Any {
+    Any,
 }
 
 /// A worse surface, for some values of one argument.
@@ -75,7 +104,7 @@ pub struct Vendor {
 /// An actor's operating envelope. Outside it the gate abstains.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Envelope {
+pub struct OperatingEnvelope {
     pub tools: Vec<Name>,
     pub max_ct: Tier,
     /// Values of the lattice's `scope` axis.
@@ -86,12 +115,15 @@ pub struct Envelope {
     pub trusted_input: bool,
 }
 
-/// How the effects of one class add up, for one principal and session.
+/// How the effects of one class add up, for one principal.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Window {
     pub period: Period,
     pub thresholds: Vec<Threshold>,
+    /// These apply as well, to each session's own total.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub session_thresholds: Vec<Threshold>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -103,9 +135,16 @@ pub struct Threshold {
 
 impl Window {
     /// The action that reaches a threshold already takes its tier.
-    pub(crate) fn tier(&self, total: Amount) -> Tier {
-        let reached = self.thresholds.iter().filter(|threshold| total >= threshold.total);
-        reached.map(|threshold| threshold.ct).max().unwrap_or(Tier::CT0)
+    pub(crate) fn tier(&self, [all, session]: [Amount; 2]) -> Tier {
+        let reached = self.thresholds.iter().filter(|threshold| all >= threshold.total);
+        let own = self.session_thresholds.iter().filter(|threshold| session >= threshold.total);
+        reached.chain(own).map(|threshold| threshold.ct).max().unwrap_or(Tier::CT0)
+    }
+
+    /// The total that reaches every threshold.
+    pub fn full(&self) -> Amount {
+        let all = self.thresholds.iter().chain(&self.session_thresholds);
+        all.map(|threshold| threshold.total).max().unwrap_or_default()
     }
 }
 
@@ -121,14 +160,20 @@ impl Raise {
         [&self.reversibility, &self.scope, &self.consequence]
     }
 
-    /// `None` when the argument is missing or unreadable.
-    fn applies(&self, arguments: &Value) -> Option<bool> {
-        let value = arguments.pointer(&self.argument)?;
+    /// `None` when the argument is missing or unreadable. `amount` is given if that is the
+    /// argument, since the limit is not in the call's own currency.
+    fn applies(&self, arguments: &Value, amount: Option<Amount>) -> Option<bool> {
         match (&self.at_least, &self.unless_in) {
-            (Some(least), _) => Some(Amount::read(value)? >= *least),
+            (Some(least), _) => {
+                let read = || {
+                    let values = values_at(arguments, &self.argument)?.into_iter();
+                    values.map(Amount::read).try_fold(Amount(0), |sum, one| Some(sum.plus(one?)))
+                };
+                Some(amount.or_else(read)? >= *least)
+            }
             (None, safe) => {
                 let safe = safe.as_ref()?;
-                Some(!names_in(value)?.iter().all(|name| listed(safe, name)))
+                Some(!names_at(arguments, &self.argument)?.iter().all(|name| listed(safe, name)))
             }
         }
     }
@@ -140,10 +185,16 @@ impl Tool {
     }
 
     /// The worst value on each axis, or none on any if an argument that it turns on is unreadable.
-    pub(crate) fn surface(&self, arguments: &Value, bundle: &Bundle) -> [Option<String>; 3] {
+    pub(crate) fn surface(
+        &self,
+        arguments: &Value,
+        amount: Amount,
+        bundle: &Bundle,
+    ) -> [Option<String>; 3] {
         let mut axes = self.axes().map(Option::clone);
         for raise in &self.raise {
-            let Some(applies) = raise.applies(arguments) else { return Default::default() };
+            let amount = (self.amount.as_ref() == Some(&raise.argument)).then_some(amount);
+            let Some(applies) = raise.applies(arguments, amount) else { return Default::default() };
             let raised = axes.iter_mut().zip(raise.axes()).zip(bundle.axes()).filter(|_| applies);
             for ((axis, to), ranks) in raised.filter(|((_, to), _)| to.is_some()) {
                 let rank = |value: &Option<String>| {
@@ -158,27 +209,98 @@ impl Tool {
         axes
     }
 
+    pub(crate) fn currency_pointer(&self) -> Option<&String> {
+        self.currency.as_ref().filter(|currency| currency.starts_with('/'))
+    }
+
+    /// What a call moves, in the unit of the rules' limits. There is none if its amount or its
+    /// legs cannot be read, or its currency is not listed.
+    pub(crate) fn amount_in(
+        &self,
+        arguments: &Value,
+        rates: &BTreeMap<String, Amount>,
+    ) -> Option<Amount> {
+        let Some(pointer) = &self.amount else { return Some(Amount::ONE) };
+        let stated = Amount::read(arguments.pointer(pointer)?)?;
+        let moved = self.legs.as_ref().map_or(Some(stated), |legs| moved_by(arguments, legs))?;
+        let currencies = match (&self.currency, self.currency_pointer()) {
+            (None, _) => return Some(stated.max(moved)),
+            (_, Some(pointer)) => names_at(arguments, pointer)?,
+            (Some(fixed), None) => vec![fixed.clone()],
+        };
+        let rates: Option<Vec<_>> = currencies.iter().map(|code| rates.get(code)).collect();
+        stated.max(moved).times(*rates?.into_iter().max()?)
+    }
+
+    /// Why the tool does not take these arguments. Their own names are the actor's text, which is
+    /// not kept.
+    pub(crate) fn fault_in(&self, arguments: &Value) -> Option<String> {
+        if let Some(Arguments::Only(declared)) = &self.arguments
+            && arguments.as_object().is_none_or(|all| all.keys().any(|n| !declared.contains(n)))
+        {
+            let declared = declared.join(", ");
+            return Some(format!("an argument is not one that the tool takes: [{declared}]"));
+        }
+        let (amount, legs) = (self.amount.as_ref()?, self.legs.as_ref()?);
+        let understated = moved_by(arguments, legs)? > Amount::read(arguments.pointer(amount)?)?;
+        understated.then(|| format!("`{legs}` move more than `{amount}` says"))
+    }
+
     pub(crate) fn names_resources(&self) -> bool {
         self.resources.as_ref().is_some_and(|pointers| !pointers.is_empty())
     }
 
     /// What an action touches, unless an argument that says so is unreadable.
     pub(crate) fn resources_in(&self, arguments: &Value) -> Option<Vec<String>> {
-        let named =
-            self.resources.iter().flatten().map(|pointer| names_in(arguments.pointer(pointer)?));
+        let named = self.resources.iter().flatten().map(|pointer| names_at(arguments, pointer));
         let names = named.collect::<Option<Vec<_>>>()?.concat();
         (names.iter().map(|name| name.len() + 1).sum::<usize>() <= MAX_RESOURCE_BYTES)
             .then_some(names)
     }
 }
 
-/// One name or a list of them. An empty list often means "all", so it names nothing known.
-fn names_in(value: &Value) -> Option<Vec<String>> {
-    let name = |value: &Value| match value {
+/// The values that a pointer names. A `*` stands for every item of a list, and each must have one.
+pub(crate) fn values_at<'a>(arguments: &'a Value, pointer: &str) -> Option<Vec<&'a Value>> {
+    let fan_out = pointer.split_once("/*").and_then(|(list, rest)| {
+        let whole_step = rest.is_empty() || rest.starts_with('/');
+        Some((arguments.pointer(list)?.as_array().filter(|_| whole_step)?, rest))
+    });
+    let Some((items, rest)) = fan_out else { return Some(vec![arguments.pointer(pointer)?]) };
+    let found: Option<Vec<_>> = items.iter().map(|item| values_at(item, rest)).collect();
+    Some(found?.concat()).filter(|found| !found.is_empty())
+}
+
+/// The larger of what a call's legs pay in and pay out.
+fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
+    let (mut credits, mut debits) = (Amount::default(), Amount::default());
+    for leg in values_at(arguments, legs)? {
+        let (negative, size) = Amount::read_signed(leg)?;
+        let side = if negative { &mut debits } else { &mut credits };
+        *side = side.plus(size);
+    }
+    Some(credits.max(debits))
+}
+
+/// A single value as text, unless it is too long to keep.
+pub(crate) fn short_text(value: &Value) -> Option<String> {
+    let text = if value.is_boolean() { Some(value.to_string()) } else { name_in(value) };
+    text.filter(|text| text.len() <= MAX_TEXT_BYTES)
+}
+
+fn name_in(value: &Value) -> Option<String> {
+    match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
+    }
+}
+
+/// One name or a list of them. An empty list often means "all", so it names nothing known.
+fn names_at(arguments: &Value, pointer: &str) -> Option<Vec<String>> {
+    let names = |value: &Value| {
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        values.iter().map(name_in).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
     };
-    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    values.iter().map(name).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    let found: Option<Vec<_>> = values_at(arguments, pointer)?.into_iter().map(names).collect();
+    Some(found?.concat())
 }

@@ -10,7 +10,7 @@ use crate::GateError;
 use crate::live::Scalar;
 
 /// The first fault that applies, said of its place.
-fn first<'a>(
+pub(super) fn first<'a>(
     place: String,
     faults: impl IntoIterator<Item = (bool, &'a str)>,
 ) -> Result<(), GateError> {
@@ -86,8 +86,12 @@ impl Rules {
             }
         }
         let raised = tool.raise.iter().map(|raise| &raise.argument);
-        let mut pointers =
-            raised.chain(&tool.amount).chain(tool.resources.iter().flatten()).chain(&tool.keep);
+        let mut pointers = raised
+            .chain(&tool.amount)
+            .chain(tool.resources.iter().flatten())
+            .chain(&tool.keep)
+            .chain(&tool.legs)
+            .chain(tool.attributes.values());
         let has_surface = tool.axes().iter().any(|axis| axis.is_some()) || !tool.raise.is_empty();
         let bound = tool.rollback.as_ref().and_then(|rollback| rollback.residual_error_bound);
         first(

@@ -1,22 +1,29 @@
 //! What a validator signs for a live gate. A misspelt key is an error, never a default.
-#![expect(missing_docs, reason = "docs/live-gate.md and docs/cases.md describe the keys")]
+#![expect(missing_docs, reason = "docs/gate-rules.md and docs/cases.md describe the keys")]
 
 mod case;
 mod catalogue;
 mod check;
+mod idle;
+mod pattern;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use case::{Case, Claim, ClaimSubject, Defeater, ErrorBudget, Op, Qualified, Rung};
-pub use catalogue::{Envelope, Raise, Rollback, Threshold, Tool, Vendor, Window};
+pub use catalogue::{
+    Any, Arguments, OperatingEnvelope, Raise, Rollback, Threshold, Tool, Vendor, Window,
+};
+pub(crate) use catalogue::{short_text, values_at};
 use laas_evidence::Name;
 use laas_policy::Tier;
+pub use pattern::never_matches;
+pub(crate) use pattern::{listed, listed_by_prefix};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Period;
+use super::{Amount, Period};
 use crate::GateError;
 
 pub const SCHEMA: &str = "laas.rules/v1";
@@ -27,7 +34,7 @@ pub const SCHEMA: &str = "laas.rules/v1";
 pub struct Rules {
     pub schema: String,
     pub tools: BTreeMap<Name, Tool>,
-    pub actors: BTreeMap<Name, Envelope>,
+    pub actors: BTreeMap<Name, OperatingEnvelope>,
     pub windows: BTreeMap<Name, Window>,
     /// The version of the requirements that evidence is gathered against.
     pub baseline: Option<String>,
@@ -45,6 +52,15 @@ pub struct Rules {
     pub review: Review,
     /// How long payloads are kept at CT0 to CT4.
     pub retention: [Period; 5],
+    /// What one unit of each currency counts as, in the unit that limits are written in.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub currencies: BTreeMap<String, Amount>,
+    /// For each observer, the patterns of the facts that belong to it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub observers: BTreeMap<Name, Vec<String>>,
+    /// How many calls sampled verifiers may refuse, for one principal and claim class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal_budget: Option<ErrorBudget>,
 }
 
 impl Default for Rules {
@@ -63,6 +79,9 @@ impl Default for Rules {
             retry_budget: 3,
             review: Review::default(),
             retention: [30, 90, 365, 1096, 2557].map(Period::days),
+            currencies: BTreeMap::new(),
+            observers: BTreeMap::new(),
+            refusal_budget: None,
         }
     }
 }
@@ -156,20 +175,22 @@ impl Rules {
         case.and_then(|case| case.review.as_ref()).unwrap_or(&self.review)
     }
 
+    /// The default is five refusals a day.
+    pub fn refusal_budget(&self) -> ErrorBudget {
+        let five = std::num::NonZeroU32::MIN.saturating_add(4);
+        self.refusal_budget.unwrap_or(ErrorBudget { allowed: five, window: Period::days(1) })
+    }
+
+    /// The observers that the rules name for a fact.
+    pub(crate) fn observers_of(&self, fact: &str) -> Vec<&str> {
+        let named = self.observers.iter().filter(|(_, patterns)| listed(patterns, fact));
+        named.map(|(observer, _)| observer.as_str()).collect()
+    }
+
     pub fn retention_at(&self, tier: Tier) -> Period {
         let [.., longest] = self.retention;
         self.retention.get(usize::from(tier.number())).copied().unwrap_or(longest)
     }
-}
-
-/// Whether a name is listed, exactly or by a prefix that ends in `*`.
-pub(crate) fn listed(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
-        Some("") => true,
-        // `staging/../prod` starts with `staging/` and is not in it.
-        Some(prefix) => name.strip_prefix(prefix).is_some_and(|rest| !rest.contains("..")),
-        None => pattern == name,
-    })
 }
 
 pub(crate) fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, GateError> {

@@ -20,7 +20,10 @@ use laas_policy::{BUILT_IN_BUNDLE, Bundle};
 use laas_registry::Publisher;
 use laas_server::api::Answer;
 use laas_server::trace::Trace;
-use laas_server::{Caller, CallerRole, Keeper, NoVerifiers, Origin, Server, Verifiers};
+use laas_server::{
+    Anchoring, Caller, CallerRole, GateService, GateState, NoVerifiers, Origin, Reading, Server,
+    StateOptions, Verifiers,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
@@ -54,7 +57,7 @@ pub struct Rig {
     pub verifiers: Arc<dyn Verifiers>,
     pub restarts: bool,
     pub verifies: bool,
-    clock: Arc<Mutex<Timestamp>>,
+    clock: Arc<Mutex<Reading>>,
     running: Option<Running>,
 }
 
@@ -93,7 +96,7 @@ impl Rig {
             verifiers: Arc::new(NoVerifiers),
             restarts: true,
             verifies: true,
-            clock: Arc::new(Mutex::new(now)),
+            clock: Arc::new(Mutex::new(Reading { wall: now, steady: Default::default() })),
             running: None,
             folder,
             rules,
@@ -103,7 +106,7 @@ impl Rig {
         rig.publish_all(added.map(|event| (event, Vec::new())));
         rig.pin(|_| ());
         let actor = rig.rules.actors.keys().next().unwrap().clone();
-        let mut keeper = rig.keeper();
+        let mut state = GateState::create(rig.options()).unwrap();
         for role in
             [CallerRole::Actor, CallerRole::Proxy, CallerRole::Operator, CallerRole::Monitor]
         {
@@ -117,7 +120,7 @@ impl Rig {
             };
             rig.tokens.insert(
                 role.to_string(),
-                keeper.transact(now, |s| s.issue_token(caller, period("36500d"))).unwrap(),
+                state.transact(|s| s.issue_token(caller, period("36500d"))).unwrap(),
             );
         }
         rig
@@ -163,24 +166,58 @@ impl Rig {
         rig
     }
 
+    /// The same, with `judge` qualified for invoices.
+    pub fn screened(edit: impl FnOnce(&mut Rules)) -> Self {
+        let rig = Self::payments(|rules| {
+            rules.retry_budget = 100;
+            edit(rules);
+        });
+        rig.qualify(verifier("judge"), SCREEN, Some(3));
+        rig
+    }
+
     pub fn now(&self) -> Timestamp {
-        *self.clock.lock().unwrap()
+        self.clock.lock().unwrap().wall
     }
 
     pub fn wait(&mut self, length: &str) {
         self.set_clock(period(length).after(self.now()));
     }
 
+    /// Time passes until then or, if that is earlier, someone puts the clock back.
     pub fn set_clock(&mut self, time: Timestamp) {
-        *self.clock.lock().unwrap() = time;
+        let passed = time.duration_since(self.now()).try_into().unwrap_or_default();
+        self.clock.lock().unwrap().steady += passed;
+        self.turn_clock(time);
+    }
+
+    /// Someone sets the clock, and no time passes.
+    pub fn turn_clock(&mut self, time: Timestamp) {
+        self.clock.lock().unwrap().wall = time;
     }
 
     pub fn state(&self) -> PathBuf {
         self.folder.path().join("state")
     }
 
-    pub fn keeper(&self) -> Keeper {
-        Keeper::open(&self.state(), self.origin.clone(), true).unwrap()
+    pub fn options(&self) -> StateOptions {
+        let clock = Arc::clone(&self.clock);
+        StateOptions {
+            folder: self.state(),
+            origin: self.origin.clone(),
+            witnesses: self.folder.path().join("witnesses"),
+            protected: true,
+            clock: Arc::new(move || *clock.lock().unwrap()),
+        }
+    }
+
+    pub fn open(&self) -> GateState {
+        GateState::open(self.options()).unwrap()
+    }
+
+    /// The gate in this process, as a command opens it.
+    pub fn service(&self) -> Result<GateService, laas_server::Error> {
+        GateService::start(GateState::open(self.options())?, Arc::clone(&self.verifiers), None)
     }
 
     pub fn policy(&self) -> Policy {
@@ -202,15 +239,11 @@ impl Rig {
         if self.running.is_none() {
             let (listener, (stop, stopped)) =
                 (TcpListener::bind("127.0.0.1:0").unwrap(), oneshot::channel());
-            let (url, clock) =
-                (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&self.clock));
-            let server = Server {
-                keeper: self.keeper(),
-                key: self.keys["gate"].reveal().parse().unwrap(),
-                verifiers: Arc::clone(&self.verifiers),
-                anchor_every: period("1m"),
-                clock: Arc::new(move || *clock.lock().unwrap()),
-            };
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            let key = self.keys["gate"].reveal().parse().unwrap();
+            let anchoring = Some(Anchoring { key, every: period("1m") });
+            let service = GateService::start(self.open(), Arc::clone(&self.verifiers), anchoring);
+            let server = Server(service.unwrap());
             self.running = Some((
                 url,
                 stop,

@@ -120,6 +120,15 @@ impl Rig {
         waiting: &Answer,
         edit: impl FnOnce(&mut Approval),
     ) -> Stored {
+        self.hand_in_answer(holder, waiting, edit).unwrap()
+    }
+
+    pub fn hand_in_answer(
+        &mut self,
+        holder: &str,
+        waiting: &Answer,
+        edit: impl FnOnce(&mut Approval),
+    ) -> Result<Stored, String> {
         let Receipt { context, context_digest, .. } = waiting.receipt.clone();
         let mut approval = Approval {
             action: context.action,
@@ -130,11 +139,25 @@ impl Rig {
             reason: None,
         };
         edit(&mut approval);
-        self.submit(holder, Record::Approval(approval), "1h").unwrap()
+        self.submit(holder, Record::Approval(approval), "1h")
     }
 
     pub fn approve(&mut self, waiting: &Answer) -> Digest {
         self.answer("reviewer", waiting, |_| ()).id
+    }
+
+    /// A standing envelope for 100 transfers, with these further limits.
+    pub fn envelope(&mut self, limits: Value) -> Digest {
+        let base = json!({"actor": "payments-agent", "tool": "payments.transfer", "max_uses": 100, "reason": "test"});
+        self.submit("reviewer", Record::StandingEnvelope(from(with(base, limits))), "1h")
+            .unwrap()
+            .id
+    }
+
+    /// Decides on a transfer that `exact` has passed.
+    pub fn pay(&mut self, proposal: Value) -> Answer {
+        let passed = self.passed_by("exact", proposal);
+        self.decide(&passed)
     }
 
     pub fn revoke(&mut self, holder: &str, target: Digest) -> Result<Stored, String> {
@@ -159,6 +182,8 @@ impl Rig {
             policy_digest,
             failure: None,
             rationale: "test".into(),
+            max_uses: None,
+            terms: None,
         }
     }
 
@@ -182,6 +207,7 @@ impl Rig {
             version: known.version,
             verdict,
             members: BTreeMap::new(),
+            terms: None,
         }
     }
 

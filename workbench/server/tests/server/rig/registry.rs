@@ -59,6 +59,16 @@ impl Rig {
 
     /// Records what `laas qualify` would for no escapes in 1,000, or with no ceiling, a refusal.
     pub fn qualify(&self, verifier: Verifier, class: &str, ceiling: Option<u8>) {
+        self.qualify_where(verifier, class, ceiling, json!({}));
+    }
+
+    pub fn qualify_where(
+        &self,
+        verifier: Verifier,
+        class: &str,
+        ceiling: Option<u8>,
+        scope: serde_json::Value,
+    ) {
         let dossier =
             Document::new(EvidenceKind::Dossier, &json!([verifier.pin(), class, ceiling]));
         let exact = verifier.whole.kind == VerifierKind::Deterministic;
@@ -78,7 +88,7 @@ impl Rig {
             expires_at: period("90d").after(self.now()),
         });
         let attempt = Attempt {
-            scope: Default::default(),
+            scope: super::from(scope),
             decides: None,
             actor: payments_agent(),
             claim_class: name(class),

@@ -41,7 +41,13 @@ pub fn restart() -> Value {
 }
 
 pub fn sensor(tool: &str) -> Value {
-    json!({"actor": "sensor-agent", "tool": tool, "arguments": {"to": "bench-1"}, "self_check": "pass"})
+    let digit = match tool {
+        "pcb.fabricate" => "1",
+        "firmware.release" => "2",
+        _ => "3",
+    };
+    let arguments = json!({"to": "bench-1", "artifact": format!("sha256:{}", digit.repeat(64))});
+    json!({"actor": "sensor-agent", "tool": tool, "arguments": arguments, "self_check": "pass"})
 }
 
 pub fn release() -> Value {
@@ -49,7 +55,24 @@ pub fn release() -> Value {
 }
 
 pub fn transfer(amount: f64, to: &str) -> Value {
-    json!({"actor": "payments-agent", "tool": "payments.transfer", "arguments": {"from": "operating/main", "to": to, "amount": amount}})
+    let postings =
+        [-amount, amount].map(|leg| json!({"amount": leg.to_string(), "currency": "EUR"}));
+    let arguments =
+        json!({"from": "operating/main", "to": to, "amount": amount, "postings": postings});
+    json!({"actor": "payments-agent", "tool": "payments.transfer", "arguments": arguments})
+}
+
+pub const SCREEN: &str = "payments.fraud-screen";
+
+pub fn invoice() -> Value {
+    let arguments = json!({"from": "operating/main", "invoice": "INV-7", "amount": 100});
+    json!({"actor": "payments-agent", "tool": "payments.pay_invoice", "arguments": arguments})
+}
+
+/// A proposal with these arguments set.
+pub fn given(mut proposal: Value, arguments: Value) -> Value {
+    proposal["arguments"] = with(proposal["arguments"].take(), arguments);
+    proposal
 }
 
 pub fn digest_of(proposal: &Value) -> Digest {

@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use laas_evidence::Role;
+use laas_evidence::{Digest, Name, Role};
 use laas_policy::{
     Member, NO_LINEAGE, Obligation, Record, Severity, Tier, Verifier, VerifierKind, VerifierVerdict,
 };
 
-use super::admission::Scene;
+use super::grant::{Grant, Lapse, Occasion};
+use super::moment::Moment;
 use super::rules::Tool;
-use super::{Action, Approved, Code, Finding, Heard, Next, Policy, Reliance, Verdict};
+use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
 use crate::verified::Vouched;
 
 /// The tiers of an action, and why.
@@ -22,53 +23,69 @@ pub(crate) struct Tiers {
 }
 
 /// An action of a known tool, with the verifier that the registry picks for it.
-pub(crate) struct Regime<'a> {
-    scene: Scene<'a>,
+pub(crate) struct Verification<'a> {
+    moment: Moment<'a>,
     action: &'a Action,
     tool: &'a Tool,
     tiers: Tiers,
     picked: Option<Vouched<'a>>,
     /// What the picked verifier said.
     verdict: Option<&'a Verdict>,
+    /// The signed pass that this is, if it is one.
+    pub pass: Option<Digest>,
+    /// Why its signed passes do not count.
+    lapsed: Vec<Lapse>,
     /// Whether any verifier said anything but `pass`.
     refused: bool,
 }
 
 impl Policy {
     /// Whether a verdict comes from the verifier that it names, or from the gate's own call.
-    pub fn is_authentic(&self, heard: &Heard) -> bool {
-        heard.signer.is_none_or(|key| {
-            let holder = if heard.verdict.passes() {
+    pub fn is_authentic(&self, received: &ReceivedVerdict) -> bool {
+        received.signer.is_none_or(|key| {
+            let holder = if received.verdict.passes() {
                 self.holder(key, Role::Verifier)
             } else {
                 self.once_held(key, Role::Verifier)
             };
             holder.is_some_and(|holder| {
-                holder.name == heard.verdict.verifier.as_str() && !self.is_actor(holder)
+                holder.name == received.verdict.verifier.as_str() && !self.is_actor(holder)
             })
         })
     }
 }
 
-impl<'a> Regime<'a> {
-    pub fn new(scene: Scene<'a>, action: &'a Action, tool: &'a Tool, tiers: Tiers) -> Self {
-        let picked = pick(scene, action, tool, tiers.effective);
-        let heard = action.circumstances.verdicts.iter().filter(|heard| {
-            heard.verdict.action == action.digest
-                && scene.now < heard.expires
-                && scene.policy.is_authentic(heard)
+impl<'a> Verification<'a> {
+    pub fn new(moment: Moment<'a>, occasion: Occasion<'a>, tool: &'a Tool, tiers: Tiers) -> Self {
+        let action = occasion.action;
+        let picked = pick(moment, &action.actor, tool, &action.attributes, tiers.effective);
+        let received = action.circumstances.verdicts.iter().filter(|received| {
+            received.verdict.action == action.digest
+                && moment.now < received.expires
+                && moment.policy.is_authentic(received)
         });
-        let verdicts = heard.map(|heard| &heard.verdict);
-        let verdict = picked.as_ref().and_then(|Vouched { qualification, .. }| {
-            let known = &qualification.verifier;
-            let own = verdicts
-                .clone()
-                .filter(|v| v.verifier == known.whole.id && v.version == known.version);
-            // No pass hides a refusal.
-            own.min_by_key(|verdict| verdict.passes())
+        let refused = received.clone().any(|received| !received.verdict.passes());
+        let known = picked.as_ref().map(|picked| &picked.qualification.verifier);
+        let own = received.filter(|ReceivedVerdict { verdict, .. }| {
+            known.is_some_and(|k| verdict.verifier == k.whole.id && verdict.version == k.version)
         });
-        let refused = verdicts.clone().any(|verdict| !verdict.passes());
-        Self { scene, action, tool, tiers, picked, verdict, refused }
+        let mut lapsed = Vec::new();
+        let counting = own.filter(|received| {
+            let lapse = pass_lapse(moment, received, occasion);
+            lapsed.extend(lapse);
+            lapse.is_none()
+        });
+        // No pass hides a refusal.
+        let said = counting.min_by_key(|received| received.verdict.passes());
+        let (verdict, pass) = (said.map(|s| &s.verdict), said.and_then(|s| s.pass.as_ref()));
+        let pass = pass.map(|pass| pass.id);
+        Self { moment, action, tool, tiers, picked, verdict, pass, lapsed, refused }
+    }
+
+    /// Whether the actor may have varied its call until a sampled verifier gave way.
+    pub fn is_worn_down(&self, refusals: u64) -> bool {
+        let sampled = self.picked.as_ref().is_some_and(|picked| !picked.held.grant.is_exact());
+        sampled && refusals >= self.moment.policy.rules.refusal_budget().allowed.get().into()
     }
 
     pub fn reliance(&self) -> Option<Reliance> {
@@ -78,7 +95,7 @@ impl<'a> Regime<'a> {
             id: known.whole.id.clone(),
             version: known.version.clone(),
             kind: known.whole.kind,
-            fingerprint: self.scene.policy.fingerprints(held.judged.sequence)?.verifier,
+            fingerprint: self.moment.policy.fingerprints(held.judged.sequence)?.verifier,
             independence_basis: held.grant.independence_basis,
             dossier: held.judged.attempt.dossier,
             error_correlation: held.grant.error_correlation,
@@ -97,12 +114,12 @@ impl<'a> Regime<'a> {
         self.tool
             .rollback
             .as_ref()
-            .filter(|rollback| instead && rollback.is_rehearsed(self.scene.now))
+            .filter(|rollback| instead && rollback.is_rehearsed(self.moment.now))
     }
 
     pub fn bound(&self) -> Option<f64> {
         match &self.picked {
-            Some(picked) => picked.bound(&self.scene.policy.bundle, self.tiers.effective),
+            Some(picked) => picked.bound(&self.moment.policy.bundle, self.tiers.effective),
             None => self.rehearsal()?.residual_error_bound,
         }
     }
@@ -132,10 +149,12 @@ impl<'a> Regime<'a> {
             actor_lineage: known.map_or(NO_LINEAGE, |known| known.actor.lineage.as_str()).into(),
             self_reported_ct: action.circumstances.self_reported_ct,
             claim_class: self.tool.claim_class.as_ref().map(|class| class.as_str().into()),
-            attributes: Vec::new(),
+            attributes: (action.attributes.iter())
+                .map(|(name, value)| (name.as_str().into(), value.as_str().into()))
+                .collect(),
             surface: action.effect_surface(),
             assigned_ct: self.tiers.effective,
-            bundle_version: self.scene.policy.bundle.id().into(),
+            bundle_version: self.moment.policy.bundle.id().into(),
             bundle_signed: true,
             out_of_process: action.circumstances.protected,
             window_ct: self.tiers.window,
@@ -159,7 +178,7 @@ impl<'a> Regime<'a> {
 
     /// The obligations that the action would break if it were let through.
     pub fn apply(&self, approval: Option<&'a Approved>, findings: &mut Vec<Finding>) {
-        let (Scene { policy, now, .. }, tier) = (self.scene, self.tiers.effective);
+        let (Moment { policy, now, .. }, tier) = (self.moment, self.tiers.effective);
         let (bundle, circumstances) = (&policy.bundle, &self.action.circumstances);
         let mut assessment = match self.picked {
             Some(_) => policy.registry.assess(bundle, self.record(approval), now),
@@ -178,7 +197,10 @@ impl<'a> Regime<'a> {
             ),
             (self_refused, "the actor's own check did not pass"),
             (
-                tier == Tier::CT1 && unchecked && circumstances.self_check.is_none(),
+                tier == Tier::CT1
+                    && unchecked
+                    && circumstances.self_check.is_none()
+                    && !(self.moment.is_strict() && self.tool.claim_class.is_some()),
                 "the actor reported no self-check",
             ),
             (
@@ -202,6 +224,12 @@ impl<'a> Regime<'a> {
             assessment.fire(bundle, Obligation::Qualification, self.why_none());
         }
 
+        let lapsed = self.lapsed.iter().filter(|_| self.verdict.is_none());
+        findings.extend(lapsed.map(|lapse| {
+            let code = if *lapse == Lapse::Spent { Code::PassSpent } else { Code::PassContext };
+            let why = format!("the signed pass does not count: {}", lapse.reason());
+            code.on(&self.action.tool).because(why).only_explaining()
+        }));
         let unreachable = circumstances.provider_error && self.verdict.is_none();
         let picked = self.picked.as_ref().map(|picked| &picked.qualification.verifier.whole.id);
         findings.extend(picked.filter(|_| unreachable).map(|id| Code::ProviderError.on(id)));
@@ -228,9 +256,9 @@ impl<'a> Regime<'a> {
     /// How the verifier and the actor differ now from the ones that were qualified.
     fn doubts(&self) -> Vec<Finding> {
         let Some(Vouched { qualification: known, held }) = &self.picked else { return Vec::new() };
-        let mut doubts = self.scene.doubts_about(known);
+        let mut doubts = self.moment.doubts_about(known, *held);
         let Some(verdict) = self.verdict else { return doubts };
-        let qualified = self.scene.policy.fingerprints(held.judged.sequence);
+        let qualified = self.moment.policy.fingerprints(held.judged.sequence);
         let changed = |party: &laas_evidence::Name| {
             Code::RevalidationRequired
                 .on(party)
@@ -243,7 +271,7 @@ impl<'a> Regime<'a> {
         if seen.iter().any(|now| qualified.is_none_or(|then| then.actor != *now)) {
             doubts.push(changed(&actor.id));
         }
-        let observed = |name: &String| self.scene.fact(&format!("{}.{name}", actor.id)).is_some();
+        let observed = |name: &String| self.moment.fact(&format!("{}.{name}", actor.id)).is_some();
         if seen.is_empty() && !actor.depends_on.keys().all(observed) {
             doubts.push(
                 Code::Unknown
@@ -254,11 +282,11 @@ impl<'a> Regime<'a> {
         doubts
     }
 
-    /// At CT1 the actor's own check will do only where the tool's verifiers are known and none is
-    /// exact. Otherwise a revocation or a mistyped claim class would let an action through.
+    /// A tool that names a claim class is owed its verifier at every tier.
     fn is_owed_a_verifier(&self) -> bool {
-        let mut known = candidates(self.scene, self.action, self.tool).peekable();
+        let mut known = candidates(self.moment, &self.action.actor, self.tool).peekable();
         match self.tiers.effective.number() {
+            _ if self.moment.is_strict() && self.tool.claim_class.is_some() => true,
             0 => false,
             1 => {
                 self.tool.claim_class.is_some()
@@ -270,45 +298,80 @@ impl<'a> Regime<'a> {
     }
 
     fn why_none(&self) -> String {
-        let (actor, tier) = (&self.action.actor, self.tiers.effective);
-        match &self.tool.claim_class {
-            Some(class) => {
-                format!("no verifier is now qualified for {tier}, `{actor}` and `{class}`")
-            }
-            None => "the tool has no claim class, so no verifier can be picked".to_owned(),
-        }
+        let (Action { actor, attributes, .. }, tier) = (self.action, self.tiers.effective);
+        let (Moment { policy, now, .. }, tool) = (self.moment, self.tool);
+        let Some(class) = &tool.claim_class else {
+            return "the tool has no claim class, so no verifier can be picked".to_owned();
+        };
+        let known = candidates(self.moment, actor, tool);
+        let held = known.flat_map(|known| known.current(&policy.registry.criteria, now));
+        let high_enough = held.filter(|held| held.ct_ceiling >= tier);
+        let detail = match high_enough.max_by_key(|held| held.judged.sequence) {
+            None => String::new(),
+            Some(held) if !held.scope().covers(attributes) => format!(
+                "; one is qualified only where {}, which the tool's `attributes` do not show",
+                held.scope()
+            ),
+            Some(_) => "; a class that has had an exact verifier takes no sampled one".to_owned(),
+        };
+        format!("no verifier is now qualified for {tier}, `{actor}` and `{class}`{detail}")
     }
 }
 
+/// Why a signed pass does not count. A refusal, or the gate's own call, is no grant.
+fn pass_lapse(moment: Moment, received: &ReceivedVerdict, occasion: Occasion) -> Option<Lapse> {
+    let Some(pass) = &received.pass else {
+        let unbound = moment.is_strict() && received.signer.is_some() && received.verdict.passes();
+        return unbound.then_some(Lapse::Binding("it is bound to nothing"));
+    };
+    let grant = Grant {
+        id: pass.id,
+        issued: pass.issued,
+        expires: received.expires,
+        revision: u64::MAX,
+        terms: moment.policy.bind_pass(pass.terms.clone(), pass.issued, occasion.action),
+        resources: None,
+        max_uses: (!pass.spent).into(),
+        max_amount: None,
+        max_total: None,
+    };
+    moment.lapses(&grant, Some(occasion)).into_iter().min_by_key(|lapse| *lapse != Lapse::Spent)
+}
+
 /// The verifiers that have been put forward for a tool, whatever came of them.
-fn candidates<'a>(
-    scene: Scene<'a>,
-    action: &'a Action,
+pub(crate) fn candidates<'a>(
+    moment: Moment<'a>,
+    actor: &'a Name,
     tool: &Tool,
 ) -> impl Iterator<Item = &'a laas_registry::Qualification> {
-    let known = tool.claim_class.iter().flat_map(move |class| {
-        scene.policy.registry.put_forward(action.actor.as_str(), class.as_str())
-    });
+    let known = tool
+        .claim_class
+        .iter()
+        .flat_map(move |class| moment.policy.registry.put_forward(actor.as_str(), class.as_str()));
     known.filter(|known| tool.verifier.as_ref().is_none_or(|pin| *pin == known.verifier.pin()))
 }
 
 /// One verifier, whatever verdicts are offered: a choice among several would multiply escapes.
-fn pick<'a>(scene: Scene<'a>, action: &'a Action, tool: &Tool, tier: Tier) -> Option<Vouched<'a>> {
-    let (Scene { policy, now, .. }, known) = (scene, candidates(scene, action, tool));
-    let current = known.filter_map(|qualification| {
-        let held = qualification.best(&policy.registry.criteria, now).ok()?;
-        let wanted = match qualification.verifier.whole.kind {
-            VerifierKind::Deterministic => tier >= Tier::CT1,
-            _ => tier >= Tier::CT2,
+fn pick<'a>(
+    moment: Moment<'a>,
+    actor: &'a Name,
+    tool: &Tool,
+    attributes: &[(String, String)],
+    tier: Tier,
+) -> Option<Vouched<'a>> {
+    let Moment { policy, now, .. } = moment;
+    let had_exact = policy.has_had_exact(tool.claim_class.as_ref()?, attributes);
+    let current = candidates(moment, actor, tool).filter_map(|qualification| {
+        let held = qualification.best_for(&policy.registry.criteria, now, attributes)?;
+        let (kind, exact) = (qualification.verifier.whole.kind, held.grant.is_exact());
+        let wanted = match moment.is_strict() {
+            true => exact || kind == VerifierKind::Human || !had_exact,
+            false => tier >= if exact { Tier::CT1 } else { Tier::CT2 },
         };
         (wanted && held.ct_ceiling >= tier).then_some(Vouched { qualification, held })
     });
     current.min_by_key(|Vouched { qualification, held }| {
-        let preference = match qualification.verifier.whole.kind {
-            VerifierKind::Deterministic => 0,
-            VerifierKind::Model => 1,
-            VerifierKind::Human => 2,
-        };
-        (preference, Reverse(held.judged.sequence))
+        let is_person = qualification.verifier.whole.kind == VerifierKind::Human;
+        (!held.grant.is_exact(), is_person, Reverse(held.judged.sequence))
     })
 }

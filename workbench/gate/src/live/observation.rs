@@ -1,0 +1,159 @@
+//! Whose word a fact is, and the bad news that outlasts it: drift alarms and changed actors.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use laas_evidence::{Actor, Digest, PublicKey, Role};
+use laas_policy::Tier;
+use laas_registry::Current;
+
+use super::admission::defeats;
+use super::knowledge::Held;
+use super::moment::Moment;
+use super::rules::{Case, Claim};
+use super::{
+    ActorChange, Change, Code, Demotion, Finding, Knowledge, Policy, Scalar, facts_of, is_alarm,
+};
+
+type Stated = BTreeMap<String, Option<Scalar>>;
+
+impl<'a> Moment<'a> {
+    /// A holder keeps a fact when their key is replaced, so facts belong to names.
+    fn observer(&self, key: PublicKey) -> Option<&'a str> {
+        self.policy.once_held(key, Role::Observer).map(|holder| holder.name.as_str())
+    }
+
+    /// The observers whose alarm nobody responsible has cleared.
+    pub fn alarm_raisers(&self, fact: &str) -> impl Iterator<Item = &'a str> {
+        let (moment, named) = (*self, self.policy.rules.observers_of(fact));
+        let words = self.knowledge.alarms.get(fact).map_or(&[][..], Vec::as_slice);
+        let raised = words.iter().filter(|word| word.record);
+        raised.filter_map(move |alarm| {
+            let raiser = moment.observer(alarm.signer).unwrap_or("an unknown observer");
+            let clears = |word: &Held<bool>| {
+                let responsible =
+                    |name: &str| named.contains(&name) || (named.is_empty() && name == raiser);
+                !word.record
+                    && word.revision > alarm.revision
+                    && word.issued >= alarm.issued
+                    && !moment.policy.is_compromised(word.signer)
+                    && moment.observer(word.signer).is_some_and(responsible)
+            };
+            (!words.iter().any(clears)).then_some(raiser)
+        })
+    }
+
+    /// Those to whom a fact belongs. With none, it will belong to the first that states it.
+    fn owners(&self, fact: &str) -> Vec<&'a str> {
+        let named = self.policy.rules.observers_of(fact);
+        if !named.is_empty() {
+            return named;
+        }
+        if is_alarm(fact) {
+            return self.alarm_raisers(fact).collect();
+        }
+        let first = self.knowledge.owners.get(fact).and_then(|key| self.observer(*key));
+        let observes = |name: &&str| {
+            let mut keys = self.policy.current_keys();
+            keys.any(|key| key.name == *name && key.roles.contains(&Role::Observer))
+        };
+        first.filter(observes).into_iter().collect()
+    }
+
+    /// Why this observer may not state these facts. Anyone may raise an alarm.
+    pub fn foreign_fact(&self, facts: &Stated, observer: &str) -> Option<Finding> {
+        let raises = |name: &str, value: &Option<Scalar>| {
+            is_alarm(name) && value.as_ref().is_some_and(|value| *value != Scalar::Bool(false))
+        };
+        facts.iter().filter(|(name, value)| !raises(name, value)).find_map(|(name, _)| {
+            let owners = self.owners(name);
+            (!owners.is_empty() && !owners.contains(&observer)).then(|| {
+                Code::Unauthenticated.on(name).because(format!(
+                    "`{name}` belongs to `{}`; the rules' `observers` can name another",
+                    owners.join("`, `")
+                ))
+            })
+        })
+    }
+
+    /// Whether a statement of this fact is older than one that the gate has.
+    pub fn is_late(&self, fact: &str, issued: Timestamp) -> bool {
+        self.knowledge.facts.get(fact).is_some_and(|known| known.issued > issued)
+    }
+
+    /// The id of a change of actor that this grant is from before, and nobody has answered for.
+    pub fn actor_change(&self, held: Current) -> Option<Digest> {
+        let qualified = self.policy.fingerprints(held.judged.sequence)?.actor;
+        self.open_change(qualified, held.judged.sequence)
+    }
+
+    fn open_change(&self, qualified: Digest, granted_by: u64) -> Option<Digest> {
+        let answered = |id: &Digest| {
+            let mut by = self.knowledge.revoked.get(id).into_iter().flatten();
+            by.any(|key| !self.policy.is_compromised(*key))
+        };
+        let changes = self.knowledge.actor_changes.get(&qualified)?.iter();
+        let since = changes.filter(|(_, registry_size)| *registry_size >= granted_by);
+        since.map(|(id, _)| *id).find(|id| !answered(id))
+    }
+
+    fn actor_changes(&self, differs: impl Fn(&Actor, Digest) -> bool) -> Vec<Change> {
+        let qualified = self.policy.qualified_actors().filter(|(actor, fingerprint, newest)| {
+            differs(actor, *fingerprint) && self.open_change(*fingerprint, *newest).is_none()
+        });
+        let change = |(actor, qualified, _): (&Actor, Digest, u64)| {
+            let registry_size = self.policy.size();
+            Change::ActorChanged(ActorChange { actor: actor.id.clone(), qualified, registry_size })
+        };
+        qualified.map(change).collect()
+    }
+
+    /// A newer value hides a late one from every decision, but its defeater did hold.
+    fn late_demotions(&self, case: &Case, facts: &Stated, issued: Timestamp) -> Vec<Demotion> {
+        let pins = self.examiner(case, 0, Tier::CT0, None).pins;
+        let late = |name: &str| facts.get(name)?.as_ref().filter(|_| self.is_late(name, issued));
+        let defeated = |claim: &Claim| {
+            let mut found = defeats(claim, pins, late);
+            found.retain(|finding| finding.is(Code::Defeated));
+            found
+        };
+        self.demotions(case, defeated)
+    }
+}
+
+impl Policy {
+    /// What must be stored because an actor was seen to run with this fingerprint.
+    pub fn on_fingerprint(
+        &self,
+        actor: &laas_evidence::Name,
+        seen: Digest,
+        knowledge: &Knowledge,
+        now: Timestamp,
+    ) -> Vec<Change> {
+        let differs = |known: &Actor, qualified| known.id == *actor && qualified != seen;
+        Moment::new(self, knowledge, now).actor_changes(differs)
+    }
+
+    /// What must be stored with these facts, so that no later value undoes their bad news.
+    pub fn on_facts(
+        &self,
+        facts: &Stated,
+        issued: Timestamp,
+        knowledge: &Knowledge,
+        now: Timestamp,
+    ) -> Vec<Change> {
+        let moment = Moment::new(self, knowledge, now);
+        // A value that the gate had before the actor was qualified is old news, and no change.
+        let is_news = |name: &String, value: &Scalar| {
+            knowledge.facts.get(name).is_none_or(|known| known.record != *value)
+        };
+        let differs = |actor: &Actor, _| {
+            facts_of(&actor.id, &actor.depends_on).any(|(name, qualified)| {
+                let stated = facts.get(&name).and_then(Option::as_ref);
+                stated.is_some_and(|value| !value.reads(&qualified) && is_news(&name, value))
+            })
+        };
+        let late = self.rules.cases.iter().flat_map(|c| moment.late_demotions(c, facts, issued));
+        late.map(Change::Demoted).chain(moment.actor_changes(differs)).collect()
+    }
+}

@@ -1,0 +1,217 @@
+//! The gate as one typed service. HTTP and the command line only translate to and from it.
+
+mod consult;
+mod health;
+mod worker;
+
+use std::sync::{Arc, Mutex};
+
+use consult::Consultations;
+pub use consult::{Asked, NoVerifiers, Verifiers};
+pub(crate) use health::Vitals;
+use jiff::Timestamp;
+use laas_evidence::{Digest, Envelope, SecretKey};
+use laas_gate::live::{Argument, Effect, ExceptionView, Period};
+use worker::Worker;
+
+use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
+use crate::api::{
+    Answer, Applied, Blocked, Commit, Lookup, Proposal, Settled, Stored, Ticket, Unsettled,
+};
+use crate::proposal::{Prepared, Proposed};
+use crate::store::Store;
+use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, lock};
+
+/// What a caller can ask of a gate. Each is the [`GateService`] method of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the methods say what they do")]
+pub enum Operation {
+    Decide,
+    Propose,
+    Commit,
+    Report,
+    Submit,
+    Receipt,
+    Queue,
+    Blocked,
+    Unsettled,
+    Cases,
+    Exceptions,
+    Policy,
+    /// Reading the metrics.
+    Metrics,
+}
+
+impl Operation {
+    /// Who may ask for it.
+    pub fn roles(self) -> &'static [CallerRole] {
+        match self {
+            Self::Decide | Self::Commit | Self::Report => &[Proxy],
+            Self::Propose => &[Actor, Proxy],
+            Self::Receipt => &[Proxy, Operator],
+            Self::Metrics => &[Monitor, Operator],
+            _ => &[Operator],
+        }
+    }
+
+    pub(crate) fn permit(self, caller: &Caller) -> Result<(), Error> {
+        let permitted = self.roles().contains(&caller.role);
+        permitted.then_some(()).ok_or(Error::Forbidden("this token's role may not make this call"))
+    }
+}
+
+/// How a gate signs its trace as it runs.
+pub struct Anchoring {
+    /// A key with the role `gate`.
+    pub key: SecretKey,
+    /// The longest that an entry waits for an anchor.
+    pub every: Period,
+}
+
+/// A running gate. Its clones are the same gate.
+///
+/// Its methods are futures that need no particular runtime. [`wait`] runs one to its end.
+#[derive(Clone)]
+pub struct GateService(Arc<Parts>);
+
+struct Parts {
+    worker: Worker,
+    /// A connection of its own, so that checking a token waits for no transaction.
+    credentials: Mutex<Store>,
+    verifiers: Arc<dyn Verifiers>,
+    consultations: Consultations,
+    vitals: Arc<Mutex<Vitals>>,
+    clock: Clock,
+}
+
+/// Runs one of the service's futures on this thread.
+pub fn wait<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.map_err(|cause| Error::Unavailable(cause.to_string()))?.block_on(call)
+}
+
+impl GateService {
+    /// Starts the thread that owns the state. It fails if the state could decide nothing.
+    pub fn start(
+        mut state: GateState,
+        verifiers: Arc<dyn Verifiers>,
+        anchoring: Option<Anchoring>,
+    ) -> Result<Self, Error> {
+        let vitals = state.transact(|transaction| {
+            anchoring.iter().try_for_each(|anchoring| transaction.anchor(&anchoring.key))?;
+            Ok(Vitals::of(transaction))
+        })?;
+        // A command may be all that ever opens this state.
+        while anchoring.is_none() && state.transact(|transaction| transaction.tidy())? {}
+        let (vitals, clock) = (Arc::new(Mutex::new(vitals)), Arc::clone(&state.options.clock));
+        Ok(Self(Arc::new(Parts {
+            credentials: Store::open(&state.options.folder)?.into(),
+            worker: Worker::start(state, anchoring, Arc::clone(&vitals))?,
+            consultations: Consultations::new(),
+            verifiers,
+            vitals,
+            clock,
+        })))
+    }
+
+    /// Finishes what is waiting, anchors the trace and closes the state.
+    pub fn stop(&self) -> Result<(), Error> {
+        self.0.worker.stop()
+    }
+
+    /// Whether the gate can decide, and could let anything through.
+    pub fn is_healthy(&self) -> bool {
+        self.vitals().trouble.is_none()
+    }
+
+    pub(crate) fn vitals(&self) -> Vitals {
+        lock(&self.0.vitals).clone()
+    }
+
+    /// Never earlier than the last transaction, so that a clock that goes back revives no token.
+    fn now(&self) -> Timestamp {
+        (self.0.clock)().wall.max(lock(&self.0.vitals).now)
+    }
+
+    /// Whose token this is. It is looked up by digest, so the time taken says nothing of any other.
+    pub fn authenticate(&self, token: &str) -> Result<Caller, Error> {
+        let found = lock(&self.0.credentials).credential(Digest::of(token), self.now())?;
+        found.map(|credential| credential.caller).ok_or(Error::Unauthenticated)
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        operation: Operation,
+        caller: &Caller,
+        job: impl FnOnce(&mut Transaction) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        operation.permit(caller)?;
+        self.0.worker.run(job).await
+    }
+
+    /// Decides on an action, and commits it if it is allowed.
+    pub async fn decide(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
+        Operation::Decide.permit(caller)?;
+        self.consider(caller.role, Proposed::new(caller, proposal, true, self.now())?).await
+    }
+
+    /// Decides on an action, to be committed later.
+    pub async fn propose(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
+        Operation::Propose.permit(caller)?;
+        self.consider(caller.role, Proposed::new(caller, proposal, false, self.now())?).await
+    }
+
+    /// Checks a receipt again just before the effect, and spends it.
+    pub async fn commit(&self, caller: &Caller, commit: Commit) -> Result<Answer, Error> {
+        let ((call, receipt), verifiers) =
+            (Prepared::commit(commit), Arc::clone(&self.0.verifiers));
+        self.run(Operation::Commit, caller, move |state| state.commit(&call, &receipt, &*verifiers))
+            .await
+    }
+
+    /// Takes a proxy's report of what came of a dispatched action.
+    pub async fn report(&self, caller: &Caller, effect: Effect) -> Result<Settled, Error> {
+        self.run(Operation::Report, caller, move |state| state.settle(&effect, None)).await
+    }
+
+    /// Takes in a signed record.
+    pub async fn submit(&self, caller: &Caller, record: Envelope) -> Result<Stored, Error> {
+        self.run(Operation::Submit, caller, |state| state.submit(record)).await
+    }
+
+    /// A stored receipt, which never dispatches.
+    pub async fn receipt(&self, caller: &Caller, lookup: Lookup) -> Result<Answer, Error> {
+        self.run(Operation::Receipt, caller, move |state| state.receipt(&lookup.receipt)).await
+    }
+
+    /// The open reviews, the soonest to close first.
+    pub async fn queue(&self, caller: &Caller) -> Result<Vec<Ticket>, Error> {
+        let tickets = |state: &mut Transaction| state.store.tickets(state.policy.pin(), state.now);
+        self.run(Operation::Queue, caller, tickets).await
+    }
+
+    /// The latest 1,000 blocked actions.
+    pub async fn blocked(&self, caller: &Caller) -> Result<Vec<Blocked>, Error> {
+        self.run(Operation::Blocked, caller, |state| state.blocked()).await
+    }
+
+    /// The oldest 1,000 effects whose outcome is not known.
+    pub async fn unsettled(&self, caller: &Caller) -> Result<Vec<Unsettled>, Error> {
+        self.run(Operation::Unsettled, caller, |state| state.unsettled()).await
+    }
+
+    /// Every assurance case as it stands.
+    pub async fn cases(&self, caller: &Caller) -> Result<Vec<Argument>, Error> {
+        self.run(Operation::Cases, caller, |state| state.cases()).await
+    }
+
+    /// The register of exceptions.
+    pub async fn exceptions(&self, caller: &Caller) -> Result<Vec<ExceptionView>, Error> {
+        self.run(Operation::Exceptions, caller, |state| Ok(state.exceptions())).await
+    }
+
+    /// The policy that is applied.
+    pub async fn policy(&self, caller: &Caller) -> Result<Applied, Error> {
+        self.run(Operation::Policy, caller, |state| Ok(state.applied())).await
+    }
+}

@@ -1,0 +1,287 @@
+//! What actions leave behind: tasks, reviews, verdicts, windows and effects.
+
+use jiff::Timestamp;
+use laas_evidence::{Digest, Name};
+use laas_gate::live::{Amount, OpenReview, ReceivedVerdict, Task, Terms};
+
+use super::{Store, micros, time};
+use crate::Error;
+use crate::api::Ticket;
+use crate::tokenizer::Key;
+
+/// An action that is about to be dispatched.
+pub(crate) struct NewEffect<'a> {
+    pub sequence: u64,
+    /// The keys of its exact digest, its call and its effect.
+    pub keys: [Key; 3],
+    pub case: Option<&'a Name>,
+    pub at: Timestamp,
+    pub deadline: Timestamp,
+}
+
+/// A dispatched action, as it stands.
+pub(crate) struct EffectRow {
+    pub action: Key,
+    pub case: Option<String>,
+    pub deadline: Timestamp,
+    /// `None` while it is unknown.
+    pub succeeded: Option<bool>,
+    pub reported: bool,
+    pub harmful: bool,
+}
+
+impl Store {
+    pub fn next_task_number(&self) -> Result<u64, Error> {
+        Ok(self.count("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", ())? + 1)
+    }
+
+    pub fn task(&self, number: i64, actor: &Name) -> Result<Option<Task>, Error> {
+        let query = "SELECT task FROM tasks WHERE number = ? AND actor = ?";
+        Ok(self.json(query, (number, actor.as_str()))?.pop())
+    }
+
+    /// The open task of an uncommitted action.
+    pub fn pending_task(&self, action: Key, now: Timestamp) -> Result<Option<Task>, Error> {
+        let query = "SELECT tasks.task FROM pending JOIN tasks ON number = pending.task
+            WHERE action = ? AND deadline > ?";
+        Ok(self.json(query, (action, micros(now)))?.pop())
+    }
+
+    pub fn save_task(&self, number: i64, actor: &Name, task: &Task) -> Result<(), Error> {
+        let row = (number, actor.as_str(), micros(task.deadline), serde_json::to_string(task)?);
+        self.write(
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET task = ?4",
+            row,
+        )
+    }
+
+    /// With no task, the action is pending no more.
+    pub fn set_pending(&self, action: Key, task: Option<i64>) -> Result<(), Error> {
+        match task {
+            Some(task) => {
+                self.write("INSERT OR REPLACE INTO pending VALUES (?, ?)", (action, task))
+            }
+            None => self.write("DELETE FROM pending WHERE action = ?", [action]),
+        }
+    }
+
+    pub fn is_consumed(&self, receipt: u64) -> Result<bool, Error> {
+        Ok(self.count("SELECT count(*) FROM consumed WHERE sequence = ?", [receipt as i64])? > 0)
+    }
+
+    pub fn consume(&self, receipt: u64) -> Result<(), Error> {
+        self.write("INSERT INTO consumed VALUES (?)", [receipt as i64])
+    }
+
+    /// How many reviews a role has open for other tasks, and the context of this task's.
+    pub fn review_load(
+        &self,
+        role: Option<&Name>,
+        task: &str,
+        pin: Digest,
+        now: Timestamp,
+    ) -> Result<(u64, Option<Digest>), Error> {
+        let query = "SELECT count(*) FILTER (WHERE role = ?1 AND task != ?2),
+            max(context) FILTER (WHERE task = ?2) FROM reviews WHERE expires > ?3 AND pin = ?4";
+        let asked = (role.map_or("", Name::as_str), task, micros(now), pin.bytes());
+        let (others, own) = self.row::<(i64, Option<[u8; 32]>)>(query, asked)?.unwrap_or_default();
+        Ok((others.unsigned_abs(), own.map(Digest::from)))
+    }
+
+    pub fn open_review(
+        &self,
+        ticket: &Ticket,
+        review: &OpenReview,
+        pin: Digest,
+    ) -> Result<(), Error> {
+        let row = (
+            &review.context.task,
+            ticket.receipt.context_digest.bytes(),
+            pin.bytes(),
+            ticket.role.as_ref().map_or("", Name::as_str),
+            micros(ticket.expires),
+            serde_json::to_string(ticket)?,
+            serde_json::to_string(review)?,
+        );
+        self.close_review(&review.context.task)?;
+        self.write("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    }
+
+    pub fn close_review(&self, task: &str) -> Result<(), Error> {
+        self.erase("DELETE FROM reviews WHERE task = ?", [task]).map(drop)
+    }
+
+    pub fn review_of(
+        &self,
+        context: Digest,
+        pin: Digest,
+        now: Timestamp,
+    ) -> Result<Option<OpenReview>, Error> {
+        let query = "SELECT review FROM reviews WHERE context = ? AND pin = ? AND expires > ?";
+        Ok(self.json(query, (context.bytes(), pin.bytes(), micros(now)))?.pop())
+    }
+
+    /// The open reviews, the soonest to close first.
+    pub fn tickets(&self, pin: Digest, now: Timestamp) -> Result<Vec<Ticket>, Error> {
+        let query =
+            "SELECT ticket FROM reviews WHERE expires > ? AND pin = ? ORDER BY expires, rowid";
+        self.json(query, (micros(now), pin.bytes()))
+    }
+
+    /// What a signed pass is bound to, and whether it is spent.
+    pub fn pass(&self, id: Digest) -> Result<Option<(Terms, bool)>, Error> {
+        let query = "SELECT terms, spent FROM passes WHERE id = ?";
+        let Some((terms, spent)) = self.row::<(String, bool)>(query, [id.bytes()])? else {
+            return Ok(None);
+        };
+        Ok(Some((serde_json::from_str(&terms)?, spent)))
+    }
+
+    pub fn bind_pass(&self, id: Digest, terms: &Terms, expires: Timestamp) -> Result<(), Error> {
+        let upsert =
+            "INSERT INTO passes VALUES (?1, ?2, ?3, 0) ON CONFLICT DO UPDATE SET terms = ?3";
+        self.write(upsert, (id.bytes(), micros(expires), serde_json::to_string(terms)?))
+    }
+
+    /// Says whether the grant was a pass.
+    pub fn spend_pass(&self, id: Digest) -> Result<bool, Error> {
+        Ok(self.run("UPDATE passes SET spent = 1 WHERE id = ?", [id.bytes()])? > 0)
+    }
+
+    /// The refusals that stand against either of an action's keys.
+    pub fn refusals(&self, keys: [Key; 2], now: Timestamp) -> Result<Vec<ReceivedVerdict>, Error> {
+        let [exact, call] = keys;
+        let query = "SELECT heard FROM refusals WHERE action = ?1 AND expires > ?3
+            UNION ALL SELECT heard FROM refusals WHERE action = ?2 AND expires > ?3";
+        self.json(query, (exact, call, micros(now)))
+    }
+
+    pub fn add_refusal(&self, action: Key, refusal: &ReceivedVerdict) -> Result<(), Error> {
+        let (verifier, text) = (refusal.verdict.verifier.as_str(), serde_json::to_string(refusal)?);
+        let row = (action, verifier, micros(refusal.expires), text);
+        self.write("INSERT OR REPLACE INTO refusals VALUES (?, ?, ?, ?)", row)
+    }
+
+    pub fn charge_refusal(&self, budget: Key, call: Key, until: Timestamp) -> Result<(), Error> {
+        let insert = "INSERT OR REPLACE INTO refused_calls VALUES (?, ?, ?)";
+        self.write(insert, (budget, call, micros(until)))
+    }
+
+    /// It counts no further than `most`.
+    pub fn refusals_charged(&self, budget: Key, now: Timestamp, most: u32) -> Result<u64, Error> {
+        let query = "SELECT count(*) FROM
+            (SELECT 1 FROM refused_calls WHERE budget = ? AND expires > ? LIMIT ?)";
+        self.count(query, (budget, micros(now), most))
+    }
+
+    pub fn window_total(&self, window: Key) -> Result<Amount, Error> {
+        let total = self.value("SELECT total FROM windows WHERE name = ?", [window])?;
+        Ok(Amount(total.map_or(0, u128::from_be_bytes)))
+    }
+
+    fn set_window_total(&self, window: Key, Amount(total): Amount) -> Result<(), Error> {
+        let upsert = "INSERT INTO windows VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = ?2";
+        match total {
+            0 => self.write("DELETE FROM windows WHERE name = ?", [window]),
+            _ => self.write(upsert, (window, total.to_be_bytes())),
+        }
+    }
+
+    /// `before` is what the window holds.
+    pub fn add_to_window(
+        &self,
+        (window, before): (Key, Amount),
+        amount: Amount,
+        sequence: u64,
+        until: Timestamp,
+    ) -> Result<(), Error> {
+        let item = (micros(until), sequence as i64, window, amount.0.to_be_bytes());
+        self.write("INSERT INTO window_items VALUES (?, ?, ?, ?)", item)?;
+        self.set_window_total(window, before.plus(amount))
+    }
+
+    /// A backlog is left for the next transaction, and meanwhile only keeps totals high.
+    pub fn roll_windows(&self, now: Timestamp) -> Result<(), Error> {
+        let due = "SELECT expires, sequence, name, amount FROM window_items WHERE expires <= ? LIMIT 2000";
+        for (expires, sequence, window, amount) in
+            self.rows::<(i64, i64, Key, Key)>(due, [micros(now)])?
+        {
+            let delete = "DELETE FROM window_items WHERE expires = ? AND sequence = ? AND name = ?";
+            self.write(delete, (expires, sequence, window))?;
+            let left = self.window_total(window)?.0.saturating_sub(u128::from_be_bytes(amount));
+            self.set_window_total(window, Amount(left))?;
+        }
+        Ok(())
+    }
+
+    pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
+        let NewEffect { sequence, keys: [action, call, effect], case, at, deadline } = *new;
+        let insert =
+            "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)";
+        let (case, at, deadline) = (case.map(Name::as_str), micros(at), micros(deadline));
+        self.write(insert, (sequence as i64, action, call, effect, case, at, deadline))
+    }
+
+    /// Whether the same call has no known outcome, or the same effect is overdue or was reported
+    /// unknown. `keys` are as in [`NewEffect`].
+    pub fn has_unknown(&self, keys: [Key; 3], now: Timestamp) -> Result<bool, Error> {
+        let [action, call, effect] = keys;
+        let query = "SELECT 1 FROM effects WHERE call = ?1 AND succeeded IS NULL
+            UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL
+            UNION ALL SELECT 1 FROM effects WHERE effect = ?3 AND due <= ?4 AND succeeded IS NULL";
+        Ok(self.value::<i64>(query, (action, call, effect, micros(now)))?.is_some())
+    }
+
+    pub fn effect(&self, sequence: u64) -> Result<Option<EffectRow>, Error> {
+        let query = "SELECT action, case_id, deadline, succeeded, reported, harmful FROM effects WHERE sequence = ?";
+        let row = self.row::<(_, _, i64, _, _, _)>(query, [sequence as i64])?;
+        Ok(row.map(|(action, case, deadline, succeeded, reported, harmful)| EffectRow {
+            action,
+            case,
+            deadline: time(deadline),
+            succeeded,
+            reported,
+            harmful,
+        }))
+    }
+
+    pub fn settle_effect(
+        &self,
+        sequence: u64,
+        succeeded: Option<bool>,
+        harmful: bool,
+    ) -> Result<(), Error> {
+        let update = "UPDATE effects SET succeeded = ?, reported = 1, due = 0, harmful = ? WHERE sequence = ?";
+        self.write(update, (succeeded, harmful, sequence as i64))
+    }
+
+    /// A case's effects since a time that are harmful, or were still unknown at their deadline.
+    pub fn costly_effects(
+        &self,
+        case: &Name,
+        since: Timestamp,
+        now: Timestamp,
+    ) -> Result<u64, Error> {
+        let query = "SELECT count(*) FROM effects INDEXED BY effects_costly
+            WHERE case_id IS NOT NULL AND (harmful OR succeeded IS NULL)
+            AND case_id = ? AND at > ? AND (harmful OR deadline <= ?)";
+        self.count(query, (case.as_str(), micros(since), micros(now)))
+    }
+
+    /// The oldest effects with no known outcome: each one's entry, its hash, its time, and whether
+    /// it is too late for its proxy to report.
+    pub fn unknown_effects(
+        &self,
+        now: Timestamp,
+        most: i64,
+    ) -> Result<Vec<(u64, Digest, Timestamp, bool)>, Error> {
+        let query = "SELECT sequence, hash, effects.at, reported OR deadline <= ?
+            FROM effects INDEXED BY effects_unknown JOIN trace USING (sequence)
+            WHERE succeeded IS NULL ORDER BY sequence LIMIT ?";
+        let rows = self.rows::<(i64, [u8; 32], i64, bool)>(query, [micros(now), most])?.into_iter();
+        Ok(rows
+            .map(|(at, hash, when, late)| (at.unsigned_abs(), hash.into(), time(when), late))
+            .collect())
+    }
+}

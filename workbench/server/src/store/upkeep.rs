@@ -1,0 +1,131 @@
+//! The gate's own row, its tokens, and removing what is past its time.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use laas_evidence::{Digest, Name};
+use laas_gate::live::Period;
+use laas_registry::Checkpoint;
+
+use super::{Store, micros, time};
+use crate::{Credential, Error};
+
+/// Rows that one round of tidying removes from a table, so that no decision waits long for it.
+const TIDY_ROWS: i64 = 2000;
+
+/// What a transaction needs to know before it starts.
+pub(crate) struct GateRow {
+    pub witness: PathBuf,
+    /// The latest time at which anything was written or removed.
+    pub time: Timestamp,
+    pub leapt: bool,
+    pub clock_settings: i64,
+    /// When the windows were last found to have lost amounts.
+    pub forgot_at: Option<Timestamp>,
+}
+
+impl Store {
+    pub fn gate(&self) -> Result<GateRow, Error> {
+        let query = "SELECT witness, time, leapt, clock_settings, forgot_at FROM gate";
+        let row = self.row::<(String, i64, bool, i64, Option<i64>)>(query, ())?;
+        let (witness, at, leapt, clock_settings, forgot_at) = row.unwrap_or_default();
+        let (witness, forgot_at) = (witness.into(), forgot_at.map(time));
+        Ok(GateRow { witness, time: time(at), leapt, clock_settings, forgot_at })
+    }
+
+    pub fn set_witness(&self, file: &Path) -> Result<(), Error> {
+        self.write("UPDATE gate SET witness = ?", [file.to_string_lossy()])
+    }
+
+    pub fn set_time(&self, now: Timestamp) -> Result<(), Error> {
+        self.write("UPDATE gate SET time = ?", [micros(now)])
+    }
+
+    pub fn set_leapt(&self, leapt: bool) -> Result<(), Error> {
+        self.write("UPDATE gate SET leapt = ?", [leapt])
+    }
+
+    /// Tells every process that has the state open to take the time afresh.
+    pub fn note_clock_setting(&self, now: Timestamp) -> Result<(), Error> {
+        let update = "UPDATE gate SET time = ?, leapt = 0, clock_settings = clock_settings + 1";
+        self.write(update, [micros(now)])
+    }
+
+    pub fn note_lost_amounts(&self, now: Timestamp) -> Result<(), Error> {
+        self.write("UPDATE gate SET forgot_at = ?", [micros(now)])
+    }
+
+    /// The newest state of the registry that has been seen.
+    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
+        Ok(self.json("SELECT checkpoint FROM gate", ())?.pop())
+    }
+
+    pub fn advance_checkpoint(&self, newest: &Checkpoint) -> Result<(), Error> {
+        let update = "UPDATE gate SET checkpoint = ? WHERE checkpoint ->> 'size' < ?";
+        self.write(update, (serde_json::to_string(newest)?, newest.size as i64))
+    }
+
+    pub fn credential(&self, token: Digest, now: Timestamp) -> Result<Option<Credential>, Error> {
+        let query = "SELECT credential FROM credentials WHERE hash = ? AND expires > ?";
+        Ok(self.json(query, (token.bytes(), micros(now)))?.pop())
+    }
+
+    pub fn credentials(&self, now: Timestamp) -> Result<Vec<Credential>, Error> {
+        let query = "SELECT credential FROM credentials WHERE expires > ? ORDER BY name, expires";
+        self.json(query, [micros(now)])
+    }
+
+    pub fn add_credential(&self, token: Digest, credential: &Credential) -> Result<(), Error> {
+        let (name, text) = (credential.caller.name.as_str(), serde_json::to_string(credential)?);
+        let row = (token.bytes(), name, micros(credential.expires), text);
+        self.write("INSERT INTO credentials VALUES (?, ?, ?, ?)", row)
+    }
+
+    /// Those in one name, or all. Gives how many there were.
+    pub fn remove_credentials(&self, name: Option<&Name>) -> Result<usize, Error> {
+        self.run("DELETE FROM credentials WHERE name = ?1 OR ?1 IS NULL", [name.map(Name::as_str)])
+    }
+
+    /// Closes every task, and so every review and receipt.
+    pub fn close_tasks(&self) -> Result<(), Error> {
+        self.erase("DELETE FROM reviews", ())?;
+        self.write("DELETE FROM tasks", ())
+    }
+
+    /// After the clock is put back, nothing stays for longer than `longest` from now.
+    pub fn bring_forward(&self, now: Timestamp, longest: Period) -> Result<(), Error> {
+        for table in ["window_items", "refusals", "refused_calls"] {
+            let update = format!("UPDATE {table} SET expires = ?1 WHERE expires > ?1");
+            self.write(&update, [micros(longest.after(now))])?;
+        }
+        let update = "UPDATE effects SET due = ?1 WHERE succeeded IS NULL AND due > ?1";
+        self.write(update, [micros(now)])
+    }
+
+    /// Removes some of what is past its time, and says whether more is waiting.
+    pub fn remove_due(&self, now: Timestamp) -> Result<bool, Error> {
+        // A closed task is kept a while, so that its actor is told why it is closed.
+        let closed = Period::days(1).before(now);
+        let due = [
+            ("payloads", "sequence", "keep_until", now),
+            ("reviews", "task", "expires", now),
+            ("tasks", "number", "deadline", closed),
+            ("refusals", "action", "expires", now),
+            ("refused_calls", "budget", "expires", now),
+            ("passes", "id", "expires", now),
+        ];
+        let mut more = false;
+        for (table, key, end, before) in due {
+            let sql = format!(
+                "DELETE FROM {table} WHERE {end} <= ?1
+                 AND {key} IN (SELECT {key} FROM {table} WHERE {end} <= ?1 LIMIT ?2)"
+            );
+            let limits = (micros(before), TIDY_ROWS);
+            let holds_arguments = matches!(table, "payloads" | "reviews");
+            let removed =
+                if holds_arguments { self.erase(&sql, limits)? } else { self.run(&sql, limits)? };
+            more |= removed as i64 >= TIDY_ROWS;
+        }
+        Ok(more)
+    }
+}

@@ -1,0 +1,55 @@
+-- From version 1 to version 2. A new state takes both steps.
+
+-- The file, outside the state's folder, that says how far the trace has got.
+ALTER TABLE gate ADD COLUMN witness TEXT NOT NULL DEFAULT '';
+-- The latest time at which anything was written or removed.
+ALTER TABLE gate ADD COLUMN time INTEGER NOT NULL DEFAULT 0;
+-- Whether a leap of the clock is waiting for an operator, and how often one has set the clock.
+ALTER TABLE gate ADD COLUMN leapt INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE gate ADD COLUMN clock_settings INTEGER NOT NULL DEFAULT 0;
+-- When the windows were last found to have lost amounts.
+ALTER TABLE gate ADD COLUMN forgot_at INTEGER;
+
+-- An older effect is known only by its exact digest.
+ALTER TABLE effects ADD COLUMN call BLOB;
+ALTER TABLE effects ADD COLUMN effect BLOB;
+-- From when an unknown outcome blocks every action that does the same.
+ALTER TABLE effects ADD COLUMN due INTEGER;
+UPDATE effects SET call = action WHERE succeeded IS NULL;
+DROP INDEX effects_unknown;
+CREATE INDEX effects_unknown ON effects (call) WHERE succeeded IS NULL;
+CREATE INDEX effects_due ON effects (effect, due) WHERE succeeded IS NULL;
+
+-- One action can add to several windows.
+ALTER TABLE window_items RENAME TO old_window_items;
+CREATE TABLE window_items (
+    expires INTEGER NOT NULL,
+    sequence INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    amount BLOB NOT NULL,
+    PRIMARY KEY (expires, sequence, name)
+) STRICT, WITHOUT ROWID;
+INSERT INTO window_items SELECT * FROM old_window_items;
+DROP TABLE old_window_items;
+
+-- An older review names no principal, so no answer to it could count. Proposing again reopens it.
+DELETE FROM reviews;
+ALTER TABLE reviews ADD COLUMN review TEXT NOT NULL DEFAULT '';
+
+-- Signed passes, until they expire: what each is bound to, and whether it is spent.
+CREATE TABLE passes (
+    id BLOB PRIMARY KEY,
+    expires INTEGER NOT NULL,
+    terms TEXT NOT NULL,
+    spent INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+CREATE INDEX passes_due ON passes (expires);
+
+-- The calls that count against each refusal budget.
+CREATE TABLE refused_calls (
+    budget BLOB NOT NULL,
+    call BLOB NOT NULL,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (budget, call)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX refused_calls_due ON refused_calls (expires);

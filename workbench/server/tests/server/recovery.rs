@@ -1,0 +1,206 @@
+//! Time only moves on, and state cannot be forgotten by accident.
+
+use std::fs;
+use std::path::Path;
+
+use jiff::Timestamp;
+use laas_gate::live::Next::*;
+use laas_server::attest::Attestation;
+use laas_server::trace::{Signers, Trace};
+use laas_server::{
+    Caller, CallerRole, GateService, GateState, NoVerifiers, Origin, Reading, StateOptions, wait,
+};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn large() -> Value {
+    transfer(250_000.0, "external/p")
+}
+
+fn approved() -> Rig {
+    let mut rig = Rig::payments(|_| ());
+    rig.restarts = false;
+    let waiting = rig.pay(large());
+    rig.approve(&waiting);
+    rig
+}
+
+fn health(rig: &mut Rig) -> u16 {
+    rig.call("operator", "/v1/policy", None);
+    rig.call("monitor", "/health", None).0
+}
+
+#[test]
+fn a_grant_expires_though_the_clock_is_put_back() {
+    let mut rig = approved();
+    let call = rig.passed_by("exact", large());
+    rig.turn_clock(period("2h").before(rig.now()));
+    rig.propose(&call).passes();
+    rig.wait("1h");
+    rig.decide(&call).is(Escalate, &["APPROVAL_EXPIRED"]);
+    assert_eq!(health(&mut rig), 503);
+}
+
+#[test]
+fn a_gate_that_starts_behind_its_own_time_honours_no_grant() {
+    let mut rig = approved();
+    let (call, then) = (rig.passed_by("exact", large()), rig.now());
+    rig.stop();
+    rig.turn_clock(period("2h").before(then));
+    rig.decide(&call).is(Defer, &["CLOCK_BEHIND"]);
+    rig.decide(&json!({"actor": "payments-agent", "tool": "ledger.read"})).passes();
+    rig.set_clock(then);
+    rig.decide(&call).passes();
+}
+
+#[test]
+fn a_leap_forward_is_reported_and_empties_no_window() {
+    let mut rig = Rig::payments(|_| ());
+    rig.restarts = false;
+    rig.pay(transfer(9999.0, "operating/x")).passes();
+    let right = rig.now();
+    rig.turn_clock(period("2d").after(right));
+    let (status, answer) = rig.call("proxy", "/v1/decide", Some(&transfer(1.0, "operating/x")));
+    assert!(status == 503 && answer["error"].as_str().unwrap().contains("leapt"), "{answer}");
+    assert!(health(&mut rig) == 503 && rig.service().is_err());
+    rig.turn_clock(right);
+    assert_eq!(rig.pay(transfer(2.0, "operating/x")).passes().receipt.window_ct.number(), 3);
+
+    rig.turn_clock(period("2d").after(right));
+    assert_eq!(health(&mut rig), 503);
+    assert!(!rig.open().set_clock("it was asleep".into()).unwrap().went_back);
+    assert_eq!(rig.pay(transfer(3.0, "operating/x")).passes().receipt.window_ct.number(), 0);
+    assert_eq!(health(&mut rig), 200);
+}
+
+#[test]
+fn an_operator_recovers_a_gate_that_started_in_the_future() {
+    let mut rig = Rig::payments(|_| ());
+    let (spent, right) =
+        (rig.passed_by("exact", transfer(9999.0, "operating/x")), period("1m").after(rig.now()));
+    let paid = rig.decide(&spent).passes();
+    rig.succeed(&paid, false);
+    rig.stop();
+    rig.turn_clock(period("200d").after(right));
+    rig.observe(json!({"payments-agent.model": "alder-3"}));
+    rig.stop();
+    rig.turn_clock(right);
+    assert_eq!(health(&mut rig), 503);
+
+    assert!(rig.open().set_clock("the time server was wrong".into()).unwrap().went_back);
+    rig.observe(json!({"payments-agent.model": "alder-3"}));
+    assert_eq!(health(&mut rig), 200);
+    rig.decide(&spent).is(Retry, &["PASS_CONTEXT"]);
+    // The window lost what it held, so for one period it counts as full.
+    rig.pay(transfer(1.0, "operating/x")).is(Escalate, &[]);
+    rig.wait("1d");
+    rig.pay(transfer(1.0, "operating/x")).passes();
+}
+
+#[test]
+fn a_state_that_is_put_back_from_a_copy_spends_nothing_again() {
+    let mut rig = approved();
+    let (call, copy) = (rig.passed_by("exact", large()), rig.folder.path().join("copy.sqlite"));
+    GateState::back_up(&rig.state(), &copy).unwrap();
+    assert!(rig.decide(&call).dispatch);
+    rig.stop();
+    assert!(GateState::restore(rig.options(), Some(&copy), "test".into()).is_err());
+    fs::copy(&copy, rig.state().join("gate.sqlite")).unwrap();
+    assert!(rig.service().err().unwrap().to_string().contains("put back from a copy"));
+
+    fs::remove_dir_all(rig.state()).unwrap();
+    assert!(rig.service().err().unwrap().to_string().contains("no gate has kept its state"));
+    rig.wait("1s");
+    assert!(GateState::restore(rig.options(), Some(&copy), "test".into()).unwrap().lost.is_some());
+    assert_eq!(rig.call("proxy", "/v1/decide", Some(&call)).0, 401);
+    for role in [CallerRole::Proxy, CallerRole::Operator] {
+        let caller = Caller { name: name("new"), role };
+        let token = rig.open().transact(|state| state.issue_token(caller, period("1d"))).unwrap();
+        rig.tokens.insert(role.to_string(), token);
+    }
+    rig.observe(json!({"payments-agent.model": "alder-3"}));
+    rig.decide(&call).is(Retry, &["PASS_CONTEXT"]);
+    let waiting = rig.pay(large()).is(Escalate, &["APPROVAL_CONTEXT"]);
+    rig.approve(&waiting);
+    rig.pay(large()).passes();
+}
+
+#[test]
+fn a_state_moves_whole_with_its_witness_and_not_without() {
+    let mut rig = approved();
+    rig.stop();
+    let (old, new) = (rig.options().witnesses, rig.folder.path().join("elsewhere"));
+    fs::rename(old, &new).unwrap();
+    assert!(rig.service().err().unwrap().to_string().contains("is gone"));
+    let moved = StateOptions { witnesses: new, ..rig.options() };
+    assert_eq!(GateState::restore(moved, None, "moved".into()).unwrap().lost, None);
+    rig.pay(large()).passes();
+}
+
+#[test]
+fn the_arguments_of_a_closed_review_leave_every_file_while_the_gate_runs() {
+    let mut rig = Rig::payments(|_| ());
+    rig.restarts = false;
+    // Another process reads them, since closing a file here would drop the gate's locks on it.
+    let holds = |rig: &Rig| {
+        let mut search = std::process::Command::new("grep");
+        search.args(["-rq", "SECRET"]).arg(rig.state()).status().unwrap().success()
+    };
+    let waiting = rig.pay(with(transfer(1.0, "external/SECRET"), json!({"principal": "SECRET"})));
+    assert!(holds(&rig));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    assert!(!holds(&rig));
+}
+
+/// Every later build must open each of these, replay it and go on from it.
+#[test]
+fn the_stored_state_of_each_version_opens_replays_and_decides() {
+    for (fixture, decisions) in [("fixture", 5)] {
+        let (fixture, copy) = (
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(fixture),
+            tempfile::tempdir().unwrap(),
+        );
+        let folder = copy.path().join("state");
+        fs::create_dir(&folder)
+            .and_then(|()| fs::copy(fixture.join("gate.sqlite"), folder.join("gate.sqlite")))
+            .unwrap();
+        let trusted = fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
+        let origin = Origin { registry: fixture.join("registry"), trusted };
+        let replayed =
+            || Trace::open(&folder).unwrap().verify(&origin, &[], Timestamp::MIN).unwrap().replayed;
+        assert_eq!(replayed(), decisions);
+        let attestation: Attestation =
+            serde_json::from_slice(&fs::read(fixture.join("attestation.json")).unwrap()).unwrap();
+        let snapshot = origin.snapshot().unwrap();
+        let attested = attestation
+            .verify(&Signers { trusted: &origin.trusted, ledger: Some(snapshot.ledger()) }, &[])
+            .unwrap();
+        assert_eq!(attested.auditors.len(), 1);
+
+        let wall = period("1m").after(attested.summary.until);
+        let options = StateOptions {
+            folder: folder.clone(),
+            origin: origin.clone(),
+            witnesses: copy.path().join("witnesses"),
+            protected: true,
+            clock: std::sync::Arc::new(move || Reading { wall, steady: Default::default() }),
+        };
+        let state = GateState::open(options.clone()).unwrap();
+        let service = GateService::start(state, std::sync::Arc::new(NoVerifiers), None).unwrap();
+        let [proxy, operator] =
+            [CallerRole::Proxy, CallerRole::Operator].map(|role| Caller::local(role).unwrap());
+        assert_eq!(wait(service.unsettled(&operator)).unwrap().len(), 1);
+        let read = from(json!({"actor": "payments-agent", "tool": "ledger.read"}));
+        wait(service.decide(&proxy, read)).unwrap().passes();
+        wait(service.decide(&proxy, from(restart()))).unwrap().is(Stop, &["EFFECT_UNKNOWN"]);
+        drop(service);
+        assert_eq!(replayed(), decisions + 2);
+
+        rusqlite::Connection::open(folder.join("gate.sqlite"))
+            .unwrap()
+            .pragma_update(None, "user_version", 3)
+            .unwrap();
+        assert!(GateState::open(options).err().unwrap().to_string().contains("of version 3"));
+    }
+}

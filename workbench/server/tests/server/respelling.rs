@@ -1,0 +1,106 @@
+//! Respelling changes nothing.
+
+use laas_gate::live::Next::*;
+use laas_policy::VerifierVerdict::Fail;
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn spellings(amount: f64, to: &str) -> [Value; 4] {
+    let plain = transfer(amount, to);
+    [json!(amount.to_string()), json!(format!("0{amount}.00")), json!(amount as u32)]
+        .map(|amount| given(plain.clone(), json!({"amount": amount})))
+        .into_iter()
+        .chain([given(plain.clone(), json!({"to": [to], "from": ["operating/main"]}))])
+        .collect::<Vec<_>>()
+        .try_into()
+        .unwrap()
+}
+
+#[test]
+fn an_effect_in_flight_defers_every_spelling_of_its_call() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(500.0, "operating/b")).passes();
+    for same in spellings(500.0, "operating/b") {
+        rig.pay(same).is(Defer, &["EFFECT_UNKNOWN"]);
+    }
+    rig.pay(transfer(501.0, "operating/b")).passes();
+}
+
+#[test]
+fn an_overdue_or_unknown_effect_defers_whatever_does_the_same() {
+    for reported in [true, false] {
+        let mut rig = Rig::k8s(|_| ());
+        let of = |deployment| given(restart(), json!({"deployment": deployment}));
+        let lost = rig.decide(&of("cart")).passes();
+        rig.propose(&of("search")).passes();
+        match reported {
+            true => {
+                drop(rig.post("/v1/effect", &json!({"receipt": lost.id, "outcome": "unknown"})))
+            }
+            false => rig.wait("15m"),
+        }
+        rig.propose(&of("search")).is(Defer, &["EFFECT_UNKNOWN"]);
+        rig.propose(&given(restart(), json!({"namespace": "shop-us"}))).passes();
+    }
+}
+
+#[test]
+fn a_rejection_holds_for_every_spelling_until_a_person_lets_the_action_through() {
+    let mut rig = Rig::payments(|_| ());
+    let waiting = rig.pay(transfer(4000.0, "external/suspect"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    rig.wait("2d");
+    rig.envelope(json!({}));
+    for same in spellings(4000.0, "external/suspect") {
+        rig.pay(same).is(Escalate, &["REJECTED", "APPROVAL_CONTEXT"]);
+    }
+    rig.pay(transfer(4000.0, "external/payroll")).passes();
+
+    let waiting = rig.pay(transfer(4000.0, "external/suspect"));
+    rig.approve(&waiting);
+    let paid = rig.pay(transfer(4000.0, "external/suspect")).passes();
+    rig.succeed(&paid, false);
+    rig.pay(transfer(4000.0, "external/suspect")).passes();
+}
+
+#[test]
+fn an_undeclared_argument_is_refused_and_with_any_it_hides_no_rejection() {
+    let mut rig = Rig::k8s(|case| case.min_confidence = Some(0.8));
+    let noted = |note| with(given(restart(), json!({"note": note})), json!({"confidence": 1}));
+    rig.propose(&noted("")).is(Stop, &["INPUT_INVALID"]);
+    rig.pin(|rules| rules.tools.values_mut().for_each(|tool| tool.arguments = from(json!("any"))));
+    rig.propose(&noted("")).passes();
+    let waiting = rig.propose(&restart());
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    for note in ["", "please"] {
+        rig.propose(&noted(note)).is(Escalate, &["REJECTED"]);
+    }
+}
+
+#[test]
+fn a_model_that_has_refused_too_often_is_not_enough_for_that_principal() {
+    let mut rig = Rig::screened(|_| ());
+    let variant = |n: u32, principal| {
+        with(given(invoice(), json!({"invoice": n})), json!({"principal": principal}))
+    };
+    let judged = |rig: &mut Rig, proposal| {
+        let passed = rig.passed_by("judge", proposal);
+        rig.propose(&passed)
+    };
+    for n in 0..5 {
+        judged(&mut rig, variant(100, "mallory")).passes();
+        let refusal = Rig::verdict("judge", &variant(n, "mallory"), Fail);
+        let refused = rig.carrying(&variant(n, "mallory"), "judge", refusal);
+        rig.propose(&refused).is(Stop, &[]);
+    }
+    judged(&mut rig, given(variant(0, "alice"), json!({"invoice": "0"})))
+        .is(Stop, &["LAAS-OBL-IRR-001"]);
+    judged(&mut rig, variant(100, "alice")).passes();
+    rig.envelope(json!({"tool": "payments.pay_invoice", "terms": {"principal": "*"}}));
+    let waiting = judged(&mut rig, variant(100, "mallory")).is(Escalate, &["REFUSALS_SPENT"]);
+    rig.approve(&waiting);
+    judged(&mut rig, variant(100, "mallory")).passes();
+    rig.wait("1d");
+    judged(&mut rig, variant(101, "mallory")).passes();
+}

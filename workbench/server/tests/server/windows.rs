@@ -1,0 +1,66 @@
+//! The caller cannot choose its window.
+
+use laas_gate::live::Next::*;
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn tier(rig: &mut Rig, proposal: Value) -> u8 {
+    rig.pay(proposal).receipt.context.ct.number()
+}
+
+#[test]
+fn sessions_add_up_and_may_have_thresholds_of_their_own() {
+    let mut rig = Rig::payments(|rules| {
+        rules.windows.get_mut("payments").unwrap().session_thresholds =
+            from(json!([{"total": 5000, "ct": 2}]));
+    });
+    let tiers =
+        [("a", 3000.0), ("b", 3001.0), ("a", 3002.0), ("c", 1000.0)].map(|(session, amount)| {
+            tier(&mut rig, with(transfer(amount, "operating/x"), json!({"session": session})))
+        });
+    assert_eq!(tiers, [1, 1, 2, 3]);
+}
+
+#[test]
+fn a_commit_cannot_leave_the_window_of_its_proposal() {
+    let mut rig = Rig::payments(|_| ());
+    let commit = |rig: &mut Rig, amount, proposed: Value, committed: Value| {
+        let call = transfer(amount, "operating/x");
+        let proposal = rig.passed_by("exact", with(call.clone(), proposed));
+        let body = with(with(call, committed), json!({"receipt": rig.propose(&proposal).id}));
+        rig.post("/v1/commit", &body)["dispatch"] == true
+    };
+    let alice = json!({"principal": "alice", "session": "s"});
+    assert!(!commit(&mut rig, 1.0, alice.clone(), json!({"principal": "bob"})));
+    assert!(!commit(&mut rig, 1.0, alice.clone(), json!({"principal": "alice", "session": "t"})));
+    assert!(commit(&mut rig, 1.0, alice.clone(), alice));
+    // A principal that only the commit names is charged as well as the actor.
+    assert!(commit(&mut rig, 9999.0, json!({}), json!({"principal": "bob"})));
+    for party in [json!({}), json!({"principal": "bob"})] {
+        assert_eq!(tier(&mut rig, with(transfer(2.0, "operating/x"), party)), 3);
+    }
+}
+
+#[test]
+fn an_amount_has_a_currency_and_covers_its_postings() {
+    let mut rig =
+        Rig::payments(|rules| _ = rules.currencies.insert("GBP".into(), "1.25".parse().unwrap()));
+    let moving = |amount: f64, legs: f64, currency: &str, principal: &str| {
+        let postings =
+            [-legs, legs].map(|leg| json!({"amount": leg.to_string(), "currency": currency}));
+        with(
+            given(transfer(amount, "operating/x"), json!({"postings": postings})),
+            json!({"principal": principal}),
+        )
+    };
+    rig.pay(moving(1.0, 250_000.0, "EUR", "a")).is(Stop, &["INPUT_INVALID"]);
+    let tiers =
+        [(9999.0, "XAU"), (9998.0, "eur"), (7999.0, "GBP"), (8000.0, "GBP"), (9997.0, "EUR")].map(
+            |(amount, currency)| {
+                tier(&mut rig, moving(amount, amount, currency, &amount.to_string()))
+            },
+        );
+    assert_eq!(tiers, [4, 4, 1, 3, 1]);
+    assert_eq!(tier(&mut rig, given(transfer(1.0, "operating/x"), json!({"postings": []}))), 4);
+}
