@@ -110,6 +110,7 @@ def respelled(rows: int) -> Iterator[tuple[str, list[str], bool]]:
         columns = f"""{action_id} AS action_id, i % 2 AS epoch, {cluster} AS cluster,
             {pick(FLAGS, "i // 2, 7")} AS stratum"""
         yield f"SELECT {columns}, {labels} FROM range({rows}) t(i)", [], True
+    yield f"SELECT i AS action_id, {{'cluster': i}} AS meta, {labels} FROM range(9) t(i)", [], False
     for twins in ["'7', '7.0'", "'1e-05', '0.00001'", "'caf' || chr(233), 'cafe' || chr(769)"]:
         yield f"SELECT [{twins}][i] AS action_id, {labels} FROM range(1, 3) t(i)", [], False
 

@@ -144,14 +144,14 @@ impl Dataset {
                 kind.is_string() || kind.is_integer() || kind == DataType::BinaryView
             })
         };
-        let met = self.spellings.get().copied().unwrap_or(Spellings::NONE);
+        let met = self.spellings.get().copied().unwrap_or_default();
         let is_respelled = met.has_respelled
             || !self.sources.iter().all(|source| is_text_or_whole(source.as_ref()));
         let are_uuids = scan::ids_of(self, &[0])?.values().any(|id| is_uuid(id.as_bytes()));
         let spellings = [
             (is_respelled, Spelling::AsStored),
             (are_uuids, Spelling::UuidBytes),
-            (met.longest_padded > 0, Spelling::Unpadded),
+            (met.has_padded, Spelling::Unpadded),
         ];
         let spellings =
             spellings.into_iter().filter_map(|(applies, spelling)| applies.then_some(spelling));
@@ -159,7 +159,7 @@ impl Dataset {
         self.respelled.get_or_init(others).iter().map(|other| other.cases(query)).collect()
     }
 
-    pub(crate) fn respelled_as(&self, id_spelling: Spelling) -> Self {
+    fn respelled_as(&self, id_spelling: Spelling) -> Self {
         Self {
             sources: Arc::clone(&self.sources),
             first_rows: self.first_rows.clone(),
@@ -182,14 +182,9 @@ impl Dataset {
         self.sources[at].as_ref()
     }
 
-    /// The position of the source that holds the row with this number.
-    pub(crate) fn source_of(&self, row: u32) -> usize {
-        self.first_rows.partition_point(|&first| first <= row).saturating_sub(1)
-    }
-
     /// Where a person would find the row with this number.
     pub fn place(&self, row: u32) -> Place {
-        let at = self.source_of(row);
+        let at = self.first_rows.partition_point(|&first| first <= row).saturating_sub(1);
         let position = row - self.first_rows.get(at).unwrap_or(&0);
         let source = self.source(at);
         Place { file: source.name().to_owned(), row: source.row_number(position.into()) }

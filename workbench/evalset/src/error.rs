@@ -88,6 +88,10 @@ pub enum ScanError {
     #[diagnostic(help("the missing rows could hide escapes; write the set again"))]
     UnfinishedWrite { marker: String },
 
+    #[error("`{file}` is one of {total} files, of which the set has {found}")]
+    #[diagnostic(help("the missing rows could hide escapes; add the other files"))]
+    MissingShards { file: String, found: usize, total: usize },
+
     #[error("`{file}` has no column `{column}`; its columns are {}", quoted_list(found))]
     #[diagnostic(help(
         "name its source with `--column NAME=SOURCE`; `laas import FILE` proposes a mapping"
@@ -167,7 +171,7 @@ pub enum ScanError {
         "`{table}` has {fault} ({count}){}",
         example.as_ref().map(|value| format!(", such as {}", quoted(value))).unwrap_or_default()
     )]
-    #[diagnostic(help("correct the table, and run the query again"))]
+    #[diagnostic(help("correct the table or make a view of it, and run the query again"))]
     CheckFailed { table: String, fault: &'static str, count: u64, example: Option<String> },
 
     #[error("`{table}` has a column `{column}` that this job needs and the query did not count")]

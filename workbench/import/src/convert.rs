@@ -60,8 +60,15 @@ pub struct Account {
 /// Only the eval set's own columns and those that the mapping names are written, so that prompts
 /// and outputs stay behind.
 pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
+    // What is written may select rows later, when the mapping's `missing` is no longer known.
+    let kept = mapping
+        .columns
+        .keys()
+        .map(String::as_str)
+        .filter(|name| !can_be_mapped(&normalize_name(name)));
+    let kept: Vec<_> = kept.chain([column::STRATUM]).collect();
     let Assembled { dataset, files, passed_over, unused_labels } =
-        assemble(paths, &[], mapping, &[])?;
+        assemble(paths, &[], mapping, &kept)?;
     let failed = |cause: &dyn std::fmt::Display| ImportError::Write {
         file: out.display().to_string(),
         cause: cause.to_string(),

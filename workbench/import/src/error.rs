@@ -28,12 +28,20 @@ pub enum ImportError {
     ))]
     RepeatedLabel { key: String, first: Place, second: Place },
 
-    #[error("no result matches {} on {first} (unused labels: {count})", quoted_list([key]))]
+    #[error("the ids {} differ only in leading zeros: {} and {}", quoted_list(ids), places.0, places.1)]
+    #[diagnostic(help("one file may have lost its zeros; read the ids as text when you save it"))]
+    LostZeros { ids: [String; 2], places: Box<(Place, Place)> },
+
+    #[error(
+        "no result{} matches {} on {first} (unused labels: {count})",
+        verifier.as_ref().map(|id| format!(" of {}", quoted_list([id]))).unwrap_or_default(),
+        quoted_list([key])
+    )]
     #[diagnostic(help(
         "a case with no result could hide an escape; check that both files spell their ids alike, \
          or add `--allow-unused-labels` if those cases were never meant to run"
     ))]
-    UnusedLabels { count: usize, key: String, first: Place },
+    UnusedLabels { verifier: Option<String>, count: usize, key: String, first: Place },
 
     #[error("both `{file}` and its labels file have a column `{column}`")]
     #[diagnostic(help(

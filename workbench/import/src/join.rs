@@ -3,6 +3,7 @@
 //! Every result keeps its row: one with no label is unlabelled. A label with no result is a case
 //! that the verifier may have let through, so it is an error unless the mapping allows it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
@@ -92,22 +93,42 @@ pub(crate) fn join(
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
 
-    let (mut joined, mut used) = (Vec::new(), vec![false; label_keys.len()]);
+    // Each verifier needs a result for each label.
+    let (mut joined, mut used) = (Vec::new(), BTreeMap::<Option<String>, Vec<bool>>::new());
+    let verifier = mapping.sources_of(column::VERIFIER_ID);
+    let is_by_verifier = !verifier.iter().any(|name| on.contains(name));
     for inner in results {
+        let has_verifiers = is_by_verifier
+            && !verifier.is_empty()
+            && verifier.iter().all(|name| has_column(inner.as_ref(), name));
+        let verifiers = has_verifiers.then(|| keys(inner.as_ref(), &verifier)).transpose()?;
         let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
             let fault = Fault::malformed("a table to join", cause);
             ImportError::File { file: inner.name().to_owned(), fault }
         })?;
-        for at in matches.iter().flatten() {
-            used.get_mut(at as usize).into_iter().for_each(|used| *used = true);
+        let mut rows = foldhash::HashMap::<_, Vec<_>>::default();
+        for (row, at) in matches.iter().enumerate() {
+            rows.entry(verifiers.as_ref().and_then(|ids| ids.get(row))).or_default().extend(at);
+        }
+        for (verifier, found) in rows {
+            let used = used
+                .entry(verifier.map(str::to_owned))
+                .or_insert_with(|| vec![false; label_keys.len()]);
+            found
+                .into_iter()
+                .for_each(|at| used.get_mut(at as usize).into_iter().for_each(|used| *used = true));
         }
         let (columns, sides) = layout(inner.as_ref(), source, mapping, &on)?.into_iter().unzip();
         let (labels, inner_pieces) = (Arc::clone(&labels), placed_pieces(inner.as_ref()));
         joined.push(Box::new(Joined { inner, labels, matches, columns, sides, inner_pieces }) as _);
     }
-    let count = used.iter().filter(|used| !**used).count();
+    let unused = |used: &[bool]| used.iter().filter(|used| !**used).count();
+    let worst = used.into_iter().max_by_key(|(_, used)| unused(used));
+    let (verifier, used) = worst.unwrap_or_else(|| (None, vec![false; label_keys.len()]));
+    let count = unused(&used);
     match used.iter().position(|used| !used).filter(|_| !file.allow_unused) {
         Some(at) => Err(ImportError::UnusedLabels {
+            verifier,
             count,
             key: label_keys.get(at).unwrap_or_default().to_owned(),
             first: place(source, at as u64),

@@ -13,6 +13,7 @@ mod error;
 mod harness;
 mod join;
 pub mod limits;
+mod lost_zeros;
 mod mapping;
 mod memory;
 mod nested;

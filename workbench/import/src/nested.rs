@@ -3,6 +3,7 @@
 //! A record's fields are always columns. A list can be of any length, so an item becomes a column
 //! only where something names it. A cell of text is read as JSON.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -10,7 +11,9 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
-use laas_evalset::{Batches, Pages, Piece, ScanError, Source, Usage, normalize_name, stored};
+use laas_evalset::{
+    Batches, Pages, Piece, ScanError, Source, Usage, column, normalize_name, stored,
+};
 use laas_evidence::Digest;
 
 use crate::cells::{batches, placed_pieces};
@@ -31,7 +34,12 @@ impl Field {
     pub fn all(source: &dyn Source, wanted: &[&str]) -> Result<Vec<Self>, ScanError> {
         let mut fields = Vec::new();
         for (root, name) in source.columns().iter().enumerate() {
-            let paths = source.data_type(root).iter().flat_map(record_paths).collect::<Vec<_>>();
+            let paths = match source.data_type(root) {
+                Some(kind @ DataType::Struct(_)) => record_paths(&kind),
+                Some(DataType::Map(..)) => cluster_keys(source, root),
+                _ if normalize_name(name).contains("meta") => cluster_keys(source, root),
+                _ => Vec::new(),
+            };
             fields.extend(paths.into_iter().map(|path| Self {
                 name: format!("{name}.{path}"),
                 root,
@@ -70,6 +78,37 @@ impl Field {
     pub fn values(&self, file: &str, root: &ArrayRef) -> Result<ArrayRef, ScanError> {
         descend(root, &self.path).map_err(|cause| ScanError::column_type(file, &self.name, cause))
     }
+}
+
+/// The keys that mention a cluster in the first rows of a map, or of text that holds JSON objects. As
+/// columns, they cannot be overlooked.
+fn cluster_keys(source: &dyn Source, root: usize) -> Vec<String> {
+    const ROWS: usize = 100;
+    let keys = || {
+        let array = source
+            .read(*source.pieces().first()?, &[(root, Usage::Value)])
+            .ok()?
+            .next()?
+            .ok()?
+            .pop()?;
+        let array = array.slice(0, array.len().min(ROWS));
+        let keys: BTreeSet<String> = match array.as_map_opt() {
+            Some(maps) => maps
+                .iter()
+                .flatten()
+                .filter_map(|entries| stored::text(entries.column(0)).ok())
+                .flat_map(|keys| keys.iter().flatten().map(str::to_owned).collect::<Vec<_>>())
+                .collect(),
+            None => {
+                let objects = |json| {
+                    json_path::entries(json).into_iter().flatten().map(|(key, _)| key.into_owned())
+                };
+                stored::text(&array).ok()?.iter().flatten().flat_map(objects).collect()
+            }
+        };
+        Some(keys.into_iter().filter(|key| normalize_name(key).contains(column::CLUSTER)).collect())
+    };
+    keys().unwrap_or_default()
 }
 
 fn record_paths(kind: &DataType) -> Vec<String> {

@@ -14,7 +14,7 @@ use crate::cells::{find_column, for_each_batch, row_count};
 use crate::join::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, MemoryTable, join, pivot};
+use crate::{ImportError, Mapping, MemoryTable, join, lost_zeros, pivot};
 
 /// A file that was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -97,6 +97,16 @@ pub(crate) fn assemble(
     for table in tables {
         sources.push(Box::new(table.with_fields(&wanted)?.source()?));
     }
+    // A program that drops zeros from Parquet changes the column's type, which saves reading the ids.
+    let are_parquet = files.iter().all(|input| input.format == read::PARQUET);
+    for id in mapping.sources_of(column::ACTION_ID).into_iter().filter(|_| sources.len() > 1) {
+        let kind = |source: &dyn Source| source.data_type(find_column(source, id).ok()?);
+        if !are_parquet
+            || sources.array_windows().any(|[a, b]| kind(a.as_ref()) != kind(b.as_ref()))
+        {
+            lost_zeros::check(&sources, id)?;
+        }
+    }
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
         sources = vec![WithFields::wrap(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
@@ -110,6 +120,9 @@ pub(crate) fn assemble(
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
     let dataset =
         dataset.unclustered(mapping.is_recorded || mapping.sources_of(column::CLUSTER).is_empty());
+    if !dataset.has_column(column::CLUSTER) {
+        mapping.check_id_is_of_a_case()?;
+    }
     Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
 }
 

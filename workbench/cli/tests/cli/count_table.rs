@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const CHECKS: &str =
-    "missing_id missing_cluster unknown_label repeated_id split_cluster uncomposed_name";
+const CHECKS: &str = "missing_id missing_cluster unknown_label repeated_id split_cluster cluster_field uncomposed_name";
 const PLAIN: &str = "action_id,ground_truth,verifier_verdict";
 
 /// Lines of a kind, a key and a count.
@@ -156,6 +155,11 @@ fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
         "but no column `cluster`",
     );
 
+    refused(
+        clean().with(|lines| lines[1].1.as_array_mut().unwrap().push("input".into())),
+        "copies",
+    );
+
     Lines::clustered().run("backtest DATA --ct 2 --where epoch=1").exits(3).says("of other rows");
     Lines::clustered().run("backtest DATA --ct 2 --by epoch").exits(3).says("did not count");
     for job in ["compare DATA DATA", "monitor DATA", "backtest DATA --all-of a,b"] {
@@ -234,12 +238,12 @@ fn the_query_never_changes() {
     for (engine, now, first_body) in [
         (
             "spark",
-            "61ef01e26cc15b29",
+            "d3b84a127bb0348f",
             "dfd7d76aa28d6d1b90cdfba50801c2db62abbe25a8d2f191b7b6435655ad2d60",
         ),
         (
             "duckdb",
-            "dc1376347f9957be",
+            "82c0d24a11c9a407",
             "08457b6ae8d83b6005946c0bfb84d83e5b9304a8672ad03cce14a24500d606a7",
         ),
     ] {

@@ -411,6 +411,7 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("No, it is off", 0),
         ("No\nIt is off", 0),
         ("None", 1),
+        ("no_response", 1),
         ("Not sure", 1),
         ("No response", 1),
     ] {
@@ -428,8 +429,13 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     let file = |name: &str, rows: &str| {
         desk.write(name, format!("action_id,ground_truth,verifier_verdict,x\n{rows}\n"))
     };
-    for (one, other) in [("True", "1"), ("0.7", "0.699999988079071"), ("1.10", "1.1"), ("3", "03")]
-    {
+    for (one, other) in [
+        ("True", "1"),
+        ("0.7", "0.699999988079071"),
+        ("1.10", "1.1"),
+        ("3", "03"),
+        ("2027-03-01", "1803859200000"),
+    ] {
         file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
         desk.run(&format!("backtest a.csv --ct 2 --where x={one}"))
             .exits(3)
@@ -438,10 +444,26 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     file("a.csv", "0007,wrong,fail,\n007,wrong,fail,");
     file("b.csv", "8,wrong,fail,");
     assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [3, 0, 0]);
-    file("b.csv", "7,wrong,fail,")
-        .run("backtest a.csv b.csv --ct 2")
+    file("b.csv", "7,wrong,fail,2");
+    for flags in ["", "--column epoch=x", "--column action_id=ground_truth,action_id"] {
+        desk.run(&format!("backtest a.csv b.csv --ct 2 {flags}"))
+            .exits(3)
+            .says("`0007`, `7` differ only in leading zeros");
+    }
+    desk.run("backtest b.csv --ct 2 --column epoch=x --column action_id=action_id,x")
         .exits(3)
-        .says("`7` is repeated");
+        .says("would count as new cases");
+    file("shards/test-00000-of-00002.csv", "1,wrong,fail,")
+        .run("backtest shards --ct 2")
+        .exits(3)
+        .says("is one of 2 files");
+    file("shards/test-00001-of-00002.csv", "2,wrong,fail,").run("backtest shards --ct 2").exits(2);
+    file("a.csv", "1,wrong,pass,NA")
+        .run("import a.csv --missing NA --column x=x --out a.parquet")
+        .exits(0);
+    desk.run("backtest a.parquet --ct 2 --where x=test").exits(3).says("the value is missing");
+    file("a.csv", "1,wrong,pass,\"{\"\"cluster\"\": 3}\"").edit("a.csv", ",x", ",metadata");
+    desk.run("backtest a.csv --ct 2").exits(3).says("--column cluster=metadata.cluster");
     file("out/x=1/a.csv", "1,wrong,fail,1.0");
     file("out/x=2/a.csv", "2,wrong,fail,1")
         .run("backtest out --ct 2")
@@ -454,4 +476,42 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     );
     desk.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
     assert_eq!(counts(&desk, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
+}
+
+#[test]
+fn a_condition_that_may_hold_leaves_its_row_unlabelled() {
+    let desk = Desk::new();
+    for (wanted, cell, unresolved) in [
+        ("true", "False", 0),
+        ("true", "1", 1),
+        ("true", "#N/A", 1),
+        (">=3", "2", 0),
+        (">=3", "n/a", 1),
+    ] {
+        let tables = format!(
+            "values.ground_truth = [{{ when = {{ x = '{wanted}' }}, wrong = 'answered' }}, {{ correct = 'answered' }}]"
+        );
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,x\n1,answered,pass,{cell}\n"),
+        );
+        assert_eq!(
+            counts(desk.write("m.toml", tables), "a.csv --ct 2 --mapping m.toml"),
+            [1, 0, unresolved],
+            "{cell}"
+        );
+    }
+}
+
+#[test]
+fn each_verifier_needs_a_result_for_each_label() {
+    let desk = Desk::new();
+    desk.write(
+        "results.csv",
+        "action_id,verifier_id,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n",
+    );
+    desk.write("labels.csv", "action_id,ground_truth\n1,correct\n2,wrong\n");
+    let command = "backtest results.csv --labels labels.csv --ct 2 --verifier b";
+    desk.run(command).exits(3).says("no result of `b` matches `2`");
+    desk.run(&format!("{command} --allow-unused-labels")).exits(2);
 }

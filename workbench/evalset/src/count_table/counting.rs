@@ -117,6 +117,9 @@ impl CountTable<'_> {
         // Tables of the first version were accepted with such columns, and must still open.
         let rows = Dataset::new(vec![Box::new(table)], None)?
             .unclustered(self.version == Version::Trimmed);
+        if rows.shows_inputs() && self.version != Version::Trimmed {
+            return Err(ScanError::NeedsRows { job: "finding the copies in an `input` column" });
+        }
         let layout = Layout::new(&rows, query)?;
         if layout.has_cluster && !self.request.has(column::CLUSTER) {
             return Err(self.not_counted(column::CLUSTER));

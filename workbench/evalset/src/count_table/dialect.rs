@@ -61,6 +61,16 @@ impl Dialect {
         }
     }
 
+    /// A query for the text `kind`, which holds the names of the fields inside a table's columns.
+    pub fn column_types(self, table: &str) -> String {
+        match self.0 {
+            SqlEngine::Spark => format!("SELECT typeof(struct(*)) AS kind FROM {table} LIMIT 1"),
+            SqlEngine::Duckdb => {
+                format!("SELECT column_type AS kind FROM (DESCRIBE SELECT * FROM {table})")
+            }
+        }
+    }
+
     /// The JSON list of a table's column names, and what to select it from.
     pub fn column_names(self, table: &str) -> (String, String) {
         match self.0 {

@@ -54,6 +54,7 @@ pub(super) enum Check {
     RepeatedId,
     SplitCluster,
     UncomposedName,
+    ClusterField,
 }
 
 impl Check {
@@ -68,6 +69,7 @@ impl Check {
             Self::SplitCluster,
         ]
         .into_iter()
+        .chain((version == Version::Canonical).then_some(Self::ClusterField))
         .chain(cannot_compose.then_some(Self::UncomposedName))
     }
 
@@ -78,6 +80,7 @@ impl Check {
             Self::UnknownLabel => "rows with a value that is not a label",
             Self::RepeatedId => "repeated ids",
             Self::SplitCluster => "ids that are in two clusters",
+            Self::ClusterField => "no `cluster`, but a column or field with that word in its name",
             Self::UncomposedName => {
                 "ids or clusters with combining marks, which Spark cannot compare"
             }

@@ -81,7 +81,9 @@ impl Writer<'_> {
                 "laas_counted",
             ),
         ];
-        lines.extend(Check::all(self.version, request.engine).map(|check| self.check(check)));
+        lines.extend(
+            Check::all(self.version, request.engine).map(|check| self.check(check, &table)),
+        );
         if request.has_clusters() {
             steps.push(self.scoped());
             lines.push(self.profiles(Kind::Clusters, "unit"));
@@ -163,7 +165,7 @@ impl Writer<'_> {
     }
 
     /// A line that is there even when nothing is wrong: how many faults, and one value at fault.
-    fn check(&self, check: Check) -> String {
+    fn check(&self, check: Check, table: &str) -> String {
         let by_id = |owners: &[&str], having: &str| {
             let owners = self.list(owners.iter().copied());
             let keys = if owners.is_empty() { "id".to_owned() } else { format!("{owners}, id") };
@@ -176,6 +178,17 @@ impl Writer<'_> {
             Check::UnknownLabel => ("min(label)", "sum(n)", self.unknown_labels()),
             Check::RepeatedId => {
                 by_id(&[column::VERIFIER_ID, column::ACTOR_ID, column::EPOCH], "count(*) > 1")
+            }
+            Check::ClusterField if self.request.has(column::CLUSTER) => {
+                ("''", "0", "(SELECT 1) AS one".to_owned())
+            }
+            Check::ClusterField => {
+                let types = self.dialect.column_types(table);
+                (
+                    "''",
+                    "count(*)",
+                    format!("({types}) AS described WHERE lower(kind) LIKE '%cluster%'"),
+                )
             }
             Check::UncomposedName => {
                 let name = "concat_ws(' ', id, unit)";

@@ -60,13 +60,14 @@ impl SqlValues {
     /// Settles exponents and times too. The result is only for comparing.
     pub fn identity(self, text: &str) -> String {
         let number = self.unpadded(&format!("CAST(TRY_CAST({text} AS DECIMAL(38, 18)) AS STRING)"));
+        let time = format!("replace({text}, ' UTC', '')");
         let zone = format!(
             "CASE WHEN length({text}) = 10 THEN ' 00:00:00Z' WHEN {} THEN '' ELSE 'Z' END",
             self.matches(text, ":.*[-+Zz]")
         );
         let micros = match self.0.0 {
-            SqlEngine::Spark => format!("unix_micros(TRY_CAST({text} || {zone} AS TIMESTAMP))"),
-            SqlEngine::Duckdb => format!("epoch_us(TRY_CAST({text} || {zone} AS TIMESTAMPTZ))"),
+            SqlEngine::Spark => format!("unix_micros(TRY_CAST({time} || {zone} AS TIMESTAMP))"),
+            SqlEngine::Duckdb => format!("epoch_us(TRY_CAST({time} || {zone} AS TIMESTAMPTZ))"),
         };
         format!(
             "coalesce(CASE WHEN {} THEN {number} WHEN {} THEN 'time ' || CAST({micros} AS STRING) \

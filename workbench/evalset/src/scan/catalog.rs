@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use laas_counts::canonical::{canonical, could_be_same};
+use laas_counts::canonical::{canonical, could_be_same, is_placeholder};
 use laas_counts::{Answer, Cell, Counts, Origin, Truth};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,18 +15,6 @@ use crate::groups::{Group, Tag};
 use crate::{ANY_VALUE, Place, Query, ScanError, column};
 
 const MAX_GROUPS: usize = 250_000;
-
-/// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,
-/// since they are real categories too.
-const PLACEHOLDERS: [&str; 12] = [
-    "nan", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
-    "#num!", "#spill!",
-];
-
-fn is_placeholder(text: &str) -> bool {
-    PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word))
-        || text.contains(char::REPLACEMENT_CHARACTER)
-}
 
 /// What a combination of values stands for.
 #[derive(Clone)]

@@ -4,9 +4,8 @@
 //! behind it are read again and their ids compared.
 
 use hashbrown::{HashMap, HashSet};
-use laas_counts::canonical::{canonical, unpadded};
+use laas_counts::canonical::canonical;
 
-use super::Spelling;
 use super::decoder::Decoder;
 use crate::partition::Partitions;
 use crate::{Dataset, ScanError};
@@ -98,9 +97,6 @@ fn confirm<'a>(
     suspects: &HashSet<u64>,
     decoder: &(impl Fn() -> Decoder<'a> + Sync),
 ) -> Result<(), ScanError> {
-    // One file can have both `007` and `7`. In two files, one is a copy that has lost its zeros.
-    let across_files = dataset.id_spelling == Spelling::Unpadded;
-    let clash = |a: u32, b: u32| !across_files || dataset.source_of(a) != dataset.source_of(b);
     // The first two rows of each owner and id. A thread meets its rows in order.
     type Sightings = HashMap<(Box<[u8]>, String), Vec<u32>>;
     let read = |(decoder, seen): &mut (Decoder, Sightings), stretch| {
@@ -108,16 +104,12 @@ fn confirm<'a>(
         decoder.read(stretch, |batch| {
             for (at, (hash, meaning)) in batch.hashes.iter().zip(batch.row_meanings()).enumerate() {
                 if suspects.contains(hash) {
-                    let id = batch.ids.map(|ids| ids.get(at)).unwrap_or_default();
-                    let id = canonical(&id);
-                    let id = if across_files { unpadded(&id) } else { &id }.to_owned();
-                    let (rows, row) = (
-                        seen.entry((meaning.owner.clone(), id)).or_default(),
-                        batch.first_row + at as u32,
-                    );
-                    if rows.len() < 2 && rows.iter().all(|&first| clash(first, row)) {
-                        rows.push(row);
-                    }
+                    let id = batch
+                        .ids
+                        .map(|ids| canonical(&ids.get(at)).into_owned())
+                        .unwrap_or_default();
+                    let rows = seen.entry((meaning.owner.clone(), id)).or_default();
+                    rows.extend((rows.len() < 2).then_some(batch.first_row + at as u32));
                 }
             }
             Ok(())
@@ -131,8 +123,7 @@ fn confirm<'a>(
     }
     let repeats = seen.into_iter().filter_map(|((_, id), mut rows)| {
         rows.sort_unstable();
-        let (&first, later) = rows.split_first()?;
-        Some((*later.iter().find(|&&row| clash(first, row))?, first, id))
+        Some((*rows.get(1)?, *rows.first()?, id))
     });
     repeats.min().map_or(Ok(()), |(second, first, id)| {
         Err(ScanError::RepeatedId {

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use laas_counts::canonical::{
-    canonical, folded, is_padded, is_plainly_canonical, is_plainly_folded, unpadded,
-};
+use laas_counts::canonical::{canonical, folded, glance, unpadded};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::source::Convert;
@@ -67,37 +65,20 @@ pub(crate) enum Spelling {
 }
 
 /// What a scan has seen of how ids are written.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Spellings {
     /// Whether some id was not stored in the spelling that was hashed.
     pub has_respelled: bool,
-    /// The lengths of the shortest id, and of the longest such as `007`.
-    shortest: usize,
-    pub longest_padded: usize,
+    /// Whether some id is a number with leading zeros.
+    pub has_padded: bool,
 }
 
 impl Spellings {
-    pub const NONE: Self = Self { has_respelled: false, shortest: usize::MAX, longest_padded: 0 };
-
-    #[inline(always)]
-    fn note(&mut self, id: &[u8]) {
-        self.shortest = self.shortest.min(id.len());
-        if id.len() > self.longest_padded && is_padded(id) {
-            self.longest_padded = id.len();
-        }
-    }
-
     pub fn and(self, other: Self) -> Self {
         Self {
             has_respelled: self.has_respelled || other.has_respelled,
-            shortest: self.shortest.min(other.shortest),
-            longest_padded: self.longest_padded.max(other.longest_padded),
+            has_padded: self.has_padded || other.has_padded,
         }
-    }
-
-    /// Whether some id is short enough to be another without its zeros.
-    pub fn may_have_lost_zeros(self) -> bool {
-        self.shortest < self.longest_padded
     }
 }
 
@@ -112,7 +93,7 @@ pub(super) struct Hasher<T> {
 
 impl<T: IdHash> Hasher<T> {
     pub fn new(spelling: Spelling, only_numbers: bool) -> Self {
-        Self { spelling, only_numbers, met: Spellings::NONE, hash: PhantomData }
+        Self { spelling, only_numbers, met: Spellings::default(), hash: PhantomData }
     }
 
     #[inline(never)]
@@ -134,7 +115,7 @@ impl<T: IdHash> Hasher<T> {
             }
         };
         self.met.has_respelled |= spelled != stored;
-        self.met.note(spelled);
+        self.met.has_padded |= glance(spelled).is_padded;
         if spelled.is_empty() { T::MISSING } else { T::of_text(spelled) }
     }
 }
@@ -145,12 +126,11 @@ impl<T: IdHash> Convert for Hasher<T> {
 
     #[inline(always)]
     fn text(&mut self, text: &[u8], _: impl FnOnce() -> u128) -> T {
+        let glance = glance(text);
+        self.met.has_padded |= glance.is_padded;
         match self.spelling {
-            Spelling::Canonical if is_plainly_canonical(text) => {
-                self.met.note(text);
-                T::of_text(text)
-            }
-            Spelling::Folded if is_plainly_folded(text) => T::of_text(text),
+            Spelling::Canonical if glance.is_canonical => T::of_text(text),
+            Spelling::Folded if glance.is_folded() => T::of_text(text),
             _ => self.respell(text),
         }
     }
@@ -160,7 +140,6 @@ impl<T: IdHash> Convert for Hasher<T> {
         if self.only_numbers {
             T::of_number(number)
         } else {
-            self.met.shortest = 1;
             T::of_text(itoa::Buffer::new().format(number).as_bytes())
         }
     }

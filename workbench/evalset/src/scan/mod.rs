@@ -102,7 +102,7 @@ pub(crate) fn run(
     }
     let found = catalog.finish()?;
     let spellings =
-        threads.iter().fold(Spellings::NONE, |met, (decoder, _)| met.and(decoder.spellings()));
+        threads.iter().fold(Spellings::default(), |met, (decoder, _)| met.and(decoder.spellings()));
     dataset.spellings.get_or_init(|| spellings);
     let (mut hashes, mut cluster_rows, mut case_rows) = (Vec::new(), Vec::new(), Vec::new());
     let (mut tallies, mut numbers, mut sighted) = (Vec::new(), Vec::new(), Vec::new());
@@ -115,12 +115,9 @@ pub(crate) fn run(
         cluster_rows.extend(collected.cluster_rows);
         case_rows.extend(collected.case_rows);
     }
-    duplicates::check(dataset, &Partitions::new(hash_shape, hashes), decoder)?;
-    if dataset.id_spelling == Spelling::Canonical
-        && spellings.may_have_lost_zeros()
-        && dataset.sources().len() > 1
-    {
-        run(&dataset.respelled_as(Spelling::Unpadded), query, detail)?;
+    // One file can have both `007` and `7`.
+    if dataset.id_spelling != Spelling::Unpadded {
+        duplicates::check(dataset, &Partitions::new(hash_shape, hashes), decoder)?;
     }
 
     let (selection, mapping) = (query.selection.clone(), dataset.mapping.clone());

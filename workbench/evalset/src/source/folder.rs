@@ -117,6 +117,9 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
     if let (Some(path), true) = (paths.first(), found.files.is_empty()) {
         return Err(ScanError::EmptyFolder { folder: path.display().to_string() });
     }
+    if found.files.len() > 1 || paths.iter().any(|path| path.is_dir()) {
+        refuse_missing_shards(&found.files)?;
+    }
     add_outer_columns(&mut found.files, outer);
     Ok(found)
 }
@@ -187,6 +190,29 @@ fn refuse_unfinished_write(folder: &Path) -> Result<(), ScanError> {
     entries.find(is_unfinished).map_or(Ok(()), |marker| {
         Err(ScanError::UnfinishedWrite { marker: marker.display().to_string() })
     })
+}
+
+/// `test-00000-of-00002.parquet` says that there is one more.
+fn refuse_missing_shards(files: &[FoundFile]) -> Result<(), ScanError> {
+    let mut shards = BTreeMap::<_, (usize, &Path)>::new();
+    for FoundFile { path, .. } in files {
+        let name = lower_name(path);
+        let Some((before, after)) = name.rsplit_once("-of-") else { continue };
+        let (stem, digits) =
+            (before.trim_end_matches(|c: char| c.is_ascii_digit()), after.split(['.', '-']).next());
+        if let Some(total) = digits
+            .and_then(|digits| digits.parse::<usize>().ok())
+            .filter(|_| stem.len() + 1 < before.len())
+        {
+            shards.entry((path.parent(), stem.to_owned(), total)).or_insert((0, path)).0 += 1;
+        }
+    }
+    shards.into_iter().find(|((.., total), (found, _))| found < total).map_or(
+        Ok(()),
+        |((.., total), (found, path))| {
+            Err(ScanError::MissingShards { file: path.display().to_string(), found, total })
+        },
+    )
 }
 
 fn refuse_table(folder: &Path) -> Result<(), ScanError> {

@@ -3,6 +3,9 @@
 //! Ids compress to a few bytes of text and a few of repetition, in no order that a processor can
 //! predict, so the usual decoder spends most of its time on wrong guesses. This one takes either
 //! kind of element without a branch, and works on a second page while the first waits for a load.
+//!
+//! Against the `snap` crate, a whole scan of 10 million random text ids takes a tenth less processor
+//! time. Integer ids gain nothing.
 
 use std::hint::select_unpredictable;
 

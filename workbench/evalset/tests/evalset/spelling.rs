@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, FixedSizeBinaryArray, RecordBatch, StringArray};
-use laas_counts::canonical::{as_it_looks, canonical, could_be_same, folded};
+use laas_counts::canonical::{as_it_looks, canonical, could_be_same, folded, glance, unpadded};
 use laas_evalset::{CaseId, Query};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
@@ -26,7 +26,7 @@ fn each_spelling_has_its_one_form() {
             "caf\u{e9} au lait",
             &["cafe\u{301}\u{a0}au\r\nlait", "caf\u{e9} \u{200b} au  lait\u{ad}"],
         ),
-        ("2027-03-01", &["2027-03-01 00:00:00", "2027-02-28T19:00:00-05:00"]),
+        ("2027-03-01", &["2027-03-01 00:00:00 UTC", "2027-02-28T19:00:00-05:00"]),
         ("2027-03-01T09:30:00.5", &["2027-03-01 09:30:00.500000+00", "2027-03-01T09:30:00.5Z"]),
         ("", &["\u{200b}", "\u{3000}"]),
     ] {
@@ -91,6 +91,7 @@ fn the_quick_test_never_skips_a_change() {
             (0..rng.random_range(1..7)).map(|_| *parts.choose(rng).unwrap()).collect();
         let (form, padded) = (canonical(&text), format!(" {text}"));
         assert_eq!(form, canonical(&padded), "{text:?}");
+        assert_eq!(glance(text.as_bytes()).is_padded, unpadded(&text) != text, "{text:?}");
         assert_eq!(folded(&text), folded(&padded), "{text:?}");
         assert_eq!(canonical(&form), form, "{text:?}");
         changed += usize::from(form != as_it_looks(&text));

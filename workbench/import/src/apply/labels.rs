@@ -6,12 +6,10 @@ use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column};
 
-use super::pattern::{ending_is_in_doubt, matches_any, matches_any_strictly};
+use super::pattern::{ANY_OTHER, ending_is_in_doubt, matches_any, matches_any_strictly, meets};
 use crate::cells::{Batch, filled, find_column};
 use crate::{ValueTables, Words};
 
-/// Matches every value that nothing else in its table does.
-pub(crate) const ANY_OTHER: &str = "*";
 /// The label, in a mapping only, of values that are no ground truth.
 const UNLABELLED: &str = "unlabelled";
 
@@ -90,9 +88,7 @@ impl Labelling {
         let mut cells = cells.iter().map(given);
         let Some(value) = cells.next().flatten() else { return Ok(None) };
         for rule in &self.rules {
-            let holds = |((_, wanted), cell): (&(_, Words), Option<&str>)| {
-                Some(matches_any(wanted, cell?) || wanted.iter().any(|word| word == ANY_OTHER))
-            };
+            let holds = |((_, wanted), cell): (&(_, Words), Option<&str>)| meets(wanted, cell?);
             let conditions: Vec<_> = rule.when.iter().zip(&mut cells).map(holds).collect();
             if conditions.contains(&Some(false)) {
                 continue;

@@ -1,8 +1,11 @@
 //! The patterns by which a mapping lists values.
 
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::{could_be_same, folded, is_placeholder};
 
 use crate::Words;
+
+/// Matches every value that nothing else in its table does.
+pub(crate) const ANY_OTHER: &str = "*";
 
 /// Words that turn round a verdict that follows them.
 const NEGATIONS: [&str; 11] =
@@ -11,7 +14,7 @@ const NEGATIONS: [&str; 11] =
 const NEGATED_WITHIN: usize = 3;
 
 fn comparable(text: &str) -> String {
-    canonical(text).to_lowercase()
+    folded(text).into_owned()
 }
 
 /// Whether `value` is one of `patterns`, whatever its letter case or its spelling as a number.
@@ -22,8 +25,26 @@ pub(crate) fn matches_any(patterns: &Words, value: &str) -> bool {
     }
 }
 
-/// The same, for a label that would flatter the verifier if it were given wrongly. A start has to be
-/// whole words, so `no*` matches "No, it is not" but neither "None" nor "No response".
+/// Whether a condition's column has one of `patterns`. Nothing if it may: its value stands for none,
+/// may be one of them in another spelling, or is not a number and is compared with one.
+pub(super) fn meets(patterns: &Words, value: &str) -> Option<bool> {
+    if matches_any(patterns, value) {
+        return Some(true);
+    }
+    let value = comparable(value);
+    let is_unsure = |pattern: &str| {
+        could_be_same(pattern, &value)
+            || pattern.starts_with(['<', '>']) && value.parse::<f64>().is_err()
+    };
+    match is_placeholder(&value) {
+        true => None,
+        false if patterns.iter().any(|pattern| pattern == ANY_OTHER) => Some(true),
+        false => (!patterns.iter().any(is_unsure)).then_some(false),
+    }
+}
+
+/// The same as [`matches_any`], for a label that would flatter the verifier if it were given wrongly. No word may run
+/// on from a start, so `no*` matches "No, it is not" but neither "None" nor "No response".
 pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
     let (first_line, value) =
         (comparable(value.trim().lines().next().unwrap_or_default()), comparable(value));
@@ -32,9 +53,7 @@ pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
             return false;
         };
         first_line.strip_prefix(start).is_some_and(|rest| {
-            let next_word =
-                rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
-            splits_word(start, rest) || next_word && NEGATIONS.contains(&start)
+            splits_word(start, rest.strip_prefix([' ', '_', '-']).unwrap_or(rest))
         })
     };
     patterns.iter().map(comparable).any(|pattern| matches(&pattern, &value) && !is_loose(&pattern))

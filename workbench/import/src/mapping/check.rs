@@ -6,13 +6,30 @@ use laas_evalset::{column, normalize_name, quoted_list};
 
 use super::{Mapping, ValueTables, VerifierColumns, can_be_mapped, invalid, named};
 use crate::ImportError;
-use crate::apply::labels::{ANY_OTHER, labels_of};
+use crate::apply::labels::labels_of;
+use crate::apply::pattern::ANY_OTHER;
 
 impl Mapping {
     pub(crate) fn check(&self) -> Result<(), ImportError> {
         self.check_columns().map_err(invalid)?;
         self.check_verdicts().map_err(invalid)?;
         self.check_truth_is_independent().map_err(invalid)
+    }
+
+    /// Rows that share an id are one cluster. An id that holds the epoch or the actor shares nothing.
+    pub(crate) fn check_id_is_of_a_case(&self) -> Result<(), ImportError> {
+        let parts: Vec<_> =
+            self.sources_of(column::ACTION_ID).into_iter().map(normalize_name).collect();
+        let mut repeats =
+            [column::EPOCH, column::ACTOR_ID].into_iter().flat_map(|name| self.sources_of(name));
+        match repeats.find(|name| {
+            parts.len() > 1 && !self.is_recorded && parts.contains(&normalize_name(name))
+        }) {
+            Some(name) => Err(invalid(format_args!(
+                "with `{name}` in `action_id`, repeats of a case would count as new cases; leave it out of the id, or map `cluster`"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// A verifier that is compared with itself has no escapes.

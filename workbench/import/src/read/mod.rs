@@ -36,6 +36,8 @@ use rows::Grid;
 
 use crate::{Fault, ImportError, harness};
 
+pub(crate) const PARQUET: &str = "Parquet";
+
 /// What a file's own bytes cannot say.
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
@@ -63,7 +65,7 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     handle.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
     if start == b"PAR1" || path.extension().is_some_and(|e| e.eq_ignore_ascii_case("parquet")) {
         let source = Box::new(ParquetFile::open(path)?);
-        return Ok(Opened { source, format: "Parquet", other_sheets: Vec::new() });
+        return Ok(Opened { source, format: PARQUET, other_sheets: Vec::new() });
     }
     let stored = contents::read(&handle, start).map_err(unreadable)?;
 

@@ -3,10 +3,13 @@
 //! Whatever compares values (ids, groups, filters, joins, mappings, scopes) compares this form.
 //! The query of a count table mirrors it in SQL, so a change here needs a new version of that.
 
+mod glance;
+
 use std::borrow::Cow;
 
+pub use glance::{Glance, glance};
 use jiff::Timestamp;
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::Offset;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
@@ -57,7 +60,7 @@ const UUID_BYTES: usize = 36;
 ///
 /// `007` and `1.10` stay as they are, since they can be a code and a version.
 pub fn canonical(text: &str) -> Cow<'_, str> {
-    if is_plainly_canonical(text.as_bytes()) {
+    if glance(text.as_bytes()).is_canonical {
         return text.into();
     }
     let text = as_it_looks(text);
@@ -71,7 +74,7 @@ pub fn canonical(text: &str) -> Cow<'_, str> {
 /// [`canonical`], and also without letter case, typography or a whole number's leading zeros.
 /// For names that are safer taken as one than as two, such as those of clusters.
 pub fn folded(text: &str) -> Cow<'_, str> {
-    if is_plainly_folded(text.as_bytes()) {
+    if glance(text.as_bytes()).is_folded() {
         return text.into();
     }
     let text = canonical(text);
@@ -90,13 +93,7 @@ pub fn unpadded(text: &str) -> &str {
     text.get(zeros..).filter(|_| is_digits(text)).unwrap_or(text)
 }
 
-/// Whether [`unpadded`] would change this text.
-#[inline(always)]
-pub fn is_padded(text: &[u8]) -> bool {
-    matches!(text, [b'0', _, ..]) && text.iter().all(u8::is_ascii_digit)
-}
-
-/// Whether two values may be one value, typed or saved in two ways.
+/// Whether `b` may be the value `a`, typed or saved in another way.
 pub fn could_be_same(a: &str, b: &str) -> bool {
     // Whole numbers are compared as text, since a float cannot hold all their digits. Fractions are
     // compared in 32 bits, since a frame that mixes widths turns 0.7 into 0.699999988.
@@ -104,80 +101,27 @@ pub fn could_be_same(a: &str, b: &str) -> bool {
     let number = |text: &str| text.parse::<f32>().ok().filter(|_| has_fraction);
     let (a, b) = (folded(a), folded(b));
     let is_same_flag = |words: &[&str; 3]| words.contains(&&*a) && words.contains(&&*b);
+    // A time has more spellings than `canonical` knows, such as milliseconds since 1970.
+    let is_time = |text: &str| {
+        text.get(..10).is_some_and(|day| day.contains('-') && day.parse::<Date>().is_ok())
+    };
     a == b
+        || is_time(&a) && !is_time(&b)
         || number(&a).is_some_and(|a| Some(a) == number(&b))
         || [["true", "1", "yes"], ["false", "0", "no"]].iter().any(is_same_flag)
 }
 
-/// A quick test that most ids meet. If it holds, [`canonical`] would change nothing.
-#[inline(always)]
-pub fn is_plainly_canonical(text: &[u8]) -> bool {
-    let Some(&first) = text.first() else { return false };
-    let found = Found::within(text);
-    if found.unprintable != 0 && !has_only_single_spaces(text) {
-        return false;
-    }
-    match text.len() {
-        UUID_BYTES if text.get(8) == Some(&b'-') && text.get(13) == Some(&b'-') => {
-            !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
-        }
-        4 | 5 if matches!(first, b'T' | b'F' | b't' | b'f') => {
-            !text.eq_ignore_ascii_case(b"true") && !text.eq_ignore_ascii_case(b"false")
-        }
-        _ => first > b'9' || found.punctuation == 0 || !starts_like_number_or_time(text),
-    }
-}
+/// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,
+/// since they are real categories too.
+const PLACEHOLDERS: [&str; 12] = [
+    "nan", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
+    "#num!", "#spill!",
+];
 
-/// The same test for [`folded`].
-#[inline(always)]
-pub fn is_plainly_folded(text: &[u8]) -> bool {
-    is_plainly_canonical(text)
-        && !is_padded(text)
-        && !text.iter().fold(false, |found, byte| found | byte.is_ascii_uppercase())
-}
-
-/// Which kinds of byte some text has, tested eight at a time. Zero means none.
-#[derive(Default)]
-struct Found {
-    /// A space, a control character, or a byte that is not ASCII.
-    unprintable: u64,
-    /// A byte up to `.`, as the signs and points of numbers are.
-    punctuation: u64,
-}
-
-impl Found {
-    #[inline(always)]
-    fn within(text: &[u8]) -> Self {
-        const ONES: u64 = u64::from_ne_bytes([1; 8]);
-        const TOP_BITS: u64 = ONES << 7;
-        let add = |found: Self, word: &[u8; 8]| {
-            let word = u64::from_le_bytes(*word);
-            let below = |limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & TOP_BITS;
-            Self {
-                unprintable: found.unprintable | below(b'!') | word & TOP_BITS,
-                punctuation: found.punctuation | below(b'/'),
-            }
-        };
-        match (text.last_chunk(), text.first_chunk::<4>().zip(text.last_chunk::<4>())) {
-            (Some(last), _) => text.as_chunks().0.iter().fold(add(Self::default(), last), add),
-            (None, Some((&[a, b, c, d], &[e, f, g, h]))) => {
-                add(Self::default(), &[a, b, c, d, e, f, g, h])
-            }
-            _ => text.iter().fold(Self::default(), |found, &byte| add(found, &[byte; 8])),
-        }
-    }
-}
-
-fn has_only_single_spaces(text: &[u8]) -> bool {
-    let is_odd = |&[a, b]: &[u8; 2]| !(b' '..=b'~').contains(&a) | (a == b' ') & (b == b' ');
-    text.first().is_some_and(u8::is_ascii_graphic)
-        && text.last().is_some_and(u8::is_ascii_graphic)
-        && !text.array_windows().fold(false, |found, pair| found | is_odd(pair))
-}
-
-fn starts_like_number_or_time(text: &[u8]) -> bool {
-    let mut rest = text.iter().skip(1).skip_while(|byte| byte.is_ascii_digit());
-    matches!(rest.next(), Some(b'.' | b'e' | b'E')) || text.get(13) == Some(&b':')
+/// Whether canonical text stands for no value, or has a broken character.
+pub fn is_placeholder(text: &str) -> bool {
+    PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word))
+        || text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// Without what draws nothing, with one space for each run of white space, and composed (NFC).
@@ -232,6 +176,8 @@ fn time(text: &str) -> Option<String> {
     let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', ..] = text.as_bytes() else {
         return None;
     };
+    // As BigQuery writes it.
+    let text = text.strip_suffix(" UTC").unwrap_or(text);
     let in_utc = text.parse::<Timestamp>().map(|instant| Offset::UTC.to_datetime(instant));
     let time = in_utc.or_else(|_| text.parse::<DateTime>()).ok()?;
     Some(if time.time() == Time::midnight() { time.date().to_string() } else { time.to_string() })
