@@ -142,6 +142,12 @@ fn the_live_gate() {
 }
 
 #[test]
+fn the_gates_rules_and_operations() {
+    follow("docs/gate-rules.md", &stocked(&[]));
+    follow("docs/gate-operations.md", &stocked(&[]));
+}
+
+#[test]
 fn assurance_cases() {
     follow("docs/cases.md", &stocked(&[]));
 }
