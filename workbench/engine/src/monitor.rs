@@ -6,6 +6,7 @@ use laas_stats::{Alpha, Cusum, Rate, anytime_upper, least_count};
 use serde::Serialize;
 
 use crate::text::{count, counted, percent_down, percent_exact, percent_up};
+use crate::verdict::copied_inputs;
 use crate::{Disposition, EngineError, EscapeRate, Verdict};
 
 /// The number of cases over which false alarms are capped, unless another is chosen.
@@ -24,6 +25,8 @@ pub struct Stream<'a> {
     pub outcomes: &'a [Cell],
     /// The same rows as counts, which show whether they are independent.
     pub sample: &'a Sample,
+    /// The same with each input once, where some are copies.
+    pub without_copies: Option<&'a Sample>,
     /// Where they came from.
     pub origin: &'a Origin,
 }
@@ -123,8 +126,19 @@ pub fn monitor(
     let could_alarm = watch(Cell::could_escape).is_some_and(|(alarm, _)| alarm.is_some());
 
     let independent = stream.sample.clusters.is_empty();
-    let within = |escapes: u64, extra: u64| anytime_upper(escapes, n + extra, alpha) <= limit;
-    let lower = 1.0 - anytime_upper(n - escapes, n, alpha);
+    // Copies must not add evidence, so the bound has to hold without them too.
+    let tallies =
+        || std::iter::once(tally).chain(stream.without_copies.map(|sample| &sample.tally));
+    let counted = |event: fn(Cell) -> bool| {
+        tallies().map(move |tally| (tally.count(event), tally.count(|c| decided_on.counts(c))))
+    };
+    let upper = |event, extra| {
+        counted(event).map(|(k, n)| anytime_upper(k, n + extra, alpha)).fold(0.0, f64::max)
+    };
+    let within = |event, extra| upper(event, extra) <= limit;
+    let lower = counted(Cell::escaped)
+        .map(|(k, n)| 1.0 - anytime_upper(n - k, n, alpha))
+        .fold(1.0, f64::min);
     let disposition = match () {
         _ if tally.rows() == 0 => Disposition::NoSamplesForCt,
         _ if alarm_at.is_some() => Disposition::DriftAlarm,
@@ -132,12 +146,14 @@ pub fn monitor(
         _ if tolerance.is_zero() => Disposition::RequiresDeterministicOrHumanGate,
         _ if !independent => Disposition::RequiresIndependentCases,
         _ if lower > limit => Disposition::LowerBoundExceedsTolerance,
-        _ if within(possible, 0) && !could_alarm => Disposition::UpperCiBoundWithinTolerance,
-        _ if could_alarm || within(escapes, 0) => Disposition::UnresolvedRows,
+        _ if within(Cell::could_escape, 0) && !could_alarm => {
+            Disposition::UpperCiBoundWithinTolerance
+        }
+        _ if could_alarm || within(Cell::escaped, 0) => Disposition::UnresolvedRows,
         _ => Disposition::NotYetDemonstrated,
     };
     let more = (disposition == Disposition::NotYetDemonstrated)
-        .then(|| least_count(1, MAX_EXTRA_CASES, |extra| within(possible, extra)));
+        .then(|| least_count(1, MAX_EXTRA_CASES, |extra| within(Cell::could_escape, extra)));
     let mut result = Monitoring {
         verifier_id: stream.verifier.map(str::to_owned),
         verifier_version: stream.version.map(str::to_owned),
@@ -149,7 +165,7 @@ pub fn monitor(
         rows_judged: n,
         escapes,
         unresolved: possible - escapes,
-        anytime_upper: (independent && n > 0).then(|| anytime_upper(possible, n, alpha)),
+        anytime_upper: (independent && n > 0).then(|| upper(Cell::could_escape, 0)),
         residual_tolerance: tolerance,
         confidence: alpha.confidence(),
         more_clean_cases: more.flatten(),
@@ -161,6 +177,7 @@ pub fn monitor(
         notes: Vec::new(),
     };
     result.notes.push(reason(&result, lower));
+    result.notes.extend(stream.without_copies.map(|sample| copied_inputs(sample.cases.total)));
     if decided_on == EscapeRate::EscapesPerCommit && result.verdict != Verdict::Pass && n < result.n
     {
         result.notes.push(

@@ -77,6 +77,16 @@ pub struct Component {
     pub depends_on: BTreeMap<String, Dependency>,
 }
 
+impl Component {
+    /// Whether nothing that either states shows them to differ. A stack's member has no version,
+    /// and may list fewer dependencies than it does alone.
+    pub fn could_be(&self, other: &Self) -> bool {
+        let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
+        (&self.id, &self.lineage) == (&other.id, &other.lineage)
+            && self.depends_on.iter().all(agrees)
+    }
+}
+
 /// One version of a verifier.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Verifier {
@@ -100,6 +110,11 @@ impl Verifier {
     pub fn fingerprint(&self) -> Digest {
         let Component { kind, lineage, depends_on, .. } = &self.whole;
         Digest::of_json(&(kind, lineage, depends_on, &self.members))
+    }
+
+    /// What gives verdicts: a stack's members, or else the verifier itself.
+    pub fn parts(&self) -> &[Component] {
+        if self.members.is_empty() { std::slice::from_ref(&self.whole) } else { &self.members }
     }
 
     /// The verifier itself and then its members.

@@ -134,6 +134,12 @@ pub struct SectionRecord {
     /// The digest of the list of its cases, which is kept outside the registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cases: Option<Digest>,
+    /// The same for a list of their inputs, where those were seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Digest>,
+    /// How many clusters or distinct inputs its cases came to, where that was fewer than the cases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub independent_cases: Option<u64>,
     /// The event that first recorded any of them, if that was an earlier one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_event: Option<u64>,

@@ -124,12 +124,8 @@ impl Ledger {
     ) -> Option<&'a Name> {
         let is_revoked = |member: &&Component| {
             let versions = self.qualifications_of(&member.id).iter().filter(|known| {
-                let whole = &known.verifier.whole;
-                let agrees =
-                    |(name, value)| whole.depends_on.get(name).is_none_or(|own| own == value);
                 (&known.actor.id, &known.claim_class) == (actor, claim_class)
-                    && whole.lineage == member.lineage
-                    && member.depends_on.iter().all(agrees)
+                    && member.could_be(&known.verifier.whole)
             });
             let mut attempts = versions.flat_map(|known| &known.attempts);
             attempts.clone().any(|judged| judged.verdicts_revoked)

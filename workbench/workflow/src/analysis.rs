@@ -216,9 +216,26 @@ pub fn monitor(
             };
             for (version, sample) in versions {
                 let outcomes = &cases.in_order(tier, &version)?;
+                let distinct =
+                    counts.at(verifier, tier).and_then(|group| group.without_copies.as_deref());
+                let without_copies = distinct.map(|group| match version.first() {
+                    None => &group.sample,
+                    Some(value) => group
+                        .slices
+                        .iter()
+                        .find(|s| s.value == *value)
+                        .map_or(&no_rows, |s| &s.sample),
+                });
                 let version = version.first().and_then(Option::as_deref);
-                let stream =
-                    Stream { verifier, version, tier, outcomes, sample, origin: &counts.origin };
+                let stream = Stream {
+                    verifier,
+                    version,
+                    tier,
+                    outcomes,
+                    sample,
+                    without_copies,
+                    origin: &counts.origin,
+                };
                 match judged.contains(&(verifier, tier)) {
                     true => results.push(monitor::monitor(
                         &stream,

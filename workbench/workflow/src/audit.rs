@@ -200,12 +200,7 @@ fn recompute_one(
                 .collect::<Vec<_>>(),
         ),
     };
-    let mapping = origin
-        .mapping
-        .as_ref()
-        .map(|text| Mapping::recorded_as(text, base))
-        .transpose()?
-        .unwrap_or_default();
+    let mapping = Mapping::recorded_as(origin.mapping.as_deref().unwrap_or_default(), base)?;
     let mappings = mapping.with_labels_among(&files);
     let filtered: Vec<_> = origin.selection.filters.keys().map(String::as_str).collect();
     let mut opened = candidates.iter().filter(|paths| !paths.is_empty()).flat_map(|paths| {

@@ -5,7 +5,7 @@ use laas_counts::canonical::canonical;
 use laas_engine::Cited;
 use laas_engine::backtest::Settings;
 use laas_engine::qualify::{Code, Finding};
-use laas_engine::text::counted;
+use laas_engine::text::count;
 use laas_engine::tune::Tuning;
 use laas_evalset::{CaseId, Cases, Reading};
 use laas_evidence::Verifier;
@@ -41,16 +41,27 @@ pub fn tune(
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_for(&bundle, Some(tier))?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
-    let mut tuned = Vec::new();
-    for cases in dataset.cases(&query)?.by_verifier()? {
-        tuned.push((
-            tune_one(&cases, lower_is_better, (tier, &bundle, settings))?,
-            cases.ids()?.concat(),
-        ));
+    let (all, mut tuned) = (dataset.cases(&query)?.by_verifier()?, Vec::new());
+    let respelt = dataset.cases_as_first_released(&query)?.into_iter().map(Cases::by_verifier);
+    let respelt = respelt.collect::<Result<Vec<_>, _>>()?;
+    for (at, cases) in all.iter().enumerate() {
+        let (mut marks, mut id_lists) = (cases.marks()?, vec![cases.ids()?]);
+        for twin in respelt.iter().filter_map(|twins| twins.get(at)) {
+            id_lists.push(twin.ids()?);
+        }
+        marks.extend(id_lists.iter().flatten());
+        marks.sort_unstable();
+        marks.dedup();
+        tuned.push((tune_one(cases, lower_is_better, (tier, &bundle, settings))?, marks, id_lists));
     }
 
-    for (result, list) in tuned.iter().filter(|(result, _)| result.threshold.is_some()) {
-        let cases = workspace.keep_list(list)?;
+    for (result, marks, id_lists) in tuned.iter().filter(|(result, ..)| result.threshold.is_some())
+    {
+        // An event of version 1 names a list of ids alone, which tuning again has to restore.
+        for ids in id_lists.iter().filter(|ids| *ids != marks) {
+            workspace.keep_list(ids.as_flattened())?;
+        }
+        let cases = workspace.keep_list(marks.as_flattened())?;
         let event = Event::Tuned {
             verifier: result.verifier_id.clone(),
             tuning: result.evidence_id,
@@ -60,7 +71,9 @@ pub fn tune(
             publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
         }
     }
-    Ok(Results::new(tuned.into_iter().map(|(result, _)| result).collect(), |result| result.verdict))
+    Ok(Results::new(tuned.into_iter().map(|(result, ..)| result).collect(), |result| {
+        result.verdict
+    }))
 }
 
 /// What stands against cases that a threshold was, or may have been, chosen on.
@@ -110,8 +123,12 @@ pub(crate) fn overlap(
     let shared = tuned.iter().filter(|id| offered.binary_search(id).is_ok()).count() as u64;
     let message = format!(
         "The set shares {} with the tuning set of {source}, and a threshold flatters the cases it \
-         was chosen on. Use other cases, with ids of their own.",
-        counted(shared, "case"),
+         was chosen on. Use other cases, with ids, inputs and clusters of their own.",
+        if shared == 1 {
+            "1 id, input or cluster".to_owned()
+        } else {
+            format!("{} ids, inputs or clusters", count(shared))
+        },
     );
     (shared > 0).then(|| Finding::new(Code::TunedOnTheseCases, message))
 }

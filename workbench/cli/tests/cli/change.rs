@@ -137,7 +137,9 @@ fn qualify_refuses_cases_that_were_tuned_on() {
     desk.run("tune scores.parquet --ct 2").exits(0);
     desk.qualify(0);
     desk.put("scores", &renamed(scored(1000), 1)).run("tune scores.parquet --ct 2").exits(0);
-    desk.run("qualify plan.toml").exits(1).says("shares 1 case with the tuning set");
+    desk.run("qualify plan.toml")
+        .exits(1)
+        .says("shares 1 id, input or cluster with the tuning set");
 
     let elsewhere = Desk::ready();
     elsewhere

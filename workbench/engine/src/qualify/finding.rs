@@ -74,6 +74,7 @@ pub enum Code {
     TuningCasesUnknown,
     VerdictsNotFresh,
     PropertyNotStated,
+    DependenceDropped,
     ReliesOnHigherTier,
     TighterLevel,
     ChosenOnOtherCases,
@@ -118,7 +119,8 @@ impl Code {
             | NotRepeated
             | TuningCasesUnknown
             | VerdictsNotFresh
-            | PropertyNotStated => Effect::Indeterminate,
+            | PropertyNotStated
+            | DependenceDropped => Effect::Indeterminate,
             ReliesOnHigherTier | TighterLevel | ChosenOnOtherCases | NoDependencies | Caution => {
                 Effect::Warning
             }

@@ -1,7 +1,7 @@
 //! The rules that are about the parties and the data, and not about one tier's bound.
 
 use laas_counts::{Answer, Cell, Counts};
-use laas_evidence::{Dependency, Section};
+use laas_evidence::{Dependency, Name, Section};
 use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
 
 use super::{Application, Claim, Code, Effect, Finding, Offered, Treatment};
@@ -32,6 +32,13 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
                 actor.lineage,
             );
             findings.push(Finding::new(Code::SameLineage, message));
+        } else if has_lineage && family(&part.lineage) == family(&actor.lineage) {
+            let message = format!(
+                "`{id}` has the lineage `{}`, and the actor `{}`. If those are versions of one \
+                 family, this qualification is void.",
+                part.lineage, actor.lineage,
+            );
+            findings.push(Finding::new(Code::Caution, message));
         }
     }
     if verifier.whole.kind == VerifierKind::Model {
@@ -49,12 +56,18 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
     }
     for (tier, dossier) in &application.bars {
         let message = format!(
-            "An earlier failure, shown in {dossier}, bars {tier} and above. Qualify a new version, \
-             or have a validator withdraw it with `laas registry withdraw`."
+            "An earlier failure, shown in {dossier}, bars {tier} and above. Change the verifier and give it \
+             a new version, or have a validator withdraw it with `laas registry withdraw`."
         );
         findings.push(Finding::new(Code::Barred, message).from(*tier));
     }
     findings
+}
+
+/// A lineage up to its version number.
+fn family(lineage: &Name) -> String {
+    let letters = lineage.as_str().split(char::is_numeric).next().unwrap_or_default();
+    letters.trim_end_matches(|c: char| !c.is_alphabetic()).to_lowercase()
 }
 
 fn on_exactness(application: &Application, criteria: &Criteria) -> Option<Finding> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Application, Code, Finding, Treatment};
 use crate::backtest::{self, Backtest, Settings};
-use crate::text::{count, counted, percent_exact, percent_up};
+use crate::text::{count, counted, percent, percent_exact, percent_up};
 use crate::{Cited, Disposition, EngineError, EscapeRate, Verdict, Warning};
 
 /// How many chances a verifier has had at a tier, which tightens its level.
@@ -28,16 +28,27 @@ impl Level {
         attempt_alpha(self.attempt, self.candidates, Alpha::STANDARD)
     }
 
+    /// Such as "attempt 2, and one of 20 candidates".
+    fn describe(self) -> String {
+        let attempt =
+            (self.attempt > 1).then(|| format!("attempt {} since the last pass", self.attempt));
+        let among =
+            (self.candidates > 1).then(|| format!("one of {} candidates", count(self.candidates)));
+        Vec::from_iter(attempt.into_iter().chain(among)).join(", and ")
+    }
+
+    /// Rounded down, to two significant digits of the level.
     fn confidence(self) -> String {
-        percent_exact((self.alpha().confidence() * 1e9 + 1e-3).floor() / 1e9)
+        let scale = 10_f64.powf(1.0 - self.alpha().get().log10().floor());
+        percent_exact((self.alpha().confidence() * scale + 1e-3).floor() / scale)
     }
 
     /// Says that a section other than the backtest is judged at this level.
     pub(super) fn finding(self) -> Finding {
-        let (among, confidence) = (counted(self.candidates, "candidate"), self.confidence());
         let message = format!(
-            "This is attempt {} among {among}, so it is judged at {confidence} confidence.",
-            self.attempt
+            "This is {}, so it is judged at {} confidence.",
+            self.describe(),
+            self.confidence()
         );
         Finding::new(Code::TighterLevel, message)
     }
@@ -221,12 +232,22 @@ fn cautions(result: &Backtest, level: Level) -> Vec<Finding> {
         [Warning::SliceExceedsTolerance, Warning::BlocksNearlyEverything, Warning::CopiedInputs];
     let warned = result.notes.warned().filter(|(warning, _)| relevant.contains(warning));
     let mut found: Vec<_> = warned.map(|(_, note)| Finding::new(Code::Caution, note)).collect();
+    let per_commit =
+        result.escapes_per_commit.rate.filter(|&rate| rate > result.residual_tolerance.get());
+    if let (Verdict::Pass, Some(rate)) = (result.verdict, per_commit) {
+        let message = format!(
+            "Of the committed actions {} were wrong, which is more than {} tolerates of all actions. \
+             The pass is false if blocked actions were more likely to be in the set than passed ones.",
+            percent(rate),
+            result.ct,
+        );
+        found.push(Finding::new(Code::Caution, message));
+    }
     if level != Level::FIRST {
         let message = format!(
-            "This is attempt {} at {} among {}, so it is judged at {} confidence and needs at least {} cases.",
-            level.attempt,
+            "This is {}, so {} is judged at {} confidence and needs at least {} cases.",
+            level.describe(),
             result.ct,
-            counted(level.candidates, "candidate"),
             level.confidence(),
             count(result.min_samples_required.unwrap_or_default()),
         );

@@ -121,6 +121,7 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 9] {
         tier: Tier::CT2,
         outcomes: rows,
         sample: &sample,
+        without_copies: None,
         origin: &counts.origin,
     };
     let watch = |decided_on| {

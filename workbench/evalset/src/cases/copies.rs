@@ -1,18 +1,20 @@
 //! Finds cases that are one input under several ids.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, StringArray, StringViewArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::ArrowError;
 use hashbrown::HashMap;
+use laas_counts::Truth;
 use laas_counts::canonical::canonical;
 use laas_evidence::Digest;
 use rayon::prelude::*;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{CaseRow, Cases, Loader};
+use super::{CaseId, CaseOutcome, CaseRow, Cases, Loader};
 use crate::column::INPUT;
 use crate::dataset::Stretch;
 use crate::groups::number;
@@ -135,6 +137,48 @@ impl Dataset {
 }
 
 impl Cases<'_> {
+    /// One input cannot be both a wrong and a correct action. So a column that has one value under
+    /// both labels is a placeholder or a shared prompt, and identifies nothing.
+    pub(super) fn forget_placeholder_inputs(&mut self) -> Result<(), ScanError> {
+        let is_constant =
+            self.inputs.first().is_some_and(|first| self.inputs.iter().all(|input| input == first));
+        if is_constant && !self.dataset.has_column(INPUT_DIGEST) {
+            let labels = self.pick(|row| Some(row.tag().cell().truth))?;
+            if labels.contains(&Truth::Wrong) && labels.contains(&Truth::Correct) {
+                self.inputs = Arc::default();
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&self, row: &CaseRow) -> Option<u64> {
+        self.inputs.get(row.row() as usize).copied().filter(|hash| *hash != NO_INPUT)
+    }
+
+    /// The same as [`Cases::outcomes`], with each input in place of the ids that have it. Empty
+    /// when the set shows none.
+    pub fn outcomes_by_input(&self) -> Result<Vec<CaseOutcome>, ScanError> {
+        let mut cases = self.pick(|row| {
+            let id = *(u128::from(self.input(row)?) << 64).to_be_bytes().first_chunk()?;
+            Some(CaseOutcome { id, ..self.outcome(row)? })
+        })?;
+        cases.par_sort_unstable_by_key(|case| (case.id, Reverse(case.concern())));
+        cases.dedup_by_key(|case| case.id);
+        Ok(cases)
+    }
+
+    /// A hash of each id, input and named cluster, sorted. Two sets that share one are not apart.
+    pub fn marks(&self) -> Result<Vec<CaseId>, ScanError> {
+        // Inverting keeps a cluster from matching an id with the same text.
+        let cluster = |row: &CaseRow| (!row.cluster()).to_be_bytes().first_chunk().copied();
+        let mut marks = self.pick(|row| cluster(row).filter(|_| self.has_cluster))?;
+        marks.extend(self.ids()?);
+        marks.extend(self.outcomes_by_input()?.iter().map(|case| case.id));
+        marks.par_sort_unstable();
+        marks.dedup();
+        Ok(marks)
+    }
+
     /// The rows of one id for each input, verifier and tier, unless no input has two ids.
     ///
     /// The id with the lowest hash is kept, which depends on neither the order nor the verdicts.
@@ -143,10 +187,7 @@ impl Cases<'_> {
             return Ok(None);
         }
         let (owners, _) = number(self.groups.iter().map(|group| (&group.verifier, group.tier)));
-        let key = |row: &CaseRow| {
-            let input = self.inputs.get(row.row() as usize).filter(|hash| **hash != NO_INPUT)?;
-            Some((*row.tag().of(&owners), *input))
-        };
+        let key = |row: &CaseRow| Some((*row.tag().of(&owners), self.input(row)?));
         let mut kept = self.pick(|row| Some((key(row)?, row.id())))?;
         kept.par_sort_unstable();
         kept.dedup();

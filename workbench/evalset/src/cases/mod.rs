@@ -4,6 +4,7 @@ mod copies;
 mod counting;
 mod listing;
 mod pairing;
+mod rivals;
 mod rows;
 mod stack;
 
@@ -53,6 +54,13 @@ pub struct CaseOutcome {
     pub cell: Cell,
 }
 
+impl CaseOutcome {
+    /// Higher is worse, and rows that say different things never tie.
+    fn concern(&self) -> (bool, bool, u8, Option<Tier>) {
+        (self.cell.escaped(), self.cell.could_escape(), self.cell.code(), self.tier)
+    }
+}
+
 /// The selected rows of an eval set.
 pub struct Cases<'a> {
     dataset: &'a Dataset,
@@ -98,6 +106,7 @@ impl<'a> Cases<'a> {
                 });
             }
         }
+        cases.forget_placeholder_inputs()?;
         if !query.selection.all_of.is_empty() {
             cases.join_stack(&query.selection)?;
         }
@@ -208,20 +217,18 @@ impl<'a> Cases<'a> {
     /// The same with what became of each.
     pub fn outcomes(&self) -> Result<Vec<CaseOutcome>, ScanError> {
         let (mut loader, mut cases, shape) = (Loader::default(), Vec::new(), self.rows.shape);
-        let outcome = |row: &CaseRow| {
-            let id = *row.id().to_be_bytes().first_chunk()?;
-            Some(CaseOutcome { id, tier: row.tag().of(&self.groups).tier, cell: row.tag().cell() })
-        };
-        let concern = |CaseOutcome { cell, tier, .. }: &CaseOutcome| {
-            (cell.escaped(), cell.could_escape(), cell.code(), *tier)
-        };
         for partition in 0..shape.partitions() {
             let same_ids = by_id(loader.sorted(&self.rows, partition, shape.bits)?);
-            cases.extend(
-                same_ids.filter_map(|rows| rows.iter().filter_map(outcome).max_by_key(concern)),
-            );
+            cases.extend(same_ids.filter_map(|rows| {
+                rows.iter().filter_map(|row| self.outcome(row)).max_by_key(CaseOutcome::concern)
+            }));
         }
         Ok(cases)
+    }
+
+    fn outcome(&self, row: &CaseRow) -> Option<CaseOutcome> {
+        let id = *row.id().to_be_bytes().first_chunk()?;
+        Some(CaseOutcome { id, tier: row.tag().of(&self.groups).tier, cell: row.tag().cell() })
     }
 
     /// What the rows say. Sums of hashes do not depend on order.

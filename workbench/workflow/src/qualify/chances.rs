@@ -1,19 +1,20 @@
 //! How many chances a plan's data has had to pass by luck: its candidates and its tries.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laas_counts::canonical::canonical;
 use laas_counts::{Cell, Sample};
-use laas_engine::qualify::{Code, Finding, Qualification, Treatment, tied_for_best};
+use laas_engine::qualify::{Claim, Code, Finding, Qualification, Treatment, tied_for_best};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, Verdict};
-use laas_evalset::{CaseId, CaseOutcome, Reading, column};
-use laas_evidence::{Digest, Section, Verifier};
+use laas_evalset::{CaseId, Reading, column, quoted_list};
+use laas_evidence::{Digest, Section};
 use laas_policy::{Criteria, Tier, VerifierKind};
 use laas_registry::Look;
 use laas_stats::possible_stacks;
 
 use super::Plan;
+use super::alternatives::Alternatives;
 use super::history::History;
 use super::scanning::Scanned;
 use crate::Error;
@@ -21,8 +22,10 @@ use crate::Error;
 /// The set that a plan says its verifier was tuned or chosen on.
 #[derive(Default)]
 pub(super) struct TuningSet {
-    /// Sorted.
-    pub ids: Vec<CaseId>,
+    /// Its ids, inputs and clusters, sorted.
+    pub marks: Vec<CaseId>,
+    /// The wrong actions in it that the plan's verifier passed.
+    escapes: u64,
     /// How many verifiers have verdicts in it.
     verifiers: u64,
     /// How many candidates share the fewest escapes there, if the plan's is one of them.
@@ -36,24 +39,63 @@ impl TuningSet {
         let has_verdicts = dataset.has_column(column::VERDICT);
         let reading = if has_verdicts { Reading::PooledVerdicts } else { Reading::Scores };
         let cases = dataset.cases(&input.query(reading, None, Vec::new()))?;
-        let (ids, mut outcomes) = (cases.ids()?, BTreeMap::new());
+        let (marks, total, mut outcomes) = (cases.marks()?, cases.ids()?.len(), BTreeMap::new());
+        let verifier = &plan.claim.verifier;
         for cases in cases.by_verifier()?.iter().filter(|_| has_verdicts) {
             let name = cases.counts()?.verifiers.pop().flatten();
-            outcomes.extend(name.zip(Some(cases.outcomes()?)));
+            outcomes.insert(
+                name.unwrap_or_else(|| canonical(verifier.whole.id.as_str()).into()),
+                cases.outcomes()?,
+            );
         }
-        let tied_for_best = rank(&plan.claim.verifier, &outcomes, ids.len());
-        Ok(Self { ids, verifiers: outcomes.len() as u64, tied_for_best })
+
+        let position = |id: &str| outcomes.keys().position(|name| *name == canonical(id));
+        let chosen: Option<Vec<_>> =
+            verifier.parts().iter().map(|part| position(part.id.as_str())).collect();
+        let escaped = |at: &usize| {
+            let own = outcomes.values().nth(*at).into_iter().flatten();
+            own.filter(|case| case.cell.escaped()).map(|case| case.id).collect::<BTreeSet<_>>()
+        };
+        let escapes =
+            chosen.iter().flatten().map(escaped).reduce(|a, b| &a & &b).unwrap_or_default();
+        let possible = outcomes.values().map(|own| {
+            (own.len() == total).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
+        });
+        let tied_for_best = possible
+            .collect::<Option<Vec<_>>>()
+            .zip(chosen)
+            .and_then(|(all, chosen)| tied_for_best(&all, &chosen));
+        Ok(Self {
+            marks,
+            escapes: escapes.len() as u64,
+            verifiers: outcomes.len() as u64,
+            tied_for_best,
+        })
+    }
+
+    /// One escape in any data disproves that a check is exact.
+    pub fn against_exactness(&self, claim: &Claim) -> Option<Finding> {
+        let message = format!(
+            "The check is said to be exact, and it passed {} in the tuning set. If those verdicts \
+             are an earlier version's, run it on them again.",
+            counted(self.escapes, "wrong action"),
+        );
+        (claim.treatment() == Treatment::ExactCheck && self.escapes > 0)
+            .then(|| Finding::new(Code::NotExact, message))
     }
 
     /// The candidates that a section is charged for, and what the tuning set had to do with that.
     fn candidates(&self, plan: &Plan, data: &Scanned) -> (u64, Option<Finding>) {
-        let verifiers = plan.candidates.max(data.counts.verifiers_in_set);
+        let Alternatives { verifier_folders, verifier_columns, .. } = &data.alternatives;
+        let seen =
+            data.counts.verifiers_in_set.max(*verifier_folders) + verifier_columns.len() as u64;
+        let verifiers = plan.candidates.unwrap_or(1).max(seen);
         let all = possible_stacks(verifiers, plan.claim.verifier.members.len().max(1) as u64);
         if plan.tuned_on.is_none() || all == 1 {
             return (all, None);
         }
-        let apart =
-            data.ids().is_some_and(|ids| ids.iter().all(|id| self.ids.binary_search(id).is_err()));
+        let is_new = |mark| self.marks.binary_search(mark).is_err();
+        let apart = data.marks.as_ref().is_some_and(|marks| marks.iter().all(is_new));
         match self.tied_for_best.filter(|_| apart && self.verifiers >= verifiers) {
             Some(tied) => {
                 let message = format!(
@@ -72,24 +114,6 @@ impl TuningSet {
     }
 }
 
-fn rank(
-    verifier: &Verifier,
-    outcomes: &BTreeMap<String, Vec<CaseOutcome>>,
-    cases: usize,
-) -> Option<u64> {
-    let parts = if verifier.members.is_empty() {
-        std::slice::from_ref(&verifier.whole)
-    } else {
-        &verifier.members
-    };
-    let position = |id: &str| outcomes.keys().position(|name| *name == canonical(id));
-    let chosen = parts.iter().map(|part| position(part.id.as_str())).collect::<Option<Vec<_>>>()?;
-    let escapes = outcomes.values().map(|own| {
-        (own.len() == cases).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
-    });
-    tied_for_best(&escapes.collect::<Option<Vec<_>>>()?, &chosen)
-}
-
 /// The chances that one section's data would be, and any note on how they were counted.
 pub(super) fn looks(
     (section, data): (Section, &Scanned),
@@ -97,14 +121,19 @@ pub(super) fn looks(
     tuning: &TuningSet,
     history: &History,
     criteria: &Criteria,
-) -> (Vec<Look>, Option<Finding>) {
+) -> (Vec<Look>, Vec<Finding>) {
     let (candidates, note) = match section {
         // The suite claims no rate that a choice could flatter.
         Section::NegativeSuite => (1, None),
         Section::Backtest | Section::Independence => tuning.candidates(plan, data),
     };
     let look = |ct, identity| {
-        let level = history.level(section, ct, identity, candidates.saturating_mul(data.scopes));
+        let level = history.level(
+            section,
+            ct,
+            identity,
+            candidates.saturating_mul(data.alternatives.scopes),
+        );
         Look { section, ct, data: identity, attempt: level.attempt, candidates: level.candidates }
     };
     let needed = plan.claim.treatment().needs_from(section, criteria);
@@ -123,7 +152,16 @@ pub(super) fn looks(
             Vec::from_iter(needed.filter(|_| lucky).map(|ct| look(ct, data.rows)))
         }
     };
-    (looks, note)
+    let columns = &data.alternatives.verifier_columns;
+    let guessed = (!columns.is_empty()).then(|| {
+        let message = format!(
+            "These columns look like other verifiers' outputs, and count as candidates: {}. If they \
+             are not, state `candidates`.",
+            quoted_list(columns),
+        );
+        Finding::new(Code::TighterLevel, message)
+    });
+    (looks, note.into_iter().chain(guessed).collect())
 }
 
 /// The same rows regrouped or reweighted are another chance to pass.

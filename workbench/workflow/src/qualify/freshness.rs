@@ -1,10 +1,10 @@
 //! Dates a section's verdicts from when any of them was first recorded.
 
 use jiff::{SignedDuration, Timestamp};
-use laas_engine::qualify::{Code, Finding};
+use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
 use laas_evidence::Section;
-use laas_registry::{Judged, SectionRecord};
+use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
 use super::scanning::Scanned;
@@ -37,6 +37,8 @@ enum Relation {
     /// They differ only by rows added, dropped or relabelled.
     Copy(u64),
     SameCases(u64),
+    /// Their ids disagree as they would if rows had been dropped and the rest numbered again.
+    Renumbered,
     /// One side has no list of its cases, so they may be any of those.
     Unknown,
 }
@@ -45,13 +47,64 @@ struct Earlier<'a> {
     judged: &'a Judged,
     record: &'a SectionRecord,
     relation: Relation,
-    /// Whether the same verifier and actor gave them.
-    own: bool,
+    kinship: Kinship,
+}
+
+/// Whose earlier verdicts were.
+#[derive(Clone, Copy, PartialEq)]
+enum Kinship {
+    /// This verifier's and actor's, under any id.
+    Own,
+    /// Those of a stack or a verifier that has a part in common with this one.
+    SharedPart,
+    /// The same, but that part or the actor had other dependencies.
+    ChangedPart,
+    /// This verifier's, when it or the actor had other dependencies.
+    OtherVersion,
+}
+
+impl Kinship {
+    fn of(earlier: &Attempt, claim: &Claim, section: Section) -> Option<Self> {
+        let (then, now) = (&earlier.verifier, &claim.verifier);
+        let same_actor = section == Section::NegativeSuite || earlier.actor == claim.actor;
+        let same_id = then.whole.id == now.whole.id;
+        // With no dependencies listed, equal fingerprints do not show that two ids are one verifier.
+        let is_described = now.components().any(|part| !part.depends_on.is_empty());
+        if then.fingerprint() == now.fingerprint() && same_actor && (same_id || is_described) {
+            return Some(Self::Own);
+        }
+        let stacked = !(then.members.is_empty() && now.members.is_empty());
+        let pairs =
+            then.parts().iter().flat_map(|old| now.parts().iter().map(move |new| (old, new)));
+        let unchanged = pairs
+            .filter(|(old, new)| stacked && old.id == new.id)
+            .map(|(old, new)| old.could_be(new));
+        match unchanged.min() {
+            Some(true) if same_actor => Some(Self::SharedPart),
+            Some(_) if same_id || earlier.actor.id == claim.actor.id => Some(Self::ChangedPart),
+            _ => same_id.then_some(Self::OtherVersion),
+        }
+    }
 }
 
 impl Earlier<'_> {
     fn is_copied(&self) -> bool {
         matches!(self.relation, Relation::Equal | Relation::Copy(_))
+    }
+
+    /// Whether the offered verdicts are, or contain, these.
+    fn is_inherited(&self) -> bool {
+        matches!(self.kinship, Kinship::Own | Kinship::SharedPart)
+    }
+
+    /// Whether they could be another version's. A stack's verdicts do not show what one member
+    /// said, so there the same cases are enough.
+    fn is_foreign(&self) -> bool {
+        match self.kinship {
+            Kinship::Own | Kinship::SharedPart => false,
+            Kinship::ChangedPart => self.relation != Relation::Unknown,
+            Kinship::OtherVersion => self.is_copied(),
+        }
     }
 
     /// Whether a run at this time came after these verdicts, and after any early end to them. An
@@ -68,6 +121,9 @@ impl Earlier<'_> {
             Relation::Copy(cases) | Relation::SameCases(cases) => {
                 format!("These rows share {} with those of event {event}", counted(cases, "case"))
             }
+            Relation::Renumbered => {
+                format!("These rows look like those of event {event}, trimmed and numbered again")
+            }
             Relation::Unknown => format!(
                 "These rows may be those of event {event}, since one of the two has no list of its cases"
             ),
@@ -77,17 +133,14 @@ impl Earlier<'_> {
 
 impl History<'_> {
     fn related(&self, section: Section, offered: &Scanned) -> Vec<Earlier<'_>> {
-        let fingerprint = self.claim.verifier.fingerprint();
         let mut related = Vec::new();
-        for judged in self.attempts.iter().copied() {
-            let same_actor =
-                section == Section::NegativeSuite || judged.attempt.actor == self.claim.actor;
-            let own = same_actor && judged.attempt.verifier.fingerprint() == fingerprint;
+        for &judged in self.attempts.iter().chain(&self.others) {
+            let Some(kinship) = Kinship::of(&judged.attempt, self.claim, section) else { continue };
             for (&recorded_as, record) in &judged.attempt.sections {
                 let relation = match () {
                     _ if offered.could_be(record) => Relation::Equal,
                     _ if recorded_as != section => continue,
-                    _ => match self.overlap(record, offered) {
+                    _ => match self.overlap(section, record, offered) {
                         None => Relation::Unknown,
                         Some(overlap) if overlap.is_a_copy(section) => {
                             Relation::Copy(overlap.shared())
@@ -95,10 +148,11 @@ impl History<'_> {
                         Some(overlap) if overlap.has_same_cases(section) => {
                             Relation::SameCases(overlap.shared())
                         }
+                        Some(overlap) if overlap.may_be_renumbered() => Relation::Renumbered,
                         Some(_) => continue,
                     },
                 };
-                related.push(Earlier { judged, record, relation, own });
+                related.push(Earlier { judged, record, relation, kinship });
             }
         }
         related
@@ -113,21 +167,22 @@ impl History<'_> {
     ) -> Freshness {
         let mut earlier = self.related(section, offered);
         // These very rows may have been accepted as a rerun before.
-        let equal = earlier.iter().filter(|e| e.own && e.relation == Relation::Equal);
+        let equal =
+            earlier.iter().filter(|e| e.kinship == Kinship::Own && e.relation == Relation::Equal);
         let accepted = equal.map(|e| e.record.recorded_at).max();
-        let own_copy = earlier.iter().any(|e| e.own && e.is_copied());
+        let own_copy = earlier.iter().any(|e| e.kinship == Kinship::Own && e.is_copied());
         earlier.retain(|e| accepted <= Some(e.record.recorded_at) && !e.precedes(rerun_at, clock));
         let stale = |message: String, foreign| {
             let finding = Finding::new(Code::VerdictsNotFresh, format!("{message}. {ADVICE}"));
             Freshness { record: None, finding: Some(finding), foreign }
         };
-        if let Some(other) = earlier.iter().find(|e| !e.own && e.is_copied() && !own_copy) {
+        if let Some(other) = earlier.iter().find(|e| e.is_foreign() && !own_copy) {
             return stale(
                 format!("{}, for a verifier or actor with other dependencies", other.describe()),
                 true,
             );
         }
-        earlier.retain(|e| e.own);
+        earlier.retain(Earlier::is_inherited);
         if let Some(revoked) = earlier.iter().find(|e| e.judged.verdicts_revoked) {
             return stale(
                 format!("{}, whose verdicts have been revoked", revoked.describe()),

@@ -18,14 +18,26 @@ pub(super) struct History<'a> {
     known: &'a [Qualification],
     /// Of every version of the verifier, in the order of the log.
     pub attempts: Vec<&'a Judged>,
+    /// Of other ids, where it may have been a member, had a member, or had another name.
+    pub others: Vec<&'a Judged>,
 }
 
 impl<'a> History<'a> {
-    pub fn new(workspace: &'a Workspace, ledger: &'a Ledger, claim: &'a Claim) -> Self {
-        let known = ledger.qualifications_of(&claim.verifier.whole.id);
+    /// `own` has at least this verifier's events, and `whole` has everyone's.
+    pub fn new(workspace: &'a Workspace, [own, whole]: [&'a Ledger; 2], claim: &'a Claim) -> Self {
+        let known = own.qualifications_of(&claim.verifier.whole.id);
         let mut attempts: Vec<_> = known.iter().flat_map(|known| &known.attempts).collect();
         attempts.sort_unstable_by_key(|judged| judged.sequence);
-        Self { workspace, claim, known, attempts }
+        let others = whole
+            .qualifications()
+            .filter(|other| other.verifier.whole.id != claim.verifier.whole.id);
+        Self {
+            workspace,
+            claim,
+            known,
+            attempts,
+            others: others.flat_map(|other| &other.attempts).collect(),
+        }
     }
 
     /// The attempts for the same actor and claim class.
@@ -35,9 +47,23 @@ impl<'a> History<'a> {
         })
     }
 
-    /// Nothing, unless both sides have a list of their cases.
-    pub fn overlap(&self, record: &SectionRecord, offered: &Scanned) -> Option<Overlap> {
-        Some(Overlap::new(&self.workspace.kept_list(record.cases?)?, offered.cases.as_ref()?))
+    /// By input where that finds more of the same cases, and else by id. Nothing, unless both sides
+    /// have a list of their cases.
+    pub fn overlap(
+        &self,
+        section: Section,
+        record: &SectionRecord,
+        offered: &Scanned,
+    ) -> Option<Overlap> {
+        let against = |list: Option<Digest>, cases: &[_]| {
+            Some(Overlap::new(section, &self.workspace.kept_list(list?)?, cases))
+        };
+        let by_id = against(record.cases, offered.cases.as_ref()?)?;
+        let by_input =
+            against(record.inputs.filter(|_| !offered.inputs.is_empty()), &offered.inputs);
+        let found =
+            |overlap: &Overlap| if overlap.has_same_cases(section) { overlap.shared() } else { 0 };
+        Some(by_input.filter(|by_input| found(by_input) > found(&by_id)).unwrap_or(by_id))
     }
 
     /// The shown failures that stand. They follow the fingerprint, so a new version number alone
@@ -70,38 +96,54 @@ impl<'a> History<'a> {
         Some(Finding::new(Code::NotExact, message))
     }
 
-    /// What has become of the escapes in earlier backtests of the same cases.
-    pub fn lost_escapes(&self, offered: &Scanned) -> Vec<Finding> {
-        let (mut dropped, mut relabelled) = (None, None);
-        for judged in self.in_role().filter(|judged| judged.attempt.scope == self.claim.scope) {
-            let record = judged.attempt.sections.get(&Section::Backtest);
-            let overlap = record.and_then(|record| self.overlap(record, offered));
-            let Some(overlap) = overlap.filter(|overlap| overlap.has_same_cases(Section::Backtest))
-            else {
+    /// What counted against earlier attempts on the same cases, and is gone from them now.
+    pub fn lost_evidence(&self, section: Section, offered: &Scanned) -> Vec<Finding> {
+        let ([cases, independent], mut found) =
+            (offered.independent_cases(), Vec::<Finding>::new());
+        for Judged { sequence: event, attempt, .. } in self.in_role() {
+            let Some(record) = attempt.sections.get(&section) else { continue };
+            let overlap = self.overlap(section, record, offered);
+            let Some(overlap) = overlap.filter(|overlap| overlap.has_same_cases(section)) else {
                 continue;
             };
-            let (event, same_actions) = (judged.sequence, judged.attempt.actor == self.claim.actor);
-            dropped = dropped.or(overlap.escapes_dropped().map(|cases| (event, cases)));
-            relabelled = relabelled
-                .or(Some((event, overlap.escapes_relabelled()))
-                    .filter(|(_, n)| same_actions && *n > 0));
+            // A suite that once let a case through has barred its verifier.
+            let same_sample =
+                attempt.scope == self.claim.scope && section != Section::NegativeSuite;
+            let dropped = overlap.escapes_dropped().filter(|_| same_sample).map(|gone| {
+                let what = if section == Section::Backtest { "escaped" } else { "both parties got wrong" };
+                let message = format!(
+                    "The set keeps other cases of event {event}, but leaves out {} that {what} there. \
+                     Put them back, with new labels if the old were wrong, or draw a new set.",
+                    counted(gone, "case")
+                );
+                Finding::new(Code::EscapesDropped, message)
+            });
+            let relabelled = Some(overlap.escapes_relabelled())
+                .filter(|&n| n > 0 && attempt.actor == self.claim.actor);
+            let relabelled = relabelled.map(|escapes| {
+                let escapes = counted(escapes, "escape");
+                Finding::new(
+                    Code::Caution,
+                    format!("The set relabels {escapes} of event {event} as correct."),
+                )
+            });
+            // Only the cases that are new could have added to them.
+            let new_cases = cases.saturating_sub(overlap.shared());
+            let regrouped = record.independent_cases.filter(|then| independent > then + new_cases).map(|then| {
+                let message = format!(
+                    "In event {event} these cases came to {} by their clusters or inputs, and now they \
+                     count as more. Put the `cluster` or `input` column back, or draw a new set.",
+                    counted(then, "independent case")
+                );
+                Finding::new(Code::DependenceDropped, message)
+            });
+            for finding in [dropped, relabelled, regrouped].into_iter().flatten() {
+                if found.iter().all(|said| said.code != finding.code) {
+                    found.push(finding);
+                }
+            }
         }
-        let dropped = dropped.map(|(event, cases)| {
-            let message = format!(
-                "The set keeps other cases of event {event}, but leaves out {} that escaped there. \
-                 Put them back, with new labels if the old were wrong, or draw a new set.",
-                counted(cases, "case")
-            );
-            Finding::new(Code::EscapesDropped, message)
-        });
-        let relabelled = relabelled.map(|(event, cases)| {
-            let cases = counted(cases, "escape");
-            Finding::new(
-                Code::Caution,
-                format!("The set relabels {cases} of event {event} as correct."),
-            )
-        });
-        dropped.into_iter().chain(relabelled).collect()
+        found
     }
 
     /// The last pass on other rows than these, or by another verifier or actor.
@@ -120,8 +162,9 @@ impl<'a> History<'a> {
         });
         let Some((attempt, record)) = last else { return Ok(None) };
         let backtests = attempt.evidence.iter().filter(|id| id.kind == EvidenceKind::Backtest);
-        let shared =
-            self.overlap(record, offered).map(|overlap| overlap.pairs(attempt.actor != *actor));
+        let shared = self
+            .overlap(Section::Backtest, record, offered)
+            .map(|overlap| overlap.pairs(attempt.actor != *actor));
         Ok(Some(LastPass {
             dossier: attempt.dossier,
             verifier: attempt.verifier.pin(),

@@ -1,5 +1,6 @@
 //! From a plan to a signed registry entry.
 
+mod alternatives;
 mod chances;
 mod freshness;
 mod gathering;
@@ -112,7 +113,7 @@ pub fn qualify(
     let (claim, tuning_set) = (&plan.claim, TuningSet::read(&plan)?);
 
     let snapshot = workspace.snapshot()?;
-    let earlier = History::new(workspace, snapshot.ledger(), claim);
+    let earlier = History::new(workspace, [snapshot.ledger(); 2], claim);
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked =
         snapshot.ledger().revoked_member(&claim.verifier, &claim.actor.id, &claim.claim_class);
@@ -125,7 +126,7 @@ pub fn qualify(
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
-    let history = History::new(workspace, ledger, claim);
+    let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
     let mut offer = |section| {
         let Some((data, planned)) = scanned.remove(&section).zip(plan.sections.get(&section))
         else {
@@ -133,27 +134,21 @@ pub fn qualify(
         };
         let freshness = history.freshness(section, &data, planned.rerun_at, Clock { started, now });
         if let Some(record) = freshness.record {
-            let list =
-                data.cases.as_deref().map(|cases| workspace.keep_list(&overlap::encode(cases)));
-            sections.insert(section, SectionRecord { cases: list.transpose()?, ..record });
+            let keep = |cases: &[_]| workspace.keep_list(&overlap::encode(cases));
+            let cases = data.cases.as_deref().map(keep).transpose()?;
+            let inputs = (!data.inputs.is_empty()).then(|| keep(&data.inputs)).transpose()?;
+            sections.insert(section, SectionRecord { cases, inputs, ..record });
         }
-        let (chances, note) =
+        let (chances, notes) =
             chances::looks((section, &data), &plan, &tuning_set, &history, &bundle.criteria());
         looks.extend(chances);
-        let mut objections: Vec<_> = freshness.finding.into_iter().chain(note).collect();
-        if section == Section::Backtest {
-            objections.extend(history.lost_escapes(&data));
-        }
+        let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
+        objections.extend(history.lost_evidence(section, &data));
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
         if section != Section::Independence {
-            let ids = data.ids();
-            objections.extend(tuning::objections(
-                workspace,
-                ledger,
-                &claim.verifier,
-                ids.as_deref(),
-            ));
-            objections.extend(tuning::overlap(&tuning_set.ids, ids.as_deref(), "the plan"));
+            let marks = data.marks.as_deref();
+            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, marks));
+            objections.extend(tuning::overlap(&tuning_set.marks, marks, "the plan"));
         }
         let (provenance, foreign) = (planned.provenance.clone(), freshness.foreign);
         Ok::<_, Error>(Some(Offered {
@@ -181,7 +176,11 @@ pub fn qualify(
         levels: of_backtest.into_iter().map(|look| (look.ct, level(look))).collect(),
         section_levels: others.filter(|(_, level)| *level != Level::FIRST).collect(),
         last_pass: last_pass.transpose()?.flatten(),
-        objections: revoked.into_iter().chain(history.against_exactness()).collect(),
+        objections: revoked
+            .into_iter()
+            .chain(history.against_exactness())
+            .chain(tuning_set.against_exactness(claim))
+            .collect(),
         bars: history.bars(),
     };
     let evidence = judge(&application, &bundle)?;

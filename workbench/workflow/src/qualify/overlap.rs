@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laas_counts::{Answer, Cell, PairKind, PairTally, Truth};
+use laas_counts::{Answer, Cell, PairKind, PairTally, Tally, Truth};
 use laas_evalset::CaseOutcome;
 use laas_evidence::Section;
 use laas_policy::Tier;
@@ -29,20 +29,31 @@ pub(super) struct Overlap {
     shared: BTreeMap<(Option<Tier>, u8, u8), u64>,
     earlier: u64,
     offered: u64,
-    /// Earlier cases that were wrong and not blocked, and those of them that are gone.
+    /// The earlier cases, and those offered now, by their cells.
+    tallies: [Tally; 2],
+    /// Earlier cases that counted against the verifier, and those of them that are gone.
     escapes: u64,
     escapes_gone: u64,
 }
 
 impl Overlap {
     /// Both are sorted by id.
-    pub fn new(earlier: &[u8], offered: &[CaseOutcome]) -> Self {
+    pub fn new(section: Section, earlier: &[u8], offered: &[CaseOutcome]) -> Self {
         let mut overlap = Self { offered: offered.len() as u64, ..Self::default() };
+        let [before, after] = &mut overlap.tallies;
+        offered.iter().for_each(|case| after.add(case.cell, 1));
         let mut offered = offered.iter().peekable();
         for [id @ .., _, code] in earlier.as_chunks::<14>().0 {
             while offered.next_if(|case| case.id < *id).is_some() {}
             let (then, now) = (Cell::from_code(*code), offered.next_if(|case| case.id == *id));
-            let escape = u64::from(then.truth == Truth::Wrong && then.could_escape());
+            let escape = u64::from(
+                then.truth == Truth::Wrong
+                    && match section {
+                        Section::Independence => then.own_truth == Truth::Wrong,
+                        Section::Backtest | Section::NegativeSuite => then.could_escape(),
+                    },
+            );
+            before.add(then, 1);
             overlap.earlier += 1;
             overlap.escapes += escape;
             match now {
@@ -81,6 +92,18 @@ impl Overlap {
                 Section::Independence => cell.own_truth == Truth::Wrong,
                 Section::Backtest | Section::NegativeSuite => cell.answer != Answer::Pass,
             })
+    }
+
+    /// Whether the same ids stand for other cases only because a few rows were dropped or added, and
+    /// the rest numbered again. Then every kind of row has changed in the same direction.
+    pub fn may_be_renumbered(&self) -> bool {
+        let [before, after] = &self.tallies;
+        let (fewer, more) =
+            if self.earlier < self.offered { (before, after) } else { (after, before) };
+        let changed = self.earlier.abs_diff(self.offered);
+        (1..=fewer.rows() / 10).contains(&changed)
+            && 2 * self.shared() >= fewer.rows()
+            && fewer.iter().all(|(cell, cases)| cases <= more.count(|other| other == cell))
     }
 
     /// Whether most of the smaller set is in the other, with not one verdict changed.

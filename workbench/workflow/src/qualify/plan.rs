@@ -1,6 +1,6 @@
 //! The qualification plan: a TOML file, checked and resolved against the files beside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -38,7 +38,8 @@ pub(crate) struct Plan {
     pub backtest: backtest::Settings,
     pub independence: independence::Settings,
     pub negative_suite: negative::Settings,
-    pub candidates: u64,
+    /// How many verifiers the plan says that there were to choose from.
+    pub candidates: Option<u64>,
     pub min_wrong_cases: u64,
     /// A set that the verifier was tuned on outside this workspace.
     pub tuned_on: Option<Input>,
@@ -63,7 +64,10 @@ impl Plan {
             let place = line.map(|line| format!("line {line}: ")).unwrap_or_default();
             reader.refuse(
                 format!("{place}{}", cause.message()),
-                "docs/qualification.md shows a complete plan",
+                match cause.message().contains("version number") {
+                    true => "write a version in three parts, such as 1.0.0",
+                    false => "docs/qualification.md shows a complete plan",
+                },
             )
         })?;
         reader.plan(file)
@@ -192,7 +196,10 @@ impl Reader<'_> {
                 must_repeat: verifier.whole.kind == VerifierKind::Deterministic,
                 alpha: None,
             },
-            candidates: self.at_least("candidates", backtest.candidates, 1)?,
+            candidates: backtest
+                .candidates
+                .map(|given| self.at_least("candidates", Some(given), 1))
+                .transpose()?,
             min_wrong_cases: self.at_least(
                 "min_wrong_cases",
                 backtest.min_wrong_cases,
@@ -222,8 +229,22 @@ impl Reader<'_> {
         sections: &BTreeMap<Section, Planned>,
     ) -> Result<Scope, Error> {
         let tables = [&file.backtest, &file.independence, &file.negative_suite];
-        let mut limits: Vec<_> =
-            tables.into_iter().flatten().flat_map(SectionTable::partitions).collect();
+        let mut limits = Vec::new();
+        for table in tables.into_iter().flatten() {
+            let partitions = table.partitions();
+            let distinct = |values: &[&str]| BTreeSet::from_iter(values).len();
+            let combination =
+                |path: usize| Vec::from_iter(partitions.iter().map(|(_, values)| values.get(path)));
+            let read = BTreeSet::from_iter((0..table.paths().len()).map(combination)).len().max(1);
+            if read < partitions.iter().map(|(_, values)| distinct(values)).product() {
+                let help = "a scope covers every combination of its values; add the other folders, or write a plan for each";
+                return Err(self.refuse(
+                    "the folders in `data` are only some combinations of their columns",
+                    help,
+                ));
+            }
+            limits.extend(partitions);
+        }
         for Planned { input, provenance, .. } in sections.values() {
             let limiting = input
                 .selection
@@ -402,14 +423,14 @@ impl Reader<'_> {
 }
 
 /// The columns of the user's files that an eval set's column is made from.
-fn sources(mapping: &Mapping, name: &str) -> Vec<String> {
+pub(super) fn sources(mapping: &Mapping, name: &str) -> Vec<String> {
     let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
     mapped
         .map_or(vec![name.to_owned()], |(_, sources)| sources.iter().map(normalize_name).collect())
 }
 
 /// The columns that say how a case came out, under the eval set's names and the user's.
-fn outcome_columns(mapping: &Mapping) -> Vec<String> {
+pub(super) fn outcome_columns(mapping: &Mapping) -> Vec<String> {
     let own =
         mapping.verifiers.values().flat_map(|own| [&own.verdict, &own.score, &own.verifier_truth]);
     let names = [column::GROUND_TRUTH, column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
-use laas_counts::{Cell, Counts, Scope};
-use laas_evalset::{CaseId, CaseOutcome, ContentDigests, Dataset, Query, Reading, column};
+use laas_counts::{Cell, Counts, Sample};
+use laas_evalset::{CaseId, CaseOutcome, ContentDigests, Query, Reading, column};
 use laas_evidence::{Digest, Section};
 use laas_registry::SectionRecord;
 
-use super::{Plan, Planned};
+use super::Plan;
+use super::alternatives::Alternatives;
 use crate::Error;
 use crate::analysis::sliced_columns;
 
@@ -23,10 +24,14 @@ pub(super) struct Scanned {
     pub rows: Digest,
     /// Nothing, when an outside engine counted.
     pub cases: Option<Vec<CaseOutcome>>,
-    /// The digest of the rows, and their ids, in each other way that version 0.1.0 may have hashed them.
-    first_released: Vec<(Digest, Vec<CaseId>)>,
-    /// How many scopes the set offered, of which the plan picked one.
-    pub scopes: u64,
+    /// The same by input. Empty when the set shows none.
+    pub inputs: Vec<CaseOutcome>,
+    /// Every hash that its ids, inputs and clusters may have been recorded under, sorted.
+    pub marks: Option<Vec<CaseId>>,
+    /// The digest of the rows in each other way that version 0.1.0 may have hashed their ids.
+    first_released: Vec<Digest>,
+    /// What else the plan could have picked.
+    pub alternatives: Alternatives,
 }
 
 impl Scanned {
@@ -34,13 +39,16 @@ impl Scanned {
         self.counts.groups.iter().map(|group| group.sample.tally.count(&wanted)).sum()
     }
 
-    /// Every hash that its cases may have been recorded under, sorted.
-    pub fn ids(&self) -> Option<Vec<CaseId>> {
-        let earlier = self.first_released.iter().flat_map(|(_, ids)| ids.iter().copied());
-        let mut ids: Vec<_> =
-            self.cases.as_ref()?.iter().map(|case| case.id).chain(earlier).collect();
-        ids.sort_unstable();
-        Some(ids)
+    /// Its distinct cases, and how many of them are independent: no two in one cluster, or of one input.
+    pub fn independent_cases(&self) -> [u64; 2] {
+        let units = |sample: &Sample| match sample.clusters.is_empty() {
+            true => sample.cases.total,
+            false => sample.clusters.iter().map(|(_, copies)| copies).sum(),
+        };
+        let groups = || self.counts.groups.iter();
+        let fewest =
+            groups().map(|group| units(&group.without_copies.as_deref().unwrap_or(group).sample));
+        [groups().map(|group| group.sample.cases.total).sum(), fewest.sum()]
     }
 
     /// The digest of how many rows say each thing.
@@ -61,7 +69,7 @@ impl Scanned {
     pub fn could_be(&self, record: &SectionRecord) -> bool {
         match self.cases {
             Some(_) => {
-                let earlier = self.first_released.iter().map(|(rows, _)| *rows);
+                let earlier = self.first_released.iter().copied();
                 earlier.chain([self.rows, self.tally()]).any(|rows| rows == record.rows)
             }
             None => self.tally() == record.tally.unwrap_or(record.rows),
@@ -73,10 +81,13 @@ impl Scanned {
         let (tally, escapes) = (self.tally(), Some(self.count(Cell::escaped)));
         let (rows, tally) =
             if self.cases.is_some() { (self.rows, Some(tally)) } else { (tally, None) };
+        let [cases, independent] = self.independent_cases();
         SectionRecord {
             rows,
             tally,
             cases: None,
+            inputs: None,
+            independent_cases: (independent < cases).then_some(independent),
             first_event: None,
             escapes,
             recorded_at,
@@ -110,10 +121,12 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
         };
         let query = planned.input.query(reading, None, slice_by);
         let query = Query { listed: crate::reporting::LISTED_CASES, ..query };
+        let (mut inputs, mut marks) = (Vec::new(), None);
         let ((counts, content), cases) = match table {
             Some(table) => (table.count(&query)?, None),
             None => {
                 let cases = dataset.cases(&query)?;
+                (inputs, marks) = (cases.outcomes_by_input()?, Some(cases.marks()?));
                 ((cases.counts()?, cases.content()?), Some(cases.outcomes()?))
             }
         };
@@ -126,35 +139,22 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             if counts.has_own_truth { content.attempts } else { content.verdicts }
         };
         let (rows, mut first_released) = (said(content), Vec::new());
-        if cases.is_some() {
+        if let Some(marks) = &mut marks {
             for earlier in dataset.cases_as_first_released(&query)? {
-                first_released.push((said(earlier.content()?), earlier.ids()?));
+                first_released.push(said(earlier.content()?));
+                marks.extend(earlier.ids()?);
             }
+            marks.sort_unstable();
         }
-        let scopes = match section {
-            Section::Backtest if cases.is_some() => {
-                scopes_offered(&dataset, planned, &plan.claim.scope)?
-            }
-            _ => 1,
+        let alternatives = match section {
+            Section::NegativeSuite => Alternatives::NONE,
+            _ if cases.is_none() => Alternatives::NONE,
+            _ => Alternatives::find(&dataset, section, planned, plan)?,
         };
-        scanned.insert(section, Scanned { counts, rows, cases, first_released, scopes });
+        scanned.insert(
+            section,
+            Scanned { counts, rows, cases, inputs, marks, first_released, alternatives },
+        );
     }
     Ok(scanned)
-}
-
-/// The best of twenty channels can pass by luck, just as the best of twenty verifiers can.
-fn scopes_offered(dataset: &Dataset, planned: &Planned, scope: &Scope) -> Result<u64, Error> {
-    let mut query = planned.input.query(Reading::PooledVerdicts, None, Vec::new());
-    let picks = |column: &String, value: &mut String| {
-        value != Scope::ANY && scope.columns().any(|c| c == column)
-    };
-    query.slice_by =
-        query.selection.filters.extract_if(.., picks).map(|(column, _)| column).collect();
-    if query.slice_by.is_empty() {
-        return Ok(1);
-    }
-    let counts = dataset.count(&query)?;
-    let slices =
-        counts.groups.iter().flat_map(|group| group.slices.chunk_by(|a, b| a.column == b.column));
-    Ok(slices.fold(1, |scopes, values| scopes.saturating_mul(values.len() as u64)))
 }

@@ -128,7 +128,7 @@ impl Granted<'_> {
 
     fn name(&self) -> String {
         match self.scope().is_unlimited() {
-            true => self.known.verifier.pin(),
+            true => format!("{}, for all actions", self.known.verifier.pin()),
             false => format!("{} where {}", self.known.verifier.pin(), self.scope()),
         }
     }
@@ -300,14 +300,15 @@ impl Examiner<'_> {
                 && !self.is_used(other, all)
         });
         for other in left_behind {
-            status.notes.push(format!(
-                "The gate still accepts {}. Revoke it once nothing runs it.",
-                other.name()
-            ));
-            let pin = other.known.verifier.pin();
-            status
-                .commands
-                .push(self.command(&["registry", "revoke", &pin, "--reason", "replaced"]));
+            status.notes.push(format!("The gate still accepts {}.", other.name()));
+            // Revoking another scope of this version would revoke this one too.
+            if other.known.verifier != one.known.verifier {
+                let pin = other.known.verifier.pin();
+                status.notes.push(format!("Revoke {pin} once nothing runs it."));
+                status
+                    .commands
+                    .push(self.command(&["registry", "revoke", &pin, "--reason", "replaced"]));
+            }
         }
         Some(status)
     }
@@ -386,6 +387,10 @@ impl Examiner<'_> {
             known.attempts.iter().filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
         let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
         let lowered = status.ct_ceiling < earned.max().min(sought);
+        let setback = known.attempts.last().filter(|Judged { attempt, .. }| {
+            attempt.grant.as_ref().map(|grant| grant.ct_ceiling)
+                < status.ct_ceiling.min(Some(attempt.target_ct))
+        });
         let (state, why) = match (best.err(), &plan) {
             _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
             (Some(Standing::Expired), _) => (State::Stale, Some("It has expired.".to_owned())),
@@ -404,7 +409,16 @@ impl Examiner<'_> {
                 State::Unknown,
                 Some("The verifier or the actor lists no `depends_on`.".to_owned()),
             ),
-            _ => (State::Unchanged, None),
+            _ => match setback.map(|judged| judged.sequence) {
+                Some(event) => (
+                    State::Unknown,
+                    Some(format!(
+                        "It stands on an earlier pass. Its latest attempt, event {event}, earned less: \
+                     qualify it again, or revoke it."
+                    )),
+                ),
+                None => (State::Unchanged, None),
+            },
         };
         status.state = state;
         status.notes.splice(..0, why);

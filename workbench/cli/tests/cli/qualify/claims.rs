@@ -4,6 +4,7 @@ use laas_samples::Set;
 use serde_json::{Value, json};
 
 use super::assert_earns;
+use super::old_verdicts::with_ids;
 use crate::gate::{assert_breaks, broken, record};
 use crate::harness::*;
 
@@ -30,7 +31,7 @@ pub fn stack_of(desk: &Desk, members: &[usize]) {
 }
 
 /// Six judges on two splits of 1,000 cases. Judge j misses the first 10j wrong cases.
-fn six_judges() -> Set {
+pub fn six_judges() -> Set {
     let mut set = Set::new("split verifier_id ground_truth verifier_verdict");
     for (split, judge) in ["valid", "test"].into_iter().flat_map(|s| (0..6).map(move |j| (s, j))) {
         for mut row in backtest_set(1000, 10 * judge).rows {
@@ -357,4 +358,83 @@ fn a_revoked_member_stops_its_stack() {
         Value::Null,
         "member_revoked",
     );
+}
+
+#[test]
+fn narrowing_a_plan_ends_its_wider_pass() {
+    let desk = Desk::qualified();
+    let (mut wide, plan) = (record(&desk), desk.read("plan.toml"));
+    wide["action"]["attributes"] = json!({"channel": "cross-border"});
+    in_backtest(desk.put("backtest", &channels()), "where = { channel = 'domestic' }").qualify(0);
+    assert_breaks(&desk, &wide, "", "VQ");
+    assert!(!desk.run("status").exits(0).out.contains("revoke"));
+    desk.write("plan.toml", plan).put("backtest", &backtest_set(1000, 0)).qualify(0);
+    assert!(broken(&desk, &record(&desk), "").is_empty());
+}
+
+#[test]
+fn candidates_are_counted_in_columns_and_in_folders() {
+    let candidates = |desk: &Desk| desk.qualify(0)["tiers"][0]["candidates"].take();
+    let said = |blocked: bool| if blocked { "no" } else { "yes" }.to_owned();
+    let mut wide = with_column(backtest_set(1000, 0), "refunded", |at| said(at % 2 == 0));
+    for judge in 0..5 {
+        wide = with_column(wide, &format!("j{judge}"), |at| said((judge..100).contains(&at)));
+    }
+    let desk = at_ct2();
+    let mapping = "mapping = { columns = { verifier_verdict = 'j0' }, values = { verifier_verdict = { pass = 'yes', fail = 'no' } } }";
+    assert_eq!(candidates(in_backtest(desk.put("backtest", &wide), mapping)), 5);
+
+    let desk = at_ct2();
+    for folder in ["judge/channel=a", "judge/channel=b", "rival/channel=a", "third/channel=a"] {
+        desk.put(&format!("all/verifier_id={folder}/part"), &backtest_set(1000, 0));
+    }
+    assert_eq!(
+        candidates(desk.edit("plan.toml", "backtest.parquet", "all/verifier_id=judge/channel=a")),
+        3 * 2
+    );
+}
+
+#[test]
+fn folders_that_are_only_some_combinations_are_refused() {
+    let desk = at_ct2();
+    desk.edit("plan.toml", "\"backtest.parquet\"", "['t/a=1/b=1', 't/a=2/b=2']");
+    desk.run("qualify plan.toml").exits(3).says("only some combinations");
+}
+
+#[test]
+fn a_tuning_set_is_not_apart_if_it_shares_inputs_or_clusters() {
+    for column in ["input", "cluster"] {
+        let set = with_column(backtest_set(1000, 0), column, |at| at.to_string());
+        let scores = with_column(with_ids(set.clone(), "dev-"), "score", |at| at.to_string());
+        let (named, tuned) = (at_ct2(), at_ct2());
+        named
+            .write("plan.toml", named.read("plan.toml") + "[tuning]\ndata = 'dev.parquet'")
+            .put("dev", &scores);
+        tuned.put("dev", &scores).run("tune dev.parquet --ct 2").exits(0);
+        for desk in [named, tuned] {
+            assert_earns(
+                desk.put("backtest", &set).qualify(1),
+                Value::Null,
+                "tuned_on_these_cases",
+            );
+        }
+    }
+}
+
+#[test]
+fn an_escape_in_the_tuning_set_disproves_an_exact_check() {
+    let desk = Desk::ready();
+    desk.put("dev", &with_ids(backtest_set(500, 20), "dev-"));
+    desk.write("exact.toml", format!("{EXACT_PLAN}tuning = {{ data = 'dev.parquet' }}"));
+    assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
+}
+
+#[test]
+fn monitoring_counts_copies_once() {
+    let set = with_column(backtest_set(400, 0), "input", |at| (at / 100).to_string());
+    Desk::new()
+        .put("set", &set)
+        .run("monitor set.parquet --ct 2")
+        .exits(2)
+        .says("4 distinct inputs");
 }

@@ -5,7 +5,7 @@ use laas_samples::Set;
 use serde_json::Value;
 
 use super::assert_earns;
-use super::claims::{at_ct2, in_backtest};
+use super::claims::{at_ct2, in_backtest, six_judges, stack_of};
 use crate::harness::*;
 
 pub fn with_ids(mut set: Set, prefix: &str) -> Set {
@@ -115,4 +115,69 @@ fn events_of_both_formats_recompute_and_keep_their_scope() {
     let scopes = listed["results"].as_array().unwrap().iter().map(|listing| &listing["scope"]);
     let domestic = serde_json::json!({"channel": ["domestic"]});
     assert!(scopes.eq([&domestic, &serde_json::json!({}), &domestic]));
+}
+
+#[test]
+fn new_ids_or_a_new_name_do_not_make_revoked_verdicts_new() {
+    let with_inputs = with_column(backtest_set(1000, 0), "input", |at| format!("pay {at}"));
+    let spread = |skipped| {
+        let rows = (0..1000).filter(move |at| *at != skipped);
+        rows.fold(Set::new(LABELS), |set, at| {
+            set.with(1, if at % 10 == 5 { "wrong,fail" } else { "correct,pass" })
+        })
+    };
+    for (before, after, name) in [
+        (with_inputs.clone(), with_ids(with_inputs, "run-2-"), "'judge'"),
+        (spread(1000), spread(0), "'judge'"),
+        (spread(1000), spread(1000), "'renamed'"),
+    ] {
+        let desk = at_ct2();
+        desk.put("backtest", &before).qualify(0);
+        desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+        desk.put("backtest", &after).edit("plan.toml", "\"judge\"", name);
+        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn a_members_old_verdicts_do_not_qualify_its_stack() {
+    for (command, model) in
+        [("registry expire j0@1.0.0 --reason old", "birch-2"), ("status", "birch-3")]
+    {
+        let desk = at_ct2();
+        let alone =
+            desk.put("backtest", &six_judges()).read("plan.toml").replace("\"judge\"", "'j0'");
+        desk.write("alone.toml", alone).run("qualify alone.toml").exits(0);
+        desk.run(command).exits(0);
+        stack_of(&desk, &[0, 1]);
+        desk.edit(
+            "plan.toml",
+            "id = 'j0',",
+            &format!("id = 'j0', depends_on = {{ model = '{model}' }},"),
+        );
+        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+        in_backtest(&desk, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+    }
+}
+
+#[test]
+fn a_retry_cannot_drop_joint_errors_or_clusters() {
+    let (desk, mut set) = (Desk::ready(), joint_set([52, 148, 148, 1652]));
+    desk.put("hard", &set).qualify(1);
+    set.rows.drain(..30);
+    assert_earns(desk.put("hard", &set).qualify(1), 2.into(), "escapes_dropped");
+
+    for column in ["cluster", "input"] {
+        let desk = at_ct2();
+        desk.put(
+            "backtest",
+            &with_column(backtest_set(1000, 0), column, |at| (at / 50).to_string()),
+        )
+        .qualify(2);
+        assert_earns(
+            desk.put("backtest", &backtest_set(1000, 0)).qualify(2),
+            Value::Null,
+            "dependence_dropped",
+        );
+    }
 }

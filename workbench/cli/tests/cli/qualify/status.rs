@@ -6,6 +6,7 @@ use crate::harness::*;
 
 const RULES: &str = r#"
 [tools.pay]
+arguments = "any"
 reversibility = "reversible"
 scope = "multi"
 consequence = "low"
@@ -100,7 +101,13 @@ fn a_verifier_that_was_ended_is_retired_once_nothing_needs_it() {
     std::fs::remove_file(deleted.path("plan.toml")).unwrap();
     pin(&unneeded, &RULES.replace("payments", "ledger"));
     replaced
-        .write("other.toml", replaced.read("plan.toml").replace("\"judge\"", "'other'"))
+        .write(
+            "other.toml",
+            replaced
+                .read("plan.toml")
+                .replace("\"judge\"", "'other'")
+                .replace("birch-2", "birch-3"),
+        )
         .run("qualify other.toml")
         .exits(0);
     for desk in [deleted, unneeded, replaced] {
@@ -116,4 +123,14 @@ fn a_rolled_back_registry_is_refused() {
     desk.write("checkpoint", desk.run("registry checkpoint").out).restore(&before);
     desk.run("status").exits(0);
     desk.run("status --since checkpoint").exits(3).says("rolled back");
+}
+
+#[test]
+fn a_renewal_that_fails_shows_while_the_earlier_pass_stands() {
+    let desk = at_ct2();
+    desk.qualify(0);
+    desk.put("backtest", &with_ids(backtest_set(1000, 15), "new-")).qualify(1);
+    desk.run("status").exits(2).says("Its latest attempt, event 4, earned less");
+    desk.put("backtest", &with_ids(backtest_set(1000, 0), "newer-")).qualify(0);
+    desk.run("status").exits(0);
 }

@@ -1,0 +1,100 @@
+//! The other verifiers and scopes that lie beside those that a plan picked. The best of twenty can
+//! pass by luck whether they are rows, columns or folders.
+
+use std::collections::BTreeSet;
+
+use laas_counts::Scope;
+use laas_evalset::{Dataset, Reading, column, normalize_name};
+use laas_evidence::Section;
+
+use super::plan::{outcome_columns, sources};
+use super::{Plan, Planned};
+use crate::Error;
+
+/// What a section's data shows beyond the verifiers that its rows name.
+pub(super) struct Alternatives {
+    /// Folders such as `verifier_id=a`, beside any that the plan names.
+    pub verifier_folders: u64,
+    /// Columns that look like other verifiers' outputs.
+    pub verifier_columns: Vec<String>,
+    /// How many scopes there were to pick from.
+    pub scopes: u64,
+}
+
+impl Alternatives {
+    pub const NONE: Self = Self { verifier_folders: 0, verifier_columns: Vec::new(), scopes: 1 };
+
+    pub fn find(
+        dataset: &Dataset,
+        section: Section,
+        planned: &Planned,
+        plan: &Plan,
+    ) -> Result<Self, Error> {
+        let verifier_folders = folders(planned, column::VERIFIER_ID);
+        if section != Section::Backtest {
+            return Ok(Self { verifier_folders, ..Self::NONE });
+        }
+        // Whoever states the candidates knows better than a guess from the columns.
+        let verifier_columns =
+            if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
+        let by_folder = plan.claim.scope.columns().map(|column| folders(planned, column).max(1));
+        let scopes =
+            by_folder.fold(values(dataset, planned, &plan.claim.scope)?, u64::saturating_mul);
+        Ok(Self { verifier_folders, verifier_columns, scopes })
+    }
+}
+
+/// How many values a column has among the folders on the way to the data, and their siblings.
+fn folders(planned: &Planned, column: &str) -> u64 {
+    let is_of_column = |name: &std::ffi::OsStr| {
+        name.to_string_lossy()
+            .split_once('=')
+            .is_some_and(|(name, _)| normalize_name(name) == column)
+    };
+    let named = planned.input.paths.iter().flat_map(|path| path.ancestors());
+    let parents = named
+        .filter(|folder| folder.file_name().is_some_and(is_of_column))
+        .map(crate::files::folder_of);
+    let siblings = parents.flat_map(|parent| parent.read_dir().into_iter().flatten().flatten());
+    siblings
+        .map(|entry| entry.file_name())
+        .filter(|name| is_of_column(name))
+        .collect::<BTreeSet<_>>()
+        .len() as u64
+}
+
+/// The columns that the mapping leaves unused, and that are like one that it takes verdicts from.
+fn columns(dataset: &Dataset, planned: &Planned) -> Result<Vec<String>, Error> {
+    let mapping = &planned.input.mapping;
+    let output = if mapping.threshold.is_some() { column::SCORE } else { column::VERDICT };
+    let own = mapping
+        .verifiers
+        .values()
+        .filter_map(|own| own.verdict.as_deref().or(own.score.as_deref()));
+    let picked = own
+        .map(normalize_name)
+        .chain(sources(mapping, output))
+        .next()
+        .filter(|name| name != output);
+    let mut alike = picked.map(|name| dataset.columns_like(&name)).transpose()?.unwrap_or_default();
+    let used = outcome_columns(mapping);
+    alike.retain(|name| !used.contains(name) && !column::ALL.contains(&name.as_str()));
+    Ok(alike)
+}
+
+/// The product of how many values there are in each column that `where` picks one from.
+fn values(dataset: &Dataset, planned: &Planned, scope: &Scope) -> Result<u64, Error> {
+    let mut query = planned.input.query(Reading::PooledVerdicts, None, Vec::new());
+    let picks = |column: &String, value: &mut String| {
+        value != Scope::ANY && scope.columns().any(|c| c == column)
+    };
+    query.slice_by =
+        query.selection.filters.extract_if(.., picks).map(|(column, _)| column).collect();
+    if query.slice_by.is_empty() {
+        return Ok(1);
+    }
+    let counts = dataset.count(&query)?;
+    let slices =
+        counts.groups.iter().flat_map(|group| group.slices.chunk_by(|a, b| a.column == b.column));
+    Ok(slices.fold(1, |scopes, values| scopes.saturating_mul(values.len() as u64)))
+}
