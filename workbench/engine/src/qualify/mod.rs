@@ -75,6 +75,9 @@ pub struct Provenance {
     /// The values that picked its rows without limiting the scope.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub holdout: BTreeMap<String, String>,
+    /// The model that the verifier's endpoint named in its replies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// Which escape rate the backtest was decided on, and why.

@@ -1,17 +1,20 @@
 //! Finds cases that are one input under several ids.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, StringArray, StringViewArray};
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::ArrowError;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, StringArray};
+
+use arrow_schema::{ArrowError, DataType};
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use laas_counts::Truth;
 use laas_counts::canonical::canonical;
 use laas_evidence::Digest;
 use rayon::prelude::*;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{CaseId, CaseOutcome, CaseRow, Cases, Loader};
@@ -26,17 +29,61 @@ pub const INPUT_DIGEST: &str = "input_sha256";
 /// The hash of a row that shows no input, and so is a copy of nothing.
 const NO_INPUT: u64 = 0;
 
-/// The digest of an input, whatever the order of its keys or the spelling of its values.
-pub fn input_digest(input: &Value) -> Digest {
-    fn respelt(value: &Value) -> Value {
-        match value {
-            Value::String(text) => canonical(text).into(),
-            Value::Array(items) => items.iter().map(respelt).collect(),
-            Value::Object(fields) => fields.iter().map(|(k, v)| (k.clone(), respelt(v))).collect(),
-            other => other.clone(),
+/// Each value within an input, by its dotted path. Every format and flattening comes to the same.
+#[derive(Default)]
+struct Leaves(BTreeMap<String, String>);
+
+impl Leaves {
+    fn add_text(&mut self, path: &str, text: &str) {
+        match text.parse() {
+            Ok(nested @ (Value::Object(_) | Value::Array(_))) => self.add(path, &nested),
+            _ => self.0.extend(Some(canonical(text)).filter(|text| !text.is_empty()).map(|text| (path.to_owned(), text.into()))),
         }
     }
-    Digest::of_json(&respelt(input))
+
+    fn add(&mut self, path: &str, value: &Value) {
+        match value {
+            Value::Null => {}
+            Value::String(text) => self.add_text(path, text),
+            Value::Array(items) => items.iter().zip(0..).for_each(|(item, at)| self.add(&format!("{path}.{at}"), item)),
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| self.add(&format!("{path}.{}", normalize_name(key)), field)),
+            other => self.add_text(path, &other.to_string()),
+        }
+    }
+
+    fn add_cell(&mut self, path: &str, array: &ArrayRef, row: usize) -> Result<(), ArrowError> {
+        let items = match array.data_type() {
+            _ if array.is_null(row) => return Ok(()),
+            DataType::Struct(fields) => {
+                let mut fields = fields.iter().zip(array.as_struct().columns());
+                return fields.try_for_each(|(field, values)| {
+                    self.add_cell(&format!("{path}.{}", normalize_name(field.name())), values, row)
+                });
+            }
+            DataType::Map(..) => {
+                let entries = array.as_map().value(row);
+                let keys = stored::text(entries.column(0))?;
+                return keys.iter().enumerate().try_for_each(|(at, key)| {
+                    self.add_cell(&format!("{path}.{}", normalize_name(key.unwrap_or_default())), entries.column(1), at)
+                });
+            }
+            DataType::List(_) => array.as_list::<i32>().value(row),
+            DataType::LargeList(_) => array.as_list::<i64>().value(row),
+            DataType::FixedSizeList(..) => array.as_fixed_size_list().value(row),
+            _ => {
+                stored::text(&array.slice(row, 1))?.iter().flatten().for_each(|text| self.add_text(path, text));
+                return Ok(());
+            }
+        };
+        (0..items.len()).try_for_each(|at| self.add_cell(&format!("{path}.{at}"), &items, at))
+    }
+}
+
+/// The digest of an input, whatever the order of its keys or the spelling of its values.
+pub fn input_digest(input: &Value) -> Digest {
+    let mut leaves = Leaves::default();
+    leaves.add(INPUT, input);
+    Digest::of_json(&leaves.0)
 }
 
 /// The columns that hold a source's inputs, by name and position: their digests, or else `input`
@@ -56,21 +103,31 @@ pub fn input_columns(source: &dyn Source) -> Vec<(String, usize)> {
 pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringArray, ScanError> {
     let columns = input_columns(source);
     let digests = || {
-        let texts = arrays.iter().map(as_text).collect::<Result<Vec<_>, _>>()?;
-        // Equal views are equal text, so a long value in a dictionary is digested once.
-        let mut known = HashMap::new();
-        let digest = |row| {
-            let views: Vec<_> = texts
-                .iter()
-                .map(|text| text.views().get(row).filter(|_| text.is_valid(row)))
-                .collect();
-            let cells = columns.iter().zip(&texts).filter(|(_, text)| text.is_valid(row));
-            let cells = cells.map(|((name, _), text)| (name.as_str(), text.value(row)));
-            known.entry(views).or_insert_with(|| row_digest(cells)).clone()
+        let flat = arrays.iter().map(|array| (!array.data_type().is_nested()).then(|| stored::text(array)).transpose());
+        let flat = flat.collect::<Result<Vec<_>, _>>()?;
+        let of_row = |row| {
+            let mut leaves = Leaves::default();
+            for (((name, _), array), text) in columns.iter().zip(arrays).zip(&flat) {
+                match text {
+                    Some(text) if text.is_null(row) => {}
+                    Some(text) if name == INPUT_DIGEST => return Ok(Some(text.value(row).to_owned()).filter(|digest| !digest.is_empty())),
+                    Some(text) => leaves.add_text(name, text.value(row)),
+                    None => leaves.add_cell(name, array, row)?,
+                }
+            }
+            Ok((!leaves.0.is_empty()).then(|| Digest::of_json(&leaves.0).hex()))
         };
-        Ok::<_, ArrowError>(
-            (0..arrays.first().map_or(0, |array| array.len())).map(digest).collect(),
-        )
+        // Equal views are equal text, so a long value in a dictionary is digested once.
+        let mut known = HashMap::<_, Option<String>>::new();
+        let digest = |row| {
+            let views = flat.iter().map(|text| text.as_ref().map(|text| text.views().get(row).filter(|_| text.is_valid(row))));
+            let Some(views) = views.collect::<Option<Vec<_>>>() else { return of_row(row) };
+            Ok::<_, ArrowError>(match known.entry(views) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => entry.insert(of_row(row)?).clone(),
+            })
+        };
+        (0..arrays.first().map_or(0, |array| array.len())).map(digest).collect::<Result<_, ArrowError>>()
     };
     digests().map_err(|cause| ScanError::UnusableColumn {
         file: source.name().to_owned(),
@@ -78,30 +135,6 @@ pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringA
         cause: cause.to_string(),
         fix: "store it as text, or leave it out with `--column input=`",
     })
-}
-
-/// A list or struct is replaced by a digest of how it prints, so that no batch of them is held.
-fn as_text(array: &ArrayRef) -> Result<StringViewArray, ArrowError> {
-    if !array.data_type().is_nested() {
-        return stored::text(array);
-    }
-    let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
-    let digest = |row| Ok(Digest::of(formatter.value(row).try_to_string()?).hex());
-    (0..array.len()).map(|row| array.is_valid(row).then(|| digest(row)).transpose()).collect()
-}
-
-fn row_digest<'a>(cells: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
-    let mut fields = Map::new();
-    for (name, text) in cells.filter(|(_, text)| !canonical(text).is_empty()) {
-        let value = match text.parse() {
-            _ if name == INPUT_DIGEST => return Some(text.to_owned()),
-            Ok(nested @ (Value::Object(_) | Value::Array(_))) => nested,
-            _ => text.into(),
-        };
-        fields.insert(name.to_owned(), value);
-    }
-    let input = fields.remove(INPUT).or((!fields.is_empty()).then_some(Value::Object(fields)));
-    input.map(|input| input_digest(&input).hex())
 }
 
 impl Dataset {
@@ -112,21 +145,26 @@ impl Dataset {
 
     /// A hash of each row's input, by row number. Empty when no file shows any.
     pub(super) fn input_hashes(&self) -> Result<Arc<[u64]>, ScanError> {
-        if !self.shows_inputs() {
-            return Ok(Arc::default());
+        let first = |shows: bool| self.sources().iter().find(|source| input_columns(source.as_ref()).is_empty() != shows);
+        match (first(true), first(false)) {
+            (None, _) => return Ok(Arc::default()),
+            (Some(has), Some(lacks)) => {
+                let [has, lacks] = [has, lacks].map(|source| source.name().to_owned());
+                return Err(ScanError::UnevenColumns { column: INPUT.to_owned(), has, lacks });
+            }
+            (Some(_), None) => {}
         }
         let read = |found: &mut Vec<(u32, Vec<u64>)>, Stretch { source, piece, first_row }| {
             let (source, mut hashes) = (self.source(source), Vec::new());
             let wanted: Vec<_> =
                 input_columns(source).iter().map(|(_, at)| (*at, Usage::Value)).collect();
-            let batches = (!wanted.is_empty()).then(|| source.read(piece, &wanted)).transpose()?;
-            for arrays in batches.into_iter().flatten() {
+            for arrays in source.read(piece, &wanted)? {
                 let hash = |digest: Option<&str>| {
                     digest.map_or(NO_INPUT, |digest| xxh3_64(digest.as_bytes()))
                 };
                 hashes.extend(input_digests(source, &arrays?)?.iter().map(hash));
             }
-            hashes.resize(piece.rows, NO_INPUT);
+            
             found.push((first_row, hashes));
             Ok(())
         };

@@ -27,6 +27,8 @@ pub(crate) struct Planned {
     pub input: Input,
     /// Cases to run the verifier on. The input has no paths until that is done.
     pub cases: Option<PathBuf>,
+    /// How to read that file. The input's own mapping is for the results.
+    pub case_mapping: Mapping,
     pub provenance: Provenance,
     pub rerun_at: Option<Timestamp>,
 }
@@ -366,11 +368,20 @@ impl Reader<'_> {
         let provenance = Provenance {
             labelled_by,
             rerun_at: rerun_at.map(|time| time.to_string()),
-            observed: false,
+            observed: false, model: None,
             holdout,
         };
         let cases = table.cases.as_ref().map(|file| self.base.join(file));
-        Ok(Planned { input, cases, provenance, rerun_at })
+        Ok(Planned { input, cases, case_mapping: self.mapping("case_mapping", table.case_mapping.as_ref())?, provenance, rerun_at })
+    }
+
+    fn mapping(&self, key: &str, given: Option<&Value>) -> Result<Mapping, Error> {
+        let unreadable = |cause: toml::de::Error| self.refuse(format!("`{key}`: {}", cause.message()), "see docs/importing.md");
+        Ok(match given {
+            None => Mapping::default(),
+            Some(Value::String(file)) => Mapping::load(&self.base.join(file))?,
+            Some(inline) => inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base),
+        })
     }
 
     fn input(&self, table: &SectionTable, selection: &Selection) -> Result<Input, Error> {
@@ -384,16 +395,7 @@ impl Reader<'_> {
                 "give a path, a list of paths, or `cases` to run",
             )
         })?;
-        let mapping = match &table.mapping {
-            None => Mapping::default(),
-            Some(Value::String(file)) => Mapping::load(&self.base.join(file))?,
-            Some(inline) => {
-                let unreadable = |cause: toml::de::Error| {
-                    self.refuse(format!("`mapping`: {}", cause.message()), "see docs/importing.md")
-                };
-                inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base)
-            }
-        };
+        let mapping = self.mapping("mapping", table.mapping.as_ref())?;
         let source = |name: &str| sources(&mapping, name);
         let labels = source(column::GROUND_TRUTH);
         if [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH]

@@ -94,7 +94,7 @@ pub(super) struct ActorTable {
 pub(super) struct SectionTable {
     pub data: Option<Value>,
     pub cases: Option<String>,
-    pub mapping: Option<Value>,
+    pub mapping: Option<Value>, pub case_mapping: Option<Value>,
     #[serde(default, rename = "where")]
     pub filters: BTreeMap<String, Value>,
     #[serde(default)]
@@ -160,7 +160,8 @@ impl SectionTable {
         let keys = [
             ("data", self.data.is_some(), self.cases.is_none()),
             ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
-            ("sampling", self.sampling.is_some(), backtest),
+            ("case_mapping", self.case_mapping.is_some(), self.cases.is_some()),
+("sampling", self.sampling.is_some(), backtest),
             ("max_false_block_rate", self.max_false_block_rate.is_some(), backtest),
             ("max_escalation_rate", self.max_escalation_rate.is_some(), backtest),
             ("max_regression", self.max_regression.is_some(), backtest),

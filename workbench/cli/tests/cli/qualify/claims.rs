@@ -241,6 +241,10 @@ fn copies_add_no_evidence_and_hide_no_escapes() {
         3
     );
 
+    let desk = Desk::new();
+    desk.put("a", &with_column(backtest_set(100, 0), "input", |at| at.to_string()));
+    desk.put("b", &with_ids(backtest_set(100, 0), "b-")).run("backtest a.parquet b.parquet --ct 2").exits(3).says("column `input`");
+
     let copies = with_column(joint_set([10, 90, 90, 810]), "input", |at| (at / 2).to_string());
     let phi = Desk::new().put("set", &copies).result("independence set.parquet", 2);
     assert_eq!(phi["distinct_cases"], 500);
