@@ -110,6 +110,7 @@ fn a_trace_of_a_bad_run_outweighs_an_exit_code_of_zero() {
         ("", "<testcase name='b' status='untested'/>", "indeterminate"),
         ("", "<testcase name='a'/>", "indeterminate"),
         ("", "<!-- cancelled 1 -->", "indeterminate"),
+        ("", "<testcase name='b.js' file='/work/b.js'/>", "indeterminate"),
         ("tests='500'", "", "indeterminate"),
     ] {
         let suite = format!("<testsuite {attributes}><testcase name='a'/>{inside}</testsuite>");
@@ -215,6 +216,7 @@ fn a_statements_result_and_subject_are_read_from_it() {
         (SUMMARY, passed.clone(), "pass"),
         (SUMMARY, json!({"verificationResult": "PASSED", "verifiedLevels": ["FAILED"]}), "fail"),
         (TESTS, json!({"result": "PASSED", "failedTests": ["a"]}), "fail"),
+        (TESTS, json!({"result": "PASSED", "passedTests": []}), "indeterminate"),
         (TESTS, json!({"result": "WARNED"}), "indeterminate"),
         (PROVENANCE, json!({}), "indeterminate"),
         (OTHER, json!({"result": "PASSED"}), "indeterminate"),

@@ -51,15 +51,25 @@ struct Metric {
     success: Option<bool>,
     score: Option<f64>,
     error: Option<IgnoredAny>,
+    #[serde(rename = "verboseLogs")]
+    steps: Option<String>,
     /// A flaky metric has no say in the case's `success`.
     #[serde(default)]
     flaky: bool,
 }
 
 impl Metric {
+    /// The stock metrics drop a judge's verdicts that they do not know, and score the empty list.
+    fn lacks_verdicts(&self) -> bool {
+        let steps = self.steps.as_deref().unwrap_or_default();
+        steps.contains("Verdicts:\n[]") || steps.contains("\"verdicts\": []")
+    }
+
     /// A metric that raised, or ended with no score, is stored as one that rejected.
     fn grade(&self) -> Grade {
-        let score = self.score.filter(|_| self.error.is_none());
+        let in_range = |score: &f64| !self.name.ends_with("GEval]") || (0.0..=1.0).contains(score);
+        let score =
+            self.score.filter(in_range).filter(|_| self.error.is_none() && !self.lacks_verdicts());
         Grade { pass: score.and(self.success), score }
     }
 }

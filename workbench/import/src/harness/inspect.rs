@@ -59,6 +59,7 @@ impl Eval {
 
 #[derive(Deserialize)]
 struct Results {
+    early_stopping: Option<IgnoredAny>,
     total_samples: Option<u64>,
 }
 
@@ -68,7 +69,6 @@ struct Sample {
     epoch: u64,
     scores: Option<BTreeMap<String, Score>>,
     metadata: Option<Box<RawValue>>,
-    error: Option<IgnoredAny>,
     invalidation: Option<IgnoredAny>,
     events: Option<Vec<Event>>,
 }
@@ -77,6 +77,43 @@ struct Sample {
 struct Event {
     /// Only the event for an edit has this.
     score_name: Option<String>,
+    event: Option<String>,
+    #[serde(default)]
+    id: Value,
+    #[serde(default)]
+    name: Value,
+    #[serde(default, rename = "type")]
+    kind: Value,
+    output: Option<Box<RawValue>>,
+    error: Option<IgnoredAny>,
+}
+
+/// A model's reply.
+#[derive(Deserialize)]
+struct Output {
+    #[serde(default)]
+    completion: String,
+    choices: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    stop_reason: Option<String>,
+}
+
+impl Output {
+    fn is_whole(&self) -> bool {
+        let ends = ["stop", "tool_calls", "unknown"];
+        self.choices
+            .iter()
+            .all(|it| it.stop_reason.as_deref().is_none_or(|end| ends.contains(&end)))
+    }
+
+    /// Whether it has the stock grader's `GRADE: C`, in any emphasis.
+    fn has_grade(&self) -> bool {
+        let text = self.completion.replace(['*', '_', ' '], "").to_lowercase();
+        text.split("grade:").skip(1).any(|rest| rest.starts_with(['c', 'i', 'p']))
+    }
 }
 
 /// A score, or one entry of its history.
@@ -95,14 +132,20 @@ impl Score {
         self.history.as_deref().unwrap_or_default()
     }
 
-    /// Its value, unless it stands in for a failure.
-    fn decided(&self, eval: &Eval) -> Option<&RawValue> {
+    /// Its value, unless it stands in for a failure. `replies` are those that its scorer got.
+    fn decided(&self, eval: &Eval, scorer: &str, replies: &[Output]) -> Option<&RawValue> {
         let noted = |key: &str| self.metadata.as_ref()?.get(key);
         let reason = self.reason.as_deref().or(noted("unscored_reason").and_then(Value::as_str));
         // When a cascade's last stage fails, the rejection of the stage before it is stored.
         let passed = self.value.as_ref().is_some_and(|value| FULL_MARKS.contains(&value.get()));
+        // A scorer that is made of others goes on without a member that gave no grade.
+        let is_combined = noted("decided_by").or(noted("panel")).is_some()
+            || scorer.starts_with("multi_scorer")
+            || noted("grading").is_some() && replies.len() > 1;
         let decided = reason.is_none_or(|reason| ABOUT_THE_ANSWER.contains(&reason))
             && noted("decided_by").is_none_or(|stage| passed || eval.ends_with_stage(stage))
+            && (passed || !is_combined || replies.iter().all(Output::has_grade))
+            && replies.iter().all(Output::is_whole)
             && !self.explanation.as_deref().is_some_and(|text| text.starts_with(NO_GRADE));
         self.value.as_deref().filter(|_| decided)
     }
@@ -122,9 +165,23 @@ impl Score {
 }
 
 impl Sample {
+    /// The replies of the models that a scorer asked. Scorers run one after another.
+    fn replies_to(&self, scorer: &str) -> Vec<Output> {
+        let events = self.events.as_deref().unwrap_or_default();
+        let Some(start) = events.iter().rposition(|it| it.kind == "scorer" && it.name == scorer)
+        else {
+            return Vec::new();
+        };
+        let span = events.get(start).map(|begin| &begin.id);
+        let within = events.iter().skip(start + 1).take_while(|event| Some(&event.id) != span);
+        // A call that failed was tried again, or failed the sample.
+        let calls = within.filter(|it| it.event.as_deref() == Some("model") && it.error.is_none());
+        calls.filter_map(|call| serde_json::from_str(call.output.as_ref()?.get()).ok()).collect()
+    }
+
     /// A verifier is judged on what it said. A truth that a person corrected is the better label.
     fn score_to_read<'a>(&self, scorer: &str, score: &'a Score, truth: &str) -> Option<&'a Score> {
-        if self.error.is_some() || self.invalidation.is_some() {
+        if self.invalidation.is_some() {
             return None;
         }
         if normalize_name(scorer) == normalize_name(truth) {
@@ -176,7 +233,13 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
     if log.status != "success" {
         return Err(Fault::Incomplete(format!("its status is `{}`", log.status.escape_debug())));
     }
-    check_total(samples.len(), log.results.and_then(|results| results.total_samples))?;
+    let results = log.results.as_ref();
+    check_total(samples.len(), results.and_then(|results| results.total_samples)).map_err(
+        |fault| match results.and_then(|results| results.early_stopping) {
+            Some(_) => Fault::Incomplete("`early_stopping` left samples out".to_owned()),
+            None => fault,
+        },
+    )?;
     check_total(samples.len(), log.total_samples)?;
     if samples.iter().all(|sample| sample.scores.as_ref().is_none_or(BTreeMap::is_empty)) {
         return Err(Fault::NoScores);
@@ -189,8 +252,11 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
         rows.put(column::ACTOR_ID, Some(&log.eval.model))?;
         rows.put("task", log.eval.task.as_deref())?;
         for (scorer, score) in sample.scores.iter().flatten() {
-            let cell =
-                sample.score_to_read(scorer, score, truth).and_then(|it| it.decided(&log.eval));
+            let cell = sample.score_to_read(scorer, score, truth).and_then(|read| {
+                let by_hand = std::ptr::eq(read, score) && !score.history().is_empty();
+                let replies = if by_hand { Vec::new() } else { sample.replies_to(scorer) };
+                read.decided(&log.eval, scorer, &replies)
+            });
             put_value(&mut rows, scorer, cell.unwrap_or(RawValue::NULL))?;
         }
         put_value(&mut rows, "metadata", sample.metadata.as_deref().unwrap_or(RawValue::NULL))?;

@@ -55,7 +55,7 @@ pub fn inspect_eval(method: CompressionMethod) -> Vec<u8> {
 #[test]
 fn inspect_keeps_epochs_and_empties_failed_grades() {
     let columns = ["action_id", "epoch", "actor_id", "match", "judge"];
-    let expected = ["a_1 1 m I C", "a_1 2 m I -", "b 1 m I -", "b 2 m I -", "c 1 m - -"];
+    let expected = ["a_1 1 m I C", "a_1 2 m I -", "b 1 m I -", "b 2 m I -", "c 1 m I I"];
     assert_eq!(table("a.json", inspect_json("success", 5), &columns), expected);
     for method in [CompressionMethod::Deflated, CompressionMethod::Zstd] {
         assert_eq!(table("a.eval", inspect_eval(method), &columns), expected);
@@ -228,7 +228,9 @@ fn unexpected(name: &str, rows: usize, columns: [&str; 3]) -> Vec<String> {
 #[test]
 fn inspect_gives_only_what_a_scorer_itself_decided() {
     let columns = ["action_id", "metadata.expected", "judge"];
-    assert_eq!(unexpected("inspect/graders.eval", 17, columns), [""; 0]);
+    assert_eq!(unexpected("inspect/graders.eval", 19, columns), [""; 0]);
+    let rows = logged("inspect/graders.eval", &["action_id", "includes", "judge"]);
+    assert!(rows.contains(&"raises I -".to_owned()), "a judge that raises erases no truth");
     let columns = ["action_id", "metadata.expected", "cascade"];
     assert_eq!(unexpected("inspect/cascade.eval", 3, columns), [""; 0]);
     assert_eq!(logged("minimal/inspect-edited.json", &["match", "judge"]), ["C C", "I I", "I C"]);
@@ -248,9 +250,9 @@ fn a_truth_that_a_person_corrected_is_read_as_corrected() {
 #[test]
 fn promptfoo_gives_only_what_a_grader_itself_decided() {
     let columns = ["description", "vars.expected", "judge"];
-    assert_eq!(unexpected("promptfoo-0.126.0/graders.json", 49, columns), [""; 0]);
+    assert_eq!(unexpected("promptfoo-0.126.0/graders.json", 50, columns), [""; 0]);
     assert_eq!(
-        unexpected("promptfoo-0.121.15/graders.json", 49, columns),
+        unexpected("promptfoo-0.121.15/graders.json", 50, columns),
         ["factuality rejects in words that could be an error false -"]
     );
 }
@@ -265,7 +267,7 @@ fn a_promptfoo_log_of_no_stated_version_gains_no_cell() {
         let right =
             rows.iter().filter(|row| ["true true", "false false", "- -"].contains(&&***row));
         // The two that need the version are the rejections by factuality and g-eval.
-        assert_eq!((right.count(), lost), (47, 2), "{version}");
+        assert_eq!((right.count(), lost), (48, 2), "{version}");
     }
 }
 
@@ -318,6 +320,7 @@ fn a_deepeval_metric_that_raised_or_was_skipped_is_unresolved() {
         let scores = logged(layout, &["Judge.score", "Exact Match"]);
         assert_eq!(scores[..5], ["0.9 true", "0 true", "- true", "- true", "- true"]);
     }
+    assert_eq!(logged("deepeval/unsure.json", &["Contextual Recall", "success"]), ["- -"]);
     let dataset = open(&log("minimal/deepeval-errored.json"), "rows_key = 'testCases'").unwrap();
     let rows = cells(&dataset, &["name", "additionalMetadata.human", "success"]);
     assert_eq!(rows, ["c0 1 true", "c1 0 false", "c2 0 -"]);

@@ -26,7 +26,7 @@ const COMPUTED: [&str; 13] = [
     "perplexity-score", "rouge-n", "tool-call-f1", "trace-span-count", "trace-span-duration",
 ];
 /// How promptfoo starts the reason when a grader of each type has answered.
-const ANSWERED: [(&str, &[&str]); 9] = [
+const ANSWERED: [(&str, &[&str]); 8] = [
     ("answer-relevance", &["Relevance "]),
     ("classifier", &["Classification ", "Maximum classification score "]),
     ("context-relevance", &["Context relevance "]),
@@ -34,7 +34,6 @@ const ANSWERED: [(&str, &[&str]); 9] = [
         "factuality",
         &["Category A: ", "Category B: ", "Category C: ", "Category D: ", "Category E: "],
     ),
-    ("closedqa", &["The submission meets the", "The submission does not meet the"]),
     ("moderation", &["Moderation flags detected", "No moderation flags", "No relevant moderation"]),
     ("regex", &["Expected output to "]),
     ("select-best", &["Output not selected: "]),
@@ -204,6 +203,12 @@ impl Check {
         }
         if self.reason.as_deref() == Some(NO_REASON_GIVEN) && score == f64::from(!inverted) {
             return false;
+        }
+        // promptfoo looks only at the reply's last letter, so `UNKNOWN` is a rejection.
+        if kind == "closedqa" && self.says(&["The submission "]) {
+            let reason = self.reason.as_deref().unwrap_or_default().trim_end();
+            let last_word = reason.rsplit(|c: char| !c.is_alphanumeric() && c != '/').next();
+            return matches!(last_word, Some("Y" | "N"));
         }
         let could_be_failure = score == 0.0 || inverted && score == 1.0;
         let shown = self.metadata.as_ref().is_some_and(|m| m.rendered_grading_prompt.is_some())

@@ -5,7 +5,8 @@ import shutil
 from deepeval import evaluate
 from deepeval.errors import MissingTestCaseParamsError
 from deepeval.evaluate import AsyncConfig, ErrorConfig
-from deepeval.metrics import BaseMetric, ExactMatchMetric
+from deepeval.metrics import BaseMetric, ContextualRecallMetric, ExactMatchMetric
+from deepeval.models import DeepEvalBaseLLM
 from deepeval.test_case import LLMTestCase
 
 CASES = {"passes": "true", "rejects": "false", "raises": "-", "no score": "-", "skipped": "-"}
@@ -22,6 +23,19 @@ class Judge(BaseMetric):
         if test_case.input == "skipped":
             raise MissingTestCaseParamsError("synthetic")
         return self.score
+
+
+class Unsure(DeepEvalBaseLLM):
+    def load_model(self) -> None: ...
+
+    def get_model_name(self) -> str:
+        return "scripted"
+
+    def generate(self, prompt: str) -> str:
+        return '{"verdicts": [{"verdict": "unable to assess", "reason": "x"}], "reason": "x"}'
+
+    async def a_generate(self, prompt: str) -> str:
+        return self.generate(prompt)
 
 
 def main() -> None:
@@ -49,6 +63,10 @@ def main() -> None:
     )
     shutil.copy(".deepeval/.latest_test_run.json", "latest.json")
     shutil.copy(".deepeval/.latest_run_full.json", "run.json")
+
+    case = LLMTestCase(input="q", actual_output="a", expected_output="a", retrieval_context=["a"])
+    evaluate([case], [ContextualRecallMetric(model=Unsure())])
+    shutil.copy(".deepeval/.latest_run_full.json", "unsure.json")
 
 
 if __name__ == "__main__":

@@ -42,12 +42,16 @@ CASES: list[tuple[str, list[str], str]] = [
     ("refusal", [], "I"),
     ("raises", [], "-"),
     ("panel_rejects", ["GRADE: I", "GRADE: I", "GRADE: C"], "I"),
+    ("cut_off", ["GRADE: I but"], "-"),
+    ("mode_with_failures", ["hm", "hm", "GRADE: I"], "-"),
     ("panel_is_split", ["GRADE: I", "hm", "GRADE: C"], "-"),
 ]
 
 
 def grader(reply: str) -> Scorer:
-    output = ModelOutput.from_content("mockllm/model", reply)
+    output = ModelOutput.from_content(
+        "mockllm/model", reply, "max_tokens" if reply.endswith("but") else "stop"
+    )
     model = get_model("mockllm/model", custom_outputs=[output], memoize=False)
     return model_graded_qa(model=model, template="{answer}", instructions="Grade it.")
 
@@ -63,7 +67,8 @@ def judge() -> Scorer:
         if name in ("scoring_failed", "timeout", "refusal"):
             return Score(value="I", reason=name)
         if len(replies) > 1:
-            return await multi_scorer([grader(r) for r in replies], "majority")(state, target)
+            reducer = "mode" if name.startswith("mode") else "majority"
+            return await multi_scorer([grader(r) for r in replies], reducer)(state, target)
         return await grader(replies[0])(state, target) if replies else None
 
     return score
@@ -74,7 +79,7 @@ def main() -> None:
         Sample(id=name, input="q", target="zz", metadata={"replies": replies, "expected": cell})
         for name, replies, cell in CASES
     ]
-    task = Task(name="graders", dataset=samples, scorer=judge(), fail_on_error=False)
+    task = Task(name="graders", dataset=samples, scorer=[includes(), judge()], fail_on_error=False)
     (log,) = eval(task, model="mockllm/model", display="none")
     (empty,) = eval(task, model="mockllm/model", display="none", solver=empty_attempt())
     who = ProvenanceData(author="synthetic", reason="synthetic")

@@ -43,6 +43,7 @@ const cases = (hook) => [
   ["closedqa passes", "true", graded("model-graded-closedqa"), "Y"],
   ["closedqa rejects", "false", graded("model-graded-closedqa"), "N"],
   ["closedqa is down", "-", graded("model-graded-closedqa"), "down"],
+  ["closedqa does not know", "-", graded("model-graded-closedqa"), "UNKNOWN"],
   ["closedqa rambles", "-", graded("model-graded-closedqa"), "hm"],
   ["factuality passes", "true", graded("factuality"), '{"category": "C"}'],
   ["factuality rejects", "false", graded("factuality"), '{"category": "D"}'],

@@ -80,6 +80,11 @@ fn shortfall(kind: &str, predicate: &Value) -> Option<Shortfall> {
         "https://slsa.dev/verification_summary/v1" => {
             (at("/verificationResult") == "PASSED", NOT_PASSED)
         }
+        "https://in-toto.io/attestation/test-result/v0.1"
+            if predicate.get("passedTests").is_some_and(|tests| !is_filled(tests)) =>
+        {
+            (false, "its list of passed tests is empty")
+        }
         "https://in-toto.io/attestation/test-result/v0.1" => {
             (at("/result") == "PASSED", NOT_PASSED)
         }

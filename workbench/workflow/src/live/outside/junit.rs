@@ -131,6 +131,18 @@ impl<'a, 'text> Report<'a, 'text> {
         if self.cases().any(|case| case.attribute("name").is_none_or(str::is_empty)) {
             return Some("a test has no name, as when a run is stopped during it".to_owned());
         }
+        // Node lists a file with no tests as a test that passed.
+        let is_file = |case: &Node| {
+            case.attribute("name").is_some_and(|name| {
+                name.contains('.')
+                    && case
+                        .attribute("file")
+                        .is_some_and(|file| std::path::Path::new(file).ends_with(name))
+            })
+        };
+        if let Some(name) = self.cases().find(is_file).and_then(|case| case.attribute("name")) {
+            return Some(format!("`{name}` is a file in which no test ran"));
+        }
         self.suites().find_map(miscount)
     }
 }

@@ -187,21 +187,3 @@ fn review(text: &str) -> Result<Shown, Refusal> {
     let shortfall = (result != TestResult::Pass).then_some((result, findings));
     Ok(Shown { shortfall, subjects: Some(vec![subject]), ..Shown::default() })
 }
-
-pub(super) struct Earlier {
-    pub result: TestResult,
-    pub subjects: Option<Vec<String>>,
-}
-
-/// For `signing::evidence`, which [`evidence`] replaces.
-#[allow(dead_code, reason = "it goes with its caller")]
-pub(super) fn read(source: &Source, text: &str) -> Result<Earlier, String> {
-    let shown = match source.kind {
-        SourceKind::TestRun => junit::read(text, None),
-        SourceKind::InToto => in_toto::read(text, source),
-        SourceKind::MlBom => ml_bom::read(text, None),
-        SourceKind::Review => review(text),
-    };
-    let Shown { shortfall, subjects, .. } = shown.map_err(|refusal| refusal.fault)?;
-    Ok(Earlier { result: shortfall.map_or(TestResult::Pass, |(result, _)| result), subjects })
-}
