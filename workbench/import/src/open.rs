@@ -62,7 +62,9 @@ pub(crate) fn assemble(
 ) -> Result<Assembled, ImportError> {
     mapping.check()?;
     let wanted: Vec<_> = mapping.mentioned_columns().chain(filtered.iter().copied()).collect();
-    let hints = Hints::new(mapping.mentioned_columns());
+    // A verifier is asked with its input, and graded against `expected`, as they were written.
+    let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected")].concat();
+    let hints = Hints::new(mapping.mentioned_columns(), &whole);
     let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();
     let options = Options {
         encoding: mapping.text_encoding()?,

@@ -32,7 +32,7 @@ pub fn glance(text: &[u8]) -> Glance {
     let may_change = match text.len() {
         0 => true,
         UUID_BYTES if text.get(8) == Some(&b'-') && text.get(13) == Some(&b'-') => has_capitals,
-        4 | 5 if has_capitals => {
+        4 | 5 if has_capitals && first > b'9' => {
             [&b"true"[..], b"false"].iter().any(|word| text.eq_ignore_ascii_case(word))
         }
         _ => (first <= b'9') & (found.punctuation != 0) && starts_like_number_or_time(text),

@@ -75,6 +75,7 @@ fn the_quick_test_never_skips_a_change() {
         "\t",
         "a",
         "True",
+        "1.0E7",
         "\u{e9}",
         "\u{200b}",
         ":",

@@ -1,6 +1,7 @@
 //! Finds the header below any title, and takes the rows under it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use laas_counts::{Answer, Truth};
 use laas_evalset::{column, normalize_name};
@@ -14,17 +15,23 @@ pub(super) const SEARCHED_ROWS: usize = 50;
 /// A row's number and its cells.
 pub(super) type Record = (u64, Vec<String>);
 
-/// The column names that mark a row as the header.
-pub(crate) struct Hints(BTreeSet<String>);
+/// What a mapping says of the columns before a file is read.
+pub(crate) struct Hints {
+    /// The names that mark a row as the header.
+    names: BTreeSet<String>,
+    /// The JSON objects whose own text is needed, besides their fields.
+    pub whole: Arc<[String]>,
+}
 
 impl Hints {
-    /// An eval set's own names, and these.
-    pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
-        Self(names.chain(column::ALL).map(normalize_name).collect())
+    /// An eval set's own names are known too.
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>, whole: &[&str]) -> Self {
+        let names = names.chain(column::ALL).map(normalize_name).collect();
+        Self { names, whole: whole.iter().map(|name| normalize_name(name)).collect() }
     }
 
     pub fn knows(&self, name: &str) -> bool {
-        self.0.contains(&normalize_name(name))
+        self.names.contains(&normalize_name(name))
     }
 }
 
@@ -39,7 +46,7 @@ pub(super) struct Likeness {
 pub(super) fn find(head: &[Record], hints: &Hints) -> Option<(usize, Likeness)> {
     let likeness = |(_, cells): &Record| {
         let names: BTreeSet<_> = cells.iter().map(|cell| normalize_name(cell)).collect();
-        let known_names = names.intersection(&hints.0).count();
+        let known_names = names.intersection(&hints.names).count();
         Likeness { known_names, width: if known_names == 0 { width(cells) } else { 0 } }
     };
     let best = head.iter().map(likeness).enumerate().rev().max_by_key(|(_, likeness)| *likeness);

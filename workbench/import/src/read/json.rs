@@ -58,7 +58,7 @@ fn parse(text: &str, rows_key: &str, mut rows: Rows) -> Result<Parsed, Fault> {
 
 /// Reads a long document on every core. Nothing means that it has to be read whole, which is also
 /// how a fault gets its right place.
-fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
+fn read_in_parts(text: &str, rows_key: &str, hints: &Hints) -> Option<Grid> {
     let (parts, bare) = (json_parts::split(text), is_list(text));
     let last = Some(parts.len() - 1).filter(|&last| last > 0)?;
     let (open, close) = match bare {
@@ -68,7 +68,7 @@ fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
     let read = |(at, part): (usize, &&str)| {
         let text = [if at > 0 { &open } else { "" }, part, if at < last { close } else { "" }];
         let Parsed { rows, keys, has_other_list, end } =
-            parse(&text.concat(), rows_key, Rows::one_of(last + 1)).ok()?;
+            parse(&text.concat(), rows_key, Rows::one_of(last + 1, &hints.whole)).ok()?;
         let ends_in_rows = bare || keys.last().is_some_and(|key| key == rows_key);
         (end.is_ok() && !has_other_list && (ends_in_rows || at == last)).then_some(rows)
     };
@@ -79,7 +79,7 @@ fn read_in_parts(text: &str, rows_key: &str) -> Option<Grid> {
 
 fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Grid, Fault> {
     let key = rows_key.unwrap_or(DEFAULT_ROWS_KEY);
-    if let Some(grid) = read_in_parts(text, key) {
+    if let Some(grid) = read_in_parts(text, key, hints) {
         return Ok(grid);
     }
     let mut parser = Deserializer::from_str(text);
@@ -107,10 +107,10 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     };
     match parser.end() {
         Err(error) if is_list(first) || has(key) => Err(Fault::json(error)),
-        Err(_) => read_lines(text),
+        Err(_) => read_lines(text, hints),
         Ok(()) => match table.and_then(|table| read_table(table, key, hints)) {
             Some(grid) => grid,
-            None if has(column::ACTION_ID) => read_lines(text),
+            None if has(column::ACTION_ID) => read_lines(text, hints),
             None => Err(Fault::NoRows { key: key.to_owned(), found: keys }),
         },
     }
@@ -134,12 +134,12 @@ fn looks_like_rows(json: &str, hints: &Hints) -> bool {
 
 /// Nothing if `json` is an object that is no table.
 fn read_table(json: &str, rows_key: &str, hints: &Hints) -> Option<Result<Grid, Fault>> {
-    let objects = || parse(json, rows_key, Rows::default()).map(|parsed| parsed.rows);
+    let objects = || parse(json, rows_key, Rows::one_of(1, &hints.whole)).map(|parsed| parsed.rows);
     let rows = json_layouts::read(json, hints).or_else(|| is_list(json).then(objects))?;
     Some(rows.and_then(|rows| finish(rows, "JSON")))
 }
 
-pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
+pub(super) fn read_lines(text: &str, hints: &Hints) -> Result<Grid, Fault> {
     let text = &*without_non_finite(text);
     let lines = lines(text)?;
     let read = |lines: &[Line], mut rows: Rows| {
@@ -150,12 +150,13 @@ pub(super) fn read_lines(text: &str) -> Result<Grid, Fault> {
         Ok(rows)
     };
     let count = lines.len().div_ceil(PART_LINES);
-    let parts = lines.par_chunks(PART_LINES).map(|lines| read(lines, Rows::one_of(count)));
+    let parts =
+        lines.par_chunks(PART_LINES).map(|lines| read(lines, Rows::one_of(count, &hints.whole)));
     // Read whole, the fault that is found is the first.
     parts
         .collect::<Result<_, Fault>>()
         .and_then(|parts| Rows::join(parts, "JSON Lines"))
-        .or_else(|_| finish(read(&lines, Rows::default())?, "JSON Lines"))
+        .or_else(|_| finish(read(&lines, Rows::one_of(1, &hints.whole))?, "JSON Lines"))
 }
 
 pub(crate) fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {

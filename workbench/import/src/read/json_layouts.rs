@@ -16,14 +16,17 @@ const INDEX: &str = "index";
 
 /// Nothing if `json` has none of these layouts.
 pub(super) fn read(json: &str, hints: &Hints) -> Option<Result<Rows, Fault>> {
+    let empty = || Rows::one_of(1, &hints.whole);
     let Some(outer) = entries(json) else {
         // `orient="values"`
         let rows = lists(items(json)?)?;
         let names: Vec<_> =
             (1..=rows.first()?.len()).map(|n| format!("column_{n}").into()).collect();
-        return Some(by_row(&names, &rows, &[]));
+        return Some(by_row(empty(), &names, &rows, &[]));
     };
-    split(&outer).or_else(|| object_of_lists(&outer)).or_else(|| object_of_objects(&outer, hints))
+    split(empty(), &outer)
+        .or_else(|| object_of_lists(empty(), &outer))
+        .or_else(|| object_of_objects(empty(), &outer, hints))
 }
 
 fn lists<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Option<Vec<Vec<&'a RawValue>>> {
@@ -31,7 +34,7 @@ fn lists<'a>(values: impl IntoIterator<Item = &'a RawValue>) -> Option<Vec<Vec<&
 }
 
 /// `orient="split"`
-fn split(outer: &Entries) -> Option<Result<Rows, Fault>> {
+fn split(empty: Rows, outer: &Entries) -> Option<Result<Rows, Fault>> {
     let list = |key: &str| items(outer.iter().find(|(held, _)| held == key)?.1.get());
     let texts = |key: &str| -> Option<Vec<_>> {
         list(key)?.into_iter().map(|value| cell(value.get()).ok().flatten()).collect()
@@ -41,21 +44,21 @@ fn split(outer: &Entries) -> Option<Result<Rows, Fault>> {
     let (names, rows) = (texts("columns")?, lists(list("data")?)?);
     Some(match labels {
         Some(labels) if labels.len() != rows.len() => Err(uneven(INDEX, "data")),
-        labels => by_row(&names, &rows, &labels.unwrap_or_default()),
+        labels => by_row(empty, &names, &rows, &labels.unwrap_or_default()),
     })
 }
 
-fn object_of_lists(outer: &Entries) -> Option<Result<Rows, Fault>> {
+fn object_of_lists(empty: Rows, outer: &Entries) -> Option<Result<Rows, Fault>> {
     let columns = lists(outer.iter().map(|(_, value)| *value))?;
     // Lists of objects alone are tables, one of which has to be named.
     let holds_values =
         |list: &Vec<&RawValue>| list.first().is_some_and(|v| !v.get().starts_with('{'));
     (columns.len() > 1 && columns.iter().any(holds_values)).then_some(())?;
-    Some(by_column(outer, &columns, &[]))
+    Some(by_column(empty, outer, &columns, &[]))
 }
 
 /// `orient="columns"` and `orient="index"`, which differ only in which keys are the columns' names.
-fn object_of_objects(outer: &Entries, hints: &Hints) -> Option<Result<Rows, Fault>> {
+fn object_of_objects(empty: Rows, outer: &Entries, hints: &Hints) -> Option<Result<Rows, Fault>> {
     let inner: Vec<_> =
         outer.iter().map(|(_, value)| entries(value.get())).collect::<Option<_>>()?;
     let (first, others) = inner.split_first().filter(|(_, others)| !others.is_empty())?;
@@ -70,25 +73,31 @@ fn object_of_objects(outer: &Entries, hints: &Hints) -> Option<Result<Rows, Faul
     let labels = keys(first);
     if like_names(outer) >= like_names(first) && others.iter().all(|other| keys(other) == labels) {
         let values = inner.iter().map(|entries| entries.iter().map(|(_, value)| *value).collect());
-        return Some(by_column(outer, &values.collect::<Vec<_>>(), &labels));
+        return Some(by_column(empty, outer, &values.collect::<Vec<_>>(), &labels));
     }
     let (shared, _) = first.first()?;
     others.iter().all(|other| other.iter().any(|(key, _)| key == shared)).then_some(())?;
     let rows = outer.iter().zip(&inner).map(|((label, _), fields)| {
         (label.clone(), fields.iter().map(|(name, value)| (name.as_ref(), *value)).collect())
     });
-    Some(table(rows))
+    Some(table(empty, rows))
 }
 
-fn by_row(names: &[Cow<str>], rows: &[Vec<&RawValue>], labels: &[Cow<str>]) -> Result<Rows, Fault> {
+fn by_row(
+    empty: Rows,
+    names: &[Cow<str>],
+    rows: &[Vec<&RawValue>],
+    labels: &[Cow<str>],
+) -> Result<Rows, Fault> {
     if let Some((row, at)) = rows.iter().zip(1..).find(|(row, _)| row.len() != names.len()) {
         return Err(Fault::Ragged { row: at, found: row.len(), expected: names.len() });
     }
     let fields = |row: &'_ Vec<_>| names.iter().map(Cow::as_ref).zip(row.iter().copied()).collect();
-    table(rows.iter().enumerate().map(|(at, row)| (label(labels, at), fields(row))))
+    table(empty, rows.iter().enumerate().map(|(at, row)| (label(labels, at), fields(row))))
 }
 
 fn by_column(
+    empty: Rows,
     outer: &Entries,
     columns: &[Vec<&RawValue>],
     labels: &[Cow<str>],
@@ -100,7 +109,7 @@ fn by_column(
     }
     let fields =
         |at| named().filter_map(|(name, cells)| Some((name, *cells.get::<usize>(at)?))).collect();
-    table((0..length).map(|at| (label(labels, at), fields(at))))
+    table(empty, (0..length).map(|at| (label(labels, at), fields(at))))
 }
 
 fn label<'a>(labels: &[Cow<'a, str>], at: usize) -> Cow<'a, str> {
@@ -108,9 +117,10 @@ fn label<'a>(labels: &[Cow<'a, str>], at: usize) -> Cow<'a, str> {
 }
 
 fn table<'a>(
+    mut rows: Rows,
     labelled: impl Iterator<Item = (Cow<'a, str>, Vec<(&'a str, &'a RawValue)>)>,
 ) -> Result<Rows, Fault> {
-    let (mut rows, mut has_own_index) = (Rows::default(), None);
+    let mut has_own_index = None;
     for ((label, fields), number) in labelled.zip(1..) {
         rows.start(number)?;
         let is_index = |(name, _): &(&str, _)| normalize_name(name) == INDEX;

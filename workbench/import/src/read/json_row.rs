@@ -49,7 +49,7 @@ pub(crate) fn put_value(rows: &mut Rows, name: &str, value: &RawValue) -> Result
 fn put(rows: &mut Rows, name: &str, json: &str, depth: usize) -> Result<(), Fault> {
     if json.starts_with('{') {
         // The object takes its own name too, so that a second value for the key is noticed.
-        rows.put(name, None)?;
+        rows.put(name, rows.keeps_whole(name).then_some(json))?;
         put_object(rows, &format!("{name}."), json, depth + 1)
     } else {
         rows.put(name, cell(json)?.as_deref())

@@ -146,7 +146,7 @@ fn parse_text(
     }
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
-        ("jsonl" | "ndjson", Some('{')) => json::read_lines(text).map(Parsed::Grid),
+        ("jsonl" | "ndjson", Some('{')) => json::read_lines(text, options.hints).map(Parsed::Grid),
         ("csv" | "tsv", _) => delimited::read(text, bytes, options.hints),
         ("json" | "jsonl" | "ndjson", _) | (_, Some('[' | '{')) => {
             json::read(text, options.rows_key, options.hints).map(Parsed::Grid)

@@ -7,7 +7,7 @@ use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::DataType;
 use foldhash::HashMap;
-use laas_evalset::UnusableColumn;
+use laas_evalset::{UnusableColumn, normalize_name};
 
 use crate::{Fault, limits};
 
@@ -74,6 +74,8 @@ pub(crate) struct Rows {
     cells: usize,
     /// How many others are built beside it, and share its allowance of absent cells.
     others: usize,
+    /// See [`super::Hints::whole`].
+    whole: Arc<[String]>,
     number: u64,
     numbers: RowNumbers,
 }
@@ -85,8 +87,15 @@ impl Rows {
     }
 
     /// One of this many parts of a table, for [`Rows::join`].
-    pub fn one_of(parts: usize) -> Self {
-        Self { others: parts.saturating_sub(1), ..Self::default() }
+    pub fn one_of(parts: usize, whole: &Arc<[String]>) -> Self {
+        Self { others: parts.saturating_sub(1), whole: Arc::clone(whole), ..Self::default() }
+    }
+
+    /// Whether the object with this name keeps its text.
+    pub fn keeps_whole(&self, name: &str) -> bool {
+        self.whole
+            .iter()
+            .any(|held| held.len() == name.trim().len() && *held == normalize_name(name))
     }
 
     pub fn len(&self) -> usize {
