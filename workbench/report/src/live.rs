@@ -76,7 +76,7 @@ pub fn effect(settled: &Settled) -> String {
 /// Open reviews, each with the whole call that it is about.
 pub fn tickets(tickets: &[Ticket]) -> String {
     let mut page = Page::default();
-    for Ticket { id, role, expires, principal, session, arguments, receipt } in tickets {
+    for ticket @ Ticket { id, role, expires, principal, session, receipt, .. } in tickets {
         let context = &receipt.context;
         page.heading("review", format!("{} by {} at {}", context.tool, context.actor, context.ct));
         page.field("Ticket", id);
@@ -85,7 +85,7 @@ pub fn tickets(tickets: &[Ticket]) -> String {
         page.field("Principal", or_none(principal.as_ref()));
         session.iter().for_each(|session| page.field("Session", session));
         page.field("Input", if receipt.input_trusted { "trusted" } else { "NOT trusted" });
-        format!("{arguments:#}").lines().for_each(|line| page.verbatim(line));
+        ticket.indented_arguments().lines().for_each(|line| page.verbatim(line));
         reasons(&mut page, &receipt.findings);
     }
     page.gap();

@@ -45,7 +45,7 @@ pub enum Error {
 
     #[error("no gate has kept its state in `{0}`")]
     #[diagnostic(help(
-        "name its folder with `--state`, or make a new state with `laas gate init`"
+        "name its folder with `--state`, bring it back with `laas gate restore`, or make a new one with `laas gate init`"
     ))]
     NoState(String),
 

@@ -62,8 +62,7 @@ impl Transaction<'_> {
                 findings = self.settle(effect, Some(id))?.findings
             }
             (Record::Facts(facts), _) => {
-                consequences =
-                    policy.on_facts(facts, signed.statement.issued, self.knowledge, self.now);
+                consequences = policy.on_facts(facts, self.knowledge, self.now);
             }
             _ => {}
         }

@@ -36,7 +36,7 @@ impl Transaction<'_> {
                 expires: review.ttl.after(self.now),
                 principal: call.principal.clone(),
                 session: call.session.clone(),
-                arguments: call.request.arguments.clone(),
+                arguments: serde_json::value::to_raw_value(&call.request.arguments)?,
                 receipt: receipt.clone(),
             };
             let again = situation.task.context == Some(receipt.context_digest);

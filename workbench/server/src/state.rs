@@ -79,9 +79,10 @@ impl GateState {
         Self::open(options)
     }
 
-    /// Whether a folder holds a state.
-    pub fn exists(folder: &std::path::Path) -> bool {
-        Store::exists(folder)
+    /// Whether no state has been made in this folder, as far as its witnesses show.
+    pub fn is_new(options: &StateOptions) -> Result<bool, Error> {
+        let made = Witness::folder_mark(&options.witnesses, &options.folder)?.exists();
+        Ok(!made && !Store::exists(&options.folder))
     }
 
     /// Opens a state that exists. A gate on a mistyped folder would have forgotten everything.
@@ -93,6 +94,7 @@ impl GateState {
                     let cause = std::io::Error::other("it would be copied with the state");
                     return Err(Error::NoWitness { file: path.display().to_string(), cause });
                 }
+                Witness::create(&Witness::folder_mark(&options.witnesses, &options.folder)?)?;
                 Witness::create(&path).map(|()| path)
             })
         })?;

@@ -78,9 +78,9 @@ impl Transaction<'_> {
             .collect()
     }
 
-    /// How many refusals count against an action.
+    /// How many refusals count against an action, as far as the decision needs to know.
     pub(crate) fn refusals_charged(&self, action: &Action) -> Result<u64, Error> {
-        let most = self.policy.rules().refusal_budget().allowed.get();
+        let most = self.policy.rules().refusal_budget().allowed.get().saturating_mul(2);
         let budgets = self.refusal_budgets(action).into_iter();
         budgets.map(|budget| self.store.refusals_charged(budget, self.now, most)).sum()
     }

@@ -43,6 +43,14 @@ impl Witness {
         std::path::absolute(folder.join(format!("gate-{gate}.witness"))).map_err(Error::io(folder))
     }
 
+    /// A file that says that a state has been made in this folder.
+    pub fn folder_mark(witnesses: &Path, state: &Path) -> Result<PathBuf, Error> {
+        let state = std::path::absolute(state).map_err(Error::io(state))?;
+        let name =
+            Digest::of(state.components().collect::<PathBuf>().as_os_str().as_encoded_bytes());
+        Ok(witnesses.join(format!("folder-{:.32}", name.hex())))
+    }
+
     /// Makes a witness that has seen nothing, unless the file is there already.
     pub fn create(path: &Path) -> Result<(), Error> {
         let made = create_private(path).and_then(|mut file| {

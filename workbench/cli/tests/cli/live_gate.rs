@@ -185,6 +185,9 @@ fn it_starts_only_on_a_verified_registry_with_signed_rules_and_bundle() {
     desk.write("gate.toml", "").run("gate pin gate.toml").exits(0);
     desk.run("gate serve").exits(3).says("must be told its trusted keys");
     desk.run(SERVE).exits(3).says("no gate has kept its state");
+    desk.run("gate token new first --role proxy").exits(0).says("Made a new gate state");
+    std::fs::remove_dir_all(desk.keys.path().join("gate-state")).unwrap();
+    desk.run("gate token new second --role proxy").exits(3).says("laas gate restore");
     desk.run("gate init").exits(0);
     desk.write("lax.json", desk.read("bundle/data.json").replace("0.005", "0.5"));
     desk.run(&format!("{SERVE} --bundle lax.json"))

@@ -128,13 +128,13 @@ impl<'a> Examiner<'a> {
         let stored = stored.map_or(&[][..], Vec::as_slice);
         let relevant =
             |item: &&Held<Evidence>| !item.record.properties.is_disjoint(&claim.properties);
-        for item in stored.iter().filter(relevant) {
+        for item in stored.iter().chain(self.orphaned_failures(&current.record)).filter(relevant) {
             let bound = self.bind(item, subject, &current.record);
             if item.record.result.is_failure() {
                 // A failure is about its subject, whatever has become of the rules.
                 let stands = self.moment.is_strict()
                     && self.is_authentic(item)
-                    && is_about(item, subject, &current.record);
+                    && current.record.reads(item.record.subject.digest.as_str());
                 match bound {
                     Err(code) if !stands => support.rejected.push(code),
                     _ if self.is_withdrawn(item.id) || self.has_changed(item) => {}
@@ -170,13 +170,27 @@ impl<'a> Examiner<'a> {
     ) -> Result<&'a Source, Code> {
         let evidence = &item.record;
         let source = self.moment.policy.source_of(evidence, item.signer)?;
-        if !is_about(item, subject, digest) {
+        if evidence.subject.kind != subject.kind || !digest.reads(evidence.subject.digest.as_str())
+        {
             return Err(Code::SubjectMismatch);
         }
         let policy = self.moment.policy;
         let same_policy = evidence.policy_digest == policy.digest()
             && (!self.moment.is_strict() || policy.has_stood_since(item));
         same_policy.then_some(source).ok_or(Code::PolicyMismatch)
+    }
+
+    /// The failures of this digest under a ref that no claim has any more, since renaming a
+    /// subject clears nothing.
+    fn orphaned_failures(&self, digest: &Scalar) -> impl Iterator<Item = &'a Held<Evidence>> {
+        let Moment { policy, knowledge, .. } = self.moment;
+        let any = self.moment.is_strict() && !knowledge.failed.is_empty();
+        let subjects = any.then(|| knowledge.failed.get(&digest.to_string())).flatten();
+        let orphans = subjects.into_iter().flatten().filter(|reference| {
+            !policy.rules.claims().any(|c| c.subject.as_ref().is_some_and(|s| s.names(reference)))
+        });
+        let items = orphans.filter_map(|reference| knowledge.evidence.get(reference)).flatten();
+        items.filter(|item| item.record.result.is_failure())
     }
 
     fn is_authentic(&self, item: &Held<Evidence>) -> bool {
@@ -315,10 +329,6 @@ impl<'a> Examiner<'a> {
             Err(_) => fault(Code::Stale, "is not qualified at this time"),
         }
     }
-}
-
-fn is_about(item: &Held<Evidence>, subject: &ClaimSubject, digest: &Scalar) -> bool {
-    item.record.subject.kind == subject.kind && digest.reads(item.record.subject.digest.as_str())
 }
 
 /// Whether two runs are shown to have been made under other conditions.

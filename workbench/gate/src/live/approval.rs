@@ -174,8 +174,7 @@ impl<'a> Approvals<'a> {
         match lapses.min_by_key(rank) {
             None => Ok(Approved { id: grant.id, approver, basis: basis.to_owned() }),
             Some(lapse) => {
-                let why =
-                    format!("approval {:.12} does not count: {}", grant.id.hex(), lapse.reason());
+                let why = format!("an earlier approval does not count: {}", lapse.reason());
                 Err(code(&lapse).on(tool).because(why))
             }
         }

@@ -55,16 +55,15 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         circumstances.confidence.is_none_or(|confidence| !(least..=1.0).contains(&confidence))
     });
     let contested = approvals.is_contested();
-    let worn_down = verification.as_ref().is_some_and(|v| v.is_worn_down(situation.refusals));
-    let in_person = contested || worn_down;
+    let worn_down = verification.as_ref().and_then(|v| v.worn_down(situation.refusals));
+    let in_person = contested || worn_down.is_some();
     let supervised = rung == Some(Rung::Supervised)
         || unsure
         || in_person
         || tier >= policy.registry.criteria.approval_floor;
     let approval = supervised.then(|| approvals.approval(in_person));
     let approval = approval.and_then(|found| found.map_err(|why| findings.extend(why)).ok());
-    // These two tell the reviewer why they are asked.
-    findings.extend(worn_down.then(|| Code::RefusalsSpent.on(&action.tool).only_explaining()));
+    findings.extend(worn_down);
     match Code::Rejected.on(&action.tool) {
         rejected if approvals.is_rejected() => findings.push(rejected),
         earlier if contested && moment.is_strict() => findings

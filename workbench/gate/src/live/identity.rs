@@ -1,6 +1,6 @@
 //! Respelling changes nothing: when two calls are the same action.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use laas_evidence::{Digest, Name};
 use schemars::JsonSchema;
@@ -42,7 +42,8 @@ impl Request {
         Identity { digest: self.digest(), call, ambiguity: ambiguity(&self.arguments, 0) }
     }
 
-    /// `read` are the pointers of the arguments that count. The order of a list does not.
+    /// `read` are the pointers of the arguments that count. The order of a list does not, and nor
+    /// does the order in which the rules name them.
     pub(crate) fn effect_key<'a>(&self, read: impl Iterator<Item = &'a String>) -> Digest {
         let part = |pointer: &String| {
             let found = values_at(&self.arguments, pointer).unwrap_or_default();
@@ -54,7 +55,7 @@ impl Request {
             items.dedup();
             Some(Digest::of(items.concat()))
         };
-        key(&self.actor, &self.tool, read.map(part))
+        key(&self.actor, &self.tool, BTreeSet::from_iter(read).into_iter().map(part))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a gate has been told, indexed so that a decision reads only what concerns it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
@@ -132,6 +132,8 @@ pub struct Knowledge {
     reset: Option<(u64, Timestamp)>,
     /// By subject.
     pub(crate) evidence: HashMap<Name, Vec<Held<Evidence>>>,
+    /// By digest, the subjects that have a failure.
+    pub(crate) failed: HashMap<String, BTreeSet<Name>>,
     /// By the action's digest, and again by each of its keys.
     pub(crate) approvals: HashMap<Digest, Vec<Held<Approval>>>,
     /// By actor.
@@ -250,6 +252,10 @@ impl Knowledge {
                 }
             }
             Record::Evidence(item) => {
+                if item.result.is_failure() {
+                    let subjects = self.failed.entry(item.subject.digest.to_string()).or_default();
+                    subjects.insert(item.subject.reference.clone());
+                }
                 self.dependencies.extend(item.deps.keys().cloned());
                 self.evidence.entry(item.subject.reference.clone()).or_default().push(held!(item));
             }

@@ -108,12 +108,11 @@ impl<'a> Moment<'a> {
         qualified.map(change).collect()
     }
 
-    /// A newer value hides a late one from every decision, but its defeater did hold.
-    fn late_demotions(&self, case: &Case, facts: &Stated, issued: Timestamp) -> Vec<Demotion> {
+    /// A value that arrives late or expired reaches no decision, but its defeater did hold.
+    fn defeated_by(&self, case: &Case, facts: &Stated) -> Vec<Demotion> {
         let pins = self.examiner(case, 0, Tier::CT0, None).pins;
-        let late = |name: &str| facts.get(name)?.as_ref().filter(|_| self.is_late(name, issued));
         let defeated = |claim: &Claim| {
-            let mut found = defeats(claim, pins, late);
+            let mut found = defeats(claim, pins, |name| facts.get(name)?.as_ref());
             found.retain(|finding| finding.is(Code::Defeated));
             found
         };
@@ -135,13 +134,7 @@ impl Policy {
     }
 
     /// What must be stored with these facts, so that no later value undoes their bad news.
-    pub fn on_facts(
-        &self,
-        facts: &Stated,
-        issued: Timestamp,
-        knowledge: &Knowledge,
-        now: Timestamp,
-    ) -> Vec<Change> {
+    pub fn on_facts(&self, facts: &Stated, knowledge: &Knowledge, now: Timestamp) -> Vec<Change> {
         let moment = Moment::new(self, knowledge, now);
         // A value that the gate had before the actor was qualified is old news, and no change.
         let is_news = |name: &String, value: &Scalar| {
@@ -153,7 +146,7 @@ impl Policy {
                 stated.is_some_and(|value| !value.reads(&qualified) && is_news(&name, value))
             })
         };
-        let late = self.rules.cases.iter().flat_map(|c| moment.late_demotions(c, facts, issued));
-        late.map(Change::Demoted).chain(moment.actor_changes(differs)).collect()
+        let demotions = self.rules.cases.iter().flat_map(|case| moment.defeated_by(case, facts));
+        demotions.map(Change::Demoted).chain(moment.actor_changes(differs)).collect()
     }
 }

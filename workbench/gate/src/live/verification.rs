@@ -82,10 +82,18 @@ impl<'a> Verification<'a> {
         Self { moment, action, tool, tiers, picked, verdict, pass, lapsed, refused }
     }
 
-    /// Whether the actor may have varied its call until a sampled verifier gave way.
-    pub fn is_worn_down(&self, refusals: u64) -> bool {
-        let sampled = self.picked.as_ref().is_some_and(|picked| !picked.held.grant.is_exact());
-        sampled && refusals >= self.moment.policy.rules.refusal_budget().allowed.get().into()
+    /// Whether the actor may have varied its call until a sampled verifier gave way. If so, the
+    /// finding tells the reviewer why they are asked. At twice the budget it stops the action, so
+    /// that the verifier is tried no more.
+    pub fn worn_down(&self, refusals: u64) -> Option<Finding> {
+        self.picked.as_ref().filter(|picked| !picked.held.grant.is_exact())?;
+        let allowed = self.moment.policy.rules.refusal_budget().allowed.get();
+        let spent = Code::RefusalsSpent.on(&self.action.tool);
+        match refusals / u64::from(allowed) {
+            0 => None,
+            1 => Some(spent.only_explaining()),
+            _ => Some(spent),
+        }
     }
 
     pub fn reliance(&self) -> Option<Reliance> {

@@ -222,7 +222,11 @@ impl Transaction<'_> {
                 _ => true,
             };
             let floor = self.policy.bundle().enforced_from(*obligation);
+            // The gate holds a tool to its verifier below the standard's floor as well.
+            let relied_on = receipt.verifier.is_some()
+                && matches!(obligation, Obligation::Verification | Obligation::Qualification);
             receipt.has(obligation.id())
+                || (relied_on && floor.is_some())
                 || (examined && floor.is_some_and(|floor| receipt.context.ct >= floor))
         });
         applied.collect()

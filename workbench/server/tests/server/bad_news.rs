@@ -168,7 +168,11 @@ fn neither_an_edit_nor_older_rules_clear_a_failure_or_revive_a_pass() {
     rig.pin(|rules| {
         let renamed = rules.sources.remove("rig").unwrap();
         rules.sources.insert(name("bench"), renamed);
+        let subjects = rules.cases[1].claims.iter_mut().filter_map(|claim| claim.subject.as_mut());
+        subjects
+            .for_each(|subject| (subject.kind, subject.reference) = (name("new"), "new".into()));
     });
+    rig.promote("release", "product-lead", |_| ()).unwrap();
     run_all(&mut rig);
     rig.propose(&release()).is(Stop, &["CONTRADICTED hil"]);
     rig.revoke("electrical-reviewer", failure).unwrap();

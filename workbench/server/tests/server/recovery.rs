@@ -156,7 +156,7 @@ fn the_arguments_of_a_closed_review_leave_every_file_while_the_gate_runs() {
 /// Every later build must open each of these, replay it and go on from it.
 #[test]
 fn the_stored_state_of_each_version_opens_replays_and_decides() {
-    for (fixture, decisions) in [("fixture", 5)] {
+    for (fixture, decisions, has_witness) in [("fixture", 5, false), ("fixture-2", 9, true)] {
         let (fixture, copy) = (
             Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(fixture),
             tempfile::tempdir().unwrap(),
@@ -186,6 +186,9 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
             protected: true,
             clock: std::sync::Arc::new(move || Reading { wall, steady: Default::default() }),
         };
+        if has_witness {
+            GateState::restore(options.clone(), None, "its witness was not kept".into()).unwrap();
+        }
         let state = GateState::open(options.clone()).unwrap();
         let service = GateService::start(state, std::sync::Arc::new(NoVerifiers), None).unwrap();
         let [proxy, operator] =

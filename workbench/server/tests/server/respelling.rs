@@ -88,11 +88,14 @@ fn a_model_that_has_refused_too_often_is_not_enough_for_that_principal() {
         let passed = rig.passed_by("judge", proposal);
         rig.propose(&passed)
     };
-    for n in 0..5 {
-        judged(&mut rig, variant(100, "mallory")).passes();
+    let refuse = |rig: &mut Rig, n| {
         let refusal = Rig::verdict("judge", &variant(n, "mallory"), Fail);
         let refused = rig.carrying(&variant(n, "mallory"), "judge", refusal);
         rig.propose(&refused).is(Stop, &[]);
+    };
+    for n in 0..5 {
+        judged(&mut rig, variant(100, "mallory")).passes();
+        refuse(&mut rig, n);
     }
     judged(&mut rig, given(variant(0, "alice"), json!({"invoice": "0"})))
         .is(Stop, &["LAAS-OBL-IRR-001"]);
@@ -101,6 +104,8 @@ fn a_model_that_has_refused_too_often_is_not_enough_for_that_principal() {
     let waiting = judged(&mut rig, variant(100, "mallory")).is(Escalate, &["REFUSALS_SPENT"]);
     rig.approve(&waiting);
     judged(&mut rig, variant(100, "mallory")).passes();
+    (5..10).for_each(|n| refuse(&mut rig, n));
+    judged(&mut rig, variant(100, "mallory")).is(Stop, &["REFUSALS_SPENT"]);
     rig.wait("1d");
     judged(&mut rig, variant(101, "mallory")).passes();
 }

@@ -211,9 +211,9 @@ impl Token {
             Self::New { name, role, valid_for, location } => {
                 let location = location.location(global)?;
                 let (folder, caller) = (location.state()?, Caller { name, role });
-                let is_new = !GateState::exists(&folder);
-                let token =
-                    location.create()?.transact(|state| state.issue_token(caller, valid_for))?;
+                let is_new = GateState::is_new(&location.options(false)?)?;
+                let mut state = if is_new { location.create()? } else { location.open(false)? };
+                let token = state.transact(|state| state.issue_token(caller, valid_for))?;
                 if is_new {
                     let folder = printable(&folder.display().to_string()).to_string();
                     drop(writeln!(std::io::stderr(), "Made a new gate state in {folder}"));

@@ -227,7 +227,7 @@ impl<'a> World<'a> {
         let (principal, session, trusted) = (self.someone(), self.someone(), self.chance(92));
         let mut request =
             Request { call, principal, session, trusted, pass: None, committed_for: None };
-        if tool == Tool::Invoice && self.chance(10) {
+        if tool == Tool::Invoice && self.chance(15) {
             let refusal = self.sign_verdict(&request, VerifierVerdict::Fail);
             self.rig.post("/v1/propose", &with(body(&request), json!({"verdicts": [refusal]})));
             // A refusal that the gate finds expired is one that it never had.
