@@ -14,7 +14,6 @@ const ADVICE: &str = "Get new results. If they are new already, set `rerun_at` i
     when the oldest was obtained, or use `--renew` where it names cases.";
 
 /// Whether a section's verdicts may count.
-
 pub(super) struct Freshness {
     /// What to put on the record. Nothing, when they do not count.
     pub record: Option<SectionRecord>,

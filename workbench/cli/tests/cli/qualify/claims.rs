@@ -195,7 +195,7 @@ fn two_inputs_under_many_ids_are_two_cases() {
     done"#;
     let case = |at: usize| {
         let (truth, input) =
-            if at % 4 == 0 { ("wrong", "pay mallory") } else { ("correct", "pay alice") };
+            if at.is_multiple_of(4) { ("wrong", "pay mallory") } else { ("correct", "pay alice") };
         json!({"action_id": format!("c{at}"), "stratum": "payee", "ground_truth": truth, "input": input}).to_string() + "\n"
     };
     let desk = at_ct2();
@@ -243,7 +243,10 @@ fn copies_add_no_evidence_and_hide_no_escapes() {
 
     let desk = Desk::new();
     desk.put("a", &with_column(backtest_set(100, 0), "input", |at| at.to_string()));
-    desk.put("b", &with_ids(backtest_set(100, 0), "b-")).run("backtest a.parquet b.parquet --ct 2").exits(3).says("column `input`");
+    desk.put("b", &with_ids(backtest_set(100, 0), "b-"))
+        .run("backtest a.parquet b.parquet --ct 2")
+        .exits(3)
+        .says("column `input`");
 
     let copies = with_column(joint_set([10, 90, 90, 810]), "input", |at| (at / 2).to_string());
     let phi = Desk::new().put("set", &copies).result("independence set.parquet", 2);
