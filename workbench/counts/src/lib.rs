@@ -3,6 +3,7 @@
 //! They add up across row groups, files and machines, so a verdict never depends on the order of
 //! rows or the number of threads.
 
+mod accounts;
 pub mod canonical;
 mod cell;
 mod listed;
@@ -11,8 +12,9 @@ mod paired;
 mod sample;
 mod scope;
 
+pub use accounts::{Account, ColumnSummary, Exchange, InputFile, Preview, RunSummary};
 pub use cell::{Answer, Cell, Tally, Truth};
-pub use listed::{Concern, ListedCase};
+pub use listed::{CaseLists, Concern, ListedCase};
 pub use outside::{OutsideCount, SqlEngine};
 pub use paired::{BlockChange, EscapeChange, PairKind, PairTally, Paired};
 pub use sample::{
