@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use laas_counts::{Paired, Sample, Selection};
 use laas_engine::backtest::{self, Backtest};
-use laas_engine::compare::{Comparison, Margins};
+use laas_engine::compare::Margins;
 use laas_engine::independence::{self, Independence};
-use laas_engine::monitor::{self, Monitoring, NotJudged, Stream};
-use laas_engine::{Cited, EngineError, Verdict};
-use laas_evalset::{CaseLists, Dataset, Query, Reading, column, normalize_name};
+use laas_engine::monitor::{self, NotJudged, Stream};
+use laas_engine::{Cited, EngineError};
+use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
-
-use serde::Serialize;
+pub use laas_results::{Compared, Monitored, Results};
 
 use crate::{Error, Mapping};
 
@@ -56,21 +55,6 @@ impl Input {
             return Err(EngineError::TierNeeded.into());
         }
         Ok(dataset)
-    }
-}
-
-/// Several results and the worst of their verdicts.
-#[derive(Clone, Debug, Serialize)]
-pub struct Results<T> {
-    /// The worst.
-    pub verdict: Verdict,
-    /// By verifier, then tier.
-    pub results: Vec<T>,
-}
-
-impl<T> Results<T> {
-    pub(crate) fn new(results: Vec<T>, verdict: impl Fn(&T) -> Verdict) -> Self {
-        Self { verdict: Verdict::worst(results.iter().map(verdict)), results }
     }
 }
 
@@ -125,16 +109,6 @@ pub struct CompareOptions {
     pub listed: usize,
 }
 
-/// A comparison, and the first ids behind its counts.
-#[derive(Clone, Debug, Serialize)]
-pub struct Compared {
-    /// The comparison.
-    #[serde(flatten)]
-    pub comparison: Comparison,
-    /// The ids.
-    pub cases: CaseLists,
-}
-
 /// Pairs two sets by id, and judges the change.
 pub fn compare(
     [before, after]: [&Input; 2],
@@ -174,16 +148,6 @@ pub fn compare(
     };
     let results = subjects.into_iter().map(judge).collect::<Result<_, Error>>()?;
     Ok(Results::new(results, |result| result.comparison.verdict))
-}
-
-/// Each verifier version at each tier, in production.
-#[derive(Clone, Debug, Serialize)]
-pub struct Monitored {
-    /// The tiers that have a tolerance, or the one asked for.
-    #[serde(flatten)]
-    pub judged: Results<Monitoring>,
-    /// The outcomes at any other tier.
-    pub not_judged: Vec<NotJudged>,
 }
 
 /// Watches labelled production outcomes, in the order of a column or else of the files.

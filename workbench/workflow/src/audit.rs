@@ -14,8 +14,9 @@ use laas_evalset::{Dataset, Query, Reading, column};
 use laas_evidence::{EvidenceId, EvidenceKind, TrustedKeys};
 use laas_policy::Bundle;
 use laas_registry::{Checkpoint, Entry, Event, EventFile, Export, RegistryError, Snapshot};
+pub use laas_results::Recomputed;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::analysis::{Results, independence_reading, sliced_columns};
@@ -123,17 +124,6 @@ pub fn read_checkpoint(path: &Path) -> Result<Checkpoint, Error> {
 pub fn read_export(path: &Path, trusted: &TrustedKeys) -> Result<Snapshot, Error> {
     let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
     Ok(Export::verify(&path.display().to_string(), &encoding_rs::UTF_8.decode(&bytes).0, trusted)?)
-}
-
-/// One result, made again from its data.
-#[derive(Clone, Debug, Serialize)]
-pub struct Recomputed {
-    /// The stored result.
-    pub evidence_id: EvidenceId,
-    /// A pass when all agrees, and indeterminate when its data was not found.
-    pub verdict: Verdict,
-    /// Each field that differs, or why nothing could be compared.
-    pub differences: Vec<String>,
 }
 
 /// Makes results again, a dossier standing for all that it cites.

@@ -3,39 +3,13 @@
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use laas_evidence::{Basis, Digest, EvidenceId, Name, PublicKey, TrustedKey};
-use laas_policy::{Tier, VerifierKind};
-use laas_registry::{Ending, Event, Judged, Qualification, Scope, Snapshot, Standing};
+use laas_evidence::{Name, PublicKey, TrustedKey};
+use laas_registry::{Ending, Event, Qualification, Snapshot, Standing};
+pub use laas_results::Listing;
 use semver::{Version, VersionReq};
-use serde::Serialize;
 
 use crate::files::{read_text, write_whole};
 use crate::{Error, Workspace};
-
-/// One verifier version, actor and claim class, as it stands at some time.
-#[derive(Clone, Debug, Serialize)]
-#[expect(missing_docs, reason = "docs/output.md describes the fields")]
-pub struct Listing {
-    pub verifier_id: Name,
-    pub version: Version,
-    #[serde(rename = "type")]
-    pub kind: VerifierKind,
-    pub lineage: Name,
-    pub fingerprint: Digest,
-    pub actor_id: Name,
-    pub actor_fingerprint: Digest,
-    pub claim_class: Name,
-    pub scope: Scope,
-    pub decides: Option<String>,
-    pub standing: Standing,
-    pub ct_ceiling: Option<Tier>,
-    pub independence_basis: Option<Basis>,
-    pub expires_at: Option<Timestamp>,
-    pub dossier_id: Option<EvidenceId>,
-    pub barred_from_ct: Option<Tier>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub attempts: Vec<Judged>,
-}
 
 /// A verifier as a person names it: `id`, `id@1.2.0`, or with a requirement such as `id@^1`.
 #[derive(Clone, Debug)]

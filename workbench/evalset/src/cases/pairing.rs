@@ -4,41 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use laas_counts::{BlockChange, EscapeChange, PairKind, PairTally, Paired, Tally};
+pub use laas_counts::CaseLists;
+use laas_counts::{PairKind, PairTally, Paired, Tally};
 
 use super::{CaseRow, Cases, Loader, by_id};
 use crate::clusters::{ClusterCounter, with_low_bits};
 use crate::groups::{Group, Tag, number};
 use crate::{ScanError, scan};
-
-/// The first cases of each kind, in the order of their file.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-#[expect(missing_docs, reason = "the names say it all")]
-pub struct CaseLists<T = String> {
-    pub newly_escaped: Vec<T>,
-    pub newly_caught: Vec<T>,
-    pub newly_blocked: Vec<T>,
-    pub label_changed: Vec<T>,
-    pub only_after: Vec<T>,
-    pub only_before: Vec<T>,
-}
-
-impl<T> CaseLists<T> {
-    /// The lists of rows of the later set, and the one of the earlier set.
-    fn parts(&mut self) -> ([&mut Vec<T>; 5], &mut Vec<T>) {
-        let Self { newly_escaped, newly_caught, newly_blocked, label_changed, only_after, .. } =
-            self;
-        (
-            [newly_escaped, newly_caught, newly_blocked, label_changed, only_after],
-            &mut self.only_before,
-        )
-    }
-
-    fn all(&mut self) -> impl Iterator<Item = &mut Vec<T>> {
-        let (later, earlier) = self.parts();
-        later.into_iter().chain([earlier])
-    }
-}
 
 /// One verifier's rows at one tier, matched across two sets.
 #[derive(Debug)]
@@ -205,22 +177,6 @@ fn name_cases(
         named
     });
     Ok(named.collect())
-}
-
-impl CaseLists<u32> {
-    fn note(&mut self, kind: PairKind, row: u32) {
-        match kind.escape {
-            EscapeChange::Worse => self.newly_escaped.push(row),
-            EscapeChange::Better => self.newly_caught.push(row),
-            EscapeChange::Same | EscapeChange::PossiblyWorse => {}
-        }
-        if kind.block == BlockChange::Worse {
-            self.newly_blocked.push(row);
-        }
-        if kind.label_changed {
-            self.label_changed.push(row);
-        }
-    }
 }
 
 impl Matched {

@@ -20,10 +20,11 @@ use freshness::Clock;
 use history::History;
 use jiff::Timestamp;
 use laas_engine::qualify::{
-    Application, Claim, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
+    Application, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
 };
 use laas_evidence::{EvidenceId, Section};
 use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
+pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
 use scanning::scan;
@@ -55,18 +56,6 @@ pub struct Recorded {
     /// The first cases of each section that are worth looking up. The registry stores no ids.
     #[serde(skip)]
     pub listed: BTreeMap<Section, Vec<laas_counts::ListedCase>>,
-}
-
-/// What a dry run found: the plan is sound, and its data can be read.
-#[derive(Serialize)]
-pub struct DryRun {
-    /// What the plan asks for.
-    #[serde(flatten)]
-    pub claim: Claim,
-    /// The rows that count in each section.
-    pub rows: BTreeMap<Section, u64>,
-    /// The sections that the target needs and the plan lacks.
-    pub missing: Vec<Section>,
 }
 
 /// Checks a plan and the shape of its data. It computes no bound and records nothing.

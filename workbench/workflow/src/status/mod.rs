@@ -13,82 +13,12 @@ use laas_evidence::{Name, Section};
 use laas_gate::live::Policy;
 use laas_policy::{Criteria, Tier, VerifierKind};
 use laas_registry::{Judged, Qualification, Scope, Snapshot, Standing};
+pub use laas_results::{RulesFault, State, Status, Statuses};
 use rules::Need;
-pub use rules::RulesFault;
-use serde::Serialize;
 
 use crate::files::shell_word;
 use crate::qualify::Plan;
 use crate::{Error, Workspace, audit};
-
-/// Whether a qualification is still true of what is deployed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum State {
-    /// Everything that it depends on is as it was.
-    Unchanged,
-    /// Something that it depends on differs.
-    RevalidationRequired,
-    /// It has expired, been revoked or been barred.
-    Stale,
-    /// Its dependencies are not declared, or cannot be read.
-    Unknown,
-    /// A validator ended it, and nothing needs it any more.
-    Retired,
-}
-
-impl State {
-    /// Whether it needs attention.
-    pub fn verdict(self) -> Verdict {
-        match self {
-            Self::Unchanged | Self::Retired => Verdict::Pass,
-            Self::Unknown => Verdict::Indeterminate,
-            Self::RevalidationRequired | Self::Stale => Verdict::Fail,
-        }
-    }
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// The qualification of one verifier version for one actor, claim class and scope.
-#[derive(Clone, Debug, Serialize)]
-#[expect(missing_docs, reason = "docs/output.md describes the fields")]
-pub struct Status {
-    pub verifier: String,
-    pub actor_id: Name,
-    pub claim_class: Name,
-    pub scope: Scope,
-    pub state: State,
-    pub ct_ceiling: Option<Tier>,
-    pub expires_at: Option<Timestamp>,
-    pub expiring: bool,
-    pub changed: Vec<String>,
-    pub rerun: BTreeSet<Section>,
-    pub notes: Vec<String>,
-    pub commands: Vec<String>,
-}
-
-impl Status {
-    /// Whether it needs attention.
-    pub fn verdict(&self) -> Verdict {
-        self.state.verdict().max(if self.expiring { Verdict::Indeterminate } else { Verdict::Pass })
-    }
-}
-
-/// All that a gate would rely on.
-#[derive(Clone, Debug, Serialize)]
-pub struct Statuses {
-    /// The worst of everything below. It is no pass while nothing is qualified.
-    pub verdict: Verdict,
-    /// The qualifications.
-    pub results: Vec<Status>,
-    /// What is amiss with the live gate's rules.
-    pub rules: Vec<RulesFault>,
-}
 
 /// A qualification's attempts at one scope, of which one at least earned a tier.
 struct Granted<'a> {

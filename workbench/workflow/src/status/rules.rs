@@ -5,22 +5,13 @@ use std::collections::BTreeSet;
 use laas_evidence::Name;
 use laas_gate::live::Policy;
 use laas_registry::{Event, Qualification, Snapshot};
-use serde::Serialize;
+use laas_results::{RulesFault, State};
 
-use super::{Examiner, State};
+use super::Examiner;
 use crate::live;
 
 /// Where rules are looked for when the log does not say where they came from.
 const USUAL_FILE: &str = "gate.toml";
-
-/// Something about the live gate's rules that needs attention.
-#[derive(Clone, Debug, Serialize)]
-#[expect(missing_docs, reason = "docs/output.md describes the fields")]
-pub struct RulesFault {
-    pub state: State,
-    pub note: String,
-    pub commands: Vec<String>,
-}
 
 /// A verifier that some tool of some actor relies on.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
