@@ -4,6 +4,24 @@
 //! eight bytes a row for the duplicate check. Questions that match rows to each other (repeats,
 //! stacks, comparisons) go through [`Dataset::cases`], which keeps 32 bytes a row and no text.
 //! What is kept goes to a temporary file once it passes the memory budget.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use arrow_array::{ArrayRef, RecordBatch, StringArray};
+//! use laas_evalset::{Dataset, Query, Table};
+//!
+//! let names = ["action_id", "ground_truth", "verifier_verdict"];
+//! let columns = [["a", "b"], ["wrong", "correct"], ["pass", "pass"]];
+//! let columns = columns.map(|cells| Arc::new(StringArray::from(cells.to_vec())) as ArrayRef);
+//! let batch = RecordBatch::try_from_iter(names.into_iter().zip(columns))?;
+//! let digest = laas_evidence::Digest::of("the bytes behind the table");
+//! let table = Table::new("example".into(), digest, names.map(String::from).into(), vec![batch]);
+//!
+//! let counts = Dataset::new(vec![Box::new(table)], None)?.count(&Query::default())?;
+//! assert_eq!(counts.groups[0].sample.tally.count(|cell| cell.escaped()), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod cases;
 mod clusters;
@@ -11,6 +29,7 @@ mod count_table;
 mod dataset;
 mod error;
 mod groups;
+mod jobs;
 mod partition;
 mod progress;
 mod query;

@@ -24,11 +24,6 @@ use crate::{Fault, ImportError, LabelsFile, Mapping};
 /// A joined source's column that is missing where a row matched no label.
 pub(crate) const MATCHED: &str = "labels_position";
 
-/// A column's name without the `labels.` or `results.` that says which file's it is.
-pub(crate) fn without_side(name: &str) -> &str {
-    name.strip_prefix("labels.").or_else(|| name.strip_prefix("results.")).unwrap_or(name)
-}
-
 /// A labels file. Each column is read whole when it is first needed.
 struct Labels {
     source: Box<dyn Source>,

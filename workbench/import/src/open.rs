@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::apply::Mapped;
 use crate::cells::{find_column, for_each_batch, row_count};
-use crate::join::without_side;
+use crate::mapping::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{ImportError, Mapping, MemoryTable, join, lost_zeros, pivot};

@@ -47,3 +47,32 @@ fn completions_and_man_pages_cover_every_command() {
     }
     desk.run("man pages/man1/laas.1").exits(3).says("cannot write to");
 }
+
+#[test]
+fn the_help_lists_every_command_once_under_a_task() {
+    let help = Desk::new()
+        .run("--help")
+        .exits(0)
+        .says("Measure a verifier: backtest Bound")
+        .says("--json")
+        .out;
+    for command in laas_workbench::definition().get_subcommands() {
+        let listed =
+            help.lines().filter(|line| line.starts_with(&format!("  {} ", command.get_name())));
+        assert_eq!(listed.count(), 1, "{}", command.get_name());
+    }
+}
+
+#[test]
+fn a_new_workspace_has_a_plan_and_rules_that_work() {
+    let desk = Desk::new();
+    desk.run("init").exits(0).says("plan.toml");
+    desk.run("qualify plan.toml").exits(3).says("datasets/backtest.parquet");
+    desk.put("datasets/backtest", &crate::harness::backtest_set(1000, 0));
+    assert_eq!(desk.qualify(0)["ct_ceiling"], 2);
+    desk.run("gate pin gate.toml").exits(0);
+
+    let other = Desk::new();
+    other.write("plan.toml", "mine").run("init").exits(0);
+    assert_eq!(other.read("plan.toml"), "mine");
+}

@@ -114,14 +114,14 @@ pub(super) fn read(dataset: &Dataset) -> Result<BTreeMap<Kind, Vec<Line>>, ScanE
         return Err(ScanError::Limit { what: "lines of counts", limit: MAX_LINES.into() });
     }
     let unsound =
-        |row, fault: &str| super::unsound(dataset, format!("{} {fault}", dataset.place(row)));
+        |row, fault: &str| self::unsound(dataset, format!("{} {fault}", dataset.place(row)));
     let read = |lines: &mut Vec<(Kind, Line)>, Stretch { source, piece, first_row: mut row }| {
         let source = dataset.source(source);
         let find = |name| source.columns().iter().position(|held| normalize_name(held) == name);
         let columns = COLUMNS.into_iter().map(|name| Some((find(name)?, Usage::Value)));
         let columns: Vec<_> = columns.collect::<Option<_>>().ok_or_else(|| {
             let fault = format!("`{}` does not have the three columns of one", source.name());
-            super::unsound(dataset, fault)
+            self::unsound(dataset, fault)
         })?;
         for arrays in source.read(piece, &columns)? {
             let arrays = arrays?;
@@ -161,4 +161,9 @@ fn parse(cells: &[String], row: u32) -> Option<(Kind, Line)> {
     let items: Vec<Value> = serde_json::from_str(key).ok()?;
     let count = count.parse().ok().filter(|count| *count <= MAX_COUNT)?;
     Some((kind, Line { key: items.into_iter().map(text).collect::<Option<_>>()?, count, row }))
+}
+
+pub(super) fn unsound(dataset: &Dataset, fault: String) -> ScanError {
+    let file = dataset.sources().first().map(|source| source.name().to_owned());
+    ScanError::UnsoundCounts { file: file.unwrap_or_default(), fault }
 }

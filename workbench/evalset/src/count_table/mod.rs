@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use laas_counts::OutsideCount;
 use laas_evidence::Digest;
-use lines::{Check, Kind, Line, MAX_COUNT, Version};
+use lines::{Check, Kind, Line, MAX_COUNT, Version, unsound};
 pub use request::CountRequest;
 
 use crate::{Dataset, ScanError, normalize_name};
@@ -118,9 +118,4 @@ impl<'a> CountTable<'a> {
     fn lines(&self, kind: Kind) -> &[Line] {
         self.lines.get(&kind).map(Vec::as_slice).unwrap_or_default()
     }
-}
-
-fn unsound(dataset: &Dataset, fault: String) -> ScanError {
-    let file = dataset.sources().first().map(|source| source.name().to_owned());
-    ScanError::UnsoundCounts { file: file.unwrap_or_default(), fault }
 }

@@ -2,7 +2,6 @@
 
 use arrow_array::ArrayRef;
 
-use super::Detail;
 use super::catalog::{Catalog, Meaning};
 use super::combinations::Combinations;
 use super::identifiers::{Hasher, IdHash, Spelling, Spellings};
@@ -11,6 +10,15 @@ use super::values::{Keys, Unusable, numbers};
 use crate::dataset::Stretch;
 use crate::source::{BATCH_ROWS, PageColumn};
 use crate::{Dataset, ScanError, column};
+
+/// How much of each row is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// Nothing but its cluster, if it has one.
+    Counts,
+    /// Enough to match it with other rows.
+    Cases,
+}
 
 /// A batch of rows whose labels and ids have been checked.
 pub(super) struct Batch<'a> {

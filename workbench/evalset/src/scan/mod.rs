@@ -15,6 +15,7 @@ mod values;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use catalog::Catalog;
+pub(crate) use decoder::Detail;
 use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
 pub(crate) use identifiers::{Spelling, Spellings};
@@ -29,15 +30,6 @@ use crate::clusters::{Profiles, add_clusters, with_low_bits};
 use crate::groups::{Group, Scopes, Tag};
 use crate::partition::{Partitions, Share};
 use crate::{Dataset, Query, ScanError, normalize_name};
-
-/// How much of each row is kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Detail {
-    /// Nothing but its cluster, if it has one.
-    Counts,
-    /// Enough to match it with other rows.
-    Cases,
-}
 
 /// What one thread has collected.
 struct Collected {

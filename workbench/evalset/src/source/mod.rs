@@ -1,5 +1,6 @@
 //! Where rows come from.
 
+mod damage;
 mod folder;
 mod hybrid;
 mod page_column;

@@ -8,9 +8,9 @@ use bytes::{Buf, Bytes};
 use parquet::basic::{Encoding, Type};
 
 use super::BATCH_ROWS;
+use super::damage::{ROWS_DIFFER, UNDECODABLE};
 use super::hybrid::Hybrid;
 use super::pages::{Page, Pages, split_off};
-use super::parquet_file::{ROWS_DIFFER, UNDECODABLE};
 use crate::ScanError;
 
 /// Turns a column's values into what the scan keeps of them.

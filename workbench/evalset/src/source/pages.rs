@@ -9,7 +9,7 @@ use parquet::column::page::{self, PageReader};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::parquet_file::{UNDECODABLE, corrupt, guarded};
+use super::damage::{UNDECODABLE, corrupt, guarded};
 use super::steady_file::{SteadyFile, SteadyReader};
 use super::{Piece, snappy};
 use crate::ScanError;

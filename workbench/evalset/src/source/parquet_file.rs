@@ -1,7 +1,5 @@
 //! A Parquet file as a source of rows.
 
-use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +19,7 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::damage::{ROWS_DIFFER, corrupt, guarded};
 use super::steady_file::{SteadyFile, SteadyReader};
 use super::{BATCH_ROWS, Batches, Pages, Piece, Source, Usage, private_field, split};
 use crate::ScanError;
@@ -30,9 +29,6 @@ const PIECE_ROWS: usize = 1 << 20;
 /// Real files need a bit or so for each distinct id. A footer that claims far more rows than that
 /// is damaged, and must not size any allocation.
 const MAX_ROWS_PER_BYTE: u64 = 10_000;
-
-pub(super) const ROWS_DIFFER: &str = "a row group does not hold the rows that the footer states";
-pub(super) const UNDECODABLE: &str = "its pages cannot be decoded";
 
 /// A Parquet file whose footer has been read.
 pub struct ParquetFile {
@@ -207,21 +203,4 @@ fn is_dictionary_coded(chunk: &ColumnChunkMetaData) -> bool {
         Some(pages) => dictionary.into_iter().any(|encoding| pages.is_only(encoding)),
         None => chunk.encodings().any(|encoding| dictionary.contains(&encoding)),
     }
-}
-
-/// The decoder panics on some damaged files; those are the file's fault like any other.
-pub(super) fn guarded<T, E: Display>(
-    file: &SteadyFile,
-    decode: impl FnOnce() -> Result<T, E>,
-) -> Result<T, ScanError> {
-    match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(result) => result.map_err(|cause| corrupt(file, cause)),
-        Err(_) => Err(corrupt(file, UNDECODABLE)),
-    }
-}
-
-pub(super) fn corrupt(file: &SteadyFile, cause: impl Display) -> ScanError {
-    let cause =
-        cause.to_string().replace("Parquet argument error: ", "").replace("Parquet error: ", "");
-    file.change().unwrap_or_else(|| ScanError::Corrupt { file: file.name.clone(), cause })
 }

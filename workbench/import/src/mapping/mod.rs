@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 pub use values::{ValueTable, ValueTables, Words};
 
 use crate::ImportError;
-use crate::join::without_side;
 use crate::read::decode;
 
 /// How someone's columns and values become an eval set's. The default changes nothing.
@@ -195,6 +194,11 @@ impl Mapping {
             || !(self.missing.is_empty() && self.columns.is_empty() && self.constants.is_empty())
             || !(self.values.is_empty() && self.verifiers.is_empty())
     }
+}
+
+/// A column's name without the `labels.` or `results.` that says which file's it is.
+pub(crate) fn without_side(name: &str) -> &str {
+    name.strip_prefix("labels.").or_else(|| name.strip_prefix("results.")).unwrap_or(name)
 }
 
 /// Whether a mapping can take this column from one of another name.
