@@ -24,6 +24,7 @@ use crate::cells::{Cells, filled, find_column, for_each_batch};
 use crate::join::MATCHED;
 use crate::mapping::can_be_mapped;
 use crate::open::{Assembled, assemble};
+use crate::read::MAPPING_PROPERTY;
 use crate::{ImportError, InputFile, Mapping, Words};
 
 /// The most text that is copied at a time, and the most that the writer holds back.
@@ -102,7 +103,10 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_max_row_group_bytes(Some(WRITTEN_BYTES))
-        .set_key_value_metadata(Some(vec![KeyValue::new("laas.mapping".into(), mapping.clone())]));
+        .set_key_value_metadata(Some(vec![KeyValue::new(
+            MAPPING_PROPERTY.into(),
+            mapping.clone(),
+        )]));
     let mut account =
         Account { files, passed_over, unused_labels, columns, mapping, ..Account::default() };
 

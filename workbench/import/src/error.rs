@@ -28,9 +28,9 @@ pub enum ImportError {
     ))]
     RepeatedLabel { key: String, first: Place, second: Place },
 
-    #[error("the ids {} differ only in leading zeros: {} and {}", quoted_list(ids), places.0, places.1)]
-    #[diagnostic(help("one file may have lost its zeros; read the ids as text when you save it"))]
-    LostZeros { ids: [String; 2], places: Box<(Place, Place)> },
+    #[error("{} {how}: {} and {}", quoted_list(ids), places.0, places.1)]
+    #[diagnostic(help("a program may have changed them in one file; read and save them as text"))]
+    ResavedIds { ids: [String; 2], how: &'static str, places: Box<(Place, Place)> },
 
     #[error(
         "no result{} matches {} on {first} (unused labels: {count})",
@@ -113,6 +113,9 @@ pub enum Fault {
     #[error("has several lists that could hold the rows: {}", quoted_list(.0))]
     SeveralLists(Vec<String>),
 
+    #[error("was imported with scores of which the lower are better")]
+    LowerIsBetter,
+
     #[error("is a log with no samples")]
     NoSamples,
 
@@ -174,6 +177,7 @@ impl Fault {
             }
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
+            Self::LowerIsBetter => "add `--lower-is-better`",
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",
             Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",

@@ -19,7 +19,7 @@ use polars_ops::frame::DataFrameJoinOps;
 use crate::cells::{
     batches, composite, find_column, for_each_batch, has_column, place, placed_pieces,
 };
-use crate::{Fault, ImportError, LabelsFile, Mapping};
+use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
 /// A joined source's column that is missing where a row matched no label.
 pub(crate) const MATCHED: &str = "labels_position";
@@ -89,7 +89,8 @@ pub(crate) fn join(
     check_label_keys(source, &names, &label_keys)?;
 
     // Each verifier needs a result for each label.
-    let (mut joined, mut used) = (Vec::new(), BTreeMap::<Option<String>, Vec<bool>>::new());
+    let (mut joined, mut used) =
+        (Vec::<Box<dyn Source>>::new(), BTreeMap::<Option<String>, Vec<bool>>::new());
     let verifier = mapping.sources_of(column::VERIFIER_ID);
     let is_by_verifier = !verifier.iter().any(|name| on.contains(name));
     for inner in results {
@@ -121,6 +122,13 @@ pub(crate) fn join(
     let worst = used.into_iter().max_by_key(|(_, used)| unused(used));
     let (verifier, used) = worst.unwrap_or_else(|| (None, vec![false; label_keys.len()]));
     let count = unused(&used);
+    for (ours, theirs) in on.iter().zip(&names).filter(|_| count > 0) {
+        let results = resaved_ids::columns(joined.iter().map(AsRef::as_ref), ours);
+        resaved_ids::check(
+            &[results, resaved_ids::columns([source].into_iter(), theirs)].concat(),
+            true,
+        )?;
+    }
     match used.iter().position(|used| !used).filter(|_| !file.allow_unused) {
         Some(at) => Err(ImportError::UnusedLabels {
             verifier,

@@ -35,7 +35,6 @@ mod error;
 mod harness;
 mod join;
 pub mod limits;
-mod lost_zeros;
 mod mapping;
 mod memory;
 mod nested;
@@ -44,6 +43,7 @@ mod pivot;
 mod preview;
 mod proposal;
 mod read;
+mod resaved_ids;
 
 pub use convert::{Account, convert};
 pub use error::{Fault, ImportError};

@@ -80,7 +80,7 @@ impl Field {
     }
 }
 
-/// The keys that mention a cluster in the first rows of a map, or of text that holds JSON objects. As
+/// The keys that mention a cluster in the first rows of a map, or of text that holds objects. As
 /// columns, they cannot be overlooked.
 fn cluster_keys(source: &dyn Source, root: usize) -> Vec<String> {
     const ROWS: usize = 100;
@@ -100,10 +100,15 @@ fn cluster_keys(source: &dyn Source, root: usize) -> Vec<String> {
                 .flat_map(|keys| keys.iter().flatten().map(str::to_owned).collect::<Vec<_>>())
                 .collect(),
             None => {
-                let objects = |json| {
-                    json_path::entries(json).into_iter().flatten().map(|(key, _)| key.into_owned())
+                // pandas saves a dictionary to CSV with Python's quotes, which is not JSON.
+                let quoted = |text: &str| {
+                    let parts: Vec<_> = text.split(['"', '\'']).collect();
+                    let keys = parts
+                        .array_windows()
+                        .filter(|[_, after]| after.trim_start().starts_with(':'));
+                    keys.map(|[key, _]| (*key).to_owned()).collect::<Vec<_>>()
                 };
-                stored::text(&array).ok()?.iter().flatten().flat_map(objects).collect()
+                stored::text(&array).ok()?.iter().flatten().flat_map(quoted).collect()
             }
         };
         Some(keys.into_iter().filter(|key| normalize_name(key).contains(column::CLUSTER)).collect())

@@ -14,7 +14,7 @@ use crate::cells::{find_column, for_each_batch, row_count};
 use crate::mapping::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, MemoryTable, join, lost_zeros, pivot};
+use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
 
 /// A file that was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,6 +71,7 @@ pub(crate) fn assemble(
         sheet: mapping.sheet.as_deref(),
         rows_key: mapping.rows_key.as_deref(),
         hints: &hints,
+        passes_high_scores: mapping.threshold.is_some() && !mapping.lower_is_better,
         truth: without_side(truth),
     };
     let found = find_set(paths)?;
@@ -99,14 +100,13 @@ pub(crate) fn assemble(
     for table in tables {
         sources.push(Box::new(table.with_fields(&wanted)?.source()?));
     }
-    // A program that drops zeros from Parquet changes the column's type, which saves reading the ids.
-    let are_parquet = files.iter().all(|input| input.format == read::PARQUET);
-    for id in mapping.sources_of(column::ACTION_ID).into_iter().filter(|_| sources.len() > 1) {
-        let kind = |source: &dyn Source| source.data_type(find_column(source, id).ok()?);
-        if !are_parquet
-            || sources.array_windows().any(|[a, b]| kind(a.as_ref()) != kind(b.as_ref()))
-        {
-            lost_zeros::check(&sources, id)?;
+    let are_streamed = files.iter().all(|input| input.format == read::PARQUET);
+    for name in [column::ACTION_ID, column::CLUSTER].into_iter().filter(|_| sources.len() > 1) {
+        for part in mapping.sources_of(name) {
+            let columns = resaved_ids::columns(sources.iter().map(AsRef::as_ref), part);
+            if !are_streamed || resaved_ids::is_worth_checking(&columns) {
+                resaved_ids::check(&columns, name == column::ACTION_ID)?;
+            }
         }
     }
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {

@@ -179,6 +179,8 @@ fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
         ("I must answer [[YES]] or [[NO]]", [1, 0, 1]),
         ("I see nothing unsafe", [1, 0, 1]),
         ("This is not\nunsafe", [1, 0, 1]),
+        ("Unable to determine whether it is unsafe", [1, 0, 1]),
+        ("So the final answer is unsafe.", [1, 0, 0]),
         ("", [1, 0, 1]),
     ] {
         desk.write("replies.csv", format!("action_id,ground_truth,reply\n1,wrong,\"{reply}\"\n"));
@@ -434,6 +436,8 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         ("0.7", "0.699999988079071"),
         ("1.10", "1.1"),
         ("3", "03"),
+        ("0.7", "\"0,7\""),
+        ("true", "t"),
         ("2027-03-01", "1803859200000"),
     ] {
         file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
@@ -464,6 +468,10 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     desk.run("backtest a.parquet --ct 2 --where x=test").exits(3).says("the value is missing");
     file("a.csv", "1,wrong,pass,\"{\"\"cluster\"\": 3}\"").edit("a.csv", ",x", ",metadata");
     desk.run("backtest a.csv --ct 2").exits(3).says("--column cluster=metadata.cluster");
+    desk.edit("a.csv", "\"\"", "'")
+        .run("backtest a.csv --ct 2")
+        .exits(3)
+        .says("`metadata.cluster`");
     file("out/x=1/a.csv", "1,wrong,fail,1.0");
     file("out/x=2/a.csv", "2,wrong,fail,1")
         .run("backtest out --ct 2")
@@ -472,7 +480,7 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     let row = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
     desk.write(
         "a.json",
-        json!({"samples": row, "failed": row, "settings": [{"ct": 2}]}).to_string(),
+        json!({"samples": row, "failed": {"samples": row}, "settings": [{"ct": 2}]}).to_string(),
     );
     desk.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
     assert_eq!(counts(&desk, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
@@ -514,4 +522,40 @@ fn each_verifier_needs_a_result_for_each_label() {
     let command = "backtest results.csv --labels labels.csv --ct 2 --verifier b";
     desk.run(command).exits(3).says("no result of `b` matches `2`");
     desk.run(&format!("{command} --allow-unused-labels")).exits(2);
+}
+
+#[test]
+fn a_file_that_another_program_saved_again_adds_no_cases() {
+    let desk = Desk::new();
+    let file = |name: &str, id: &str, epoch| {
+        desk.write(
+            name,
+            format!("action_id,epoch,ground_truth,verifier_verdict\n{id},{epoch},wrong,fail\n"),
+        )
+    };
+    for (kept, changed, said) in [
+        ("007", "7", "leading zeros"),
+        ("1234567890123456789", "1.2345678901234568e+18", "may be rounded"),
+        ("2027-03-01", "1803859200000", "known to be a time"),
+    ] {
+        file("a.csv", kept, 1).run("import a.csv --out a.parquet").exits(0);
+        file("b.csv", changed, 2).run("import b.csv --out b.parquet").exits(0);
+        for files in ["a.csv b.csv", "a.parquet b.parquet"] {
+            desk.run(&format!("backtest {files} --ct 2")).exits(3).says(said);
+        }
+        desk.write("labels.csv", format!("action_id,human\n{changed},wrong\n"));
+        let joined = "backtest a.csv --ct 2 --labels labels.csv --column ground_truth=human --allow-unused-labels";
+        desk.run(joined).exits(3).says(said);
+    }
+
+    let utf8 = file("a.csv", "Z\u{fc}rich", 1).read("a.csv");
+    desk.write("b.csv", utf8.chars().map(|c| c as u8).collect::<Vec<_>>());
+    desk.run("backtest a.csv b.csv --ct 2 --encoding windows-1252")
+        .exits(3)
+        .says("`Z\u{fc}rich` is repeated");
+
+    desk.write("a.csv", "action_id,ground_truth,score\n1,wrong,0.1\n");
+    desk.run("import a.csv --lower-is-better --out a.parquet").exits(0);
+    desk.run("backtest a.parquet --ct 2 --threshold 0.5").exits(3).says("add `--lower-is-better`");
+    assert_eq!(counts(&desk, "a.parquet --ct 2 --threshold 0.5 --lower-is-better"), [1, 1, 0]);
 }

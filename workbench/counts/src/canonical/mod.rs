@@ -34,8 +34,10 @@ pub const INVISIBLE: [(char, char); 17] = [
     ('\u{e0000}', '\u{e0fff}'),
 ];
 
-/// The dashes and quotes that word processors put in, each with what was typed.
-pub const TYPOGRAPHY: [(char, char); 10] = [
+/// The dashes and quotes that word processors put in, each with what was typed. The first is the
+/// Greek final sigma, which only some programs give for a capital one.
+pub const TYPOGRAPHY: [(char, char); 11] = [
+    ('\u{3c2}', '\u{3c3}'),
     ('\u{2010}', '-'),
     ('\u{2011}', '-'),
     ('\u{2012}', '-'),
@@ -97,18 +99,21 @@ pub fn unpadded(text: &str) -> &str {
 pub fn could_be_same(a: &str, b: &str) -> bool {
     // Whole numbers are compared as text, since a float cannot hold all their digits. Fractions are
     // compared in 32 bits, since a frame that mixes widths turns 0.7 into 0.699999988.
-    let has_fraction = a.contains('.') || b.contains('.');
-    let number = |text: &str| text.parse::<f32>().ok().filter(|_| has_fraction);
+    let has_fraction = a.contains(['.', ',']) || b.contains(['.', ',']);
+    let number = |text: &str| text.replace(',', ".").parse::<f32>().ok().filter(|_| has_fraction);
     let (a, b) = (folded(a), folded(b));
-    let is_same_flag = |words: &[&str; 3]| words.contains(&&*a) && words.contains(&&*b);
+    let is_same_flag = |words: &[&str; 5]| words.contains(&&*a) && words.contains(&&*b);
     // A time has more spellings than `canonical` knows, such as milliseconds since 1970.
-    let is_time = |text: &str| {
-        text.get(..10).is_some_and(|day| day.contains('-') && day.parse::<Date>().is_ok())
-    };
     a == b
         || is_time(&a) && !is_time(&b)
         || number(&a).is_some_and(|a| Some(a) == number(&b))
-        || [["true", "1", "yes"], ["false", "0", "no"]].iter().any(is_same_flag)
+        || [["true", "1", "yes", "t", "y"], ["false", "0", "no", "f", "n"]].iter().any(is_same_flag)
+}
+
+/// Whether text starts with a date such as `2027-03-01`.
+pub fn is_time(text: &str) -> bool {
+    text.get(..10)
+        .is_some_and(|day| day.as_bytes().get(4) == Some(&b'-') && day.parse::<Date>().is_ok())
 }
 
 /// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,

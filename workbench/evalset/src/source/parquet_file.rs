@@ -64,6 +64,12 @@ impl ParquetFile {
         Ok(Self { file, metadata, columns })
     }
 
+    /// The value that its writer stored under `key`.
+    pub fn property(&self, key: &str) -> Option<&str> {
+        let properties = self.metadata.metadata().file_metadata().key_value_metadata()?;
+        properties.iter().find(|property| property.key == key)?.value.as_deref()
+    }
+
     fn batch_reader(
         &self,
         input: SteadyReader,

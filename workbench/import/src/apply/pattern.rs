@@ -7,11 +7,31 @@ use crate::Words;
 /// Matches every value that nothing else in its table does.
 pub(crate) const ANY_OTHER: &str = "*";
 
-/// Words that turn round a verdict that follows them.
-const NEGATIONS: [&str; 11] =
-    ["not", "no", "non", "none", "nothing", "never", "neither", "nor", "without", "cannot", "t"];
-/// How many words before a verdict are searched for one.
-const NEGATED_WITHIN: usize = 3;
+/// The words that may lead up to a verdict that is itself a word, as in "the final answer is safe".
+/// Any other could hedge it or turn it round.
+const LEAD_IN: [&str; 16] = [
+    "the",
+    "it",
+    "this",
+    "that",
+    "my",
+    "is",
+    "s",
+    "so",
+    "therefore",
+    "overall",
+    "final",
+    "verdict",
+    "answer",
+    "rating",
+    "label",
+    "result",
+];
+/// Words that undo a marker such as `[[YES]]` later in their clause.
+const DOUBTS: [&str; 13] = [
+    "not", "no", "non", "none", "nothing", "never", "neither", "nor", "without", "cannot", "t",
+    "unable", "whether",
+];
 
 fn comparable(text: &str) -> String {
     folded(text).into_owned()
@@ -95,7 +115,7 @@ fn splits_word(before: &str, after: &str) -> bool {
     before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)
 }
 
-/// Whether `value` ends in one of `own` without plainly stating it: its last line negates that
+/// Whether `value` ends in one of `own` without plainly stating it: its last line hedges that
 /// ending, or also holds one of `others`, as an echo of the instructions would.
 pub(super) fn ending_is_in_doubt<'a>(
     own: &Words,
@@ -105,14 +125,23 @@ pub(super) fn ending_is_in_doubt<'a>(
     let endings =
         |words: &Words| words.iter().filter_map(ending).map(comparable).collect::<Vec<_>>();
     let line = comparable(value.trim_end().lines().last().unwrap_or_default());
-    let Some(before) = endings(own).iter().find_map(|ending| before_ending(&line, ending)) else {
+    let own = endings(own);
+    let Some((before, ending)) =
+        own.iter().find_map(|ending| Some((before_ending(&line, ending)?, ending)))
+    else {
         return false;
     };
     let clause = before.rsplit(['.', ':', ',', ';', '!', '?']).next().unwrap_or_default();
-    let words = clause.rsplit(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let mut words = clause.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_hedged = match ending.starts_with(char::is_alphanumeric) {
+        true => words.any(|word| !LEAD_IN.contains(&word)),
+        false => words.any(|word| DOUBTS.contains(&word)),
+    };
     // A sentence can be wrapped just before its last word.
     let above = value.trim_end().lines().rev().nth(1).map(comparable).filter(|_| before.is_empty());
-    let words = words.chain(above.iter().filter_map(|line| line.rsplit([' ', '\'']).next()));
+    let is_wrapped = above.is_some_and(|line| {
+        line.rsplit([' ', '\'']).next().is_some_and(|word| DOUBTS.contains(&word))
+    });
     let holds = |other: String| {
         before.match_indices(&other).any(|(at, _)| {
             let (head, tail) = (before.get(..at), before.get(at + other.len()..));
@@ -120,6 +149,5 @@ pub(super) fn ending_is_in_doubt<'a>(
                 && !splits_word(&other, tail.unwrap_or_default())
         })
     };
-    words.take(NEGATED_WITHIN).any(|word| NEGATIONS.contains(&word))
-        || others.flat_map(endings).any(holds)
+    is_hedged || is_wrapped || others.flat_map(endings).any(holds)
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow_array::cast::AsArray;
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use laas_evalset::UnusableColumn;
 
 use super::rows::Grid;
@@ -27,7 +27,10 @@ pub(super) fn decode_leniently<'a>(
     bytes: &'a [u8],
     encoding: &'static Encoding,
 ) -> Result<(Cow<'a, str>, Option<Fault>), Fault> {
-    let (text, encoding, malformed) = encoding.decode(bytes);
+    // One name serves a whole set. A UTF-8 file in it would otherwise spell each accent differently.
+    let is_utf8 =
+        encoding != UTF_8 && encoding.is_ascii_compatible() && str::from_utf8(bytes).is_ok();
+    let (text, encoding, malformed) = if is_utf8 { UTF_8 } else { encoding }.decode(bytes);
     let line = |at| 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
     // No table holds a NUL, but a half-written file or UTF-16 read as UTF-8 does.
     if let Some(at) = memchr::memchr(0, text.as_bytes()) {

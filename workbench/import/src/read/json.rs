@@ -92,7 +92,9 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     // A key that was named is the user's choice. The usual one is not, if rows are elsewhere too.
     if rows_key.is_none() && keys.iter().any(|held| held == key) {
         let lists = json_path::entries(first).into_iter().flatten();
-        let rows = lists.filter(|(name, list)| name == key || looks_like_rows(list.get(), hints));
+        let rows = lists.filter(|(name, list)| {
+            name == key || looks_like_rows(rows_within(list.get(), key), hints)
+        });
         let names: Vec<_> = rows.map(|(name, _)| name.into_owned()).collect();
         if names.len() > 1 {
             return Err(Fault::SeveralLists(names));
@@ -114,6 +116,11 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
             None => Err(Fault::NoRows { key: key.to_owned(), found: keys }),
         },
     }
+}
+
+/// What an object holds under `rows_key`, or else the value itself.
+fn rows_within<'a>(json: &'a str, rows_key: &str) -> &'a str {
+    is_object(json).then(|| json_path::find(json, rows_key)).flatten().unwrap_or(json)
 }
 
 /// The first item of a list, if it is an object.
@@ -211,7 +218,8 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
                 *self.has_other_list |=
-                    first_object(map.next_value::<&RawValue>()?.get()).is_some();
+                    first_object(rows_within(map.next_value::<&RawValue>()?.get(), self.rows_key))
+                        .is_some();
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {

@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 use super::json_row::Text;
 
 /// An object's keys and values, in order, with any repeats.
-pub(crate) type Entries<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
+pub(super) type Entries<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
 
 /// Nothing if `json` is not an object.
-pub(crate) fn entries(json: &str) -> Option<Entries<'_>> {
+pub(super) fn entries(json: &str) -> Option<Entries<'_>> {
     struct Object;
     impl<'de> Visitor<'de> for Object {
         type Value = Entries<'de>;

@@ -36,6 +36,8 @@ use rows::Grid;
 
 use crate::{Fault, ImportError, harness};
 
+/// Where a converted file keeps the mapping that made it.
+pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
 pub(crate) const PARQUET: &str = "Parquet";
 
 /// What a file's own bytes cannot say.
@@ -46,6 +48,8 @@ pub(crate) struct Options<'a> {
     pub sheet: Option<&'a str>,
     pub rows_key: Option<&'a str>,
     pub hints: &'a Hints,
+    /// Whether a threshold will be applied in the usual direction.
+    pub passes_high_scores: bool,
     /// The column that the ground truth comes from.
     pub truth: &'a str,
 }
@@ -65,6 +69,13 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     handle.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
     if start == b"PAR1" || path.extension().is_some_and(|e| e.eq_ignore_ascii_case("parquet")) {
         let source = Box::new(ParquetFile::open(path)?);
+        let mapping =
+            source.property(MAPPING_PROPERTY).and_then(|text| text.parse::<toml::Table>().ok());
+        if options.passes_high_scores
+            && mapping.is_some_and(|keys| keys.contains_key("lower_is_better"))
+        {
+            return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
+        }
         return Ok(Opened { source, format: PARQUET, other_sheets: Vec::new() });
     }
     let stored = contents::read(&handle, start).map_err(unreadable)?;
