@@ -218,3 +218,24 @@ pub struct Failure {
     /// Why.
     pub error: String,
 }
+
+/// Names a review.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TicketLookup {
+    /// The ticket's id.
+    pub ticket: String,
+}
+
+/// What an answer to a review must say.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Review {
+    /// The action's digest.
+    pub action: Digest,
+    /// Its context's digest.
+    pub context: Digest,
+    /// Its tool.
+    pub tool: Name,
+    /// Once it has closed, it can only be rejected.
+    pub open: bool,
+}

@@ -201,8 +201,7 @@ impl<'a> Transaction<'a> {
             session_total: totals.in_session(),
             refusals: self.refusals_charged(&action)?,
             clock_behind: self.clock_behind,
-            effect_unknown: action.external_effect
-                && self.store.has_unknown(self.effect_keys(&action), self.now)?,
+            effect_unknown: action.external_effect && self.is_unknown(&action)?,
             budget_spent,
             open_reviews,
             under_review,

@@ -14,10 +14,21 @@ use crate::{Error, Transaction};
 pub(crate) const MAX_LISTED: i64 = 1000;
 
 impl Transaction<'_> {
-    pub(crate) fn effect_keys(&self, action: &Action) -> [Key; 3] {
+    fn effect_keys(&self, action: &Action) -> [Key; 3] {
         let [call, effect] =
             action.keys.map_or([action.digest; 2], |keys| [keys.call, keys.effect]);
         [action.digest, call, effect].map(|digest| self.tokenizer.action(digest))
+    }
+
+    /// Whether the same call is in flight, or nobody knows what came of one that does the same.
+    pub(crate) fn is_unknown(&self, action: &Action) -> Result<bool, Error> {
+        let [exact, call, effect] = self.effect_keys(action);
+        let earlier = action.earlier_effects.iter().map(|digest| self.tokenizer.action(*digest));
+        earlier
+            .chain([effect])
+            .try_fold(self.store.is_in_flight([exact, call])?, |found, effect| {
+                Ok(found || self.store.is_overdue(effect, self.now)?)
+            })
     }
 
     /// Written before the dispatch, so that a crash leaves an unknown effect and not none.

@@ -5,6 +5,7 @@ use laas_gate::live::rules::Case;
 use laas_gate::live::{Argument, Arrival, Change, ExceptionView, Record, Signed};
 
 use crate::api::{Applied, Stored};
+use crate::reviews::ticket_for;
 use crate::{Error, Transaction};
 
 impl Transaction<'_> {
@@ -36,7 +37,9 @@ impl Transaction<'_> {
                 budget_spent = case.map(|case| self.budget_spent(case)).transpose()?.unwrap_or(0);
             }
             Record::Approval(answer) => {
-                review = self.store.review_of(answer.context, policy.pin(), self.now)?;
+                let found =
+                    self.store.question(&ticket_for(answer.context), policy.pin(), self.now)?;
+                review = found.filter(|(context, ..)| *context == answer.context);
             }
             Record::Exception(granted) => {
                 let named = granted.task.as_ref().zip(policy.rules().case(granted.case.as_str()));
@@ -48,15 +51,23 @@ impl Transaction<'_> {
             _ => {}
         }
         let conceal = &|name: &str| tokenizer.party(name, None);
-        let arrival =
-            Arrival { budget_spent, review: review.as_ref(), task: task.as_ref(), conceal };
+        let arrival = Arrival {
+            budget_spent,
+            review: review.as_ref().map(|(_, asked, open)| (asked, *open)),
+            task: task.as_ref(),
+            conceal,
+        };
         let mut findings =
             Vec::from_iter(policy.accept(&mut signed, self.knowledge, arrival, self.now)?);
 
         let mut consequences = Vec::new();
         match (&signed.statement.record, &review) {
-            (_, Some(answered)) if findings.is_empty() => {
-                self.store.close_review(&answered.context.task)?
+            (Record::Approval(answer), Some((_, asked, _))) if findings.is_empty() => {
+                match asked.keys.filter(|_| !answer.approved) {
+                    // They open again with the rejection on them, so that nobody overrides it blindly.
+                    Some(keys) => self.store.close_reviews_of(keys.effect)?,
+                    None => self.store.close_review(&asked.context.task)?,
+                }
             }
             (Record::Reconciliation(effect), _) => {
                 findings = self.settle(effect, Some(id))?.findings

@@ -1,9 +1,9 @@
 //! The escalation queue.
 
 use laas_evidence::Digest;
-use laas_gate::live::{OpenReview, Outcome, Receipt};
+use laas_gate::live::{Outcome, Question, Receipt};
 
-use crate::api::{Blocked, Ticket};
+use crate::api::{Blocked, Review, Ticket};
 use crate::effects::MAX_LISTED;
 use crate::proposal::Prepared;
 use crate::trace::{Entry, Event, Payload, receipt_id};
@@ -11,8 +11,11 @@ use crate::{Error, Transaction};
 
 /// The ticket that a decision waits on.
 pub(crate) fn ticket_of(receipt: &Receipt) -> Option<String> {
-    (receipt.outcome == Outcome::Escalate)
-        .then(|| receipt.context_digest.hex().chars().take(32).collect())
+    (receipt.outcome == Outcome::Escalate).then(|| ticket_for(receipt.context_digest))
+}
+
+pub(crate) fn ticket_for(context: Digest) -> String {
+    context.hex().chars().take(32).collect()
 }
 
 impl Transaction<'_> {
@@ -41,10 +44,18 @@ impl Transaction<'_> {
             };
             let again = situation.task.context == Some(receipt.context_digest);
             let reopened_at = again.then_some(self.now);
-            let review = OpenReview { context: context.clone(), keys: action.keys, reopened_at };
+            let review = Question { context: context.clone(), keys: action.keys, reopened_at };
             self.store.open_review(&opened, &review, self.policy.pin())?;
         }
         Ok(ticket)
+    }
+
+    /// What an answer to a ticket must say, even if its review has closed.
+    pub(crate) fn review(&self, ticket: &str) -> Result<Review, Error> {
+        let found = self.store.question(ticket, self.policy.pin(), self.now)?;
+        let (context, Question { context: asked, .. }, open) =
+            found.ok_or(Error::NotFound("ticket"))?;
+        Ok(Review { action: asked.action, context, tool: asked.tool, open })
     }
 
     /// The latest blocked actions, the newest first.

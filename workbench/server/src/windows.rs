@@ -1,18 +1,28 @@
 //! The caller cannot choose its window.
 
+use laas_evidence::Name;
 use laas_gate::live::rules::Window;
 use laas_gate::live::{Action, Amount};
 
 use crate::tokenizer::Key;
 use crate::{Error, Transaction};
 
-/// The running totals that one action adds to, each with what it holds.
+/// One party's running total.
+#[derive(Clone, Copy)]
+struct Total {
+    key: Key,
+    own: Amount,
+    /// With what is left in the windows that this one has taken over from.
+    whole: Amount,
+}
+
+/// The running totals that one action adds to.
 #[derive(Default)]
 pub(crate) struct Totals<'a> {
     window: Option<&'a Window>,
     /// Its principal's or else its actor's, and that of any principal that its commit adds.
-    principals: Vec<(Key, Amount)>,
-    session: Option<(Key, Amount)>,
+    principals: Vec<Total>,
+    session: Option<Total>,
     /// What the window is taken to hold while amounts may be missing from it.
     floor: Amount,
 }
@@ -23,7 +33,7 @@ impl Totals<'_> {
         self.principals
             .iter()
             .chain(&self.session)
-            .map(|(_, total)| *total)
+            .map(|total| total.whole)
             .fold(self.floor, Ord::max)
     }
 
@@ -31,7 +41,7 @@ impl Totals<'_> {
     pub fn in_session(&self) -> Amount {
         match (self.window, self.session) {
             (Some(window), _) if window.session_thresholds.is_empty() => Amount::default(),
-            (_, Some((_, total))) => total.max(self.floor),
+            (_, Some(total)) => total.whole.max(self.floor),
             (_, None) => self.across_sessions(),
         }
     }
@@ -51,8 +61,15 @@ impl<'a> Transaction<'a> {
             return Ok(Totals::default());
         };
         let total = |party: &str| {
-            let key = self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]);
-            Ok::<_, Error>((key, self.store.window_total(key)?))
+            let key_in =
+                |class: &Name| self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]);
+            let key = key_in(class);
+            let own = self.store.window_total(key)?;
+            let mut whole = own;
+            for earlier in self.policy.inherited_windows(class, self.now) {
+                whole = whole.plus(self.store.window_total(key_in(earlier))?);
+            }
+            Ok::<_, Error>(Total { key, own, whole })
         };
         let known = &action.circumstances;
         let actor = || self.tokenizer.party(action.actor.as_str(), None);
@@ -79,7 +96,7 @@ impl<'a> Transaction<'a> {
             (amount.unwrap_or_else(|| window.full()), window.period.after(self.now));
         let session = totals.session.iter().filter(|_| !window.session_thresholds.is_empty());
         (totals.principals.iter().chain(session)).try_for_each(|total| {
-            self.store.add_to_window(*total, amount, self.tail.sequence, until)
+            self.store.add_to_window((total.key, total.own), amount, self.tail.sequence, until)
         })
     }
 }

@@ -111,6 +111,10 @@ fn the_kubernetes_case_is_demoted_and_promoted_again() {
         .run(&format!("gate pin {K}/gate.toml"))
         .exits(3)
         .says("would act with no case");
+    // Nor does it help to take the tool away first.
+    let (rules, tool) = (format!("{K}/gate.toml"), "tools = [\"k8s.restart_deployment\"]");
+    desk.edit(&rules, tool, "tools = []").run(&format!("gate pin {rules}")).exits(0);
+    desk.edit(&rules, "tools = []", tool).run(&format!("gate pin {rules}")).exits(3);
     desk.run(&format!("gate pin {K}/gate.toml --drop-cases")).exits(0);
     desk.run("trace verify").exits(0);
 }

@@ -42,7 +42,9 @@ impl<'a> Approvals<'a> {
     fn answers(&self) -> impl Iterator<Item = &'a Held<Approval>> {
         let action = self.occasion.action;
         let keys = action.keys.into_iter().flat_map(|keys| [keys.call, keys.effect]);
-        keys.chain([action.digest]).flat_map(|key| self.answers_to(key))
+        keys.chain(action.earlier_effects.iter().copied())
+            .chain([action.digest])
+            .flat_map(|key| self.answers_to(key))
     }
 
     fn reviewer(&self, key: PublicKey) -> Result<&'a TrustedKey, Code> {

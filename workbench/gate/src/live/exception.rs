@@ -118,7 +118,20 @@ impl<'a> Examiner<'a> {
             }
             Some(needed)
         });
-        let cover = of_kind(Kind::Waiver).map(|id| vec![id]).or(partial).unwrap_or_default();
+        // Its signer has answered for no bad news that came after it.
+        let waived = |waiver: &&Held<Exception>| {
+            let is_later = |revision, at| {
+                self.moment.is_strict() && (revision > waiver.revision || at > waiver.issued)
+            };
+            let mut demotions = self.moment.knowledge.demotions_of(&self.case.id).iter();
+            if demotions.any(|(d, since)| d.claim == claim.id && is_later(*since, d.at)) {
+                return None;
+            }
+            let later = support.failures.iter().filter(|item| is_later(item.revision, item.issued));
+            [Some(waiver.id)].into_iter().chain(later.map(|item| conceded(item.id))).collect()
+        };
+        let mut waivers = valid.iter().filter(|held| held.record.kind == Kind::Waiver);
+        let cover = waivers.find_map(waived).or(partial).unwrap_or_default();
         match cover.first() {
             Some(id) => {
                 gaps.iter_mut().for_each(|gap| (gap.calls_for, gap.covered_by) = (None, Some(*id)))

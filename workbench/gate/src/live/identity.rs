@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Request;
-use super::rules::{Tool, values_at};
+use super::rules::{Tool, moved_by, values_at};
+use super::{Request, Rules};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
 const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 32;
 pub struct ActionKeys {
     /// The whole call, however it is spelt.
     pub call: Digest,
-    /// What it does: its actor, its tool, and the arguments that the rules read.
+    /// What it does: its actor, its tool, and the arguments that the rules in force read.
     pub effect: Digest,
 }
 
@@ -35,17 +35,39 @@ pub struct Identity {
     pub(crate) ambiguity: Option<&'static str>,
 }
 
+/// How one set of rules tells what a call does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct EffectReading {
+    pointers: BTreeSet<String>,
+    /// The pointers of the amount and its legs. What the legs move then stands for the amount.
+    legs: Option<(String, String)>,
+}
+
+impl EffectReading {
+    pub fn of(rules: &Rules, actor: &Name, tool: &Name) -> Self {
+        let Some(known) = rules.tools.get(tool) else { return Self::default() };
+        let pointers = known.deciding_arguments().chain(rules.subject_arguments(actor, tool));
+        Self {
+            pointers: pointers.cloned().collect(),
+            legs: known.amount.clone().zip(known.legs.clone()),
+        }
+    }
+}
+
 impl Request {
     /// Its digests.
     pub fn identity(&self) -> Identity {
-        let call = key(&self.actor, &self.tool, [meaning(&self.arguments)]);
+        let call = key(&self.actor, &self.tool, meaning(&self.arguments));
         Identity { digest: self.digest(), call, ambiguity: ambiguity(&self.arguments, 0) }
     }
 
-    /// `read` are the pointers of the arguments that count. The order of a list does not, and nor
-    /// does the order in which the rules name them.
-    pub(crate) fn effect_key<'a>(&self, read: impl Iterator<Item = &'a String>) -> Digest {
+    /// The order of a list does not count.
+    pub(crate) fn effect_key(&self, reading: &EffectReading) -> Digest {
         let part = |pointer: &String| {
+            let legs = reading.legs.as_ref().filter(|(amount, _)| amount == pointer);
+            if let Some(moved) = legs.and_then(|(_, legs)| moved_by(&self.arguments, legs)) {
+                return Digest::of(moved.0.to_be_bytes());
+            }
             let found = values_at(&self.arguments, pointer).unwrap_or_default();
             let items = found.into_iter().flat_map(|value| {
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
@@ -53,14 +75,16 @@ impl Request {
             let mut items: Vec<_> = items.filter_map(meaning).map(|item| item.bytes()).collect();
             items.sort_unstable();
             items.dedup();
-            Some(Digest::of(items.concat()))
+            Digest::of(items.concat())
         };
-        key(&self.actor, &self.tool, BTreeSet::from_iter(read).into_iter().map(part))
+        let parts =
+            reading.pointers.iter().flat_map(|pointer| [Digest::of(pointer), part(pointer)]);
+        key(&self.actor, &self.tool, parts)
     }
 }
 
 impl Tool {
-    /// The pointers that decide what a call does. The legs only bound the amount.
+    /// The pointers that decide what a call does.
     pub(crate) fn deciding_arguments(&self) -> impl Iterator<Item = &String> {
         let raised = self.raise.iter().map(|raise| &raise.argument);
         let named = self.amount.iter().chain(self.currency_pointer());
@@ -68,9 +92,9 @@ impl Tool {
     }
 }
 
-fn key(actor: &Name, tool: &Name, parts: impl IntoIterator<Item = Option<Digest>>) -> Digest {
+fn key(actor: &Name, tool: &Name, parts: impl IntoIterator<Item = Digest>) -> Digest {
     let mut bytes = format!("{actor}\n{tool}\n").into_bytes();
-    bytes.extend(parts.into_iter().flatten().flat_map(|part| part.bytes()));
+    bytes.extend(parts.into_iter().flat_map(|part| part.bytes()));
     Digest::of(bytes)
 }
 

@@ -35,9 +35,9 @@ pub struct Intake {
     pub keys: Option<ActionKeys>,
 }
 
-/// A review that is waiting for its answer.
+/// What a review asks, or asked before it closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OpenReview {
+pub struct Question {
     /// What it asks about.
     pub context: Context,
     /// What that action does.
@@ -51,8 +51,8 @@ pub struct OpenReview {
 pub struct Arrival<'a> {
     /// For a promotion, what its case's error budget has spent.
     pub budget_spent: u64,
-    /// For an answer, the review of its context, if that is open.
-    pub review: Option<&'a OpenReview>,
+    /// For an answer, the question of its context, and whether that review is still open.
+    pub review: Option<(&'a Question, bool)>,
     /// For an exception, the task that it names.
     pub task: Option<&'a Task>,
     /// Names a principal as the host does in its requests.
@@ -243,8 +243,10 @@ impl<'a> Incoming<'a> {
     /// A late approval counts for nothing. A late rejection is still bad news.
     fn answer(&mut self, answer: &Approval) -> Admitted {
         let issued = self.signed.statement.issued;
-        let review = self.arrival.review.filter(|open| open.context.action == answer.action);
-        let in_time = review.is_some_and(|open| open.reopened_at.is_none_or(|at| at <= issued));
+        let asked = self.arrival.review.filter(|(asked, _)| asked.context.action == answer.action);
+        let in_time = asked
+            .is_some_and(|(asked, open)| open && asked.reopened_at.is_none_or(|at| at <= issued));
+        let review = asked.map(|(asked, _)| asked);
         if answer.approved && !in_time {
             let why = "no review that this answers is open; propose the action again";
             return refuse(Code::ApprovalExpired, &answer.tool, why);

@@ -42,15 +42,13 @@ impl Policy {
     /// Each tool for which an actor has no verifier that could pass its mildest call, whatever else
     /// stands in the way.
     pub fn verifier_gaps(&self, now: Timestamp) -> Vec<Obstacle> {
-        let uses =
-            self.rules.actors.iter().flat_map(|(id, own)| own.tools.iter().map(move |t| (id, t)));
         let gap = |(actor, name): (&Name, &Name)| {
             let tool = self.rules.tools.get(name)?;
             let tier = self.base_tier(tool);
             let why = format!("it is {tier}, and {}", self.lacks_verifier(actor, tool, tier, now)?);
             Some(Obstacle { tool: name.clone(), actor: Some(actor.clone()), why })
         };
-        uses.filter_map(gap).collect()
+        self.rules.uses().filter_map(gap).collect()
     }
 
     /// Whether no actor can clear any tool.

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
-use laas_evidence::{Actor, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
+use laas_evidence::{Actor, Digest, Name, PublicKey, Role, TrustedKey};
 use laas_policy::{Bundle, Surface, Tier, same_name};
-use laas_registry::{Event, KeyState, Ledger, RegistryError, Scope, Snapshot};
+use laas_registry::{Event, KeyState, Ledger, Scope, Snapshot};
 
+use super::history::{History, digest_of, read_rules};
+use super::identity::EffectReading;
 use super::knowledge::Held;
-use super::rules::{Case, SCHEMA, shaped};
+use super::rules::Case;
 use super::{Action, Rules, alarm_fact, dependency_facts};
 use crate::GateError;
 use crate::verified::Registry;
@@ -19,7 +21,6 @@ pub struct Policy {
     pub(crate) rules: Rules,
     pub(crate) registry: Registry,
     keys: HashMap<PublicKey, KeyState>,
-    case_digests: HashMap<Name, Digest>,
     /// By the number of the event that granted them.
     fingerprints: HashMap<u64, Fingerprints>,
     facts_read: HashSet<String>,
@@ -28,64 +29,10 @@ pub struct Policy {
     /// The claim class and scope of every exact verifier that there has been, with its pin.
     exact: Vec<(Name, Scope, String)>,
     digest: Digest,
-    digest_since: Since,
-    case_since: HashMap<Name, Since>,
+    history: History,
     pin: Digest,
     pinned_at: Timestamp,
     size: u64,
-}
-
-/// The event from which something in the rules has been as it is now. Pinning older rules again
-/// starts it afresh, so that it revives nothing that was signed under them.
-#[derive(Clone, Copy, Default)]
-struct Since {
-    sequence: u64,
-    at: Timestamp,
-}
-
-impl Since {
-    fn precedes<T>(self, held: &Held<T>) -> bool {
-        let by_the_log = held.intake.as_ref().map(|intake| intake.registry_size >= self.sequence);
-        by_the_log.unwrap_or(held.issued >= self.at)
-    }
-}
-
-fn read_rules(snapshot: &Snapshot, id: EvidenceId) -> Result<Rules, GateError> {
-    let stored: serde_json::Value =
-        serde_json::from_slice(snapshot.document(id)?.bytes()).unwrap_or_default();
-    let schema = stored.get("schema").and_then(|name| name.as_str()).unwrap_or_default();
-    RegistryError::check_format(&id.to_string(), schema, SCHEMA)?;
-    shaped(stored)
-}
-
-fn digest_of(bundle: Option<EvidenceId>, rules: &Rules) -> Digest {
-    Digest::of_json(&(bundle, &rules.baseline, &rules.sources, &rules.cases))
-}
-
-/// Since when the policy's digest, and each case, has been unchanged.
-fn history(snapshot: &Snapshot, ledger: &Ledger) -> (Since, HashMap<Name, Since>) {
-    let (mut bundle, mut rules) = (None, Rules::default());
-    let (mut digest, mut cases) = ((None, Since::default()), HashMap::new());
-    for entry in ledger.entries() {
-        match &entry.event {
-            Event::BundlePinned { bundle: id, .. } => bundle = Some(*id),
-            // Rules that cannot be read were a change.
-            Event::RulesPinned { rules: id, .. } => {
-                rules = read_rules(snapshot, *id).unwrap_or_default();
-            }
-            _ => continue,
-        }
-        let here = Since { sequence: entry.sequence, at: entry.recorded_at };
-        let now = Some(digest_of(bundle, &rules));
-        digest = if digest.0 == now { digest } else { (now, here) };
-        let carried = |case: &Case| {
-            let key = (case.id.clone(), Digest::of_json(case));
-            let since = cases.get(&key).copied().unwrap_or(here);
-            (key, since)
-        };
-        cases = rules.cases.iter().map(carried).collect();
-    }
-    (digest.1, cases.into_iter().map(|((id, _), since)| (id, since)).collect())
 }
 
 /// The parties as they were qualified.
@@ -114,8 +61,6 @@ impl Policy {
         let pins =
             |event: &Event| matches!(event, Event::BundlePinned { .. } | Event::RulesPinned { .. });
         let pinned = ledger.entries().iter().rfind(|entry| pins(&entry.event));
-        let (digest_since, case_since) = history(snapshot, ledger);
-        let digests = rules.cases.iter().map(|case| (case.id.clone(), Digest::of_json(case)));
         let fingerprints = ledger.qualifications().flat_map(|known| {
             let both = Fingerprints {
                 verifier: known.verifier.fingerprint(),
@@ -152,10 +97,8 @@ impl Policy {
             fingerprints: fingerprints.collect(),
             registry: Registry::new(ledger, &bundle),
             keys: ledger.keys().map(|state| (state.key.key, state.clone())).collect(),
-            case_digests: digests.collect(),
             digest: digest_of(ledger.bundle(), &rules),
-            digest_since,
-            case_since,
+            history: History::of(snapshot, ledger),
             pin: Digest::of_json(&(ledger.bundle(), ledger.rules(), pinned.map(|e| e.sequence))),
             pinned_at: pinned.map(|entry| entry.recorded_at).unwrap_or_default(),
             size: ledger.entries().len() as u64,
@@ -191,7 +134,7 @@ impl Policy {
 
     /// What a promotion is bound to.
     pub fn case_digest(&self, case: &Case) -> Digest {
-        self.case_digests.get(&case.id).copied().unwrap_or(self.digest)
+        self.history.cases.get(&case.id).map_or(self.digest, |(digest, _)| *digest)
     }
 
     pub(crate) fn pinned_at(&self) -> Timestamp {
@@ -200,12 +143,29 @@ impl Policy {
 
     /// Whether the digest has been unchanged since a record came in.
     pub(crate) fn has_stood_since<T>(&self, held: &Held<T>) -> bool {
-        self.digest_since.precedes(held)
+        self.history.digest.is_some_and(|(_, since)| since.precedes(held))
     }
 
     /// Whether a case has been unchanged since a record came in.
     pub(crate) fn case_has_stood_since<T>(&self, case: &Case, held: &Held<T>) -> bool {
-        self.case_since.get(&case.id).is_some_and(|since| since.precedes(held))
+        self.history.cases.get(&case.id).is_some_and(|(_, since)| since.precedes(held))
+    }
+
+    /// Every way in which rules have told what this actor's calls of this tool do.
+    pub(crate) fn readings(
+        &self,
+        actor: &Name,
+        tool: &Name,
+    ) -> impl Iterator<Item = &EffectReading> {
+        self.history.readings.get(actor).and_then(|tools| tools.get(tool)).into_iter().flatten()
+    }
+
+    /// The earlier windows whose amounts still count in this one.
+    pub fn inherited_windows(&self, class: &Name, now: Timestamp) -> impl Iterator<Item = &Name> {
+        let since = self.rules.windows.get(class).map(|window| window.period.before(now));
+        let earlier = self.history.inherited.get(class).into_iter().flatten();
+        let recent = earlier.filter(move |(_, left)| since.is_some_and(|since| **left > since));
+        recent.map(|(name, _)| name).filter(move |name| *name != class)
     }
 
     /// Whether an action's input counts as trusted.

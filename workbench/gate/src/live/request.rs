@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::identity::EffectReading;
 use super::moment::Edition;
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
@@ -131,6 +132,9 @@ pub struct Action {
     /// An action that was stored in state version 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<ActionKeys>,
+    /// What it does as earlier rules would have read it, since their bad news is kept that way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_effects: Vec<Digest>,
     /// Its values of the columns that a qualification's scope may name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<(String, String)>,
@@ -166,14 +170,13 @@ impl Request {
         let surface = determined.map(|(t, amount)| t.surface(arguments, amount, &policy.bundle));
         let refused = || tool?.fault_in(arguments);
 
-        let claims = rules.case_for(&self.actor, &self.tool).into_iter().flat_map(|c| &c.claims);
-        let about = claims.filter_map(|claim| claim.subject.as_ref()?.argument.as_ref());
+        let about = rules.subject_arguments(&self.actor, &self.tool);
         let text = |name: &String, pointer: &String| {
             Some((name.clone(), short_text(arguments.pointer(pointer)?)?))
         };
         let attributes = tool.into_iter().flat_map(|tool| &tool.attributes);
-        let read = tool.into_iter().flat_map(|tool| tool.deciding_arguments());
-        let effect = self.effect_key(read.chain(about.clone()));
+        let reading = EffectReading::of(rules, &self.actor, &self.tool);
+        let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
         Action {
             actor: self.actor.clone(),
             tool: self.tool.clone(),
@@ -184,7 +187,8 @@ impl Request {
             resources,
             ambiguity: identity.ambiguity.map(str::to_owned).or_else(refused),
             circumstances: self.circumstances.clone(),
-            keys: Some(ActionKeys { call: identity.call, effect }),
+            keys: Some(ActionKeys { call: identity.call, effect: self.effect_key(&reading) }),
+            earlier_effects: earlier.map(|old| self.effect_key(old)).collect(),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),
         }

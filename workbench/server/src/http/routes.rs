@@ -8,7 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::metrics::Metrics;
 use crate::api::{
-    self, Answer, Applied, Blocked, Commit, Lookup, Proposal, Settled, Stored, Ticket, Unsettled,
+    self, Answer, Applied, Blocked, Commit, Lookup, Proposal, Review, Settled, Stored, Ticket,
+    TicketLookup, Unsettled,
 };
 use crate::{Caller, Error, GateService, Operation};
 
@@ -35,6 +36,7 @@ impl Operation {
             Self::Submit => "/v1/record",
             Self::Receipt => "/v1/receipt",
             Self::Queue => "/v1/queue",
+            Self::Review => "/v1/review",
             Self::Blocked => "/v1/blocked",
             Self::Unsettled => "/v1/unsettled",
             Self::Cases => "/v1/cases",
@@ -68,7 +70,7 @@ macro_rules! route {
     (@schema $takes:ty) => { Some(describe::<$takes>()) };
 }
 
-pub(super) static ROUTES: [Route; 12] = [
+pub(super) static ROUTES: [Route; 13] = [
     route!(Decide decide(Proposal) -> Answer, "Decide on an action, and commit it if it is allowed", then observe_decision),
     route!(Propose propose(Proposal) -> Answer, "Decide on an action, to be committed later", then observe_decision),
     route!(Commit commit(Commit) -> Answer, "Check a receipt again just before the effect, and spend it", then observe_decision),
@@ -76,6 +78,7 @@ pub(super) static ROUTES: [Route; 12] = [
     route!(Submit submit(Envelope) -> Stored, "Hand in a signed record"),
     route!(Receipt receipt(Lookup) -> Answer, "Read a stored receipt"),
     route!(Queue queue() -> Vec<Ticket>, "The open reviews"),
+    route!(Review review(TicketLookup) -> Review, "What an answer to a review must say, even if it has closed"),
     route!(Blocked blocked() -> Vec<Blocked>, "The latest 1,000 blocked actions"),
     route!(Unsettled unsettled() -> Vec<Unsettled>, "The oldest 1,000 effects whose outcome is not known"),
     route!(Cases cases() -> Vec<Argument>, "Every assurance case as it stands"),

@@ -16,7 +16,8 @@ use worker::Worker;
 
 use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
 use crate::api::{
-    Answer, Applied, Blocked, Commit, Lookup, Proposal, Settled, Stored, Ticket, Unsettled,
+    Answer, Applied, Blocked, Commit, Lookup, Proposal, Review, Settled, Stored, Ticket,
+    TicketLookup, Unsettled,
 };
 use crate::proposal::{Prepared, Proposed};
 use crate::store::Store;
@@ -33,6 +34,7 @@ pub enum Operation {
     Submit,
     Receipt,
     Queue,
+    Review,
     Blocked,
     Unsettled,
     Cases,
@@ -188,6 +190,11 @@ impl GateService {
     pub async fn queue(&self, caller: &Caller) -> Result<Vec<Ticket>, Error> {
         let tickets = |state: &mut Transaction| state.store.tickets(state.policy.pin(), state.now);
         self.run(Operation::Queue, caller, tickets).await
+    }
+
+    /// One review, until a day after it was due to close.
+    pub async fn review(&self, caller: &Caller, lookup: TicketLookup) -> Result<Review, Error> {
+        self.run(Operation::Review, caller, move |state| state.review(&lookup.ticket)).await
     }
 
     /// The latest 1,000 blocked actions.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
-use laas_gate::live::{Amount, OpenReview, ReceivedVerdict, Task, Terms};
+use laas_gate::live::{Amount, Question, ReceivedVerdict, Task, Terms};
 
 use super::{Store, micros, time};
 use crate::Error;
@@ -88,37 +88,42 @@ impl Store {
         Ok((others.unsigned_abs(), own.map(Digest::from)))
     }
 
-    pub fn open_review(
-        &self,
-        ticket: &Ticket,
-        review: &OpenReview,
-        pin: Digest,
-    ) -> Result<(), Error> {
-        let row = (
-            &review.context.task,
-            ticket.receipt.context_digest.bytes(),
-            pin.bytes(),
-            ticket.role.as_ref().map_or("", Name::as_str),
-            micros(ticket.expires),
-            serde_json::to_string(ticket)?,
-            serde_json::to_string(review)?,
-        );
-        self.close_review(&review.context.task)?;
-        self.write("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    pub fn open_review(&self, ticket: &Ticket, asked: &Question, pin: Digest) -> Result<(), Error> {
+        let (task, context) = (&asked.context.task, ticket.receipt.context_digest.bytes());
+        let (role, expires) =
+            (ticket.role.as_ref().map_or("", Name::as_str), micros(ticket.expires));
+        let effect = asked.keys.map(|keys| keys.effect.bytes());
+        self.close_review(task)?;
+        let row =
+            (task, context, pin.bytes(), role, expires, serde_json::to_string(ticket)?, effect);
+        self.write("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+        let row = (&ticket.id, context, expires, serde_json::to_string(asked)?);
+        self.write("INSERT OR REPLACE INTO questions VALUES (?, ?, ?, ?)", row)
     }
 
     pub fn close_review(&self, task: &str) -> Result<(), Error> {
         self.erase("DELETE FROM reviews WHERE task = ?", [task]).map(drop)
     }
 
-    pub fn review_of(
+    /// Closes the review of every action with this effect.
+    pub fn close_reviews_of(&self, effect: Digest) -> Result<(), Error> {
+        self.erase("DELETE FROM reviews WHERE effect = ?", [effect.bytes()]).map(drop)
+    }
+
+    /// A ticket's context, what it asked, and whether its review is open.
+    pub fn question(
         &self,
-        context: Digest,
+        ticket: &str,
         pin: Digest,
         now: Timestamp,
-    ) -> Result<Option<OpenReview>, Error> {
-        let query = "SELECT review FROM reviews WHERE context = ? AND pin = ? AND expires > ?";
-        Ok(self.json(query, (context.bytes(), pin.bytes(), micros(now)))?.pop())
+    ) -> Result<Option<(Digest, Question, bool)>, Error> {
+        let query = "SELECT context, question, EXISTS (SELECT 1 FROM reviews
+            WHERE reviews.context = questions.context AND pin = ?2 AND reviews.expires > ?3)
+            FROM questions WHERE ticket = ?1";
+        let row =
+            self.row::<([u8; 32], String, bool)>(query, (ticket, pin.bytes(), micros(now)))?;
+        let Some((context, asked, open)) = row else { return Ok(None) };
+        Ok(Some((context.into(), serde_json::from_str(&asked)?, open)))
     }
 
     /// The open reviews, the soonest to close first.
@@ -223,14 +228,17 @@ impl Store {
         self.write(insert, (sequence as i64, action, call, effect, case, at, deadline))
     }
 
-    /// Whether the same call has no known outcome, or the same effect is overdue or was reported
-    /// unknown. `keys` are as in [`NewEffect`].
-    pub fn has_unknown(&self, keys: [Key; 3], now: Timestamp) -> Result<bool, Error> {
-        let [action, call, effect] = keys;
+    /// Whether a call with either key has no known outcome.
+    pub fn is_in_flight(&self, [exact, call]: [Key; 2]) -> Result<bool, Error> {
         let query = "SELECT 1 FROM effects WHERE call = ?1 AND succeeded IS NULL
-            UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL
-            UNION ALL SELECT 1 FROM effects WHERE effect = ?3 AND due <= ?4 AND succeeded IS NULL";
-        Ok(self.value::<i64>(query, (action, call, effect, micros(now)))?.is_some())
+            UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL";
+        Ok(self.value::<i64>(query, (exact, call))?.is_some())
+    }
+
+    /// Whether such an effect is overdue, or was reported unknown.
+    pub fn is_overdue(&self, effect: Key, now: Timestamp) -> Result<bool, Error> {
+        let query = "SELECT 1 FROM effects WHERE effect = ? AND due <= ? AND succeeded IS NULL";
+        Ok(self.value::<i64>(query, (effect, micros(now)))?.is_some())
     }
 
     pub fn effect(&self, sequence: u64) -> Result<Option<EffectRow>, Error> {

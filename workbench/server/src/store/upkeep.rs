@@ -109,6 +109,7 @@ impl Store {
         let due = [
             ("payloads", "sequence", "keep_until", now),
             ("reviews", "task", "expires", now),
+            ("questions", "ticket", "expires", closed),
             ("tasks", "number", "deadline", closed),
             ("refusals", "action", "expires", now),
             ("refused_calls", "budget", "expires", now),

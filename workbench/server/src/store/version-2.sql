@@ -34,7 +34,16 @@ DROP TABLE old_window_items;
 
 -- An older review names no principal, so no answer to it could count. Proposing again reopens it.
 DELETE FROM reviews;
-ALTER TABLE reviews ADD COLUMN review TEXT NOT NULL DEFAULT '';
+
+-- What each ticket asked, kept past its review so that it can still be rejected.
+CREATE TABLE questions (
+    ticket TEXT PRIMARY KEY,
+    context BLOB NOT NULL,
+    expires INTEGER NOT NULL,
+    question TEXT NOT NULL
+) STRICT;
+CREATE INDEX questions_due ON questions (expires);
+ALTER TABLE reviews ADD COLUMN effect BLOB;
 
 -- Signed passes, until they expire: what each is bound to, and whether it is spent.
 CREATE TABLE passes (

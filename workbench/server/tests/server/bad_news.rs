@@ -194,3 +194,22 @@ fn a_claim_that_is_not_yet_due_excuses_no_failure() {
     rig.fail("hil");
     rig.propose(&release()).is(Stop, &["CONTRADICTED hil"]);
 }
+
+#[test]
+fn a_waiver_covers_no_bad_news_that_its_signer_had_not_seen() {
+    let mut rig = Rig::sensor(&["hil"], |rules| {
+        rules.cases[1].claims[2].defeaters =
+            from(json!([{"fact": "board", "op": "eq", "value": "burnt"}]));
+    });
+    let waive = |rig: &mut Rig| rig.except(laas_gate::live::ExceptionKind::Waiver, "hil", |_| ());
+    waive(&mut rig);
+    rig.propose(&release()).waived();
+    rig.fail("hil");
+    rig.propose(&release()).is(Stop, &["CONTRADICTED hil"]);
+    waive(&mut rig);
+    rig.propose(&release()).waived();
+    ["burnt", "rev-b"].into_iter().for_each(|board| rig.observe(json!({"board": board})));
+    rig.propose(&release()).is(Stop, &["LATCHED hil"]);
+    waive(&mut rig);
+    rig.propose(&release()).waived();
+}

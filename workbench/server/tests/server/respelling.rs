@@ -31,6 +31,7 @@ fn an_effect_in_flight_defers_every_spelling_of_its_call() {
 fn an_overdue_or_unknown_effect_defers_whatever_does_the_same() {
     for reported in [true, false] {
         let mut rig = Rig::k8s(|_| ());
+        rig.pin(|rules| rules.tools.values_mut().for_each(|tool| tool.attributes.clear()));
         let of = |deployment| given(restart(), json!({"deployment": deployment}));
         let lost = rig.decide(&of("cart")).passes();
         rig.propose(&of("search")).passes();
@@ -108,4 +109,41 @@ fn a_model_that_has_refused_too_often_is_not_enough_for_that_principal() {
     judged(&mut rig, variant(100, "mallory")).is(Stop, &["REFUSALS_SPENT"]);
     rig.wait("1d");
     judged(&mut rig, variant(101, "mallory")).passes();
+}
+
+#[test]
+fn bad_news_follows_what_the_legs_move_and_outlasts_rules_that_read_more() {
+    let mut rig = Rig::payments(|_| ());
+    let waiting = rig.pay(transfer(400.0, "external/x"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    let lost = rig.pay(transfer(401.0, "operating/x")).passes();
+    rig.post("/v1/effect", &json!({"receipt": lost.id, "outcome": "unknown"}));
+    rig.pin(|rules| {
+        rules.tools.get_mut("payments.transfer").unwrap().attributes =
+            from(json!({"first": "/postings/0/amount"}));
+    });
+    rig.envelope(json!({}));
+    let padded = |amount: f64, to| given(transfer(amount, to), json!({"amount": amount + 0.01}));
+    rig.pay(padded(400.0, "external/x")).is(Escalate, &["REJECTED"]);
+    rig.pay(padded(401.0, "operating/x")).is(Defer, &["EFFECT_UNKNOWN"]);
+    rig.pay(padded(402.0, "external/x")).passes();
+}
+
+#[test]
+fn a_ticket_that_its_actor_closed_can_be_rejected_and_other_reviewers_see_it() {
+    let mut rig = Rig::payments(|_| ());
+    let outside = |fields| with(transfer(400.0, "external/x"), fields);
+    let first = rig.pay(outside(json!({})));
+    rig.pay(outside(json!({"input_trusted": false})));
+    let other = rig.pay(outside(json!({"principal": "b"})));
+    let (_, asked) = rig.call("operator", "/v1/review", Some(&json!({"ticket": first.ticket})));
+    assert_eq!(
+        (&asked["open"], &asked["context"]),
+        (&json!(false), &json!(first.receipt.context_digest))
+    );
+    rig.answer("reviewer", &first, |answer| answer.approved = false);
+    assert!(rig.hand_in_answer("reviewer", &other, |_| ()).is_err());
+    rig.envelope(json!({"terms": {"principal": "*"}}));
+    rig.pay(given(outside(json!({"principal": "b"})), json!({"amount": "400"}))).is(Escalate, &[]);
+    assert!(rig.get("/v1/queue")[0].to_string().contains("REJECTED"));
 }

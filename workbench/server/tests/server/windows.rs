@@ -64,3 +64,19 @@ fn an_amount_has_a_currency_and_covers_its_postings() {
     assert_eq!(tiers, [4, 4, 1, 3, 1]);
     assert_eq!(tier(&mut rig, given(transfer(1.0, "operating/x"), json!({"postings": []}))), 4);
 }
+
+#[test]
+fn a_renamed_window_keeps_its_amounts_for_its_period() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(6000.0, "operating/x")).passes();
+    for new in ["money", "cash"] {
+        rig.pin(|rules| {
+            rules.windows = [(name(new), rules.windows.pop_first().unwrap().1)].into();
+            let classes = rules.tools.values_mut().filter_map(|tool| tool.effect_class.as_mut());
+            classes.for_each(|class| *class = name(new));
+        });
+    }
+    assert_eq!([3999.0, 1.0].map(|amount| tier(&mut rig, transfer(amount, "operating/x"))), [1, 3]);
+    rig.wait("1d");
+    assert_eq!(tier(&mut rig, transfer(9999.0, "operating/x")), 1);
+}

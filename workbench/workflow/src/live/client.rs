@@ -6,7 +6,8 @@ use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
 use laas_runner::http::{self, BadAddress};
 use laas_server::api::{
-    Answer, Applied, Blocked, Commit, Failure, Lookup, Proposal, Settled, Stored, Ticket, Unsettled,
+    Answer, Applied, Blocked, Commit, Failure, Lookup, Proposal, Review, Settled, Stored, Ticket,
+    TicketLookup, Unsettled,
 };
 use laas_server::{Caller, CallerRole, GateService, Operation, wait};
 use serde::de::DeserializeOwned;
@@ -56,6 +57,7 @@ calls! {
     Submit submit(record: Envelope) -> Stored, as Operator;
     Receipt receipt(lookup: Lookup) -> Answer, as Operator;
     Queue queue() -> Vec<Ticket>, as Operator;
+    Review review(lookup: TicketLookup) -> Review, as Operator;
     Blocked blocked() -> Vec<Blocked>, as Operator;
     Unsettled unsettled() -> Vec<Unsettled>, as Operator;
     Cases cases() -> Vec<Argument>, as Operator;

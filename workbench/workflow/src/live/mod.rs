@@ -149,19 +149,8 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<Pinne
     let help = "give the whole text, from `-----BEGIN PUBLIC KEY-----`";
     outside::check_signers(&rules).map_err(|fault| Error::content(path, fault, help))?;
     let snapshot = workspace.snapshot()?;
-    let earlier = snapshot.ledger().entries().iter().rev().find_map(|entry| match entry.event {
-        Event::RulesPinned { rules, .. } if !drop_cases => Some(rules),
-        _ => None,
-    });
-    let earlier: Option<Rules> =
-        earlier.map(|id| crate::audit::typed(&snapshot, id)).transpose()?;
-    if let Some(case) =
-        earlier.iter().flat_map(|earlier| &earlier.cases).find(|case| rules.frees(case))
-    {
-        let fault = format!(
-            "`{}` would act with no case, free of `{}` and any demotion",
-            case.actor, case.id
-        );
+    if let Some((actor, case)) = rules.frees(&snapshot).filter(|_| !drop_cases) {
+        let fault = format!("`{actor}` would act with no case, free of `{case}` and any demotion");
         return Err(Error::content(
             path,
             fault,

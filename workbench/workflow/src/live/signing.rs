@@ -9,38 +9,27 @@ use laas_gate::live::{
     Verdict, alarm_fact, dependency_facts,
 };
 use laas_policy::VerifierVerdict;
-use laas_server::api::{Applied, Proposal};
+use laas_server::api::{Applied, Proposal, Review, TicketLookup};
 use serde_json::Value;
 
 use super::{GateClient, read_json};
 use crate::Error;
 use crate::qualify::Plan;
 
-/// A reviewer's answer to an open ticket.
+/// A reviewer's answer to a ticket.
 pub fn answer(
     gate: &GateClient,
     ticket: &str,
     approved: bool,
     reason: Option<String>,
 ) -> Result<Record, Error> {
-    let found = gate.queue()?.into_iter().find(|open| open.id == ticket);
-    let gone = || {
-        Error::request(
-            format!("no review `{ticket}` is open"),
-            "`laas gate queue` lists those that are",
-        )
-    };
-    let ticket = found.ok_or_else(gone)?;
-    let (context, digest) = (ticket.receipt.context, ticket.receipt.context_digest);
-    let approval = Approval {
-        action: context.action,
-        context: digest,
-        approved,
-        tool: context.tool,
-        resources: None,
-        reason,
-    };
-    Ok(Record::Approval(approval))
+    let Review { action, context, tool, open } =
+        gate.review(TicketLookup { ticket: ticket.to_owned() })?;
+    if approved && !open {
+        let help = "it opens again when the actor proposes the action again; `laas gate queue` lists those that are open";
+        return Err(Error::request(format!("the review `{ticket}` has closed"), help));
+    }
+    Ok(Record::Approval(Approval { action, context, approved, tool, resources: None, reason }))
 }
 
 /// The verdict of a plan's verifier on the proposal in a file, under the rules with this pin. It is

@@ -41,7 +41,7 @@ pub enum Sign {
         #[command(flatten)]
         signing: SigningFlags,
     },
-    /// Reject one waiting action
+    /// Reject one action, even if its review has just closed
     #[command(
         after_help = "Example: laas gate reject 5d41402abc4b2a76b9719d911017c592 --reason 'unknown payee'"
     )]

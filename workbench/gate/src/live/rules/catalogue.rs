@@ -271,7 +271,7 @@ pub(crate) fn values_at<'a>(arguments: &'a Value, pointer: &str) -> Option<Vec<&
 }
 
 /// The larger of what a call's legs pay in and pay out.
-fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
+pub(crate) fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
     let (mut credits, mut debits) = (Amount::default(), Amount::default());
     for leg in values_at(arguments, legs)? {
         let (negative, size) = Amount::read_signed(leg)?;

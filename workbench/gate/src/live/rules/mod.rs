@@ -13,7 +13,7 @@ pub use case::{Case, Claim, ClaimSubject, Defeater, ErrorBudget, Op, Qualified, 
 pub use catalogue::{
     Any, Arguments, OperatingEnvelope, Raise, Rollback, Threshold, Tool, Vendor, Window,
 };
-pub(crate) use catalogue::{short_text, values_at};
+pub(crate) use catalogue::{moved_by, short_text, values_at};
 use laas_evidence::Name;
 use laas_policy::Tier;
 pub use pattern::never_matches;
@@ -158,12 +158,19 @@ impl Rules {
         self.cases.iter().find(|case| case.actor == *actor && case.tools.contains(tool))
     }
 
-    /// Whether the actor of an earlier case may use one of its tools under no case at all.
-    pub fn frees(&self, earlier: &Case) -> bool {
-        let mut kept = self.actors.get(&earlier.actor).into_iter().flat_map(|own| &own.tools);
-        kept.any(|tool| {
-            earlier.tools.contains(tool) && self.case_for(&earlier.actor, tool).is_none()
-        })
+    /// Each actor with each of its tools.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.actors.iter().flat_map(|(actor, own)| own.tools.iter().map(move |tool| (actor, tool)))
+    }
+
+    /// The pointers of the arguments that the claims of a tool's case are about.
+    pub(crate) fn subject_arguments(
+        &self,
+        actor: &Name,
+        tool: &Name,
+    ) -> impl Iterator<Item = &String> {
+        let claims = self.case_for(actor, tool).into_iter().flat_map(|case| &case.claims);
+        claims.filter_map(|claim| claim.subject.as_ref()?.argument.as_ref())
     }
 
     pub fn case(&self, id: &str) -> Option<&Case> {

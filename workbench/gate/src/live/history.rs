@@ -1,0 +1,132 @@
+//! What earlier rules still mean. Pinning new rules, or older ones again, clears and revives nothing.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use laas_evidence::{Digest, EvidenceId, Name};
+use laas_registry::{Event, Ledger, RegistryError, Snapshot};
+
+use super::Rules;
+use super::identity::EffectReading;
+use super::knowledge::Held;
+use super::rules::{Case, SCHEMA, shaped};
+use crate::GateError;
+
+/// The event from which something in the rules has been as it is now. Pinning older rules again
+/// starts it afresh, so that it revives nothing that was signed under them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Since {
+    sequence: u64,
+    at: Timestamp,
+}
+
+impl Since {
+    pub fn precedes<T>(self, held: &Held<T>) -> bool {
+        let by_the_log = held.intake.as_ref().map(|intake| intake.registry_size >= self.sequence);
+        by_the_log.unwrap_or(held.issued >= self.at)
+    }
+}
+
+pub(crate) fn read_rules(snapshot: &Snapshot, id: EvidenceId) -> Result<Rules, GateError> {
+    let stored: serde_json::Value =
+        serde_json::from_slice(snapshot.document(id)?.bytes()).unwrap_or_default();
+    let schema = stored.get("schema").and_then(|name| name.as_str()).unwrap_or_default();
+    RegistryError::check_format(&id.to_string(), schema, SCHEMA)?;
+    shaped(stored)
+}
+
+pub(crate) fn digest_of(bundle: Option<EvidenceId>, rules: &Rules) -> Digest {
+    Digest::of_json(&(bundle, &rules.baseline, &rules.sources, &rules.cases))
+}
+
+/// What all of a registry's pins add up to.
+#[derive(Default)]
+pub(crate) struct History {
+    /// The policy's digest, and since when it has been that.
+    pub digest: Option<(Digest, Since)>,
+    /// The same for each case.
+    pub cases: HashMap<Name, (Digest, Since)>,
+    /// By actor and then tool, every way in which rules have told what a call does.
+    pub readings: HashMap<Name, HashMap<Name, BTreeSet<EffectReading>>>,
+    /// For each window, those that it has taken over from, and when each was last added to.
+    pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
+    /// The case that last covered each actor and tool, unless rules have since freed them of it.
+    pub covered: HashMap<(Name, Name), Name>,
+    /// For each tool, the windows that it has left, and when.
+    left: HashMap<Name, HashMap<Name, Timestamp>>,
+}
+
+impl History {
+    pub fn of(snapshot: &Snapshot, ledger: &Ledger) -> Self {
+        let (mut history, mut bundle, mut rules) = (Self::default(), None, Rules::default());
+        for entry in ledger.entries() {
+            let here = Since { sequence: entry.sequence, at: entry.recorded_at };
+            match &entry.event {
+                Event::BundlePinned { bundle: id, .. } => bundle = Some(*id),
+                Event::RulesPinned { rules: id, .. } => {
+                    // Rules that cannot be read were a change.
+                    let new = read_rules(snapshot, *id).unwrap_or_default();
+                    history.follow_cases(&new, here);
+                    history.follow_windows(&rules, &new, here.at);
+                    rules = new;
+                }
+                _ => continue,
+            }
+            let digest = digest_of(bundle, &rules);
+            history.digest =
+                history.digest.filter(|(last, _)| *last == digest).or(Some((digest, here)));
+        }
+        history
+    }
+
+    fn follow_cases(&mut self, rules: &Rules, here: Since) {
+        let carried = |case: &Case| {
+            let digest = Digest::of_json(case);
+            let same = self.cases.get(&case.id).filter(|(last, _)| *last == digest);
+            (case.id.clone(), same.copied().unwrap_or((digest, here)))
+        };
+        self.cases = rules.cases.iter().map(carried).collect();
+        for (actor, tool) in rules.uses() {
+            let readings = self.readings.entry(actor.clone()).or_default();
+            readings.entry(tool.clone()).or_default().insert(EffectReading::of(rules, actor, tool));
+            let pair = (actor.clone(), tool.clone());
+            match rules.case_for(actor, tool) {
+                Some(case) => self.covered.insert(pair, case.id.clone()),
+                None => self.covered.remove(&pair),
+            };
+        }
+    }
+
+    /// A window takes over from those that its tools have left. A new one also takes over from
+    /// any that went as it came, since its tools may have been renamed too.
+    fn follow_windows(&mut self, old: &Rules, new: &Rules, at: Timestamp) {
+        for (name, tool) in &old.tools {
+            let now = new.tools.get(name).and_then(|tool| tool.effect_class.as_ref());
+            if let Some(class) = tool.effect_class.as_ref().filter(|class| Some(*class) != now) {
+                self.left.entry(name.clone()).or_default().insert(class.clone(), at);
+            }
+        }
+        let gone = old.windows.keys().filter(|class| !new.windows.contains_key(*class));
+        for (name, tool) in &new.tools {
+            let Some(class) = &tool.effect_class else { continue };
+            let replaced = gone.clone().filter(|_| !old.windows.contains_key(class));
+            let left = self.left.get(name).into_iter().flatten().map(|(class, at)| (class, *at));
+            for (earlier, until) in left.chain(replaced.map(|class| (class, at))) {
+                let known = self.inherited.entry(class.clone()).or_default();
+                let latest = known.entry(earlier.clone()).or_insert(until);
+                *latest = until.max(*latest);
+            }
+        }
+    }
+}
+
+impl Rules {
+    /// An actor who would use a tool under no case, and the case that last covered that.
+    pub fn frees(&self, registry: &Snapshot) -> Option<(Name, Name)> {
+        let covered = History::of(registry, registry.ledger()).covered;
+        let mut free = self.uses().filter(|(actor, tool)| self.case_for(actor, tool).is_none());
+        free.find_map(|(actor, tool)| {
+            Some((actor.clone(), covered.get(&(actor.clone(), tool.clone()))?.clone()))
+        })
+    }
+}
