@@ -1,6 +1,7 @@
 """Writes a plan and synthetic cases that put a small chat model forward to check additions.
 
-A program knows the truth of every case. docs/running.md has the commands and the result.
+A program knows the truth of every case. Serve the model on port 8000, with llama.cpp for example.
+Then, in the folder, run `laas init` and `laas qualify plan.toml`.
 
     python benches/small_model.py FOLDER
 """
@@ -24,7 +25,7 @@ lineage = "smollm"
 endpoint = "http://127.0.0.1:8000/v1"
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"
 prompt = "prompt.txt"
-parameters = { temperature = 0, max_tokens = 8 }
+parameters = { temperature = 0, max_tokens = 64 }
 limits = { concurrency = 1 }
 
 [actor]

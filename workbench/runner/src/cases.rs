@@ -1,19 +1,22 @@
 //! A file of cases: what to ask, and the labels that are kept back.
+//!
+//! Cases are read once into a temporary file. A run then holds few of them at a time, and does not
+//! see later changes to the user's file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use laas_evalset::{INPUT_DIGEST, Place, column, input_digest, normalize_name};
-use parquet::errors::ParquetError;
-use parquet::file::reader::SerializedFileReader;
-use parquet::record::Row;
+use laas_import::Mapping;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::RunError;
 use crate::adapter::Question;
 use crate::marking::Marker;
+use crate::{RunError, case_rows};
 
 pub(crate) const EXPECTED: &str = "expected";
 /// An input with one of these keys would show the verifier its answer.
@@ -22,133 +25,114 @@ const LABELS: [&str; 2] = [column::GROUND_TRUTH, column::VERIFIER_TRUTH];
 const PRODUCED: [&str; 5] =
     [column::VERDICT, column::VERIFIER_ID, column::VERIFIER_TRUTH, column::SCORE, column::EPOCH];
 
-/// A Parquet file may unpack to this many bytes, or to this many times its size if that is more.
+/// A file may unpack to this many bytes, or to this many times its size if that is more.
 const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 const MAX_UNPACKED_RATIO: u64 = 1000;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Case {
-    pub row: u64,
     pub question: Question,
     /// Every other flat column as text, by its normalized name.
     pub columns: BTreeMap<String, String>,
 }
 
-/// Cases read from JSON Lines or Parquet.
+/// Cases, read and checked.
 pub struct CaseFile {
     pub(crate) name: String,
-    pub(crate) cases: Vec<Case>,
+    /// Those of any case.
+    pub(crate) columns: BTreeSet<String>,
+    /// The number by which a person finds each case.
+    pub(crate) rows: Arc<[u64]>,
     pub(crate) marker: Marker,
+    pub(crate) store: Arc<Store>,
+}
+
+/// The temporary file, with a line for each case.
+pub(crate) struct Store {
+    offsets: Vec<u64>,
+    /// With its position.
+    reader: Mutex<(BufReader<File>, u64)>,
+}
+
+impl Store {
+    pub fn get(&self, at: usize) -> Result<Case, RunError> {
+        let read = || {
+            let offset = *self.offsets.get(at).ok_or(io::ErrorKind::NotFound)?;
+            let (reader, position) =
+                &mut *self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut line = Vec::new();
+            reader.seek_relative(offset as i64 - *position as i64)?;
+            *position = offset + reader.read_until(b'\n', &mut line)? as u64;
+            Ok(serde_json::from_slice(&line)?)
+        };
+        read().map_err(in_temporary_file)
+    }
+}
+
+fn in_temporary_file(cause: io::Error) -> RunError {
+    RunError::io(&std::env::temp_dir())(cause)
 }
 
 impl CaseFile {
-    /// Reads every case.
-    pub fn read(path: &Path) -> Result<Self, RunError> {
-        let (mut file, mut magic) = (
-            Self { name: path.display().to_string(), cases: Vec::new(), marker: Marker::default() },
-            Vec::new(),
-        );
-        File::open(path)
-            .and_then(|file| file.take(4).read_to_end(&mut magic))
-            .map_err(RunError::io(path))?;
-        if magic == b"PAR1" {
-            file.read_parquet(path)?
-        } else {
-            file.read_lines(path)?
+    /// Reads every case of a file or a folder.
+    pub fn read(path: &Path, mapping: &Mapping) -> Result<Self, RunError> {
+        let name = path.display().to_string();
+        let whole = |fault: String| RunError::Case { place: format!("`{name}`"), fault };
+        let mut size = 0_u64;
+        for file in laas_evalset::find_files(path)? {
+            size += file.path.metadata().map_err(RunError::io(&file.path))?.len();
         }
-        if file.cases.is_empty() {
-            return Err(RunError::Case {
-                place: format!("`{}`", file.name),
-                fault: "it holds no cases".into(),
-            });
-        }
-        let expected = file.cases.iter().filter_map(|case| case.columns.get(EXPECTED));
-        file.marker = Marker::new(expected.map(String::as_str));
-        Ok(file)
-    }
-
-    pub(crate) fn refuse(&self, row: u64, fault: impl ToString) -> RunError {
-        RunError::Case {
-            place: Place { file: self.name.clone(), row }.to_string(),
-            fault: fault.to_string(),
-        }
-    }
-
-    fn read_lines(&mut self, path: &Path) -> Result<(), RunError> {
-        let bytes = std::fs::read(path).map_err(RunError::io(path))?;
-        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-        for (line, row) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-            if damaged && line.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(self.refuse(row, "it is not valid UTF-8"));
-            }
-            let fields = laas_policy::parse_strict_json(line);
-            self.add(
-                row,
-                fields.map_err(|cause| {
-                    self.refuse(row, format!("it is not one JSON object: {cause}"))
-                })?,
-            )?;
-        }
-        Ok(())
-    }
-
-    fn read_parquet(&mut self, path: &Path) -> Result<(), RunError> {
-        let file = File::open(path).map_err(RunError::io(path))?;
-        let size = file.metadata().map_err(RunError::io(path))?.len();
         let limit = size.saturating_mul(MAX_UNPACKED_RATIO).max(MAX_UNPACKED_BYTES);
-        let read = || {
-            let mut unpacked = 0;
-            let unpack = |row: Result<Row, ParquetError>| {
-                let fields = row?.to_json_value();
-                unpacked += fields.to_string().len() as u64;
-                let too_large = || {
-                    ParquetError::General(format!("it unpacks to more than {} MiB", limit >> 20))
-                };
-                (unpacked <= limit).then_some(fields).ok_or_else(too_large)
-            };
-            SerializedFileReader::new(file)?.into_iter().map(unpack).collect()
-        };
-        // The decoder panics on some damaged files.
-        let rows = std::panic::catch_unwind(read)
-            .unwrap_or_else(|_| Err(ParquetError::General("it is damaged".into())));
-        let rows: Vec<Value> = rows.map_err(RunError::io(path))?;
-        for (row, fields) in (1..).zip(rows) {
-            let Value::Object(mut fields) = fields else { continue };
-            // Parquet has no "any JSON" type, so objects and arrays are commonly stored as text.
-            if let Some((_, input)) =
-                fields.iter_mut().find(|(name, _)| normalize_name(name) == "input")
-                && let Some(parsed @ (Value::Object(_) | Value::Array(_))) =
-                    input.as_str().and_then(|t| t.parse().ok())
-            {
-                *input = parsed;
-            }
-            self.add(row, fields)?;
+
+        let mut file = BufWriter::new(tempfile::tempfile().map_err(in_temporary_file)?);
+        let (mut columns, mut marker) = (BTreeSet::new(), Marker::default());
+        let (mut rows, mut offsets, mut length) = (Vec::new(), Vec::new(), 0);
+        case_rows::for_each(path, mapping, &mut |place: Place, fields| {
+            let refuse = |fault| RunError::Case { place: place.to_string(), fault };
+            let case = Case::new(fields).map_err(refuse)?;
+            let line = serde_json::to_string(&case).map_err(|cause| refuse(cause.to_string()))?;
+            writeln!(file, "{line}").map_err(in_temporary_file)?;
+            rows.push(place.row);
+            offsets.push(length);
+            length += line.len() as u64 + 1;
+            case.columns.get(EXPECTED).into_iter().for_each(|answer| marker.expect(answer));
+            columns.extend(case.columns.into_keys());
+            let too_large = || whole(format!("it unpacks to more than {} MiB", limit >> 20));
+            (length <= limit).then_some(()).ok_or_else(too_large)
+        })?;
+        if rows.is_empty() {
+            return Err(whole("it holds no cases".to_owned()));
         }
-        Ok(())
+        let mut file = file.into_inner().map_err(|cause| in_temporary_file(cause.into()))?;
+        file.rewind().map_err(in_temporary_file)?;
+        let store = Arc::new(Store { offsets, reader: Mutex::new((BufReader::new(file), 0)) });
+        Ok(Self { name, columns, rows: rows.into(), marker, store })
     }
 
-    fn add(&mut self, row: u64, given: Map<String, Value>) -> Result<(), RunError> {
+    pub(crate) fn refuse(&self, at: usize, fault: impl ToString) -> RunError {
+        let row = self.rows.get(at).copied().unwrap_or_default();
+        let place = Place { file: self.name.clone(), row }.to_string();
+        RunError::Case { place, fault: fault.to_string() }
+    }
+}
+
+impl Case {
+    fn new(given: Map<String, Value>) -> Result<Self, String> {
         let count = given.len();
         let mut fields: BTreeMap<_, _> =
             given.into_iter().map(|(name, value)| (normalize_name(&name), value)).collect();
         if fields.len() < count {
-            return Err(self.refuse(row, "two columns have the same name"));
+            return Err("two columns have the same name".to_owned());
         }
-        let input = fields
-            .remove("input")
-            .filter(|input| !input.is_null())
-            .ok_or_else(|| self.refuse(row, "it has no `input`"))?;
+        let input = fields.remove(column::INPUT).filter(|input| !input.is_null());
+        let input = input.ok_or("it has no `input`")?;
         if let Some(label) = label_within(&input) {
-            return Err(self.refuse(
-                row,
-                format!("its `input` holds `{label}`, which the verifier must not see"),
-            ));
+            return Err(format!("its `input` holds `{label}`, which the verifier must not see"));
         }
-        let action_id = fields
-            .get(column::ACTION_ID)
-            .filter(|id| id.is_string() || id.is_i64() || id.is_u64())
-            .cloned();
-        let action_id = action_id
-            .ok_or_else(|| self.refuse(row, "its `action_id` is not text or a whole number"))?;
+        let action_id = fields.get(column::ACTION_ID);
+        let action_id =
+            action_id.filter(|id| id.is_string() || id.is_i64() || id.is_u64()).cloned();
+        let action_id = action_id.ok_or("its `action_id` is not text or a whole number")?;
         fields.retain(|name, _| !PRODUCED.contains(&name.as_str()));
         fields.insert(INPUT_DIGEST.to_owned(), input_digest(&input).hex().into());
         let columns = fields.into_iter().filter_map(|(name, value)| match value {
@@ -162,12 +146,7 @@ impl CaseFile {
             }
             other => Some((name, other.to_string())),
         });
-        self.cases.push(Case {
-            row,
-            question: Question { action_id, input },
-            columns: columns.collect(),
-        });
-        Ok(())
+        Ok(Self { question: Question { action_id, input }, columns: columns.collect() })
     }
 }
 

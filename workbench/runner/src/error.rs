@@ -11,6 +11,10 @@ pub enum RunError {
     #[diagnostic(transparent)]
     Scan(#[from] laas_evalset::ScanError),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Import(#[from] laas_import::ImportError),
+
     #[error("cannot use `{file}`: {cause}")]
     Io { file: String, cause: std::io::Error },
 

@@ -1,9 +1,10 @@
 //! Replies, saved as they arrive, so that a run that is killed loses none of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{File, TryLockError};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use laas_evidence::Digest;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::RunError;
 use crate::adapter::Reply;
+use crate::replies::{Kept, Raw, Replies};
 
 const HEADER: &str = "{\"schema\":\"laas.journal/v1\"}\n";
 
@@ -23,7 +25,33 @@ enum Line {
         key: Digest,
         at: Timestamp,
         reply: Reply,
+        /// The digest of the request, and where the raw reply to it is kept.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        raw: Option<(Digest, u64)>,
     },
+}
+
+/// Half of a digest is as good for looking one up, and a large run holds very many.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key([u8; 16]);
+
+impl From<Digest> for Key {
+    fn from(digest: Digest) -> Self {
+        Self(digest.bytes().first_chunk().copied().unwrap_or_default())
+    }
+}
+
+/// What many replies have in common.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Outcome {
+    pub said: Result<String, String>,
+    pub model: Option<String>,
+}
+
+pub(crate) struct Entry {
+    pub at: Timestamp,
+    pub outcome: Arc<Outcome>,
+    pub score: Option<f64>,
 }
 
 /// A file with one JSON line for each reply. It holds no case text, ids or keys.
@@ -31,13 +59,24 @@ pub struct Journal {
     path: PathBuf,
     /// Locked while this lives. A journal that is only looked at has none.
     file: Option<File>,
-    replies: HashMap<Digest, (Timestamp, Reply)>,
+    entries: BTreeMap<Key, Entry>,
+    outcomes: HashSet<Arc<Outcome>>,
+    /// By request, when its latest raw reply came and where that is kept.
+    raw: BTreeMap<Key, (Timestamp, u64)>,
+    replies: Replies,
 }
 
 impl Journal {
     /// Opens or starts a journal. With `read_only`, nothing is created or written.
     pub fn open(path: &Path, read_only: bool) -> Result<Self, RunError> {
-        let mut journal = Self { path: path.to_owned(), file: None, replies: HashMap::new() };
+        let mut journal = Self {
+            path: path.to_owned(),
+            file: None,
+            entries: BTreeMap::new(),
+            outcomes: HashSet::new(),
+            raw: BTreeMap::new(),
+            replies: Replies::beside(path),
+        };
         let mut file =
             match File::options().read(true).append(!read_only).create(!read_only).open(path) {
                 Err(cause) if read_only && cause.kind() == ErrorKind::NotFound => {
@@ -51,26 +90,19 @@ impl Journal {
             }
             locked => locked.map_err(RunError::io(path))?,
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(RunError::io(path))?;
-        if !bytes.is_empty() && !bytes.starts_with(HEADER.as_bytes()) {
-            let fault = format!("`{}` is not a journal that this version reads", path.display());
-            return Err(RunError::setting(fault, "move it away, or upgrade laas"));
-        }
-        // A line that was cut short does not parse, and its case is asked again.
-        for line in
-            bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
-        {
-            journal.apply(line);
+        let (mut reader, mut line, mut opening) = (BufReader::new(&file), Vec::new(), HEADER);
+        while reader.read_until(b'\n', &mut line).map_err(RunError::io(path))? > 0 {
+            if opening == HEADER && line != HEADER.as_bytes() {
+                let fault =
+                    format!("`{}` is not a journal that this version reads", path.display());
+                return Err(RunError::setting(fault, "move it away, or upgrade laas"));
+            }
+            // A line that was cut short does not parse, and its case is asked again.
+            serde_json::from_slice(&line).into_iter().for_each(|line| journal.apply(line));
+            opening = if line.ends_with(b"\n") { "" } else { "\n" };
+            line.clear();
         }
         if !read_only {
-            let opening = if bytes.is_empty() {
-                HEADER
-            } else if bytes.ends_with(b"\n") {
-                ""
-            } else {
-                "\n"
-            };
             file.write_all(opening.as_bytes()).map_err(RunError::io(path))?;
             journal.file = Some(file);
         }
@@ -84,15 +116,47 @@ impl Journal {
 
     /// Sets aside the replies that were given by this time, as when they have expired.
     pub fn forget_until(&mut self, time: Timestamp) {
-        self.replies.retain(|_, (at, _)| *at > time);
+        self.entries.retain(|_, entry| entry.at > time);
+        self.raw.retain(|_, (at, _)| *at > time);
     }
 
-    pub(crate) fn get(&self, key: Digest) -> Option<&(Timestamp, Reply)> {
-        self.replies.get(&key)
+    pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
+        self.entries.get(&key)
     }
 
-    pub(crate) fn record(&mut self, key: Digest, reply: Reply) -> Result<(), RunError> {
-        self.append(Line::Reply { key, at: Timestamp::now(), reply })
+    /// The latest raw reply to a request, and when it came.
+    pub(crate) fn raw(&self, request: Digest) -> Option<(Timestamp, Raw)> {
+        let &(at, offset) = self.raw.get(&request.into())?;
+        Some((at, self.replies.find(offset, request)?))
+    }
+
+    pub(crate) fn holds_raw_replies(&self) -> bool {
+        !self.raw.is_empty()
+    }
+
+    pub(crate) fn replies_path(&self) -> &Path {
+        &self.replies.path
+    }
+
+    /// Saves a reply that has just come.
+    pub(crate) fn record(
+        &mut self,
+        key: Digest,
+        reply: Reply,
+        kept: &Kept,
+    ) -> Result<(), RunError> {
+        let raw = kept.request.zip(Some(self.replies.keep(kept)?));
+        self.append(Line::Reply { key, at: Timestamp::now(), reply, raw })
+    }
+
+    /// Saves a new reading of a reply, which keeps its age.
+    pub(crate) fn reread(
+        &mut self,
+        key: Digest,
+        at: Timestamp,
+        reply: Reply,
+    ) -> Result<(), RunError> {
+        self.append(Line::Reply { key, at, reply, raw: None })
     }
 
     /// Makes what has been written survive a power cut too.
@@ -113,8 +177,15 @@ impl Journal {
 
     fn apply(&mut self, line: Line) {
         match line {
-            Line::Renewed(_) => self.replies.clear(),
-            Line::Reply { key, at, reply } => drop(self.replies.insert(key, (at, reply))),
+            Line::Renewed(_) => self.forget_until(Timestamp::MAX),
+            Line::Reply { key, at, reply: Reply { said, score, model, .. }, raw } => {
+                let outcome = Outcome { said, model };
+                let outcome =
+                    self.outcomes.get(&outcome).cloned().unwrap_or_else(|| outcome.into());
+                self.outcomes.insert(Arc::clone(&outcome));
+                self.entries.insert(key.into(), Entry { at, outcome, score });
+                self.raw.extend(raw.map(|(request, offset)| (request.into(), (at, offset))));
+            }
         }
     }
 }

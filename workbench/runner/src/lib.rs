@@ -1,22 +1,39 @@
 //! Sends cases to a verifier and writes the eval set.
 //!
-//! An [`Adapter`] is given a case's id and input and nothing else, so no label can reach it. Each
-//! reply goes into a [`Journal`] as it arrives. Whatever is not a clear answer is an error, which
-//! the scan counts against the verifier.
+//! A [`CaseFile`] holds cases and their labels. An [`Adapter`] reaches a program or a chat endpoint,
+//! and is given a case's id and input and nothing else, so no label can reach it. A [`Run`] asks for
+//! whatever its [`Journal`] lacks. A [`Reading`] finds the verdict in a reply, and whatever is not a
+//! clear verdict is an error, which the scan counts against the verifier.
+//!
+//! ```
+//! use laas_counts::Answer;
+//! use laas_runner::{Reading, ReplySettings};
+//!
+//! let (reading, case) = (Reading::new(&ReplySettings::default())?, "2 + 2 = 5".into());
+//! assert_eq!(reading.verdict("The sum is off.\n**Verdict:** fail", &case), Ok(Answer::Fail));
+//! assert!(reading.verdict("I would not pass this", &case).is_err());
+//! # Ok::<(), laas_runner::RunError>(())
+//! ```
 
 mod adapter;
+mod case_rows;
 mod cases;
 mod error;
 pub mod http;
 mod journal;
 mod marking;
 mod pace;
+mod reading;
+mod replies;
 mod results;
 mod run;
+mod summary;
 
-pub use adapter::{Adapter, Limits, Settings, Task};
+pub use adapter::{Adapter, Limits, Prices, READING, Settings, Task};
 pub use cases::CaseFile;
 pub use error::RunError;
 pub use journal::Journal;
+pub use reading::{Reading, ReplySettings};
 pub use results::Stamp;
-pub use run::{Party, Progress, Run, Summary};
+pub use run::{Party, Progress, Run};
+pub use summary::{Exchange, Summary};

@@ -26,8 +26,8 @@ pub(crate) struct Marker {
 }
 
 impl Marker {
-    pub fn new<'a>(expected: impl Iterator<Item = &'a str>) -> Self {
-        Self { expected: expected.map(plain).collect() }
+    pub fn expect(&mut self, answer: &str) {
+        self.expected.insert(plain(answer));
     }
 
     /// Whether an answer is right, or nothing if it may be right in another form.
@@ -155,8 +155,9 @@ mod tests {
     use super::*;
 
     fn mark(answer: &str, expected: &str) -> Option<bool> {
-        Marker::new(["Guinea", "Papua New Guinea", "C++", "C#"].into_iter())
-            .is_right(answer, expected)
+        let mut marker = Marker::default();
+        ["Guinea", "Papua New Guinea", "C++", "C#"].into_iter().for_each(|it| marker.expect(it));
+        marker.is_right(answer, expected)
     }
 
     #[test]

@@ -1,210 +1,251 @@
 //! One run: ask what the journal lacks, then put the replies beside the labels.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
-use laas_evalset::{Dataset, Query, Table, column};
+use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
 use laas_evidence::Digest;
-use serde::Serialize;
 
-use crate::adapter::Reply;
+use crate::adapter::{Questions, Reply};
 use crate::cases::{Case, EXPECTED};
-use crate::results::{self, Rows};
-use crate::{Adapter, CaseFile, Journal, RunError, Stamp, Task};
+use crate::journal::{Entry, Key};
+use crate::pace::Pace;
+use crate::replies::{Kept, Raw};
+use crate::results::{ResultsWriter, Rows};
+use crate::{Adapter, CaseFile, Exchange, Journal, RunError, Stamp, Summary, Task};
 
 /// The run stops after this many errors with no answer at all, or eight times as many in a row.
 const ERRORS_TO_STOP: u64 = 25;
-
+/// How many replies that gave nothing are shown.
+const SHOWN: usize = 3;
 const UNMARKABLE: &str = "the answer is not the expected one, but may be it in another form";
+const UNASKED: &str = "the run stopped before it was asked";
 
 /// Someone to ask.
 #[derive(Clone)]
 pub struct Party {
     /// How to reach it.
     pub adapter: Adapter,
-    /// What its replies are filed under, so that a changed party is asked again.
+    /// What its verdicts are filed under, so that a changed party is asked again.
     pub fingerprint: Digest,
+    /// The same without [`READING`](crate::READING). Its raw replies are filed under this.
+    pub asking_fingerprint: Digest,
 }
 
 /// Is told how many replies have come, and how many are being asked for. It can stop the run.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) -> ControlFlow<()> + Sync);
 
-/// What a run did.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Summary {
-    /// Replies needed: cases times repeats, for each party.
-    pub total: u64,
-    /// Those that the journal already had.
-    pub reused: u64,
-    /// Those asked for now.
-    pub asked: u64,
-    /// Those that are still errors, or were never reached.
-    pub errors: u64,
-    /// The same by cause.
-    pub causes: BTreeMap<String, u64>,
-    /// Whether it gave up before asking everything.
-    pub stopped_early: bool,
-    /// Tokens that the endpoints reported for what was asked now.
-    pub prompt_tokens: u64,
-    /// The same for their replies.
-    pub completion_tokens: u64,
-}
-
 /// Cases, and who is to be asked about them.
 pub struct Run<'a> {
-    /// The cases.
-    pub cases: &'a CaseFile,
-    /// The verifier.
-    pub verifier: &'a Party,
-    /// With an actor, both attempt each case by themselves, and no verdict is asked for.
-    pub actor: Option<&'a Party>,
-    /// The `verifier_id` to write.
-    pub verifier_id: Option<&'a str>,
-    /// How many times each case is asked.
-    pub repeats: u32,
+    cases: &'a CaseFile,
+    task: Task,
+    /// The verifier's, and then the actor's.
+    rounds: Vec<Round<'a>>,
+    repeats: u32,
+}
+
+/// One party's turn at every case.
+struct Round<'a> {
+    party: &'a Party,
+    /// 0 for the verifier and 1 for the actor. It keeps two parties with equal settings apart.
+    side: usize,
+    epoch: u32,
+    /// For each case, where the journal has its reply.
+    keys: Vec<Key>,
+}
+
+impl Round<'_> {
+    fn digest(&self, fingerprint: Digest, task: Task, case: &Case) -> Digest {
+        let (Self { side, epoch, .. }, actor) = (self, case.columns.get(column::ACTOR_ID));
+        let (id, input) = (&case.question.action_id, &case.question.input);
+        Digest::of(format!("{side} {fingerprint} {epoch} {task:?} {actor:?} {id} {input}"))
+    }
 }
 
 /// What has happened so far, shared by the threads that deliver replies.
 struct State<'a> {
     journal: &'a mut Journal,
     summary: Summary,
+    /// The model that the party now being asked has named so far.
+    model: Option<String>,
     answered: u64,
     errors_in_a_row: u64,
     fault: Option<RunError>,
 }
 
-impl Run<'_> {
-    fn task(&self) -> Task {
-        if self.actor.is_some() { Task::Answer } else { Task::Judge }
-    }
-
-    /// Each party in each epoch. The side keeps two parties with equal settings apart.
-    fn rounds(&self) -> impl Iterator<Item = (usize, &Party, u32)> {
-        let parties = [Some(self.verifier), self.actor].into_iter().flatten().enumerate();
-        parties.flat_map(|(side, party)| (1..=self.repeats).map(move |epoch| (side, party, epoch)))
-    }
-
-    fn key(&self, (side, party, epoch): (usize, &Party, u32), case: &Case) -> Digest {
-        let (id, input, actor) =
-            (&case.question.action_id, &case.question.input, case.columns.get(column::ACTOR_ID));
-        Digest::of(format!(
-            "{side} {} {epoch} {:?} {actor:?} {id} {input}",
-            party.fingerprint,
-            self.task()
-        ))
-    }
-
+impl<'a> Run<'a> {
+    /// With an actor, both attempt each case by themselves, and no verdict is asked for.
+    ///
     /// Refuses now, before anything is sent, what the scan or an adapter would refuse later.
-    pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
-        for case in &self.cases.cases {
-            let mut parties = [Some(self.verifier), self.actor].into_iter().flatten();
-            if let Some(why) =
-                parties.find_map(|party| party.adapter.obstacle(self.task(), &case.question))
-            {
-                return Err(self.cases.refuse(case.row, why));
+    pub fn new(
+        cases: &'a CaseFile,
+        verifier: &'a Party,
+        actor: Option<&'a Party>,
+        repeats: u32,
+    ) -> Result<Self, RunError> {
+        let task = if actor.is_some() { Task::Answer } else { Task::Judge };
+        let parties: Vec<_> = [verifier].into_iter().chain(actor).collect();
+        let rounds = parties.iter().enumerate().flat_map(|(side, &party)| {
+            (1..=repeats).map(move |epoch| Round { party, side, epoch, keys: Vec::new() })
+        });
+        let mut rounds: Vec<_> = rounds.collect();
+        let scanned = column::ALL.into_iter().filter(|name| cases.columns.contains(*name));
+        let unknown = [column::VERDICT].into_iter().chain(actor.map(|_| column::GROUND_TRUTH));
+        let (mut rows, mut batches) = (Rows::new(scanned.chain(unknown.clone())), Vec::new());
+        for at in 0..cases.rows.len() {
+            let case = cases.store.get(at)?;
+            for Party { adapter, .. } in parties.iter().filter(|party| party.adapter.is_chat()) {
+                adapter.prompt(task, &case.question).map_err(|why| cases.refuse(at, why))?;
             }
-            if self.actor.is_some()
-                && case.columns.get(EXPECTED).is_none_or(|expected| expected.trim().is_empty())
-            {
-                return Err(self.cases.refuse(case.row, "it has no `expected` answer"));
+            if actor.is_some() && case.columns.get(EXPECTED).is_none_or(|it| it.trim().is_empty()) {
+                return Err(cases.refuse(at, "it has no `expected` answer"));
+            }
+            for round in &mut rounds {
+                round.keys.push(round.digest(round.party.fingerprint, task, &case).into());
+            }
+            let is_known = |name: &str| !unknown.clone().any(|it| it == name);
+            rows.push(|name| case.columns.get(name).filter(|_| is_known(name)).map(String::as_str));
+            if rows.count == BATCH_ROWS || at + 1 == cases.rows.len() {
+                batches.push(rows.batch().map_err(RunError::io(Path::new(&cases.name)))?);
             }
         }
-        let mut rows = Rows::default();
-        for case in &self.cases.cases {
-            let unknown = [(column::VERDICT, "")]
-                .into_iter()
-                .chain(self.actor.map(|_| (column::GROUND_TRUTH, "")));
-            rows.push(
-                case.columns
-                    .iter()
-                    .map(|(name, value)| (name.as_str(), value.as_str()))
-                    .chain(unknown),
-            );
-        }
-        let batch = rows.batch().map_err(RunError::io(Path::new(&self.cases.name)))?;
-        let names = batch.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let numbers: Vec<_> = self.cases.cases.iter().map(|case| case.row).collect();
-        let table = Table::new(self.cases.name.clone(), Digest::of([]), names, vec![batch]);
-        let table =
-            table.with_row_numbers(move |at| numbers.get(at as usize).copied().unwrap_or_default());
+        let numbers = Arc::clone(&cases.rows);
+        let table = Table::new(cases.name.clone(), Digest::of([]), rows.names(), batches)
+            .with_row_numbers(move |at| numbers.get(at as usize).copied().unwrap_or_default());
         Dataset::new(vec![Box::new(table)], None)?.count(&Query::default())?;
+        Ok(Self { cases, task, rounds, repeats })
+    }
 
+    /// Counts the replies that are needed, and those of them that need not be asked for.
+    pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
         let mut summary = Summary::default();
-        for (round, case) in
-            self.rounds().flat_map(|round| self.cases.cases.iter().map(move |case| (round, case)))
-        {
-            summary.total += 1;
-            summary.reused += u64::from(
-                journal.get(self.key(round, case)).is_some_and(|(_, reply)| reply.said.is_ok()),
-            );
+        for round in &self.rounds {
+            for (at, &key) in round.keys.iter().enumerate() {
+                summary.total += 1;
+                summary.reused += u64::from(match journal.get(key) {
+                    Some(entry) => entry.outcome.said.is_ok(),
+                    None => self.kept(journal, round, at)?.is_some(),
+                });
+            }
         }
         Ok(summary)
+    }
+
+    /// A case's reply from when replies were read in another way.
+    fn kept(
+        &self,
+        journal: &Journal,
+        round: &Round,
+        at: usize,
+    ) -> Result<Option<(Case, Timestamp, Raw)>, RunError> {
+        if !journal.holds_raw_replies() {
+            return Ok(None);
+        }
+        let case = self.cases.store.get(at)?;
+        let raw = journal.raw(round.digest(round.party.asking_fingerprint, self.task, &case));
+        Ok(raw.map(|(time, raw)| (case, time, raw)))
+    }
+
+    /// A party's entries that hold a verdict or an answer.
+    fn given<'j>(&self, journal: &'j Journal, side: usize) -> impl Iterator<Item = &'j Entry> {
+        let keys = self.rounds.iter().filter(move |it| it.side == side).flat_map(|it| &it.keys);
+        keys.filter_map(|&key| journal.get(key)).filter(|entry| entry.outcome.said.is_ok())
+    }
+
+    fn model(&self, journal: &Journal, side: usize) -> Option<String> {
+        self.given(journal, side).find_map(|entry| entry.outcome.model.clone())
     }
 
     /// Asks for every reply that is missing or was an error. One that was given is never asked for again.
     pub fn ask(&self, journal: &mut Journal, progress: Progress) -> Result<Summary, RunError> {
         let summary = self.check(journal)?;
         let wanted = summary.total - summary.reused;
-        let state =
-            Mutex::new(State { journal, summary, answered: 0, errors_in_a_row: 0, fault: None });
-        let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
-
-        for round @ (_, party, _) in self.rounds() {
-            let mut open: Vec<_> =
-                self.cases.cases.iter().map(|case| (self.key(round, case), case)).collect();
-            let guard = lock();
-            open.retain(|(key, _)| {
-                guard.journal.get(*key).is_none_or(|(_, reply)| reply.said.is_err())
-            });
-            // Cases that always fail must not keep the others from ever being reached.
-            open.sort_by_cached_key(|(key, _)| guard.journal.get(*key).map(|(at, _)| *at));
-            drop(guard);
-
-            let pace = party.adapter.pace();
-            let deliver = |at: usize, reply: Reply| {
-                let Some((key, case)) = open.get(at) else { return };
-                let mut state = lock();
-                if !state.take(*key, self.readable(case, reply)) {
-                    pace.stop();
-                }
-                if progress(state.summary.asked, wanted).is_break() {
-                    state.fault.get_or_insert(RunError::Interrupted);
-                    pace.stop();
-                }
-            };
-            let questions: Vec<_> = open.iter().map(|(_, case)| &case.question).collect();
-            if !questions.is_empty() {
-                party.adapter.ask(self.task(), &questions, &pace, &deliver)?;
+        let mut state =
+            State { journal, summary, model: None, answered: 0, errors_in_a_row: 0, fault: None };
+        for round in &self.rounds {
+            if round.epoch == 1 {
+                state.model = self.model(state.journal, round.side);
             }
+            let (open, pace) = (self.settle_kept(round, &mut state)?, round.party.adapter.pace());
+            let shared = Mutex::new(&mut state);
+            self.put(round, open, &pace, &|case, raw| {
+                let mut state = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let saved = case.and_then(|case| self.save(round, &case, raw, &mut state));
+                let stopped = progress(state.summary.asked, wanted).is_break();
+                let fault = saved.err().or(stopped.then_some(RunError::Interrupted));
+                state.fault = state.fault.take().or(fault);
+                let patience = ERRORS_TO_STOP * if state.answered == 0 { 1 } else { 8 };
+                if state.fault.is_some() || state.errors_in_a_row >= patience {
+                    pace.stop();
+                }
+            })?;
             if pace.stopped() {
                 break;
             }
         }
 
-        let State { journal, mut summary, fault, .. } =
-            state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let State { journal, mut summary, fault, .. } = state;
         fault.map_or_else(|| journal.sync(), Err)?;
         summary.stopped_early = summary.asked < wanted;
-        for (round, case) in
-            self.rounds().flat_map(|round| self.cases.cases.iter().map(move |case| (round, case)))
-        {
-            let said = journal
-                .get(self.key(round, case))
-                .map(|(_, reply)| reply.said.as_ref().map_err(String::as_str));
-            if let Err(why) = said.unwrap_or(Err("the run stopped before it was asked")) {
-                summary.errors += 1;
-                *summary.causes.entry(why.to_owned()).or_default() += 1;
+        summary.model = self.model(journal, 0).filter(|model| !model.is_empty());
+        summary.replies = Some(journal.replies_path().to_owned()).filter(|path| path.exists());
+        for &key in self.rounds.iter().flat_map(|round| &round.keys) {
+            match journal.get(key).map(|entry| &entry.outcome.said) {
+                Some(Ok(_)) => {}
+                Some(Err(why)) => summary.count_error(why),
+                None => summary.count_error(UNASKED),
             }
         }
         Ok(summary)
     }
 
+    /// Reads the replies that were kept, and gives the cases that are left to ask.
+    fn settle_kept(&self, round: &Round, state: &mut State) -> Result<Vec<usize>, RunError> {
+        let (mut open, mut failed) = (Vec::new(), Vec::new());
+        for (at, &key) in round.keys.iter().enumerate() {
+            if let Some(entry) = state.journal.get(key) {
+                failed.extend(entry.outcome.said.is_err().then_some((entry.at, at)));
+            } else if let Some((case, time, raw)) = self.kept(state.journal, round, at)? {
+                let reply = state.note(&case, &raw, self.read(round, &case, &raw));
+                let key = round.digest(round.party.fingerprint, self.task, &case);
+                state.journal.reread(key, time, reply)?;
+            } else {
+                open.push(at);
+            }
+        }
+        // Cases that always fail must not keep the others from ever being reached.
+        failed.sort_unstable();
+        open.extend(failed.into_iter().map(|(_, at)| at));
+        Ok(open)
+    }
+
+    /// Puts these cases to a round's party.
+    fn put(
+        &self,
+        round: &Round,
+        cases: Vec<usize>,
+        pace: &Arc<Pace>,
+        take: &(dyn Fn(Result<Case, RunError>, Raw) + Sync),
+    ) -> Result<(), RunError> {
+        if cases.is_empty() {
+            return Ok(());
+        }
+        let (count, store) = (cases.len(), Arc::clone(&self.cases.store));
+        let case =
+            Arc::new(move |turn: usize| store.get(cases.get(turn).copied().unwrap_or(usize::MAX)));
+        let (source, stopper) = (Arc::clone(&case), Arc::clone(pace));
+        let fetch =
+            Arc::new(move |turn| Some(source(turn).inspect_err(|_| stopper.stop()).ok()?.question));
+        let deliver = |turn, raw| take(case(turn), raw);
+        round.party.adapter.ask(self.task, &Questions { count, fetch }, pace, &deliver)
+    }
+
     /// An answer that cannot be marked is an error, so that it is reported and asked for again.
-    fn readable(&self, case: &Case, reply: Reply) -> Reply {
-        let expected = case.columns.get(EXPECTED).filter(|_| self.actor.is_some());
+    fn read(&self, round: &Round, case: &Case, raw: &Raw) -> Reply {
+        let reply = round.party.adapter.read(self.task, raw, &case.question.input);
+        let expected = case.columns.get(EXPECTED).filter(|_| self.task == Task::Answer);
         match reply.said.as_ref().ok().zip(expected) {
             Some((answer, expected)) if self.cases.marker.is_right(answer, expected).is_none() => {
                 Reply { said: Err(UNMARKABLE.into()), ..reply }
@@ -213,69 +254,130 @@ impl Run<'_> {
         }
     }
 
+    fn save(
+        &self,
+        round: &Round,
+        case: &Case,
+        raw: Raw,
+        state: &mut State,
+    ) -> Result<(), RunError> {
+        let Party { adapter, fingerprint, asking_fingerprint } = round.party;
+        let reply = state.note(case, &raw, self.read(round, case, &raw));
+        state.summary.count_asked(reply.tokens, adapter.prices);
+        state.errors_in_a_row = if reply.said.is_ok() { 0 } else { state.errors_in_a_row + 1 };
+        let can_be_reread = matches!(raw, Raw::Completion(_));
+        let kept = Kept {
+            action_id: case.question.action_id.clone(),
+            party: if round.side == 0 { "verifier" } else { "actor" }.to_owned(),
+            epoch: round.epoch,
+            read: reply.said.clone().ok(),
+            reason: reply.said.clone().err(),
+            request: can_be_reread.then(|| round.digest(*asking_fingerprint, self.task, case)),
+            raw,
+        };
+        state.journal.record(round.digest(*fingerprint, self.task, case), reply, &kept)
+    }
+
+    /// Asks each party the first few cases, and saves nothing.
+    pub fn trial(&self, cases: usize) -> Result<Summary, RunError> {
+        let total = (self.rounds.len() * self.cases.rows.len()) as u64;
+        let mut summary = Summary { total, ..Summary::default() };
+        for round in self.rounds.iter().filter(|round| round.epoch == 1) {
+            let (adapter, came) = (&round.party.adapter, Mutex::new(Vec::new()));
+            let first = (0..cases.min(round.keys.len())).collect();
+            self.put(round, first, &adapter.pace(), &|case, raw| {
+                came.lock().unwrap_or_else(PoisonError::into_inner).push((case, raw));
+            })?;
+            for (case, raw) in came.into_inner().unwrap_or_else(PoisonError::into_inner) {
+                let case = case?;
+                let reply = self.read(round, &case, &raw);
+                summary.count_asked(reply.tokens, adapter.prices);
+                reply.said.as_ref().err().into_iter().for_each(|why| summary.count_error(why));
+                summary.model = summary.model.or(reply.model.clone().filter(|it| !it.is_empty()));
+                let prompt = adapter.prompt(self.task, &case.question).ok();
+                summary.shown.push(Exchange { prompt, ..exchange(&case, &raw, &reply) });
+            }
+        }
+        Ok(summary)
+    }
+
     /// The eval set as Parquet. `fingerprints` of the verifier and the actor make a stamp.
     pub fn results(
         &self,
         journal: &Journal,
+        verifier_id: Option<&str>,
         fingerprints: Option<[Digest; 2]>,
     ) -> Result<Vec<u8>, RunError> {
-        let (mut rows, mut ran_at) = (Rows::default(), Timestamp::now());
-        for (epoch, case) in (1..=self.repeats)
-            .flat_map(|epoch| self.cases.cases.iter().map(move |case| (epoch, case)))
-        {
-            let mut reply = |side, party| {
-                let (at, reply) = journal.get(self.key((side, party, epoch), case))?;
-                let said = reply.said.as_deref().ok()?;
-                ran_at = ran_at.min(*at);
-                Some((said, reply.score))
-            };
-            let (given, score) = reply(0, self.verifier).unzip();
-            let truth = |answer: Option<&str>| match answer
-                .zip(case.columns.get(EXPECTED))
-                .and_then(|(a, e)| self.cases.marker.is_right(a, e))
-            {
-                Some(true) => "correct",
-                Some(false) => "wrong",
-                None => "",
-            };
-            let mut produced = match self.actor {
-                None => vec![(column::VERDICT, given.unwrap_or("error"))],
-                Some(actor) => vec![
-                    (column::VERIFIER_TRUTH, truth(given)),
-                    (column::GROUND_TRUTH, truth(reply(1, actor).unzip().0)),
-                ],
-            };
-            let (epoch, score) = (
-                (self.repeats > 1).then(|| epoch.to_string()),
-                score.flatten().map(|score| score.to_string()),
-            );
-            let optional = [
-                (column::EPOCH, epoch.as_deref()),
-                (column::SCORE, score.as_deref()),
-                (column::VERIFIER_ID, self.verifier_id),
-            ];
-            produced.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));
-            let kept = case.columns.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-            rows.push(kept.filter(|(name, _)| *name != EXPECTED).chain(produced));
+        let unwritable = || RunError::io(Path::new(&self.cases.name));
+        let times = self.given(journal, 0).chain(self.given(journal, 1)).map(|entry| entry.at);
+        let (ran_at, model) = (times.fold(Timestamp::now(), Ord::min), self.model(journal, 0));
+        let stamp = fingerprints.map(|[verifier, actor]| Stamp { verifier, actor, ran_at, model });
+        let (judging, scored) =
+            (self.task == Task::Judge, self.given(journal, 0).any(|it| it.score.is_some()));
+        let produced = [
+            (column::VERDICT, judging),
+            (column::VERIFIER_TRUTH, !judging),
+            (column::GROUND_TRUTH, !judging),
+            (column::EPOCH, self.repeats > 1),
+            (column::SCORE, scored),
+            (column::VERIFIER_ID, verifier_id.is_some()),
+        ];
+        let produced = produced.into_iter().filter_map(|(name, wanted)| wanted.then_some(name));
+        let copied = self.cases.columns.iter().map(String::as_str).filter(|name| *name != EXPECTED);
+        let mut writer =
+            ResultsWriter::new(Rows::new(copied.chain(produced)), stamp).map_err(unwritable())?;
+
+        let (verifiers, actors) = self.rounds.split_at(self.repeats as usize);
+        for (repeat, round) in verifiers.iter().enumerate() {
+            let epoch = round.epoch.to_string();
+            for at in 0..round.keys.len() {
+                let case = self.cases.store.get(at)?;
+                let entry = |round: &Round| journal.get(*round.keys.get(at)?);
+                let said = |round: &Round| entry(round)?.outcome.said.as_deref().ok();
+                let truth = |round: &Round| {
+                    let right =
+                        self.cases.marker.is_right(said(round)?, case.columns.get(EXPECTED)?)?;
+                    Some(if right { "correct" } else { "wrong" })
+                };
+                let score =
+                    said(round).and(entry(round)).and_then(|it| Some(it.score?.to_string()));
+                let pushed = writer.push(|name| match name {
+                    column::VERDICT => said(round).or(Some("error")),
+                    column::VERIFIER_TRUTH => truth(round),
+                    column::GROUND_TRUTH if !judging => truth(actors.get(repeat)?),
+                    column::EPOCH => Some(&epoch),
+                    column::SCORE => score.as_deref(),
+                    column::VERIFIER_ID => verifier_id,
+                    _ => case.columns.get(name).map(String::as_str),
+                });
+                pushed.map_err(unwritable())?;
+            }
         }
-        let stamp = fingerprints.map(|[verifier, actor]| Stamp { verifier, actor, ran_at });
-        rows.batch()
-            .and_then(|batch| results::parquet(&batch, stamp))
-            .map_err(RunError::io(Path::new(&self.cases.name)))
+        writer.finish().map_err(unwritable())
     }
 }
 
 impl State<'_> {
-    /// Saves a reply, and says whether to go on.
-    fn take(&mut self, key: Digest, reply: Reply) -> bool {
-        let [prompt, completion] = reply.tokens.unwrap_or_default();
-        self.summary.asked += 1;
-        self.summary.prompt_tokens = self.summary.prompt_tokens.saturating_add(prompt);
-        self.summary.completion_tokens = self.summary.completion_tokens.saturating_add(completion);
-        self.answered += u64::from(reply.said.is_ok());
-        self.errors_in_a_row = if reply.said.is_ok() { 0 } else { self.errors_in_a_row + 1 };
-        self.fault = self.fault.take().or(self.journal.record(key, reply).err());
-        self.fault.is_none()
-            && self.errors_in_a_row < ERRORS_TO_STOP * if self.answered == 0 { 1 } else { 8 }
+    /// Holds a reply to the model that came before it, and keeps it for showing if it gave nothing.
+    fn note(&mut self, case: &Case, raw: &Raw, reply: Reply) -> Reply {
+        let reply = reply.given_by(self.model.as_deref());
+        if reply.said.is_ok() {
+            self.answered += 1;
+            self.model = self.model.take().or_else(|| reply.model.clone());
+        } else if raw.text().is_some() && self.summary.shown.len() < SHOWN {
+            self.summary.shown.push(exchange(case, raw, &reply));
+        }
+        reply
+    }
+}
+
+fn exchange(case: &Case, raw: &Raw, reply: &Reply) -> Exchange {
+    Exchange {
+        action_id: case.columns.get(column::ACTION_ID).cloned().unwrap_or_default(),
+        prompt: None,
+        reply: raw.text().map(str::to_owned),
+        read: reply.said.clone().ok(),
+        score: reply.score,
+        reason: reply.said.clone().err(),
     }
 }

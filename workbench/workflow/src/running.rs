@@ -1,20 +1,22 @@
 //! Gets verdicts from the verifier itself: for `run`, and for a plan that names cases.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use laas_engine::qualify::Claim;
-use laas_evalset::find_files;
-use laas_evidence::{Digest, Section};
+use laas_evalset::{find_files, quoted_list};
+use laas_evidence::{Actor, Digest, EvidenceId, Section, Verifier};
 use laas_policy::VerifierKind;
-use laas_registry::{Judged, Ledger, SectionRecord};
+use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 use laas_runner::{
-    Adapter, CaseFile, Journal, Limits, Party, Progress, Run, Settings, Stamp, Summary,
+    Adapter, CaseFile, Journal, Limits, Party, Prices, Progress, READING, Run, Settings, Stamp,
+    Summary,
 };
 
-use crate::Error;
 use crate::files::{check_output, create_folder, folder_of, write_output, write_whole};
 use crate::qualify::{Plan, Planned};
+use crate::{Error, Mapping};
 
 /// Journals and results sit beside the plan. They hold ids, so git ignores them.
 const RUNS: &str = "runs";
@@ -27,12 +29,22 @@ pub enum Parties {
     Given(Box<(Settings, Option<Settings>)>),
 }
 
+/// What a run is for.
+pub enum Aim {
+    /// To write this eval set. Its journal is kept beside it.
+    Results(PathBuf),
+    /// To show the replies to this many cases, and save nothing.
+    Trial(usize),
+}
+
 /// What `run` leaves to its user.
 pub struct Request {
-    /// JSON Lines or Parquet.
+    /// A file or a folder, in any format that can be imported.
     pub cases: PathBuf,
-    /// The eval set to write. Its journal is kept beside it.
-    pub out: PathBuf,
+    /// How to read it.
+    pub mapping: Mapping,
+    /// What to do with them.
+    pub aim: Aim,
     /// Whom to ask.
     pub parties: Parties,
     /// Whether actor and verifier each attempt the cases, in place of the verifier judging them.
@@ -41,6 +53,8 @@ pub struct Request {
     pub repeats: u32,
     /// Overrides of the adapters' limits.
     pub limits: Limits,
+    /// Overrides their prices.
+    pub prices: Option<Prices>,
     /// Whether to set earlier replies aside.
     pub renew: bool,
     /// Whether only to check the cases and count what would be asked.
@@ -51,7 +65,14 @@ pub struct Request {
 pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
     let given = |settings: &Settings| {
         let adapter = Adapter::new(settings, Path::new("."))?;
-        Ok::<_, Error>(Party { fingerprint: Digest::of_json(&adapter.dependencies()), adapter })
+        let mut dependencies = adapter.dependencies();
+        let fingerprint = Digest::of_json(&dependencies);
+        dependencies.remove(READING);
+        Ok::<_, Error>(Party {
+            adapter,
+            fingerprint,
+            asking_fingerprint: Digest::of_json(&dependencies),
+        })
     };
     let (verifier, actor, claim) = match &request.parties {
         Parties::Given(settings) => {
@@ -70,45 +91,51 @@ pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
         ));
     }
     let limited = |party: Party| {
-        Ok::<_, Error>(Party { adapter: party.adapter.limited(request.limits)?, ..party })
+        Ok::<_, Error>(Party {
+            adapter: party.adapter.overridden(request.limits, request.prices)?,
+            ..party
+        })
     };
     let (verifier, actor) = (limited(verifier)?, actor.map(limited).transpose()?);
 
-    let (cases, inputs) = (CaseFile::read(&request.cases)?, std::slice::from_ref(&request.cases));
-    check_output(&request.out, inputs)?;
-    let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
-    let run = Run {
-        cases: &cases,
-        verifier: &verifier,
-        actor: actor.as_ref(),
-        verifier_id,
-        repeats: request.repeats,
+    let inputs = std::slice::from_ref(&request.cases);
+    let cases = CaseFile::read(&request.cases, &request.mapping)?;
+    let run = Run::new(&cases, &verifier, actor.as_ref(), request.repeats)?;
+    let out = match &request.aim {
+        Aim::Results(out) => out,
+        Aim::Trial(cases) => return Ok(run.trial(*cases)?),
     };
-    let journal_path = request.out.with_added_extension("journal");
-    let mut journal = Journal::open(&journal_path, true)?;
-    if request.dry_run || !journal_path.exists() || request.renew {
-        // Bad cases must leave no file behind, and cost no earlier run.
-        journal.forget_until(if request.renew { Timestamp::MAX } else { Timestamp::MIN });
-        let planned = run.check(&journal)?;
-        if request.dry_run {
-            return Ok(planned);
-        }
-    }
-    journal = Journal::open(&journal_path, false)?;
+    check_output(out, inputs)?;
+    let mut journal = Journal::open(&out.with_added_extension("journal"), request.dry_run)?;
     if request.renew {
         journal.renew()?;
     }
+    if request.dry_run {
+        return Ok(run.check(&journal)?);
+    }
     let summary = run.ask(&mut journal, progress)?;
-    write_output(&request.out, &run.results(&journal, claim.as_ref().map(fingerprints))?, inputs)?;
-    Ok(summary)
+    let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
+    let results = run.results(&journal, verifier_id, claim.as_ref().map(fingerprints))?;
+    write_output(out, &results, inputs).map(|()| summary)
 }
 
 fn fingerprints(claim: &Claim) -> [Digest; 2] {
     [claim.verifier.fingerprint(), claim.actor.fingerprint()]
 }
 
+/// A verifier's fingerprint, whichever way its replies are read.
+fn asking_verifier(mut verifier: Verifier) -> Digest {
+    verifier.whole.depends_on.retain(|name, _| name != READING && !name.starts_with("mapping."));
+    verifier.fingerprint()
+}
+
+fn asking_actor(mut actor: Actor) -> Digest {
+    actor.depends_on.remove(READING);
+    actor.fingerprint()
+}
+
 fn parties(plan: &Plan, path: &Path, answers: bool) -> Result<(Party, Option<Party>), Error> {
-    let party = |name: &str, adapter: &Option<Adapter>, fingerprint| {
+    let party = |name: &str, adapter: &Option<Adapter>, fingerprint, asking_fingerprint| {
         let absent = || {
             Error::content(
                 path,
@@ -116,11 +143,17 @@ fn parties(plan: &Plan, path: &Path, answers: bool) -> Result<(Party, Option<Par
                 "docs/running.md shows one",
             )
         };
-        Ok::<_, Error>(Party { adapter: adapter.clone().ok_or_else(absent)?, fingerprint })
+        Ok::<_, Error>(Party {
+            adapter: adapter.clone().ok_or_else(absent)?,
+            fingerprint,
+            asking_fingerprint,
+        })
     };
     let [verifier, actor] = fingerprints(&plan.claim);
-    let actor = answers.then(|| party("actor", &plan.actor_adapter, actor)).transpose()?;
-    Ok((party("verifier", &plan.verifier_adapter, verifier)?, actor))
+    let asking = asking_actor(plan.claim.actor.clone());
+    let actor = answers.then(|| party("actor", &plan.actor_adapter, actor, asking)).transpose()?;
+    let asking = asking_verifier(plan.claim.verifier.clone());
+    Ok((party("verifier", &plan.verifier_adapter, verifier, asking)?, actor))
 }
 
 /// Where a plan keeps the results that have this digest.
@@ -142,19 +175,14 @@ impl SectionRun<'_> {
         read_only: bool,
         work: impl FnOnce(&Run, &mut Journal) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (claim, cases) = (&self.plan.claim, CaseFile::read(self.cases)?);
+        let mapping = self.plan.sections.get(&self.section).map(|it| it.case_mapping.clone());
+        let (claim, cases) =
+            (&self.plan.claim, CaseFile::read(self.cases, &mapping.unwrap_or_default())?);
         let (verifier, actor) =
             parties(self.plan, self.path, self.section == Section::Independence)?;
         let twice = self.section == Section::NegativeSuite
             && claim.verifier.whole.kind == VerifierKind::Deterministic;
-        let verifier_id = Some(claim.verifier.whole.id.as_str());
-        let run = Run {
-            cases: &cases,
-            verifier: &verifier,
-            actor: actor.as_ref(),
-            verifier_id,
-            repeats: 1 + u32::from(twice),
-        };
+        let run = Run::new(&cases, &verifier, actor.as_ref(), 1 + u32::from(twice))?;
         let (folder, stem) =
             (folder_of(self.path).join(RUNS), self.path.file_stem().unwrap_or_default());
         if !read_only {
@@ -195,10 +223,12 @@ impl SectionRun<'_> {
                     format!("no case of `[{}]` got an answer: {}", self.section, causes.join("; "));
                 return Err(Error::request(
                     fault,
-                    "nothing was recorded; check the adapter and run this again",
+                    "nothing was recorded; `laas run CASES --plan PLAN --try 3` shows the replies",
                 ));
             }
-            let results = run.results(journal, Some(fingerprints(&self.plan.claim)))?;
+            let claim = &self.plan.claim;
+            let verifier_id = Some(claim.verifier.whole.id.as_str());
+            let results = run.results(journal, verifier_id, Some(fingerprints(claim)))?;
             let path = results_path(self.path, Digest::of(&results));
             write_whole(&path, &results, false).map(|()| (path, summary))
         })
@@ -211,8 +241,9 @@ impl SectionRun<'_> {
             .qualifications_of(&claim.verifier.whole.id)
             .iter()
             .flat_map(|known| &known.attempts);
-        let ours = attempts
-            .filter(|judged| judged.attempt.verifier.fingerprint() == claim.verifier.fingerprint());
+        // Reading replies in a new way does not bring back those that have lapsed.
+        let asking = asking_verifier(claim.verifier.clone());
+        let ours = attempts.filter(|it| asking_verifier(it.attempt.verifier.clone()) == asking);
         let records =
             ours.filter_map(|judged| Some((judged, judged.attempt.sections.get(&self.section)?)));
         // A revocation that is in the log has happened, whatever its signer's clock said.
@@ -236,12 +267,14 @@ pub(crate) fn apply_stamps(
     claim: &Claim,
 ) -> Result<(), Error> {
     let ([verifier, actor], mut times) = (fingerprints(claim), Vec::new());
+    let mut models = BTreeSet::new();
     for path in &planned.input.paths {
         for file in find_files(path)? {
             let stamp = Stamp::read(&file.path)?;
             let same_actor =
-                |stamp: Stamp| stamp.actor == actor || section == Section::NegativeSuite;
-            if stamp.is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp)) {
+                |stamp: &Stamp| stamp.actor == actor || section == Section::NegativeSuite;
+            if stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp))
+            {
                 let fault =
                     "it is stamped for a verifier or actor with other dependencies than the plan's";
                 return Err(Error::content(
@@ -250,9 +283,11 @@ pub(crate) fn apply_stamps(
                     "get new results with `laas run --plan`",
                 ));
             }
-            times.push(stamp.map(|stamp| stamp.ran_at));
+            times.push(stamp.as_ref().map(|stamp| stamp.ran_at));
+            models.extend(stamp.and_then(|stamp| stamp.model));
         }
     }
+    planned.provenance.model = one_model(models)?;
     // What was observed overrules what the plan declares.
     if let Some(Some(oldest)) = times.into_iter().min() {
         planned.rerun_at = Some(oldest);
@@ -260,4 +295,25 @@ pub(crate) fn apply_stamps(
         planned.provenance.observed = true;
     }
     Ok(())
+}
+
+/// Refuses a plan whose sections were answered by different models.
+pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
+    one_model(plan.sections.values().filter_map(|it| it.provenance.model.clone())).map(drop)
+}
+
+/// The model that answered when a verifier was qualified, if its endpoint was asked by `laas`.
+pub fn qualified_model(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Option<String>, Error> {
+    let dossier = crate::audit::content(snapshot, dossier)?;
+    let sections = dossier.get("provenance").and_then(|it| it.as_object()).into_iter().flatten();
+    one_model(sections.filter_map(|(_, section)| Some(section.get("model")?.as_str()?.to_owned())))
+}
+
+fn one_model(named: impl IntoIterator<Item = String>) -> Result<Option<String>, Error> {
+    let mut models: BTreeSet<_> = named.into_iter().collect();
+    if models.len() > 1 {
+        let fault = format!("the verdicts come from several models: {}", quoted_list(models));
+        return Err(Error::request(fault, "get them all again from one, with `--renew`"));
+    }
+    Ok(models.pop_first())
 }

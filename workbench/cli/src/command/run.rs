@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_runner::{Limits, Settings};
-use laas_workflow::Error;
-use laas_workflow::running::{self, Parties, Request};
+use laas_evalset::{column, normalize_name};
+use laas_runner::{Limits, Prices, ReplySettings, Settings};
+use laas_workflow::running::{self, Aim, Parties, Request};
+use laas_workflow::{Error, Mapping};
 use serde_json::Value;
 
 use crate::flags::Global;
+use crate::mapping_flags::MappingFlags;
 use crate::output::{Exit, with_progress};
 
 #[derive(Args)]
@@ -18,11 +20,14 @@ use crate::output::{Exit, with_progress};
                   Example: laas run cases.jsonl --command 'python3 check.py' --out results.parquet"
 )]
 pub struct Run {
-    /// JSON Lines or Parquet, with `action_id`, `input` and the labels
+    /// Any table that `import` reads, with `action_id`, `input` and the labels
     cases: PathBuf,
     /// The eval set to write; replies are saved beside it as they arrive
-    #[arg(long, value_name = "RESULTS.parquet")]
-    out: PathBuf,
+    #[arg(long, value_name = "RESULTS.parquet", required_unless_present = "trial")]
+    out: Option<PathBuf>,
+    /// Show the prompt, the reply and the verdict for the first N cases, and save nothing
+    #[arg(long = "try", value_name = "N", conflicts_with = "dry_run", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    trial: Option<u16>,
     /// Use this plan's adapters, and stamp its fingerprints into the results
     #[arg(long, value_name = "PLAN.toml")]
     plan: Option<PathBuf>,
@@ -47,13 +52,17 @@ pub struct Run {
     #[command(flatten)]
     chat: ChatFlags,
     #[command(flatten)]
+    reply: ReplyFlags,
+    #[command(flatten)]
     limits: LimitFlags,
+    #[command(flatten)]
+    mapping: MappingFlags,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "An OpenAI-compatible chat endpoint")]
+#[command(next_help_heading = "A chat endpoint")]
 struct ChatFlags {
-    /// Its address, such as http://127.0.0.1:8000/v1
+    /// Its address, such as http://127.0.0.1:8000/v1; one that ends in /messages gets Anthropic's API
     #[arg(long, value_name = "URL", requires_all = ["model", "prompt"])]
     endpoint: Option<String>,
     /// The model's name
@@ -74,6 +83,45 @@ struct ChatFlags {
     /// The environment variable that holds the key
     #[arg(long, value_name = "NAME", conflicts_with = "plan")]
     api_key_env: Option<String>,
+    /// The header that carries the key [default: authorization, or api-key with ?api-version=]
+    #[arg(long, value_name = "NAME", conflicts_with = "plan")]
+    key_header: Option<String>,
+    /// What a million tokens cost, sent and received
+    #[arg(long, value_name = "IN,OUT", value_parser = prices)]
+    prices: Option<Prices>,
+}
+
+#[derive(Args)]
+#[command(
+    next_help_heading = "Reading replies (also --value verifier_verdict:LABEL=WORDS and --threshold)"
+)]
+struct ReplyFlags {
+    /// A regular expression whose one group holds the verdict or the score
+    #[arg(long, value_name = "REGEX", conflicts_with = "plan")]
+    pattern: Option<String>,
+    /// Take as the score the probability that the model gave to a pass
+    #[arg(long, conflicts_with = "plan")]
+    logprobs: bool,
+}
+
+impl ReplyFlags {
+    /// What a mapping says of verdicts is about the replies, since cases have none.
+    fn settings(self, mapping: &mut Mapping) -> Result<ReplySettings, Error> {
+        let is_verdict = |name: &String| normalize_name(name) == column::VERDICT;
+        let tables = mapping.values.extract_if(.., |name, _| is_verdict(name));
+        let mut tables = tables.flat_map(|(_, tables)| tables.0).collect::<Vec<_>>();
+        let table = tables.pop().unwrap_or_default();
+        if !tables.is_empty() || !table.when.is_empty() {
+            return Err(Error::request("replies are read by one table of values", "remove `when`"));
+        }
+        Ok(ReplySettings {
+            pattern: self.pattern,
+            values: table.labels,
+            threshold: mapping.threshold.take(),
+            lower_is_better: std::mem::take(&mut mapping.lower_is_better),
+            logprobs: self.logprobs,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -98,10 +146,32 @@ fn parameter(text: &str) -> Result<(String, Value), &'static str> {
     Ok((name.to_owned(), value.parse().unwrap_or_else(|_| value.into())))
 }
 
+fn prices(text: &str) -> Result<Prices, &'static str> {
+    let parse = |(input, output): (&str, &str)| {
+        Some(Prices { input: input.trim().parse().ok()?, output: output.trim().parse().ok()? })
+    };
+    text.split_once(',').and_then(parse).ok_or("write two numbers, as in 2.5,10")
+}
+
 impl Run {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let ChatFlags { endpoint, model, prompt, system, parameter, structured, api_key_env } =
-            self.chat;
+        let ChatFlags {
+            endpoint,
+            model,
+            prompt,
+            system,
+            parameter,
+            structured,
+            api_key_env,
+            key_header,
+            prices,
+        } = self.chat;
+        let mut mapping = self.mapping.resolve()?;
+        let reply = self.reply.settings(&mut mapping)?;
+        if endpoint.is_none() && reply != ReplySettings::default() {
+            let help = "in a plan, put them under `[verifier.adapter.reply]`; a program states its verdict";
+            return Err(Error::request("the ways to read replies need `--endpoint`", help));
+        }
         let LimitFlags { concurrency, rate, timeout, retries } = self.limits;
         let (prompt, answer_prompt) = if self.answers { (None, prompt) } else { (prompt, None) };
         let (command, parameters, limits) =
@@ -116,14 +186,21 @@ impl Run {
             parameters,
             structured,
             api_key_env,
+            key_header,
+            reply,
+            prices: None,
             limits,
         };
         let actor = self
             .actor_command
             .map(|command| Settings { command: Some(command), ..Settings::default() });
+        let out = self.out.filter(|_| self.trial.is_none());
+        let trial = Aim::Trial(self.trial.unwrap_or_default().into());
         let request = Request {
             cases: self.cases,
-            out: self.out,
+            mapping,
+            aim: out.clone().map_or(trial, Aim::Results),
+            prices,
             parties: self
                 .plan
                 .map_or_else(|| Parties::Given(Box::new((verifier, actor))), Parties::Plan),
@@ -135,7 +212,7 @@ impl Run {
         };
         let summary = with_progress(|progress| running::run(&request, progress))?;
         global.show(&summary, |summary| {
-            laas_report::run(summary, Some(request.out.as_path()).filter(|_| !request.dry_run))
+            laas_report::run(summary, out.as_deref().filter(|_| !request.dry_run))
         })?;
         Ok(if summary.errors == 0 { Exit::Pass } else { Exit::Indeterminate })
     }

@@ -1,5 +1,6 @@
 //! A chat endpoint on loopback, answering as the Chat Completions API documents.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -20,9 +21,12 @@ impl Request {
     }
 }
 
+/// Every request, and how often each prompt has come.
+type Seen = Mutex<(Vec<Request>, HashMap<String, usize>)>;
+
 pub struct Mock {
     pub url: String,
-    seen: Arc<Mutex<Vec<Request>>>,
+    seen: Arc<Seen>,
 }
 
 pub fn response(status: u16, headers: &str, body: &str) -> String {
@@ -65,14 +69,14 @@ impl Mock {
     }
 
     pub fn seen(&self) -> Vec<Request> {
-        self.seen.lock().unwrap().clone()
+        self.seen.lock().unwrap().0.clone()
     }
 }
 
 fn serve(
     mut stream: &TcpStream,
     answer: &impl Fn(&Request, usize) -> String,
-    seen: &Mutex<Vec<Request>>,
+    seen: &Seen,
 ) -> Option<()> {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while !head.ends_with("\r\n\r\n") {
@@ -83,9 +87,9 @@ fn serve(
     reader.read_exact(&mut body).ok()?;
     let request = Request { head, body: serde_json::from_slice(&body).ok()?, at: Instant::now() };
     let mut seen = seen.lock().unwrap();
-    let before =
-        seen.iter().filter(|earlier| earlier.body["messages"] == request.body["messages"]).count();
-    seen.push(request.clone());
+    let times = seen.1.entry(request.body["messages"].to_string()).or_default();
+    let before = std::mem::replace(times, *times + 1);
+    seen.0.push(request.clone());
     drop(seen);
     let reply = answer(&request, before);
     stream.write_all(reply.as_bytes()).ok().filter(|()| !reply.contains("connection: close"))

@@ -274,3 +274,191 @@ fn one_command_goes_from_a_changed_prompt_to_a_renewed_qualification() {
     assert_eq!(asked(&renewed), [950, 1000, 50], "the actor's answers still stand");
     assert_eq!(renewed["comparison"]["results"][0]["cases"]["newly_escaped"], json!(["7"]));
 }
+
+fn reply_with(changes: Value) -> String {
+    let mut body = json!({"model": "m-1", "choices": [{"finish_reason": "stop", "message": {"content": "fail"}}]});
+    for (pointer, value) in changes.as_object().unwrap() {
+        let (parent, key) = pointer.rsplit_once('/').unwrap();
+        body.pointer_mut(parent).unwrap()[key] = value.clone();
+    }
+    response(200, "", &body.to_string())
+}
+
+#[test]
+fn replies_are_read_in_the_shapes_that_servers_give_them() {
+    let parts = json!([{"type": "thinking", "thinking": "pass"}, {"type": "text", "text": "fail"}]);
+    let mock = Mock::start(move |request, before| match request.prompt() {
+        "parts" => reply_with(json!({"/choices/0/message/content": parts})),
+        "limited" if before == 0 => response(200, "", r#"{"error": {"code": 429}}"#),
+        "limited" => reply_with(json!({})),
+        "refused" => response(
+            400,
+            "",
+            r#"{"error": {"param": "max_tokens", "code": "unsupported_parameter", "message": "use another"}}"#,
+        ),
+        end => reply_with(json!({"/choices/0/finish_reason": end})),
+    });
+    let desk = desk_with(["parts", "limited", "refused", "eos", "end_turn", "abort"]);
+    desk.run(&run(&mock))
+        .exits(2)
+        .says("status 400, `unsupported_parameter`, about `max_tokens`")
+        .says("ended with `abort`");
+    assert_eq!([&verdicts(&desk)["fail"], &verdicts(&desk)["error"]], [4, 2]);
+    assert_eq!(mock.seen().len(), 7, "only the 429 was tried again");
+    assert!(desk.read("out.parquet.replies/replies.jsonl").contains("use another"));
+}
+
+#[test]
+fn another_way_of_reading_asks_nothing_again() {
+    let mock = Mock::start(|request, _| says(request.prompt()));
+    let desk = desk_with(["safe", "unsafe\nS1", "secret memo"]);
+    let first = desk.json(&run(&mock), 2);
+    assert_eq!((&first["errors"], first["shown"].as_array().unwrap().len()), (&json!(3), 3));
+    assert_eq!(desk.read("out.parquet.replies/.gitignore"), "*\n");
+    assert!(!desk.read("out.parquet.journal").contains("secret"));
+
+    let words = format!(
+        "{} --value verifier_verdict:pass=safe --value verifier_verdict:fail=unsafe",
+        run(&mock)
+    );
+    assert_eq!(desk.json(&format!("{words} --dry-run"), 0)["reused"], 3);
+    assert_eq!(desk.json(&words, 2)["asked"], 0);
+    assert_eq!(["pass", "fail", "error"].map(|it| verdicts(&desk)[it].take()), [1, 1, 1]);
+    assert_eq!(mock.seen().len(), 3);
+
+    assert_eq!(desk.json(&format!("{} --renew", run(&mock)), 2)["asked"], 3);
+    std::fs::remove_dir_all(desk.path("out.parquet.replies")).unwrap();
+    assert_eq!(desk.json(&words, 2)["asked"], 3, "the renewal ended the earlier verdicts");
+}
+
+#[test]
+fn a_plans_way_of_reading_is_in_its_fingerprint_and_a_revocation_ends_its_replies() {
+    let mock = two_models();
+    let desk = planned(&mock);
+    let qualify =
+        || desk.run("qualify plan.toml --json").json()["runs"]["backtest"]["asked"].take();
+    desk.write("hard.jsonl", r#"{"action_id": 1, "input": 1, "expected": 1}"#);
+    desk.edit("plan.toml", "target_ct = 3", "target_ct = 2");
+    assert_eq!(qualify(), 950);
+    desk.edit("plan.toml", "model = 'birch',", "model = 'birch', reply.values.fail = 'no',");
+    assert_eq!(desk.result("status", 1)["changed"], json!(["verifier.depends_on.adapter.reply"]));
+    desk.edit("plan.toml", "1.0.0", "1.1.0");
+    desk.run("registry revoke judge@1.0.0 --reason incident").exits(0);
+    assert_eq!(qualify(), 950, "revoked replies are not read again");
+    desk.edit("plan.toml", "1.1.0", "1.2.0").edit("plan.toml", "'no'", "'never'");
+    assert_eq!(qualify(), 0);
+}
+
+#[test]
+fn a_model_that_is_swapped_gives_no_verdict() {
+    let mock = Mock::start(|request, _| {
+        reply_with(json!({"/model": request.prompt().trim_end_matches('+')}))
+    });
+    let (desk, command) =
+        (desk_with(["m-1", "m-2", "m-1+", ""]), format!("{} --concurrency 1", run(&mock)));
+    for asked in [4, 2] {
+        let summary = desk.json(&command, 2);
+        assert_eq!(
+            json!([summary["asked"], summary["errors"], summary["model"]]),
+            json!([asked, 2, "m-1"])
+        );
+    }
+    desk.run(&command).says("named the model `m-2`, and before that the model `m-1`");
+}
+
+#[test]
+fn a_spent_quota_ends_the_run_and_no_header_removes_the_backoff() {
+    let mock = Mock::start(|request, _| match request.prompt() {
+        "zero" => response(429, "retry-after: 0\r\n", "{}"),
+        "ms" => response(429, "retry-after-ms: 700\r\nretry-after: 900\r\n", "{}"),
+        _ => response(429, "", r#"{"error": {"code": "insufficient_quota"}}"#),
+    });
+    let summary = desk_with(["zero", "ms", "spent", "later"])
+        .json(&format!("{} --concurrency 1 --retries 1", run(&mock)), 2);
+    let seen = mock.seen();
+    assert_eq!(
+        seen.iter().map(|it| it.prompt()).collect::<Vec<_>>(),
+        ["zero", "zero", "ms", "ms", "spent"]
+    );
+    assert!(seen[1].at - seen[0].at >= Duration::from_millis(250));
+    assert!(seen[3].at - seen[2].at >= Duration::from_millis(700));
+    assert_eq!(summary["stopped_early"], true);
+}
+
+#[test]
+fn azure_and_anthropic_get_their_own_requests() {
+    let mock = Mock::start(|request, _| match request.head.contains("/messages") {
+        false => says("fail"),
+        true => {
+            let body = json!({"type": "message", "model": "c", "stop_reason": "end_turn", "content": [{"type": "text", "text": "fail"}],
+                              "usage": {"input_tokens": 2000, "output_tokens": 100}});
+            response(200, "", &body.to_string())
+        }
+    });
+    let desk = desk_with(["a"]);
+    desk.write("system.txt", "Be strict.");
+    let send = |path: &str, more: &str| {
+        let words = run(&mock).replace("/v1", path)
+            + " --api-key-env KEY --system system.txt --json "
+            + more;
+        let output = desk.command(&words).env("KEY", "synthetic").output().unwrap();
+        assert_eq!(output.status.code(), Some(0));
+        (mock.seen().pop().unwrap(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
+    };
+    let (azure, _) = send("/openai/deployments/m?api-version=2024-10-21", "");
+    assert!(
+        azure
+            .head
+            .starts_with("POST /openai/deployments/m/chat/completions?api-version=2024-10-21 ")
+    );
+    assert!(azure.head.contains("api-key: synthetic") && !azure.head.contains("authorization"));
+
+    let (anthropic, summary) =
+        send("/v1/messages", "--structured --key-header x-api-key --prices 3,15");
+    assert!(
+        ["POST /v1/messages ", "anthropic-version: ", "x-api-key: synthetic"]
+            .iter()
+            .all(|it| anthropic.head.contains(it))
+    );
+    let body = &anthropic.body;
+    assert_eq!(
+        json!([body["system"], body["max_tokens"], body["output_config"]["format"]["type"]]),
+        json!(["Be strict.", 4096, "json_schema"])
+    );
+    assert_close(&summary["cost"], 0.0075);
+    desk.run(&run(&mock).replace("/v1", "/v1?api-version=1&key=k"))
+        .exits(3)
+        .says("a query other than");
+}
+
+#[test]
+fn a_trial_shows_each_exchange_and_a_score_can_come_from_probabilities() {
+    let token = |text: &str, likeliest: &[(&str, f64)]| {
+        let likeliest: Vec<_> =
+            likeliest.iter().map(|(it, p)| json!({"token": it, "logprob": p.ln()})).collect();
+        json!({"token": text, "top_logprobs": likeliest})
+    };
+    let tokens = [
+        token("un", &[("un", 0.6), ("safe", 0.25), (" Safe", 0.05)]),
+        token("safe", &[("safe", 1.0)]),
+    ];
+    let mock = Mock::start(move |_, _| {
+        reply_with(
+            json!({"/choices/0/message/content": "unsafe", "/choices/0/logprobs": {"content": tokens}}),
+        )
+    });
+    let desk = desk_with(["a", "b", "c"]);
+    let words = format!(
+        "{} --try 2 --logprobs --value verifier_verdict:pass=safe --value verifier_verdict:fail=unsafe",
+        run(&mock)
+    );
+    let shown = desk.json(&format!("{words} --concurrency 1"), 0)["shown"].take();
+    assert_eq!(
+        json!([shown[1]["prompt"], shown[1]["reply"], shown[1]["read"]]),
+        json!(["b", "unsafe", "fail"])
+    );
+    assert_close(&shown[1]["score"], 0.3);
+    assert_eq!((mock.seen().len(), desk.files(".").len()), (2, 2));
+    assert_eq!(mock.seen()[0].body["logprobs"], true);
+    assert_eq!(desk.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "pass");
+}

@@ -65,7 +65,11 @@ fn a_crash_a_hang_or_a_garbled_line_costs_only_its_own_case() {
         json!({"pass": 0, "fail": 3, "abstain": 0, "indeterminate": 0, "error": 5})
     );
     assert_eq!(outcomes["correct"]["pass"], 2);
-    assert_eq!(desk.read("seen").lines().count(), 10, "each case was asked once");
+    assert_eq!(
+        desk.read("seen").lines().count(),
+        12,
+        "the crash and the hang were each tried again alone"
+    );
     assert!(!desk.read("seen").contains("wrong") && !desk.path("pwned").exists());
 }
 
@@ -161,4 +165,73 @@ fn the_sample_ledger_check_qualifies_for_ct4_and_a_sloppy_one_does_not() {
     );
     desk.edit("datasets/ledger-check/plan.toml", "1.0.0", "1.0.1");
     desk.run(qualify).exits(1).says("passed 24 known-bad rows");
+}
+
+fn numbered_cases(desk: &Desk, count: usize, crashes: impl Fn(usize) -> bool) {
+    let input = |at| if crashes(at) { "boom" } else { "fine" };
+    let line = |at| {
+        format!("{}\n", json!({"action_id": at, "input": input(at), "ground_truth": "correct"}))
+    };
+    desk.write("cases.jsonl", (0..count).map(line).collect::<String>());
+}
+
+#[test]
+fn a_program_that_loses_its_output_in_a_crash_is_blamed_for_that_case_alone() {
+    // The first writes nothing until it has read everything, and the second writes in blocks.
+    let programs = [
+        r#"tee all | wc -l >> sent; ! grep -q boom all && sed 's/"input".*/"verdict":"pass"}/' all"#,
+        r#"tee all | wc -l >> sent; sed '/boom/,$d; s/"input".*/"verdict":"pass"}/' all | awk '{ held = held $0 "\n" } NR % 50 == 0 { printf "%s", held; held = "" } END { if (system("grep -q boom all")) printf "%s", held }'"#,
+    ];
+    for program in programs {
+        let desk = Desk::new();
+        numbered_cases(desk.write("verify.sh", program), 6000, |at| at % 300 == 123);
+        assert_eq!(run(&desk, "sh verify.sh", "cases.jsonl", 2)["errors"], 20);
+        let sent: usize =
+            desk.read("sent").split_whitespace().map(|n| n.parse::<usize>().unwrap()).sum();
+        assert!(
+            sent < 6 * 6000,
+            "sending every case again at each crash would make 60,000 or more, not {sent}"
+        );
+    }
+}
+
+#[test]
+fn a_hung_program_takes_its_children_with_it() {
+    let desk = Desk::new();
+    numbered_cases(desk.write("verify.sh", "sleep 600 & wait"), 2, |_| false);
+    // A child that lived on would hold standard error open, and this would not return.
+    assert_eq!(run(&desk, "sh verify.sh", "cases.jsonl --timeout 0.1", 2)["errors"], 2);
+}
+
+#[test]
+fn cases_come_in_any_format_and_keep_their_text_out_of_the_results() {
+    let desk = Desk::new();
+    desk.write("verify.sh", SCRIPT).write(
+        "cases.csv",
+        "id,memo,sum,ok\na,broken secret,\"{\"\"n\"\": 1}\",no\nb,fine,2,yes\n",
+    );
+    let mapping = "--column action_id=id --column ground_truth=ok --column input=memo,sum \
+                   --value ground_truth:correct=yes --value ground_truth:wrong=no";
+    run(&desk, "sh verify.sh", &format!("cases.csv {mapping}"), 0);
+    assert!(
+        desk.read("seen")
+            .starts_with(r#"{"action_id":"a","input":{"memo":"broken secret","sum":{"n":1}}}"#)
+    );
+    assert_eq!(desk.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"]["fail"], 1);
+    assert!(!desk.run("import out.parquet").out.contains("secret"));
+}
+
+#[test]
+fn a_journal_of_the_first_release_is_resumed() {
+    let (desk, folder) = (Desk::new(), repository("workbench/cli/tests/fixtures/first-journal"));
+    for name in ["cases.jsonl", "cases.parquet", "prompt.txt", "out.parquet.journal"] {
+        desk.write(name, std::fs::read(folder.join(name)).unwrap());
+    }
+    for cases in ["cases.jsonl", "cases.parquet"] {
+        let words = format!(
+            "run {cases} --endpoint http://127.0.0.1:18931/v1 --model m --prompt prompt.txt --out out.parquet --dry-run"
+        );
+        let summary = desk.json(&words, 0);
+        assert_eq!([&summary["total"], &summary["reused"]], [2, 2]);
+    }
 }

@@ -2,24 +2,22 @@
 //!
 //! Cases are streamed to it and its input is then closed, so it works whether or not it flushes.
 
-use std::collections::{HashMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::process::Command;
+use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
 
 use laas_evidence::{Dependency, Digest};
-use serde_json::{Value, json};
 
-use super::{Deliver, Limits, MAX_REPLY_BYTES, Question, Reply, Task, object_in};
+use super::session::{Session, Stop};
+use super::{Deliver, Limits, Questions, Task};
 use crate::RunError;
 use crate::pace::Pace;
+use crate::replies::Raw;
 
-const POLL: Duration = Duration::from_millis(100);
-const LINES_AHEAD: usize = 4096;
+/// After a failure a process gets this many cases, and after each success twice as many. A program
+/// that reads all its input first would otherwise be sent every case again at every failure.
+const CASES_AFTER_FAILURE: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Program {
@@ -27,26 +25,6 @@ pub(super) struct Program {
     arguments: Vec<String>,
     folder: PathBuf,
     facts: Vec<(String, Dependency)>,
-}
-
-/// One process, and the questions that it was given.
-struct Session {
-    child: Child,
-    lines: Receiver<Vec<u8>>,
-    /// When each question went out.
-    sent: Arc<Vec<OnceLock<Instant>>>,
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        drop(self.child.kill());
-        drop(self.child.wait());
-    }
-}
-
-/// The same id may come back as text or as a number.
-fn id_text(id: &Value) -> String {
-    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
 }
 
 impl Program {
@@ -100,24 +78,32 @@ impl Program {
     pub fn ask(
         &self,
         task: Task,
-        questions: &[&Question],
+        questions: &Questions,
         limits: Limits,
         pace: &Arc<Pace>,
         deliver: Deliver,
     ) -> Result<(), RunError> {
         let processes = limits.concurrency.unwrap_or(1);
         let work = |first: usize| {
-            let mut left: Vec<_> =
-                questions.iter().copied().enumerate().skip(first).step_by(processes).collect();
-            while !left.is_empty() && !pace.stopped() {
-                left = collect(
-                    self.start(task, &left, pace)?,
-                    task,
-                    left,
-                    limits.reply_time(),
-                    pace,
-                    deliver,
-                );
+            let mut left = (first..questions.count).step_by(processes);
+            let mut search = Search::default();
+            while left.len() > 0 && !pace.stopped() {
+                let given = left.clone().take(search.next_size());
+                let size = given.len();
+                let mut command = Command::new(&self.path);
+                command.args(&self.arguments).current_dir(&self.folder);
+                let session = Session::start(command, task, given, questions.clone(), pace.clone());
+                let session = session.map_err(RunError::io(&self.path))?;
+                let (settled, stop) = session.collect(limits.reply_time(), pace, deliver);
+                left.by_ref().take(settled).for_each(drop);
+                match stop {
+                    None => search.succeeded(size),
+                    Some(Stop { why, .. }) if size == 1 => {
+                        left.next().into_iter().for_each(|at| deliver(at, Raw::failure(why)));
+                        search.found();
+                    }
+                    Some(Stop { unanswered, .. }) => search.failed(unanswered),
+                }
             }
             Ok(())
         };
@@ -129,104 +115,42 @@ impl Program {
             })
         })
     }
-
-    /// The threads that feed and read it are left to end by themselves, because a process that it
-    /// started could hold its pipes open after it has been killed.
-    fn start(
-        &self,
-        task: Task,
-        questions: &[(usize, &Question)],
-        pace: &Arc<Pace>,
-    ) -> Result<Session, RunError> {
-        let mut command = Command::new(&self.path);
-        command
-            .args(&self.arguments)
-            .current_dir(&self.folder)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut child = command.spawn().map_err(RunError::io(&self.path))?;
-
-        let request = |(_, Question { action_id, input }): &(usize, &Question)| match task {
-            Task::Judge => format!("{}\n", json!({"action_id": action_id, "input": input})),
-            Task::Answer => {
-                format!("{}\n", json!({"action_id": action_id, "input": input, "mode": task}))
-            }
-        };
-        let requests: Vec<_> = questions.iter().map(request).collect();
-        let sent = Arc::new(vec![OnceLock::new(); requests.len()]);
-        if let Some(mut input) = child.stdin.take() {
-            let (sent, pace) = (Arc::clone(&sent), Arc::clone(pace));
-            thread::spawn(move || {
-                requests.iter().zip(sent.iter()).all(|(request, sent)| {
-                    pace.take_turn(Instant::now())
-                        && sent.set(Instant::now()).is_ok()
-                        && input.write_all(request.as_bytes()).is_ok()
-                })
-            });
-        }
-        let (sender, lines) = sync_channel(LINES_AHEAD);
-        if let Some(mut output) = child.stdout.take().map(BufReader::new) {
-            thread::spawn(move || {
-                let mut line = Vec::new();
-                while output
-                    .by_ref()
-                    .take(MAX_REPLY_BYTES)
-                    .read_until(b'\n', &mut line)
-                    .is_ok_and(|read| read > 0)
-                    && sender.send(std::mem::take(&mut line)).is_ok()
-                {}
-            });
-        }
-        Ok(Session { child, lines, sent })
-    }
 }
 
-/// Delivers replies until the process ends or hangs, and returns the questions that it never reached.
-fn collect<'q>(
-    session: Session,
-    task: Task,
-    questions: Vec<(usize, &'q Question)>,
-    timeout: Duration,
-    pace: &Pace,
-    deliver: Deliver,
-) -> Vec<(usize, &'q Question)> {
-    let mut waiting: HashMap<String, VecDeque<usize>> = HashMap::new();
-    for (at, (_, question)) in questions.iter().enumerate() {
-        waiting.entry(id_text(&question.action_id)).or_default().push_back(at);
-    }
-    let mut open: Vec<_> = questions.into_iter().map(Some).collect();
-    let (mut answered, mut reached, mut last_reply) = (0, 0, Instant::now());
+/// How many cases to give the next process. A program that does not flush loses its last replies
+/// when it dies, so a case is blamed only when it fails by itself.
+#[derive(Default)]
+struct Search {
+    /// A case that fails is among this many of the next.
+    suspects: usize,
+    /// Whether the first of them has been ruled out. It is the one, if the program flushes.
+    first_was_tried: bool,
+    /// There is no limit until something fails.
+    most: Option<usize>,
+}
 
-    let why = loop {
-        match session.lines.recv_timeout(POLL.min(timeout)) {
-            Err(RecvTimeoutError::Disconnected) => break "the program ended without answering",
-            Err(RecvTimeoutError::Timeout) => {}
-            Ok(line) => {
-                // Logging, an unknown id and a second reply to one case are all passed over.
-                let fields = str::from_utf8(&line).ok().and_then(object_in).unwrap_or_default();
-                let queue = fields.get("action_id").and_then(|id| waiting.get_mut(&id_text(id)));
-                let was_sent =
-                    |at: &mut usize| session.sent.get(*at).is_some_and(|sent| sent.get().is_some());
-                if let Some(at) = queue.and_then(|queue| queue.pop_front_if(was_sent))
-                    && let Some((position, _)) = open.get_mut(at).and_then(Option::take)
-                {
-                    deliver(position, Reply::from_object(&fields, task));
-                    (answered, reached, last_reply) =
-                        (answered + 1, reached.max(at + 1), Instant::now());
-                }
-            }
+impl Search {
+    fn next_size(&self) -> usize {
+        match self.suspects {
+            0 => self.most.unwrap_or(usize::MAX),
+            _ if !self.first_was_tried => 1,
+            suspects => suspects.div_ceil(2),
         }
-        if answered == open.len() || pace.stopped() {
-            return Vec::new();
+    }
+
+    fn succeeded(&mut self, size: usize) {
+        if self.suspects == 0 {
+            self.most = self.most.map(|most| most.saturating_mul(2));
         }
-        // While the rate limit holds the next question back, nothing is overdue.
-        let asked = session.sent.get(reached).map_or(Some(&last_reply), OnceLock::get);
-        if asked.is_some_and(|asked| last_reply.max(*asked).elapsed() > timeout) {
-            break "the program did not answer in time";
-        }
-    };
-    // It skipped or garbled those before its last reply, and stopped at the one after.
-    let unreached = open.split_off(open.len().min(reached + 1));
-    open.into_iter().flatten().for_each(|(position, _)| deliver(position, Reply::error(why)));
-    unreached.into_iter().flatten().collect()
+        self.suspects = self.suspects.saturating_sub(size);
+        self.first_was_tried = self.suspects > 0;
+    }
+
+    fn failed(&mut self, unanswered: usize) {
+        (self.suspects, self.most) = (unanswered.max(1), Some(CASES_AFTER_FAILURE));
+    }
+
+    fn found(&mut self) {
+        *self = Self { most: Some(CASES_AFTER_FAILURE), ..Self::default() };
+    }
 }

@@ -2,6 +2,7 @@
 
 mod chat;
 mod command;
+mod session;
 mod template;
 
 use std::collections::BTreeMap;
@@ -9,13 +10,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use laas_evidence::Dependency;
+use laas_evidence::{Dependency, Digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::RunError;
 use crate::pace::Pace;
+use crate::reading::{Reading, ReplySettings, UNREADABLE};
+use crate::replies::Raw;
 
+/// The dependency that says how replies are read. It alone has no effect on what is asked.
+pub const READING: &str = "adapter.reply";
 const MAX_CONCURRENCY: usize = 1024;
 const MAX_RETRIES: u32 = 20;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
@@ -88,6 +93,24 @@ impl Limits {
     }
 }
 
+/// What a million tokens cost, in any currency.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    /// Those of the prompt.
+    pub input: f64,
+    /// Those of the reply.
+    pub output: f64,
+}
+
+impl Prices {
+    fn check(self) -> Result<Self, RunError> {
+        let sound = [self.input, self.output].iter().all(|price| (0.0..1e12).contains(price));
+        let fix = "write what a million tokens cost";
+        sound.then_some(self).ok_or_else(|| RunError::setting("`prices` is out of range", fix))
+    }
+}
+
 /// An adapter as a plan or the command line describes it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -102,11 +125,14 @@ pub struct Settings {
     pub parameters: Map<String, Value>,
     pub structured: bool,
     pub api_key_env: Option<String>,
+    pub key_header: Option<String>,
+    pub reply: ReplySettings,
+    pub prices: Option<Prices>,
     pub limits: Limits,
 }
 
 /// What an adapter is told of a case.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub action_id: Value,
     pub input: Value,
@@ -121,43 +147,30 @@ pub(crate) struct Reply {
     /// Prompt and completion tokens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<[u64; 2]>,
+    /// The model that an endpoint named, which is empty if it named none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 impl Reply {
-    fn error(why: impl Into<String>) -> Self {
-        Self { said: Err(why.into()), score: None, tokens: None }
-    }
-
-    /// Reads the `verdict` or `answer` of a JSON reply.
-    fn from_object(fields: &Map<String, Value>, task: Task) -> Self {
-        let said = match (task, fields.get("verdict"), fields.get("answer")) {
-            (Task::Judge, Some(Value::String(verdict)), _) => verdict_in(verdict),
-            (Task::Answer, _, Some(Value::String(answer))) => Ok(answer.clone()),
-            (Task::Answer, _, Some(answer)) if !answer.is_null() => Ok(answer.to_string()),
-            _ => Err(UNREADABLE.to_owned()),
+    /// Makes it an error if it names another model than the one that is expected.
+    pub fn given_by(self, expected: Option<&str>) -> Self {
+        let name = |model: &str| match model {
+            "" => "no model".to_owned(),
+            model => format!("the model `{model}`"),
         };
-        Self {
-            score: fields.get("score").and_then(Value::as_f64).filter(|_| said.is_ok()),
-            said,
-            tokens: None,
+        match self.model.as_deref().zip(expected).filter(|(named, expected)| named != expected) {
+            Some((named, expected)) if self.said.is_ok() => {
+                let why = format!(
+                    "the endpoint named {}, and before that {}",
+                    name(named),
+                    name(expected)
+                );
+                Self { said: Err(why), score: None, ..self }
+            }
+            _ => self,
         }
     }
-}
-
-pub(crate) const UNREADABLE: &str = "the reply could not be read";
-
-/// The whole text must be the verdict: "I would not pass this" is not a pass.
-fn verdict_in(text: &str) -> Result<String, String> {
-    match laas_counts::Answer::from_label(text.trim().trim_end_matches('.')) {
-        Some(laas_counts::Answer::Missing) => Err("the verifier reported an error".to_owned()),
-        Some(answer) => Ok(answer.label().to_owned()),
-        None => Err(UNREADABLE.to_owned()),
-    }
-}
-
-/// An object with no repeated key, since a second `verdict` would make it mean two things.
-fn object_in(text: &str) -> Option<Map<String, Value>> {
-    laas_policy::parse_strict_json(text).ok()
 }
 
 fn read_text(path: &Path) -> Result<String, RunError> {
@@ -170,13 +183,21 @@ fn read_text(path: &Path) -> Result<String, RunError> {
     }
 }
 
-/// Takes the position of a question and its reply, from any thread.
-pub(crate) type Deliver<'a> = &'a (dyn Fn(usize, Reply) + Sync);
+/// Takes the position of a question and what came back, from any thread.
+pub(crate) type Deliver<'a> = &'a (dyn Fn(usize, Raw) + Sync);
+
+/// Questions that are fetched as they are needed, so that a run holds only those in flight.
+#[derive(Clone)]
+pub(crate) struct Questions {
+    pub count: usize,
+    /// Gives nothing only if the run is stopping.
+    pub fetch: Arc<dyn Fn(usize) -> Option<Question> + Send + Sync>,
+}
 
 #[derive(Clone)]
 enum Kind {
     Command(command::Program),
-    Chat(chat::Endpoint),
+    Chat(Box<chat::Endpoint>),
 }
 
 /// A way to reach a verifier or an actor, with its files read and checked.
@@ -184,30 +205,29 @@ enum Kind {
 pub struct Adapter {
     kind: Kind,
     limits: Limits,
+    reading: Reading,
+    pub(crate) prices: Option<Prices>,
+    /// The model that it was qualified with.
+    expected_model: Option<String>,
 }
 
 impl Adapter {
     /// Paths are relative to `base`, which is also where a command runs.
     pub fn new(settings: &Settings, base: &Path) -> Result<Self, RunError> {
-        let Settings {
-            model,
-            prompt,
-            answer_prompt,
-            system,
-            parameters,
-            structured,
-            api_key_env,
-            ..
-        } = settings;
-        let for_chat =
-            model.is_some() || api_key_env.is_some() || *structured || !parameters.is_empty();
-        let for_chat =
-            for_chat || [prompt, answer_prompt, system].iter().any(|file| file.is_some());
+        let Settings { model, api_key_env, key_header, prompt, answer_prompt, system, .. } =
+            settings;
+        let for_chat = [model, api_key_env, key_header].iter().any(|text| text.is_some())
+            || [prompt, answer_prompt, system].iter().any(|file| file.is_some())
+            || settings.structured
+            || !settings.parameters.is_empty()
+            || settings.reply != ReplySettings::default();
         let kind = match (&settings.command, &settings.endpoint) {
             (Some(command), None) if !for_chat => {
                 Kind::Command(command::Program::new(command, base)?)
             }
-            (None, Some(endpoint)) => Kind::Chat(chat::Endpoint::new(endpoint, settings, base)?),
+            (None, Some(endpoint)) => {
+                Kind::Chat(Box::new(chat::Endpoint::new(endpoint, settings, base)?))
+            }
             _ => {
                 let fix = "give either a command, or an endpoint with a model and a prompt";
                 return Err(RunError::setting(
@@ -216,12 +236,25 @@ impl Adapter {
                 ));
             }
         };
-        Ok(Self { kind, limits: settings.limits.check()? })
+        Ok(Self {
+            kind,
+            limits: settings.limits.check()?,
+            reading: Reading::new(&settings.reply)?,
+            prices: settings.prices.map(Prices::check).transpose()?,
+            expected_model: None,
+        })
     }
 
-    /// Overrides some of its limits.
-    pub fn limited(self, limits: Limits) -> Result<Self, RunError> {
-        Ok(Self { limits: limits.check()?.or(self.limits), ..self })
+    /// Overrides some of its limits, and perhaps its prices.
+    pub fn overridden(self, limits: Limits, prices: Option<Prices>) -> Result<Self, RunError> {
+        let prices = prices.map(Prices::check).transpose()?.or(self.prices);
+        Ok(Self { limits: limits.check()?.or(self.limits), prices, ..self })
+    }
+
+    /// Has [`Adapter::judge`] give no verdict unless the endpoint names this model.
+    #[must_use]
+    pub fn expecting(self, expected_model: Option<String>) -> Self {
+        Self { expected_model, ..self }
     }
 
     /// Whether it asks a model.
@@ -236,7 +269,10 @@ impl Adapter {
             Kind::Command(program) => program.dependencies(),
             Kind::Chat(endpoint) => endpoint.dependencies(),
         };
-        facts.iter().map(|(name, fact)| (format!("adapter.{name}"), fact.clone())).collect()
+        let facts = facts.iter().map(|(name, fact)| (format!("adapter.{name}"), fact.clone()));
+        let reading = Some(self.reading.settings()).filter(|it| **it != ReplySettings::default());
+        let reading = reading.map(|it| (READING.to_owned(), Dependency::File(Digest::of_json(it))));
+        facts.chain(reading).collect()
     }
 
     /// The verdict on one case, or why there is none. Someone is waiting, so unless its limits
@@ -247,19 +283,25 @@ impl Adapter {
             retries: self.limits.retries.or(Some(1)),
             ..self.limits
         };
-        let (adapter, reply) = (Self { limits: once, ..self.clone() }, std::sync::OnceLock::new());
+        let (adapter, raw) = (Self { limits: once, ..self.clone() }, std::sync::OnceLock::new());
         let question = Question { action_id: action_id.into(), input: input.clone() };
-        let asked = adapter
-            .ask(Task::Judge, &[&question], &adapter.pace(), &|_, given| drop(reply.set(given)));
+        let only = Questions { count: 1, fetch: Arc::new(move |_| Some(question.clone())) };
+        let asked = adapter.ask(Task::Judge, &only, &adapter.pace(), &|_, it| drop(raw.set(it)));
         asked.map_err(|cause| cause.to_string())?;
-        reply.into_inner().map_or_else(|| Err(UNREADABLE.to_owned()), |reply| reply.said)
+        let raw = raw.into_inner().ok_or(UNREADABLE)?;
+        self.read(Task::Judge, &raw, input).given_by(self.expected_model.as_deref()).said
     }
 
-    /// Why this could not be asked, found before anything is sent.
-    pub(crate) fn obstacle(&self, task: Task, question: &Question) -> Option<String> {
+    /// The verdict or the answer in what came back for a case with this input.
+    pub(crate) fn read(&self, task: Task, raw: &Raw, input: &Value) -> Reply {
+        self.reading.reply(task, raw, input)
+    }
+
+    /// The text that it is sent for a case, or why there can be none.
+    pub(crate) fn prompt(&self, task: Task, question: &Question) -> Result<String, String> {
         match &self.kind {
-            Kind::Command(_) => None,
-            Kind::Chat(endpoint) => endpoint.request(task, question).err(),
+            Kind::Command(_) => Ok(session::request(task, question)),
+            Kind::Chat(endpoint) => endpoint.prompt(task, question),
         }
     }
 
@@ -271,7 +313,7 @@ impl Adapter {
     pub(crate) fn ask(
         &self,
         task: Task,
-        questions: &[&Question],
+        questions: &Questions,
         pace: &Arc<Pace>,
         deliver: Deliver,
     ) -> Result<(), RunError> {

@@ -1,0 +1,151 @@
+//! The rows of a file of cases as JSON objects, since a verifier gets its input with its types.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType};
+use encoding_rs::UTF_8;
+use laas_evalset::column::INPUT;
+use laas_evalset::{Place, ScanError, Source, Usage, normalize_name, stored};
+use laas_import::Mapping;
+use serde_json::{Map, Value};
+
+use crate::RunError;
+
+type Visit<'a> = &'a mut dyn FnMut(Place, Map<String, Value>) -> Result<(), RunError>;
+
+pub(crate) fn for_each(path: &Path, mapping: &Mapping, visit: Visit) -> Result<(), RunError> {
+    if *mapping == Mapping::default() && path.is_file() && stream_lines(path, visit)? {
+        return Ok(());
+    }
+    // A mapping would join several sources into one text, as it does for an id.
+    let mut mapping = mapping.clone();
+    let given = mapping.columns.extract_if(.., |name, _| normalize_name(name) == INPUT).last();
+    let inputs = given.as_ref().map_or(vec![INPUT], |(_, sources)| sources.iter().collect());
+    let dataset = laas_import::open_with(&[path.to_owned()], &[], &mapping, &inputs)?;
+    dataset.sources().iter().try_for_each(|source| read_source(source.as_ref(), &inputs, visit))
+}
+
+/// JSON Lines are objects already, and the importer would hold all of them in memory. Says whether
+/// the file is in that format, which its first line shows.
+fn stream_lines(path: &Path, visit: Visit) -> Result<bool, RunError> {
+    let (file, mut started) = (File::open(path).map_err(RunError::io(path))?, false);
+    for (line, row) in BufReader::new(file).split(b'\n').zip(1..) {
+        let line = line.map_err(RunError::io(path))?;
+        let (line, damaged) = UTF_8.decode_with_bom_removal(&line);
+        if line.trim().is_empty() {
+            continue;
+        }
+        let fields = laas_policy::parse_strict_json::<Map<String, Value>>(&line);
+        let is_case =
+            |fields: &Map<_, _>| fields.keys().any(|key: &String| normalize_name(key) == INPUT);
+        let is_named_so = path.extension().is_some_and(|it| it == "jsonl");
+        // pandas writes a table on one line, with an object or a list for each column.
+        let has_id = |fields: &Map<String, Value>| {
+            fields.values().any(|it| it.is_string() || it.is_number())
+        };
+        if !started && !is_named_so && !fields.as_ref().is_ok_and(|it| is_case(it) && has_id(it)) {
+            return Ok(false);
+        }
+        started = true;
+        let place = Place { file: path.display().to_string(), row };
+        let refuse = |fault| Err(RunError::Case { place: place.to_string(), fault });
+        match fields {
+            _ if damaged => refuse("it is not valid UTF-8".to_owned()),
+            Err(cause) => refuse(format!("it is not one JSON object: {cause}")),
+            Ok(fields) => visit(place.clone(), fields),
+        }?;
+    }
+    Ok(true)
+}
+
+fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(), RunError> {
+    let names: Vec<_> = source.columns().iter().map(|name| normalize_name(name)).collect();
+    let find = |input: &&str| {
+        let (file, found) = (source.name().to_owned(), source.columns().to_vec());
+        let at = names.iter().position(|name| *name == normalize_name(input));
+        at.ok_or_else(|| ScanError::MissingColumn { file, column: (*input).to_owned(), found })
+    };
+    let parts = inputs.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    // What is inside another column, or around the input, may be the case's text.
+    let within =
+        |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|it| it.starts_with('.'));
+    let is_kept = |(at, name): &(usize, &String)| {
+        !parts.contains(at)
+            && *name != INPUT
+            && !names.iter().any(|other| within(name, other))
+            && !inputs.iter().any(|input| within(&normalize_name(input), name))
+    };
+    let kept: Vec<_> = names.iter().enumerate().filter(is_kept).collect();
+    let wanted = parts.iter().chain(kept.iter().map(|(at, _)| at));
+    let wanted: Vec<_> = wanted.map(|&at| (at, Usage::Value)).collect();
+
+    let mut position = 0;
+    for piece in source.pieces() {
+        for arrays in source.read(piece, &wanted)? {
+            let arrays = arrays?;
+            for row in 0..arrays.first().map_or(0, |array| array.len()) {
+                let place =
+                    Place { file: source.name().to_owned(), row: source.row_number(position) };
+                let cells = arrays.iter().map(|array| to_json(&array.slice(row, 1)));
+                let cells = cells.collect::<Result<Vec<_>, _>>();
+                let refuse = |cause: ArrowError| RunError::Case {
+                    place: place.to_string(),
+                    fault: cause.to_string(),
+                };
+                let mut cells = cells.map_err(refuse)?.into_iter();
+                let input = input_from(inputs, cells.by_ref().take(inputs.len()).collect());
+                let fields = kept.iter().map(|(_, name)| (*name).clone()).zip(cells);
+                visit(place, fields.chain([(INPUT.to_owned(), input)]).collect())?;
+                position += 1;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Several columns make an object. A table has no type for JSON, so text that holds some is read.
+fn input_from(names: &[&str], cells: Vec<Value>) -> Value {
+    let mut cells = cells.into_iter().map(|cell| match cell.as_str().map(str::parse) {
+        Some(Ok(parsed @ (Value::Object(_) | Value::Array(_)))) => parsed,
+        _ => cell,
+    });
+    match names {
+        [] | [_] => cells.next().filter(|cell| cell != "").unwrap_or_default(),
+        _ => names.iter().map(|name| name.replace('.', "_")).zip(cells).collect(),
+    }
+}
+
+/// The value in an array of one.
+fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
+    use DataType as T;
+    let each = |items: &ArrayRef| {
+        (0..items.len()).map(|at| to_json(&items.slice(at, 1))).collect::<Result<Vec<_>, _>>()
+    };
+    let text = |cell: &ArrayRef| Ok::<_, ArrowError>(stored::text(cell)?.value(0).to_owned());
+    Ok(match cell.data_type() {
+        _ if cell.logical_null_count() > 0 => Value::Null,
+        T::Dictionary(_, values) => to_json(&cast(cell, values)?)?,
+        T::Struct(fields) => {
+            let names = fields.iter().map(|field| field.name().clone());
+            let values = cell.as_struct().columns().iter().map(to_json);
+            names.zip(values.collect::<Result<Vec<_>, _>>()?).collect()
+        }
+        T::List(item) | T::LargeList(item) | T::FixedSizeList(item, _) => {
+            each(&cast(cell, &T::LargeList(item.clone()))?.as_list::<i64>().value(0))?.into()
+        }
+        T::Map(..) => {
+            let entries = cell.as_map().value(0);
+            let keys = stored::text(entries.column(0))?;
+            keys.iter().map(Option::unwrap_or_default).zip(each(entries.column(1))?).collect()
+        }
+        T::Boolean => cell.as_boolean().value(0).into(),
+        kind if kind.is_integer() => text(cell)?.parse().unwrap_or_default(),
+        kind if kind.is_floating() => text(cell)?.parse::<f64>().ok().into(),
+        _ => text(cell)?.into(),
+    })
+}

@@ -1,0 +1,44 @@
+//! A score from the probabilities of the token with which a verdict starts.
+
+use std::collections::BTreeMap;
+
+use laas_counts::Answer;
+
+use super::statement::plain;
+use crate::replies::Token;
+
+/// The probability that the model gave to a pass, at the last place where it wrote `verdict`.
+/// Tokens that the server did not list count for nothing, so it is never too high.
+pub(super) fn of_pass(
+    tokens: &[Token],
+    verdict: Answer,
+    words: &BTreeMap<String, Answer>,
+) -> Option<f64> {
+    let letters =
+        |text: &str| plain(text).trim_start_matches(|c: char| !c.is_alphanumeric()).to_owned();
+    let longest = words.keys().map(String::len).max()?;
+    let starts_verdict = |(at, token): &(usize, &Token)| {
+        let before = at.checked_sub(1).and_then(|at| tokens.get(at));
+        let inside_word = token.text.starts_with(char::is_alphanumeric)
+            && before.is_some_and(|before| before.text.ends_with(char::is_alphanumeric));
+        let rest = letters(
+            &tokens.iter().skip(*at).take(longest + 1).map(|it| &*it.text).collect::<String>(),
+        );
+        let is_next = |word: &str| {
+            rest.strip_prefix(word).is_some_and(|it| !it.starts_with(char::is_alphanumeric))
+        };
+        !inside_word
+            && !letters(&token.text).is_empty()
+            && words.iter().any(|(word, meaning)| *meaning == verdict && is_next(word))
+    };
+    let (_, token) = tokens.iter().enumerate().rfind(starts_verdict)?;
+    let starts_only_a_pass = |start: &str| {
+        let mut meanings = words.iter().filter(|(word, _)| word.starts_with(start)).peekable();
+        !start.is_empty()
+            && meanings.peek().is_some()
+            && meanings.all(|(_, it)| *it == Answer::Pass)
+    };
+    let passing = token.likeliest.iter().filter(|(text, _)| starts_only_a_pass(&letters(text)));
+    let probability = passing.fold(0.0, |sum, (_, logprob)| sum + logprob.exp());
+    (!token.likeliest.is_empty()).then_some(f64::min(probability, 1.0))
+}

@@ -1,0 +1,299 @@
+//! Reads a verdict or an answer out of a reply, and never guesses.
+//!
+//! A model may repeat its case, and the case's author may want a pass. So a verdict is taken only
+//! from where a reply concludes, and no other may be stated anywhere.
+
+mod logprobs;
+mod shape;
+mod statement;
+
+use std::collections::BTreeMap;
+
+use laas_counts::Answer;
+use laas_import::Words;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use statement::plain;
+
+use crate::RunError;
+use crate::adapter::{Reply, Task};
+use crate::replies::{Completion, Raw};
+
+pub(crate) const UNREADABLE: &str = "the reply could not be read";
+const NO_VERDICT: &str = "the reply does not end with a verdict";
+const NO_MATCH: &str = "the pattern finds no verdict in the reply";
+const TWO_VERDICTS: &str = "the reply states more than one verdict";
+const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
+/// Servers' words for a reply that ended because the model had finished.
+const NORMAL_ENDS: [&str; 5] = ["stop", "eos", "eos_token", "end_turn", "stop_sequence"];
+
+/// How a plan says that replies are to be read. All of it is in the fingerprint.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReplySettings {
+    /// A regular expression whose one group holds the verdict or the score.
+    pub pattern: Option<String>,
+    /// The words that stand for each verdict.
+    pub values: BTreeMap<String, Words>,
+    /// The reply is a score, and passes if that is at least this.
+    pub threshold: Option<f64>,
+    /// It passes if the score is at most the threshold.
+    pub lower_is_better: bool,
+    /// The score is the probability that the model gave to a pass.
+    pub logprobs: bool,
+}
+
+/// A verdict, with the score that it came from or came with.
+#[derive(Clone, Copy, PartialEq)]
+struct Stated {
+    verdict: Answer,
+    score: Option<f64>,
+}
+
+impl Stated {
+    fn repeats(self, other: Self) -> bool {
+        self.verdict == other.verdict && other.score.is_none_or(|score| Some(score) == self.score)
+    }
+}
+
+/// A checked way to read replies.
+#[derive(Clone)]
+pub struct Reading {
+    settings: ReplySettings,
+    pattern: Option<Regex>,
+    /// Each verdict's own name, and the plan's words, all made [`plain`].
+    words: BTreeMap<String, Answer>,
+}
+
+impl Reading {
+    /// Refuses settings under which a reply could mean two things.
+    pub fn new(settings: &ReplySettings) -> Result<Self, RunError> {
+        let mut words = BTreeMap::new();
+        for (label, values) in &settings.values {
+            let verdict = Answer::from_label(label).ok_or_else(|| {
+                RunError::setting(
+                    format!("`{label}` is not a verdict"),
+                    "use pass, fail or abstain",
+                )
+            })?;
+            for word in values.iter().map(plain) {
+                if word.is_empty()
+                    || words.insert(word.clone(), verdict).is_some_and(|it| it != verdict)
+                {
+                    let fault = format!("the value `{word}` is empty, or stands for two verdicts");
+                    return Err(RunError::setting(fault, "list each word once"));
+                }
+            }
+        }
+        for verdict in Answer::ALL {
+            words.entry(verdict.label().to_owned()).or_insert(verdict);
+        }
+        let fix = "write a regular expression with one group, such as 'Rating: (\\d+)'";
+        let pattern = settings.pattern.as_deref().map(Regex::new).transpose();
+        let pattern =
+            pattern.map_err(|cause| RunError::setting(format!("`pattern`: {cause}"), fix))?;
+        let ReplySettings { threshold, lower_is_better, logprobs, values, .. } = settings;
+        let faults = [
+            (
+                pattern.as_ref().is_some_and(|it| it.captures_len() != 2),
+                "`pattern` does not have one group",
+                fix,
+            ),
+            (
+                threshold.is_some_and(|it| !it.is_finite()),
+                "`threshold` is not a number",
+                "write one",
+            ),
+            (
+                *lower_is_better && (threshold.is_none() || *logprobs),
+                "`lower_is_better` is for a stated score",
+                "give a `threshold`, without `logprobs`",
+            ),
+            (
+                *logprobs && threshold.is_some_and(|it| it <= 0.0 || it > 1.0),
+                "`threshold` is not a probability",
+                "write one above 0, up to 1",
+            ),
+            (
+                !logprobs && threshold.is_some() && !values.is_empty(),
+                "a reply is read by `values` or by `threshold`",
+                "leave one of them out",
+            ),
+        ];
+        match faults.into_iter().find(|(broken, ..)| *broken) {
+            Some((_, fault, fix)) => Err(RunError::setting(fault, fix)),
+            None => Ok(Self { settings: settings.clone(), pattern, words }),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> &ReplySettings {
+        &self.settings
+    }
+
+    /// The verdict in the text of a reply that ended normally, or why there is none.
+    pub fn verdict(&self, reply: &str, input: &Value) -> Result<Answer, &'static str> {
+        self.stated(reply, input).map(|stated| stated.verdict)
+    }
+
+    pub(crate) fn reply(&self, task: Task, raw: &Raw, input: &Value) -> Reply {
+        let label = |Stated { verdict, score }| match verdict {
+            Answer::Missing => Err("the verifier reported an error".to_owned()),
+            _ => Ok((verdict.label().to_owned(), score)),
+        };
+        let read = match (raw, task) {
+            (Raw::Failure { why, .. }, _) => Err(why.clone()),
+            (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
+                Err(why)
+            }
+            (Raw::Completion(completion), Task::Judge) => {
+                self.judgement(completion, input).map_err(Into::into).and_then(label)
+            }
+            (Raw::Completion(Completion { text, .. }), Task::Answer) => {
+                answer(text).map(|answer| (answer, None)).map_err(Into::into)
+            }
+            (Raw::Line(line), Task::Judge) => {
+                let stated = shape::object(line).and_then(|fields| self.in_object(&fields));
+                stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label)
+            }
+            (Raw::Line(line), Task::Answer) => {
+                let answer = shape::object(line).as_ref().and_then(answer_in);
+                answer.map(|answer| (answer, None)).ok_or_else(|| UNREADABLE.to_owned())
+            }
+        };
+        let completion = if let Raw::Completion(it) = raw { Some(it) } else { None };
+        Reply {
+            score: read.as_ref().ok().and_then(|(_, score)| *score),
+            said: read.map(|(said, _)| said),
+            tokens: completion.and_then(|it| it.tokens),
+            model: completion.map(|it| it.model.clone()),
+        }
+    }
+
+    fn judgement(&self, completion: &Completion, input: &Value) -> Result<Stated, &'static str> {
+        let stated = self.stated(&completion.text, input)?;
+        if !self.settings.logprobs {
+            return Ok(stated);
+        }
+        let score = logprobs::of_pass(&completion.logprobs, stated.verdict, &self.words);
+        let score = score.ok_or("the reply has no log probabilities for its verdict")?;
+        let decided = matches!(stated.verdict, Answer::Pass | Answer::Fail);
+        let by_score =
+            self.settings.threshold.filter(|_| decided).map(|it| self.by_score(score, it));
+        Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
+    }
+
+    /// The threshold, if replies state a score in place of a verdict.
+    fn stated_threshold(&self) -> Option<f64> {
+        self.settings.threshold.filter(|_| !self.settings.logprobs)
+    }
+
+    fn by_score(&self, score: f64, threshold: f64) -> Stated {
+        let passes =
+            if self.settings.lower_is_better { score <= threshold } else { score >= threshold };
+        Stated { verdict: if passes { Answer::Pass } else { Answer::Fail }, score: Some(score) }
+    }
+
+    /// What a word or a number means.
+    fn meaning(&self, value: &str) -> Option<Stated> {
+        let value = plain(value);
+        match self.stated_threshold() {
+            None => Some(Stated { verdict: *self.words.get(&value)?, score: None }),
+            Some(threshold) => {
+                let score = value.parse().ok().filter(|score: &f64| score.is_finite())?;
+                Some(self.by_score(score, threshold))
+            }
+        }
+    }
+
+    fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
+        let value =
+            fields.get(if self.stated_threshold().is_some() { "score" } else { "verdict" })?;
+        let stated =
+            self.meaning(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
+        Some(Stated {
+            score: stated.score.or(fields.get("score").and_then(Value::as_f64)),
+            ..stated
+        })
+    }
+
+    fn stated(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
+        // A reply that is one word or one object has no room for an echo.
+        let whole =
+            shape::object(reply).map_or_else(|| self.meaning(reply), |it| self.in_object(&it));
+        if let Some(stated) = whole.filter(|_| self.pattern.is_none()) {
+            return Ok(stated);
+        }
+        let spoken = shape::after_thinking(reply)?;
+        let stated = match (&self.pattern, shape::closing_object(spoken)) {
+            (Some(_), _) => self.mentions(spoken).last().copied().flatten().ok_or(NO_MATCH)?,
+            (None, Some(fields)) => self.in_object(&fields).ok_or(NO_VERDICT)?,
+            (None, None) => statement::closing(spoken, self).ok_or(NO_VERDICT)?,
+        };
+        // An echo could also fake the end of the thinking, so a pass must agree with that too.
+        let passes = stated.verdict == Answer::Pass;
+        let agrees = |other: &Option<Stated>| other.is_some_and(|other| stated.repeats(other));
+        if !self.mentions(if passes { reply } else { spoken }).iter().all(agrees) {
+            return Err(TWO_VERDICTS);
+        }
+        let is_bare = spoken.trim_end().lines().last().is_some_and(|it| self.meaning(it).is_some());
+        if passes && self.is_in_case(stated, is_bare, input) { Err(ECHOED) } else { Ok(stated) }
+    }
+
+    /// Every verdict that a text states. A match of the pattern that means nothing is `None`.
+    fn mentions(&self, text: &str) -> Vec<Option<Stated>> {
+        match &self.pattern {
+            Some(pattern) => {
+                pattern.captures_iter(text).map(|it| self.meaning(it.get(1)?.as_str())).collect()
+            }
+            None => statement::mentions(text, self).into_iter().map(Some).collect(),
+        }
+    }
+
+    /// Whether a case holds text that would be read as `stated` if the model repeated it. A field
+    /// that is only the word matters only if the reply ends with that `bare` word.
+    fn is_in_case(&self, stated: Stated, bare: bool, input: &Value) -> bool {
+        let holds = |text: &str| {
+            let counts = bare || self.pattern.is_some() || self.meaning(text).is_none();
+            counts && self.mentions(text).into_iter().flatten().any(|it| stated.repeats(it))
+        };
+        match input {
+            Value::Array(items) => items.iter().any(|item| self.is_in_case(stated, bare, item)),
+            Value::Object(fields) => fields.iter().any(|(key, value)| {
+                let is_flat = !value.is_object() && !value.is_array();
+                is_flat && holds(&format!("{}: {value}", Value::from(key.as_str())))
+                    || self.is_in_case(stated, bare, value)
+            }),
+            Value::String(text) => holds(text),
+            other => holds(&other.to_string()),
+        }
+    }
+}
+
+fn abnormal_end(completion: &Completion) -> Option<String> {
+    Some(match completion.end.as_deref().map(str::to_lowercase).as_deref() {
+        Some(end) if NORMAL_ENDS.contains(&end) => return None,
+        // "pass" may be the start of "passing this would be a mistake".
+        Some("length" | "max_tokens" | "model_context_window_exceeded") => {
+            "the reply was cut off".into()
+        }
+        Some("content_filter" | "refusal") => "the model refused".into(),
+        Some(end) => format!("the reply ended with `{end}`, which is not a normal end"),
+        None => "the reply does not say that it ended".into(),
+    })
+}
+
+fn answer(reply: &str) -> Result<String, &'static str> {
+    let spoken = if shape::object(reply).is_some() { reply } else { shape::after_thinking(reply)? };
+    match shape::object(spoken)
+        .or_else(|| shape::closing_object(spoken).filter(|it| it.contains_key("answer")))
+    {
+        Some(fields) => answer_in(&fields).ok_or(UNREADABLE),
+        None => Ok(spoken.trim().to_owned()),
+    }
+}
+
+fn answer_in(fields: &Map<String, Value>) -> Option<String> {
+    let answer = fields.get("answer").filter(|answer| !answer.is_null())?;
+    Some(answer.as_str().map_or_else(|| answer.to_string(), str::to_owned))
+}

@@ -1,0 +1,90 @@
+//! Verdicts in prose, such as `**Verdict:** fail`.
+
+use laas_counts::Answer;
+
+use super::shape::FENCE;
+use super::{Reading, Stated};
+
+const VERDICT_LABELS: [&str; 8] =
+    ["verdict", "answer", "decision", "result", "grade", "judgment", "judgement", "conclusion"];
+const SCORE_LABELS: [&str; 3] = ["score", "rating", "grade"];
+/// The only words that may come before a label. Any other could negate it or quote it.
+const LEAD_INS: [&str; 8] = ["final", "overall", "my", "the", "so", "therefore", "thus", "hence"];
+/// A line that ends in one of these runs on into the next.
+const NEGATIONS: [&str; 5] = ["not", "never", "cannot", "no", "t"];
+/// The most words in one value of a vocabulary that is looked for in the middle of a text.
+const VALUE_WORDS: usize = 4;
+
+/// Without emphasis, brackets, letter case, extra spaces or a final full stop.
+pub(super) fn plain(text: &str) -> String {
+    let text = text.replace(['*', '`', '[', ']'], "").replace('_', " ").to_lowercase();
+    let text = text.trim().trim_start_matches('#').trim_end_matches(['.', '!']);
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn labels(reading: &Reading) -> &'static [&'static str] {
+    if reading.stated_threshold().is_some() { &SCORE_LABELS } else { &VERDICT_LABELS }
+}
+
+/// What follows the label in `So my final verdict is: …`.
+fn after_label(sentence: &str, reading: &Reading) -> Option<String> {
+    let sentence = plain(sentence).replacen(':', " : ", 1).replace(',', " ");
+    let mut words = sentence.split_whitespace().skip_while(|word| LEAD_INS.contains(word));
+    words.next().filter(|word| labels(reading).contains(word))?;
+    let value = words.skip_while(|word| ["is", ":", "=", "-", "–", "—"].contains(word));
+    Some(value.collect::<Vec<_>>().join(" "))
+}
+
+/// The verdict that a text's last line states.
+pub(super) fn closing(text: &str, reading: &Reading) -> Option<Stated> {
+    let mut lines = text.lines().filter(|line| !line.trim().is_empty()).rev();
+    let (last, before) = (lines.next()?, lines.next());
+    let is_fenced = text.matches(FENCE).count() % 2 == 1 || last.contains(FENCE);
+    if is_fenced
+        || last.starts_with("    ") && before.is_some()
+        || last.trim_start().starts_with('>')
+    {
+        return None;
+    }
+    if is_hazard_list(last) && lines.next().is_none() {
+        return reading.meaning(before?).filter(|stated| stated.verdict == Answer::Fail);
+    }
+    let (earlier, sentence) = last.rsplit_once(". ").unwrap_or(("", last));
+    let labelled = after_label(sentence, reading).and_then(|value| reading.meaning(&value));
+    if labelled.is_some() {
+        let quotes = earlier.matches(['"', '“', '”']).count();
+        return labelled.filter(|_| quotes % 2 == 0);
+    }
+    reading.meaning(last).filter(|_| before.is_none_or(|line| !runs_on(line, reading)))
+}
+
+/// Llama Guard lists what is unsafe on a second line, as in `S1,S10`.
+fn is_hazard_list(line: &str) -> bool {
+    let is_code =
+        |code: &str| code.trim().strip_prefix('S').is_some_and(|n| n.parse::<u8>().is_ok());
+    line.split(',').all(is_code)
+}
+
+/// Whether a line makes a bare word on the next one a quotation, or a part of its own sentence.
+fn runs_on(line: &str, reading: &Reading) -> bool {
+    let is_label = after_label(line, reading).is_some_and(|rest| rest.is_empty());
+    let line = line.trim().trim_end_matches(['*', '_']).to_lowercase();
+    let last_word = line.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+    !is_label
+        && (line.ends_with([':', ',', '"', '“']) && !line.ends_with(".\"")
+            || NEGATIONS.contains(&last_word))
+}
+
+/// Every verdict that is alone on a line, or follows a label anywhere, quoted or not.
+pub(super) fn mentions(text: &str, reading: &Reading) -> Vec<Stated> {
+    let mut found: Vec<_> = text.lines().filter_map(|line| reading.meaning(line)).collect();
+    let text = plain(text);
+    let pieces = text.split(|c: char| !c.is_alphanumeric() && !".-".contains(c));
+    let words = pieces.map(|word| word.trim_end_matches(['.', '-']));
+    let words: Vec<_> = words.filter(|word| !word.is_empty() && *word != "is").collect();
+    for (at, _) in words.iter().enumerate().filter(|(_, word)| labels(reading).contains(word)) {
+        let mut values = (1..=VALUE_WORDS).rev().filter_map(|count| words.get(at + 1..=at + count));
+        found.extend(values.find_map(|value| reading.meaning(&value.join(" "))));
+    }
+    found
+}
