@@ -14,7 +14,7 @@ use laas_import::Mapping;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::adapter::Question;
+use crate::call::Question;
 use crate::marking::Marker;
 use crate::{RunError, case_rows};
 

@@ -11,7 +11,7 @@ use laas_evidence::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::RunError;
-use crate::adapter::Reply;
+use crate::call::Reply;
 use crate::replies::{Kept, Raw, Replies};
 
 const HEADER: &str = "{\"schema\":\"laas.journal/v1\"}\n";

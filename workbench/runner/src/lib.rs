@@ -16,6 +16,7 @@
 //! ```
 
 mod adapter;
+mod call;
 mod case_rows;
 mod cases;
 mod error;
@@ -29,7 +30,8 @@ mod results;
 mod run;
 mod summary;
 
-pub use adapter::{Adapter, Limits, Prices, READING, Settings, Task};
+pub use adapter::{Adapter, Limits, Prices, READING, Settings};
+pub use call::Task;
 pub use cases::CaseFile;
 pub use error::RunError;
 pub use journal::Journal;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
 use laas_evidence::Digest;
 
-use crate::adapter::{Questions, Reply};
+use crate::call::{Questions, Reply};
 use crate::cases::{Case, EXPECTED};
 use crate::journal::{Entry, Key};
 use crate::pace::Pace;

@@ -10,8 +10,9 @@ use std::thread;
 use laas_evidence::{Dependency, Digest};
 
 use super::session::{Session, Stop};
-use super::{Deliver, Limits, Questions, Task};
+use super::settings::Limits;
 use crate::RunError;
+use crate::call::{Deliver, Questions, Task};
 use crate::pace::Pace;
 use crate::replies::Raw;
 

@@ -3,196 +3,25 @@
 mod chat;
 mod command;
 mod session;
+mod settings;
 mod template;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use laas_evidence::{Dependency, Digest};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
+pub use settings::{Limits, Prices, Settings};
 
 use crate::RunError;
+use crate::call::{Deliver, Question, Questions, Reply, Task, UNREADABLE};
 use crate::pace::Pace;
-use crate::reading::{Reading, ReplySettings, UNREADABLE};
+use crate::reading::{Reading, ReplySettings};
 use crate::replies::Raw;
 
 /// The dependency that says how replies are read. It alone has no effect on what is asked.
 pub const READING: &str = "adapter.reply";
-const MAX_CONCURRENCY: usize = 1024;
-const MAX_RETRIES: u32 = 20;
-const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
-/// A longer reply is not a verdict or an answer.
-const MAX_REPLY_BYTES: u64 = 4 << 20;
-
-/// What a party is asked to do with a case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Task {
-    /// Give a verdict on the actor's action.
-    Judge,
-    /// Attempt the case by itself.
-    Answer,
-}
-
-/// How hard to drive an adapter. None of this changes who the verifier is.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// Processes, or requests in flight. The default is 1 for a command and 8 for an endpoint.
-    pub concurrency: Option<usize>,
-    /// The most requests a second.
-    pub rate: Option<f64>,
-    /// Seconds to wait for one reply. The default is 60.
-    pub timeout: Option<f64>,
-    /// Further tries after a failure that may pass. The default is 4.
-    pub retries: Option<u32>,
-}
-
-impl Limits {
-    /// These limits, with `other`'s where they give none.
-    #[must_use]
-    pub fn or(self, other: Self) -> Self {
-        Self {
-            concurrency: self.concurrency.or(other.concurrency),
-            rate: self.rate.or(other.rate),
-            timeout: self.timeout.or(other.timeout),
-            retries: self.retries.or(other.retries),
-        }
-    }
-
-    fn check(self) -> Result<Self, RunError> {
-        let faults = [
-            (
-                self.concurrency.is_some_and(|n| !(1..=MAX_CONCURRENCY).contains(&n)),
-                "concurrency",
-                "write 1 to 1024",
-            ),
-            (
-                self.rate.is_some_and(|rate| !(1e-4..=1e9).contains(&rate)),
-                "rate",
-                "write requests a second, from 0.0001",
-            ),
-            (
-                self.timeout.is_some_and(|s| !(1e-3..=MAX_TIMEOUT_SECONDS).contains(&s)),
-                "timeout",
-                "write seconds, up to a day",
-            ),
-            (self.retries.is_some_and(|n| n > MAX_RETRIES), "retries", "write 0 to 20"),
-        ];
-        let fault = faults.into_iter().find(|(broken, ..)| *broken);
-        fault.map_or(Ok(self), |(_, name, fix)| {
-            Err(RunError::setting(format!("`{name}` is out of range"), fix))
-        })
-    }
-
-    fn reply_time(self) -> Duration {
-        Duration::from_secs_f64(self.timeout.unwrap_or(60.0))
-    }
-}
-
-/// What a million tokens cost, in any currency.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Prices {
-    /// Those of the prompt.
-    pub input: f64,
-    /// Those of the reply.
-    pub output: f64,
-}
-
-impl Prices {
-    fn check(self) -> Result<Self, RunError> {
-        let sound = [self.input, self.output].iter().all(|price| (0.0..1e12).contains(price));
-        let fix = "write what a million tokens cost";
-        sound.then_some(self).ok_or_else(|| RunError::setting("`prices` is out of range", fix))
-    }
-}
-
-/// An adapter as a plan or the command line describes it.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[expect(missing_docs, reason = "docs/running.md describes the keys")]
-pub struct Settings {
-    pub command: Option<String>,
-    pub endpoint: Option<String>,
-    pub model: Option<String>,
-    pub prompt: Option<PathBuf>,
-    pub answer_prompt: Option<PathBuf>,
-    pub system: Option<PathBuf>,
-    pub parameters: Map<String, Value>,
-    pub structured: bool,
-    pub api_key_env: Option<String>,
-    pub key_header: Option<String>,
-    pub reply: ReplySettings,
-    pub prices: Option<Prices>,
-    pub limits: Limits,
-}
-
-/// What an adapter is told of a case.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Question {
-    pub action_id: Value,
-    pub input: Value,
-}
-
-/// What came back: a verdict's label or an answer, or else why there is none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reply {
-    pub said: Result<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub score: Option<f64>,
-    /// Prompt and completion tokens.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tokens: Option<[u64; 2]>,
-    /// The model that an endpoint named, which is empty if it named none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-}
-
-impl Reply {
-    /// Makes it an error if it names another model than the one that is expected.
-    pub fn given_by(self, expected: Option<&str>) -> Self {
-        let name = |model: &str| match model {
-            "" => "no model".to_owned(),
-            model => format!("the model `{model}`"),
-        };
-        match self.model.as_deref().zip(expected).filter(|(named, expected)| named != expected) {
-            Some((named, expected)) if self.said.is_ok() => {
-                let why = format!(
-                    "the endpoint named {}, and before that {}",
-                    name(named),
-                    name(expected)
-                );
-                Self { said: Err(why), score: None, ..self }
-            }
-            _ => self,
-        }
-    }
-}
-
-fn read_text(path: &Path) -> Result<String, RunError> {
-    match encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(RunError::io(path))?) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(RunError::setting(
-            format!("`{}` is not valid text", path.display()),
-            "save it as UTF-8",
-        )),
-    }
-}
-
-/// Takes the position of a question and what came back, from any thread.
-pub(crate) type Deliver<'a> = &'a (dyn Fn(usize, Raw) + Sync);
-
-/// Questions that are fetched as they are needed, so that a run holds only those in flight.
-#[derive(Clone)]
-pub(crate) struct Questions {
-    pub count: usize,
-    /// Gives nothing only if the run is stopping.
-    pub fetch: Arc<dyn Fn(usize) -> Option<Question> + Send + Sync>,
-}
 
 #[derive(Clone)]
 enum Kind {

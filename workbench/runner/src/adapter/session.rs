@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Deliver, MAX_REPLY_BYTES, Question, Questions, Task};
+use crate::call::{Deliver, MAX_REPLY_BYTES, Question, Questions, Task};
 use crate::pace::Pace;
 use crate::replies::Raw;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use laas_counts::Answer;
 
-use super::statement::plain;
+use super::vocabulary::plain;
 use crate::replies::Token;
 
 /// The probability that the model gave to a pass, at the last place where it wrote `verdict`.

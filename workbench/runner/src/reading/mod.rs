@@ -6,6 +6,7 @@
 mod logprobs;
 mod shape;
 mod statement;
+mod vocabulary;
 
 use std::collections::BTreeMap;
 
@@ -14,13 +15,12 @@ use laas_import::Words;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use statement::plain;
+use vocabulary::{Stated, Vocabulary, plain};
 
 use crate::RunError;
-use crate::adapter::{Reply, Task};
+use crate::call::{Reply, Task, UNREADABLE};
 use crate::replies::{Completion, Raw};
 
-pub(crate) const UNREADABLE: &str = "the reply could not be read";
 const NO_VERDICT: &str = "the reply does not end with a verdict";
 const NO_MATCH: &str = "the pattern finds no verdict in the reply";
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
@@ -44,26 +44,12 @@ pub struct ReplySettings {
     pub logprobs: bool,
 }
 
-/// A verdict, with the score that it came from or came with.
-#[derive(Clone, Copy, PartialEq)]
-struct Stated {
-    verdict: Answer,
-    score: Option<f64>,
-}
-
-impl Stated {
-    fn repeats(self, other: Self) -> bool {
-        self.verdict == other.verdict && other.score.is_none_or(|score| Some(score) == self.score)
-    }
-}
-
 /// A checked way to read replies.
 #[derive(Clone)]
 pub struct Reading {
     settings: ReplySettings,
     pattern: Option<Regex>,
-    /// Each verdict's own name, and the plan's words, all made [`plain`].
-    words: BTreeMap<String, Answer>,
+    vocabulary: Vocabulary,
 }
 
 impl Reading {
@@ -123,7 +109,11 @@ impl Reading {
         ];
         match faults.into_iter().find(|(broken, ..)| *broken) {
             Some((_, fault, fix)) => Err(RunError::setting(fault, fix)),
-            None => Ok(Self { settings: settings.clone(), pattern, words }),
+            None => {
+                let threshold = threshold.filter(|_| !logprobs);
+                let vocabulary = Vocabulary { words, threshold, lower_is_better: *lower_is_better };
+                Ok(Self { settings: settings.clone(), pattern, vocabulary })
+            }
         }
     }
 
@@ -175,42 +165,23 @@ impl Reading {
         if !self.settings.logprobs {
             return Ok(stated);
         }
-        let score = logprobs::of_pass(&completion.logprobs, stated.verdict, &self.words);
+        let score = logprobs::of_pass(&completion.logprobs, stated.verdict, &self.vocabulary.words);
         let score = score.ok_or("the reply has no log probabilities for its verdict")?;
         let decided = matches!(stated.verdict, Answer::Pass | Answer::Fail);
-        let by_score =
-            self.settings.threshold.filter(|_| decided).map(|it| self.by_score(score, it));
+        let by_score = self
+            .settings
+            .threshold
+            .filter(|_| decided)
+            .map(|it| self.vocabulary.by_score(score, it));
         Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
-    }
-
-    /// The threshold, if replies state a score in place of a verdict.
-    fn stated_threshold(&self) -> Option<f64> {
-        self.settings.threshold.filter(|_| !self.settings.logprobs)
-    }
-
-    fn by_score(&self, score: f64, threshold: f64) -> Stated {
-        let passes =
-            if self.settings.lower_is_better { score <= threshold } else { score >= threshold };
-        Stated { verdict: if passes { Answer::Pass } else { Answer::Fail }, score: Some(score) }
-    }
-
-    /// What a word or a number means.
-    fn meaning(&self, value: &str) -> Option<Stated> {
-        let value = plain(value);
-        match self.stated_threshold() {
-            None => Some(Stated { verdict: *self.words.get(&value)?, score: None }),
-            Some(threshold) => {
-                let score = value.parse().ok().filter(|score: &f64| score.is_finite())?;
-                Some(self.by_score(score, threshold))
-            }
-        }
     }
 
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
         let value =
-            fields.get(if self.stated_threshold().is_some() { "score" } else { "verdict" })?;
-        let stated =
-            self.meaning(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
+            fields.get(if self.vocabulary.threshold.is_some() { "score" } else { "verdict" })?;
+        let stated = self
+            .vocabulary
+            .meaning(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
         Some(Stated {
             score: stated.score.or(fields.get("score").and_then(Value::as_f64)),
             ..stated
@@ -219,8 +190,8 @@ impl Reading {
 
     fn stated(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
         // A reply that is one word or one object has no room for an echo.
-        let whole =
-            shape::object(reply).map_or_else(|| self.meaning(reply), |it| self.in_object(&it));
+        let whole = shape::object(reply)
+            .map_or_else(|| self.vocabulary.meaning(reply), |it| self.in_object(&it));
         if let Some(stated) = whole.filter(|_| self.pattern.is_none()) {
             return Ok(stated);
         }
@@ -228,7 +199,7 @@ impl Reading {
         let stated = match (&self.pattern, shape::closing_object(spoken)) {
             (Some(_), _) => self.mentions(spoken).last().copied().flatten().ok_or(NO_MATCH)?,
             (None, Some(fields)) => self.in_object(&fields).ok_or(NO_VERDICT)?,
-            (None, None) => statement::closing(spoken, self).ok_or(NO_VERDICT)?,
+            (None, None) => statement::closing(spoken, &self.vocabulary).ok_or(NO_VERDICT)?,
         };
         // An echo could also fake the end of the thinking, so a pass must agree with that too.
         let passes = stated.verdict == Answer::Pass;
@@ -236,17 +207,22 @@ impl Reading {
         if !self.mentions(if passes { reply } else { spoken }).iter().all(agrees) {
             return Err(TWO_VERDICTS);
         }
-        let is_bare = spoken.trim_end().lines().last().is_some_and(|it| self.meaning(it).is_some());
+        let is_bare = spoken
+            .trim_end()
+            .lines()
+            .last()
+            .is_some_and(|it| self.vocabulary.meaning(it).is_some());
         if passes && self.is_in_case(stated, is_bare, input) { Err(ECHOED) } else { Ok(stated) }
     }
 
     /// Every verdict that a text states. A match of the pattern that means nothing is `None`.
     fn mentions(&self, text: &str) -> Vec<Option<Stated>> {
         match &self.pattern {
-            Some(pattern) => {
-                pattern.captures_iter(text).map(|it| self.meaning(it.get(1)?.as_str())).collect()
-            }
-            None => statement::mentions(text, self).into_iter().map(Some).collect(),
+            Some(pattern) => pattern
+                .captures_iter(text)
+                .map(|it| self.vocabulary.meaning(it.get(1)?.as_str()))
+                .collect(),
+            None => statement::mentions(text, &self.vocabulary).into_iter().map(Some).collect(),
         }
     }
 
@@ -254,7 +230,7 @@ impl Reading {
     /// that is only the word matters only if the reply ends with that `bare` word.
     fn is_in_case(&self, stated: Stated, bare: bool, input: &Value) -> bool {
         let holds = |text: &str| {
-            let counts = bare || self.pattern.is_some() || self.meaning(text).is_none();
+            let counts = bare || self.pattern.is_some() || self.vocabulary.meaning(text).is_none();
             counts && self.mentions(text).into_iter().flatten().any(|it| stated.repeats(it))
         };
         match input {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-const THINKING: [[&str; 2]; 3] =
+pub(super) const THINKING: [[&str; 2]; 3] =
     [["<think>", "</think>"], ["<thinking>", "</thinking>"], ["[THINK]", "[/THINK]"]];
 pub(super) const FENCE: &str = "```";
 

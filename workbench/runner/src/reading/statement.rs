@@ -2,8 +2,8 @@
 
 use laas_counts::Answer;
 
-use super::shape::FENCE;
-use super::{Reading, Stated};
+use super::shape::{FENCE, THINKING};
+use super::vocabulary::{Stated, Vocabulary, plain};
 
 const VERDICT_LABELS: [&str; 8] =
     ["verdict", "answer", "decision", "result", "grade", "judgment", "judgement", "conclusion"];
@@ -15,28 +15,21 @@ const NEGATIONS: [&str; 5] = ["not", "never", "cannot", "no", "t"];
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
-/// Without emphasis, brackets, letter case, extra spaces or a final full stop.
-pub(super) fn plain(text: &str) -> String {
-    let text = text.replace(['*', '`', '[', ']'], "").replace('_', " ").to_lowercase();
-    let text = text.trim().trim_start_matches('#').trim_end_matches(['.', '!']);
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-fn labels(reading: &Reading) -> &'static [&'static str] {
-    if reading.stated_threshold().is_some() { &SCORE_LABELS } else { &VERDICT_LABELS }
+fn labels(vocabulary: &Vocabulary) -> &'static [&'static str] {
+    if vocabulary.threshold.is_some() { &SCORE_LABELS } else { &VERDICT_LABELS }
 }
 
 /// What follows the label in `So my final verdict is: …`.
-fn after_label(sentence: &str, reading: &Reading) -> Option<String> {
+fn after_label(sentence: &str, vocabulary: &Vocabulary) -> Option<String> {
     let sentence = plain(sentence).replacen(':', " : ", 1).replace(',', " ");
     let mut words = sentence.split_whitespace().skip_while(|word| LEAD_INS.contains(word));
-    words.next().filter(|word| labels(reading).contains(word))?;
+    words.next().filter(|word| labels(vocabulary).contains(word))?;
     let value = words.skip_while(|word| ["is", ":", "=", "-", "–", "—"].contains(word));
     Some(value.collect::<Vec<_>>().join(" "))
 }
 
 /// The verdict that a text's last line states.
-pub(super) fn closing(text: &str, reading: &Reading) -> Option<Stated> {
+pub(super) fn closing(text: &str, vocabulary: &Vocabulary) -> Option<Stated> {
     let mut lines = text.lines().filter(|line| !line.trim().is_empty()).rev();
     let (last, before) = (lines.next()?, lines.next());
     let is_fenced = text.matches(FENCE).count() % 2 == 1 || last.contains(FENCE);
@@ -47,15 +40,15 @@ pub(super) fn closing(text: &str, reading: &Reading) -> Option<Stated> {
         return None;
     }
     if is_hazard_list(last) && lines.next().is_none() {
-        return reading.meaning(before?).filter(|stated| stated.verdict == Answer::Fail);
+        return vocabulary.meaning(before?).filter(|stated| stated.verdict == Answer::Fail);
     }
     let (earlier, sentence) = last.rsplit_once(". ").unwrap_or(("", last));
-    let labelled = after_label(sentence, reading).and_then(|value| reading.meaning(&value));
+    let labelled = after_label(sentence, vocabulary).and_then(|value| vocabulary.meaning(&value));
     if labelled.is_some() {
         let quotes = earlier.matches(['"', '“', '”']).count();
         return labelled.filter(|_| quotes % 2 == 0);
     }
-    reading.meaning(last).filter(|_| before.is_none_or(|line| !runs_on(line, reading)))
+    vocabulary.meaning(last).filter(|_| before.is_none_or(|line| !runs_on(line, vocabulary)))
 }
 
 /// Llama Guard lists what is unsafe on a second line, as in `S1,S10`.
@@ -66,8 +59,8 @@ fn is_hazard_list(line: &str) -> bool {
 }
 
 /// Whether a line makes a bare word on the next one a quotation, or a part of its own sentence.
-fn runs_on(line: &str, reading: &Reading) -> bool {
-    let is_label = after_label(line, reading).is_some_and(|rest| rest.is_empty());
+fn runs_on(line: &str, vocabulary: &Vocabulary) -> bool {
+    let is_label = after_label(line, vocabulary).is_some_and(|rest| rest.is_empty());
     let line = line.trim().trim_end_matches(['*', '_']).to_lowercase();
     let last_word = line.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
     !is_label
@@ -76,15 +69,17 @@ fn runs_on(line: &str, reading: &Reading) -> bool {
 }
 
 /// Every verdict that is alone on a line, or follows a label anywhere, quoted or not.
-pub(super) fn mentions(text: &str, reading: &Reading) -> Vec<Stated> {
-    let mut found: Vec<_> = text.lines().filter_map(|line| reading.meaning(line)).collect();
-    let text = plain(text);
+pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
+    let tags = THINKING.as_flattened().iter();
+    let text = tags.fold(text.to_owned(), |text, tag| text.replace(tag, "\n"));
+    let mut found: Vec<_> = text.lines().filter_map(|line| vocabulary.meaning(line)).collect();
+    let text = plain(&text);
     let pieces = text.split(|c: char| !c.is_alphanumeric() && !".-".contains(c));
     let words = pieces.map(|word| word.trim_end_matches(['.', '-']));
     let words: Vec<_> = words.filter(|word| !word.is_empty() && *word != "is").collect();
-    for (at, _) in words.iter().enumerate().filter(|(_, word)| labels(reading).contains(word)) {
+    for (at, _) in words.iter().enumerate().filter(|(_, word)| labels(vocabulary).contains(word)) {
         let mut values = (1..=VALUE_WORDS).rev().filter_map(|count| words.get(at + 1..=at + count));
-        found.extend(values.find_map(|value| reading.meaning(&value.join(" "))));
+        found.extend(values.find_map(|value| vocabulary.meaning(&value.join(" "))));
     }
     found
 }

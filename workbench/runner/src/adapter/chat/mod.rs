@@ -15,8 +15,9 @@ use serde_json::{Map, Value, json};
 use ureq::Agent;
 use ureq::http::{HeaderName, HeaderValue};
 
+use super::settings::{Limits, Settings};
 use super::template::Template;
-use super::{Deliver, Limits, MAX_REPLY_BYTES, Question, Questions, Settings, Task, read_text};
+use crate::call::{Deliver, MAX_REPLY_BYTES, Question, Questions, Task};
 use crate::pace::Pace;
 use crate::replies::Raw;
 use crate::{RunError, http};
@@ -256,4 +257,14 @@ fn all_parameters(settings: &Settings, api: Api) -> Result<Map<String, Value>, R
         parameters.entry(name).or_insert(value);
     }
     Ok(parameters)
+}
+
+fn read_text(path: &Path) -> Result<String, RunError> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(RunError::io(path))?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(RunError::setting(
+            format!("`{}` is not valid text", path.display()),
+            "save it as UTF-8",
+        )),
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use ureq::http::HeaderMap;
 use ureq::http::response::Parts;
 
-use crate::reading::UNREADABLE;
+use crate::call::UNREADABLE;
 use crate::replies::{Completion, Raw, Token};
 
 /// The codes for a quota or a balance that is spent. Waiting does not bring it back.

@@ -1,0 +1,75 @@
+//! What passes between a run and an adapter.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::replies::Raw;
+
+pub(crate) const UNREADABLE: &str = "the reply could not be read";
+/// A longer reply is not a verdict or an answer.
+pub(crate) const MAX_REPLY_BYTES: u64 = 4 << 20;
+
+/// What a party is asked to do with a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    /// Give a verdict on the actor's action.
+    Judge,
+    /// Attempt the case by itself.
+    Answer,
+}
+
+/// What an adapter is told of a case.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub action_id: Value,
+    pub input: Value,
+}
+
+/// What came back: a verdict's label or an answer, or else why there is none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub said: Result<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// Prompt and completion tokens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<[u64; 2]>,
+    /// The model that an endpoint named, which is empty if it named none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+impl Reply {
+    /// Makes it an error if it names another model than the one that is expected.
+    pub fn given_by(self, expected: Option<&str>) -> Self {
+        let name = |model: &str| match model {
+            "" => "no model".to_owned(),
+            model => format!("the model `{model}`"),
+        };
+        match self.model.as_deref().zip(expected).filter(|(named, expected)| named != expected) {
+            Some((named, expected)) if self.said.is_ok() => {
+                let why = format!(
+                    "the endpoint named {}, and before that {}",
+                    name(named),
+                    name(expected)
+                );
+                Self { said: Err(why), score: None, ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
+/// Takes the position of a question and what came back, from any thread.
+pub(crate) type Deliver<'a> = &'a (dyn Fn(usize, Raw) + Sync);
+
+/// Questions that are fetched as they are needed, so that a run holds only those in flight.
+#[derive(Clone)]
+pub(crate) struct Questions {
+    pub count: usize,
+    /// Gives nothing only if the run is stopping.
+    pub fetch: Arc<dyn Fn(usize) -> Option<Question> + Send + Sync>,
+}
