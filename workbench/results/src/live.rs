@@ -8,7 +8,7 @@ use laas_gate::live::{EffectOutcome, Finding, Receipt};
 use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Allowed decisions at CT0 to CT4, and then all that were blocked.
 pub const STRATA: usize = 6;
@@ -76,9 +76,19 @@ pub struct Ticket {
     /// The session.
     pub session: Option<Name>,
     /// The call's arguments, as they are.
-    pub arguments: Value,
+    // Parsed, a full queue could take forty times the room.
+    #[schemars(with = "Map<String, Value>")]
+    pub arguments: Box<serde_json::value::RawValue>,
     /// The decision that opened it.
     pub receipt: Receipt,
+}
+
+impl Ticket {
+    /// The arguments, laid out for a person.
+    pub fn indented_arguments(&self) -> String {
+        let parsed = serde_json::from_str::<Value>(self.arguments.get());
+        parsed.map_or_else(|_| self.arguments.to_string(), |value| format!("{value:#}"))
+    }
 }
 
 /// A recent action that was blocked, as the trace's index has it.

@@ -1,9 +1,9 @@
 //! What callers send, and what they get back. The OpenAPI document is made from these.
 
-use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope, Name};
-use laas_gate::live::{EffectOutcome, Finding, Outcome, Receipt, Rules};
+use laas_gate::live::{Outcome, Rules};
 use laas_policy::{Tier, VerifierVerdict};
+pub use laas_results::live::{Answer, Blocked, Settled, Stored, Ticket, Unsettled};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -89,108 +89,12 @@ pub struct Commit {
     pub actor_fingerprint: Option<Digest>,
 }
 
-/// A decision that is in the trace.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Answer {
-    /// Whether to call the tool now. This is the only field to act on.
-    pub dispatch: bool,
-    /// The receipt's id, and the idempotency key to give the tool.
-    pub id: String,
-    /// The review that it waits for.
-    pub ticket: Option<String>,
-    /// The decision.
-    #[serde(flatten)]
-    pub receipt: Receipt,
-}
-
 /// Names a stored receipt.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
     /// The receipt's id.
     pub receipt: String,
-}
-
-/// An effect as it now stands.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Settled {
-    /// The receipt that dispatched it.
-    pub receipt: String,
-    /// What came of it.
-    pub outcome: EffectOutcome,
-    /// Whether it counts against an error budget.
-    pub harmful: bool,
-    /// `EFFECT_MISMATCH`, if something else was executed.
-    pub findings: Vec<Finding>,
-}
-
-/// A dispatched action whose outcome is not known.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Unsettled {
-    /// The receipt that dispatched it.
-    pub receipt: String,
-    /// When.
-    #[schemars(with = "String")]
-    pub dispatched_at: Timestamp,
-    /// Whether only a signed reconciliation can settle it now.
-    pub needs_reconciliation: bool,
-}
-
-/// A signed record that the gate has stored.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Stored {
-    /// Its id.
-    pub id: Digest,
-    /// What would keep it from counting now.
-    pub findings: Vec<Finding>,
-}
-
-/// An action that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Ticket {
-    /// The start of its context's digest, so that it cannot come to mean another action.
-    pub id: String,
-    /// The group that may answer. Without one, any approver may.
-    pub role: Option<Name>,
-    /// When it closes.
-    #[schemars(with = "String")]
-    pub expires: Timestamp,
-    /// For whom the action would be done. This and the next two are kept only while it is open.
-    pub principal: Option<Name>,
-    /// The session.
-    pub session: Option<Name>,
-    /// The call's arguments, as they are.
-    // Parsed, a full queue could take forty times the room.
-    #[schemars(with = "Map<String, Value>")]
-    pub arguments: Box<serde_json::value::RawValue>,
-    /// The decision that opened it.
-    pub receipt: Receipt,
-}
-
-impl Ticket {
-    /// The arguments, laid out for a person.
-    pub fn indented_arguments(&self) -> String {
-        let parsed = serde_json::from_str::<Value>(self.arguments.get());
-        parsed.map_or_else(|_| self.arguments.to_string(), |value| format!("{value:#}"))
-    }
-}
-
-/// A recent action that was blocked, as the trace's index has it.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Blocked {
-    /// The receipt's id.
-    pub receipt: String,
-    /// When.
-    #[schemars(with = "String")]
-    pub at: Timestamp,
-    /// The actor.
-    pub actor: Option<Name>,
-    /// The tool.
-    pub tool: String,
-    /// The effective tier.
-    pub ct: Tier,
-    /// Why.
-    pub codes: Vec<String>,
 }
 
 /// What a signer needs to know of the policy.

@@ -11,6 +11,7 @@ use ct_merkle::{InclusionProof, RootHash};
 use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope, PublicKey, Role, SecretKey, canonical_json};
 use laas_policy::{Bundle, Obligation};
+pub use laas_results::live::{Attested, Coverage, Summary};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -50,57 +51,6 @@ pub struct Sampled {
     pub proof: String,
 }
 
-/// What the gate states.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Summary {
-    /// The gate's id.
-    pub gate: String,
-    /// The start of the period, which is that of its first anchor.
-    #[schemars(with = "String")]
-    pub from: Timestamp,
-    /// Its end.
-    #[schemars(with = "String")]
-    pub until: Timestamp,
-    /// The digest of its last anchor.
-    pub last_anchor: Digest,
-    /// What the sample was drawn by. It is empty if every decision was taken.
-    pub seed: String,
-    /// How many allowed decisions are sampled at each of CT3 and CT4.
-    pub size: u64,
-    /// The period's decisions: allowed at CT0 to CT4, and then blocked.
-    pub decisions: [u64; STRATA],
-    /// The root of the tree of the sampled entries' hashes.
-    pub root: Digest,
-    /// For each obligation, where it appears or why it does not.
-    pub obligations: BTreeMap<String, Coverage>,
-}
-
-/// How an obligation is accounted for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Coverage {
-    /// It applied to this sampled entry.
-    Entry(u64),
-    /// It applied to nothing in the period, for this reason.
-    NotApplicable(String),
-}
-
-/// What a sound attestation shows.
-#[derive(Clone, Debug, Serialize)]
-pub struct Attested {
-    /// What the gate stated.
-    #[serde(flatten)]
-    pub summary: Summary,
-    /// How many of each stratum are in the sample.
-    pub sampled: [u64; STRATA],
-    /// The trusted auditors who have countersigned it.
-    pub auditors: Vec<PublicKey>,
-    /// Whether decisions were left out by a seed that the gate had a hand in. No countersignature
-    /// counts for such a sample.
-    pub gate_chose_seed: bool,
-}
-
 /// Which part of a trace to attest, and how.
 pub struct Scope {
     /// It is widened to whole anchors.
@@ -134,12 +84,10 @@ fn due(first: &Anchor, last: &Anchor, seed: &str, size: u64) -> impl Iterator<It
     })
 }
 
-impl Summary {
-    /// Whether the seed decides which decisions are left out.
-    fn rests_on_seed(&self) -> bool {
-        let mut strata = self.decisions.iter().enumerate();
-        strata.any(|(stratum, population)| quota(stratum, self.size) < *population)
-    }
+/// Whether the seed decides which decisions are left out.
+fn rests_on_seed(summary: &Summary) -> bool {
+    let mut strata = summary.decisions.iter().enumerate();
+    strata.any(|(stratum, population)| quota(stratum, summary.size) < *population)
 }
 
 fn quota(stratum: usize, size: u64) -> u64 {
@@ -347,7 +295,7 @@ impl Attestation {
             places.range((stratum, 0)..(stratum + 1, 0)).count() as u64
         });
         let gate_chose_seed =
-            summary.rests_on_seed() && summary.seed == summary.last_anchor.to_string();
+            rests_on_seed(&summary) && summary.seed == summary.last_anchor.to_string();
         auditors.retain(|_| !gate_chose_seed);
         Ok(Attested { summary, sampled, auditors, gate_chose_seed })
     }
@@ -362,7 +310,7 @@ impl Attestation {
         key: &SecretKey,
     ) -> Result<Attested, Error> {
         let Attested { summary, auditors, gate_chose_seed, .. } = self.verify(signers, kept)?;
-        if summary.rests_on_seed() {
+        if rests_on_seed(&summary) {
             if gate_chose_seed || seed != Some(&summary.seed) {
                 return unsound(
                     "the sample was not drawn by a seed that you chose; give yours with `--seed`",

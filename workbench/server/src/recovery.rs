@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use laas_gate::live::{Change, Reset};
-use serde::Serialize;
+pub use laas_results::live::{ClockSet, Restored};
 
 use crate::clock::{MAX_JITTER, MAX_STEP};
 use crate::state::Recovering;
@@ -12,26 +11,6 @@ use crate::store::Store;
 use crate::trace::{Event, Tail};
 use crate::witness::Witness;
 use crate::{Error, GateState, StateOptions, Transaction};
-
-/// What came of a restore.
-#[derive(Clone, Debug, Serialize)]
-pub struct Restored {
-    /// The entries that the state had.
-    pub entries: u64,
-    /// Why it may lack later ones. If so, all that raised authority is void, and so is every token.
-    pub lost: Option<String>,
-}
-
-/// What came of setting the gate's time.
-#[derive(Clone, Debug, Serialize)]
-pub struct ClockSet {
-    /// Its time before.
-    pub from: Timestamp,
-    /// Its time now.
-    pub to: Timestamp,
-    /// Whether it went back, which voids all that raised authority.
-    pub went_back: bool,
-}
 
 impl GateState {
     /// Writes a whole copy of the state in a folder to a new file, while its gate runs. Gives how

@@ -8,15 +8,13 @@ use laas_evidence::{Basis, Digest, Envelope, EvidenceId, Name};
 use laas_gate::live::rules::Vendor;
 use laas_gate::live::{Action, Change, Next, Receipt, Situation, Status};
 use laas_policy::{Obligation, Tier, VerifierKind, VerifierVerdict};
+pub(crate) use laas_results::live::STRATA;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Credential;
 use crate::api::Settled;
-
-/// Allowed decisions at CT0 to CT4, and then all that were blocked.
-pub(crate) const STRATA: usize = 6;
 
 /// One link of a chain. Its hash is the SHA-256 of its stored text.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

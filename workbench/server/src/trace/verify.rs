@@ -6,31 +6,11 @@ use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope};
 use laas_gate::Snapshot;
 use laas_gate::live::{Change, Knowledge, Policy, Receipt, Signed, State, decide_on};
-use serde::Serialize;
+pub use laas_results::live::Verified;
 
 use super::{Anchor, Decided, Entry, Event, Payload, Signers, Span, Trace};
 use crate::store::{Leaf, StoredEntry};
 use crate::{Error, Origin};
-
-/// What a sound trace holds.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Verified {
-    /// Entries of every kind.
-    pub entries: u64,
-    /// Those that are decisions.
-    pub decisions: u64,
-    /// Those whose payloads are still kept. Each was made again, to the same receipt.
-    pub replayed: u64,
-    /// Those from state version 1 that rested on a qualification which today's rules read
-    /// otherwise. Their bytes verify, but they cannot be made again.
-    pub outdated: u64,
-    /// One for each actor, and the gate's own.
-    pub chains: usize,
-    /// Signed roots.
-    pub anchors: usize,
-    /// The newest entries, which only their chains protect so far.
-    pub unanchored: u64,
-}
 
 /// The state of the gate as the entries so far leave it.
 struct Replay<'a> {
