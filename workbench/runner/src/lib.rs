@@ -28,14 +28,13 @@ mod reading;
 mod replies;
 mod results;
 mod run;
-mod summary;
 
 pub use adapter::{Adapter, Limits, Prices, READING, Settings};
 pub use call::Task;
 pub use cases::CaseFile;
 pub use error::RunError;
 pub use journal::Journal;
+pub use laas_counts::{Exchange, RunSummary as Summary};
 pub use reading::{Reading, ReplySettings};
 pub use results::Stamp;
 pub use run::{Party, Progress, Run};
-pub use summary::{Exchange, Summary};

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
+use laas_counts::{Exchange, RunSummary as Summary};
 use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
 use laas_evidence::Digest;
 
@@ -14,7 +15,7 @@ use crate::journal::{Entry, Key};
 use crate::pace::Pace;
 use crate::replies::{Kept, Raw};
 use crate::results::{ResultsWriter, Rows};
-use crate::{Adapter, CaseFile, Exchange, Journal, RunError, Stamp, Summary, Task};
+use crate::{Adapter, CaseFile, Journal, Prices, RunError, Stamp, Task};
 
 /// The run stops after this many errors with no answer at all, or eight times as many in a row.
 const ERRORS_TO_STOP: u64 = 25;
@@ -194,8 +195,8 @@ impl<'a> Run<'a> {
         for &key in self.rounds.iter().flat_map(|round| &round.keys) {
             match journal.get(key).map(|entry| &entry.outcome.said) {
                 Some(Ok(_)) => {}
-                Some(Err(why)) => summary.count_error(why),
-                None => summary.count_error(UNASKED),
+                Some(Err(why)) => count_error(&mut summary, why),
+                None => count_error(&mut summary, UNASKED),
             }
         }
         Ok(summary)
@@ -263,7 +264,7 @@ impl<'a> Run<'a> {
     ) -> Result<(), RunError> {
         let Party { adapter, fingerprint, asking_fingerprint } = round.party;
         let reply = state.note(case, &raw, self.read(round, case, &raw));
-        state.summary.count_asked(reply.tokens, adapter.prices);
+        count_asked(&mut state.summary, reply.tokens, adapter.prices);
         state.errors_in_a_row = if reply.said.is_ok() { 0 } else { state.errors_in_a_row + 1 };
         let can_be_reread = matches!(raw, Raw::Completion(_));
         let kept = Kept {
@@ -291,8 +292,13 @@ impl<'a> Run<'a> {
             for (case, raw) in came.into_inner().unwrap_or_else(PoisonError::into_inner) {
                 let case = case?;
                 let reply = self.read(round, &case, &raw);
-                summary.count_asked(reply.tokens, adapter.prices);
-                reply.said.as_ref().err().into_iter().for_each(|why| summary.count_error(why));
+                count_asked(&mut summary, reply.tokens, adapter.prices);
+                reply
+                    .said
+                    .as_ref()
+                    .err()
+                    .into_iter()
+                    .for_each(|why| count_error(&mut summary, why));
                 summary.model = summary.model.or(reply.model.clone().filter(|it| !it.is_empty()));
                 let prompt = adapter.prompt(self.task, &case.question).ok();
                 summary.shown.push(Exchange { prompt, ..exchange(&case, &raw, &reply) });
@@ -380,4 +386,20 @@ fn exchange(case: &Case, raw: &Raw, reply: &Reply) -> Exchange {
         score: reply.score,
         reason: reply.said.clone().err(),
     }
+}
+
+fn count_asked(summary: &mut Summary, tokens: Option<[u64; 2]>, prices: Option<Prices>) {
+    let [prompt, completion] = tokens.unwrap_or_default();
+    summary.asked += 1;
+    summary.prompt_tokens = summary.prompt_tokens.saturating_add(prompt);
+    summary.completion_tokens = summary.completion_tokens.saturating_add(completion);
+    if let Some(Prices { input, output }) = prices {
+        *summary.cost.get_or_insert(0.0) +=
+            (prompt as f64 * input + completion as f64 * output) / 1e6;
+    }
+}
+
+fn count_error(summary: &mut Summary, why: &str) {
+    summary.errors += 1;
+    *summary.causes.entry(why.to_owned()).or_default() += 1;
 }
