@@ -137,6 +137,9 @@ pub struct SectionRecord {
     /// The same for a list of their inputs, where those were seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,
+    /// The digest of the files that they were read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Digest>,
     /// How many clusters or distinct inputs its cases came to, where that was fewer than the cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub independent_cases: Option<u64>,

@@ -7,15 +7,13 @@ use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::Margins;
 use laas_engine::independence::{self, Independence};
 use laas_engine::monitor::{self, NotJudged, Stream};
-use laas_engine::{Cited, EngineError};
+use laas_engine::{Cited, EngineError, EscapeRate};
 use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 pub use laas_results::{Compared, Monitored, Results};
 
+use crate::outcome_columns::check_outcomes;
 use crate::{Error, Mapping};
-
-/// The column by which monitoring tells a verifier's versions apart.
-const VERIFIER_VERSION: &str = "verifier_version";
 
 /// An eval set, and which of its rows a job is about.
 #[derive(Clone, Debug, Default)]
@@ -93,6 +91,7 @@ pub fn independence(
     bundle: &Bundle,
     settings: independence::Settings,
 ) -> Result<Results<Cited<Independence>>, Error> {
+    check_outcomes(&input.mapping, &input.selection, false)?;
     let counts =
         input.open()?.count(&input.query(independence_reading(settings), None, Vec::new()))?;
     Ok(Results::new(independence::all(&counts, bundle, settings)?, |result| result.verdict))
@@ -156,13 +155,18 @@ pub fn monitor(
     bundle: &Bundle,
     tier: Option<Tier>,
     order_by: Option<String>,
-    settings: monitor::Settings,
+    mut settings: monitor::Settings,
 ) -> Result<Monitored, Error> {
+    // However the outcomes were drawn, those of them that got a label may not have been.
+    if check_outcomes(&input.mapping, &input.selection, true)? {
+        settings.decided_on = EscapeRate::EscapesPerCommit;
+    }
     let dataset = input.open_for(bundle, tier)?;
     let reading = order_by.map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
     // A good version's outcomes must not dilute a bad one's.
-    let versioned =
-        Vec::from_iter(dataset.has_column(VERIFIER_VERSION).then(|| VERIFIER_VERSION.to_owned()));
+    let versioned = Vec::from_iter(
+        dataset.has_column(column::VERIFIER_VERSION).then(|| column::VERIFIER_VERSION.to_owned()),
+    );
     let (mut results, mut not_judged, no_rows) = (Vec::new(), Vec::new(), Sample::default());
     for cases in dataset.cases(&input.query(reading, None, versioned))?.by_verifier()? {
         let counts = cases.counts()?;

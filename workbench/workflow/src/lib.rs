@@ -11,6 +11,7 @@ pub mod import;
 pub mod keys;
 pub mod lifecycle;
 pub mod live;
+mod outcome_columns;
 pub mod qualify;
 pub mod reporting;
 pub mod running;

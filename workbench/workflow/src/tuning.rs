@@ -37,6 +37,7 @@ pub fn tune(
     lower_is_better: bool,
     settings: &Settings,
 ) -> Result<Results<Cited<Tuning>>, Error> {
+    crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_for(&bundle, Some(tier))?;

@@ -4,6 +4,7 @@ mod acceptance;
 mod claims;
 mod figures;
 mod old_verdicts;
+mod selections;
 mod simulations;
 mod status;
 

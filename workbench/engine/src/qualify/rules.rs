@@ -19,6 +19,16 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
             findings
                 .push(Finding::new(Code::VerifierIsActor, format!("`{id}` cannot verify itself.")));
         }
+        if part
+            .depends_on
+            .get("model")
+            .is_some_and(|model| actor.depends_on.get("model") == Some(model))
+        {
+            let message = format!(
+                "`{id}` and the actor name the same `model`. If it is one model, this qualification is void."
+            );
+            findings.push(Finding::new(Code::Caution, message));
+        }
         if part.kind == VerifierKind::Human && part.depends_on.contains_key("model") {
             let message = format!(
                 "`{id}` is declared to be a person, yet depends on a `model`. If a model gives its verdicts, this qualification is void."

@@ -7,9 +7,9 @@ use laas_counts::Scope;
 use laas_evalset::{Dataset, Reading, column, normalize_name};
 use laas_evidence::Section;
 
-use super::plan::{outcome_columns, sources};
 use super::{Plan, Planned};
 use crate::Error;
+use crate::outcome_columns::{outcome_columns, sources};
 
 /// What a section's data shows beyond the verifiers that its rows name.
 pub(super) struct Alternatives {

@@ -201,5 +201,6 @@ pub(super) fn is_spent(look: &Look, evidence: &Qualification) -> bool {
             evidence.negative_suite.iter().any(|suite| suite.verdict == Verdict::Fail)
         }
     };
-    spent && look.ct <= claim.target_ct && claim.treatment() != Treatment::ExactCheck
+    // A tier that is not sought is still shown, so it is still a chance.
+    spent && claim.treatment() != Treatment::ExactCheck
 }

@@ -8,7 +8,7 @@ use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
 use super::scanning::Scanned;
-use super::whole_second;
+use super::{reading, whole_second};
 
 const ADVICE: &str = "Get new results. If they are new already, set `rerun_at` in this section to \
     when the oldest was obtained, or use `--renew` where it names cases.";
@@ -54,7 +54,8 @@ struct Earlier<'a> {
 enum Kinship {
     /// This verifier's and actor's, under any id.
     Own,
-    /// Those of a stack or a verifier that has a part in common with this one.
+    /// Those of a stack or a verifier that has a part in common with this one, or that differs only
+    /// in how its output is read.
     SharedPart,
     /// The same, but that part or the actor had other dependencies.
     ChangedPart,
@@ -71,6 +72,12 @@ impl Kinship {
         let is_described = now.components().any(|part| !part.depends_on.is_empty());
         if then.fingerprint() == now.fingerprint() && same_actor && (same_id || is_described) {
             return Some(Self::Own);
+        }
+        if same_id
+            && same_actor
+            && reading::without_mappings(then) == reading::without_mappings(now)
+        {
+            return Some(Self::SharedPart);
         }
         let stacked = !(then.members.is_empty() && now.members.is_empty());
         let pairs =
@@ -141,7 +148,12 @@ impl History<'_> {
                     _ if recorded_as != section => continue,
                     _ => match self.overlap(section, record, offered) {
                         None => Relation::Unknown,
-                        Some(overlap) if overlap.is_a_copy(section) => {
+                        // The same files cannot hold new verdicts, however they are read.
+                        Some(overlap)
+                            if overlap.is_a_copy(section)
+                                || (record.files == Some(offered.counts.origin.dataset_sha256)
+                                    && overlap.has_same_cases(section)) =>
+                        {
                             Relation::Copy(overlap.shared())
                         }
                         Some(overlap) if overlap.has_same_cases(section) => {

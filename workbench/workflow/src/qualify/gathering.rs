@@ -29,7 +29,8 @@ fn runs<'a>(plan: &'a Plan, path: &'a Path) -> impl Iterator<Item = SectionRun<'
 fn read_stamps(plan: &mut Plan) -> Result<(), Error> {
     plan.sections
         .iter_mut()
-        .try_for_each(|(&section, planned)| apply_stamps(planned, section, &plan.claim))
+        .try_for_each(|(&section, planned)| apply_stamps(planned, section, &plan.claim))?;
+    crate::running::check_one_model(plan)
 }
 
 /// Checks stamps and cases without asking anything, and counts the replies that each section needs.

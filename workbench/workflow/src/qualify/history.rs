@@ -75,19 +75,24 @@ impl<'a> History<'a> {
         bars.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Calling a check exact does not undo the escapes that it had as a sampled one.
+    /// Calling a check exact does not undo the escapes that it had as a sampled one, and nor does
+    /// another actor.
     pub fn against_exactness(&self) -> Option<Finding> {
         let fingerprint = self.claim.verifier.fingerprint();
         let escapes = |judged: &Judged| {
             let Judged { attempt, withdrawn_by, sequence, .. } = judged;
             let escapes: u64 = attempt.sections.values().filter_map(|record| record.escapes).sum();
-            let ours =
-                attempt.verifier.fingerprint() == fingerprint && attempt.scope == self.claim.scope;
-            (ours && attempt.decides.is_none() && withdrawn_by.is_none() && escapes > 0)
+            let ours = attempt.verifier.fingerprint() == fingerprint
+                && attempt.claim_class == self.claim.claim_class
+                && self.claim.scope.contains(&attempt.scope);
+            let is_barred =
+                attempt.barred_from_ct == Some(Tier::CT2) && attempt.actor == self.claim.actor;
+            (ours && !is_barred && withdrawn_by.is_none() && escapes > 0)
                 .then_some((*sequence, escapes))
         };
         let is_exact = self.claim.treatment() == Treatment::ExactCheck;
-        let (event, escapes) = self.in_role().find_map(escapes).filter(|_| is_exact)?;
+        let (event, escapes) =
+            self.attempts.iter().copied().find_map(escapes).filter(|_| is_exact)?;
         let message = format!(
             "In event {event} this check passed {} of this claim class, so it is not exact for it. \
              Leave `decides` out, or name a claim class for the property alone.",

@@ -5,6 +5,7 @@ mod chances;
 mod freshness;
 mod gathering;
 mod history;
+mod objections;
 mod overlap;
 mod parties;
 mod plan;
@@ -19,9 +20,7 @@ use chances::TuningSet;
 use freshness::Clock;
 use history::History;
 use jiff::Timestamp;
-use laas_engine::qualify::{
-    Application, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
-};
+use laas_engine::qualify::{Application, Dossier, Level, Offered, Qualification, qualify as judge};
 use laas_evidence::{EvidenceId, Section};
 use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
 pub use laas_results::DryRun;
@@ -104,13 +103,9 @@ pub fn qualify(
     let snapshot = workspace.snapshot()?;
     let earlier = History::new(workspace, [snapshot.ledger(); 2], claim);
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
-    let revoked =
-        snapshot.ledger().revoked_member(&claim.verifier, &claim.actor.id, &claim.claim_class);
-    let revoked = revoked.map(|member| {
-        let message =
-            format!("The member `{member}` has been revoked. Qualify it again, or replace it.");
-        Finding::new(Code::MemberRevoked, message)
-    });
+    let revoked = objections::revoked_member(snapshot.ledger(), claim);
+    let inexact = objections::escapes_beside(&scanned).or(tuning_set.against_exactness(claim));
+    let undeclared = objections::phi_on_undeclared_rows(&plan, &scanned);
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
@@ -134,7 +129,9 @@ pub fn qualify(
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
-        if section != Section::Independence {
+        if section == Section::Independence {
+            objections.extend(undeclared.clone());
+        } else {
             let marks = data.marks.as_deref();
             objections.extend(tuning::objections(workspace, ledger, &claim.verifier, marks));
             objections.extend(tuning::overlap(&tuning_set.marks, marks, "the plan"));
@@ -165,11 +162,7 @@ pub fn qualify(
         levels: of_backtest.into_iter().map(|look| (look.ct, level(look))).collect(),
         section_levels: others.filter(|(_, level)| *level != Level::FIRST).collect(),
         last_pass: last_pass.transpose()?.flatten(),
-        objections: revoked
-            .into_iter()
-            .chain(history.against_exactness())
-            .chain(tuning_set.against_exactness(claim))
-            .collect(),
+        objections: revoked.into_iter().chain(history.against_exactness()).chain(inexact).collect(),
         bars: history.bars(),
     };
     let evidence = judge(&application, &bundle)?;

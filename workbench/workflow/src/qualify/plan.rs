@@ -18,6 +18,7 @@ use toml::Value;
 use super::plan_file::{PlanFile, SectionTable};
 use crate::analysis::Input;
 use crate::files::{folder_of, read_text};
+use crate::outcome_columns::{check_outcomes, outcome_columns, sources};
 use crate::{Error, Mapping};
 
 const MAX_VALID_DAYS: u32 = 3650;
@@ -30,6 +31,8 @@ pub(crate) struct Planned {
     /// How to read that file. The input's own mapping is for the results.
     pub case_mapping: Mapping,
     pub provenance: Provenance,
+    /// Whether the plan says that its rows were drawn without regard to verdicts.
+    pub is_random: bool,
     pub rerun_at: Option<Timestamp>,
 }
 
@@ -338,24 +341,21 @@ impl Reader<'_> {
         });
         let rerun_at = rerun_at.transpose()?;
         let input = self.input(table, selection)?;
-        let filters = input.selection.filters.iter();
-        let is_label = |name: &String| {
-            name == column::GROUND_TRUTH
-                || sources(&input.mapping, column::GROUND_TRUTH).contains(name)
-        };
-        let mut by_outcome =
-            filters.filter(|(name, _)| outcome_columns(&input.mapping).contains(name));
-        let is_labelled_sample = |name, value: &str| {
-            section == Section::Backtest && is_label(name) && value.trim() == Scope::ANY
-        };
-        if let Some((name, _)) = by_outcome.find(|(name, value)| !is_labelled_sample(name, value)) {
-            let help = "a choice of rows by their label or verdict can give any rate; select by another column";
-            return Err(self.refuse(format!("rows are selected by `{name}`"), help));
+        let only_labelled =
+            check_outcomes(&input.mapping, &input.selection, section == Section::Backtest)?;
+        if only_labelled
+            && table.weights.is_some()
+            && !outcome_columns(&input.mapping).contains(&table.weighted_column())
+        {
+            let help = "weight by `verifier_verdict`, or leave `weights` out";
+            return Err(
+                self.refuse("these weights cannot make up for labelling only some rows", help)
+            );
         }
         // Having a label says nothing about an action, so asking for one limits no scope.
         let limits_scope = |name: &str| {
             table.filters.keys().any(|given| normalize_name(given) == name)
-                && name != Scope::SPLIT
+                && ![Scope::SPLIT, column::VERIFIER_VERSION].contains(&name)
                 && !outcome_columns(&input.mapping).iter().any(|outcome| outcome == name)
         };
         let holdout = input
@@ -368,19 +368,31 @@ impl Reader<'_> {
         let provenance = Provenance {
             labelled_by,
             rerun_at: rerun_at.map(|time| time.to_string()),
-            observed: false, model: None,
+            observed: false,
+            model: None,
             holdout,
         };
         let cases = table.cases.as_ref().map(|file| self.base.join(file));
-        Ok(Planned { input, cases, case_mapping: self.mapping("case_mapping", table.case_mapping.as_ref())?, provenance, rerun_at })
+        Ok(Planned {
+            input,
+            cases,
+            case_mapping: self.mapping("case_mapping", table.case_mapping.as_ref())?,
+            provenance,
+            is_random: table.sampling.is_some(),
+            rerun_at,
+        })
     }
 
     fn mapping(&self, key: &str, given: Option<&Value>) -> Result<Mapping, Error> {
-        let unreadable = |cause: toml::de::Error| self.refuse(format!("`{key}`: {}", cause.message()), "see docs/importing.md");
+        let unreadable = |cause: toml::de::Error| {
+            self.refuse(format!("`{key}`: {}", cause.message()), "see docs/importing.md")
+        };
         Ok(match given {
             None => Mapping::default(),
             Some(Value::String(file)) => Mapping::load(&self.base.join(file))?,
-            Some(inline) => inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base),
+            Some(inline) => {
+                inline.clone().try_into::<Mapping>().map_err(unreadable)?.relative_to(self.base)
+            }
         })
     }
 
@@ -422,22 +434,4 @@ impl Reader<'_> {
         let selection = Selection { filters, ..selection.clone() };
         Ok(Input { paths, mapping, selection, ..Input::default() })
     }
-}
-
-/// The columns of the user's files that an eval set's column is made from.
-pub(super) fn sources(mapping: &Mapping, name: &str) -> Vec<String> {
-    let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
-    mapped
-        .map_or(vec![name.to_owned()], |(_, sources)| sources.iter().map(normalize_name).collect())
-}
-
-/// The columns that say how a case came out, under the eval set's names and the user's.
-pub(super) fn outcome_columns(mapping: &Mapping) -> Vec<String> {
-    let own =
-        mapping.verifiers.values().flat_map(|own| [&own.verdict, &own.score, &own.verifier_truth]);
-    let names = [column::GROUND_TRUTH, column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
-    let shared = names
-        .into_iter()
-        .flat_map(|name| sources(mapping, name).into_iter().chain([name.to_owned()]));
-    shared.chain(own.flatten().map(|name| normalize_name(name))).collect()
 }

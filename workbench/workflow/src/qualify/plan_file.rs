@@ -13,10 +13,11 @@ use serde::Deserialize;
 use toml::Value;
 
 /// Folders by these columns say when or by whom rows were made, and not what kind of action they are.
-const NOT_OF_AN_ACTION: [&str; 13] = [
+const NOT_OF_AN_ACTION: [&str; 14] = [
     Scope::SPLIT,
     column::CT,
     column::VERIFIER_ID,
+    column::VERIFIER_VERSION,
     column::ACTOR_ID,
     column::EPOCH,
     "year",
@@ -94,7 +95,8 @@ pub(super) struct ActorTable {
 pub(super) struct SectionTable {
     pub data: Option<Value>,
     pub cases: Option<String>,
-    pub mapping: Option<Value>, pub case_mapping: Option<Value>,
+    pub mapping: Option<Value>,
+    pub case_mapping: Option<Value>,
     #[serde(default, rename = "where")]
     pub filters: BTreeMap<String, Value>,
     #[serde(default)]
@@ -161,7 +163,7 @@ impl SectionTable {
             ("data", self.data.is_some(), self.cases.is_none()),
             ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
             ("case_mapping", self.case_mapping.is_some(), self.cases.is_some()),
-("sampling", self.sampling.is_some(), backtest),
+            ("sampling", self.sampling.is_some(), !suite),
             ("max_false_block_rate", self.max_false_block_rate.is_some(), backtest),
             ("max_escalation_rate", self.max_escalation_rate.is_some(), backtest),
             ("max_regression", self.max_regression.is_some(), backtest),

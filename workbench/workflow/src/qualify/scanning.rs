@@ -5,6 +5,7 @@ use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Cell, Counts, Sample};
+use laas_engine::qualify::Treatment;
 use laas_evalset::{CaseId, CaseOutcome, ContentDigests, Query, Reading, column};
 use laas_evidence::{Digest, Section};
 use laas_registry::SectionRecord;
@@ -30,6 +31,8 @@ pub(super) struct Scanned {
     pub marks: Option<Vec<CaseId>>,
     /// The digest of the rows in each other way that version 0.1.0 may have hashed their ids.
     first_released: Vec<Digest>,
+    /// For an exact check, the escapes among the rows that were not held out for it.
+    pub escapes_beside: u64,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
 }
@@ -87,6 +90,7 @@ impl Scanned {
             tally,
             cases: None,
             inputs: None,
+            files: Some(self.counts.origin.dataset_sha256),
             independent_cases: (independent < cases).then_some(independent),
             first_event: None,
             escapes,
@@ -109,10 +113,11 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
         }
         let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
         let table = dataset.count_table()?;
-        let has_strata = dataset.has_column(column::STRATUM)
-            || table.as_ref().is_some_and(|table| table.has_column(column::STRATUM));
+        let has = |name| {
+            dataset.has_column(name) || table.as_ref().is_some_and(|table| table.has_column(name))
+        };
         let (reading, slice_by) = match section {
-            Section::Backtest if has_strata => {
+            Section::Backtest if has(column::STRATUM) => {
                 (Reading::Verdicts, sliced_columns(&stratum, &plan.backtest))
             }
             Section::Backtest => (Reading::Verdicts, sliced_columns(&[], &plan.backtest)),
@@ -120,7 +125,13 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
         };
         let query = planned.input.query(reading, None, slice_by);
-        let query = Query { listed: crate::reporting::LISTED_CASES, ..query };
+        let mut query = Query { listed: crate::reporting::LISTED_CASES, ..query };
+        // Another version's rows say nothing of this one. A stack's members have no versions.
+        let verifier = &plan.claim.verifier;
+        if has(column::VERIFIER_VERSION) && verifier.members.is_empty() {
+            let version = query.selection.filters.entry(column::VERIFIER_VERSION.to_owned());
+            version.or_insert_with(|| verifier.version.to_string());
+        }
         let (mut inputs, mut marks) = (Vec::new(), None);
         let ((counts, content), cases) = match table {
             Some(table) => (table.count(&query)?, None),
@@ -151,10 +162,31 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             _ if cases.is_none() => Alternatives::NONE,
             _ => Alternatives::find(&dataset, section, planned, plan)?,
         };
-        scanned.insert(
-            section,
-            Scanned { counts, rows, cases, inputs, marks, first_released, alternatives },
-        );
+        let mut data = Scanned {
+            counts,
+            rows,
+            cases,
+            inputs,
+            marks,
+            first_released,
+            escapes_beside: 0,
+            alternatives,
+        };
+        let held_out = &planned.provenance.holdout;
+        if plan.claim.treatment() == Treatment::ExactCheck
+            && data.cases.is_some()
+            && !held_out.is_empty()
+        {
+            query
+                .selection
+                .filters
+                .retain(|name, _| name == column::VERIFIER_VERSION || !held_out.contains_key(name));
+            let groups = dataset.count(&query)?.groups;
+            let escapes: u64 =
+                groups.iter().map(|group| group.sample.tally.count(Cell::escaped)).sum();
+            data.escapes_beside = escapes.saturating_sub(data.count(Cell::escaped));
+        }
+        scanned.insert(section, data);
     }
     Ok(scanned)
 }

@@ -12,7 +12,7 @@ use laas_engine::Verdict;
 use laas_evidence::{Name, Section};
 use laas_gate::live::Policy;
 use laas_policy::{Criteria, Tier, VerifierKind};
-use laas_registry::{Judged, Qualification, Scope, Snapshot, Standing};
+use laas_registry::{Judged, Ledger, Qualification, Scope, Snapshot, Standing};
 pub use laas_results::{RulesFault, State, Status, Statuses};
 use rules::Need;
 
@@ -113,18 +113,28 @@ pub fn status(
         .any(|entry| matches!(entry.event, laas_registry::Event::RulesPinned { .. }));
     let policy = ever_pinned.then(|| Policy::new(&snapshot));
     let needs = policy.as_ref().and_then(|policy| policy.as_ref().ok()).map(rules::needs);
-    let examiner = Examiner { workspace, criteria, signed, needs, at, horizon };
+    let examiner =
+        Examiner { workspace, ledger: snapshot.ledger(), criteria, signed, needs, at, horizon };
 
     let all = granted(workspace, &snapshot);
     let results: Vec<_> = all.iter().filter_map(|one| examiner.report(one, &all)).collect();
+    let usable = policy.as_ref().and_then(|policy| policy.as_ref().ok());
+    let gaps = usable.map(|policy| rules::gaps(policy, at)).unwrap_or_default();
     let unusable = policy.and_then(Result::err).map(|cause| RulesFault {
         state: State::Stale,
         note: format!("A live gate would not start: {cause}."),
         commands: Vec::new(),
     });
-    let unmet = examiner.needs.iter().flatten().filter_map(|need| examiner.unmet(&snapshot, need));
+    let unmet: Vec<_> = examiner
+        .needs
+        .iter()
+        .flatten()
+        .filter_map(|need| examiner.unmet(&snapshot, need))
+        .collect();
+    // A missing verifier is a gap too, and is said once.
+    let lacking = if unmet.is_empty() { gaps } else { unmet };
     let rules: Vec<_> =
-        unusable.into_iter().chain(examiner.unpinned(&snapshot)).chain(unmet).collect();
+        unusable.into_iter().chain(examiner.unpinned(&snapshot)).chain(lacking).collect();
     let in_use = Verdict::worst(
         results.iter().filter(|status| status.state != State::Retired).map(Status::verdict),
     );
@@ -138,6 +148,7 @@ fn typed_path(path: &Path) -> String {
 
 struct Examiner<'a> {
     workspace: &'a Workspace,
+    ledger: &'a Ledger,
     criteria: Criteria,
     /// What the gate applies, which the workspace's bundle may have moved away from.
     signed: Option<Criteria>,
@@ -187,6 +198,31 @@ impl Examiner<'_> {
             && (unwanted || has_no_plan || all.iter().any(replaces))
     }
 
+    /// The event in which a stack with this verifier in it was shown to fail at a tier that it holds.
+    /// What escapes a stack has escaped each member.
+    fn failed_in_a_stack(&self, known: &Qualification) -> Option<u64> {
+        let ceiling = self.holds(known)?;
+        let stacks = self.ledger.qualifications().filter(|stack| {
+            (&stack.actor, &stack.claim_class) == (&known.actor, &known.claim_class)
+                && stack
+                    .verifier
+                    .members
+                    .iter()
+                    .any(|member| member.could_be(&known.verifier.whole))
+        });
+        let failed = stacks.flat_map(|stack| &stack.attempts).find(
+            |Judged { attempt, withdrawn_by, .. }| {
+                let escaped = attempt.sections.iter().any(|(section, record)| {
+                    *section != Section::Independence && record.escapes > Some(0)
+                });
+                escaped
+                    && withdrawn_by.is_none()
+                    && attempt.barred_from_ct.is_some_and(|tier| tier <= ceiling)
+            },
+        );
+        failed.map(|judged| judged.sequence)
+    }
+
     /// Gives nothing for a version that has been left behind.
     fn report(&self, one: &Granted, all: &[Granted]) -> Option<Status> {
         let is_newer = |other: &Granted| {
@@ -213,6 +249,17 @@ impl Examiner<'_> {
                 commands,
                 ..status
             });
+        }
+        if let Some(event) = self.failed_in_a_stack(&one.known) {
+            status.state = State::Stale;
+            status.notes.push(format!("A stack that it is in was shown to fail in event {event}, and what escaped there escaped it too."));
+            status.commands.push(self.command(&[
+                "registry",
+                "revoke",
+                &status.verifier,
+                "--reason",
+                "failed in a stack",
+            ]));
         }
         if is_used && replaced {
             status.notes.push(
@@ -290,6 +337,10 @@ impl Examiner<'_> {
                     .push("A changed verifier needs a new `version` in its plan.".to_owned());
             }
             status.changed = [of_verifier, of_actor].concat();
+            status.changed.extend(
+                (Some(claim.target_ct) > known.attempts.iter().map(|j| j.attempt.target_ct).max())
+                    .then(|| "target_ct".to_owned()),
+            );
             status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
             status.changed.extend(
                 (claim.decides != granted.attempt.decides).then(|| "verifier.decides".to_owned()),

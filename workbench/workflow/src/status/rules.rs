@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use laas_evidence::Name;
-use laas_gate::live::Policy;
+use laas_gate::live::{Obstacle, Policy};
 use laas_registry::{Event, Qualification, Snapshot};
 use laas_results::{RulesFault, State};
 
@@ -42,6 +43,16 @@ pub(super) fn needs(policy: &Policy) -> BTreeSet<Need> {
         })
     })
     .collect()
+}
+
+/// Tools that no verifier could clear, as when a ceiling is too low or a scope cannot be read.
+pub(super) fn gaps(policy: &Policy, at: Timestamp) -> Vec<RulesFault> {
+    let fault = |gap: Obstacle| RulesFault {
+        state: State::Stale,
+        note: format!("The gate would block `{}`: {}.", gap.tool, gap.why),
+        commands: Vec::new(),
+    };
+    policy.verifier_gaps(at).into_iter().map(fault).collect()
 }
 
 impl Examiner<'_> {

@@ -64,6 +64,9 @@ fn rules_that_are_not_pinned_or_lack_a_verifier_show() {
     desk.write("rules/gate.toml", format!("# A comment changes nothing.{RULES}"))
         .run("status")
         .exits(0);
+    pin(&desk, &RULES.replace("\"multi\"", "'org'").replace("max_ct = 2", "max_ct = 3"));
+    desk.run("status").exits(1).says("would block `pay`");
+    pin(&desk, RULES);
     desk.edit("rules/gate.toml", "\"payments\"", "'refunds'")
         .run("status")
         .exits(1)

@@ -1,0 +1,107 @@
+//! Rows that were left out, or that are another version's, do not flatter a result.
+
+use laas_samples::Set;
+use serde_json::{Value, json};
+
+use super::assert_earns;
+use super::claims::{at_ct2, in_backtest, stack_of};
+use super::old_verdicts::with_ids;
+use crate::harness::*;
+
+#[test]
+fn phi_is_not_taken_from_a_backtest_of_undeclared_rows() {
+    let set = Set::new("ground_truth verifier_truth verifier_verdict");
+    let set = set.with(8, "wrong,wrong,pass").with(200, "wrong,correct,fail");
+    let set = set.with(80, "correct,wrong,fail").with(3964, "correct,correct,pass");
+    let desk = Desk::ready();
+    desk.put("backtest", &set).put("hard", &set).edit("plan.toml", "sampling = \"random\"", "");
+    assert_earns(desk.qualify(2), json!(2), "independence_indeterminate");
+    desk.edit("plan.toml", "[independence]", "[independence]\nsampling = 'random'").qualify(0);
+}
+
+#[test]
+fn only_the_rows_of_the_plans_version_count() {
+    let old = with_column(backtest_set(3000, 0), "verifier_version", |_| "0.9.0".into());
+    at_ct2().put("backtest", &old).run("qualify plan.toml").exits(3).says("1.0.0");
+    let both = old.with(30, "wrong,pass,1.0.0").with(270, "correct,pass,1.0.0");
+    assert_earns(
+        at_ct2().put("backtest", &both).qualify(1),
+        Value::Null,
+        "escape_rate_shown_too_high",
+    );
+    let declared =
+        in_backtest(at_ct2().put("backtest", &both), "where = { verifier_version = '0.9.0' }")
+            .qualify(0);
+    assert_eq!(declared["scope"], Value::Null);
+}
+
+#[test]
+fn no_job_that_certifies_selects_rows_by_how_they_came_out() {
+    let desk = Desk::ready();
+    for command in [
+        "monitor backtest.parquet --ct 2 --where ground_truth=correct",
+        "tune backtest.parquet --ct 2 --where ground_truth=*",
+        "independence hard.parquet --where verifier_truth=*",
+    ] {
+        desk.run(command).exits(3).says("by their label or verdict");
+    }
+    let labelled = "monitor backtest.parquet --ct 2 --where ground_truth=* --sampling random";
+    assert_eq!(desk.result(labelled, 0)["decided_on"], "escapes_per_commit");
+    in_backtest(&desk, "holdout = { ground_truth = '*' }\nweights = { a = 0.5, b = 0.5 }");
+    desk.run("qualify plan.toml").exits(3).says("cannot make up for");
+}
+
+#[test]
+fn a_new_threshold_does_not_make_old_scores_new() {
+    for (old, new) in [("birch-2", "birch-2"), ("birch-2", "birch-3"), ("alder-3", "alder-4")] {
+        let desk = at_ct2();
+        desk.put("backtest", &with_column(backtest_set(1500, 0), "score", |at| at.to_string()));
+        in_backtest(&desk, "mapping = { threshold = 110 }").qualify(0);
+        desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+        desk.edit("plan.toml", "110", "100").edit("plan.toml", "1.0.0", "2.0.0").edit(
+            "plan.toml",
+            old,
+            new,
+        );
+        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn a_tier_that_is_shown_and_not_sought_is_still_a_try() {
+    let desk = at_ct2();
+    desk.put("backtest", &with_ids(backtest_set(1000, 3), "a-")).qualify(0);
+    let dossier = desk.put("backtest", &backtest_set(1000, 1)).write("plan.toml", PLAN).qualify(1);
+    assert_eq!(dossier["tiers"][1]["attempt"], 2);
+}
+
+#[test]
+fn an_exact_check_cannot_leave_its_escapes_behind() {
+    let backtest = "backtest = { data = 'backtest.parquet', labelled_by = 'audit' }";
+    let split = |at| if at < 50 { "valid" } else { "test" }.to_owned();
+    let desk = Desk::ready();
+    desk.put("backtest", &with_column(backtest_set(1000, 20), "split", split));
+    desk.write(
+        "exact.toml",
+        EXACT_PLAN.to_owned() + &backtest.replace(" }", ", where = { split = 'test' } }"),
+    );
+    assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
+    desk.write("exact.toml", EXACT_PLAN.to_owned() + backtest).run("qualify exact.toml").exits(1);
+    desk.write("exact.toml", EXACT_PLAN.replace("alder-3", "alder-4"));
+    assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
+}
+
+#[test]
+fn a_stacks_shown_failure_shows_in_its_members_status() {
+    let desk = at_ct2();
+    let alone = desk
+        .read("plan.toml")
+        .replace("\"judge\"", "'j0'")
+        .replace("backtest.parquet", "alone.parquet");
+    desk.put("alone", &with_ids(backtest_set(1000, 0), "a-")).write("alone.toml", alone);
+    desk.run("qualify alone.toml").exits(0);
+    stack_of(&desk, &[0, 1]);
+    desk.put("backtest", &repeated(&backtest_set(1000, 100), "verifier_id", &["j0", "j1"]))
+        .qualify(1);
+    desk.run("status").exits(1).says("STALE j0@1.0.0").says("shown to fail in event 4");
+}
