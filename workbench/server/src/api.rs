@@ -119,7 +119,7 @@ pub struct Failure {
     pub dispatch: bool,
     /// Always `block`.
     pub outcome: Outcome,
-    /// Why.
+    /// What is wrong, in a sentence.
     pub error: String,
 }
 

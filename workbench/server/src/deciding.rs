@@ -9,7 +9,7 @@ use laas_gate::live::{
 use crate::api::Answer;
 use crate::proposal::{Prepared, Proposed};
 use crate::tokenizer::Key;
-use crate::trace::Payload;
+use crate::trace::{Payload, ticket_of};
 use crate::windows::Totals;
 use crate::{Error, Transaction, Verifiers};
 
@@ -115,7 +115,7 @@ impl<'a> Transaction<'a> {
     /// A stored receipt, for as long as its payload is kept.
     pub(crate) fn receipt(&self, id: &str) -> Result<Answer, Error> {
         let (_, Payload { receipt, .. }) = self.payload(id)?;
-        let ticket = crate::reviews::ticket_of(&receipt);
+        let ticket = ticket_of(&receipt);
         // Only the first answer may cause a call.
         Ok(Answer { dispatch: false, id: id.to_owned(), ticket, receipt })
     }

@@ -43,6 +43,9 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
 
+    #[error("the gate has stopped")]
+    Stopped,
+
     #[error("no gate has kept its state in `{0}`")]
     #[diagnostic(help(
         "name its folder with `--state`, bring it back with `laas gate restore`, or make a new one with `laas gate init`"

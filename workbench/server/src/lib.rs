@@ -4,9 +4,32 @@
 //! [`laas_gate::decide`] reads, and writes the decision and all that follows from it in one
 //! transaction of a [`GateState`]. [`Server`] only translates HTTP to its methods. [`trace`] and
 //! [`attest`] check what it wrote.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use laas_server::{Caller, CallerRole, GateService, GateState, NoVerifiers, Origin, StateOptions};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture");
+//! # let (registry, trust_file) = (fixture.join("registry"), fixture.join("trust.pub"));
+//! # let scratch = tempfile::tempdir()?;
+//! # let (folder, witnesses) = (scratch.path().join("state"), scratch.path().join("witnesses"));
+//! let origin = Origin { registry, trusted: std::fs::read_to_string(trust_file)?.parse()? };
+//! let clock = laas_server::system_clock();
+//! let state = GateState::create(StateOptions { folder, origin, witnesses, protected: true, clock })?;
+//! let gate = GateService::start(state, Arc::new(NoVerifiers), None)?;
+//!
+//! let proposal = laas_server::api::read(br#"{"actor": "payments-agent", "tool": "ledger.read"}"#)?;
+//! let answer = laas_server::wait(gate.decide(&Caller::local(CallerRole::Proxy)?, proposal))?;
+//! assert!(answer.dispatch);
+//! # Ok(())
+//! # }
+//! ```
 
 pub mod api;
 pub mod attest;
+mod caller;
 mod clock;
 mod credentials;
 mod deciding;
@@ -23,17 +46,19 @@ mod store;
 mod tokenizer;
 pub mod trace;
 mod verdicts;
+mod verifiers;
 mod watch;
 mod windows;
 mod witness;
 
+pub use caller::{Caller, CallerRole, Credential};
 pub use clock::{Clock, Reading, system_clock};
-pub use credentials::{Caller, CallerRole, Credential};
 pub use error::Error;
 pub use http::{Server, openapi};
 pub use recovery::{ClockSet, Restored};
-pub use service::{Anchoring, Asked, GateService, NoVerifiers, Operation, Verifiers, wait};
+pub use service::{Anchoring, GateService, Operation, wait};
 pub use state::{GateState, StateOptions, Transaction};
+pub use verifiers::{Asked, NoVerifiers, Verifiers};
 pub use watch::Origin;
 
 /// A line for the operator. A full disk or a closed pipe must not stop the gate from blocking.

@@ -5,7 +5,7 @@ use laas_gate::live::rules::Case;
 use laas_gate::live::{Argument, Arrival, Change, ExceptionView, Record, Signed};
 
 use crate::api::{Applied, Stored};
-use crate::reviews::ticket_for;
+use crate::trace::ticket_for;
 use crate::{Error, Transaction};
 
 impl Transaction<'_> {

@@ -1,22 +1,13 @@
 //! The escalation queue.
 
 use laas_evidence::Digest;
-use laas_gate::live::{Outcome, Question, Receipt};
+use laas_gate::live::{Outcome, Question};
 
 use crate::api::{Blocked, Review, Ticket};
 use crate::effects::MAX_LISTED;
 use crate::proposal::Prepared;
-use crate::trace::{Entry, Event, Payload, receipt_id};
+use crate::trace::{Entry, Event, Payload, receipt_id, ticket_of};
 use crate::{Error, Transaction};
-
-/// The ticket that a decision waits on.
-pub(crate) fn ticket_of(receipt: &Receipt) -> Option<String> {
-    (receipt.outcome == Outcome::Escalate).then(|| ticket_for(receipt.context_digest))
-}
-
-pub(crate) fn ticket_for(context: Digest) -> String {
-    context.hex().chars().take(32).collect()
-}
 
 impl Transaction<'_> {
     /// Opens the review that a decision waits for, and closes one that it has left behind.

@@ -8,8 +8,9 @@ use super::admission::Examiner;
 use super::approval::Approvals;
 use super::authority::Reasons;
 use super::grant::Occasion;
-use super::moment::{Edition, Moment};
+use super::moment::Moment;
 use super::receipt::digest_of;
+use super::request::Edition;
 use super::rules::{Case, Rung};
 use super::verification::{Tiers, Verification};
 use super::{

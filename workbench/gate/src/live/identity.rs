@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Rules;
 use super::rules::{Tool, moved_by, values_at};
-use super::{Request, Rules};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
 const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
@@ -28,11 +28,18 @@ pub struct ActionKeys {
 /// can work it out before it takes a lock.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity {
-    /// See [`Request::digest`].
+    /// See [`Request::digest`](super::Request::digest).
     pub digest: Digest,
     /// See [`ActionKeys::call`].
     pub call: Digest,
     pub(crate) ambiguity: Option<&'static str>,
+}
+
+impl Identity {
+    pub(crate) fn new(digest: Digest, actor: &Name, tool: &Name, arguments: &Value) -> Self {
+        let call = key(actor, tool, meaning(arguments));
+        Self { digest, call, ambiguity: ambiguity(arguments, 0) }
+    }
 }
 
 /// How one set of rules tells what a call does.
@@ -52,23 +59,15 @@ impl EffectReading {
             legs: known.amount.clone().zip(known.legs.clone()),
         }
     }
-}
 
-impl Request {
-    /// Its digests.
-    pub fn identity(&self) -> Identity {
-        let call = key(&self.actor, &self.tool, meaning(&self.arguments));
-        Identity { digest: self.digest(), call, ambiguity: ambiguity(&self.arguments, 0) }
-    }
-
-    /// The order of a list does not count.
-    pub(crate) fn effect_key(&self, reading: &EffectReading) -> Digest {
+    /// See [`ActionKeys::effect`]. The order of a list does not count.
+    pub fn key(&self, actor: &Name, tool: &Name, arguments: &Value) -> Digest {
         let part = |pointer: &String| {
-            let legs = reading.legs.as_ref().filter(|(amount, _)| amount == pointer);
-            if let Some(moved) = legs.and_then(|(_, legs)| moved_by(&self.arguments, legs)) {
+            let legs = self.legs.as_ref().filter(|(amount, _)| amount == pointer);
+            if let Some(moved) = legs.and_then(|(_, legs)| moved_by(arguments, legs)) {
                 return Digest::of(moved.0.to_be_bytes());
             }
-            let found = values_at(&self.arguments, pointer).unwrap_or_default();
+            let found = values_at(arguments, pointer).unwrap_or_default();
             let items = found.into_iter().flat_map(|value| {
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
             });
@@ -77,9 +76,8 @@ impl Request {
             items.dedup();
             Digest::of(items.concat())
         };
-        let parts =
-            reading.pointers.iter().flat_map(|pointer| [Digest::of(pointer), part(pointer)]);
-        key(&self.actor, &self.tool, parts)
+        let parts = self.pointers.iter().flat_map(|pointer| [Digest::of(pointer), part(pointer)]);
+        key(actor, tool, parts)
     }
 }
 

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, Role, TrustedKey};
 use laas_policy::Tier;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Examiner;
@@ -11,29 +10,10 @@ use super::knowledge::{Held, Revocable};
 use super::moment::Moment;
 use super::rules::Case;
 use super::{
-    ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Knowledge,
-    Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task, Terms, TestResult,
-    authority, exception, is_alarm, is_default,
+    ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
+    Knowledge, Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task, Terms,
+    TestResult, authority, exception, is_alarm,
 };
-
-/// What the gate established about a record when it arrived.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Intake {
-    /// How many events the registry had.
-    pub registry_size: u64,
-    /// Whether its signer could say this.
-    pub authentic: bool,
-    /// Whether it is evidence about something other than what was observed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub missed: bool,
-    /// What an envelope or an exception is bound to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub terms: Option<Terms>,
-    /// What the action of an answered review does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub keys: Option<ActionKeys>,
-}
 
 /// What a review asks, or asked before it closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -41,21 +41,21 @@ mod record;
 mod request;
 pub mod rules;
 mod scalar;
+mod terms;
 mod verification;
 mod view;
 
 pub use decide::{decide, decide_on};
 pub use finding::{Code, Finding, Next};
-pub use grant::Terms;
 pub use identity::{ActionKeys, Identity};
-pub use intake::{Arrival, Intake, Question, Refusal};
+pub use intake::{Arrival, Question, Refusal};
 pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
 use laas_evidence::{Actor, Dependency, Name, Verifier};
 pub use obstacle::Obstacle;
 pub use policy::Policy;
 pub use receipt::{Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
-    Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Promotion, Record,
+    Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Intake, Promotion, Record,
     RecordError, Signed, StandingEnvelope, Statement, Subject, TestResult, Verdict,
 };
 pub use request::{
@@ -63,6 +63,7 @@ pub use request::{
 };
 pub use rules::Rules;
 pub use scalar::{Amount, Facts, Period, Scalar};
+pub use terms::Terms;
 pub use view::{Argument, ClaimView, DefeaterView, ExceptionView};
 
 const ALARM: &str = ".drift_alarm";

@@ -5,15 +5,8 @@ use laas_evidence::Role;
 use laas_registry::{Current, Qualification};
 
 use super::knowledge::Held;
+use super::request::Edition;
 use super::{Code, Finding, Knowledge, Policy, Scalar, alarm_fact, dependency_facts};
-
-/// The rules by which a decision is made. A stored receipt replays by those that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Edition {
-    /// Those of state version 1. They are used for nothing but replay.
-    First,
-    Current,
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Moment<'a> {

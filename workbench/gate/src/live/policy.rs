@@ -11,7 +11,7 @@ use super::history::{History, digest_of, read_rules};
 use super::identity::EffectReading;
 use super::knowledge::Held;
 use super::rules::Case;
-use super::{Action, Rules, alarm_fact, dependency_facts};
+use super::{Rules, alarm_fact, dependency_facts};
 use crate::GateError;
 use crate::verified::Registry;
 
@@ -166,12 +166,6 @@ impl Policy {
         let earlier = self.history.inherited.get(class).into_iter().flatten();
         let recent = earlier.filter(move |(_, left)| since.is_some_and(|since| **left > since));
         recent.map(|(name, _)| name).filter(move |name| *name != class)
-    }
-
-    /// Whether an action's input counts as trusted.
-    pub(crate) fn trusts_input(&self, action: &Action) -> bool {
-        let by_default = || self.rules.actors.get(&action.actor).is_some_and(|a| a.trusted_input);
-        action.circumstances.input_trusted.unwrap_or_else(by_default)
     }
 
     /// Whether this version of a verifier was qualified as an exact check of this kind of claim.

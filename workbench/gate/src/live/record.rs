@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::{Rung, SourceKind};
-use super::{Amount, Facts, Intake, Period, Scalar, Terms};
+use super::{ActionKeys, Amount, Facts, Period, Scalar, Terms, is_default};
 
 const PAYLOAD_TYPE: &str = "application/vnd.laas.record.v1+json";
 /// A signer's clock may be this far ahead of the gate's.
@@ -274,4 +274,23 @@ impl Signed {
         statement.issued = statement.issued.min(now);
         Ok(Self { id: Digest::of(format!("{signer} {text}")), signer, statement, intake: None })
     }
+}
+
+/// What the gate established about a record when it arrived.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Intake {
+    /// How many events the registry had.
+    pub registry_size: u64,
+    /// Whether its signer could say this.
+    pub authentic: bool,
+    /// Whether it is evidence about something other than what was observed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed: bool,
+    /// What an envelope or an exception is bound to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+    /// What the action of an answered review does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<ActionKeys>,
 }

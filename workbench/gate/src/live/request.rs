@@ -10,11 +10,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::identity::EffectReading;
-use super::moment::Edition;
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
     ActionKeys, Amount, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict, is_default,
 };
+
+/// The rules by which a decision is made. A stored receipt replays by those that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Edition {
+    /// Those of state version 1. They are used for nothing but replay.
+    First,
+    Current,
+}
 
 /// A proposed call of a tool.
 #[derive(Clone, Debug)]
@@ -155,6 +162,11 @@ impl Request {
         Digest::of_json(&Call { actor: &self.actor, arguments: &self.arguments, tool: &self.tool })
     }
 
+    /// Its digests.
+    pub fn identity(&self) -> Identity {
+        Identity::new(self.digest(), &self.actor, &self.tool, &self.arguments)
+    }
+
     /// Looks the tool up in the catalogue. An unknown one has an undetermined effect.
     pub fn action(&self, policy: &Policy) -> Action {
         self.action_as(self.identity(), policy)
@@ -175,6 +187,7 @@ impl Request {
             Some((name.clone(), short_text(arguments.pointer(pointer)?)?))
         };
         let attributes = tool.into_iter().flat_map(|tool| &tool.attributes);
+        let effect = |reading: &EffectReading| reading.key(&self.actor, &self.tool, arguments);
         let reading = EffectReading::of(rules, &self.actor, &self.tool);
         let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
         Action {
@@ -187,11 +200,19 @@ impl Request {
             resources,
             ambiguity: identity.ambiguity.map(str::to_owned).or_else(refused),
             circumstances: self.circumstances.clone(),
-            keys: Some(ActionKeys { call: identity.call, effect: self.effect_key(&reading) }),
-            earlier_effects: earlier.map(|old| self.effect_key(old)).collect(),
+            keys: Some(ActionKeys { call: identity.call, effect: effect(&reading) }),
+            earlier_effects: earlier.map(effect).collect(),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),
         }
+    }
+}
+
+impl Policy {
+    /// Whether an action's input counts as trusted.
+    pub(crate) fn trusts_input(&self, action: &Action) -> bool {
+        let by_default = || self.rules.actors.get(&action.actor).is_some_and(|a| a.trusted_input);
+        action.circumstances.input_trusted.unwrap_or_else(by_default)
     }
 }
 

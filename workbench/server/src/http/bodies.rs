@@ -8,7 +8,7 @@ use axum::body::{Body, HttpBody};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connections::READ_TIMEOUT;
-use super::handler::Refused;
+use super::response::Refused;
 use crate::{CallerRole, Error};
 
 const MAX_BODY_BYTES: usize = 1 << 20;

@@ -155,7 +155,7 @@ async fn serve(
             }
         }
     }
-    let body = super::handler::failure(Error::Busy("connections without a token").to_string());
+    let body = super::response::failure(Error::Busy("connections without a token").to_string());
     let head =
         "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
     drop(

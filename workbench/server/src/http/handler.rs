@@ -5,18 +5,17 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use laas_gate::live::Outcome;
 use tokio::runtime::Handle;
 
 use super::bodies::Bodies;
 use super::connections::Place;
 use super::metrics::{self, Metrics};
 use super::openapi;
+use super::response::{Refused, json};
 use super::routes::{ROUTES, Route};
-use crate::api::Failure;
 use crate::{Caller, Error, GateService, Operation};
 
 struct Shared {
@@ -27,42 +26,8 @@ struct Shared {
     parser: Handle,
 }
 
-/// A status and its reason.
-pub(super) struct Refused(pub u16, pub String);
-
-impl From<Error> for Refused {
-    fn from(error: Error) -> Self {
-        Self(error.status(), error.to_string())
-    }
-}
-
-/// The body of an error.
-pub(super) fn failure(error: String) -> String {
-    let body = Failure { dispatch: false, outcome: Outcome::Block, error };
-    serde_json::to_string(&body).unwrap_or_default()
-}
-
-impl IntoResponse for Refused {
-    fn into_response(self) -> Response {
-        let mut response = json(failure(self.1).into());
-        *response.status_mut() =
-            StatusCode::from_u16(self.0).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
-        if response.status() == StatusCode::UNAUTHORIZED {
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
-    }
-}
-
 /// Anyone may ask for it, so it is built once.
 static OPENAPI: LazyLock<String> = LazyLock::new(|| openapi().to_string());
-
-fn json(body: axum::body::Body) -> Response {
-    ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], body)
-        .into_response()
-}
 
 pub(super) fn router(service: GateService, parser: Handle) -> Router {
     let open = Router::new()
@@ -120,8 +85,7 @@ async fn answer(
         drop(body);
         reply
     });
-    let stopped = |_| Error::Unavailable("the gate has stopped".to_owned());
-    Ok(json(call.await.map_err(stopped)??.into()))
+    Ok(json(call.await.map_err(|_| Error::Stopped)??.into()))
 }
 
 impl Shared {

@@ -5,6 +5,7 @@ mod connections;
 mod handler;
 mod metrics;
 mod openapi;
+mod response;
 mod routes;
 
 use std::net::TcpListener;

@@ -2,16 +2,17 @@
 
 mod consult;
 mod health;
+mod turns;
 mod worker;
 
 use std::sync::{Arc, Mutex};
 
-use consult::Consultations;
-pub use consult::{Asked, NoVerifiers, Verifiers};
 pub(crate) use health::Vitals;
 use jiff::Timestamp;
-use laas_evidence::{Digest, Envelope, SecretKey};
-use laas_gate::live::{Argument, Effect, ExceptionView, Period};
+use laas_evidence::{Digest, Envelope};
+use laas_gate::live::{Argument, Effect, ExceptionView};
+use turns::Consultations;
+pub use worker::Anchoring;
 use worker::Worker;
 
 use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
@@ -21,7 +22,7 @@ use crate::api::{
 };
 use crate::proposal::{Prepared, Proposed};
 use crate::store::Store;
-use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, lock};
+use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, Verifiers, lock};
 
 /// What a caller can ask of a gate. Each is the [`GateService`] method of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,14 +61,6 @@ impl Operation {
         let permitted = self.roles().contains(&caller.role);
         permitted.then_some(()).ok_or(Error::Forbidden("this token's role may not make this call"))
     }
-}
-
-/// How a gate signs its trace as it runs.
-pub struct Anchoring {
-    /// A key with the role `gate`.
-    pub key: SecretKey,
-    /// The longest that an entry waits for an anchor.
-    pub every: Period,
 }
 
 /// A running gate. Its clones are the same gate.

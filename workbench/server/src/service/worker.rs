@@ -5,16 +5,26 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use laas_evidence::SecretKey;
+use laas_gate::live::Period;
 use tokio::sync::oneshot;
 
+use super::Vitals;
 use super::health::Health;
-use super::{Anchoring, Vitals};
 use crate::trace::MAX_SPAN;
 use crate::{Error, GateState, Transaction, lock};
 
 const MAX_BATCH: usize = 256;
 const MAX_WAITING: usize = 4096;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+
+/// How a gate signs its trace as it runs.
+pub struct Anchoring {
+    /// A key with the role `gate`.
+    pub key: SecretKey,
+    /// The longest that an entry waits for an anchor.
+    pub every: Period,
+}
 
 /// A job, whatever it gives back.
 trait Job: Send {
@@ -51,10 +61,6 @@ type Running = (SyncSender<Box<dyn Job>>, JoinHandle<Result<(), Error>>);
 
 pub(super) struct Worker(Mutex<Option<Running>>);
 
-pub(super) fn stopped() -> Error {
-    Error::Unavailable("the gate has stopped".to_owned())
-}
-
 impl Worker {
     pub fn start(
         state: GateState,
@@ -76,14 +82,18 @@ impl Worker {
         let (caller, answer) = oneshot::channel();
         let job =
             Box::new(TypedJob { work: Some(work), outcome: Err(Error::Busy("jobs")), caller });
-        let sent = lock(&self.0).as_ref().ok_or_else(stopped)?.0.try_send(job).is_ok();
-        if sent { answer.await.map_err(|_| stopped())? } else { Err(Error::Busy("waiting calls")) }
+        let sent = lock(&self.0).as_ref().ok_or(Error::Stopped)?.0.try_send(job).is_ok();
+        if sent {
+            answer.await.map_err(|_| Error::Stopped)?
+        } else {
+            Err(Error::Busy("waiting calls"))
+        }
     }
 
     pub fn stop(&self) -> Result<(), Error> {
         let Some((sender, thread)) = lock(&self.0).take() else { return Ok(()) };
         drop(sender);
-        thread.join().unwrap_or_else(|_| Err(stopped()))
+        thread.join().unwrap_or(Err(Error::Stopped))
     }
 }
 

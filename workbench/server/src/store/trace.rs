@@ -7,7 +7,7 @@ use laas_evidence::{Digest, Envelope};
 
 use super::{Store, micros, time};
 use crate::Error;
-use crate::trace::{Anchor, Entry, Payload};
+use crate::trace::{Entry, Payload};
 
 /// What an anchor covers of one entry.
 pub(crate) struct Leaf {
@@ -154,9 +154,14 @@ impl Store {
         self.json("SELECT envelope FROM anchors ORDER BY number", ())
     }
 
-    pub fn add_anchor(&self, anchor: &Anchor, signed: &Envelope) -> Result<(), Error> {
-        let (digest, signed) = (anchor.digest().bytes(), serde_json::to_string(signed)?);
-        let row = (anchor.number as i64, anchor.last as i64, digest, signed);
+    pub fn add_anchor(
+        &self,
+        number: u64,
+        last: u64,
+        digest: Digest,
+        signed: &Envelope,
+    ) -> Result<(), Error> {
+        let row = (number as i64, last as i64, digest.bytes(), serde_json::to_string(signed)?);
         self.write("INSERT INTO anchors VALUES (?, ?, ?, ?)", row)
     }
 }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use laas_evidence::{Basis, Digest, Envelope, EvidenceId, Name};
 use laas_gate::live::rules::Vendor;
-use laas_gate::live::{Action, Change, Next, Receipt, Situation, Status};
+use laas_gate::live::{Action, Change, Next, Outcome, Receipt, Situation, Status};
 use laas_policy::{Obligation, Tier, VerifierKind, VerifierVerdict};
 pub(crate) use laas_results::live::STRATA;
 use schemars::JsonSchema;
@@ -185,4 +185,13 @@ pub(crate) fn receipt_id(sequence: u64, hash: Digest) -> String {
         "{sequence}-{}",
         hex::encode(hash.bytes().first_chunk::<16>().copied().unwrap_or_default())
     )
+}
+
+/// The ticket that a decision waits on.
+pub(crate) fn ticket_of(receipt: &Receipt) -> Option<String> {
+    (receipt.outcome == Outcome::Escalate).then(|| ticket_for(receipt.context_digest))
+}
+
+pub(crate) fn ticket_for(context: Digest) -> String {
+    context.hex().chars().take(32).collect()
 }

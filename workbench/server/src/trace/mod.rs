@@ -5,6 +5,7 @@
 
 mod anchor;
 mod entry;
+mod tail;
 mod verify;
 mod write;
 
@@ -13,10 +14,10 @@ use std::path::Path;
 pub use anchor::{Anchor, Signers};
 pub(crate) use anchor::{MAX_SPAN, Span, Tree};
 pub use entry::{Decided, Entry, Escalation, Event, Payload};
-pub(crate) use entry::{STRATA, receipt_id};
+pub(crate) use entry::{STRATA, receipt_id, ticket_for, ticket_of};
 use laas_evidence::{Digest, Envelope};
+pub(crate) use tail::Tail;
 pub use verify::Verified;
-pub(crate) use write::Tail;
 
 use crate::Error;
 use crate::store::Store;

@@ -1,58 +1,19 @@
 //! Adds to the trace, and reads single entries back.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
-use jiff::Timestamp;
 use laas_evidence::{Basis, Digest, Name};
 use laas_gate::live::{Action, Code, Status};
 use laas_policy::{Obligation, VerifierVerdict};
 use serde_json::{Map, Value};
 
 use super::entry::stratum_of;
-use super::{Decided, Entry, Escalation, Event, Payload, receipt_id};
+use super::{Decided, Entry, Escalation, Event, Payload, receipt_id, ticket_of};
 use crate::proposal::Prepared;
-use crate::store::Store;
-use crate::witness::Mark;
 use crate::{Error, Transaction};
 
 /// A longer value is tokenized even if the catalogue says to keep it.
 const MAX_KEPT_BYTES: usize = 1024;
-
-/// The end of the trace. What changes with every entry is written once for a whole transaction.
-pub(crate) struct Tail {
-    pub sequence: u64,
-    hash: Option<Digest>,
-    /// The time of the last entry that was committed.
-    pub at: Timestamp,
-    /// The last entry that an anchor covers, and that anchor's digest.
-    pub anchored: Option<(u64, Digest)>,
-    heads: HashMap<String, Digest>,
-    strata: HashMap<usize, u64>,
-}
-
-impl Tail {
-    pub fn read(store: &Store) -> Result<Self, Error> {
-        let last = store.last_leaf()?;
-        Ok(Self {
-            sequence: last.as_ref().map_or(0, |leaf| leaf.sequence),
-            hash: last.as_ref().map(|leaf| leaf.hash),
-            at: last.map(|leaf| leaf.at).unwrap_or_default(),
-            anchored: store.anchored()?,
-            heads: HashMap::new(),
-            strata: HashMap::new(),
-        })
-    }
-
-    pub fn mark(&self) -> Mark {
-        Mark(self.sequence, self.hash)
-    }
-
-    pub fn write(&self, store: &Store) -> Result<(), Error> {
-        self.heads.iter().try_for_each(|(chain, hash)| store.set_head(chain, *hash))?;
-        self.strata.iter().try_for_each(|(stratum, count)| store.set_decisions_in(*stratum, *count))
-    }
-}
 
 impl Transaction<'_> {
     /// Adds an entry to an actor's chain or the gate's, and gives its id.
@@ -147,7 +108,7 @@ impl Transaction<'_> {
         let mut codes: Vec<_> =
             receipt.findings.iter().map(|found| found.code.to_string()).collect();
         codes.dedup();
-        let escalation = match crate::reviews::ticket_of(receipt) {
+        let escalation = match ticket_of(receipt) {
             Some(ticket) => Some(("review", ticket)),
             None => (receipt.status == Status::Blocked)
                 .then(|| ("blocked", (self.tail.sequence + 1).to_string())),
