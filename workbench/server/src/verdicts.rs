@@ -17,13 +17,15 @@ impl Transaction<'_> {
         // Anyone can sign anything, and what is left here is stored.
         verdicts.retain(|received| {
             received.verdict.action == action.digest
-                && self.now < received.expires
+                && (self.now < received.expires || !received.verdict.passes())
                 && self.policy.is_authentic(received)
         });
         let keys = [identity.digest, identity.call].map(|digest| self.tokenizer.action(digest));
         let earlier = self.store.refusals(keys, self.now)?;
         for received in &mut verdicts {
             if !received.verdict.passes() {
+                // A signer's slow clock must not make its refusal expire on the way.
+                received.expires = self.policy.rules().deadline.after(self.now);
                 self.remember_refusal(action, keys, received)?;
             } else if let Some(pass) = &mut received.pass {
                 let known = self.store.pass(pass.id)?;
@@ -52,12 +54,11 @@ impl Transaction<'_> {
         refusal: &ReceivedVerdict,
     ) -> Result<(), Error> {
         let (rules, said) = (self.policy.rules(), &refusal.verdict);
-        let kept = ReceivedVerdict { expires: rules.deadline.after(self.now), ..refusal.clone() };
         let class = rules.tools.get(&action.tool).and_then(|tool| tool.claim_class.as_ref());
         if class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version)) {
-            return self.store.add_refusal(exact, &kept);
+            return self.store.add_refusal(exact, refusal);
         }
-        self.store.add_refusal(call, &kept)?;
+        self.store.add_refusal(call, refusal)?;
         let until = rules.refusal_budget().window.after(self.now);
         let own = self.refusal_budgets(action).pop();
         own.map_or(Ok(()), |budget| self.store.charge_refusal(budget, call, until))

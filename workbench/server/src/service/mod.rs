@@ -2,6 +2,7 @@
 
 mod consult;
 mod health;
+mod tokens;
 mod turns;
 mod worker;
 
@@ -9,8 +10,9 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use health::Vitals;
 use jiff::Timestamp;
-use laas_evidence::{Digest, Envelope};
+use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
+use tokens::Tokens;
 use turns::Consultations;
 pub use worker::Anchoring;
 use worker::Worker;
@@ -71,8 +73,7 @@ pub struct GateService(Arc<Parts>);
 
 struct Parts {
     worker: Worker,
-    /// A connection of its own, so that checking a token waits for no transaction.
-    credentials: Mutex<Store>,
+    tokens: Mutex<Tokens>,
     verifiers: Arc<dyn Verifiers>,
     consultations: Consultations,
     vitals: Arc<Mutex<Vitals>>,
@@ -100,7 +101,7 @@ impl GateService {
         while anchoring.is_none() && state.transact(|transaction| transaction.tidy())? {}
         let (vitals, clock) = (Arc::new(Mutex::new(vitals)), Arc::clone(&state.options.clock));
         Ok(Self(Arc::new(Parts {
-            credentials: Store::open(&state.options.folder)?.into(),
+            tokens: Tokens::new(Store::open(&state.options.folder)?).into(),
             worker: Worker::start(state, anchoring, Arc::clone(&vitals))?,
             consultations: Consultations::new(),
             verifiers,
@@ -128,10 +129,9 @@ impl GateService {
         (self.0.clock)().wall.max(lock(&self.0.vitals).now)
     }
 
-    /// Whose token this is. It is looked up by digest, so the time taken says nothing of any other.
+    /// Whose token this is.
     pub fn authenticate(&self, token: &str) -> Result<Caller, Error> {
-        let found = lock(&self.0.credentials).credential(Digest::of(token), self.now())?;
-        found.map(|credential| credential.caller).ok_or(Error::Unauthenticated)
+        lock(&self.0.tokens).caller(token, self.now())
     }
 
     async fn run<T: Send + 'static>(

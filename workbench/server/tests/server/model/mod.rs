@@ -65,7 +65,8 @@ fn the_gate_is_never_laxer_than_the_model() {
     }
     println!("{operations} operations: {tally:#?}");
     assert!(tally.dispatched * 20 >= operations, "{tally:#?}");
-    assert!(tally.dispatched * 4 >= tally.allowed * 3, "{tally:#?}");
+    // The model knows nothing of stale receipts, changed contexts or a full queue.
+    assert!(tally.dispatched * 3 >= tally.allowed * 2, "{tally:#?}");
     let untested =
         Vec::from_iter(TESTED.iter().filter(|rule| !tally.sole_reasons.contains_key(*rule)));
     assert!(untested.is_empty(), "{untested:?}");

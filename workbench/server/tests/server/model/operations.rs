@@ -127,10 +127,10 @@ impl<'a> World<'a> {
             (20, Self::defeater),
             (8, Self::move_board),
             (50, Self::run_tests),
-            (10, Self::withdraw),
+            (16, Self::withdraw),
             (12, Self::pin),
-            (4, Self::spoil_qualification),
-            (14, Self::qualify),
+            (3, Self::spoil_qualification),
+            (20, Self::qualify),
             (50, Self::wait),
             (8, Self::slip_clock),
             (6, Self::restart),
@@ -200,21 +200,16 @@ impl<'a> World<'a> {
         let tool = *[Tool::Transfer, Tool::Transfer, Tool::Invoice, Tool::Deploy]
             .choose(&mut self.random)
             .unwrap();
+        self.request_of(tool);
+    }
+
+    fn request_of(&mut self, tool: Tool) {
         let (transfer, deploy) = (tool == Tool::Transfer, tool == Tool::Deploy);
+        let amount = *[100, 200, 300, 7000].choose(&mut self.random).unwrap();
         let effect = Effect {
             tool,
-            amount: if deploy {
-                0
-            } else {
-                *[100, 200, 300, 7000].choose(&mut self.random).unwrap()
-            },
-            outside: self.chance(if transfer {
-                50
-            } else if deploy {
-                10
-            } else {
-                0
-            }),
+            amount: if deploy { 0 } else { amount },
+            outside: (transfer && self.chance(50)) || (deploy && self.chance(10)),
             foreign_currency: transfer && self.chance(6),
         };
         let call = Call {
@@ -227,16 +222,11 @@ impl<'a> World<'a> {
         let (principal, session, trusted) = (self.someone(), self.someone(), self.chance(92));
         let mut request =
             Request { call, principal, session, trusted, pass: None, committed_for: None };
-        if tool == Tool::Invoice && self.chance(15) {
+        while tool == Tool::Invoice && self.chance(20) {
             let refusal = self.sign_verdict(&request, VerifierVerdict::Fail);
             self.rig.post("/v1/propose", &with(body(&request), json!({"verdicts": [refusal]})));
-            // A refusal that the gate finds expired is one that it never had.
-            self.model.refused.extend((self.slip == 0).then_some((
-                call,
-                principal,
-                self.model.now,
-            )));
-            return self.requests.push(request);
+            self.model.refused.push((request.call, principal, self.model.now));
+            request.call.memo += u8::from(self.chance(80));
         }
         request.pass = self.chance(95).then(|| self.new_pass(&request)).flatten();
         self.send(request);
@@ -292,7 +282,7 @@ impl<'a> World<'a> {
         let Some(at) = self.recent(self.receipts.len()) else { return };
         let (mut request, receipt, consumed) = self.receipts[at].clone();
         let mut named = request;
-        if self.chance(25) {
+        if self.chance(50) {
             (named.principal, named.session) = (self.someone(), self.someone());
         }
         let differs =
@@ -398,13 +388,14 @@ impl<'a> World<'a> {
     fn envelope(&mut self) {
         let (principal, untrusted, uses) =
             (self.someone(), self.chance(20), self.random.random_range(1..4));
-        let max_ct = if self.chance(15) { 3 } else { 4 };
+        let max_ct = if self.chance(25) { 3 } else { 4 };
         let terms = json!({"principal": principal.map(|n| format!("n{n}")), "untrusted_input": untrusted, "max_ct": max_ct});
         let id = self.rig.envelope(json!({"max_uses": uses, "terms": terms}));
         self.grant(Kind::Envelope, id, |own| {
             (own.principal, own.untrusted, own.uses, own.max_ct) =
                 (Some(principal), untrusted, uses, max_ct)
         });
+        self.request_of(Tool::Transfer);
     }
 
     fn waiver(&mut self) {
@@ -492,13 +483,16 @@ impl<'a> World<'a> {
     /// Each edit goes back and forth between two values, so older rules are pinned again.
     fn pin(&mut self) {
         self.correct_clock();
-        self.model.pin += 1;
-        self.model.baseline += u32::from(self.chance(50));
-        let Model { pin, baseline, .. } = self.model;
-        self.rig.pin(|rules| {
-            (rules.retry_budget, rules.baseline) =
-                (100 + pin % 2, (baseline % 2 == 1).then(String::new))
-        });
+        let of_baseline = self.chance(60);
+        for _ in 0..self.random.random_range(1..=2) {
+            self.model.pin += 1;
+            self.model.baseline += u32::from(of_baseline);
+            let Model { pin, baseline, .. } = self.model;
+            let edit = (100 + pin % 2, (baseline % 2 == 1).then(String::new));
+            self.rig.pin(|rules| (rules.retry_budget, rules.baseline) = edit);
+        }
+        self.repeat_request();
+        self.request_of(Tool::Deploy);
     }
 
     fn spoil_qualification(&mut self) {

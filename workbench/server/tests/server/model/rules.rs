@@ -164,9 +164,16 @@ impl Model {
     }
 
     fn offered(&self, kinds: &[Kind], request: &Request) -> Vec<usize> {
+        let failed_since = |waiver: &Grant| {
+            let mut failures = self.runs.iter().filter(|run| run.outcome == Outcome::Fail);
+            failures.any(|run| {
+                run.board == self.board && !run.withdrawn && run.at + HOUR > waiver.until
+            })
+        };
         let fits = |(at, grant): &(usize, &Grant)| {
             kinds.contains(&grant.kind)
                 && grant.call.is_none_or(|own| own == request.call)
+                && (grant.kind != Kind::Waiver || !failed_since(grant))
                 && (grant.kind != Kind::Pass || request.pass == Some(*at))
                 && (grant.kind != Kind::Envelope || request.call.effect.tool == Tool::Transfer)
         };
