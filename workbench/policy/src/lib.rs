@@ -2,6 +2,17 @@
 //!
 //! [`evaluate`] reads a [`Record`]'s claims as they stand. `laas-gate` first replaces those claims
 //! with what a verified registry says.
+//!
+//! A [`Bundle`] is the policy: which [`Tier`] an effect has, what each tier tolerates, and which
+//! [`Obligation`]s are enforced.
+//!
+//! ```
+//! use laas_policy::{BUILT_IN_BUNDLE, Bundle, Tier};
+//!
+//! let bundle = Bundle::parse(BUILT_IN_BUNDLE)?;
+//! assert_eq!(bundle.tolerance(Tier::CT3).map(|rate| rate.get()), Some(0.005));
+//! # Ok::<(), laas_policy::BundleError>(())
+//! ```
 
 mod bundle;
 mod evaluate;

@@ -111,8 +111,10 @@ impl Files {
         let (log, signer) = Log::parse(LOG, &self.read(LOG)?)?;
         let relevant = |line: &Line| topic.is_none() || line.topic.is_none() || line.topic == topic;
         let lines: Vec<_> = log.lines().filter(relevant).collect();
-        let entries: Vec<_> =
-            lines.par_iter().map(|line| migrate::entry(self.entry(line)?, self)).collect();
+        let entries: Vec<_> = lines
+            .par_iter()
+            .map(|line| migrate::entry(self.entry(line)?, |id| self.document(id)))
+            .collect();
 
         let mut ledger = Ledger::default();
         for entry in entries {

@@ -2,6 +2,16 @@
 //!
 //! `docs/methods.md` gives each method's formula, assumptions and measured error rate. Bounds are
 //! one-sided unless a function says otherwise, and every root is rounded to the cautious side.
+//!
+//! An [`Alpha`] is the chance that a bound may be wrong, and a [`Rate`] is a share from 0 to 1.
+//!
+//! ```
+//! use laas_stats::{Alpha, cp_upper};
+//!
+//! // With no escape, it takes 149 cases to show a rate within 2%.
+//! assert!(cp_upper(0, 149, Alpha::STANDARD) <= 0.02);
+//! assert!(cp_upper(0, 148, Alpha::STANDARD) > 0.02);
+//! ```
 
 mod binomial;
 mod cluster;

@@ -131,9 +131,13 @@ fn remedy(result: &Backtest) -> Option<String> {
 
 fn how_to_resolve(result: &Backtest) -> String {
     match result.outcomes.unlabelled.pass {
-        0 if result.outcomes.unlabelled.error == 0 => "Run the verifier again on the rows that have no verdict.".to_owned(),
+        0 if result.outcomes.unlabelled.error == 0 => {
+            "Run the verifier again on the rows that have no verdict.".to_owned()
+        }
         // A row may lack its label because the run failed there, which is no random sample.
-        _ if result.outcomes.unlabelled.error > 0 => "Label those rows, and run the verifier again on any that have no verdict.".to_owned(),
+        _ if result.outcomes.unlabelled.error > 0 => {
+            "Label those rows, and run the verifier again on any that have no verdict.".to_owned()
+        }
         rows => format!(
             "Label the {} that could be escapes. If the labelled rows are a random sample, judge \
              them alone with `--where 'ground_truth=*'`, or with `holdout = {{ ground_truth = \"*\" }}` \

@@ -1,8 +1,9 @@
 //! Does the verifier fail where the actor fails? The upper bound on phi decides.
 
+mod design;
 mod filling;
 
-use std::fmt;
+pub use design::Design;
 
 use filling::{Aim, Errors};
 use laas_counts::{Counts, Origin, VerifierCounts};
@@ -23,22 +24,6 @@ pub const SCHEMA: &str = "laas.independence_evidence/v1";
 pub const MIN_CASES: u64 = 1000;
 
 const MAX_PLANNED_HUNDREDS: u64 = 1_000_000;
-
-/// What counts as an error by the verifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Design {
-    /// It got the case wrong when it attempted it by itself. This is the standard's design.
-    IndependentRuns,
-    /// It passed a wrong action, or did not pass a correct one.
-    Judging,
-}
-
-impl fmt::Display for Design {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// The choices that the check leaves to its user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,27 +1,16 @@
 //! What a verifier costs beside its escapes, and the limits that a plan puts on that.
 
 use laas_policy::Tier;
-use laas_stats::Rate;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, RateChange};
-use super::{Application, Code, Finding, TierResult};
+use super::{Acceptance, Application, Code, Finding, TierResult};
 use crate::backtest::{Backtest, Judged};
 use crate::measure::Share;
 use crate::text::{percent, percent_down, percent_exact, percent_up};
 use crate::{Cited, EngineError, Estimate};
-
-/// A plan's acceptance criteria. Each is held against an upper bound.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Acceptance {
-    /// The share of correct actions that may be blocked.
-    pub max_false_block_rate: Option<Rate>,
-    /// The share of actions that may get neither `pass` nor `fail`.
-    pub max_escalation_rate: Option<Rate>,
-    /// How far a rate may have risen since the last pass.
-    pub max_regression: Option<Rate>,
-}
 
 /// What the backtest's rows of one tier show beside their escape rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

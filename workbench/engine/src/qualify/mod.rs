@@ -4,209 +4,31 @@
 //! tier that no finding stands against.
 
 mod acceptance;
+mod application;
 mod change;
 mod choice;
+mod dossier;
 mod finding;
+mod level;
 mod rules;
 mod statements;
 mod tiers;
 mod treatment;
 
-use std::collections::BTreeMap;
-
-pub use acceptance::{Acceptance, Performance};
+pub use acceptance::Performance;
+pub use application::{Acceptance, Application, Claim, Offered, Provenance};
 pub use change::{Change, LastPass, RateChange};
 pub use choice::tied_for_best;
+pub use dossier::{DecidingRate, Dossier, Qualification, SCHEMA};
 pub use finding::{Code, Effect, Finding};
-use laas_counts::{Counts, Scope};
-use laas_evidence::{Actor, Basis, Document, EvidenceId, EvidenceKind, Name, Section, Verifier};
-use laas_policy::{Bundle, Criteria, Tier};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use laas_evidence::{Basis, EvidenceKind, Section};
+use laas_policy::{Bundle, Tier};
+pub use level::Level;
 pub use statements::Statements;
-pub use tiers::{Level, TierResult};
+pub use tiers::TierResult;
 pub use treatment::Treatment;
 
-use crate::backtest::{self, Backtest};
-use crate::independence::{self, Independence};
-use crate::measure::is_default;
-use crate::negative::{self, NegativeSuite};
-use crate::{Cited, EngineError, EscapeRate, Verdict};
-
-/// The name and version of this evidence's format.
-pub const SCHEMA: &str = "laas.qualification_dossier/v1";
-
-/// What a plan asks to have granted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Claim {
-    /// The verifier.
-    pub verifier: Verifier,
-    /// The actor whose actions it is to gate.
-    pub actor: Actor,
-    /// The kind of claim that it checks.
-    pub claim_class: Name,
-    /// The actions that it speaks for.
-    #[serde(default, skip_serializing_if = "Scope::is_unlimited")]
-    pub scope: Scope,
-    /// The property that a deterministic check decides exactly.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub decides: Option<String>,
-    /// The plan's own limits.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub acceptance: Acceptance,
-    /// The tier sought. Higher ones are only reported.
-    pub target_ct: Tier,
-    /// How long verdicts stay good.
-    pub valid_for_days: u32,
-    /// What a person says of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub report: Option<Statements>,
-}
-
-/// What the plan says of a section's data.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Provenance {
-    /// Who or what labelled it.
-    pub labelled_by: Option<String>,
-    /// When the verdicts were obtained, where that is known.
-    pub rerun_at: Option<String>,
-    /// Whether a run's stamp says whose verdicts they are. If not, only the plan does.
-    pub observed: bool,
-    /// The values that picked its rows without limiting the scope.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub holdout: BTreeMap<String, String>,
-    /// The model that the verifier's endpoint named in its replies.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-}
-
-/// Which escape rate the backtest was decided on, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DecidingRate {
-    /// The rate.
-    pub rate: EscapeRate,
-    /// What the plan said, or did not say, that chose it.
-    pub reason: String,
-}
-
-impl DecidingRate {
-    fn of(Offered { settings, provenance, .. }: &Offered<backtest::Settings>) -> Self {
-        let reason = match settings.decided_on {
-            EscapeRate::EscapesPerCommit
-                if provenance.holdout.values().any(|value| value == Scope::ANY) =>
-            {
-                "Only the rows that have a label count, and blocked actions are often labelled \
-                 more than passed ones. That would flatter the standard's rate."
-            }
-            EscapeRate::EscapesPerCommit => {
-                "The plan does not say how the rows were drawn, and extra blocked rows would \
-                 flatter the standard's rate. If they are all of the traffic or a random sample \
-                 of it, declare `sampling = \"random\"`."
-            }
-            _ if settings.weights.is_some() => "The plan gives each stratum's share of production.",
-            _ => {
-                "The plan declares that the rows were drawn without regard to verdicts or outcomes."
-            }
-        };
-        Self { rate: settings.decided_on, reason: reason.to_owned() }
-    }
-}
-
-/// One section's data.
-pub struct Offered<Settings> {
-    /// The plan's verifier and actor only.
-    pub counts: Counts,
-    /// How to judge it.
-    pub settings: Settings,
-    /// What the plan says of it.
-    pub provenance: Provenance,
-    /// What the registry holds against it.
-    pub objections: Vec<Finding>,
-    /// Whether the verdicts were given by another version of either party, and so cannot show
-    /// that this one fails.
-    pub foreign: bool,
-}
-
-impl Offered<()> {
-    /// Adds the settings.
-    pub fn with<Settings>(self, settings: Settings) -> Offered<Settings> {
-        let Self { counts, provenance, objections, foreign, settings: () } = self;
-        Offered { counts, settings, provenance, objections, foreign }
-    }
-}
-
-/// Everything that a qualification is judged on.
-pub struct Application {
-    /// What is asked.
-    pub claim: Claim,
-    /// The backtest. Its level is replaced tier by tier.
-    pub backtest: Option<Offered<backtest::Settings>>,
-    /// The independence run.
-    pub independence: Option<Offered<independence::Settings>>,
-    /// The negative suite.
-    pub negative_suite: Option<Offered<negative::Settings>>,
-    /// The fewest distinct wrong cases in a backtest.
-    pub min_wrong_cases: u64,
-    /// Which try the backtest is at each tier, and among how many candidates.
-    pub levels: BTreeMap<Tier, Level>,
-    /// The same for the other sections, where it is not the first try of the only candidate.
-    pub section_levels: BTreeMap<Section, Level>,
-    /// What the backtest is compared with.
-    pub last_pass: Option<LastPass>,
-    /// What the registry holds against the verifier, whatever its data.
-    pub objections: Vec<Finding>,
-    /// Earlier shown failures that still stand: the tier barred, and the dossier that shows it.
-    pub bars: Vec<(Tier, EvidenceId)>,
-}
-
-/// The record of one attempt to qualify.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "docs/output.md describes the fields")]
-pub struct Dossier {
-    pub schema: String,
-    pub verdict: Verdict,
-    pub ct_ceiling: Option<Tier>,
-    pub independence_basis: Option<Basis>,
-    pub barred_from_ct: Option<Tier>,
-    #[serde(flatten)]
-    pub claim: Claim,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub decided_on: Option<DecidingRate>,
-    pub tiers: Vec<TierResult>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub performance: Vec<Performance>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub section_levels: BTreeMap<Section, Level>,
-    pub independence_id: Option<EvidenceId>,
-    pub negative_suite_id: Option<EvidenceId>,
-    pub provenance: BTreeMap<Section, Provenance>,
-    pub findings: Vec<Finding>,
-    pub bundle_id: String,
-    pub criteria: Criteria,
-}
-
-/// A dossier and the evidence that it cites.
-pub struct Qualification {
-    /// The dossier.
-    pub dossier: Cited<Dossier>,
-    /// One for each tier that has a tolerance.
-    pub backtests: Vec<Cited<Backtest>>,
-    /// The independence check, if one was offered.
-    pub independence: Option<Cited<Independence>>,
-    /// The negative suite, if one was offered.
-    pub negative_suite: Option<Cited<NegativeSuite>>,
-}
-
-impl Qualification {
-    /// Everything to be stored, the dossier first.
-    pub fn documents(&self) -> Vec<Document> {
-        let mut documents = vec![self.dossier.document()];
-        documents.extend(self.backtests.iter().map(Cited::document));
-        documents.extend(self.independence.iter().map(Cited::document));
-        documents.extend(self.negative_suite.iter().map(Cited::document));
-        documents
-    }
-}
+use crate::{Cited, EngineError, Verdict, independence, negative};
 
 /// Judges an application.
 pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualification, EngineError> {

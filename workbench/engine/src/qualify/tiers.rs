@@ -2,61 +2,14 @@
 
 use laas_evidence::EvidenceId;
 use laas_policy::{Bundle, Criteria, Tier};
-use laas_stats::{Alpha, attempt_alpha, cp_lower};
+use laas_stats::cp_lower;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, Code, Finding, Treatment};
+use super::{Application, Code, Finding, Level, Treatment};
 use crate::backtest::{self, Backtest, Settings};
-use crate::text::{count, counted, percent, percent_exact, percent_up};
+use crate::text::{count, counted, percent, percent_up};
 use crate::{Cited, Disposition, EngineError, EscapeRate, Verdict, Warning};
-
-/// How many chances a verifier has had at a tier, which tightens its level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Level {
-    /// Which try this is since the last pass, from 1.
-    pub attempt: u64,
-    /// How many verifiers it was chosen from.
-    pub candidates: u64,
-}
-
-impl Level {
-    /// The first try of the only candidate, which has the standard's level.
-    pub const FIRST: Self = Self { attempt: 1, candidates: 1 };
-
-    pub(super) fn alpha(self) -> Alpha {
-        attempt_alpha(self.attempt, self.candidates, Alpha::STANDARD)
-    }
-
-    /// Such as "attempt 2, and one of 20 candidates".
-    fn describe(self) -> String {
-        let attempt =
-            (self.attempt > 1).then(|| format!("attempt {} since the last pass", self.attempt));
-        let among =
-            (self.candidates > 1).then(|| format!("one of {} candidates", count(self.candidates)));
-        Vec::from_iter(attempt.into_iter().chain(among)).join(", and ")
-    }
-
-    /// Rounded down, to two significant digits of the level.
-    fn confidence(self) -> String {
-        let scale = 10_f64.powf(1.0 - self.alpha().get().log10().floor());
-        percent_exact((self.alpha().confidence() * scale + 1e-3).floor() / scale)
-    }
-
-    /// Says that a section other than the backtest is judged at this level.
-    pub(super) fn finding(self) -> Finding {
-        let message = format!(
-            "This is {}, so it is judged at {} confidence.",
-            self.describe(),
-            self.confidence()
-        );
-        Finding::new(Code::TighterLevel, message)
-    }
-
-    fn at(application: &Application, tier: Tier) -> Self {
-        application.levels.get(&tier).copied().unwrap_or(Self::FIRST)
-    }
-}
 
 /// One tier of a dossier.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,7 +37,7 @@ pub(super) fn backtests(
     let verifier = offered.counts.verifiers.first().and_then(Option::as_deref);
     let bounded = Tier::CT2.and_above().filter(|&tier| bundle.tolerance(tier).is_some());
     let run = |tier| {
-        let alpha = Level::at(application, tier).alpha();
+        let alpha = application.level(tier).alpha();
         let settings = Settings { alpha, wilson: false, ..offered.settings.clone() };
         backtest::one(&offered.counts, verifier, tier, bundle, &settings)
     };
@@ -103,7 +56,7 @@ pub(super) fn judge(
 
     for ct in Tier::CT2.and_above() {
         let own = backtests.iter().find(|result| result.ct == ct);
-        let level = Level::at(application, ct);
+        let level = application.level(ct);
         let backtest_id = own.map(|result| result.evidence_id);
         let mut tier = TierResult {
             ct,

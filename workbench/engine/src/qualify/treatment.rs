@@ -1,9 +1,7 @@
 //! How each kind of verifier is judged.
 
 use laas_evidence::Section;
-use laas_policy::{Criteria, Tier, VerifierKind};
-
-use super::{Claim, Dossier};
+use laas_policy::{Criteria, Tier};
 
 /// Which rules a verifier is held to. Being deterministic does not make one exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,32 +37,6 @@ impl Treatment {
             Self::SampledCheck => "A deterministic verifier with no `decides`",
             Self::Model => "A model verifier",
             Self::Human => "A human verifier",
-        }
-    }
-}
-
-impl Claim {
-    /// Which rules it is to be held to.
-    pub fn treatment(&self) -> Treatment {
-        match self.verifier.whole.kind {
-            VerifierKind::Deterministic if self.decides.is_some() => Treatment::ExactCheck,
-            VerifierKind::Deterministic => Treatment::SampledCheck,
-            VerifierKind::Model => Treatment::Model,
-            VerifierKind::Human => Treatment::Human,
-        }
-    }
-}
-
-impl Dossier {
-    /// Which rules it was held to. A stored dossier may have earned a tier with no bound and no
-    /// stated property.
-    pub fn treatment(&self) -> Treatment {
-        let unbounded = self.tiers.iter().all(|tier| tier.residual_error_bound.is_none());
-        match self.claim.treatment() {
-            Treatment::SampledCheck if self.ct_ceiling.is_some() && unbounded => {
-                Treatment::ExactCheck
-            }
-            treatment => treatment,
         }
     }
 }

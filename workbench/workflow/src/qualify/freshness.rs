@@ -7,8 +7,8 @@ use laas_evidence::Section;
 use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
+use super::reading;
 use super::scanning::Scanned;
-use super::{reading, whole_second};
 
 const ADVICE: &str = "Get new results. If they are new already, set `rerun_at` in this section to \
     when the oldest was obtained, or use `--renew` where it names cases.";
@@ -228,4 +228,9 @@ impl History<'_> {
             foreign: false,
         }
     }
+}
+
+/// People read and type these times, and one typed just after a qualification must find it valid.
+pub(super) fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

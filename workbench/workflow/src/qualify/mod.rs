@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use chances::TuningSet;
-use freshness::Clock;
+use freshness::{Clock, whole_second};
 use history::History;
 use jiff::Timestamp;
 use laas_engine::qualify::{Application, Dossier, Level, Offered, Qualification, qualify as judge};
@@ -174,11 +174,6 @@ pub fn qualify(
         publisher.append(event, &evidence.documents(), reason, &key, whole_second(now))?;
     let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
     Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence, listed })
-}
-
-/// People read and type these times, and one typed just after a qualification must find it valid.
-fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// The part of a dossier that the gate and later attempts need.

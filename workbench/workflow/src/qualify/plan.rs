@@ -99,7 +99,10 @@ impl Reader<'_> {
         let mut verifier = self.verifier(&file.verifier)?;
         let [verifier_adapter, actor_adapter] =
             [&file.verifier.adapter, &file.actor.adapter].map(|settings| {
-                settings.as_ref().map(|settings| Adapter::new(settings, self.base)).transpose()
+                settings
+                    .as_ref()
+                    .map(|settings| Adapter::new(settings, self.base).map_err(Error::from))
+                    .transpose()
             });
         let (verifier_adapter, actor_adapter) = (verifier_adapter?, actor_adapter?);
         if let Some(adapter) = &verifier_adapter {
