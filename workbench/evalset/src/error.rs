@@ -88,6 +88,10 @@ pub enum ScanError {
     #[diagnostic(help("the missing rows could hide escapes; write the set again"))]
     UnfinishedWrite { marker: String },
 
+    #[error("`{file}` is missing, though the folder's writer lists it")]
+    #[diagnostic(help("the missing rows could hide escapes; copy the whole folder again"))]
+    ListedFileMissing { file: String },
+
     #[error("`{file}` is one of {total} files, of which the set has {found}")]
     #[diagnostic(help("the missing rows could hide escapes; add the other files"))]
     MissingShards { file: String, found: usize, total: usize },

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::{canonical, is_rounded};
 use laas_evalset::{BATCH_ROWS, Piece, Place, ScanError, Source, Usage, normalize_name, stored};
 
 use crate::Words;
@@ -27,8 +27,11 @@ impl Cells<'_> {
     /// The cells as ids, which must not have been rounded.
     pub fn identifiers(&self) -> Result<StringViewArray, ScanError> {
         let text = self.text()?;
-        let Some(limit) = stored::first_inexact(self.array.data_type()) else { return Ok(text) };
-        let rounded = |cell: &str| cell.parse().is_ok_and(|n: f64| n.abs() >= limit);
+        let limit = stored::first_inexact(self.array.data_type());
+        let rounded = |cell: &str| match limit {
+            Some(limit) => cell.parse().is_ok_and(|n: f64| n.abs() >= limit),
+            None => is_rounded(cell),
+        };
         let fix = "floating-point numbers lose digits; store ids as text or integers";
         match text.iter().position(|cell| cell.is_some_and(rounded)) {
             Some(at) => Err(self.refuse(at, text.value(at), "an exact id", fix)),

@@ -102,10 +102,11 @@ pub(crate) fn assemble(
     }
     let are_streamed = files.iter().all(|input| input.format == read::PARQUET);
     for name in [column::ACTION_ID, column::CLUSTER].into_iter().filter(|_| sources.len() > 1) {
-        for part in mapping.sources_of(name) {
+        let parts = mapping.sources_of(name);
+        for part in &parts {
             let columns = resaved_ids::columns(sources.iter().map(AsRef::as_ref), part);
             if !are_streamed || resaved_ids::is_worth_checking(&columns) {
-                resaved_ids::check(&columns, name == column::ACTION_ID)?;
+                resaved_ids::check(&columns, name == column::ACTION_ID || parts.len() > 1)?;
             }
         }
     }

@@ -244,6 +244,10 @@ fn a_row_that_cannot_say_whether_it_is_selected_is_refused() {
         desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,split,fold\n1,wrong,fail,test,1.10\n2,wrong,pass,{split},1.1\n"));
         desk.run(&format!("backtest a.csv --ct 2 --where split=test {flags}")).exits(3);
     }
+    desk.edit("a.csv", "1.00", "tset")
+        .run("backtest a.csv --ct 2 --where split=test")
+        .exits(2)
+        .says("whose `split` is `tset`");
     desk.write("part.csv", "id,human,judge\nc0,1,1\nc1,0,0\nc2,0,1\nc3,,1\nc4,NA,1\n");
     assert_eq!(
         counts(&desk, &format!("part.csv {COLUMNS} {ONES} --missing NA --where human=*")),
@@ -288,6 +292,23 @@ fn every_file_of_a_folder_is_read_refused_or_named() {
             desk.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
         }
     }
+    for (commit, said) in [
+        (r#"{"removed":["a.parquet"]}"#, "overwritten"),
+        (r#"{"added":["b.parquet"]}"#, "writer lists it"),
+    ] {
+        let desk = Desk::new();
+        desk.put("out/a", &backtest_set(1000, 0)).write("out/_committed_7", commit);
+        desk.run("backtest out --ct 3").exits(3).says(said);
+    }
+    with_files()
+        .write(
+            "out/_metadata",
+            std::fs::read(repository("workbench/cli/tests/files/summary.parquet")).unwrap(),
+        )
+        .put("out/a", &backtest_set(1000, 0))
+        .run("backtest out --ct 3")
+        .exits(3)
+        .says("`out/b.parquet` is missing");
     for marker in ["_temporary/0/part", "_started_7"] {
         let desk = Desk::new();
         desk.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
@@ -414,6 +435,7 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("No\nIt is off", 0),
         ("None", 1),
         ("no_response", 1),
+        ("No. Wait, actually yes.", 1),
         ("Not sure", 1),
         ("No response", 1),
     ] {
@@ -438,6 +460,12 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         ("3", "03"),
         ("0.7", "\"0,7\""),
         ("true", "t"),
+        ("true", "WAHR"),
+        ("0.5", "50%"),
+        ("4096", "\"4,096\""),
+        ("test", "['test']"),
+        ("Z\u{fc}rich", "Z\u{c3}\u{bc}rich"),
+        ("cross-border", "cross_border"),
         ("2027-03-01", "1803859200000"),
     ] {
         file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
@@ -452,7 +480,7 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     for flags in ["", "--column epoch=x", "--column action_id=ground_truth,action_id"] {
         desk.run(&format!("backtest a.csv b.csv --ct 2 {flags}"))
             .exits(3)
-            .says("`0007`, `7` differ only in leading zeros");
+            .says("`0007`, `7` may be one value");
     }
     desk.run("backtest b.csv --ct 2 --column epoch=x --column action_id=action_id,x")
         .exits(3)
@@ -534,8 +562,10 @@ fn a_file_that_another_program_saved_again_adds_no_cases() {
         )
     };
     for (kept, changed, said) in [
-        ("007", "7", "leading zeros"),
-        ("1234567890123456789", "1.2345678901234568e+18", "may be rounded"),
+        ("007", "7", "saved in two ways"),
+        ("1234567890123456789", "1234567890123450000", "saved in two ways"),
+        ("1.10", "1.1", "saved in two ways"),
+        ("Z\u{fc}rich", "Z\u{c3}\u{bc}rich", "saved in two ways"),
         ("2027-03-01", "1803859200000", "known to be a time"),
     ] {
         file("a.csv", kept, 1).run("import a.csv --out a.parquet").exits(0);
@@ -547,6 +577,12 @@ fn a_file_that_another_program_saved_again_adds_no_cases() {
         let joined = "backtest a.csv --ct 2 --labels labels.csv --column ground_truth=human --allow-unused-labels";
         desk.run(joined).exits(3).says(said);
     }
+
+    file("a.csv", "1.23457E+18", 1).run("backtest a.csv --ct 2").exits(3).says("not an exact id");
+    for name in ["a", "b"] {
+        desk.write(&format!("{name}.csv"), format!("action_id,epoch,ground_truth,verifier_verdict\n1.1,{name},wrong,fail\n1.10,{name},wrong,fail\n"));
+    }
+    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [4, 0, 0]);
 
     let utf8 = file("a.csv", "Z\u{fc}rich", 1).read("a.csv");
     desk.write("b.csv", utf8.chars().map(|c| c as u8).collect::<Vec<_>>());

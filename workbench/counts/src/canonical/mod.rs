@@ -3,13 +3,15 @@
 //! Whatever compares values (ids, groups, filters, joins, mappings, scopes) compares this form.
 //! The query of a count table mirrors it in SQL, so a change here needs a new version of that.
 
+mod doubt;
 mod glance;
 
 use std::borrow::Cow;
 
+pub use doubt::{could_be_same, is_placeholder, is_rounded, is_time, resaved_forms};
 pub use glance::{Glance, glance};
 use jiff::Timestamp;
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{DateTime, Time};
 use jiff::tz::Offset;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
@@ -93,40 +95,6 @@ pub fn unpadded(text: &str) -> &str {
     let zeros =
         text.bytes().take(text.len().saturating_sub(1)).take_while(|&byte| byte == b'0').count();
     text.get(zeros..).filter(|_| is_digits(text)).unwrap_or(text)
-}
-
-/// Whether `b` may be the value `a`, typed or saved in another way.
-pub fn could_be_same(a: &str, b: &str) -> bool {
-    // Whole numbers are compared as text, since a float cannot hold all their digits. Fractions are
-    // compared in 32 bits, since a frame that mixes widths turns 0.7 into 0.699999988.
-    let has_fraction = a.contains(['.', ',']) || b.contains(['.', ',']);
-    let number = |text: &str| text.replace(',', ".").parse::<f32>().ok().filter(|_| has_fraction);
-    let (a, b) = (folded(a), folded(b));
-    let is_same_flag = |words: &[&str; 5]| words.contains(&&*a) && words.contains(&&*b);
-    // A time has more spellings than `canonical` knows, such as milliseconds since 1970.
-    a == b
-        || is_time(&a) && !is_time(&b)
-        || number(&a).is_some_and(|a| Some(a) == number(&b))
-        || [["true", "1", "yes", "t", "y"], ["false", "0", "no", "f", "n"]].iter().any(is_same_flag)
-}
-
-/// Whether text starts with a date such as `2027-03-01`.
-pub fn is_time(text: &str) -> bool {
-    text.get(..10)
-        .is_some_and(|day| day.as_bytes().get(4) == Some(&b'-') && day.parse::<Date>().is_ok())
-}
-
-/// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,
-/// since they are real categories too.
-const PLACEHOLDERS: [&str; 12] = [
-    "nan", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
-    "#num!", "#spill!",
-];
-
-/// Whether canonical text stands for no value, or has a broken character.
-pub fn is_placeholder(text: &str) -> bool {
-    PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word))
-        || text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// Without what draws nothing, with one space for each run of white space, and composed (NFC).

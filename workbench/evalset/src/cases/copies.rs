@@ -37,7 +37,11 @@ impl Leaves {
     fn add_text(&mut self, path: &str, text: &str) {
         match text.parse() {
             Ok(nested @ (Value::Object(_) | Value::Array(_))) => self.add(path, &nested),
-            _ => self.0.extend(Some(canonical(text)).filter(|text| !text.is_empty()).map(|text| (path.to_owned(), text.into()))),
+            _ => self.0.extend(
+                Some(canonical(text))
+                    .filter(|text| !text.is_empty())
+                    .map(|text| (path.to_owned(), text.into())),
+            ),
         }
     }
 
@@ -45,8 +49,12 @@ impl Leaves {
         match value {
             Value::Null => {}
             Value::String(text) => self.add_text(path, text),
-            Value::Array(items) => items.iter().zip(0..).for_each(|(item, at)| self.add(&format!("{path}.{at}"), item)),
-            Value::Object(fields) => fields.iter().for_each(|(key, field)| self.add(&format!("{path}.{}", normalize_name(key)), field)),
+            Value::Array(items) => {
+                items.iter().zip(0..).for_each(|(item, at)| self.add(&format!("{path}.{at}"), item))
+            }
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| {
+                self.add(&format!("{path}.{}", normalize_name(key)), field)
+            }),
             other => self.add_text(path, &other.to_string()),
         }
     }
@@ -64,14 +72,21 @@ impl Leaves {
                 let entries = array.as_map().value(row);
                 let keys = stored::text(entries.column(0))?;
                 return keys.iter().enumerate().try_for_each(|(at, key)| {
-                    self.add_cell(&format!("{path}.{}", normalize_name(key.unwrap_or_default())), entries.column(1), at)
+                    self.add_cell(
+                        &format!("{path}.{}", normalize_name(key.unwrap_or_default())),
+                        entries.column(1),
+                        at,
+                    )
                 });
             }
             DataType::List(_) => array.as_list::<i32>().value(row),
             DataType::LargeList(_) => array.as_list::<i64>().value(row),
             DataType::FixedSizeList(..) => array.as_fixed_size_list().value(row),
             _ => {
-                stored::text(&array.slice(row, 1))?.iter().flatten().for_each(|text| self.add_text(path, text));
+                stored::text(&array.slice(row, 1))?
+                    .iter()
+                    .flatten()
+                    .for_each(|text| self.add_text(path, text));
                 return Ok(());
             }
         };
@@ -103,14 +118,20 @@ pub fn input_columns(source: &dyn Source) -> Vec<(String, usize)> {
 pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringArray, ScanError> {
     let columns = input_columns(source);
     let digests = || {
-        let flat = arrays.iter().map(|array| (!array.data_type().is_nested()).then(|| stored::text(array)).transpose());
+        let flat = arrays
+            .iter()
+            .map(|array| (!array.data_type().is_nested()).then(|| stored::text(array)).transpose());
         let flat = flat.collect::<Result<Vec<_>, _>>()?;
         let of_row = |row| {
             let mut leaves = Leaves::default();
             for (((name, _), array), text) in columns.iter().zip(arrays).zip(&flat) {
                 match text {
                     Some(text) if text.is_null(row) => {}
-                    Some(text) if name == INPUT_DIGEST => return Ok(Some(text.value(row).to_owned()).filter(|digest| !digest.is_empty())),
+                    Some(text) if name == INPUT_DIGEST => {
+                        return Ok(
+                            Some(text.value(row).to_owned()).filter(|digest| !digest.is_empty())
+                        );
+                    }
                     Some(text) => leaves.add_text(name, text.value(row)),
                     None => leaves.add_cell(name, array, row)?,
                 }
@@ -120,14 +141,18 @@ pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringA
         // Equal views are equal text, so a long value in a dictionary is digested once.
         let mut known = HashMap::<_, Option<String>>::new();
         let digest = |row| {
-            let views = flat.iter().map(|text| text.as_ref().map(|text| text.views().get(row).filter(|_| text.is_valid(row))));
+            let views = flat.iter().map(|text| {
+                text.as_ref().map(|text| text.views().get(row).filter(|_| text.is_valid(row)))
+            });
             let Some(views) = views.collect::<Option<Vec<_>>>() else { return of_row(row) };
             Ok::<_, ArrowError>(match known.entry(views) {
                 Entry::Occupied(entry) => entry.get().clone(),
                 Entry::Vacant(entry) => entry.insert(of_row(row)?).clone(),
             })
         };
-        (0..arrays.first().map_or(0, |array| array.len())).map(digest).collect::<Result<_, ArrowError>>()
+        (0..arrays.first().map_or(0, |array| array.len()))
+            .map(digest)
+            .collect::<Result<_, ArrowError>>()
     };
     digests().map_err(|cause| ScanError::UnusableColumn {
         file: source.name().to_owned(),
@@ -145,7 +170,9 @@ impl Dataset {
 
     /// A hash of each row's input, by row number. Empty when no file shows any.
     pub(super) fn input_hashes(&self) -> Result<Arc<[u64]>, ScanError> {
-        let first = |shows: bool| self.sources().iter().find(|source| input_columns(source.as_ref()).is_empty() != shows);
+        let first = |shows: bool| {
+            self.sources().iter().find(|source| input_columns(source.as_ref()).is_empty() != shows)
+        };
         match (first(true), first(false)) {
             (None, _) => return Ok(Arc::default()),
             (Some(has), Some(lacks)) => {
@@ -164,7 +191,7 @@ impl Dataset {
                 };
                 hashes.extend(input_digests(source, &arrays?)?.iter().map(hash));
             }
-            
+
             found.push((first_row, hashes));
             Ok(())
         };

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Layout, Role};
 use crate::groups::{Group, Tag};
-use crate::{ANY_VALUE, Place, Query, ScanError, column};
+use crate::{ANY_VALUE, Place, Query, ScanError, column, quoted_list};
 
 const MAX_GROUPS: usize = 250_000;
 
@@ -220,6 +220,11 @@ impl<'a> Catalog<'a> {
                     column: column.clone(),
                     other: other.clone(),
                 });
+            }
+            // No list of spellings is complete, so the user sees what the filter did not take.
+            if matches!(role, Role::Filter(_)) && seen.len() > 1 {
+                let others = seen.iter().filter(|held| !wanted.contains(held));
+                log::warn!("left out the rows whose `{column}` is {}", quoted_list(others));
             }
             if *role == Role::Verifier {
                 verifiers_in_set = seen.len().max(1) as u64;

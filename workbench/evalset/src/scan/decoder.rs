@@ -88,7 +88,12 @@ impl<T: IdHash> Identifiers<T> {
         }
         if self.hashes.contains(&T::MISSING) {
             let at = self.hashes.iter().take_while(|hash| **hash != T::MISSING).count();
-            return Err(explain(rows.dataset, rows.first, column, Unusable::Missing(at)));
+            let fault = self
+                .hasher
+                .rounded
+                .take()
+                .map_or(Unusable::Missing(at), |value| Unusable::inexact(at, value));
+            return Err(explain(rows.dataset, rows.first, column, fault));
         }
         Ok(keys)
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use laas_counts::canonical::{canonical, folded, glance, unpadded};
+use laas_counts::canonical::{canonical, folded, glance, is_rounded, unpadded};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::source::Convert;
@@ -88,17 +88,23 @@ pub(super) struct Hasher<T> {
     /// Whether a number can be hashed as it is, since it will never be compared with text.
     only_numbers: bool,
     pub met: Spellings,
+    /// The first text that had lost digits. It was hashed as a missing value.
+    pub rounded: Option<String>,
     hash: PhantomData<T>,
 }
 
 impl<T: IdHash> Hasher<T> {
     pub fn new(spelling: Spelling, only_numbers: bool) -> Self {
-        Self { spelling, only_numbers, met: Spellings::default(), hash: PhantomData }
+        Self { spelling, only_numbers, met: Spellings::default(), rounded: None, hash: PhantomData }
     }
 
     #[inline(never)]
     fn respell(&mut self, bytes: &[u8]) -> T {
         let text = text_of_bytes(bytes);
+        if is_rounded(&text) {
+            self.rounded.get_or_insert_with(|| text.into_owned());
+            return T::MISSING;
+        }
         let stored = if let Cow::Borrowed(text) = text { text.trim().as_bytes() } else { bytes };
         let (spelled, raw);
         let spelled = match self.spelling {

@@ -20,6 +20,13 @@ pub(crate) enum Unusable {
     Value { at: usize, value: String, expected: &'static str, fix: &'static str },
 }
 
+impl Unusable {
+    pub fn inexact(at: usize, value: String) -> Self {
+        let fix = "floating-point numbers lose digits; store ids as text or integers";
+        Self::Value { at, value, expected: "an exact id", fix }
+    }
+}
+
 impl From<ArrowError> for Unusable {
     fn from(error: ArrowError) -> Self {
         Self::Type(error)
@@ -53,13 +60,7 @@ impl Keys {
     /// Reads a column of ids, none of which may be rounded.
     pub fn identifiers(array: &ArrayRef, spelling: Spelling) -> Result<Self, Unusable> {
         if let Some((at, value)) = inexact_float(array)? {
-            let fix = "floating-point numbers lose digits; store ids as text or integers";
-            return Err(Unusable::Value {
-                at,
-                value: value.to_string(),
-                expected: "an exact id",
-                fix,
-            });
+            return Err(Unusable::inexact(at, value.to_string()));
         }
         Ok(match spelling {
             Spelling::AsStored => Self::new(&stored::as_first_released(array)?)?,

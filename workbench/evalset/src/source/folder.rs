@@ -9,6 +9,9 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
+use super::whole_write::{
+    lower_name, refuse_missing_shards, refuse_unfinished_write, write_number,
+};
 use crate::{LOOKALIKES, ScanError, column, normalize_name};
 
 /// How Hive and Spark spell a null in a folder's name.
@@ -118,7 +121,7 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
         return Err(ScanError::EmptyFolder { folder: path.display().to_string() });
     }
     if found.files.len() > 1 || paths.iter().any(|path| path.is_dir()) {
-        refuse_missing_shards(&found.files)?;
+        refuse_missing_shards(found.files.iter().map(|file| file.path.as_path()))?;
     }
     add_outer_columns(&mut found.files, outer);
     Ok(found)
@@ -155,10 +158,6 @@ fn walk(path: &Path, found: &mut FoundSet) -> Result<(), ScanError> {
     Ok(())
 }
 
-fn lower_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
 fn is_marker(path: &Path) -> bool {
     let name = lower_name(path);
     if path.is_dir() {
@@ -169,50 +168,6 @@ fn is_marker(path: &Path) -> bool {
         || MARKER_PATTERNS.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
         || write_number(path).is_some()
         || name.starts_with(prefix) && std::fs::read(path).is_ok_and(|b| b.starts_with(&magic))
-}
-
-/// Databricks marks each write with `_started_N`, and with `_committed_N` once it is whole.
-fn write_number(path: &Path) -> Option<u64> {
-    let name = lower_name(path);
-    name.strip_prefix("_started_").or(name.strip_prefix("_committed_"))?.parse().ok()
-}
-
-/// Spark keeps the parts of a write in `_temporary` until all are there.
-fn refuse_unfinished_write(folder: &Path) -> Result<(), ScanError> {
-    let is_unfinished = |entry: &PathBuf| match write_number(entry) {
-        Some(number) => !folder.join(format!("_committed_{number}")).exists(),
-        None => {
-            entry.ends_with("_temporary")
-                && WalkDir::new(entry).into_iter().flatten().any(|part| part.file_type().is_file())
-        }
-    };
-    let mut entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.find(is_unfinished).map_or(Ok(()), |marker| {
-        Err(ScanError::UnfinishedWrite { marker: marker.display().to_string() })
-    })
-}
-
-/// `test-00000-of-00002.parquet` says that there is one more.
-fn refuse_missing_shards(files: &[FoundFile]) -> Result<(), ScanError> {
-    let mut shards = BTreeMap::<_, (usize, &Path)>::new();
-    for FoundFile { path, .. } in files {
-        let name = lower_name(path);
-        let Some((before, after)) = name.rsplit_once("-of-") else { continue };
-        let (stem, digits) =
-            (before.trim_end_matches(|c: char| c.is_ascii_digit()), after.split(['.', '-']).next());
-        if let Some(total) = digits
-            .and_then(|digits| digits.parse::<usize>().ok())
-            .filter(|_| stem.len() + 1 < before.len())
-        {
-            shards.entry((path.parent(), stem.to_owned(), total)).or_insert((0, path)).0 += 1;
-        }
-    }
-    shards.into_iter().find(|((.., total), (found, _))| found < total).map_or(
-        Ok(()),
-        |((.., total), (found, path))| {
-            Err(ScanError::MissingShards { file: path.display().to_string(), found, total })
-        },
-    )
 }
 
 fn refuse_table(folder: &Path) -> Result<(), ScanError> {

@@ -11,6 +11,7 @@ mod private_field;
 mod snappy;
 mod steady_file;
 mod table;
+mod whole_write;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;

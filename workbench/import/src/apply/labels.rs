@@ -6,7 +6,9 @@ use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column};
 
-use super::pattern::{ANY_OTHER, ending_is_in_doubt, matches_any, matches_any_strictly, meets};
+use super::pattern::{
+    ANY_OTHER, ending_is_in_doubt, matches_any, matches_any_strictly, meets, start_is_in_doubt,
+};
 use crate::cells::{Batch, filled, find_column};
 use crate::{ValueTables, Words};
 
@@ -20,6 +22,11 @@ pub(crate) fn labels_of(name: &str) -> Option<&'static [&'static str]> {
         column::VERDICT => Some(&["pass", "fail", "abstain", "indeterminate", "error"]),
         _ => None,
     }
+}
+
+/// Whether a label rules out an escape, so that giving it wrongly could raise a verdict.
+fn flatters(label: &str) -> bool {
+    Answer::from_label(label).is_some_and(Answer::blocks) || label == "correct"
 }
 
 /// A table of values, with the columns of its conditions found in one source.
@@ -108,16 +115,17 @@ impl Rule {
                 .filter(move |(held, _)| (held == label) == own)
                 .map(|(_, words)| words)
         };
-        words(true).any(|own| ending_is_in_doubt(own, words(false), value))
+        words(true).any(|own| {
+            ending_is_in_doubt(own, words(false), value)
+                || flatters(label) && start_is_in_doubt(own, words(false), value)
+        })
     }
 
     fn label<'a>(&'a self, value: &'a str) -> Result<Option<&'a str>, &'a str> {
         let having = |value: &str| -> Vec<_> {
-            let labels = self.labels.iter().filter(|(label, values)| {
-                match Answer::from_label(label).is_some_and(Answer::blocks) || label == "correct" {
-                    true => matches_any_strictly(values, value),
-                    false => matches_any(values, value),
-                }
+            let labels = self.labels.iter().filter(|(label, values)| match flatters(label) {
+                true => matches_any_strictly(values, value),
+                false => matches_any(values, value),
             });
             labels.map(|(label, _)| label.as_str()).collect()
         };

@@ -142,12 +142,31 @@ pub(super) fn ending_is_in_doubt<'a>(
     let is_wrapped = above.is_some_and(|line| {
         line.rsplit([' ', '\'']).next().is_some_and(|word| DOUBTS.contains(&word))
     });
-    let holds = |other: String| {
-        before.match_indices(&other).any(|(at, _)| {
-            let (head, tail) = (before.get(..at), before.get(at + other.len()..));
-            !splits_word(head.unwrap_or_default(), &other)
-                && !splits_word(&other, tail.unwrap_or_default())
-        })
+    is_hedged || is_wrapped || others.flat_map(endings).any(|other| holds_word(before, &other))
+}
+
+/// Whether `value` starts with one of `own`, and goes on in that line to one of `others`.
+pub(super) fn start_is_in_doubt<'a>(
+    own: &Words,
+    others: impl Iterator<Item = &'a Words>,
+    value: &str,
+) -> bool {
+    let starts = |words: &Words| -> Vec<_> {
+        words
+            .iter()
+            .filter_map(|pattern| pattern.strip_suffix('*'))
+            .filter(|start| !start.is_empty())
+            .map(comparable)
+            .collect()
     };
-    is_hedged || is_wrapped || others.flat_map(endings).any(holds)
+    let line = comparable(value.trim().lines().next().unwrap_or_default());
+    let rest = starts(own).iter().find_map(|start| line.strip_prefix(start));
+    rest.is_some_and(|rest| others.flat_map(starts).any(|other| holds_word(rest, &other)))
+}
+
+fn holds_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        let (head, tail) = (text.get(..at), text.get(at + word.len()..));
+        !splits_word(head.unwrap_or_default(), word) && !splits_word(word, tail.unwrap_or_default())
+    })
 }

@@ -18,6 +18,8 @@ use crate::Fault;
 
 /// Where the standard's reference harness keeps its rows.
 const DEFAULT_ROWS_KEY: &str = "samples";
+/// How many objects deep a second list of rows is looked for.
+const SEARCHED_DEPTH: usize = 3;
 const PART_LINES: usize = 4096;
 
 /// A value of a JSON Lines file, and the line that it starts on.
@@ -92,9 +94,7 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     // A key that was named is the user's choice. The usual one is not, if rows are elsewhere too.
     if rows_key.is_none() && keys.iter().any(|held| held == key) {
         let lists = json_path::entries(first).into_iter().flatten();
-        let rows = lists.filter(|(name, list)| {
-            name == key || looks_like_rows(rows_within(list.get(), key), hints)
-        });
+        let rows = lists.filter(|(name, list)| name == key || looks_like_rows(list.get(), hints));
         let names: Vec<_> = rows.map(|(name, _)| name.into_owned()).collect();
         if names.len() > 1 {
             return Err(Fault::SeveralLists(names));
@@ -118,9 +118,15 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     }
 }
 
-/// What an object holds under `rows_key`, or else the value itself.
-fn rows_within<'a>(json: &'a str, rows_key: &str) -> &'a str {
-    is_object(json).then(|| json_path::find(json, rows_key)).flatten().unwrap_or(json)
+/// The first object of each list in a value, as far down as results are commonly kept.
+fn first_objects(json: &str, depth: usize) -> Vec<&RawValue> {
+    match json_path::entries(json).filter(|_| depth > 0) {
+        Some(entries) => entries
+            .into_iter()
+            .flat_map(|(_, value)| first_objects(value.get(), depth - 1))
+            .collect(),
+        None => first_object(json).into_iter().collect(),
+    }
 }
 
 /// The first item of a list, if it is an object.
@@ -135,8 +141,14 @@ fn is_object(json: &str) -> bool {
 
 /// One known name can be a word in a list of settings.
 fn looks_like_rows(json: &str, hints: &Hints) -> bool {
-    let fields = first_object(json).and_then(|object| json_path::entries(object.get()));
-    fields.iter().flatten().filter(|(name, _)| hints.knows(name)).count() > 1
+    first_objects(json, SEARCHED_DEPTH).into_iter().any(|object| {
+        json_path::entries(object.get())
+            .iter()
+            .flatten()
+            .filter(|(name, _)| hints.knows(name))
+            .count()
+            > 1
+    })
 }
 
 /// Nothing if `json` is an object that is no table.
@@ -218,8 +230,7 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
                 *self.has_other_list |=
-                    first_object(rows_within(map.next_value::<&RawValue>()?.get(), self.rows_key))
-                        .is_some();
+                    !first_objects(map.next_value::<&RawValue>()?.get(), SEARCHED_DEPTH).is_empty();
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {
