@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema};
+pub use laas_counts::Account;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
@@ -17,7 +18,6 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
-use serde::Serialize;
 
 use crate::apply::labels::labels_of;
 use crate::cells::{Cells, filled, find_column, for_each_batch};
@@ -25,36 +25,10 @@ use crate::join::MATCHED;
 use crate::mapping::can_be_mapped;
 use crate::open::{Assembled, assemble};
 use crate::read::MAPPING_PROPERTY;
-use crate::{ImportError, InputFile, Mapping, Words};
+use crate::{ImportError, Mapping, Words};
 
 /// The most text that is copied at a time, and the most that the writer holds back.
 const WRITTEN_BYTES: usize = 64 << 20;
-
-/// Where every row went. No row is dropped: the four kinds add up to `rows`, and a row that is of
-/// several kinds counts as the first of unmatched, unlabelled and unreadable.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Account {
-    /// The files that were read.
-    pub files: Vec<InputFile>,
-    /// The markers, notes and other sheets that were not.
-    pub passed_over: Vec<String>,
-    /// The rows written: one for each input row and each verifier that has its own columns.
-    pub rows: u64,
-    /// Rows with a label and the verifier's output.
-    pub kept: u64,
-    /// Rows that the labels file does not have.
-    pub unmatched: u64,
-    /// Rows with no ground truth.
-    pub unlabelled: u64,
-    /// Rows on which the verifier gave nothing.
-    pub unreadable: u64,
-    /// Rows of the labels file that no result has, where the mapping allows them.
-    pub unused_labels: u64,
-    /// The columns written.
-    pub columns: Vec<String>,
-    /// The mapping, as TOML.
-    pub mapping: Option<String>,
-}
 
 /// Checks the set as a backtest would, then writes it to `out`, whole or not at all.
 ///

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+pub use laas_counts::InputFile;
 use laas_counts::canonical::could_be_same;
 use laas_evalset::{
     Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, quoted_list,
 };
 use rayon::prelude::*;
-use serde::Serialize;
 
 use crate::apply::Mapped;
 use crate::cells::{find_column, for_each_batch, row_count};
@@ -15,17 +15,6 @@ use crate::mapping::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
-
-/// A file that was read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct InputFile {
-    /// Its path.
-    pub file: String,
-    /// The format that it was in.
-    pub format: &'static str,
-    /// Its rows, without titles, the header and empty rows.
-    pub rows: u64,
-}
 
 /// An eval set, and what went into it.
 pub(crate) struct Assembled {
