@@ -30,6 +30,7 @@ impl Transaction<'_> {
             } else if let Some(pass) = &mut received.pass {
                 let known = self.store.pass(pass.id)?;
                 let (terms, spent) = known.clone().unwrap_or((pass.terms.clone(), false));
+                let spent = spent || self.store.predates_spending(pass.issued)?;
                 (pass.terms, pass.spent) =
                     (self.policy.bind_pass(terms, pass.issued, action), spent);
                 if known.is_none_or(|(terms, _)| terms != pass.terms) {

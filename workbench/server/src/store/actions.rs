@@ -142,6 +142,11 @@ impl Store {
         Ok(Some((serde_json::from_str(&terms)?, spent)))
     }
 
+    /// Whether a pass was signed so early that it may have been used before passes were spent.
+    pub fn predates_spending(&self, issued: Timestamp) -> Result<bool, Error> {
+        Ok(self.count("SELECT count(*) FROM gate WHERE passes_after >= ?", [micros(issued)])? > 0)
+    }
+
     pub fn bind_pass(&self, id: Digest, terms: &Terms, expires: Timestamp) -> Result<(), Error> {
         let upsert =
             "INSERT INTO passes VALUES (?1, ?2, ?3, 0) ON CONFLICT DO UPDATE SET terms = ?3";

@@ -9,6 +9,9 @@ ALTER TABLE gate ADD COLUMN leapt INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE gate ADD COLUMN clock_settings INTEGER NOT NULL DEFAULT 0;
 -- When the windows were last found to have lost amounts.
 ALTER TABLE gate ADD COLUMN forgot_at INTEGER;
+-- Version 1 did not spend passes, so any that was signed by its last entry may have been used.
+ALTER TABLE gate ADD COLUMN passes_after INTEGER;
+UPDATE gate SET passes_after = (SELECT at FROM trace ORDER BY sequence DESC LIMIT 1);
 
 -- An older effect is known only by its exact digest.
 ALTER TABLE effects ADD COLUMN call BLOB;

@@ -207,3 +207,21 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
         assert!(GateState::open(options).err().unwrap().to_string().contains("of version 3"));
     }
 }
+
+#[test]
+fn a_pass_from_before_the_upgrade_counts_as_spent() {
+    let mut rig = Rig::screened(|_| ());
+    let earlier = rig.passed_by("judge", invoice());
+    rig.propose(&invoice());
+    rig.stop();
+    // The step of the upgrade that concerns passes, run again on this state.
+    let mut steps = include_str!("../../src/store/version-2.sql").lines();
+    let step = steps.find(|line| line.starts_with("UPDATE gate SET passes_after")).unwrap();
+    rusqlite::Connection::open(rig.state().join("gate.sqlite"))
+        .unwrap()
+        .execute_batch(step)
+        .unwrap();
+    rig.decide(&earlier).is(Retry, &["PASS_SPENT"]);
+    let later = rig.passed_by("judge", invoice());
+    rig.decide(&later).passes();
+}
