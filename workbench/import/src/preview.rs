@@ -4,47 +4,19 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use laas_counts::{ColumnSummary, Preview};
 use laas_evalset::{ScanError, Source, Usage};
-use serde::Serialize;
 
 use crate::cells::{filled, for_each_batch};
 use crate::join::MATCHED;
 use crate::open::{Assembled, assemble};
 use crate::proposal::propose;
-use crate::{ImportError, InputFile, Mapping};
+use crate::{ImportError, Mapping};
 
 /// Values are counted until a column has this many different ones.
 const COUNTED_VALUES: usize = 1000;
 const SHOWN_VALUES: usize = 8;
 const SHOWN_CHARS: usize = 60;
-
-/// What some files hold.
-#[derive(Clone, Debug, Serialize)]
-pub struct Preview {
-    /// The files.
-    pub files: Vec<InputFile>,
-    /// The markers, notes and other sheets that were not read.
-    pub passed_over: Vec<String>,
-    /// Their columns, after any mapping.
-    pub columns: Vec<ColumnSummary>,
-    /// TOML to start a mapping from, or nothing if the set needs no more mapping.
-    pub proposal: Option<String>,
-}
-
-/// What a column holds.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct ColumnSummary {
-    /// Its name.
-    pub name: String,
-    /// How many cells have a value.
-    pub filled: u64,
-    /// How many cells have none.
-    pub empty: u64,
-    /// How many different values there are, or nothing if there are too many to count.
-    pub distinct: Option<usize>,
-    /// The commonest values, cut short, and how often each occurs.
-    pub values: Vec<(String, u64)>,
-}
 
 /// Reads the files through `mapping` and describes their columns.
 pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, ImportError> {
