@@ -13,7 +13,7 @@ use laas_workflow::{Error, Workspace};
 use serde::Serialize;
 
 use crate::mapping_flags::MappingFlags;
-use crate::output::{pretty_json, print};
+use crate::output::{Summary, pretty_json, print};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Every command")]
@@ -64,12 +64,12 @@ impl Global {
     }
 
     /// Prints a value as JSON or as its summary.
-    pub fn show<T: Serialize + ?Sized>(
+    pub fn show<T: Serialize + ?Sized, S: Summary>(
         &self,
         value: &T,
-        summary: impl FnOnce(&T) -> String,
+        summary: impl FnOnce(&T) -> S,
     ) -> Result<(), Error> {
-        print(&if self.json { pretty_json(&value)? } else { summary(value) })
+        print(&if self.json { pretty_json(&value)? } else { summary(value).into_text() })
     }
 }
 

@@ -2,18 +2,21 @@
 
 mod command;
 mod flags;
+mod help;
 mod mapping_flags;
 mod notes;
 mod output;
 mod progress;
+mod report_files;
 mod report_flags;
 
 use std::ffi::OsString;
 use std::panic;
 use std::sync::Mutex;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use command::Cli;
+pub use command::keywords::{Answer, Data, call};
 pub use notes::show_notes;
 use output::{Exit, complain};
 
@@ -22,7 +25,7 @@ static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
 /// Every command and flag, from which help, completions and man pages are made.
 pub fn definition() -> clap::Command {
-    Cli::command()
+    help::with_help_by_task(Cli::command())
 }
 
 /// Runs a command line, whose first word is the program, and gives its exit code. It takes over the
@@ -46,7 +49,8 @@ pub fn main(words: Vec<OsString>) -> u8 {
 }
 
 fn run(words: Vec<OsString>) -> Exit {
-    let cli = match Cli::try_parse_from(words) {
+    let given = definition().try_get_matches_from(words);
+    let cli = match given.and_then(|given| Cli::from_arg_matches(&given)) {
         Ok(cli) => cli,
         Err(usage) => {
             drop(usage.print());

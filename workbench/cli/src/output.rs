@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use anstyle::AnsiColor;
 use laas_engine::Verdict;
-use laas_report::printable;
+use laas_report::{Report, printable};
 use laas_workflow::Error;
 use serde::Serialize;
 
@@ -40,32 +39,34 @@ pub fn written(outcome: io::Result<()>) -> Result<(), Error> {
     }
 }
 
-/// Writes to standard output, with verdicts in colour if it is a terminal and `NO_COLOR` is unset.
-pub fn print(text: &str) -> Result<(), Error> {
-    let mut out = io::stdout().lock();
-    written(match AutoStream::choice(&out) {
-        ColorChoice::Never => out.write_all(text.as_bytes()).and_then(|()| out.flush()),
-        choice => {
-            let (text, mut out) = (coloured(text), AutoStream::new(out, choice));
-            out.write_all(text.as_bytes()).and_then(|()| out.flush())
-        }
-    })
+/// What a command prints unless it is asked for JSON.
+pub trait Summary {
+    fn into_text(self) -> String;
 }
 
-/// A heading is an outcome in capitals, two spaces and its subject.
-fn coloured(text: &str) -> String {
-    let paint = |line: &str| {
-        let (outcome, subject) = line.split_once("  ")?;
-        let colour = match outcome {
-            "PASS" | "ALLOW" | "CURRENT" | "UNCHANGED" => AnsiColor::Green,
-            "INDETERMINATE" | "UNKNOWN" => AnsiColor::Yellow,
-            "FAIL" | "BLOCK" | "STALE" | "REVALIDATION_REQUIRED" => AnsiColor::Red,
-            _ => return None,
-        };
-        let style = colour.on_default().bold();
-        Some(format!("{style}{outcome}{style:#}  {subject}"))
-    };
-    text.split_inclusive('\n').map(|line| paint(line).unwrap_or_else(|| line.to_owned())).collect()
+impl Summary for String {
+    fn into_text(self) -> String {
+        self
+    }
+}
+
+impl Summary for Report {
+    fn into_text(self) -> String {
+        self.terminal(wants_colour())
+    }
+}
+
+/// Whether standard output is a terminal, and `NO_COLOR` is unset.
+fn wants_colour() -> bool {
+    AutoStream::choice(&io::stdout()) != ColorChoice::Never
+}
+
+/// Writes to standard output.
+pub fn print(text: &str) -> Result<(), Error> {
+    // Some consoles need colours translated. Text that has none must not be touched.
+    let choice = if wants_colour() { ColorChoice::Always } else { ColorChoice::AlwaysAnsi };
+    let mut out = AutoStream::new(io::stdout().lock(), choice);
+    written(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
 }
 
 /// A value as indented JSON with a final newline.

@@ -3,10 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use laas_report::{IDS_SHOWN, Report, Target, printable};
+use laas_report::{IDS_SHOWN, Report, printable};
 use laas_workflow::analysis::Input;
 use laas_workflow::reporting::LISTED_CASES;
 use laas_workflow::{Error, Workspace};
+use serde::Serialize;
+
+use crate::flags::Global;
+use crate::output::{Exit, Summary};
+use crate::report_files::Target;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reports")]
@@ -59,13 +64,24 @@ impl ReportFlags {
         self.targets.iter().map(|target| written(target.path())).collect()
     }
 
-    /// Makes the report only if one was asked for.
-    pub fn write(&self, make: impl FnOnce() -> Result<Report, Error>) -> Result<(), Error> {
-        if !self.wanted() {
-            return Ok(());
-        }
-        let report = make()?.with_note(self.report_note.clone());
-        self.targets.iter().try_for_each(|target| target.write(&report, self.markdown_cases))
+    pub fn write(&self, report: &Report) -> Result<(), Error> {
+        self.targets.iter().try_for_each(|target| {
+            target.write(&report.clone().with_note(self.report_note.clone()), self.markdown_cases)
+        })
+    }
+
+    /// Writes the files that were asked for, prints the JSON or the summary, and gives the exit
+    /// code that all of them agree with.
+    pub fn show(
+        &self,
+        global: &Global,
+        json: &impl Serialize,
+        report: Report,
+    ) -> Result<Exit, Error> {
+        let verdict = report.verdict();
+        self.write(&report)?;
+        global.show(json, |_| report.into_text() + &self.written())?;
+        Ok(verdict.into())
     }
 }
 

@@ -22,14 +22,10 @@ Where: TypeAlias = Mapping[str, str | int | bool]
 ColumnMapping: TypeAlias = Path | Mapping[str, Any]
 
 
-def as_list(given: object) -> list[object]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
 def sources(data: Data) -> list[object]:
     """Polars exports its type `Null`, alone or nested, with a buffer that Arrow's reader refuses."""
     polars = sys.modules.get("polars")
-    items = as_list(data)
+    items: list[object] = list(data) if isinstance(data, list | tuple) else [data]
     for at, item in enumerate(items):
         if polars and isinstance(item, polars.DataFrame | polars.LazyFrame):
             nested = [name for name, kind in item.collect_schema().items() if kind.is_nested()]
@@ -49,21 +45,11 @@ def plain(value: object) -> object:
     raise TypeError(f"`{type(value).__name__}` cannot be an argument")
 
 
-def options(**given: object) -> str:
+def options(keywords: dict[str, object]) -> str:
+    """A job's keywords as JSON. A mapping that is no file has no flag, so it goes beside them."""
+    is_file = isinstance(keywords.get("mapping"), str | os.PathLike)
+    mapping = None if is_file else keywords.pop("mapping", None)
     try:
-        return json.dumps(given, default=plain, allow_nan=False)
+        return json.dumps({"keywords": keywords, "mapping": mapping}, default=plain, allow_nan=False)
     except ValueError as cause:
         raise InputError(f"an argument is not usable: {cause}") from None
-
-
-def rows(
-    verifier: str | None,
-    actor: str | None,
-    all_of: Names,
-    where: Where | None,
-    mapping: ColumnMapping | None,
-) -> dict[str, object]:
-    """The options that choose rows and say how to read them."""
-    kind = "mapping_file" if isinstance(mapping, str | os.PathLike) else "mapping"
-    chosen = {"verifier": verifier, "actor": actor, "all_of": as_list(all_of), "where": where}
-    return {**chosen, kind: mapping}

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, TypeAlias, cast
 
 from laas import _native
-from laas._arguments import Path, options, plain
+from laas._arguments import Path, plain
 from laas._results import Decision
 
 Document: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
@@ -26,7 +26,7 @@ def lint(record: Document, *, bundle: Path | None = None) -> Decision:
 
     Read `["compliant"]`. The result is never allowed, and so never true: only a `Gate` allows.
     """
-    return Decision(_native.lint(as_json(record), options(bundle=bundle, workspace=".")))
+    return Decision(_native.lint(as_json(record), bundle))
 
 
 class Gate:
@@ -37,9 +37,7 @@ class Gate:
     """
 
     def __init__(self, registry: Path, trust: Path, *, since: Path | None = None) -> None:
-        self._gate = _native.Gate(
-            options(registry=registry, trust=trust, since=since, workspace=".")
-        )
+        self._gate = _native.Gate(registry, trust, since)
 
     def check(self, record: Document, *, at: datetime | None = None) -> Decision:
         """Decides on one record: a dict, JSON text or a `pathlib.Path`.
@@ -56,4 +54,4 @@ class Gate:
         `out_of_process` declares that this runs where the actor cannot touch it.
         """
         record = self._gate.emit(as_json(action), out_of_process, at.isoformat() if at else None)
-        return cast("dict[str, Any]", json.loads(record.json))
+        return cast("dict[str, Any]", json.loads(record))

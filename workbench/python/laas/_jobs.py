@@ -1,12 +1,21 @@
 """The jobs. Each keyword is the command's flag of the same name."""
 
-import os
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from laas import _native
-from laas._arguments import ColumnMapping, Data, Names, Path, Where, as_list, options, rows, sources
+from laas._arguments import ColumnMapping, Data, Names, Path, Where, options, sources
+from laas._errors import InputError
 from laas._results import Result
+
+# The arguments that hold data, and what messages call their tables.
+_SETS = {"data": "table", "before": "before", "after": "after"}
+
+
+def _run(job: str, arguments: dict[str, Any]) -> Result:
+    sets = [(name, sources(arguments[key])) for key, name in _SETS.items() if key in arguments]
+    keywords = {key: value for key, value in arguments.items() if key not in _SETS}
+    return Result(_native.run(job, sets, options(keywords)))
 
 
 def backtest(
@@ -34,19 +43,9 @@ def backtest(
     its keys. `by` adds slices, `weights` reweights to production shares, `all_of` joins verifiers
     into one check, and `verifier`, `actor` and `where` choose rows.
     """
-    asked = options(
-        ct=ct,
-        by=as_list(by),
-        interval=interval,
-        confidence=confidence,
-        max_cluster_size=max_cluster_size,
-        weights=weights,
-        weights_by=weights_by,
-        workspace=workspace,
-        bundle=bundle,
-        **rows(verifier, actor, all_of, where, mapping),
-    )
-    return Result(_native.backtest(sources(data), asked))
+    if weights is not None and not weights:
+        raise InputError("`weights` is empty")
+    return _run("backtest", {**locals(), "weights_by": weights_by if weights else None})
 
 
 def independence(
@@ -67,14 +66,7 @@ def independence(
     The standard's design takes the columns `action_id`, `ground_truth` and `verifier_truth`. Data
     and rows are given as for `backtest`.
     """
-    asked = options(
-        design=design,
-        max_cluster_size=max_cluster_size,
-        workspace=workspace,
-        bundle=bundle,
-        **rows(verifier, actor, all_of, where, mapping),
-    )
-    return Result(_native.independence(sources(data), asked))
+    return _run("independence", locals())
 
 
 def compare(
@@ -101,19 +93,7 @@ def compare(
     It passes when `after` passes its own backtest, and the rates of escapes and false blocks are
     shown to have risen by no more than their margins. `listed` is how many ids of each kind to give.
     """
-    asked = options(
-        ct=ct,
-        margin=margin,
-        false_block_margin=false_block_margin,
-        new_actor=new_actor,
-        listed=listed,
-        confidence=confidence,
-        max_cluster_size=max_cluster_size,
-        workspace=workspace,
-        bundle=bundle,
-        **rows(verifier, actor, all_of, where, mapping),
-    )
-    return Result(_native.compare(sources(before), sources(after), asked))
+    return _run("compare", locals())
 
 
 def plan(
@@ -135,21 +115,7 @@ def plan(
 
     `actor_rate` and `verifier_rate`, how often each is wrong alone, size an independence run.
     """
-    asked = options(
-        ct=ct,
-        expected_rate=expected_rate,
-        power=power,
-        cases=cases,
-        confidence=confidence,
-        candidates=candidates,
-        attempt=attempt,
-        actor_rate=actor_rate,
-        verifier_rate=verifier_rate,
-        expected_phi=expected_phi,
-        workspace=workspace,
-        bundle=bundle,
-    )
-    return Result(_native.plan(asked))
+    return _run("plan", {**locals(), "expected_phi": expected_phi or None})
 
 
 def qualify(
@@ -167,12 +133,4 @@ def qualify(
     The workspace is one that `laas init` made. Sections that name cases are run first; an
     interrupt stops that run and keeps its replies.
     """
-    asked = options(
-        renew=renew,
-        reason=reason,
-        workspace=workspace,
-        bundle=bundle,
-        trust=trust,
-        key_dir=key_dir or os.environ.get("LAAS_KEY_DIR") or None,
-    )
-    return Result(_native.qualify(plan, asked))
+    return _run("qualify", locals())

@@ -1,6 +1,5 @@
 """What the jobs and the gate give back."""
 
-import html
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, cast
@@ -27,12 +26,6 @@ class Document(Mapping[str, Any]):
     def __repr__(self) -> str:
         return self._outcome.text.rstrip("\n")
 
-    def _repr_html_(self) -> str:
-        return self._outcome.html(framed=True) or self._summary_html()
-
-    def _summary_html(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
-
 
 class Result(Document):
     """A job's answer. It is true only for a pass."""
@@ -43,8 +36,11 @@ class Result(Document):
         return cast('Literal["pass", "fail", "indeterminate"]', self["verdict"])
 
     def html(self) -> str:
-        """The report as a page that needs no other file. `plan` has only its summary."""
-        return self._outcome.html(framed=False) or self._summary_html()
+        """The report as a page that needs no other file."""
+        return self._outcome.html(framed=False)
+
+    def _repr_html_(self) -> str:
+        return self._outcome.html(framed=True)
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use laas_gate::Declared;
+use laas_gate::{Decision, Declared};
+use laas_report::Report;
+use laas_workbench::Answer;
+use laas_workflow::Workspace;
+use laas_workflow::keys::KeyStore;
 use pyo3::prelude::*;
-use serde::Deserialize;
 
-use crate::arguments::{options, workspace};
 use crate::errors::{InputError, raised};
 use crate::outcome::Outcome;
 
@@ -17,14 +19,13 @@ pub struct Gate(laas_gate::Gate);
 #[pymethods]
 impl Gate {
     #[new]
-    fn new(py: Python<'_>, json: &str) -> PyResult<Self> {
-        #[derive(Deserialize)]
-        struct Options {
-            registry: PathBuf,
-            trust: PathBuf,
-            since: Option<PathBuf>,
-        }
-        let (workspace, Options { registry, trust, since }) = (workspace(json)?, options(json)?);
+    fn new(
+        py: Python<'_>,
+        registry: PathBuf,
+        trust: PathBuf,
+        since: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let workspace = Workspace { trust_file: Some(trust.clone()), ..here(None) };
         let open = || {
             laas_workflow::gate::open(&workspace, Some((&registry, &trust)), since.as_deref())
                 .map_err(raised)
@@ -36,7 +37,7 @@ impl Gate {
 
     fn check(&self, py: Python<'_>, record: &str, at: Option<&str>) -> PyResult<Outcome> {
         let now = time(at)?;
-        py.detach(|| Outcome::new(&self.0.check(record, now), |d| laas_report::decision(1, d)))
+        py.detach(|| outcome(&self.0.check(record, now)))
     }
 
     fn emit(
@@ -45,17 +46,25 @@ impl Gate {
         action: &str,
         out_of_process: bool,
         at: Option<&str>,
-    ) -> PyResult<Outcome> {
+    ) -> PyResult<String> {
         let (declared, now) = (Declared { bundle_signed: false, out_of_process }, time(at)?);
         let record = py.detach(|| self.0.emit(action, declared, now));
-        Outcome::new(&record.map_err(raised)?, |_| String::new())
+        Ok(serde_json::to_string(&record.map_err(raised)?).map_err(std::io::Error::from)?)
     }
 }
 
 #[pyfunction]
-pub fn lint(record: &str, json: &str) -> PyResult<Outcome> {
-    let gate = laas_workflow::gate::open(&workspace(json)?, None, None).map_err(raised)?;
-    Outcome::new(&gate.check(record, Timestamp::now()), |d| laas_report::decision(1, d))
+pub fn lint(record: &str, bundle: Option<PathBuf>) -> PyResult<Outcome> {
+    let gate = laas_workflow::gate::open(&here(bundle), None, None).map_err(raised)?;
+    outcome(&gate.check(record, Timestamp::now()))
+}
+
+fn here(bundle_file: Option<PathBuf>) -> Workspace {
+    Workspace { root: ".".into(), bundle_file, trust_file: None, keys: KeyStore::at(None) }
+}
+
+fn outcome(decision: &Decision) -> PyResult<Outcome> {
+    Answer::new(decision, Report::gate_decision(1, decision)).map(Outcome).map_err(raised)
 }
 
 fn time(at: Option<&str>) -> PyResult<Timestamp> {

@@ -16,7 +16,7 @@ mod _native {
     #[pymodule_export]
     use crate::gate::{Gate, lint};
     #[pymodule_export]
-    use crate::jobs::{backtest, compare, independence, plan, qualify};
+    use crate::jobs::run;
     #[pymodule_export]
     use crate::outcome::Outcome;
 

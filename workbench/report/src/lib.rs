@@ -1,34 +1,35 @@
-//! Renders results for people. Each view reads the same value that `--json` prints, so the two
-//! cannot disagree.
+//! Puts results into words and pictures.
 //!
-//! The functions here give text for a terminal. [`Report`] has a constructor for each kind of
-//! result, and a method for each file format. A new kind of report is one file in `reports`, which
-//! fills a [`Report`] with the blocks of `document` and draws with `plot`.
+//! - A [`Report`] is the one document on a result. Each kind of result has one *builder*, such as
+//!   [`Report::backtest`], which reads the same value that `--json` prints.
+//! - A report is made of *blocks*: a ruling, facts, a table, a figure. They hold no markup.
+//! - Its *first screen* is the top of its page, and *sections* follow. The builder marks some
+//!   blocks as its *summary*.
+//! - A *format* writes the blocks, and never sorts or words a result. [`Report::html`] writes them
+//!   all, [`Report::markdown`] the first screen and [`Report::text`] the summary.
+//!   [`Report::junit`] writes a test for each part of the verdict.
+//!
+//! ```
+//! use laas_engine::Verdict;
+//! use laas_report::Report;
+//!
+//! let report = Report::statement(Verdict::Fail, "the log was cut short", Some("Event 7 is gone."));
+//! assert_eq!(report.text(), "FAIL  the log was cut short\n  Event 7 is gone.\n");
+//! assert!(report.markdown(false).starts_with("## ❌ FAIL: The log was cut short"));
+//! assert!(report.html().contains("<p>Event 7 is gone.</p>"));
+//! assert!(report.junit().contains("<failure"));
+//! ```
+//!
+//! A new kind of result needs one file in `reports`, of which `monitoring.rs` is a short example.
+//! It then appears in every format.
 
-mod backtest;
-mod change;
 mod document;
-mod files;
 mod format;
-mod gate;
-mod import;
-mod independence;
-pub mod live;
-mod page;
 mod plot;
-mod qualification;
-mod registry;
+mod prose;
 mod reports;
-mod run;
 
-pub use backtest::{backtest, plan, tuning};
-pub use change::{comparison, monitoring};
 pub use document::{IDS_SHOWN, Report};
-pub use files::{Target, write_qualification};
-pub use gate::decision;
-pub use import::{imported, preview};
-pub use independence::independence;
-pub use page::{WIDTH, printable};
-pub use qualification::{dry_run, qualification};
-pub use registry::{keys, listings, recomputed, status};
-pub use run::run;
+pub use format::cases::CSV_HEADER;
+pub use format::text::WIDTH;
+pub use prose::printable;

@@ -1,9 +1,12 @@
 //! The results of the jobs that read an eval set and record nothing.
 
-use laas_counts::CaseLists;
-use laas_engine::Verdict;
+use std::path::{Component, Path, PathBuf};
+
+use laas_counts::{CaseLists, ListedCase};
+use laas_engine::backtest::{Backtest, StackSummary};
 use laas_engine::compare::Comparison;
 use laas_engine::monitor::{Monitoring, NotJudged};
+use laas_engine::{Cited, Verdict};
 use serde::Serialize;
 
 /// Several results and the worst of their verdicts.
@@ -40,4 +43,45 @@ pub struct Monitored {
     pub judged: Results<Monitoring>,
     /// The outcomes at any other tier.
     pub not_judged: Vec<NotJudged>,
+}
+
+/// Results by tier, then passes first, then the lowest bound first.
+pub fn ranked(results: &[Cited<Backtest>]) -> Vec<&Cited<Backtest>> {
+    let bound = |r: &Backtest| r.residual_error_bound.unwrap_or(r.bounds.clopper_pearson);
+    let class = |r: &Backtest| (r.ct, r.verdict != Verdict::Pass);
+    let mut ranked: Vec<_> = results.iter().collect();
+    ranked.sort_by(|a, b| class(a).cmp(&class(b)).then(bound(a).total_cmp(&bound(b))));
+    ranked
+}
+
+/// What is known of a result's data. The default, knowing nothing, still makes a report.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// The names of its files.
+    pub files: Vec<String>,
+    /// The first cases that are worth looking up.
+    pub listed: Vec<ListedCase>,
+    /// How the misses of the leading verifiers go together, best verifier first.
+    pub leaders: Option<StackSummary>,
+    /// In a comparison, whether the actions themselves were said to have changed.
+    pub new_actor: bool,
+}
+
+impl Context {
+    /// Knows only what the files are called. A path that leads outside the current folder may be
+    /// private, so then the folders that all of them share are left out.
+    pub fn of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        let paths: Vec<_> = paths.into_iter().collect();
+        let is_local = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
+        let outside = paths.iter().find(|path| !path.components().all(is_local));
+        let mut above = outside.into_iter().flat_map(|path| path.ancestors().skip(1));
+        let shared = above.find(|folder| paths.iter().all(|path| path.starts_with(folder)));
+        let name = |path: &&PathBuf| {
+            let rest = path.strip_prefix(shared.unwrap_or(Path::new(""))).unwrap_or(path);
+            let own = path.file_name().map_or(Path::new("."), Path::new);
+            let plain = rest.components().all(is_local) && rest.components().count() <= 2;
+            if outside.is_none() || plain { rest } else { own }.display().to_string()
+        };
+        Self { files: paths.iter().map(name).collect(), ..Self::default() }
+    }
 }

@@ -7,6 +7,15 @@ pub mod live;
 mod qualification;
 mod registry;
 
-pub use analysis::{Compared, Monitored, Results};
-pub use qualification::DryRun;
+pub use analysis::{Compared, Context, Monitored, Results, ranked};
+pub use qualification::{Attempt, DryRun};
 pub use registry::{Listing, Recomputed, RulesFault, State, Status, Statuses};
+
+/// A word as it must be typed in a shell.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "@=,+-_./:".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    shlex::try_quote(word).map_or_else(|_| "''".to_owned(), |quoted| quoted.into_owned())
+}

@@ -2,9 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use laas_engine::qualify::Claim;
+use jiff::Timestamp;
+use laas_counts::ListedCase;
+use laas_engine::Cited;
+use laas_engine::backtest::Backtest;
+use laas_engine::qualify::{Claim, Qualification};
 use laas_evidence::Section;
+use laas_policy::Tier;
+use laas_registry::{Judged, KeyState, Standing};
 use serde::Serialize;
+
+use crate::analysis::{Compared, Results};
 
 /// What a dry run found: the plan is sound, and its data can be read.
 #[derive(Serialize)]
@@ -16,4 +24,32 @@ pub struct DryRun {
     pub rows: BTreeMap<Section, u64>,
     /// The sections that the target needs and the plan lacks.
     pub missing: Vec<Section>,
+}
+
+/// One attempt to qualify, as the registry holds it at some time.
+pub struct Attempt {
+    /// Its dossier and evidence.
+    pub evidence: Qualification,
+    /// Its entry in the log.
+    pub judged: Judged,
+    /// Who signed that.
+    pub signer: Option<KeyState>,
+    /// The reason that they gave.
+    pub reason: Option<String>,
+    /// The time that the next three are true of.
+    pub at: Timestamp,
+    /// How many events the log had. An export may lack later ones.
+    pub events: u64,
+    /// What its own grant still allows, or why it allows nothing.
+    pub holds: Result<Tier, Standing>,
+    /// What the best of this version's attempts allows.
+    pub version_holds: Option<Tier>,
+    /// The attempts before it in the same role, by any version, oldest first.
+    pub earlier: Vec<(Judged, Vec<Cited<Backtest>>)>,
+    /// The dependencies that differ from those of the last of them.
+    pub changed: Vec<String>,
+    /// Case by case against the last pass. Only the run that made the attempt knows it.
+    pub comparison: Option<Results<Compared>>,
+    /// Each section's first cases that are worth looking up. The same goes for these.
+    pub listed: BTreeMap<Section, Vec<ListedCase>>,
 }

@@ -1,21 +1,20 @@
 //! What a report needs beyond the result that it is about.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
 
 use jiff::Timestamp;
 use laas_counts::Selection;
-pub use laas_counts::{Concern, ListedCase, Origin};
 use laas_engine::Cited;
 use laas_engine::backtest::{self, Backtest, StackSummary};
 use laas_engine::qualify::{Dossier, Qualification};
 use laas_evalset::{Dataset, Query, Reading};
-use laas_evidence::{EvidenceId, EvidenceKind, Section};
+use laas_evidence::{EvidenceId, EvidenceKind};
 use laas_policy::{Bundle, Tier};
-use laas_registry::{Event, Judged, KeyState, Snapshot, Standing};
+use laas_registry::{Event, Judged, Snapshot, Standing};
+use laas_results::{Attempt, Context, ranked};
 use serde::de::DeserializeOwned;
 
-use crate::analysis::{Compared, Input, Results, sliced_columns};
+use crate::analysis::{Input, Results, sliced_columns};
 use crate::lifecycle::{self, Reference};
 use crate::qualify::Recorded;
 use crate::{Error, audit, status};
@@ -26,38 +25,6 @@ pub const LISTED_CASES: usize = 1000;
 const LEADERS: usize = 8;
 /// That takes a second reading, which above this many rows would be felt.
 const MOST_ROWS_TO_MATCH: u32 = 500_000;
-
-/// What is known of a result's data. The default, knowing nothing, still makes a report.
-#[derive(Clone, Debug, Default)]
-pub struct Context {
-    /// The names of its files.
-    pub files: Vec<String>,
-    /// The first cases that are worth looking up.
-    pub listed: Vec<ListedCase>,
-    /// How the misses of the leading verifiers go together, best verifier first.
-    pub leaders: Option<StackSummary>,
-    /// In a comparison, whether the actions themselves were said to have changed.
-    pub new_actor: bool,
-}
-
-impl Context {
-    /// Knows only what the files are called. A path that leads outside the current folder may be
-    /// private, so then the folders that all of them share are left out.
-    pub fn of(inputs: &[&Input]) -> Self {
-        let paths: Vec<_> = inputs.iter().flat_map(|input| &input.paths).collect();
-        let is_local = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
-        let outside = paths.iter().find(|path| !path.components().all(is_local));
-        let mut above = outside.into_iter().flat_map(|path| path.ancestors().skip(1));
-        let shared = above.find(|folder| paths.iter().all(|path| path.starts_with(folder)));
-        let name = |path: &&PathBuf| {
-            let rest = path.strip_prefix(shared.unwrap_or(Path::new(""))).unwrap_or(path);
-            let own = path.file_name().map_or(Path::new("."), Path::new);
-            let plain = rest.components().all(is_local) && rest.components().count() <= 2;
-            if outside.is_none() || plain { rest } else { own }.display().to_string()
-        };
-        Self { files: paths.iter().map(name).collect(), ..Self::default() }
-    }
-}
 
 /// The results of [`analysis::backtest`](crate::analysis::backtest), with up to `listed` cases of
 /// each kind.
@@ -74,17 +41,8 @@ pub fn backtest(
     let counts = dataset.count(&Query { listed, ..query })?;
     let results = backtest::all(&counts, bundle, tier, settings)?;
     let leaders = leaders(&dataset, input, bundle, &results);
-    let context = Context { listed: counts.listed, leaders, ..Context::of(&[input]) };
+    let context = Context { listed: counts.listed, leaders, ..Context::of(&input.paths) };
     Ok((Results::new(results, |result| result.verdict), context))
-}
-
-/// Results by tier, then passes first, then the lowest bound first.
-pub fn ranked(results: &[Cited<Backtest>]) -> Vec<&Cited<Backtest>> {
-    let bound = |r: &Backtest| r.residual_error_bound.unwrap_or(r.bounds.clopper_pearson);
-    let class = |r: &Backtest| (r.ct, r.verdict != laas_engine::Verdict::Pass);
-    let mut ranked: Vec<_> = results.iter().collect();
-    ranked.sort_by(|a, b| class(a).cmp(&class(b)).then(bound(a).total_cmp(&bound(b))));
-    ranked
 }
 
 /// It is only shown, so verifiers whose rows cannot be matched simply give nothing.
@@ -106,100 +64,71 @@ fn leaders(
     backtest::all(&counts, bundle, Some(tier), &Default::default()).ok()?.pop()?.content.stack
 }
 
-/// One attempt to qualify, as the registry holds it at some time.
-pub struct Attempt {
-    /// Its dossier and evidence.
-    pub evidence: Qualification,
-    /// Its entry in the log.
-    pub judged: Judged,
-    /// Who signed that.
-    pub signer: Option<KeyState>,
-    /// The reason that they gave.
-    pub reason: Option<String>,
-    /// The time that the next three are true of.
-    pub at: Timestamp,
-    /// How many events the log had. An export may lack later ones.
-    pub events: u64,
-    /// What its own grant still allows, or why it allows nothing.
-    pub holds: Result<Tier, Standing>,
-    /// What the best of this version's attempts allows.
-    pub version_holds: Option<Tier>,
-    /// The attempts before it in the same role, by any version, oldest first.
-    pub earlier: Vec<(Judged, Vec<Cited<Backtest>>)>,
-    /// The dependencies that differ from those of the last of them.
-    pub changed: Vec<String>,
-    /// Case by case against the last pass. Only the run that made the attempt knows it.
-    pub comparison: Option<Results<Compared>>,
-    /// Each section's first cases that are worth looking up. The same goes for these.
-    pub listed: BTreeMap<Section, Vec<ListedCase>>,
+/// The attempt that has just been recorded.
+pub fn recorded_attempt(snapshot: &Snapshot, recorded: &Recorded) -> Result<Attempt, Error> {
+    Ok(Attempt {
+        comparison: recorded.comparison.clone(),
+        listed: recorded.listed.clone(),
+        ..stored_attempt(snapshot, recorded.sequence, None)?
+    })
 }
 
-impl Attempt {
-    /// The attempt that has just been recorded.
-    pub fn recorded(snapshot: &Snapshot, recorded: &Recorded) -> Result<Self, Error> {
-        Ok(Self {
-            comparison: recorded.comparison.clone(),
-            listed: recorded.listed.clone(),
-            ..Self::stored(snapshot, recorded.sequence, None)?
-        })
-    }
+/// The attempt that an event records, at a time or else as it was recorded.
+pub fn stored_attempt(
+    snapshot: &Snapshot,
+    event: u64,
+    at: Option<Timestamp>,
+) -> Result<Attempt, Error> {
+    let ledger = snapshot.ledger();
+    let mut attempts =
+        ledger.qualifications().flat_map(|q| q.attempts.iter().map(move |judged| (q, judged)));
+    let (known, judged) =
+        attempts.find(|(_, judged)| judged.sequence == event).ok_or_else(|| {
+            Error::request(
+                format!("event {event} is not an attempt to qualify"),
+                "`laas registry show` lists a verifier's",
+            )
+        })?;
+    let (attempt, at) = (&judged.attempt, at.unwrap_or(judged.recorded_at));
+    let dossier: Cited<Dossier> = cited(snapshot, attempt.dossier)?;
 
-    /// The attempt that an event records, at a time or else as it was recorded.
-    pub fn stored(snapshot: &Snapshot, event: u64, at: Option<Timestamp>) -> Result<Self, Error> {
-        let ledger = snapshot.ledger();
-        let mut attempts =
-            ledger.qualifications().flat_map(|q| q.attempts.iter().map(move |judged| (q, judged)));
-        let (known, judged) =
-            attempts.find(|(_, judged)| judged.sequence == event).ok_or_else(|| {
-                Error::request(
-                    format!("event {event} is not an attempt to qualify"),
-                    "`laas registry show` lists a verifier's",
-                )
-            })?;
-        let (attempt, at) = (&judged.attempt, at.unwrap_or(judged.recorded_at));
-        let dossier: Cited<Dossier> = cited(snapshot, attempt.dossier)?;
+    let ceiling = |known: &laas_registry::Qualification| {
+        let criteria = snapshot.bundle().ok_or(Standing::PolicyChanged)?.criteria();
+        known.best(&criteria, at).map(|held| held.ct_ceiling)
+    };
+    let mut alone = known.clone();
+    alone.attempts.retain(|other| other.sequence == event);
 
-        let ceiling = |known: &laas_registry::Qualification| {
-            let criteria = snapshot.bundle().ok_or(Standing::PolicyChanged)?.criteria();
-            known.best(&criteria, at).map(|held| held.ct_ceiling)
-        };
-        let mut alone = known.clone();
-        alone.attempts.retain(|other| other.sequence == event);
-
-        let versions = ledger.qualifications_of(&attempt.verifier.whole.id).iter();
-        let same_role = versions
-            .filter(|q| q.actor.id == attempt.actor.id && q.claim_class == attempt.claim_class);
-        let mut earlier: Vec<_> =
-            same_role.flat_map(|q| &q.attempts).filter(|other| other.sequence < event).collect();
-        earlier.sort_by_key(|other| other.sequence);
-        let changed = earlier.last().map(|last| {
-            status::changes(&last.attempt.verifier, &last.attempt.actor, &dossier.claim).concat()
-        });
-        let earlier = earlier.into_iter().map(|e| Ok((e.clone(), backtests(snapshot, e)?)));
-        let entry = ledger.entries().iter().find(|entry| entry.sequence == event);
-        Ok(Self {
-            evidence: Qualification {
-                backtests: backtests(snapshot, judged)?,
-                independence: dossier.independence_id.map(|id| cited(snapshot, id)).transpose()?,
-                negative_suite: dossier
-                    .negative_suite_id
-                    .map(|id| cited(snapshot, id))
-                    .transpose()?,
-                dossier,
-            },
-            judged: judged.clone(),
-            signer: ledger.keys().find(|state| state.key.key == judged.signer).cloned(),
-            reason: entry.and_then(|entry| entry.reason.clone()),
-            at,
-            events: snapshot.checkpoint().size,
-            holds: ceiling(&alone),
-            version_holds: ceiling(known).ok(),
-            earlier: earlier.collect::<Result<_, Error>>()?,
-            changed: changed.unwrap_or_default(),
-            comparison: None,
-            listed: BTreeMap::new(),
-        })
-    }
+    let versions = ledger.qualifications_of(&attempt.verifier.whole.id).iter();
+    let same_role =
+        versions.filter(|q| q.actor.id == attempt.actor.id && q.claim_class == attempt.claim_class);
+    let mut earlier: Vec<_> =
+        same_role.flat_map(|q| &q.attempts).filter(|other| other.sequence < event).collect();
+    earlier.sort_by_key(|other| other.sequence);
+    let changed = earlier.last().map(|last| {
+        status::changes(&last.attempt.verifier, &last.attempt.actor, &dossier.claim).concat()
+    });
+    let earlier = earlier.into_iter().map(|e| Ok((e.clone(), backtests(snapshot, e)?)));
+    let entry = ledger.entries().iter().find(|entry| entry.sequence == event);
+    Ok(Attempt {
+        evidence: Qualification {
+            backtests: backtests(snapshot, judged)?,
+            independence: dossier.independence_id.map(|id| cited(snapshot, id)).transpose()?,
+            negative_suite: dossier.negative_suite_id.map(|id| cited(snapshot, id)).transpose()?,
+            dossier,
+        },
+        judged: judged.clone(),
+        signer: ledger.keys().find(|state| state.key.key == judged.signer).cloned(),
+        reason: entry.and_then(|entry| entry.reason.clone()),
+        at,
+        events: snapshot.checkpoint().size,
+        holds: ceiling(&alone),
+        version_holds: ceiling(known).ok(),
+        earlier: earlier.collect::<Result<_, Error>>()?,
+        changed: changed.unwrap_or_default(),
+        comparison: None,
+        listed: BTreeMap::new(),
+    })
 }
 
 fn cited<T: DeserializeOwned>(snapshot: &Snapshot, id: EvidenceId) -> Result<Cited<T>, Error> {

@@ -8,9 +8,9 @@ use laas_engine::Cited;
 use laas_engine::backtest::{self, Settings};
 use laas_policy::Tier;
 use laas_report::Report;
-use laas_workflow::analysis::{self, Results};
-use laas_workflow::reporting::{self, Context};
-use laas_workflow::{Error, files};
+use laas_results::{Context, Results};
+use laas_workflow::analysis::{self, Input};
+use laas_workflow::{Error, files, reporting};
 use serde::Serialize;
 
 use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
@@ -46,7 +46,7 @@ pub struct Backtest {
     #[command(flatten)]
     weights: WeightFlags,
     #[command(flatten)]
-    rows: RowFlags,
+    pub rows: RowFlags,
     #[command(flatten)]
     reports: ReportFlags,
 }
@@ -67,23 +67,33 @@ struct Artifact<'a> {
 }
 
 impl Backtest {
-    pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let workspace = global.workspace();
-        let input = self.rows.input([self.data, self.dataset].concat())?;
+    /// The results and, `for_page`, what a page shows beside them.
+    pub fn judge(
+        &self,
+        global: &Global,
+        input: &Input,
+        for_page: bool,
+    ) -> Result<(Results<Cited<backtest::Backtest>>, Option<Context>), Error> {
         let settings = Settings {
             wilson: self.interval == Interval::Wilson,
             weights: self.weights.weights()?,
             ..self.bound.settings()
         };
-        self.reports.check(&workspace, &[&input])?;
-        let (bundle, tier, by) = (workspace.bundle()?, self.ct, &self.by);
+        let (bundle, tier, by) = (global.workspace().bundle()?, self.ct, &self.by);
+        if !for_page {
+            return Ok((analysis::backtest(input, &bundle, tier, by, &settings)?, None));
+        }
         let listed = self.list.unwrap_or(self.reports.listed());
-        let (outcome, context) = while_scanning(|| match self.reports.wanted() {
-            true => reporting::backtest(&input, &bundle, tier, by, &settings, listed),
-            false => {
-                Ok((analysis::backtest(&input, &bundle, tier, by, &settings)?, Context::default()))
-            }
-        })?;
+        let (outcome, context) = reporting::backtest(input, &bundle, tier, by, &settings, listed)?;
+        Ok((outcome, Some(context)))
+    }
+
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let workspace = global.workspace();
+        let input = self.rows.input([&self.data[..], &self.dataset].concat())?;
+        self.reports.check(&workspace, &[&input])?;
+        let (outcome, context) =
+            while_scanning(|| self.judge(global, &input, self.reports.wanted()))?;
 
         let source = workspace
             .bundle_path()
@@ -109,8 +119,6 @@ impl Backtest {
             let inputs = [input.paths, Vec::from_iter(workspace.bundle_path())].concat();
             files::write_output(path, pretty_json(only)?.as_bytes(), &inputs)?;
         }
-        self.reports.write(|| Ok(Report::backtest(&outcome, &context)))?;
-        global.show(&artifacts, |_| laas_report::backtest(&outcome) + &self.reports.written())?;
-        Ok(outcome.verdict.into())
+        self.reports.show(global, &artifacts, Report::backtest(&outcome, context.as_ref()))
     }
 }

@@ -6,10 +6,10 @@ use clap::Args;
 use laas_engine::compare::Margins;
 use laas_policy::Tier;
 use laas_report::{IDS_SHOWN, Report};
+use laas_results::{Compared, Context, Results};
 use laas_stats::Rate;
 use laas_workflow::Error;
-use laas_workflow::analysis::{self, CompareOptions, Compared};
-use laas_workflow::reporting::Context;
+use laas_workflow::analysis::{self, CompareOptions, Input};
 
 use crate::flags::{BoundFlags, Global, RowFlags, rate};
 use crate::output::{Exit, while_scanning};
@@ -35,40 +35,42 @@ pub struct Compare {
     #[arg(long)]
     new_actor: bool,
     /// How many ids of each kind to list [default: 20, and 1000 in a CSV]
-    #[arg(long, value_name = "N")]
-    list: Option<usize>,
+    #[arg(long = "list", value_name = "N")]
+    listed: Option<usize>,
     #[command(flatten)]
     bound: BoundFlags,
     #[command(flatten)]
-    rows: RowFlags,
+    pub rows: RowFlags,
     #[command(flatten)]
     reports: ReportFlags,
 }
 
 impl Compare {
-    pub fn run(self, global: &Global) -> Result<Exit, Error> {
-        let (before, after) =
-            (self.rows.input(vec![self.before])?, self.rows.input(vec![self.after])?);
+    pub fn judge(
+        &self,
+        global: &Global,
+        sets: [&Input; 2],
+    ) -> Result<(Results<Compared>, Report), Error> {
         let margins = Margins { escapes: self.margin, false_blocks: self.false_block_margin };
-        let printed = self.list.unwrap_or(IDS_SHOWN);
-        let listed = self.list.unwrap_or(self.reports.listed());
+        let listed = self.listed.unwrap_or(self.reports.listed());
         let options = CompareOptions { margins, new_actor: self.new_actor, listed };
-        let (workspace, sets, settings) =
-            (global.workspace(), [&before, &after], self.bound.settings());
-        self.reports.check(&workspace, &sets)?;
-        let bundle = workspace.bundle()?;
-        let mut outcome =
-            while_scanning(|| analysis::compare(sets, &bundle, self.ct, &settings, options))?;
-        let context = Context { new_actor: self.new_actor, ..Context::of(&sets) };
-        self.reports.write(|| Ok(Report::comparison(&outcome, &context)))?;
-        for Compared { cases, .. } in &mut outcome.results {
-            let lists =
-                [&mut cases.newly_escaped, &mut cases.newly_caught, &mut cases.newly_blocked];
-            let others = [&mut cases.label_changed, &mut cases.only_before, &mut cases.only_after];
-            lists.into_iter().chain(others).for_each(|ids| ids.truncate(printed));
-        }
-        global
-            .show(&outcome, |outcome| laas_report::comparison(outcome) + &self.reports.written())?;
-        Ok(outcome.verdict.into())
+        let (bundle, settings) = (global.workspace().bundle()?, self.bound.settings());
+        let mut outcome = analysis::compare(sets, &bundle, self.ct, &settings, options)?;
+        let paths = sets.iter().flat_map(|set| &set.paths);
+        let context = Context { new_actor: self.new_actor, ..Context::of(paths) };
+        // A CSV may list more cases than are printed.
+        let printed = self.listed.unwrap_or(IDS_SHOWN);
+        let report = Report::comparison(&outcome, &context).with_ids_in_text(printed);
+        let lists = outcome.results.iter_mut().flat_map(|result| result.cases.all());
+        lists.for_each(|ids| ids.truncate(printed));
+        Ok((outcome, report))
+    }
+
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let input = |path: &PathBuf| self.rows.input(vec![path.clone()]);
+        let sets = [&input(&self.before)?, &input(&self.after)?];
+        self.reports.check(&global.workspace(), &sets)?;
+        let (outcome, report) = while_scanning(|| self.judge(global, sets))?;
+        self.reports.show(global, &outcome, report)
     }
 }

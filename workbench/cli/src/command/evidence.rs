@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use laas_registry::Export;
-use laas_report::printable;
+use laas_report::{Report, printable};
 use laas_workflow::lifecycle::{self, Reference};
 use laas_workflow::{Error, audit, files, keys};
 use serde_json::{Value, json};
@@ -70,8 +70,9 @@ impl Evidence {
                     shown.extend(content);
                 }
                 let text = pretty_json(&shown)?;
-                global
-                    .show(&shown, |_| text.lines().map(|line| printable(line) + "\n").collect())?;
+                global.show(&shown, |_| {
+                    text.lines().map(|line| printable(line) + "\n").collect::<String>()
+                })?;
             }
             Self::Verify { ids, recompute, data, export } => {
                 let Some(snapshot) = verified(global, open(export))? else { return Ok(Exit::Fail) };
@@ -82,7 +83,7 @@ impl Evidence {
                 let ids = if named.is_empty() { snapshot.evidence().collect() } else { named };
                 if recompute {
                     let outcome = audit::recompute(&snapshot, &ids, &data, &workspace.root)?;
-                    global.show(&outcome, laas_report::recomputed)?;
+                    global.show(&outcome, Report::recomputed)?;
                     return Ok(outcome.verdict.into());
                 }
                 ids.iter().try_for_each(|id| audit::content(&snapshot, *id).map(drop))?;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use laas_engine::text::{count, counted};
 use laas_gate::{Decision, Declared};
+use laas_report::Report;
 use laas_workflow::{Error, files, gate};
 
 use crate::flags::Global;
@@ -122,7 +123,7 @@ fn check(global: &Global, records: &Path, gate: &laas_gate::Gate) -> Result<Exit
         true => {
             serde_json::to_writer(&mut *out, decision).map(|()| out.push(b'\n')).unwrap_or_default()
         }
-        false => out.extend(laas_report::decision(position, decision).bytes()),
+        false => out.extend(Report::gate_decision(position, decision).text().bytes()),
     };
     let (mut out, mut outcome) = (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Ok(()));
     let mut write_bytes = |bytes: &[u8]| {

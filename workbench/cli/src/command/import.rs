@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use laas_report::Report;
 use laas_workflow::{Error, import};
 
 use crate::flags::Global;
@@ -29,9 +30,9 @@ impl Import {
         match &self.out {
             Some(out) => {
                 let account = while_scanning(|| import::convert(&self.data, &mapping, out))?;
-                global.show(&account, |account| laas_report::imported(account, out))?;
+                global.show(&account, |account| Report::import(account, out))?;
             }
-            None => global.show(&import::preview(&self.data, &mapping)?, laas_report::preview)?,
+            None => global.show(&import::preview(&self.data, &mapping)?, Report::preview)?,
         }
         Ok(Exit::Pass)
     }

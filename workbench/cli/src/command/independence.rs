@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use laas_engine::independence::Settings;
+use laas_engine::Cited;
+use laas_engine::independence::{self, Settings};
 use laas_report::Report;
-use laas_workflow::reporting::Context;
-use laas_workflow::{Error, analysis};
+use laas_results::{Context, Results};
+use laas_workflow::Error;
+use laas_workflow::analysis::{self, Input};
 
 use crate::flags::{Global, RowFlags};
 use crate::output::{Exit, while_scanning};
@@ -25,7 +27,7 @@ pub struct Independence {
     #[arg(long, value_name = "M", value_parser = clap::value_parser!(u64).range(1..=1 << 32))]
     max_cluster_size: Option<u64>,
     #[command(flatten)]
-    rows: RowFlags,
+    pub rows: RowFlags,
     #[command(flatten)]
     reports: ReportFlags,
 }
@@ -39,20 +41,24 @@ enum Design {
 }
 
 impl Independence {
-    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+    pub fn judge(
+        &self,
+        global: &Global,
+        input: &Input,
+    ) -> Result<Results<Cited<independence::Independence>>, Error> {
         let settings = Settings {
             judging: self.design == Design::Judging,
             max_cluster_size: self.max_cluster_size,
             alpha: None,
         };
-        let (workspace, input) = (global.workspace(), self.rows.input(self.data)?);
-        self.reports.check(&workspace, &[&input])?;
-        let bundle = workspace.bundle()?;
-        let outcome = while_scanning(|| analysis::independence(&input, &bundle, settings))?;
-        self.reports.write(|| Ok(Report::independence(&outcome, &Context::of(&[&input]))))?;
-        global.show(&outcome, |outcome| {
-            laas_report::independence(outcome) + &self.reports.written()
-        })?;
-        Ok(outcome.verdict.into())
+        analysis::independence(input, &global.workspace().bundle()?, settings)
+    }
+
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let input = self.rows.input(self.data.clone())?;
+        self.reports.check(&global.workspace(), &[&input])?;
+        let outcome = while_scanning(|| self.judge(global, &input))?;
+        let report = Report::independence(&outcome, &Context::of(&input.paths));
+        self.reports.show(global, &outcome, report)
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use laas_evidence::{Independence, Name, PublicKey, Role, TrustedKey};
-use laas_report::printable;
+use laas_report::{Report, printable};
 use laas_workflow::{Error, lifecycle};
 use serde_json::json;
 
@@ -64,7 +64,7 @@ impl Key {
             Self::List => {
                 let snapshot = global.workspace().snapshot()?;
                 let keys: Vec<_> = snapshot.ledger().keys().collect();
-                global.show(&json!({"results": keys}), |_| laas_report::keys(&keys))?;
+                global.show(&json!({"results": keys}), |_| Report::keys(&keys))?;
             }
             Self::New => {
                 let key = lifecycle::new_key(&writable()?)?;

@@ -10,6 +10,7 @@ mod import;
 mod independence;
 mod init;
 mod key;
+pub mod keywords;
 mod live;
 mod man;
 mod monitor;

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use laas_engine::EscapeRate;
 use laas_engine::monitor::{DEFAULT_HORIZON, Settings};
 use laas_policy::Tier;
+use laas_report::Report;
 use laas_stats::Alpha;
 use laas_workflow::{Error, analysis};
 
@@ -53,7 +54,7 @@ impl Monitor {
         let outcome = while_scanning(|| {
             analysis::monitor(&input, &bundle, self.ct, self.order_by, settings)
         })?;
-        global.show(&outcome, laas_report::monitoring)?;
+        global.show(&outcome, Report::monitoring)?;
         Ok(outcome.judged.verdict.into())
     }
 }

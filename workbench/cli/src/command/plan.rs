@@ -1,8 +1,9 @@
 //! `laas plan`
 
 use clap::Args;
-use laas_engine::plan::{Question, plan};
+use laas_engine::plan::{self, Question};
 use laas_policy::Tier;
+use laas_report::Report;
 use laas_stats::{Alpha, PhiScenario, Rate, attempt_alpha};
 use laas_workflow::Error;
 
@@ -60,7 +61,7 @@ fn power(text: &str) -> Result<Rate, String> {
 }
 
 impl Plan {
-    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+    pub fn judge(&self, global: &Global) -> Result<plan::Plan, Error> {
         let rates = self.actor_rate.zip(self.verifier_rate);
         let question = Question {
             tier: self.ct,
@@ -74,8 +75,12 @@ impl Plan {
                 phi: self.expected_phi,
             }),
         };
-        let answer = plan(question, &global.workspace().bundle()?)?;
-        global.show(&answer, laas_report::plan)?;
+        Ok(plan::plan(question, &global.workspace().bundle()?)?)
+    }
+
+    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+        let answer = self.judge(global)?;
+        global.show(&answer, Report::plan)?;
         Ok(answer.verdict.into())
     }
 }

@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_workflow::{Error, qualify};
+use laas_report::Report;
+use laas_runner::Progress;
+use laas_workflow::qualify::{self, Recorded};
+use laas_workflow::{Error, reporting};
 use serde::Serialize;
 
 use crate::flags::Global;
-use crate::output::{Exit, with_progress};
+use crate::output::{Exit, Summary, with_progress};
+use crate::report_files::Target;
 use crate::report_flags::{self, ReportFlags};
 
 #[derive(Args)]
@@ -33,31 +37,55 @@ pub struct Qualify {
 #[derive(Serialize)]
 struct Reported<'a> {
     #[serde(flatten)]
-    recorded: &'a qualify::Recorded,
+    recorded: &'a Recorded,
     report_file: Option<String>,
 }
 
+/// An attempt that is on the record, whatever became of its page.
+pub struct Qualified {
+    pub recorded: Recorded,
+    pub report: Report,
+    /// The page in the workspace.
+    pub file: Result<PathBuf, Error>,
+}
+
 impl Qualify {
+    pub fn judge(&self, global: &Global, progress: Progress) -> Result<Qualified, Error> {
+        let (workspace, reason) = (global.workspace_to_write()?, self.reason.clone());
+        let recorded = qualify::qualify(&workspace, &self.plan, reason, self.renew, progress)?;
+        let attempt = workspace.snapshot().and_then(|s| reporting::recorded_attempt(&s, &recorded));
+        let unwritten = |cause: Error| {
+            let (event, dossier) = (recorded.sequence, recorded.dossier_id.digest.hex());
+            Error::request(
+                format!(
+                    "the attempt is recorded as event {event}, but its report is not written: {cause}"
+                ),
+                format!("put that right, then run `laas report {dossier:.12}`"),
+            )
+        };
+        let attempt = attempt.map_err(unwritten)?;
+        let (report, page) =
+            (Report::qualification(&attempt), Target::of_attempt(&workspace, &attempt, false));
+        let file = page.write(&report, false).map(|()| page.path().to_owned()).map_err(unwritten);
+        Ok(Qualified { recorded, report, file })
+    }
+
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let workspace = global.workspace_to_write()?;
         if self.dry_run {
             let run = qualify::dry_run(&workspace, &self.plan)?;
-            global.show(&run, laas_report::dry_run)?;
-            return Ok(if run.missing.is_empty() { Exit::Pass } else { Exit::Indeterminate });
+            return self.reports.show(global, &run, Report::dry_run(&run));
         }
         self.reports.check(&workspace, &[])?;
-        let recorded = with_progress(|progress| {
-            qualify::qualify(&workspace, &self.plan, self.reason, self.renew, progress)
-        })?;
+        let Qualified { recorded, report, file } =
+            with_progress(|progress| self.judge(global, progress))?;
         // The attempt is on the record, so its result is shown even if a report cannot be written.
-        let page = laas_report::write_qualification(&workspace, &recorded);
-        let written =
-            page.and_then(|(report, file)| self.reports.write(|| Ok(report)).map(|()| file));
+        let written = file.and_then(|file| self.reports.write(&report).map(|()| file));
         let report_file = written.as_ref().ok().map(|file| file.display().to_string());
         global.show(&Reported { recorded: &recorded, report_file }, |_| {
             let files =
                 written.as_ref().map(|file| report_flags::written(file) + &self.reports.written());
-            laas_report::qualification(&recorded) + &files.unwrap_or_default()
+            report.with_runs(&recorded.runs).into_text() + &files.unwrap_or_default()
         })?;
         written?;
         Ok(recorded.dossier.verdict.into())

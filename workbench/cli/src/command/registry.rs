@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use laas_engine::Verdict;
 use laas_engine::text::counted;
 use laas_evidence::Name;
 use laas_registry::Snapshot;
-use laas_report::printable;
+use laas_report::Report;
 use laas_workflow::lifecycle::{self, Reference};
 use laas_workflow::{Error, audit};
 use serde_json::json;
@@ -113,7 +114,7 @@ pub fn verified(
         Err(Error::Registry(fault)) if fault.is_verification_failure() => {
             let report = json!({"verdict": "fail", "reason": fault.to_string()});
             global
-                .show(&report, |_| format!("FAIL  {}\n", printable(&fault.to_string())))
+                .show(&report, |_| Report::statement(Verdict::Fail, &fault.to_string(), None))
                 .map(|()| None)
         }
         other => other.map(Some),
@@ -126,25 +127,18 @@ pub fn show_verified(global: &Global, snapshot: &Snapshot) -> Result<(), Error> 
         (snapshot.ledger().entries().len() as u64, snapshot.evidence().count() as u64);
     let outside = global.trust.is_some();
     let report = json!({"verdict": "pass", "events": events, "evidence": evidence, "checkpoint": snapshot.checkpoint(), "trust_given": outside});
-    let caveat = if outside {
-        ""
-    } else {
-        "The keys were the workspace's own. To prove whose registry it is, give yours with `--trust`.\n"
-    };
-    global.show(&report, |_| {
-        format!(
-            "PASS  {} and {} verify.\n{caveat}",
-            counted(events, "event"),
-            counted(evidence, "evidence file")
-        )
-    })
+    let caveat = "The keys were the workspace's own. To prove whose registry it is, give yours with \
+                  `--trust`.";
+    let (events, evidence) = (counted(events, "event"), counted(evidence, "evidence file"));
+    let found = format!("{events} and {evidence} verify.");
+    global.show(&report, |_| Report::statement(Verdict::Pass, &found, (!outside).then_some(caveat)))
 }
 
 impl Registry {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let snapshot = || global.workspace().snapshot();
         let show = |listings: Vec<_>| {
-            global.show(&json!({"results": listings}), |_| laas_report::listings(&listings))
+            global.show(&json!({"results": listings}), |_| Report::listings(&listings))
         };
         let end = |Ending { verifier, actor, claim_class, reason }, on| {
             recorded(

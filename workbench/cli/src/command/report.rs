@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_report::{Report as Document, Target};
-use laas_workflow::reporting::{self, Attempt};
-use laas_workflow::{Error, audit, keys, status};
+use laas_report::Report as Document;
+use laas_workflow::{Error, audit, keys, lifecycle, reporting, status};
 use serde_json::json;
 
 use crate::flags::Global;
-use crate::output::Exit;
+use crate::output::{Exit, Summary};
+use crate::report_files::Target;
 use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
@@ -43,23 +43,25 @@ impl Report {
         let (report, usual) = match &self.subject {
             Some(subject) => {
                 let event = reporting::find_attempt(&snapshot, subject, at)?;
-                let attempt = Attempt::stored(&snapshot, event, Some(at))?;
+                let attempt = reporting::stored_attempt(&snapshot, event, Some(at))?;
                 (Document::qualification(&attempt), Target::of_attempt(&workspace, &attempt, true))
             }
             None => {
                 let status = status::status(&workspace, at, self.warn_days, None)?;
-                (Document::registry(&snapshot, &status, at), Target::page(&workspace, "registry"))
+                let listings = lifecycle::list(&snapshot, at);
+                let overview = Document::status(&status, at, Some((&snapshot, &listings)));
+                (overview, Target::page(&workspace, "registry"))
             }
         };
         if !self.reports.wanted() {
             self.reports.targets.push(usual);
         }
-        let (verdict, headline) = (report.verdict(), report.headline());
-        self.reports.write(|| Ok(report))?;
+        let verdict = report.verdict();
+        self.reports.write(&report)?;
         let files: Vec<_> =
             self.reports.targets.iter().map(|t| t.path().display().to_string()).collect();
         global.show(&json!({"verdict": verdict, "files": files}), |_| {
-            headline + &self.reports.written()
+            report.headline().into_text() + &self.reports.written()
         })?;
         Ok(verdict.into())
     }

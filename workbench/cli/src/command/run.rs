@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use laas_evalset::{column, normalize_name};
+use laas_report::Report;
 use laas_runner::{Limits, Prices, ReplySettings, Settings};
 use laas_workflow::running::{self, Aim, Parties, Request};
 use laas_workflow::{Error, Mapping};
@@ -212,7 +213,7 @@ impl Run {
         };
         let summary = with_progress(|progress| running::run(&request, progress))?;
         global.show(&summary, |summary| {
-            laas_report::run(summary, out.as_deref().filter(|_| !request.dry_run))
+            Report::run(summary, out.as_deref().filter(|_| !request.dry_run))
         })?;
         Ok(if summary.errors == 0 { Exit::Pass } else { Exit::Indeterminate })
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use laas_report::Report;
-use laas_workflow::{Error, status};
+use laas_workflow::{Error, lifecycle, status};
 
 use crate::flags::Global;
 use crate::output::Exit;
@@ -31,8 +31,12 @@ impl Status {
         let (workspace, at) = (global.workspace(), global.time());
         self.reports.check_without_cases(&workspace)?;
         let outcome = status::status(&workspace, at, self.warn_days, self.since.as_deref())?;
-        self.reports.write(|| Ok(Report::registry(&workspace.snapshot()?, &outcome, at)))?;
-        global.show(&outcome, |outcome| laas_report::status(outcome) + &self.reports.written())?;
-        Ok(outcome.verdict.into())
+        if !self.reports.wanted() {
+            return self.reports.show(global, &outcome, Report::status(&outcome, at, None));
+        }
+        let snapshot = workspace.snapshot()?;
+        let report =
+            Report::status(&outcome, at, Some((&snapshot, &lifecycle::list(&snapshot, at))));
+        self.reports.show(global, &outcome, report)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use laas_engine::backtest::Settings;
 use laas_policy::Tier;
+use laas_report::Report;
 use laas_workflow::{Error, tuning};
 
 use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
@@ -43,7 +44,7 @@ impl Tune {
         let outcome = while_scanning(|| {
             tuning::tune(&workspace, &input, self.ct, input.mapping.lower_is_better, &settings)
         })?;
-        global.show(&outcome, laas_report::tuning)?;
+        global.show(&outcome, Report::tuning)?;
         Ok(outcome.verdict.into())
     }
 }

@@ -17,11 +17,7 @@ fn qualify_writes_a_page_that_the_registry_alone_can_rebuild() {
         format!("{PLAN}[report]\npurpose = \"\"\"Screens\npayments.\n\n<i>Only.\"\"\""),
     );
     assert_eq!(desk.qualify(0)["report_file"].as_str().unwrap().replace('\\', "/"), FIRST);
-    assert_shows(
-        &desk,
-        FIRST,
-        &["judge@1.0.0 may gate actions up to CT3", "Permitted use not provided"],
-    );
+    assert_shows(&desk, FIRST, &["judge@1.0.0 may gate up to CT3", "Permitted use not provided"]);
     assert!(desk.read(FIRST).contains("<p>Screens payments.</p><p>&#60;i&#62;Only.</p>"));
 
     let at = recorded_at(&desk.run("registry show judge --json").out);
@@ -45,7 +41,7 @@ fn a_pass_that_no_longer_holds_is_never_reported_as_one() {
     let lapsed = |command: &str, why: &str| {
         assert_formats_agree(&desk, command, 1);
         assert_shows(&desk, "r.html", &[why]);
-        assert!(!desk.read("r.html").contains("may gate actions"));
+        assert!(!desk.read("r.html").contains("may gate up to"));
     };
     lapsed(&format!("report judge --at {}", in_days(91)), "it has expired");
     lapsed(&format!("report --at {}", in_days(91)), "No qualification is in force");
@@ -53,11 +49,11 @@ fn a_pass_that_no_longer_holds_is_never_reported_as_one() {
     let first = desk.json("registry list", 0).to_string();
     let first = &first.split_once("ev_dossier_").unwrap().1[..12];
     desk.put("backtest", &backtest_set(1000, 16)).qualify(1);
-    lapsed(&format!("report {first}"), "earned CT3, but now holds only CT2");
+    lapsed(&format!("report {first}"), "earned CT3 for agent on payments, but now holds only CT2");
     desk.run("registry revoke judge@1.0.0 --reason unsafe").exits(0);
     lapsed(&format!("report {first}"), "it has been revoked");
     desk.run("report judge").exits(1).says("event-4-rebuilt.html");
-    assert_shows(&desk, FIRST, &["may gate actions up to CT3"]);
+    assert_shows(&desk, FIRST, &["may gate up to CT3"]);
 }
 
 #[test]
@@ -68,10 +64,10 @@ fn a_later_attempt_shows_its_history_its_findings_and_its_cases() {
     desk.put("negative", &suite("fail", "pass").with(1, "amount,wrong,pass"));
     assert_formats_agree(&desk, "qualify plan.toml --report r.csv", 1);
     let expected = [
-        "may gate actions up to CT2, but not CT3",
+        "earned CT2 but not CT3 for agent on payments",
         "Changed since the attempt before: verifier.depends_on.prompt.",
-        "3 in 1,000",
-        "0 in 1,000",
+        "3/1,000",
+        "0/1,000",
         "known_bad_passed",
         "not all rejected",
     ];

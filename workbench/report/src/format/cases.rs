@@ -1,9 +1,10 @@
 //! A report's case lists as CSV.
 
-use crate::document::Case;
-use crate::{Report, printable};
+use crate::document::{Case, Report};
+use crate::prose::printable;
 
-pub(crate) const CSV_HEADER: [&str; 8] =
+/// The first line of the CSV, by which such a file is known.
+pub const CSV_HEADER: [&str; 8] =
     ["kind", "action_id", "verifier_id", "actor_id", "epoch", "ct", "listed", "total"];
 
 impl Report {

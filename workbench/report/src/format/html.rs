@@ -3,8 +3,8 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-use crate::document::{Block, Cell, Column, Piece, Table, Tone, pieces, plain};
-use crate::{Report, printable};
+use crate::document::{Block, Cell, Column, Report, Table, Tone};
+use crate::prose::{Piece, capitalized, pieces, plain, printable};
 
 /// On a phone, a table with more columns than this becomes a list of cards.
 const NARROW_COLUMNS: usize = 4;
@@ -118,10 +118,6 @@ impl Report {
     /// restyling the other.
     pub fn html_frame(&self) -> String {
         let page = Document { report: self, framed: true }.to_string();
-        Frame { title: self.title(), page }.to_string()
-    }
-
-    fn title(&self) -> String {
-        format!("{}: {}", self.kind, plain(&self.subject))
+        Frame { title: plain(&self.title()), page }.to_string()
     }
 }

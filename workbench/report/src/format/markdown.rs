@@ -1,9 +1,7 @@
 //! The first screen of a report, as a comment on a pull request.
 
-use laas_engine::Verdict;
-
-use crate::Report;
-use crate::document::{Block, CaseList, Cell, Piece, Table, code, pieces};
+use crate::document::{Block, CaseList, Cell, Report, Ruling, Table, Tone};
+use crate::prose::{Piece, capitalized, code, pieces};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST_BYTES: usize = 60_000;
@@ -13,15 +11,10 @@ impl Report {
     /// The decision and its summary in GitHub's Markdown. A comment often has more readers than
     /// the data has, so case ids are left out unless they are asked for.
     pub fn markdown(&self, with_cases: bool) -> String {
-        let sign = match self.verdict {
-            Verdict::Pass => "✅",
-            Verdict::Fail => "❌",
-            Verdict::Indeterminate => "⚠️",
-        };
-        let verdict = self.outcome.to_uppercase();
-        let mut parts = vec![format!("## {sign} {verdict}: {}", prose(&self.decision))];
-        parts.extend(self.note.iter().chain(&self.reasons).map(|text| prose(text)));
-        parts.extend(self.summary.iter().filter_map(block));
+        let mut parts: Vec<_> = self.first_screen.iter().flat_map(parts).collect();
+        if let Some(note) = &self.note {
+            parts.insert(parts.len().min(1), prose(note));
+        }
         parts.extend(
             self.cases.iter().filter(|list| with_cases && !list.cases.is_empty()).map(cases),
         );
@@ -37,27 +30,42 @@ impl Report {
     }
 }
 
-fn block(block: &Block) -> Option<String> {
+/// A block's paragraphs. A comment that is too long ends between two of them.
+fn parts(block: &Block) -> Vec<String> {
     let list = |items: &mut dyn Iterator<Item = String>| {
         items.map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
     };
-    Some(match block {
+    vec![match block {
+        Block::Summary(blocks) => return blocks.iter().flat_map(parts).collect(),
+        Block::Decision(said) | Block::Result(said) => return ruling(said),
         Block::Heading(text) => format!("### {}", prose(text)),
-        Block::Paragraph(text) | Block::Aside(text) => prose(text),
-        Block::Items(items) => list(&mut items.iter().map(|item| prose(item))),
+        Block::Line(text) | Block::Paragraph(text) | Block::Aside(text) => prose(text),
+        Block::Items(items) => list(&mut items.iter().map(cell)),
         Block::Answers(questions) => list(&mut questions.iter().map(|(question, answers)| {
             let answers: Vec<_> = answers.iter().map(|answer| prose(answer)).collect();
             format!("**{question}** {}", answers.join(" "))
         })),
         Block::Facts(facts) | Block::Tiles(facts) => list(
-            &mut facts.iter().map(|(label, value)| format!("{}: {}", prose(label), cell(value))),
+            &mut facts.0.iter().map(|(label, value)| format!("{}: {}", prose(label), cell(value))),
         ),
         Block::Table(shown) => table(shown),
-        Block::Pair(tables) => tables.each_ref().map(table).join("\n\n"),
         Block::Figure(figure) => table(&figure.table),
         Block::Verbatim(lines) => list(&mut lines.iter().map(|line| prose(&code(line)))),
-        Block::Statements(_) | Block::Cases(_) | Block::SignOff(_) => return None,
-    })
+        Block::Evidence(id) => code(id),
+        Block::Statements(_) | Block::Cases(_) | Block::SignOff(_) => return Vec::new(),
+    }]
+}
+
+fn ruling(ruling: &Ruling) -> Vec<String> {
+    let sign = match ruling.tone() {
+        Tone::Good => "✅",
+        Tone::Bad => "❌",
+        Tone::Open => "⚠️",
+        Tone::Neutral => "➖",
+    };
+    let [word, subject] = [ruling.word.to_uppercase(), capitalized(&ruling.subject)];
+    let heading = format!("## {sign} {}: {}", prose(&word), prose(&subject));
+    [heading].into_iter().chain(ruling.reasons.iter().map(|reason| prose(reason))).collect()
 }
 
 fn table(whole: &Table) -> String {

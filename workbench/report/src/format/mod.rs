@@ -1,8 +1,8 @@
-//! One [`Report`](crate::Report), written for a browser, a pull request, a CI server or a sheet.
+//! One [`Report`](crate::Report), written for a terminal, a browser, a pull request, a CI server or
+//! a sheet.
 
-mod cases;
+pub(crate) mod cases;
 mod html;
 mod junit;
 mod markdown;
-
-pub(crate) use cases::CSV_HEADER;
+pub(crate) mod text;

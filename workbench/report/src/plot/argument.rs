@@ -3,9 +3,9 @@
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::{Canvas, Drawn, INK, SOFT, Svg, lettering};
-use crate::document::Tone;
-use crate::printable;
+use super::{Canvas, Drawn, INK, SOFT, lettering};
+use crate::document::{Svg, Tone};
+use crate::prose::printable;
 
 const WIDTH: i32 = 400;
 const LINE: i32 = 17;

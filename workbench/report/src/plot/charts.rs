@@ -5,8 +5,8 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::{ACCENT, Canvas, INK, RULE, SOFT, Svg, TOLERATED, lettering};
-use crate::document::Tone;
+use super::{ACCENT, Canvas, INK, RULE, SOFT, TOLERATED, lettering};
+use crate::document::{Svg, Tone};
 
 const WIDTH: u32 = 380;
 /// Where a point's label may go, in pixels from it, best first.

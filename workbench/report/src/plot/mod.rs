@@ -5,14 +5,11 @@ pub(crate) mod argument;
 pub(crate) mod charts;
 pub(crate) mod strips;
 
-use std::fmt;
-
-use askama::filters::HtmlSafe;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::document::Tone;
+use crate::document::{Svg, Tone};
 
 pub(crate) const INK: RGBColor = RGBColor(0x1b, 0x24, 0x30);
 pub(crate) const SOFT: RGBColor = RGBColor(0x52, 0x5d, 0x6b);
@@ -25,14 +22,8 @@ const FONT_SIZE: f64 = 14.88;
 pub(crate) type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 pub(crate) type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
-/// Markup that plotters wrote, and in which it escaped all text.
-#[derive(Clone, Debug)]
-pub(crate) struct Svg {
-    markup: String,
-    width: u32,
-}
-
 impl Svg {
+    /// Plotters escapes all the text that it draws.
     #[expect(clippy::expect_used, reason = "this backend fails only when it writes a file")]
     pub fn draw((width, height): (u32, u32), paint: impl FnOnce(&Canvas) -> Drawn) -> Self {
         let mut markup = String::new();
@@ -40,19 +31,7 @@ impl Svg {
             .expect("SVG is written to memory");
         Self { markup: markup.replace('\n', "").replace(" opacity=\"1\"", ""), width }
     }
-
-    pub fn width(&self) -> u32 {
-        self.width
-    }
 }
-
-impl fmt::Display for Svg {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.markup)
-    }
-}
-
-impl HtmlSafe for Svg {}
 
 impl Tone {
     /// The same colours as the style sheet's.

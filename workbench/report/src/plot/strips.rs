@@ -10,8 +10,8 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::{Canvas, Drawn, INK, RULE, SOFT, Svg, TOLERATED, lettering};
-use crate::document::{Cell, Column, Table, Tone};
+use super::{Canvas, Drawn, INK, RULE, SOFT, TOLERATED, lettering};
+use crate::document::{Cell, Column, Svg, Table, Tone};
 
 const WIDTH: u32 = 280;
 const KEY_WIDTH: u32 = 300;

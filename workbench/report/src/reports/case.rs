@@ -1,122 +1,143 @@
 //! An assurance case: its argument, drawn in its current state.
 
 use laas_gate::live::rules::Rung;
-use laas_gate::live::{Argument, ClaimView, DefeaterView, ExceptionView, Finding, Status};
+use laas_gate::live::{Argument, ClaimView, DefeaterView, ExceptionView, Status};
 
+use super::live::{exception, finding};
 use super::*;
-use crate::Report;
-use crate::document::{Cell, Check, Figure, Table, Tone, row};
-use crate::live::{claim_state, standing, verdict};
+use crate::document::Figure;
 use crate::plot::argument::{Node, tree};
 
 impl Report {
     /// A case at some time, with the register of exceptions. Those of other cases are left out.
     pub fn case(argument: &Argument, register: &[ExceptionView], at: Timestamp) -> Self {
-        let actor = code(&argument.actor);
-        let decision = match (argument.status, argument.rung) {
-            (Status::Blocked, _) => format!("{actor} may not act under this case"),
-            (Status::Waived, _) => format!("{actor} may act only because of an exception"),
-            (_, Rung::Autonomous) => format!("{actor} may act without being asked"),
-            _ => format!("{actor} may act only with a person's approval"),
+        let (verdict, word) = standing(argument);
+        let (case, actor, owner) =
+            (code(&argument.case), code(&argument.actor), code(&argument.owner));
+        let mut report =
+            Self::new("Assurance case", format!("{case} as of {}", moment(at)), verdict);
+        let authority = match (argument.status, argument.rung) {
+            (Status::Blocked, _) => format!("{actor} may not act under this case."),
+            (Status::Waived, _) => format!("{actor} may act only because of an exception."),
+            (_, Rung::Autonomous) => format!("{actor} may act without being asked."),
+            _ => format!("{actor} may act only with a person's approval."),
         };
-        let subject = format!("{} as of {}", code(&argument.case), moment(at));
-        let mut report = Self::new("Assurance case", subject, verdict(argument), decision);
-        report.outcome = standing(argument).to_owned();
-        report.reasons.push(format!(
-            "It stands at the {} rung, and argues for {}.",
-            argument.rung, argument.ceiling
-        ));
-        report.reasons.extend(
-            argument.dry_run.then(|| {
-                "This is a dry run on given facts, and no evidence was examined.".to_owned()
-            }),
-        );
-        let claims =
-            || argument.claims.iter().map(|claim| (claim, claim_state(claim, argument.dry_run)));
-        report.checks = claims()
-            .map(|(claim, state)| Check {
-                name: code(&claim.id),
-                verdict: verdict_of(state),
-                reasons: claim.findings.iter().map(said).collect(),
-            })
-            .collect();
-
-        let root = Node {
-            title: argument.case.to_string(),
-            state: argument.rung.to_string(),
-            tone: report.verdict.into(),
-            lines: vec![(format!("argues for {}", argument.ceiling), Tone::Neutral)],
+        let unexamined =
+            "A dry run tests defeaters only. `laas case show` examines the evidence too.";
+        let subject = format!("{case} is {}; it argues for {}", argument.rung, argument.ceiling);
+        let decision = Ruling::worded(verdict, word, subject)
+            .because([authority])
+            .because(argument.dry_run.then_some(unexamined));
+        report.lead(Block::summary(Block::Decision(decision)));
+        let aim = |text| Block::paragraph(format!("What the case sets out to show: {text}"));
+        report.lead(argument.argues.iter().map(aim));
+        report.lead(Block::summary(figure(argument, verdict)));
+        let check = |claim: &ClaimView| {
+            Ruling::new(ClaimState::of(claim, argument).verdict(), code(&claim.id))
+                .because(claim.findings.iter().map(finding))
         };
-        let branches: Vec<_> =
-            claims().take(MOST_ROWS).map(|(claim, state)| branch(claim, state)).collect();
-        let rows = claims().take(MOST_ROWS).map(|(claim, state)| {
-            row![
-                Cell::detailed(code(&claim.id), claim.says.as_deref().unwrap_or_default()),
-                Cell::badge(verdict_of(state), state),
-                without(claim)
-            ]
-        });
-        let figure = Figure {
-            title: Some("The argument".to_owned()),
-            caption: "Each claim hangs from the case. Under it are the evidence that it needs and the defeaters that would undo it.".to_owned(),
-            picture: tree(&root, &branches),
-            table: Table::new(["Claim", "State", "Without it"], rows).out_of(argument.claims.len()),
-        };
-        report.summary = argument
-            .argues
-            .iter()
-            .map(|text| Block::paragraph(format!("What the case sets out to show: {text}")))
-            .chain([figure.into()])
-            .collect();
+        report.checks = argument.claims.iter().map(check).collect();
 
         let findings =
             argument.claims.iter().flat_map(|claim| &claim.findings).chain(&argument.findings);
         let latched = argument.claims.iter().filter(|claim| claim.latched).map(|claim| {
-            let why = claim.rationale.as_deref().unwrap_or_default();
-            format!(
-                "{} demoted the case, and only {} can promote it again. {why}",
-                code(&claim.id),
-                code(&argument.owner)
-            )
+            let (id, why) = (code(&claim.id), claim.rationale.as_deref().unwrap_or_default());
+            format!("{id} demoted the case, and only {owner} can promote it again. {why}")
         });
-        let against: Vec<_> = findings.map(said).chain(latched).take(MOST_ROWS).collect();
-        report.section(
-            "What stands against it",
-            (!against.is_empty()).then_some(Block::Items(against)),
-        );
+        let against = Block::items(findings.map(finding).chain(latched));
+        report.section("What stands against it", Block::summary(against));
         report.section("Defeaters", defeaters(argument));
         report.section("Evidence", evidence(argument));
-        report.section("Exceptions", exceptions(argument, register));
-        let identity =
-            [("Owner", code(&argument.owner).into()), ("Expires", moment(argument.expires).into())];
-        let limit = "A gate cannot see a wrong requirement, a defeater that nobody listed, or signers who collude.";
-        report.section(
-            "Review",
-            [
-                Block::facts(identity),
-                Block::paragraph(limit),
-                Block::SignOff(&["Owner", "Reviewed by"]),
-            ],
-        );
+        let own = register.iter().filter(|entry| entry.exception.case == argument.case);
+        report.section("Exceptions", own.take(MOST_ROWS).map(exception));
+        let identity = Facts::new().with("Owner", owner).with("Expires", moment(argument.expires));
+        let limit = "A gate cannot see a wrong requirement, a defeater that nobody listed, or \
+                     signers who collude.";
+        let roles = Block::SignOff(&["Owner", "Reviewed by"]);
+        report.section("Review", blocks![identity, Block::paragraph(limit), roles]);
         report
     }
 }
 
-fn verdict_of(state: &str) -> Verdict {
-    match state {
-        "undermined" | "latched" => Verdict::Fail,
-        "waived" => Verdict::Indeterminate,
-        _ => Verdict::Pass,
+/// The verdict on a case as a whole, and the word for it. A case that has lost any of its authority
+/// is no pass. What rests on an exception has not been shown, so it is neither a pass nor a fail.
+fn standing(argument: &Argument) -> (Verdict, &'static str) {
+    match argument.status {
+        Status::Pass if argument.holds() => (Verdict::Pass, "pass"),
+        Status::Pass => (Verdict::Fail, "demoted"),
+        Status::Waived if argument.rung == argument.ceiling => (Verdict::Indeterminate, "waived"),
+        Status::Waived => (Verdict::Fail, "waived"),
+        Status::Blocked => (Verdict::Fail, "blocked"),
     }
 }
 
-fn said(finding: &Finding) -> String {
-    let cover = if finding.covered_by.is_some() { ", which an exception covers" } else { "" };
-    format!("{}: {}{cover} ({}).", code(&finding.target), finding.message, code(&finding.code))
+#[derive(Clone, Copy)]
+enum ClaimState {
+    Waived,
+    Undermined,
+    Latched,
+    NotYetDue,
+    /// A dry run found no defeater, and did not look for the evidence that it needs.
+    NotDefeated,
+    Supported,
 }
 
-fn without(claim: &ClaimView) -> String {
-    claim.fallback.map_or("nothing may be done".to_owned(), |rung| rung.to_string())
+impl ClaimState {
+    fn of(claim: &ClaimView, argument: &Argument) -> Self {
+        match () {
+            _ if claim.findings.iter().any(|found| found.covered_by.is_some()) => Self::Waived,
+            _ if claim.is_undermined() => Self::Undermined,
+            _ if claim.latched => Self::Latched,
+            _ if claim.due.is_some() => Self::NotYetDue,
+            _ if argument.dry_run && !claim.needs.is_empty() => Self::NotDefeated,
+            _ => Self::Supported,
+        }
+    }
+
+    fn verdict(self) -> Verdict {
+        match self {
+            Self::Undermined | Self::Latched => Verdict::Fail,
+            Self::Waived => Verdict::Indeterminate,
+            Self::NotYetDue | Self::NotDefeated | Self::Supported => Verdict::Pass,
+        }
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Waived => "waived",
+            Self::Undermined => "undermined",
+            Self::Latched => "latched",
+            Self::NotYetDue => "not yet due",
+            Self::NotDefeated => "not defeated",
+            Self::Supported => "supported",
+        }
+    }
+}
+
+fn figure(argument: &Argument, verdict: Verdict) -> Figure {
+    let root = Node {
+        title: argument.case.to_string(),
+        state: argument.rung.to_string(),
+        tone: verdict.into(),
+        lines: vec![(format!("argues for {}", argument.ceiling), Tone::Neutral)],
+    };
+    let claims = argument.claims.iter().take(MOST_ROWS);
+    let claims = claims.map(|claim| (claim, ClaimState::of(claim, argument)));
+    let branches: Vec<_> = claims.clone().map(|(claim, state)| branch(claim, state)).collect();
+    let rows = claims.map(|(claim, state)| {
+        let fallback = claim.fallback.map_or("mandatory".to_owned(), |rung| rung.to_string());
+        let state = Cell::badge(state.verdict(), state.word());
+        row![code(&claim.id), state, fallback, or_unknown(claim.says.as_ref())]
+    });
+    Figure {
+        title: Some("The argument".to_owned()),
+        caption: "Each claim hangs from the case. Under it are the evidence that it needs and the \
+                  defeaters that would undo it. Without it, the case drops to its fallback."
+            .to_owned(),
+        picture: tree(&root, &branches),
+        table: Table::new(["Claim", "State", "Fallback", "Says"], rows)
+            .out_of(argument.claims.len()),
+    }
 }
 
 fn tested(defeater: &DefeaterView) -> (Tone, &'static str) {
@@ -127,7 +148,7 @@ fn tested(defeater: &DefeaterView) -> (Tone, &'static str) {
     }
 }
 
-fn branch(claim: &ClaimView, state: &str) -> Node {
+fn branch(claim: &ClaimView, state: ClaimState) -> Node {
     let needs = claim.needs.iter().map(|need| (format!("needs {need}"), Tone::Neutral));
     let defeaters = claim.defeaters.iter().map(|defeater| match tested(defeater) {
         (Tone::Good, _) => (format!("unless {}", defeater.condition), Tone::Neutral),
@@ -136,8 +157,8 @@ fn branch(claim: &ClaimView, state: &str) -> Node {
     let lines = needs.chain(defeaters).collect();
     Node {
         title: claim.id.to_string(),
-        state: state.to_owned(),
-        tone: verdict_of(state).into(),
+        state: state.word().to_owned(),
+        tone: state.verdict().into(),
         lines,
     }
 }
@@ -145,13 +166,13 @@ fn branch(claim: &ClaimView, state: &str) -> Node {
 fn table_of<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [Cell; N]>,
-) -> Option<Block> {
+) -> Option<Table> {
     let rows: Vec<_> = rows.collect();
     let total = rows.len();
-    (total > 0).then(|| Table::new(header, rows.into_iter().take(MOST_ROWS)).out_of(total).into())
+    (total > 0).then(|| Table::new(header, rows.into_iter().take(MOST_ROWS)).out_of(total))
 }
 
-fn defeaters(argument: &Argument) -> Option<Block> {
+fn defeaters(argument: &Argument) -> Option<Table> {
     let all = argument
         .claims
         .iter()
@@ -170,7 +191,7 @@ fn defeaters(argument: &Argument) -> Option<Block> {
     )
 }
 
-fn evidence(argument: &Argument) -> Option<Block> {
+fn evidence(argument: &Argument) -> Option<Table> {
     let ids = |ids: &[laas_evidence::Digest]| {
         let first: Vec<_> =
             ids.iter().take(LEADING_ROWS).map(|id| code(format!("{:.12}", id.hex()))).collect();
@@ -184,26 +205,6 @@ fn evidence(argument: &Argument) -> Option<Block> {
                 Cell::detailed(code(&claim.id), or_unknown(claim.subject.as_ref().map(code))),
                 ids(&claim.evidence),
                 ids(&claim.failures)
-            ]
-        }),
-    )
-}
-
-fn exceptions(argument: &Argument, register: &[ExceptionView]) -> Option<Block> {
-    let own = register.iter().filter(|line| line.exception.case == argument.case);
-    table_of(
-        ["Exception", "Granted by", "Until", "State"],
-        own.map(|ExceptionView { exception, grantor, expires, state, .. }| {
-            let what = format!(
-                "{} of {}",
-                capitalized(spelt_out(exception.kind)),
-                code(&exception.target)
-            );
-            row![
-                Cell::detailed(what, &exception.rationale),
-                or_unknown(grantor.as_ref().map(code)),
-                moment(*expires),
-                state
             ]
         }),
     )

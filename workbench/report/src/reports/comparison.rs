@@ -1,15 +1,15 @@
 //! The report on the same cases before and after a change.
 
+use std::cmp::Reverse;
+
 use laas_engine::Disposition;
 use laas_engine::compare::{Change, Comparison};
-use laas_engine::text::{counted, percent_down, percent_up};
-use laas_workflow::analysis::{Compared, Results};
-use laas_workflow::reporting::Context;
+use laas_engine::text::percent_down;
+use laas_results::Compared;
 
 use super::glossary::{self, glossary};
 use super::*;
-use crate::Report;
-use crate::document::{Case, CaseList, Cell, Check, Table, Tone, row};
+use crate::document::{Case, CaseList};
 use crate::plot::strips::{Bound, Scale};
 
 const TERMS: glossary::Terms = &[
@@ -21,69 +21,66 @@ const TERMS: glossary::Terms = &[
 impl Report {
     /// A comparison. Of several results, the worst are shown in detail.
     pub fn comparison(outcome: &Results<Compared>, context: &Context) -> Self {
-        let worst = crate::change::worst_first(&outcome.results);
-        let mut report = match worst.as_slice() {
-            [only] => single(&only.comparison, outcome.verdict),
-            _ => several(&worst, outcome.verdict),
+        let mut worst: Vec<_> = outcome.results.iter().collect();
+        worst.sort_by_key(|r| Reverse((r.comparison.verdict, r.comparison.newly_escaped)));
+        let results: Vec<_> = worst.iter().map(|result| &result.comparison).collect();
+        let subject = match results.as_slice() {
+            [only] => backtest::title(&only.after),
+            all => counted(all.len() as u64, "result"),
         };
-        limit_to(&mut report, worst.first().map(|result| &result.comparison.after.origin));
-        let check = |result: &&Compared| Check {
-            name: title(result),
-            verdict: result.comparison.verdict,
-            reasons: result.comparison.notes.notes.clone(),
-        };
-        report.checks = worst.iter().map(check).collect();
+        let (subject, checks) = (subject + ", before and after", results.iter().map(|r| judged(r)));
+        let mut report =
+            Self::analysis("Comparison report", subject, outcome.verdict, checks.collect());
+        let Some(&first) = results.first() else { return report };
+
+        let after = &first.after;
+        if results.len() == 1 {
+            report.decide(single(first), &after.origin, |_| blocks![changes(first)]);
+            report.lead(Block::Heading("The backtest after the change".to_owned()));
+            report.lead(Block::paragraph(after.notes.reasons().join(" ")));
+            report.lead(backtest::bounds(&[after]));
+        } else {
+            let decision = several(&results, outcome.verdict);
+            report.decide(decision, &after.origin, |rows| blocks![ranking(&results, rows)]);
+        }
+        report.lead(Block::aside(backtest::SCOPE));
         report.cases = worst.iter().flat_map(|result| cases(result)).collect();
 
-        let detailed: Vec<_> = worst.iter().copied().take(MOST_DETAILED).collect();
-        let mut detail = |name, blocks: &dyn Fn(&Compared) -> Vec<Block>| {
-            report.section(name, each(&detailed, title, blocks));
-        };
-        if worst.len() > 1 {
-            detail("The worst changes", &|Compared { comparison, .. }| {
-                vec![Block::Items(comparison.notes.notes.clone()), changes(comparison).into()]
-            });
-        }
-        detail("Cases that changed", &|result| {
-            let lists = cases(result).into_iter().map(Block::Cases);
-            [pairs(&result.comparison)].into_iter().chain(lists).collect()
-        });
-        detail("Outcomes after the change", &|r| backtest::outcomes::outcomes(&r.comparison.after));
-        if let Some(Compared { comparison: first, .. }) = detailed.first() {
-            let after = &first.after;
-            let mut facts: Vec<_> = ["Before", "After"]
-                .into_iter()
-                .zip(context.files.iter().map(|f| code(f).into()))
-                .collect();
-            facts.extend(data::facts(&[], &after.origin).into_iter().map(|(label, value)| {
-                (if label == "Digest" { "Digest of the later set" } else { label }, value)
-            }));
-            facts.extend(backtest::method(after));
-            facts.push(("Policy", code(&after.bundle_id).into()));
-            let blocks = [Block::facts(facts)].into_iter().chain(data::mapping(&after.origin));
-            report.section("Data and method", blocks);
-            let one_tier = worst.iter().all(|result| result.comparison.ct == first.ct);
-            let command = data::Command::new("compare", &context.files)
-                .flag("ct", one_tier.then_some(first.ct.number()))
-                .flag("margin", first.escapes.margin.map(|margin| margin.get()))
-                .flag("false-block-margin", first.false_blocks.change.margin.map(|m| m.get()))
-                .switch("new-actor", context.new_actor);
-            let command = backtest::with_settings(command, after).line();
-            let how = Block::paragraph("Run this beside the two sets, under the same policy.");
-            report.section("How to check this", [how, Block::Verbatim(vec![command])]);
-        }
-        report.section("Review", review());
+        let rest = worst.split_off(worst.len().min(FEW)).into_iter();
+        let warned = rest.filter(|result| !result.comparison.notes.warnings.is_empty());
+        let detailed: Vec<_> = worst.into_iter().chain(warned).take(MOST_DETAILED).collect();
+        let detail = |result: &&Compared| blocks![judged(&result.comparison), figures(result)];
+        report.detail("The worst, and any with a warning,", detailed.iter().map(detail).collect());
+        let afters: Vec<_> = detailed.iter().map(|result| &*result.comparison.after).collect();
+        let outcomes = |r| blocks![backtest::outcomes::figures(r), backtest::outcomes::outcomes(r)];
+        report.section("Outcomes after the change", each(&afters, backtest::title, outcomes));
+
+        let files = ["Before", "After"].into_iter().zip(context.files.iter().map(code));
+        let facts = Facts::from_iter(files)
+            .with("Digest of the later set", code(after.origin.dataset_sha256))
+            .and(data::rows(&after.origin))
+            .and(backtest::method(after))
+            .with("Policy", code(&after.bundle_id));
+        let one_tier = results.iter().all(|result| result.ct == first.ct);
+        let command = data::Command::new("compare", &context.files)
+            .flag("ct", one_tier.then_some(first.ct.number()))
+            .flag("margin", first.escapes.margin.map(|margin| margin.get()))
+            .flag("false-block-margin", first.false_blocks.change.margin.map(|m| m.get()))
+            .switch("new-actor", context.new_actor);
+        let command = Block::verbatim([backtest::with_settings(command, after).line()]);
+        let how = Block::paragraph("Run this beside the two sets, under the same policy.");
+        report.close(facts, &after.origin, [how, command]);
         let terms = [glossary::PARTIES, glossary::ESCAPES, glossary::CLUSTERS, TERMS];
         report.section("Glossary", glossary(&terms));
         report
     }
 }
 
-fn title(result: &Compared) -> String {
-    backtest::title(&result.comparison.after)
+fn judged(result: &Comparison) -> Ruling {
+    ruling(result.verdict, backtest::subject(&result.after), &result.notes)
 }
 
-fn single(result: &Comparison, verdict: Verdict) -> Report {
+fn single(result: &Comparison) -> Ruling {
     let after = &result.after;
     let has_margin = result.escapes.margin.or(result.false_blocks.change.margin).is_some();
     let decision = match result.disposition {
@@ -98,71 +95,60 @@ fn single(result: &Comparison, verdict: Verdict) -> Report {
         }
         _ => format!("After the change, {}", backtest::decision(after)),
     };
-    let subject = format!("{}, before and after", capitalized(backtest::title(after)));
-    let mut report = Report::new("Comparison report", subject, verdict, decision);
-    report.reasons.push(format!(
+    let moved = format!(
         "In {}, {} newly escaped and {} {} newly caught.",
         counted(result.escapes.pairs, "shared case"),
         count(result.newly_escaped),
         count(result.newly_caught),
         if result.newly_caught == 1 { "was" } else { "were" },
-    ));
-    // The first reason is the later backtest's, which has a table of its own.
-    report.reasons.extend(result.notes.reasons().iter().skip(1).cloned());
-    report.reasons.extend(warnings(&result.notes).map(|note| format!("Warning: {note}")));
-    report.summary = vec![
-        changes(result).into(),
-        Block::Heading("The backtest after the change".to_owned()),
-        Block::Paragraph(after.notes.reasons().join(" ")),
-        backtest::bounds("Tier", &[after], |result| result.ct.into()).into(),
-        Block::aside(backtest::SCOPE),
-    ];
-    report
+    );
+    Ruling::new(result.verdict, decision)
+        .because([moved])
+        // The first reason is the later backtest's, which has a table of its own.
+        .because(result.notes.reasons().iter().skip(1))
+        .because(warnings(&result.notes))
 }
 
-fn several(worst: &[&Compared], verdict: Verdict) -> Report {
-    let verdicts = worst.iter().map(|result| result.comparison.verdict);
-    let passes = verdicts.clone().filter(|&verdict| verdict == Verdict::Pass).count();
-    let all = counted(worst.len() as u64, "result");
-    let decision = format!("After the change, {} of the {all} passed", count(passes as u64));
-    let mut report =
-        Report::new("Comparison report", format!("{all}, before and after"), verdict, decision);
-    report.reasons = vec![
-        tally(verdicts),
-        "A result passes when its later backtest does, and any margin holds.".to_owned(),
-    ];
-    let table = |rows| {
-        let shown = worst.iter().take(rows);
-        let row = |result: &&Compared| {
-            let change = &result.comparison;
-            let verdict = Cell::verdict(change.verdict).with_detail(match change.verdict {
-                Verdict::Pass if change.notes.warnings.is_empty() => "",
-                Verdict::Pass => "with a warning",
-                verdict if verdict == change.after.verdict => "by its backtest",
-                _ => "by a margin",
-            });
-            row![
-                capitalized(title(result)),
-                count(change.newly_escaped),
-                count(change.newly_caught),
-                difference(&change.escapes),
-                verdict
-            ]
+fn several(results: &[&Comparison], verdict: Verdict) -> Ruling {
+    let passes = results.iter().filter(|result| result.verdict == Verdict::Pass).count();
+    let (passes, all) = (count(passes as u64), counted(results.len() as u64, "result"));
+    Ruling::new(verdict, format!("After the change, {passes} of the {all} passed"))
+        .because(["A result passes when its later backtest does, and any margin holds."])
+}
+
+fn ranking(worst: &[&Comparison], rows: usize) -> Table {
+    let shown = worst.iter().take(rows);
+    let row = |result: &&Comparison| {
+        let why = match result.verdict {
+            Verdict::Pass if result.notes.warnings.is_empty() => "",
+            Verdict::Pass => "with a warning",
+            verdict if verdict == result.after.verdict => "by its backtest",
+            _ => "by a margin",
         };
-        let header = ["Result", ">Newly escaped", ">Newly caught", ">Change", "Verdict"];
-        Table::new(header, shown.clone().map(row))
-            .plotting(Scale::Change, shown.map(|result| marks(&result.comparison.escapes)))
-            .out_of(worst.len())
-            .noting("Worst first.")
-            .noting(worst.first().map(|first| interval_note(&first.comparison)).unwrap_or_default())
+        row![
+            capitalized(backtest::title(&result.after)),
+            count(result.newly_escaped),
+            count(result.newly_caught),
+            difference(&result.escapes),
+            Cell::verdict(result.verdict).with_detail(why),
+        ]
     };
-    let whole = worst.len() <= 2 * LEADING_ROWS;
-    report.summary = vec![
-        table(if whole { MOST_ROWS } else { LEADING_ROWS }).into(),
-        Block::aside(backtest::SCOPE),
-    ];
-    report.section("Every result", (!whole).then(|| table(MOST_ROWS).into()));
-    report
+    let header = ["Result", ">Newly escaped", ">Newly caught", ">Change", "Verdict"];
+    Table::new(header, shown.clone().map(row))
+        .plotting(Scale::Change, shown.map(|result| marks(&result.escapes)))
+        .out_of(worst.len())
+        .noting("Worst first.")
+        .noting(worst.first().map(|first| interval_note(first)).unwrap_or_default())
+}
+
+/// How both rates changed, and the cases that moved.
+pub(super) fn figures(compared: &Compared) -> Vec<Block> {
+    let result = &compared.comparison;
+    let pairs = Facts::new()
+        .with("Cases in both sets", count(result.escapes.pairs))
+        .with_any("Unresolved pairs", (result.unresolved > 0).then(|| count(result.unresolved)))
+        .with_any("Clusters", result.clusters.map(data::clusters));
+    blocks![changes(result), pairs, cases(compared)]
 }
 
 fn marks(change: &Change) -> Bound {
@@ -198,7 +184,7 @@ fn interval_note(result: &Comparison) -> String {
     )
 }
 
-pub(super) fn changes(result: &Comparison) -> Table {
+fn changes(result: &Comparison) -> Table {
     let blocks = &result.false_blocks;
     let rates = [
         ("Escapes", result.newly_escaped, result.newly_caught, &result.escapes),
@@ -222,17 +208,6 @@ pub(super) fn changes(result: &Comparison) -> Table {
     Table::new(["Rate", ">Worse", ">Better", ">Change", ">P (worse)", "Margin"], rates.map(row))
         .plotting(Scale::Change, rates.iter().map(|(.., change)| marks(change)))
         .noting(interval_note(result))
-}
-
-fn pairs(result: &Comparison) -> Block {
-    let numbers = [
-        ("Cases in both sets", result.escapes.pairs),
-        ("Unresolved pairs", result.unresolved),
-        ("Labelled differently", result.label_changed),
-        ("Only in the earlier set", result.only_before),
-        ("Only in the later set", result.only_after),
-    ];
-    Block::facts(numbers.map(|(label, number)| (label, count(number).into())))
 }
 
 pub(super) fn cases(Compared { comparison: result, cases }: &Compared) -> Vec<CaseList> {

@@ -1,21 +1,25 @@
 //! Which rows a result was made from, and how to make it again.
 
 use laas_engine::Clustering;
-use laas_engine::text::count;
 use laas_evidence::EvidenceId;
-use laas_workflow::files::shell_word;
-use laas_workflow::reporting::Origin;
+use laas_results::shell_word;
 
-use crate::document::{Block, Cell, code};
+use super::*;
 
 const FILES_NAMED: usize = 8;
 const MAPPING_LINES_SHOWN: usize = 60;
 
-pub(super) type Fact = (&'static str, Cell);
-
-pub(super) fn facts(files: &[String], origin: &Origin) -> Vec<Fact> {
+pub(super) fn facts(files: &[String], origin: &Origin) -> Facts {
     let mut names: Vec<_> = files.iter().take(FILES_NAMED).map(code).collect();
     names.extend((files.len() > FILES_NAMED).then(|| format!("{} in all", files.len())));
+    Facts::new()
+        .with_any("Files", (!files.is_empty()).then(|| names.join(", ")))
+        .with("Digest", code(origin.dataset_sha256))
+        .and(rows(origin))
+}
+
+/// Which rows of the set were counted, and by what.
+pub(super) fn rows(origin: &Origin) -> Facts {
     let chosen = &origin.selection;
     let mut rows: Vec<_> = match chosen.all_of.as_slice() {
         [] => chosen.verifier.iter().map(|id| format!("verifier {}", code(id))).collect(),
@@ -25,28 +29,26 @@ pub(super) fn facts(files: &[String], origin: &Origin) -> Vec<Fact> {
     rows.extend(chosen.filters.iter().map(|(column, value)| code(format!("{column}={value}"))));
     let rows =
         if rows.is_empty() { "All".to_owned() } else { format!("Those of {}", rows.join(", ")) };
-
-    let mut facts = Vec::from_iter((!files.is_empty()).then(|| ("Files", names.join(", ").into())));
-    facts.extend([("Digest", code(origin.dataset_sha256).into()), ("Rows counted", rows.into())]);
-    let counted = origin.counted_by.as_ref();
-    facts.extend(counted.map(|counted| ("Counted elsewhere", counted.to_string().into())));
-    facts
+    Facts::new().with("Rows counted", rows).with_any("Counted elsewhere", &origin.counted_by)
 }
 
-pub(super) fn clusters(clusters: Option<Clustering>) -> Fact {
-    let Some(Clustering { count: number, smallest, largest, max_size, max_size_known }) = clusters
-    else {
-        return ("Clusters", "None declared. Every row is taken to be independent.".into());
-    };
+pub(super) fn clusters(clusters: Clustering) -> Cell {
+    let Clustering { count: number, smallest, largest, max_size, max_size_known } = clusters;
     let sizes = match smallest == largest {
         true => count(largest),
         false => format!("{} to {}", count(smallest), count(largest)),
     };
     let limit = match max_size_known {
-        true => format!("The bound assumes that none could have more than {}.", count(max_size)),
-        false => "The largest possible size was not declared, so nothing can pass.".to_owned(),
+        true => format!("the bound assumes that none could have more than {}", count(max_size)),
+        false => "the largest possible size was not declared, so nothing can pass".to_owned(),
     };
-    ("Clusters", Cell::detailed(format!("{}, each of {sizes} rows", count(number)), limit))
+    Cell::detailed(format!("{}, each of {sizes} rows", count(number)), limit)
+}
+
+/// The same as a fact that is given even when there are none.
+pub(super) fn clustering(found: Option<Clustering>) -> Facts {
+    let none = "None declared. Every row is taken to be independent.";
+    Facts::new().with("Clusters", found.map_or(none.into(), clusters))
 }
 
 pub(super) fn mapping(origin: &Origin) -> Vec<Block> {
@@ -105,7 +107,7 @@ impl Command {
                  a whole result, so if the ids that it prints match these, every figure does.",
             ),
             Block::Verbatim(vec![self.line()]),
-            Block::Facts(evidence.map(|(name, id)| (name, code(id).into())).collect()),
+            Block::Facts(evidence.map(|(name, id)| (capitalized(name), code(id))).collect()),
         ]
     }
 }

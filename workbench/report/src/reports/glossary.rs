@@ -1,6 +1,6 @@
 //! The terms that a reader who is not a statistician may not know.
 
-use crate::document::Block;
+use crate::document::Facts;
 
 pub(super) type Terms = &'static [(&'static str, &'static str)];
 
@@ -66,8 +66,8 @@ pub(super) const QUALIFICATION: Terms = &[
     ),
 ];
 
-pub(super) fn glossary(groups: &[Terms]) -> [Block; 1] {
+pub(super) fn glossary(groups: &[Terms]) -> Facts {
     let mut terms = groups.concat();
     terms.sort_unstable();
-    [Block::facts(terms.into_iter().map(|(term, meaning)| (term, meaning.into())))]
+    terms.into_iter().collect()
 }

@@ -1,16 +1,13 @@
 //! The report on an independence check.
 
+use laas_engine::Disposition;
 use laas_engine::independence::{Design, Independence};
-use laas_engine::text::{counted, phi_up};
-use laas_engine::{Cited, Disposition};
-use laas_workflow::analysis::Results;
-use laas_workflow::reporting::Context;
+use laas_engine::text::phi_up;
 
-use super::data::{self, Command};
+use super::data::Command;
 use super::glossary::{self, glossary};
 use super::*;
-use crate::Report;
-use crate::document::{Cell, Check, Figure, Table, row};
+use crate::document::Figure;
 use crate::plot::charts;
 use crate::plot::strips::{Bound, Scale};
 
@@ -27,112 +24,124 @@ impl Report {
         let behind = |result: &Independence| result.verdict != Verdict::Pass;
         ranked.sort_by(|a, b| behind(a).cmp(&behind(b)).then(bound(a).total_cmp(&bound(b))));
         let results: Vec<&Independence> = ranked.iter().map(|result| &result.content).collect();
-        let mut report = heading(&results, outcome.verdict);
-        limit_to(&mut report, results.first().map(|result| &result.origin));
-        let check = |result: &&Independence| Check {
-            name: format!("{} against the actor", named(&result.verifier_id)),
-            verdict: result.verdict,
-            reasons: result.notes.notes.clone(),
+        let who = match results.as_slice() {
+            [only] => named(&only.verifier_id),
+            all => counted(all.len() as u64, "verifier"),
         };
-        report.checks = results.iter().map(check).collect();
+        let (subject, checks) =
+            (format!("{who} against the actor"), results.iter().map(|r| judged(r)));
+        let mut report =
+            Self::analysis("Independence report", subject, outcome.verdict, checks.collect());
         let Some(best) = results.first() else { return report };
 
-        let whole = results.len() <= 2 * LEADING_ROWS;
-        report.summary.push(bounds(&results, if whole { MOST_ROWS } else { LEADING_ROWS }).into());
+        let decision = match results.as_slice() {
+            [only] => single(only),
+            all => several(all, outcome.verdict),
+        };
+        report.decide(decision, &best.origin, |rows| blocks![bounds(&results, rows)]);
         let about = |answers: Vec<String>| match results.len() {
             1 => answers,
             _ => vec![format!("For {}:", named(&best.verifier_id)), answers.join(" ")],
         };
-        report.summary.push(Block::Answers(vec![
+        let limits = [SCOPE, "Independence alone qualifies nothing."];
+        report.lead(Block::Answers(vec![
             (HOW_SURE, about(how_sure(best))),
             (WHAT_WOULD_CHANGE, about(what_would_change(best))),
-            (
-                LIMITATIONS,
-                vec![SCOPE.to_owned(), "Independence alone qualifies nothing.".to_owned()],
-            ),
+            (LIMITATIONS, limits.map(str::to_owned).into()),
         ]));
-        report.section("Ranking", (!whole).then(|| bounds(&results, MOST_ROWS).into()));
+        let detailed = best_of_each_outcome(&ranked);
+        let detail = |result: &&Cited<Independence>| {
+            blocks![judged(result), figures(result), Block::Evidence(result.evidence_id)]
+        };
+        report.detail("The best of each outcome", detailed.iter().map(detail).collect());
 
-        let detailed: Vec<_> = ranked.iter().copied().take(MOST_DETAILED).collect();
-        let name = |result: &Cited<Independence>| named(&result.verifier_id);
-        let mut joint = each(&detailed, name, |result| joint_errors(result));
-        joint.extend((ranked.len() > detailed.len()).then(|| {
-            Block::aside("These are the best few. `--verifier ID` gives a report on any other.")
-        }));
-        report.section("Joint errors", joint);
-        let mut facts = data::facts(&context.files, &best.origin);
-        facts.extend([design(best), data::clusters(best.clusters)]);
-        facts.push(("Policy", code(&best.bundle_id).into()));
-        let blocks = [Block::facts(facts)].into_iter().chain(data::mapping(&best.origin));
-        report.section("Data and method", blocks);
+        let facts = data::facts(&context.files, &best.origin)
+            .with("Design", design(best))
+            .and(data::clustering(best.clusters))
+            .with("Policy", code(&best.bundle_id));
         let command = Command::new("independence", &context.files)
             .flag("design", best.settings.judging.then_some(Design::Judging))
             .flag("max-cluster-size", best.settings.max_cluster_size)
             .choosing(&best.origin)
             .switch("json", ranked.len() > 1);
-        report.evidence =
-            detailed.first().filter(|_| ranked.len() == 1).map(|only| only.evidence_id);
-        let ids = detailed.iter().map(|result| (capitalized(name(result)), result.evidence_id));
-        report.section("How to check this", command.to_check(ids));
-        report.section("Review", review());
-        report
-            .section("Glossary", glossary(&[glossary::PARTIES, glossary::PHI, glossary::CLUSTERS]));
+        report.evidence = ranked.first().filter(|_| ranked.len() == 1).map(|only| only.evidence_id);
+        let ids = detailed.iter().map(|result| (named(&result.verifier_id), result.evidence_id));
+        report.close(facts, &best.origin, command.to_check(ids));
+        let terms = [glossary::PARTIES, glossary::PHI, glossary::CLUSTERS];
+        report.section("Glossary", glossary(&terms));
         report
     }
 }
 
-fn heading(results: &[&Independence], verdict: Verdict) -> Report {
+/// Of many results, those that say something new.
+fn best_of_each_outcome<'a>(ranked: &[&'a Cited<Independence>]) -> Vec<&'a Cited<Independence>> {
+    let mut chosen: Vec<&Cited<Independence>> = Vec::new();
+    let outcome = |result: &'a Cited<Independence>| (result.disposition, &result.notes.warnings);
+    for &result in ranked {
+        if ranked.len() <= FEW || chosen.iter().all(|seen| outcome(seen) != outcome(result)) {
+            chosen.push(result);
+        }
+    }
+    chosen
+}
+
+fn judged(result: &Independence) -> Ruling {
+    let (name, rows) = (named(&result.verifier_id), selected(&result.origin));
+    let subject = format!("{name} against the actor{rows}, by {}", result.design);
+    ruling(result.verdict, subject, &result.notes)
+}
+
+fn single(result: &Independence) -> Ruling {
+    let name = named(&result.verifier_id);
+    let decision = match result.verdict {
+        Verdict::Pass if result.design == Design::Judging => {
+            format!("{name} is within the limit by judging, which never earns CT3")
+        }
+        Verdict::Pass => format!("{name} is independent enough of the actor"),
+        Verdict::Fail if result.shown_failure => format!("{name} shares the actor's mistakes"),
+        Verdict::Fail => format!("{name} has not shown that it is independent of the actor"),
+        Verdict::Indeterminate => format!("this data cannot show that {name} is independent"),
+    };
+    let reasons = result.notes.reasons().first();
+    Ruling::new(result.verdict, decision).because(reasons).because(warnings(&result.notes))
+}
+
+fn several(results: &[&Independence], verdict: Verdict) -> Ruling {
     let passes = results.iter().filter(|result| result.verdict == Verdict::Pass);
-    let judging = results.iter().any(|result| result.design == Design::Judging);
-    let (subject, decision, mut reasons) = match results {
-        [only] => {
-            let name = named(&only.verifier_id);
-            let decision = match only.verdict {
-                Verdict::Pass if judging => {
-                    format!("{name} is within the limit by judging, which never earns CT3")
-                }
-                Verdict::Pass => format!("{name} is independent enough of the actor"),
-                Verdict::Fail if only.shown_failure => {
-                    format!("{name} shares the actor's mistakes")
-                }
-                Verdict::Fail => {
-                    format!("{name} has not shown that it is independent of the actor")
-                }
-                Verdict::Indeterminate => {
-                    format!("this data cannot show that {name} is independent")
-                }
-            };
-            (name, decision, Vec::from_iter(only.notes.reasons().first().cloned()))
-        }
-        _ => {
-            let all = counted(results.len() as u64, "verifier");
-            let (some, are) = match passes.clone().count() as u64 {
-                0 => ("None".to_owned(), "is"),
-                number => (count(number), if number == 1 { "is" } else { "are" }),
-            };
-            let what = if judging {
-                "within the limit by judging"
-            } else {
-                "shown to be independent of the actor"
-            };
-            let decision = format!("{some} of the {all} {are} {what}");
-            (all, decision, vec![tally(results.iter().map(|result| result.verdict))])
-        }
+    let (some, are) = match passes.clone().count() as u64 {
+        0 => ("None".to_owned(), "is"),
+        number => (count(number), if number == 1 { "is" } else { "are" }),
+    };
+    let what = match results.iter().any(|result| result.design == Design::Judging) {
+        true => "within the limit by judging",
+        false => "shown to be independent of the actor",
     };
     let warned = passes.flat_map(|result| {
-        let whose = if results.len() > 1 {
-            format!(", for {}", named(&result.verifier_id))
-        } else {
-            String::new()
-        };
-        warnings(&result.notes).map(move |note| format!("Warning{whose}: {note}"))
+        let whose = named(&result.verifier_id);
+        result.notes.warned().map(move |(_, note)| format!("Warning, for {whose}: {note}"))
     });
-    reasons.extend(warned.take(MOST_DETAILED));
-    let subject = format!("{} against the actor", capitalized(subject));
-    Report {
-        reasons,
-        ..Report::new("Independence report", subject, verdict, capitalized(decision))
-    }
+    let all = counted(results.len() as u64, "verifier");
+    Ruling::new(verdict, format!("{some} of the {all} {are} {what}")).because(warned.take(FEW))
+}
+
+/// The joint errors, and what follows from them.
+pub(super) fn figures(result: &Independence) -> Vec<Block> {
+    let correlated = result.phi_upper.map(|bound| {
+        let (bound, limit) = (phi_up(bound), result.max_error_correlation.get());
+        let bound = format!("{bound} against a limit of {limit} (top of a two-sided 95% interval)");
+        let most = correlation(result.phi_max) + ", the most that these error rates allow";
+        Facts::from_iter([
+            ("Phi", correlation(result.phi)),
+            ("Upper bound", bound),
+            ("Ceiling", most),
+        ])
+    });
+    let facts = correlated
+        .unwrap_or_default()
+        .with_any("Miss rate", result.miss_rate.map(|misses| rate(&misses, "wrong actions")))
+        .with_any("False-block rate", result.false_block_rate.map(|b| rate(&b, "correct actions")))
+        .with_any("Clusters", result.clusters.map(data::clusters));
+    blocks![joint_errors(result), facts]
 }
 
 fn how_sure(result: &Independence) -> Vec<String> {
@@ -165,7 +174,7 @@ fn what_would_change(result: &Independence) -> Vec<String> {
     }
 }
 
-pub(super) fn design(result: &Independence) -> data::Fact {
+pub(super) fn design(result: &Independence) -> Cell {
     let (name, meaning) = match result.design {
         Design::IndependentRuns => {
             ("Independent runs", "The actor and the verifier each attempted every case alone.")
@@ -175,12 +184,11 @@ pub(super) fn design(result: &Independence) -> data::Fact {
             "The verifier errs when it passes a wrong action or does not pass a correct one.",
         ),
     };
-    ("Design", Cell::detailed(name, meaning))
+    Cell::detailed(name, meaning)
 }
 
 pub(super) fn bounds(results: &[&Independence], rows: usize) -> Table {
     let shown = results.iter().take(rows);
-    let phi = |value: Option<f64>| or_unknown(value.map(|value| format!("{value:.3}")));
     let row = |result: &&Independence| {
         let why = match result.disposition {
             _ if !result.notes.warnings.is_empty() => "with a warning",
@@ -193,9 +201,9 @@ pub(super) fn bounds(results: &[&Independence], rows: usize) -> Table {
         };
         row![
             capitalized(named(&result.verifier_id)),
-            phi(result.phi),
+            correlation(result.phi),
             or_unknown(result.phi_upper.map(phi_up)),
-            phi(result.phi_max),
+            correlation(result.phi_max),
             Cell::verdict(result.verdict).with_detail(why),
         ]
     };
@@ -213,7 +221,7 @@ pub(super) fn bounds(results: &[&Independence], rows: usize) -> Table {
         .noting(format!("The limit is {limit}. The upper bound is {BOUND_NAME}."))
 }
 
-pub(super) fn joint_errors(result: &Independence) -> Vec<Block> {
+fn joint_errors(result: &Independence) -> Vec<Block> {
     let [both, actor, verifier, neither] = result.table.cells();
     let rows = (both + actor + verifier + neither) as f64;
     let cell = |cases: u64, row: u64, column: u64| {
@@ -232,7 +240,7 @@ pub(super) fn joint_errors(result: &Independence) -> Vec<Block> {
             .noting(format!("This places {rows} with a missing value where the bound is highest."));
     }
     if both + actor == 0 || verifier + neither == 0 {
-        return vec![table.into()];
+        return blocks![table];
     }
     let rate = |wrong: u64, right: u64| wrong as f64 / (wrong + right) as f64;
     let figure = Figure {
@@ -244,5 +252,5 @@ pub(super) fn joint_errors(result: &Independence) -> Vec<Block> {
         picture: charts::joint_errors([rate(both, actor), rate(verifier, neither)]),
         table,
     };
-    vec![figure.into()]
+    blocks![figure]
 }

@@ -1,30 +1,45 @@
-//! What each report says. The first screen answers a reviewer's three questions: may this verifier
-//! gate this tier, how sure are we, and what would change the answer.
+//! One builder for each kind of result, and the words that they share.
+//!
+//! A long report's first screen answers a reviewer's three questions: may this verifier gate this
+//! tier, how sure are we, and what would change the answer.
 
+mod analysis;
 mod backtest;
 mod case;
 mod comparison;
 mod data;
+mod gate;
 mod glossary;
+mod import;
 mod independence;
+mod live;
+mod monitoring;
+mod plan;
 mod qualification;
 mod registry;
+mod run;
+mod status;
+
+use std::fmt::Display;
 
 use jiff::Timestamp;
-use laas_engine::text::{count, percent, percent_exact};
-use laas_engine::{Notes, Verdict};
+use laas_counts::{Origin, Scope};
+use laas_engine::text::{count, counted, percent, percent_exact, percent_up};
+use laas_engine::{Cited, Estimate, Notes, Verdict};
+use laas_results::{Context, Results};
 
-use laas_workflow::reporting::Origin;
-
-use crate::Report;
-use crate::document::{Block, code};
+use crate::document::{Block, Cell, Content, Facts, Report, Ruling, Table, Tone, blocks, row};
+use crate::prose::{capitalized, code, literal};
 
 /// A table of results has this many rows at most, and this many results get their detail.
 const MOST_ROWS: usize = 200;
-const MOST_DETAILED: usize = 3;
-/// A ranking's first screen has this many rows.
+const MOST_DETAILED: usize = 20;
+/// With more results than this, a ranking stands in for the detail of most of them.
+const FEW: usize = 3;
+/// The first screen has the whole of a ranking that is this short, and else its leading rows.
+const WHOLE_RANKING: usize = 8;
 const LEADING_ROWS: usize = 5;
-const UNKNOWN: &str = "–";
+const UNKNOWN: &str = "-";
 
 const HOW_SURE: &str = "How sure are we?";
 const WHAT_WOULD_CHANGE: &str = "What would change the answer?";
@@ -34,23 +49,22 @@ fn named(verifier: &Option<String>) -> String {
     verifier.as_ref().map_or("the verifier".to_owned(), code)
 }
 
-/// Puts the rows that were selected, if only some were, in the report's first sentence.
-fn limit_to(report: &mut Report, origin: Option<&Origin>) {
-    report.decision += &in_code(&origin.map(crate::page::selected).unwrap_or_default());
+/// What follows a name when only some rows were selected, such as " where region = eu".
+fn selected(origin: &Origin) -> String {
+    let mut scope = Scope::default();
+    let limiting = origin.selection.filters.iter().filter(|(name, _)| *name != Scope::SPLIT);
+    limiting.for_each(|(name, value)| _ = scope.limit(name, [value.as_str()]));
+    within(&scope)
 }
 
-/// A ` where …` clause, with the user's names and values kept as text.
-fn in_code(clause: &str) -> String {
-    clause
-        .strip_prefix(" where ")
-        .map(|rest| format!(", only where {}", code(rest)))
-        .unwrap_or_default()
+/// The same for a qualification.
+fn within(scope: &Scope) -> String {
+    if scope.is_unlimited() { String::new() } else { format!(" where {}", literal(scope)) }
 }
 
-fn capitalized(text: impl ToString) -> String {
-    let text = text.to_string();
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+/// What a verifier is qualified for.
+fn role(actor: impl Display, claim_class: impl Display) -> String {
+    format!("for {} on {}", code(actor), code(claim_class))
 }
 
 /// A name from the JSON output, as words.
@@ -79,45 +93,60 @@ fn day(time: Timestamp) -> String {
     time.strftime("%-d\u{a0}%b\u{a0}%Y").to_string()
 }
 
-fn warnings(notes: &Notes) -> impl Iterator<Item = String> {
-    notes.warned().map(|(_, note)| note.clone())
+fn correlation(phi: Option<f64>) -> String {
+    or_unknown(phi.map(|phi| format!("{phi:.3}")))
 }
 
-/// Why the overall verdict of several results is what it is.
-fn tally(verdicts: impl Iterator<Item = Verdict> + Clone) -> String {
-    let [pass, fail, open] = [Verdict::Pass, Verdict::Fail, Verdict::Indeterminate]
-        .map(|wanted| count(verdicts.clone().filter(|&verdict| verdict == wanted).count() as u64));
-    format!(
-        "Passed: {pass}. Failed: {fail}. Indeterminate: {open}. The overall verdict is the worst of these."
-    )
-}
-
-/// Each result's blocks, under its name if there are several results.
-fn each<T: Copy>(
-    results: &[T],
-    name: impl Fn(T) -> String,
-    blocks: impl Fn(T) -> Vec<Block>,
-) -> Vec<Block> {
-    each_of(results.len() > 1, results, name, blocks)
-}
-
-/// The same for results that were picked from `several`, or not.
-fn each_of<T: Copy>(
-    several: bool,
-    results: &[T],
-    name: impl Fn(T) -> String,
-    blocks: impl Fn(T) -> Vec<Block>,
-) -> Vec<Block> {
-    let headed = |&result: &T| {
-        let blocks = blocks(result);
-        let wanted = several && !blocks.is_empty();
-        wanted.then(|| Block::Heading(capitalized(name(result)))).into_iter().chain(blocks)
+/// A rate and its bound. What was observed is kept apart from the worst case.
+fn rate(estimate: &Estimate, of: &str) -> String {
+    let Estimate { events, cases, rate, upper, unresolved, unweighted_upper } = *estimate;
+    let (observed, upper) = (or_unknown(rate.map(percent)), percent_up(upper));
+    let counts = format!("{} of {} {of}", count(events), count(cases));
+    let (observed, counts) = match unweighted_upper {
+        Some(_) => (observed + " at production weights", format!("unweighted, {counts}")),
+        None => (observed, counts),
     };
-    results.iter().flat_map(headed).collect()
+    match unresolved {
+        0 => format!("{observed}, at most {upper} ({counts})"),
+        rows => format!(
+            "{observed} observed ({counts}); at most {upper} in the worst case for {}",
+            counted(rows, "unresolved row")
+        ),
+    }
 }
 
-fn review() -> [Block; 2] {
-    let scope =
-        "This analysis is not recorded in a registry and grants nothing. `laas qualify` does both.";
-    [Block::paragraph(scope), Block::SignOff(&["Prepared by", "Reviewed by"])]
+/// Such as "1 in 3,000 rows".
+fn among(events: u64, all: u64, noun: &str) -> String {
+    format!("{} in {}", count(events), counted(all, noun))
+}
+
+fn warnings(notes: &Notes) -> impl Iterator<Item = String> {
+    notes.warned().map(|(_, note)| format!("Warning: {note}"))
+}
+
+/// A result's ruling, with all that the engine says of it.
+fn ruling(verdict: Verdict, subject: String, notes: &Notes) -> Ruling {
+    Ruling::new(verdict, subject).because(notes.reasons()).because(warnings(notes))
+}
+
+/// How several results came out. One result speaks for itself.
+fn overall(verdict: Verdict, verdicts: impl Iterator<Item = Verdict> + Clone) -> Option<String> {
+    let [pass, fail, open] = [Verdict::Pass, Verdict::Fail, Verdict::Indeterminate]
+        .map(|wanted| verdicts.clone().filter(|&verdict| verdict == wanted).count());
+    (pass + fail + open > 1)
+        .then(|| format!("Overall: {verdict} ({pass} pass, {fail} fail, {open} indeterminate)"))
+}
+
+/// Each item's blocks, under its name if there are several items.
+fn each<T: Copy>(
+    items: &[T],
+    name: impl Fn(T) -> String,
+    content: impl Fn(T) -> Vec<Block>,
+) -> Vec<Block> {
+    let headed = |&item: &T| {
+        let content = content(item);
+        let wanted = items.len() > 1 && !content.is_empty();
+        blocks![wanted.then(|| Block::Heading(capitalized(name(item)))), content]
+    };
+    blocks![items.iter().map(headed)]
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use jiff::Timestamp;
 use laas_evidence::Role;
+use laas_report::Report;
 use laas_server::attest::{Attestation, Attested, Scope};
 use laas_server::trace::Signers;
 use laas_workflow::{Error, files, live};
@@ -77,7 +78,7 @@ fn write(path: &Path, attestation: &Attestation) -> Result<(), Error> {
 }
 
 fn show(global: &Global, attested: &Attested) -> Result<Exit, Error> {
-    global.show(attested, laas_report::live::attestation)?;
+    global.show(attested, Report::attestation)?;
     Ok(if attested.auditors.is_empty() { Exit::Indeterminate } else { Exit::Pass })
 }
 

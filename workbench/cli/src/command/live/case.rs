@@ -6,7 +6,7 @@ use clap::Subcommand;
 use laas_evidence::{Digest, Name, Role};
 use laas_gate::live::rules::Rung;
 use laas_gate::live::{Argument, Exception, ExceptionKind, Period, Record, Scalar};
-use laas_report::{Report, live as view};
+use laas_report::Report;
 use laas_workflow::Error;
 use laas_workflow::live::signing::CaseStanding;
 use serde_json::json;
@@ -15,7 +15,7 @@ use super::submit::Submit;
 use super::{ClientFlags, SigningFlags, TermsFlags, fact, list, named};
 use crate::command::registry::reason;
 use crate::flags::Global;
-use crate::output::Exit;
+use crate::output::{Exit, Summary};
 use crate::report_flags::ReportFlags;
 
 #[derive(Subcommand)]
@@ -110,11 +110,7 @@ impl Case {
             Self::Check { case, facts, reports } => {
                 reports.check_without_cases(&global.workspace())?;
                 let argument = laas_workflow::live::check_case(&case, &facts)?;
-                reports.write(|| Ok(Report::case(&argument, &[], global.time())))?;
-                global.show(&argument, |argument| {
-                    view::arguments(std::slice::from_ref(argument)) + &reports.written()
-                })?;
-                Ok(view::verdict(&argument).into())
+                reports.show(global, &argument, Report::case(&argument, &[], global.time()))
             }
             Self::Show { case, gate, reports } => {
                 reports.check_without_cases(&global.workspace())?;
@@ -123,18 +119,23 @@ impl Case {
                     Some(id) => vec![CaseStanding::of(&gate, &id)?.argument],
                     None => gate.cases()?,
                 };
-                reports.write(|| match arguments.as_slice() {
-                    [only] => Ok(Report::case(only, &gate.exceptions()?, global.time())),
-                    _ => Err(Error::request("a report is about one case", "name it")),
+                let register = if reports.wanted() { gate.exceptions()? } else { Vec::new() };
+                let case = |argument| Report::case(argument, &register, global.time());
+                let cases: Vec<_> = arguments.iter().map(case).collect();
+                match cases.as_slice() {
+                    [only] => reports.write(only)?,
+                    _ if reports.wanted() => {
+                        return Err(Error::request("a report is about one case", "name it"));
+                    }
+                    _ => {}
+                }
+                let worst = cases.iter().map(Report::verdict).max();
+                let texts: Vec<_> = cases.into_iter().map(Summary::into_text).collect();
+                global.show(&json!({"results": arguments}), |_| match worst {
+                    None => "The signed rules have no cases.\n".to_owned(),
+                    Some(_) => texts.join("\n") + &reports.written(),
                 })?;
-                global.show(&json!({"results": arguments}), |_| {
-                    view::arguments(&arguments) + &reports.written()
-                })?;
-                Ok(arguments
-                    .iter()
-                    .map(view::verdict)
-                    .max()
-                    .map_or(Exit::Indeterminate, Exit::from))
+                Ok(worst.map_or(Exit::Indeterminate, Exit::from))
             }
             Self::Submit(submit) => submit.run(global),
             Self::Promote { case, rung, pin, valid_for, reason, mut signing } => {
@@ -164,7 +165,7 @@ impl Case {
                 signing.submit(global, &gate, &[Role::Approver], record, valid_for)
             }
             Self::Exceptions(gate) => {
-                list(global, &gate.open(global)?.exceptions()?, view::exceptions)
+                list(global, &gate.open(global)?.exceptions()?, Report::exceptions)
             }
         }
     }

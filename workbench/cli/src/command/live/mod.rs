@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use laas_evidence::{Digest, Name, Role};
 use laas_gate::live::{Period, Record, Scalar, Statement, Terms};
 use laas_policy::Tier;
-use laas_report::printable;
+use laas_report::Report;
 use laas_server::api::Stored;
 use laas_server::{GateService, NoVerifiers};
 use laas_workflow::Error;
@@ -138,7 +138,7 @@ impl SigningFlags {
         record: Record,
         valid_for: Period,
     ) -> Result<Exit, Error> {
-        let show = |stored: &Stored| global.show(stored, laas_report::live::stored);
+        let show = |stored: &Stored| global.show(stored, Report::stored);
         self.submit_with(global, gate, roles, record, valid_for, show)
     }
 
@@ -169,7 +169,7 @@ impl SigningFlags {
 fn failed(global: &Global, reason: &dyn ToString) -> Result<Exit, Error> {
     let reason = reason.to_string();
     global.show(&json!({"verdict": "fail", "reason": reason}), |_| {
-        format!("FAIL  {}\n", printable(&reason))
+        Report::statement(laas_engine::Verdict::Fail, &reason, None)
     })?;
     Ok(Exit::Fail)
 }
@@ -187,7 +187,7 @@ fn or_unsound(global: &Global, outcome: Result<Exit, Error>) -> Result<Exit, Err
 fn list<T: serde::Serialize>(
     global: &Global,
     items: &[T],
-    summary: fn(&[T]) -> String,
+    summary: fn(&[T]) -> Report,
 ) -> Result<Exit, Error> {
     global.show(&json!({"results": items}), |_| summary(items)).map(|()| Exit::Pass)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use laas_evidence::{Name, Role};
 use laas_gate::live::{Outcome, Period};
-use laas_report::{live as view, printable};
+use laas_report::{Report, printable};
 use laas_server::api::{self, Answer, Lookup};
 use laas_server::{Anchoring, Caller, CallerRole, GateService, GateState, Server};
 use laas_workflow::live::{self, GateClient, Plans};
@@ -166,7 +166,7 @@ impl Operate {
         match self {
             Self::Pin { rules, drop_cases } => {
                 let pinned = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
-                global.show(&pinned, |pinned| view::pinned(pinned.changed, &pinned.obstacles))?;
+                global.show(&pinned, |pinned| Report::pinned(pinned.changed, &pinned.obstacles))?;
             }
             Self::Init(flags) => {
                 let location = flags.location(global)?;
@@ -185,20 +185,20 @@ impl Operate {
             Self::Commit(ask) => return ask.run(global, GateClient::commit),
             Self::Effect { file, gate } => {
                 let settled = gate.open(global)?.report(read(&file)?)?;
-                global.show(&settled, view::effect)?;
+                global.show(&settled, Report::effect)?;
                 return Ok(if settled.harmful { Exit::Fail } else { Exit::Pass });
             }
             Self::Receipt { id, gate } => {
                 return show(global, &gate.open(global)?.receipt(Lookup { receipt: id })?);
             }
             Self::Queue { blocked: true, gate, .. } => {
-                return list(global, &gate.open(global)?.blocked()?, view::blocked);
+                return list(global, &gate.open(global)?.blocked()?, Report::blocked);
             }
             Self::Queue { unsettled: true, gate, .. } => {
-                return list(global, &gate.open(global)?.unsettled()?, view::unsettled);
+                return list(global, &gate.open(global)?.unsettled()?, Report::unsettled);
             }
             Self::Queue { gate, .. } => {
-                return list(global, &gate.open(global)?.queue()?, view::tickets);
+                return list(global, &gate.open(global)?.queue()?, Report::tickets);
             }
         }
         Ok(Exit::Pass)
@@ -224,7 +224,11 @@ impl Token {
                 return list(
                     global,
                     &location.location(global)?.open(false)?.transact(|state| state.tokens())?,
-                    view::tokens,
+                    |tokens| {
+                        Report::tokens(
+                            tokens.iter().map(|t| (&t.caller.name, t.caller.role, t.expires)),
+                        )
+                    },
                 );
             }
             Self::Revoke { name, location } => {
@@ -285,7 +289,7 @@ impl Ask {
 }
 
 fn show(global: &Global, answer: &Answer) -> Result<Exit, Error> {
-    global.show(answer, view::receipt)?;
+    global.show(answer, Report::receipt)?;
     Ok(match answer.receipt.outcome {
         Outcome::Allow => Exit::Pass,
         Outcome::Block => Exit::Fail,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use laas_engine::text::count;
-use laas_report::{live as view, printable};
+use laas_report::{Report, printable};
 use laas_server::GateState;
 use laas_workflow::Error;
 use serde_json::json;
@@ -59,11 +59,12 @@ impl Recover {
             }
             Self::Restore { file, reason, location } => {
                 let options = location.location(global)?.options(false)?;
-                global.show(&GateState::restore(options, file.as_deref(), reason)?, view::restored)
+                global
+                    .show(&GateState::restore(options, file.as_deref(), reason)?, Report::restored)
             }
             Self::Clock { reason, location } => {
                 let set = location.location(global)?.open(false)?.set_clock(reason)?;
-                global.show(&set, view::clock_set)
+                global.show(&set, Report::clock_set)
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use laas_evidence::{Independence, Name, Role};
 use laas_gate::live::{Period, Record, Scalar, TestResult};
-use laas_report::printable;
+use laas_report::{Report, printable};
 use laas_server::api::{Applied, Stored};
 use laas_workflow::Error;
 use laas_workflow::live::outside::{self, Offer, Reading, TestRun};
@@ -88,10 +88,7 @@ impl Submit {
         let show = |stored: &Stored| {
             global.show(&Submitted { stored, result, reason, exit_code }, |_| {
                 let why = reason.map(|why| format!(": {}", printable(why))).unwrap_or_default();
-                format!(
-                    "{}The file's result is `{result}`{why}.\n",
-                    laas_report::live::stored(stored)
-                )
+                format!("{}The file's result is `{result}`{why}.\n", Report::stored(stored).text())
             })
         };
         let (gate, record) = (signing.gate.open(global)?, Record::Evidence(evidence));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use jiff::Timestamp;
 use laas_engine::text::counted;
+use laas_report::Report;
 use laas_workflow::{Error, live};
 use serde_json::json;
 
@@ -57,7 +58,7 @@ impl Trace {
                     .verify(&location.origin()?, &kept, Timestamp::now())
                     .map_err(Error::from);
                 let shown = verified.and_then(|found| {
-                    global.show(&found, |found| laas_report::live::trace(found, anchors.is_some()))
+                    global.show(&found, |found| Report::trace(found, anchors.is_some()))
                 });
                 return or_unsound(global, shown.map(|()| Exit::Pass));
             }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use laas_engine::backtest::StackSummary;
-
 use super::*;
 use crate::document::Figure;
 use crate::plot::charts::{self, Candidate};
@@ -11,61 +9,65 @@ use crate::plot::charts::{self, Candidate};
 /// With fewer verifiers than this, the ranking shows all that a scatter plot would.
 const FEWEST_TO_SCATTER: usize = 3;
 const MOST_PICKED_OUT: usize = 12;
-/// Up to this many, the first screen has the whole ranking.
-const WHOLE_RANKING: usize = 8;
 
-pub(super) fn field(ranked: &[&Cited<Backtest>], verdict: Verdict, context: &Context) -> Report {
-    let results: Vec<&Backtest> = ranked.iter().map(|result| &result.content).collect();
-    let verifiers: BTreeSet<_> = results.iter().map(|result| &result.verifier_id).collect();
+fn verifiers<'a>(results: &[&'a Backtest]) -> BTreeSet<&'a Option<String>> {
+    results.iter().map(|result| &result.verifier_id).collect()
+}
+
+/// The verifier's name, or how many there are.
+fn who(results: &[&Backtest]) -> String {
+    match Vec::from_iter(verifiers(results)).as_slice() {
+        [only] => named(only),
+        all => counted(all.len() as u64, "verifier"),
+    }
+}
+
+fn tiers(results: &[&Backtest]) -> Vec<String> {
     let tiers: BTreeSet<_> = results.iter().map(|result| result.ct).collect();
-    let tier_names = tiers.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let passes = results.iter().filter(|result| result.verdict == Verdict::Pass).count();
-    let (all, number) = (count(results.len() as u64), count(passes as u64));
-    let who = match verifiers.first() {
-        Some(only) if verifiers.len() == 1 => capitalized(named(only)),
-        _ => counted(verifiers.len() as u64, "verifier"),
-    };
-    let (some, meet) = match passes {
+    tiers.iter().map(ToString::to_string).collect()
+}
+
+pub(super) fn subject(results: &[&Backtest]) -> String {
+    format!("{} at {}", who(results), tiers(results).join(", "))
+}
+
+/// The decision on ranked results, and the answers to a reviewer's questions.
+pub(super) fn field(results: &[&Backtest], leader: &Backtest) -> (Ruling, Block) {
+    let (passes, misses): (Vec<&Backtest>, Vec<_>) =
+        results.iter().partition(|result| result.verdict == Verdict::Pass);
+    let (all, number) = (count(results.len() as u64), count(passes.len() as u64));
+    let (some, meet) = match passes.len() {
         0 => ("None of the".to_owned(), "is shown to meet"),
         1 => ("1 of the".to_owned(), "meets"),
-        _ if passes == results.len() => ("All".to_owned(), "meet"),
+        _ if misses.is_empty() => ("All".to_owned(), "meet"),
         _ => (format!("{number} of the"), "meet"),
     };
-    let decision = match (verifiers.len(), tiers.len()) {
-        (1, _) => format!("{who} meets the escape tolerance at {number} of {all} tiers"),
-        (_, 1) => format!("{some} {all} verifiers {meet} the escape tolerance of {tier_names}"),
+    let alone = verifiers(results).len() == 1;
+    let decision = match tiers(results).as_slice() {
+        _ if alone => {
+            format!("{} meets the escape tolerance at {number} of {all} tiers", who(results))
+        }
+        [tier] => format!("{some} {all} verifiers {meet} the escape tolerance of {tier}"),
         _ => format!("{some} {all} results {meet} the escape tolerance"),
     };
-    let mut report =
-        Report::new("Backtest report", format!("{who} at {tier_names}"), verdict, decision);
-    report.reasons.push(tally(results.iter().map(|result| result.verdict)));
-    let Some(best) = results.first() else { return report };
-
-    let mut limits = vec![SCOPE.to_owned()];
-    let passing = results.iter().filter(|result| result.verdict == Verdict::Pass);
-    let choosing = |warning| warning == laas_engine::Warning::SeveralCandidates;
-    let warned = passing.flat_map(|result| {
-        let notes = result.notes.warned().filter(|(warning, _)| !choosing(*warning));
-        notes.map(|(_, note)| format!("Warning, for {}: {note}", title(result)))
+    let warned = passes.iter().flat_map(|result| {
+        doubts(result).map(|note| format!("Warning, for {}: {note}", title(result)))
     });
-    report.reasons.extend(warned.take(MOST_DETAILED));
-    limits.extend((verifiers.len() > 1).then(|| {
-        "The best of many can lead by luck. `laas qualify` corrects for that; this ranking does not."
-            .to_owned()
-    }));
-    if best.verdict != Verdict::Pass && best.n > 0 && !best.verifier_informative {
-        let blocked = or_unknown(best.false_block_rate.rate.map(percent));
-        report.reasons.push(format!(
-            "{} leads, but is not shown to do better than chance. It blocks {blocked} of correct actions.",
-            capitalized(named(&best.verifier_id))
-        ));
-    }
-    let best = results
-        .iter()
-        .find(|r| r.verdict == Verdict::Pass || r.verifier_informative)
-        .unwrap_or(best);
-    let mut misses = results.iter().filter(|result| result.verdict != Verdict::Pass);
-    let nearest = misses.clone().find(|r| r.verifier_informative).or(misses.next()).unwrap_or(best);
+    let by_chance = leader.verdict != Verdict::Pass && leader.n > 0 && !leader.verifier_informative;
+    let by_chance = by_chance.then(|| {
+        format!(
+            "{} leads, but is not shown to do better than chance. It blocks {} of correct actions.",
+            capitalized(named(&leader.verifier_id)),
+            or_unknown(leader.false_block_rate.rate.map(percent))
+        )
+    });
+    let verdict = Verdict::worst(results.iter().map(|result| result.verdict));
+    let decision = Ruling::new(verdict, decision).because(warned.take(FEW)).because(by_chance);
+
+    let sound =
+        |result: &&&Backtest| result.verdict == Verdict::Pass || result.verifier_informative;
+    let best = results.iter().find(sound).unwrap_or(&leader);
+    let nearest = misses.iter().find(sound).or(misses.first()).unwrap_or(best);
     let about = |result: &Backtest, answers: Vec<String>| {
         vec![format!("For {}:", title(result)), answers.join(" ")]
     };
@@ -73,37 +75,21 @@ pub(super) fn field(ranked: &[&Cited<Backtest>], verdict: Verdict, context: &Con
         [only] if nearest.verdict != Verdict::Pass => vec![only.clone()],
         _ => what_would_change(nearest),
     };
-    let answers = Block::Answers(vec![
+    let luck = "The best of many can lead by luck. `laas qualify` corrects for that; this ranking \
+                does not.";
+    let limits = [SCOPE].into_iter().chain((!alone).then_some(luck));
+    let answers = vec![
         (HOW_SURE, about(best, how_sure(best))),
         (WHAT_WOULD_CHANGE, about(nearest, remedy)),
-        (LIMITATIONS, limits),
-    ]);
-    if verifiers.len() == 1 {
-        report.summary = vec![bounds("Tier", &results, |result| result.ct.into()).into(), answers];
-        return report;
-    }
-
-    let by_tier: Vec<_> = results.chunk_by(|a, b| a.ct == b.ct).collect();
-    let at_tier = |field: &[&Backtest]| or_unknown(field.first().map(|result| result.ct));
-    let whole = results.len() <= WHOLE_RANKING;
-    let rows = if whole { WHOLE_RANKING } else { LEADING_ROWS };
-    report.summary = each(&by_tier, at_tier, |field| vec![ranking(field, rows).into()]);
-    report.summary.push(answers);
-    if !whole {
-        report.section("Ranking", each(&by_tier, at_tier, |f| vec![ranking(f, MOST_ROWS).into()]));
-    }
-    report.section("Escapes against false blocks", each(&by_tier, at_tier, trade_off));
-    report.section(
-        "Shared mistakes",
-        context.leaders.iter().map(|leaders| shared_misses(leaders).into()),
-    );
-    report
+        (LIMITATIONS, limits.map(str::to_owned).collect()),
+    ];
+    (decision, Block::Answers(answers))
 }
 
-/// The results that get their detail: the first few passes, and the nearest misses. One that came
+/// The results that get their detail: the passes, and the nearest misses. One that came
 /// near only by chance or by blocking is not left to stand for the field.
 pub(super) fn detailed<'a>(ranked: &[&'a Cited<Backtest>]) -> Vec<&'a Cited<Backtest>> {
-    if ranked.len() <= MOST_DETAILED {
+    if ranked.len() <= FEW {
         return ranked.to_vec();
     }
     let (passes, others): (Vec<_>, Vec<_>) =
@@ -115,37 +101,40 @@ pub(super) fn detailed<'a>(ranked: &[&'a Cited<Backtest>]) -> Vec<&'a Cited<Back
     detailed
 }
 
-fn numbered(at: usize, verifier: &Option<String>) -> String {
-    format!("{}.\u{a0}{}", at + 1, named(verifier))
+fn by_tier(results: &[&Backtest], content: impl Fn(&[&Backtest]) -> Vec<Block>) -> Vec<Block> {
+    let fields: Vec<_> = results.chunk_by(|a, b| a.ct == b.ct).collect();
+    each(&fields, |field| tiers(field).concat(), content)
 }
 
-fn ranking(field: &[&Backtest], rows: usize) -> Table {
+/// The first rows of the ranking at each tier, or one verifier's tiers.
+pub(super) fn ranking(results: &[&Backtest], rows: usize) -> Vec<Block> {
+    match verifiers(results).len() {
+        1 => blocks![bounds(results)],
+        _ => by_tier(results, |field| blocks![ranking_at_tier(field, rows)]),
+    }
+}
+
+fn ranking_at_tier(field: &[&Backtest], rows: usize) -> Table {
     let shown = field.iter().copied().take(rows);
     let row = |(at, result): (usize, &Backtest)| {
-        let mut verdict = verdict(result);
-        let hollow = |warning: &_| *warning != laas_engine::Warning::SeveralCandidates;
-        if result.verdict == Verdict::Pass && result.notes.warnings.iter().any(hollow) {
-            verdict = verdict.with_detail("with a warning");
-        }
-        row![
-            Cell::detailed(
-                numbered(at, &result.verifier_id),
-                if result.verifier_informative { "" } else { "not shown to beat chance" }
-            ),
-            escapes(result.escapes, result.unresolved, result.n),
-            or_unknown(result.residual_error_bound.map(percent_up)),
-            or_unknown(result.false_block_rate.rate.map(percent)),
-            verdict,
-        ]
+        let [escapes, bound] = measured(Some(result));
+        let chance = if result.verifier_informative { "" } else { "not shown to beat chance" };
+        let blocks = or_unknown(result.false_block_rate.rate.map(percent));
+        let name = Cell::detailed(numbered(at, &result.verifier_id), chance);
+        row![name, escapes, bound, blocks, verdict(result)]
     };
     let tolerance = field.first().map(|result| percent_exact(result.residual_tolerance.get()));
     let header = ["Verifier", ">Escapes", ">Upper bound", ">False blocks", "Verdict"];
     Table::new(header, shown.clone().enumerate().map(row))
         .plotting(Scale::EscapeRate, shown.clone().map(marks))
         .out_of(field.len())
-        .noting(format!("The tolerance is {}.", or_unknown(tolerance)))
+        .noting(format!("The tolerance of {} is {}.", tiers(field).concat(), or_unknown(tolerance)))
         .noting(bounds_note(shown))
         .noting("False blocks are a share of correct actions.")
+}
+
+pub(super) fn trade_offs(results: &[&Backtest]) -> Vec<Block> {
+    by_tier(results, trade_off)
 }
 
 fn trade_off(field: &[&Backtest]) -> Vec<Block> {
@@ -186,42 +175,5 @@ fn trade_off(field: &[&Backtest]) -> Vec<Block> {
             .noting("Missing values count against the verifier."),
     };
     let why = "A verifier can cut its escapes just by blocking more, so the two belong together.";
-    vec![Block::paragraph(why), figure.into()]
-}
-
-/// How far verifiers miss the same wrong actions.
-pub(super) fn shared_misses(stack: &StackSummary) -> Figure {
-    let phi = |one: usize, other: usize| {
-        let [one, other] = [one, other].map(|at| stack.members.get(at).map(|m| &m.verifier_id));
-        let both = [one?, other?];
-        let pair =
-            stack.pairs.iter().find(|pair| both.iter().all(|id| pair.verifiers.contains(id)));
-        pair.filter(|_| one != other)?.phi_on_wrong_cases
-    };
-    let members = stack.members.len();
-    let row = |(at, member): (usize, &laas_engine::backtest::MemberRates)| {
-        let others = (0..members).filter_map(|other| Some((other, phi(at, other)?)));
-        let least = others.min_by(|a, b| a.1.total_cmp(&b.1));
-        row![
-            numbered(at, &Some(member.verifier_id.clone())),
-            or_unknown(member.miss_rate.map(percent)),
-            or_unknown(least.map(|(other, phi)| format!("no.\u{a0}{} ({phi:.2})", other + 1))),
-        ]
-    };
-    Figure {
-        title: None,
-        caption:
-            "Each square is phi between two verifiers' misses, on wrong actions. A second check \
-                  adds most where the square is pale, and little where it is dark."
-                .to_owned(),
-        picture: charts::heat_map(members, phi),
-        table: Table::new(
-            ["Verifier", ">Miss rate", ">Least like"],
-            stack.members.iter().enumerate().map(row),
-        )
-        .noting(format!(
-            "On the {} that all of them judged.",
-            counted(stack.complete_cases, "case")
-        )),
-    }
+    blocks![Block::paragraph(why), figure]
 }

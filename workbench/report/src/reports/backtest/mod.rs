@@ -1,106 +1,28 @@
-//! The report on a backtest: of one verifier, or of a ranked field.
+//! What is said of a backtest, in its own report and in those that rest on one.
 
 mod field;
 pub(super) mod outcomes;
+mod report;
 pub(super) mod sensitivity;
 
-use std::collections::BTreeMap;
-
 use laas_engine::backtest::{Backtest, Method};
-use laas_engine::text::{count, counted, percent, percent_exact, percent_up};
-use laas_engine::{Cited, Disposition, EscapeRate, Verdict};
+use laas_engine::{Disposition, EscapeRate, Warning};
 use laas_stats::Alpha;
-use laas_workflow::analysis::Results;
-use laas_workflow::reporting::{Context, ranked};
 
-use super::data::{self, Command, Fact};
-use super::glossary::{self, glossary};
+use super::data::Command;
 use super::*;
-use crate::Report;
-use crate::document::{Cell, Check, Table, row};
 use crate::plot::strips::{Bound, Scale};
 
 pub(super) const SCOPE: &str = "The bound holds for cases like these, if their labels are right. \
     It says nothing of other traffic, or of an attacker who adapts to the verifier.";
 
-impl Report {
-    /// A backtest. Several verifiers are ranked, and the best are shown in detail.
-    pub fn backtest(outcome: &Results<Cited<Backtest>>, context: &Context) -> Self {
-        let ranked = ranked(&outcome.results);
-        let mut report = match ranked.as_slice() {
-            [only] => single(only, outcome.verdict),
-            _ => field::field(&ranked, outcome.verdict, context),
-        };
-        limit_to(&mut report, ranked.first().map(|result| &result.origin));
-        let check = |result: &&Cited<Backtest>| Check {
-            name: title(result),
-            verdict: result.verdict,
-            reasons: result.notes.notes.clone(),
-        };
-        report.checks = ranked.iter().map(check).collect();
-        let mut listed: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        context.listed.iter().for_each(|case| listed.entry(&case.verifier).or_default().push(case));
-        let cases = |result: &Backtest| {
-            outcomes::cases(result, listed.get(&result.verifier_id).map_or(&[][..], Vec::as_slice))
-        };
-        report.cases = ranked.iter().flat_map(|result| cases(result)).collect();
-
-        let detailed = field::detailed(&ranked);
-        let mut detail = |name, blocks: &dyn Fn(&Backtest) -> Vec<Block>| {
-            let several = ranked.len() > 1;
-            report.section(name, each_of(several, &detailed, |r| title(r), |r| blocks(r)));
-        };
-        detail("Outcomes", &outcomes::outcomes);
-        detail("Members of the stack", &outcomes::stack);
-        detail("Slices", &outcomes::slices);
-        detail("Cases to look up", &|result| cases(result).into_iter().map(Block::Cases).collect());
-        if let [only] = ranked.as_slice() {
-            report.evidence = Some(only.evidence_id);
-            report.section("Sensitivity", sensitivity::sensitivity(only));
-        }
-        if let Some(first) = detailed.first() {
-            let mut facts = data::facts(&context.files, &first.origin);
-            facts.extend(method(first));
-            facts.push(("Policy", code(&first.bundle_id).into()));
-            let blocks = [Block::facts(facts)].into_iter().chain(data::mapping(&first.origin));
-            report.section("Data and method", blocks);
-            let one_tier = ranked.iter().all(|result| result.ct == first.ct);
-            let command = Command::new("backtest", &context.files)
-                .flag("ct", one_tier.then_some(first.ct.number()));
-            let command = with_settings(command, first).switch("json", ranked.len() > 1);
-            let ids = detailed.iter().map(|r| (capitalized(title(r)), r.evidence_id));
-            report.section("How to check this", command.to_check(ids));
-        }
-        report.section("Review", review());
-        let phi = context.leaders.is_some() || ranked.iter().any(|result| result.stack.is_some());
-        let phi = if phi { glossary::PHI } else { &[] };
-        let terms = [glossary::PARTIES, glossary::ESCAPES, glossary::CLUSTERS, phi];
-        report.section("Glossary", glossary(&terms));
-        report
-    }
-}
-
-fn single(result: &Backtest, verdict: Verdict) -> Report {
-    let subject = capitalized(title(result));
-    let mut report =
-        Report::new("Backtest report", subject, verdict, capitalized(decision(result)));
-    report.reasons.extend(result.notes.reasons().first().cloned());
-    // A hollow pass must not look like a sound one.
-    report.reasons.extend(warnings(&result.notes).map(|note| format!("Warning: {note}")));
-    let limits = [SCOPE, "A backtest alone does not qualify a verifier to gate anything."];
-    report.summary = vec![
-        bounds("Tier", &[result], |result| result.ct.into()).into(),
-        Block::Answers(vec![
-            (HOW_SURE, how_sure(result)),
-            (WHAT_WOULD_CHANGE, what_would_change(result)),
-            (LIMITATIONS, limits.map(str::to_owned).into()),
-        ]),
-    ];
-    report
-}
-
 pub(super) fn title(result: &Backtest) -> String {
     format!("{} at {}", named(&result.verifier_id), result.ct)
+}
+
+/// The same, with the rows that it is limited to.
+pub(super) fn subject(result: &Backtest) -> String {
+    title(result) + &selected(&result.origin)
 }
 
 pub(super) fn decision(result: &Backtest) -> String {
@@ -152,9 +74,15 @@ pub(super) fn how_sure(result: &Backtest) -> Vec<String> {
     answers
 }
 
+/// How many more escapes in the same rows would fail a pass. It is exact only for plain rows.
+pub(super) fn escapes_to_flip(result: &Backtest) -> Option<u64> {
+    let allowed = result.escapes_allowed.filter(|_| result.verdict == Verdict::Pass)?;
+    (allowed + 1).checked_sub(result.escapes + result.unresolved)
+}
+
 pub(super) fn what_would_change(result: &Backtest) -> Vec<String> {
     let remedies = result.notes.reasons().get(1..).unwrap_or_default().to_vec();
-    match sensitivity::escapes_to_flip(result) {
+    match escapes_to_flip(result) {
         Some(more) => vec![format!(
             "{} among the same {} would undo the pass at {}.",
             counted(more, "more escape"),
@@ -169,6 +97,10 @@ pub(super) fn what_would_change(result: &Backtest) -> Vec<String> {
     }
 }
 
+fn numbered(at: usize, verifier: &Option<String>) -> String {
+    format!("{}.\u{a0}{}", at + 1, named(verifier))
+}
+
 pub(super) fn marks(result: &Backtest) -> Bound {
     Bound {
         observed: result.observed_rate(),
@@ -180,20 +112,37 @@ pub(super) fn marks(result: &Backtest) -> Bound {
 }
 
 pub(super) fn escapes(escapes: u64, unresolved: u64, rows: u64) -> Cell {
-    let unresolved =
-        if unresolved > 0 { format!("{} unresolved", count(unresolved)) } else { String::new() };
-    Cell::detailed(format!("{} in {}", count(escapes), count(rows)), unresolved)
+    let unresolved = (unresolved > 0).then(|| format!("{} unresolved", count(unresolved)));
+    Cell::detailed(format!("{}/{}", count(escapes), count(rows)), unresolved.unwrap_or_default())
+}
+
+/// A result's escapes and its bound, as two cells of a table.
+pub(super) fn measured(result: Option<&Backtest>) -> [Cell; 2] {
+    let observed = result.map(|result| match result.weighted_escape_rate {
+        Some(rate) => format!("{} weighted", percent(rate)).into(),
+        None => escapes(result.escapes, result.unresolved, result.denominator()),
+    });
+    let bound = result.and_then(|result| result.residual_error_bound);
+    [observed.unwrap_or(UNKNOWN.into()), or_unknown(bound.map(percent_up)).into()]
 }
 
 pub(super) fn verdict(result: &Backtest) -> Cell {
     Cell::verdict(result.verdict).with_detail(match result.disposition {
-        Disposition::UpperCiBoundExceedsTolerance if !result.shown_failure => "unproven",
+        Disposition::UpperCiBoundExceedsTolerance if result.shown_failure => "shown",
+        Disposition::UpperCiBoundExceedsTolerance => "unproven",
         Disposition::InsufficientSampleSize => "too few cases",
         Disposition::UnresolvedRows => "unresolved rows",
         Disposition::NoSamplesForCt => "no rows",
         Disposition::ClusterSizeUndeclared => "cluster size unknown",
+        _ if result.verdict == Verdict::Pass && doubts(result).count() > 0 => "with a warning",
         _ => "",
     })
+}
+
+/// The warnings that are about this result, and not about the choice among several.
+fn doubts(result: &Backtest) -> impl Iterator<Item = &String> {
+    let own = result.notes.warned().filter(|(warning, _)| *warning != Warning::SeveralCandidates);
+    own.map(|(_, note)| note)
 }
 
 /// Names the bounds in a table, each kind once.
@@ -204,42 +153,28 @@ pub(super) fn bounds_note<'a>(results: impl Iterator<Item = &'a Backtest>) -> St
     format!("Upper bound: {}.", names.join(", or "))
 }
 
-/// Bounds against their tolerances.
-pub(super) fn bounds(
-    heading: &str,
-    results: &[&Backtest],
-    name: impl Fn(&Backtest) -> Cell,
-) -> Table {
+/// One verifier's bounds against their tiers' tolerances.
+pub(super) fn bounds(results: &[&Backtest]) -> Table {
     let row = |result: &&Backtest| {
-        row![
-            name(result),
-            escapes(result.escapes, result.unresolved, result.denominator()),
-            or_unknown(result.residual_error_bound.map(percent_up)),
-            percent_exact(result.residual_tolerance.get()),
-            verdict(result),
-        ]
+        let [escapes, bound] = measured(Some(result));
+        let tolerance = percent_exact(result.residual_tolerance.get());
+        row![result.ct, escapes, bound, tolerance, verdict(result)]
     };
-    Table::new(
-        [heading, ">Escapes", ">Upper bound", ">Tolerance", "Verdict"],
-        results.iter().map(row),
-    )
-    .plotting(Scale::EscapeRate, results.iter().map(|result| marks(result)))
-    .noting(bounds_note(results.iter().copied()))
+    let header = ["Tier", ">Escapes", ">Upper bound", ">Tolerance", "Verdict"];
+    Table::new(header, results.iter().map(row))
+        .plotting(Scale::EscapeRate, results.iter().map(|result| marks(result)))
+        .noting(bounds_note(results.iter().copied()))
 }
 
-pub(super) fn method(result: &Backtest) -> Vec<Fact> {
-    let mut facts =
-        vec![data::clusters(result.clusters), ("Bound", capitalized(bound_name(result)).into())];
-    facts.extend(result.settings.weights.as_ref().map(|weights| {
+/// What the bound allows for.
+pub(super) fn method(result: &Backtest) -> Facts {
+    let weights = result.settings.weights.as_ref().map(|weights| {
         let shares = weights.shares().iter();
         let shares: Vec<_> =
             shares.map(|(name, s)| format!("{} {}", code(name), percent(s.get()))).collect();
-        (
-            "Production weights",
-            format!("By {}: {}", code(weights.column()), shares.join(", ")).into(),
-        )
-    }));
-    facts
+        format!("By {}: {}", code(weights.column()), shares.join(", "))
+    });
+    data::clustering(result.clusters).with_any("Production weights", weights)
 }
 
 pub(super) fn with_settings(command: Command, result: &Backtest) -> Command {

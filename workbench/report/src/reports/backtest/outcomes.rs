@@ -1,29 +1,73 @@
-//! Where every row went.
+//! A backtest's figures, and where every row went.
 
 use std::borrow::Borrow;
 
-use laas_engine::Estimate;
-use laas_engine::backtest::{ByVerdict, Outcomes, SliceResult};
-use laas_workflow::reporting::{Concern, ListedCase};
+use laas_counts::{Concern, ListedCase};
+use laas_engine::backtest::{ByVerdict, MemberRates, Outcomes, SliceResult, StackSummary};
 
 use super::*;
-use crate::document::{Case, CaseList, Tone};
+use crate::document::{Case, CaseList, Figure};
+use crate::plot::charts;
 
 const SLICES_SHOWN: usize = 30;
 
-pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
+/// The rates, the members of any stack, and the slices.
+pub(crate) fn figures(result: &Backtest) -> Vec<Block> {
     if result.n == 0 {
         return Vec::new();
     }
-    let mut rates = vec![
-        rate("Miss rate", "wrong actions that got through", &result.miss_rate),
-        rate("False-block rate", "correct actions that were stopped", &result.false_block_rate),
-        rate("Escapes per commit", "passed actions that were wrong", &result.escapes_per_commit),
+    let mut escapes = among(result.escapes, result.n, "row");
+    escapes += &format!(" ({})", percent(result.escape_rate_point));
+    if result.unresolved > 0 {
+        escapes += &format!(", {} unresolved", count(result.unresolved));
+    }
+    let bound = result.residual_error_bound.map(|bound| {
+        let tolerance = percent_exact(result.residual_tolerance.get());
+        format!("{} against a tolerance of {tolerance} ({})", percent_up(bound), bound_name(result))
+    });
+    let flips = result.repeats.map(|repeats| {
+        let (flipped, repeated) =
+            (count(repeats.flipped_cases), counted(repeats.repeated_cases, "repeated case"));
+        format!("{} ({flipped} of {repeated} changed verdict)", percent(repeats.flip_rate))
+    });
+    let joint = result.stack.as_ref().map(|stack| {
+        let [joint, predicted] =
+            [stack.joint_rate, stack.rate_if_independent].map(|rate| or_unknown(rate.map(percent)));
+        format!("{joint}, where independent members would give {predicted}")
+    });
+    let facts = Facts::new()
+        .with("Escapes", escapes)
+        .with_any("At production weights", result.weighted_escape_rate.map(percent))
+        .with_any("Upper bound", bound)
+        .with("For comparison", other_bounds(result))
+        .with("Miss rate", rate(&result.miss_rate, "wrong actions"))
+        .with("False-block rate", rate(&result.false_block_rate, "correct actions"))
+        .with("Escapes per commit", rate(&result.escapes_per_commit, "committed actions"))
+        .with_any("Clusters", result.clusters.map(data::clusters))
+        .with_any("Flip rate", flips)
+        .with_any("Escaped every member", joint);
+    let columns = result.slices.chunk_by(|a, b| a.column == b.column);
+    blocks![facts, result.stack.iter().map(shared_misses), columns.map(|c| slices(result, c))]
+}
+
+/// The bounds on plain rows that did not decide.
+fn other_bounds(result: &Backtest) -> String {
+    let deciding = result.residual_error_bound.map(|_| result.interval_method);
+    let plain = [
+        (Method::ClopperPearson, result.bounds.clopper_pearson),
+        (Method::Wilson, result.bounds.wilson),
     ];
-    rates.extend(result.repeats.map(|repeats| {
-        let name = Cell::detailed("Flip rate", "repeated cases whose verdict changed");
-        row![name, observed(repeats.flipped_cases, repeats.repeated_cases), UNKNOWN]
-    }));
+    let others = plain.into_iter().filter(|(method, _)| Some(*method) != deciding);
+    let others: Vec<_> =
+        others.map(|(method, bound)| format!("{} {}", method.name(), percent_up(bound))).collect();
+    match result.interval_method {
+        Method::ClopperPearson | Method::Wilson => others.join(", "),
+        Method::Gaffke | Method::FayFeuer => others.join(", ") + " (as plain rows)",
+    }
+}
+
+/// The rows behind the rates, and how those were bounded.
+pub(crate) fn outcomes(result: &Backtest) -> Option<Table> {
     let method = match result.clusters {
         Some(_) => Method::Gaffke,
         None if result.miss_rate.unweighted_upper.is_some() => Method::FayFeuer,
@@ -31,35 +75,13 @@ pub(crate) fn outcomes(result: &Backtest) -> Vec<Block> {
     };
     let chance = if result.verifier_informative { "is" } else { "is not" };
     let note = format!(
-        "Upper bounds: one-sided {} {}. They count missing values against the verifier. It {chance} \
-         shown to do better than chance.",
+        "A wrong action that passed is an escape. The bounds on the other rates are one-sided {} \
+         {}, and count missing values against the verifier. It {chance} shown to do better than \
+         chance.",
         level(result.confidence),
         method.name()
     );
-    vec![Block::Pair(Box::new([
-        by_label(&result.outcomes, ["Wrong", "Correct"])
-            .noting("A wrong action that passed is an escape."),
-        Table::new(["Rate", ">Observed", ">Upper bound"], rates).noting(note),
-    ]))]
-}
-
-fn rate(name: &str, meaning: &str, estimate: &Estimate) -> [Cell; 3] {
-    let Estimate { events, cases, rate, upper, unresolved, unweighted_upper } = *estimate;
-    let observed = match unweighted_upper {
-        None => observed(events, cases),
-        Some(_) => Cell::detailed(or_unknown(rate.map(percent)), "at production weights"),
-    };
-    let worst =
-        (unresolved > 0).then(|| format!("worst case for {} unresolved", count(unresolved)));
-    row![
-        Cell::detailed(name, meaning),
-        observed,
-        Cell::detailed(percent_up(upper), worst.unwrap_or_default())
-    ]
-}
-
-fn observed(events: u64, cases: u64) -> Cell {
-    Cell::detailed(share(events, cases), format!("{}\u{a0}of\u{a0}{}", count(events), count(cases)))
+    (result.n > 0).then(|| by_label(&result.outcomes, ["Wrong", "Correct"]).noting(note))
 }
 
 /// Verdicts against labels.
@@ -81,56 +103,81 @@ pub(crate) fn by_label(outcomes: &Outcomes, [wrong, correct]: [&str; 2]) -> Tabl
     Table::new(header, rows.chain([row!["All rows", of_wrong, of_correct, of_unlabelled]]))
 }
 
-pub(crate) fn stack(result: &Backtest) -> Vec<Block> {
-    let Some(stack) = &result.stack else { return Vec::new() };
-    let [joint, predicted] =
-        [stack.joint_rate, stack.rate_if_independent].map(|rate| or_unknown(rate.map(percent)));
-    let text = format!(
-        "An action passes only if every member passes it. {joint} of actions escaped them all, \
-         where members with unrelated mistakes would give {predicted}."
-    );
-    vec![Block::Paragraph(text), field::shared_misses(stack).into()]
+/// How far verifiers miss the same wrong actions.
+pub(super) fn shared_misses(stack: &StackSummary) -> Figure {
+    let phi = |one: usize, other: usize| {
+        let [one, other] = [one, other].map(|at| stack.members.get(at).map(|m| &m.verifier_id));
+        let both = [one?, other?];
+        let pair =
+            stack.pairs.iter().find(|pair| both.iter().all(|id| pair.verifiers.contains(id)));
+        pair.filter(|_| one != other)?.phi_on_wrong_cases
+    };
+    let members = stack.members.len();
+    let row = |(at, member): (usize, &MemberRates)| {
+        let others = (0..members).filter_map(|other| Some((other, phi(at, other)?)));
+        let least = others.min_by(|a, b| a.1.total_cmp(&b.1));
+        row![
+            numbered(at, &Some(member.verifier_id.clone())),
+            or_unknown(member.miss_rate.map(percent)),
+            or_unknown(least.map(|(other, phi)| format!("no.\u{a0}{} ({phi:.2})", other + 1))),
+        ]
+    };
+    Figure {
+        title: None,
+        caption:
+            "Each square is phi between two verifiers' misses, on wrong actions. A second check \
+                  adds most where the square is pale, and little where it is dark."
+                .to_owned(),
+        picture: charts::heat_map(members, phi),
+        table: Table::new(
+            ["Verifier", ">Miss rate", ">Least like"],
+            stack.members.iter().enumerate().map(row),
+        )
+        .noting(format!(
+            "On the {} that all of them judged.",
+            counted(stack.complete_cases, "case")
+        )),
+    }
 }
 
-pub(crate) fn slices(result: &Backtest) -> Vec<Block> {
-    let of_column = |slices: &[SliceResult]| {
-        let mut worst: Vec<_> = slices.iter().collect();
-        worst.sort_by(|a, b| b.lower.total_cmp(&a.lower).then(b.upper.total_cmp(&a.upper)));
-        worst.truncate(SLICES_SHOWN);
-        let row = |slice: &&SliceResult| {
-            row![
-                slice.value.as_ref().map_or("(missing)".to_owned(), code),
-                count(slice.wrong),
-                escapes(slice.escapes, slice.unresolved, slice.n),
-                percent_up(slice.upper),
-                match slice.exceeds_tolerance {
-                    true => Cell::badge(Tone::Bad, "shown above"),
-                    false => "none".into(),
-                },
-            ]
-        };
-        let marks = |slice: &&SliceResult| Bound {
-            observed: (slice.n > 0).then(|| slice.escapes as f64 / slice.n as f64),
-            upper: Some(slice.upper),
-            tone: if slice.exceeds_tolerance { Tone::Bad } else { Tone::Neutral },
-            ..marks(result)
-        };
-        let column = or_unknown(slices.first().map(|slice| format!("By {}", code(&slice.column))));
-        let method =
-            if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
-        Table::new([&column, ">Wrong", ">Escapes", ">Upper bound", "Flag"], worst.iter().map(row))
-            .plotting(Scale::EscapeRate, worst.iter().map(marks))
-            .out_of(slices.len())
-            .noting(format!(
-                "Worst first. Upper bounds: one-sided {} {}. A small slice has a wide bound, so a \
-                 slice never passes or fails. It is flagged when its rate is shown to be above \
-                 the tolerance, allowing for the number of slices.",
-                level(result.confidence),
-                method.name()
-            ))
-            .into()
+/// The slices of one column, worst first.
+fn slices(result: &Backtest, slices: &[SliceResult]) -> Vec<Block> {
+    let mut worst: Vec<_> = slices.iter().collect();
+    worst.sort_by(|a, b| b.lower.total_cmp(&a.lower).then(b.upper.total_cmp(&a.upper)));
+    worst.truncate(SLICES_SHOWN);
+    let row = |slice: &&SliceResult| {
+        let unresolved = (slice.unresolved > 0).then(|| count(slice.unresolved) + " unresolved");
+        let flag = slice.exceeds_tolerance.then(|| Cell::badge(Tone::Bad, "shown above tolerance"));
+        row![
+            slice.value.as_ref().map_or("(missing)".to_owned(), code),
+            count(slice.n),
+            count(slice.wrong),
+            Cell::detailed(count(slice.escapes), unresolved.unwrap_or_default()),
+            percent_up(slice.upper),
+            flag.unwrap_or_default(),
+        ]
     };
-    result.slices.chunk_by(|a, b| a.column == b.column).map(of_column).collect()
+    let marks = |slice: &&SliceResult| Bound {
+        observed: (slice.n > 0).then(|| slice.escapes as f64 / slice.n as f64),
+        upper: Some(slice.upper),
+        tone: if slice.exceeds_tolerance { Tone::Bad } else { Tone::Neutral },
+        ..marks(result)
+    };
+    let column = or_unknown(slices.first().map(|slice| code(&slice.column)));
+    let header = [&column, ">Rows", ">Wrong", ">Escapes", ">Bound", ""];
+    let table = Table::new(header, worst.iter().map(row))
+        .plotting(Scale::EscapeRate, worst.iter().map(marks))
+        .out_of(slices.len())
+        .noting("Worst first.");
+    let method = if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
+    let how = format!(
+        "Upper bounds: one-sided {} {}. A small slice has a wide bound, so a slice never passes or \
+         fails. It is flagged when its rate is shown to be above the tolerance, allowing for the \
+         number of slices.",
+        level(result.confidence),
+        method.name()
+    );
+    blocks![table, Block::aside(how)]
 }
 
 /// The listed cases of one result.

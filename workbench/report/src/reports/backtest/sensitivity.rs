@@ -3,7 +3,7 @@
 use laas_stats::{Rate, cp_upper, pass_probability, plan_n};
 
 use super::*;
-use crate::document::{Figure, Tone};
+use crate::document::Figure;
 use crate::plot::charts;
 
 /// The true rates that the chance of a pass is drawn for, as shares of the tolerance.
@@ -13,21 +13,13 @@ const FLOORS_DRAWN: u64 = 12;
 const POINTS: u64 = 150;
 const POWER: f64 = 0.8;
 
-/// How many more escapes in the same rows would fail a pass. It is exact only for plain rows.
-pub(crate) fn escapes_to_flip(result: &Backtest) -> Option<u64> {
-    let allowed = result.escapes_allowed.filter(|_| result.verdict == Verdict::Pass)?;
-    (allowed + 1).checked_sub(result.escapes + result.unresolved)
-}
-
 pub(crate) fn sensitivity(result: &Backtest) -> Vec<Block> {
     if result.residual_error_bound.is_none() || result.residual_tolerance.is_zero() {
         return Vec::new();
     }
     let why = "Only the first row decides. The others show how much the answer owes to the method \
                and to luck.";
-    let mut blocks = vec![Block::paragraph(why), variations(result).into()];
-    blocks.extend(power(result).map(Block::from));
-    blocks
+    blocks![Block::paragraph(why), variations(result), power(result)]
 }
 
 fn variations(result: &Backtest) -> Table {

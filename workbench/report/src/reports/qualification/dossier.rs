@@ -1,16 +1,15 @@
 //! The dossier's sections, and what keeps its result true.
 
+use laas_counts::Concern;
 use laas_engine::negative::Category;
-use laas_engine::qualify::Treatment;
-use laas_engine::text::counted;
+use laas_engine::qualify::{Claim, Treatment};
 use laas_evidence::{Basis, Dependency};
-use laas_workflow::reporting::Concern;
 
 use super::*;
 use crate::document::{Case, CaseList};
 
 pub(super) fn configuration(dossier: &Dossier) -> Vec<Block> {
-    let (verifier, actor) = (&dossier.claim.verifier, &dossier.claim.actor);
+    let Claim { verifier, actor, claim_class, target_ct, .. } = &dossier.claim;
     let basis = match dossier.independence_basis {
         None => "None was established",
         Some(Basis::Deterministic) if dossier.treatment() == Treatment::ExactCheck => {
@@ -23,35 +22,26 @@ pub(super) fn configuration(dossier: &Dossier) -> Vec<Block> {
             "It is a model of another family, whose errors were shown to be little correlated"
         }
     };
-    let claimed = Block::facts([
-        (
-            "Role claimed",
-            format!("To check {}, up to {}", role(dossier), dossier.claim.target_ct).into(),
-        ),
-        ("Tier ceiling earned", dossier.ct_ceiling.map_or("None".into(), Cell::from)),
-        ("Basis of independence", basis.into()),
-    ]);
+    let claimed = Facts::new()
+        .with("Role claimed", format!("Up to {target_ct}, {}", role(&actor.id, claim_class)))
+        .with("Tier ceiling earned", dossier.ct_ceiling.map_or("None".into(), Cell::from))
+        .with("Basis of independence", basis);
     let components = verifier.components().enumerate().map(|(at, part)| {
         let role = if at == 0 { "Verifier" } else { "Member" };
         (format!("{role} {}", code(&part.id)), &part.depends_on)
     });
-    let mut blocks = vec![claimed];
-    for (party, depends_on) in
-        components.chain([(format!("Actor {}", code(&actor.id)), &actor.depends_on)])
-    {
+    let parties = components.chain([(format!("Actor {}", code(&actor.id)), &actor.depends_on)]);
+    let configured = parties.map(|(party, depends_on)| {
         let facts = depends_on.iter().map(|(name, dependency)| match dependency {
             Dependency::Value(value) => (code(name), code(value).into()),
             Dependency::File(digest) => {
                 (code(name), Cell::detailed("Recorded by its digest", code(digest)))
             }
         });
-        blocks.push(Block::Heading(party));
-        blocks.push(match depends_on.is_empty() {
-            true => Block::paragraph("No dependency is declared."),
-            false => Block::Facts(facts.collect()),
-        });
-    }
-    blocks
+        let none = depends_on.is_empty().then(|| Block::paragraph("No dependency is declared."));
+        blocks![Block::Heading(party), Facts::from_iter(facts), none]
+    });
+    blocks![claimed, configured]
 }
 
 pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
@@ -82,10 +72,7 @@ pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
             counted(least, "known-bad case")
         ));
     let by_label = backtest::outcomes::by_label(&suite.outcomes, ["Known-bad", "Controls"]);
-    [table.into(), by_label.into()]
-        .into_iter()
-        .chain(cases(attempt).into_iter().map(Block::Cases))
-        .collect()
+    blocks![table, by_label, cases(attempt)]
 }
 
 /// The suite's cases that are worth looking up.
@@ -148,7 +135,7 @@ pub(super) fn voided_by(attempt: &Attempt) -> Vec<Block> {
     ];
     let watch =
         "`laas status` notices declared changes and expiry. `laas monitor` watches production.";
-    vec![Block::Items(causes.map(str::to_owned).into()), Block::aside(watch)]
+    vec![Block::items(causes), Block::aside(watch)]
 }
 
 pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
@@ -180,14 +167,14 @@ pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
              prints, and give its result to the second command with `--data`.",
         )
     });
-    let blocks = [
+    blocks![
         Block::paragraph(
             "This page is not signed, but the evidence behind it is. Get `trust.pub` from the signer \
              by another route. In the workspace, these commands check every signature, work the \
              figures out again from the data, and write this report again with today's standing.",
         ),
-        Block::Verbatim(commands.into()),
-        Block::Facts(ids.into_iter().map(|(name, id)| (name, code(id).into())).collect()),
-    ];
-    blocks.into_iter().chain(recount).collect()
+        Block::verbatim(commands),
+        Facts::from_iter(ids.into_iter().map(|(name, id)| (name, code(id)))),
+        recount,
+    ]
 }

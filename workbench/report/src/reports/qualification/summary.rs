@@ -1,15 +1,16 @@
 //! A qualification's first screen.
 
-use laas_engine::qualify::{Effect, Finding, TierResult, Treatment};
-use laas_engine::text::{counted, percent_up, phi_up};
+use laas_engine::backtest::ByVerdict;
+use laas_engine::negative::NegativeSuite;
+use laas_engine::qualify::{
+    Change, Code, Effect, Finding, Performance, Qualification, RateChange, TierResult, Treatment,
+};
+use laas_engine::text::phi_up;
 use laas_policy::Tier;
 use laas_registry::Standing;
 
 use super::*;
-use crate::document::Check;
-use crate::page::within;
 use crate::plot::strips::{Bound, Scale};
-use crate::qualification::{change, property, suite_counts};
 
 const CAUTIONS_SHOWN: usize = 2;
 
@@ -17,69 +18,142 @@ pub(super) fn summary(attempt: &Attempt) -> Report {
     let dossier = &*attempt.evidence.dossier;
     let (pin, target) = (code(dossier.claim.verifier.pin()), dossier.claim.target_ct);
     let lapsed = dossier.ct_ceiling.is_some() && attempt.holds.ok() != dossier.ct_ceiling;
-    let decision = match (dossier.ct_ceiling, attempt.holds) {
-        (None, _) => format!("{pin} earned no tier"),
-        (Some(earned), Err(_)) => format!("{pin} earned {earned}, but that does not hold now"),
-        (Some(earned), Ok(held)) if lapsed => {
-            format!("{pin} earned {earned}, but now holds only {held}")
-        }
-        (Some(earned), _) if earned == target => format!("{pin} may gate actions up to {earned}"),
-        (Some(earned), _) => format!("{pin} may gate actions up to {earned}, but not {target}"),
-    };
-    let decision = decision + &in_code(&within(&dossier.claim.scope));
     let verdict = if lapsed { Verdict::Fail } else { dossier.verdict };
     let subject = format!("{pin} for {}", code(&dossier.claim.actor.id));
-    let mut report =
-        Report::new("Validation report and qualification dossier", subject, verdict, decision);
+    let mut report = Report::new("Validation report and qualification dossier", subject, verdict);
 
-    report.reasons.extend(property(&attempt.evidence, code));
-    let expiry = attempt.judged.attempt.grant.as_ref().map(|grant| moment(grant.expires_at));
-    report.reasons.push(match (attempt.holds, expiry) {
-        (Ok(_), Some(expiry)) => format!("This covers {}, until {expiry}.", role(dossier)),
-        _ => format!("It was put forward for {target}, to check {}.", role(dossier)),
-    });
-    report
-        .reasons
-        .extend(lapsed.then(|| format!("As of {}, {}.", moment(attempt.at), lapse(attempt.holds))));
-    let approval = attempt.holds.ok().filter(|&held| held >= dossier.criteria.approval_floor);
-    report.reasons.extend(approval.map(|_| {
-        format!(
-            "From {} an action also needs a person's approval.",
-            dossier.criteria.approval_floor
-        )
-    }));
-    let other = attempt.version_holds.filter(|&held| Some(held) > attempt.holds.ok());
-    report
-        .reasons
-        .extend(other.map(|held| format!("Another attempt lets this version gate up to {held}.")));
-    report.reasons.extend(dossier.barred_from_ct.filter(|_| attempt.judged.withdrawn_by.is_none()).map(|tier| {
-        format!("A failure was shown, which bars it from {tier} and above until a validator withdraws it.")
-    }));
-
-    for measured in &dossier.performance {
-        let at = measured.ct.map(|tier| format!(" at {tier}")).unwrap_or_default();
-        report.reasons.extend(
-            measured
-                .change
-                .as_ref()
-                .map(|since| format!("Since the last pass{at}, {}.", change(since))),
-        );
-    }
-    report.summary = vec![tiers(attempt).into(), evidence(attempt), answers(attempt, lapsed)];
-    let sought = dossier.tiers.iter().filter(|tier| tier.ct <= target);
-    report.checks.extend(sought.map(|tier| {
+    let decision = Block::Decision(decision(attempt, verdict, lapsed));
+    report.lead(Block::summary(blocks![decision, tiers(attempt), evidence(attempt)]));
+    report.lead(answers(attempt, lapsed));
+    report.lead(Block::summary(particulars(attempt)));
+    let check = |tier: &TierResult| {
         let against = objections(dossier, tier.ct);
-        Check {
-            name: format!("{pin} at {}", tier.ct),
-            verdict: against
-                .clone()
-                .filter_map(|f| f.effect.verdict())
-                .max()
-                .unwrap_or(Verdict::Pass),
-            reasons: against.map(|finding| finding.message.clone()).collect(),
-        }
-    }));
+        let worst = against.clone().filter_map(|finding| finding.effect.verdict()).max();
+        Ruling::new(worst.unwrap_or(Verdict::Pass), format!("{pin} at {}", tier.ct))
+            .because(against.map(|finding| &finding.message))
+    };
+    report.checks = dossier.tiers.iter().filter(|tier| tier.ct <= target).map(check).collect();
     report
+}
+
+/// What it earned, and what of that holds.
+fn decision(attempt: &Attempt, verdict: Verdict, lapsed: bool) -> Ruling {
+    let dossier = &*attempt.evidence.dossier;
+    let (claim, floor) = (&dossier.claim, dossier.criteria.approval_floor);
+    let (target, role) = (claim.target_ct, role(&claim.actor.id, &claim.claim_class));
+    let outcome = match (dossier.ct_ceiling, attempt.holds) {
+        (None, _) => format!("earned no tier {role}"),
+        (Some(earned), Err(_)) => format!("earned {earned} {role}, but that does not hold now"),
+        (Some(earned), Ok(held)) if lapsed => {
+            format!("earned {earned} {role}, but now holds only {held}")
+        }
+        (Some(earned), _) if earned == target => format!("may gate up to {earned} {role}"),
+        (Some(earned), _) => format!("earned {earned} but not {target} {role}"),
+    };
+    let held = attempt.holds.ok();
+    let lapse = lapsed.then(|| format!("As of {}, {}.", moment(attempt.at), lapse(attempt.holds)));
+    let approval = held.filter(|&held| held >= floor);
+    let approval =
+        approval.map(|_| format!("From {floor} an action also needs a person's approval."));
+    let other = attempt.version_holds.filter(|&other| Some(other) > held);
+    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}."));
+    let barred = dossier.barred_from_ct.filter(|_| attempt.judged.withdrawn_by.is_none());
+    let barred = barred.map(|tier| {
+        format!(
+            "A failure was shown, which bars it from {tier} and above until a validator withdraws it."
+        )
+    });
+    let subject = format!("{}{} {outcome}", code(claim.verifier.pin()), within(&claim.scope));
+    let reasons = [property(&attempt.evidence), lapse, approval, other, barred];
+    Ruling::new(verdict, subject).because(reasons.into_iter().flatten())
+}
+
+/// What an exact check is exact about, and whether it has met any real error.
+fn property(evidence: &Qualification) -> Option<String> {
+    let dossier: &Dossier = &evidence.dossier;
+    let property = match (dossier.treatment(), &dossier.claim.decides) {
+        (Treatment::ExactCheck, Some(property)) => format!(
+            "It is judged as an exact check of one property, \"{}\", and says nothing of any other.",
+            literal(property)
+        ),
+        (Treatment::ExactCheck, None) => {
+            "It was taken to be exact, but its plan did not say of what property.".to_owned()
+        }
+        _ => return None,
+    };
+    let real =
+        evidence.backtests.iter().map(|result| result.distinct_wrong_cases).max().unwrap_or(0);
+    Some(match real {
+        0 => format!("{property} No real error was tried."),
+        _ => format!("{property} Real errors were tried in its backtest."),
+    })
+}
+
+/// How the verdict was reached, what the verifier costs, and how long the grant lasts.
+fn particulars(attempt: &Attempt) -> Facts {
+    let dossier = &*attempt.evidence.dossier;
+    let decided =
+        dossier.decided_on.iter().map(|on| format!("The {}. {}", on.rate.name(), on.reason));
+    let held_out = dossier.provenance.iter().filter_map(|(section, provenance)| {
+        let held: Vec<_> =
+            provenance.holdout.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        (!held.is_empty()).then(|| format!("{section}: {}", literal(held.join(", "))))
+    });
+    let declared = dossier.provenance.iter().filter(|(_, provenance)| !provenance.observed);
+    let declared: Vec<_> = declared.map(|(section, _)| section.to_string()).collect();
+    let declared =
+        (!declared.is_empty()).then(|| format!("whose results these are: {}", declared.join(", ")));
+    let expiry = attempt.judged.attempt.grant.as_ref().map(|grant| grant.expires_at);
+    let facts = Facts::new().with_any("Decided on", decided);
+    let facts = dossier.performance.iter().map(performance).fold(facts, Facts::and);
+    facts
+        .with_any("Rows held out", held_out)
+        .with_any("Independence basis", expiry.and(dossier.independence_basis))
+        .with_any("Expires", expiry)
+        .with_any("Declared, not observed", declared)
+}
+
+fn performance(measured: &Performance) -> Facts {
+    let at = measured.ct.map(|tier| format!(" at {tier}")).unwrap_or_default();
+    let escalated = Some(&measured.escalation_rate).filter(|e| e.events + e.unresolved > 0);
+    let since = |since: &Change| format!("Against {}{at}, {}", since.verifier, change(since));
+    Facts::new()
+        .with(format!("False blocks{at}"), rate(&measured.false_block_rate, "correct actions"))
+        .with_any(format!("Escalations{at}"), escalated.map(|e| rate(e, "actions")))
+        .with_any("Since the last pass", measured.change.as_ref().map(since))
+}
+
+/// Both rates against the last pass, in a sentence.
+fn change(change: &Change) -> String {
+    let went = |name, RateChange { before, after, worse, .. }: RateChange, verb| {
+        let newly = (change.shared_cases > 0).then(|| format!(" ({} newly {verb})", count(worse)));
+        format!(
+            "{name} went from {} to {}{}",
+            percent(before),
+            percent(after),
+            newly.unwrap_or_default()
+        )
+    };
+    let shared = (change.shared_cases > 0)
+        .then(|| format!(", on {}", counted(change.shared_cases, "shared case")));
+    format!(
+        "{} and {}{}",
+        went("escapes", change.escapes, "escaped"),
+        went("false blocks", change.false_blocks, "blocked"),
+        shared.unwrap_or_default()
+    )
+}
+
+/// A suite's misses and rejections, each against the rows that it is a share of.
+fn suite_counts(suite: &NegativeSuite) -> [String; 2] {
+    let of = |events, verdicts: ByVerdict, cases, noun: &str| match verdicts.total() {
+        rows if rows == cases => format!("{} of {}", count(events), counted(cases, noun)),
+        rows => format!("{} of {} ({})", count(events), counted(rows, "row"), counted(cases, noun)),
+    };
+    [
+        of(suite.outcomes.wrong.pass, suite.outcomes.wrong, suite.known_bad, "known-bad case"),
+        of(suite.controls_rejected.events, suite.outcomes.correct, suite.controls, "control"),
+    ]
 }
 
 fn objections(dossier: &Dossier, tier: Tier) -> impl Iterator<Item = &Finding> + Clone {
@@ -125,17 +199,9 @@ fn tiers(attempt: &Attempt) -> Table {
         |tier: &TierResult| dossier.criteria.tolerances.get(&tier.ct).map(|limit| limit.get());
     let row = |tier: &TierResult| {
         let borrowed = tier.relies_on_ct.map(|higher| format!("on {higher}'s cases"));
-        row![
-            Cell::detailed(tier.ct, borrowed.unwrap_or_default()),
-            result(tier).map_or(UNKNOWN.into(), |r| backtest::escapes(
-                r.escapes,
-                r.unresolved,
-                r.denominator()
-            )),
-            or_unknown(result(tier).and_then(|r| r.residual_error_bound).map(percent_up)),
-            or_unknown(limit(tier).map(percent_exact)),
-            outcome(tier),
-        ]
+        let name = Cell::detailed(tier.ct, borrowed.unwrap_or_default());
+        let [escapes, bound] = backtest::measured(result(tier).map(|result| &result.content));
+        row![name, escapes, bound, or_unknown(limit(tier).map(percent_exact)), outcome(tier)]
     };
     let marks = |tier: &TierResult| {
         let marks = result(tier).map_or(Bound::NONE, |result| backtest::marks(result));
@@ -156,26 +222,18 @@ fn evidence(attempt: &Attempt) -> Block {
     let (evidence, dossier) = (&attempt.evidence, &*attempt.evidence.dossier);
     let backtest = deciding(attempt).map(|result| {
         let (missed, wrong) = (count(result.escapes), counted(result.wrong, "wrong action"));
-        let blocked = or_unknown(result.false_block_rate.rate.map(percent));
-        (
-            result.verdict,
-            format!("It passed {missed} of {wrong}, and blocked {blocked} of correct ones."),
-        )
+        (result.verdict, format!("missed {missed} of {wrong}"))
     });
     let independence = evidence.independence.as_ref().map(|result| {
-        let limit = result.max_error_correlation.get();
-        let said =
-            result.phi_upper.map_or("Phi is undefined on these cases.".to_owned(), |bound| {
-                format!(
-                    "The correlation of its errors with the actor's may be up to {}. The limit is {limit}.",
-                    phi_up(bound)
-                )
-            });
+        let (phi, limit) = (correlation(result.phi), result.max_error_correlation.get());
+        let said = result.phi_upper.map_or("phi is undefined on these cases".to_owned(), |bound| {
+            format!("phi {phi}, at most {}, against a limit of {limit}", phi_up(bound))
+        });
         (result.verdict, said)
     });
     let suite = evidence.negative_suite.as_ref().map(|suite| {
         let [missed, rejected] = suite_counts(suite);
-        (suite.verdict, format!("It missed {missed}, and rejected {rejected}."))
+        (suite.verdict, format!("missed {missed}, and rejected {rejected}"))
     });
     let (treatment, target) = (dossier.treatment(), dossier.claim.target_ct);
     let tile = |(section, found): (Section, Option<(Verdict, String)>)| {
@@ -187,7 +245,7 @@ fn evidence(attempt: &Attempt) -> Block {
         let worst = against.filter_map(|finding| finding.effect.verdict()).max();
         let cell = match (found, worst) {
             (found, Some(worst)) => Cell::verdict(worst).with_detail(
-                found.map_or("There is nothing to judge.".to_owned(), |(_, said)| said),
+                found.map_or("there is nothing to judge".to_owned(), |(_, said)| said),
             ),
             (Some((verdict, said)), None) if needed || verdict == Verdict::Pass => {
                 Cell::verdict(verdict).with_detail(said)
@@ -205,7 +263,7 @@ fn evidence(attempt: &Attempt) -> Block {
         (Section::Independence, independence),
         (Section::NegativeSuite, suite),
     ];
-    Block::Tiles(sections.map(tile).into())
+    Block::Tiles(sections.into_iter().map(tile).collect())
 }
 
 fn answers(attempt: &Attempt, lapsed: bool) -> Block {
@@ -217,13 +275,7 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
              twice, and no escape rate was bounded."
                 .to_owned(),
         ],
-        Some(result) => {
-            let decided = dossier
-                .decided_on
-                .iter()
-                .map(|on| format!("The {} decided. {}", on.rate.name(), on.reason));
-            backtest::how_sure(result).into_iter().chain(decided).collect()
-        }
+        Some(result) => backtest::how_sure(result),
         None => vec!["No backtest bounds its escape rate.".to_owned()],
     };
 
@@ -245,16 +297,13 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
     } else if against.is_empty() {
         let sought =
             attempt.evidence.backtests.iter().filter(|r| !exact && r.ct <= dossier.claim.target_ct);
-        let flips = sought.filter_map(|r| Some((backtest::sensitivity::escapes_to_flip(r)?, r)));
+        let flips = sought.filter_map(|r| Some((backtest::escapes_to_flip(r)?, r)));
         let closest = flips.min_by_key(|(escapes, _)| *escapes);
         change.extend(closest.into_iter().flat_map(|(_, r)| backtest::what_would_change(r)));
         change.push("It lapses when the verifier, the actor or the policy changes.".to_owned());
     }
 
-    let cautions = dossier
-        .findings
-        .iter()
-        .filter(|finding| finding.code == laas_engine::qualify::Code::Caution);
+    let cautions = dossier.findings.iter().filter(|finding| finding.code == Code::Caution);
     let mut limits: Vec<_> = cautions.map(|finding| finding.message.clone()).collect();
     limits.dedup();
     if limits.len() > CAUTIONS_SHOWN {

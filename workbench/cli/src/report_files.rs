@@ -5,12 +5,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use laas_workflow::qualify::Recorded;
-use laas_workflow::reporting::Attempt;
+use laas_report::{CSV_HEADER, Report};
+use laas_results::Attempt;
 use laas_workflow::{Error, Workspace, files};
-
-use crate::Report;
-use crate::format::CSV_HEADER;
 
 /// The folder of a workspace that reports go to, unless they are sent elsewhere.
 const FOLDER: &str = "reports";
@@ -129,31 +126,4 @@ impl Target {
         files::create_folder(files::folder_of(&self.path))?;
         files::write_output(&self.path, content.as_bytes(), &[])
     }
-}
-
-/// Writes the page on an attempt that has just been recorded into the workspace's `reports`, and
-/// gives the report and that file.
-pub fn write_qualification(
-    workspace: &Workspace,
-    recorded: &Recorded,
-) -> Result<(Report, PathBuf), Error> {
-    let write = || {
-        let attempt = Attempt::recorded(&workspace.snapshot()?, recorded)?;
-        let (report, target) =
-            (Report::qualification(&attempt), Target::of_attempt(workspace, &attempt, false));
-        target.write(&report, false)?;
-        Ok((report, target.path))
-    };
-    write().map_err(|cause: Error| {
-        Error::request(
-            format!(
-                "the attempt is recorded as event {}, but its report is not written: {cause}",
-                recorded.sequence
-            ),
-            format!(
-                "put that right, then run `laas report {:.12}`",
-                recorded.dossier_id.digest.hex()
-            ),
-        )
-    })
 }
