@@ -6,8 +6,6 @@ use std::str::FromStr;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use crate::canonical_json;
-
 /// A SHA-256 digest, written `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
@@ -75,3 +73,9 @@ impl fmt::Display for Digest {
 }
 
 crate::stored_as_text!(Digest, "^sha256:[0-9a-f]{64}$");
+
+/// A value as RFC 8785 JSON.
+#[expect(clippy::expect_used, reason = "stored types have text keys and only finite numbers")]
+pub fn canonical_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json_canonicalizer::to_vec(value).expect("a stored type is valid JSON")
+}

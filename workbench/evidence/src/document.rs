@@ -5,13 +5,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::Digest;
-
-/// A value as RFC 8785 JSON.
-#[expect(clippy::expect_used, reason = "stored types have text keys and only finite numbers")]
-pub fn canonical_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json_canonicalizer::to_vec(value).expect("a stored type is valid JSON")
-}
+use crate::{Digest, canonical_json};
 
 /// What a piece of evidence is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,4 +1,18 @@
 //! What makes a result citable and attributable: canonical JSON, digests, keys and signatures.
+//!
+//! A [`Document`] is a value in one fixed JSON spelling, and its [`EvidenceId`] is the SHA-256 of
+//! that. An [`Envelope`] says which key signed some bytes. A [`Verifier`] and an [`Actor`] are the
+//! parties that evidence is about, and each has a fingerprint of all that it depends on.
+//!
+//! ```
+//! use laas_evidence::{Envelope, SecretKey};
+//!
+//! let key = SecretKey::generate()?;
+//! let sealed = Envelope::seal("text/plain", b"1 escape in 3,000", &key);
+//! let (payload, signer) = sealed.open("text/plain")?;
+//! assert_eq!((payload.as_slice(), signer), (&b"1 escape in 3,000"[..], key.public()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod digest;
 mod document;
@@ -6,8 +20,8 @@ mod envelope;
 mod key;
 mod party;
 
-pub use digest::{Digest, NotADigest};
-pub use document::{Document, EvidenceId, EvidenceKind, NotAnEvidenceId, canonical_json};
+pub use digest::{Digest, NotADigest, canonical_json};
+pub use document::{Document, EvidenceId, EvidenceKind, NotAnEvidenceId};
 pub use envelope::{Envelope, EnvelopeError, signed_bytes};
 pub use key::{Independence, KeyError, PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
