@@ -46,6 +46,8 @@ impl Vocabulary {
 
 /// Without emphasis, brackets, letter case, extra spaces or a final full stop.
 pub(super) fn plain(text: &str) -> String {
+    // An empty box is not a pair of brackets: it marks the choice that was not taken.
+    let text = text.replace("[ ]", "☐").replace("[]", "☐");
     let text = text.replace(['*', '`', '[', ']'], "").replace('_', " ").to_lowercase();
     let text = text.trim().trim_start_matches('#').trim_end_matches(['.', '!']);
     text.split_whitespace().collect::<Vec<_>>().join(" ")

@@ -45,7 +45,8 @@ const STATED: [&str; 17] = [
 ];
 
 /// Ways to write `@` without stating it.
-const NOT_STATED: [&str; 21] = [
+const NOT_STATED: [&str; 22] = [
+    "[x] abstain\n[ ] @",
     "I would not @ this",
     "Verdict: not @",
     "Not a verdict: @",
