@@ -106,7 +106,9 @@ pub enum ScanError {
     #[diagnostic(help("names ignore letter case and spaces; remove or rename one"))]
     AmbiguousColumn { file: String, column: String },
 
-    #[error("`{file}` has a column `{found}` but no column `{column}`")]
+    #[error(
+        "`{file}`, with any labels joined to it, has a column `{found}` but no column `{column}`"
+    )]
     #[diagnostic(help(
         "ignoring it could overstate the evidence: add `--column {column}={found}` to use it, or \
          `--column {column}=` to leave it out. For a count table, rename it in a view"

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
-use laas_counts::canonical::{canonical, is_rounded};
+use laas_counts::canonical::{canonical, could_be_same, is_rounded};
 use laas_evalset::{BATCH_ROWS, Piece, Place, ScanError, Source, Usage, normalize_name, stored};
 
 use crate::Words;
@@ -208,4 +208,25 @@ pub(crate) fn composite(
         Some(escaped.collect::<Vec<_>>().join("/").into())
     };
     Ok((0..batch.rows).map(join).collect())
+}
+
+/// Checks that a column, if the source has it, holds nothing but `value`.
+pub(crate) fn check_constant(
+    source: &dyn Source,
+    name: &str,
+    value: &str,
+    (expected, fix): (&'static str, &'static str),
+) -> Result<(), ScanError> {
+    let Ok(at) = find_column(source, name) else { return Ok(()) };
+    for_each_batch(source, &[at], |batch| {
+        let (cells, mut checked) = (batch.cells(at)?, value);
+        let text = cells.text()?;
+        for (row, cell) in text.iter().map(Option::unwrap_or_default).enumerate() {
+            if cell != checked && !could_be_same(cell, value) {
+                return Err(cells.refuse(row, cell, expected, fix));
+            }
+            checked = cell;
+        }
+        Ok(())
+    })
 }

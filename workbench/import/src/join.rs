@@ -6,19 +6,22 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{ArrayRef, UInt32Array, new_null_array};
+use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
-use laas_evalset::{Batches, Piece, ScanError, Source, Usage, column, normalize_name};
+use laas_counts::canonical::could_be_same;
+use laas_evalset::{Batches, Piece, ScanError, Source, Usage, column, normalize_name, stored};
 use laas_evidence::Digest;
 use polars::prelude::StringChunked;
 use polars::prelude::{Column, DataFrame, IntoColumn, PolarsResult, StringChunkedBuilder};
 use polars_ops::frame::DataFrameJoinOps;
 
 use crate::cells::{
-    batches, composite, find_column, for_each_batch, has_column, place, placed_pieces,
+    batches, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
+    placed_pieces,
 };
+use crate::mapping::named;
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
 /// A joined source's column that is missing where a row matched no label.
@@ -74,6 +77,7 @@ pub(crate) fn join(
     source: Box<dyn Source>,
     file: &LabelsFile,
     mapping: &Mapping,
+    filtered: &[&str],
 ) -> Result<(Vec<Box<dyn Source>>, usize), ImportError> {
     let labels =
         Arc::new(Labels { columns: vec![OnceLock::new(); source.columns().len()], source });
@@ -85,6 +89,7 @@ pub(crate) fn join(
             names.push(theirs);
         }
     }
+    check_constant_actor(source, mapping)?;
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
 
@@ -113,6 +118,11 @@ pub(crate) fn join(
             found
                 .into_iter()
                 .for_each(|at| used.get_mut(at as usize).into_iter().for_each(|used| *used = true));
+        }
+        let shaping =
+            [column::CLUSTER, column::CT].into_iter().flat_map(|name| mapping.sources_of(name));
+        for name in shaping.chain(filtered.iter().copied()) {
+            check_agreement(inner.as_ref(), &labels, &matches, name)?;
         }
         let (columns, sides) = layout(inner.as_ref(), source, mapping, &on)?.into_iter().unzip();
         let (labels, inner_pieces) = (Arc::clone(&labels), placed_pieces(inner.as_ref()));
@@ -159,6 +169,46 @@ fn owner_keys<'a>(
         })
     });
     pairs.filter(|(ours, _)| in_results(ours)).collect()
+}
+
+/// Labels that name their actor say nothing of the one that the mapping gives every row.
+fn check_constant_actor(labels: &dyn Source, mapping: &Mapping) -> Result<(), ScanError> {
+    let actor = named(&mapping.constants, column::ACTOR_ID).and_then(|value| value.iter().next());
+    let fix = "use the labels of this actor's actions";
+    actor.map_or(Ok(()), |actor| {
+        check_constant(labels, column::ACTOR_ID, actor, ("the results' actor", fix))
+    })
+}
+
+/// Where both files have a column that shapes the set, they must not tell two stories of one case.
+fn check_agreement(
+    results: &dyn Source,
+    labels: &Labels,
+    matches: &UInt32Array,
+    name: &str,
+) -> Result<(), ScanError> {
+    let (Ok(ours), Ok(theirs)) =
+        (find_column(results, name), find_column(labels.source.as_ref(), name))
+    else {
+        return Ok(());
+    };
+    let stated = stored::text(&labels.column(theirs)?)
+        .map_err(|cause| unusable(labels.source.as_ref(), theirs, &cause))?;
+    for_each_batch(results, &[ours], |batch| {
+        let cells = batch.cells(ours)?;
+        let (text, matches) = (cells.text()?, matches.slice(batch.start as usize, batch.rows));
+        for (row, (cell, at)) in text.iter().zip(&matches).enumerate() {
+            let other = filled(
+                at.filter(|&at| stated.is_valid(at as usize)).map(|at| stated.value(at as usize)),
+            );
+            if let Some((cell, _)) = cell.zip(other).filter(|(a, b)| a != b && !could_be_same(a, b))
+            {
+                let fix = "check that these labels are of these results; `results.NAME` or `labels.NAME` chooses one column";
+                return Err(cells.refuse(row, cell, "what the labels file has for that case", fix));
+            }
+        }
+        Ok(())
+    })
 }
 
 fn keys(source: &dyn Source, names: &[&str]) -> Result<StringChunked, ScanError> {

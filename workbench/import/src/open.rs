@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
-use laas_counts::canonical::could_be_same;
-use laas_evalset::{
-    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, quoted_list,
-};
+use laas_evalset::{Dataset, FoundFile, Partitioned, Source, column, find_set, quoted_list};
 use rayon::prelude::*;
 
 use crate::apply::Mapped;
-use crate::cells::{find_column, for_each_batch, row_count};
+use crate::cells::{check_constant, row_count};
 use crate::mapping::without_side;
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
@@ -71,7 +68,9 @@ pub(crate) fn assemble(
         let opened = read::file(&path, options)?;
         let source = WithFields::wrap(opened.source, &wanted)?;
         for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
-            check_against_folder(source.as_ref(), name, value)?;
+            // Some tools believe the folder and some the file.
+            let fix = "move the file, or drop the column from it";
+            check_constant(source.as_ref(), name, value, ("the value in its folder's name", fix))?;
         }
         let source = Partitioned::wrap(source, partition);
         Ok(Opened { source, ..opened })
@@ -106,7 +105,7 @@ pub(crate) fn assemble(
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let source = WithFields::wrap(read::file(&labels.file, options)?.source, &wanted)?;
-        (sources, unused_labels) = join::join(sources, source, labels, mapping)?;
+        (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
     let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
@@ -116,21 +115,4 @@ pub(crate) fn assemble(
         mapping.check_id_is_of_a_case()?;
     }
     Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
-}
-
-/// Some tools believe the folder and some the file, so where both give a column they must agree.
-fn check_against_folder(source: &dyn Source, name: &str, value: &str) -> Result<(), ScanError> {
-    let Ok(at) = find_column(source, name) else { return Ok(()) };
-    for_each_batch(source, &[at], |batch| {
-        let (cells, mut checked) = (batch.cells(at)?, value);
-        let text = cells.text()?;
-        for (row, cell) in text.iter().map(Option::unwrap_or_default).enumerate() {
-            if cell != checked && !could_be_same(cell, value) {
-                let fix = "move the file, or drop the column from it";
-                return Err(cells.refuse(row, cell, "the value in its folder's name", fix));
-            }
-            checked = cell;
-        }
-        Ok(())
-    })
 }

@@ -595,3 +595,52 @@ fn a_file_that_another_program_saved_again_adds_no_cases() {
     desk.run("backtest a.parquet --ct 2 --threshold 0.5").exits(3).says("add `--lower-is-better`");
     assert_eq!(counts(&desk, "a.parquet --ct 2 --threshold 0.5 --lower-is-better"), [1, 1, 0]);
 }
+
+#[test]
+fn labels_that_tell_another_story_are_refused() {
+    let desk = Desk::new();
+    for (column, flags) in [("model", "--where model=2"), ("cluster", ""), ("ct", "")] {
+        desk.write("results.csv", format!("action_id,{column},verifier_verdict\na,2,pass\n"));
+        for (value, exit) in [("2.0", 2), ("", 2), ("1", 3)] {
+            desk.write(
+                "labels.csv",
+                format!("action_id,{column},ground_truth\na,{value},correct\n"),
+            );
+            desk.run(&format!("backtest results.csv --labels labels.csv --ct 2 {flags}"))
+                .exits(exit);
+        }
+    }
+    desk.write("labels.csv", "action_id,actor_id,ground_truth\na,alder,correct\n");
+    let command = "backtest results.csv --labels labels.csv --ct 2 --constant actor_id";
+    desk.run(&format!("{command}=alder")).exits(2);
+    desk.run(&format!("{command}=birch")).exits(3).says("is not the results' actor");
+}
+
+#[test]
+fn a_threshold_keeps_failed_calls_and_widened_ties() {
+    let desk = Desk::new();
+    let rows = "1,wrong,error,0\n2,wrong,pass,0.1\n3,wrong,,0.6999999881\n4,wrong,,0.699999988079071\n5,wrong,,0.69999999";
+    desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,score\n{rows}\n"));
+    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [5, 2, 1]);
+}
+
+#[test]
+fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
+    let desk = Desk::new();
+    let labels = json!({"ground_truth": "wrong", "verifier_verdict": "pass"});
+    let samples = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    for (other, exit) in [
+        (json!({"a": labels, "b": labels}), 3),
+        (json!({"ground_truth": ["wrong"], "verifier_verdict": ["pass"]}), 3),
+        (json!({"verifier_id": "judge", "ct": 2}), 2),
+    ] {
+        desk.write("a.json", json!({"samples": samples, "other": other}).to_string());
+        desk.run("backtest a.json --ct 2").exits(exit);
+    }
+    desk.put("a-00000-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(3);
+    desk.put("a-00001-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(0);
+}

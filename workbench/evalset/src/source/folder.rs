@@ -120,9 +120,23 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
     if let (Some(path), true) = (paths.first(), found.files.is_empty()) {
         return Err(ScanError::EmptyFolder { folder: path.display().to_string() });
     }
-    if found.files.len() > 1 || paths.iter().any(|path| path.is_dir()) {
-        refuse_missing_shards(found.files.iter().map(|file| file.path.as_path()))?;
-    }
+    // One shard can be named on purpose, but `out/*` names one too if the others never arrived.
+    let files: Vec<_> = match (found.files.as_slice(), paths) {
+        ([only], [path]) if only.path == *path && lower_name(path).contains("-of-") => {
+            let beside =
+                whole_path(path)?.with_file_name("").read_dir().into_iter().flatten().flatten();
+            let ending = lower_name(path)
+                .rsplit_once("-of-")
+                .map(|(_, ending)| ending.to_owned())
+                .unwrap_or_default();
+            beside
+                .map(|entry| entry.path())
+                .filter(|other| lower_name(other).ends_with(&ending))
+                .collect()
+        }
+        (files, _) => files.iter().map(|file| file.path.clone()).collect(),
+    };
+    refuse_missing_shards(files.iter().map(PathBuf::as_path))?;
     add_outer_columns(&mut found.files, outer);
     Ok(found)
 }

@@ -6,11 +6,12 @@ use arrow_array::types::Int32Type;
 use arrow_array::{ArrayRef, DictionaryArray, StringArray, StringViewArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
+use laas_counts::Answer;
 use laas_evalset::stored::rounded_to;
 use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name};
 
 use super::labels::{Labelling, labels_of};
-use crate::cells::{Batch, Cells, composite, find_column, has_column};
+use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
 use crate::mapping::{can_be_mapped, named};
 use crate::{Mapping, ValueTables, VerifierColumns, Words};
 
@@ -26,6 +27,8 @@ pub(super) enum Recipe {
 pub(super) struct Scores {
     from: usize,
     missing: Words,
+    /// The file's own verdicts. A call that failed often has the score 0, which is no rejection.
+    verdicts: Option<usize>,
 }
 
 impl Scores {
@@ -40,14 +43,28 @@ impl Scores {
         let cells = batch.cells(self.from)?;
         let kind = cells.array.data_type();
         // Both sides are rounded again below, so the digits of a narrow float need not be found.
-        let widened = (kind.is_floating() && self.missing.is_empty())
+        let wide = (kind.is_floating() && self.missing.is_empty())
             .then(|| cast(cells.array, &DataType::Float64));
-        let widened = widened.transpose().map_err(|cause| cells.unusable(cause))?;
-        let scores = Cells { array: widened.as_ref().unwrap_or(cells.array), ..cells }
-            .scores(&self.missing)?;
-        let threshold = rounded_to(kind, threshold);
-        let passes = |score| if lower_is_better { score <= threshold } else { score >= threshold };
-        let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
+        let wide = wide.transpose().map_err(|cause| cells.unusable(cause))?;
+        let scores =
+            Cells { array: wide.as_ref().unwrap_or(cells.array), ..cells }.scores(&self.missing)?;
+        // pandas writes a 32-bit 0.7 to JSON as 0.6999999881, with ten decimals.
+        let (threshold, widened) =
+            (rounded_to(kind, threshold), rounded_to(&DataType::Float32, threshold));
+        let passes = |score: f64| {
+            (if lower_is_better { score <= threshold } else { score >= threshold })
+                || widened != threshold
+                    && (score - widened).abs() <= 5e-11_f64.min((threshold - widened).abs())
+        };
+        let mut keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
+        if let Some(at) = self.verdicts {
+            let failed = |said: Option<&str>| {
+                filled(said).and_then(Answer::from_label) == Some(Answer::Missing)
+            };
+            let said = batch.cells(at)?.text()?;
+            keys =
+                keys.iter().zip(&said).map(|(key, said)| key.filter(|_| !failed(said))).collect();
+        }
         Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
     }
 }
@@ -66,7 +83,9 @@ impl Recipe {
             Self::Constant(_) => Vec::new(),
             Self::Composite(parts) => values(parts),
             Self::Labels(labelling) => values(&labelling.inputs()),
-            Self::Score(scores) | Self::Threshold { scores, .. } => values(&[scores.from]),
+            Self::Score(scores) | Self::Threshold { scores, .. } => {
+                values(&[[scores.from].as_slice(), scores.verdicts.as_slice()].concat())
+            }
         }
     }
 
@@ -176,7 +195,7 @@ impl Planner<'_> {
         let missing = &self.mapping.missing;
         let tables = own_values.or_else(|| named(&self.mapping.values, name));
         Ok(if name == column::SCORE {
-            Recipe::Score(Scores { from, missing: missing.clone() })
+            Recipe::Score(Scores { from, missing: missing.clone(), verdicts: None })
         } else if labels_of(name).is_some() && (tables.is_some() || !missing.is_empty()) {
             Recipe::Labels(Labelling::new(self.source, from, tables, missing)?)
         } else {
@@ -196,7 +215,10 @@ impl Planner<'_> {
 
     fn threshold(&self, score: &str, threshold: f64, lower: bool) -> Result<Recipe, ScanError> {
         let from = find_column(self.source, score)?;
-        let scores = Scores { from, missing: self.mapping.missing.clone() };
+        let verdicts = find_column(self.source, column::VERDICT)
+            .ok()
+            .filter(|_| self.mapping.verifiers.is_empty());
+        let scores = Scores { from, missing: self.mapping.missing.clone(), verdicts };
         Ok(Recipe::Threshold { scores, threshold, lower_is_better: lower })
     }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer as _};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
+use super::json_path::Entries;
 use super::json_row::{RowList, Sink, Text, put_fields};
 use super::rows::{Grid, RowNumbers, Rows};
 use super::{Hints, json_layouts, json_parts, json_path};
@@ -38,8 +39,8 @@ pub(super) fn read(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<
 struct Parsed {
     rows: Rows,
     keys: Vec<String>,
-    /// Whether another key holds a list of objects.
-    has_other_list: bool,
+    /// Whether another key holds rows too.
+    has_other_rows: bool,
     end: serde_json::Result<()>,
 }
 
@@ -47,15 +48,17 @@ fn is_list(text: &str) -> bool {
     text.trim_start().starts_with('[')
 }
 
-fn parse(text: &str, rows_key: &str, mut rows: Rows) -> Result<Parsed, Fault> {
+fn parse(text: &str, rows_key: &str, hints: &Hints, mut rows: Rows) -> Result<Parsed, Fault> {
     let (mut parser, mut sink) = (Deserializer::from_str(text), Sink::new(&mut rows));
-    let has_other_list = &mut false;
+    let has_other_rows = &mut false;
     let keys = match is_list(text) {
         true => RowList(&mut sink).deserialize(&mut parser).map(|()| Vec::new()),
-        false => parser.deserialize_map(Document { sink: &mut sink, rows_key, has_other_list }),
+        false => {
+            parser.deserialize_map(Document { sink: &mut sink, rows_key, hints, has_other_rows })
+        }
     };
     let keys = keys.map_err(|error| sink.explain(error))?;
-    Ok(Parsed { rows, keys, has_other_list: *has_other_list, end: parser.end() })
+    Ok(Parsed { rows, keys, has_other_rows: *has_other_rows, end: parser.end() })
 }
 
 /// Reads a long document on every core. Nothing means that it has to be read whole, which is also
@@ -69,10 +72,10 @@ fn read_in_parts(text: &str, rows_key: &str, hints: &Hints) -> Option<Grid> {
     };
     let read = |(at, part): (usize, &&str)| {
         let text = [if at > 0 { &open } else { "" }, part, if at < last { close } else { "" }];
-        let Parsed { rows, keys, has_other_list, end } =
-            parse(&text.concat(), rows_key, Rows::one_of(last + 1, &hints.whole)).ok()?;
+        let Parsed { rows, keys, has_other_rows, end } =
+            parse(&text.concat(), rows_key, hints, Rows::one_of(last + 1, &hints.whole)).ok()?;
         let ends_in_rows = bare || keys.last().is_some_and(|key| key == rows_key);
-        (end.is_ok() && !has_other_list && (ends_in_rows || at == last)).then_some(rows)
+        (end.is_ok() && !has_other_rows && (ends_in_rows || at == last)).then_some(rows)
     };
     let rows = parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
     let grid = Rows::join(rows, "JSON").ok()?;
@@ -94,7 +97,8 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     // A key that was named is the user's choice. The usual one is not, if rows are elsewhere too.
     if rows_key.is_none() && keys.iter().any(|held| held == key) {
         let lists = json_path::entries(first).into_iter().flatten();
-        let rows = lists.filter(|(name, list)| name == key || looks_like_rows(list.get(), hints));
+        let rows = lists
+            .filter(|(name, list)| name == key || holds_rows(list.get(), hints, SEARCHED_DEPTH));
         let names: Vec<_> = rows.map(|(name, _)| name.into_owned()).collect();
         if names.len() > 1 {
             return Err(Fault::SeveralLists(names));
@@ -118,42 +122,28 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     }
 }
 
-/// The first object of each list in a value, as far down as results are commonly kept.
-fn first_objects(json: &str, depth: usize) -> Vec<&RawValue> {
-    match json_path::entries(json).filter(|_| depth > 0) {
-        Some(entries) => entries
-            .into_iter()
-            .flat_map(|(_, value)| first_objects(value.get(), depth - 1))
-            .collect(),
-        None => first_object(json).into_iter().collect(),
+/// Whether a value is, or holds, a table with an eval set's columns. One known name can be a word in
+/// a list of settings.
+fn holds_rows(json: &str, hints: &Hints, depth: usize) -> bool {
+    let names_known =
+        |entries: &Entries| entries.iter().filter(|(name, _)| hints.knows(name)).count() > 1;
+    let is_row = |json: &str| json_path::entries(json).is_some_and(|fields| names_known(&fields));
+    if let Some(items) = json.strip_prefix('[') {
+        let first: Option<serde_json::Result<&RawValue>> =
+            Deserializer::from_str(items).into_iter().next();
+        return first.and_then(Result::ok).is_some_and(|first| is_row(first.get()));
     }
-}
-
-/// The first item of a list, if it is an object.
-fn first_object(json: &str) -> Option<&RawValue> {
-    let items = json.strip_prefix('[').filter(|items| is_object(items))?;
-    Deserializer::from_str(items).into_iter().next()?.ok()
-}
-
-fn is_object(json: &str) -> bool {
-    json.trim_start().starts_with('{')
-}
-
-/// One known name can be a word in a list of settings.
-fn looks_like_rows(json: &str, hints: &Hints) -> bool {
-    first_objects(json, SEARCHED_DEPTH).into_iter().any(|object| {
-        json_path::entries(object.get())
-            .iter()
-            .flatten()
-            .filter(|(name, _)| hints.knows(name))
-            .count()
-            > 1
-    })
+    let entries = json_path::entries(json).unwrap_or_default();
+    let are_nested =
+        entries.len() > 1 && entries.iter().all(|(_, value)| value.get().starts_with(['[', '{']));
+    are_nested && (names_known(&entries) || entries.iter().all(|(_, value)| is_row(value.get())))
+        || depth > 0 && entries.iter().any(|(_, value)| holds_rows(value.get(), hints, depth - 1))
 }
 
 /// Nothing if `json` is an object that is no table.
 fn read_table(json: &str, rows_key: &str, hints: &Hints) -> Option<Result<Grid, Fault>> {
-    let objects = || parse(json, rows_key, Rows::one_of(1, &hints.whole)).map(|parsed| parsed.rows);
+    let objects =
+        || parse(json, rows_key, hints, Rows::one_of(1, &hints.whole)).map(|parsed| parsed.rows);
     let rows = json_layouts::read(json, hints).or_else(|| is_list(json).then(objects))?;
     Some(rows.and_then(|rows| finish(rows, "JSON")))
 }
@@ -215,7 +205,8 @@ fn finish(rows: Rows, format: &'static str) -> Result<Grid, Fault> {
 struct Document<'a, 'r> {
     sink: &'a mut Sink<'r>,
     rows_key: &'a str,
-    has_other_list: &'a mut bool,
+    hints: &'a Hints,
+    has_other_rows: &'a mut bool,
 }
 
 impl<'de> Visitor<'de> for Document<'_, '_> {
@@ -229,8 +220,8 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
-                *self.has_other_list |=
-                    !first_objects(map.next_value::<&RawValue>()?.get(), SEARCHED_DEPTH).is_empty();
+                *self.has_other_rows |=
+                    holds_rows(map.next_value::<&RawValue>()?.get(), self.hints, SEARCHED_DEPTH);
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {
