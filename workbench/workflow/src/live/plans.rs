@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use laas_evidence::{Digest, Name};
+use laas_evidence::{Digest, EvidenceId, Name};
 use laas_gate::live::{Reliance, Request, Verdict};
 use laas_policy::VerifierVerdict;
-use laas_server::{Asked, Verifiers};
+use laas_server::{Asked, Origin, Verifiers};
 
 use crate::Error;
 use crate::qualify::Plan;
 
-/// Qualification plans, each with its verifier's and actor's ids.
-pub struct Plans(Vec<(Name, Name, PathBuf)>);
+/// Qualification plans whose verifiers a gate may call.
+pub struct Plans {
+    /// Each with its verifier's and actor's ids.
+    plans: Vec<(Name, Name, PathBuf)>,
+    origin: Origin,
+    /// By dossier, the model that was qualified. A dossier never changes.
+    models: Mutex<BTreeMap<EvidenceId, Option<String>>>,
+}
 
 impl Plans {
     /// Checks that each plan has an adapter.
-    pub fn load(paths: &[PathBuf]) -> Result<Self, Error> {
+    pub fn load(paths: &[PathBuf], origin: Origin) -> Result<Self, Error> {
         let load = |path: &PathBuf| {
             let Plan { claim, verifier_adapter, .. } = Plan::load(path)?;
             let help = "give it one, or leave the plan out and have the verifier sign its verdicts";
@@ -24,7 +31,17 @@ impl Plans {
                 .ok_or_else(|| Error::content(path, "its verifier has no `adapter`", help))?;
             Ok((claim.verifier.whole.id, claim.actor.id, path.clone()))
         };
-        paths.iter().map(load).collect::<Result<_, Error>>().map(Self)
+        let plans = paths.iter().map(load).collect::<Result<_, Error>>()?;
+        Ok(Self { plans, origin, models: Mutex::default() })
+    }
+
+    fn model(&self, dossier: EvidenceId) -> Result<Option<String>, Error> {
+        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(model) = models.get(&dossier) {
+            return Ok(model.clone());
+        }
+        let model = crate::running::qualified_model(&self.origin.snapshot()?, dossier)?;
+        Ok(models.entry(dossier).or_insert(model).clone())
     }
 
     /// A plan is read again for each use, so that an edited prompt or program shows at once.
@@ -36,7 +53,7 @@ impl Plans {
     }
 
     fn of<'a>(&'a self, verifier: &'a Reliance, actor: &'a Name) -> impl Iterator<Item = &'a Path> {
-        let matching = self.0.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
+        let matching = self.plans.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
         matching.map(|(.., path)| path.as_path())
     }
 }
@@ -55,7 +72,8 @@ impl Verifiers for Plans {
         let Plan { claim, verifier_adapter, .. } = self.current(verifier, &request.actor)?;
         let adapter = verifier_adapter.ok_or("its plan has no adapter")?;
         let action = request.digest();
-        let said = adapter.judge(&action.hex(), &request.arguments)?;
+        let model = self.model(verifier.dossier).map_err(|cause| cause.to_string())?;
+        let said = adapter.expecting(model).judge(&action.hex(), &request.arguments)?;
         let verdict: VerifierVerdict =
             serde_json::from_value(said.into()).map_err(|cause| cause.to_string())?;
         Ok(Asked {

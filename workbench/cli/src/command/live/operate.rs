@@ -249,7 +249,7 @@ impl Serve {
         let location = self.location.location(global)?;
         let (key, verifiers) = (
             location.key(&[Role::Gate], self.holder.as_deref())?,
-            Arc::new(Plans::load(&self.plan)?),
+            Arc::new(Plans::load(&self.plan, location.origin()?)?),
         );
         let (opened, state) = (location.open(true)?, location.state()?.display().to_string());
         let failed =
@@ -276,10 +276,11 @@ impl Ask {
             Some(_) => self.gate.open(global)?,
             None => {
                 require_trust(global)?;
-                let state = self.gate.location.location(global)?.open(self.out_of_process)?;
+                let location = self.gate.location.location(global)?;
+                let state = location.open(self.out_of_process)?;
                 GateClient::Local(GateService::start(
                     state,
-                    Arc::new(Plans::load(&self.plan)?),
+                    Arc::new(Plans::load(&self.plan, location.origin()?)?),
                     None,
                 )?)
             }
