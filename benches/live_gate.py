@@ -65,15 +65,15 @@ def time_check(laas: Path, records: int) -> None:
         for number in range(records):
             record["action"]["id"] = f"synthetic-{number}"
             print(json.dumps(record, separators=(",", ":")), file=file)
-    for name, flags in [("claims", ""), ("a registry", "--registry registry --trust trust.pub")]:
-        command = [str(laas), "gate", "check", "records.jsonl", "--json", *flags.split()]
+    for name, flags in [("claims", "lint"), ("a registry", "check --trust trust.pub")]:
+        command = [str(laas), "gate", *flags.split(), "records.jsonl", "--json"]
 
         def check(command: list[str] = command) -> None:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
         seconds, memory = race({name: check}, 3)[name], peak_megabytes(command)
         rate = records / seconds
-        print(f"gate check, {records:,} on {name}: {seconds:.3f} s, {rate:,.0f}/s, {memory:.0f} MB")
+        print(f"{records:,} records on {name}: {seconds:.3f} s, {rate:,.0f}/s, {memory:.0f} MB")
 
 
 def syncs_a_second() -> float:

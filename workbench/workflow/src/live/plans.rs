@@ -53,7 +53,8 @@ impl Plans {
     }
 
     fn of<'a>(&'a self, verifier: &'a Reliance, actor: &'a Name) -> impl Iterator<Item = &'a Path> {
-        let matching = self.plans.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
+        let matching =
+            self.plans.iter().filter(move |(id, own, _)| *id == verifier.id && own == actor);
         matching.map(|(.., path)| path.as_path())
     }
 }
