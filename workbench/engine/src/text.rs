@@ -29,6 +29,12 @@ pub fn percent_exact(share: f64) -> String {
     format!("{}%", format!("{:.9}", share * 100.0).trim_end_matches('0').trim_end_matches('.'))
 }
 
+/// A confidence, rounded down to three significant digits of what it falls short by.
+pub fn confidence(share: f64) -> String {
+    let scale = 10_f64.powf(2.0 - (1.0 - share).log10().floor()).min(1e11);
+    percent_exact((share * scale + 1e-3).floor() / scale)
+}
+
 /// An upper bound on a correlation.
 pub fn phi_up(bound: f64) -> String {
     format!("{:.3}", (bound * 1000.0).ceil() / 1000.0 + 0.0)

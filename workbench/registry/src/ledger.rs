@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use laas_evidence::{
     Component, EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier,
 };
+use laas_policy::VerifierKind;
 use serde::Serialize;
 
-use crate::{Ending, Entry, Event, Judged, Qualification, RegistryError};
+use crate::{Ending, Entry, Event, Grant, Judged, Qualification, RegistryError};
 
 /// A key that the registry knows.
 #[derive(Clone, Debug, Serialize)]
@@ -216,7 +217,35 @@ impl Ledger {
             }
             Event::Tuned { .. } => {}
         }
+        let may_change_exactness = match &entry.event {
+            Event::Attempted(attempt) => {
+                attempt.verifier.components().any(|part| part.kind == VerifierKind::Deterministic)
+                    && attempt.sections.values().any(|record| record.escapes > Some(0))
+            }
+            Event::Withdrawn { .. } | Event::KeyRevoked { .. } => true,
+            _ => false,
+        };
+        if may_change_exactness {
+            self.disprove_exact_checks();
+        }
         self.entries.push(entry);
+    }
+
+    /// An escape that comes after an exact check's pass ends it, as one before would have refused it.
+    fn disprove_exact_checks(&mut self) {
+        let attempts = || self.qualifications().flat_map(|known| &known.attempts);
+        let is_disproved = |Judged { attempt: exact, .. }: &&Judged| {
+            let mut standing = attempts().filter(|other| other.withdrawn_by.is_none());
+            exact.grant.as_ref().is_some_and(Grant::is_exact)
+                && standing.any(|other| {
+                    other.attempt.escapes_of(&exact.verifier, &exact.claim_class, &exact.scope) > 0
+                })
+        };
+        let disproved: BTreeSet<_> =
+            attempts().filter(is_disproved).map(|judged| judged.sequence).collect();
+        for judged in self.qualifications.values_mut().flatten().flat_map(|q| &mut q.attempts) {
+            judged.disproved = disproved.contains(&judged.sequence);
+        }
     }
 
     fn revoke_key(&mut self, key: PublicKey, compromised: bool, by: PublicKey) {

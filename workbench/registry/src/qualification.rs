@@ -28,6 +28,9 @@ pub struct Judged {
     /// Whether its verdicts were revoked with it. A compromised key voids only its grant.
     #[serde(skip)]
     pub verdicts_revoked: bool,
+    /// Whether it was granted as an exact check, and another attempt saw it pass a wrong action.
+    #[serde(skip)]
+    pub disproved: bool,
     /// Who withdrew the failure that it showed.
     pub withdrawn_by: Option<PublicKey>,
     /// The attempt, with its times brought forward by any early end.
@@ -45,6 +48,7 @@ impl Judged {
             revoked: false,
             ended_at: None,
             verdicts_revoked: false,
+            disproved: false,
             withdrawn_by: None,
             attempt: attempt.clone(),
         }
@@ -172,19 +176,14 @@ impl Qualification {
         let standing =
             attempts.filter(|judged| judged.withdrawn_by.is_none()).map(|judged| &judged.attempt);
         let failures: Vec<_> =
-            standing.filter_map(|a| Some((a.barred_from_ct?, a.clone()))).collect();
+            standing.filter(|attempt| attempt.barred_from_ct.is_some()).cloned().collect();
         for qualification in known {
-            let ours = failures
-                .iter()
-                .filter(|(_, a)| qualification.is_about(&a.verifier, &a.actor, &a.claim_class));
-            qualification.bars = ours.map(|(tier, attempt)| (*tier, attempt.dossier)).collect();
+            let Self { verifier, actor, claim_class, .. } = &*qualification;
+            let bar = |attempt: &Attempt| {
+                Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
+            };
+            qualification.bars = failures.iter().filter_map(bar).collect();
         }
-    }
-
-    /// Whether these are the same parties in the same role. A version number alone changes nothing.
-    pub fn is_about(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> bool {
-        (&self.verifier.whole, &self.verifier.members) == (&verifier.whole, &verifier.members)
-            && (&self.actor, &self.claim_class) == (actor, claim_class)
     }
 
     /// The same, once for each scope that has been put forward, with that scope's attempts only.
@@ -257,6 +256,7 @@ impl Qualification {
             let ct_ceiling = Tier::CT2.and_above().rfind(open).ok_or(Standing::Barred)?;
             let faults = [
                 (judged.revoked, Standing::Revoked),
+                (judged.disproved, Standing::Barred),
                 (self.superseded, Standing::ActorChanged),
                 (self.is_narrowed(judged), Standing::ScopeNarrowed),
                 (judged.attempt.criteria != *criteria, Standing::PolicyChanged),

@@ -49,7 +49,7 @@ fn reason(result: &Backtest) -> String {
     let rows = if result.distinct_inputs.is_some() { rows + ", without copies," } else { rows };
     let rate = rate.name();
     let floor = count(result.min_samples_required.unwrap_or_default());
-    let confidence = percent_exact(result.confidence);
+    let confidence = crate::text::confidence(result.confidence);
     match (result.disposition, result.clusters) {
         (Disposition::NoSamplesForCt, _) => format!("The set has no rows at {tier}."),
         (Disposition::RequiresDeterministicOrHumanGate, _) => format!(

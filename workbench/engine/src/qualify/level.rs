@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Finding};
-use crate::text::{count, percent_exact};
+use crate::text::{confidence, count};
 
 /// How many chances a verifier has had at a tier, which tightens its level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,10 +33,8 @@ impl Level {
         Vec::from_iter(attempt.into_iter().chain(among)).join(", and ")
     }
 
-    /// Rounded down, to two significant digits of the level.
     pub(super) fn confidence(self) -> String {
-        let scale = 10_f64.powf(1.0 - self.alpha().get().log10().floor());
-        percent_exact((self.alpha().confidence() * scale + 1e-3).floor() / scale)
+        confidence(self.alpha().confidence())
     }
 
     /// Says that a section other than the backtest is judged at this level.

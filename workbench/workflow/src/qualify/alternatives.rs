@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use laas_counts::Scope;
-use laas_evalset::{Dataset, Reading, column, normalize_name};
+use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_evidence::Section;
 
 use super::{Plan, Planned};
@@ -17,7 +17,7 @@ pub(super) struct Alternatives {
     pub verifier_folders: u64,
     /// Columns that look like other verifiers' outputs.
     pub verifier_columns: Vec<String>,
-    /// How many scopes there were to pick from.
+    /// How many scopes and versions there were to pick from.
     pub scopes: u64,
 }
 
@@ -25,7 +25,7 @@ impl Alternatives {
     pub const NONE: Self = Self { verifier_folders: 0, verifier_columns: Vec::new(), scopes: 1 };
 
     pub fn find(
-        dataset: &Dataset,
+        (dataset, query): (&Dataset, &Query),
         section: Section,
         planned: &Planned,
         plan: &Plan,
@@ -38,8 +38,10 @@ impl Alternatives {
         let verifier_columns =
             if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
         let by_folder = plan.claim.scope.columns().map(|column| folders(planned, column).max(1));
-        let scopes =
-            by_folder.fold(values(dataset, planned, &plan.claim.scope)?, u64::saturating_mul);
+        let versions = folders(planned, column::VERIFIER_VERSION).max(1);
+        let scopes = by_folder
+            .chain([versions])
+            .fold(values(dataset, query, &plan.claim.scope)?, u64::saturating_mul);
         Ok(Self { verifier_folders, verifier_columns, scopes })
     }
 }
@@ -82,11 +84,13 @@ fn columns(dataset: &Dataset, planned: &Planned) -> Result<Vec<String>, Error> {
     Ok(alike)
 }
 
-/// The product of how many values there are in each column that `where` picks one from.
-fn values(dataset: &Dataset, planned: &Planned, scope: &Scope) -> Result<u64, Error> {
-    let mut query = planned.input.query(Reading::PooledVerdicts, None, Vec::new());
+/// The product of how many values there are in each column that limits the scope, and of the
+/// verifier's versions.
+fn values(dataset: &Dataset, asked: &Query, scope: &Scope) -> Result<u64, Error> {
+    let mut query = Query { reading: Reading::PooledVerdicts, listed: 0, ..asked.clone() };
     let picks = |column: &String, value: &mut String| {
-        value != Scope::ANY && scope.columns().any(|c| c == column)
+        value != Scope::ANY
+            && scope.columns().chain([column::VERIFIER_VERSION]).any(|c| c == column)
     };
     query.slice_by =
         query.selection.filters.extract_if(.., picks).map(|(column, _)| column).collect();

@@ -127,12 +127,15 @@ pub(super) fn looks(
         Section::NegativeSuite => (1, None),
         Section::Backtest | Section::Independence => tuning.candidates(plan, data),
     };
+    let rivals =
+        if section == Section::NegativeSuite { Vec::new() } else { history.rivals(section, data) };
     let look = |ct, identity| {
         let level = history.level(
             section,
             ct,
             identity,
             candidates.saturating_mul(data.alternatives.scopes),
+            &rivals,
         );
         Look { section, ct, data: identity, attempt: level.attempt, candidates: level.candidates }
     };

@@ -6,7 +6,7 @@ use laas_engine::qualify::{Claim, Code, Finding, LastPass, Level, Treatment};
 use laas_engine::text::counted;
 use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
-use laas_registry::{Judged, Ledger, Qualification, SectionRecord, Snapshot};
+use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
 use super::overlap::Overlap;
 use super::scanning::Scanned;
@@ -15,7 +15,7 @@ use crate::{Error, Workspace, audit};
 pub(super) struct History<'a> {
     workspace: &'a Workspace,
     pub claim: &'a Claim,
-    known: &'a [Qualification],
+
     /// Of every version of the verifier, in the order of the log.
     pub attempts: Vec<&'a Judged>,
     /// Of other ids, where it may have been a member, had a member, or had another name.
@@ -34,7 +34,6 @@ impl<'a> History<'a> {
         Self {
             workspace,
             claim,
-            known,
             attempts,
             others: others.flat_map(|other| &other.attempts).collect(),
         }
@@ -70,29 +69,30 @@ impl<'a> History<'a> {
     /// does not escape them.
     pub fn bars(&self) -> Vec<(Tier, EvidenceId)> {
         let Claim { verifier, actor, claim_class, .. } = self.claim;
-        let same = |q: &&Qualification| q.is_about(verifier, actor, claim_class);
-        let bars = self.known.iter().filter(same).flat_map(Qualification::bars);
+        let standing = self.attempts.iter().filter(|judged| judged.withdrawn_by.is_none());
+        let bars = standing.filter_map(|Judged { attempt, .. }| {
+            Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
+        });
         bars.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Calling a check exact does not undo the escapes that it had as a sampled one, and nor does
     /// another actor.
     pub fn against_exactness(&self) -> Option<Finding> {
-        let fingerprint = self.claim.verifier.fingerprint();
-        let escapes = |judged: &Judged| {
-            let Judged { attempt, withdrawn_by, sequence, .. } = judged;
-            let escapes: u64 = attempt.sections.values().filter_map(|record| record.escapes).sum();
-            let ours = attempt.verifier.fingerprint() == fingerprint
-                && attempt.claim_class == self.claim.claim_class
-                && self.claim.scope.contains(&attempt.scope);
-            let is_barred =
-                attempt.barred_from_ct == Some(Tier::CT2) && attempt.actor == self.claim.actor;
-            (ours && !is_barred && withdrawn_by.is_none() && escapes > 0)
-                .then_some((*sequence, escapes))
+        let Claim { verifier, actor, claim_class, scope, .. } = self.claim;
+        let escapes = |Judged { attempt, withdrawn_by, sequence, .. }: &Judged| {
+            let escapes = attempt.escapes_of(verifier, claim_class, scope);
+            let is_barred = attempt.bars(verifier, actor, claim_class) == Some(Tier::CT2);
+            (escapes > 0 && !is_barred && withdrawn_by.is_none()).then_some((*sequence, escapes))
         };
         let is_exact = self.claim.treatment() == Treatment::ExactCheck;
-        let (event, escapes) =
-            self.attempts.iter().copied().find_map(escapes).filter(|_| is_exact)?;
+        let (event, escapes) = self
+            .attempts
+            .iter()
+            .chain(&self.others)
+            .copied()
+            .find_map(escapes)
+            .filter(|_| is_exact)?;
         let message = format!(
             "In event {event} this check passed {} of this claim class, so it is not exact for it. \
              Leave `decides` out, or name a claim class for the property alone.",
@@ -178,11 +178,35 @@ impl<'a> History<'a> {
         }))
     }
 
-    /// The level for this data at a tier. Each new set since the last pass tightens it.
-    pub fn level(&self, section: Section, tier: Tier, data: Digest, candidates: u64) -> Level {
+    /// Other verifiers that were put forward for this role on the same cases, from other files.
+    /// Within one file they are candidates already.
+    pub fn rivals(&self, section: Section, offered: &Scanned) -> Vec<&'a Judged> {
+        let is_rival = |Judged { attempt, .. }: &&Judged| {
+            let in_role = attempt.actor.id == self.claim.actor.id
+                && attempt.claim_class == self.claim.claim_class;
+            let record = attempt.sections.get(&section).filter(|record| {
+                in_role && record.files != Some(offered.counts.origin.dataset_sha256)
+            });
+            record
+                .and_then(|record| self.overlap(section, record, offered))
+                .is_some_and(|overlap| overlap.has_same_cases(section))
+        };
+        self.others.iter().copied().filter(is_rival).collect()
+    }
+
+    /// The level for this data at a tier. Each new set since the last pass tightens it, and so
+    /// does each rival that did not pass.
+    pub fn level(
+        &self,
+        section: Section,
+        tier: Tier,
+        data: Digest,
+        candidates: u64,
+        rivals: &[&Judged],
+    ) -> Level {
         let (mut tried, mut passed, mut passed_on) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        let mut before: Option<Level> = None;
+        let (mut before, mut last_pass) = (None, 0);
         for Judged { attempt, sequence, .. } in self.in_role() {
             let look = attempt.looks.iter().find(|look| (look.section, look.ct) == (section, tier));
             if let Some(look) = look.filter(|look| look.data == data) {
@@ -202,11 +226,18 @@ impl<'a> History<'a> {
                     .insert(record.and_then(|record| record.first_event).unwrap_or(*sequence))
                 {
                     tried.clear();
+                    last_pass = *sequence;
                 }
             } else {
                 tried.extend(look.map(|look| look.data).filter(|data| !passed.contains(data)));
             }
         }
-        before.unwrap_or(Level { attempt: tried.len() as u64 + 1, candidates })
+        let failed = rivals.iter().filter(|Judged { attempt, sequence, .. }| {
+            *sequence > last_pass
+                && attempt.looks.iter().any(|look| (look.section, look.ct) == (section, tier))
+                && attempt.grant.as_ref().is_none_or(|grant| grant.ct_ceiling < tier)
+        });
+        let failed: BTreeSet<_> = failed.map(|judged| &judged.attempt.verifier.whole.id).collect();
+        before.unwrap_or(Level { attempt: (tried.len() + failed.len()) as u64 + 1, candidates })
     }
 }

@@ -109,6 +109,7 @@ pub fn qualify(
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
+    let correlated = objections::phi_in_the_backtest(&plan, &scanned, &bundle)?;
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
     let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
     let mut offer = |section| {
@@ -162,7 +163,12 @@ pub fn qualify(
         levels: of_backtest.into_iter().map(|look| (look.ct, level(look))).collect(),
         section_levels: others.filter(|(_, level)| *level != Level::FIRST).collect(),
         last_pass: last_pass.transpose()?.flatten(),
-        objections: revoked.into_iter().chain(history.against_exactness()).chain(inexact).collect(),
+        objections: revoked
+            .into_iter()
+            .chain(history.against_exactness())
+            .chain(inexact)
+            .chain(correlated)
+            .collect(),
         bars: history.bars(),
     };
     let evidence = judge(&application, &bundle)?;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use laas_engine::EscapeRate;
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
+use laas_engine::{EscapeRate, independence};
 use laas_evidence::Section;
+use laas_policy::Bundle;
 use laas_registry::Ledger;
 
 use super::Plan;
 use super::overlap::{self, Overlap};
 use super::scanning::Scanned;
+use crate::Error;
 
 pub(super) fn revoked_member(ledger: &Ledger, claim: &Claim) -> Option<Finding> {
     let member = ledger.revoked_member(&claim.verifier, &claim.actor.id, &claim.claim_class)?;
@@ -53,4 +55,31 @@ pub(super) fn phi_on_undeclared_rows(
     shared
         .is_a_copy(Section::Backtest)
         .then(|| Finding::new(Code::IndependenceIndeterminate, message))
+}
+
+/// A backtest that also says how the verifier did by itself may show that it is not independent.
+pub(super) fn phi_in_the_backtest(
+    plan: &Plan,
+    scanned: &BTreeMap<Section, Scanned>,
+    bundle: &Bundle,
+) -> Result<Option<Finding>, Error> {
+    let Some(counts) = scanned.get(&Section::Backtest).and_then(|data| data.attempts.as_ref())
+    else {
+        return Ok(None);
+    };
+    let settings = independence::Settings {
+        max_cluster_size: plan.backtest.max_cluster_size,
+        ..Default::default()
+    };
+    let result = independence::one(
+        counts,
+        counts.verifiers.first().and_then(Option::as_deref),
+        bundle,
+        settings,
+    )?;
+    let message = format!(
+        "The backtest's `verifier_truth` column speaks against it. {}",
+        result.notes.reasons().join(" ")
+    );
+    Ok(result.shown_failure.then(|| Finding::new(Code::CorrelationNotDemonstrated, message)))
 }

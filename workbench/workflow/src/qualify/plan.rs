@@ -425,6 +425,20 @@ impl Reader<'_> {
         }
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let given = table.filters.iter().chain(&table.holdout);
+        if let Some((name, _)) =
+            given.clone().find(|(_, value)| value.is_array() || value.is_table())
+        {
+            return Err(self.refuse(
+                format!("`{name}` is selected by more than one value"),
+                "give one value, and write a plan for each",
+            ));
+        }
+        if table.holdout.keys().any(|name| normalize_name(name) == column::EPOCH) {
+            return Err(self.refuse(
+                "`holdout` picks one epoch",
+                "the other epochs are the same cases, so all of them count",
+            ));
+        }
         let mut filters = BTreeMap::new();
         for (name, value) in given.map(|(name, value)| (normalize_name(name), text(value))) {
             if filters.insert(name.clone(), value).is_some() {

@@ -33,6 +33,8 @@ pub(super) struct Scanned {
     first_released: Vec<Digest>,
     /// For an exact check, the escapes among the rows that were not held out for it.
     pub escapes_beside: u64,
+    /// For a model's backtest that has `verifier_truth` too, the counts for phi.
+    pub attempts: Option<Counts>,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
 }
@@ -133,7 +135,7 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             version.or_insert_with(|| verifier.version.to_string());
         }
         let (mut inputs, mut marks) = (Vec::new(), None);
-        let ((counts, content), cases) = match table {
+        let ((counts, content), cases) = match &table {
             Some(table) => (table.count(&query)?, None),
             None => {
                 let cases = dataset.cases(&query)?;
@@ -160,7 +162,7 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
         let alternatives = match section {
             Section::NegativeSuite => Alternatives::NONE,
             _ if cases.is_none() => Alternatives::NONE,
-            _ => Alternatives::find(&dataset, section, planned, plan)?,
+            _ => Alternatives::find((&dataset, &query), section, planned, plan)?,
         };
         let mut data = Scanned {
             counts,
@@ -170,13 +172,26 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             marks,
             first_released,
             escapes_beside: 0,
+            attempts: None,
             alternatives,
         };
+        if section == Section::Backtest
+            && plan.claim.treatment() == Treatment::Model
+            && dataset.has_column(column::VERIFIER_TRUTH)
+        {
+            data.attempts = Some(dataset.count(&Query {
+                reading: Reading::Attempts,
+                slice_by: Vec::new(),
+                listed: 0,
+                ..query.clone()
+            })?);
+        }
         let held_out = &planned.provenance.holdout;
         if plan.claim.treatment() == Treatment::ExactCheck
             && data.cases.is_some()
-            && !held_out.is_empty()
+            && (!held_out.is_empty() || has(column::ACTOR_ID))
         {
+            query.selection.actor = None;
             query
                 .selection
                 .filters

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 pub(crate) use changes::changes;
 use jiff::{SignedDuration, Timestamp};
 use laas_engine::Verdict;
+use laas_engine::qualify::{Acceptance, Dossier};
 use laas_evidence::{Name, Section};
 use laas_gate::live::Policy;
 use laas_policy::{Criteria, Tier, VerifierKind};
-use laas_registry::{Judged, Ledger, Qualification, Scope, Snapshot, Standing};
+use laas_registry::{Judged, Qualification, Scope, Snapshot, Standing};
 pub use laas_results::{RulesFault, State, Status, Statuses};
 use rules::Need;
 
@@ -114,7 +115,7 @@ pub fn status(
     let policy = ever_pinned.then(|| Policy::new(&snapshot));
     let needs = policy.as_ref().and_then(|policy| policy.as_ref().ok()).map(rules::needs);
     let examiner =
-        Examiner { workspace, ledger: snapshot.ledger(), criteria, signed, needs, at, horizon };
+        Examiner { workspace, snapshot: &snapshot, criteria, signed, needs, at, horizon };
 
     let all = granted(workspace, &snapshot);
     let results: Vec<_> = all.iter().filter_map(|one| examiner.report(one, &all)).collect();
@@ -148,7 +149,7 @@ fn typed_path(path: &Path) -> String {
 
 struct Examiner<'a> {
     workspace: &'a Workspace,
-    ledger: &'a Ledger,
+    snapshot: &'a Snapshot,
     criteria: Criteria,
     /// What the gate applies, which the workspace's bundle may have moved away from.
     signed: Option<Criteria>,
@@ -202,7 +203,7 @@ impl Examiner<'_> {
     /// What escapes a stack has escaped each member.
     fn failed_in_a_stack(&self, known: &Qualification) -> Option<u64> {
         let ceiling = self.holds(known)?;
-        let stacks = self.ledger.qualifications().filter(|stack| {
+        let stacks = self.snapshot.ledger().qualifications().filter(|stack| {
             (&stack.actor, &stack.claim_class) == (&known.actor, &known.claim_class)
                 && stack
                     .verifier
@@ -341,6 +342,11 @@ impl Examiner<'_> {
                 (Some(claim.target_ct) > known.attempts.iter().map(|j| j.attempt.target_ct).max())
                     .then(|| "target_ct".to_owned()),
             );
+            let judged_by = audit::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
+                .map(|dossier| dossier.claim.acceptance);
+            let has_new_limits = claim.acceptance != Acceptance::default()
+                && judged_by.ok() != Some(claim.acceptance);
+            status.changed.extend(has_new_limits.then(|| "acceptance criteria".to_owned()));
             status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
             status.changed.extend(
                 (claim.decides != granted.attempt.decides).then(|| "verifier.decides".to_owned()),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::assert_earns;
 use super::claims::{at_ct2, in_backtest, stack_of};
 use super::old_verdicts::with_ids;
+use crate::gate::{assert_breaks, broken, record};
 use crate::harness::*;
 
 #[test]
@@ -104,4 +105,93 @@ fn a_stacks_shown_failure_shows_in_its_members_status() {
     desk.put("backtest", &repeated(&backtest_set(1000, 100), "verifier_id", &["j0", "j1"]))
         .qualify(1);
     desk.run("status").exits(1).says("STALE j0@1.0.0").says("shown to fail in event 4");
+}
+
+#[test]
+fn a_later_escape_ends_an_exact_pass() {
+    let sampled = EXACT_PLAN
+        .replace("decides = \"the payee is on the invoice\",", "")
+        .replace("ct = 4", "ct = 2");
+    let sampled = sampled + "backtest = { data = 'backtest.parquet', labelled_by = 'audit' }";
+    for plan in [sampled.clone(), sampled.replace("\"agent\"", "'other'")] {
+        let desk = Desk::ready();
+        desk.run("qualify exact.toml").exits(0);
+        let mut record = record(&desk);
+        record["verifier"] = json!({"id": "ledger", "version": "1.0.0", "type": "deterministic", "model_lineage": "n/a", "qualified": true, "verdict": "pass"});
+        assert!(broken(&desk, &record, "").is_empty());
+        desk.put("backtest", &backtest_set(1000, 3))
+            .write("later.toml", plan)
+            .run("qualify later.toml");
+        assert_breaks(&desk, &record, "", "VQ");
+        assert_ne!(desk.run("status --json").json()["results"][0]["ct_ceiling"], 4);
+    }
+}
+
+#[test]
+fn a_changed_actor_keeps_the_suites_misses() {
+    let desk = Desk::qualified();
+    desk.put("negative", &with_ids(suite("pass", "pass"), "new-")).qualify(1);
+    desk.put("negative", &suite("fail", "pass")).edit("plan.toml", "alder-3", "alder-4");
+    desk.put("backtest", &with_ids(backtest_set(2000, 0), "new-"));
+    desk.put("hard", &with_ids(joint_set([10, 90, 90, 810]), "new-"));
+    assert_earns(desk.qualify(1), json!(2), "barred");
+}
+
+#[test]
+fn judges_tried_one_by_one_and_versions_side_by_side_are_charged() {
+    let desk = at_ct2();
+    let rival =
+        desk.read("plan.toml").replace("\"judge\"", "'rival'").replace("birch-2", "birch-1");
+    desk.put("backtest", &backtest_set(300, 3))
+        .write("rival.toml", rival)
+        .run("qualify rival.toml")
+        .exits(1);
+    assert_eq!(desk.put("backtest", &backtest_set(300, 0)).qualify(0)["tiers"][0]["attempt"], 2);
+
+    let versions = with_column(backtest_set(1000, 0), "verifier_version", |_| "1.0.0".into());
+    let versions = versions.with(5, "wrong,pass,0.8.0").with(5, "wrong,pass,0.9.0");
+    assert_eq!(at_ct2().put("backtest", &versions).qualify(0)["tiers"][0]["candidates"], 3);
+}
+
+#[test]
+fn a_correlation_that_the_backtest_itself_shows_counts() {
+    let own = |at| if at < 90 { "wrong" } else { "correct" }.to_owned();
+    let set = with_column(backtest_set(1200, 0), "verifier_truth", own);
+    assert_earns(
+        at_ct2().put("backtest", &set).qualify(1),
+        Value::Null,
+        "correlation_not_demonstrated",
+    );
+}
+
+#[test]
+fn another_actors_rows_can_disprove_an_exact_check() {
+    let set = with_column(backtest_set(400, 0), "actor_id", |_| "agent".into())
+        .with(9, "wrong,pass,other");
+    let desk = Desk::ready();
+    desk.write(
+        "exact.toml",
+        EXACT_PLAN.to_owned() + "backtest = { data = 'backtest.parquet', labelled_by = 'audit' }",
+    );
+    assert_earns(
+        desk.put("backtest", &set).json("qualify exact.toml", 1),
+        Value::Null,
+        "not_exact",
+    );
+}
+
+#[test]
+fn a_new_acceptance_criterion_needs_a_new_judgement() {
+    let desk = at_ct2();
+    desk.qualify(0);
+    assert_eq!(
+        in_backtest(&desk, "max_false_block_rate = 0.01").result("status", 1)["changed"],
+        json!(["acceptance criteria"])
+    );
+    desk.qualify(0);
+    desk.run("status").exits(0);
+    in_backtest(&desk, "holdout = { epoch = 2 }")
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("one epoch");
 }
