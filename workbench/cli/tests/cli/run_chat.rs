@@ -462,3 +462,29 @@ fn a_trial_shows_each_exchange_and_a_score_can_come_from_probabilities() {
     assert_eq!(mock.seen()[0].body["logprobs"], true);
     assert_eq!(desk.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "pass");
 }
+
+#[test]
+fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
+    let mock = Mock::start(|request, _| {
+        let said =
+            if request.prompt().contains("broken") { "fail" } else { "Fine.\nVerdict: pass" };
+        let model = if request.prompt().contains("swapped") { "m-2" } else { "m-1" };
+        reply_with(json!({"/model": model, "/choices/0/message/content": said}))
+    });
+    let desk = planned(&mock);
+    let plan = desk.read("plan.toml").replace("cases = \"hard.jsonl\"", "data = \"hard.parquet\"");
+    desk.write("plan.toml", plan);
+    assert_eq!(desk.qualify(0)["provenance"]["backtest"]["model"], "m-1");
+    let rules = "[actors.agent]\ntools = ['pay']\nmax_ct = 3\ntrusted_input = true\n\
+                 [tools.pay]\narguments = 'any'\nclaim_class = 'payments'\n\
+                 reversibility = 'hard'\nscope = 'single'\nconsequence = 'material'\nrollback.plan = 'recall it'\n";
+    desk.write("gate.toml", rules).run("gate pin gate.toml").exits(0);
+    desk.run("gate init").exits(0);
+    let propose = |memo: &str| {
+        let proposal = json!({"actor": "agent", "tool": "pay", "arguments": {"memo": memo}});
+        desk.write("pay.json", proposal.to_string());
+        desk.run("gate propose pay.json --trust trust.pub --out-of-process --plan plan.toml")
+    };
+    propose("usual").exits(0);
+    assert_ne!(propose("swapped").says("named the model `m-2`").code, 0);
+}
