@@ -50,6 +50,8 @@ def options(keywords: dict[str, object]) -> str:
     is_file = isinstance(keywords.get("mapping"), str | os.PathLike)
     mapping = None if is_file else keywords.pop("mapping", None)
     try:
-        return json.dumps({"keywords": keywords, "mapping": mapping}, default=plain, allow_nan=False)
+        return json.dumps(
+            {"keywords": keywords, "mapping": mapping}, default=plain, allow_nan=False
+        )
     except ValueError as cause:
         raise InputError(f"an argument is not usable: {cause}") from None

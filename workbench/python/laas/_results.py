@@ -1,5 +1,6 @@
 """What the jobs and the gate give back."""
 
+import html
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, cast
@@ -53,6 +54,9 @@ class Decision(Document):
     def allowed(self) -> bool:
         """Act on this. A properly blocked action is `compliant` too."""
         return self["allowed"] is True
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def __bool__(self) -> bool:
         return self.allowed

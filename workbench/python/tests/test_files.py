@@ -127,6 +127,8 @@ def test_qualify_records_the_attempt(command):
         ({"data": BACKTEST, "confidence": float("nan")}, laas.InputError, "not usable"),
         ({"data": BACKTEST, "interval": "wald"}, laas.InputError, "clopper-pearson"),
         ({"data": BACKTEST, "max_cluster_size": 0}, laas.InputError, "max_cluster_size"),
+        ({"data": BACKTEST, "verifier": "a", "all_of": ["a", "b"]}, laas.InputError, "`all_of`"),
+        ({"data": BACKTEST, "verifier": "--help"}, laas.InputError, "`--help`"),
         ({"data": BACKTEST, "weights": {}}, laas.InputError, "weights"),
         ({"data": BACKTEST, "mapping": {"colums": {}}}, laas.InputError, "colums"),
     ],
@@ -134,6 +136,24 @@ def test_qualify_records_the_attempt(command):
 def test_bad_input_raises(keywords, kind, message):
     with pytest.raises(kind, match=message):
         laas.backtest(**{"ct": 3, **keywords})
+
+
+def test_a_keyword_has_the_limits_of_its_flag():
+    with pytest.raises(laas.InputError, match=r"`power`.*0\.01 to 0\.9999"):
+        laas.plan(ct=3, power=1)
+    with pytest.raises(laas.InputError, match="`verifier_rate`"):
+        laas.plan(ct=3, actor_rate=0.1)
+    with pytest.raises(laas.InputError, match="`new_actor`"):
+        laas.compare(BACKTEST, BACKTEST, ct=3, new_actor="no")
+
+
+def test_a_comma_is_part_of_a_name():
+    names = ["a,b", "c"]
+    rows = [f'{at},"{name}",correct,pass' for name in names for at in range(10)]
+    header = "action_id,verifier_id,ground_truth,verifier_verdict"
+    Path("commas.csv").write_text("\n".join([header, *rows]))
+    stack = laas.backtest("commas.csv", ct=2, all_of=names)["results"][0]["stack"]
+    assert [member["verifier_id"] for member in stack["members"]] == names
 
 
 def test_a_damaged_file_is_bad_input_and_prints_nothing(capfd):

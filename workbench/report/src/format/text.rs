@@ -6,7 +6,7 @@ use laas_engine::text::count;
 use textwrap::{Options, WordSplitter};
 
 use crate::document::{Block, CaseList, Cell, Report, Ruling, Table, Tone};
-use crate::prose::{plain, printable};
+use crate::prose::{literal, plain, printable};
 
 /// Prose and tables are kept to this many columns.
 pub const WIDTH: usize = 100;
@@ -87,7 +87,7 @@ impl Text {
     }
 
     fn cases(&mut self, list: &CaseList) {
-        let mut ids: Vec<_> = list.cases.iter().take(self.ids).map(|c| c.id.clone()).collect();
+        let mut ids: Vec<_> = list.cases.iter().take(self.ids).map(|c| literal(&c.id)).collect();
         let more = list.total.saturating_sub(ids.len() as u64);
         ids.extend((more > 0).then(|| format!("and {} more", count(more))));
         self.fact(list.kind, &ids.join(", "));

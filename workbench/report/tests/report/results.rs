@@ -44,6 +44,9 @@ fn sample(rows: Rows) -> Sample {
 
 /// Each verifier's rows, and the same strata for all of them.
 fn counts(verifiers: &[(String, Rows)], strata: &[(String, Rows)]) -> Counts {
+    // A scan gives its groups in order, and the engine relies on that.
+    let mut verifiers = verifiers.to_vec();
+    verifiers.sort();
     let slice = |(name, rows): &(String, Rows)| Slice {
         column: "stratum".into(),
         value: Some(name.clone()),
