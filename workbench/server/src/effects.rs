@@ -22,13 +22,12 @@ impl Transaction<'_> {
 
     /// Whether the same call is in flight, or nobody knows what came of one that does the same.
     pub(crate) fn is_unknown(&self, action: &Action) -> Result<bool, Error> {
-        let [exact, call, effect] = self.effect_keys(action);
-        let earlier = action.earlier_effects.iter().map(|digest| self.tokenizer.action(*digest));
-        earlier
-            .chain([effect])
-            .try_fold(self.store.is_in_flight([exact, call])?, |found, effect| {
-                Ok(found || self.store.is_overdue(effect, self.now)?)
-            })
+        let [exact, call, _] = self.effect_keys(action);
+        // An argument that no rule reads may tell two honest calls apart, until one is overdue.
+        let due = if action.fully_read { jiff::Timestamp::MAX } else { self.now };
+        action.effects().try_fold(self.store.is_in_flight([exact, call])?, |found, effect| {
+            Ok(found || self.store.is_unknown_by(self.tokenizer.action(effect), due)?)
+        })
     }
 
     /// Written before the dispatch, so that a crash leaves an unknown effect and not none.
@@ -39,6 +38,7 @@ impl Transaction<'_> {
         self.store.open_effect(&NewEffect {
             sequence: self.tail.sequence,
             keys: self.effect_keys(action),
+            parts: &Vec::from_iter(action.parts.iter().map(|part| self.tokenizer.action(*part))),
             case: receipt.case.as_ref(),
             at: self.now,
             deadline: self.policy.rules().effect_deadline.after(self.now),

@@ -35,7 +35,12 @@ impl Transaction<'_> {
             };
             let again = situation.task.context == Some(receipt.context_digest);
             let reopened_at = again.then_some(self.now);
-            let review = Question { context: context.clone(), keys: action.keys, reopened_at };
+            let review = Question {
+                context: context.clone(),
+                keys: action.keys,
+                parts: action.parts.clone(),
+                reopened_at,
+            };
             self.store.open_review(&opened, &review, self.policy.pin())?;
         }
         Ok(ticket)

@@ -41,10 +41,8 @@ impl<'a> Approvals<'a> {
     /// The answers to any action that does the same, however it is spelt.
     fn answers(&self) -> impl Iterator<Item = &'a Held<Approval>> {
         let action = self.occasion.action;
-        let keys = action.keys.into_iter().flat_map(|keys| [keys.call, keys.effect]);
-        keys.chain(action.earlier_effects.iter().copied())
-            .chain([action.digest])
-            .flat_map(|key| self.answers_to(key))
+        let call = action.keys.map(|keys| keys.call);
+        action.effects().chain(call).chain([action.digest]).flat_map(|key| self.answers_to(key))
     }
 
     fn reviewer(&self, key: PublicKey) -> Result<&'a TrustedKey, Code> {

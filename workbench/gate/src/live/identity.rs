@@ -1,18 +1,20 @@
 //! Respelling changes nothing: when two calls are the same action.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use laas_evidence::{Digest, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Rules;
-use super::rules::{Tool, moved_by, values_at};
+use super::rules::{Tool, moved_in, values_at};
+use super::{Amount, Rules};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
 const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
 const MAX_DEPTH: usize = 32;
+/// The most single things that one call is told apart into. Their keys are stored.
+const MAX_PARTS: usize = 64;
 
 /// What bad news about an action attaches to. Permission attaches to its exact digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +50,27 @@ pub(crate) struct EffectReading {
     pointers: BTreeSet<String>,
     /// The pointers of the amount and its legs. What the legs move then stands for the amount.
     legs: Option<(String, String)>,
+    currency: Option<String>,
+}
+
+/// What one call does, under one reading.
+pub(crate) struct Effects {
+    pub whole: Digest,
+    /// The same for each single thing that it does, where it does several: one item of each list,
+    /// in one currency. There is none if there are too many.
+    pub parts: Option<Vec<Digest>>,
+}
+
+/// The digests of the distinct items that a pointer names. Their order does not count.
+fn items_at(arguments: &Value, pointer: &str) -> Vec<[u8; 32]> {
+    let found = values_at(arguments, pointer).unwrap_or_default().into_iter();
+    let items = found.flat_map(|v| v.as_array().map_or(std::slice::from_ref(v), Vec::as_slice));
+    BTreeSet::from_iter(items.filter_map(meaning).map(|item| item.bytes())).into_iter().collect()
+}
+
+/// The key that every call of one tool by one actor has in common.
+pub(crate) fn tool_key(actor: &Name, tool: &Name) -> Digest {
+    key(actor, tool, [Digest::of("any call")])
 }
 
 impl EffectReading {
@@ -57,28 +80,88 @@ impl EffectReading {
         Self {
             pointers: pointers.cloned().collect(),
             legs: known.amount.clone().zip(known.legs.clone()),
+            currency: known.currency_pointer().cloned(),
         }
     }
 
-    /// See [`ActionKeys::effect`]. The order of a list does not count.
-    pub fn key(&self, actor: &Name, tool: &Name, arguments: &Value) -> Digest {
-        let part = |pointer: &String| {
-            let legs = self.legs.as_ref().filter(|(amount, _)| amount == pointer);
-            if let Some(moved) = legs.and_then(|(_, legs)| moved_by(arguments, legs)) {
-                return Digest::of(moved.0.to_be_bytes());
-            }
-            let found = values_at(arguments, pointer).unwrap_or_default();
-            let items = found.into_iter().flat_map(|value| {
-                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-            });
-            let mut items: Vec<_> = items.filter_map(meaning).map(|item| item.bytes()).collect();
-            items.sort_unstable();
-            items.dedup();
-            Digest::of(items.concat())
-        };
-        let parts = self.pointers.iter().flat_map(|pointer| [Digest::of(pointer), part(pointer)]);
-        key(actor, tool, parts)
+    /// Whether it reads something of every argument that a call has.
+    pub fn covers(&self, arguments: &Value) -> bool {
+        let pointers = self.pointers.iter().chain(self.legs.iter().map(|(_, legs)| legs));
+        let is_read = |name: &String| pointers.clone().any(|p| p.split('/').nth(1) == Some(name));
+        let mut given = arguments.as_object().into_iter().flatten();
+        given.all(|(name, value)| is_read(name) || meaning(value).is_none())
     }
+
+    /// What the legs move in each currency, if they are in several.
+    fn by_currency(&self, arguments: &Value) -> Option<Vec<([u8; 32], Amount)>> {
+        let legs = values_at(arguments, &self.legs.as_ref()?.1)?;
+        let currencies = values_at(arguments, self.currency.as_ref()?)?;
+        let mut grouped = BTreeMap::<_, Vec<_>>::new();
+        for (currency, leg) in currencies.iter().zip(&legs) {
+            grouped.entry(meaning(currency)?.bytes()).or_default().push(*leg);
+        }
+        let moved = grouped.into_iter().map(|(currency, legs)| Some((currency, moved_in(legs)?)));
+        let moved = moved.collect::<Option<Vec<_>>>()?;
+        let several = moved.len() > 1 && currencies.len() == legs.len();
+        several.then(|| moved.into_iter().filter(|(_, amount)| *amount > Amount(0)).collect())
+    }
+
+    /// See [`ActionKeys::effect`].
+    pub fn effects(&self, actor: &Name, tool: &Name, arguments: &Value) -> Effects {
+        let is_amount = |pointer| self.legs.as_ref().is_some_and(|(amount, _)| amount == pointer);
+        let of_amount = |moved: Amount| vec![Digest::of(moved.0.to_be_bytes()).bytes()];
+        let moved = self.legs.as_ref().and_then(|(_, legs)| moved_in(values_at(arguments, legs)?));
+        let values = self.pointers.iter().map(|pointer| match moved {
+            Some(moved) if is_amount(pointer) => of_amount(moved),
+            _ => items_at(arguments, pointer),
+        });
+        let values: Vec<_> = values.collect();
+        let digest = |values: &[Vec<[u8; 32]>]| {
+            let named = self.pointers.iter().zip(values);
+            key(
+                actor,
+                tool,
+                named.flat_map(|(at, items)| [Digest::of(at), Digest::of(items.concat())]),
+            )
+        };
+        let whole = digest(&values);
+        if values.iter().all(|items| items.len() <= 1) {
+            return Effects { whole, parts: Some(Vec::new()) };
+        }
+
+        let in_currency = |(currency, moved)| {
+            let named = self.pointers.iter().zip(&values);
+            let own = named.map(|(pointer, items)| match () {
+                _ if is_amount(pointer) => of_amount(moved),
+                _ if self.currency.as_ref() == Some(pointer) => vec![currency],
+                _ => items.clone(),
+            });
+            own.collect::<Vec<_>>()
+        };
+        let calls = match self.by_currency(arguments) {
+            Some(moved) if moved.len() > MAX_PARTS => return Effects { whole, parts: None },
+            Some(moved) => moved.into_iter().map(in_currency).collect(),
+            None => vec![values.clone()],
+        };
+        let singles = calls.iter().flat_map(|values| combinations(values)).take(MAX_PARTS + 1);
+        let parts: Vec<_> = singles.map(|single| digest(&single)).collect();
+        Effects { whole, parts: (parts.len() <= MAX_PARTS).then_some(parts) }
+    }
+}
+
+/// Each way to take one item from every list that has any.
+fn combinations(lists: &[Vec<[u8; 32]>]) -> impl Iterator<Item = Vec<Vec<[u8; 32]>>> {
+    let count =
+        lists.iter().fold(1, |count: usize, items| count.saturating_mul(items.len().max(1)));
+    (0..count).map(move |mut number| {
+        let pick = |items: &Vec<[u8; 32]>| {
+            let choices = items.len().max(1);
+            let item = items.get(number % choices).copied();
+            number /= choices;
+            Vec::from_iter(item)
+        };
+        lists.iter().map(pick).collect()
+    })
 }
 
 impl Tool {

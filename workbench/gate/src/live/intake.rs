@@ -6,6 +6,7 @@ use laas_policy::Tier;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Examiner;
+use super::identity::tool_key;
 use super::knowledge::{Held, Revocable};
 use super::moment::Moment;
 use super::rules::Case;
@@ -22,6 +23,9 @@ pub struct Question {
     pub context: Context,
     /// What that action does.
     pub keys: Option<ActionKeys>,
+    /// See [`Action::parts`](super::Action::parts).
+    #[serde(default)]
+    pub parts: Vec<Digest>,
     /// When it was opened, if an earlier review of the same context had closed by then.
     pub reopened_at: Option<Timestamp>,
 }
@@ -232,6 +236,10 @@ impl<'a> Incoming<'a> {
             return refuse(Code::ApprovalExpired, &answer.tool, why);
         }
         self.intake.keys = review.and_then(|open| open.keys);
+        if let Some(Question { context, parts, .. }) = review {
+            self.intake.parts =
+                [parts.as_slice(), &[tool_key(&context.actor, &context.tool)]].concat();
+        }
         let context = review.map(|open| &open.context);
         let tool = context.map_or(&answer.tool, |context| &context.tool);
         Ok(self.reviewer(context.map(|context| &context.actor), tool))

@@ -261,7 +261,9 @@ impl Knowledge {
             }
             Record::Approval(item) => {
                 let keys = intake.iter().filter_map(|intake| intake.keys);
-                for key in keys.flat_map(|keys| [keys.call, keys.effect]).chain([item.action]) {
+                let parts = intake.iter().flat_map(|intake| intake.parts.iter().copied());
+                let keys = keys.flat_map(|keys| [keys.call, keys.effect]).chain(parts);
+                for key in keys.chain([item.action]) {
                     self.approvals.entry(key).or_default().push(held!(item.clone()));
                 }
             }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::identity::EffectReading;
+use super::identity::{EffectReading, Effects, tool_key};
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
     ActionKeys, Amount, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict, is_default,
@@ -139,9 +139,17 @@ pub struct Action {
     /// An action that was stored in state version 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<ActionKeys>,
-    /// What it does as earlier rules would have read it, since their bad news is kept that way.
+    /// The keys of each single thing that it does, where it does several. Bad news about it
+    /// attaches to these too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub earlier_effects: Vec<Digest>,
+    pub parts: Vec<Digest>,
+    /// Further keys whose bad news bears on it: what it does as earlier rules would have read it
+    /// and, if it has too many parts to tell apart, its tool's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<Digest>,
+    /// Whether the rules read all of its arguments, so that what it does is all there is to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fully_read: bool,
     /// Its values of the columns that a qualification's scope may name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<(String, String)>,
@@ -187,9 +195,15 @@ impl Request {
             Some((name.clone(), short_text(arguments.pointer(pointer)?)?))
         };
         let attributes = tool.into_iter().flat_map(|tool| &tool.attributes);
-        let effect = |reading: &EffectReading| reading.key(&self.actor, &self.tool, arguments);
+        let effects = |reading: &EffectReading| reading.effects(&self.actor, &self.tool, arguments);
         let reading = EffectReading::of(rules, &self.actor, &self.tool);
-        let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
+        let Effects { whole: effect, parts } = effects(&reading);
+        let any_call = || vec![tool_key(&self.actor, &self.tool)];
+        let mut related = if parts.is_none() { any_call() } else { Vec::new() };
+        for old in policy.readings(&self.actor, &self.tool).filter(|old| **old != reading) {
+            let Effects { whole, parts } = effects(old);
+            related.extend(parts.unwrap_or_else(any_call).into_iter().chain([whole]));
+        }
         Action {
             actor: self.actor.clone(),
             tool: self.tool.clone(),
@@ -200,8 +214,10 @@ impl Request {
             resources,
             ambiguity: identity.ambiguity.map(str::to_owned).or_else(refused),
             circumstances: self.circumstances.clone(),
-            keys: Some(ActionKeys { call: identity.call, effect: effect(&reading) }),
-            earlier_effects: earlier.map(effect).collect(),
+            keys: Some(ActionKeys { call: identity.call, effect }),
+            parts: parts.unwrap_or_default(),
+            related,
+            fully_read: reading.covers(arguments),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),
         }
@@ -224,6 +240,12 @@ impl Action {
 
     pub(crate) fn edition(&self) -> Edition {
         if self.keys.is_some() { Edition::Current } else { Edition::First }
+    }
+
+    /// Every key of an effect whose bad news bears on it.
+    pub fn effects(&self) -> impl Iterator<Item = Digest> {
+        let others = self.parts.iter().chain(&self.related).copied();
+        self.keys.map(|keys| keys.effect).into_iter().chain(others)
     }
 
     /// For whom it would be done.

@@ -14,6 +14,7 @@ pub(crate) struct NewEffect<'a> {
     pub sequence: u64,
     /// The keys of its exact digest, its call and its effect.
     pub keys: [Key; 3],
+    pub parts: &'a [Key],
     pub case: Option<&'a Name>,
     pub at: Timestamp,
     pub deadline: Timestamp,
@@ -225,7 +226,13 @@ impl Store {
     }
 
     pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
-        let NewEffect { sequence, keys: [action, call, effect], case, at, deadline } = *new;
+        let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
+        for part in parts {
+            self.write(
+                "INSERT OR IGNORE INTO effect_parts VALUES (?, ?)",
+                (part, sequence as i64),
+            )?;
+        }
         let insert =
             "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)";
@@ -240,10 +247,13 @@ impl Store {
         Ok(self.value::<i64>(query, (exact, call))?.is_some())
     }
 
-    /// Whether such an effect is overdue, or was reported unknown.
-    pub fn is_overdue(&self, effect: Key, now: Timestamp) -> Result<bool, Error> {
-        let query = "SELECT 1 FROM effects WHERE effect = ? AND due <= ? AND succeeded IS NULL";
-        Ok(self.value::<i64>(query, (effect, micros(now)))?.is_some())
+    /// Whether such an effect, or part of one, has no known outcome and was due by this time. One
+    /// that was reported unknown is due at once.
+    pub fn is_unknown_by(&self, effect: Key, time: Timestamp) -> Result<bool, Error> {
+        let query = "SELECT 1 FROM effects WHERE effect = ?1 AND due <= ?2 AND succeeded IS NULL
+            UNION ALL SELECT 1 FROM effect_parts CROSS JOIN effects USING (sequence)
+            WHERE part = ?1 AND due <= ?2";
+        Ok(self.value::<i64>(query, (effect, micros(time)))?.is_some())
     }
 
     pub fn effect(&self, sequence: u64) -> Result<Option<EffectRow>, Error> {
@@ -265,6 +275,9 @@ impl Store {
         succeeded: Option<bool>,
         harmful: bool,
     ) -> Result<(), Error> {
+        if succeeded.is_some() {
+            self.write("DELETE FROM effect_parts WHERE sequence = ?", [sequence as i64])?;
+        }
         let update = "UPDATE effects SET succeeded = ?, reported = 1, due = 0, harmful = ? WHERE sequence = ?";
         self.write(update, (succeeded, harmful, sequence as i64))
     }

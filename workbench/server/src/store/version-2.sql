@@ -22,6 +22,13 @@ UPDATE effects SET call = action WHERE succeeded IS NULL;
 DROP INDEX effects_unknown;
 CREATE INDEX effects_unknown ON effects (call) WHERE succeeded IS NULL;
 CREATE INDEX effects_due ON effects (effect, due) WHERE succeeded IS NULL;
+-- Each single thing that an effect of several does, while its outcome is unknown.
+CREATE TABLE effect_parts (
+    part BLOB NOT NULL,
+    sequence INTEGER NOT NULL,
+    PRIMARY KEY (part, sequence)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX effect_parts_of ON effect_parts (sequence);
 
 -- One action can add to several windows.
 ALTER TABLE window_items RENAME TO old_window_items;

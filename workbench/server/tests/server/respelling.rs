@@ -24,6 +24,8 @@ fn an_effect_in_flight_defers_every_spelling_of_its_call() {
     for same in spellings(500.0, "operating/b") {
         rig.pay(same).is(Defer, &["EFFECT_UNKNOWN"]);
     }
+    rig.pay(given(transfer(500.0, "operating/b"), json!({"amount": 501})))
+        .is(Defer, &["EFFECT_UNKNOWN"]);
     rig.pay(transfer(501.0, "operating/b")).passes();
 }
 
@@ -146,4 +148,39 @@ fn a_ticket_that_its_actor_closed_can_be_rejected_and_other_reviewers_see_it() {
     rig.envelope(json!({"terms": {"principal": "*"}}));
     rig.pay(given(outside(json!({"principal": "b"})), json!({"amount": "400"}))).is(Escalate, &[]);
     assert!(rig.get("/v1/queue")[0].to_string().contains("REJECTED"));
+}
+
+#[test]
+fn bad_news_holds_whichever_of_two_calls_is_padded_with_more() {
+    let padded = |amount: f64, to: &str, way: usize| {
+        let mut call = transfer(amount, to);
+        let arguments = &mut call["arguments"];
+        let postings = arguments["postings"].as_array_mut().unwrap();
+        match way {
+            0 => {}
+            1 => postings.push(json!({"amount": "0.00", "currency": "GBP"})),
+            2 => postings.extend(["1", "-1"].map(|leg| json!({"amount": leg, "currency": "GBP"}))),
+            3 => arguments["to"] = json!([to, "operating/other"]),
+            _ => {
+                arguments["to"] =
+                    (0..99).map(|n| format!("operating/{n}")).chain([to.to_owned()]).collect()
+            }
+        }
+        given(call, json!({"amount": amount + 1.0}))
+    };
+    for (first, second) in [(0, 1), (0, 2), (0, 3), (0, 4), (1, 0), (2, 0), (3, 0)] {
+        let mut rig = Rig::payments(|rules| {
+            _ = rules.currencies.insert("GBP".into(), "1.2".parse().unwrap())
+        });
+        rig.restarts = false;
+        let waiting = rig.pay(padded(400.0, "external/x", first));
+        rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+        rig.envelope(json!({}));
+        rig.pay(padded(400.0, "external/x", second)).is(Escalate, &["REJECTED"]);
+        if second < 4 {
+            rig.pay(padded(50.0, "operating/x", first)).passes();
+            rig.pay(padded(50.0, "operating/x", second)).is(Defer, &["EFFECT_UNKNOWN"]);
+            rig.pay(padded(401.0, "external/y", 0)).passes();
+        }
+    }
 }

@@ -270,10 +270,14 @@ pub(crate) fn values_at<'a>(arguments: &'a Value, pointer: &str) -> Option<Vec<&
     Some(found?.concat()).filter(|found| !found.is_empty())
 }
 
-/// The larger of what a call's legs pay in and pay out.
-pub(crate) fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
+fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
+    moved_in(values_at(arguments, legs)?)
+}
+
+/// The larger of what these legs pay in and pay out.
+pub(crate) fn moved_in(legs: Vec<&Value>) -> Option<Amount> {
     let (mut credits, mut debits) = (Amount::default(), Amount::default());
-    for leg in values_at(arguments, legs)? {
+    for leg in legs {
         let (negative, size) = Amount::read_signed(leg)?;
         let side = if negative { &mut debits } else { &mut credits };
         *side = side.plus(size);

@@ -13,7 +13,7 @@ pub use case::{Case, Claim, ClaimSubject, Defeater, ErrorBudget, Op, Qualified, 
 pub use catalogue::{
     Any, Arguments, OperatingEnvelope, Raise, Rollback, Threshold, Tool, Vendor, Window,
 };
-pub(crate) use catalogue::{moved_by, short_text, values_at};
+pub(crate) use catalogue::{moved_in, short_text, values_at};
 use laas_evidence::Name;
 use laas_policy::Tier;
 pub use pattern::never_matches;
