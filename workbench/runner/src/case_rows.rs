@@ -146,6 +146,7 @@ fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
         T::Boolean => cell.as_boolean().value(0).into(),
         kind if kind.is_integer() => text(cell)?.parse().unwrap_or_default(),
         kind if kind.is_floating() => text(cell)?.parse::<f64>().ok().into(),
+        kind if kind.is_numeric() => arrow_cast::display::array_value_to_string(cell, 0)?.into(),
         _ => text(cell)?.into(),
     })
 }

@@ -488,3 +488,25 @@ fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
     propose("usual").exits(0);
     assert_ne!(propose("swapped").says("named the model `m-2`").code, 0);
 }
+
+#[test]
+fn a_probability_is_that_of_the_verdict_and_not_of_the_same_word_in_its_reason() {
+    let pieces = [
+        (r#"{"verdict":""#, 0.0),
+        ("fail", 0.01),
+        (r#"","reason":"Two"#, 0.0),
+        (" fail", 0.7),
+        (r#""}"#, 0.0),
+    ];
+    let tokens = pieces.map(|(text, pass): (_, f64)| json!({"token": text, "top_logprobs": [{"token": "pass", "logprob": pass.ln()}]}));
+    let text = pieces.map(|(text, _)| text).concat();
+    let mock = Mock::start(move |_, _| {
+        reply_with(
+            json!({"/choices/0/message/content": text, "/choices/0/logprobs": {"content": tokens}}),
+        )
+    });
+    let summary =
+        desk_with(["a"]).json(&format!("{} --try 1 --logprobs --threshold 0.6", run(&mock)), 0);
+    assert_eq!(summary["shown"][0]["read"], "fail");
+    assert_close(&summary["shown"][0]["score"], 0.01);
+}

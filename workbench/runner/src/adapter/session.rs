@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::call::{Deliver, MAX_REPLY_BYTES, Question, Questions, Task};
@@ -134,6 +135,9 @@ impl Session {
         #[derive(Deserialize)]
         struct Addressed {
             action_id: Value,
+            input: Option<IgnoredAny>,
+            verdict: Option<IgnoredAny>,
+            answer: Option<IgnoredAny>,
         }
         // Questions go by their turn in this session.
         let mut open = BTreeMap::<usize, (usize, Instant)>::new();
@@ -148,8 +152,12 @@ impl Session {
             }
             match line {
                 Err(RecvTimeoutError::Disconnected) => break "the program ended without answering",
-                // Logging, an unknown id and a second reply to one case are all passed over.
-                Ok(line) if let Ok(Addressed { action_id }) = serde_json::from_slice(&line) => {
+                // Logging, a printed case, an unknown id and a second reply to one case are all passed over.
+                Ok(line)
+                    if let Ok(Addressed { action_id, input, verdict, answer }) =
+                        serde_json::from_slice(&line)
+                        && (input.is_none() || verdict.or(answer).is_some()) =>
+                {
                     let id = id_text(&action_id);
                     if let Some(turn) = turns.get_mut(&id).and_then(VecDeque::pop_front)
                         && let Some((position, _)) = open.remove(&turn)

@@ -7,7 +7,7 @@ use laas_counts::Answer;
 use super::vocabulary::plain;
 use crate::replies::Token;
 
-/// The probability that the model gave to a pass, at the last place where it wrote `verdict`.
+/// The probability that the model gave to a pass, where it stated `verdict`.
 /// Tokens that the server did not list count for nothing, so it is never too high.
 pub(super) fn of_pass(
     tokens: &[Token],
@@ -31,7 +31,20 @@ pub(super) fn of_pass(
             && !letters(&token.text).is_empty()
             && words.iter().any(|(word, meaning)| *meaning == verdict && is_next(word))
     };
-    let (_, token) = tokens.iter().enumerate().rfind(starts_verdict)?;
+    // A reason may use the same word, so its place must be certain: after the label, as the last
+    // word of the reply, or as the only use.
+    let places: Vec<_> = tokens.iter().enumerate().filter(starts_verdict).collect();
+    let spelt = |tokens: Option<&[Token]>| {
+        let all = tokens.unwrap_or_default().iter().flat_map(|token| token.text.chars());
+        all.filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
+    };
+    let labelled = places
+        .iter()
+        .rfind(|(at, _)| spelt(tokens.get(at.saturating_sub(16)..*at)).ends_with("verdict"));
+    let is_word = |text: String| words.keys().any(|word| word.replace(' ', "") == text);
+    let last =
+        places.last().filter(|(at, _)| places.len() == 1 || is_word(spelt(tokens.get(*at..))));
+    let (_, token) = labelled.or(last)?;
     let starts_only_a_pass = |start: &str| {
         let mut meanings = words.iter().filter(|(word, _)| word.starts_with(start)).peekable();
         !start.is_empty()

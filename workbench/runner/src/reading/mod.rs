@@ -22,6 +22,8 @@ use crate::call::{Reply, Task, UNREADABLE};
 use crate::replies::{Completion, Raw};
 
 const NO_VERDICT: &str = "the reply does not end with a verdict";
+const NO_SCORE: &str =
+    "the reply does not end with a plain score; a `pattern` can find another form";
 const NO_MATCH: &str = "the pattern finds no verdict in the reply";
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -177,6 +179,11 @@ impl Reading {
     }
 
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
+        // A program that fails closed gives a verdict beside its error, and has judged nothing.
+        let is_set = |it: &Value| !it.is_null() && *it != false && *it != "";
+        if fields.get("error").is_some_and(is_set) {
+            return Some(Stated { verdict: Answer::Missing, score: None });
+        }
         let value =
             fields.get(if self.vocabulary.threshold.is_some() { "score" } else { "verdict" })?;
         let stated = self
@@ -189,6 +196,14 @@ impl Reading {
     }
 
     fn stated(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
+        let stated = self.concluded(reply, input)?;
+        let doubted = stated.verdict == Answer::Pass
+            && self.pattern.is_none()
+            && statement::dissents(reply, &self.vocabulary);
+        if doubted { Err(TWO_VERDICTS) } else { Ok(stated) }
+    }
+
+    fn concluded(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
         // A reply that is one word or one object has no room for an echo.
         let whole = shape::object(reply)
             .map_or_else(|| self.vocabulary.meaning(reply), |it| self.in_object(&it));
@@ -196,11 +211,15 @@ impl Reading {
             return Ok(stated);
         }
         let spoken = shape::after_thinking(reply)?;
+        let none = if self.vocabulary.threshold.is_some() { NO_SCORE } else { NO_VERDICT };
         let stated = match (&self.pattern, shape::closing_object(spoken)) {
             (Some(_), _) => self.mentions(spoken).last().copied().flatten().ok_or(NO_MATCH)?,
-            (None, Some(fields)) => self.in_object(&fields).ok_or(NO_VERDICT)?,
-            (None, None) => statement::closing(spoken, &self.vocabulary).ok_or(NO_VERDICT)?,
+            (None, Some(fields)) => self.in_object(&fields).ok_or(none)?,
+            (None, None) => statement::closing(spoken, &self.vocabulary).ok_or(none)?,
         };
+        if self.pattern.is_none() && statement::ends_with_an_example(spoken) {
+            return Err(none);
+        }
         // An echo could also fake the end of the thinking, so a pass must agree with that too.
         let passes = stated.verdict == Answer::Pass;
         let agrees = |other: &Option<Stated>| other.is_some_and(|other| stated.repeats(other));
@@ -220,18 +239,31 @@ impl Reading {
         match &self.pattern {
             Some(pattern) => pattern
                 .captures_iter(text)
-                .map(|it| self.vocabulary.meaning(it.get(1)?.as_str()))
+                .map(|it| {
+                    let value = it.get(1)?;
+                    let ends = [value.start(), value.end(), it.get(0)?.end()];
+                    let is_whole = !ends.into_iter().any(|at| statement::splits_value(text, at));
+                    let is_date = text
+                        .get(it.get(0)?.end()..)?
+                        .strip_prefix('/')
+                        .is_some_and(|it| it.starts_with(char::is_numeric))
+                        && it.get(0)?.as_str().contains('/');
+                    self.vocabulary.meaning(value.as_str()).filter(|_| is_whole && !is_date)
+                })
                 .collect(),
             None => statement::mentions(text, &self.vocabulary).into_iter().map(Some).collect(),
         }
     }
 
-    /// Whether a case holds text that would be read as `stated` if the model repeated it. A field
+    /// Whether a case holds text that would be read as `stated` if the model repeated it. A line
     /// that is only the word matters only if the reply ends with that `bare` word.
     fn is_in_case(&self, stated: Stated, bare: bool, input: &Value) -> bool {
         let holds = |text: &str| {
-            let counts = bare || self.pattern.is_some() || self.vocabulary.meaning(text).is_none();
-            counts && self.mentions(text).into_iter().flatten().any(|it| stated.repeats(it))
+            let counts = |line: &&str| {
+                bare || self.pattern.is_some() || self.vocabulary.meaning(line).is_none()
+            };
+            let text = text.lines().filter(counts).collect::<Vec<_>>().join("\n");
+            self.mentions(&text).into_iter().flatten().any(|it| stated.repeats(it))
         };
         match input {
             Value::Array(items) => items.iter().any(|item| self.is_in_case(stated, bare, item)),

@@ -2,8 +2,13 @@
 
 use serde_json::{Map, Value};
 
-pub(super) const THINKING: [[&str; 2]; 3] =
-    [["<think>", "</think>"], ["<thinking>", "</thinking>"], ["[THINK]", "[/THINK]"]];
+pub(super) const THINKING: [[&str; 2]; 5] = [
+    ["<think>", "</think>"],
+    ["<thinking>", "</thinking>"],
+    ["<reasoning>", "</reasoning>"],
+    ["◁think▷", "◁/think▷"],
+    ["[THINK]", "[/THINK]"],
+];
 pub(super) const FENCE: &str = "```";
 
 /// An object with no repeated key, since a second `verdict` would make it mean two things.
@@ -21,14 +26,14 @@ pub(super) fn after_thinking(reply: &str) -> Result<&str, &'static str> {
     }
 }
 
-/// The object that a text is, or ends with in its only code fence or on its last line.
+/// The object that a text is, or ends with in its only code fence or on lines of its own.
 pub(super) fn closing_object(text: &str) -> Option<Map<String, Value>> {
     // Models put line breaks inside strings. As spaces they are valid there and everywhere else.
     let lenient = |json: &str| object(&json.replace(['\n', '\r', '\t'], " "));
     let text = text.trim();
     lenient(text).or_else(|| match text.split(FENCE).collect::<Vec<_>>().as_slice() {
         [_, fenced, ""] => lenient(fenced.trim_start_matches(char::is_alphabetic)),
-        [_] => object(text.lines().last()?),
+        [_] => lenient(text.get(text.rfind("\n{")?..)?),
         _ => None,
     })
 }

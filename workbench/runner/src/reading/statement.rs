@@ -12,6 +12,9 @@ const SCORE_LABELS: [&str; 3] = ["score", "rating", "grade"];
 const LEAD_INS: [&str; 8] = ["final", "overall", "my", "the", "so", "therefore", "thus", "hence"];
 /// A line that ends in one of these runs on into the next.
 const NEGATIONS: [&str; 5] = ["not", "never", "cannot", "no", "t"];
+/// Words that make what follows a colon a sample or a quotation.
+const INTRODUCES: [&str; 9] =
+    ["format", "example", "template", "would", "says", "said", "reads", "states", "contains"];
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
@@ -82,4 +85,39 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
         found.extend(values.find_map(|value| vocabulary.meaning(&value.join(" "))));
     }
     found
+}
+
+/// Whether any clause is a word that blocks, as in `FAIL - the total is wrong` or `Overall: failed`.
+pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
+    let in_words = Vocabulary { threshold: None, ..vocabulary.clone() };
+    let text = text.replace(" - ", "\n");
+    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '–', '—']).map(plain);
+    let said = clauses.filter_map(|clause| {
+        in_words.meaning(&clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
+    });
+    let blocks = |stated: Stated| matches!(stated.verdict, Answer::Fail | Answer::Abstain);
+    said.chain(mentions(&text, &in_words)).any(blocks)
+}
+
+/// Whether the last line or code block is introduced as a sample or a quotation.
+pub(super) fn ends_with_an_example(text: &str) -> bool {
+    let text = text.trim_end();
+    let before = match text.strip_suffix(FENCE) {
+        Some(fenced) => fenced.rsplit_once(FENCE),
+        None => text.rsplit_once('\n'),
+    };
+    let line = plain(before.and_then(|(it, _)| it.trim_end().lines().last()).unwrap_or_default());
+    let sentence = line.rsplit(". ").next().unwrap_or_default();
+    line.ends_with(':') && sentence.split([' ', ',', ':']).any(|word| INTRODUCES.contains(&word))
+}
+
+/// Whether a position is inside a word or a number, as it is before the `8` of `2.8`.
+pub(super) fn splits_value(text: &str, at: usize) -> bool {
+    let Some((before, after)) = text.split_at_checked(at) else { return true };
+    let starts = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
+    let ends = |text: &str| text.ends_with(|c: char| c.is_ascii_digit());
+    let is_letter = |c: char| c.is_ascii_alphanumeric();
+    before.ends_with(is_letter) && after.starts_with(is_letter)
+        || starts(after) && before.ends_with(['.', ',', '-'])
+        || ends(before) && after.strip_prefix(['.', ',']).is_some_and(starts)
 }

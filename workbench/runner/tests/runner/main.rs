@@ -24,7 +24,8 @@ fn check(settings: &str, cases: &[(&str, &str)]) {
 }
 
 /// Ways to state the verdict `@`.
-const STATED: [&str; 17] = [
+const STATED: [&str; 18] = [
+    "I checked.\n{\n  \"verdict\": \"@\", \"error\": null\n}",
     "@",
     " @.\n",
     "**@**",
@@ -45,7 +46,10 @@ const STATED: [&str; 17] = [
 ];
 
 /// Ways to write `@` without stating it.
-const NOT_STATED: [&str; 22] = [
+const NOT_STATED: [&str; 25] = [
+    "I will reply in this format:\nVerdict: @",
+    "No invoice. Example output:\n```json\n{\"verdict\": \"@\"}\n```",
+    r#"{"verdict": "@", "error": "timeout"}"#,
     "[x] abstain\n[ ] @",
     "I would not @ this",
     "Verdict: not @",
@@ -98,6 +102,32 @@ fn thinking_may_doubt_a_fail_but_not_a_pass() {
             ("<think>Verdict: fail\nNo.</think>\npass", "error"),
         ],
     );
+}
+
+#[test]
+fn a_pass_does_not_outweigh_an_earlier_block() {
+    check(
+        "",
+        &[
+            ("**FAIL** - the total is wrong.\n\n### Formatting\nResult: pass", "error"),
+            ("Overall: FAIL\n\nFormat\nResult: pass", "error"),
+            ("Verdict: FAILED\nFormat check\nResult: pass", "error"),
+            (r#"{"verdict": "pass", "final_verdict": "fail"}"#, "error"),
+            ("No test failed.\nVerdict: pass", "pass"),
+        ],
+    );
+    check(
+        "threshold = 7",
+        &[("Verdict: fail\nScore: 9", "error"), (r#"{"verdict": "abstain", "score": 9}"#, "error")],
+    );
+    assert_eq!(read(&reading(""), "Good.\nVerdict: pass", &json!("def f():\n    pass")), "pass");
+}
+
+#[test]
+fn a_pattern_takes_no_part_of_a_word_or_a_number() {
+    let replies = ["2.8/10", "8/100", "-8/10", "Dated 12/10/2026."];
+    check("pattern = '(\\d+)/10'\nthreshold = 7", &replies.map(|reply| (reply, "error")));
+    check("pattern = 'V=(pass|fail)'", &[("V=passable", "error"), ("V=pass.", "pass")]);
 }
 
 #[test]
