@@ -6,7 +6,8 @@ use askama::filters::HtmlSafe;
 use crate::document::{Block, Cell, Column, Report, Table, Tone};
 use crate::prose::{Piece, capitalized, pieces, plain, printable};
 
-/// On a phone, a table with more columns than this becomes a list of cards.
+/// On a phone, a table with more columns than this becomes a list of cards. So does one that has
+/// this many of words, which need more room than numbers.
 const NARROW_COLUMNS: usize = 4;
 /// A picture wider than this has its table under it, not beside it.
 const HALF_PAGE: u32 = 480;
@@ -73,9 +74,10 @@ impl Table {
     }
 
     fn class(&self) -> &'static str {
+        let words = self.columns.iter().filter(|column| !column.numeric).count();
         match self.key {
             Some(_) => "cards plotted",
-            None if self.columns.len() > NARROW_COLUMNS => "cards",
+            None if self.columns.len() > NARROW_COLUMNS || words == NARROW_COLUMNS => "cards",
             None => "plain",
         }
     }
