@@ -48,7 +48,8 @@ fn of_forty_strata_the_terminal_and_the_page_lead_with_the_same_worst() {
 
 #[test]
 fn a_field_is_ranked_alike_in_every_format() {
-    let field: Vec<_> = (0..12).map(|at| (format!("v-{at}"), [33 - 3 * at, 120, 120, 810])).collect();
+    let field: Vec<_> =
+        (0..12).map(|at| (format!("v-{at}"), [33 - 3 * at, 120, 120, 810])).collect();
     let best_first: Vec<_> = field.iter().rev().map(|(name, _)| name.as_str()).collect();
     for report in [
         Report::backtest(&backtests(&field, &[]), Some(&context())),
