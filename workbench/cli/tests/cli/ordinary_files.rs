@@ -460,6 +460,7 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         ("3", "03"),
         ("0.7", "\"0,7\""),
         ("true", "t"),
+        ("20270301", "2027-03-01"),
         ("true", "WAHR"),
         ("0.5", "50%"),
         ("4096", "\"4,096\""),
@@ -619,9 +620,15 @@ fn labels_that_tell_another_story_are_refused() {
 #[test]
 fn a_threshold_keeps_failed_calls_and_widened_ties() {
     let desk = Desk::new();
-    let rows = "1,wrong,error,0\n2,wrong,pass,0.1\n3,wrong,,0.6999999881\n4,wrong,,0.699999988079071\n5,wrong,,0.69999999";
-    desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,score\n{rows}\n"));
-    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [5, 2, 1]);
+    let header = "action_id,ground_truth,verifier_verdict,score";
+    let ties = "3,wrong,,0.6999999881\n4,wrong,,0.699999988079071\n5,wrong,,0.69999999";
+    desk.write("a.csv", format!("{header}\n{ties}\n"));
+    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [3, 2, 0]);
+    desk.write(
+        "a.csv",
+        format!("{header}\n1,wrong,error,0\n2,wrong,,0\n3,wrong,timeout,0\n4,wrong,pass,0.1\n"),
+    );
+    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [4, 0, 3]);
 }
 
 #[test]
@@ -643,4 +650,10 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
     desk.put("a-00001-of-00002", &backtest_set(1000, 0))
         .run("backtest a-00000-of-00002.parquet --ct 2")
         .exits(0);
+}
+
+/// pandas wrote it from an index of two levels: two wrong steps of one task, and a correct step.
+#[test]
+fn a_merged_cell_is_the_value_of_each_of_its_rows() {
+    assert_eq!(counts(&with_files(), "merged.xlsx --ct 2 --where ground_truth=*"), [3, 1, 0]);
 }

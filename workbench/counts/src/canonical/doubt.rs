@@ -49,7 +49,11 @@ pub fn could_be_same(a: &str, b: &str) -> bool {
     let (a, b) = (canonical(a), canonical(b));
     let is_resaved = |a: &str, b: &str| resaved_forms(a).iter().any(|form| form == b);
     // A time has more spellings than `canonical` knows, such as milliseconds since 1970.
-    if is_resaved(&a, &b) || is_resaved(&b, &a) || is_time(&a) && !is_time(&b) {
+    if is_resaved(&a, &b)
+        || is_resaved(&b, &a)
+        || is_time(&a) && !is_time(&b)
+        || is_time(&b) && is_numeric_date(&a)
+    {
         return true;
     }
     // Whole numbers are compared as text, since a float cannot hold all their digits. Fractions are
@@ -59,6 +63,10 @@ pub fn could_be_same(a: &str, b: &str) -> bool {
     a_bare == b_bare
         || has_fraction && fraction(&a).is_some_and(|a| Some(a) == fraction(&b))
         || BOOLEANS.iter().any(|words| words.contains(&&*a_bare) && words.contains(&&*b_bare))
+}
+
+fn is_numeric_date(text: &str) -> bool {
+    text.len() >= "20270301".len() && text.split(['/', '.']).all(is_digits)
 }
 
 /// Folded, and without the quotes, brackets and word breaks that programs add or change.

@@ -166,7 +166,9 @@ impl<'a> Catalog<'a> {
             {
                 return Err(refuse("a value", "fill it in: the row may be one of those selected"));
             }
-            if *role == Role::Verifier || !wanted.is_empty() {
+            let is_left_out =
+                matches!(role, Role::Filter(_)) && (given.is_none() || is_placeholder(text));
+            if *role == Role::Verifier || is_left_out || !wanted.is_empty() {
                 entries.seen.entry(at).or_default().insert(text.to_owned());
                 selected &= wanted.is_empty() || wanted.iter().any(|value| value == text);
             }
@@ -222,9 +224,11 @@ impl<'a> Catalog<'a> {
                 });
             }
             // No list of spellings is complete, so the user sees what the filter did not take.
-            if matches!(role, Role::Filter(_)) && seen.len() > 1 {
+            if matches!(role, Role::Filter(_)) && seen.len() > wanted.len() {
                 let others = seen.iter().filter(|held| !wanted.contains(held));
-                log::warn!("left out the rows whose `{column}` is {}", quoted_list(others));
+                let others =
+                    if wanted.is_empty() { "missing".to_owned() } else { quoted_list(others) };
+                log::warn!("left out the rows whose `{column}` is {others}");
             }
             if *role == Role::Verifier {
                 verifiers_in_set = seen.len().max(1) as u64;

@@ -7,11 +7,15 @@ use arrow_array::{ArrayRef, DictionaryArray, StringArray, StringViewArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use laas_counts::Answer;
+use laas_counts::canonical::canonical;
 use laas_evalset::stored::rounded_to;
 use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name};
 
 use super::labels::{Labelling, labels_of};
-use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
+use super::pattern::matches_any;
+use crate::cells::{
+    Batch, Cells, batches, composite, filled, find_column, has_column, placed_pieces,
+};
 use crate::mapping::{can_be_mapped, named};
 use crate::{Mapping, ValueTables, VerifierColumns, Words};
 
@@ -59,7 +63,8 @@ impl Scores {
         let mut keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
         if let Some(at) = self.verdicts {
             let failed = |said: Option<&str>| {
-                filled(said).and_then(Answer::from_label) == Some(Answer::Missing)
+                filled(said)
+                    .is_none_or(|said| !is_an_answer(said) || matches_any(&self.missing, said))
             };
             let said = batch.cells(at)?.text()?;
             keys =
@@ -218,6 +223,10 @@ impl Planner<'_> {
         let verdicts = find_column(self.source, column::VERDICT)
             .ok()
             .filter(|_| self.mapping.verifiers.is_empty());
+        let verdicts = verdicts
+            .map(|at| Ok::<_, ScanError>(has_answers(self.source, at)?.then_some(at)))
+            .transpose()?
+            .flatten();
         let scores = Scores { from, missing: self.mapping.missing.clone(), verdicts };
         Ok(Recipe::Threshold { scores, threshold, lower_is_better: lower })
     }
@@ -264,4 +273,23 @@ impl Planner<'_> {
 fn within(name: &str, outer: &str) -> Option<String> {
     let rest = normalize_name(name).strip_prefix(&normalize_name(outer))?.to_owned();
     (rest.is_empty() || rest.starts_with('.')).then_some(rest)
+}
+
+fn is_an_answer(said: &str) -> bool {
+    let said = canonical(said);
+    Answer::from_label(&said).is_some_and(|answer| answer != Answer::Missing)
+        || ["true", "false", "1", "0"].contains(&&*said)
+}
+
+/// A verdict column with no answer at all was never filled, or has words of its own.
+fn has_answers(source: &dyn Source, at: usize) -> Result<bool, ScanError> {
+    let is_label = |said: &str| is_an_answer(said) || Answer::from_label(said.trim()).is_some();
+    for piece in placed_pieces(source) {
+        for batch in batches(source, piece, vec![(at, Usage::Value)])? {
+            if batch?.cells(at)?.text()?.iter().flatten().any(is_label) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

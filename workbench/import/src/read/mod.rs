@@ -14,6 +14,7 @@ mod json_layouts;
 mod json_parts;
 pub(crate) mod json_path;
 pub(crate) mod json_row;
+mod merged;
 pub(crate) mod plain_csv;
 mod quotes;
 mod regular_csv;

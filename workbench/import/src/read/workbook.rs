@@ -10,6 +10,7 @@ use calamine::{DataRef, Reader, SheetType, Xlsx};
 
 use super::formulas::{Formulas, as_shown};
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
+use super::merged::MergedCells;
 use super::rows::{Grid, Rows, batch};
 use super::{decimal_comma, footer};
 use crate::{Fault, limits};
@@ -32,8 +33,10 @@ pub(super) fn read(
     let mut rows = Rows::with_columns(&header::names(&head, at)?);
     let (header_row, header) = head.get(at).ok_or(Fault::Empty)?;
 
+    let mut merged = MergedCells::new(workbook.merge_cells_by_sheet_name(&sheet).map_err(damaged)?);
     let (mut held, mut absent) = (0, 0);
-    let notes = for_each_row(&mut workbook, &sheet, *header_row, |(number, cells)| {
+    let notes = for_each_row(&mut workbook, &sheet, *header_row, |(number, mut cells)| {
+        merged.fill(number, &mut cells);
         held += cells.len();
         absent += cells.iter().filter(|cell| cell.is_empty()).count();
         Fault::check(absent, limits::ABSENT_CELLS, "absent cells")?;
