@@ -13,8 +13,10 @@ use super::{Amount, Rules};
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
 const MAX_EXACT_INTEGER: f64 = ((1_u64 << 53) - 1) as f64;
 const MAX_DEPTH: usize = 32;
-/// The most single things that one call is told apart into. Their keys are stored.
-const MAX_PARTS: usize = 64;
+/// The most single things that one call may do. Bad news could not be matched to more.
+const MAX_PARTS: usize = 1024;
+pub(crate) const TOO_MANY_PARTS: &str =
+    "the lists that the rules read make more than 1,024 combinations; split the call";
 
 /// What bad news about an action attaches to. Permission attaches to its exact digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,11 +68,6 @@ fn items_at(arguments: &Value, pointer: &str) -> Vec<[u8; 32]> {
     let found = values_at(arguments, pointer).unwrap_or_default().into_iter();
     let items = found.flat_map(|v| v.as_array().map_or(std::slice::from_ref(v), Vec::as_slice));
     BTreeSet::from_iter(items.filter_map(meaning).map(|item| item.bytes())).into_iter().collect()
-}
-
-/// The key that every call of one tool by one actor has in common.
-pub(crate) fn tool_key(actor: &Name, tool: &Name) -> Digest {
-    key(actor, tool, [Digest::of("any call")])
 }
 
 impl EffectReading {
@@ -206,8 +203,10 @@ fn meaning(value: &Value) -> Option<Digest> {
     }
 }
 
-/// Text without its letter case and outer spaces, or a decimal without its idle zeros.
+/// Text without its letter case, outer spaces and invisible marks, or a decimal without its idle zeros.
 fn plain(text: &str) -> Option<Digest> {
+    let text =
+        text.replace(['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}', '\u{feff}'], "");
     let text = text.trim();
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));

@@ -6,7 +6,6 @@ use laas_policy::Tier;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Examiner;
-use super::identity::tool_key;
 use super::knowledge::{Held, Revocable};
 use super::moment::Moment;
 use super::rules::Case;
@@ -236,10 +235,7 @@ impl<'a> Incoming<'a> {
             return refuse(Code::ApprovalExpired, &answer.tool, why);
         }
         self.intake.keys = review.and_then(|open| open.keys);
-        if let Some(Question { context, parts, .. }) = review {
-            self.intake.parts =
-                [parts.as_slice(), &[tool_key(&context.actor, &context.tool)]].concat();
-        }
+        self.intake.parts = review.map(|asked| asked.parts.clone()).unwrap_or_default();
         let context = review.map(|open| &open.context);
         let tool = context.map_or(&answer.tool, |context| &context.tool);
         Ok(self.reviewer(context.map(|context| &context.actor), tool))

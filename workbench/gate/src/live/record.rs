@@ -293,7 +293,7 @@ pub struct Intake {
     /// What the action of an answered review does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<ActionKeys>,
-    /// The keys of that action's parts, and of its tool.
+    /// The keys of that action's parts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Digest>,
 }

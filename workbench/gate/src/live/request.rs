@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::identity::{EffectReading, Effects, tool_key};
+use super::identity::{EffectReading, Effects, TOO_MANY_PARTS};
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
     ActionKeys, Amount, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict, is_default,
@@ -143,8 +143,7 @@ pub struct Action {
     /// attaches to these too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Digest>,
-    /// Further keys whose bad news bears on it: what it does as earlier rules would have read it
-    /// and, if it has too many parts to tell apart, its tool's.
+    /// What it does as earlier rules would have read it, since their bad news is kept that way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Digest>,
     /// Whether the rules read all of its arguments, so that what it does is all there is to it.
@@ -198,12 +197,11 @@ impl Request {
         let effects = |reading: &EffectReading| reading.effects(&self.actor, &self.tool, arguments);
         let reading = EffectReading::of(rules, &self.actor, &self.tool);
         let Effects { whole: effect, parts } = effects(&reading);
-        let any_call = || vec![tool_key(&self.actor, &self.tool)];
-        let mut related = if parts.is_none() { any_call() } else { Vec::new() };
-        for old in policy.readings(&self.actor, &self.tool).filter(|old| **old != reading) {
-            let Effects { whole, parts } = effects(old);
-            related.extend(parts.unwrap_or_else(any_call).into_iter().chain([whole]));
-        }
+        let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
+        let related =
+            earlier.map(effects).flat_map(|old| old.parts.into_iter().flatten().chain([old.whole]));
+        let sprawls = parts.is_none() && !tool.is_some_and(|tool| tool.read_only);
+        let ambiguity = identity.ambiguity.or(sprawls.then_some(TOO_MANY_PARTS));
         Action {
             actor: self.actor.clone(),
             tool: self.tool.clone(),
@@ -212,11 +210,11 @@ impl Request {
             surface: surface.unwrap_or_default(),
             amount,
             resources,
-            ambiguity: identity.ambiguity.map(str::to_owned).or_else(refused),
+            ambiguity: ambiguity.map(str::to_owned).or_else(refused),
             circumstances: self.circumstances.clone(),
             keys: Some(ActionKeys { call: identity.call, effect }),
             parts: parts.unwrap_or_default(),
-            related,
+            related: related.collect(),
             fully_read: reading.covers(arguments),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),

@@ -33,7 +33,6 @@ fn an_effect_in_flight_defers_every_spelling_of_its_call() {
 fn an_overdue_or_unknown_effect_defers_whatever_does_the_same() {
     for reported in [true, false] {
         let mut rig = Rig::k8s(|_| ());
-        rig.pin(|rules| rules.tools.values_mut().for_each(|tool| tool.attributes.clear()));
         let of = |deployment| given(restart(), json!({"deployment": deployment}));
         let lost = rig.decide(&of("cart")).passes();
         rig.propose(&of("search")).passes();
@@ -58,6 +57,7 @@ fn a_rejection_holds_for_every_spelling_until_a_person_lets_the_action_through()
     for same in spellings(4000.0, "external/suspect") {
         rig.pay(same).is(Escalate, &["REJECTED", "APPROVAL_CONTEXT"]);
     }
+    rig.pay(transfer(4000.0, "external/suspect\u{200b}")).is(Escalate, &["REJECTED"]);
     rig.pay(transfer(4000.0, "external/payroll")).passes();
 
     let waiting = rig.pay(transfer(4000.0, "external/suspect"));
@@ -168,7 +168,7 @@ fn bad_news_holds_whichever_of_two_calls_is_padded_with_more() {
         }
         given(call, json!({"amount": amount + 1.0}))
     };
-    for (first, second) in [(0, 1), (0, 2), (0, 3), (0, 4), (1, 0), (2, 0), (3, 0)] {
+    for (first, second) in [(0, 1), (0, 2), (0, 3), (0, 4), (1, 0), (2, 0), (3, 0), (4, 0)] {
         let mut rig = Rig::payments(|rules| {
             _ = rules.currencies.insert("GBP".into(), "1.2".parse().unwrap())
         });
@@ -177,10 +177,23 @@ fn bad_news_holds_whichever_of_two_calls_is_padded_with_more() {
         rig.answer("reviewer", &waiting, |answer| answer.approved = false);
         rig.envelope(json!({}));
         rig.pay(padded(400.0, "external/x", second)).is(Escalate, &["REJECTED"]);
-        if second < 4 {
-            rig.pay(padded(50.0, "operating/x", first)).passes();
-            rig.pay(padded(50.0, "operating/x", second)).is(Defer, &["EFFECT_UNKNOWN"]);
-            rig.pay(padded(401.0, "external/y", 0)).passes();
-        }
+        rig.pay(padded(50.0, "operating/x", first)).passes();
+        rig.pay(padded(50.0, "operating/x", second)).is(Defer, &["EFFECT_UNKNOWN"]);
+        rig.pay(padded(401.0, "external/y", 0)).passes();
     }
+}
+
+#[test]
+fn a_call_of_more_parts_than_bad_news_could_be_matched_to_is_refused() {
+    let mut rig = Rig::k8s(|_| ());
+    let across = |count: u32| {
+        given(
+            restart(),
+            json!({"namespace": Vec::from_iter((0..count).map(|n| format!("shop-{n}")))}),
+        )
+    };
+    rig.decide(&across(1025)).is(Stop, &["INPUT_INVALID"]);
+    let lost = rig.decide(&across(1024)).passes();
+    rig.post("/v1/effect", &json!({"receipt": lost.id, "outcome": "unknown"}));
+    rig.decide(&given(restart(), json!({"namespace": "shop-1023"}))).is(Defer, &["EFFECT_UNKNOWN"]);
 }
