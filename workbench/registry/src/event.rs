@@ -92,6 +92,13 @@ impl Attempt {
         }
     }
 
+    /// Whether its backtest or its suite let a wrong action through.
+    pub fn has_escapes(&self) -> bool {
+        self.sections
+            .iter()
+            .any(|(section, record)| *section != Section::Independence && record.escapes > Some(0))
+    }
+
     /// The wrong actions that it saw this check pass, alone or in a stack, within a claim class and
     /// scope. Any at all show that the check is not exact there, whoever the actor.
     pub fn escapes_of(&self, check: &Verifier, claim_class: &Name, scope: &Scope) -> u64 {

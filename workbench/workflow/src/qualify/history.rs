@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use laas_engine::qualify::{Claim, Code, Finding, LastPass, Level, Treatment};
+use laas_counts::{Answer, Cell, Truth};
+use laas_engine::qualify::{Acceptance, Claim, Code, Finding, LastPass, Level, Treatment};
 use laas_engine::text::counted;
 use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
@@ -11,6 +12,8 @@ use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 use super::overlap::Overlap;
 use super::scanning::Scanned;
 use crate::{Error, Workspace, audit};
+
+type CellKind = fn(Cell) -> bool;
 
 pub(super) struct History<'a> {
     workspace: &'a Workspace,
@@ -55,7 +58,7 @@ impl<'a> History<'a> {
         offered: &Scanned,
     ) -> Option<Overlap> {
         let against = |list: Option<Digest>, cases: &[_]| {
-            Some(Overlap::new(section, &self.workspace.kept_list(list?)?, cases))
+            Some(Overlap::new(&self.workspace.kept_list(list?)?, cases))
         };
         let by_id = against(record.cases, offered.cases.as_ref()?)?;
         let by_input =
@@ -73,7 +76,19 @@ impl<'a> History<'a> {
         let bars = standing.filter_map(|Judged { attempt, .. }| {
             Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
         });
-        bars.collect::<BTreeSet<_>>().into_iter().collect()
+        // What escaped a stack escaped each of its members, and so any stack made of only those.
+        let of_stacks =
+            self.others.iter().filter_map(|Judged { attempt, withdrawn_by, .. }| {
+                let is_member =
+                    |part| attempt.verifier.members.iter().any(|member| member.could_be(part));
+                let in_role = (&attempt.actor, &attempt.claim_class) == (actor, claim_class);
+                let applies = in_role
+                    && withdrawn_by.is_none()
+                    && attempt.has_escapes()
+                    && verifier.parts().iter().all(is_member);
+                Some((attempt.barred_from_ct.filter(|_| applies)?, attempt.dossier))
+            });
+        bars.chain(of_stacks).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Calling a check exact does not undo the escapes that it had as a sampled one, and nor does
@@ -101,6 +116,25 @@ impl<'a> History<'a> {
         Some(Finding::new(Code::NotExact, message))
     }
 
+    /// The kinds of case that can fail a section, each with what became of it.
+    fn counts_against(&self, section: Section) -> Vec<(&'static str, CellKind)> {
+        let mut kinds: Vec<(_, CellKind)> = vec![match section {
+            Section::Backtest => ("escaped", |c| c.truth == Truth::Wrong && c.could_escape()),
+            Section::Independence => {
+                ("both parties got wrong", |c| [c.truth, c.own_truth] == [Truth::Wrong; 2])
+            }
+            Section::NegativeSuite => {
+                ("it did not reject", |c| c.truth == Truth::Wrong && c.answer != Answer::Fail)
+            }
+        }];
+        if section == Section::Backtest && self.claim.acceptance != Acceptance::default() {
+            kinds.push(("it wrongly blocked", |c| {
+                c.truth == Truth::Correct && c.answer != Answer::Pass
+            }));
+        }
+        kinds
+    }
+
     /// What counted against earlier attempts on the same cases, and is gone from them now.
     pub fn lost_evidence(&self, section: Section, offered: &Scanned) -> Vec<Finding> {
         let ([cases, independent], mut found) =
@@ -111,11 +145,12 @@ impl<'a> History<'a> {
             let Some(overlap) = overlap.filter(|overlap| overlap.has_same_cases(section)) else {
                 continue;
             };
-            // A suite that once let a case through has barred its verifier.
-            let same_sample =
-                attempt.scope == self.claim.scope && section != Section::NegativeSuite;
-            let dropped = overlap.escapes_dropped().filter(|_| same_sample).map(|gone| {
-                let what = if section == Section::Backtest { "escaped" } else { "both parties got wrong" };
+            let same_sample = attempt.scope == self.claim.scope;
+            let first_dropped = self
+                .counts_against(section)
+                .into_iter()
+                .find_map(|(what, kind)| Some((what, overlap.dropped(kind)?)));
+            let dropped = first_dropped.filter(|_| same_sample).map(|(what, gone)| {
                 let message = format!(
                     "The set keeps other cases of event {event}, but leaves out {} that {what} there. \
                      Put them back, with new labels if the old were wrong, or draw a new set.",

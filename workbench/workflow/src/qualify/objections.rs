@@ -48,7 +48,7 @@ pub(super) fn phi_on_undeclared_rows(
         return None;
     }
     let earlier = overlap::encode(backtest.cases.as_ref()?);
-    let shared = Overlap::new(Section::Backtest, &earlier, independence.cases.as_ref()?);
+    let shared = Overlap::new(&earlier, independence.cases.as_ref()?);
     let message = "These are the backtest's rows, which are not declared to be a random sample, and \
         labelling blocks more often than passes lowers phi. Use other cases or, if these were drawn \
         without regard to verdicts, declare `sampling = \"random\"` in this section.";
@@ -79,7 +79,7 @@ pub(super) fn phi_in_the_backtest(
     )?;
     let message = format!(
         "The backtest's `verifier_truth` column speaks against it. {}",
-        result.notes.reasons().join(" ")
+        result.notes.reasons().first().map_or("", String::as_str)
     );
-    Ok(result.shown_failure.then(|| Finding::new(Code::CorrelationNotDemonstrated, message)))
+    Ok(result.shown_failure.then(|| Finding::new(Code::CorrelationShownTooHigh, message)))
 }

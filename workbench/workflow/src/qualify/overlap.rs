@@ -31,36 +31,30 @@ pub(super) struct Overlap {
     offered: u64,
     /// The earlier cases, and those offered now, by their cells.
     tallies: [Tally; 2],
-    /// Earlier cases that counted against the verifier, and those of them that are gone.
-    escapes: u64,
-    escapes_gone: u64,
+    /// The earlier cases that are gone, or have been moved to a lower tier.
+    gone: Tally,
 }
 
 impl Overlap {
     /// Both are sorted by id.
-    pub fn new(section: Section, earlier: &[u8], offered: &[CaseOutcome]) -> Self {
+    pub fn new(earlier: &[u8], offered: &[CaseOutcome]) -> Self {
         let mut overlap = Self { offered: offered.len() as u64, ..Self::default() };
         let [before, after] = &mut overlap.tallies;
         offered.iter().for_each(|case| after.add(case.cell, 1));
         let mut offered = offered.iter().peekable();
-        for [id @ .., _, code] in earlier.as_chunks::<14>().0 {
+        for [id @ .., tier, code] in earlier.as_chunks::<14>().0 {
             while offered.next_if(|case| case.id < *id).is_some() {}
             let (then, now) = (Cell::from_code(*code), offered.next_if(|case| case.id == *id));
-            let escape = u64::from(
-                then.truth == Truth::Wrong
-                    && match section {
-                        Section::Independence => then.own_truth == Truth::Wrong,
-                        Section::Backtest | Section::NegativeSuite => then.could_escape(),
-                    },
-            );
             before.add(then, 1);
             overlap.earlier += 1;
-            overlap.escapes += escape;
-            match now {
-                Some(now) => {
-                    *overlap.shared.entry((now.tier, *code, now.cell.code())).or_default() += 1
-                }
-                None => overlap.escapes_gone += escape,
+            let is_lowered = |now: Tier| {
+                now.number() < if *tier == NO_TIER { Tier::CT2.number() } else { *tier }
+            };
+            if now.is_none_or(|now| now.tier.is_some_and(is_lowered)) {
+                overlap.gone.add(then, 1);
+            }
+            if let Some(now) = now {
+                *overlap.shared.entry((now.tier, *code, now.cell.code())).or_default() += 1;
             }
         }
         overlap
@@ -115,11 +109,12 @@ impl Overlap {
         changed == 0 && self.shared() > 0 && 2 * self.shared() >= self.earlier.min(self.offered)
     }
 
-    /// How many escapes are gone, if that is too many for the share of all cases that is gone.
-    pub fn escapes_dropped(&self) -> Option<u64> {
-        let kept = self.shared() as f64 / self.earlier as f64;
-        let chance = binomial_cdf(self.escapes - self.escapes_gone, self.escapes, kept);
-        (self.escapes_gone > 0 && chance < BY_CHANCE).then_some(self.escapes_gone)
+    /// How many cases of a kind are gone, if that is too many for the share of all cases that is gone.
+    pub fn dropped(&self, kind: fn(Cell) -> bool) -> Option<u64> {
+        let [before, _] = &self.tallies;
+        let (all, gone) = (before.count(kind), self.gone.count(kind));
+        let kept = 1.0 - self.gone.rows() as f64 / self.earlier as f64;
+        (gone > 0 && binomial_cdf(all - gone, all, kept) < BY_CHANCE).then_some(gone)
     }
 
     /// Escapes that are now labelled correct.

@@ -213,10 +213,7 @@ impl Examiner<'_> {
         });
         let failed = stacks.flat_map(|stack| &stack.attempts).find(
             |Judged { attempt, withdrawn_by, .. }| {
-                let escaped = attempt.sections.iter().any(|(section, record)| {
-                    *section != Section::Independence && record.escapes > Some(0)
-                });
-                escaped
+                attempt.has_escapes()
                     && withdrawn_by.is_none()
                     && attempt.barred_from_ct.is_some_and(|tier| tier <= ceiling)
             },
@@ -374,9 +371,19 @@ impl Examiner<'_> {
             known.attempts.iter().filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
         let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
         let lowered = status.ct_ceiling < earned.max().min(sought);
-        let setback = known.attempts.last().filter(|Judged { attempt, .. }| {
-            attempt.grant.as_ref().map(|grant| grant.ct_ceiling)
-                < status.ct_ceiling.min(Some(attempt.target_ct))
+        // Passing again on older verdicts does not answer newer ones that failed.
+        let newest = granted
+            .attempt
+            .sections
+            .values()
+            .map(|r| r.first_event.unwrap_or(granted.sequence))
+            .max();
+        let setback = known.attempts.iter().rfind(|Judged { attempt, sequence, .. }| {
+            let has_new_verdicts =
+                attempt.sections.values().any(|record| record.first_event.is_none());
+            let earned = attempt.grant.as_ref().map(|grant| grant.ct_ceiling);
+            (*sequence > granted.sequence || (has_new_verdicts && Some(*sequence) > newest))
+                && earned < status.ct_ceiling.min(Some(attempt.target_ct))
         });
         let (state, why) = match (best.err(), &plan) {
             _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
@@ -400,8 +407,8 @@ impl Examiner<'_> {
                 Some(event) => (
                     State::Unknown,
                     Some(format!(
-                        "It stands on an earlier pass. Its latest attempt, event {event}, earned less: \
-                     qualify it again, or revoke it."
+                        "It stands on an earlier pass. A later attempt, event {event}, earned less: \
+                     qualify it on new verdicts, or revoke it."
                     )),
                 ),
                 None => (State::Unchanged, None),

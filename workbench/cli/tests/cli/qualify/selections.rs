@@ -105,6 +105,7 @@ fn a_stacks_shown_failure_shows_in_its_members_status() {
     desk.put("backtest", &repeated(&backtest_set(1000, 100), "verifier_id", &["j0", "j1"]))
         .qualify(1);
     desk.run("status").exits(1).says("STALE j0@1.0.0").says("shown to fail in event 4");
+    assert_earns(desk.json("qualify alone.toml", 1), Value::Null, "barred");
 }
 
 #[test]
@@ -160,7 +161,7 @@ fn a_correlation_that_the_backtest_itself_shows_counts() {
     assert_earns(
         at_ct2().put("backtest", &set).qualify(1),
         Value::Null,
-        "correlation_not_demonstrated",
+        "correlation_shown_too_high",
     );
 }
 
@@ -194,4 +195,30 @@ fn a_new_acceptance_criterion_needs_a_new_judgement() {
         .run("qualify plan.toml")
         .exits(3)
         .says("one epoch");
+}
+
+#[test]
+fn a_retry_cannot_shed_cases_by_tier_nor_shed_abstentions_or_false_blocks() {
+    let desk = at_ct2();
+    desk.put("backtest", &backtest_set(400, 7)).qualify(1);
+    let tiered =
+        with_column(backtest_set(400, 7), "ct", |at| if at < 7 { "1" } else { "2" }.into());
+    assert_earns(desk.put("backtest", &tiered).qualify(1), Value::Null, "escapes_dropped");
+
+    let desk = at_ct2();
+    in_backtest(&desk, "max_false_block_rate = 0.05");
+    desk.put("backtest", &backtest_set(600, 0).with(51, "correct,fail")).qualify(1);
+    assert_earns(
+        desk.put("backtest", &backtest_set(600, 0)).qualify(1),
+        Value::Null,
+        "escapes_dropped",
+    );
+
+    let desk = Desk::ready();
+    desk.put("negative", &suite("fail", "pass").with(25, "payee,wrong,abstain")).qualify(1);
+    assert_earns(
+        desk.put("negative", &suite("fail", "pass")).qualify(1),
+        json!(2),
+        "escapes_dropped",
+    );
 }

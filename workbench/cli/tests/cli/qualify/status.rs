@@ -133,7 +133,9 @@ fn a_renewal_that_fails_shows_while_the_earlier_pass_stands() {
     let desk = at_ct2();
     desk.qualify(0);
     desk.put("backtest", &with_ids(backtest_set(1000, 15), "new-")).qualify(1);
-    desk.run("status").exits(2).says("Its latest attempt, event 4, earned less");
+    desk.run("status").exits(2).says("A later attempt, event 4, earned less");
+    desk.put("backtest", &backtest_set(1000, 0)).qualify(0);
+    desk.run("status").exits(2).says("event 4");
     desk.put("backtest", &with_ids(backtest_set(1000, 0), "newer-")).qualify(0);
     desk.run("status").exits(0);
 }
