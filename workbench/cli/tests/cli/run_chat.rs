@@ -460,7 +460,7 @@ fn a_trial_shows_each_exchange_and_a_score_can_come_from_probabilities() {
     assert_close(&shown[1]["score"], 0.3);
     assert_eq!((mock.seen().len(), desk.files(".").len()), (2, 2));
     assert_eq!(mock.seen()[0].body["logprobs"], true);
-    assert_eq!(desk.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "pass");
+    assert_eq!(desk.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "fail");
 }
 
 #[test]

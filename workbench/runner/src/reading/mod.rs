@@ -169,11 +169,11 @@ impl Reading {
         }
         let score = logprobs::of_pass(&completion.logprobs, stated.verdict, &self.vocabulary.words);
         let score = score.ok_or("the reply has no log probabilities for its verdict")?;
-        let decided = matches!(stated.verdict, Answer::Pass | Answer::Fail);
+        let passes = stated.verdict == Answer::Pass;
         let by_score = self
             .settings
             .threshold
-            .filter(|_| decided)
+            .filter(|_| passes)
             .map(|it| self.vocabulary.by_score(score, it));
         Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
     }
@@ -197,9 +197,13 @@ impl Reading {
 
     fn stated(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
         let stated = self.concluded(reply, input)?;
+        // A pattern can miss a correction that is worded differently.
+        let corrected = || {
+            let others = statement::mentions(reply, &self.vocabulary);
+            self.pattern.is_some() && !others.into_iter().all(|other| stated.repeats(other))
+        };
         let doubted = stated.verdict == Answer::Pass
-            && self.pattern.is_none()
-            && statement::dissents(reply, &self.vocabulary);
+            && (statement::dissents(reply, &self.vocabulary) || corrected());
         if doubted { Err(TWO_VERDICTS) } else { Ok(stated) }
     }
 

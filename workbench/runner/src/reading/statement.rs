@@ -13,8 +13,10 @@ const LEAD_INS: [&str; 8] = ["final", "overall", "my", "the", "so", "therefore",
 /// A line that ends in one of these runs on into the next.
 const NEGATIONS: [&str; 5] = ["not", "never", "cannot", "no", "t"];
 /// Words that make what follows a colon a sample or a quotation.
-const INTRODUCES: [&str; 9] =
-    ["format", "example", "template", "would", "says", "said", "reads", "states", "contains"];
+const INTRODUCES: [&str; 10] = [
+    "format", "example", "template", "would", "says", "said", "reads", "states", "contains",
+    "claimed",
+];
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
@@ -91,12 +93,19 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
 pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     let in_words = Vocabulary { threshold: None, ..vocabulary.clone() };
     let text = text.replace(" - ", "\n");
-    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '–', '—']).map(plain);
+    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '/', '–', '—']).map(plain);
     let said = clauses.filter_map(|clause| {
         in_words.meaning(&clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
     });
     let blocks = |stated: Stated| matches!(stated.verdict, Answer::Fail | Answer::Abstain);
+    let has_unknown_verdict = text.lines().map(plain).any(|line| {
+        line.strip_prefix("verdict:").is_some_and(|rest| !rest.is_empty())
+            && mentions(&line, &in_words).is_empty()
+    });
+    let packed = text.replace(char::is_whitespace, "");
     said.chain(mentions(&text, &in_words)).any(blocks)
+        || has_unknown_verdict
+        || ["\"pass\":false", "\"passed\":false"].iter().any(|field| packed.contains(field))
 }
 
 /// Whether the last line or code block is introduced as a sample or a quotation.

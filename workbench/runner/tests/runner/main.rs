@@ -124,6 +124,18 @@ fn a_pass_does_not_outweigh_an_earlier_block() {
 }
 
 #[test]
+fn a_pattern_or_a_score_hides_no_other_verdict() {
+    let replies = ["Score: 9/10\nVerdict: fail", "Score: 9/10\nFinal score: 2/10"];
+    let scored = "pattern = 'Score: ([\\d.]+)/10'\nthreshold = 7";
+    check(scored, &replies.map(|reply| (reply, "error")));
+    check(scored, &[("Score: 8.5/10\nVerdict: pass", "pass")]);
+    let replies = ["Verdict: pass\nFinal verdict: fail", "Verdict: pass/fail"];
+    check("pattern = 'Verdict: (\\w+)'", &replies.map(|reply| (reply, "error")));
+    let replies = ["Verdict: reject\nScore: 8", r#"{"score": 9, "passed": false}"#];
+    check("threshold = 7", &replies.map(|reply| (reply, "error")));
+}
+
+#[test]
 fn a_pattern_takes_no_part_of_a_word_or_a_number() {
     let replies = ["2.8/10", "8/100", "-8/10", "Dated 12/10/2026."];
     check("pattern = '(\\d+)/10'\nthreshold = 7", &replies.map(|reply| (reply, "error")));
