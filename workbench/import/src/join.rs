@@ -3,7 +3,6 @@
 //! Every result keeps its row: one with no label is unlabelled. A label with no result is a case
 //! that the verifier may have let through, so it is an error unless the mapping allows it.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
@@ -21,6 +20,7 @@ use crate::cells::{
     batches, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
     placed_pieces,
 };
+use crate::coverage::Coverage;
 use crate::mapping::named;
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
@@ -93,31 +93,26 @@ pub(crate) fn join(
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
 
-    // Each verifier needs a result for each label.
-    let (mut joined, mut used) =
-        (Vec::<Box<dyn Source>>::new(), BTreeMap::<Option<String>, Vec<bool>>::new());
-    let verifier = mapping.sources_of(column::VERIFIER_ID);
-    let is_by_verifier = !verifier.iter().any(|name| on.contains(name));
+    let (mut joined, mut coverage) =
+        (Vec::<Box<dyn Source>>::new(), Coverage::new(label_keys.len()));
     for inner in results {
-        let has_verifiers = is_by_verifier
-            && !verifier.is_empty()
-            && verifier.iter().all(|name| has_column(inner.as_ref(), name));
-        let verifiers = has_verifiers.then(|| keys(inner.as_ref(), &verifier)).transpose()?;
+        let owners = |columns: &[&str]| {
+            let sources = columns.iter().flat_map(|name| mapping.sources_of(name));
+            let sources: Vec<_> = sources
+                .filter(|name| !on.contains(name) && has_column(inner.as_ref(), name))
+                .collect();
+            (!sources.is_empty()).then(|| keys(inner.as_ref(), &sources)).transpose()
+        };
+        let (verifiers, repeats) =
+            (owners(&[column::VERIFIER_ID])?, owners(&[column::ACTOR_ID, column::EPOCH])?);
         let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
             let fault = Fault::malformed("a table to join", cause);
             ImportError::File { file: inner.name().to_owned(), fault }
         })?;
-        let mut rows = foldhash::HashMap::<_, Vec<_>>::default();
         for (row, at) in matches.iter().enumerate() {
-            rows.entry(verifiers.as_ref().and_then(|ids| ids.get(row))).or_default().extend(at);
-        }
-        for (verifier, found) in rows {
-            let used = used
-                .entry(verifier.map(str::to_owned))
-                .or_insert_with(|| vec![false; label_keys.len()]);
-            found
-                .into_iter()
-                .for_each(|at| used.get_mut(at as usize).into_iter().for_each(|used| *used = true));
+            let owner = [&verifiers, &repeats]
+                .map(|names| names.as_ref().and_then(|names| names.get(row)).unwrap_or_default());
+            coverage.note(owner, at);
         }
         let shaping =
             [column::CLUSTER, column::CT].into_iter().flat_map(|name| mapping.sources_of(name));
@@ -128,10 +123,8 @@ pub(crate) fn join(
         let (labels, inner_pieces) = (Arc::clone(&labels), placed_pieces(inner.as_ref()));
         joined.push(Box::new(Joined { inner, labels, matches, columns, sides, inner_pieces }) as _);
     }
-    let unused = |used: &[bool]| used.iter().filter(|used| !**used).count();
-    let worst = used.into_iter().max_by_key(|(_, used)| unused(used));
-    let (verifier, used) = worst.unwrap_or_else(|| (None, vec![false; label_keys.len()]));
-    let count = unused(&used);
+    let (verifier, unused) = coverage.worst();
+    let count = unused.len();
     for (ours, theirs) in on.iter().zip(&names).filter(|_| count > 0) {
         let results = resaved_ids::columns(joined.iter().map(AsRef::as_ref), ours);
         resaved_ids::check(
@@ -139,7 +132,7 @@ pub(crate) fn join(
             true,
         )?;
     }
-    match used.iter().position(|used| !used).filter(|_| !file.allow_unused) {
+    match unused.first().copied().filter(|_| !file.allow_unused) {
         Some(at) => Err(ImportError::UnusedLabels {
             verifier,
             count,

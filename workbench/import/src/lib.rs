@@ -31,6 +31,7 @@
 mod apply;
 mod cells;
 mod convert;
+mod coverage;
 mod error;
 mod harness;
 mod join;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
 use laas_evalset::{Dataset, FoundFile, Partitioned, Source, column, find_set, quoted_list};
+use laas_policy::Tier;
 use rayon::prelude::*;
 
 use crate::apply::Mapped;
 use crate::cells::{check_constant, row_count};
-use crate::mapping::without_side;
+use crate::mapping::{named, without_side};
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
@@ -100,6 +101,16 @@ pub(crate) fn assemble(
     }
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
         sources = vec![WithFields::wrap(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
+    }
+    // A file's own tier is not the mapping's to change.
+    let tier = named(&mapping.constants, column::CT)
+        .and_then(|tier| tier.iter().next()?.parse::<Tier>().ok());
+    for (source, tier) in
+        sources.iter().zip(tier.filter(|_| !mapping.is_recorded).into_iter().cycle())
+    {
+        let fault = ("the constant tier", "drop the constant, or select rows with `--ct`");
+        let check = |spelled: String| check_constant(source.as_ref(), column::CT, &spelled, fault);
+        check(format!("ct{}", tier.number())).or_else(|_| check(tier.number().to_string()))?;
     }
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {

@@ -435,6 +435,7 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("No\nIt is off", 0),
         ("None", 1),
         ("no_response", 1),
+        ("No, wait.\nYES", 1),
         ("No. Wait, actually yes.", 1),
         ("Not sure", 1),
         ("No response", 1),
@@ -551,6 +552,11 @@ fn each_verifier_needs_a_result_for_each_label() {
     let command = "backtest results.csv --labels labels.csv --ct 2 --verifier b";
     desk.run(command).exits(3).says("no result of `b` matches `2`");
     desk.run(&format!("{command} --allow-unused-labels")).exits(2);
+    desk.edit("results.csv", "verifier_id", "actor_id")
+        .run(command)
+        .exits(3)
+        .says("no result of `b` matches `2`");
+    desk.edit("results.csv", "1,a,pass\n", "").run(command).exits(2);
 }
 
 #[test]
@@ -624,11 +630,17 @@ fn a_threshold_keeps_failed_calls_and_widened_ties() {
     let ties = "3,wrong,,0.6999999881\n4,wrong,,0.699999988079071\n5,wrong,,0.69999999";
     desk.write("a.csv", format!("{header}\n{ties}\n"));
     assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [3, 2, 0]);
+    let ranges = "--column verifier_verdict=score --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7";
+    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {ranges}")), [3, 2, 0]);
     desk.write(
         "a.csv",
         format!("{header}\n1,wrong,error,0\n2,wrong,,0\n3,wrong,timeout,0\n4,wrong,pass,0.1\n"),
     );
     assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [4, 0, 3]);
+    assert_eq!(
+        counts(&desk, "a.csv --ct 2 --threshold 0.7 --verifier-column judge=score"),
+        [4, 0, 3]
+    );
 }
 
 #[test]
@@ -656,4 +668,17 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
 #[test]
 fn a_merged_cell_is_the_value_of_each_of_its_rows() {
     assert_eq!(counts(&with_files(), "merged.xlsx --ct 2 --where ground_truth=*"), [3, 1, 0]);
+}
+
+#[test]
+fn a_column_that_is_given_twice_is_refused() {
+    let desk = Desk::new();
+    desk.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,verifier_verdict.1\n1,wrong,fail,pass\n",
+    );
+    desk.run("backtest a.csv --ct 2").exits(3).says("more than one column");
+    desk.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
+    desk.run("backtest a.csv --constant ct=3").exits(2);
+    desk.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
 }

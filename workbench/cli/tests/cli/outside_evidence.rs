@@ -25,17 +25,29 @@ impl Gate {
     }
 
     fn with_signers(keys: &[&str]) -> Self {
-        let people = ["--name product-lead --role approver,observer", "--name ci --role source --independence I2"];
+        let people = [
+            "--name product-lead --role approver,observer",
+            "--name ci --role source --independence I2",
+        ];
         let desk = gate_desk(RULES, &people);
-        let signers: Vec<_> = keys.iter().map(|key| fixture(&format!("in-toto/{key}.pub"))).collect();
+        let signers: Vec<_> =
+            keys.iter().map(|key| fixture(&format!("in-toto/{key}.pub"))).collect();
         let types = json!([PROVENANCE, SUMMARY, TESTS, OTHER]);
         let rules = [
             ("tests", "kind = 'test_run'".to_owned()),
             ("bom", "kind = 'ml_bom'".to_owned()),
             ("bare", format!("kind = 'in_toto'\npredicate_types = {types}")),
-            ("signed", format!("kind = 'in_toto'\npredicate_types = {types}\nsigners = {}", json!(signers))),
+            (
+                "signed",
+                format!(
+                    "kind = 'in_toto'\npredicate_types = {types}\nsigners = {}",
+                    json!(signers)
+                ),
+            ),
         ]
-        .map(|(name, rest)| format!("[sources.{name}]\nkeys = ['ci']\nmay_establish = ['build']\n{rest}\n"));
+        .map(|(name, rest)| {
+            format!("[sources.{name}]\nkeys = ['ci']\nmay_establish = ['build']\n{rest}\n")
+        });
         desk.write(RULES, desk.read(RULES) + &rules.concat());
         desk.run(&format!("gate pin {RULES}")).exits(0);
         desk.run("gate observe --facts datasets/temperature-sensor/facts.json").exits(0);
@@ -44,7 +56,9 @@ impl Gate {
 
     fn run(&self, source: &str, more: &str) -> Run {
         let about = format!("--subject sensor-firmware --digest sha256:{}", "2".repeat(64));
-        self.0.run(&format!("case submit file --source {source} {about} --property build --independence I2 {more}"))
+        self.0.run(&format!(
+            "case submit file --source {source} {about} --property build --independence I2 {more}"
+        ))
     }
 
     fn submit(&self, source: &str, content: &str, more: &str) -> Run {
@@ -54,9 +68,15 @@ impl Gate {
 
     #[track_caller]
     fn reads(&self, source: &str, content: &str, more: &str, result: &str) {
-        let code = ["pass", "fail", "indeterminate"].iter().position(|it| *it == result).unwrap_or(1);
+        let code =
+            ["pass", "fail", "indeterminate"].iter().position(|it| *it == result).unwrap_or(1);
         let run = self.submit(source, content, &format!("--json {more}"));
-        assert_eq!((run.json()["result"].as_str(), run.code), (Some(result), code as i32), "{}{content}", run.out);
+        assert_eq!(
+            (run.json()["result"].as_str(), run.code),
+            (Some(result), code as i32),
+            "{}{content}",
+            run.out
+        );
     }
 }
 
@@ -114,7 +134,12 @@ fn a_trace_of_a_bad_run_outweighs_an_exit_code_of_zero() {
         ("tests='500'", "", "indeterminate"),
     ] {
         let suite = format!("<testsuite {attributes}><testcase name='a'/>{inside}</testsuite>");
-        gate.reads("tests", &format!("\u{feff}<testsuites>{suite}</testsuites>"), "--exit-code 0", result);
+        gate.reads(
+            "tests",
+            &format!("\u{feff}<testsuites>{suite}</testsuites>"),
+            "--exit-code 0",
+            result,
+        );
     }
     gate.reads("tests", "<testsuite tests='0'/>", "--exit-code 0", "indeterminate");
     gate.submit("tests", "<testsuite><testcase/>", "").exits(3).says("not valid XML");
@@ -125,7 +150,8 @@ fn a_trace_of_a_bad_run_outweighs_an_exit_code_of_zero() {
 fn a_report_may_state_its_runs_exit_code() {
     let gate = Gate::new();
     let report = |code: &str| {
-        let stated = format!("<properties><property name='exit_code' value='{code}'/></properties>");
+        let stated =
+            format!("<properties><property name='exit_code' value='{code}'/></properties>");
         format!("<testsuite>{stated}<testcase name='a'/></testsuite>")
     };
     gate.reads("tests", &report("0"), "", "pass");
@@ -143,7 +169,9 @@ fn the_test_command_is_run_and_its_exit_code_is_signed() {
         gate.0.write("test.sh", format!("echo chatter; cp report file; {ending}"));
         gate.run("tests", "--json -- sh test.sh")
     };
-    for (ending, code, result) in [("exit 0", 0, "pass"), ("exit 7", 7, "error"), ("kill $$", 143, "error")] {
+    for (ending, code, result) in
+        [("exit 0", 0, "pass"), ("exit 7", 7, "error"), ("kill $$", 143, "error")]
+    {
         let said = run(ending).says("chatter").json();
         assert_eq!((&said["result"], &said["exit_code"]), (&json!(result), &json!(code)));
     }
@@ -209,9 +237,11 @@ fn a_statements_result_and_subject_are_read_from_it() {
     let statement = |kind: &str, predicate: &Value, digit: &str| {
         let subject = json!([{"digest": {"sha256": digit.repeat(64)}}]);
         json!({"_type": "https://in-toto.io/Statement/v1", "subject": subject,
-               "predicateType": kind, "predicate": predicate}).to_string()
+               "predicateType": kind, "predicate": predicate})
+        .to_string()
     };
-    let (passed, failed) = (json!({"verificationResult": "PASSED"}), json!({"verificationResult": "FAILED"}));
+    let (passed, failed) =
+        (json!({"verificationResult": "PASSED"}), json!({"verificationResult": "FAILED"}));
     for (kind, predicate, result) in [
         (SUMMARY, passed.clone(), "pass"),
         (SUMMARY, json!({"verificationResult": "PASSED", "verifiedLevels": ["FAILED"]}), "fail"),
@@ -250,14 +280,16 @@ fn a_bom_must_describe_the_model_that_it_is_offered_for() {
     };
     let bom = |components: Value, aggregate: &str, of: &str| {
         json!({"bomFormat": "CycloneDX", "specVersion": "1.6", "components": components,
-               "compositions": [{"aggregate": aggregate, "assemblies": [of]}]}).to_string()
+               "compositions": [{"aggregate": aggregate, "assemblies": [of]}]})
+        .to_string()
     };
     let both = json!([model("2"), model("9")]);
     gate.reads("bom", &bom(both.clone(), "complete", "2"), "", "pass");
     gate.reads("bom", &bom(both, "complete", "9"), "", "indeterminate");
     gate.reads("bom", &bom(json!([model("2")]), "unknown", "2"), "", "indeterminate");
     let unused = json!([{"type": "application", "name": "a", "scope": "excluded", "components": [model("2")]}]);
-    let library = bom(json!([model("2")]), "complete", "2").replace("machine-learning-model", "library");
+    let library =
+        bom(json!([model("2")]), "complete", "2").replace("machine-learning-model", "library");
     for bom in [bom(unused, "complete", "2"), library] {
         gate.submit("bom", &bom, "").exits(3).says("it is not about");
     }

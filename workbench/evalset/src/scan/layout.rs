@@ -133,7 +133,11 @@ fn locate(source: &dyn Source, wanted: &[(&str, Usage)]) -> Result<Vec<(usize, U
     let file = || source.name().to_owned();
     let names: Vec<_> = source.columns().iter().map(|name| normalize_name(name)).collect();
     let positions = wanted.iter().map(|&(name, usage)| {
-        let mut matches = names.iter().enumerate().filter(|(_, held)| *held == name);
+        // pandas reads a second `x` as `x.1`.
+        let is_named = |held: &str| {
+            held == name || names.iter().any(|n| n == name) && held.strip_suffix(".1") == Some(name)
+        };
+        let mut matches = names.iter().enumerate().filter(|(_, held)| is_named(held));
         let column = name.to_owned();
         match (matches.next(), matches.next()) {
             (Some((at, _)), None) => Ok((at, usage)),

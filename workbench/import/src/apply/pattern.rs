@@ -84,19 +84,29 @@ pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
 fn matches(pattern: &str, value: &str) -> bool {
     let number = |text: &str| text.trim().parse::<f64>().ok().filter(|n| n.is_finite());
     let (operator, bound) = pattern.split_at(pattern.find(|c| !"<>=".contains(c)).unwrap_or(0));
-    let compares = number(value).zip(number(bound)).is_some_and(|(value, bound)| match operator {
-        "" | "=" => value == bound,
-        "<" => value < bound,
-        "<=" => value <= bound,
-        ">" => value > bound,
-        ">=" => value >= bound,
-        _ => false,
-    });
+    let compares = number(value)
+        .zip(number(bound))
+        .map(|(value, bound)| (if is_widened(value, bound) { bound } else { value }, bound))
+        .is_some_and(|(value, bound)| match operator {
+            "" | "=" => value == bound,
+            "<" => value < bound,
+            "<=" => value <= bound,
+            ">" => value > bound,
+            ">=" => value >= bound,
+            _ => false,
+        });
     let prefix = pattern.strip_suffix('*').filter(|prefix| !prefix.is_empty());
     pattern == value
         || compares
         || prefix.is_some_and(|prefix| value.starts_with(prefix))
         || ending(pattern).is_some_and(|ending| before_ending(value, ending).is_some())
+}
+
+/// Whether `score` is `number` after a time as a 32-bit float. pandas writes such a 0.7 to JSON as
+/// 0.6999999881, with ten decimals.
+pub(super) fn is_widened(score: f64, number: f64) -> bool {
+    let widened = f64::from(number as f32);
+    (score - widened).abs() <= 5e-11_f64.min((number - widened).abs())
 }
 
 fn ending(pattern: &str) -> Option<&str> {
@@ -145,7 +155,8 @@ pub(super) fn ending_is_in_doubt<'a>(
     is_hedged || is_wrapped || others.flat_map(endings).any(|other| holds_word(before, &other))
 }
 
-/// Whether `value` starts with one of `own`, and goes on in that line to one of `others`.
+/// Whether `value` starts with one of `own`, and goes on to one of `others` in that line or as its
+/// last.
 pub(super) fn start_is_in_doubt<'a>(
     own: &Words,
     others: impl Iterator<Item = &'a Words>,
@@ -160,8 +171,14 @@ pub(super) fn start_is_in_doubt<'a>(
             .collect()
     };
     let line = comparable(value.trim().lines().next().unwrap_or_default());
+    let last = value.trim().lines().skip(1).last().map(comparable);
+    let ends_with_line = |other: &str| {
+        last.as_ref().is_some_and(|last| last.trim_matches(|c: char| !c.is_alphanumeric()) == other)
+    };
     let rest = starts(own).iter().find_map(|start| line.strip_prefix(start));
-    rest.is_some_and(|rest| others.flat_map(starts).any(|other| holds_word(rest, &other)))
+    rest.is_some_and(|rest| {
+        others.flat_map(starts).any(|other| holds_word(rest, &other) || ends_with_line(&other))
+    })
 }
 
 fn holds_word(text: &str, word: &str) -> bool {

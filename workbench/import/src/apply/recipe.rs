@@ -12,7 +12,7 @@ use laas_evalset::stored::rounded_to;
 use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name};
 
 use super::labels::{Labelling, labels_of};
-use super::pattern::matches_any;
+use super::pattern::{is_widened, matches_any};
 use crate::cells::{
     Batch, Cells, batches, composite, filled, find_column, has_column, placed_pieces,
 };
@@ -52,13 +52,10 @@ impl Scores {
         let wide = wide.transpose().map_err(|cause| cells.unusable(cause))?;
         let scores =
             Cells { array: wide.as_ref().unwrap_or(cells.array), ..cells }.scores(&self.missing)?;
-        // pandas writes a 32-bit 0.7 to JSON as 0.6999999881, with ten decimals.
-        let (threshold, widened) =
-            (rounded_to(kind, threshold), rounded_to(&DataType::Float32, threshold));
+        let threshold = rounded_to(kind, threshold);
         let passes = |score: f64| {
             (if lower_is_better { score <= threshold } else { score >= threshold })
-                || widened != threshold
-                    && (score - widened).abs() <= 5e-11_f64.min((threshold - widened).abs())
+                || is_widened(score, threshold)
         };
         let mut keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
         if let Some(at) = self.verdicts {
@@ -222,7 +219,7 @@ impl Planner<'_> {
         let from = find_column(self.source, score)?;
         let verdicts = find_column(self.source, column::VERDICT)
             .ok()
-            .filter(|_| self.mapping.verifiers.is_empty());
+            .filter(|_| self.mapping.verifiers.len() <= 1);
         let verdicts = verdicts
             .map(|at| Ok::<_, ScanError>(has_answers(self.source, at)?.then_some(at)))
             .transpose()?

@@ -77,8 +77,11 @@ pub(super) fn check_not_header<'a>(
     cells: impl Iterator<Item = &'a str>,
     header: &[String],
 ) -> Result<(), Fault> {
+    // A second table can also start further to the right.
+    let names = || header.iter().map(|cell| cell.trim()).filter(|name| !name.is_empty());
     let name = |cell: &'a str| cell.trim_start_matches('\u{feff}').trim();
-    match cells.map(name).eq(header.iter().map(|cell| cell.trim())) {
+    let mut cells = cells.map(name);
+    match names().next().is_some() && names().all(|wanted| cells.any(|cell| cell == wanted)) {
         true => Err(Fault::RepeatedHeader { row: number }),
         false => Ok(()),
     }

@@ -41,6 +41,12 @@ fn a_damaged_workbook_is_refused_or_unchanged() {
 #[test]
 fn a_sheet_that_may_continue_the_table_has_to_be_ruled_out() {
     let table = format!("{HEADER}\na,correct,pass");
+    refused(
+        "a.xlsx",
+        workbook(&[("S", &format!("{table},,{HEADER}"))]),
+        "",
+        &["row 2 repeats the header"],
+    );
     refused("a.xlsx", workbook(&[("S", &table), ("More", "b,wrong,pass")]), "", &["`S`, `More`"]);
     refused(
         "a.xlsx",
