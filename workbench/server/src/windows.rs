@@ -76,7 +76,10 @@ impl<'a> Transaction<'a> {
         let proposed = known.principal.clone().unwrap_or_else(actor);
         let added = known.committed_for.iter().filter(|added| **added != proposed);
         let principals = [&proposed].into_iter().chain(added).map(|party| total(party));
-        let unsure = self.forgot_at.is_some_and(|at| self.now < window.period.after(at));
+        let mut unsure = self.forgot_at.is_some_and(|at| self.now < window.period.after(at));
+        if let Some(pin) = self.policy.lengthened_by(class, self.now) {
+            unsure |= self.store.dispatched_before(pin)?;
+        }
         Ok(Totals {
             window: Some(window),
             principals: principals.collect::<Result<_, _>>()?,

@@ -1,23 +1,23 @@
 //! What earlier rules still mean. Pinning new rules, or older ones again, clears and revives nothing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, EvidenceId, Name};
 use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 
-use super::Rules;
 use super::identity::EffectReading;
 use super::knowledge::Held;
 use super::rules::{Case, SCHEMA, shaped};
+use super::{Period, Rules};
 use crate::GateError;
 
 /// The event from which something in the rules has been as it is now. Pinning older rules again
 /// starts it afresh, so that it revives nothing that was signed under them.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Since {
-    sequence: u64,
-    at: Timestamp,
+    pub sequence: u64,
+    pub at: Timestamp,
 }
 
 impl Since {
@@ -50,6 +50,8 @@ pub(crate) struct History {
     pub readings: HashMap<Name, HashMap<Name, BTreeSet<EffectReading>>>,
     /// For each window, those that it has taken over from, and when each was last added to.
     pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
+    /// For each window, the periods that it has had, and the pin that ended the last rules with each.
+    pub periods: HashMap<Name, BTreeMap<Period, Since>>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
     /// For each tool, the windows that it has left, and when.
@@ -67,7 +69,7 @@ impl History {
                     // Rules that cannot be read were a change.
                     let new = read_rules(snapshot, *id).unwrap_or_default();
                     history.follow_cases(&new, here);
-                    history.follow_windows(&rules, &new, here.at);
+                    history.follow_windows(&rules, &new, here);
                     rules = new;
                 }
                 _ => continue,
@@ -99,7 +101,11 @@ impl History {
 
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
-    fn follow_windows(&mut self, old: &Rules, new: &Rules, at: Timestamp) {
+    fn follow_windows(&mut self, old: &Rules, new: &Rules, here: Since) {
+        let at = here.at;
+        for (class, window) in &old.windows {
+            self.periods.entry(class.clone()).or_default().insert(window.period, here);
+        }
         for (name, tool) in &old.tools {
             let now = new.tools.get(name).and_then(|tool| tool.effect_class.as_ref());
             if let Some(class) = tool.effect_class.as_ref().filter(|class| Some(*class) != now) {

@@ -225,6 +225,14 @@ impl Store {
         Ok(())
     }
 
+    /// Whether anything was dispatched before the gate had seen this event of the registry.
+    pub fn dispatched_before(&self, event: u64) -> Result<bool, Error> {
+        let query =
+            "SELECT count(*) FROM trace WHERE sequence = (SELECT min(sequence) FROM effects)
+            AND coalesce(entry ->> 'registry_size', 0) < ?";
+        Ok(self.count(query, [event as i64])? > 0)
+    }
+
     pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
         let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
         for part in parts {

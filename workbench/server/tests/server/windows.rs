@@ -80,3 +80,44 @@ fn a_renamed_window_keeps_its_amounts_for_its_period() {
     rig.wait("1d");
     assert_eq!(tier(&mut rig, transfer(9999.0, "operating/x")), 1);
 }
+
+fn pin_window(rig: &mut Rig, class: &str, period: &str) {
+    rig.pin(|rules| {
+        let (_, mut window) = rules.windows.pop_first().unwrap();
+        window.period = period.parse().unwrap();
+        rules.windows = [(name(class), window)].into();
+        let classes = rules.tools.values_mut().filter_map(|tool| tool.effect_class.as_mut());
+        classes.for_each(|old| *old = name(class));
+    });
+}
+
+#[test]
+fn a_lengthened_window_is_full_until_it_has_seen_one_whole_period() {
+    // The amount leaves by the old period either before the pin or after it.
+    for (class, before, after) in
+        [("payments", "3d", "1s"), ("payments", "1s", "3d"), ("money", "3d", "1s")]
+    {
+        let mut rig = Rig::payments(|_| ());
+        rig.pay(transfer(6000.0, "operating/x")).passes();
+        rig.wait(before);
+        pin_window(&mut rig, class, "7d");
+        rig.wait(after);
+        assert_eq!(tier(&mut rig, transfer(5000.0, "operating/x")), 4);
+        rig.pin(|_| ());
+        rig.wait("3d");
+        assert_eq!(tier(&mut rig, transfer(5001.0, "operating/x")), 4);
+        rig.wait("4d");
+        rig.pay(transfer(5002.0, "operating/x")).passes();
+    }
+}
+
+#[test]
+fn a_new_period_that_loses_no_amount_fills_no_window() {
+    let mut rig = Rig::payments(|_| ());
+    pin_window(&mut rig, "payments", "7d");
+    rig.pay(transfer(6000.0, "operating/x")).passes();
+    rig.wait("3d");
+    assert_eq!(tier(&mut rig, transfer(4000.0, "operating/x")), 3);
+    pin_window(&mut rig, "payments", "5d");
+    rig.pay(transfer(1.0, "operating/x")).passes();
+}
