@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::rules::{Tool, moved_in, values_at};
+use super::rules::{Tool, moved_in, short_text, values_at};
 use super::{Amount, Rules};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
@@ -168,6 +168,13 @@ impl Tool {
         let named = self.amount.iter().chain(self.currency_pointer());
         named.chain(self.resources.iter().flatten()).chain(raised).chain(self.attributes.values())
     }
+
+    /// Whether each attribute is one value. A tool may take a missing one to mean all, and bad
+    /// news about one value would not match that.
+    pub(crate) fn has_attributes_in(&self, arguments: &Value) -> bool {
+        let is_one = |value: &Value| short_text(value).is_some() && meaning(value).is_some();
+        self.attributes.values().all(|pointer| arguments.pointer(pointer).is_some_and(is_one))
+    }
 }
 
 fn key(actor: &Name, tool: &Name, parts: impl IntoIterator<Item = Digest>) -> Digest {
@@ -203,7 +210,8 @@ fn meaning(value: &Value) -> Option<Digest> {
     }
 }
 
-/// Text without its letter case, outer spaces and invisible marks, or a decimal without its idle zeros.
+/// Text without its letter case, outer spaces, invisible marks and detours, or a decimal without
+/// its idle zeros.
 fn plain(text: &str) -> Option<Digest> {
     let text =
         text.replace(['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}', '\u{feff}'], "");
@@ -211,11 +219,26 @@ fn plain(text: &str) -> Option<Digest> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
-        return (!text.is_empty()).then(|| Digest::of(folded(text)));
+        return (!text.is_empty()).then(|| Digest::of(folded(&direct_path(text))));
     }
     let sign = if text.starts_with('-') { "-" } else { "" };
     let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
     Some(Digest::of(format!("{sign}0{whole}.{fraction}")))
+}
+
+/// `a/./b`, `a//b`, `a/b/` and `a/c/../b` are all `a/b`. The `//` after a scheme stays.
+fn direct_path(text: &str) -> String {
+    let mut steps: Vec<&str> = Vec::new();
+    for (place, step) in text.split('/').enumerate() {
+        let last = steps.last().copied();
+        match step {
+            "" if place == 0 || last.is_some_and(|last| last.ends_with(':')) => steps.push(step),
+            "" | "." => {}
+            ".." if last.is_some_and(|last| !matches!(last, "" | "..")) => _ = steps.pop(),
+            _ => steps.push(step),
+        }
+    }
+    steps.join("/")
 }
 
 /// Through upper case, so that a long s or a Kelvin sign folds as Go's decoder folds it.

@@ -185,7 +185,9 @@ impl Request {
         let tool = rules.tools.get(&self.tool);
         let amount = tool.and_then(|tool| tool.amount_in(arguments, &rules.currencies));
         let resources = tool.and_then(|tool| tool.resources_in(arguments));
-        let determined = tool.zip(amount).filter(|_| resources.is_some());
+        let determined = tool.zip(amount).filter(|(tool, _)| {
+            resources.is_some() && (tool.read_only || tool.has_attributes_in(arguments))
+        });
         let surface = determined.map(|(t, amount)| t.surface(arguments, amount, &policy.bundle));
         let refused = || tool?.fault_in(arguments);
 

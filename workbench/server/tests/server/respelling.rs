@@ -197,3 +197,38 @@ fn a_call_of_more_parts_than_bad_news_could_be_matched_to_is_refused() {
     rig.post("/v1/effect", &json!({"receipt": lost.id, "outcome": "unknown"}));
     rig.decide(&given(restart(), json!({"namespace": "shop-1023"}))).is(Defer, &["EFFECT_UNKNOWN"]);
 }
+
+#[test]
+fn a_detour_in_a_path_hides_no_rejection() {
+    let mut rig = Rig::payments(|_| ());
+    let waiting = rig.pay(transfer(4000.0, "external/s"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    rig.envelope(json!({}));
+    for to in ["external/./s", "external//s", "external/s/", "external/t/../s", "./external/s"] {
+        rig.pay(transfer(4000.0, to)).is(Escalate, &["REJECTED"]);
+    }
+    for from in ["operating/./main", "operating/main/"] {
+        let respelt = given(transfer(4000.0, "external/s"), json!({"from": from}));
+        rig.pay(respelt).is(Escalate, &["REJECTED"]);
+    }
+    rig.pay(transfer(4000.0, "external/s/t")).passes();
+}
+
+#[test]
+fn an_attribute_that_is_not_one_value_is_undetermined() {
+    let mut rig = Rig::k8s(|_| ());
+    rig.pin(|rules| {
+        rules.tools.get_mut("k8s.restart_deployment").unwrap().attributes =
+            from(json!({"deployment": "/deployment"}));
+    });
+    let mut absent = restart();
+    absent["arguments"].as_object_mut().unwrap().remove("deployment").unwrap();
+    let unreadable = [json!(null), json!(""), json!(" "), json!({"name": "cart"})]
+        .map(|deployment| given(restart(), json!({"deployment": deployment})));
+    for call in unreadable.iter().chain([&absent]) {
+        let answer = rig.propose(call);
+        assert_eq!(answer.receipt.context.ct.number(), 4);
+        assert_ne!(answer.receipt.next, Act);
+    }
+    rig.propose(&restart()).passes();
+}
