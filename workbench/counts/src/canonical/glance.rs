@@ -3,7 +3,7 @@
 //! It runs on every row of a scan. So it tests eight bytes at a time, and takes no branch on what
 //! differs from one id to the next, such as whether the first character is a digit.
 
-use super::UUID_BYTES;
+use super::{SHORT_BYTES, UUID_BYTES};
 
 /// What a look has shown.
 #[derive(Clone, Copy)]
@@ -45,6 +45,51 @@ pub fn glance(text: &[u8]) -> Glance {
     }
 }
 
+/// One look at many texts that lie end to end, each after its length in four bytes, as in Parquet.
+/// It costs much less than a [`glance`] at each.
+#[derive(Default)]
+pub struct ManyTexts {
+    /// How many of the lengths' bytes are unusual.
+    expected: usize,
+    may_hold_uuids: bool,
+    is_in_doubt: bool,
+}
+
+impl ManyTexts {
+    /// Takes the next text.
+    #[inline(always)]
+    pub fn note(&mut self, text: &[u8]) {
+        // A length below 256 is one byte and three zeros.
+        self.expected = self.expected.wrapping_add(3 + usize::from(is_unusual(text.len() as u8)));
+        self.may_hold_uuids |= text.len() == UUID_BYTES;
+        if !(SHORT_BYTES + 1..256).contains(&text.len()) {
+            self.is_in_doubt |= text.len() > SHORT_BYTES || !glance(text).is_canonical;
+        }
+    }
+
+    /// Whether all the texts are sure to be canonical, given the bytes that held them.
+    pub fn are_canonical(self, bytes: &[u8]) -> bool {
+        !self.is_in_doubt
+            && count(bytes, is_unusual) == self.expected
+            && !(self.may_hold_uuids && count(bytes, |byte| byte.is_ascii_uppercase()) > 0)
+    }
+}
+
+/// White space, control characters and all beyond ASCII, and the marks of numbers and times.
+#[inline(always)]
+fn is_unusual(byte: u8) -> bool {
+    (byte as i8 <= b' ' as i8) | (byte == b'.') | (byte == b':')
+}
+
+/// A sum that fits in a byte is compiled to vector instructions.
+#[inline(always)]
+fn count(bytes: &[u8], counts: impl Fn(u8) -> bool) -> usize {
+    let within =
+        |run: &[u8]| run.iter().fold(0_u8, |sum, &byte| sum.wrapping_add(counts(byte).into()));
+    let (runs, rest) = bytes.as_chunks::<128>();
+    runs.iter().map(|run| usize::from(within(run))).sum::<usize>() + usize::from(within(rest))
+}
+
 /// Which kinds of byte some text has. Zero means none.
 #[derive(Default)]
 struct Found {
@@ -74,17 +119,7 @@ impl Found {
             }
         };
         let found = match (text.last_chunk(), text.first_chunk::<4>().zip(text.last_chunk::<4>())) {
-            (Some(last), _) => {
-                // A loop of unknown length would be compiled to vector code that costs more to enter.
-                let mut found = add(Self::default(), last);
-                let mut rest = text;
-                while let Some((word, after)) =
-                    rest.split_first_chunk().filter(|(_, after)| !after.is_empty())
-                {
-                    (found, rest) = (add(found, word), std::hint::black_box(after));
-                }
-                found
-            }
+            (Some(last), _) => text.as_chunks().0.iter().fold(add(Self::default(), last), add),
             (None, Some((&[a, b, c, d], &[e, f, g, h]))) => {
                 add(Self::default(), &[a, b, c, d, e, f, g, h])
             }

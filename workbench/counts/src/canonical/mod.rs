@@ -9,7 +9,7 @@ mod glance;
 use std::borrow::Cow;
 
 pub use doubt::{could_be_same, is_placeholder, is_rounded, is_time, resaved_forms};
-pub use glance::{Glance, glance};
+pub use glance::{Glance, ManyTexts, glance};
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::Offset;
@@ -53,6 +53,8 @@ pub const TYPOGRAPHY: [(char, char); 11] = [
 ];
 
 const UUID_BYTES: usize = 36;
+/// The length of `-1e-300`. No longer text is a boolean, or a number without a point.
+const SHORT_BYTES: usize = 7;
 
 /// The one spelling of the value that `text` stands for. Empty text is a missing value.
 ///
@@ -136,7 +138,10 @@ fn number(text: &str) -> Option<String> {
             let sign = if unsigned.len() < text.len() && whole != "0" { "-" } else { "" };
             Some(format!("{sign}{whole}"))
         }
-        (_, Some(power)) if whole.len() == 1 && (fraction.is_some() || !is_digits(power)) => {
+        (_, Some(power))
+            if whole.len() == 1
+                && (fraction.is_some() || !is_digits(power) && text.len() <= SHORT_BYTES) =>
+        {
             text.parse::<f64>().ok().filter(|n| n.is_normal()).map(|number| number.to_string())
         }
         _ => None,

@@ -126,13 +126,15 @@ impl<'a> Decoder<'a> {
     ) -> Self {
         // Cases are matched with those of other sets, which may hold the same ids as text.
         let only_numbers = |at| detail == Detail::Counts && layout.holds_only_numbers(dataset, at);
+        let mut ids = Identifiers::new(dataset.id_spelling, only_numbers(0));
+        ids.hasher.expects_canonical = true;
         Self {
             dataset,
             layout,
             catalog,
             detail,
             keeps_ids: false,
-            ids: Identifiers::new(dataset.id_spelling, only_numbers(0)),
+            ids,
             id_fingerprints: Identifiers::new(dataset.id_spelling, false),
             clusters: Identifiers::new(Spelling::Folded, layout.has_cluster && only_numbers(1)),
             category_pages: Vec::new(),
@@ -144,7 +146,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn spellings(&self) -> Spellings {
-        self.ids.hasher.met.and(self.id_fingerprints.hasher.met)
+        self.id_fingerprints.hasher.met
     }
 
     pub fn read(

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use laas_counts::canonical::{canonical, folded, glance, is_rounded, unpadded};
+use laas_counts::canonical::{ManyTexts, canonical, folded, glance, is_rounded, unpadded};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::source::Convert;
+use crate::source::{Convert, each_text};
 use crate::stored::text_of_bytes;
 
 /// A hash that is never zero, which stands for a missing value.
@@ -88,6 +88,8 @@ pub(super) struct Hasher<T> {
     /// Whether a number can be hashed as it is, since it will never be compared with text.
     only_numbers: bool,
     pub met: Spellings,
+    /// Whether to hash a page as it is and check it afterwards, which leaves `met` incomplete.
+    pub expects_canonical: bool,
     /// The first text that had lost digits. It was hashed as a missing value.
     pub rounded: Option<String>,
     hash: PhantomData<T>,
@@ -95,7 +97,14 @@ pub(super) struct Hasher<T> {
 
 impl<T: IdHash> Hasher<T> {
     pub fn new(spelling: Spelling, only_numbers: bool) -> Self {
-        Self { spelling, only_numbers, met: Spellings::default(), rounded: None, hash: PhantomData }
+        Self {
+            spelling,
+            only_numbers,
+            met: Spellings::default(),
+            expects_canonical: false,
+            rounded: None,
+            hash: PhantomData,
+        }
     }
 
     #[inline(never)]
@@ -139,6 +148,21 @@ impl<T: IdHash> Convert for Hasher<T> {
             Spelling::Folded if glance.is_folded() => T::of_text(text),
             _ => self.respell(text),
         }
+    }
+
+    fn texts<'a>(&mut self, bytes: &'a [u8], out: &mut [T]) -> Option<&'a [u8]> {
+        if self.expects_canonical {
+            let mut many = ManyTexts::default();
+            let rest = each_text(bytes, out, |text, _| {
+                many.note(text);
+                T::of_text(text)
+            })?;
+            if many.are_canonical(bytes.get(..bytes.len() - rest.len())?) {
+                return Some(rest);
+            }
+            self.expects_canonical = false;
+        }
+        each_text(bytes, out, |text, _| self.text(text, || 0))
     }
 
     #[inline]

@@ -95,7 +95,9 @@ pub(crate) fn run(
     let found = catalog.finish()?;
     let spellings =
         threads.iter().fold(Spellings::default(), |met, (decoder, _)| met.and(decoder.spellings()));
-    dataset.spellings.get_or_init(|| spellings);
+    if detail == Detail::Cases {
+        dataset.spellings.get_or_init(|| spellings);
+    }
     let (mut hashes, mut cluster_rows, mut case_rows) = (Vec::new(), Vec::new(), Vec::new());
     let (mut tallies, mut numbers, mut sighted) = (Vec::new(), Vec::new(), Vec::new());
     for (decoder, collected) in threads {

@@ -17,7 +17,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 pub use folder::{FoundFile, FoundSet, find_files, find_set};
 use laas_evidence::Digest;
-pub(crate) use page_column::{Convert, PageColumn};
+pub(crate) use page_column::{Convert, PageColumn, each_text};
 pub use pages::Pages;
 pub use parquet_file::ParquetFile;
 pub use partitioned::Partitioned;

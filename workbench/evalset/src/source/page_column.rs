@@ -22,6 +22,11 @@ pub(crate) trait Convert {
     fn text(&mut self, text: &[u8], view: impl FnOnce() -> u128) -> Self::Out;
 
     fn whole(&mut self, number: i64) -> Self::Out;
+
+    /// Fills `out` from the front of `bytes`, where each text follows its length. Gives the rest.
+    fn texts<'a>(&mut self, bytes: &'a [u8], out: &mut [Self::Out]) -> Option<&'a [u8]> {
+        each_text(bytes, out, |text, from| self.text(text, || short_view(from, text.len())))
+    }
 }
 
 /// A column part way through its pages.
@@ -173,17 +178,25 @@ fn read_plain<C: Convert>(
                 *value = convert.whole(i64::from_le_bytes(*number));
             }
         }
-        _ => {
-            for value in out {
-                let (length, after) = rest.split_first_chunk()?;
-                let (text, next) = after.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-                *value = convert.text(text, || short_view(rest, text.len()));
-                rest = next;
-            }
-        }
+        _ => rest = convert.texts(rest, out)?,
     }
     bytes.advance(bytes.len() - rest.len());
     Some(())
+}
+
+/// See [`Convert::texts`]. `convert` is given each text, and the bytes from its length on.
+#[inline(always)]
+pub(crate) fn each_text<'a, T>(
+    mut bytes: &'a [u8],
+    out: &mut [T],
+    mut convert: impl FnMut(&[u8], &[u8]) -> T,
+) -> Option<&'a [u8]> {
+    for value in out {
+        let (length, after) = bytes.split_first_chunk()?;
+        let (text, next) = after.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        (*value, bytes) = (convert(text, bytes), next);
+    }
+    Some(bytes)
 }
 
 /// Takes `count` values of `N` bytes each.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, FixedSizeBinaryArray, RecordBatch, StringArray};
-use laas_counts::canonical::{as_it_looks, canonical, could_be_same, folded, glance, unpadded};
+use laas_counts::canonical::{
+    ManyTexts, as_it_looks, canonical, could_be_same, folded, glance, unpadded,
+};
 use laas_evalset::{CaseId, Query};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
@@ -86,18 +88,24 @@ fn the_quick_test_never_skips_a_change() {
         "6BA7B810-9DAD-11D1-80B4-00C04FD430C8",
     ];
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
-    let mut changed = 0;
+    let (mut changed, mut sure) = (0, 0);
     for _ in 0..100_000 {
         let text: String =
             (0..rng.random_range(1..7)).map(|_| *parts.choose(rng).unwrap()).collect();
         let (form, padded) = (canonical(&text), format!(" {text}"));
         assert_eq!(form, canonical(&padded), "{text:?}");
         assert_eq!(glance(text.as_bytes()).is_padded, unpadded(&text) != text, "{text:?}");
+        let mut many = ManyTexts::default();
+        many.note(text.as_bytes());
+        let page = [&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
+        let is_sure = many.are_canonical(&page);
+        assert!(!is_sure || form == text, "{text:?}");
+        sure += usize::from(is_sure);
         assert_eq!(folded(&text), folded(&padded), "{text:?}");
         assert_eq!(canonical(&form), form, "{text:?}");
         changed += usize::from(form != as_it_looks(&text));
     }
-    assert!(changed > 1000, "{changed}");
+    assert!(changed > 1000 && sure > 1000, "{changed} {sure}");
 }
 
 /// The hash of one id now, and those that version 0.1.0 could have recorded.
