@@ -28,6 +28,13 @@ pub enum ImportError {
     ))]
     RepeatedLabel { key: String, first: Place, second: Place },
 
+    #[error("the label of {} is joined to a second id on {place}", quoted_list([key]))]
+    #[diagnostic(help(
+        "repeats of one labelled case would count as new cases; number them with `--column epoch=RUN` \
+         in place of a longer id, or map `cluster`"
+    ))]
+    SharedLabel { key: String, place: Place },
+
     #[error("{} {how}: {} and {}", quoted_list(ids), places.0, places.1)]
     #[diagnostic(help("a program may have changed them in one file; read and save them as text"))]
     ResavedIds { ids: [String; 2], how: &'static str, places: Box<(Place, Place)> },

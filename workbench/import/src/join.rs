@@ -21,7 +21,7 @@ use crate::cells::{
     placed_pieces,
 };
 use crate::coverage::Coverage;
-use crate::mapping::named;
+use crate::mapping::{named, without_side};
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
 /// A joined source's column that is missing where a row matched no label.
@@ -83,7 +83,12 @@ pub(crate) fn join(
         Arc::new(Labels { columns: vec![OnceLock::new(); source.columns().len()], source });
     let (source, mut on) = (labels.source.as_ref(), mapping.join_columns());
     let mut names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
-    for (ours, theirs) in owner_keys(&results, source, mapping) {
+    let in_results = |name: &str| {
+        name.starts_with("results.") || results.iter().any(|own| has_column(own.as_ref(), name))
+    };
+    let gives_truth = !mapping.sources_of(column::GROUND_TRUTH).into_iter().all(in_results);
+    for (ours, theirs) in owner_keys(&results, source, mapping).into_iter().filter(|_| gives_truth)
+    {
         if !on.iter().any(|key| normalize_name(key) == normalize_name(ours)) {
             on.push(ours);
             names.push(theirs);
@@ -95,16 +100,28 @@ pub(crate) fn join(
 
     let (mut joined, mut coverage) =
         (Vec::<Box<dyn Source>>::new(), Coverage::new(label_keys.len()));
+    let mut first_ids = foldhash::HashMap::default();
     for inner in results {
-        let owners = |columns: &[&str]| {
-            let sources = columns.iter().flat_map(|name| mapping.sources_of(name));
+        let owners = |sources: Vec<&str>| {
             let sources: Vec<_> = sources
+                .into_iter()
                 .filter(|name| !on.contains(name) && has_column(inner.as_ref(), name))
                 .collect();
             (!sources.is_empty()).then(|| keys(inner.as_ref(), &sources)).transpose()
         };
-        let (verifiers, repeats) =
-            (owners(&[column::VERIFIER_ID])?, owners(&[column::ACTOR_ID, column::EPOCH])?);
+        // With labels joined on `id`, the rest of the id `id,run` says which repeat a row is.
+        let id = mapping.sources_of(column::ACTION_ID);
+        let rest_of_id = id.iter().copied().filter(|_| on.iter().any(|key| id.contains(key)));
+        let repeats =
+            [column::ACTOR_ID, column::EPOCH].into_iter().flat_map(|name| mapping.sources_of(name));
+        let (verifiers, repeats) = (
+            owners(mapping.sources_of(column::VERIFIER_ID))?,
+            owners(repeats.chain(rest_of_id).collect())?,
+        );
+        let is_clustered = mapping.sources_of(column::CLUSTER).iter().all(|name| {
+            has_column(inner.as_ref(), without_side(name)) || has_column(source, without_side(name))
+        });
+        let ids = owners(id)?.filter(|_| gives_truth && !is_clustered && !mapping.is_recorded);
         let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
             let fault = Fault::malformed("a table to join", cause);
             ImportError::File { file: inner.name().to_owned(), fault }
@@ -113,6 +130,16 @@ pub(crate) fn join(
             let owner = [&verifiers, &repeats]
                 .map(|names| names.as_ref().and_then(|names| names.get(row)).unwrap_or_default());
             coverage.note(owner, at);
+            let id = ids.as_ref().and_then(|ids| ids.get(row));
+            if let Some((at, id)) = at.zip(id)
+                && *first_ids.entry(at).or_insert_with(|| id.to_owned()) != id
+            {
+                let key = label_keys.get(at as usize).unwrap_or_default().to_owned();
+                return Err(ImportError::SharedLabel {
+                    key,
+                    place: place(inner.as_ref(), row as u64),
+                });
+            }
         }
         let shaping =
             [column::CLUSTER, column::CT].into_iter().flat_map(|name| mapping.sources_of(name));
@@ -151,10 +178,6 @@ fn owner_keys<'a>(
     mapping: &'a Mapping,
 ) -> Vec<(&'a str, &'a str)> {
     let in_results = |name: &str| results.iter().any(|source| has_column(source.as_ref(), name));
-    let truth = mapping.sources_of(column::GROUND_TRUTH);
-    if truth.iter().all(|name| name.starts_with("results.") || in_results(name)) {
-        return Vec::new();
-    }
     let pairs = [column::ACTOR_ID, column::EPOCH].into_iter().flat_map(|name| {
         mapping.sources_of(name).into_iter().filter_map(move |ours| {
             let theirs = [ours, name].into_iter().find(|theirs| has_column(labels, theirs))?;

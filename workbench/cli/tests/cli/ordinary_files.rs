@@ -99,7 +99,7 @@ fn fields_inside_lists_records_and_cells_are_columns() {
         assert_eq!(counts(&desk, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
     }
     let selected =
-        format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.0.decision=*");
+        format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.-1.decision=*");
     assert_eq!(counts(&desk, &selected), [4, 1, 0]);
     desk.run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
         .exits(3)
@@ -637,6 +637,7 @@ fn a_threshold_keeps_failed_calls_and_widened_ties() {
         format!("{header}\n1,wrong,error,0\n2,wrong,,0\n3,wrong,timeout,0\n4,wrong,pass,0.1\n"),
     );
     assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [4, 0, 3]);
+    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {ranges}")), [4, 0, 3]);
     assert_eq!(
         counts(&desk, "a.csv --ct 2 --threshold 0.7 --verifier-column judge=score"),
         [4, 0, 3]
@@ -681,4 +682,24 @@ fn a_column_that_is_given_twice_is_refused() {
     desk.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
     desk.run("backtest a.csv --constant ct=3").exits(2);
     desk.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
+}
+
+#[test]
+fn repeats_of_a_labelled_case_are_not_new_cases() {
+    let desk = Desk::new();
+    desk.write("results.csv", "id,run,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n");
+    desk.write("labels.csv", "id,ground_truth\n1,correct\n2,wrong\n");
+    let command =
+        "backtest results.csv --ct 2 --labels labels.csv --labels-on id --column action_id=id";
+    desk.run(&format!("{command},run"))
+        .exits(3)
+        .says("joined to a second id on `results.csv` row 4");
+    desk.run(&format!("{command},run --column cluster=id"))
+        .exits(3)
+        .says("no result of `b` matches `2`");
+    desk.run(&format!("{command},run --column cluster=id --allow-unused-labels")).exits(2);
+    desk.write("both.csv", "id,epoch_idx,ground_truth,verifier_verdict\n1,0,wrong,fail\n");
+    desk.run("backtest both.csv --ct 2 --column action_id=id,epoch_idx")
+        .exits(3)
+        .says("would count as new cases");
 }

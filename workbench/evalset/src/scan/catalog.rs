@@ -224,7 +224,7 @@ impl<'a> Catalog<'a> {
                 });
             }
             // No list of spellings is complete, so the user sees what the filter did not take.
-            if matches!(role, Role::Filter(_)) && seen.len() > wanted.len() {
+            if matches!(role, Role::Filter(_) | Role::Actor) && seen.len() > wanted.len() {
                 let others = seen.iter().filter(|held| !wanted.contains(held));
                 let others =
                     if wanted.is_empty() { "missing".to_owned() } else { quoted_list(others) };

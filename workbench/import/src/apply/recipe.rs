@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, DictionaryArray, StringArray, StringViewArray};
+use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, StringArray, StringViewArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
+use arrow_select::nullif::nullif;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::stored::rounded_to;
@@ -26,13 +27,12 @@ pub(super) enum Recipe {
     Labels(Labelling),
     Score(Scores),
     Threshold { scores: Scores, threshold: f64, lower_is_better: bool },
+    IfAnswered { made: Box<Recipe>, verdicts: usize, missing: Words },
 }
 
 pub(super) struct Scores {
     from: usize,
     missing: Words,
-    /// The file's own verdicts. A call that failed often has the score 0, which is no rejection.
-    verdicts: Option<usize>,
 }
 
 impl Scores {
@@ -57,16 +57,7 @@ impl Scores {
             (if lower_is_better { score <= threshold } else { score >= threshold })
                 || is_widened(score, threshold)
         };
-        let mut keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
-        if let Some(at) = self.verdicts {
-            let failed = |said: Option<&str>| {
-                filled(said)
-                    .is_none_or(|said| !is_an_answer(said) || matches_any(&self.missing, said))
-            };
-            let said = batch.cells(at)?.text()?;
-            keys =
-                keys.iter().zip(&said).map(|(key, said)| key.filter(|_| !failed(said))).collect();
-        }
+        let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
         Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
     }
 }
@@ -83,11 +74,12 @@ impl Recipe {
         match self {
             Self::Copy(at) => vec![(*at, usage)],
             Self::Constant(_) => Vec::new(),
+            Self::IfAnswered { made, verdicts, .. } => {
+                [made.inputs(usage), values(&[*verdicts])].concat()
+            }
             Self::Composite(parts) => values(parts),
             Self::Labels(labelling) => values(&labelling.inputs()),
-            Self::Score(scores) | Self::Threshold { scores, .. } => {
-                values(&[[scores.from].as_slice(), scores.verdicts.as_slice()].concat())
-            }
+            Self::Score(scores) | Self::Threshold { scores, .. } => values(&[scores.from]),
         }
     }
 
@@ -97,6 +89,16 @@ impl Recipe {
             Self::Constant(value) => {
                 let cells = std::iter::repeat_n(value.as_deref(), batch.rows);
                 Arc::new(cells.collect::<StringViewArray>())
+            }
+            Self::IfAnswered { made, verdicts, missing } => {
+                let cells = batch.cells(*verdicts)?;
+                let failed = |said| {
+                    filled(said)
+                        .is_none_or(|said| !is_an_answer(said) || matches_any(missing, said))
+                };
+                let said = cells.text()?;
+                let failed: BooleanArray = said.iter().map(failed).collect();
+                nullif(&made.make(batch, usage)?, &failed).map_err(|cause| cells.unusable(cause))?
             }
             Self::Composite(parts) => {
                 Arc::new(composite(batch, parts, usage == Usage::FirstReleasedId)?)
@@ -197,9 +199,12 @@ impl Planner<'_> {
         let missing = &self.mapping.missing;
         let tables = own_values.or_else(|| named(&self.mapping.values, name));
         Ok(if name == column::SCORE {
-            Recipe::Score(Scores { from, missing: missing.clone(), verdicts: None })
+            Recipe::Score(Scores { from, missing: missing.clone() })
         } else if labels_of(name).is_some() && (tables.is_some() || !missing.is_empty()) {
-            Recipe::Labels(Labelling::new(self.source, from, tables, missing)?)
+            let labels = Recipe::Labels(Labelling::new(self.source, from, tables, missing)?);
+            let is_from_score = name == column::VERDICT
+                && sources.iter().any(|source| normalize_name(source) == column::SCORE);
+            if is_from_score { self.if_answered(labels)? } else { labels }
         } else {
             self.plain(name, from)?
         })
@@ -217,15 +222,25 @@ impl Planner<'_> {
 
     fn threshold(&self, score: &str, threshold: f64, lower: bool) -> Result<Recipe, ScanError> {
         let from = find_column(self.source, score)?;
-        let verdicts = find_column(self.source, column::VERDICT)
-            .ok()
-            .filter(|_| self.mapping.verifiers.len() <= 1);
-        let verdicts = verdicts
-            .map(|at| Ok::<_, ScanError>(has_answers(self.source, at)?.then_some(at)))
-            .transpose()?
-            .flatten();
-        let scores = Scores { from, missing: self.mapping.missing.clone(), verdicts };
-        Ok(Recipe::Threshold { scores, threshold, lower_is_better: lower })
+        let scores = Scores { from, missing: self.mapping.missing.clone() };
+        self.if_answered(Recipe::Threshold { scores, threshold, lower_is_better: lower })
+    }
+
+    /// A call that failed often has the score 0, which is no rejection. So a verdict that is made from
+    /// a score stands only where the file's own verdicts show an answer.
+    fn if_answered(&self, made: Recipe) -> Result<Recipe, ScanError> {
+        Ok(match find_column(self.source, column::VERDICT) {
+            Ok(verdicts)
+                if self.mapping.verifiers.len() <= 1 && has_answers(self.source, verdicts)? =>
+            {
+                Recipe::IfAnswered {
+                    made: Box::new(made),
+                    verdicts,
+                    missing: self.mapping.missing.clone(),
+                }
+            }
+            _ => made,
+        })
     }
 
     fn shared_threshold(&self) -> Result<Option<(String, Recipe)>, ScanError> {

@@ -20,11 +20,13 @@ impl Mapping {
     pub(crate) fn check_id_is_of_a_case(&self) -> Result<(), ImportError> {
         let parts: Vec<_> =
             self.sources_of(column::ACTION_ID).into_iter().map(normalize_name).collect();
-        let mut repeats =
+        let repeats =
             [column::EPOCH, column::ACTOR_ID].into_iter().flat_map(|name| self.sources_of(name));
-        match repeats.find(|name| {
-            parts.len() > 1 && !self.is_recorded && parts.contains(&normalize_name(name))
-        }) {
+        let repeats: Vec<_> = repeats.map(normalize_name).collect();
+        let is_repeat = |part: &&String| {
+            repeats.contains(part) || part.split(['.', '_']).any(|word| word == column::EPOCH)
+        };
+        match parts.iter().find(is_repeat).filter(|_| parts.len() > 1 && !self.is_recorded) {
             Some(name) => Err(invalid(format_args!(
                 "with `{name}` in `action_id`, repeats of a case would count as new cases; leave it out of the id, or map `cluster`"
             ))),

@@ -88,7 +88,8 @@ pub(crate) fn first_step(path: &str) -> (&str, Option<&str>) {
 
 /// The item that a step names in a list of this length: `0` is the first and `-1` the last.
 pub(crate) fn position(step: &str, length: usize) -> Option<usize> {
-    let at = match step.strip_prefix('-') {
+    // A filter's name has had its hyphens turned into underscores.
+    let at = match step.strip_prefix(['-', '_']) {
         Some(from_end) => length.checked_sub(from_end.parse().ok()?)?,
         None => step.parse().ok()?,
     };
