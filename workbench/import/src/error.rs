@@ -123,6 +123,9 @@ pub enum Fault {
     #[error("was imported with scores of which the lower are better")]
     LowerIsBetter,
 
+    #[error("is joined, but none of its columns is used")]
+    NothingJoined,
+
     #[error("is a log with no samples")]
     NoSamples,
 
@@ -185,6 +188,9 @@ impl Fault {
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
             Self::LowerIsBetter => "add `--lower-is-better`",
+            Self::NothingJoined => {
+                "name one, as in `--column ground_truth=labels.NAME`, or `--column NAME=NAME` to slice by it"
+            }
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",
             Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",

@@ -87,6 +87,24 @@ pub(crate) fn join(
         name.starts_with("results.") || results.iter().any(|own| has_column(own.as_ref(), name))
     };
     let gives_truth = !mapping.sources_of(column::GROUND_TRUTH).into_iter().all(in_results);
+    let mut read = mapping
+        .mentioned_columns()
+        .chain(column::ALL)
+        .chain([column::INPUT])
+        .chain(filtered.iter().copied());
+    let is_added = |name: &str| {
+        has_column(source, without_side(name)) && !in_results(name) && !names.contains(&name)
+    };
+    let is_in_both = mapping
+        .sources_of(column::GROUND_TRUTH)
+        .iter()
+        .any(|name| has_column(source, without_side(name)));
+    if !gives_truth && !is_in_both && !mapping.is_recorded && !read.any(is_added) {
+        return Err(ImportError::File {
+            file: source.name().to_owned(),
+            fault: Fault::NothingJoined,
+        });
+    }
     for (ours, theirs) in owner_keys(&results, source, mapping).into_iter().filter(|_| gives_truth)
     {
         if !on.iter().any(|key| normalize_name(key) == normalize_name(ours)) {

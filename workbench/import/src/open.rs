@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
-use laas_evalset::{Dataset, FoundFile, Partitioned, Source, column, find_set, quoted_list};
+use laas_evalset::{
+    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, quoted_list,
+};
 use laas_policy::Tier;
 use rayon::prelude::*;
 
 use crate::apply::Mapped;
-use crate::cells::{check_constant, row_count};
+use crate::cells::{check_constant, has_column, row_count};
 use crate::mapping::{named, without_side};
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
@@ -117,6 +119,18 @@ pub(crate) fn assemble(
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let source = WithFields::wrap(read::file(&labels.file, options)?.source, &wanted)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
+    }
+    // A file of failed calls may have no verdicts at all, and a threshold would give it some.
+    let with_verdicts = |wanted| {
+        sources.iter().find(|source| has_column(source.as_ref(), column::VERDICT) == wanted)
+    };
+    if let Some((has, lacks)) = with_verdicts(true).zip(with_verdicts(false))
+        && mapping.threshold.is_some()
+        && !mapping.sources_of(column::VERDICT).is_empty()
+    {
+        let (column, [has, lacks]) =
+            (column::VERDICT.to_owned(), [has, lacks].map(|source| source.name().to_owned()));
+        return Err(ScanError::UnevenColumns { column, has, lacks }.into());
     }
     let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;

@@ -435,7 +435,7 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("No\nIt is off", 0),
         ("None", 1),
         ("no_response", 1),
-        ("No, wait.\nYES", 1),
+        ("No, wait.\nFinal answer: Yes", 1),
         ("No. Wait, actually yes.", 1),
         ("Not sure", 1),
         ("No response", 1),
@@ -624,24 +624,28 @@ fn labels_that_tell_another_story_are_refused() {
 }
 
 #[test]
-fn a_threshold_keeps_failed_calls_and_widened_ties() {
+fn a_verdict_from_a_score_keeps_failed_calls_and_widened_ties() {
     let desk = Desk::new();
     let header = "action_id,ground_truth,verifier_verdict,score";
-    let ties = "3,wrong,,0.6999999881\n4,wrong,,0.699999988079071\n5,wrong,,0.69999999";
-    desk.write("a.csv", format!("{header}\n{ties}\n"));
-    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [3, 2, 0]);
+    let ties = "1,wrong,fail,0.6999999881\n2,wrong,fail,0.699999988079071\n3,wrong,pass,0.69999999";
+    desk.write("set/done.csv", format!("{header}\n{ties}\n"));
+    desk.write("set/failed.csv", format!("{header}\n4,wrong,,0\n5,wrong,timeout,0\n"));
+    desk.write("set/marked.csv", format!("{header}\n6,wrong,error,0\n"));
     let ranges = "--column verifier_verdict=score --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7";
-    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {ranges}")), [3, 2, 0]);
-    desk.write(
-        "a.csv",
-        format!("{header}\n1,wrong,error,0\n2,wrong,,0\n3,wrong,timeout,0\n4,wrong,pass,0.1\n"),
-    );
-    assert_eq!(counts(&desk, "a.csv --ct 2 --threshold 0.7"), [4, 0, 3]);
-    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {ranges}")), [4, 0, 3]);
-    assert_eq!(
-        counts(&desk, "a.csv --ct 2 --threshold 0.7 --verifier-column judge=score"),
-        [4, 0, 3]
-    );
+    for flags in ["--threshold 0.7", "--threshold 0.7 --verifier-column judge=score", ranges] {
+        desk.run(&format!("backtest set --ct 2 {flags}"))
+            .exits(3)
+            .says("`timeout` is not known to be an answer");
+        assert_eq!(counts(&desk, &format!("set --ct 2 --missing timeout {flags}")), [6, 2, 3]);
+    }
+    desk.write("set/bare.csv", "action_id,ground_truth,score\n7,wrong,0\n");
+    desk.run("backtest set --ct 2 --threshold 0.7").exits(3).says("`set/bare.csv` does not");
+    assert_eq!(counts(&desk, "set --ct 2 --threshold 0.7 --column verifier_verdict="), [7, 2, 0]);
+
+    desk.write("labels.csv", "action_id,human\n6,correct\n");
+    desk.run("backtest set/marked.csv --ct 2 --labels labels.csv")
+        .exits(3)
+        .says("none of its columns is used");
 }
 
 #[test]

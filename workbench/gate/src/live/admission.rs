@@ -31,6 +31,8 @@ pub(crate) struct Support<'a> {
     pub subject: Option<&'a Scalar>,
     pub passes: Vec<&'a Held<Evidence>>,
     pub failures: Vec<&'a Held<Evidence>>,
+    /// Failures that no longer stand, since a dependency has changed. Nobody has answered for them.
+    pub outdated_failures: Vec<&'a Held<Evidence>>,
     /// The first fault of each item that does not count.
     rejected: Vec<Code>,
     /// Defeaters that hold or cannot be tested, and qualifications that do not stand.
@@ -137,7 +139,8 @@ impl<'a> Examiner<'a> {
                     && current.record.reads(item.record.subject.digest.as_str());
                 match bound {
                     Err(code) if !stands => support.rejected.push(code),
-                    _ if self.is_withdrawn(item.id) || self.has_changed(item) => {}
+                    _ if self.is_withdrawn(item.id) => {}
+                    _ if self.has_changed(item) => support.outdated_failures.push(item),
                     _ => support.failures.push(item),
                 }
             } else if !self.moment.knowledge.is_revoked(item.id) {

@@ -124,7 +124,9 @@ impl<'a> Examiner<'a> {
                 self.moment.is_strict() && (revision > waiver.revision || at > waiver.issued)
             };
             let mut demotions = self.moment.knowledge.demotions_of(&self.case.id).iter();
-            if demotions.any(|(d, since)| d.claim == claim.id && is_later(*since, d.at)) {
+            if demotions.any(|(d, since)| d.claim == claim.id && is_later(*since, d.at))
+                || support.outdated_failures.iter().any(|item| is_later(item.revision, item.issued))
+            {
                 return None;
             }
             let later = support.failures.iter().filter(|item| is_later(item.revision, item.issued));

@@ -155,8 +155,8 @@ pub(super) fn ending_is_in_doubt<'a>(
     is_hedged || is_wrapped || others.flat_map(endings).any(|other| holds_word(before, &other))
 }
 
-/// Whether `value` starts with one of `own`, and goes on to one of `others` in that line or as its
-/// last.
+/// Whether `value` starts with one of `own`, and goes on to one of `others` in that line or at
+/// its very end.
 pub(super) fn start_is_in_doubt<'a>(
     own: &Words,
     others: impl Iterator<Item = &'a Words>,
@@ -173,7 +173,9 @@ pub(super) fn start_is_in_doubt<'a>(
     let line = comparable(value.trim().lines().next().unwrap_or_default());
     let last = value.trim().lines().skip(1).last().map(comparable);
     let ends_with_line = |other: &str| {
-        last.as_ref().is_some_and(|last| last.trim_matches(|c: char| !c.is_alphanumeric()) == other)
+        last.as_ref().is_some_and(|last| {
+            before_ending(last.trim_end_matches(|c: char| !c.is_alphanumeric()), other).is_some()
+        })
     };
     let rest = starts(own).iter().find_map(|start| line.strip_prefix(start));
     rest.is_some_and(|rest| {

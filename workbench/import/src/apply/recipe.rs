@@ -14,9 +14,7 @@ use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name}
 
 use super::labels::{Labelling, labels_of};
 use super::pattern::{is_widened, matches_any};
-use crate::cells::{
-    Batch, Cells, batches, composite, filled, find_column, has_column, placed_pieces,
-};
+use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
 use crate::mapping::{can_be_mapped, named};
 use crate::{Mapping, ValueTables, VerifierColumns, Words};
 
@@ -92,12 +90,7 @@ impl Recipe {
             }
             Self::IfAnswered { made, verdicts, missing } => {
                 let cells = batch.cells(*verdicts)?;
-                let failed = |said| {
-                    filled(said)
-                        .is_none_or(|said| !is_an_answer(said) || matches_any(missing, said))
-                };
-                let said = cells.text()?;
-                let failed: BooleanArray = said.iter().map(failed).collect();
+                let failed = failed_calls(cells, missing)?;
                 nullif(&made.make(batch, usage)?, &failed).map_err(|cause| cells.unusable(cause))?
             }
             Self::Composite(parts) => {
@@ -204,7 +197,7 @@ impl Planner<'_> {
             let labels = Recipe::Labels(Labelling::new(self.source, from, tables, missing)?);
             let is_from_score = name == column::VERDICT
                 && sources.iter().any(|source| normalize_name(source) == column::SCORE);
-            if is_from_score { self.if_answered(labels)? } else { labels }
+            if is_from_score { self.if_answered(labels) } else { labels }
         } else {
             self.plain(name, from)?
         })
@@ -223,16 +216,15 @@ impl Planner<'_> {
     fn threshold(&self, score: &str, threshold: f64, lower: bool) -> Result<Recipe, ScanError> {
         let from = find_column(self.source, score)?;
         let scores = Scores { from, missing: self.mapping.missing.clone() };
-        self.if_answered(Recipe::Threshold { scores, threshold, lower_is_better: lower })
+        Ok(self.if_answered(Recipe::Threshold { scores, threshold, lower_is_better: lower }))
     }
 
     /// A call that failed often has the score 0, which is no rejection. So a verdict that is made from
     /// a score stands only where the file's own verdicts show an answer.
-    fn if_answered(&self, made: Recipe) -> Result<Recipe, ScanError> {
-        Ok(match find_column(self.source, column::VERDICT) {
-            Ok(verdicts)
-                if self.mapping.verifiers.len() <= 1 && has_answers(self.source, verdicts)? =>
-            {
+    fn if_answered(&self, made: Recipe) -> Recipe {
+        let is_left_out = self.mapping.sources_of(column::VERDICT).is_empty();
+        match find_column(self.source, column::VERDICT) {
+            Ok(verdicts) if self.mapping.verifiers.len() <= 1 && !is_left_out => {
                 Recipe::IfAnswered {
                     made: Box::new(made),
                     verdicts,
@@ -240,7 +232,7 @@ impl Planner<'_> {
                 }
             }
             _ => made,
-        })
+        }
     }
 
     fn shared_threshold(&self) -> Result<Option<(String, Recipe)>, ScanError> {
@@ -287,21 +279,31 @@ fn within(name: &str, outer: &str) -> Option<String> {
     (rest.is_empty() || rest.starts_with('.')).then_some(rest)
 }
 
-fn is_an_answer(said: &str) -> bool {
-    let said = canonical(said);
-    Answer::from_label(&said).is_some_and(|answer| answer != Answer::Missing)
-        || ["true", "false", "1", "0"].contains(&&*said)
-}
-
-/// A verdict column with no answer at all was never filled, or has words of its own.
-fn has_answers(source: &dyn Source, at: usize) -> Result<bool, ScanError> {
-    let is_label = |said: &str| is_an_answer(said) || Answer::from_label(said.trim()).is_some();
-    for piece in placed_pieces(source) {
-        for batch in batches(source, piece, vec![(at, Usage::Value)])? {
-            if batch?.cells(at)?.text()?.iter().flatten().any(is_label) {
-                return Ok(true);
+/// For each of a file's own verdicts, whether the call gave none.
+fn failed_calls(cells: Cells, missing: &Words) -> Result<BooleanArray, ScanError> {
+    let failed = |(row, said): (usize, Option<&str>)| {
+        let Some(said) = filled(said).filter(|said| !matches_any(missing, said)) else {
+            return Ok(true);
+        };
+        match Answer::from_label(&canonical(said)) {
+            Some(answer) => Ok(answer == Answer::Missing),
+            None if ["true", "false", "1", "0"].contains(&&*canonical(said)) => Ok(false),
+            None => {
+                let fix = "if it marks a failed call, add `--missing VALUE`; if no call failed, leave the column out with `--column verifier_verdict=`";
+                Err(cells.refuse(
+                    row,
+                    said,
+                    "known to be an answer, so its score may not be one",
+                    fix,
+                ))
             }
         }
-    }
-    Ok(false)
+    };
+    cells
+        .text()?
+        .iter()
+        .enumerate()
+        .map(failed)
+        .collect::<Result<Vec<_>, _>>()
+        .map(BooleanArray::from)
 }

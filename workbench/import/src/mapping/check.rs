@@ -113,7 +113,9 @@ impl Mapping {
             return Err("a threshold must be a finite number".to_owned());
         }
         if self.verifiers.is_empty() {
-            let verdicts = set(column::VERDICT) || named(&self.values, column::VERDICT).is_some();
+            let is_left_out = self.sources_of(column::VERDICT).is_empty();
+            let verdicts = set(column::VERDICT) && !is_left_out
+                || named(&self.values, column::VERDICT).is_some();
             return match self.threshold {
                 Some(_) if verdicts => Err(TWO_VERDICTS.to_owned()),
                 _ => Ok(()),

@@ -213,3 +213,18 @@ fn a_waiver_covers_no_bad_news_that_its_signer_had_not_seen() {
     waive(&mut rig);
     rig.propose(&release()).waived();
 }
+
+#[test]
+fn a_waiver_does_not_come_back_when_a_later_failures_dependency_changes() {
+    let mut rig = Rig::sensor(&["hil"], |rules| rules.retry_budget = 100);
+    let waive = |rig: &mut Rig| rig.except(laas_gate::live::ExceptionKind::Waiver, "hil", |_| ());
+    rig.observe(json!({"lab": "a"}));
+    waive(&mut rig);
+    rig.offer("hil", |run| {
+        (run.result, _) = (TestResult::Fail, run.deps.insert("lab".into(), "a".into()))
+    });
+    rig.observe(json!({"lab": "b"}));
+    assert_ne!(rig.propose(&release()).receipt.next, Act);
+    waive(&mut rig);
+    rig.propose(&release()).waived();
+}

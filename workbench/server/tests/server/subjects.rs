@@ -79,6 +79,8 @@ fn a_wildcard_matches_one_name_and_no_way_out_of_it() {
         ("https://evil.test/.corp.test/", Stop),
         ("https://evil.test#.corp.test/", Stop),
         ("https://wiki.corp.test/%2E%2E/x", Stop),
+        ("https://wiki.corp.test/%252E%252E/x", Stop),
+        ("https://wiki.corp.test/.\u{200b}./x", Stop),
     ] {
         assert_eq!(
             rig.propose(&given(restart(), json!({"namespace": name}))).receipt.next,

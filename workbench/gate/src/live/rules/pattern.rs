@@ -55,6 +55,8 @@ fn after_a_word(text: &str) -> impl Iterator<Item = &str> {
 
 /// `staging/../prod` and `staging/a,prod/b` start with `staging/`, and are not in it.
 fn stays_inside(ending: &str) -> bool {
-    let climbs = ending.contains("..") || ending.to_ascii_lowercase().contains("%2e");
-    !climbs && !ending.contains(|c: char| c.is_control() || c == ',' || c == ';')
+    // A tool may drop invisible marks, or decode its argument twice, before it resolves a path.
+    let seen = laas_counts::canonical::as_it_looks(ending).to_ascii_lowercase();
+    let climbs = ["..", "%2e", "%25"].iter().any(|step| seen.contains(step));
+    !climbs && !ending.contains(|c: char| c.is_control() || ",;|\u{2028}\u{2029}".contains(c))
 }
