@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
 use laas_evalset::{
-    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, quoted_list,
+    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, normalize_name,
+    quoted_list,
 };
 use laas_policy::Tier;
 use rayon::prelude::*;
@@ -81,8 +82,32 @@ pub(crate) fn assemble(
     // Collected in two steps, so that the error is that of the first bad file whatever the timing.
     let opened: Vec<Result<_, ImportError>> = found.files.into_par_iter().map(open).collect();
     let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
+    // Among Parquet files alone, ids and clusters need only be equal to each other.
+    let are_streamed = opened.iter().flatten().all(|opened| opened.format == read::PARQUET);
+    let identifiers =
+        [column::ACTION_ID, column::CLUSTER].into_iter().flat_map(|name| mapping.sources_of(name));
+    let compared: Vec<_> = identifiers
+        .filter(|_| !are_streamed)
+        .chain(filtered.iter().copied())
+        .map(normalize_name)
+        .collect();
     for opened in opened {
-        let Opened { source, format, other_sheets } = opened?;
+        let Opened { source, format, other_sheets, coded_times } = opened?;
+        if let Some(column) =
+            coded_times.into_iter().find(|name| compared.contains(&normalize_name(name)))
+        {
+            let (file, cause) = (
+                source.name().to_owned(),
+                "pandas stored its periods or durations as bare numbers".to_owned(),
+            );
+            return Err(ScanError::UnusableColumn {
+                file,
+                column,
+                cause,
+                fix: "save it with `.astype(str)`",
+            }
+            .into());
+        }
         passed_over
             .extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {}", source.name())));
         files.push(InputFile { file: source.name().to_owned(), format, rows: row_count(&*source) });
@@ -91,7 +116,6 @@ pub(crate) fn assemble(
     for table in tables {
         sources.push(Box::new(table.with_fields(&wanted)?.source()?));
     }
-    let are_streamed = files.iter().all(|input| input.format == read::PARQUET);
     for name in [column::ACTION_ID, column::CLUSTER].into_iter().filter(|_| sources.len() > 1) {
         let parts = mapping.sources_of(name);
         for part in &parts {

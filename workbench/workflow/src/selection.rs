@@ -2,7 +2,7 @@
 
 use laas_counts::Selection;
 use laas_counts::canonical::canonical;
-use laas_evalset::normalize_name;
+use laas_evalset::{ANY_VALUE, column, normalize_name};
 
 use crate::Error;
 
@@ -24,6 +24,16 @@ pub fn selection(
         return Err(Error::request(
             "`--where` names one column twice",
             "a row has only one value in a column",
+        ));
+    }
+    let drops_failures =
+        |name: &&str| selection.filters.get(*name).is_some_and(|value| value == ANY_VALUE);
+    if let Some(name) = [column::VERDICT, column::SCORE].into_iter().find(drops_failures) {
+        return Err(Error::request(
+            format!(
+                "`{name}={ANY_VALUE}` would leave out the calls that failed, which could hide escapes"
+            ),
+            "run those cases again",
         ));
     }
     Ok(selection)

@@ -8,6 +8,7 @@ mod change;
 mod count_table;
 mod durability;
 mod gate;
+mod guards;
 mod harness;
 mod help;
 mod import;

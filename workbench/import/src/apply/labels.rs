@@ -2,8 +2,8 @@
 
 use arrow_array::{Array, StringViewArray};
 use foldhash::HashMap;
-use laas_counts::Answer;
 use laas_counts::canonical::canonical;
+use laas_counts::{Answer, Truth};
 use laas_evalset::{ScanError, Source, column};
 
 use super::pattern::{
@@ -130,8 +130,13 @@ impl Rule {
             labels.map(|(label, _)| label.as_str()).collect()
         };
         let listed = having(value);
-        match (if listed.is_empty() { having(ANY_OTHER) } else { listed }).as_slice() {
+        let is_unlisted = listed.is_empty();
+        match (if is_unlisted { having(ANY_OTHER) } else { listed }).as_slice() {
             [] => Ok(Some(value)),
+            // "Anything else" does not take the label from a row that says it is wrong.
+            [UNLABELLED] if is_unlisted && Truth::from_label(value) == Some(Truth::Wrong) => {
+                Ok(Some(value))
+            }
             [UNLABELLED] => Ok(None),
             [label] => Ok(Some(*label).filter(|label| !self.is_in_doubt(label, value))),
             _ => Err(value),

@@ -61,6 +61,8 @@ pub(crate) struct Opened {
     pub format: &'static str,
     /// A workbook's sheets that were passed over.
     pub other_sheets: Vec<String>,
+    /// See [`coded_times`].
+    pub coded_times: Vec<String>,
 }
 
 pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError> {
@@ -77,7 +79,8 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         {
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
-        return Ok(Opened { source, format: PARQUET, other_sheets: Vec::new() });
+        let coded_times = coded_times(&source).unwrap_or_default();
+        return Ok(Opened { source, format: PARQUET, other_sheets: Vec::new(), coded_times });
     }
     let stored = contents::read(&handle, start).map_err(unreadable)?;
 
@@ -99,14 +102,26 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
             source: Box::new(PlainCsv::new(file, stored, lines)),
             format,
             other_sheets: Vec::new(),
+            coded_times: Vec::new(),
         },
         Parsed::Grid(Grid { format, columns, batches, numbers, unusable, other_sheets }) => {
             let table =
                 Table::new(file, digest.unwrap_or_else(|| Digest::of(&stored)), columns, batches);
             let table = table.with_unusable(unusable).with_row_numbers(move |at| numbers.get(at));
-            Opened { source: Box::new(table), format, other_sheets }
+            Opened { source: Box::new(table), format, other_sheets, coded_times: Vec::new() }
         }
     })
+}
+
+/// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.
+fn coded_times(file: &ParquetFile) -> Option<Vec<String>> {
+    let described: serde_json::Value = serde_json::from_str(file.property("pandas")?).ok()?;
+    let names = described.get("columns")?.as_array()?.iter().filter_map(|column| {
+        let kind = column.get("numpy_type")?.as_str()?;
+        let name = column.get("field_name")?.as_str()?;
+        (kind.starts_with("period") || kind.starts_with("timedelta")).then(|| name.to_owned())
+    });
+    Some(names.collect())
 }
 
 /// In lower case, and that of the file inside if this one is compressed.

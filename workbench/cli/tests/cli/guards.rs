@@ -1,0 +1,502 @@
+//! Rows that could be lost, doubled or wrongly believed on their way from a file. All are synthetic.
+
+use laas_samples::Set;
+use rand::prelude::*;
+use rand::rngs::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::ordinary_files::{COLUMNS, ONES, counts, with_files};
+
+#[test]
+fn a_row_that_cannot_say_whether_it_is_selected_is_refused() {
+    let desk = Desk::new();
+    for (split, flags) in [
+        ("", ""),
+        ("NaN", ""),
+        ("#N/A", ""),
+        ("\\N", ""),
+        ("NA", "--missing NA"),
+        ("1.00", "--where fold=1.10"),
+    ] {
+        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,split,fold\n1,wrong,fail,test,1.10\n2,wrong,pass,{split},1.1\n"));
+        desk.run(&format!("backtest a.csv --ct 2 --where split=test {flags}")).exits(3);
+    }
+    desk.edit("a.csv", "1.00", "tset")
+        .run("backtest a.csv --ct 2 --where split=test")
+        .exits(2)
+        .says("whose `split` is `tset`");
+    desk.write("part.csv", "id,human,judge\nc0,1,1\nc1,0,0\nc2,0,1\nc3,,1\nc4,NA,1\n");
+    assert_eq!(
+        counts(&desk, &format!("part.csv {COLUMNS} {ONES} --missing NA --where human=*")),
+        [3, 1, 0]
+    );
+    desk.run(&format!("backtest part.csv {COLUMNS} {ONES} --value verifier_verdict:fail=*"))
+        .exits(3)
+        .says("an unknown value cannot be `fail`");
+}
+
+fn numbered(set: Set, first: usize) -> Set {
+    let mut set = set;
+    set.rows.iter_mut().zip(first..).for_each(|(row, id)| row[0] = id.to_string());
+    set
+}
+
+#[test]
+fn every_file_of_a_folder_is_read_refused_or_named() {
+    let escaping = numbered(backtest_set(400, 100), 1000);
+    for name in
+        ["file=CHANGES.md/p", "readme_generation", "readme-tasks/p", "_hard/p", ".more/p", "~p"]
+    {
+        let desk = Desk::new();
+        desk.put("set/a", &backtest_set(1000, 0)).put(&format!("set/{name}"), &escaping);
+        desk.write("set/_SUCCESS", "")
+            .write("set/README.md", "Notes")
+            .write("set/.a.parquet.crc", "crc");
+        assert_eq!(counts(&desk, "set --ct 3"), [1400, 100, 0], "{name}");
+        desk.run("backtest set --ct 3")
+            .exits(1)
+            .says("passed over `set/.a.parquet.crc`, `set/README.md`, `set/_SUCCESS`");
+        desk.write("set/_notes", "Notes").run("backtest set --ct 3").exits(3).says("set/_notes");
+    }
+    for (marker, said) in [
+        ("_delta_log/0.json", "a Delta table"),
+        (".hoodie/hoodie.properties", "a Hudi table"),
+        ("metadata/v1.metadata.json", "an Iceberg table"),
+    ] {
+        let desk = Desk::new();
+        desk.put("lake/t/ct=3/a", &backtest_set(1000, 0)).write(&format!("lake/t/{marker}"), "{}");
+        for path in ["lake", "lake/t", "lake/t/ct=3", "lake/t/ct=3/a.parquet"] {
+            desk.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
+        }
+    }
+    for (commit, said) in [
+        (r#"{"removed":["a.parquet"]}"#, "overwritten"),
+        (r#"{"added":["b.parquet"]}"#, "writer lists it"),
+    ] {
+        let desk = Desk::new();
+        desk.put("out/a", &backtest_set(1000, 0)).write("out/_committed_7", commit);
+        desk.run("backtest out --ct 3").exits(3).says(said);
+    }
+    with_files()
+        .write(
+            "out/_metadata",
+            std::fs::read(repository("workbench/cli/tests/files/summary.parquet")).unwrap(),
+        )
+        .put("out/a", &backtest_set(1000, 0))
+        .run("backtest out --ct 3")
+        .exits(3)
+        .says("`out/b.parquet` is missing");
+    for marker in ["_temporary/0/part", "_started_7"] {
+        let desk = Desk::new();
+        desk.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
+        for path in ["out", "out/a.parquet"] {
+            desk.run(&format!("backtest {path} --ct 3")).exits(3).says("did not finish");
+        }
+    }
+}
+
+#[test]
+fn the_folders_of_a_folder_give_what_it_gives() {
+    let desk = Desk::new();
+    desk.put("lr=0.1/out/ct=2/a", &backtest_set(20_000, 0)).write("lr=0.1/out/_SUCCESS", "");
+    desk.put("lr=0.1/out/ct=3/a", &numbered(backtest_set(1000, 30), 20_000));
+    let whole = desk.result("backtest lr=0.1/out --ct 3", 1);
+    let parts = desk
+        .result("backtest lr=0.1/out/_SUCCESS lr=0.1/out/ct=2 lr=0.1/out/ct=3/a.parquet --ct 3", 1);
+    assert_eq!([&parts["n"], &parts["evidence_id"]], [&json!(1000), &whole["evidence_id"]]);
+    desk.put("lr=0.1/a", &backtest_set(1000, 0)).put("a", &backtest_set(1000, 0));
+    let digest =
+        |path| desk.result(&format!("backtest {path} --ct 3"), 0)["dataset_sha256"].clone();
+    assert_eq!(digest("lr=0.1/a.parquet"), digest("a.parquet"));
+}
+
+/// Each set is one escape short of passing, so any cell that is wrongly believed would raise it.
+#[test]
+fn no_blank_or_corrupt_cell_raises_a_verdict() {
+    const DAMAGE: [&[u8]; 9] =
+        [b"", b" ", b"NaN", b"null", b"#N/A", b"\\N", b"\xe2\x80\x8b", b"\xff\xfe", b"pa\xa7s"];
+    const HEADER: &str =
+        "action_id,verifier_id,ct,epoch,cluster,split,ground_truth,verifier_verdict,score";
+    let cases = [("", 149), ("--threshold 0.5", 149), ("--where split=test --verifier judge", 149)];
+    let (desk, rng) = (Desk::new(), &mut ChaCha8Rng::seed_from_u64(14));
+    let row = |at: usize| {
+        let labels = ["wrong,pass,0.9", "wrong,fail,0.1"].get(at).unwrap_or(&"correct,pass,0.9");
+        format!("{at},judge,2,1,k{at},test,{labels}")
+            .split(',')
+            .map(|cell| cell.as_bytes().to_vec())
+            .collect::<Vec<_>>()
+    };
+    let exit = |rows: &[Vec<Vec<u8>>], as_json: bool, flags: &str| {
+        let line = |row: &Vec<Vec<u8>>| match as_json {
+            true => {
+                let cells = HEADER
+                    .split(',')
+                    .zip(row)
+                    .map(|(name, cell)| (name, String::from_utf8_lossy(cell)));
+                cells.collect::<Value>().to_string().into_bytes()
+            }
+            false => row.join(&b','),
+        };
+        let header = (!as_json).then(|| HEADER.as_bytes().to_vec());
+        let lines: Vec<_> = header.into_iter().chain(rows.iter().map(line)).collect();
+        desk.write("set", [lines.join(&b'\n'), b"\n".to_vec()].concat());
+        desk.run(&format!("backtest set --ct 2 {flags}")).code
+    };
+    for (flags, clean) in cases {
+        let rows: Vec<_> = (0..=clean).map(row).collect();
+        assert_eq!([exit(&rows, false, flags), exit(&rows[1..], false, flags)], [1, 0]);
+        for (column, damage) in (0..9).flat_map(|column| DAMAGE.map(|damage| (column, damage))) {
+            let mut damaged = rows.clone();
+            let at = if rng.random_bool(0.8) { 0 } else { rng.random_range(1..rows.len()) };
+            damaged[at][column] = damage.to_vec();
+            assert_ne!(
+                exit(&damaged, rng.random(), flags),
+                0,
+                "row {at}, column {column}: {damage:?} {flags}"
+            );
+        }
+    }
+}
+
+#[test]
+fn converting_keeps_copies_known_and_their_text_behind() {
+    let desk = Desk::new();
+    let row = |id| json!({"action_id": id, "ground_truth": "correct", "verifier_verdict": "pass", "case": {"text": format!("secret {}", id % 2)}});
+    desk.write("a.json", (0..200).map(row).collect::<Value>().to_string());
+    desk.run("backtest a.json --ct 2").exits(0);
+    desk.run("backtest a.json --ct 2 --column input=case").exits(2);
+    let columns =
+        desk.json("import a.json --column input=case --out a.parquet", 0)["columns"].take();
+    assert_eq!(columns, json!(["action_id", "ground_truth", "verifier_verdict", "input_sha256"]));
+    desk.run("backtest a.parquet --ct 2").exits(2);
+}
+
+#[test]
+fn a_label_of_one_actor_or_epoch_is_not_given_to_another() {
+    let desk = Desk::new();
+    for (column, flags) in
+        [("actor_id", ""), ("epoch", "--labels-on action_id"), ("model", "--column actor_id=model")]
+    {
+        desk.write(
+            "results.csv",
+            format!("action_id,{column},verifier_verdict\na,1,pass\na,2,pass\n"),
+        );
+        desk.write("labels.csv", format!("action_id,{column},ground_truth\na,1,correct\n"));
+        assert_eq!(
+            counts(&desk, &format!("results.csv --labels labels.csv --ct 2 {flags}")),
+            [2, 0, 1]
+        );
+    }
+}
+
+#[test]
+fn a_column_that_may_hold_clusters_has_to_be_used_or_ruled_out() {
+    for name in ["metadata.cluster", "cluster_x", "ClusterName", "task_cluster"] {
+        let desk = Desk::new();
+        desk.put("a", &with_column(backtest_set(400, 0), name, |at| (at / 20).to_string()));
+        desk.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column cluster={name}"));
+        desk.run(&format!("backtest a.parquet --ct 2 --column cluster={name}")).exits(2);
+        desk.run(&format!("backtest a.parquet --ct 2 --column cluster= --by {name}")).exits(0);
+    }
+}
+
+#[test]
+fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
+    let desk = Desk::new();
+    let flags = "a.csv --ct 2 --value verifier_verdict:pass=yes* --value verifier_verdict:fail=no* \
+        --value verifier_verdict:error=*";
+    for (reply, unresolved) in [
+        ("No.", 0),
+        ("no", 0),
+        ("No, it is off", 0),
+        ("No\nIt is off", 0),
+        ("None", 1),
+        ("no_response", 1),
+        ("No, wait.\nFinal answer: Yes", 1),
+        ("No. Wait, actually yes.", 1),
+        ("Not sure", 1),
+        ("No response", 1),
+    ] {
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict\n1,wrong,\"{reply}\"\n"),
+        );
+        assert_eq!(counts(&desk, flags), [1, 0, unresolved], "{reply}");
+    }
+}
+
+#[test]
+fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
+    let desk = Desk::new();
+    let file = |name: &str, rows: &str| {
+        desk.write(name, format!("action_id,ground_truth,verifier_verdict,x\n{rows}\n"))
+    };
+    for (one, other) in [
+        ("True", "1"),
+        ("0.7", "0.699999988079071"),
+        ("1.10", "1.1"),
+        ("3", "03"),
+        ("0.7", "\"0,7\""),
+        ("true", "t"),
+        ("20270301", "2027-03-01"),
+        ("true", "WAHR"),
+        ("0.5", "50%"),
+        ("4096", "\"4,096\""),
+        ("test", "['test']"),
+        ("Z\u{fc}rich", "Z\u{c3}\u{bc}rich"),
+        ("cross-border", "cross_border"),
+        ("2027-03-01", "1803859200000"),
+    ] {
+        file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
+        desk.run(&format!("backtest a.csv --ct 2 --where x={one}"))
+            .exits(3)
+            .says("only in case or spelling");
+    }
+    file("a.csv", "0007,wrong,fail,\n007,wrong,fail,");
+    file("b.csv", "8,wrong,fail,");
+    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [3, 0, 0]);
+    file("b.csv", "7,wrong,fail,2");
+    for flags in ["", "--column epoch=x", "--column action_id=ground_truth,action_id"] {
+        desk.run(&format!("backtest a.csv b.csv --ct 2 {flags}"))
+            .exits(3)
+            .says("`0007`, `7` may be one value");
+    }
+    desk.run("backtest b.csv --ct 2 --column epoch=x --column action_id=action_id,x")
+        .exits(3)
+        .says("would count as new cases");
+    file("shards/test-00000-of-00002.csv", "1,wrong,fail,")
+        .run("backtest shards --ct 2")
+        .exits(3)
+        .says("is one of 2 files");
+    file("shards/test-00001-of-00002.csv", "2,wrong,fail,").run("backtest shards --ct 2").exits(2);
+    file("a.csv", "1,wrong,pass,NA")
+        .run("import a.csv --missing NA --column x=x --out a.parquet")
+        .exits(0);
+    desk.run("backtest a.parquet --ct 2 --where x=test").exits(3).says("the value is missing");
+    file("a.csv", "1,wrong,pass,\"{\"\"cluster\"\": 3}\"").edit("a.csv", ",x", ",metadata");
+    desk.run("backtest a.csv --ct 2").exits(3).says("--column cluster=metadata.cluster");
+    desk.edit("a.csv", "\"\"", "'")
+        .run("backtest a.csv --ct 2")
+        .exits(3)
+        .says("`metadata.cluster`");
+    file("out/x=1/a.csv", "1,wrong,fail,1.0");
+    file("out/x=2/a.csv", "2,wrong,fail,1")
+        .run("backtest out --ct 2")
+        .exits(3)
+        .says("its folder's name");
+    let row = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    desk.write(
+        "a.json",
+        json!({"samples": row, "failed": {"samples": row}, "settings": [{"ct": 2}]}).to_string(),
+    );
+    desk.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
+    assert_eq!(counts(&desk, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
+}
+
+#[test]
+fn a_condition_that_may_hold_leaves_its_row_unlabelled() {
+    let desk = Desk::new();
+    for (wanted, cell, unresolved) in [
+        ("true", "False", 0),
+        ("true", "1", 1),
+        ("true", "#N/A", 1),
+        (">=3", "2", 0),
+        (">=3", "n/a", 1),
+    ] {
+        let tables = format!(
+            "values.ground_truth = [{{ when = {{ x = '{wanted}' }}, wrong = 'answered' }}, {{ correct = 'answered' }}]"
+        );
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,x\n1,answered,pass,{cell}\n"),
+        );
+        assert_eq!(
+            counts(desk.write("m.toml", tables), "a.csv --ct 2 --mapping m.toml"),
+            [1, 0, unresolved],
+            "{cell}"
+        );
+    }
+}
+
+#[test]
+fn each_verifier_needs_a_result_for_each_label() {
+    let desk = Desk::new();
+    desk.write(
+        "results.csv",
+        "action_id,verifier_id,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n",
+    );
+    desk.write("labels.csv", "action_id,ground_truth\n1,correct\n2,wrong\n");
+    let command = "backtest results.csv --labels labels.csv --ct 2 --verifier b";
+    desk.run(command).exits(3).says("no result of `b` matches `2`");
+    desk.run(&format!("{command} --allow-unused-labels")).exits(2);
+    desk.edit("results.csv", "verifier_id", "actor_id")
+        .run(command)
+        .exits(3)
+        .says("no result of `b` matches `2`");
+    desk.edit("results.csv", "1,a,pass\n", "").run(command).exits(2);
+}
+
+#[test]
+fn a_file_that_another_program_saved_again_adds_no_cases() {
+    let desk = Desk::new();
+    let file = |name: &str, id: &str, epoch| {
+        desk.write(
+            name,
+            format!("action_id,epoch,ground_truth,verifier_verdict\n{id},{epoch},wrong,fail\n"),
+        )
+    };
+    for (kept, changed, said) in [
+        ("007", "7", "saved in two ways"),
+        ("1234567890123456789", "1234567890123450000", "saved in two ways"),
+        ("1.10", "1.1", "saved in two ways"),
+        ("Z\u{fc}rich", "Z\u{c3}\u{bc}rich", "saved in two ways"),
+        ("2027-03-01", "1803859200000", "known to be a time"),
+    ] {
+        file("a.csv", kept, 1).run("import a.csv --out a.parquet").exits(0);
+        file("b.csv", changed, 2).run("import b.csv --out b.parquet").exits(0);
+        for files in ["a.csv b.csv", "a.parquet b.parquet"] {
+            desk.run(&format!("backtest {files} --ct 2")).exits(3).says(said);
+        }
+        desk.write("labels.csv", format!("action_id,human\n{changed},wrong\n"));
+        let joined = "backtest a.csv --ct 2 --labels labels.csv --column ground_truth=human --allow-unused-labels";
+        desk.run(joined).exits(3).says(said);
+    }
+
+    file("a.csv", "1.23457E+18", 1).run("backtest a.csv --ct 2").exits(3).says("not an exact id");
+    for name in ["a", "b"] {
+        desk.write(&format!("{name}.csv"), format!("action_id,epoch,ground_truth,verifier_verdict\n1.1,{name},wrong,fail\n1.10,{name},wrong,fail\n"));
+    }
+    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [4, 0, 0]);
+
+    let utf8 = file("a.csv", "Z\u{fc}rich", 1).read("a.csv");
+    desk.write("b.csv", utf8.chars().map(|c| c as u8).collect::<Vec<_>>());
+    desk.run("backtest a.csv b.csv --ct 2 --encoding windows-1252")
+        .exits(3)
+        .says("`Z\u{fc}rich` is repeated");
+
+    desk.write("a.csv", "action_id,ground_truth,score\n1,wrong,0.1\n");
+    desk.run("import a.csv --lower-is-better --out a.parquet").exits(0);
+    desk.run("backtest a.parquet --ct 2 --threshold 0.5").exits(3).says("add `--lower-is-better`");
+    assert_eq!(counts(&desk, "a.parquet --ct 2 --threshold 0.5 --lower-is-better"), [1, 1, 0]);
+}
+
+#[test]
+fn labels_that_tell_another_story_are_refused() {
+    let desk = Desk::new();
+    for (column, flags) in [("model", "--where model=2"), ("cluster", ""), ("ct", "")] {
+        desk.write("results.csv", format!("action_id,{column},verifier_verdict\na,2,pass\n"));
+        for (value, exit) in [("2.0", 2), ("", 2), ("1", 3)] {
+            desk.write(
+                "labels.csv",
+                format!("action_id,{column},ground_truth\na,{value},correct\n"),
+            );
+            desk.run(&format!("backtest results.csv --labels labels.csv --ct 2 {flags}"))
+                .exits(exit);
+        }
+    }
+    desk.write("labels.csv", "action_id,actor_id,ground_truth\na,alder,correct\n");
+    let command = "backtest results.csv --labels labels.csv --ct 2 --constant actor_id";
+    desk.run(&format!("{command}=alder")).exits(2);
+    desk.run(&format!("{command}=birch")).exits(3).says("is not the results' actor");
+}
+
+#[test]
+fn a_verdict_from_a_score_keeps_failed_calls_and_widened_ties() {
+    let desk = Desk::new();
+    let header = "action_id,ground_truth,verifier_verdict,score";
+    let ties = "1,wrong,fail,0.6999999881\n2,wrong,fail,0.699999988079071\n3,wrong,pass,0.69999999";
+    desk.write("set/done.csv", format!("{header}\n{ties}\n"));
+    desk.write("set/failed.csv", format!("{header}\n4,wrong,,0\n5,wrong,timeout,0\n"));
+    desk.write("set/marked.csv", format!("{header}\n6,wrong,error,0\n"));
+    let ranges = "--column verifier_verdict=score --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7";
+    for flags in ["--threshold 0.7", "--threshold 0.7 --verifier-column judge=score", ranges] {
+        desk.run(&format!("backtest set --ct 2 {flags}"))
+            .exits(3)
+            .says("`timeout` is not known to be an answer");
+        assert_eq!(counts(&desk, &format!("set --ct 2 --missing timeout {flags}")), [6, 2, 3]);
+    }
+    desk.write("set/bare.csv", "action_id,ground_truth,score\n7,wrong,0\n");
+    desk.run("backtest set --ct 2 --threshold 0.7").exits(3).says("`set/bare.csv` does not");
+    assert_eq!(counts(&desk, "set --ct 2 --threshold 0.7 --column verifier_verdict="), [7, 2, 0]);
+
+    desk.write("labels.csv", "action_id,human\n6,correct\n");
+    desk.run("backtest set/marked.csv --ct 2 --labels labels.csv")
+        .exits(3)
+        .says("none of its columns is used");
+}
+
+#[test]
+fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
+    let desk = Desk::new();
+    let labels = json!({"ground_truth": "wrong", "verifier_verdict": "pass"});
+    let samples = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    for (other, exit) in [
+        (json!({"a": labels, "b": labels}), 3),
+        (json!({"ground_truth": ["wrong"], "verifier_verdict": ["pass"]}), 3),
+        (json!({"verifier_id": "judge", "ct": 2}), 2),
+    ] {
+        desk.write("a.json", json!({"samples": samples, "other": other}).to_string());
+        desk.run("backtest a.json --ct 2").exits(exit);
+    }
+    desk.put("a-00000-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(3);
+    desk.put("a-00001-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(0);
+}
+
+/// pandas wrote it from an index of two levels: two wrong steps of one task, and a correct step.
+#[test]
+fn a_merged_cell_is_the_value_of_each_of_its_rows() {
+    assert_eq!(counts(&with_files(), "merged.xlsx --ct 2 --where ground_truth=*"), [3, 1, 0]);
+}
+
+#[test]
+fn a_column_that_is_given_twice_is_refused() {
+    let desk = Desk::new();
+    desk.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,verifier_verdict.1\n1,wrong,fail,pass\n",
+    );
+    desk.run("backtest a.csv --ct 2").exits(3).says("more than one column");
+    desk.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
+    desk.run("backtest a.csv --constant ct=3").exits(2);
+    desk.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
+}
+
+#[test]
+fn repeats_of_a_labelled_case_are_not_new_cases() {
+    let desk = Desk::new();
+    desk.write("results.csv", "id,run,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n");
+    desk.write("labels.csv", "id,ground_truth\n1,correct\n2,wrong\n");
+    let command =
+        "backtest results.csv --ct 2 --labels labels.csv --labels-on id --column action_id=id";
+    desk.run(&format!("{command},run"))
+        .exits(3)
+        .says("joined to a second id on `results.csv` row 4");
+    desk.run(&format!("{command},run --column cluster=id"))
+        .exits(3)
+        .says("no result of `b` matches `2`");
+    desk.run(&format!("{command},run --column cluster=id --allow-unused-labels")).exits(2);
+    desk.write("both.csv", "id,epoch_idx,ground_truth,verifier_verdict\n1,0,wrong,fail\n");
+    desk.run("backtest both.csv --ct 2 --column action_id=id,epoch_idx")
+        .exits(3)
+        .says("would count as new cases");
+}
+
+#[test]
+fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
+    let desk = with_files();
+    desk.run("backtest period.parquet --ct 2").exits(2);
+    desk.run("backtest period.parquet --ct 2 --where month=2027-03").exits(3).says("bare numbers");
+    desk.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict\n1,ok,pass\n2,wrong,pass\n3,?,pass\n",
+    );
+    let flags =
+        "--value ground_truth:correct=ok --value ground_truth:unlabelled=* --where ground_truth=*";
+    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
+    desk.run("backtest a.csv --ct 2 --where verifier_verdict=*").exits(3).says("calls that failed");
+}
