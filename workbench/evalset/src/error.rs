@@ -162,6 +162,13 @@ pub enum ScanError {
     #[diagnostic(help("leaving those rows out could hide escapes; spell the value one way"))]
     TwoSpellings { column: String, other: String },
 
+    #[error("the set has several epochs, but no `action_id` is in two of them")]
+    #[diagnostic(help(
+        "repeats would count as new cases; take `action_id` from the column that names the case. If \
+         the rows are not repeats, add `--column epoch=`"
+    ))]
+    EpochsShareNoId,
+
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),
 

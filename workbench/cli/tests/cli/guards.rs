@@ -500,3 +500,13 @@ fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
     assert_eq!(counts(&desk, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
     desk.run("backtest a.csv --ct 2 --where verifier_verdict=*").exits(3).says("calls that failed");
 }
+
+#[test]
+fn epochs_that_share_no_id_are_refused() {
+    let desk = Desk::new();
+    let set = with_column(backtest_set(400, 0), "epoch", |at| (at % 4).to_string());
+    desk.put("a", &with_column(set, "question", |at| (at / 4).to_string()));
+    desk.run("backtest a.parquet --ct 2").exits(3).says("no `action_id` is in two");
+    desk.run("backtest a.parquet --ct 2 --column action_id=question").exits(2);
+    desk.run("backtest a.parquet --ct 2 --column epoch=").exits(0);
+}

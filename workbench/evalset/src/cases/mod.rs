@@ -8,7 +8,7 @@ mod rivals;
 mod rows;
 mod stack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use copies::{INPUT_DIGEST, input_columns, input_digest, input_digests};
@@ -116,7 +116,16 @@ impl<'a> Cases<'a> {
 
     /// The counts, with repeats and clusters.
     pub fn counts(&self) -> Result<Counts, ScanError> {
-        self.count_with(|row| row.tag())
+        let counts = self.count_with(|row| row.tag())?;
+        // Epochs that share no id are repeats under ids of their own, and would count as new cases.
+        let epochs: BTreeSet<_> = self.groups.iter().map(|group| &group.epoch).collect();
+        let never_repeats =
+            counts.groups.iter().all(|group| group.sample.cases.total == group.sample.tally.rows());
+        match epochs.len() > 1 && never_repeats && !self.has_cluster && !self.dataset.is_unclustered
+        {
+            true => Err(ScanError::EpochsShareNoId),
+            false => Ok(counts),
+        }
     }
 
     /// Each verifier's rows on their own.
