@@ -213,6 +213,7 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("No\nIt is off", 0),
         ("None", 1),
         ("no_response", 1),
+        ("No, wait.\nYes, fine", 1),
         ("No, wait.\nFinal answer: Yes", 1),
         ("No. Wait, actually yes.", 1),
         ("Not sure", 1),
@@ -432,6 +433,7 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
     let labels = json!({"ground_truth": "wrong", "verifier_verdict": "pass"});
     let samples = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
     for (other, exit) in [
+        (json!([{"action_id": 2, "error": "timeout"}]), 3),
         (json!({"a": labels, "b": labels}), 3),
         (json!({"ground_truth": ["wrong"], "verifier_verdict": ["pass"]}), 3),
         (json!({"verifier_id": "judge", "ct": 2}), 2),
@@ -499,6 +501,12 @@ fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
         "--value ground_truth:correct=ok --value ground_truth:unlabelled=* --where ground_truth=*";
     assert_eq!(counts(&desk, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
     desk.run("backtest a.csv --ct 2 --where verifier_verdict=*").exits(3).says("calls that failed");
+    desk.edit("a.csv", "verifier_verdict", "judge");
+    for mapped in ["--column verifier_verdict=judge", "--verifier-column a=judge"] {
+        desk.run(&format!("backtest a.csv --ct 2 {mapped} --where judge=*"))
+            .exits(3)
+            .says("cannot select rows");
+    }
 }
 
 #[test]

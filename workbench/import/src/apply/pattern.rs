@@ -156,7 +156,7 @@ pub(super) fn ending_is_in_doubt<'a>(
 }
 
 /// Whether `value` starts with one of `own`, and goes on to one of `others` in that line or at
-/// its very end.
+/// either end of its last.
 pub(super) fn start_is_in_doubt<'a>(
     own: &Words,
     others: impl Iterator<Item = &'a Words>,
@@ -175,6 +175,7 @@ pub(super) fn start_is_in_doubt<'a>(
     let ends_with_line = |other: &str| {
         last.as_ref().is_some_and(|last| {
             before_ending(last.trim_end_matches(|c: char| !c.is_alphanumeric()), other).is_some()
+                || last.strip_prefix(other).is_some_and(|rest| !splits_word(other, rest))
         })
     };
     let rest = starts(own).iter().find_map(|start| line.strip_prefix(start));

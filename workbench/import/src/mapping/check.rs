@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use laas_evalset::{column, normalize_name, quoted_list};
 
-use super::{Mapping, ValueTables, VerifierColumns, can_be_mapped, invalid, named};
+use super::{Mapping, ValueTables, VerifierColumns, Words, can_be_mapped, invalid, named};
 use crate::ImportError;
 use crate::apply::labels::labels_of;
 use crate::apply::pattern::ANY_OTHER;
@@ -14,6 +14,28 @@ impl Mapping {
         self.check_columns().map_err(invalid)?;
         self.check_verdicts().map_err(invalid)?;
         self.check_truth_is_independent().map_err(invalid)
+    }
+
+    /// A filter on the verifier's output, under the file's own name for it, drops the calls that failed.
+    pub(crate) fn check_filters(&self, filtered: &[&str]) -> Result<(), ImportError> {
+        let shared = [column::VERDICT, column::SCORE]
+            .into_iter()
+            .filter_map(|name| named(&self.columns, name));
+        let own = self
+            .verifiers
+            .values()
+            .flat_map(|v| [&v.verdict, &v.score])
+            .flatten()
+            .map(String::as_str);
+        let mut outputs = shared.flat_map(Words::iter).chain(own).filter(|_| !self.is_recorded);
+        match outputs.find(|output| {
+            filtered.iter().any(|name| normalize_name(name) == normalize_name(output))
+        }) {
+            Some(name) => Err(invalid(format_args!(
+                "`{name}` is the verifier's output, so it cannot select rows: those left out could hide escapes"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Rows that share an id are one cluster. An id that holds the epoch or the actor shares nothing.

@@ -127,7 +127,17 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
 fn holds_rows(json: &str, hints: &Hints, depth: usize) -> bool {
     let names_known =
         |entries: &Entries| entries.iter().filter(|(name, _)| hints.knows(name)).count() > 1;
-    let is_row = |json: &str| json_path::entries(json).is_some_and(|fields| names_known(&fields));
+    // A list of failed calls has only an id and an error.
+    let is_of_a_case = |fields: &Entries| {
+        let has = |wanted: &dyn Fn(&str) -> bool| {
+            fields.iter().any(|(name, _)| wanted(&normalize_name(name)))
+        };
+        has(&|name| name == column::ACTION_ID)
+            || has(&|name| hints.knows(name)) && has(&|name| name.starts_with("error"))
+    };
+    let is_row = |json: &str| {
+        json_path::entries(json).is_some_and(|fields| names_known(&fields) || is_of_a_case(&fields))
+    };
     if let Some(items) = json.strip_prefix('[') {
         let first: Option<serde_json::Result<&RawValue>> =
             Deserializer::from_str(items).into_iter().next();
