@@ -8,7 +8,7 @@ use laas_evidence::Digest;
 use rayon::prelude::*;
 
 use crate::partition::{Shape, configured_budget};
-use crate::scan::{Spelling, Spellings};
+use crate::scan::{GUARDED, Spelling, Spellings};
 use crate::{Piece, Place, ScanError, Source, normalize_name};
 
 /// Rows are numbered in 32 bits.
@@ -35,7 +35,7 @@ pub struct Dataset {
     rows: u32,
     budget: usize,
     pub(crate) mapping: Option<String>,
-    pub(crate) is_unclustered: bool,
+    pub(crate) ruled_out: Vec<&'static str>,
     pub(crate) id_spelling: Spelling,
     /// How the ids are written, once they have been scanned.
     pub(crate) spellings: OnceLock<Spellings>,
@@ -62,7 +62,7 @@ impl Dataset {
             rows,
             budget: configured_budget()?,
             mapping,
-            is_unclustered: false,
+            ruled_out: Vec::new(),
             id_spelling: Spelling::Canonical,
             spellings: OnceLock::new(),
             respelled: OnceLock::new(),
@@ -75,10 +75,10 @@ impl Dataset {
         Self { budget, ..self }
     }
 
-    /// Says whether it is settled that a column with `cluster` in its name does not hold clusters.
+    /// Says which of the [guarded](crate::GUARDED) columns the set is known not to have under any name.
     #[must_use]
-    pub fn unclustered(self, is_unclustered: bool) -> Self {
-        Self { is_unclustered, ..self }
+    pub fn ruling_out(self, is_ruled_out: impl Fn(&str) -> bool) -> Self {
+        Self { ruled_out: GUARDED.into_iter().filter(|name| is_ruled_out(name)).collect(), ..self }
     }
 
     /// How to partition this many items.
@@ -104,6 +104,7 @@ impl Dataset {
             first_rows: self.first_rows.clone(),
             stretches: self.stretches.clone(),
             mapping: self.mapping.clone(),
+            ruled_out: self.ruled_out.clone(),
             id_spelling,
             spellings: OnceLock::new(),
             respelled: OnceLock::new(),

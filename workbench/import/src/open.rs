@@ -160,7 +160,7 @@ pub(crate) fn assemble(
     let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
     let dataset =
-        dataset.unclustered(mapping.is_recorded || mapping.sources_of(column::CLUSTER).is_empty());
+        dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
     if !dataset.has_column(column::CLUSTER) {
         mapping.check_id_is_of_a_case()?;
     }

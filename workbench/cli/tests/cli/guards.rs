@@ -518,3 +518,20 @@ fn epochs_that_share_no_id_are_refused() {
     desk.run("backtest a.parquet --ct 2 --column action_id=question").exits(2);
     desk.run("backtest a.parquet --ct 2 --column epoch=").exits(0);
 }
+
+#[test]
+fn a_column_that_may_hold_epochs_tiers_or_verifiers_has_to_be_used_or_ruled_out() {
+    for (name, column) in [
+        ("metadata.epoch", "epoch"),
+        ("epoch_num", "epoch"),
+        ("consequence_tier", "ct"),
+        ("verifierId", "verifier_id"),
+    ] {
+        let desk = Desk::new();
+        desk.put("a", &with_column(backtest_set(400, 0), name, |at| (2 + at % 2).to_string()));
+        desk.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column {column}={name}"));
+        desk.run(&format!("backtest a.parquet --ct 2 --column {column}=")).exits(0);
+    }
+    let timed = with_column(backtest_set(400, 0), "epoch_ms", |at| at.to_string());
+    Desk::new().put("a", &timed).run("backtest a.parquet --ct 2").exits(0);
+}

@@ -121,7 +121,10 @@ impl<'a> Cases<'a> {
         let epochs: BTreeSet<_> = self.groups.iter().map(|group| &group.epoch).collect();
         let never_repeats =
             counts.groups.iter().all(|group| group.sample.cases.total == group.sample.tally.rows());
-        match epochs.len() > 1 && never_repeats && !self.has_cluster && !self.dataset.is_unclustered
+        match epochs.len() > 1
+            && never_repeats
+            && !self.has_cluster
+            && !self.dataset.ruled_out.contains(&crate::column::CLUSTER)
         {
             true => Err(ScanError::EpochsShareNoId),
             false => Ok(counts),

@@ -116,7 +116,7 @@ impl CountTable<'_> {
         );
         // Tables of the first version were accepted with such columns, and must still open.
         let rows = Dataset::new(vec![Box::new(table)], None)?
-            .unclustered(self.version == Version::Trimmed);
+            .ruling_out(|_| self.version == Version::Trimmed);
         if rows.shows_inputs() && self.version != Version::Trimmed {
             return Err(ScanError::NeedsRows { job: "finding the copies in an `input` column" });
         }

@@ -9,11 +9,24 @@ pub const LOOKALIKES: [(&str, &[&str]); 2] = [
     (column::EPOCH, &["epoch_id", "epochs"]),
 ];
 
-/// Whether a name such as `metadata.cluster` or `task_cluster_x` has the word. A field of the input
-/// is what the verifier was shown, and says nothing of the set.
-fn mentions_cluster(name: &str) -> bool {
-    let mut words = name.split(|c: char| !c.is_alphabetic());
-    !name.starts_with("input.") && words.any(|word| word.starts_with(column::CLUSTER))
+/// The columns whose absence pools rows or tightens a bound, so that one like them must be noticed.
+pub const GUARDED: [&str; 4] = [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
+
+/// Whether a name such as `metadata.cluster` or `epoch_num` may be that of a guarded column. A field
+/// of the input is what the verifier was shown, and says nothing of the set.
+fn resembles(name: &str, guarded: &str) -> bool {
+    let words: Vec<_> = name.split(|c: char| !c.is_alphabetic()).collect();
+    let last = name.rsplit('.').next().unwrap_or(name);
+    let is_a_time = ["ms", "millis", "s", "seconds", "time", "unix", "at", "created"]
+        .iter()
+        .any(|word| words.contains(word));
+    !name.starts_with("input.")
+        && match guarded {
+            column::CLUSTER => words.iter().any(|word| word.starts_with(column::CLUSTER)),
+            column::EPOCH => words.contains(&column::EPOCH) && !is_a_time,
+            column::CT => [column::CT, "consequence_tier", "consequencetier"].contains(&last),
+            _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
+        }
 }
 
 /// What a categorical column is read for.
@@ -65,12 +78,16 @@ impl Layout {
         }
 
         let has_cluster = present(column::CLUSTER)?;
-        for source in dataset.sources().iter().filter(|_| !has_cluster && !dataset.is_unclustered) {
-            if let Some(found) =
-                source.columns().iter().find(|c| mentions_cluster(&normalize_name(c)))
-            {
-                let (file, found) = (source.name().to_owned(), found.clone());
-                return Err(ScanError::LookalikeColumn { file, found, column: column::CLUSTER });
+        let unsettled =
+            |name: &&str| !dataset.has_column(name) && !dataset.ruled_out.contains(name);
+        for column in GUARDED.into_iter().filter(unsettled) {
+            for source in dataset.sources() {
+                if let Some(found) =
+                    source.columns().iter().find(|c| resembles(&normalize_name(c), column))
+                {
+                    let (file, found) = (source.name().to_owned(), found.clone());
+                    return Err(ScanError::LookalikeColumn { file, found, column });
+                }
             }
         }
         let number = match &query.reading {
