@@ -169,6 +169,10 @@ pub enum ScanError {
     ))]
     EpochsShareNoId,
 
+    #[error("`{column}=*` would leave out {place}, a wrong action that got no verdict")]
+    #[diagnostic(help("it could have been an escape; run that case again"))]
+    FailedCallLeftOut { place: Place, column: String },
+
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),
 

@@ -535,3 +535,16 @@ fn a_column_that_may_hold_epochs_tiers_or_verifiers_has_to_be_used_or_ruled_out(
     let timed = with_column(backtest_set(400, 0), "epoch_ms", |at| at.to_string());
     Desk::new().put("a", &timed).run("backtest a.parquet --ct 2").exits(0);
 }
+
+#[test]
+fn no_filter_for_any_value_drops_a_wrong_action_whose_call_failed() {
+    let desk = Desk::new();
+    desk.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,reason\n1,wrong,fail,off\n2,wrong,,\n3,,,\n",
+    );
+    desk.run("backtest a.csv --ct 2 --where reason=*")
+        .exits(3)
+        .says("row 3, a wrong action that got no verdict");
+    assert_eq!(counts(&desk, "a.csv --ct 2 --where ground_truth=*"), [2, 0, 1]);
+}

@@ -95,7 +95,9 @@ fn fields_inside_lists_records_and_cells_are_columns() {
     }
     let selected =
         format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.-1.decision=*");
-    assert_eq!(counts(&desk, &selected), [4, 1, 0]);
+    desk.run(&format!("backtest {selected}"))
+        .exits(3)
+        .says("row 5, a wrong action that got no verdict");
     desk.run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
         .exits(3)
         .says("has no column `reply.vote.0`");

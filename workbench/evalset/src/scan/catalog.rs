@@ -106,7 +106,8 @@ impl<'a> Catalog<'a> {
         let mut group =
             Group { verifier, actor: None, epoch: None, tier: None, slices: Vec::new() };
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut selected = true;
+        // The first column that has to have some value, and has none.
+        let (mut selected, mut lacking) = (true, None);
 
         for (at, ((name, role), value)) in self.layout.categories.iter().zip(values).enumerate() {
             let refuse = |expected, fix| {
@@ -154,7 +155,7 @@ impl<'a> Catalog<'a> {
                     group.slices.push(given.map(spell));
                 }
                 Role::Filter(value) if value == ANY_VALUE => {
-                    selected &= given.is_some_and(|text| !is_placeholder(text))
+                    lacking = lacking.or(given.is_none_or(is_placeholder).then_some(name))
                 }
                 // A row that cannot say whether it belongs must not drop out quietly.
                 Role::Filter(_) => drop(required()?),
@@ -173,6 +174,15 @@ impl<'a> Catalog<'a> {
                 selected &= wanted.is_empty() || wanted.iter().any(|value| value == text);
             }
         }
+
+        // A failed call often leaves the verifier's other fields empty too.
+        let is_failed_call = cell.answer == Answer::Missing && self.layout.has(&Role::Verdict);
+        if let Some(column) =
+            lacking.filter(|_| selected && is_failed_call && cell.truth == Truth::Wrong)
+        {
+            return Err(ScanError::FailedCallLeftOut { place: place(), column: column.clone() });
+        }
+        selected &= lacking.is_none();
 
         let owner = format!("{:?}", (&group.verifier, &group.actor, &group.epoch)).into_bytes();
         let mut meaning =
