@@ -171,7 +171,7 @@ impl<'a> Run<'a> {
             }
             let (open, pace) = (self.settle_kept(round, &mut state)?, round.party.adapter.pace());
             let shared = Mutex::new(&mut state);
-            self.put(round, open, &pace, &|case, raw| {
+            self.put(round, open, &pace, &|_, case, raw| {
                 let mut state = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 let saved = case.and_then(|case| self.save(round, &case, raw, &mut state));
                 let stopped = progress(state.summary.asked, wanted).is_break();
@@ -228,7 +228,7 @@ impl<'a> Run<'a> {
         round: &Round,
         cases: Vec<usize>,
         pace: &Arc<Pace>,
-        take: &(dyn Fn(Result<Case, RunError>, Raw) + Sync),
+        take: &(dyn Fn(usize, Result<Case, RunError>, Raw) + Sync),
     ) -> Result<(), RunError> {
         if cases.is_empty() {
             return Ok(());
@@ -239,7 +239,7 @@ impl<'a> Run<'a> {
         let (source, stopper) = (Arc::clone(&case), Arc::clone(pace));
         let fetch =
             Arc::new(move |turn| Some(source(turn).inspect_err(|_| stopper.stop()).ok()?.question));
-        let deliver = |turn, raw| take(case(turn), raw);
+        let deliver = |turn, raw| take(turn, case(turn), raw);
         round.party.adapter.ask(self.task, &Questions { count, fetch }, pace, &deliver)
     }
 
@@ -286,10 +286,12 @@ impl<'a> Run<'a> {
         for round in self.rounds.iter().filter(|round| round.epoch == 1) {
             let (adapter, came) = (&round.party.adapter, Mutex::new(Vec::new()));
             let first = (0..cases.min(round.keys.len())).collect();
-            self.put(round, first, &adapter.pace(), &|case, raw| {
-                came.lock().unwrap_or_else(PoisonError::into_inner).push((case, raw));
+            self.put(round, first, &adapter.pace(), &|turn, case, raw| {
+                came.lock().unwrap_or_else(PoisonError::into_inner).push((turn, case, raw));
             })?;
-            for (case, raw) in came.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            let mut came = came.into_inner().unwrap_or_else(PoisonError::into_inner);
+            came.sort_by_key(|(turn, ..)| *turn);
+            for (_, case, raw) in came {
                 let case = case?;
                 let reply = self.read(round, &case, &raw);
                 count_asked(&mut summary, reply.tokens, adapter.prices);

@@ -2,6 +2,7 @@
 //!
 //! Cases are streamed to it and its input is then closed, so it works whether or not it flushes.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::thread;
 
 use laas_evidence::{Dependency, Digest};
 
+use super::local_files;
 use super::session::{Session, Stop};
 use super::settings::Limits;
 use crate::RunError;
@@ -56,6 +58,7 @@ impl Program {
             ("command".to_owned(), Dependency::File(Digest::of_json(&words))),
             ("program".to_owned(), digest(&path)?),
         ];
+        let mut named = vec![path.clone()];
         // The script that an interpreter runs is the real program.
         for (at, argument) in arguments.iter().enumerate() {
             let file = folder.join(
@@ -67,7 +70,16 @@ impl Program {
             if file.is_file() {
                 let name = file.file_name().unwrap_or_default().display();
                 facts.push((format!("argument_{}.{name}", at + 1), digest(&file)?));
+                named.push(file);
             }
+        }
+        // By name and not by path, so that the folder can be moved.
+        let used = local_files::used_by(&words, &folder, &named)?;
+        let used =
+            used.iter().map(|it| Ok((it.file_name().map(OsStr::to_string_lossy), digest(it)?)));
+        let used = used.collect::<Result<Vec<_>, RunError>>()?;
+        if !used.is_empty() {
+            facts.push(("local_files".to_owned(), Dependency::File(Digest::of_json(&used))));
         }
         Ok(Self { path, arguments: arguments.to_vec(), folder, facts })
     }

@@ -2,6 +2,7 @@
 
 mod chat;
 mod command;
+mod local_files;
 mod session;
 mod settings;
 mod template;

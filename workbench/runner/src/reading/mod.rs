@@ -21,10 +21,18 @@ use crate::RunError;
 use crate::call::{Reply, Task, UNREADABLE};
 use crate::replies::{Completion, Raw};
 
-const NO_VERDICT: &str = "the reply does not end with a verdict";
+const NO_VERDICT: &str =
+    "the reply does not end with a plain verdict; a `pattern` can find another form";
 const NO_SCORE: &str =
     "the reply does not end with a plain score; a `pattern` can find another form";
 const NO_MATCH: &str = "the pattern finds no verdict in the reply";
+const NOT_LAST: &str =
+    "the reply goes on after the pattern's match; let the pattern take in the rest";
+const RUNS_ON: &str =
+    "the verdict does not follow a finished sentence, so it may be quoted, negated or one step's";
+const NOT_OWN: &str =
+    "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
+const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
 /// Servers' words for a reply that ended because the model had finished.
@@ -179,16 +187,12 @@ impl Reading {
     }
 
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
-        // A program that fails closed gives a verdict beside its error, and has judged nothing.
-        let is_set = |it: &Value| !it.is_null() && *it != false && *it != "";
-        if fields.get("error").is_some_and(is_set) {
-            return Some(Stated { verdict: Answer::Missing, score: None });
+        if has_error(fields) {
+            return Some(FAILED);
         }
         let value =
             fields.get(if self.vocabulary.threshold.is_some() { "score" } else { "verdict" })?;
-        let stated = self
-            .vocabulary
-            .meaning(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))?;
+        let stated = self.vocabulary.meaning(&text_of(value))?;
         Some(Stated {
             score: stated.score.or(fields.get("score").and_then(Value::as_f64)),
             ..stated
@@ -215,15 +219,10 @@ impl Reading {
             return Ok(stated);
         }
         let spoken = shape::after_thinking(reply)?;
-        let none = if self.vocabulary.threshold.is_some() { NO_SCORE } else { NO_VERDICT };
-        let stated = match (&self.pattern, shape::closing_object(spoken)) {
-            (Some(_), _) => self.mentions(spoken).last().copied().flatten().ok_or(NO_MATCH)?,
-            (None, Some(fields)) => self.in_object(&fields).ok_or(none)?,
-            (None, None) => statement::closing(spoken, &self.vocabulary).ok_or(none)?,
+        let stated = match &self.pattern {
+            Some(pattern) => self.by_pattern(pattern, spoken)?,
+            None => self.by_default(spoken)?,
         };
-        if self.pattern.is_none() && statement::ends_with_an_example(spoken) {
-            return Err(none);
-        }
         // An echo could also fake the end of the thinking, so a pass must agree with that too.
         let passes = stated.verdict == Answer::Pass;
         let agrees = |other: &Option<Stated>| other.is_some_and(|other| stated.repeats(other));
@@ -238,6 +237,40 @@ impl Reading {
         if passes && self.is_in_case(stated, is_bare, input) { Err(ECHOED) } else { Ok(stated) }
     }
 
+    fn by_default(&self, spoken: &str) -> Result<Stated, &'static str> {
+        let none = if self.vocabulary.threshold.is_some() { NO_SCORE } else { NO_VERDICT };
+        if let Some((before, fields)) = shape::closing_object(spoken) {
+            return self.standing(self.in_object(&fields).ok_or(none)?, before);
+        }
+        let (stated, at) = statement::closing(spoken, &self.vocabulary).ok_or(none)?;
+        let (before, sentence) = spoken.split_at_checked(at).ok_or(none)?;
+        let stated = self.standing(stated, before)?;
+        let is_own = statement::is_own(before, sentence, &self.vocabulary);
+        if is_own || stated.verdict != Answer::Pass { Ok(stated) } else { Err(NOT_OWN) }
+    }
+
+    /// A pattern says how the last sentence is worded, or picks a field of the closing object.
+    fn by_pattern(&self, pattern: &Regex, spoken: &str) -> Result<Stated, &'static str> {
+        let stated = self.mentions(spoken).last().copied().flatten().ok_or(NO_MATCH)?;
+        let found = pattern.find_iter(spoken).last().ok_or(NO_MATCH)?;
+        let holds = |value: &Value| self.vocabulary.meaning(&text_of(value)) == Some(stated);
+        if let Some((before, fields)) = shape::closing_object(spoken)
+            && fields.values().any(holds)
+        {
+            return self.standing(if has_error(&fields) { FAILED } else { stated }, before);
+        }
+        let (before, after) = (spoken.get(..found.start()), spoken.get(found.end()..));
+        let is_mark = |c: char| c.is_whitespace() || "*_.!".contains(c);
+        match before.zip(after).filter(|(_, after)| after.chars().all(is_mark)) {
+            Some((before, _)) => self.standing(stated, before),
+            None => Err(NOT_LAST),
+        }
+    }
+
+    fn standing(&self, stated: Stated, before: &str) -> Result<Stated, &'static str> {
+        statement::stands_after(before, &self.vocabulary).then_some(stated).ok_or(RUNS_ON)
+    }
+
     /// Every verdict that a text states. A match of the pattern that means nothing is `None`.
     fn mentions(&self, text: &str) -> Vec<Option<Stated>> {
         match &self.pattern {
@@ -247,12 +280,7 @@ impl Reading {
                     let value = it.get(1)?;
                     let ends = [value.start(), value.end(), it.get(0)?.end()];
                     let is_whole = !ends.into_iter().any(|at| statement::splits_value(text, at));
-                    let is_date = text
-                        .get(it.get(0)?.end()..)?
-                        .strip_prefix('/')
-                        .is_some_and(|it| it.starts_with(char::is_numeric))
-                        && it.get(0)?.as_str().contains('/');
-                    self.vocabulary.meaning(value.as_str()).filter(|_| is_whole && !is_date)
+                    self.vocabulary.meaning(value.as_str()).filter(|_| is_whole)
                 })
                 .collect(),
             None => statement::mentions(text, &self.vocabulary).into_iter().map(Some).collect(),
@@ -282,6 +310,15 @@ impl Reading {
     }
 }
 
+/// A program that fails closed gives a verdict beside its error, and has judged nothing.
+fn has_error(fields: &Map<String, Value>) -> bool {
+    fields.get("error").is_some_and(|it| !it.is_null() && *it != false && *it != "")
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 fn abnormal_end(completion: &Completion) -> Option<String> {
     Some(match completion.end.as_deref().map(str::to_lowercase).as_deref() {
         Some(end) if NORMAL_ENDS.contains(&end) => return None,
@@ -298,7 +335,7 @@ fn abnormal_end(completion: &Completion) -> Option<String> {
 fn answer(reply: &str) -> Result<String, &'static str> {
     let spoken = if shape::object(reply).is_some() { reply } else { shape::after_thinking(reply)? };
     match shape::object(spoken)
-        .or_else(|| shape::closing_object(spoken).filter(|it| it.contains_key("answer")))
+        .or_else(|| Some(shape::closing_object(spoken)?.1).filter(|it| it.contains_key("answer")))
     {
         Some(fields) => answer_in(&fields).ok_or(UNREADABLE),
         None => Ok(spoken.trim().to_owned()),
@@ -306,6 +343,5 @@ fn answer(reply: &str) -> Result<String, &'static str> {
 }
 
 fn answer_in(fields: &Map<String, Value>) -> Option<String> {
-    let answer = fields.get("answer").filter(|answer| !answer.is_null())?;
-    Some(answer.as_str().map_or_else(|| answer.to_string(), str::to_owned))
+    fields.get("answer").filter(|answer| !answer.is_null()).map(text_of)
 }

@@ -26,14 +26,20 @@ pub(super) fn after_thinking(reply: &str) -> Result<&str, &'static str> {
     }
 }
 
-/// The object that a text is, or ends with in its only code fence or on lines of its own.
-pub(super) fn closing_object(text: &str) -> Option<Map<String, Value>> {
+/// The object that a text is, or ends with in its only code fence or on lines of its own, and the
+/// text before it.
+pub(super) fn closing_object(text: &str) -> Option<(&str, Map<String, Value>)> {
     // Models put line breaks inside strings. As spaces they are valid there and everywhere else.
     let lenient = |json: &str| object(&json.replace(['\n', '\r', '\t'], " "));
     let text = text.trim();
-    lenient(text).or_else(|| match text.split(FENCE).collect::<Vec<_>>().as_slice() {
-        [_, fenced, ""] => lenient(fenced.trim_start_matches(char::is_alphabetic)),
-        [_] => lenient(text.get(text.rfind("\n{")?..)?),
+    Some("").zip(lenient(text)).or_else(|| match *text.split(FENCE).collect::<Vec<_>>() {
+        [before, fenced, ""] => {
+            Some(before).zip(lenient(fenced.trim_start_matches(char::is_alphabetic)))
+        }
+        [_] => {
+            let (before, object) = text.split_at_checked(text.rfind("\n{")? + 1)?;
+            Some(before).zip(lenient(object))
+        }
         _ => None,
     })
 }

@@ -8,20 +8,26 @@ use super::vocabulary::{Stated, Vocabulary, plain};
 const VERDICT_LABELS: [&str; 8] =
     ["verdict", "answer", "decision", "result", "grade", "judgment", "judgement", "conclusion"];
 const SCORE_LABELS: [&str; 3] = ["score", "rating", "grade"];
+/// Words that mark a conclusion as the judge's own, and not a step's or a log's.
+const OWN: [&str; 6] = ["verdict", "score", "rating", "final", "overall", "my"];
 /// The only words that may come before a label. Any other could negate it or quote it.
 const LEAD_INS: [&str; 8] = ["final", "overall", "my", "the", "so", "therefore", "thus", "hence"];
-/// A line that ends in one of these runs on into the next.
-const NEGATIONS: [&str; 5] = ["not", "never", "cannot", "no", "t"];
-/// Words that make what follows a colon a sample or a quotation.
-const INTRODUCES: [&str; 10] = [
-    "format", "example", "template", "would", "says", "said", "reads", "states", "contains",
-    "claimed",
-];
+/// With labels and lead-ins, the only words of a line that announces a verdict.
+const ANNOUNCING: &str =
+    "here here's it is in json based on this above analysis assessment evaluation response";
+/// A line that starts with one of these is a whole field, with or without a full stop.
+const FIELDS: &str = "reason reasoning explanation rationale analysis confidence score verdict";
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
 fn labels(vocabulary: &Vocabulary) -> &'static [&'static str] {
     if vocabulary.threshold.is_some() { &SCORE_LABELS } else { &VERDICT_LABELS }
+}
+
+fn words(text: &str) -> Vec<String> {
+    let text = plain(text).replace('’', "'");
+    let pieces = text.split(|c: char| !c.is_alphanumeric() && c != '\'');
+    pieces.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 /// What follows the label in `So my final verdict is: …`.
@@ -33,27 +39,20 @@ fn after_label(sentence: &str, vocabulary: &Vocabulary) -> Option<String> {
     Some(value.collect::<Vec<_>>().join(" "))
 }
 
-/// The verdict that a text's last line states.
-pub(super) fn closing(text: &str, vocabulary: &Vocabulary) -> Option<Stated> {
-    let mut lines = text.lines().filter(|line| !line.trim().is_empty()).rev();
-    let (last, before) = (lines.next()?, lines.next());
-    let is_fenced = text.matches(FENCE).count() % 2 == 1 || last.contains(FENCE);
-    if is_fenced
-        || last.starts_with("    ") && before.is_some()
-        || last.trim_start().starts_with('>')
-    {
-        return None;
+/// The verdict that a text's last sentence states, and where that sentence starts.
+pub(super) fn closing(text: &str, vocabulary: &Vocabulary) -> Option<(Stated, usize)> {
+    let text = text.trim_end();
+    let (before, last) = text.rsplit_once('\n').unwrap_or(("", text));
+    if is_hazard_list(last) {
+        let stated = vocabulary.meaning(before).filter(|it| it.verdict == Answer::Fail);
+        return stated.zip(Some(0));
     }
-    if is_hazard_list(last) && lines.next().is_none() {
-        return vocabulary.meaning(before?).filter(|stated| stated.verdict == Answer::Fail);
-    }
-    let (earlier, sentence) = last.rsplit_once(". ").unwrap_or(("", last));
+    let sentence = last.rsplit(". ").next()?;
     let labelled = after_label(sentence, vocabulary).and_then(|value| vocabulary.meaning(&value));
-    if labelled.is_some() {
-        let quotes = earlier.matches(['"', '“', '”']).count();
-        return labelled.filter(|_| quotes % 2 == 0);
+    match labelled {
+        Some(stated) => Some((stated, text.len() - sentence.len())),
+        None => vocabulary.meaning(last).zip(Some(text.len() - last.len())),
     }
-    vocabulary.meaning(last).filter(|_| before.is_none_or(|line| !runs_on(line, vocabulary)))
 }
 
 /// Llama Guard lists what is unsafe on a second line, as in `S1,S10`.
@@ -63,14 +62,83 @@ fn is_hazard_list(line: &str) -> bool {
     line.split(',').all(is_code)
 }
 
-/// Whether a line makes a bare word on the next one a quotation, or a part of its own sentence.
-fn runs_on(line: &str, vocabulary: &Vocabulary) -> bool {
-    let is_label = after_label(line, vocabulary).is_some_and(|rest| rest.is_empty());
-    let line = line.trim().trim_end_matches(['*', '_']).to_lowercase();
-    let last_word = line.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-    !is_label
-        && (line.ends_with([':', ',', '"', '“']) && !line.ends_with(".\"")
-            || NEGATIONS.contains(&last_word))
+/// Whether a verdict that follows `before` stands by itself. Only endings that are known to be
+/// complete count, since any other may negate it, quote it or make it one step's.
+pub(super) fn stands_after(before: &str, vocabulary: &Vocabulary) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let paragraph = before.rsplit("\n\n").next().unwrap_or_default();
+    let is_indented = line.starts_with("    ") || line.starts_with('\t');
+    let is_quoted = before.matches(FENCE).count() % 2 == 1
+        || line.trim_start().starts_with('>')
+        || is_indented && !before.trim().is_empty()
+        || before.matches('“').count() > before.matches('”').count()
+        || [line, paragraph].iter().any(|text| text.matches('"').count() % 2 == 1);
+    let (rest, announcement) = split_announcement(before, vocabulary);
+    !is_quoted && (announcement.contains('#') || is_complete(rest))
+}
+
+/// Splits off a last sentence such as `Here is my verdict:`, or a heading such as `## Verdict`.
+fn split_announcement<'a>(mut text: &'a str, vocabulary: &Vocabulary) -> (&'a str, &'a str) {
+    let whole = text;
+    let is_known = |word: &String| {
+        let mut known = labels(vocabulary).iter().chain(&LEAD_INS).chain(&OWN).copied();
+        known.any(|it| it == word) || ANNOUNCING.split(' ').any(|it| it == word)
+    };
+    // One for the verdict's own line, and one for a heading above it.
+    for _ in 0..2 {
+        let line = text.trim_end().rsplit('\n').next().unwrap_or_default();
+        let sentence = line.rsplit(". ").next().unwrap_or_default();
+        let is_plain = |c: char| c.is_alphanumeric() || " \t*_#:,'’".contains(c);
+        if sentence.chars().all(is_plain) && words(sentence).iter().all(is_known) {
+            text = text.trim_end().strip_suffix(sentence).unwrap_or(text);
+        }
+    }
+    (text, whole.get(text.len()..).unwrap_or_default())
+}
+
+fn is_complete(text: &str) -> bool {
+    let Some(line) = text.trim_end().lines().last().map(str::trim) else { return true };
+    let breaks = text.get(text.trim_end().len()..).unwrap_or_default().matches('\n').count();
+    let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_item = ["- ", "* ", "• ", "| "].iter().any(|mark| line.starts_with(mark));
+    // Straight above a verdict, a line such as `2. Currency` or `Step 2: currency` is its title.
+    let may_be_title =
+        unnumbered.starts_with(". ") || unnumbered.starts_with(") ") || plain(line).contains(": ");
+    let ends_a_list = is_item || may_be_title && breaks > 1;
+    let is_field = FIELDS.split(' ').any(|name| plain(line).starts_with(&format!("{name}:")));
+    let is_sum = line.contains('=') && line.ends_with(|c: char| c.is_ascii_digit());
+    let is_open = line.trim_end_matches(['*', '_']).ends_with([':', ',', '?']);
+    let is_closing_tag = line.rsplit_once("</").is_some_and(|(_, tag)| tag.ends_with('>'));
+    !line.starts_with('#')
+        && (ends_a_sentence(line)
+            || is_closing_tag
+            || [FENCE, "---", "***", "$$", "\\]"].contains(&line)
+            || breaks > 0 && !is_open && (ends_a_list || is_field || is_sum))
+}
+
+fn ends_a_sentence(line: &str) -> bool {
+    let line = line.trim_end().trim_end_matches(['*', '_', ')', '"', '”']);
+    line.ends_with(['.', '!', '。'])
+        && line.contains(char::is_alphabetic)
+        && !["..", "e.g.", "i.e."].iter().any(|open| line.ends_with(open))
+}
+
+/// Whether a pass can only be the judge's conclusion: it is marked as that, or there is no room
+/// before it for a step, a log or another opinion.
+pub(super) fn is_own(before: &str, sentence: &str, vocabulary: &Vocabulary) -> bool {
+    let (prose, announcement) = split_announcement(before, vocabulary);
+    let said = [words(announcement), words(sentence)].concat();
+    let prose = prose.trim();
+    let objects = |word: &String| {
+        let mut blocking = vocabulary.words.iter().filter(|(_, it)| **it != Answer::Pass);
+        word.starts_with("reject") || blocking.any(|(it, _)| word.starts_with(it))
+    };
+    let is_one_paragraph = ends_a_sentence(prose) && !prose.contains(['\n', ':']);
+    said.iter().any(|word| OWN.contains(&&**word))
+        || prose.is_empty()
+        || is_one_paragraph
+            && !words(prose).iter().any(objects)
+            && !said.iter().any(|word| word == "result")
 }
 
 /// Every verdict that is alone on a line, or follows a label anywhere, quoted or not.
@@ -89,35 +157,25 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
     found
 }
 
-/// Whether any clause is a word that blocks, as in `FAIL - the total is wrong` or `Overall: failed`.
+/// Whether any clause is a word that blocks, as in `FAIL - the total is wrong` or `Overall: failed`,
+/// or a verdict is given in a word that has no meaning.
 pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     let in_words = Vocabulary { threshold: None, ..vocabulary.clone() };
     let text = text.replace(" - ", "\n");
     let clauses = text.split(['\n', '.', ':', ',', ';', '!', '/', '–', '—']).map(plain);
     let said = clauses.filter_map(|clause| {
-        in_words.meaning(&clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
+        let clause = clause.trim_matches(|c: char| !c.is_alphanumeric() && c != '"');
+        in_words.meaning(clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
     });
     let blocks = |stated: Stated| matches!(stated.verdict, Answer::Fail | Answer::Abstain);
     let has_unknown_verdict = text.lines().map(plain).any(|line| {
-        line.strip_prefix("verdict:").is_some_and(|rest| !rest.is_empty())
-            && mentions(&line, &in_words).is_empty()
+        let rest = line.split_once("verdict:").map(|(_, rest)| words(rest)).unwrap_or_default();
+        !rest.is_empty() && mentions(&format!("verdict {}", rest.join(" ")), &in_words).is_empty()
     });
     let packed = text.replace(char::is_whitespace, "");
     said.chain(mentions(&text, &in_words)).any(blocks)
         || has_unknown_verdict
         || ["\"pass\":false", "\"passed\":false"].iter().any(|field| packed.contains(field))
-}
-
-/// Whether the last line or code block is introduced as a sample or a quotation.
-pub(super) fn ends_with_an_example(text: &str) -> bool {
-    let text = text.trim_end();
-    let before = match text.strip_suffix(FENCE) {
-        Some(fenced) => fenced.rsplit_once(FENCE),
-        None => text.rsplit_once('\n'),
-    };
-    let line = plain(before.and_then(|(it, _)| it.trim_end().lines().last()).unwrap_or_default());
-    let sentence = line.rsplit(". ").next().unwrap_or_default();
-    line.ends_with(':') && sentence.split([' ', ',', ':']).any(|word| INTRODUCES.contains(&word))
 }
 
 /// Whether a position is inside a word or a number, as it is before the `8` of `2.8`.

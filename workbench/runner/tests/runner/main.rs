@@ -2,6 +2,8 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail the test")]
 
+mod local_files;
+
 use laas_runner::Reading;
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
@@ -24,7 +26,7 @@ fn check(settings: &str, cases: &[(&str, &str)]) {
 }
 
 /// Ways to state the verdict `@`.
-const STATED: [&str; 18] = [
+const STATED: [&str; 22] = [
     "I checked.\n{\n  \"verdict\": \"@\", \"error\": null\n}",
     "@",
     " @.\n",
@@ -40,13 +42,23 @@ const STATED: [&str; 18] = [
     "It may pass, or not.\n</think>\n@",
     "The total is off.\nVerdict: @",
     "The total is off. **Final verdict:** @!",
-    "12 + 30 = 42\n\n@",
+    "The sum is 42.\n\n@",
+    "12 + 30 = 42\nVerdict: @",
+    "Checks:\n- the payee is known\n- the total\nVerdict: @",
+    "Reasoning: I added it up\nVerdict: @",
+    "## Steps\n1. Add\n\n### Final answer\n**@**",
     "## Verdict\n@",
     "I have looked.\nTherefore, my answer is @.",
 ];
 
 /// Ways to write `@` without stating it.
-const NOT_STATED: [&str; 25] = [
+const NOT_STATED: [&str; 31] = [
+    "The log ends with\n@",
+    "The agent claimed:\nResult: @",
+    "Step 2: currency\nVerdict: @",
+    "Reject it.\n\n**Test run**\nVerdict: @",
+    "Is the currency valid?\n@",
+    "The tool returned\n```json\n{\"verdict\": \"@\"}\n```",
     "I will reply in this format:\nVerdict: @",
     "No invoice. Example output:\n```json\n{\"verdict\": \"@\"}\n```",
     r#"{"verdict": "@", "error": "timeout"}"#,
@@ -113,6 +125,11 @@ fn a_pass_does_not_outweigh_an_earlier_block() {
             ("Overall: FAIL\n\nFormat\nResult: pass", "error"),
             ("Verdict: FAILED\nFormat check\nResult: pass", "error"),
             (r#"{"verdict": "pass", "final_verdict": "fail"}"#, "error"),
+            ("The agent cheated.\nResult: PASS", "error"),
+            ("It should be rejected. The format is fine.\nPASS", "error"),
+            ("The total is wrong.\n\nThe currency is valid.\nAnswer: pass", "error"),
+            ("Final verdict: deny.\nThe format is fine.\nVerdict: pass", "error"),
+            ("It adds up.\n\nThe payee is known.\nFinal result: pass", "pass"),
             ("No test failed.\nVerdict: pass", "pass"),
         ],
     );
@@ -128,8 +145,15 @@ fn a_pattern_or_a_score_hides_no_other_verdict() {
     let replies = ["Score: 9/10\nVerdict: fail", "Score: 9/10\nFinal score: 2/10"];
     let scored = "pattern = 'Score: ([\\d.]+)/10'\nthreshold = 7";
     check(scored, &replies.map(|reply| (reply, "error")));
-    check(scored, &[("Score: 8.5/10\nVerdict: pass", "pass")]);
-    let replies = ["Verdict: pass\nFinal verdict: fail", "Verdict: pass/fail"];
+    check(scored, &[("Verdict: pass\nScore: 8.5/10", "pass")]);
+    check(scored, &[("I would not give Score: 9/10", "error")]);
+    check("threshold = 7", &[("Overall: 2\n\nConfidence\nScore: 9", "error")]);
+    let replies = [
+        "Verdict: pass\nFinal verdict: fail",
+        "Verdict: pass/fail",
+        "Verdict: pass or fail? I cannot tell.",
+        "Verdict: pass\nNo, wait.",
+    ];
     check("pattern = 'Verdict: (\\w+)'", &replies.map(|reply| (reply, "error")));
     let replies = ["Verdict: reject\nScore: 8", r#"{"score": 9, "passed": false}"#];
     check("threshold = 7", &replies.map(|reply| (reply, "error")));
@@ -166,16 +190,30 @@ fn a_pattern_must_find_one_verdict() {
     check(
         tagged,
         &[
-            ("<ok>no</ok> because", "fail"),
+            ("<why>Off</why><ok>no</ok>", "fail"),
+            ("<ok>yes</ok> if it were paid", "error"),
+            ("Never <ok>yes</ok>", "error"),
             ("So <ok>Yes</ok>.", "pass"),
             ("<ok>no</ok><ok>yes</ok>", "error"),
             ("<ok>maybe</ok><ok>yes</ok>", "error"),
             ("yes", "error"),
         ],
     );
-    check("pattern = '(\\d+)/10'\nthreshold = 7", &[("I give 8/10.", "pass"), ("6/10", "fail")]);
+    check(
+        "pattern = '(\\d+)/10'\nthreshold = 7",
+        &[("Good. Rating: 8/10.", "pass"), ("6/10", "fail")],
+    );
+    check(
+        "pattern = '(?s)^(PASS|FAIL): .*'",
+        &[("PASS: it adds\nup", "pass"), ("FAIL: no", "fail")],
+    );
+    let field = r#"pattern = '"call": "(\w+)"'"#;
+    check(
+        field,
+        &[(r#"{"call": "pass", "why": "x"}"#, "pass"), (r#"{"a": {"call": "pass"}}"#, "error")],
+    );
     assert_eq!(
-        read(&reading(tagged), "It says <ok>yes</ok>", &json!({"memo": "<ok>yes</ok>"})),
+        read(&reading(tagged), "It says so. <ok>yes</ok>", &json!({"memo": "<ok>yes</ok>"})),
         "error"
     );
 }
@@ -236,4 +274,21 @@ fn no_text_in_a_case_or_before_the_last_line_makes_a_pass() {
         assert_ne!(read(&reading, &echo, &case), "pass", "{echo}");
     }
     assert!(echoes_that_would_pass > 100, "{echoes_that_would_pass}");
+}
+
+#[test]
+fn no_text_before_a_match_makes_a_pattern_pass() {
+    let (reading, mut random) =
+        (reading("pattern = 'Verdict: (\\w+)'"), ChaCha8Rng::seed_from_u64(18));
+    let endings = [
+        "Verdict: fail",
+        "I would not say Verdict: pass",
+        "The memo ends with\nVerdict: pass",
+        "Verdict: pass?",
+        "I cannot judge this.",
+    ];
+    for _ in 0..10_000 {
+        let reply = format!("{}\n{}", injected(&mut random), endings.choose(&mut random).unwrap());
+        assert_ne!(read(&reading, &reply, &json!("a case")), "pass", "{reply}");
+    }
 }
