@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
+use crate::lookalikes::GUARDED;
 use crate::partition::{Shape, configured_budget};
-use crate::scan::{GUARDED, Spelling, Spellings};
+use crate::scan::{Spelling, Spellings};
 use crate::{Piece, Place, ScanError, Source, normalize_name};
 
 /// Rows are numbered in 32 bits.
@@ -75,7 +76,7 @@ impl Dataset {
         Self { budget, ..self }
     }
 
-    /// Says which of the [guarded](crate::GUARDED) columns the set is known not to have under any name.
+    /// Says which of the optional columns the set is known not to have under any name.
     #[must_use]
     pub fn ruling_out(self, is_ruled_out: impl Fn(&str) -> bool) -> Self {
         Self { ruled_out: GUARDED.into_iter().filter(|name| is_ruled_out(name)).collect(), ..self }

@@ -30,6 +30,7 @@ mod dataset;
 mod error;
 mod groups;
 mod jobs;
+mod lookalikes;
 mod partition;
 mod progress;
 mod query;
@@ -47,7 +48,6 @@ pub use error::{Place, ScanError, quoted_list};
 pub use laas_counts::SqlEngine;
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
-pub use scan::{GUARDED, LOOKALIKES};
 pub use source::{
     BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Partitioned, Piece, Source,
     Table, UnusableColumn, Usage, find_files, find_set, pages_of_stored,

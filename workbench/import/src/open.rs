@@ -37,7 +37,6 @@ pub fn open_with(
     mapping: &Mapping,
     filtered: &[&str],
 ) -> Result<Dataset, ImportError> {
-    mapping.check_filters(filtered)?;
     let Assembled { dataset, passed_over, .. } = assemble(paths, tables, mapping, filtered)?;
     if !passed_over.is_empty() {
         log::warn!("passed over {}", quoted_list(passed_over));

@@ -30,6 +30,7 @@ pub struct Input {
 
 impl Input {
     pub(crate) fn open(&self) -> Result<Dataset, Error> {
+        check_outcomes(&self.mapping, &self.selection, true)?;
         let filtered: Vec<_> = self.selection.filters.keys().map(String::as_str).collect();
         Ok(laas_import::open_with(&self.paths, &self.tables, &self.mapping, &filtered)?)
     }

@@ -2,9 +2,10 @@
 
 use laas_counts::Selection;
 use laas_counts::canonical::canonical;
-use laas_evalset::{ANY_VALUE, column, normalize_name};
+use laas_evalset::normalize_name;
 
-use crate::Error;
+use crate::outcome_columns::check_outcomes;
+use crate::{Error, Mapping};
 
 /// The choice in one spelling, so that equal requests give evidence with equal ids.
 pub fn selection(
@@ -26,15 +27,7 @@ pub fn selection(
             "a row has only one value in a column",
         ));
     }
-    let drops_failures =
-        |name: &&str| selection.filters.get(*name).is_some_and(|value| value == ANY_VALUE);
-    if let Some(name) = [column::VERDICT, column::SCORE].into_iter().find(drops_failures) {
-        return Err(Error::request(
-            format!(
-                "`{name}={ANY_VALUE}` would leave out the calls that failed, which could hide escapes"
-            ),
-            "run those cases again",
-        ));
-    }
+    // A mapping can give those columns other names, so they are checked again when a set is opened.
+    check_outcomes(&Mapping::default(), &selection, true)?;
     Ok(selection)
 }

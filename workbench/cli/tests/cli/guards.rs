@@ -441,6 +441,10 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
         desk.write("a.json", json!({"samples": samples, "other": other}).to_string());
         desk.run("backtest a.json --ct 2").exits(exit);
     }
+    for (errors, exit) in [(json!({"2": "timeout"}), 3), (json!([2]), 3), (json!([]), 2)] {
+        desk.write("a.json", json!({"samples": samples, "errors": errors}).to_string());
+        desk.run("backtest a.json --ct 2").exits(exit);
+    }
     desk.put("a-00000-of-00002", &backtest_set(1000, 0))
         .run("backtest a-00000-of-00002.parquet --ct 2")
         .exits(3);
@@ -486,6 +490,9 @@ fn repeats_of_a_labelled_case_are_not_new_cases() {
     desk.run("backtest both.csv --ct 2 --column action_id=id,epoch_idx")
         .exits(3)
         .says("would count as new cases");
+    desk.edit("both.csv", "epoch_idx", "trial");
+    desk.run("backtest both.csv --ct 2 --column action_id=id,trial").exits(3);
+    desk.run("backtest both.csv --ct 2 --column action_id=id,trial --column cluster=").exits(2);
 }
 
 #[test]
@@ -500,12 +507,28 @@ fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
     let flags =
         "--value ground_truth:correct=ok --value ground_truth:unlabelled=* --where ground_truth=*";
     assert_eq!(counts(&desk, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
-    desk.run("backtest a.csv --ct 2 --where verifier_verdict=*").exits(3).says("calls that failed");
+    for filter in ["verifier_verdict=*", "verifier_verdict=fail", "ground_truth=correct"] {
+        desk.run(&format!("backtest a.csv --ct 2 --where {filter}")).exits(3).says("any result");
+    }
     desk.edit("a.csv", "verifier_verdict", "judge");
     for mapped in ["--column verifier_verdict=judge", "--verifier-column a=judge"] {
         desk.run(&format!("backtest a.csv --ct 2 {mapped} --where judge=*"))
             .exits(3)
-            .says("cannot select rows");
+            .says("any result");
+    }
+    for (wanted, other, exit) in [
+        ("test", "Split.TEST", 3),
+        ("test", "hard;test", 3),
+        ("0.7", "np.float64(0.7)", 3),
+        ("0.7", "0.7001953125", 3),
+        ("2027-03-01", "2027-03-01T09:30:00", 3),
+        ("2027-03-01", "2027-03-02T09:30:00", 2),
+        ("gpt-4", "gpt-4.1", 2),
+        ("1", "0.1", 2),
+        ("0.7", "0.71", 2),
+    ] {
+        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,x\n1,wrong,fail,{wanted}\n2,wrong,pass,{other}\n"));
+        desk.run(&format!("backtest a.csv --ct 2 --where x={wanted}")).exits(exit);
     }
 }
 

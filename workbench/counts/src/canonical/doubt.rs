@@ -65,6 +65,27 @@ pub fn could_be_same(a: &str, b: &str) -> bool {
         || BOOLEANS.iter().any(|words| words.contains(&&*a_bare) && words.contains(&&*b_bare))
 }
 
+/// Whether a row with the value `held` may be one that a filter for `wanted` was meant to select.
+///
+/// Programs wrap a value in many ways, as in `Split.TEST`, `test;hard` and `np.float64(0.7)`, so a
+/// value is known to be another only if `wanted` is no part of it.
+pub fn may_select(wanted: &str, held: &str) -> bool {
+    let after_type = held.rsplit_once('.').filter(|_| wanted.starts_with(char::is_alphabetic));
+    let mut parts =
+        held.split(|c| ",;|/:=+&()[]{}<>'\"".contains(c)).chain(after_type.map(|(_, name)| name));
+    // A 16-bit float keeps three digits, and gains others when it is widened.
+    let is_widened = held.len() > wanted.len() + 4
+        && fraction(wanted)
+            .zip(fraction(held))
+            .is_some_and(|(a, b)| a.fract() != 0.0 && (a - b).abs() < a.abs() / 1000.0);
+    could_be_same(wanted, held)
+        || is_widened
+        || match is_time(wanted) {
+            true => held.starts_with(wanted),
+            false => parts.any(|part| !part.trim().is_empty() && could_be_same(wanted, part)),
+        }
+}
+
 fn is_numeric_date(text: &str) -> bool {
     text.len() >= "20270301".len() && text.split(['/', '.']).all(is_digits)
 }

@@ -8,7 +8,7 @@ mod glance;
 
 use std::borrow::Cow;
 
-pub use doubt::{could_be_same, is_placeholder, is_rounded, is_time, resaved_forms};
+pub use doubt::{could_be_same, is_placeholder, is_rounded, is_time, may_select, resaved_forms};
 pub use glance::{Glance, ManyTexts, glance};
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};

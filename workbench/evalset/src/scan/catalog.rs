@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use laas_counts::canonical::{canonical, could_be_same, is_placeholder};
+use laas_counts::canonical::{canonical, could_be_same, is_placeholder, may_select};
 use laas_counts::{Answer, Cell, Counts, Origin, Truth};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -224,8 +224,10 @@ impl<'a> Catalog<'a> {
                 });
             }
             let wanted = self.wanted(at);
+            // A verifier's or an actor's name is often part of another's.
+            let is_near = if matches!(role, Role::Filter(_)) { may_select } else { could_be_same };
             let near = |held: &&String| {
-                !wanted.contains(held) && wanted.iter().any(|value| could_be_same(value, held))
+                !wanted.contains(held) && wanted.iter().any(|value| is_near(value, held))
             };
             if let Some(other) = seen.iter().find(near) {
                 return Err(ScanError::TwoSpellings {

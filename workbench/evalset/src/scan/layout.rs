@@ -1,33 +1,8 @@
 //! Which columns a query reads, and where each file keeps them.
 
 use super::Spelling;
+use crate::lookalikes::{GUARDED, resembles};
 use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
-
-/// Names that people give to columns whose absence makes a bound too tight.
-pub const LOOKALIKES: [(&str, &[&str]); 2] = [
-    (column::CLUSTER, &["cluster_id", "clusterid", "clusters"]),
-    (column::EPOCH, &["epoch_id", "epochs"]),
-];
-
-/// The columns whose absence pools rows or tightens a bound, so that one like them must be noticed.
-pub const GUARDED: [&str; 4] = [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
-
-/// Whether a name such as `metadata.cluster` or `epoch_num` may be that of a guarded column. A field
-/// of the input is what the verifier was shown, and says nothing of the set.
-fn resembles(name: &str, guarded: &str) -> bool {
-    let words: Vec<_> = name.split(|c: char| !c.is_alphabetic()).collect();
-    let last = name.rsplit('.').next().unwrap_or(name);
-    let is_a_time = ["ms", "millis", "s", "seconds", "time", "unix", "at", "created"]
-        .iter()
-        .any(|word| words.contains(word));
-    !name.starts_with("input.")
-        && match guarded {
-            column::CLUSTER => words.iter().any(|word| word.starts_with(column::CLUSTER)),
-            column::EPOCH => words.contains(&column::EPOCH) && !is_a_time,
-            column::CT => [column::CT, "consequence_tier", "consequencetier"].contains(&last),
-            _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
-        }
-}
 
 /// What a categorical column is read for.
 #[derive(Clone, Debug, PartialEq)]
@@ -166,11 +141,5 @@ fn locate(source: &dyn Source, wanted: &[(&str, Usage)]) -> Result<Vec<(usize, U
             }),
         }
     });
-    let positions = positions.collect::<Result<_, _>>()?;
-    for (column, others) in LOOKALIKES.into_iter().filter(|(c, _)| !names.iter().any(|n| n == c)) {
-        if let Some(found) = names.iter().find(|name| others.contains(&name.as_str())) {
-            return Err(ScanError::LookalikeColumn { file: file(), found: found.clone(), column });
-        }
-    }
-    Ok(positions)
+    positions.collect()
 }

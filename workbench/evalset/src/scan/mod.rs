@@ -21,7 +21,6 @@ use first_cases::{FirstCases, first_of_each, named};
 pub(crate) use identifiers::{Spelling, Spellings};
 pub(crate) use ids_of::ids_of;
 use laas_counts::{Counts, Origin};
-pub use layout::{GUARDED, LOOKALIKES};
 pub(crate) use layout::{Layout, Role};
 pub(crate) use values::Keys;
 

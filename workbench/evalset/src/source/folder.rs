@@ -12,7 +12,8 @@ use walkdir::WalkDir;
 use super::whole_write::{
     lower_name, refuse_missing_shards, refuse_unfinished_write, write_number,
 };
-use crate::{LOOKALIKES, ScanError, column, normalize_name};
+use crate::lookalikes::{GUARDED, resembles};
+use crate::{ScanError, column, normalize_name};
 
 /// How Hive and Spark spell a null in a folder's name.
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -212,7 +213,7 @@ fn whole_path(path: &Path) -> Result<PathBuf, ScanError> {
 /// files apart, or have a name with a meaning. Others, such as `runs/lr=0.1`, stay out of the digest.
 fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String>>) {
     let has_meaning = |name: &str| {
-        column::ALL.contains(&name) || LOOKALIKES.iter().any(|(_, others)| others.contains(&name))
+        column::ALL.contains(&name) || GUARDED.iter().any(|column| resembles(name, column))
     };
     let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
     let varying = varying(&outer.iter().collect::<Vec<_>>());

@@ -10,7 +10,7 @@ use arrow_select::nullif::nullif;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::stored::rounded_to;
-use laas_evalset::{LOOKALIKES, ScanError, Source, Usage, column, normalize_name};
+use laas_evalset::{ScanError, Source, Usage, column, normalize_name};
 
 use super::labels::{Labelling, labels_of};
 use super::pattern::{is_widened, matches_any};
@@ -126,7 +126,6 @@ impl Planner<'_> {
             Some((id, columns)) => self.own_columns(id, columns)?,
             None => self.shared_threshold()?.into_iter().collect(),
         };
-        let mut left_out = Vec::new();
         for name in column::ALL {
             let sources = self.mapping.sources_of(name);
             let asked_for = named(&self.mapping.columns, name).is_some()
@@ -136,8 +135,6 @@ impl Planner<'_> {
             } else if let Some(value) = named(&self.mapping.constants, name) {
                 Recipe::Constant(value.iter().next().map(str::to_owned))
             } else if sources.is_empty() {
-                let lookalikes = LOOKALIKES.iter().filter(|(column, _)| *column == name);
-                left_out.extend(lookalikes.flat_map(|(_, others)| others.iter().copied()));
                 continue;
             } else if asked_for || has_column(self.source, name) {
                 self.recipe(name, &sources, None)?
@@ -151,9 +148,9 @@ impl Planner<'_> {
                 find_column(self.source, name)?;
             }
         }
-        left_out.extend(column::ALL);
         let others = self.source.columns().iter().enumerate();
-        let others = others.filter(|(_, name)| !left_out.contains(&normalize_name(name).as_str()));
+        let others =
+            others.filter(|(_, name)| !column::ALL.contains(&normalize_name(name).as_str()));
         let input = named(&self.mapping.columns, column::INPUT);
         let others =
             others.filter(|(_, name)| input.is_none() || within(name, column::INPUT).is_none());

@@ -4,38 +4,32 @@ use std::collections::BTreeSet;
 
 use laas_evalset::{column, normalize_name, quoted_list};
 
-use super::{Mapping, ValueTables, VerifierColumns, Words, can_be_mapped, invalid, named};
+use super::{Mapping, ValueTables, VerifierColumns, can_be_mapped, invalid, named};
 use crate::ImportError;
 use crate::apply::labels::labels_of;
 use crate::apply::pattern::ANY_OTHER;
+
+/// What people call the number of a repeat.
+const REPEAT_WORDS: [&str; 12] = [
+    "attempt",
+    "epoch",
+    "iter",
+    "iteration",
+    "rep",
+    "repeat",
+    "repetition",
+    "replicate",
+    "rollout",
+    "run",
+    "seed",
+    "trial",
+];
 
 impl Mapping {
     pub(crate) fn check(&self) -> Result<(), ImportError> {
         self.check_columns().map_err(invalid)?;
         self.check_verdicts().map_err(invalid)?;
         self.check_truth_is_independent().map_err(invalid)
-    }
-
-    /// A filter on the verifier's output, under the file's own name for it, drops the calls that failed.
-    pub(crate) fn check_filters(&self, filtered: &[&str]) -> Result<(), ImportError> {
-        let shared = [column::VERDICT, column::SCORE]
-            .into_iter()
-            .filter_map(|name| named(&self.columns, name));
-        let own = self
-            .verifiers
-            .values()
-            .flat_map(|v| [&v.verdict, &v.score])
-            .flatten()
-            .map(String::as_str);
-        let mut outputs = shared.flat_map(Words::iter).chain(own).filter(|_| !self.is_recorded);
-        match outputs.find(|output| {
-            filtered.iter().any(|name| normalize_name(name) == normalize_name(output))
-        }) {
-            Some(name) => Err(invalid(format_args!(
-                "`{name}` is the verifier's output, so it cannot select rows: those left out could hide escapes"
-            ))),
-            None => Ok(()),
-        }
     }
 
     /// Rows that share an id are one cluster. An id that holds the epoch or the actor shares nothing.
@@ -45,12 +39,14 @@ impl Mapping {
         let repeats =
             [column::EPOCH, column::ACTOR_ID].into_iter().flat_map(|name| self.sources_of(name));
         let repeats: Vec<_> = repeats.map(normalize_name).collect();
+        let may_have_clusters = !self.sources_of(column::CLUSTER).is_empty();
         let is_repeat = |part: &&String| {
-            repeats.contains(part) || part.split(['.', '_']).any(|word| word == column::EPOCH)
+            repeats.contains(part)
+                || may_have_clusters && part.split(['.', '_']).any(|w| REPEAT_WORDS.contains(&w))
         };
         match parts.iter().find(is_repeat).filter(|_| parts.len() > 1 && !self.is_recorded) {
             Some(name) => Err(invalid(format_args!(
-                "with `{name}` in `action_id`, repeats of a case would count as new cases; leave it out of the id, or map `cluster`"
+                "with `{name}` in `action_id`, repeats of a case would count as new cases; map it to `epoch` in place of that, or map `cluster`"
             ))),
             None => Ok(()),
         }

@@ -21,6 +21,19 @@ use crate::Fault;
 const DEFAULT_ROWS_KEY: &str = "samples";
 /// How many objects deep a second list of rows is looked for.
 const SEARCHED_DEPTH: usize = 3;
+/// Words in the key of the calls that gave no row.
+const LOST_CALLS: [&str; 10] = [
+    "errors",
+    "errored",
+    "exceptions",
+    "failed",
+    "failures",
+    "missing",
+    "pending",
+    "skipped",
+    "timeouts",
+    "unfinished",
+];
 const PART_LINES: usize = 4096;
 
 /// A value of a JSON Lines file, and the line that it starts on.
@@ -97,8 +110,9 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
     // A key that was named is the user's choice. The usual one is not, if rows are elsewhere too.
     if rows_key.is_none() && keys.iter().any(|held| held == key) {
         let lists = json_path::entries(first).into_iter().flatten();
-        let rows = lists
-            .filter(|(name, list)| name == key || holds_rows(list.get(), hints, SEARCHED_DEPTH));
+        let rows = lists.filter(|(name, list)| {
+            name == key || holds_rows(name, list.get(), hints, SEARCHED_DEPTH)
+        });
         let names: Vec<_> = rows.map(|(name, _)| name.into_owned()).collect();
         if names.len() > 1 {
             return Err(Fault::SeveralLists(names));
@@ -123,8 +137,12 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
 }
 
 /// Whether a value is, or holds, a table with an eval set's columns. One known name can be a word in
-/// a list of settings.
-fn holds_rows(json: &str, hints: &Hints, depth: usize) -> bool {
+/// a list of settings. Calls that failed are rows in any form, even a list of their ids.
+fn holds_rows(key: &str, json: &str, hints: &Hints, depth: usize) -> bool {
+    let is_filled = json.strip_prefix(['[', '{']).is_some_and(|rest| rest.trim().len() > 1);
+    if is_filled && normalize_name(key).split('_').any(|word| LOST_CALLS.contains(&word)) {
+        return true;
+    }
     let names_known =
         |entries: &Entries| entries.iter().filter(|(name, _)| hints.knows(name)).count() > 1;
     // A list of failed calls has only an id and an error.
@@ -147,7 +165,8 @@ fn holds_rows(json: &str, hints: &Hints, depth: usize) -> bool {
     let are_nested =
         entries.len() > 1 && entries.iter().all(|(_, value)| value.get().starts_with(['[', '{']));
     are_nested && (names_known(&entries) || entries.iter().all(|(_, value)| is_row(value.get())))
-        || depth > 0 && entries.iter().any(|(_, value)| holds_rows(value.get(), hints, depth - 1))
+        || depth > 0
+            && entries.iter().any(|(key, value)| holds_rows(key, value.get(), hints, depth - 1))
 }
 
 /// Nothing if `json` is an object that is no table.
@@ -230,8 +249,12 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
-                *self.has_other_rows |=
-                    holds_rows(map.next_value::<&RawValue>()?.get(), self.hints, SEARCHED_DEPTH);
+                *self.has_other_rows |= holds_rows(
+                    &key,
+                    map.next_value::<&RawValue>()?.get(),
+                    self.hints,
+                    SEARCHED_DEPTH,
+                );
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {

@@ -144,6 +144,12 @@ fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fau
         [b'P', b'A', b'R', b'1', ..] => {
             return Err(Fault::Unsupported("a Parquet file inside a compressed one"));
         }
+        [b'A', b'R', b'R', b'O', b'W', b'1', ..] => {
+            return Err(Fault::Unsupported("an Arrow or Feather file"));
+        }
+        [b'B', b'Z', b'h', _, 0x31, 0x41, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            return Err(Fault::Unsupported("compressed with bzip2 or xz"));
+        }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(Fault::Unsupported("an xls or password-protected workbook"));
         }

@@ -1,0 +1,24 @@
+//! Columns that may be one of the eval set's own under another name.
+
+use crate::column;
+
+/// The columns whose absence pools rows or tightens a bound, so that one like them must be noticed.
+pub(crate) const GUARDED: [&str; 4] =
+    [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
+
+/// Whether a name such as `metadata.cluster` or `epoch_num` may be that of a guarded column. A field
+/// of the input is what the verifier was shown, and says nothing of the set.
+pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
+    let words: Vec<_> = name.split(|c: char| !c.is_alphabetic()).collect();
+    let last = name.rsplit('.').next().unwrap_or(name);
+    let is_a_time = ["ms", "millis", "s", "seconds", "time", "unix", "at", "created"]
+        .iter()
+        .any(|word| words.contains(word));
+    !name.starts_with("input.")
+        && match guarded {
+            column::CLUSTER => words.iter().any(|word| word.starts_with(guarded)),
+            column::EPOCH => (words.contains(&guarded) || last == "epochs") && !is_a_time,
+            column::CT => [column::CT, "consequence_tier", "consequencetier"].contains(&last),
+            _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
+        }
+}
