@@ -141,23 +141,43 @@ pub enum Warning {
     LabelledRowsOnly,
 }
 
-/// A result's explanation. Each warning has its sentence among the notes.
+/// A result's explanation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "StoredNotes", into = "StoredNotes")]
 pub struct Notes {
+    reasons: Vec<String>,
+    warned: Vec<(Warning, String)>,
+}
+
+/// A result's explanation. Each warning has its sentence among the notes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct StoredNotes {
     /// Why the verdict is what it is and what would change it, then one note for each warning.
-    pub notes: Vec<String>,
+    notes: Vec<String>,
     /// The warnings, for programs.
-    pub warnings: Vec<Warning>,
+    warnings: Vec<Warning>,
+}
+
+impl From<Notes> for StoredNotes {
+    fn from(notes: Notes) -> Self {
+        Self { notes: notes.sentences(), warnings: notes.warnings() }
+    }
+}
+
+impl From<StoredNotes> for Notes {
+    fn from(StoredNotes { mut notes, warnings }: StoredNotes) -> Self {
+        let of_warnings = notes.split_off(notes.len().saturating_sub(warnings.len()));
+        Self { reasons: notes, warned: warnings.into_iter().zip(of_warnings).collect() }
+    }
 }
 
 impl Notes {
     pub(crate) fn say(&mut self, note: impl Into<String>) {
-        self.notes.insert(self.notes.len() - self.warnings.len(), note.into());
+        self.reasons.push(note.into());
     }
 
     pub(crate) fn warn(&mut self, warning: Warning, note: impl Into<String>) {
-        self.warnings.push(warning);
-        self.notes.push(note.into());
+        self.warned.push((warning, note.into()));
     }
 
     pub(crate) fn warn_if_counted_outside(&mut self, origin: &Origin) {
@@ -168,12 +188,22 @@ impl Notes {
 
     /// The notes that explain the verdict.
     pub fn reasons(&self) -> &[String] {
-        self.notes.get(..self.notes.len().saturating_sub(self.warnings.len())).unwrap_or_default()
+        &self.reasons
     }
 
     /// Each warning with its note.
     pub fn warned(&self) -> impl Iterator<Item = (Warning, &String)> {
-        self.warnings.iter().copied().zip(self.notes.iter().skip(self.reasons().len()))
+        self.warned.iter().map(|(warning, note)| (*warning, note))
+    }
+
+    /// The warnings alone.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warned().map(|(warning, _)| warning).collect()
+    }
+
+    /// The reasons, and then the warnings' notes.
+    pub fn sentences(&self) -> Vec<String> {
+        self.reasons.iter().chain(self.warned().map(|(_, note)| note)).cloned().collect()
     }
 }
 

@@ -75,7 +75,10 @@ impl Backtest {
         for_page: bool,
     ) -> Result<(Results<Cited<backtest::Backtest>>, Option<Context>), Error> {
         let settings = Settings {
-            wilson: self.interval == Interval::Wilson,
+            interval: match self.interval {
+                Interval::ClopperPearson => backtest::Interval::ClopperPearson,
+                Interval::Wilson => backtest::Interval::Wilson,
+            },
             weights: self.weights.weights()?,
             ..self.bound.settings()
         };

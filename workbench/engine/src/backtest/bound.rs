@@ -7,7 +7,7 @@ use laas_stats::{
 };
 
 use super::weights::Strata;
-use super::{Method, Settings};
+use super::{Interval, Method, Settings};
 use crate::measure::{Measured, Share, ratio, resolved};
 use crate::{Clustering, Disposition, EngineError, EscapeRate, Estimate};
 
@@ -101,7 +101,7 @@ impl<'a> Judged<'a> {
         let method = match (&settings.weights, clustering) {
             (Some(_), _) => Method::FayFeuer,
             (None, Some(_)) => Method::Gaffke,
-            (None, None) if settings.wilson => Method::Wilson,
+            (None, None) if settings.interval == Interval::Wilson => Method::Wilson,
             (None, None) => Method::ClopperPearson,
         };
         let mut judged = Self {

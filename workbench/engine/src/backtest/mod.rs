@@ -13,8 +13,8 @@ use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, Rate, max_escapes, sample_floor};
 
 pub use result::{
-    Backtest, ByVerdict, MIN_WRONG_CASES, Method, Outcomes, PlainBounds, Repeats, SCHEMA, Settings,
-    SliceResult,
+    Backtest, ByVerdict, Interval, MIN_WRONG_CASES, Method, Outcomes, PlainBounds, Repeats, SCHEMA,
+    Settings, SliceResult,
 };
 pub use stack::{MemberPair, MemberRates, StackSummary};
 pub use weights::Weights;

@@ -42,13 +42,38 @@ impl Method {
     }
 }
 
+/// The bound that decides on plain rows. Evidence stores whether it is Wilson's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "bool", into = "bool")]
+pub enum Interval {
+    /// The exact one.
+    #[default]
+    ClopperPearson,
+    /// The standard's default.
+    Wilson,
+}
+
+impl From<bool> for Interval {
+    fn from(is_wilson: bool) -> Self {
+        if is_wilson { Self::Wilson } else { Self::ClopperPearson }
+    }
+}
+
+impl From<Interval> for bool {
+    fn from(interval: Interval) -> Self {
+        interval == Interval::Wilson
+    }
+}
+
 /// The choices that a backtest leaves to its user.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     /// The level of each bound.
     pub alpha: Alpha,
     /// Whether Wilson's bound decides on plain rows. Clusters and weights have their own.
-    pub wilson: bool,
+    #[serde(rename = "wilson")]
+    #[schemars(with = "bool")]
+    pub interval: Interval,
     /// The most rows that a cluster could have.
     pub max_cluster_size: Option<u64>,
     /// Production shares to reweight by. The counts must be sliced by their column.
@@ -62,7 +87,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             alpha: Alpha::STANDARD,
-            wilson: false,
+            interval: Interval::default(),
             max_cluster_size: None,
             weights: None,
             decided_on: EscapeRate::default(),

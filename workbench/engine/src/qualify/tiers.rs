@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Application, Code, Finding, Level, Treatment};
-use crate::backtest::{self, Backtest, Settings};
+use crate::backtest::{self, Backtest, Interval, Settings};
 use crate::text::{count, counted, percent, percent_up};
 use crate::{Cited, Disposition, EngineError, EscapeRate, Verdict, Warning};
 
@@ -38,7 +38,8 @@ pub(super) fn backtests(
     let bounded = Tier::CT2.and_above().filter(|&tier| bundle.tolerance(tier).is_some());
     let run = |tier| {
         let alpha = application.level(tier).alpha();
-        let settings = Settings { alpha, wilson: false, ..offered.settings.clone() };
+        let settings =
+            Settings { alpha, interval: Interval::ClopperPearson, ..offered.settings.clone() };
         backtest::one(&offered.counts, verifier, tier, bundle, &settings)
     };
     bounded.map(run).collect()

@@ -47,7 +47,7 @@ impl Report {
         report.cases = worst.iter().flat_map(|result| cases(result)).collect();
 
         let rest = worst.split_off(worst.len().min(FEW)).into_iter();
-        let warned = rest.filter(|result| !result.comparison.notes.warnings.is_empty());
+        let warned = rest.filter(|result| !result.comparison.notes.warnings().is_empty());
         let detailed: Vec<_> = worst.into_iter().chain(warned).take(MOST_DETAILED).collect();
         let detail = |result: &&Compared| blocks![judged(&result.comparison), figures(result)];
         report.detail("The worst, and any with a warning,", detailed.iter().map(detail).collect());
@@ -120,7 +120,7 @@ fn ranking(worst: &[&Comparison], rows: usize) -> Table {
     let shown = worst.iter().take(rows);
     let row = |result: &&Comparison| {
         let why = match result.verdict {
-            Verdict::Pass if result.notes.warnings.is_empty() => "",
+            Verdict::Pass if result.notes.warnings().is_empty() => "",
             Verdict::Pass => "with a warning",
             verdict if verdict == result.after.verdict => "by its backtest",
             _ => "by a margin",

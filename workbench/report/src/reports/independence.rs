@@ -76,7 +76,7 @@ impl Report {
 /// Of many results, those that say something new.
 fn best_of_each_outcome<'a>(ranked: &[&'a Cited<Independence>]) -> Vec<&'a Cited<Independence>> {
     let mut chosen: Vec<&Cited<Independence>> = Vec::new();
-    let outcome = |result: &'a Cited<Independence>| (result.disposition, &result.notes.warnings);
+    let outcome = |result: &'a Cited<Independence>| (result.disposition, result.notes.warnings());
     for &result in ranked {
         if ranked.len() <= FEW || chosen.iter().all(|seen| outcome(seen) != outcome(result)) {
             chosen.push(result);
@@ -191,7 +191,7 @@ pub(super) fn bounds(results: &[&Independence], rows: usize) -> Table {
     let shown = results.iter().take(rows);
     let row = |result: &&Independence| {
         let why = match result.disposition {
-            _ if !result.notes.warnings.is_empty() => "with a warning",
+            _ if !result.notes.warnings().is_empty() => "with a warning",
             Disposition::UpperCiBoundExceedsTolerance if !result.shown_failure => "unproven",
             Disposition::RequiresIndependentRuns => "by judging only",
             Disposition::InsufficientSampleSize => "too few cases",

@@ -5,7 +5,7 @@ pub(super) mod outcomes;
 mod report;
 pub(super) mod sensitivity;
 
-use laas_engine::backtest::{Backtest, Method};
+use laas_engine::backtest::{Backtest, Interval, Method};
 use laas_engine::{Disposition, EscapeRate, Warning};
 use laas_stats::Alpha;
 
@@ -187,7 +187,10 @@ pub(super) fn with_settings(command: Command, result: &Backtest) -> Command {
     });
     command
         .flag("by", columns)
-        .flag("interval", settings.wilson.then(|| Method::Wilson.name().to_lowercase()))
+        .flag(
+            "interval",
+            (settings.interval == Interval::Wilson).then(|| Method::Wilson.name().to_lowercase()),
+        )
         .flag("confidence", (settings.alpha != Alpha::STANDARD).then_some(result.confidence))
         .flag("max-cluster-size", settings.max_cluster_size)
         .flag("weights", shares)

@@ -98,7 +98,7 @@ pub(super) fn independence(attempt: &Attempt) -> Vec<Block> {
         return blocks![facts.with("Design", "No independence run was offered.")];
     };
     blocks![
-        Block::paragraph(result.notes.notes.join(" ")),
+        Block::paragraph(result.notes.sentences().join(" ")),
         facts.with("Design", independence::design(result)),
         independence::bounds(&[result], 1),
         independence::figures(result),
