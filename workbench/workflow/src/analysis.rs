@@ -15,6 +15,9 @@ pub use laas_results::{Compared, Monitored, Results};
 use crate::outcome_columns::check_outcomes;
 use crate::{Error, Mapping};
 
+/// How many cases of each kind a report lists, unless it is told otherwise.
+pub const LISTED_CASES: usize = 1000;
+
 /// An eval set, and which of its rows a job is about.
 #[derive(Clone, Debug, Default)]
 pub struct Input {

@@ -14,13 +14,12 @@ use laas_registry::{Event, Judged, Snapshot, Standing};
 use laas_results::{Attempt, Context, ranked};
 use serde::de::DeserializeOwned;
 
+pub use crate::analysis::LISTED_CASES;
 use crate::analysis::{Input, Results, sliced_columns};
 use crate::lifecycle::{self, Reference};
 use crate::qualify::Recorded;
 use crate::{Error, audit, status};
 
-/// How many cases of each kind a report lists, unless it is told otherwise.
-pub const LISTED_CASES: usize = 1000;
 /// The best this many verifiers of a field are set against each other.
 const LEADERS: usize = 8;
 /// That takes a second reading, which above this many rows would be felt.

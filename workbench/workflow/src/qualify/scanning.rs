@@ -13,7 +13,7 @@ use laas_registry::SectionRecord;
 use super::Plan;
 use super::alternatives::Alternatives;
 use crate::Error;
-use crate::analysis::sliced_columns;
+use crate::analysis::{LISTED_CASES, sliced_columns};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -127,7 +127,7 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
         };
         let query = planned.input.query(reading, None, slice_by);
-        let mut query = Query { listed: crate::reporting::LISTED_CASES, ..query };
+        let mut query = Query { listed: LISTED_CASES, ..query };
         // Another version's rows say nothing of this one. A stack's members have no versions.
         let verifier = &plan.claim.verifier;
         if has(column::VERIFIER_VERSION) && verifier.members.is_empty() {

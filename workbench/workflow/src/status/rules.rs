@@ -1,49 +1,16 @@
 //! What the live gate's pinned rules ask of the registry.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
-use laas_evidence::Name;
 use laas_gate::live::{Obstacle, Policy};
-use laas_registry::{Event, Qualification, Snapshot};
+use laas_registry::{Event, Snapshot};
 use laas_results::{RulesFault, State};
 
-use super::Examiner;
+use super::examiner::{Examiner, typed_path};
+use super::needs::Need;
 use crate::live;
 
 /// Where rules are looked for when the log does not say where they came from.
 const USUAL_FILE: &str = "gate.toml";
-
-/// A verifier that some tool of some actor relies on.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Need {
-    actor: Name,
-    claim_class: Name,
-    /// An exact `id@version`, where the rules do not leave the choice to the registry.
-    pub pin: Option<String>,
-}
-
-impl Need {
-    pub fn is_met_by(&self, known: &Qualification) -> bool {
-        (&self.actor, &self.claim_class) == (&known.actor.id, &known.claim_class)
-            && self.pin.as_ref().is_none_or(|pin| *pin == known.verifier.pin())
-    }
-}
-
-pub(super) fn needs(policy: &Policy) -> BTreeSet<Need> {
-    let rules = policy.rules();
-    let uses = rules.actors.iter().flat_map(|(actor, envelope)| {
-        envelope.tools.iter().filter_map(move |tool| Some((actor, rules.tools.get(tool)?)))
-    });
-    uses.filter_map(|(actor, tool)| {
-        Some(Need {
-            actor: actor.clone(),
-            claim_class: tool.claim_class.clone()?,
-            pin: tool.verifier.clone(),
-        })
-    })
-    .collect()
-}
 
 /// Tools that no verifier could clear, as when a ceiling is too low or a scope cannot be read.
 pub(super) fn gaps(policy: &Policy, at: Timestamp) -> Vec<RulesFault> {
@@ -78,7 +45,7 @@ impl Examiner<'_> {
                 _ => None,
             })?;
         let path = self.workspace.root.join(recorded.unwrap_or(USUAL_FILE));
-        let shown = super::typed_path(&path);
+        let shown = typed_path(&path);
         let (state, note) = match live::is_pinned(snapshot, &path) {
             Ok(true) => return None,
             Err(_) if recorded.is_none() && !path.exists() => return None,
