@@ -77,6 +77,11 @@ pub fn tune<E: From<EngineError>>(
                 percent_exact(tolerance.get()),
                 at.false_block_rate.rate.map_or("an unknown share".to_owned(), percent),
             ),
+            format!(
+                "That is the standard's rate, which holds only if the rows were drawn without regard \
+                 to scores or verdicts. Of the actions that it passes, {} are wrong.",
+                at.escapes_per_commit.rate.map_or("an unknown share".to_owned(), percent),
+            ),
             "These cases are now spent: qualify the threshold on others.".to_owned(),
         ],
         None if scores.is_empty() => vec!["No row has a score.".to_owned()],

@@ -82,8 +82,21 @@ impl Component {
     /// and may list fewer dependencies than it does alone.
     pub fn could_be(&self, other: &Self) -> bool {
         let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
-        (&self.id, &self.lineage) == (&other.id, &other.lineage)
+        (self.id == other.id || self.is_renamed(other))
+            && self.lineage == other.lineage
             && self.depends_on.iter().all(agrees)
+    }
+
+    /// Whether both list the same dependencies, so that only a name tells them apart. Two people
+    /// may well follow one guide, and two judges share a threshold.
+    fn is_renamed(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|part| {
+            Vec::from_iter(part.depends_on.iter().filter(|(name, _)| !name.starts_with("mapping.")))
+        });
+        self.kind == other.kind
+            && self.kind != VerifierKind::Human
+            && own == others
+            && !own.is_empty()
     }
 }
 
@@ -110,6 +123,13 @@ impl Verifier {
     pub fn fingerprint(&self) -> Digest {
         let Component { kind, lineage, depends_on, .. } = &self.whole;
         Digest::of_json(&(kind, lineage, depends_on, &self.members))
+    }
+
+    /// Whether the two differ at most in their version number or their name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.whole.could_be(&other.whole)
+            && (self.whole.kind, &self.whole.depends_on, &self.members)
+                == (other.whole.kind, &other.whole.depends_on, &other.members)
     }
 
     /// What gives verdicts: a stack's members, or else the verifier itself.

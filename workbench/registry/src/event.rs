@@ -72,44 +72,25 @@ pub struct Attempt {
     pub looks: Vec<Look>,
     /// The verdicts that it put on the record.
     pub sections: BTreeMap<Section, SectionRecord>,
+    /// What some of a stack's members let through without the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<PartRecord>,
     /// The plan's path from the workspace, for `laas status`.
     pub plan: Option<String>,
 }
 
-impl Attempt {
-    /// The lowest tier that its shown failure bars for these parties. A version number alone changes
-    /// nothing. A suite's passes carry over to another actor, and so its misses do too.
-    pub fn bars(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> Option<Tier> {
-        let same_verifier =
-            (&self.verifier.whole, &self.verifier.members) == (&verifier.whole, &verifier.members);
-        let tier =
-            self.barred_from_ct.filter(|_| same_verifier && self.claim_class == *claim_class)?;
-        let missed =
-            self.sections.get(&Section::NegativeSuite).is_some_and(|suite| suite.escapes > Some(0));
-        match self.actor == *actor {
-            true => Some(tier),
-            false => missed.then(|| tier.max(self.criteria.independence_floor.min(Tier::CT3))),
-        }
-    }
-
-    /// Whether its backtest or its suite let a wrong action through.
-    pub fn has_escapes(&self) -> bool {
-        self.sections
-            .iter()
-            .any(|(section, record)| *section != Section::Independence && record.escapes > Some(0))
-    }
-
-    /// The wrong actions that it saw this check pass, alone or in a stack, within a claim class and
-    /// scope. Any at all show that the check is not exact there, whoever the actor.
-    pub fn escapes_of(&self, check: &Verifier, claim_class: &Name, scope: &Scope) -> u64 {
-        let is_same = self.verifier.whole.id == check.whole.id
-            && self.verifier.fingerprint() == check.fingerprint();
-        let is_member = self.verifier.members.iter().any(|member| member.could_be(&check.whole));
-        let applies = (is_same || is_member)
-            && self.claim_class == *claim_class
-            && scope.contains(&self.scope);
-        self.sections.values().filter(|_| applies).filter_map(|record| record.escapes).sum()
-    }
+/// The escapes of some of a stack's members, in one section's rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PartRecord {
+    /// The members.
+    pub members: Vec<Name>,
+    /// The rows.
+    pub section: Section,
+    /// How many wrong actions all of them passed.
+    pub escapes: u64,
+    /// The lowest tier at which that shows them to fail.
+    pub barred_from_ct: Option<Tier>,
 }
 
 /// What a gate may rely on.

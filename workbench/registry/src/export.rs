@@ -1,6 +1,6 @@
 //! One verifier's whole record in one file, for an auditor who has no workspace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laas_evidence::{Name, TrustedKeys};
 use schemars::JsonSchema;
@@ -20,6 +20,9 @@ const SCHEMA: &str = "laas.export/v1";
 pub struct Export {
     schema: String,
     verifier: Name,
+    /// Its members, its stacks and its other names, whose records come too.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    related: BTreeSet<Name>,
     files: BTreeMap<String, String>,
 }
 
@@ -27,8 +30,9 @@ impl Export {
     /// Collects a verifier's record.
     pub fn new(snapshot: &Snapshot, verifier: &Name) -> Result<Self, RegistryError> {
         let entries = snapshot.ledger().entries().iter();
-        let relevant =
-            entries.filter(|entry| entry.event.topic().is_none_or(|topic| topic == verifier));
+        let related = snapshot.ledger().kin_of(verifier);
+        let is_wanted = |topic| topic == verifier || related.contains(topic);
+        let relevant = entries.filter(|entry| entry.event.topic().is_none_or(is_wanted));
         let mut files = BTreeMap::from([(LOG.to_owned(), snapshot.log.text())]);
         for entry in relevant {
             let evidence = entry.event.evidence().into_iter().map(evidence_path);
@@ -37,7 +41,7 @@ impl Export {
                 files.insert(name, text);
             }
         }
-        Ok(Self { schema: SCHEMA.to_owned(), verifier: verifier.clone(), files })
+        Ok(Self { schema: SCHEMA.to_owned(), verifier: verifier.clone(), related, files })
     }
 
     /// Verifies the text of an export as a registry is verified.
@@ -52,6 +56,7 @@ impl Export {
         let schema = value.get("schema").and_then(|schema| schema.as_str()).unwrap_or_default();
         RegistryError::check_format(file, schema, SCHEMA)?;
         let export: Self = serde_json::from_value(value).map_err(unreadable)?;
-        Snapshot::verify(Files::Carried(export.files), Some(export.verifier.as_str()), trusted)
+        let topics = Vec::from_iter(export.related.iter().chain([&export.verifier]));
+        Snapshot::verify(Files::Carried(export.files), &topics, trusted)
     }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use laas_evidence::{Digest, Document, EvidenceId};
+use laas_evidence::{Digest, Document, EvidenceId, Name};
 use laas_policy::Bundle;
 use rayon::prelude::*;
 
@@ -106,10 +106,11 @@ impl Files {
         Ok(entry)
     }
 
-    /// Reads the log and replays its events: all, or those that can concern one verifier.
-    pub fn replay(&self, topic: Option<&str>) -> Result<(Log, Ledger), RegistryError> {
+    /// Reads the log and replays its events: all, or those that can concern the verifiers named.
+    pub fn replay(&self, topics: &[&Name]) -> Result<(Log, Ledger), RegistryError> {
         let (log, signer) = Log::parse(LOG, &self.read(LOG)?)?;
-        let relevant = |line: &Line| topic.is_none() || line.topic.is_none() || line.topic == topic;
+        let is_named = |topic: &str| topics.iter().any(|name| name.as_str() == topic);
+        let relevant = |line: &Line| topics.is_empty() || line.topic.is_none_or(is_named);
         let lines: Vec<_> = log.lines().filter(relevant).collect();
         let entries: Vec<_> = lines
             .par_iter()

@@ -9,7 +9,7 @@ use laas_evidence::{
 use laas_policy::VerifierKind;
 use serde::Serialize;
 
-use crate::{Ending, Entry, Event, Grant, Judged, Qualification, RegistryError};
+use crate::{Attempt, Ending, Entry, Event, Grant, Judged, Qualification, RegistryError};
 
 /// A key that the registry knows.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +33,8 @@ pub struct Ledger {
     bundle: Option<(EvidenceId, PublicKey)>,
     rules: Option<(EvidenceId, PublicKey)>,
     qualifications: BTreeMap<Name, Vec<Qualification>>,
+    /// The attempts whose shown failures stand.
+    failures: Vec<Attempt>,
 }
 
 impl Ledger {
@@ -88,6 +90,18 @@ impl Ledger {
             old.version.cmp_precedence(&new.version).is_eq()
                 && (&old.whole, &old.members) != (&new.whole, &new.members)
         })
+    }
+
+    /// The other ids whose records can bar or revoke a verifier: its members, the stacks that it is
+    /// in, and its other names.
+    pub fn kin_of(&self, id: &Name) -> BTreeSet<Name> {
+        let own =
+            || self.qualifications_of(id).iter().flat_map(|known| known.verifier.components());
+        let is_kin = |other: &&Qualification| {
+            other.verifier.components().any(|theirs| own().any(|ours| ours.could_be(theirs)))
+        };
+        let ids = self.qualifications().filter(is_kin).map(|other| &other.verifier.whole.id);
+        ids.filter(|other| *other != id).cloned().collect()
     }
 
     /// A member of a stack that stands revoked in the stack's role. Members have no versions, so a
@@ -162,9 +176,9 @@ impl Ledger {
                 ))
             }
             Event::Withdrawn { verifier, dossier } => {
-                let mut bars =
-                    self.qualifications_of(verifier).iter().flat_map(Qualification::bars);
-                let stands = bars.any(|(_, shown_in)| shown_in == *dossier);
+                let stands = self.failures.iter().any(|failure| {
+                    (&failure.verifier.whole.id, failure.dossier) == (verifier, *dossier)
+                });
                 if stands {
                     Ok(())
                 } else {
@@ -196,7 +210,11 @@ impl Ledger {
                     .is_some();
                 let known =
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
-                Qualification::record(known, judged);
+                Qualification::record(known, judged, &self.failures);
+                if attempt.shows_a_failure() {
+                    self.qualifications.values_mut().flatten().for_each(|q| q.add_bar(attempt));
+                    self.failures.push(Attempt::clone(attempt));
+                }
             }
             Event::Ended(ending) => {
                 let covered = self.of_mut(&ending.verifier).filter(|q| covers(ending, q));
@@ -210,17 +228,15 @@ impl Ledger {
                 for judged in attempts.filter(|judged| judged.attempt.dossier == *dossier) {
                     judged.withdrawn_by = Some(entry.signer);
                 }
-                self.qualifications
-                    .get_mut(verifier)
-                    .into_iter()
-                    .for_each(|q| Qualification::share_bars(q));
+                self.recount_failures();
             }
             Event::Tuned { .. } => {}
         }
         let may_change_exactness = match &entry.event {
             Event::Attempted(attempt) => {
                 attempt.verifier.components().any(|part| part.kind == VerifierKind::Deterministic)
-                    && attempt.sections.values().any(|record| record.escapes > Some(0))
+                    && (attempt.sections.values().any(|record| record.escapes > Some(0))
+                        || !attempt.parts.is_empty())
             }
             Event::Withdrawn { .. } | Event::KeyRevoked { .. } => true,
             _ => false,
@@ -263,7 +279,15 @@ impl Ledger {
             judged.revoked |= judged.signer == key;
             judged.withdrawn_by = judged.withdrawn_by.filter(|signer| *signer != key);
         }
-        self.qualifications.values_mut().for_each(|known| Qualification::share_bars(known));
+        self.recount_failures();
+    }
+
+    fn recount_failures(&mut self) {
+        let attempts = self.qualifications().flat_map(|known| &known.attempts);
+        let standing =
+            attempts.filter(|it| it.withdrawn_by.is_none() && it.attempt.shows_a_failure());
+        self.failures = standing.map(|judged| judged.attempt.clone()).collect();
+        self.qualifications.values_mut().flatten().for_each(|known| known.set_bars(&self.failures));
     }
 
     fn of_mut(&mut self, verifier: &Name) -> impl Iterator<Item = &mut Qualification> {

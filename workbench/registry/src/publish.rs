@@ -81,13 +81,13 @@ impl Publisher {
     ) -> Result<Self, RegistryError> {
         let _lock = files::lock(folder, true)?;
         let files = Files::Folder(folder.to_owned());
-        let (log, ledger) = files.replay(topic.map(Name::as_str))?;
+        let (log, ledger) = files.replay(topic.as_slice())?;
         ledger.check_trust(trusted)?;
 
         let unfinished = files.unfinished(&log, &ledger)?;
         if !unfinished.is_empty() {
             // Its evidence may be some earlier event's too.
-            let (_, whole) = files.replay(None)?;
+            let (_, whole) = files.replay(&[])?;
             let kept = whole.entries().iter().flat_map(|entry| entry.event.evidence());
             let kept: BTreeSet<_> = kept.map(evidence_path).collect();
             for path in

@@ -135,14 +135,13 @@ pub struct Qualification {
 }
 
 impl Qualification {
-    /// Files an attempt among one verifier's qualifications.
-    pub(crate) fn record(known: &mut Vec<Self>, judged: Judged) {
+    /// Files an attempt among one verifier's qualifications. `failures` are those that stand.
+    pub(crate) fn record(known: &mut Vec<Self>, judged: Judged, failures: &[Attempt]) {
         let Attempt { verifier, actor, claim_class, grant, barred_from_ct, .. } = &judged.attempt;
         let same_role = |q: &Self| {
             q.verifier == *verifier && q.actor.id == actor.id && q.claim_class == *claim_class
         };
         let decisive = grant.is_some() || barred_from_ct.is_some();
-        let bars_change = barred_from_ct.is_some() || known.iter().any(|q| !q.bars.is_empty());
         for other in known.iter_mut().filter(|q| decisive && same_role(q)) {
             other.superseded = other.actor != *actor;
         }
@@ -155,35 +154,30 @@ impl Qualification {
                 qualification.attempts.push(judged);
                 qualification.narrowings.extend(narrowing);
             }
-            None => known.push(Self {
-                verifier: verifier.clone(),
-                actor: actor.clone(),
-                claim_class: claim_class.clone(),
-                attempts: vec![judged],
-                superseded,
-                bars: Vec::new(),
-                narrowings: Vec::from_iter(narrowing),
-            }),
-        }
-        if bars_change {
-            Self::share_bars(known);
+            None => {
+                let mut first = Self {
+                    verifier: verifier.clone(),
+                    actor: actor.clone(),
+                    claim_class: claim_class.clone(),
+                    attempts: vec![judged],
+                    superseded,
+                    bars: Vec::new(),
+                    narrowings: Vec::from_iter(narrowing),
+                };
+                first.set_bars(failures);
+                known.push(first);
+            }
         }
     }
 
-    /// Gives each of one verifier's qualifications the failures that stand against it.
-    pub(crate) fn share_bars(known: &mut [Self]) {
-        let attempts = known.iter().flat_map(|qualification| &qualification.attempts);
-        let standing =
-            attempts.filter(|judged| judged.withdrawn_by.is_none()).map(|judged| &judged.attempt);
-        let failures: Vec<_> =
-            standing.filter(|attempt| attempt.barred_from_ct.is_some()).cloned().collect();
-        for qualification in known {
-            let Self { verifier, actor, claim_class, .. } = &*qualification;
-            let bar = |attempt: &Attempt| {
-                Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
-            };
-            qualification.bars = failures.iter().filter_map(bar).collect();
-        }
+    pub(crate) fn set_bars(&mut self, failures: &[Attempt]) {
+        self.bars.clear();
+        failures.iter().for_each(|failure| self.add_bar(failure));
+    }
+
+    pub(crate) fn add_bar(&mut self, failure: &Attempt) {
+        let tier = failure.bars(&self.verifier, &self.actor, &self.claim_class);
+        self.bars.extend(tier.map(|tier| (tier, failure.dossier)));
     }
 
     /// The same, once for each scope that has been put forward, with that scope's attempts only.

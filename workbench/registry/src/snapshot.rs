@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use laas_evidence::{Document, EvidenceId, TrustedKeys};
+use laas_evidence::{Document, EvidenceId, Name, TrustedKeys};
 use laas_policy::Bundle;
 use rayon::prelude::*;
 
@@ -30,15 +30,15 @@ impl Snapshot {
                 return Err(RegistryError::damaged(name, "has been changed"));
             }
         }
-        Self::verify(files, None, trusted)
+        Self::verify(files, &[], trusted)
     }
 
     pub(crate) fn verify(
         files: Files,
-        topic: Option<&str>,
+        topics: &[&Name],
         trusted: &TrustedKeys,
     ) -> Result<Self, RegistryError> {
-        let (log, ledger) = files.replay(topic)?;
+        let (log, ledger) = files.replay(topics)?;
         ledger.check_trust(trusted)?;
         let evidence: BTreeSet<_> =
             ledger.entries().iter().flat_map(|entry| entry.event.evidence()).collect();

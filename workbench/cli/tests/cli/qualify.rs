@@ -1,6 +1,7 @@
 //! What each tier takes.
 
 mod acceptance;
+mod bad_news;
 mod claims;
 mod figures;
 mod old_verdicts;

@@ -75,6 +75,7 @@ pub enum Code {
     VerdictsNotFresh,
     PropertyNotStated,
     DependenceDropped,
+    UnselectedRowsFail,
     ReliesOnHigherTier,
     TighterLevel,
     ChosenOnOtherCases,
@@ -120,7 +121,8 @@ impl Code {
             | TuningCasesUnknown
             | VerdictsNotFresh
             | PropertyNotStated
-            | DependenceDropped => Effect::Indeterminate,
+            | DependenceDropped
+            | UnselectedRowsFail => Effect::Indeterminate,
             ReliesOnHigherTier | TighterLevel | ChosenOnOtherCases | NoDependencies | Caution => {
                 Effect::Warning
             }

@@ -33,6 +33,8 @@ struct Entries {
     groups: HashMap<Group, u32>,
     /// The values met in each column that the query selects on, by the column's position.
     seen: HashMap<usize, BTreeSet<String>>,
+    /// Each verifier, with its version where the query selects one.
+    candidates: BTreeSet<(Option<String>, Option<String>)>,
     selected_verifiers: BTreeSet<Option<String>>,
     actor_of: HashMap<Option<String>, Option<String>>,
 }
@@ -107,7 +109,7 @@ impl<'a> Catalog<'a> {
             Group { verifier, actor: None, epoch: None, tier: None, slices: Vec::new() };
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
         // The first column that has to have some value, and has none.
-        let (mut selected, mut lacking) = (true, None);
+        let (mut selected, mut lacking, mut version) = (true, None, None);
 
         for (at, ((name, role), value)) in self.layout.categories.iter().zip(values).enumerate() {
             let refuse = |expected, fix| {
@@ -158,6 +160,7 @@ impl<'a> Catalog<'a> {
                     lacking = lacking.or(given.is_none_or(is_placeholder).then_some(name))
                 }
                 // A row that cannot say whether it belongs must not drop out quietly.
+                Role::Filter(_) if name == column::VERIFIER_VERSION => version = Some(required()?),
                 Role::Filter(_) => drop(required()?),
             }
             let wanted = self.wanted(at);
@@ -184,7 +187,10 @@ impl<'a> Catalog<'a> {
         }
         selected &= lacking.is_none();
 
-        let owner = format!("{:?}", (&group.verifier, &group.actor, &group.epoch)).into_bytes();
+        // Only one version is selected, so the others may have judged the same cases.
+        let owner =
+            format!("{:?}", (&group.verifier, &group.actor, &group.epoch, &version)).into_bytes();
+        entries.candidates.insert((group.verifier.clone(), version));
         let mut meaning =
             Meaning { tag: None, salt: xxh3_64(&owner), owner: owner.into(), tier: group.tier };
         if selected {
@@ -212,7 +218,7 @@ impl<'a> Catalog<'a> {
     pub fn finish(&self) -> Result<Found, ScanError> {
         let mut entries =
             std::mem::take(&mut *self.entries.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut verifiers_in_set = 1;
+        let verifiers_in_set = entries.candidates.len().max(1) as u64;
         for (at, (column, role)) in self.layout.categories.iter().enumerate() {
             let seen = entries.seen.remove(&at).unwrap_or_default();
             if let Some(value) = self.wanted(at).iter().find(|value| !seen.contains(*value)) {
@@ -241,9 +247,6 @@ impl<'a> Catalog<'a> {
                 let others =
                     if wanted.is_empty() { "missing".to_owned() } else { quoted_list(others) };
                 log::warn!("left out the rows whose `{column}` is {others}");
-            }
-            if *role == Role::Verifier {
-                verifiers_in_set = seen.len().max(1) as u64;
             }
         }
         let mut groups: Vec<_> = entries.groups.into_iter().collect();

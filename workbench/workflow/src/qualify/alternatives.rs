@@ -84,13 +84,11 @@ fn columns(dataset: &Dataset, planned: &Planned) -> Result<Vec<String>, Error> {
     Ok(alike)
 }
 
-/// The product of how many values there are in each column that limits the scope, and of the
-/// verifier's versions.
+/// The product of how many values there are in each column that limits the scope.
 fn values(dataset: &Dataset, asked: &Query, scope: &Scope) -> Result<u64, Error> {
     let mut query = Query { reading: Reading::PooledVerdicts, listed: 0, ..asked.clone() };
     let picks = |column: &String, value: &mut String| {
-        value != Scope::ANY
-            && scope.columns().chain([column::VERIFIER_VERSION]).any(|c| c == column)
+        value != Scope::ANY && scope.columns().any(|c| c == column)
     };
     query.slice_by =
         query.selection.filters.extract_if(.., picks).map(|(column, _)| column).collect();

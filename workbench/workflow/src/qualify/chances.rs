@@ -1,13 +1,13 @@
 //! How many chances a plan's data has had to pass by luck: its candidates and its tries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use laas_counts::canonical::canonical;
-use laas_counts::{Cell, Sample};
+use laas_counts::{Cell, Counts, Sample, Selection};
 use laas_engine::qualify::{Claim, Code, Finding, Qualification, Treatment, tied_for_best};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, Verdict};
-use laas_evalset::{CaseId, Reading, column, quoted_list};
+use laas_evalset::{CaseId, Query, Reading, column, quoted_list};
 use laas_evidence::{Digest, Section};
 use laas_policy::{Criteria, Tier, VerifierKind};
 use laas_registry::Look;
@@ -24,8 +24,8 @@ use crate::Error;
 pub(super) struct TuningSet {
     /// Its ids, inputs and clusters, sorted.
     pub marks: Vec<CaseId>,
-    /// The wrong actions in it that the plan's verifier passed.
-    escapes: u64,
+    /// The plan's verifier's verdicts in it, if it has any.
+    pub counts: Option<Counts>,
     /// How many verifiers have verdicts in it.
     verifiers: u64,
     /// How many candidates share the fewest escapes there, if the plan's is one of them.
@@ -52,12 +52,14 @@ impl TuningSet {
         let position = |id: &str| outcomes.keys().position(|name| *name == canonical(id));
         let chosen: Option<Vec<_>> =
             verifier.parts().iter().map(|part| position(part.id.as_str())).collect();
-        let escaped = |at: &usize| {
-            let own = outcomes.values().nth(*at).into_iter().flatten();
-            own.filter(|case| case.cell.escaped()).map(|case| case.id).collect::<BTreeSet<_>>()
+        let own = Selection {
+            verifier: Some(verifier.whole.id.to_string()),
+            all_of: verifier.members.iter().map(|member| member.id.to_string()).collect(),
+            ..input.selection.clone()
         };
-        let escapes =
-            chosen.iter().flatten().map(escaped).reduce(|a, b| &a & &b).unwrap_or_default();
+        let own =
+            Query { selection: own, ..input.query(Reading::PooledVerdicts, None, Vec::new()) };
+        let counts = chosen.as_ref().map(|_| dataset.count(&own)).transpose()?;
         let possible = outcomes.values().map(|own| {
             (own.len() == total).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
         });
@@ -65,22 +67,19 @@ impl TuningSet {
             .collect::<Option<Vec<_>>>()
             .zip(chosen)
             .and_then(|(all, chosen)| tied_for_best(&all, &chosen));
-        Ok(Self {
-            marks,
-            escapes: escapes.len() as u64,
-            verifiers: outcomes.len() as u64,
-            tied_for_best,
-        })
+        Ok(Self { marks, counts, verifiers: outcomes.len() as u64, tied_for_best })
     }
 
     /// One escape in any data disproves that a check is exact.
     pub fn against_exactness(&self, claim: &Claim) -> Option<Finding> {
+        let groups = self.counts.iter().flat_map(|counts| &counts.groups);
+        let escapes = groups.map(|group| group.sample.tally.count(Cell::escaped)).sum();
         let message = format!(
             "The check is said to be exact, and it passed {} in the tuning set. If those verdicts \
              are an earlier version's, run it on them again.",
-            counted(self.escapes, "wrong action"),
+            counted(escapes, "wrong action"),
         );
-        (claim.treatment() == Treatment::ExactCheck && self.escapes > 0)
+        (claim.treatment() == Treatment::ExactCheck && escapes > 0)
             .then(|| Finding::new(Code::NotExact, message))
     }
 

@@ -10,7 +10,7 @@ use super::history::History;
 use super::reading;
 use super::scanning::Scanned;
 
-const ADVICE: &str = "Get new results. If they are new already, set `rerun_at` in this section to \
+const ADVICE: &str = "Get new results for every case. If all are new already, set `rerun_at` in this section to \
     when the oldest was obtained, or use `--renew` where it names cases.";
 
 /// Whether a section's verdicts may count.
@@ -33,7 +33,7 @@ pub(super) struct Clock {
 #[derive(Clone, Copy, PartialEq)]
 enum Relation {
     Equal,
-    /// They differ only by rows added, dropped or relabelled.
+    /// They differ only by rows added, dropped, relabelled or mended.
     Copy(u64),
     SameCases(u64),
     /// Their ids disagree as they would if rows had been dropped and the rest numbered again.
@@ -47,6 +47,8 @@ struct Earlier<'a> {
     record: &'a SectionRecord,
     relation: Relation,
     kinship: Kinship,
+    /// How many of its wrong verdicts are right ones now.
+    mended: u64,
 }
 
 /// Whose earlier verdicts were.
@@ -143,10 +145,16 @@ impl History<'_> {
         for &judged in self.attempts.iter().chain(&self.others) {
             let Some(kinship) = Kinship::of(&judged.attempt, self.claim, section) else { continue };
             for (&recorded_as, record) in &judged.attempt.sections {
+                let is_equal = offered.could_be(record);
+                let overlap = (!is_equal && recorded_as == section)
+                    .then(|| self.overlap(section, record, offered))
+                    .flatten();
+                let same_cases = overlap.as_ref().filter(|overlap| overlap.has_same_cases(section));
+                let mended = same_cases.map_or(0, |overlap| overlap.mended(section));
                 let relation = match () {
-                    _ if offered.could_be(record) => Relation::Equal,
+                    _ if is_equal => Relation::Equal,
                     _ if recorded_as != section => continue,
-                    _ => match self.overlap(section, record, offered) {
+                    _ => match overlap {
                         None => Relation::Unknown,
                         // The same files cannot hold new verdicts, however they are read.
                         Some(overlap)
@@ -163,7 +171,7 @@ impl History<'_> {
                         Some(_) => continue,
                     },
                 };
-                related.push(Earlier { judged, record, relation, kinship });
+                related.push(Earlier { judged, record, relation, kinship, mended });
             }
         }
         related
@@ -199,6 +207,12 @@ impl History<'_> {
                 format!("{}, whose verdicts have been revoked", revoked.describe()),
                 false,
             );
+        }
+
+        // They cannot be the recorded verdicts, and asking again only about the mistakes passes anything.
+        if let Some(edited) = earlier.iter().find(|e| e.kinship == Kinship::Own && e.mended > 0) {
+            let mended = counted(edited.mended, "wrong verdict");
+            return stale(format!("{}, and put right {mended} of it", edited.describe()), false);
         }
 
         let oldest = earlier.iter().min_by_key(|e| e.record.recorded_at);

@@ -11,9 +11,10 @@ use laas_registry::{RegistryError, Snapshot};
 use laas_runner::{Progress, Summary};
 
 use super::Plan;
+use super::plan::Source;
 use crate::analysis::{self, CompareOptions, Compared, Input, Results};
 use crate::running::{SectionRun, apply_stamps, results_path};
-use crate::{Error, Workspace, audit};
+use crate::{Error, Workspace, verification};
 
 const LISTED_CASES: usize = 20;
 
@@ -22,7 +23,8 @@ type Gathered = (BTreeMap<Section, Summary>, Option<Results<Compared>>);
 fn runs<'a>(plan: &'a Plan, path: &'a Path) -> impl Iterator<Item = SectionRun<'a>> {
     let sections = plan.sections.iter();
     sections.filter_map(move |(&section, planned)| {
-        Some(SectionRun { plan, path, section, cases: planned.cases.as_ref()? })
+        let Source::Cases(cases) = &planned.source else { return None };
+        Some(SectionRun { plan, path, section, cases })
     })
 }
 
@@ -83,7 +85,7 @@ fn compare_with_last_pass(
     let last = &passes.max_by_key(|judged| judged.sequence)?.attempt;
     let backtest = last.evidence.iter().find(|id| id.kind == EvidenceKind::Backtest)?;
     let earlier =
-        results_path(path, audit::typed::<Origin>(snapshot, *backtest).ok()?.dataset_sha256);
+        results_path(path, verification::typed::<Origin>(snapshot, *backtest).ok()?.dataset_sha256);
     let before = Some(Input { paths: vec![earlier], ..after.clone() })
         .filter(|before| before.paths != after.paths)?;
 

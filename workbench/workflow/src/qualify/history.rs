@@ -11,7 +11,7 @@ use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
 use super::overlap::Overlap;
 use super::scanning::Scanned;
-use crate::{Error, Workspace, audit};
+use crate::{Error, Workspace, verification};
 
 type CellKind = fn(Cell) -> bool;
 
@@ -19,27 +19,23 @@ pub(super) struct History<'a> {
     workspace: &'a Workspace,
     pub claim: &'a Claim,
 
-    /// Of every version of the verifier, in the order of the log.
+    /// Of every version of the verifier, and of its other names, in the order of the log.
     pub attempts: Vec<&'a Judged>,
-    /// Of other ids, where it may have been a member, had a member, or had another name.
+    /// Of other ids, where it may have been a member, or had a member.
     pub others: Vec<&'a Judged>,
 }
 
 impl<'a> History<'a> {
     /// `own` has at least this verifier's events, and `whole` has everyone's.
     pub fn new(workspace: &'a Workspace, [own, whole]: [&'a Ledger; 2], claim: &'a Claim) -> Self {
-        let known = own.qualifications_of(&claim.verifier.whole.id);
-        let mut attempts: Vec<_> = known.iter().flat_map(|known| &known.attempts).collect();
+        let id = &claim.verifier.whole.id;
+        let others = whole.qualifications().filter(|other| other.verifier.whole.id != *id);
+        let (mut attempts, others): (Vec<_>, _) = others
+            .flat_map(|other| &other.attempts)
+            .partition(|judged| judged.attempt.verifier.is_same_as(&claim.verifier));
+        attempts.extend(own.qualifications_of(id).iter().flat_map(|known| &known.attempts));
         attempts.sort_unstable_by_key(|judged| judged.sequence);
-        let others = whole
-            .qualifications()
-            .filter(|other| other.verifier.whole.id != claim.verifier.whole.id);
-        Self {
-            workspace,
-            claim,
-            attempts,
-            others: others.flat_map(|other| &other.attempts).collect(),
-        }
+        Self { workspace, claim, attempts, others }
     }
 
     /// The attempts for the same actor and claim class.
@@ -68,27 +64,16 @@ impl<'a> History<'a> {
         Some(by_input.filter(|by_input| found(by_input) > found(&by_id)).unwrap_or(by_id))
     }
 
-    /// The shown failures that stand. They follow the fingerprint, so a new version number alone
-    /// does not escape them.
+    /// The shown failures that stand against it.
     pub fn bars(&self) -> Vec<(Tier, EvidenceId)> {
         let Claim { verifier, actor, claim_class, .. } = self.claim;
-        let standing = self.attempts.iter().filter(|judged| judged.withdrawn_by.is_none());
-        let bars = standing.filter_map(|Judged { attempt, .. }| {
-            Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
-        });
-        // What escaped a stack escaped each of its members, and so any stack made of only those.
-        let of_stacks =
-            self.others.iter().filter_map(|Judged { attempt, withdrawn_by, .. }| {
-                let is_member =
-                    |part| attempt.verifier.members.iter().any(|member| member.could_be(part));
-                let in_role = (&attempt.actor, &attempt.claim_class) == (actor, claim_class);
-                let applies = in_role
-                    && withdrawn_by.is_none()
-                    && attempt.has_escapes()
-                    && verifier.parts().iter().all(is_member);
-                Some((attempt.barred_from_ct.filter(|_| applies)?, attempt.dossier))
-            });
-        bars.chain(of_stacks).collect::<BTreeSet<_>>().into_iter().collect()
+        let all = self.attempts.iter().chain(&self.others);
+        let bars = all.filter(|judged| judged.withdrawn_by.is_none()).filter_map(
+            |Judged { attempt, .. }| {
+                Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
+            },
+        );
+        bars.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Calling a check exact does not undo the escapes that it had as a sampled one, and nor does
@@ -208,7 +193,9 @@ impl<'a> History<'a> {
         Ok(Some(LastPass {
             dossier: attempt.dossier,
             verifier: attempt.verifier.pin(),
-            backtests: backtests.map(|id| audit::typed(snapshot, *id)).collect::<Result<_, _>>()?,
+            backtests: backtests
+                .map(|id| verification::typed(snapshot, *id))
+                .collect::<Result<_, _>>()?,
             shared: shared.unwrap_or_default(),
         }))
     }

@@ -1,6 +1,7 @@
 //! From a plan to a signed registry entry.
 
 mod alternatives;
+mod beside;
 mod chances;
 mod freshness;
 mod gathering;
@@ -20,9 +21,11 @@ use chances::TuningSet;
 use freshness::{Clock, whole_second};
 use history::History;
 use jiff::Timestamp;
-use laas_engine::qualify::{Application, Dossier, Level, Offered, Qualification, qualify as judge};
+use laas_engine::qualify::{
+    Application, Code, Dossier, Level, Offered, Qualification, qualify as judge,
+};
 use laas_evidence::{EvidenceId, Section};
-use laas_registry::{Attempt, Event, Grant, Look, SectionRecord};
+use laas_registry::{Attempt, Event, Grant, Look, PartRecord, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
@@ -104,12 +107,21 @@ pub fn qualify(
     let earlier = History::new(workspace, [snapshot.ledger(); 2], claim);
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
-    let inexact = objections::escapes_beside(&scanned).or(tuning_set.against_exactness(claim));
+    let inexact = tuning_set.against_exactness(claim);
     let undeclared = objections::phi_on_undeclared_rows(&plan, &scanned);
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
     let correlated = objections::phi_in_the_backtest(&plan, &scanned, &bundle)?;
+    let other_verdicts = [
+        ("the tuning set", tuning_set.counts.as_ref()),
+        ("the independence run", scanned.get(&Section::Independence).map(|data| &data.counts)),
+    ];
+    let mut beside =
+        Vec::from_iter(other_verdicts.into_iter().filter_map(|(source, counts)| {
+            objections::on_other_verdicts(source, counts?, &bundle)
+        }));
+    let mut parts = Vec::new();
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
     let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
     let mut offer = |section| {
@@ -129,6 +141,14 @@ pub fn qualify(
         looks.extend(chances);
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
+        match objections::on_unselected_rows((section, &data), &plan, &bundle) {
+            // An exact check may not slip in any section, needed or not.
+            Some(finding) if finding.code == Code::NotExact => beside.push(finding),
+            finding => objections.extend(finding),
+        }
+        if !freshness.foreign {
+            parts.extend(objections::part_records((section, &data), &plan, &bundle));
+        }
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
         if section == Section::Independence {
             objections.extend(undeclared.clone());
@@ -168,11 +188,13 @@ pub fn qualify(
             .chain(history.against_exactness())
             .chain(inexact)
             .chain(correlated)
+            .chain(beside)
+            .chain(objections::on_parts(&parts))
             .collect(),
         bars: history.bars(),
     };
     let evidence = judge(&application, &bundle)?;
-    let attempt = attempt(&evidence, looks, sections, relative_path(workspace, path));
+    let attempt = attempt(&evidence, looks, sections, parts, relative_path(workspace, path));
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
     let event = Event::Attempted(Box::new(attempt));
 
@@ -187,6 +209,7 @@ fn attempt(
     evidence: &Qualification,
     mut looks: Vec<Look>,
     sections: BTreeMap<Section, SectionRecord>,
+    parts: Vec<PartRecord>,
     plan: Option<String>,
 ) -> Attempt {
     let (dossier, claim) = (&evidence.dossier, &evidence.dossier.claim);
@@ -231,6 +254,7 @@ fn attempt(
         barred_from_ct: dossier.barred_from_ct,
         looks,
         sections,
+        parts,
         plan,
     }
 }

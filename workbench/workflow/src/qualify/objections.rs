@@ -1,13 +1,16 @@
 //! What a plan's sections, and the registry, hold against it beyond each section's own result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use laas_engine::qualify::{Claim, Code, Finding};
-use laas_engine::text::counted;
+use laas_counts::{Cell, Counts, Truth};
+use laas_engine::backtest::{self, Settings};
+use laas_engine::qualify::{Claim, Code, Finding, Treatment};
+use laas_engine::text::{count, counted};
 use laas_engine::{EscapeRate, independence};
-use laas_evidence::Section;
-use laas_policy::Bundle;
-use laas_registry::Ledger;
+use laas_evidence::{Name, Section};
+use laas_policy::{Bundle, Tier};
+use laas_registry::{Ledger, PartRecord};
+use laas_stats::Alpha;
 
 use super::Plan;
 use super::overlap::{self, Overlap};
@@ -21,14 +24,103 @@ pub(super) fn revoked_member(ledger: &Ledger, claim: &Claim) -> Option<Finding> 
     Some(Finding::new(Code::MemberRevoked, message))
 }
 
-/// A bound needs held-out rows, but an exact check may not fail on any.
-pub(super) fn escapes_beside(scanned: &BTreeMap<Section, Scanned>) -> Option<Finding> {
-    let escapes: u64 = scanned.values().map(|data| data.escapes_beside).sum();
+/// The lowest tier at which these verdicts show the escape rate to be too high. `looks` is how
+/// many sets are examined at once. It is only ever bad news, so rows that have no bound give none.
+fn fails_from(counts: &Counts, bundle: &Bundle, settings: &Settings, looks: usize) -> Option<Tier> {
+    let settings = Settings { alpha: Alpha::STANDARD.split(looks as u64), ..settings.clone() };
+    let verifier = counts.verifiers.first()?.as_deref();
+    Tier::CT2.and_above().find(|&tier| {
+        backtest::one(counts, verifier, tier, bundle, &settings)
+            .is_ok_and(|result| result.shown_failure && !result.residual_tolerance.is_zero())
+    })
+}
+
+fn escapes(counts: &Counts) -> u64 {
+    counts.groups.iter().map(|group| group.sample.tally.count(Cell::escaped)).sum()
+}
+
+/// What each part of a stack let through. Adding a second check does not clear the first.
+pub(super) fn part_records(
+    (section, data): (Section, &Scanned),
+    plan: &Plan,
+    bundle: &Bundle,
+) -> Vec<PartRecord> {
+    let parts = &data.beside.parts;
+    let record = |(members, counts): &(Vec<Name>, Counts)| PartRecord {
+        members: members.clone(),
+        section,
+        escapes: escapes(counts),
+        barred_from_ct: match section {
+            Section::Backtest => fails_from(counts, bundle, &plan.backtest, parts.len()),
+            _ => Treatment::Model.needs_from(section, &bundle.criteria()),
+        },
+    };
+    parts.iter().map(record).filter(|part| part.escapes > 0).collect()
+}
+
+/// Says which members this attempt bars from gating alone.
+pub(super) fn on_parts(parts: &[PartRecord]) -> Option<Finding> {
+    let barred = parts.iter().filter_map(|part| match part.members.as_slice() {
+        [member] => Some(format!("`{member}` from {}", part.barred_from_ct?)),
+        _ => None,
+    });
+    let barred = Vec::from_iter(barred.collect::<BTreeSet<_>>()).join(", ");
     let message = format!(
-        "The check is said to be exact, and it passed {} in rows of the plan's files that were not selected.",
-        counted(escapes, "wrong action")
+        "These rows show members to fail by themselves, which bars them from gating alone: {barred}."
     );
-    (escapes > 0).then(|| Finding::new(Code::NotExact, message))
+    (!barred.is_empty()).then(|| Finding::new(Code::Caution, message))
+}
+
+/// The rows that `holdout` or `split` leaves out are said to be like the rest, so with them the
+/// section must not show a failure.
+pub(super) fn on_unselected_rows(
+    (section, data): (Section, &Scanned),
+    plan: &Plan,
+    bundle: &Bundle,
+) -> Option<Finding> {
+    let all = data.beside.unselected_too.as_ref()?;
+    let more = escapes(all).saturating_sub(escapes(&data.counts));
+    let passed = format!(
+        "passed {} in rows of the plan's files that were not selected",
+        counted(more, "wrong action")
+    );
+    if plan.claim.treatment() == Treatment::ExactCheck {
+        let message = format!("The check is said to be exact, and it {passed}.");
+        return (more > 0).then(|| Finding::new(Code::NotExact, message));
+    }
+    let (tier, fault) = match section {
+        Section::Backtest => {
+            let tier = fails_from(all, bundle, &Settings::default(), 1).filter(|_| more > 0)?;
+            (tier, format!("It {passed}, and the whole file is shown to fail {tier}"))
+        }
+        Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,
+        Section::Independence => {
+            let verifier = all.verifiers.first()?.as_deref();
+            let result = independence::one(all, verifier, bundle, Default::default()).ok()?;
+            let fault = "With the rows that were not selected, phi is shown to be too high";
+            result.shown_failure.then(|| (Tier::CT2, fault.to_owned()))?
+        }
+    };
+    let message = format!(
+        "{fault}. So the selected rows are not like the rest. If the others are an earlier version's, \
+         say so in a `verifier_version` column; if they were picked to be hard, keep them in a file of their own."
+    );
+    Some(Finding::new(Code::UnselectedRowsFail, message).from(tier))
+}
+
+/// A tuning set or an independence run may be hard on purpose, so its escapes are only pointed out.
+pub(super) fn on_other_verdicts(source: &str, counts: &Counts, bundle: &Bundle) -> Option<Finding> {
+    let tier =
+        fails_from(counts, bundle, &Settings::default(), 1).filter(|_| counts.has_verdicts)?;
+    let wrong =
+        counts.groups.iter().map(|it| it.sample.tally.count(|cell| cell.truth == Truth::Wrong));
+    let message = format!(
+        "In {source} it passed {} of {}, which would fail {tier}. The qualification is void if \
+         production has many such cases.",
+        count(escapes(counts)),
+        counted(wrong.sum(), "wrong action"),
+    );
+    Some(Finding::new(Code::Caution, message).from(tier))
 }
 
 /// An error that both parties make is one that the verifier passes. So keeping fewer passes than

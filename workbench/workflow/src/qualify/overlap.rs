@@ -22,6 +22,25 @@ pub(super) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
     cases.iter().flat_map(bytes).collect()
 }
 
+fn is_right(section: Section, cell: Cell) -> bool {
+    match section {
+        Section::Independence => cell.own_truth == Truth::Correct,
+        Section::Backtest | Section::NegativeSuite => {
+            matches!(
+                (cell.truth, cell.answer),
+                (Truth::Correct, Answer::Pass) | (Truth::Wrong, Answer::Fail)
+            )
+        }
+    }
+}
+
+fn differ(section: Section, then: Cell, now: Cell) -> bool {
+    match section {
+        Section::Independence => then.own_truth != now.own_truth,
+        Section::Backtest | Section::NegativeSuite => then.answer != now.answer,
+    }
+}
+
 /// The cases of an earlier list, against those offered now.
 #[derive(Default)]
 pub(super) struct Overlap {
@@ -100,13 +119,25 @@ impl Overlap {
             && fewer.iter().all(|(cell, cases)| cases <= more.count(|other| other == cell))
     }
 
-    /// Whether most of the smaller set is in the other, with not one verdict changed.
+    /// Whether most of the smaller set is in the other, with no right verdict changed. Asking again
+    /// only where a verdict was wrong or missing would give just that.
     pub fn is_a_copy(&self, section: Section) -> bool {
-        let changed = self.count(|then, now| match section {
-            Section::Independence => then.own_truth != now.own_truth,
-            Section::Backtest | Section::NegativeSuite => then.answer != now.answer,
-        });
+        let changed = self.count(|then, now| is_right(section, then) && differ(section, then, now));
         changed == 0 && self.shared() > 0 && 2 * self.shared() >= self.earlier.min(self.offered)
+    }
+
+    /// How many verdicts that were given, and were not right, have been replaced by right ones.
+    pub fn mended(&self, section: Section) -> u64 {
+        self.count(|then, now| {
+            let was_given = match section {
+                Section::Independence => then.own_truth != Truth::Unknown,
+                Section::Backtest | Section::NegativeSuite => then.answer != Answer::Missing,
+            };
+            was_given
+                && then.truth == now.truth
+                && !is_right(section, then)
+                && is_right(section, now)
+        })
     }
 
     /// How many cases of a kind are gone, if that is too many for the share of all cases that is gone.

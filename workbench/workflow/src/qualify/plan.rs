@@ -23,12 +23,25 @@ use crate::{Error, Mapping};
 
 const MAX_VALID_DAYS: u32 = 3650;
 
+/// Where a section's verdicts come from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    /// Files of results.
+    Data,
+    /// A file of cases to run the verifier on.
+    Cases(PathBuf),
+    /// A finished audit, by its name.
+    Audit(String),
+    /// The certifying rows of the search that wrote this scorecard.
+    Search(PathBuf),
+}
+
 /// One section's data.
 pub(crate) struct Planned {
     pub input: Input,
-    /// Cases to run the verifier on. The input has no paths until that is done.
-    pub cases: Option<PathBuf>,
-    /// How to read that file. The input's own mapping is for the results.
+    /// Where its rows come from. Only `data` gives the input its paths from the start.
+    pub source: Source,
+    /// How to read a file of cases. The input's own mapping is for the results.
     pub case_mapping: Mapping,
     pub provenance: Provenance,
     /// Whether the plan says that its rows were drawn without regard to verdicts.
@@ -157,7 +170,12 @@ impl Reader<'_> {
         let tuned_on = file
             .tuning
             .as_ref()
-            .map(|table| self.input(table, &Selection::default()))
+            .map(|table| match table.data {
+                Some(_) => self.input(table, &Selection::default()),
+                None => {
+                    Err(self.refuse("`[tuning]` has no `data`", "give a path or a list of paths"))
+                }
+            })
             .transpose()?;
 
         let [backtest, independence, suite] =
@@ -170,11 +188,13 @@ impl Reader<'_> {
                     .iter()
                     .any(|name| input.selection.filters.contains_key(name))
             });
-        let decided_on =
-            match backtest.weights.is_some() || (backtest.sampling.is_some() && !only_labelled) {
-                true => EscapeRate::EscapesPerAction,
-                false => EscapeRate::EscapesPerCommit,
-            };
+        let decided_on = match backtest.weights.is_some()
+            || backtest.audit.is_some()
+            || (backtest.sampling.is_some() && !only_labelled)
+        {
+            true => EscapeRate::EscapesPerAction,
+            false => EscapeRate::EscapesPerCommit,
+        };
         let weights = backtest.weights.map(|shares| Weights::new(by, shares)).transpose();
         Ok(Plan {
             sections,
@@ -316,6 +336,11 @@ impl Reader<'_> {
             return Err(self
                 .refuse(format!("`{key}` does not belong in `[{section}]`"), "move or remove it"));
         }
+        if table.sources() > 1 {
+            let fault =
+                format!("`[{section}]` has several of `data`, `cases`, `audit` and `search`");
+            return Err(self.refuse(fault, "each takes the place of the others, so keep one"));
+        }
         let labelled_by = table.labelled_by.clone().filter(|source| !source.trim().is_empty());
         if labelled_by.is_none() && section != Section::NegativeSuite {
             return Err(self.refuse(
@@ -375,10 +400,18 @@ impl Reader<'_> {
             model: None,
             holdout,
         };
-        let cases = table.cases.as_ref().map(|file| self.base.join(file));
+        let source = match (&table.cases, &table.audit, &table.search) {
+            (Some(file), ..) => Source::Cases(self.base.join(file)),
+            (_, Some(name), _) => Source::Audit(name.clone()),
+            (.., Some(file)) => Source::Search(self.base.join(file)),
+            (None, None, None) => Source::Data,
+        };
+        if matches!(source, Source::Audit(_) | Source::Search(_)) {
+            return Err(self.refuse("`audit` and `search` cannot be read yet", "give `data`"));
+        }
         Ok(Planned {
             input,
-            cases,
+            source,
             case_mapping: self.mapping("case_mapping", table.case_mapping.as_ref())?,
             provenance,
             is_random: table.sampling.is_some(),
@@ -403,7 +436,7 @@ impl Reader<'_> {
         let paths = table.paths().iter().map(|path| Some(self.base.join(path.as_str()?)));
         let paths = paths
             .collect::<Option<Vec<PathBuf>>>()
-            .filter(|paths| !paths.is_empty() || table.cases.is_some());
+            .filter(|paths| !paths.is_empty() || table.data.is_none() && table.sources() > 0);
         let paths = paths.ok_or_else(|| {
             self.refuse(
                 "a section has no `data`",

@@ -95,6 +95,8 @@ pub(super) struct ActorTable {
 pub(super) struct SectionTable {
     pub data: Option<Value>,
     pub cases: Option<String>,
+    pub audit: Option<String>,
+    pub search: Option<String>,
     pub mapping: Option<Value>,
     pub case_mapping: Option<Value>,
     #[serde(default, rename = "where")]
@@ -126,6 +128,12 @@ pub(super) enum Sampling {
 }
 
 impl SectionTable {
+    /// How many places it names for its verdicts to come from.
+    pub fn sources(&self) -> usize {
+        [&self.cases, &self.audit, &self.search].into_iter().flatten().count()
+            + usize::from(self.data.is_some())
+    }
+
     /// The paths in `data`.
     pub fn paths(&self) -> &[Value] {
         self.data
@@ -160,7 +168,8 @@ impl SectionTable {
     pub fn misplaced_key(&self, section: Section) -> Option<&'static str> {
         let (backtest, suite) = (section == Section::Backtest, section == Section::NegativeSuite);
         let keys = [
-            ("data", self.data.is_some(), self.cases.is_none()),
+            ("audit", self.audit.is_some(), backtest),
+            ("search", self.search.is_some(), backtest),
             ("max_cluster_size", self.max_cluster_size.is_some(), !suite),
             ("case_mapping", self.case_mapping.is_some(), self.cases.is_some()),
             ("sampling", self.sampling.is_some(), !suite),

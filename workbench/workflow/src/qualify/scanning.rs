@@ -12,6 +12,7 @@ use laas_registry::SectionRecord;
 
 use super::Plan;
 use super::alternatives::Alternatives;
+use super::beside::Beside;
 use crate::Error;
 use crate::analysis::{LISTED_CASES, sliced_columns};
 
@@ -31,8 +32,8 @@ pub(super) struct Scanned {
     pub marks: Option<Vec<CaseId>>,
     /// The digest of the rows in each other way that version 0.1.0 may have hashed their ids.
     first_released: Vec<Digest>,
-    /// For an exact check, the escapes among the rows that were not held out for it.
-    pub escapes_beside: u64,
+    /// What its files show beside the rows that are judged.
+    pub beside: Beside,
     /// For a model's backtest that has `verifier_truth` too, the counts for phi.
     pub attempts: Option<Counts>,
     /// What else the plan could have picked.
@@ -164,6 +165,10 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             _ if cases.is_none() => Alternatives::NONE,
             _ => Alternatives::find((&dataset, &query), section, planned, plan)?,
         };
+        let beside = match cases {
+            Some(_) => Beside::read((&dataset, &query), section, planned, &plan.claim)?,
+            None => Beside::default(),
+        };
         let mut data = Scanned {
             counts,
             rows,
@@ -171,7 +176,7 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             inputs,
             marks,
             first_released,
-            escapes_beside: 0,
+            beside,
             attempts: None,
             alternatives,
         };
@@ -185,21 +190,6 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
                 listed: 0,
                 ..query.clone()
             })?);
-        }
-        let held_out = &planned.provenance.holdout;
-        if plan.claim.treatment() == Treatment::ExactCheck
-            && data.cases.is_some()
-            && (!held_out.is_empty() || has(column::ACTOR_ID))
-        {
-            query.selection.actor = None;
-            query
-                .selection
-                .filters
-                .retain(|name, _| name == column::VERIFIER_VERSION || !held_out.contains_key(name));
-            let groups = dataset.count(&query)?.groups;
-            let escapes: u64 =
-                groups.iter().map(|group| group.sample.tally.count(Cell::escaped)).sum();
-            data.escapes_beside = escapes.saturating_sub(data.count(Cell::escaped));
         }
         scanned.insert(section, data);
     }

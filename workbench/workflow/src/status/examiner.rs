@@ -15,7 +15,7 @@ use super::granted::Granted;
 use super::needs::Need;
 use crate::files::shell_word;
 use crate::qualify::Plan;
-use crate::{Workspace, audit};
+use crate::{Workspace, verification};
 
 pub(super) fn typed_path(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned()
@@ -73,28 +73,6 @@ impl Examiner<'_> {
             && (unwanted || has_no_plan || all.iter().any(replaces))
     }
 
-    /// The event in which a stack with this verifier in it was shown to fail at a tier that it holds.
-    /// What escapes a stack has escaped each member.
-    fn failed_in_a_stack(&self, known: &Qualification) -> Option<u64> {
-        let ceiling = self.holds(known)?;
-        let stacks = self.snapshot.ledger().qualifications().filter(|stack| {
-            (&stack.actor, &stack.claim_class) == (&known.actor, &known.claim_class)
-                && stack
-                    .verifier
-                    .members
-                    .iter()
-                    .any(|member| member.could_be(&known.verifier.whole))
-        });
-        let failed = stacks.flat_map(|stack| &stack.attempts).find(
-            |Judged { attempt, withdrawn_by, .. }| {
-                attempt.has_escapes()
-                    && withdrawn_by.is_none()
-                    && attempt.barred_from_ct.is_some_and(|tier| tier <= ceiling)
-            },
-        );
-        failed.map(|judged| judged.sequence)
-    }
-
     /// Gives nothing for a version that has been left behind.
     pub fn report(&self, one: &Granted, all: &[Granted]) -> Option<Status> {
         let is_newer = |other: &Granted| {
@@ -121,17 +99,6 @@ impl Examiner<'_> {
                 commands,
                 ..status
             });
-        }
-        if let Some(event) = self.failed_in_a_stack(&one.known) {
-            status.state = State::Stale;
-            status.notes.push(format!("A stack that it is in was shown to fail in event {event}, and what escaped there escaped it too."));
-            status.commands.push(self.command(&[
-                "registry",
-                "revoke",
-                &status.verifier,
-                "--reason",
-                "failed in a stack",
-            ]));
         }
         if is_used && replaced {
             status.notes.push(
@@ -213,7 +180,7 @@ impl Examiner<'_> {
                 (Some(claim.target_ct) > known.attempts.iter().map(|j| j.attempt.target_ct).max())
                     .then(|| "target_ct".to_owned()),
             );
-            let judged_by = audit::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
+            let judged_by = verification::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
                 .map(|dossier| dossier.claim.acceptance);
             let has_new_limits = claim.acceptance != Acceptance::default()
                 && judged_by.ok() != Some(claim.acceptance);
@@ -290,6 +257,12 @@ impl Examiner<'_> {
         };
         status.state = state;
         status.notes.splice(..0, why);
+        let bar = known.bars().filter(|(tier, _)| Some(*tier) <= sought).min();
+        if let Some((tier, dossier)) = bar.filter(|_| state == State::Stale) {
+            status.notes.push(format!(
+                "The failure shown in {dossier} bars {tier} and above, until the verifier changes or a validator withdraws it."
+            ));
+        }
         if granted.ended_at.is_some() && best.is_err() {
             status
                 .notes

@@ -4,7 +4,7 @@ use laas_samples::Set;
 use serde_json::{Value, json};
 
 use super::assert_earns;
-use super::claims::{at_ct2, in_backtest, stack_of};
+use super::claims::{at_ct2, in_backtest};
 use super::old_verdicts::with_ids;
 use crate::gate::{assert_breaks, broken, record};
 use crate::harness::*;
@@ -90,22 +90,6 @@ fn an_exact_check_cannot_leave_its_escapes_behind() {
     desk.write("exact.toml", EXACT_PLAN.to_owned() + backtest).run("qualify exact.toml").exits(1);
     desk.write("exact.toml", EXACT_PLAN.replace("alder-3", "alder-4"));
     assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
-}
-
-#[test]
-fn a_stacks_shown_failure_shows_in_its_members_status() {
-    let desk = at_ct2();
-    let alone = desk
-        .read("plan.toml")
-        .replace("\"judge\"", "'j0'")
-        .replace("backtest.parquet", "alone.parquet");
-    desk.put("alone", &with_ids(backtest_set(1000, 0), "a-")).write("alone.toml", alone);
-    desk.run("qualify alone.toml").exits(0);
-    stack_of(&desk, &[0, 1]);
-    desk.put("backtest", &repeated(&backtest_set(1000, 100), "verifier_id", &["j0", "j1"]))
-        .qualify(1);
-    desk.run("status").exits(1).says("STALE j0@1.0.0").says("shown to fail in event 4");
-    assert_earns(desk.json("qualify alone.toml", 1), Value::Null, "barred");
 }
 
 #[test]

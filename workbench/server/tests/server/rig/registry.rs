@@ -97,6 +97,7 @@ impl Rig {
             dossier: dossier.id(),
             evidence: Vec::new(),
             barred_from_ct: None,
+            parts: Vec::new(),
             looks: Vec::new(),
             sections: BTreeMap::new(),
             plan: None,

@@ -1,0 +1,126 @@
+//! What counts against a verifier follows it: into a stack, to a new name, and beside the rows picked.
+
+use laas_samples::Set;
+use serde_json::Value;
+
+use super::assert_earns;
+use super::claims::{at_ct2, in_backtest, stack_of};
+use super::old_verdicts::with_ids;
+use crate::harness::*;
+
+/// `j0` is qualified by `alone.toml`, and `plan.toml` is for a stack of these judges.
+fn member_qualified(members: &[usize]) -> Desk {
+    let desk = at_ct2();
+    let alone = desk.read("plan.toml").replace("\"judge\"", "'j0'");
+    desk.write("alone.toml", alone.replace("backtest.parquet", "alone.parquet"));
+    desk.put("alone", &with_ids(backtest_set(1000, 0), "a-")).run("qualify alone.toml").exits(0);
+    stack_of(&desk, members);
+    desk
+}
+
+/// The same cases, of which each judge lets so many escape.
+fn judges(escapes: &[usize]) -> Set {
+    let of = |(at, &n)| repeated(&backtest_set(1000, n), "verifier_id", &[&format!("j{at}")]);
+    let sets: Vec<_> = escapes.iter().enumerate().map(of).collect();
+    Set { columns: sets[0].columns.clone(), rows: sets.into_iter().flat_map(|s| s.rows).collect() }
+}
+
+fn standing(desk: &Desk, verifier: &str) -> Value {
+    let listed = desk.run("registry list --json").json();
+    let mut listings = listed["results"].as_array().unwrap().iter();
+    listings.find(|it| it["verifier_id"] == verifier).unwrap()["standing"].clone()
+}
+
+#[test]
+fn a_members_pass_ends_with_its_failure_in_a_stack_whether_or_not_the_stack_passes() {
+    for (escapes, code) in [([100, 100], 1), ([100, 0], 0)] {
+        let desk = member_qualified(&[0, 1]);
+        let dossier = desk.put("backtest", &judges(&escapes)).qualify(code);
+        assert_eq!(standing(&desk, "j0"), "barred");
+        desk.run("status").exits(1).says("STALE j0@1.0.0").says("bars CT2");
+        assert_earns(desk.json("qualify alone.toml", 1), Value::Null, "barred");
+        desk.run("evidence export j0 --out j0.json").exits(0);
+        assert!(desk.read("j0.json").contains(dossier["dossier_id"].as_str().unwrap()));
+
+        let id = dossier["dossier_id"].as_str().unwrap();
+        desk.run(&format!("registry withdraw {id} --reason mislabelled")).exits(0);
+        assert_eq!(standing(&desk, "j0"), "current");
+    }
+    let desk = member_qualified(&[0, 1]);
+    desk.put("backtest", &judges(&[0, 100])).qualify(0);
+    assert_eq!(standing(&desk, "j0"), "current", "the other member's escapes are its own");
+}
+
+#[test]
+fn a_third_member_does_not_clear_the_pair() {
+    let desk = member_qualified(&[0, 1, 2]);
+    desk.put("backtest", &judges(&[100, 100, 0])).qualify(0);
+    desk.edit("plan.toml", ", { id = 'j2', type = 'model', lineage = 'birch' }", "");
+    desk.edit("plan.toml", "1.0.0", "2.0.0").put("backtest", &with_ids(judges(&[0, 0]), "new-"));
+    assert_earns(desk.qualify(1), Value::Null, "barred");
+}
+
+#[test]
+fn bars_and_tries_follow_a_new_name_unless_it_is_a_persons() {
+    for (kind, escapes, code, attempt) in
+        [("model", 100, 1, 2), ("model", 20, 0, 2), ("human", 100, 0, 1)]
+    {
+        let desk = at_ct2();
+        desk.edit("plan.toml", "\"model\"", &format!("'{kind}'"));
+        desk.put("backtest", &backtest_set(1000, escapes)).qualify(1);
+        desk.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+        let dossier = desk.edit("plan.toml", "\"judge\"", "'renamed'").qualify(code);
+        assert_eq!(dossier["tiers"][0]["attempt"], attempt);
+    }
+}
+
+#[test]
+fn asking_again_only_about_the_mistakes_is_no_rerun() {
+    for changed in [false, true] {
+        let desk = at_ct2();
+        desk.put("backtest", &backtest_set(1000, 15)).qualify(1);
+        if changed {
+            desk.edit("plan.toml", "birch-2", "birch-3").edit("plan.toml", "1.0.0", "2.0.0");
+        }
+        desk.put("backtest", &backtest_set(1000, 0));
+        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+        in_backtest(&desk, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+    }
+}
+
+#[test]
+fn the_rows_that_a_split_leaves_out_must_not_show_a_failure() {
+    let split = |escapes| {
+        let mut set = repeated(&backtest_set(1000, 0), "split", &["test"]);
+        set.rows.extend(
+            repeated(&with_ids(backtest_set(1000, escapes), "v-"), "split", &["valid"]).rows,
+        );
+        set
+    };
+    let desk = at_ct2();
+    in_backtest(&desk, "where = { split = 'test' }").put("backtest", &split(100));
+    assert_earns(desk.qualify(2), Value::Null, "unselected_rows_fail");
+    desk.put("backtest", &split(5)).qualify(0);
+}
+
+#[test]
+fn misses_in_a_tuning_set_or_an_independence_run_are_pointed_out() {
+    let desk = Desk::ready();
+    let hard = with_column(joint_set([10, 90, 90, 810]), "verifier_verdict", |_| "pass".into());
+    desk.put("hard", &hard).put("tuning", &with_ids(backtest_set(1000, 80), "t-"));
+    desk.write("plan.toml", format!("{PLAN}[tuning]\ndata = 'tuning.parquet'"));
+    let run = desk.run("qualify plan.toml").exits(0);
+    run.says("tuning set it passed 80 of 100").says("independence run it passed 100 of 100");
+}
+
+#[test]
+fn two_versions_may_judge_the_same_cases_and_are_two_candidates() {
+    let desk = at_ct2();
+    let both = repeated(&backtest_set(1000, 0), "verifier_version", &["0.9.0", "1.0.0"]);
+    assert_eq!(desk.put("backtest", &both).qualify(0)["tiers"][0]["candidates"], 2);
+    desk.run("evidence verify --recompute").exits(0);
+
+    stack_of(&desk, &[0, 1]);
+    let mixed = with_column(judges(&[0, 0]), "verifier_version", |at| format!("1.{}.0", at % 2));
+    desk.put("backtest", &mixed).run("qualify plan.toml").exits(3).says("several versions");
+}

@@ -1,0 +1,65 @@
+//! Whom an attempt's bad news is about. It follows what was judged, whatever that is called now.
+
+use laas_counts::Scope;
+use laas_evidence::{Actor, Name, Section, Verifier};
+use laas_policy::Tier;
+
+use crate::{Attempt, PartRecord};
+
+impl Attempt {
+    /// Whether it shows a failure of its verifier, or of some of its members.
+    pub fn shows_a_failure(&self) -> bool {
+        self.barred_from_ct.is_some() || self.parts.iter().any(|part| part.barred_from_ct.is_some())
+    }
+
+    /// The lowest tier that its shown failures bar for these parties. A suite's passes carry over to
+    /// another actor, and so its misses do too.
+    pub fn bars(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> Option<Tier> {
+        if self.claim_class != *claim_class {
+            return None;
+        }
+        let for_actor = |tier: Option<Tier>, is_of_suite: bool| match self.actor == *actor {
+            true => tier,
+            false if is_of_suite => {
+                Some(tier?.max(self.criteria.independence_floor.min(Tier::CT3)))
+            }
+            false => None,
+        };
+        let escaped = |section| self.sections.get(&section).is_some_and(|it| it.escapes > Some(0));
+        let missed = escaped(Section::NegativeSuite);
+        let is_about_it = self.verifier.is_same_as(verifier)
+            || ((missed || escaped(Section::Backtest)) && self.has_as_members(verifier, |_| true));
+        let of_whole = for_actor(self.barred_from_ct.filter(|_| is_about_it), missed);
+        let of_parts = self.parts_that_are(verifier).filter_map(|part| {
+            for_actor(part.barred_from_ct, part.section == Section::NegativeSuite)
+        });
+        of_parts.chain(of_whole).min()
+    }
+
+    /// The wrong actions that it saw this check pass, alone or in a stack, within a claim class and
+    /// scope. Any at all show that the check is not exact there, whoever the actor.
+    pub fn escapes_of(&self, check: &Verifier, claim_class: &Name, scope: &Scope) -> u64 {
+        if self.claim_class != *claim_class || !scope.contains(&self.scope) {
+            return 0;
+        }
+        let is_about_it = self.verifier.is_same_as(check) || self.has_as_members(check, |_| true);
+        let of_whole = self.sections.values().filter(|_| is_about_it).filter_map(|it| it.escapes);
+        self.parts_that_are(check).map(|part| part.escapes).fold(of_whole.sum(), u64::max)
+    }
+
+    fn parts_that_are(&self, verifier: &Verifier) -> impl Iterator<Item = &PartRecord> {
+        self.parts
+            .iter()
+            .filter(|part| self.has_as_members(verifier, |id| part.members.contains(id)))
+    }
+
+    /// Whether a verifier is made only of some of its members, so that what escaped those would
+    /// escape it. The same stack in a new version has changed in some way, and is judged afresh.
+    fn has_as_members(&self, verifier: &Verifier, among: impl Fn(&Name) -> bool) -> bool {
+        let Verifier { whole, members, .. } = &self.verifier;
+        let is_member = |part| members.iter().any(|it| among(&it.id) && it.could_be(part));
+        let is_a_later_version =
+            verifier.whole.id == whole.id && verifier.members.len() == members.len();
+        !is_a_later_version && verifier.parts().iter().all(is_member)
+    }
+}
