@@ -10,6 +10,7 @@ mod simulations;
 mod status;
 
 use laas_samples::Set;
+use old_verdicts::with_ids;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -245,7 +246,8 @@ fn choosing_among_candidates_raises_the_floor() {
 fn a_retry_is_judged_at_a_tighter_level() {
     let desk = Desk::ready();
     let attempt = |n, escapes, code| {
-        desk.put("backtest", &backtest_set(n, escapes)).qualify(code)["tiers"][1]["attempt"].take()
+        let set = with_ids(backtest_set(n, escapes), &format!("{n}-"));
+        desk.put("backtest", &set).qualify(code)["tiers"][1]["attempt"].take()
     };
     assert_eq!(attempt(500, 0, 2), 1, "below the floor, so no chance is spent");
     assert_eq!(attempt(700, 2, 1), 1);
@@ -261,7 +263,8 @@ fn a_retry_is_judged_at_a_tighter_level() {
 fn passing_again_on_old_verdicts_in_another_form_clears_no_tries() {
     let desk = Desk::ready();
     let attempt = |n, escapes, code| {
-        desk.put("backtest", &backtest_set(n, escapes)).qualify(code)["tiers"][1]["attempt"].take()
+        let set = with_ids(backtest_set(n, escapes), &format!("{escapes}-"));
+        desk.put("backtest", &set).qualify(code)["tiers"][1]["attempt"].take()
     };
     assert_eq!([attempt(2000, 0, 0), attempt(700, 2, 1)], [1, 1]);
     desk.edit("plan.toml", "[backtest]", "[backtest]\nmax_cluster_size = 1");

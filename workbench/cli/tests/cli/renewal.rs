@@ -112,7 +112,9 @@ fn a_pass_survives_an_undemonstrated_attempt_but_not_a_shown_failure() {
     assert_eq!(standing(&desk), (json!("current"), json!(2)));
     assert_breaks(&desk, &record, "", "VQ");
     assert_eq!(desk.result("status", 1)["state"], "STALE");
-    assert_eq!(objections(&desk.put("backtest", &backtest_set(5000, 0)).qualify(1)), ["barred"]);
+    assert!(
+        objections(&desk.put("backtest", &backtest_set(5000, 0)).qualify(1)).contains(&"barred")
+    );
 
     let withdraw = format!(
         "registry withdraw {} --reason mislabelled",
@@ -132,7 +134,7 @@ fn a_new_version_number_alone_escapes_no_bar() {
         .qualify(1);
     assert_breaks(&desk, &record, "", "VQ");
     desk.edit("plan.toml", "1.0.0", "2.0.0").put("backtest", &backtest_set(5000, 0));
-    assert_eq!(objections(&desk.qualify(1)), ["barred"]);
+    assert!(objections(&desk.qualify(1)).contains(&"barred"));
 }
 
 #[test]

@@ -172,7 +172,14 @@ fn held_out_rows_limit_no_scope_and_a_weight_of_zero_does() {
     let scope = |lines| {
         in_backtest(at_ct2().put("backtest", &channels()), lines).qualify(0)["scope"].take()
     };
-    assert_eq!(scope("holdout = { channel = 'domestic' }"), Value::Null);
+    let alike = with_column(backtest_set(2000, 0), "fold", |at| (at % 2).to_string());
+    let dossier =
+        in_backtest(at_ct2().put("backtest", &alike), "holdout = { fold = 1 }").qualify(0);
+    assert_eq!(dossier["scope"], Value::Null);
+    let unlike =
+        in_backtest(at_ct2().put("backtest", &channels()), "holdout = { channel = 'domestic' }")
+            .qualify(2);
+    assert_earns(unlike, Value::Null, "unselected_rows_fail");
     let weights = "weights_by = 'channel'\nweights = { domestic = 1, cross-border = 0 }";
     assert_eq!(scope(weights), json!({"channel": ["domestic"]}));
 }
@@ -277,7 +284,10 @@ fn phi_and_the_suite_pay_for_their_retries() {
         .says("covering it takes 16");
     desk.put(
         "negative",
-        &suite("fail", "pass").with(6, "payee,wrong,fail").with(6, "amount,wrong,fail"),
+        &with_ids(
+            suite("fail", "pass").with(6, "payee,wrong,fail").with(6, "amount,wrong,fail"),
+            "new-",
+        ),
     )
     .qualify(0);
 }
