@@ -50,5 +50,5 @@ pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{
     BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Partitioned, Piece, Source,
-    Table, UnusableColumn, Usage, find_files, find_set, pages_of_stored,
+    SteadyFile, Table, UnusableColumn, Usage, find_files, find_set, pages_of_stored,
 };

@@ -1,6 +1,7 @@
 //! Writes an eval set as canonical Parquet, and accounts for every row.
 
 use std::fs::File;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -84,12 +85,11 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let mut account =
         Account { files, passed_over, unused_labels, columns, mapping, ..Account::default() };
 
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let staged = tempfile::Builder::new()
-        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))
-        .map_err(|cause| failed(&cause.kind()))?;
-    let writer =
-        ArrowWriter::try_new(staged.as_file(), Arc::clone(&schema), Some(properties.build()));
+    // A file with no name leaves nothing behind in the set's folder if the job is interrupted.
+    let folder =
+        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let nameless = tempfile::tempfile_in(folder).map_err(|cause| failed(&cause.kind()))?;
+    let writer = ArrowWriter::try_new(&nameless, Arc::clone(&schema), Some(properties.build()));
     let mut writer = writer.map_err(|cause| failed(&cause))?;
     for source in dataset.sources() {
         copy(source.as_ref(), joined, output, &mut account, |arrays| {
@@ -99,9 +99,16 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
         })?;
     }
     writer.close().map_err(|cause| failed(&cause))?;
-    staged.as_file().sync_all().map_err(|cause| failed(&cause))?;
-    staged.persist(out).map_err(|cause| failed(&cause.error))?;
+    save_as(&nameless, folder, out).map_err(|cause| failed(&cause))?;
     Ok(account)
+}
+
+fn save_as(mut written: &File, folder: &Path, out: &Path) -> io::Result<()> {
+    let mut staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    written.rewind()?;
+    io::copy(&mut written, staged.as_file_mut())?;
+    staged.as_file().sync_all()?;
+    Ok(staged.persist(out).map(drop)?)
 }
 
 /// Scans each of the verifier's outputs, and gives the column of the main one.

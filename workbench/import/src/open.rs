@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
 use laas_evalset::{
-    Dataset, FoundFile, Partitioned, ScanError, Source, column, find_set, normalize_name,
+    Dataset, FoundFile, FoundSet, Partitioned, ScanError, Source, column, find_set, normalize_name,
     quoted_list,
 };
 use laas_policy::Tier;
@@ -16,6 +16,8 @@ use crate::mapping::{named, without_side};
 use crate::nested::WithFields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
+
+const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
 
 /// An eval set, and what went into it.
 pub(crate) struct Assembled {
@@ -56,6 +58,8 @@ pub(crate) fn assemble(
     let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected")].concat();
     let hints = Hints::new(mapping.mentioned_columns(), &whole);
     let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();
+    let found = find_set(paths)?;
+    let sizes = found.files.iter().filter_map(|file| file.path.metadata().ok());
     let options = Options {
         encoding: mapping.text_encoding()?,
         sheet: mapping.sheet.as_deref(),
@@ -63,99 +67,46 @@ pub(crate) fn assemble(
         hints: &hints,
         passes_high_scores: mapping.threshold.is_some() && !mapping.lower_is_better,
         truth: without_side(truth),
+        set_bytes: sizes.map(|file| file.len()).sum(),
     };
-    let found = find_set(paths)?;
     let mut passed_over: Vec<_> =
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
-    let varying = found.varying_columns();
-    let open = |FoundFile { path, partition }| {
-        let opened = read::file(&path, options)?;
-        let source = WithFields::wrap(opened.source, &wanted)?;
-        for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
-            // Some tools believe the folder and some the file.
-            let fix = "move the file, or drop the column from it";
-            check_constant(source.as_ref(), name, value, ("the value in its folder's name", fix))?;
-        }
-        let source = Partitioned::wrap(source, partition);
-        Ok(Opened { source, ..opened })
-    };
-    // Collected in two steps, so that the error is that of the first bad file whatever the timing.
-    let opened: Vec<Result<_, ImportError>> = found.files.into_par_iter().map(open).collect();
-    let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
+    let opened = open_files(found, options, &wanted)?;
     // Among Parquet files alone, ids and clusters need only be equal to each other.
-    let are_streamed = opened.iter().flatten().all(|opened| opened.format == read::PARQUET);
+    let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
     let identifiers =
-        [column::ACTION_ID, column::CLUSTER].into_iter().flat_map(|name| mapping.sources_of(name));
-    let compared: Vec<_> = identifiers
-        .filter(|_| !are_streamed)
-        .chain(filtered.iter().copied())
-        .map(normalize_name)
-        .collect();
-    for opened in opened {
-        let Opened { source, format, other_sheets, coded_times } = opened?;
+        IDENTIFIERS.iter().filter(|_| !are_parquet).flat_map(|name| mapping.sources_of(name));
+    let compared: Vec<_> =
+        identifiers.chain(filtered.iter().copied()).map(normalize_name).collect();
+    let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
+    for Opened { source, format, other_sheets, coded_times } in opened {
+        let file = source.name().to_owned();
         if let Some(column) =
             coded_times.into_iter().find(|name| compared.contains(&normalize_name(name)))
         {
-            let (file, cause) = (
-                source.name().to_owned(),
-                "pandas stored its periods or durations as bare numbers".to_owned(),
-            );
-            return Err(ScanError::UnusableColumn {
-                file,
-                column,
-                cause,
-                fix: "save it with `.astype(str)`",
-            }
-            .into());
+            let cause = "pandas stored its periods or durations as bare numbers".to_owned();
+            let fix = "save it with `.astype(str)`";
+            return Err(ScanError::UnusableColumn { file, column, cause, fix }.into());
         }
-        passed_over
-            .extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {}", source.name())));
-        files.push(InputFile { file: source.name().to_owned(), format, rows: row_count(&*source) });
+        passed_over.extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {file}")));
+        files.push(InputFile { file, format, rows: row_count(&*source) });
         sources.push(source);
     }
     for table in tables {
         sources.push(Box::new(table.with_fields(&wanted)?.source()?));
     }
-    for name in [column::ACTION_ID, column::CLUSTER].into_iter().filter(|_| sources.len() > 1) {
-        let parts = mapping.sources_of(name);
-        for part in &parts {
-            let columns = resaved_ids::columns(sources.iter().map(AsRef::as_ref), part);
-            if !are_streamed || resaved_ids::is_worth_checking(&columns) {
-                resaved_ids::check(&columns, name == column::ACTION_ID || parts.len() > 1)?;
-            }
-        }
-    }
+    check_identifiers(&sources, mapping, are_parquet)?;
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
         sources = vec![WithFields::wrap(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
-    // A file's own tier is not the mapping's to change.
-    let tier = named(&mapping.constants, column::CT)
-        .and_then(|tier| tier.iter().next()?.parse::<Tier>().ok());
-    for (source, tier) in
-        sources.iter().zip(tier.filter(|_| !mapping.is_recorded).into_iter().cycle())
-    {
-        let fault = ("the constant tier", "drop the constant, or select rows with `--ct`");
-        let check = |spelled: String| check_constant(source.as_ref(), column::CT, &spelled, fault);
-        check(format!("ct{}", tier.number())).or_else(|_| check(tier.number().to_string()))?;
-    }
+    check_constant_tier(&sources, mapping)?;
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let source = WithFields::wrap(read::file(&labels.file, options)?.source, &wanted)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
-    // A file of failed calls may have no verdicts at all, and a threshold would give it some.
-    let with_verdicts = |wanted| {
-        sources.iter().find(|source| has_column(source.as_ref(), column::VERDICT) == wanted)
-    };
-    if let Some((has, lacks)) = with_verdicts(true).zip(with_verdicts(false))
-        && mapping.threshold.is_some()
-        && !mapping.sources_of(column::VERDICT).is_empty()
-    {
-        let (column, [has, lacks]) =
-            (column::VERDICT.to_owned(), [has, lacks].map(|source| source.name().to_owned()));
-        return Err(ScanError::UnevenColumns { column, has, lacks }.into());
-    }
+    check_verdicts_are_everywhere(&sources, mapping)?;
     let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
     let dataset =
@@ -164,4 +115,73 @@ pub(crate) fn assemble(
         mapping.check_id_is_of_a_case()?;
     }
     Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
+}
+
+fn open_files(
+    found: FoundSet,
+    options: Options,
+    wanted: &[&str],
+) -> Result<Vec<Opened>, ImportError> {
+    let varying = found.varying_columns();
+    let open = |FoundFile { path, partition }| {
+        let opened = read::file(&path, options)?;
+        let source = WithFields::wrap(opened.source, wanted)?;
+        for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
+            // Some tools believe the folder and some the file.
+            let fix = "move the file, or drop the column from it";
+            check_constant(source.as_ref(), name, value, ("the value in its folder's name", fix))?;
+        }
+        Ok(Opened { source: Partitioned::wrap(source, partition), ..opened })
+    };
+    // Collected in two steps, so that the error is that of the first bad file whatever the timing.
+    found.files.into_par_iter().map(open).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn check_identifiers(
+    sources: &[Box<dyn Source>],
+    mapping: &Mapping,
+    are_parquet: bool,
+) -> Result<(), ImportError> {
+    for name in IDENTIFIERS.into_iter().filter(|_| sources.len() > 1) {
+        let parts = mapping.sources_of(name);
+        for part in &parts {
+            let columns = resaved_ids::columns(sources.iter().map(AsRef::as_ref), part);
+            if !are_parquet || resaved_ids::is_worth_checking(&columns) {
+                resaved_ids::check(&columns, name == column::ACTION_ID || parts.len() > 1)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A file's own tier is not the mapping's to change.
+fn check_constant_tier(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
+    let tier = named(&mapping.constants, column::CT)
+        .and_then(|tier| tier.iter().next()?.parse::<Tier>().ok());
+    let Some(tier) = tier.filter(|_| !mapping.is_recorded).map(Tier::number) else { return Ok(()) };
+    let fault = ("the constant tier", "drop the constant, or select rows with `--ct`");
+    sources.iter().try_for_each(|source| {
+        let check = |spelled: String| check_constant(source.as_ref(), column::CT, &spelled, fault);
+        check(format!("ct{tier}")).or_else(|_| check(tier.to_string()))
+    })
+}
+
+/// A file of failed calls may have no verdicts at all, and a threshold would give it some.
+fn check_verdicts_are_everywhere(
+    sources: &[Box<dyn Source>],
+    mapping: &Mapping,
+) -> Result<(), ScanError> {
+    let first = |has_verdicts| {
+        let found = sources
+            .iter()
+            .find(|source| has_column(source.as_ref(), column::VERDICT) == has_verdicts);
+        found.map(|source| source.name().to_owned())
+    };
+    let is_checked = mapping.threshold.is_some() && !mapping.sources_of(column::VERDICT).is_empty();
+    match first(true).zip(first(false)).filter(|_| is_checked) {
+        Some((has, lacks)) => {
+            Err(ScanError::UnevenColumns { column: column::VERDICT.to_owned(), has, lacks })
+        }
+        None => Ok(()),
+    }
 }

@@ -84,10 +84,11 @@ pub(crate) fn pivot(
         arrays.push(array.map_err(|cause| ScanError::column_type(&file, &name, cause))?);
         columns.push(name);
     }
-    let numbers: Vec<_> = cases.iter().map(|(_, first)| scores.0.place(*first).row).collect();
+    let firsts: Vec<_> = cases.iter().map(|(_, first)| *first).collect();
     let batches = vec![batch(arrays).map_err(in_file)?];
     let table = Table::new(file, scores.0.digest()?, columns, batches).with_unusable(unusable);
-    Ok(Box::new(table.with_row_numbers(move |at| numbers.get(at as usize).copied().unwrap_or(0))))
+    let number = move |at| firsts.get(at as usize).map_or(0, |first| scores.0.place(*first).row);
+    Ok(Box::new(table.with_row_numbers(number)))
 }
 
 impl Scores {

@@ -21,6 +21,7 @@ pub(crate) use page_column::{Convert, PageColumn, each_text};
 pub use pages::Pages;
 pub use parquet_file::ParquetFile;
 pub use partitioned::Partitioned;
+pub use steady_file::SteadyFile;
 pub use table::{Table, UnusableColumn};
 
 use crate::ScanError;

@@ -8,10 +8,11 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use laas_evidence::Digest;
@@ -26,7 +27,9 @@ const DIGEST_STEP: u64 = 16 * BLOCK;
 /// A reader remembers this many blocks: one for each column that it is part way through.
 const REMEMBERED_BLOCKS: usize = 32;
 
-pub(super) struct SteadyFile {
+/// A file that gives every reader the same bytes, or an error.
+pub struct SteadyFile {
+    /// What messages call it.
     pub name: String,
     path: PathBuf,
     length: u64,
@@ -35,10 +38,12 @@ pub(super) struct SteadyFile {
     /// Randomly keyed, so that a writer cannot aim at a checksum.
     hasher: foldhash::quality::RandomState,
     changed: AtomicBool,
-    digest: OnceLock<Digest>,
+    /// Locked while it is being taken.
+    digest: Mutex<Option<Digest>>,
 }
 
 impl SteadyFile {
+    /// Notes its length, and reads nothing yet.
     pub fn new(path: &Path) -> Result<Arc<Self>, ScanError> {
         let name = path.display().to_string();
         let length =
@@ -50,23 +55,38 @@ impl SteadyFile {
             checksums: (0..length.div_ceil(BLOCK)).map(|_| AtomicU64::new(0)).collect(),
             hasher: Default::default(),
             changed: AtomicBool::new(false),
-            digest: OnceLock::new(),
+            digest: Mutex::default(),
         }))
     }
 
+    /// In bytes.
     pub fn length(&self) -> u64 {
         self.length
     }
 
     /// A handle for one thread. A set can have more files than a process may hold open.
-    pub fn reader(self: &Arc<Self>) -> Result<SteadyReader, ScanError> {
+    pub(super) fn reader(self: &Arc<Self>) -> Result<SteadyReader, ScanError> {
         let state = ReaderState { handle: self.open()?, blocks: VecDeque::new() };
         Ok(SteadyReader { file: Arc::clone(self), state: Arc::new(Mutex::new(state)), position: 0 })
     }
 
+    /// These bytes of it, as far as it has them.
+    pub fn read(self: &Arc<Self>, bytes: Range<u64>) -> Result<Bytes, ScanError> {
+        let length = bytes.end.min(self.length).saturating_sub(bytes.start);
+        self.reader()?.range(bytes.start, length as usize).map_err(|cause| self.io_error(cause))
+    }
+
+    /// Starts on the digest, which no second thread can help with, while the caller goes on.
+    pub fn digest_in_background(self: &Arc<Self>) {
+        let file = Arc::clone(self);
+        std::thread::spawn(move || file.digest(&|| Arc::strong_count(&file) == 1).is_ok());
+    }
+
+    /// See [`crate::Source::digest`].
     pub fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
-        if let Some(known) = self.digest.get() {
-            return Ok(Some(*known));
+        let mut known = self.digest.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.is_some() {
+            return Ok(*known);
         }
         let (handle, mut sha, mut buffer) = (self.open()?, Sha256::new(), Vec::new());
         for start in (0..self.length).step_by(DIGEST_STEP as usize) {
@@ -74,14 +94,15 @@ impl SteadyFile {
                 return Ok(None);
             }
             let read = self.read_blocks(&handle, start, start + DIGEST_STEP, &mut buffer);
-            read.map_err(|cause| self.change().unwrap_or_else(|| self.io_error(cause)))?;
+            read.map_err(|cause| self.io_error(cause))?;
             sha.update(&buffer);
         }
-        Ok(Some(*self.digest.get_or_init(|| <[u8; 32]>::from(sha.finalize()).into())))
+        *known = Some(<[u8; 32]>::from(sha.finalize()).into());
+        Ok(*known)
     }
 
     /// The error to give in place of any other, once the file has been seen to change.
-    pub fn change(&self) -> Option<ScanError> {
+    pub(super) fn change(&self) -> Option<ScanError> {
         self.changed.load(Relaxed).then(|| ScanError::Changed { file: self.name.clone() })
     }
 
@@ -90,7 +111,7 @@ impl SteadyFile {
     }
 
     fn io_error(&self, cause: io::Error) -> ScanError {
-        ScanError::Io { file: self.name.clone(), cause }
+        self.change().unwrap_or(ScanError::Io { file: self.name.clone(), cause })
     }
 
     /// Fills `buffer` from `start`, which begins a block, to `end`, which ends one.

@@ -14,7 +14,6 @@ mod promptfoo;
 
 use memchr::memmem;
 use parts::Fields;
-use rayon::prelude::*;
 
 use crate::Fault;
 use crate::read::archive::Archive;
@@ -31,7 +30,7 @@ struct Layout {
     read: fn(&str, &str) -> Result<Grid, Fault>,
 }
 
-const LAYOUTS: [Layout; 6] = [
+static LAYOUTS: [Layout; 6] = [
     Layout { markers: &["\"eval\""], recognises: inspect::is_header, read: inspect::read },
     Layout {
         markers: &["\"successes\""],
@@ -62,18 +61,26 @@ const LAYOUTS: [Layout; 6] = [
 
 /// Reads text as a harness's log, if it is one. `truth` names the column of the ground truth.
 pub(crate) fn read_text(text: &str, truth: &str) -> Option<Result<Grid, Fault>> {
-    let markers = LAYOUTS.par_iter().flat_map(|layout| layout.markers);
+    layout_of(text).map(|layout| (layout.read)(&without_non_finite(text), truth))
+}
+
+/// Whether text starts as a harness's log does.
+pub(crate) fn is_log(text: &str) -> bool {
+    layout_of(text).is_some()
+}
+
+fn layout_of(text: &str) -> Option<&'static Layout> {
+    let mut markers = LAYOUTS.iter().flat_map(|layout| layout.markers);
     let is_held = |marker: &&str| memmem::find(text.as_bytes(), marker.as_bytes()).is_some();
     if !text.trim_start().starts_with('{') || !markers.any(is_held) {
         return None;
     }
     let text = without_non_finite(text);
     let first: Fields = serde_json::Deserializer::from_str(&text).into_iter().next()?.ok()?;
-    let layout = LAYOUTS.iter().find(|layout| (layout.recognises)(&first))?;
-    Some((layout.read)(&text, truth))
+    LAYOUTS.iter().find(|layout| (layout.recognises)(&first))
 }
 
-/// The same for a zip archive.
+/// Reads a zip archive as a harness's log, if it is one.
 pub(crate) fn read_archive(archive: &Archive, truth: &str) -> Option<Result<Grid, Fault>> {
     inspect::is_archive(archive).then(|| inspect::read_eval(archive, truth))
 }

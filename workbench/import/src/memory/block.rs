@@ -14,7 +14,7 @@ use arrow_array::{
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 
-use crate::read::plain_csv::{INLINE_BYTES, view};
+use crate::read::regular_csv::{INLINE_BYTES, view};
 
 /// A block starts with one of these.
 const NUMBERED: u8 = 0;

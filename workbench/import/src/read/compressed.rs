@@ -9,16 +9,23 @@ use crate::{Fault, limits};
 /// The endings that a compressor adds to a file's name.
 pub(super) const EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+pub(super) fn is_packed(start: &[u8]) -> bool {
+    start.starts_with(GZIP) || start.starts_with(ZSTD)
+}
+
 /// What `bytes` unpack to, or the bytes themselves if they are not compressed.
 pub(super) fn unpack(bytes: &Bytes) -> Result<Bytes, Fault> {
-    match bytes.as_ref() {
+    if bytes.starts_with(GZIP) {
         // Files joined with `cat` have several members, and each holds rows.
-        [0x1f, 0x8b, ..] => read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..]), "gzip"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            let frames = zstd::Decoder::with_buffer(&bytes[..]);
-            read_all(frames.map_err(|cause| Fault::malformed("zstd", cause))?, "zstd")
-        }
-        _ => Ok(bytes.clone()),
+        read_all(flate2::bufread::MultiGzDecoder::new(&bytes[..]), "gzip")
+    } else if bytes.starts_with(ZSTD) {
+        let frames = zstd::Decoder::with_buffer(&bytes[..]);
+        read_all(frames.map_err(|cause| Fault::malformed("zstd", cause))?, "zstd")
+    } else {
+        Ok(bytes.clone())
     }
 }
 

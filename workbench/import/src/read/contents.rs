@@ -1,44 +1,69 @@
-//! A file's bytes, copied once into memory, so that what is hashed is what is parsed.
+//! A file's bytes, unpacked, such that what is hashed is what is parsed.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use memmap2::MmapMut;
+use laas_evalset::{ScanError, SteadyFile};
+use laas_evidence::Digest;
 
-const LARGE_BYTES: usize = 4 << 20;
-/// The second reading takes this much at a time, which stays in cache.
-const STEP_BYTES: usize = 128 << 10;
+use super::compressed;
+use crate::ImportError;
 
-/// `start`, which was read from `file`, and the rest of it.
-pub(super) fn read(mut file: &File, mut start: Vec<u8>) -> io::Result<Bytes> {
-    let length = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
-    if length < LARGE_BYTES {
-        return file.read_to_end(&mut start).map(|_| start.into());
-    }
-    let mut memory = MmapMut::map_anon(length)?;
-    // Faulting in small pages takes longer than the reading. This is only a hint.
-    #[cfg(target_os = "linux")]
-    drop(memory.advise(memmap2::Advice::HugePage));
-    start.as_slice().chain(file).read_exact(&mut memory)?;
-    Ok(Bytes::from_owner(memory))
+#[derive(Clone)]
+pub(super) enum Contents {
+    OnDisk(Arc<SteadyFile>),
+    /// What a pipe gave or a compressed file held, and the digest of the bytes as they came.
+    InMemory(Bytes, Digest),
 }
 
-/// Whether a second reading gives `bytes` again. One reading of a file that is being rewritten can
-/// mix its versions, and its time of change is too coarse to show that.
-pub(super) fn is_unchanged(mut file: &File, mut bytes: &[u8]) -> io::Result<bool> {
-    // A pipe gives its bytes once.
-    if !file.metadata()?.is_file() {
-        return Ok(true);
-    }
-    file.rewind()?;
-    let mut again = BufReader::with_capacity(STEP_BYTES, file);
-    loop {
-        let step = again.fill_buf()?;
-        let Some(rest) = bytes.strip_prefix(step).filter(|_| !step.is_empty()) else {
-            return Ok(step.is_empty() && bytes.is_empty());
+impl Contents {
+    /// `start` has been read from `handle` already.
+    pub fn new(path: &Path, mut handle: File, mut start: Vec<u8>) -> Result<Self, ImportError> {
+        let (stored, digest) = if !path.is_file() {
+            handle.read_to_end(&mut start).map_err(|cause| ImportError::unreadable(path, cause))?;
+            let digest = Digest::of(&start);
+            (start.into(), digest)
+        } else if compressed::is_packed(&start) {
+            let packed = Self::OnDisk(SteadyFile::new(path)?);
+            let bytes = packed.read(0..packed.len())?;
+            (bytes.clone(), packed.confirm(&bytes)?)
+        } else {
+            return Ok(Self::OnDisk(SteadyFile::new(path)?));
         };
-        again.consume(bytes.len() - rest.len());
-        bytes = rest;
+        let refuse = |fault| ImportError::File { file: path.display().to_string(), fault };
+        Ok(Self::InMemory(compressed::unpack(&stored).map_err(refuse)?, digest))
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::OnDisk(file) => file.length(),
+            Self::InMemory(bytes, _) => bytes.len() as u64,
+        }
+    }
+
+    /// These bytes, as far as there are any.
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes, ScanError> {
+        match self {
+            Self::OnDisk(file) => file.read(range),
+            Self::InMemory(bytes, _) => Ok(bytes
+                .slice(range.start.min(self.len()) as usize..range.end.min(self.len()) as usize)),
+        }
+    }
+
+    pub fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
+        match self {
+            Self::OnDisk(file) => file.digest(abandoned),
+            Self::InMemory(_, digest) => Ok(Some(*digest)),
+        }
+    }
+
+    /// The digest of `bytes`, which are all there are. One reading of a file that is being rewritten
+    /// can mix its versions, so the digest comes from another, which has to agree.
+    pub fn confirm(&self, bytes: &[u8]) -> Result<Digest, ScanError> {
+        Ok(self.digest(&|| false)?.unwrap_or_else(|| Digest::of(bytes)))
     }
 }

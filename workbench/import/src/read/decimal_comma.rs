@@ -46,12 +46,13 @@ fn with_points(array: &ArrayRef) -> ArrayRef {
 }
 
 /// The parts of a number before and after its comma.
-fn split(cell: &str) -> Option<(&str, &str)> {
+#[inline]
+pub(super) fn split(cell: &str) -> Option<(&str, &str)> {
     if !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '+') {
         return None;
     }
     let (whole, fraction) = cell.split_once(',')?;
-    format!("{whole}.{fraction}").parse::<f64>().is_ok().then_some((whole, fraction))
+    format!("{whole}.{}", fraction.trim_end()).parse::<f64>().is_ok().then_some((whole, fraction))
 }
 
 fn could_be_thousands(whole: &str, fraction: &str) -> bool {

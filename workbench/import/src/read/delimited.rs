@@ -1,90 +1,94 @@
 //! CSV and its relatives, as spreadsheets and scripts save them.
 //!
-//! The rows go to the fastest reader that is sure to get them right: `plain_csv` if they need only
-//! splitting, polars if each is one full line, and otherwise the csv crate.
+//! This finds the header, and reads the files that `regular_csv` does not take.
 
-use bytes::Bytes;
 use csv::{ReaderBuilder, StringRecord};
-use memchr::{memchr, memchr_iter, memmem};
+use memchr::{memchr, memchr_iter};
 
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
-use super::plain_csv::Lines;
 use super::quotes::BareLines;
-use super::rows::{Grid, RowNumbers, Rows};
-use super::{Parsed, decimal_comma, footer, quotes, regular_csv};
+use super::rows::{Grid, Rows};
+use super::{decimal_comma, footer, quotes};
 use crate::Fault;
 
 /// Of two separators that fit equally well, the later one is used.
 const SEPARATORS: [(u8, &str); 4] = [(b'|', "CSV"), (b';', "CSV"), (b'\t', "TSV"), (b',', "CSV")];
 
-/// `file` is what `text` was decoded from.
-pub(super) fn read(text: &str, file: &Bytes, hints: &Hints) -> Result<Parsed, Fault> {
-    let candidates = SEPARATORS.into_iter().filter_map(|(separator, format)| {
-        let head = Records::new(text, separator).head();
-        let (at, likeness) = header::find(&head, hints)?;
-        // Commas in one row's text can make it wide, but not as wide as all the others.
-        let width = head.get(at)?.1.len();
-        let agreeing = head.iter().filter(|(_, cells)| width > 1 && cells.len() == width).count();
-        Some(((likeness.known_names, agreeing, likeness), separator, format, head, at))
-    });
-    let (_, separator, format, head, at) =
-        candidates.max_by_key(|(likeness, ..)| *likeness).ok_or(Fault::Empty)?;
-    let columns = header::names(&head, at)?;
+/// What the top of a file shows.
+pub(super) struct Header {
+    pub separator: u8,
+    pub format: &'static str,
+    pub columns: Vec<String>,
+    /// The names as they are written.
+    pub line: String,
+    /// The offset and the line at which the rows start.
+    pub body: (usize, u64),
+    /// How many records lie above it.
+    titles: usize,
+}
 
-    let mut records = Records::new(text, separator);
-    (0..=at).try_for_each(|_| records.advance().map(drop))?;
-    let (body_start, first_row) = records.next_start();
-    let (top, body) = text.split_at_checked(body_start).ok_or(Fault::Empty)?;
-    let line_at = |at| Records::new(text, separator).line_at(at);
-    let check_quotes = |text: &str| {
-        quotes::survey(text.as_bytes(), separator).map_err(|at| Fault::Quote { row: line_at(at) })
-    };
-    check_quotes(top)?;
-
-    let body = body.trim_end_matches(['\r', '\n']);
-    let header = top.trim_end_matches(['\r', '\n']).lines().last().unwrap_or_default();
-    let may_repeat_header = memmem::find(body.as_bytes(), header.as_bytes()).is_some();
-    if file.as_ptr_range().contains(&body.as_ptr())
-        && !may_repeat_header
-        && !footer::is_possible(body, separator)
-        && let Some(lines) =
-            Lines::new(&file.slice_ref(body.as_bytes()), separator, &columns, first_row)
-    {
-        return Ok(Parsed::Lines(lines, format));
+impl Header {
+    pub fn find(text: &str, hints: &Hints) -> Result<Self, Fault> {
+        let candidates = SEPARATORS.into_iter().filter_map(|(separator, format)| {
+            let head = Records::new(text, separator, true).head();
+            let (at, likeness) = header::find(&head, hints)?;
+            // Commas in one row's text can make it wide, but not as wide as all the others.
+            let width = head.get(at)?.1.len();
+            let agreeing =
+                head.iter().filter(|(_, cells)| width > 1 && cells.len() == width).count();
+            Some(((likeness.known_names, agreeing, likeness), separator, format, head, at))
+        });
+        let (_, separator, format, head, titles) =
+            candidates.max_by_key(|(likeness, ..)| *likeness).ok_or(Fault::Empty)?;
+        let columns = header::names(&head, titles)?;
+        let body = Records::new(text, separator, true).past(titles + 1)?.next_start();
+        let top = text.get(..body.0).ok_or(Fault::Empty)?;
+        check_quotes(top, separator)?;
+        let line = top.trim_end_matches(['\r', '\n']).lines().last().unwrap_or_default().to_owned();
+        Ok(Self { separator, format, columns, line, body, titles })
     }
-    let regular = (!may_repeat_header).then(|| regular_csv::read(body, separator, columns.len()));
-    let mut grid = match regular.flatten() {
-        Some(batches) => Grid::new(format, columns, batches, RowNumbers::starting_at(first_row)),
-        None => {
-            let lines = BareLines { body, separator, columns: columns.len() };
-            let quoted = check_quotes(text).and_then(|quoted| match quoted.spans_lines {
-                Some(at) if lines.has_row_after(at.saturating_sub(body_start)) => {
-                    Err(Fault::QuotedRows { row: line_at(at) })
-                }
-                _ => records.rows(&columns),
-            });
-            // Plain TSV has no quoting. Text that stops within its last line may be cut, though.
-            let may_be_cut = |fault: &Fault| matches!(fault, Fault::Quote { row } if *row == line_at(text.len()));
-            let is_plain_tsv = || separator == b'\t' && !header.contains('"') && lines.are_rows();
-            match quoted {
-                Err(fault) if !may_be_cut(&fault) && is_plain_tsv() => {
-                    let mut records = Records::with_quoting(text, separator, false);
-                    while records.advance()?.is_some() && records.next_start().0 < body_start {}
-                    records.rows(&columns)?
-                }
-                quoted => quoted?,
-            }
-            .finish(format)?
+}
+
+pub(super) fn read(text: &str, hints: &Hints) -> Result<Grid, Fault> {
+    let Header { separator, format, columns, line, body: (start, _), titles } =
+        Header::find(text, hints)?;
+    let body = text.get(start..).unwrap_or_default().trim_end_matches(['\r', '\n']);
+    let lines = BareLines { body, separator, columns: columns.len() };
+    let quoted = check_quotes(text, separator).and_then(|spans_lines| match spans_lines {
+        Some(at) if lines.has_row_after(at.saturating_sub(start)) => {
+            Err(Fault::QuotedRows { row: line_at(text, at) })
         }
+        _ => Records::new(text, separator, true).past(titles + 1)?.rows(&columns),
+    });
+    // Plain TSV has no quoting. Text that stops within its last line may be cut, though.
+    let may_be_cut =
+        |fault: &Fault| matches!(fault, Fault::Quote { row } if *row == line_at(text, text.len()));
+    let is_plain_tsv = || separator == b'\t' && !line.contains('"') && lines.are_rows();
+    let rows = match quoted {
+        Err(fault) if !may_be_cut(&fault) && is_plain_tsv() => {
+            let mut records = Records::new(text, separator, false);
+            while records.advance()?.is_some() && records.next_start().0 < start {}
+            records.rows(&columns)?
+        }
+        quoted => quoted?,
     };
+    let mut grid = rows.finish(format)?;
     footer::check(&grid)?;
     if separator != b',' || memchr(b'"', body.as_bytes()).is_some() {
         decimal_comma::convert(&mut grid, separator == b';')?;
     }
-    Ok(Parsed::Grid(grid))
+    Ok(grid)
 }
 
-/// Reads record by record, which is slower than polars but knows each record's line and length.
+fn check_quotes(text: &str, separator: u8) -> Result<Option<usize>, Fault> {
+    quotes::survey(text.as_bytes(), separator).map_err(|at| Fault::Quote { row: line_at(text, at) })
+}
+
+fn line_at(text: &str, offset: usize) -> u64 {
+    Records::new(text, b',', true).line_at(offset)
+}
+
+/// Reads record by record, and knows each one's line and length.
 struct Records<'a> {
     text: &'a [u8],
     reader: csv::Reader<&'a [u8]>,
@@ -95,11 +99,7 @@ struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    fn new(text: &'a str, separator: u8) -> Self {
-        Self::with_quoting(text, separator, true)
-    }
-
-    fn with_quoting(text: &'a str, separator: u8, quoting: bool) -> Self {
+    fn new(text: &'a str, separator: u8, quoting: bool) -> Self {
         let text = text.as_bytes();
         let mut builder = ReaderBuilder::new();
         let reader =
@@ -111,6 +111,10 @@ impl<'a> Records<'a> {
             line_end: if memchr(b'\n', text).is_some() { b'\n' } else { b'\r' },
             counted: (0, 1),
         }
+    }
+
+    fn past(mut self, records: usize) -> Result<Self, Fault> {
+        (0..records).try_for_each(|_| self.advance().map(drop)).map(|()| self)
     }
 
     /// Reads the next record and gives its line.

@@ -10,7 +10,7 @@ use crate::cells::filled;
 
 const CAPTIONS: [&str; 8] =
     ["total", "totals", "grand total", "subtotal", "sum", "average", "mean", "count"];
-const LAST_ROWS: usize = 5;
+pub(super) const LAST_ROWS: usize = 5;
 
 /// Refuses a row near the end that has such a caption, a gap and no label. It would otherwise
 /// count as one more case.
@@ -36,12 +36,6 @@ pub(super) fn check(grid: &Grid) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Whether these lines have to be parsed and checked, because one near the end has a caption.
-pub(super) fn is_possible(body: &str, separator: u8) -> bool {
-    let last = body.lines().rev().take(LAST_ROWS);
-    last.filter_map(|line| filled(line.split(char::from(separator)).next())).any(is_caption)
-}
-
-fn is_caption(cell: &str) -> bool {
+pub(super) fn is_caption(cell: &str) -> bool {
     CAPTIONS.contains(&cell.trim_end_matches(':').to_lowercase().as_str())
 }

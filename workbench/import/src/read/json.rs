@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::json_path::Entries;
 use super::json_row::{RowList, Sink, Text, put_fields};
-use super::rows::{Grid, RowNumbers, Rows};
+use super::rows::{Grid, Rows};
 use super::{Hints, json_layouts, json_parts, json_path};
 use crate::Fault;
 
@@ -34,7 +34,6 @@ const LOST_CALLS: [&str; 10] = [
     "timeouts",
     "unfinished",
 ];
-const PART_LINES: usize = 4096;
 
 /// A value of a JSON Lines file, and the line that it starts on.
 pub(crate) type Line<'a> = (u64, &'a RawValue);
@@ -91,8 +90,7 @@ fn read_in_parts(text: &str, rows_key: &str, hints: &Hints) -> Option<Grid> {
         (end.is_ok() && !has_other_rows && (ends_in_rows || at == last)).then_some(rows)
     };
     let rows = parts.par_iter().enumerate().map(read).collect::<Option<_>>()?;
-    let grid = Rows::join(rows, "JSON").ok()?;
-    Some(Grid { numbers: RowNumbers::default(), ..grid })
+    Rows::join(rows, "JSON").ok()
 }
 
 fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Grid, Fault> {
@@ -177,24 +175,24 @@ fn read_table(json: &str, rows_key: &str, hints: &Hints) -> Option<Result<Grid, 
     Some(rows.and_then(|rows| finish(rows, "JSON")))
 }
 
+/// For lines that `json_lines` does not take, such as objects that run over several.
 pub(super) fn read_lines(text: &str, hints: &Hints) -> Result<Grid, Fault> {
-    let text = &*without_non_finite(text);
-    let lines = lines(text)?;
-    let read = |lines: &[Line], mut rows: Rows| {
-        for &(number, line) in lines {
-            rows.start(number)?;
-            put_fields(&mut rows, line).map_err(on_line(number))?;
-        }
-        Ok(rows)
-    };
-    let count = lines.len().div_ceil(PART_LINES);
-    let parts =
-        lines.par_chunks(PART_LINES).map(|lines| read(lines, Rows::one_of(count, &hints.whole)));
-    // Read whole, the fault that is found is the first.
-    parts
-        .collect::<Result<_, Fault>>()
-        .and_then(|parts| Rows::join(parts, "JSON Lines"))
-        .or_else(|_| finish(read(&lines, Rows::one_of(1, &hints.whole))?, "JSON Lines"))
+    let (text, mut rows) = (without_non_finite(text), Rows::one_of(1, &hints.whole));
+    for (number, line) in lines(&text)? {
+        rows.start(number)?;
+        put_fields(&mut rows, line).map_err(on_line(number))?;
+    }
+    finish(rows, "JSON Lines")
+}
+
+/// Whether text starts as JSON Lines do, and not as a document.
+pub(super) fn starts_with_a_row(text: &str) -> bool {
+    text.split_once('\n').is_some_and(|(first, rest)| {
+        let first = without_non_finite(first);
+        let is_row =
+            |keys: Entries| keys.iter().all(|(key, _)| normalize_name(key) != DEFAULT_ROWS_KEY);
+        json_path::entries(&first).is_some_and(is_row) && !rest.trim().is_empty()
+    })
 }
 
 pub(crate) fn lines(text: &str) -> Result<Vec<Line<'_>>, Fault> {

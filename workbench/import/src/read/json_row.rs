@@ -41,6 +41,13 @@ pub(crate) fn put_fields(rows: &mut Rows, object: &RawValue) -> Result<(), Fault
     put_object(rows, "", object.get(), 0)
 }
 
+/// Adds a row from a line that holds one object and nothing else.
+pub(super) fn put_line(rows: &mut Rows, line: &str) -> serde_json::Result<()> {
+    let (sink, mut parser) = (&mut Sink::new(rows), serde_json::Deserializer::from_str(line));
+    Fields { sink, prefix: "", depth: 0, starts_row: true }.deserialize(&mut parser)?;
+    parser.end()
+}
+
 /// Adds `value` to the current row, as the column `name` or, for an object, as columns below it.
 pub(crate) fn put_value(rows: &mut Rows, name: &str, value: &RawValue) -> Result<(), Fault> {
     put(rows, name, value.get(), 0)

@@ -1,6 +1,7 @@
 //! One file, whatever its format, as a source of rows.
 
 pub(crate) mod archive;
+mod cell_ends;
 mod compressed;
 mod contents;
 mod decimal_comma;
@@ -11,14 +12,15 @@ mod formulas;
 mod header;
 pub(crate) mod json;
 mod json_layouts;
+mod json_lines;
 mod json_parts;
 pub(crate) mod json_path;
 pub(crate) mod json_row;
 mod merged;
-pub(crate) mod plain_csv;
 mod quotes;
-mod regular_csv;
+pub(crate) mod regular_csv;
 pub(crate) mod rows;
+mod streamed;
 mod workbook;
 
 use std::fs::File;
@@ -26,20 +28,27 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use bytes::Bytes;
+use contents::Contents;
+use delimited::Header;
 pub(crate) use encoding::decode;
 use encoding_rs::Encoding;
 pub(crate) use header::Hints;
-use laas_evalset::{ParquetFile, ScanError, Source, Table};
-use laas_evidence::Digest;
-use plain_csv::{Lines, PlainCsv};
+use json_lines::JsonLines;
+use laas_evalset::{ParquetFile, Source, Table};
+use regular_csv::RegularCsv;
 use rows::Grid;
+use streamed::Streamed;
 
 use crate::{Fault, ImportError, harness};
 
 /// Where a converted file keeps the mapping that made it.
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
 pub(crate) const PARQUET: &str = "Parquet";
+const ARCHIVES: [&str; 3] = ["xlsx", "xlsm", "eval"];
+/// A text file's format is told from this much of it.
+const HEAD_BYTES: u64 = 1 << 20;
+/// JSON Lines of up to this size in all are parsed once and kept. Larger ones are parsed twice.
+const KEPT_BYTES: u64 = 256 << 20;
 
 /// What a file's own bytes cannot say.
 #[derive(Clone, Copy)]
@@ -53,6 +62,8 @@ pub(crate) struct Options<'a> {
     pub passes_high_scores: bool,
     /// The column that the ground truth comes from.
     pub truth: &'a str,
+    /// The size of all the set's files.
+    pub set_bytes: u64,
 }
 
 /// A file's rows, and the name of the format that they were in.
@@ -65,13 +76,19 @@ pub(crate) struct Opened {
     pub coded_times: Vec<String>,
 }
 
+impl Opened {
+    fn new(source: impl Source + 'static, format: &'static str) -> Self {
+        Self { source: Box::new(source), format, other_sheets: Vec::new(), coded_times: Vec::new() }
+    }
+}
+
 pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError> {
     let unreadable = |cause| ImportError::unreadable(path, cause);
     let (file, extension) = (path.display().to_string(), extension(path));
     let (mut handle, mut start) = (File::open(path).map_err(unreadable)?, Vec::new());
     handle.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
     if start == b"PAR1" || path.extension().is_some_and(|e| e.eq_ignore_ascii_case("parquet")) {
-        let source = Box::new(ParquetFile::open(path)?);
+        let source = ParquetFile::open(path)?;
         let mapping =
             source.property(MAPPING_PROPERTY).and_then(|text| text.parse::<toml::Table>().ok());
         if options.passes_high_scores
@@ -80,37 +97,65 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
         let coded_times = coded_times(&source).unwrap_or_default();
-        return Ok(Opened { source, format: PARQUET, other_sheets: Vec::new(), coded_times });
+        return Ok(Opened { coded_times, ..Opened::new(source, PARQUET) });
     }
-    let stored = contents::read(&handle, start).map_err(unreadable)?;
-
+    let contents = Contents::new(path, handle, start)?;
+    if let Some(opened) = stream(&file, &contents, &extension, options) {
+        return Ok(opened);
+    }
+    let bytes = contents.read(0..contents.len())?;
     // Other people's parsers can panic on damaged files; that is the file's fault like any other.
     let guarded = || {
-        let parse = || parse(&compressed::unpack(&stored)?, &extension, options);
-        catch_unwind(AssertUnwindSafe(parse))
+        catch_unwind(AssertUnwindSafe(|| parse(&bytes, &extension, options)))
             .unwrap_or_else(|_| Err(Fault::malformed("a table", "its contents cannot be decoded")))
     };
-    // A digest takes one thread, so it starts early where it cannot be left to the scan.
-    let early_digest = || extension.contains("json").then(|| Digest::of(&stored));
-    let (parsed, (is_unchanged, digest)) =
-        rayon::join(guarded, || (contents::is_unchanged(&handle, &stored), early_digest()));
-    if !is_unchanged.map_err(unreadable)? {
-        return Err(ScanError::Changed { file }.into());
-    }
-    Ok(match parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })? {
-        Parsed::Lines(lines, format) => Opened {
-            source: Box::new(PlainCsv::new(file, stored, lines)),
-            format,
-            other_sheets: Vec::new(),
-            coded_times: Vec::new(),
-        },
-        Parsed::Grid(Grid { format, columns, batches, numbers, unusable, other_sheets }) => {
-            let table =
-                Table::new(file, digest.unwrap_or_else(|| Digest::of(&stored)), columns, batches);
-            let table = table.with_unusable(unusable).with_row_numbers(move |at| numbers.get(at));
-            Opened { source: Box::new(table), format, other_sheets, coded_times: Vec::new() }
-        }
+    let (parsed, digest) = rayon::join(guarded, || contents.confirm(&bytes));
+    let digest = digest?;
+    let Grid { format, columns, batches, numbers, unusable, other_sheets } =
+        parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
+    let table = Table::new(file, digest, columns, batches).with_unusable(unusable);
+    Ok(Opened {
+        other_sheets,
+        ..Opened::new(table.with_row_numbers(move |at| numbers.get(at)), format)
     })
+}
+
+/// Regular CSV or JSON Lines. Nothing, for a file that has to be read whole.
+fn stream(name: &str, contents: &Contents, extension: &str, options: Options) -> Option<Opened> {
+    (options.encoding.is_ascii_compatible() && !ARCHIVES.contains(&extension)).then_some(())?;
+    let head = contents.read(0..HEAD_BYTES).ok()?;
+    let marked = head.utf8_chunks().next()?.valid();
+    let head = marked.strip_prefix('\u{feff}').unwrap_or(marked);
+    let start = (marked.len() - head.len()) as u64;
+    let is_json = is_json(head, extension);
+    if harness::is_log(head)
+        || is_json && (options.rows_key.is_some() || !json::starts_with_a_row(head))
+    {
+        return None;
+    }
+    let header = if is_json { None } else { Some(Header::find(head, options.hints).ok()?) };
+    if let Contents::OnDisk(file) = contents
+        && file.length() > HEAD_BYTES.max(options.set_bytes / 2)
+    {
+        file.digest_in_background();
+    }
+    let (name, contents) = (name.to_owned(), contents.clone());
+    let Some(header) = header else {
+        let keep = options.set_bytes.max(contents.len()) <= KEPT_BYTES;
+        let (format, chunks) = JsonLines::survey(&contents, start, &options.hints.whole, keep)?;
+        let columns = format.columns.clone();
+        let source = Streamed { name, contents, columns, first_line: 1, chunks, format };
+        return Some(Opened::new(source, "JSON Lines"));
+    };
+    // The header's line has to be whole.
+    (header.body.0 < head.len() && streamed::sound_text(head.as_bytes()).is_some()).then_some(())?;
+    let format = RegularCsv { separator: header.separator, columns: header.columns.len() };
+    let chunks = format.chunks(&contents, start + header.body.0 as u64, &header)?;
+    let (columns, first_line) = (header.columns, header.body.1);
+    Some(Opened::new(
+        Streamed { name, contents, columns, first_line, chunks, format },
+        header.format,
+    ))
 }
 
 /// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.
@@ -133,14 +178,8 @@ fn extension(path: &Path) -> String {
     }
 }
 
-enum Parsed {
-    Grid(Grid),
-    /// Lines that are split as they are scanned, and their format.
-    Lines(Lines, &'static str),
-}
-
-fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fault> {
-    match bytes.as_ref() {
+fn parse(bytes: &[u8], extension: &str, options: Options) -> Result<Grid, Fault> {
+    match bytes {
         [b'P', b'A', b'R', b'1', ..] => {
             return Err(Fault::Unsupported("a Parquet file inside a compressed one"));
         }
@@ -153,38 +192,36 @@ fn parse(bytes: &Bytes, extension: &str, options: Options) -> Result<Parsed, Fau
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             return Err(Fault::Unsupported("an xls or password-protected workbook"));
         }
-        _ if bytes.starts_with(b"PK\x03\x04") || ["xlsx", "xlsm", "eval"].contains(&extension) => {
-            return parse_archive(bytes, options).map(Parsed::Grid);
+        _ if bytes.starts_with(b"PK\x03\x04") || ARCHIVES.contains(&extension) => {
+            return parse_archive(bytes, options);
         }
         _ => {}
     }
     let (text, broken) = encoding::decode_leniently(bytes, options.encoding)?;
-    match (parse_text(&text, bytes, extension, options), broken) {
-        (Ok(Parsed::Grid(grid)), Some(fault)) => {
-            encoding::mark_broken_columns(grid, fault).map(Parsed::Grid)
-        }
+    match (parse_text(&text, extension, options), broken) {
+        (Ok(grid), Some(fault)) => encoding::mark_broken_columns(grid, fault),
         (_, Some(fault)) => Err(fault),
         (parsed, None) => parsed,
     }
 }
 
-fn parse_text(
-    text: &str,
-    bytes: &Bytes,
-    extension: &str,
-    options: Options,
-) -> Result<Parsed, Fault> {
+fn parse_text(text: &str, extension: &str, options: Options) -> Result<Grid, Fault> {
     if let Some(log) = harness::read_text(text, options.truth) {
-        return log.map(Parsed::Grid);
+        return log;
     }
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
-        ("jsonl" | "ndjson", Some('{')) => json::read_lines(text, options.hints).map(Parsed::Grid),
-        ("csv" | "tsv", _) => delimited::read(text, bytes, options.hints),
-        ("json" | "jsonl" | "ndjson", _) | (_, Some('[' | '{')) => {
-            json::read(text, options.rows_key, options.hints).map(Parsed::Grid)
-        }
-        _ => delimited::read(text, bytes, options.hints),
+        ("jsonl" | "ndjson", Some('{')) => json::read_lines(text, options.hints),
+        _ if is_json(text, extension) => json::read(text, options.rows_key, options.hints),
+        _ => delimited::read(text, options.hints),
+    }
+}
+
+fn is_json(text: &str, extension: &str) -> bool {
+    match extension {
+        "csv" | "tsv" => false,
+        "json" | "jsonl" | "ndjson" => true,
+        _ => text.trim_start().starts_with(['[', '{']),
     }
 }
 

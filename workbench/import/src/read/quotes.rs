@@ -3,25 +3,15 @@
 
 use memchr::{memchr, memchr_iter, memchr2};
 
-/// What the quotes of some text hide.
-#[derive(Default)]
-pub(super) struct Quoted {
-    /// Separators inside quotes.
-    pub separators: usize,
-    /// Whether a quoted cell spans lines, or a quote stands in the middle of an unquoted cell.
-    pub irregular: bool,
-    /// The offset of the first quoted cell that spans lines.
-    pub spans_lines: Option<usize>,
-}
-
-/// Fails with the offset of a quote that opens a cell and does not close at its end.
-pub(super) fn survey(text: &[u8], separator: u8) -> Result<Quoted, usize> {
+/// Gives the offset of the first quoted cell that spans lines. Fails with that of a quote that opens
+/// a cell and does not close at its end.
+pub(super) fn survey(text: &[u8], separator: u8) -> Result<Option<usize>, usize> {
     let ends_cell = |at| text.get(at).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte));
     let next_quote = |from: usize| Some(from + memchr(b'"', text.get(from..)?)?);
-    let (mut quoted, mut from) = (Quoted::default(), 0);
+    let (mut spans_lines, mut from) = (None, 0);
     while let Some(open) = next_quote(from) {
         if open > 0 && !ends_cell(open - 1) {
-            (quoted.irregular, from) = (true, open + 1);
+            from = open + 1;
             continue;
         }
         let mut close = next_quote(open + 1).ok_or(open)?;
@@ -31,14 +21,12 @@ pub(super) fn survey(text: &[u8], separator: u8) -> Result<Quoted, usize> {
         if !ends_cell(close + 1) {
             return Err(open);
         }
-        let cell = text.get(open..close).unwrap_or_default();
-        quoted.separators += memchr_iter(separator, cell).count();
-        if memchr2(b'\n', b'\r', cell).is_some() {
-            (quoted.irregular, quoted.spans_lines) = (true, quoted.spans_lines.or(Some(open)));
+        if memchr2(b'\n', b'\r', text.get(open..close).unwrap_or_default()).is_some() {
+            spans_lines = spans_lines.or(Some(open));
         }
         from = close + 1;
     }
-    Ok(quoted)
+    Ok(spans_lines)
 }
 
 /// Text as a writer that never quotes would have meant it: a row on each line.

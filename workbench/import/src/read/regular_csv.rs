@@ -1,91 +1,159 @@
-//! Delimited text with exactly one full row on each line, parsed in parallel by polars.
+//! Delimited text as programs write it: UTF-8, every row whole, and quotes only around cells.
 //!
-//! Polars pads short rows and does not say which line a row came from, so it is given only text
-//! where neither can matter.
+//! The largest files are of this kind. A general parser copies every cell, which alone takes longer
+//! than the rest of a backtest. Here a cell is a view of the file's own bytes, and is made only for
+//! the columns that a job needs.
 
-use std::io::Cursor;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StringViewArray};
-use arrow_buffer::{Buffer, NullBuffer};
+use arrow_array::{ArrayRef, BinaryViewArray};
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
 use bytes::Bytes;
-use memchr::{memchr, memchr_iter};
-use polars::prelude::{Column, CsvReadOptions, DataType, Field, Schema, SerReader, StringChunked};
-use rayon::prelude::*;
+use memchr::{memchr, memchr_iter, memmem};
 
-use super::header::is_blank;
-use super::quotes;
-use super::rows::batch;
+use super::cell_ends::cell_ends;
+use super::contents::Contents;
+use super::delimited::Header;
+use super::quotes::BareLines;
+use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, sound_text};
+use super::{decimal_comma, footer};
+use crate::cells::filled;
 use crate::limits;
 
-/// Small enough that a chunk is still in cache when it is parsed, having been checked.
-const CHUNK_BYTES: usize = 1 << 20;
+/// Arrow keeps a value of up to this length inside its view.
+pub(crate) const INLINE_BYTES: usize = 12;
 
-/// The rows of `body`, or nothing if it is not regular.
-pub(super) fn read(body: &str, separator: u8, columns: usize) -> Option<Vec<RecordBatch>> {
-    let fields = (0..columns).map(|at| Field::new(at.to_string().into(), DataType::String));
-    let options = CsvReadOptions::default()
-        .with_has_header(false)
-        .with_schema(Some(Arc::new(Schema::from_iter(fields))))
-        .with_n_threads(Some(1))
-        .map_parse_options(|options| options.with_separator(separator));
-    let chunks = chunks(body.as_bytes(), CHUNK_BYTES);
-    chunks.into_par_iter().map(|chunk| parse(chunk, separator, columns, options.clone())).collect()
+pub(super) struct RegularCsv {
+    pub separator: u8,
+    pub columns: usize,
 }
 
-/// Runs of whole lines, of about `size` bytes each.
-pub(super) fn chunks(mut text: &[u8], size: usize) -> Vec<&[u8]> {
-    let mut chunks = Vec::new();
-    while !text.is_empty() {
-        let line_end = text.get(size..).and_then(|rest| memchr(b'\n', rest));
-        let (chunk, rest) = text.split_at(line_end.map_or(text.len(), |at| size + at + 1));
-        chunks.push(chunk);
-        text = rest;
+impl RegularCsv {
+    /// The rows from the offset `start` on, or nothing if they are not regular.
+    pub fn chunks(
+        &self,
+        contents: &Contents,
+        mut start: u64,
+        header: &Header,
+    ) -> Option<Vec<Chunk>> {
+        let (mut chunks, mut size, mut captions) = (Vec::new(), CHUNK_BYTES, [false; 2]);
+        while start < contents.len() {
+            let (window, is_last) =
+                (contents.read(start..start + size).ok()?, start + size >= contents.len());
+            let end =
+                window.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |at| at + 1);
+            let window = window.get(..if is_last { end } else { window.len() })?;
+            if window.is_empty() {
+                break;
+            }
+            let mut ends = cell_ends(window, self.separator)?;
+            if !is_last {
+                ends.pop_if(|end| *end as usize == window.len());
+                ends.truncate(ends.len() / self.columns * self.columns);
+            }
+            let Some(&end) = ends.last() else {
+                (!is_last && size < limits::CELL_BYTES as u64).then_some(())?;
+                size *= 2;
+                continue;
+            };
+            (!is_last || end as usize == window.len() && ends.len() % self.columns == 0)
+                .then_some(())?;
+            let text = sound_text(window.get(..end as usize)?)?;
+            let (rows, lines) =
+                (ends.len() / self.columns, 1 + memchr_iter(b'\n', text.as_bytes()).count());
+            let bare = BareLines { body: &text, separator: self.separator, columns: self.columns };
+            // Two stray quotes would make one cell of the rows between them.
+            if lines > rows && bare.are_rows()
+                || memmem::find(text.as_bytes(), header.line.as_bytes()).is_some()
+            {
+                return None;
+            }
+            captions = [captions[1], self.check_rows(&text, &ends)?];
+            chunks.push(Chunk { bytes: start..start + u64::from(end), rows, lines: lines as u64 });
+            (start, size) =
+                (if is_last { contents.len() } else { start + u64::from(end) + 1 }, CHUNK_BYTES);
+        }
+        (captions == [false; 2]).then_some(chunks)
     }
-    chunks
+
+    /// Nothing if a row is ragged or empty, or has a decimal comma. Otherwise, whether one of the
+    /// last rows may be a total.
+    fn check_rows(&self, text: &str, ends: &[u32]) -> Option<bool> {
+        let bytes = text.as_bytes();
+        let may_hold_commas =
+            memchr(if self.separator == b',' { b'"' } else { b',' }, bytes).is_some();
+        let (mut has_caption, rows) = (false, ends.len() / self.columns);
+        for (at, row) in ends.chunks_exact(self.columns).enumerate() {
+            let separates = |end: &u32| bytes.get(*end as usize) == Some(&self.separator);
+            let (last, others) = row.split_last()?;
+            (others.iter().all(separates) && !separates(last)).then_some(())?;
+            let mut cells = (0..self.columns)
+                .filter_map(|column| text.get(cell(bytes, ends, at * self.columns + column)));
+            if may_hold_commas
+                && cells.clone().any(|cell| decimal_comma::split(cell.trim_start()).is_some())
+            {
+                return None;
+            }
+            let first = cells.find_map(|cell| filled(Some(cell)))?;
+            has_caption |= at + footer::LAST_ROWS >= rows && footer::is_caption(first);
+        }
+        Some(has_caption)
+    }
 }
 
-fn parse(
-    chunk: &[u8],
-    separator: u8,
-    columns: usize,
-    options: CsvReadOptions,
-) -> Option<RecordBatch> {
-    let separators = |text| {
-        let quoted = quotes::survey(text, separator).ok().filter(|quoted| !quoted.irregular)?;
-        Some(memchr_iter(separator, text).count() - quoted.separators)
+/// Where the cell with this number lies, without its quotes or its line's end.
+#[inline(always)]
+fn cell(text: &[u8], ends: &[u32], number: usize) -> Range<usize> {
+    let start = ends.get(number.wrapping_sub(1)).map_or(0, |&end| end as usize + 1);
+    let end = ends.get(number).map_or(start, |&end| end as usize);
+    let end = end - usize::from(end > start && text.get(end - 1) == Some(&b'\r'));
+    let quotes = usize::from(end > start && text.get(start) == Some(&b'"'));
+    start + quotes..end - quotes
+}
+
+impl ChunkFormat for RegularCsv {
+    const TYPE: DataType = DataType::BinaryView;
+
+    fn arrays(&self, _: usize, text: &Bytes, columns: &[usize]) -> Option<Vec<ArrayRef>> {
+        let ends = cell_ends(text, self.separator)?;
+        let may_have_doubled_quotes = memmem::find(text, b"\"\"").is_some();
+        let column = |&at: &usize| {
+            let cells =
+                (at..ends.len()).step_by(self.columns).map(|number| cell(text, &ends, number));
+            let texts = cells.clone().map(|cell| text.get(cell).unwrap_or_default());
+            let array = if may_have_doubled_quotes && texts.clone().any(|cell| cell.contains(&b'"'))
+            {
+                let single = |cell| String::from_utf8_lossy(cell).replace("\"\"", "\"");
+                BinaryViewArray::from_iter_values(texts.map(single))
+            } else {
+                let views = cells.map(|cell| view(text, cell.start, cell.len()));
+                BinaryViewArray::try_new(views.collect(), vec![Buffer::from(text.clone())], None)
+                    .ok()?
+            };
+            Some(Arc::new(array) as ArrayRef)
+        };
+        columns.iter().map(column).collect()
+    }
+
+    fn lines_before(&self, text: &[u8], row: usize) -> Option<usize> {
+        let start = cell(text, &cell_ends(text, self.separator)?, row * self.columns).start;
+        Some(memchr_iter(b'\n', text.get(..start)?).count())
+    }
+}
+
+/// Arrow's view of a value in buffer 0: its length, then the value or its first bytes and offset.
+#[inline]
+pub(crate) fn view(text: &[u8], start: usize, length: usize) -> u128 {
+    let rest = text.get(start..).unwrap_or_default();
+    let bytes = rest.first_chunk().map_or_else(
+        || rest.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
+        |bytes| u128::from_le_bytes(*bytes),
+    );
+    let body = match length {
+        ..=INLINE_BYTES => bytes & !(u128::MAX << (8 * length)),
+        _ => u128::from(bytes as u32) | (start as u128) << 64,
     };
-    let unended = chunk.strip_suffix(b"\n").unwrap_or(chunk);
-    let lines = 1 + memchr_iter(b'\n', unended).count();
-    if chunk.len() > limits::CELL_BYTES
-        || columns < 2
-        // Polars would drop a byte-order mark from the chunk's first cell.
-        || chunk.starts_with("\u{feff}".as_bytes())
-        || separators(chunk)? != lines * (columns - 1)
-        || memchr_iter(b'\r', chunk).any(|at| chunk.get(at + 1) != Some(&b'\n'))
-    {
-        return None;
-    }
-    let frame = options.into_reader_with_file_handle(Cursor::new(chunk)).finish().ok()?;
-    let cells: Vec<_> = frame.columns().iter().map(Column::str).collect::<Result<_, _>>().ok()?;
-
-    let has_blank = |cells: &&StringChunked| cells.iter().any(|cell| cell.is_none_or(is_blank));
-    let is_full = |line| separators(line) == Some(columns - 1);
-    let may_have_empty_rows = cells.iter().all(has_blank);
-    // A long row can make up for a short one in the count above.
-    let padded = cells.last()?.has_nulls() && !unended.split(|&b| b == b'\n').all(is_full);
-    if frame.height() != lines || may_have_empty_rows || padded {
-        return None;
-    }
-    batch(cells.into_iter().map(to_arrow).collect::<Option<_>>()?).ok()
-}
-
-/// Polars has its own Arrow types, with the same layout. The text itself is not copied.
-fn to_arrow(cells: &StringChunked) -> Option<ArrayRef> {
-    let cells = cells.rechunk();
-    let array = cells.downcast_iter().next()?;
-    let views = array.views().iter().map(|view| view.as_u128()).collect();
-    let text = array.data_buffers().iter().map(|text| Bytes::from_owner(text.clone()).into());
-    let nulls = cells.rechunk_validity().map(|valid| valid.iter().collect::<NullBuffer>());
-    Some(Arc::new(StringViewArray::try_new(views, text.collect::<Vec<Buffer>>(), nulls).ok()?))
+    body << 32 | length as u128
 }

@@ -46,10 +46,6 @@ impl Grid {
 pub(crate) struct RowNumbers(Vec<(u64, u64)>);
 
 impl RowNumbers {
-    pub fn starting_at(number: u64) -> Self {
-        Self(vec![(0, number)])
-    }
-
     pub fn get(&self, position: u64) -> u64 {
         let runs = self.0.partition_point(|&(start, _)| start <= position);
         let run = runs.checked_sub(1).and_then(|at| self.0.get(at));
@@ -167,13 +163,10 @@ impl Rows {
         Ok(Grid::new(format, columns, vec![batch(arrays)?], self.numbers))
     }
 
-    /// The parts one below another, with their columns matched by name.
+    /// The parts one below another, with their columns matched by name and their rows numbered from 1.
     pub fn join(parts: Vec<Self>, format: &'static str) -> Result<Grid, Fault> {
         let mut whole = Self::default();
         for part in &parts {
-            for &(position, number) in &part.numbers.0 {
-                whole.numbers.note(whole.rows as u64 + position, number);
-            }
             (whole.rows, whole.cells) = (whole.rows + part.rows, whole.cells + part.cells);
             part.columns.iter().try_for_each(|(name, _)| whole.position(name).map(drop))?;
         }

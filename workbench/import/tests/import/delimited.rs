@@ -130,14 +130,15 @@ fn errors_name_the_line_that_a_person_sees() {
 
 #[test]
 fn a_file_of_many_chunks_loses_no_row() {
-    for quote in ["", "\""] {
-        let line = |id| format!("{quote}{id:a>60}{quote},wrong,pass\r\n");
+    for (quote, lines) in [("", 1), ("\"", 1), ("\"", 3)] {
+        let line =
+            |id| format!("{quote}{id:a>60}{}{quote},wrong,pass\r\n", "\n.".repeat(lines - 1));
         let text = format!("{HEADER}\r\n{}", (0..60_000).map(line).collect::<String>());
-        let dataset = Folder::new().read("a.csv", &text, "").unwrap();
-        let counts = dataset.count(&Query::default()).unwrap();
+        let counts =
+            Folder::new().read("a.csv", &text, "").unwrap().count(&Query::default()).unwrap();
         assert_eq!(counts.groups[0].sample.tally.count(|_| true), 60_000);
         assert_eq!(counts.origin.dataset_sha256, Digest::of(&text));
-        refused("a.csv", text + "z,wrong,maybe", "", &["row 60002"]);
+        refused("a.csv", text + "z,wrong,maybe", "", &[&format!("row {}", 60_000 * lines + 2)]);
     }
 }
 
@@ -209,7 +210,8 @@ fn a_file_that_is_being_rewritten_never_gives_a_mix_of_its_versions() {
             .and_then(|()| file.write_all_at(b"fail", ends[0]))
             .unwrap();
         let opened = std::thread::scope(|threads| {
-            let reader = threads.spawn(|| crate::support::open(&path, ""));
+            let reader =
+                threads.spawn(|| Ok(crate::support::open(&path, "")?.count(&Query::default())?));
             std::thread::sleep(std::time::Duration::from_micros(delay));
             file.write_all_at(b"pass", ends[0])
                 .and_then(|()| file.write_all_at(b"fail", ends[1]))
@@ -217,8 +219,7 @@ fn a_file_that_is_being_rewritten_never_gives_a_mix_of_its_versions() {
             reader.join().unwrap()
         });
         match opened {
-            Ok(dataset) => {
-                let counts = dataset.count(&Default::default()).unwrap();
+            Ok(counts) => {
                 assert!(counts.groups[0].sample.tally.count(|cell| cell.escaped()) > 0);
             }
             changed => {

@@ -139,12 +139,14 @@ fn no_damaged_mapping_panics_or_changes_when_recorded() {
     }
 }
 
-/// An empty row sends a file to the record-by-record reader, which the faster two must agree with.
+/// An empty row sends a file to the record-by-record reader, which the faster one must agree with.
 #[test]
 fn the_csv_readers_agree() {
     let plain =
         "a,b,c\r\ntwelve-bytes,thirteen-byte,\nd,é,a cell that is longer than a view\n".repeat(2);
-    let seeds = [plain.as_str(), "a,b,c\n\"d\",\"e,\"\"\",\r\n,f,g\nh,,\"\"\n"];
+    let quoted =
+        format!("\"{}\",\"two\r\nlines, \"\"quoted\"\"\",\"1\"\r\n", "x".repeat(29)).repeat(5);
+    let seeds = [plain.as_str(), quoted.as_str(), "a,b,c\n\"d\",\"e,\"\"\",\r\n,f,g\nh,,\"\"\n"];
     let folder = Folder::new();
     let read = |gap: &str, body: &[u8]| {
         let paths = [folder.write("a.csv", [HEADER.as_bytes(), gap.as_bytes(), body].concat())];

@@ -1,5 +1,6 @@
 //! Writes files, and reads back what the importer made of them.
 
+use std::cell::RefCell;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
@@ -15,15 +16,23 @@ use zip::{CompressionMethod, ZipWriter};
 
 pub const HEADER: &str = "action_id,ground_truth,verifier_verdict";
 
-pub struct Folder(TempDir);
+pub struct Folder(PathBuf);
+
+thread_local! {
+    /// A dataset reads its files again, so they last until the test ends.
+    static FOLDERS: RefCell<Vec<TempDir>> = RefCell::default();
+}
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().to_owned();
+        FOLDERS.with_borrow_mut(|folders| folders.push(folder));
+        Self(path)
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        &self.0
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
