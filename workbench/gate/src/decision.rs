@@ -12,7 +12,7 @@ const INPUT_INVALID: &str = "INPUT_INVALID";
 
 /// One violation.
 #[derive(Clone, Debug, Serialize)]
-pub struct Finding {
+pub struct RecordViolation {
     /// The obligation's id, or `INPUT_INVALID`.
     pub id: &'static str,
     /// Whether it costs the record its compliance.
@@ -47,7 +47,7 @@ pub struct Decision<'a> {
     /// The ids of the warnings, sorted and distinct.
     pub warning_ids: Vec<&'static str>,
     /// Highest precedence first.
-    pub violations: Vec<Finding>,
+    pub violations: Vec<RecordViolation>,
     /// The obligations that the policy has switched off.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub retired: &'a [&'static str],
@@ -60,7 +60,7 @@ impl<'a> Decision<'a> {
         blocked: bool,
         assessment: &Assessment,
     ) -> Self {
-        let violations = assessment.violations().iter().map(|violation| Finding {
+        let violations = assessment.violations().iter().map(|violation| RecordViolation {
             id: violation.obligation.id(),
             severity: violation.severity,
             message: violation.reason.clone(),
@@ -78,12 +78,16 @@ impl<'a> Decision<'a> {
     pub(crate) fn malformed(gate: &'a Gate, reason: String) -> Self {
         Self::new(
             gate,
-            vec![Finding { id: INPUT_INVALID, severity: Severity::Error, message: reason.into() }],
+            vec![RecordViolation {
+                id: INPUT_INVALID,
+                severity: Severity::Error,
+                message: reason.into(),
+            }],
         )
     }
 
     /// A decision about an action of which nothing is known but its violations.
-    fn new(gate: &'a Gate, violations: Vec<Finding>) -> Self {
+    fn new(gate: &'a Gate, violations: Vec<RecordViolation>) -> Self {
         let [(errors, error_ids), (warnings, warning_ids)] = [Severity::Error, Severity::Warning]
             .map(|severity| {
                 let mut ids: Vec<_> =

@@ -38,7 +38,7 @@ mod emit;
 pub mod live;
 mod verified;
 
-pub use decision::{Decision, Finding};
+pub use decision::{Decision, RecordViolation};
 pub use emit::Declared;
 pub use jiff::Timestamp;
 pub use laas_policy::Bundle;

@@ -23,12 +23,12 @@ pub(crate) struct Registry {
 }
 
 /// What the registry vouches for.
-pub(crate) struct Vouched<'a> {
+pub(crate) struct QualifiedVerifier<'a> {
     pub qualification: &'a Qualification,
     pub held: Current<'a>,
 }
 
-impl Vouched<'_> {
+impl QualifiedVerifier<'_> {
     /// An exact check has no bound to give, and nor has a person where none is tolerated.
     pub fn bound(&self, bundle: &Bundle, tier: Tier) -> Option<f64> {
         let kind = self.qualification.verifier.whole.kind;
@@ -96,7 +96,7 @@ impl Registry {
             // One that the registry does not know gets the type that is owed least.
             verifier.kind =
                 live.map_or(VerifierKind::Model, |v| v.qualification.verifier.whole.kind);
-            if let Some(Vouched { qualification, .. }) = live {
+            if let Some(QualifiedVerifier { qualification, .. }) = live {
                 verifier.lineage = qualification.verifier.whole.lineage.to_string().into();
                 record.actor_lineage = qualification.actor.lineage.to_string().into();
             }
@@ -115,7 +115,7 @@ impl Registry {
         record: &Record,
         verifier: &Verifier,
         now: Timestamp,
-    ) -> Result<Vouched<'_>, String> {
+    ) -> Result<QualifiedVerifier<'_>, String> {
         let (Some(class), Some(version)) = (&record.claim_class, &verifier.version) else {
             return Err(
                 "relying on a verifier takes `action.claim_class` and `verifier.version`".into()
@@ -139,7 +139,7 @@ impl Registry {
         let covering = high_enough().filter(|held| held.scope().covers(&record.attributes));
         // After a renewal, a record may still cite the earlier grant for as long as that holds.
         let cited = covering
-            .map(|held| Vouched { qualification, held })
+            .map(|held| QualifiedVerifier { qualification, held })
             .max_by_key(|v| v.cites(&record.evidence_refs));
         cited.ok_or_else(|| match qualification.best(&self.criteria, now) {
             Ok(held) => match high_enough().last() {
@@ -163,7 +163,7 @@ impl Registry {
         bundle: &Bundle,
         record: &Record,
         verifier: &Verifier,
-        found: Result<&Vouched, &String>,
+        found: Result<&QualifiedVerifier, &String>,
         now: Timestamp,
     ) -> Vec<Fault> {
         use Obligation::{Independence, Qualification as Vq, Residual, Verification};

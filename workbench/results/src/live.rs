@@ -105,7 +105,7 @@ pub struct Blocked {
     pub tool: String,
     /// The effective tier.
     pub ct: Tier,
-    /// Why.
+    /// The codes of its findings.
     pub codes: Vec<String>,
 }
 

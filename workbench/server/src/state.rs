@@ -10,7 +10,7 @@ use crate::clock::{Time, Timekeeper};
 use crate::store::Store;
 use crate::tokenizer::Tokenizer;
 use crate::trace::{Event, Tail};
-use crate::watch::{Origin, Watch};
+use crate::watch::{Origin, RegistryWatch};
 use crate::witness::Witness;
 use crate::{Clock, Error};
 
@@ -35,7 +35,7 @@ pub struct GateState {
     pub(crate) options: StateOptions,
     pub(crate) store: Store,
     pub(crate) id: String,
-    watch: Watch,
+    watch: RegistryWatch,
     tokenizer: Tokenizer,
     timekeeper: Timekeeper,
     knowledge: Knowledge,
@@ -87,7 +87,7 @@ impl GateState {
 
     /// Opens a state that exists. A gate on a mistyped folder would have forgotten everything.
     pub fn open(options: StateOptions) -> Result<Self, Error> {
-        let (watch, store) = Watch::start(options.origin.clone(), || {
+        let (watch, store) = RegistryWatch::start(options.origin.clone(), || {
             Store::open_current(&options.folder, |gate| {
                 let path = Witness::path_in(&options.witnesses, gate)?;
                 if std::path::absolute(&options.folder).is_ok_and(|own| path.starts_with(own)) {

@@ -52,7 +52,7 @@ impl Origin {
     }
 }
 
-pub(crate) struct Watch {
+pub(crate) struct RegistryWatch {
     origin: Origin,
     stamp: Option<(u64, SystemTime)>,
     survey: u64,
@@ -60,7 +60,7 @@ pub(crate) struct Watch {
     policy: Result<Arc<Policy>, (String, Instant)>,
 }
 
-impl Watch {
+impl RegistryWatch {
     /// `open` opens the state, once the registry is known to be sound.
     pub fn start(
         origin: Origin,

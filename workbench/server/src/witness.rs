@@ -14,17 +14,17 @@ use crate::store::{Store, create_private};
 
 /// An entry's number and hash. Before the first entry it is the default.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Mark(pub u64, pub Option<Digest>);
+pub(crate) struct TracePosition(pub u64, pub Option<Digest>);
 
 /// A witness, locked so that two copies of one state cannot both go on.
 pub(crate) struct Witness {
     file: File,
     path: PathBuf,
     /// There is none if the file cannot be understood.
-    mark: Option<Mark>,
+    mark: Option<TracePosition>,
 }
 
-impl Mark {
+impl TracePosition {
     /// Always of one length, so that one write replaces it whole.
     fn line(self) -> String {
         format!("{:020} {}\n", self.0, self.1.unwrap_or([0; 32].into()).hex())
@@ -54,7 +54,7 @@ impl Witness {
     /// Makes a witness that has seen nothing, unless the file is there already.
     pub fn create(path: &Path) -> Result<(), Error> {
         let made = create_private(path).and_then(|mut file| {
-            file.write_all(Mark::default().line().as_bytes())?;
+            file.write_all(TracePosition::default().line().as_bytes())?;
             file.sync_all()
         });
         match made {
@@ -78,12 +78,12 @@ impl Witness {
             }
             _ => Error::io(path)(cause),
         })?;
-        let mark = Mark::parse(&String::from_utf8_lossy(&line));
+        let mark = TracePosition::parse(&String::from_utf8_lossy(&line));
         Ok(Self { file, path: path.to_owned(), mark })
     }
 
     /// Fails unless the trace, which ends at `end`, has the entry that was witnessed.
-    pub fn check(&self, store: &Store, end: Mark) -> Result<(), Error> {
+    pub fn check(&self, store: &Store, end: TracePosition) -> Result<(), Error> {
         let Some(seen) = self.mark else {
             return Err(Error::Copied(format!("its witness `{}` is damaged", self.path.display())));
         };
@@ -96,7 +96,7 @@ impl Witness {
     }
 
     /// With `durably`, it returns only once the mark is on the disk.
-    pub fn advance(&mut self, end: Mark, durably: bool) -> Result<(), Error> {
+    pub fn advance(&mut self, end: TracePosition, durably: bool) -> Result<(), Error> {
         if self.mark == Some(end) {
             return Ok(());
         }

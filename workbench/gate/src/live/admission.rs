@@ -6,22 +6,22 @@ use laas_evidence::{Digest, Independence, Name, Role};
 use laas_policy::Tier;
 use laas_registry::Standing;
 
-use super::grant::Occasion;
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::grant::ProposedUse;
+use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim, ClaimSubject, Qualified, Source};
 use super::{Code, Evidence, Facts, Finding, Policy, Scalar, TestResult};
 
 /// One case, as it is examined for one action or by itself.
-pub(crate) struct Examiner<'a> {
-    pub moment: Moment<'a>,
+pub(crate) struct CaseExaminer<'a> {
+    pub moment: GateView<'a>,
     pub case: &'a Case,
     pub pins: &'a Facts,
     pub tier: Tier,
     pub component: &'a Name,
     pub budget_remaining: Option<Scalar>,
     /// The action, unless the case is examined by itself.
-    pub occasion: Option<Occasion<'a>>,
+    pub occasion: Option<ProposedUse<'a>>,
 }
 
 /// How one claim stands.
@@ -29,10 +29,10 @@ pub(crate) struct Examiner<'a> {
 pub(crate) struct Support<'a> {
     /// The current digest of its subject.
     pub subject: Option<&'a Scalar>,
-    pub passes: Vec<&'a Held<Evidence>>,
-    pub failures: Vec<&'a Held<Evidence>>,
+    pub passes: Vec<&'a StoredRecord<Evidence>>,
+    pub failures: Vec<&'a StoredRecord<Evidence>>,
     /// Failures that no longer stand, since a dependency has changed. Nobody has answered for them.
-    pub outdated_failures: Vec<&'a Held<Evidence>>,
+    pub outdated_failures: Vec<&'a StoredRecord<Evidence>>,
     /// The first fault of each item that does not count.
     rejected: Vec<Code>,
     /// Defeaters that hold or cannot be tested, and qualifications that do not stand.
@@ -65,7 +65,7 @@ impl Support<'_> {
 /// The properties of a claim that none of these items has.
 pub(crate) fn uncovered<'a>(
     claim: &'a Claim,
-    items: &[&Held<Evidence>],
+    items: &[&StoredRecord<Evidence>],
 ) -> impl Iterator<Item = &'a Name> {
     let covered =
         |property: &Name| items.iter().any(|item| item.record.properties.contains(property));
@@ -91,7 +91,7 @@ pub(crate) fn defeats<'a>(
     doubts.collect()
 }
 
-impl<'a> Examiner<'a> {
+impl<'a> CaseExaminer<'a> {
     pub fn value(&self, fact: &str) -> Option<&Scalar> {
         match fact {
             Case::BUDGET_FACT => self.budget_remaining.as_ref(),
@@ -129,7 +129,7 @@ impl<'a> Examiner<'a> {
         let stored = self.moment.knowledge.evidence.get(&*self.resolved(&subject.reference));
         let stored = stored.map_or(&[][..], Vec::as_slice);
         let relevant =
-            |item: &&Held<Evidence>| !item.record.properties.is_disjoint(&claim.properties);
+            |item: &&StoredRecord<Evidence>| !item.record.properties.is_disjoint(&claim.properties);
         for item in stored.iter().chain(self.orphaned_failures(&current.record)).filter(relevant) {
             let bound = self.bind(item, subject, &current.record);
             if item.record.result.is_failure() {
@@ -167,7 +167,7 @@ impl<'a> Examiner<'a> {
     /// Whether an item is authentic, within its source's reach, and about this subject and policy.
     fn bind(
         &self,
-        item: &Held<Evidence>,
+        item: &StoredRecord<Evidence>,
         subject: &ClaimSubject,
         digest: &Scalar,
     ) -> Result<&'a Source, Code> {
@@ -185,8 +185,11 @@ impl<'a> Examiner<'a> {
 
     /// The failures of this digest under a ref that no claim has any more, since renaming a
     /// subject clears nothing.
-    fn orphaned_failures(&self, digest: &Scalar) -> impl Iterator<Item = &'a Held<Evidence>> {
-        let Moment { policy, knowledge, .. } = self.moment;
+    fn orphaned_failures(
+        &self,
+        digest: &Scalar,
+    ) -> impl Iterator<Item = &'a StoredRecord<Evidence>> {
+        let GateView { policy, knowledge, .. } = self.moment;
         let any = self.moment.is_strict() && !knowledge.failed.is_empty();
         let subjects = any.then(|| knowledge.failed.get(&digest.to_string())).flatten();
         let orphans = subjects.into_iter().flatten().filter(|reference| {
@@ -196,15 +199,15 @@ impl<'a> Examiner<'a> {
         items.filter(|item| item.record.result.is_failure())
     }
 
-    fn is_authentic(&self, item: &Held<Evidence>) -> bool {
+    fn is_authentic(&self, item: &StoredRecord<Evidence>) -> bool {
         item.was_authentic() || self.moment.policy.source_of(&item.record, item.signer).is_ok()
     }
 
     /// A file is as old as its first submission, and counts until a later run does not pass.
     fn is_last_word(
         &self,
-        pass: &Held<Evidence>,
-        stored: &[Held<Evidence>],
+        pass: &StoredRecord<Evidence>,
+        stored: &[StoredRecord<Evidence>],
         claim: &Claim,
     ) -> Result<(), Code> {
         if !self.moment.is_strict() {
@@ -215,7 +218,7 @@ impl<'a> Examiner<'a> {
         if self.is_stale(first, claim) {
             return Err(Code::Stale);
         }
-        let displaces = |run: &Held<Evidence>| {
+        let displaces = |run: &StoredRecord<Evidence>| {
             let (theirs, ours) = (&run.record, &pass.record);
             // A failure that stands outweighs the pass instead, so that it can be conceded.
             let unanswered = match theirs.result {
@@ -234,12 +237,12 @@ impl<'a> Examiner<'a> {
         if stored.iter().any(displaces) { Err(Code::Displaced) } else { Ok(()) }
     }
 
-    fn is_stale(&self, item: &Held<Evidence>, claim: &Claim) -> bool {
+    fn is_stale(&self, item: &StoredRecord<Evidence>, claim: &Claim) -> bool {
         !self.moment.is_live(item)
             || claim.max_age.is_some_and(|age| age.after(item.issued) <= self.moment.now)
     }
 
-    fn has_changed(&self, item: &Held<Evidence>) -> bool {
+    fn has_changed(&self, item: &StoredRecord<Evidence>) -> bool {
         let differs =
             |(fact, then): (&String, &Scalar)| self.value(fact)?.same(then).map(|same| !same);
         item.record.deps.iter().filter_map(differs).any(|differs| differs)
@@ -248,7 +251,7 @@ impl<'a> Examiner<'a> {
     /// Whether an item is independent enough and its state is UNCHANGED.
     fn is_current(
         &self,
-        item: &Held<Evidence>,
+        item: &StoredRecord<Evidence>,
         source: &Source,
         claim: &Claim,
     ) -> Result<(), Code> {
@@ -297,7 +300,7 @@ impl<'a> Examiner<'a> {
 
     /// Our own evidence is admitted by the registry's rules, and its standing is said in codes.
     fn qualification(&self, claim: &Claim, wanted: &Qualified) -> Vec<Finding> {
-        let (Moment { policy, now, .. }, pin) = (self.moment, &wanted.verifier);
+        let (GateView { policy, now, .. }, pin) = (self.moment, &wanted.verifier);
         let mut known =
             policy.registry.put_forward(self.case.actor.as_str(), wanted.claim_class.as_str());
         let fault = |code: Code, why: &str| vec![code.on(pin).because(format!("`{pin}` {why}"))];
@@ -339,10 +342,10 @@ fn differ(ours: &Facts, theirs: &Facts) -> bool {
     ours.iter().any(|(name, value)| theirs.get(name).and_then(|v| v.same(value)) == Some(false))
 }
 
-impl<'a> Moment<'a> {
+impl<'a> GateView<'a> {
     /// The first item that was read from the same file, for any of the same properties. One that
     /// missed its mark, as a mistyped one does, may be put right.
-    pub fn first_submission(&self, evidence: &Evidence) -> Option<&'a Held<Evidence>> {
+    pub fn first_submission(&self, evidence: &Evidence) -> Option<&'a StoredRecord<Evidence>> {
         self.knowledge.evidence.get(&evidence.subject.reference)?.iter().find(|item| {
             let counted = || match &item.intake {
                 Some(intake) => intake.authentic && !intake.missed,
@@ -357,7 +360,7 @@ impl<'a> Moment<'a> {
     /// How handing a file in again claims more for it than was claimed at first.
     pub fn redating(
         &self,
-        first: &Held<Evidence>,
+        first: &StoredRecord<Evidence>,
         again: &Evidence,
     ) -> Option<(Code, &'static str)> {
         let then = &first.record;

@@ -2,9 +2,9 @@
 
 use laas_evidence::{Digest, PublicKey, Role, TrustedKey};
 
-use super::grant::{Grant, Lapse, Occasion};
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::grant::{Grant, Lapse, ProposedUse};
+use super::knowledge::StoredRecord;
 use super::rules::{Case, Review};
 use super::{
     Approval, Approved, Code, Context, Finding, Policy, Situation, StandingEnvelope, Terms,
@@ -12,8 +12,8 @@ use super::{
 
 /// What people have said of one action in one context.
 pub(crate) struct Approvals<'a> {
-    pub moment: Moment<'a>,
-    pub occasion: Occasion<'a>,
+    pub moment: GateView<'a>,
+    pub occasion: ProposedUse<'a>,
     pub case: Option<&'a Case>,
     pub context: &'a Context,
     pub context_digest: Digest,
@@ -34,12 +34,15 @@ impl<'a> Approvals<'a> {
         self.moment.policy.rules.review_for(self.case)
     }
 
-    fn answers_to(&self, key: Digest) -> impl Iterator<Item = &'a Held<Approval>> + use<'a> {
+    fn answers_to(
+        &self,
+        key: Digest,
+    ) -> impl Iterator<Item = &'a StoredRecord<Approval>> + use<'a> {
         self.moment.knowledge.approvals.get(&key).into_iter().flatten()
     }
 
     /// The answers to any action that does the same, however it is spelt.
-    fn answers(&self) -> impl Iterator<Item = &'a Held<Approval>> {
+    fn answers(&self) -> impl Iterator<Item = &'a StoredRecord<Approval>> {
         let action = self.occasion.action;
         let call = action.keys.map(|keys| keys.call);
         action.effects().chain(call).chain([action.digest]).flat_map(|key| self.answers_to(key))
@@ -53,7 +56,7 @@ impl<'a> Approvals<'a> {
     }
 
     /// A rejection does not end with its signer's key or role.
-    fn rejections(&self) -> impl Iterator<Item = &'a Held<Approval>> {
+    fn rejections(&self) -> impl Iterator<Item = &'a StoredRecord<Approval>> {
         let (policy, role) = (self.moment.policy, self.review().role.as_ref());
         self.answers().filter(move |held| {
             let signer = policy.once_held(held.signer, Role::Approver);
@@ -70,7 +73,7 @@ impl<'a> Approvals<'a> {
     /// An actor can make a new context at will. So in any other, the same action needs a person's
     /// own approval until the rejection has expired and a person has let the action through.
     pub fn is_contested(&self) -> bool {
-        let overruled = |rejection: &Held<Approval>| {
+        let overruled = |rejection: &StoredRecord<Approval>| {
             self.answers().any(|later| {
                 later.revision > rejection.revision
                     && self.moment.knowledge.spent.contains_key(&later.id)
@@ -101,7 +104,7 @@ impl<'a> Approvals<'a> {
         Err(faults)
     }
 
-    fn single(&self, held: &Held<Approval>) -> Result<Approved, Finding> {
+    fn single(&self, held: &StoredRecord<Approval>) -> Result<Approved, Finding> {
         let Approval { context, tool, resources, .. } = &held.record;
         if held.intake.as_ref().is_some_and(|intake| !intake.authentic) {
             return Err(Code::ApprovalUnauthorized.on(&self.context.tool));
@@ -124,7 +127,7 @@ impl<'a> Approvals<'a> {
 
     fn standing(
         &self,
-        held: &Held<StandingEnvelope>,
+        held: &StoredRecord<StandingEnvelope>,
         in_person: bool,
     ) -> Result<Approved, Finding> {
         let (limits, action) = (&held.record, self.occasion.action);
@@ -182,7 +185,7 @@ impl<'a> Approvals<'a> {
 
     /// Why no review can be opened, unless one is open already.
     pub fn obstacle(&self, situation: &Situation) -> Option<&'static str> {
-        let (Moment { policy, now, .. }, review) = (self.moment, self.review());
+        let (GateView { policy, now, .. }, review) = (self.moment, self.review());
         let staffed =
             policy.current_keys().any(|holder| policy.reviews(holder, review.role.as_ref()));
         match () {

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use laas_evidence::{Digest, Name, Role};
 use laas_policy::Tier;
 
-use super::admission::{Examiner, Support, uncovered};
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::admission::{CaseExaminer, Support, uncovered};
+use super::gate_view::GateView;
+use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim, Rung};
 use super::{Code, Demotion, Finding, Knowledge, Policy, Promotion, Scalar};
 
@@ -20,9 +20,9 @@ pub(crate) struct Reasons {
     pub spends: Vec<Digest>,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> GateView<'a> {
     /// The owner's promotion of exactly this case, unless it has ended.
-    pub fn promotion(&self, case: &Case) -> Option<&'a Held<Promotion>> {
+    pub fn promotion(&self, case: &Case) -> Option<&'a StoredRecord<Promotion>> {
         self.knowledge.promotions.get(&case.id).filter(|held| {
             self.is_live(held)
                 && held.record.case_digest == self.policy.case_digest(case)
@@ -62,10 +62,10 @@ impl<'a> Moment<'a> {
         budget_spent: u64,
         tier: Tier,
         component: Option<&'a Name>,
-    ) -> Examiner<'a> {
+    ) -> CaseExaminer<'a> {
         let remaining =
             |allowed: u32| Scalar::Number(1.0 - budget_spent as f64 / f64::from(allowed));
-        Examiner {
+        CaseExaminer {
             moment: self,
             case,
             pins: self.promotion(case).map_or(&case.pins, |held| &held.record.pins),
@@ -77,7 +77,7 @@ impl<'a> Moment<'a> {
     }
 }
 
-impl<'a> Examiner<'a> {
+impl<'a> CaseExaminer<'a> {
     /// The rung that the case, its promotion and its stored demotions leave.
     pub fn standing_rung(&self, findings: &mut Vec<Finding>) -> Rung {
         let (case, moment) = (self.case, self.moment);
@@ -155,7 +155,7 @@ impl Policy {
         budget_spent: u64,
         now: Timestamp,
     ) -> Vec<Demotion> {
-        let moment = Moment::new(self, knowledge, now);
+        let moment = GateView::new(self, knowledge, now);
         let examiner = moment.examiner(case, budget_spent, Tier::CT0, None);
         moment.demotions(case, |claim| {
             examiner.gaps(claim, &examiner.examine(claim, &mut Vec::new()))
@@ -165,7 +165,7 @@ impl Policy {
 
 /// Why a promotion cannot stand, on the case's own argument.
 pub(crate) fn objection(
-    examiner: &Examiner,
+    examiner: &CaseExaminer,
     promotion: &Promotion,
     issued: Timestamp,
 ) -> Option<String> {
@@ -205,7 +205,7 @@ pub(crate) fn objection(
         }
         let (demotion, since) = demotions.iter().find(|(known, _)| known.claim == claim.id)?;
         claim.fallback.filter(|_| claim.is_due(moment.now))?;
-        let is_new = |item: &&Held<super::Evidence>| {
+        let is_new = |item: &&StoredRecord<super::Evidence>| {
             moment.first_submission(&item.record).unwrap_or(item).revision > *since
                 && item.issued >= demotion.at
                 && promotion.evidence.contains(&item.id)

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use laas_evidence::Digest;
 use laas_policy::Tier;
 
-use super::admission::Examiner;
+use super::admission::CaseExaminer;
 use super::approval::Approvals;
 use super::authority::Reasons;
-use super::grant::Occasion;
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::grant::ProposedUse;
 use super::receipt::digest_of;
 use super::request::Edition;
 use super::rules::{Case, Rung};
@@ -26,18 +26,18 @@ pub fn decide(request: &Request, snapshot: State, now: Timestamp) -> Receipt {
 /// The same for a request that the catalogue has read already, such as one that was stored.
 pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
     let State { policy, knowledge, situation } = snapshot;
-    let moment = Moment { policy, knowledge, now, edition: action.edition() };
+    let moment = GateView { policy, knowledge, now, edition: action.edition() };
     let (rules, task, circumstances) = (&policy.rules, &situation.task, &action.circumstances);
     let (case, tiers) = (rules.case_for(&action.actor, &action.tool), tiers(action, snapshot));
     let (tier, input_trusted) = (tiers.effective, tiers.input_trusted);
-    let occasion = Occasion { action, task: &task.id, tier, input_trusted };
+    let occasion = ProposedUse { action, task: &task.id, tier, input_trusted };
 
     let findings = limits(action, case, tier, snapshot, now);
     let mut reasons = Reasons { findings, ..Reasons::default() };
     let rung = case.map(|case| {
         let component = circumstances.component.as_ref();
         let examiner = moment.examiner(case, situation.budget_spent, tier, component);
-        Examiner { occasion: Some(occasion), ..examiner }.judge(&mut reasons)
+        CaseExaminer { occasion: Some(occasion), ..examiner }.judge(&mut reasons)
     });
     let Reasons { mut findings, mut grounds, mut spends } = reasons;
     // A rung, a promotion or a demotion that comes and goes is a change of context too.
@@ -188,8 +188,8 @@ fn limits(
 }
 
 /// The task's context, in a new epoch unless it is the same as the last.
-fn context(occasion: Occasion, grounds: Digest, snapshot: State) -> (Context, Digest) {
-    let (Occasion { action, tier: ct, input_trusted, .. }, task) =
+fn context(occasion: ProposedUse, grounds: Digest, snapshot: State) -> (Context, Digest) {
+    let (ProposedUse { action, tier: ct, input_trusted, .. }, task) =
         (occasion, &snapshot.situation.task);
     let mut context = Context {
         task: task.id.clone(),

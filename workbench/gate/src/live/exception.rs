@@ -2,20 +2,20 @@
 
 use laas_evidence::{Digest, Role};
 
-use super::admission::{Examiner, Support, uncovered};
-use super::grant::{Grant, Lapse, Occasion};
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::admission::{CaseExaminer, Support, uncovered};
+use super::gate_view::GateView;
+use super::grant::{Grant, Lapse, ProposedUse};
+use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim};
 use super::{Code, Exception, ExceptionKind as Kind, Finding, Scalar};
 
-impl Moment<'_> {
+impl GateView<'_> {
     /// Why an exception does not cover an action or, with none given, any action.
     pub fn exception_lapse(
         &self,
-        held: &Held<Exception>,
+        held: &StoredRecord<Exception>,
         case: &Case,
-        occasion: Option<Occasion>,
+        occasion: Option<ProposedUse>,
     ) -> Option<Lapse> {
         let exception = &held.record;
         let grantor = self.policy.holder(held.signer, Role::Approver).filter(|holder| {
@@ -53,8 +53,8 @@ pub(crate) fn misfit(exception: &Exception, case: &Case) -> Option<Code> {
     (!fits).then_some(Code::ExceptionInvalid)
 }
 
-impl<'a> Examiner<'a> {
-    fn exceptions(&self) -> impl Iterator<Item = &'a Held<Exception>> + use<'a> {
+impl<'a> CaseExaminer<'a> {
+    fn exceptions(&self) -> impl Iterator<Item = &'a StoredRecord<Exception>> + use<'a> {
         let knowledge = self.moment.knowledge;
         let granted = knowledge.exceptions.get(&self.case.id).into_iter().flatten();
         granted.filter(|held| !knowledge.is_revoked(held.id))
@@ -66,7 +66,7 @@ impl<'a> Examiner<'a> {
         target: &str,
         subject: Result<Option<&Scalar>, ()>,
         notes: &mut Vec<Finding>,
-    ) -> Vec<&'a Held<Exception>> {
+    ) -> Vec<&'a StoredRecord<Exception>> {
         let on_target = self.exceptions().filter(|held| held.record.target.as_str() == target);
         let valid = on_target.filter(|held| {
             let same_subject = match (subject, &held.record.subject) {
@@ -103,7 +103,7 @@ impl<'a> Examiner<'a> {
         let valid = self.valid(claim.id.as_str(), subject, &mut notes);
         let of_kind = |kind| valid.iter().find(|held| held.record.kind == kind).map(|held| held.id);
         let conceded = |failure: Digest| {
-            let names = |held: &&&Held<Exception>| {
+            let names = |held: &&&StoredRecord<Exception>| {
                 held.record.kind == Kind::Concession && held.record.failure == Some(failure)
             };
             valid.iter().find(names).map(|held| held.id)
@@ -119,7 +119,7 @@ impl<'a> Examiner<'a> {
             Some(needed)
         });
         // Its signer has answered for no bad news that came after it.
-        let waived = |waiver: &&Held<Exception>| {
+        let waived = |waiver: &&StoredRecord<Exception>| {
             let is_later = |revision, at| {
                 self.moment.is_strict() && (revision > waiver.revision || at > waiver.issued)
             };

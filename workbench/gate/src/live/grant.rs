@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use laas_evidence::Digest;
 use laas_policy::Tier;
 
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::knowledge::StoredRecord;
 use super::{Action, Amount, Policy, Terms};
 
 impl Policy {
@@ -31,7 +31,7 @@ impl Policy {
 
 /// The action that a grant is asked to cover.
 #[derive(Clone, Copy)]
-pub(crate) struct Occasion<'a> {
+pub(crate) struct ProposedUse<'a> {
     pub action: &'a Action,
     pub task: &'a str,
     pub tier: Tier,
@@ -73,9 +73,9 @@ impl Lapse {
     }
 }
 
-impl Moment<'_> {
+impl GateView<'_> {
     /// A stored record as a grant of one use. `stated` are the terms that its signer wrote.
-    pub fn grant<'g, T>(&self, held: &Held<T>, stated: Option<&Terms>) -> Grant<'g> {
+    pub fn grant<'g, T>(&self, held: &StoredRecord<T>, stated: Option<&Terms>) -> Grant<'g> {
         let bound = held.intake.as_ref().and_then(|intake| intake.terms.clone());
         let stated = || self.policy.dated(stated.cloned().unwrap_or_default(), held.issued);
         Grant {
@@ -92,7 +92,7 @@ impl Moment<'_> {
     }
 
     /// All that keeps a grant from covering an action or, with none given, from covering any.
-    pub fn lapses(&self, grant: &Grant, occasion: Option<Occasion>) -> Vec<Lapse> {
+    pub fn lapses(&self, grant: &Grant, occasion: Option<ProposedUse>) -> Vec<Lapse> {
         let (uses, total) = self.knowledge.spent.get(&grant.id).copied().unwrap_or_default();
         let action = occasion.map(|occasion| occasion.action);
         let exceeds = |limit: Option<Amount>, before: Amount| {
@@ -112,7 +112,7 @@ impl Moment<'_> {
         lapses.into_iter().flatten().collect()
     }
 
-    fn binding_fault(&self, grant: &Grant, occasion: Option<Occasion>) -> Option<&'static str> {
+    fn binding_fault(&self, grant: &Grant, occasion: Option<ProposedUse>) -> Option<&'static str> {
         let Terms { rules, principal, untrusted_input, max_ct, action, input } = &grant.terms;
         if *rules != Some(self.policy.pin()) {
             return Some("it was signed under other rules");

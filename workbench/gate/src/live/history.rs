@@ -7,7 +7,7 @@ use laas_evidence::{Digest, EvidenceId, Name};
 use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 
 use super::identity::EffectReading;
-use super::knowledge::Held;
+use super::knowledge::StoredRecord;
 use super::rules::{Case, SCHEMA, shaped};
 use super::{Period, Rules};
 use crate::GateError;
@@ -15,13 +15,13 @@ use crate::GateError;
 /// The event from which something in the rules has been as it is now. Pinning older rules again
 /// starts it afresh, so that it revives nothing that was signed under them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Since {
+pub(crate) struct UnchangedSince {
     pub sequence: u64,
     pub at: Timestamp,
 }
 
-impl Since {
-    pub fn precedes<T>(self, held: &Held<T>) -> bool {
+impl UnchangedSince {
+    pub fn precedes<T>(self, held: &StoredRecord<T>) -> bool {
         let by_the_log = held.intake.as_ref().map(|intake| intake.registry_size >= self.sequence);
         by_the_log.unwrap_or(held.issued >= self.at)
     }
@@ -43,15 +43,15 @@ pub(crate) fn digest_of(bundle: Option<EvidenceId>, rules: &Rules) -> Digest {
 #[derive(Default)]
 pub(crate) struct History {
     /// The policy's digest, and since when it has been that.
-    pub digest: Option<(Digest, Since)>,
+    pub digest: Option<(Digest, UnchangedSince)>,
     /// The same for each case.
-    pub cases: HashMap<Name, (Digest, Since)>,
+    pub cases: HashMap<Name, (Digest, UnchangedSince)>,
     /// By actor and then tool, every way in which rules have told what a call does.
     pub readings: HashMap<Name, HashMap<Name, BTreeSet<EffectReading>>>,
     /// For each window, those that it has taken over from, and when each was last added to.
     pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
     /// For each window, the periods that it has had, and the pin that ended the last rules with each.
-    pub periods: HashMap<Name, BTreeMap<Period, Since>>,
+    pub periods: HashMap<Name, BTreeMap<Period, UnchangedSince>>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
     /// For each tool, the windows that it has left, and when.
@@ -62,7 +62,7 @@ impl History {
     pub fn of(snapshot: &Snapshot, ledger: &Ledger) -> Self {
         let (mut history, mut bundle, mut rules) = (Self::default(), None, Rules::default());
         for entry in ledger.entries() {
-            let here = Since { sequence: entry.sequence, at: entry.recorded_at };
+            let here = UnchangedSince { sequence: entry.sequence, at: entry.recorded_at };
             match &entry.event {
                 Event::BundlePinned { bundle: id, .. } => bundle = Some(*id),
                 Event::RulesPinned { rules: id, .. } => {
@@ -81,7 +81,7 @@ impl History {
         history
     }
 
-    fn follow_cases(&mut self, rules: &Rules, here: Since) {
+    fn follow_cases(&mut self, rules: &Rules, here: UnchangedSince) {
         let carried = |case: &Case| {
             let digest = Digest::of_json(case);
             let same = self.cases.get(&case.id).filter(|(last, _)| *last == digest);
@@ -101,7 +101,7 @@ impl History {
 
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
-    fn follow_windows(&mut self, old: &Rules, new: &Rules, here: Since) {
+    fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let at = here.at;
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);

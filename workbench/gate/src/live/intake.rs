@@ -5,9 +5,9 @@ use laas_evidence::{Digest, Name, Role, TrustedKey};
 use laas_policy::Tier;
 use serde::{Deserialize, Serialize};
 
-use super::admission::Examiner;
-use super::knowledge::{Held, Revocable};
-use super::moment::Moment;
+use super::admission::CaseExaminer;
+use super::gate_view::GateView;
+use super::knowledge::{Revocable, StoredRecord};
 use super::rules::Case;
 use super::{
     ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
@@ -51,7 +51,7 @@ fn refuse<T>(code: Code, target: impl ToString, why: impl Into<String>) -> Resul
     Err(Refusal(code.on(target).because(why.into())))
 }
 
-impl Moment<'_> {
+impl GateView<'_> {
     /// How evidence is about something other than what is observed now.
     fn misses(&self, evidence: &Evidence) -> Option<Finding> {
         let claims = self.policy.rules.claims();
@@ -81,7 +81,7 @@ type Admitted = Result<Option<Finding>, Refusal>;
 
 /// One record as it arrives.
 struct Incoming<'a> {
-    moment: Moment<'a>,
+    moment: GateView<'a>,
     signed: &'a Signed,
     arrival: Arrival<'a>,
     intake: Intake,
@@ -101,7 +101,7 @@ impl Policy {
     ) -> Result<Option<Finding>, Refusal> {
         let intake = Intake { registry_size: self.size(), authentic: true, ..Intake::default() };
         let mut new =
-            Incoming { moment: Moment::new(self, knowledge, now), signed, arrival, intake };
+            Incoming { moment: GateView::new(self, knowledge, now), signed, arrival, intake };
         let finding = match &signed.statement.record {
             Record::Facts(facts) => new.facts(facts),
             Record::Evidence(evidence) => Ok(new.evidence(evidence)),
@@ -135,10 +135,10 @@ impl<'a> Incoming<'a> {
         policy.holder(self.signed.signer, role).filter(|holder| !policy.is_actor(holder))
     }
 
-    fn held<T>(&self, record: T) -> Held<T> {
+    fn held<T>(&self, record: T) -> StoredRecord<T> {
         let Signed { id, signer, statement, .. } = self.signed;
         let (issued, expires, intake) = (statement.issued, statement.expires, self.intake.clone());
-        Held {
+        StoredRecord {
             id: *id,
             signer: *signer,
             issued,
@@ -169,7 +169,7 @@ impl<'a> Incoming<'a> {
     }
 
     fn facts(&self, facts: &std::collections::BTreeMap<String, Option<Scalar>>) -> Admitted {
-        let (Moment { policy, knowledge, .. }, issued) =
+        let (GateView { policy, knowledge, .. }, issued) =
             (self.moment, self.signed.statement.issued);
         let Some(observer) = self.holder(Role::Observer) else {
             let why = "facts need the key of an observer who is not an actor";
@@ -287,7 +287,7 @@ impl<'a> Incoming<'a> {
             Some(case) => {
                 let spent = self.arrival.budget_spent;
                 let examiner = self.moment.examiner(case, spent, Tier::CT0, None);
-                let examiner = Examiner { pins: &promotion.pins, ..examiner };
+                let examiner = CaseExaminer { pins: &promotion.pins, ..examiner };
                 authority::objection(&examiner, promotion, statement.issued)
             }
         };

@@ -78,7 +78,7 @@ pub struct Demotion {
 
 /// A record of one kind, with who signed it and for how long.
 #[derive(Clone, Debug)]
-pub(crate) struct Held<T> {
+pub(crate) struct StoredRecord<T> {
     pub id: Digest,
     pub signer: PublicKey,
     pub issued: Timestamp,
@@ -90,7 +90,7 @@ pub(crate) struct Held<T> {
     pub record: T,
 }
 
-impl<T> Held<T> {
+impl<T> StoredRecord<T> {
     /// Whether its signer could say this when it arrived. No later edit of the rules undoes that.
     pub fn was_authentic(&self) -> bool {
         self.intake.as_ref().is_some_and(|intake| intake.authentic)
@@ -121,26 +121,26 @@ pub(crate) enum Revocable {
 pub struct Knowledge {
     pub(crate) revision: u64,
     pub(crate) records: HashMap<Digest, Revocable>,
-    pub(crate) facts: HashMap<String, Held<Scalar>>,
+    pub(crate) facts: HashMap<String, StoredRecord<Scalar>>,
     /// The observer that each fact belongs to, where the rules name none.
     pub(crate) owners: HashMap<String, PublicKey>,
     /// For each drift alarm, when each key last raised it (true) and last cleared it (false).
-    pub(crate) alarms: HashMap<String, Vec<Held<bool>>>,
+    pub(crate) alarms: HashMap<String, Vec<StoredRecord<bool>>>,
     /// By the fingerprint that was qualified: each change's id, and the registry's size then.
     pub(crate) actor_changes: HashMap<Digest, Vec<(Digest, u64)>>,
     /// The revision and time of the last [`Reset`].
     reset: Option<(u64, Timestamp)>,
     /// By subject.
-    pub(crate) evidence: HashMap<Name, Vec<Held<Evidence>>>,
+    pub(crate) evidence: HashMap<Name, Vec<StoredRecord<Evidence>>>,
     /// By digest, the subjects that have a failure.
     pub(crate) failed: HashMap<String, BTreeSet<Name>>,
     /// By the action's digest, and again by each of its keys.
-    pub(crate) approvals: HashMap<Digest, Vec<Held<Approval>>>,
+    pub(crate) approvals: HashMap<Digest, Vec<StoredRecord<Approval>>>,
     /// By actor.
-    pub(crate) envelopes: HashMap<Name, Vec<Held<StandingEnvelope>>>,
+    pub(crate) envelopes: HashMap<Name, Vec<StoredRecord<StandingEnvelope>>>,
     /// By case, as are the next two.
-    pub(crate) exceptions: BTreeMap<Name, Vec<Held<Exception>>>,
-    pub(crate) promotions: HashMap<Name, Held<Promotion>>,
+    pub(crate) exceptions: BTreeMap<Name, Vec<StoredRecord<Exception>>>,
+    pub(crate) promotions: HashMap<Name, StoredRecord<Promotion>>,
     /// With the revision at which each was stored.
     pub(crate) demotions: HashMap<Name, Vec<(Demotion, u64)>>,
     /// When each case was last demoted, which no promotion undoes.
@@ -223,7 +223,7 @@ impl Knowledge {
         let revision = self.revision;
         macro_rules! held {
             ($record:expr) => {
-                Held {
+                StoredRecord {
                     id,
                     signer,
                     issued,
@@ -288,7 +288,7 @@ impl Knowledge {
     }
 
     /// `word` is whether the value would raise an alarm.
-    fn note_observer(&mut self, fact: &str, mut word: Held<bool>) {
+    fn note_observer(&mut self, fact: &str, mut word: StoredRecord<bool>) {
         // Intake lets in only a fact's owner. State version 1 let in anyone.
         if word.intake.is_some() || !self.owners.contains_key(fact) {
             self.owners.insert(fact.to_owned(), word.signer);
@@ -309,7 +309,7 @@ impl Knowledge {
     }
 
     /// The newest observation wins, however late an older one arrives.
-    fn observe(&mut self, name: String, mut fact: Held<Scalar>) {
+    fn observe(&mut self, name: String, mut fact: StoredRecord<Scalar>) {
         match self.facts.get(&name) {
             Some(known) if known.issued > fact.issued => return,
             Some(known) if self.is_void(known.revision, known.issued) => {}

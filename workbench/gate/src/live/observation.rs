@@ -8,8 +8,8 @@ use laas_policy::Tier;
 use laas_registry::Current;
 
 use super::admission::defeats;
-use super::knowledge::Held;
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim};
 use super::{
     ActorChange, Change, Code, Demotion, Finding, Knowledge, Policy, Scalar, facts_of, is_alarm,
@@ -17,7 +17,7 @@ use super::{
 
 type Stated = BTreeMap<String, Option<Scalar>>;
 
-impl<'a> Moment<'a> {
+impl<'a> GateView<'a> {
     /// A holder keeps a fact when their key is replaced, so facts belong to names.
     fn observer(&self, key: PublicKey) -> Option<&'a str> {
         self.policy.once_held(key, Role::Observer).map(|holder| holder.name.as_str())
@@ -30,7 +30,7 @@ impl<'a> Moment<'a> {
         let raised = words.iter().filter(|word| word.record);
         raised.filter_map(move |alarm| {
             let raiser = moment.observer(alarm.signer).unwrap_or("an unknown observer");
-            let clears = |word: &Held<bool>| {
+            let clears = |word: &StoredRecord<bool>| {
                 let responsible =
                     |name: &str| named.contains(&name) || (named.is_empty() && name == raiser);
                 !word.record
@@ -130,12 +130,12 @@ impl Policy {
         now: Timestamp,
     ) -> Vec<Change> {
         let differs = |known: &Actor, qualified| known.id == *actor && qualified != seen;
-        Moment::new(self, knowledge, now).actor_changes(differs)
+        GateView::new(self, knowledge, now).actor_changes(differs)
     }
 
     /// What must be stored with these facts, so that no later value undoes their bad news.
     pub fn on_facts(&self, facts: &Stated, knowledge: &Knowledge, now: Timestamp) -> Vec<Change> {
-        let moment = Moment::new(self, knowledge, now);
+        let moment = GateView::new(self, knowledge, now);
         // A value that the gate had before the actor was qualified is old news, and no change.
         let is_news = |name: &String, value: &Scalar| {
             knowledge.facts.get(name).is_none_or(|known| known.record != *value)

@@ -5,7 +5,7 @@ use laas_evidence::Name;
 use laas_policy::{Tier, VerifierKind};
 use serde::Serialize;
 
-use super::moment::Moment;
+use super::gate_view::GateView;
 use super::rules::{OperatingEnvelope, Tool};
 use super::verification::candidates;
 use super::{Knowledge, Policy};
@@ -109,7 +109,7 @@ impl Policy {
         now: Timestamp,
     ) -> Option<String> {
         let (class, knowledge) = (tool.claim_class.as_ref()?, Knowledge::default());
-        let known = candidates(Moment::new(self, &knowledge, now), actor, tool);
+        let known = candidates(GateView::new(self, &knowledge, now), actor, tool);
         let held = known.flat_map(|known| known.current(&self.registry.criteria, now));
         let mut why = format!("no verifier is now qualified for it, `{actor}` and `{class}`");
         for held in held.filter(|held| held.ct_ceiling >= tier) {

@@ -9,7 +9,7 @@ use laas_registry::{Event, KeyState, Ledger, Scope, Snapshot};
 
 use super::history::{History, digest_of, read_rules};
 use super::identity::EffectReading;
-use super::knowledge::Held;
+use super::knowledge::StoredRecord;
 use super::rules::Case;
 use super::{Rules, alarm_fact, dependency_facts};
 use crate::GateError;
@@ -142,12 +142,12 @@ impl Policy {
     }
 
     /// Whether the digest has been unchanged since a record came in.
-    pub(crate) fn has_stood_since<T>(&self, held: &Held<T>) -> bool {
+    pub(crate) fn has_stood_since<T>(&self, held: &StoredRecord<T>) -> bool {
         self.history.digest.is_some_and(|(_, since)| since.precedes(held))
     }
 
     /// Whether a case has been unchanged since a record came in.
-    pub(crate) fn case_has_stood_since<T>(&self, case: &Case, held: &Held<T>) -> bool {
+    pub(crate) fn case_has_stood_since<T>(&self, case: &Case, held: &StoredRecord<T>) -> bool {
         self.history.cases.get(&case.id).is_some_and(|(_, since)| since.precedes(held))
     }
 

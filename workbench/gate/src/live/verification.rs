@@ -7,11 +7,11 @@ use laas_policy::{
     Member, NO_LINEAGE, Obligation, Record, Severity, Tier, Verifier, VerifierKind, VerifierVerdict,
 };
 
-use super::grant::{Grant, Lapse, Occasion};
-use super::moment::Moment;
+use super::gate_view::GateView;
+use super::grant::{Grant, Lapse, ProposedUse};
 use super::rules::Tool;
 use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
-use crate::verified::Vouched;
+use crate::verified::QualifiedVerifier;
 
 /// The tiers of an action, and why.
 #[derive(Clone, Copy)]
@@ -24,11 +24,11 @@ pub(crate) struct Tiers {
 
 /// An action of a known tool, with the verifier that the registry picks for it.
 pub(crate) struct Verification<'a> {
-    moment: Moment<'a>,
+    moment: GateView<'a>,
     action: &'a Action,
     tool: &'a Tool,
     tiers: Tiers,
-    picked: Option<Vouched<'a>>,
+    picked: Option<QualifiedVerifier<'a>>,
     /// What the picked verifier said.
     verdict: Option<&'a Verdict>,
     /// The signed pass that this is, if it is one.
@@ -56,7 +56,12 @@ impl Policy {
 }
 
 impl<'a> Verification<'a> {
-    pub fn new(moment: Moment<'a>, occasion: Occasion<'a>, tool: &'a Tool, tiers: Tiers) -> Self {
+    pub fn new(
+        moment: GateView<'a>,
+        occasion: ProposedUse<'a>,
+        tool: &'a Tool,
+        tiers: Tiers,
+    ) -> Self {
         let action = occasion.action;
         let picked = pick(moment, &action.actor, tool, &action.attributes, tiers.effective);
         let received = action.circumstances.verdicts.iter().filter(|received| {
@@ -97,7 +102,7 @@ impl<'a> Verification<'a> {
     }
 
     pub fn reliance(&self) -> Option<Reliance> {
-        let Vouched { qualification, held } = self.picked.as_ref()?;
+        let QualifiedVerifier { qualification, held } = self.picked.as_ref()?;
         let known = &qualification.verifier;
         Some(Reliance {
             id: known.whole.id.clone(),
@@ -186,7 +191,7 @@ impl<'a> Verification<'a> {
 
     /// The obligations that the action would break if it were let through.
     pub fn apply(&self, approval: Option<&'a Approved>, findings: &mut Vec<Finding>) {
-        let (Moment { policy, now, .. }, tier) = (self.moment, self.tiers.effective);
+        let (GateView { policy, now, .. }, tier) = (self.moment, self.tiers.effective);
         let (bundle, circumstances) = (&policy.bundle, &self.action.circumstances);
         let mut assessment = match self.picked {
             Some(_) => policy.registry.assess(bundle, self.record(approval), now),
@@ -263,7 +268,9 @@ impl<'a> Verification<'a> {
 
     /// How the verifier and the actor differ now from the ones that were qualified.
     fn doubts(&self) -> Vec<Finding> {
-        let Some(Vouched { qualification: known, held }) = &self.picked else { return Vec::new() };
+        let Some(QualifiedVerifier { qualification: known, held }) = &self.picked else {
+            return Vec::new();
+        };
         let mut doubts = self.moment.doubts_about(known, *held);
         let Some(verdict) = self.verdict else { return doubts };
         let qualified = self.moment.policy.fingerprints(held.judged.sequence);
@@ -307,7 +314,7 @@ impl<'a> Verification<'a> {
 
     fn why_none(&self) -> String {
         let (Action { actor, attributes, .. }, tier) = (self.action, self.tiers.effective);
-        let (Moment { policy, now, .. }, tool) = (self.moment, self.tool);
+        let (GateView { policy, now, .. }, tool) = (self.moment, self.tool);
         let Some(class) = &tool.claim_class else {
             return "the tool has no claim class, so no verifier can be picked".to_owned();
         };
@@ -327,7 +334,11 @@ impl<'a> Verification<'a> {
 }
 
 /// Why a signed pass does not count. A refusal, or the gate's own call, is no grant.
-fn pass_lapse(moment: Moment, received: &ReceivedVerdict, occasion: Occasion) -> Option<Lapse> {
+fn pass_lapse(
+    moment: GateView,
+    received: &ReceivedVerdict,
+    occasion: ProposedUse,
+) -> Option<Lapse> {
     let Some(pass) = &received.pass else {
         let unbound = moment.is_strict() && received.signer.is_some() && received.verdict.passes();
         return unbound.then_some(Lapse::Binding("it is bound to nothing"));
@@ -348,7 +359,7 @@ fn pass_lapse(moment: Moment, received: &ReceivedVerdict, occasion: Occasion) ->
 
 /// The verifiers that have been put forward for a tool, whatever came of them.
 pub(crate) fn candidates<'a>(
-    moment: Moment<'a>,
+    moment: GateView<'a>,
     actor: &'a Name,
     tool: &Tool,
 ) -> impl Iterator<Item = &'a laas_registry::Qualification> {
@@ -361,13 +372,13 @@ pub(crate) fn candidates<'a>(
 
 /// One verifier, whatever verdicts are offered: a choice among several would multiply escapes.
 fn pick<'a>(
-    moment: Moment<'a>,
+    moment: GateView<'a>,
     actor: &'a Name,
     tool: &Tool,
     attributes: &[(String, String)],
     tier: Tier,
-) -> Option<Vouched<'a>> {
-    let Moment { policy, now, .. } = moment;
+) -> Option<QualifiedVerifier<'a>> {
+    let GateView { policy, now, .. } = moment;
     let had_exact = policy.has_had_exact(tool.claim_class.as_ref()?, attributes);
     let current = candidates(moment, actor, tool).filter_map(|qualification| {
         let held = qualification.best_for(&policy.registry.criteria, now, attributes)?;
@@ -376,9 +387,9 @@ fn pick<'a>(
             true => exact || kind == VerifierKind::Human || !had_exact,
             false => tier >= if exact { Tier::CT1 } else { Tier::CT2 },
         };
-        (wanted && held.ct_ceiling >= tier).then_some(Vouched { qualification, held })
+        (wanted && held.ct_ceiling >= tier).then_some(QualifiedVerifier { qualification, held })
     });
-    current.min_by_key(|Vouched { qualification, held }| {
+    current.min_by_key(|QualifiedVerifier { qualification, held }| {
         let is_person = qualification.verifier.whole.kind == VerifierKind::Human;
         (!held.grant.is_exact(), is_person, Reverse(held.judged.sequence))
     })

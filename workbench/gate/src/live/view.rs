@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::defeats;
 use super::authority::Reasons;
+use super::gate_view::GateView;
 use super::grant::Lapse;
-use super::moment::Moment;
 use super::rules::{Case, Claim, Op, Rung};
 use super::{
     Code, Exception, ExceptionKind, Facts, Finding, Knowledge, Policy, Scalar, Status, exception,
@@ -193,7 +193,7 @@ impl Policy {
     ) -> Argument {
         let component = case.components.as_ref().and_then(|eligible| eligible.first());
         let examiner =
-            Moment::new(self, knowledge, now).examiner(case, budget_spent, Tier::CT0, component);
+            GateView::new(self, knowledge, now).examiner(case, budget_spent, Tier::CT0, component);
         let mut reasons = Reasons::default();
         let rung = examiner.judge(&mut reasons);
         let mut findings = reasons.findings;
@@ -222,7 +222,7 @@ impl Policy {
 
     /// Every exception, the active ones first and the soonest to expire first.
     pub fn register(&self, knowledge: &Knowledge, now: Timestamp) -> Vec<ExceptionView> {
-        let moment = Moment::new(self, knowledge, now);
+        let moment = GateView::new(self, knowledge, now);
         let lines = knowledge.exceptions.values().flatten().map(|held| {
             let fits = |case: &&Case| {
                 held.record.kind == ExceptionKind::Defer

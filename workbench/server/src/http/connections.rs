@@ -31,27 +31,27 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Who has connections open.
 #[derive(Default)]
-struct Census {
+struct OpenConnections {
     /// The oldest first, each with the signal that turns it out.
     anonymous: BTreeMap<u64, Arc<Notify>>,
     /// Proxies are counted together, under no name.
     known: HashMap<Option<Name>, usize>,
 }
 
-impl Census {
+impl OpenConnections {
     fn turn_out_oldest(&mut self) {
         self.anonymous.pop_first().iter().for_each(|(_, signal)| signal.notify_one());
     }
 }
 
 /// One connection's place in the census.
-pub(super) struct Place {
-    census: Arc<Mutex<Census>>,
+pub(super) struct ConnectionSlot {
+    census: Arc<Mutex<OpenConnections>>,
     number: u64,
     holder: OnceLock<Option<Name>>,
 }
 
-impl Place {
+impl ConnectionSlot {
     /// Counts the connection as this caller's, the first time that it shows a token.
     pub fn claim(&self, caller: &Caller) -> Result<(), Error> {
         if self.holder.get().is_some() {
@@ -76,7 +76,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let mut census = lock(&self.census);
         census.anonymous.remove(&self.number);
@@ -93,7 +93,7 @@ pub(super) async fn accept(
 ) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
-    let (census, stopping) = (Arc::<Mutex<Census>>::default(), watch::Sender::new(()));
+    let (census, stopping) = (Arc::<Mutex<OpenConnections>>::default(), watch::Sender::new(()));
     let accepting = async {
         for number in 0.. {
             let Ok((stream, _)) = listener.accept().await else {
@@ -110,7 +110,8 @@ pub(super) async fn accept(
                 }
                 open.anonymous.insert(number, Arc::clone(&turned_out));
             }
-            let place = Place { census: Arc::clone(&census), number, holder: OnceLock::new() };
+            let place =
+                ConnectionSlot { census: Arc::clone(&census), number, holder: OnceLock::new() };
             tokio::spawn(serve(stream, router.clone(), place, turned_out, stopping.subscribe()));
             // It reads its first request before a flood of others can make it the oldest.
             tokio::task::yield_now().await;
@@ -129,7 +130,7 @@ pub(super) async fn accept(
 async fn serve(
     mut stream: TcpStream,
     router: axum::Router,
-    place: Place,
+    place: ConnectionSlot,
     turned_out: Arc<Notify>,
     mut stopping: watch::Receiver<()>,
 ) {

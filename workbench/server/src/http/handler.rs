@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use tokio::runtime::Handle;
 
 use super::bodies::Bodies;
-use super::connections::Place;
+use super::connections::ConnectionSlot;
 use super::metrics::{self, Metrics};
 use super::openapi;
 use super::response::{Refused, json};
@@ -98,7 +98,10 @@ impl Shared {
             .ok_or(Error::Unauthenticated)?;
         let caller = self.service.authenticate(token.trim())?;
         operation.permit(&caller)?;
-        request.extensions().get::<Arc<Place>>().map_or(Ok(()), |place| place.claim(&caller))?;
+        request
+            .extensions()
+            .get::<Arc<ConnectionSlot>>()
+            .map_or(Ok(()), |place| place.claim(&caller))?;
         Ok(caller)
     }
 }

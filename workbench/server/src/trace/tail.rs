@@ -7,7 +7,7 @@ use laas_evidence::Digest;
 
 use crate::Error;
 use crate::store::Store;
-use crate::witness::Mark;
+use crate::witness::TracePosition;
 
 /// The end of the trace. What changes with every entry is written once for a whole transaction.
 pub(crate) struct Tail {
@@ -34,8 +34,8 @@ impl Tail {
         })
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark(self.sequence, self.hash)
+    pub fn mark(&self) -> TracePosition {
+        TracePosition(self.sequence, self.hash)
     }
 
     pub fn write(&self, store: &Store) -> Result<(), Error> {

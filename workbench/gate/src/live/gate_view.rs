@@ -4,19 +4,19 @@ use jiff::Timestamp;
 use laas_evidence::Role;
 use laas_registry::{Current, Qualification};
 
-use super::knowledge::Held;
+use super::knowledge::StoredRecord;
 use super::request::Edition;
 use super::{Code, Finding, Knowledge, Policy, Scalar, alarm_fact, dependency_facts};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Moment<'a> {
+pub(crate) struct GateView<'a> {
     pub policy: &'a Policy,
     pub knowledge: &'a Knowledge,
     pub now: Timestamp,
     pub edition: Edition,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> GateView<'a> {
     pub fn new(policy: &'a Policy, knowledge: &'a Knowledge, now: Timestamp) -> Self {
         Self { policy, knowledge, now, edition: Edition::Current }
     }
@@ -27,14 +27,15 @@ impl<'a> Moment<'a> {
     }
 
     /// Whether a record is within its time, and no restore or clock reset has come after it.
-    pub fn is_live<T>(&self, held: &Held<T>) -> bool {
+    pub fn is_live<T>(&self, held: &StoredRecord<T>) -> bool {
         held.holds_at(self.now) && !self.knowledge.is_void(held.revision, held.issued)
     }
 
     /// A fact that is current, from an observer who still is one.
-    pub fn fact(&self, name: &str) -> Option<&'a Held<Scalar>> {
-        let observed =
-            |fact: &&Held<Scalar>| self.policy.holder(fact.signer, Role::Observer).is_some();
+    pub fn fact(&self, name: &str) -> Option<&'a StoredRecord<Scalar>> {
+        let observed = |fact: &&StoredRecord<Scalar>| {
+            self.policy.holder(fact.signer, Role::Observer).is_some()
+        };
         self.knowledge.facts.get(name).filter(|fact| self.is_live(fact)).filter(observed)
     }
 
@@ -51,7 +52,7 @@ impl<'a> Moment<'a> {
             return doubts;
         }
         // A compromised key may have stated a good value over a bad one.
-        let suspect = |fact: &Held<Scalar>| self.policy.is_compromised(fact.signer);
+        let suspect = |fact: &StoredRecord<Scalar>| self.policy.is_compromised(fact.signer);
         let changed =
             dependency_facts(&known.verifier, &known.actor).filter(|(name, qualified)| {
                 facts.get(name).is_some_and(|fact| suspect(fact) || !fact.record.reads(qualified))
