@@ -47,9 +47,10 @@ impl<'a> Transaction<'a> {
         let draft = self.draft(call, action, session.as_deref(), task, None)?;
 
         let Draft { action, receipt, .. } = &draft;
-        let worth_asking = receipt.findings.iter().all(|found| {
-            found.calls_for != Some(Next::Stop) || found.code == Code::RetryExhausted.name()
-        });
+        let worth_asking = receipt
+            .findings
+            .iter()
+            .all(|found| found.calls_for != Some(Next::Stop) || found.code == Code::RetryExhausted);
         let unasked = receipt.verifier.as_ref().filter(|picked| {
             worth_asking && picked.verdict.is_none() && !action.circumstances.provider_error
         });
@@ -238,7 +239,7 @@ impl<'a> Transaction<'a> {
             self.spend(&action, &receipt)?;
         }
         // The gate's own call of a verifier sees the actor too.
-        let changed = Code::RevalidationRequired.name();
+        let changed = Code::RevalidationRequired;
         if receipt.findings.iter().any(|f| f.code == changed && f.target == action.actor.as_str()) {
             for seen in &action.circumstances.actor_fingerprints {
                 self.learn_all(self.policy.on_fingerprint(

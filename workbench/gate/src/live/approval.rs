@@ -7,7 +7,8 @@ use super::grant::{Grant, Lapse, ProposedUse};
 use super::knowledge::StoredRecord;
 use super::rules::{Case, Review};
 use super::{
-    Approval, Approved, Code, Context, Finding, Policy, Situation, StandingEnvelope, Terms,
+    Approval, ApprovalBasis, Approved, Code, Context, Finding, Policy, Situation, StandingEnvelope,
+    Terms,
 };
 
 /// What people have said of one action in one context.
@@ -122,7 +123,7 @@ impl<'a> Approvals<'a> {
             (*tool != self.context.tool, Lapse::Scope),
         ];
         let first = [Code::ApprovalConsumed, Code::ApprovalContext, Code::ApprovalScope];
-        self.granted(held.signer, &grant, &faults, first, "per_action")
+        self.granted(held.signer, &grant, &faults, first, ApprovalBasis::PerAction)
     }
 
     fn standing(
@@ -151,7 +152,7 @@ impl<'a> Approvals<'a> {
             (demoted, Lapse::Binding("it was signed before the case was demoted")),
         ];
         let first = [Code::ApprovalScope, Code::ApprovalConsumed, Code::ApprovalContext];
-        self.granted(held.signer, &grant, &faults, first, "standing_envelope")
+        self.granted(held.signer, &grant, &faults, first, ApprovalBasis::StandingEnvelope)
     }
 
     /// Of several faults, one is told: the earliest in `first`.
@@ -161,7 +162,7 @@ impl<'a> Approvals<'a> {
         grant: &Grant,
         faults: &[(bool, Lapse)],
         first: [Code; 3],
-        basis: &str,
+        basis: ApprovalBasis,
     ) -> Result<Approved, Finding> {
         let tool = &self.context.tool;
         let approver = self.reviewer(signer).map_err(|code| code.on(tool))?.name.clone();
@@ -175,7 +176,7 @@ impl<'a> Approvals<'a> {
         let lapses = own.chain(self.moment.lapses(grant, Some(self.occasion)));
         let rank = |lapse: &Lapse| first.iter().take_while(|c| **c != code(lapse)).count();
         match lapses.min_by_key(rank) {
-            None => Ok(Approved { id: grant.id, approver, basis: basis.to_owned() }),
+            None => Ok(Approved { id: grant.id, approver, basis }),
             Some(lapse) => {
                 let why = format!("an earlier approval does not count: {}", lapse.reason());
                 Err(code(&lapse).on(tool).because(why))

@@ -47,7 +47,7 @@ impl<'a> GateView<'a> {
             }
             // Evidence that is merely missing blocks while it is missing, and no longer.
             let lasting = gaps(claim).into_iter().filter(|g| !mandatory || g.is(Code::Defeated));
-            let mut codes: Vec<_> = lasting.map(|gap| gap.code.into_owned()).collect();
+            let mut codes: Vec<_> = lasting.map(|gap| gap.code).collect();
             codes.dedup();
             let rung = claim.fallback.unwrap_or(Rung::Disabled);
             let (case, claim, at) = (case.id.clone(), claim.id.clone(), self.now);

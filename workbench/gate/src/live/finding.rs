@@ -1,8 +1,12 @@
 //! Why a decision came out as it did.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
 
 use laas_evidence::Digest;
+use laas_policy::Obligation;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,17 +32,24 @@ pub enum Next {
 
 macro_rules! codes {
     ($($variant:ident $name:literal $next:ident $message:literal)*) => {
-        /// A stable name for a kind of finding. The obligations' ids are codes as well.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        /// A stable name for a kind of finding.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Code {
             $(#[doc = $message] $variant,)*
+            /// One of the standard's obligations is not met. Its id is the code.
+            Obligation(Obligation),
         }
 
         impl Code {
+            fn all() -> impl Iterator<Item = Self> {
+                [$(Self::$variant),*].into_iter().chain(Obligation::ALL.map(Self::Obligation))
+            }
+
             /// Its name, what it calls for, and what it means.
             fn meaning(self) -> (&'static str, Next, &'static str) {
                 match self {
                     $(Self::$variant => ($name, Next::$next, $message),)*
+                    Self::Obligation(unmet) => (unmet.id(), Next::Stop, "an obligation is not met"),
                 }
             }
         }
@@ -98,9 +109,9 @@ impl Code {
 
     /// This code, said of something.
     pub fn on(self, target: impl ToString) -> Finding {
-        let (code, next, message) = self.meaning();
+        let (_, next, message) = self.meaning();
         Finding {
-            code: code.into(),
+            code: self,
             target: target.to_string(),
             message: message.into(),
             calls_for: Some(next).filter(|next| *next != Next::Act),
@@ -109,11 +120,40 @@ impl Code {
     }
 }
 
+/// By name, which is the order of a receipt's findings.
+impl Ord for Code {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name().cmp(other.name())
+    }
+}
+
+impl PartialOrd for Code {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Code {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::all().find(|code| code.name() == name).ok_or_else(|| format!("no code is `{name}`"))
+    }
+}
+
+laas_evidence::stored_as_text!(Code, "^[A-Z]");
+
 /// One reason.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// A [`Code`], or an obligation's id.
-    pub code: Cow<'static, str>,
+    /// The kind of finding.
+    pub code: Code,
     /// The claim, risk, tool or verifier that it is about.
     pub target: String,
     /// What is wrong.
@@ -132,7 +172,7 @@ impl Finding {
     }
 
     pub(crate) fn is(&self, code: Code) -> bool {
-        self.code == code.name()
+        self.code == code
     }
 
     pub(crate) fn only_explaining(self) -> Self {

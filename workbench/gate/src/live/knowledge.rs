@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rung;
 use super::{
-    Amount, Approval, Evidence, Exception, Intake, Promotion, Record, Scalar, Signed,
+    Amount, Approval, Code, Evidence, Exception, Intake, Promotion, Record, Scalar, Signed,
     StandingEnvelope, Statement, is_alarm, is_default,
 };
 
@@ -67,7 +67,7 @@ pub struct Demotion {
     /// The rung that is left.
     pub rung: Rung,
     /// Why the claim was unsupported.
-    pub codes: Vec<String>,
+    pub codes: Vec<Code>,
     /// When that was found.
     #[schemars(with = "String")]
     pub at: Timestamp,

@@ -19,7 +19,15 @@ macro_rules! shown_as_stored {
         }
     )*};
 }
-shown_as_stored!(EffectOutcome, ExceptionKind, Next, Status, TestResult, rules::Rung);
+shown_as_stored!(
+    ApprovalBasis,
+    EffectOutcome,
+    ExceptionKind,
+    Next,
+    Status,
+    TestResult,
+    rules::Rung
+);
 
 mod admission;
 mod approval;
@@ -53,7 +61,7 @@ pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
 use laas_evidence::{Actor, Dependency, Name, Verifier};
 pub use obstacle::Obstacle;
 pub use policy::Policy;
-pub use receipt::{Approved, Context, Outcome, Receipt, Reliance, Status};
+pub use receipt::{ApprovalBasis, Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
     Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Intake, Promotion, Record,
     RecordError, Signed, StandingEnvelope, Statement, Subject, TestResult, Verdict,

@@ -90,8 +90,15 @@ pub struct Reliance {
 pub struct Approved {
     pub id: Digest,
     pub approver: String,
-    /// `per_action` or `standing_envelope`.
-    pub basis: String,
+    pub basis: ApprovalBasis,
+}
+
+/// How a person came to approve an action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalBasis {
+    PerAction,
+    StandingEnvelope,
 }
 
 /// A decision and its reasons.
@@ -137,6 +144,6 @@ impl Receipt {
 
     /// Whether any finding has this code.
     pub fn has(&self, code: &str) -> bool {
-        self.findings.iter().any(|finding| finding.code == code)
+        self.findings.iter().any(|finding| finding.code.name() == code)
     }
 }

@@ -176,7 +176,7 @@ impl<'a> Verification<'a> {
                 approved: true,
                 approver_id: Some(approved.approver.as_str().into()),
                 attestation_ref: Some(approved.id.to_string().into()),
-                basis: Some(approved.basis.as_str().into()),
+                basis: Some(approved.basis.to_string().into()),
             }),
             vendor_used: vendor.is_some(),
             vendor_attributed: vendor.is_some_and(|vendor| vendor.attribution.is_some()),
@@ -257,7 +257,7 @@ impl<'a> Verification<'a> {
                 _ => Next::Stop,
             };
             Finding {
-                code: violation.obligation.id().into(),
+                code: Code::Obligation(violation.obligation),
                 target: self.action.tool.to_string(),
                 message: violation.reason.clone(),
                 calls_for: (violation.severity == Severity::Error).then_some(next),

@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope};
 use laas_gate::Snapshot;
-use laas_gate::live::{Change, Knowledge, Policy, Receipt, Signed, State, decide_on};
+use laas_gate::live::{
+    ApprovalBasis, Change, Knowledge, Policy, Receipt, Signed, State, decide_on,
+};
 pub use laas_results::live::Verified;
 
 use super::{Anchor, Decided, Entry, Event, Payload, Signers, Span, Trace};
@@ -177,7 +179,8 @@ impl Replay<'_> {
             serde_json::from_str(&text).ok().filter(|_| Digest::of(&text) == decided.payload);
         let Payload { action, situation, receipt, dispatched, .. } =
             payload.ok_or("has a payload that has been changed")?;
-        let single = receipt.approval.iter().filter(|approved| approved.basis == "per_action");
+        let single =
+            receipt.approval.iter().filter(|approved| approved.basis == ApprovalBasis::PerAction);
         let passes = action.circumstances.verdicts.iter().filter_map(|said| said.pass.as_ref());
         let passes = passes.map(|pass| pass.id).filter(|id| receipt.spends.contains(id));
         let once: HashSet<_> = single.map(|approved| approved.id).chain(passes).collect();

@@ -95,7 +95,10 @@ impl Transaction<'_> {
         let (tier, verifier) = (receipt.context.ct, receipt.verifier.as_ref());
         let applied = self.obligations_applied(payload);
         let blocks = |obligation: &&Obligation| {
-            receipt.findings.iter().any(|f| f.code == obligation.id() && f.calls_for.is_some())
+            receipt
+                .findings
+                .iter()
+                .any(|f| f.code == Code::Obligation(**obligation) && f.calls_for.is_some())
         };
         let strictest = || applied.iter().min_by_key(|one| Reverse(bundle.enforced_from(**one)));
         let governing = applied.iter().find(blocks).or_else(strictest);

@@ -117,7 +117,7 @@ fn s20_a_forged_producer_or_source_does_not_count() {
     rig.keys.insert("forger".into(), SecretKey::generate().unwrap());
     for holder in ["forger", "electrical-reviewer"] {
         let stored = rig.submit(holder, Record::Evidence(rig.evidence("hil").1), "1d").unwrap();
-        assert_eq!(stored.findings[0].code, "UNAUTHENTICATED");
+        assert_eq!(stored.findings[0].code.name(), "UNAUTHENTICATED");
         rig.propose(&release()).is(Retry, &["UNAUTHENTICATED hil"]);
     }
     rig.offer("hil", |_| ());
@@ -271,7 +271,7 @@ fn bad_news_that_misses_its_mark_says_so() {
         ("ci", Record::Evidence(dep), "REVALIDATION_REQUIRED"),
         ("observer", Record::Facts(from(json!({"baord": "rev-c"}))), "UNKNOWN"),
     ] {
-        assert_eq!(rig.submit(holder, record, "1d").unwrap().findings[0].code, code);
+        assert_eq!(rig.submit(holder, record, "1d").unwrap().findings[0].code.name(), code);
     }
     rig.propose(&release()).passes();
     rig.submit("observer", Record::Facts(from(json!({"board": null}))), "1d").unwrap();

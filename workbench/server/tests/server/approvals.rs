@@ -204,7 +204,10 @@ fn a_standing_envelope_approves_only_within_its_limits() {
     let pay = |rig: &mut Rig, amount: f64| rig.pay(transfer(amount, "external/x"));
     let first = grant(&mut rig, json!({"max_amount": 100, "max_total": 250.5}));
     pay(&mut rig, 100.01).is(Escalate, &["APPROVAL_SCOPE"]);
-    assert_eq!(pay(&mut rig, 100.0).passes().receipt.approval.unwrap().basis, "standing_envelope");
+    assert_eq!(
+        pay(&mut rig, 100.0).passes().receipt.approval.unwrap().basis.to_string(),
+        "standing_envelope"
+    );
     pay(&mut rig, 99.0).passes();
     pay(&mut rig, 51.51).is(Escalate, &["APPROVAL_CONSUMED"]);
     pay(&mut rig, 51.4).passes();

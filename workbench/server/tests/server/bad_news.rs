@@ -110,7 +110,7 @@ fn a_bad_value_that_arrives_late_still_demotes() {
     let bad =
         rig.seal("observer", Record::Facts(from(json!({"telemetry_completeness": 0.5}))), "1h");
     rig.observe(json!({"telemetry_completeness": 1}));
-    assert_eq!(rig.hand_in(&bad).unwrap().findings[0].code, "STALE");
+    assert_eq!(rig.hand_in(&bad).unwrap().findings[0].code.name(), "STALE");
     rig.propose(&restart()).is(Stop, &["LATCHED G3"]);
 }
 

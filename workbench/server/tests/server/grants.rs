@@ -56,7 +56,7 @@ fn no_grant_outlives_its_rules_even_if_they_are_pinned_again() {
     for retries in [9, 3] {
         rig.pin(|rules| rules.retry_budget = retries);
     }
-    assert_eq!(rig.hand_in(&held_back).unwrap().findings[0].code, "APPROVAL_CONTEXT");
+    assert_eq!(rig.hand_in(&held_back).unwrap().findings[0].code.name(), "APPROVAL_CONTEXT");
     rig.decide(&pass).is(Retry, &["PASS_CONTEXT"]);
     rig.pay(outside.clone()).is(Escalate, &["APPROVAL_CONTEXT"]);
     assert_ne!(rig.envelope(json!({})), envelope);

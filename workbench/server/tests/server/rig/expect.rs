@@ -21,7 +21,7 @@ impl Expect for Answer {
             assert!(
                 findings
                     .iter()
-                    .any(|f| f.code == *code || format!("{} {}", f.code, f.target) == *code),
+                    .any(|f| f.code.name() == *code || format!("{} {}", f.code, f.target) == *code),
                 "no {code} in {findings:#?}"
             );
         }
