@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 /// The most single things that one call may do. Bad news could not be matched to more.
 const MAX_PARTS: usize = 1024;
 pub(crate) const TOO_MANY_PARTS: &str =
-    "the lists that the rules read make more than 1,024 combinations; split the call";
+    "the lists and legs that the rules read make more than 1,024 combinations; split the call";
 
 /// What bad news about an action attaches to. Permission attaches to its exact digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -55,18 +55,24 @@ pub(crate) struct EffectReading {
     currency: Option<String>,
 }
 
+type Items = Vec<[u8; 32]>;
+
 /// What one call does, under one reading.
 pub(crate) struct Effects {
     pub whole: Digest,
     /// The same for each single thing that it does, where it does several: one item of each list,
-    /// in one currency. There is none if there are too many.
+    /// and one leg or one currency's total. There is none if there are too many.
     pub parts: Option<Vec<Digest>>,
 }
 
 /// The digests of the distinct items that a pointer names. Their order does not count.
-fn items_at(arguments: &Value, pointer: &str) -> Vec<[u8; 32]> {
-    let found = values_at(arguments, pointer).unwrap_or_default().into_iter();
-    let items = found.flat_map(|v| v.as_array().map_or(std::slice::from_ref(v), Vec::as_slice));
+fn items_at(arguments: &Value, pointer: &str) -> Items {
+    items_in(&values_at(arguments, pointer).unwrap_or_default())
+}
+
+fn items_in(found: &[&Value]) -> Items {
+    let items =
+        found.iter().flat_map(|v| v.as_array().map_or(std::slice::from_ref(*v), Vec::as_slice));
     BTreeSet::from_iter(items.filter_map(meaning).map(|item| item.bytes())).into_iter().collect()
 }
 
@@ -103,17 +109,61 @@ impl EffectReading {
         several.then(|| moved.into_iter().filter(|(_, amount)| *amount > Amount(0)).collect())
     }
 
+    /// A call's `values`, with another amount and with `narrowed` in place of some lists.
+    fn variant(
+        &self,
+        values: &[Items],
+        moved: Amount,
+        narrowed: impl Fn(&String) -> Option<Items>,
+    ) -> Vec<Items> {
+        let own = self.pointers.iter().zip(values).map(|(pointer, items)| match &self.legs {
+            Some((amount, _)) if amount == pointer => {
+                vec![Digest::of(moved.0.to_be_bytes()).bytes()]
+            }
+            _ => narrowed(pointer).unwrap_or_else(|| items.clone()),
+        });
+        own.collect()
+    }
+
+    /// Every amount that a call with legs can be said to move, besides their total: the one that
+    /// it states, each currency's, and each leg's. Adding legs then hides none that it had.
+    fn amounts(&self, arguments: &Value, values: &[Items]) -> Option<BTreeSet<Vec<Items>>> {
+        let mut calls = BTreeSet::new();
+        let Some((amount, pointer)) = &self.legs else { return Some(calls) };
+        let stated = arguments.pointer(amount).and_then(Amount::read);
+        calls.extend(stated.map(|stated| self.variant(values, stated, |_| None)));
+
+        let legs = values_at(arguments, pointer).unwrap_or_default();
+        let width = values.iter().map(Vec::len).sum::<usize>();
+        // What is read from the same list as the legs belongs to one leg each.
+        let list = pointer.split_once("/*").map(|(list, _)| format!("{list}/*"));
+        let beside = self.pointers.iter().filter(|p| list.iter().any(|list| p.starts_with(list)));
+        let beside: BTreeMap<_, _> = beside
+            .filter_map(|p| Some((p, values_at(arguments, p).filter(|v| v.len() == legs.len())?)))
+            .collect();
+        if legs.len() > MAX_PARTS || width > MAX_PARTS + values.len() {
+            return None;
+        }
+        for (currency, moved) in self.by_currency(arguments).unwrap_or_default() {
+            let own = |p: &String| (self.currency.as_ref() == Some(p)).then(|| vec![currency]);
+            calls.insert(self.variant(values, moved, own));
+        }
+        for (place, leg) in legs.iter().enumerate() {
+            let size = Amount::read_signed(leg).map(|(_, size)| size).filter(|size| size.0 > 0);
+            let own = |p: &String| Some(items_in(beside.get(p)?.get(place..=place)?));
+            calls.extend(size.map(|size| self.variant(values, size, own)));
+        }
+        Some(calls)
+    }
+
     /// See [`ActionKeys::effect`].
     pub fn effects(&self, actor: &Name, tool: &Name, arguments: &Value) -> Effects {
-        let is_amount = |pointer| self.legs.as_ref().is_some_and(|(amount, _)| amount == pointer);
-        let of_amount = |moved: Amount| vec![Digest::of(moved.0.to_be_bytes()).bytes()];
+        let mut values = Vec::from_iter(self.pointers.iter().map(|at| items_at(arguments, at)));
         let moved = self.legs.as_ref().and_then(|(_, legs)| moved_in(values_at(arguments, legs)?));
-        let values = self.pointers.iter().map(|pointer| match moved {
-            Some(moved) if is_amount(pointer) => of_amount(moved),
-            _ => items_at(arguments, pointer),
-        });
-        let values: Vec<_> = values.collect();
-        let digest = |values: &[Vec<[u8; 32]>]| {
+        if let Some(moved) = moved {
+            values = self.variant(&values, moved, |_| None);
+        }
+        let digest = |values: &[Items]| {
             let named = self.pointers.iter().zip(values);
             key(
                 actor,
@@ -122,36 +172,28 @@ impl EffectReading {
             )
         };
         let whole = digest(&values);
-        if values.iter().all(|items| items.len() <= 1) {
-            return Effects { whole, parts: Some(Vec::new()) };
-        }
-
-        let in_currency = |(currency, moved)| {
-            let named = self.pointers.iter().zip(&values);
-            let own = named.map(|(pointer, items)| match () {
-                _ if is_amount(pointer) => of_amount(moved),
-                _ if self.currency.as_ref() == Some(pointer) => vec![currency],
-                _ => items.clone(),
-            });
-            own.collect::<Vec<_>>()
-        };
-        let calls = match self.by_currency(arguments) {
-            Some(moved) if moved.len() > MAX_PARTS => return Effects { whole, parts: None },
-            Some(moved) => moved.into_iter().map(in_currency).collect(),
-            None => vec![values.clone()],
-        };
-        let singles = calls.iter().flat_map(|values| combinations(values)).take(MAX_PARTS + 1);
-        let parts: Vec<_> = singles.map(|single| digest(&single)).collect();
-        Effects { whole, parts: (parts.len() <= MAX_PARTS).then_some(parts) }
+        let parts = self.amounts(arguments, &values).and_then(|mut calls| {
+            calls.insert(values.clone());
+            let mut singles = BTreeSet::new();
+            for single in calls.iter().flat_map(|call| combinations(call)) {
+                singles.insert(single);
+                if singles.len() > MAX_PARTS {
+                    return None;
+                }
+            }
+            singles.remove(&values);
+            Some(singles.iter().map(|single| digest(single)).collect())
+        });
+        Effects { whole, parts }
     }
 }
 
 /// Each way to take one item from every list that has any.
-fn combinations(lists: &[Vec<[u8; 32]>]) -> impl Iterator<Item = Vec<Vec<[u8; 32]>>> {
+fn combinations(lists: &[Items]) -> impl Iterator<Item = Vec<Items>> {
     let count =
         lists.iter().fold(1, |count: usize, items| count.saturating_mul(items.len().max(1)));
     (0..count).map(move |mut number| {
-        let pick = |items: &Vec<[u8; 32]>| {
+        let pick = |items: &Items| {
             let choices = items.len().max(1);
             let item = items.get(number % choices).copied();
             number /= choices;

@@ -160,6 +160,7 @@ fn bad_news_holds_whichever_of_two_calls_is_padded_with_more() {
             0 => {}
             1 => postings.push(json!({"amount": "0.00", "currency": "GBP"})),
             2 => postings.extend(["1", "-1"].map(|leg| json!({"amount": leg, "currency": "GBP"}))),
+            5 => postings.extend(["1", "-1"].map(|leg| json!({"amount": leg, "currency": "EUR"}))),
             3 => arguments["to"] = json!([to, "operating/other"]),
             _ => {
                 arguments["to"] =
@@ -168,7 +169,7 @@ fn bad_news_holds_whichever_of_two_calls_is_padded_with_more() {
         }
         given(call, json!({"amount": amount + 1.0}))
     };
-    for (first, second) in [(0, 1), (0, 2), (0, 3), (0, 4), (1, 0), (2, 0), (3, 0), (4, 0)] {
+    for (first, second) in (1..=5).flat_map(|way| [(0, way), (way, 0)]) {
         let mut rig = Rig::payments(|rules| {
             _ = rules.currencies.insert("GBP".into(), "1.2".parse().unwrap())
         });
