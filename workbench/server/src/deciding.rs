@@ -29,6 +29,15 @@ struct Draft<'a> {
 }
 
 impl<'a> Transaction<'a> {
+    /// Reads a proposal's call by the rules, and stores the bad news that came with it.
+    pub(crate) fn receive(&mut self, call: &Prepared) -> Result<Action, Error> {
+        self.note_fingerprint(call)?;
+        let mut action = call.request.action_as(call.identity, self.policy);
+        let known = &mut action.circumstances;
+        (known.principal, known.session) = self.party_of(call);
+        self.keep_refusals(&action, call.identity).map(|()| action)
+    }
+
     /// Decides on a proposal, unless the picked verifier can be called and has not been.
     pub(crate) fn propose(
         &mut self,
@@ -36,10 +45,8 @@ impl<'a> Transaction<'a> {
         verifiers: &dyn Verifiers,
     ) -> Result<Step, Error> {
         let (call, tokenizer) = (&proposed.call, self.tokenizer);
-        self.note_fingerprint(call)?;
-        let mut action = call.request.action_as(call.identity, self.policy);
+        let mut action = self.receive(call)?;
         let known = &mut action.circumstances;
-        (known.principal, known.session) = self.party_of(call);
         for pass in known.verdicts.iter_mut().filter_map(|received| received.pass.as_mut()) {
             pass.terms = pass.terms.clone().concealed(|name| tokenizer.party(name, None));
         }

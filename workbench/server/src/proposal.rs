@@ -42,40 +42,45 @@ impl Prepared {
 }
 
 impl Proposed {
+    /// One that is turned away comes with its error, so that the refusals that it carries can
+    /// still be kept. It then holds nothing that its caller had no right to say.
     pub fn new(
         caller: &Caller,
-        proposal: Proposal,
+        mut proposal: Proposal,
         commit: bool,
         now: Timestamp,
-    ) -> Result<Self, Error> {
-        let Proposal { principal, session, component, input, actor_fingerprint, .. } = &proposal;
-        let for_proxy = [principal, session, component].iter().any(|field| field.is_some())
-            || input.or(*actor_fingerprint).is_some()
-            || proposal.input_trusted == Some(true)
-            || proposal.new_task;
-        let actor = match (caller.role, proposal.actor) {
-            (CallerRole::Proxy, actor) => {
-                actor.ok_or_else(|| Error::Malformed("a proxy must name the `actor`".to_owned()))?
-            }
-            (CallerRole::Actor, actor)
-                if !for_proxy && actor.iter().all(|named| *named == caller.name) =>
-            {
-                caller.name.clone()
-            }
-            _ => {
-                return Err(Error::Forbidden(
-                    "an actor may only propose, as itself, and may not state what a proxy must",
-                ));
-            }
-        };
-        if proposal.verdicts.len() > MAX_VERDICTS {
-            return Err(Error::Malformed(format!("there are more than {MAX_VERDICTS} verdicts")));
+    ) -> (Self, Option<Error>) {
+        let mut fault = None;
+        if caller.role != CallerRole::Proxy {
+            let named = [&mut proposal.principal, &mut proposal.session, &mut proposal.component];
+            let digests = [&mut proposal.input, &mut proposal.actor_fingerprint];
+            let oversteps = [
+                named.map(Option::take).iter().any(Option::is_some),
+                digests.map(Option::take).iter().any(Option::is_some),
+                proposal.actor.replace(caller.name.clone()).is_some_and(|id| id != caller.name),
+                proposal.input_trusted == Some(true),
+                proposal.new_task,
+            ];
+            fault = oversteps.contains(&true).then_some(Error::Forbidden(
+                "an actor may only propose, as itself, and may not state what a proxy must",
+            ));
         }
-        let verdicts = proposal.verdicts.iter().map(|envelope| {
-            ReceivedVerdict::signed(Signed::open(envelope, now)?).ok_or_else(|| {
-                Error::Malformed("`verdicts` holds another kind of record".to_owned())
-            })
+        let mut malformed = |why: String| _ = fault.get_or_insert(Error::Malformed(why));
+        let actor = proposal.actor.unwrap_or_else(|| {
+            malformed("a proxy must name the `actor`".to_owned());
+            caller.name.clone()
         });
+        if proposal.verdicts.len() > MAX_VERDICTS {
+            malformed(format!("there are more than {MAX_VERDICTS} verdicts"));
+        }
+        let mut verdicts = Vec::new();
+        for envelope in proposal.verdicts.iter().take(MAX_VERDICTS) {
+            match Signed::open(envelope, now).map(ReceivedVerdict::signed) {
+                Ok(Some(verdict)) => verdicts.push(verdict),
+                Ok(None) => malformed("`verdicts` holds another kind of record".to_owned()),
+                Err(cause) => malformed(cause.to_string()),
+            }
+        }
         let circumstances = Circumstances {
             self_reported_ct: proposal.self_reported_ct,
             self_check: proposal.self_check,
@@ -84,7 +89,7 @@ impl Proposed {
             input: proposal.input,
             component: proposal.component,
             actor_fingerprints: proposal.actor_fingerprint.into_iter().collect(),
-            verdicts: verdicts.collect::<Result<_, _>>()?,
+            verdicts,
             ..Circumstances::default()
         };
         let (tool, arguments) = (proposal.tool, proposal.arguments.into());
@@ -93,6 +98,6 @@ impl Proposed {
         let Proposal { task, new_task, reference, .. } = proposal;
         let call =
             Prepared { identity: request.identity(), request, principal, session, fingerprint };
-        Ok(Self { call, commit, task, new_task, reference })
+        (Self { call, commit, task, new_task, reference }, fault)
     }
 }

@@ -6,8 +6,33 @@ use crate::tokenizer::Key;
 use crate::{Error, Transaction};
 
 impl Transaction<'_> {
-    /// Leaves an action with its authentic verdicts, as the state has them, and adds the refusals
-    /// that it has had lately.
+    /// Stores every authentic refusal that came with an action. This comes before anything that
+    /// can turn the request away.
+    pub(crate) fn keep_refusals(&self, action: &Action, identity: Identity) -> Result<(), Error> {
+        let refusals =
+            action.circumstances.verdicts.iter().filter(|received| {
+                !received.verdict.passes() && self.policy.is_authentic(received)
+            });
+        for received in refusals {
+            // A signer's slow clock must not make its refusal expire on the way.
+            let expires = self.policy.rules().deadline.after(self.now);
+            let refusal = ReceivedVerdict { expires, ..received.clone() };
+            match refusal.verdict.action {
+                own if own == action.digest => {
+                    self.remember_refusal(action, self.refusal_keys(identity), &refusal)?
+                }
+                other => self.store.add_refusal(self.tokenizer.action(other), &refusal)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn refusal_keys(&self, identity: Identity) -> [Key; 2] {
+        [identity.digest, identity.call].map(|digest| self.tokenizer.action(digest))
+    }
+
+    /// Leaves an action with its authentic passes, as the state has them, and the refusals that
+    /// stand against it.
     pub(crate) fn recall_verdicts(
         &self,
         action: &mut Action,
@@ -17,28 +42,22 @@ impl Transaction<'_> {
         // Anyone can sign anything, and what is left here is stored.
         verdicts.retain(|received| {
             received.verdict.action == action.digest
-                && (self.now < received.expires || !received.verdict.passes())
+                && received.verdict.passes()
+                && self.now < received.expires
                 && self.policy.is_authentic(received)
         });
-        let keys = [identity.digest, identity.call].map(|digest| self.tokenizer.action(digest));
-        let earlier = self.store.refusals(keys, self.now)?;
         for received in &mut verdicts {
-            if !received.verdict.passes() {
-                // A signer's slow clock must not make its refusal expire on the way.
-                received.expires = self.policy.rules().deadline.after(self.now);
-                self.remember_refusal(action, keys, received)?;
-            } else if let Some(pass) = &mut received.pass {
-                let known = self.store.pass(pass.id)?;
-                let (terms, spent) = known.clone().unwrap_or((pass.terms.clone(), false));
-                let spent = spent || self.store.predates_spending(pass.issued)?;
-                (pass.terms, pass.spent) =
-                    (self.policy.bind_pass(terms, pass.issued, action), spent);
-                if known.is_none_or(|(terms, _)| terms != pass.terms) {
-                    self.store.bind_pass(pass.id, &pass.terms, received.expires)?;
-                }
+            let Some(pass) = &mut received.pass else { continue };
+            let known = self.store.pass(pass.id)?;
+            let (terms, spent) = known.clone().unwrap_or((pass.terms.clone(), false));
+            let spent = spent || self.store.predates_spending(pass.issued)?;
+            (pass.terms, pass.spent) = (self.policy.bind_pass(terms, pass.issued, action), spent);
+            if known.is_none_or(|(terms, _)| terms != pass.terms) {
+                self.store.bind_pass(pass.id, &pass.terms, received.expires)?;
             }
         }
-        verdicts.extend(earlier.into_iter().map(|mut refusal| {
+        let refusals = self.store.refusals(self.refusal_keys(identity), self.now)?;
+        verdicts.extend(refusals.into_iter().map(|mut refusal| {
             refusal.verdict.action = action.digest;
             refusal
         }));

@@ -6,10 +6,10 @@ use laas_gate::live::ReceivedVerdict;
 use tokio::sync::oneshot;
 
 use super::{GateService, wait};
-use crate::api::Answer;
+use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
 use crate::proposal::Proposed;
-use crate::{Asked, CallerRole, Error, log};
+use crate::{Asked, Caller, Error, log};
 
 /// The tier can rise between a call and the next decision, and then another verifier is wanted.
 const MAX_CALLS: usize = 3;
@@ -23,14 +23,24 @@ impl GateService {
     /// Decides on a proposal, and calls its verifier if the decision asks for that.
     pub(super) async fn consider(
         &self,
-        role: CallerRole,
-        proposed: Proposed,
+        caller: &Caller,
+        proposal: Proposal,
+        commit: bool,
     ) -> Result<Answer, Error> {
+        let (proposed, fault) = Proposed::new(caller, proposal, commit, self.now());
+        if let Some(fault) = fault {
+            return self
+                .0
+                .worker
+                .run(move |state| state.receive(&proposed.call))
+                .await
+                .and(Err(fault));
+        }
         let proposed = match self.step(proposed).await? {
             (Step::Decided(answer), _) => return Ok(*answer),
             (Step::Ask(_), proposed) => proposed,
         };
-        let place = self.0.consultations.admit(role, proposed.call.identity.call).await?;
+        let place = self.0.consultations.admit(caller.role, proposed.call.identity.call).await?;
         let (service, (caller, answer)) = (self.clone(), oneshot::channel());
         // It goes on if the caller hangs up, so that no refusal is lost that way.
         let consult = move || {

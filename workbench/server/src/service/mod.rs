@@ -22,7 +22,7 @@ use crate::api::{
     Answer, Applied, Blocked, Commit, Lookup, Proposal, Review, Settled, Stored, Ticket,
     TicketLookup, Unsettled,
 };
-use crate::proposal::{Prepared, Proposed};
+use crate::proposal::Prepared;
 use crate::store::Store;
 use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, Verifiers, lock};
 
@@ -147,13 +147,13 @@ impl GateService {
     /// Decides on an action, and commits it if it is allowed.
     pub async fn decide(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
         Operation::Decide.permit(caller)?;
-        self.consider(caller.role, Proposed::new(caller, proposal, true, self.now())?).await
+        self.consider(caller, proposal, true).await
     }
 
     /// Decides on an action, to be committed later.
     pub async fn propose(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
         Operation::Propose.permit(caller)?;
-        self.consider(caller.role, Proposed::new(caller, proposal, false, self.now())?).await
+        self.consider(caller, proposal, false).await
     }
 
     /// Checks a receipt again just before the effect, and spends it.

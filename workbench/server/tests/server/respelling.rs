@@ -233,3 +233,27 @@ fn an_attribute_that_is_not_one_value_is_undetermined() {
     }
     rig.propose(&restart()).passes();
 }
+
+#[test]
+fn a_refusal_stands_though_its_request_is_turned_away() {
+    let mut rig = Rig::screened(|_| ());
+    let other_record = rig.seal("observer", laas_gate::live::Record::Facts([].into()), "1h");
+    let faults = [
+        ("proxy", json!({"task": "none"}), 404),
+        ("proxy", json!({"actor": null}), 400),
+        ("actor", json!({"principal": "alice"}), 403),
+        ("proxy", json!({"verdicts": [other_record]}), 400),
+        ("proxy", json!({"arguments": invoice()["arguments"]}), 200),
+    ];
+    for (number, (role, fault, status)) in faults.into_iter().enumerate() {
+        let call = given(invoice(), json!({"invoice": number}));
+        let refused = rig.carrying(&call, "judge", Rig::verdict("judge", &call, Fail));
+        let mut sent = with(refused.clone(), fault);
+        sent["verdicts"].as_array_mut().unwrap().push(refused["verdicts"][0].clone());
+        assert_eq!(rig.call(role, "/v1/propose", Some(&sent)).0, status);
+        let passed = rig.passed_by("judge", call);
+        rig.decide(&passed).is(Stop, &["LAAS-OBL-IRR-001"]);
+    }
+    let honest = rig.passed_by("judge", invoice());
+    rig.decide(&honest).passes();
+}
