@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
-use laas_gate::live::{EffectOutcome, Finding, Receipt};
+use laas_gate::live::{EffectOutcome, Finding, Obstacle, Receipt};
 use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -127,6 +127,19 @@ pub struct ClockSet {
     pub to: Timestamp,
     /// Whether it went back, which voids all that raised authority.
     pub went_back: bool,
+    /// Whether it went back so far that each window counts as full for one period.
+    pub windows_full: bool,
+}
+
+/// What came of signing rules.
+#[derive(Clone, Debug, Serialize)]
+pub struct Pinned {
+    /// Whether they differ from those that were signed.
+    pub changed: bool,
+    /// The tools that nothing could clear as the registry stands.
+    pub obstacles: Vec<Obstacle>,
+    /// The windows whose period has been lengthened, and until when each counts as full.
+    pub full_windows: BTreeMap<Name, Timestamp>,
 }
 
 /// What a sound trace holds.

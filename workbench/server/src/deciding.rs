@@ -207,6 +207,7 @@ impl<'a> Transaction<'a> {
         let situation = Situation {
             window_total: totals.across_sessions(),
             session_total: totals.in_session(),
+            window_full_until: totals.full_until,
             refusals: self.refusals_charged(&action)?,
             clock_behind: self.clock_behind,
             effect_unknown: action.external_effect && self.is_unknown(&action)?,

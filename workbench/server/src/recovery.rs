@@ -82,10 +82,11 @@ impl GateState {
                 transaction.reset()?;
             }
             // The windows rolled on by the wrong time.
-            if lead > MAX_STEP {
+            let windows_full = lead > MAX_STEP;
+            if windows_full {
                 store.note_lost_amounts(to)?;
             }
-            Ok(ClockSet { from, to, went_back })
+            Ok(ClockSet { from, to, went_back, windows_full })
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The caller cannot choose its window.
 
+use jiff::Timestamp;
 use laas_evidence::Name;
 use laas_gate::live::rules::Window;
 use laas_gate::live::{Action, Amount};
@@ -23,25 +24,29 @@ pub(crate) struct Totals<'a> {
     /// Its principal's or else its actor's, and that of any principal that its commit adds.
     principals: Vec<Total>,
     session: Option<Total>,
-    /// What the window is taken to hold while amounts may be missing from it.
-    floor: Amount,
+    /// Until then amounts may be missing from the window, so it is taken to be full.
+    pub full_until: Option<Timestamp>,
 }
 
 impl Totals<'_> {
+    fn floor(&self) -> Amount {
+        self.full_until.and(self.window).map(Window::full).unwrap_or_default()
+    }
+
     /// A state of version 1 has only sessions' totals, so a session's is never passed over.
     pub fn across_sessions(&self) -> Amount {
         self.principals
             .iter()
             .chain(&self.session)
             .map(|total| total.whole)
-            .fold(self.floor, Ord::max)
+            .fold(self.floor(), Ord::max)
     }
 
     /// With no session, all of a principal's actions are one.
     pub fn in_session(&self) -> Amount {
         match (self.window, self.session) {
             (Some(window), _) if window.session_thresholds.is_empty() => Amount::default(),
-            (_, Some(total)) => total.whole.max(self.floor),
+            (_, Some(total)) => total.whole.max(self.floor()),
             (_, None) => self.across_sessions(),
         }
     }
@@ -76,15 +81,18 @@ impl<'a> Transaction<'a> {
         let proposed = known.principal.clone().unwrap_or_else(actor);
         let added = known.committed_for.iter().filter(|added| **added != proposed);
         let principals = [&proposed].into_iter().chain(added).map(|party| total(party));
-        let mut unsure = self.forgot_at.is_some_and(|at| self.now < window.period.after(at));
-        if let Some(pin) = self.policy.lengthened_by(class, self.now) {
-            unsure |= self.store.dispatched_before(pin)?;
+        let whole_from = self.forgot_at.map(|at| window.period.after(at));
+        let mut full_until = whole_from.filter(|until| self.now < *until);
+        if let Some((pin, until)) = self.policy.lengthened_by(class, self.now)
+            && self.store.dispatched_before(pin)?
+        {
+            full_until = full_until.max(Some(until));
         }
         Ok(Totals {
             window: Some(window),
             principals: principals.collect::<Result<_, _>>()?,
             session: session.map(total).transpose()?,
-            floor: if unsure { window.full() } else { Amount::default() },
+            full_until,
         })
     }
 

@@ -178,7 +178,11 @@ impl<'a> Approvals<'a> {
         match lapses.min_by_key(rank) {
             None => Ok(Approved { id: grant.id, approver, basis }),
             Some(lapse) => {
-                let why = format!("an earlier approval does not count: {}", lapse.reason());
+                let what = match basis {
+                    ApprovalBasis::PerAction => "an earlier approval",
+                    ApprovalBasis::StandingEnvelope => "a standing envelope",
+                };
+                let why = format!("{what} does not count: {}", lapse.reason());
                 Err(code(&lapse).on(tool).because(why))
             }
         }

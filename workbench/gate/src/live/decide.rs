@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use laas_evidence::Digest;
-use laas_policy::Tier;
+use laas_policy::{Obligation, Tier};
 
 use super::admission::CaseExaminer;
 use super::approval::Approvals;
@@ -14,8 +14,8 @@ use super::request::Edition;
 use super::rules::{Case, Rung};
 use super::verification::{Tiers, Verification};
 use super::{
-    Action, Code, Context, Finding, Next, Outcome, Policy, Receipt, Request, Situation, State,
-    Status,
+    Action, Code, Context, Finding, Next, Outcome, Policy, Receipt, Reliance, Request, Situation,
+    State, Status,
 };
 
 /// Decides whether an action may go ahead. The same arguments always give the same receipt.
@@ -87,6 +87,7 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
     }
     recheck(situation, context_digest, now, &mut findings);
     let retries_left = spend_retry(situation, &mut findings);
+    reword_if_stopped(verifier.as_ref(), &mut findings);
     findings.sort_unstable();
     findings.dedup();
 
@@ -123,6 +124,29 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
 
 fn next(findings: &[Finding]) -> Next {
     findings.iter().filter_map(|finding| finding.calls_for).min().unwrap_or(Next::Act)
+}
+
+/// A stopped action is put to no verifier and no person, so its findings must not read as if a
+/// verifier had refused it or an approval could clear it.
+fn reword_if_stopped(verifier: Option<&Reliance>, findings: &mut [Finding]) {
+    use Obligation::{HumanApproval, Residual, Verification};
+    let stops = |found: &Finding| found.calls_for == Some(Next::Stop);
+    if !findings.iter().any(|found| stops(found) && !found.is(Code::RetryExhausted)) {
+        return;
+    }
+    let unasked = verifier.is_some_and(|picked| picked.verdict.is_none());
+    for found in findings.iter_mut().filter(|found| !stops(found)) {
+        found.message = match found.code {
+            Code::Obligation(Verification | Residual) if unasked => {
+                "the verifier has given no verdict, and is not asked about a stopped action".into()
+            }
+            Code::ApprovalRequired | Code::Obligation(HumanApproval) => {
+                "it would need a person's approval too, but no review opens for a stopped action"
+                    .into()
+            }
+            _ => continue,
+        };
+    }
 }
 
 fn tiers(action: &Action, State { policy, situation, .. }: State) -> Tiers {
@@ -183,6 +207,12 @@ fn limits(
         (now >= task.deadline).then(|| Code::DeadlinePassed.on(&task.id)),
         (!eligible).then(|| Code::ComponentIneligible.on(component)),
         situation.effect_unknown.then(|| Code::EffectUnknown.on(&action.tool)),
+        situation.window_full_until.map(|until| {
+            Code::WindowIncomplete.on(&action.tool).because(format!(
+                "its window counts as full until {until:.0}, since a longer period, a restore or \
+                 a clock that was put back left amounts out of it"
+            ))
+        }),
     ];
     findings.into_iter().flatten().collect()
 }

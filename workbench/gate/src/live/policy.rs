@@ -170,12 +170,13 @@ impl Policy {
 
     /// The event of the last pin that lengthened this window's period, if that was less than one
     /// period ago. Amounts from before it were kept for less time than the window now covers.
-    pub fn lengthened_by(&self, class: &Name, now: Timestamp) -> Option<u64> {
+    /// With it comes the time at which the window has seen one whole period.
+    pub fn lengthened_by(&self, class: &Name, now: Timestamp) -> Option<(u64, Timestamp)> {
         let period = self.rules.windows.get(class)?.period;
         let classes = self.inherited_windows(class, now).chain([class]);
         let periods = classes.filter_map(|class| self.history.periods.get(class));
         let ends = periods.flat_map(|had| had.range(..period)).map(|(_, end)| end);
-        ends.filter(|end| now < period.after(end.at)).map(|end| end.sequence).max()
+        ends.map(|end| (end.sequence, period.after(end.at))).filter(|(_, end)| now < *end).max()
     }
 
     /// Whether this version of a verifier was qualified as an exact check of this kind of claim.

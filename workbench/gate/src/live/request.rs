@@ -351,6 +351,10 @@ pub struct Situation {
     /// What its session's own window holds without it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session_total: Amount,
+    /// Until when its window counts as full, since amounts may be missing from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub window_full_until: Option<Timestamp>,
     /// The calls that sampled verifiers have lately refused, for its principal and claim class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusals: u64,
@@ -376,6 +380,7 @@ impl Situation {
             task,
             window_total: Amount::default(),
             session_total: Amount::default(),
+            window_full_until: None,
             refusals: 0,
             clock_behind: false,
             effect_unknown: false,

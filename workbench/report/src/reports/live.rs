@@ -2,8 +2,8 @@
 
 use laas_gate::live::{ExceptionView, Finding, Next, Obstacle, Outcome, Receipt, Status};
 use laas_results::live::{
-    Answer, Attested, Blocked, ClockSet, Coverage, Restored, STRATA, Settled, Stored, Ticket,
-    Unsettled, Verified,
+    Answer, Attested, Blocked, ClockSet, Coverage, Pinned, Restored, STRATA, Settled, Stored,
+    Ticket, Unsettled, Verified,
 };
 
 use super::*;
@@ -110,7 +110,7 @@ impl Report {
     }
 
     /// Rules that have been signed, and the tools that nothing could clear.
-    pub fn pinned(changed: bool, obstacles: &[Obstacle]) -> Self {
+    pub fn pinned(Pinned { changed, obstacles, full_windows }: &Pinned) -> Self {
         let signed = Block::line(match changed {
             true => "The rules are signed. Open tasks are closed, and earlier grants are void.",
             false => "Those rules are signed already.",
@@ -119,7 +119,14 @@ impl Report {
             let who = actor.as_ref().map_or("Nobody can".to_owned(), |id| code(id) + " cannot");
             format!("{who} clear {}: {why}", code(tool))
         }));
-        Self::notice("Rules", [signed, obstacles])
+        let full = Block::items(full_windows.iter().map(|(class, until)| {
+            format!(
+                "The window {} is longer than it was. A gate that has dispatched anything counts \
+                 it as full until {until:.0}.",
+                code(class)
+            )
+        }));
+        Self::notice("Rules", [signed, obstacles, full])
     }
 
     /// What came of a restore.
@@ -137,9 +144,11 @@ impl Report {
     }
 
     /// What came of setting a gate's time.
-    pub fn clock_set(ClockSet { from, to, went_back }: &ClockSet) -> Self {
+    pub fn clock_set(ClockSet { from, to, went_back, windows_full }: &ClockSet) -> Self {
         let set = format!("The gate's time was {from:.0}, and is now {to:.0}.");
-        Self::notice("Clock", [Block::Line(set), Block::items(went_back.then_some(SIGN_AGAIN))])
+        let full = windows_full.then_some("Each window counts as full for one period.");
+        let consequences = went_back.then_some(SIGN_AGAIN).into_iter().chain(full);
+        Self::notice("Clock", [Block::Line(set), Block::items(consequences)])
     }
 
     /// Tokens that have been issued, each as its holder, role and expiry.

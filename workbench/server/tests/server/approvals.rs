@@ -249,3 +249,14 @@ fn an_envelope_needs_limits_that_can_be_read_and_ends_with_a_demotion() {
     rig.pin(|rules| rules.retry_budget = 9);
     assert_eq!(rig.get("/v1/queue"), json!([]));
 }
+
+#[test]
+fn a_rejected_call_blames_no_verifier_and_invites_no_approval() {
+    let mut rig = Rig::payments(|_| ());
+    let waiting = rig.pay(transfer(400.0, "external/x"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    let stopped = rig.decide(&transfer(400.0, "external/x")).is(Stop, &["REJECTED"]);
+    for found in stopped.receipt.findings.iter().filter(|found| found.code.name() != "REJECTED") {
+        assert!(found.message.ends_with("a stopped action"), "{found:?}");
+    }
+}

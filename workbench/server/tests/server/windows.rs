@@ -105,9 +105,9 @@ fn a_lengthened_window_is_full_until_it_has_seen_one_whole_period() {
         assert_eq!(tier(&mut rig, transfer(5000.0, "operating/x")), 4);
         rig.pin(|_| ());
         rig.wait("3d");
-        assert_eq!(tier(&mut rig, transfer(5001.0, "operating/x")), 4);
+        rig.pay(transfer(5001.0, "operating/x")).is(Escalate, &["WINDOW_INCOMPLETE"]);
         rig.wait("4d");
-        rig.pay(transfer(5002.0, "operating/x")).passes();
+        assert_eq!(rig.pay(transfer(5002.0, "operating/x")).passes().receipt.findings, []);
     }
 }
 

@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 pub use client::GateClient;
 pub use export::export_trace;
 use jiff::Timestamp;
-use laas_evidence::{Document, Envelope, EvidenceKind, Role, SecretKey};
+use laas_evidence::{Document, Envelope, EvidenceKind, Name, Role, SecretKey};
 use laas_gate::GateError;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Obstacle, Policy, Rules, Scalar};
+use laas_gate::live::{Argument, Policy, Rules, Scalar};
 use laas_registry::{Event, Snapshot};
+use laas_results::live::Pinned;
 use laas_server::attest::Attestation;
 use laas_server::trace::Trace;
 use laas_server::{GateState, Origin, StateOptions, system_clock};
@@ -134,15 +135,6 @@ pub fn is_pinned(snapshot: &Snapshot, path: &Path) -> Result<bool, Error> {
     Ok(snapshot.ledger().rules() == Some(written.id()))
 }
 
-/// What came of signing rules.
-#[derive(serde::Serialize)]
-pub struct Pinned {
-    /// Whether they differ from those that were signed.
-    pub changed: bool,
-    /// The tools that nothing could clear as the registry stands.
-    pub obstacles: Vec<Obstacle>,
-}
-
 /// Signs a rules file and its cases into the registry.
 pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<Pinned, Error> {
     let rules = read_rules(path)?;
@@ -177,8 +169,10 @@ pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<Pinne
         )?;
     }
     drop(publisher);
-    let obstacles = Policy::new(&workspace.snapshot()?)?.obstacles(Timestamp::now());
-    Ok(Pinned { changed, obstacles })
+    let (policy, now) = (Policy::new(&workspace.snapshot()?)?, Timestamp::now());
+    let full = |class: &Name| Some((class.clone(), policy.lengthened_by(class, now)?.1));
+    let full_windows = rules.windows.keys().filter_map(full).collect();
+    Ok(Pinned { changed, obstacles: policy.obstacles(now), full_windows })
 }
 
 /// Reads a small JSON file in which no key is repeated.

@@ -166,7 +166,7 @@ impl Operate {
         match self {
             Self::Pin { rules, drop_cases } => {
                 let pinned = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
-                global.show(&pinned, |pinned| Report::pinned(pinned.changed, &pinned.obstacles))?;
+                global.show(&pinned, Report::pinned)?;
             }
             Self::Init(flags) => {
                 let location = flags.location(global)?;
