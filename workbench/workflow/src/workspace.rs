@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use laas_evidence::{Name, SecretKey, TrustedKey, TrustedKeys};
+use laas_evidence::{Name, Role, SecretKey, TrustedKey, TrustedKeys};
 use laas_policy::{BUILT_IN_BUNDLE, Bundle};
 use laas_registry::{Publisher, RegistryError, Snapshot};
 
@@ -91,8 +91,9 @@ impl Workspace {
         })
     }
 
-    /// Makes the folder a workspace with a new key. Files that are already there are kept.
-    pub fn init(&self, holder: &Name) -> Result<TrustedKey, Error> {
+    /// Makes the folder a workspace with a new key and these starter files, by name. Files that are
+    /// already there are kept. The registry comes last, so a run that fails can be repeated.
+    pub fn init(&self, holder: &Name, starters: &[(&str, &str)]) -> Result<TrustedKey, Error> {
         if let Some(taken) =
             [self.registry(), self.own_trust_file()].iter().find(|path| path.exists())
         {
@@ -107,13 +108,22 @@ impl Workspace {
         for folder in ["bundle", "datasets", "reports"] {
             create_folder(&self.root.join(folder))?;
         }
-        if !self.root.join(BUNDLE).exists() {
-            write_whole(&self.root.join(BUNDLE), bundle.text().as_bytes(), false)?;
+        for (name, text) in [(BUNDLE, bundle.text())].iter().chain(starters) {
+            if self.root.join(name).symlink_metadata().is_err() {
+                write_whole(&self.root.join(name), text.as_bytes(), false)?;
+            }
         }
         let key = self.keys.generate()?;
-        let founder =
-            Publisher::create(&self.registry(), &key, holder.as_str(), &bundle, Timestamp::now())?;
-        write_whole(&self.own_trust_file(), format!("{founder}\n").as_bytes(), false)?;
-        Ok(founder)
+        let founder = TrustedKey::new(key.public(), [Role::Validator].into(), holder.to_string());
+        write_whole(&self.own_trust_file(), format!("{founder}\n").as_bytes(), false)
+            .and_then(|()| {
+                let now = Timestamp::now();
+                Ok(Publisher::create(&self.registry(), &key, holder.as_str(), &bundle, now)?)
+            })
+            .inspect_err(|_| {
+                if !self.registry().exists() {
+                    drop(std::fs::remove_file(self.own_trust_file()));
+                }
+            })
     }
 }

@@ -1,7 +1,5 @@
 //! `laas init`
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -35,20 +33,7 @@ impl Init {
             root: self.dir.unwrap_or_else(|| global.workspace.clone()),
             ..global.workspace_to_write()?
         };
-        let key = workspace.init(&self.name)?.key;
-        for (name, text) in STARTERS {
-            let path = workspace.root.join(name);
-            match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
-                Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
-                    return Err(Error::Io {
-                        action: "write",
-                        file: path.display().to_string(),
-                        cause,
-                    });
-                }
-                _ => {}
-            }
-        }
+        let key = workspace.init(&self.name, &STARTERS)?.key;
         let paths =
             [workspace.root.clone(), workspace.own_trust_file(), workspace.keys.path_of(key)?];
         let [root, trust, private] = paths.map(|path| path.display().to_string());
