@@ -17,7 +17,7 @@ const MAX_ROWS: u64 = u32::MAX as u64;
 
 /// A piece, and where it lies in the whole set.
 #[derive(Clone, Copy)]
-pub(crate) struct Stretch {
+pub(crate) struct PlacedPiece {
     pub source: usize,
     pub piece: Piece,
     pub first_row: u32,
@@ -25,14 +25,14 @@ pub(crate) struct Stretch {
 
 enum Job {
     Digest(usize),
-    Read(Stretch),
+    Read(PlacedPiece),
 }
 
 /// An eval set.
 pub struct Dataset {
     sources: Arc<[Box<dyn Source>]>,
     first_rows: Vec<u32>,
-    stretches: Vec<Stretch>,
+    pieces: Vec<PlacedPiece>,
     rows: u32,
     budget: usize,
     pub(crate) mapping: Option<String>,
@@ -47,11 +47,11 @@ pub struct Dataset {
 impl Dataset {
     /// The rows of these sources, one after another. `mapping` is recorded in the evidence.
     pub fn new(sources: Vec<Box<dyn Source>>, mapping: Option<String>) -> Result<Self, ScanError> {
-        let (mut first_rows, mut stretches, mut rows) = (Vec::new(), Vec::new(), 0_u32);
+        let (mut first_rows, mut pieces, mut rows) = (Vec::new(), Vec::new(), 0_u32);
         for (at, source) in sources.iter().enumerate() {
             first_rows.push(rows);
             for piece in source.pieces() {
-                stretches.push(Stretch { source: at, piece, first_row: rows });
+                pieces.push(PlacedPiece { source: at, piece, first_row: rows });
                 let more = u32::try_from(piece.rows).ok().and_then(|more| rows.checked_add(more));
                 rows = more.ok_or(ScanError::Limit { what: "rows", limit: MAX_ROWS })?;
             }
@@ -59,7 +59,7 @@ impl Dataset {
         Ok(Self {
             sources: sources.into(),
             first_rows,
-            stretches,
+            pieces,
             rows,
             budget: configured_budget()?,
             mapping,
@@ -103,7 +103,7 @@ impl Dataset {
         Self {
             sources: Arc::clone(&self.sources),
             first_rows: self.first_rows.clone(),
-            stretches: self.stretches.clone(),
+            pieces: self.pieces.clone(),
             mapping: self.mapping.clone(),
             ruled_out: self.ruled_out.clone(),
             id_spelling,
@@ -118,7 +118,7 @@ impl Dataset {
         &self.sources
     }
 
-    #[expect(clippy::indexing_slicing, reason = "stretches are made from the list of sources")]
+    #[expect(clippy::indexing_slicing, reason = "pieces are made from the list of sources")]
     pub(crate) fn source(&self, at: usize) -> &dyn Source {
         self.sources[at].as_ref()
     }
@@ -131,24 +131,22 @@ impl Dataset {
         Place { file: source.name().to_owned(), row: source.row_number(position.into()) }
     }
 
-    /// Reads every stretch and takes every file's digest, all in parallel. Returns each thread's
+    /// Reads every piece and takes every file's digest, all in parallel. Returns each thread's
     /// state and the digest of the set.
     ///
     /// Of several errors the earliest in the files is the one reported, whatever the timing.
     pub(crate) fn visit<State: Send>(
         &self,
         start: impl Fn() -> Result<State, ScanError> + Sync,
-        read: impl Fn(&mut State, Stretch) -> Result<(), ScanError> + Sync,
+        read: impl Fn(&mut State, PlacedPiece) -> Result<(), ScanError> + Sync,
         stopped: impl Fn() -> bool + Sync,
     ) -> Result<(Vec<State>, Digest), ScanError> {
         // A digest cannot be shared among threads, so each starts before its file's rows.
-        let mut stretches = self.stretches.iter().copied().peekable();
+        let mut pieces = self.pieces.iter().copied().peekable();
         let mut jobs = Vec::new();
         for at in 0..self.sources.len() {
             jobs.push(Job::Digest(at));
-            jobs.extend(
-                std::iter::from_fn(|| stretches.next_if(|s| s.source == at)).map(Job::Read),
-            );
+            jobs.extend(std::iter::from_fn(|| pieces.next_if(|s| s.source == at)).map(Job::Read));
         }
 
         // Once it has freed a block this large, glibc keeps the memory of smaller ones for the next
@@ -165,8 +163,8 @@ impl Dataset {
                 let done =
                     match jobs.get(at).filter(|_| at < first_failed.load(Relaxed) && !stopped()) {
                         None => return Ok((state, digests)),
-                        Some(Job::Read(stretch)) => read(&mut state, *stretch)
-                            .map(|()| crate::progress::advance(stretch.piece.rows)),
+                        Some(Job::Read(placed)) => read(&mut state, *placed)
+                            .map(|()| crate::progress::advance(placed.piece.rows)),
                         Some(Job::Digest(source)) => self
                             .source(*source)
                             .digest(&abandoned)

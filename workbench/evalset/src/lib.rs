@@ -49,6 +49,6 @@ pub use laas_counts::SqlEngine;
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{
-    BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Partitioned, Piece, Source,
-    SteadyFile, Table, UnusableColumn, Usage, find_files, find_set, pages_of_stored,
+    BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Piece, Source, SteadyFile, Table,
+    UnusableColumn, Usage, find_files, find_set,
 };

@@ -10,17 +10,17 @@ use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use laas_counts::canonical::could_be_same;
-use laas_evalset::{Batches, Piece, ScanError, Source, Usage, column, normalize_name, stored};
+use laas_evalset::{ScanError, Source, column, normalize_name, stored};
 use laas_evidence::Digest;
 use polars::prelude::StringChunked;
 use polars::prelude::{Column, DataFrame, IntoColumn, PolarsResult, StringChunkedBuilder};
 use polars_ops::frame::DataFrameJoinOps;
 
 use crate::cells::{
-    batches, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
-    placed_pieces,
+    Batch, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
 };
 use crate::coverage::Coverage;
+use crate::derived::{Derived, Recipe};
 use crate::mapping::{named, without_side};
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
@@ -53,24 +53,6 @@ impl Labels {
     }
 }
 
-/// Where a joined column comes from.
-#[derive(Clone, Copy)]
-enum Side {
-    Results(usize),
-    Labels(usize),
-    Match,
-}
-
-struct Joined {
-    inner: Box<dyn Source>,
-    labels: Arc<Labels>,
-    /// Each row's position in the labels.
-    matches: UInt32Array,
-    columns: Vec<String>,
-    sides: Vec<Side>,
-    inner_pieces: Vec<(Piece, u64)>,
-}
-
 /// The results with the labels' columns added, and how many labels matched none of them.
 pub(crate) fn join(
     results: Vec<Box<dyn Source>>,
@@ -83,28 +65,7 @@ pub(crate) fn join(
         Arc::new(Labels { columns: vec![OnceLock::new(); source.columns().len()], source });
     let (source, mut on) = (labels.source.as_ref(), mapping.join_columns());
     let mut names = if file.keys.is_empty() { on.clone() } else { file.keys.iter().collect() };
-    let in_results = |name: &str| {
-        name.starts_with("results.") || results.iter().any(|own| has_column(own.as_ref(), name))
-    };
-    let gives_truth = !mapping.sources_of(column::GROUND_TRUTH).into_iter().all(in_results);
-    let mut read = mapping
-        .mentioned_columns()
-        .chain(column::ALL)
-        .chain([column::INPUT])
-        .chain(filtered.iter().copied());
-    let is_added = |name: &str| {
-        has_column(source, without_side(name)) && !in_results(name) && !names.contains(&name)
-    };
-    let is_in_both = mapping
-        .sources_of(column::GROUND_TRUTH)
-        .iter()
-        .any(|name| has_column(source, without_side(name)));
-    if !gives_truth && !is_in_both && !mapping.is_recorded && !read.any(is_added) {
-        return Err(ImportError::File {
-            file: source.name().to_owned(),
-            fault: Fault::NothingJoined,
-        });
-    }
+    let gives_truth = check_something_is_joined(&results, source, &names, mapping, filtered)?;
     for (ours, theirs) in owner_keys(&results, source, mapping).into_iter().filter(|_| gives_truth)
     {
         if !on.iter().any(|key| normalize_name(key) == normalize_name(ours)) {
@@ -164,9 +125,7 @@ pub(crate) fn join(
         for name in shaping.chain(filtered.iter().copied()) {
             check_agreement(inner.as_ref(), &labels, &matches, name)?;
         }
-        let (columns, sides) = layout(inner.as_ref(), source, mapping, &on)?.into_iter().unzip();
-        let (labels, inner_pieces) = (Arc::clone(&labels), placed_pieces(inner.as_ref()));
-        joined.push(Box::new(Joined { inner, labels, matches, columns, sides, inner_pieces }) as _);
+        joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
     }
     let (verifier, unused) = coverage.worst();
     let count = unused.len();
@@ -186,6 +145,39 @@ pub(crate) fn join(
         }),
         None => Ok((joined, count)),
     }
+}
+
+/// Refuses labels of which no column is used. Says whether they give the ground truth.
+fn check_something_is_joined(
+    results: &[Box<dyn Source>],
+    source: &dyn Source,
+    names: &[&str],
+    mapping: &Mapping,
+    filtered: &[&str],
+) -> Result<bool, ImportError> {
+    let in_results = |name: &str| {
+        name.starts_with("results.") || results.iter().any(|own| has_column(own.as_ref(), name))
+    };
+    let gives_truth = !mapping.sources_of(column::GROUND_TRUTH).into_iter().all(in_results);
+    let mut read = mapping
+        .mentioned_columns()
+        .chain(column::ALL)
+        .chain([column::INPUT])
+        .chain(filtered.iter().copied());
+    let is_added = |name: &str| {
+        has_column(source, without_side(name)) && !in_results(name) && !names.contains(&name)
+    };
+    let is_in_both = mapping
+        .sources_of(column::GROUND_TRUTH)
+        .iter()
+        .any(|name| has_column(source, without_side(name)));
+    if !gives_truth && !is_in_both && !mapping.is_recorded && !read.any(is_added) {
+        return Err(ImportError::File {
+            file: source.name().to_owned(),
+            fault: Fault::NothingJoined,
+        });
+    }
+    Ok(gives_truth)
 }
 
 /// The actor's and the epoch's columns, in the results and in the labels. A ground truth that is
@@ -291,84 +283,47 @@ fn match_rows(results: StringChunked, labels: &StringChunked) -> PolarsResult<UI
 }
 
 /// A name that both files use means the results' column. `labels.` or `results.` before it chooses.
-fn layout(
-    results: &dyn Source,
-    labels: &dyn Source,
+fn with_labels(
+    inner: Box<dyn Source>,
+    held: &Arc<Labels>,
+    matches: UInt32Array,
     mapping: &Mapping,
     on: &[&str],
-) -> Result<Vec<(String, Side)>, ImportError> {
+) -> Result<Derived, ImportError> {
+    let (results, labels) = (inner.as_ref(), held.source.as_ref());
     let in_both = |name: &str| has_column(results, name) && has_column(labels, name);
     let is_key = |name: &str| on.iter().any(|key| normalize_name(key) == normalize_name(name));
     if let Some(truth) = mapping.sources_of(column::GROUND_TRUTH).into_iter().find(|n| in_both(n)) {
         let file = results.name().to_owned();
         return Err(ImportError::ColumnInBoth { file, column: truth.to_owned() });
     }
-    let own = || results.columns().iter().enumerate().map(|(at, name)| (name, Side::Results(at)));
-    let added = || labels.columns().iter().enumerate().map(|(at, name)| (name, Side::Labels(at)));
-    let plain = own().chain(added().filter(|(name, _)| !has_column(results, name)));
-    let shared = own().filter(|(name, _)| in_both(name) && !is_key(name));
-    Ok(plain
-        .map(|(name, side)| (name.clone(), side))
-        .chain(shared.map(|(name, side)| (format!("results.{name}"), side)))
-        .chain(added().map(|(name, side)| (format!("labels.{name}"), side)))
-        .chain([(MATCHED.to_owned(), Side::Match)])
-        .collect())
+    let matched = move |batch: &Batch| matches.slice(batch.start as usize, batch.rows);
+    let added = || {
+        labels.columns().iter().enumerate().map(|(at, name)| {
+            let (held, matched) = (Arc::clone(held), matched.clone());
+            let make = move |batch: &Batch| {
+                take(&held.column(at)?, &matched(batch), None)
+                    .map_err(|cause| unusable(held.source.as_ref(), at, &cause))
+            };
+            (name.clone(), Recipe::new(Vec::new(), make))
+        })
+    };
+    let shared = Recipe::copies(results).filter(|(name, _)| in_both(name) && !is_key(name));
+    let mut recipes: Vec<_> = (added().filter(|(name, _)| !has_column(results, name)))
+        .chain(shared.map(|(name, recipe)| (format!("results.{name}"), recipe)))
+        .chain(added().map(|(name, recipe)| (format!("labels.{name}"), recipe)))
+        .collect();
+    recipes.push((
+        MATCHED.to_owned(),
+        Recipe::new(Vec::new(), move |batch| Ok(Arc::new(matched(batch)))),
+    ));
+    let held = Arc::clone(held);
+    Ok(Derived::adding(inner, recipes.into_iter()).with_digest(move |results| {
+        Ok(Digest::of_json(&(results, held.source.digest(&|| false)?)))
+    }))
 }
 
 fn unusable(source: &dyn Source, at: usize, cause: &dyn std::fmt::Display) -> ScanError {
     let column = source.columns().get(at).cloned().unwrap_or_default();
     ScanError::column_type(source.name(), &column, cause)
-}
-
-impl Source for Joined {
-    fn name(&self) -> &str {
-        self.inner.name()
-    }
-
-    fn columns(&self) -> &[String] {
-        &self.columns
-    }
-
-    fn pieces(&self) -> Vec<Piece> {
-        let pieces = self.inner_pieces.iter().enumerate();
-        pieces.map(|(part, (piece, _))| Piece { part, offset: 0, rows: piece.rows }).collect()
-    }
-
-    #[expect(clippy::indexing_slicing, reason = "pieces and columns are the ones this source gave")]
-    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
-        let own = columns.iter().filter_map(|&(at, usage)| match self.sides[at] {
-            Side::Results(at) => Some((at, usage)),
-            _ => None,
-        });
-        let batches = batches(self.inner.as_ref(), self.inner_pieces[piece.part], own.collect())?;
-        let from_labels = |&(column, _): &(usize, Usage)| match self.sides[column] {
-            Side::Labels(at) => Ok((column, Some(self.labels.column(at)?))),
-            _ => Ok((column, None)),
-        };
-        let columns = columns.iter().map(from_labels).collect::<Result<Vec<_>, ScanError>>()?;
-        Ok(Box::new(batches.map(move |batch| {
-            let batch = batch?;
-            let matches = self.matches.slice(batch.start as usize, batch.rows);
-            let make = |(column, labels): &(usize, Option<ArrayRef>)| match (
-                self.sides[*column],
-                labels,
-            ) {
-                (Side::Results(at), _) => Ok(Arc::clone(batch.cells(at)?.array)),
-                (_, Some(labels)) => {
-                    take(labels, &matches, None).map_err(|cause| unusable(self, *column, &cause))
-                }
-                _ => Ok(Arc::new(matches.clone()) as ArrayRef),
-            };
-            columns.iter().map(make).collect()
-        })))
-    }
-
-    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
-        let both = self.inner.digest(abandoned)?.zip(self.labels.source.digest(abandoned)?);
-        Ok(both.map(|both| Digest::of_json(&both)))
-    }
-
-    fn row_number(&self, position: u64) -> u64 {
-        self.inner.row_number(position)
-    }
 }

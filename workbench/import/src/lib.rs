@@ -27,11 +27,14 @@
 //! | `pivot` | A row for each score into a row for each case |
 //! | `join` | Labels from a second file |
 //! | `apply` | The mapping's names, values and thresholds |
+//!
+//! `nested`, `join` and `apply` only write recipes for columns, which `derived` follows.
 
 mod apply;
 mod cells;
 mod convert;
 mod coverage;
+mod derived;
 mod error;
 mod harness;
 mod join;

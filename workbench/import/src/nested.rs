@@ -11,12 +11,10 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
-use laas_evalset::{
-    Batches, Pages, Piece, ScanError, Source, Usage, column, normalize_name, stored,
-};
-use laas_evidence::Digest;
+use laas_evalset::{ScanError, Source, Usage, column, normalize_name, stored};
 
 use crate::cells::{batches, placed_pieces};
+use crate::derived::{Derived, Recipe};
 use crate::read::json::without_non_finite;
 use crate::read::json_path::{self, choose_key, first_step, position};
 use crate::read::json_row::cell;
@@ -181,71 +179,18 @@ fn descend(array: &ArrayRef, path: &str) -> Result<ArrayRef, ArrowError> {
     rest.map_or(Ok(Arc::clone(&values)), |rest| descend(&values, rest))
 }
 
-/// A source with its [`Field`]s after its own columns.
-pub(crate) struct WithFields {
-    inner: Box<dyn Source>,
-    columns: Vec<String>,
-    fields: Vec<Field>,
-}
-
-impl WithFields {
-    pub fn wrap(inner: Box<dyn Source>, wanted: &[&str]) -> Result<Box<dyn Source>, ScanError> {
-        let fields = Field::all(inner.as_ref(), wanted)?;
-        if fields.is_empty() {
-            return Ok(inner);
-        }
-        let columns =
-            inner.columns().iter().chain(fields.iter().map(|f| &f.name)).cloned().collect();
-        Ok(Box::new(Self { inner, columns, fields }))
+/// The source with its [`Field`]s after its own columns.
+pub(crate) fn with_fields(
+    source: Box<dyn Source>,
+    wanted: &[&str],
+) -> Result<Box<dyn Source>, ScanError> {
+    let (fields, file) = (Field::all(source.as_ref(), wanted)?, source.name().to_owned());
+    if fields.is_empty() {
+        return Ok(source);
     }
-
-    fn field(&self, column: usize) -> Option<&Field> {
-        self.fields.get(column.checked_sub(self.inner.columns().len())?)
-    }
-}
-
-impl Source for WithFields {
-    fn name(&self) -> &str {
-        self.inner.name()
-    }
-
-    fn columns(&self) -> &[String] {
-        &self.columns
-    }
-
-    fn pieces(&self) -> Vec<Piece> {
-        self.inner.pieces()
-    }
-
-    fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError> {
-        let fields: Vec<_> = columns.iter().map(|(at, _)| self.field(*at)).collect();
-        let root = |(column, field): (&_, &Option<&Field>)| {
-            field.map_or(*column, |f| (f.root, Usage::Value))
-        };
-        let roots: Vec<_> = columns.iter().zip(&fields).map(root).collect();
-        Ok(Box::new(self.inner.read(piece, &roots)?.map(move |arrays| {
-            let make = |(array, field): (ArrayRef, &Option<&Field>)| match field {
-                Some(field) => field.values(self.name(), &array),
-                None => Ok(array),
-            };
-            arrays?.into_iter().zip(&fields).map(make).collect()
-        })))
-    }
-
-    fn pages(&self, piece: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {
-        let stored = columns.iter().map(|&at| self.field(at).is_none().then_some(at));
-        laas_evalset::pages_of_stored(self.inner.as_ref(), piece, stored.collect())
-    }
-
-    fn data_type(&self, column: usize) -> Option<DataType> {
-        self.inner.data_type(column)
-    }
-
-    fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError> {
-        self.inner.digest(abandoned)
-    }
-
-    fn row_number(&self, position: u64) -> u64 {
-        self.inner.row_number(position)
-    }
+    let recipes = fields.into_iter().map(|field| {
+        let (name, root, file) = (field.name.clone(), field.root, file.clone());
+        (name, Recipe::new(vec![root], move |batch| field.values(&file, batch.cells(root)?.array)))
+    });
+    Ok(Box::new(Derived::adding(source, recipes)))
 }

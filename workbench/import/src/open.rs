@@ -1,19 +1,21 @@
 //! From paths to a dataset: read each file, join the labels, apply the mapping.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
 use laas_evalset::{
-    Dataset, FoundFile, FoundSet, Partitioned, ScanError, Source, column, find_set, normalize_name,
-    quoted_list,
+    Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, normalize_name, quoted_list,
 };
+use laas_evidence::Digest;
 use laas_policy::Tier;
 use rayon::prelude::*;
 
-use crate::apply::Mapped;
+use crate::apply::mapped;
 use crate::cells::{check_constant, has_column, row_count};
+use crate::derived::{Derived, Recipe};
 use crate::mapping::{named, without_side};
-use crate::nested::WithFields;
+use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
 
@@ -97,17 +99,17 @@ pub(crate) fn assemble(
     }
     check_identifiers(&sources, mapping, are_parquet)?;
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
-        sources = vec![WithFields::wrap(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
+        sources = vec![with_fields(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
     check_constant_tier(&sources, mapping)?;
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
-        let source = WithFields::wrap(read::file(&labels.file, options)?.source, &wanted)?;
+        let source = with_fields(read::file(&labels.file, options)?.source, &wanted)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
     check_verdicts_are_everywhere(&sources, mapping)?;
-    let sources = sources.into_iter().map(|source| Mapped::wrap(source, mapping, filtered));
+    let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
     let dataset =
         dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
@@ -125,16 +127,29 @@ fn open_files(
     let varying = found.varying_columns();
     let open = |FoundFile { path, partition }| {
         let opened = read::file(&path, options)?;
-        let source = WithFields::wrap(opened.source, wanted)?;
+        let source = with_fields(opened.source, wanted)?;
         for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
             // Some tools believe the folder and some the file.
             let fix = "move the file, or drop the column from it";
             check_constant(source.as_ref(), name, value, ("the value in its folder's name", fix))?;
         }
-        Ok(Opened { source: Partitioned::wrap(source, partition), ..opened })
+        Ok(Opened { source: with_folders(source, partition), ..opened })
     };
     // Collected in two steps, so that the error is that of the first bad file whatever the timing.
     found.files.into_par_iter().map(open).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Adds the `column=value` folders that a file is in as columns, unless it has them itself.
+fn with_folders(source: Box<dyn Source>, mut folders: BTreeMap<String, String>) -> Box<dyn Source> {
+    folders.retain(|name, _| !has_column(source.as_ref(), name));
+    if folders.is_empty() {
+        return source;
+    }
+    let recipes = folders.iter().map(|(name, value)| (name.clone(), Recipe::constant(Some(value))));
+    Box::new(
+        Derived::adding(source, recipes)
+            .with_digest(move |file| Ok(Digest::of_json(&(file, &folders)))),
+    )
 }
 
 fn check_identifiers(

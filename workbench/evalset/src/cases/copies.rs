@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{CaseId, CaseOutcome, CaseRow, Cases, Loader};
 use crate::column::INPUT;
-use crate::dataset::Stretch;
+use crate::dataset::PlacedPiece;
 use crate::groups::number;
 use crate::partition::{Partitions, Share};
 use crate::{Dataset, ScanError, Source, Usage, normalize_name, stored};
@@ -181,7 +181,7 @@ impl Dataset {
             }
             (Some(_), None) => {}
         }
-        let read = |found: &mut Vec<(u32, Vec<u64>)>, Stretch { source, piece, first_row }| {
+        let read = |found: &mut Vec<(u32, Vec<u64>)>, PlacedPiece { source, piece, first_row }| {
             let (source, mut hashes) = (self.source(source), Vec::new());
             let wanted: Vec<_> =
                 input_columns(source).iter().map(|(_, at)| (*at, Usage::Value)).collect();

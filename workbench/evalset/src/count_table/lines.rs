@@ -7,7 +7,7 @@ use laas_counts::SqlEngine;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::dataset::Stretch;
+use crate::dataset::PlacedPiece;
 use crate::scan::Keys;
 use crate::{Dataset, ScanError, Usage, normalize_name};
 
@@ -115,7 +115,8 @@ pub(super) fn read(dataset: &Dataset) -> Result<BTreeMap<Kind, Vec<Line>>, ScanE
     }
     let unsound =
         |row, fault: &str| self::unsound(dataset, format!("{} {fault}", dataset.place(row)));
-    let read = |lines: &mut Vec<(Kind, Line)>, Stretch { source, piece, first_row: mut row }| {
+    let read = |lines: &mut Vec<(Kind, Line)>,
+                PlacedPiece { source, piece, first_row: mut row }| {
         let source = dataset.source(source);
         let find = |name| source.columns().iter().position(|held| normalize_name(held) == name);
         let columns = COLUMNS.into_iter().map(|name| Some((find(name)?, Usage::Value)));

@@ -1,4 +1,4 @@
-//! One thread's way from a stretch of a file to checked rows.
+//! One thread's way from a piece of a file to checked rows.
 
 use arrow_array::ArrayRef;
 
@@ -7,7 +7,7 @@ use super::combinations::Combinations;
 use super::identifiers::{Hasher, IdHash, Spelling, Spellings};
 use super::layout::{Layout, Role};
 use super::values::{Keys, Unusable, numbers};
-use crate::dataset::Stretch;
+use crate::dataset::PlacedPiece;
 use crate::source::{BATCH_ROWS, PageColumn};
 use crate::{Dataset, ScanError, column};
 
@@ -151,7 +151,7 @@ impl<'a> Decoder<'a> {
 
     pub fn read(
         &mut self,
-        Stretch { source, piece, first_row }: Stretch,
+        PlacedPiece { source, piece, first_row }: PlacedPiece,
         mut take: impl FnMut(Batch) -> Result<(), ScanError>,
     ) -> Result<(), ScanError> {
         let (dataset, layout) = (self.dataset, self.layout);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::decoder::explain;
 use super::identifiers::{Spelling, shown};
 use super::values::Keys;
-use crate::dataset::Stretch;
+use crate::dataset::PlacedPiece;
 use crate::source::{Convert, PageColumn};
 use crate::{Dataset, ScanError, Usage, column, normalize_name};
 
@@ -39,7 +39,7 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
         let before = |limit: usize| rows.partition_point(|&row| (row as usize) < limit);
         rows.get(before(first as usize)..before(first as usize + count)).unwrap_or_default()
     };
-    let read = |found: &mut Vec<(u32, String)>, Stretch { source, piece, mut first_row }| {
+    let read = |found: &mut Vec<(u32, String)>, PlacedPiece { source, piece, mut first_row }| {
         let (wanted, source) = (within(first_row, piece.rows), dataset.source(source));
         let at = source.columns().iter().position(|name| normalize_name(name) == column::ACTION_ID);
         let Some((at, &last)) = at.zip(wanted.last()) else { return Ok(()) };

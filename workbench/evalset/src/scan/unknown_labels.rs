@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use laas_counts::{Answer, Truth};
 
 use super::category::Category;
-use crate::dataset::Stretch;
+use crate::dataset::PlacedPiece;
 use crate::{Dataset, ScanError, Usage, column, normalize_name};
 
 /// A column with more values than this is not one of labels, and the search stops.
@@ -22,7 +22,7 @@ pub(super) fn list_values(dataset: &Dataset, mut error: ScanError) -> ScanError 
 }
 
 fn unknown_values(dataset: &Dataset, name: &str) -> Result<BTreeSet<String>, ScanError> {
-    let read = |category: &mut Category, Stretch { source, piece, .. }| {
+    let read = |category: &mut Category, PlacedPiece { source, piece, .. }| {
         let source = dataset.source(source);
         let at = source.columns().iter().position(|held| normalize_name(held) == name);
         let Some(at) = at else { return Ok(()) };

@@ -6,7 +6,6 @@ mod hybrid;
 mod page_column;
 mod pages;
 mod parquet_file;
-mod partitioned;
 mod private_field;
 mod snappy;
 mod steady_file;
@@ -20,7 +19,6 @@ use laas_evidence::Digest;
 pub(crate) use page_column::{Convert, PageColumn, each_text};
 pub use pages::Pages;
 pub use parquet_file::ParquetFile;
-pub use partitioned::Partitioned;
 pub use steady_file::SteadyFile;
 pub use table::{Table, UnusableColumn};
 
@@ -91,15 +89,4 @@ pub trait Source: Send + Sync {
 /// Splits a part into pieces of at most `most` rows.
 fn split(part: usize, rows: usize, most: usize) -> impl Iterator<Item = Piece> {
     (0..rows).step_by(most).map(move |offset| Piece { part, offset, rows: most.min(rows - offset) })
-}
-
-/// [`Source::pages`] for a source that wraps `inner`. Each column is one of `inner`'s, or is made.
-pub fn pages_of_stored(
-    inner: &dyn Source,
-    piece: Piece,
-    columns: Vec<Option<usize>>,
-) -> Result<Vec<Option<Pages>>, ScanError> {
-    let stored: Vec<_> = columns.iter().copied().flatten().collect();
-    let mut pages = inner.pages(piece, &stored)?.into_iter();
-    Ok(columns.iter().map(|at| at.and_then(|_| pages.next()?)).collect())
 }

@@ -15,7 +15,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use crate::{LABELS, count, open, write, write_with};
+use crate::{LABELS, count, open, write_with};
 
 /// Two verifiers' rows, with whichever of `cluster`, `actor_id` and `epoch` are named.
 pub fn random_set(rng: &mut ChaCha8Rng, cases: u32, extra: &[&str]) -> Set {
@@ -187,18 +187,4 @@ fn one_large_row_group_is_shared_out_without_losing_or_repeating_a_row() {
     let tally =
         open(file.path()).unwrap().count(&Query::default()).unwrap().groups.remove(0).sample.tally;
     assert_eq!((tally.rows(), tally.count(Cell::escaped)), (1_060_921, 61));
-}
-
-#[test]
-fn folder_names_are_columns_and_part_of_the_digest() {
-    let counts = |tier: &str| {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(format!("ct={tier}/verifier_id=a%2Fb/part-0.parquet"));
-        write(&path, &Set::new(LABELS).with(5, "wrong,pass").batch().unwrap());
-        std::fs::write(folder.path().join("_SUCCESS"), "").unwrap();
-        open(folder.path()).unwrap().count(&Query::default()).unwrap()
-    };
-    let group = counts("2").groups.remove(0);
-    assert_eq!((group.verifier.as_deref(), group.tier), (Some("a/b"), "2".parse().ok()));
-    assert_ne!(counts("2").origin, counts("3").origin);
 }

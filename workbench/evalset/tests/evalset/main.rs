@@ -13,7 +13,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use laas_counts::Counts;
-use laas_evalset::{Dataset, ParquetFile, Partitioned, Query, ScanError, find_files};
+use laas_evalset::{Dataset, ParquetFile, Query, ScanError, find_files};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
@@ -33,9 +33,7 @@ fn write(path: &Path, batch: &RecordBatch) {
 
 fn open(path: &Path) -> Result<Dataset, ScanError> {
     let files = find_files(path)?.into_iter();
-    let sources = files.map(|file| {
-        Ok(Partitioned::wrap(Box::new(ParquetFile::open(&file.path)?), file.partition))
-    });
+    let sources = files.map(|file| Ok(Box::new(ParquetFile::open(&file.path)?) as _));
     Dataset::new(sources.collect::<Result<_, ScanError>>()?, None)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, StringArray, StringViewArray};
+use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, StringArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
@@ -15,94 +15,31 @@ use laas_evalset::{ScanError, Source, Usage, column, normalize_name};
 use super::labels::{Labelling, labels_of};
 use super::pattern::{is_widened, matches_any};
 use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
+use crate::derived::{Recipe, Recipes};
 use crate::mapping::{can_be_mapped, named};
 use crate::{Mapping, ValueTables, VerifierColumns, Words};
 
-pub(super) enum Recipe {
-    Copy(usize),
-    Constant(Option<String>),
-    Composite(Vec<usize>),
-    Labels(Labelling),
-    Score(Scores),
-    Threshold { scores: Scores, threshold: f64, lower_is_better: bool },
-    IfAnswered { made: Box<Recipe>, verdicts: usize, missing: Words },
-}
-
-pub(super) struct Scores {
-    from: usize,
-    missing: Words,
-}
-
-impl Scores {
-    /// Compares in the column's own width, as pandas, Polars and DuckDB do, so that a 32-bit 0.7
-    /// ties with the threshold 0.7.
-    fn verdicts(
-        &self,
-        batch: &Batch,
-        threshold: f64,
-        lower_is_better: bool,
-    ) -> Result<ArrayRef, ScanError> {
-        let cells = batch.cells(self.from)?;
-        let kind = cells.array.data_type();
-        // Both sides are rounded again below, so the digits of a narrow float need not be found.
-        let wide = (kind.is_floating() && self.missing.is_empty())
-            .then(|| cast(cells.array, &DataType::Float64));
-        let wide = wide.transpose().map_err(|cause| cells.unusable(cause))?;
-        let scores =
-            Cells { array: wide.as_ref().unwrap_or(cells.array), ..cells }.scores(&self.missing)?;
-        let threshold = rounded_to(kind, threshold);
-        let passes = |score: f64| {
-            (if lower_is_better { score <= threshold } else { score >= threshold })
-                || is_widened(score, threshold)
-        };
-        let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
-        Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
-    }
-}
-
-impl Recipe {
-    /// The source's column, if this is that column unchanged.
-    pub fn copied(&self) -> Option<usize> {
-        if let Self::Copy(from) = self { Some(*from) } else { None }
-    }
-
-    /// The source's columns that are needed, when the result is for this `usage`.
-    pub fn inputs(&self, usage: Usage) -> Vec<(usize, Usage)> {
-        let values = |columns: &[usize]| columns.iter().map(|&at| (at, Usage::Value)).collect();
-        match self {
-            Self::Copy(at) => vec![(*at, usage)],
-            Self::Constant(_) => Vec::new(),
-            Self::IfAnswered { made, verdicts, .. } => {
-                [made.inputs(usage), values(&[*verdicts])].concat()
-            }
-            Self::Composite(parts) => values(parts),
-            Self::Labels(labelling) => values(&labelling.inputs()),
-            Self::Score(scores) | Self::Threshold { scores, .. } => values(&[scores.from]),
-        }
-    }
-
-    pub fn make(&self, batch: &Batch, usage: Usage) -> Result<ArrayRef, ScanError> {
-        Ok(match self {
-            Self::Copy(at) => Arc::clone(batch.cells(*at)?.array),
-            Self::Constant(value) => {
-                let cells = std::iter::repeat_n(value.as_deref(), batch.rows);
-                Arc::new(cells.collect::<StringViewArray>())
-            }
-            Self::IfAnswered { made, verdicts, missing } => {
-                let cells = batch.cells(*verdicts)?;
-                let failed = failed_calls(cells, missing)?;
-                nullif(&made.make(batch, usage)?, &failed).map_err(|cause| cells.unusable(cause))?
-            }
-            Self::Composite(parts) => {
-                Arc::new(composite(batch, parts, usage == Usage::FirstReleasedId)?)
-            }
-            Self::Labels(labelling) => Arc::new(labelling.apply(batch)?),
-            Self::Score(scores) => Arc::new(batch.cells(scores.from)?.scores(&scores.missing)?),
-            Self::Threshold { scores, threshold, lower_is_better } => {
-                scores.verdicts(batch, *threshold, *lower_is_better)?
-            }
-        })
-    }
+/// Compares in the column's own width, as pandas, Polars and DuckDB do, so that a 32-bit 0.7 ties
+/// with the threshold 0.7.
+fn verdicts(
+    cells: Cells,
+    missing: &Words,
+    threshold: f64,
+    lower_is_better: bool,
+) -> Result<ArrayRef, ScanError> {
+    let kind = cells.array.data_type();
+    // Both sides are rounded again below, so the digits of a narrow float need not be found.
+    let wide =
+        (kind.is_floating() && missing.is_empty()).then(|| cast(cells.array, &DataType::Float64));
+    let wide = wide.transpose().map_err(|cause| cells.unusable(cause))?;
+    let scores = Cells { array: wide.as_ref().unwrap_or(cells.array), ..cells }.scores(missing)?;
+    let threshold = rounded_to(kind, threshold);
+    let passes = |score: f64| {
+        (if lower_is_better { score <= threshold } else { score >= threshold })
+            || is_widened(score, threshold)
+    };
+    let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
+    Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
 }
 
 /// Works out the recipes for one source.
@@ -112,8 +49,6 @@ pub(super) struct Planner<'a> {
     /// The columns that select rows.
     pub filtered: &'a [&'a str],
 }
-
-type Recipes = Vec<(String, Recipe)>;
 
 impl Planner<'_> {
     /// The columns of one verifier's rows or, without `verifier`, of the only rows. The source's
@@ -133,7 +68,7 @@ impl Planner<'_> {
             let recipe = if recipes.iter().any(|(made, _)| made == name) {
                 continue;
             } else if let Some(value) = named(&self.mapping.constants, name) {
-                Recipe::Constant(value.iter().next().map(str::to_owned))
+                Recipe::constant(value.iter().next())
             } else if sources.is_empty() {
                 continue;
             } else if asked_for || has_column(self.source, name) {
@@ -185,13 +120,21 @@ impl Planner<'_> {
     ) -> Result<Recipe, ScanError> {
         let found = sources.iter().map(|name| find_column(self.source, name));
         let found = found.collect::<Result<Vec<_>, _>>()?;
-        let &[from] = found.as_slice() else { return Ok(Recipe::Composite(found)) };
-        let missing = &self.mapping.missing;
+        let &[from] = found.as_slice() else {
+            let parts = found.clone();
+            return Ok(Recipe::Made(
+                found,
+                Box::new(move |batch, usage| {
+                    Ok(Arc::new(composite(batch, &parts, usage == Usage::FirstReleasedId)?))
+                }),
+            ));
+        };
+        let missing = self.mapping.missing.clone();
         let tables = own_values.or_else(|| named(&self.mapping.values, name));
         Ok(if name == column::SCORE {
-            Recipe::Score(Scores { from, missing: missing.clone() })
+            Recipe::new(found, move |batch| Ok(Arc::new(batch.cells(from)?.scores(&missing)?)))
         } else if labels_of(name).is_some() && (tables.is_some() || !missing.is_empty()) {
-            let labels = Recipe::Labels(Labelling::new(self.source, from, tables, missing)?);
+            let labels = self.labels(from, tables)?;
             let is_from_score = name == column::VERDICT
                 && sources.iter().any(|source| normalize_name(source) == column::SCORE);
             if is_from_score { self.if_answered(labels) } else { labels }
@@ -200,36 +143,41 @@ impl Planner<'_> {
         })
     }
 
+    fn labels(&self, from: usize, tables: Option<&ValueTables>) -> Result<Recipe, ScanError> {
+        let labelling = Labelling::new(self.source, from, tables, &self.mapping.missing)?;
+        Ok(Recipe::new(labelling.inputs(), move |batch| Ok(Arc::new(labelling.apply(batch)?))))
+    }
+
     /// A column as it is. Where it selects rows, a value that stands for none must not drop one.
     fn plain(&self, name: &str, from: usize) -> Result<Recipe, ScanError> {
-        let missing = &self.mapping.missing;
         let selects = self.filtered.iter().any(|held| normalize_name(held) == normalize_name(name));
-        Ok(match selects && !missing.is_empty() {
-            true => Recipe::Labels(Labelling::new(self.source, from, None, missing)?),
+        Ok(match selects && !self.mapping.missing.is_empty() {
+            true => self.labels(from, None)?,
             false => Recipe::Copy(from),
         })
     }
 
     fn threshold(&self, score: &str, threshold: f64, lower: bool) -> Result<Recipe, ScanError> {
-        let from = find_column(self.source, score)?;
-        let scores = Scores { from, missing: self.mapping.missing.clone() };
-        Ok(self.if_answered(Recipe::Threshold { scores, threshold, lower_is_better: lower }))
+        let (from, missing) = (find_column(self.source, score)?, self.mapping.missing.clone());
+        let make = move |batch: &Batch| verdicts(batch.cells(from)?, &missing, threshold, lower);
+        Ok(self.if_answered(Recipe::new(vec![from], make)))
     }
 
     /// A call that failed often has the score 0, which is no rejection. So a verdict that is made from
     /// a score stands only where the file's own verdicts show an answer.
     fn if_answered(&self, made: Recipe) -> Recipe {
         let is_left_out = self.mapping.sources_of(column::VERDICT).is_empty();
-        match find_column(self.source, column::VERDICT) {
-            Ok(verdicts) if self.mapping.verifiers.len() <= 1 && !is_left_out => {
-                Recipe::IfAnswered {
-                    made: Box::new(made),
-                    verdicts,
-                    missing: self.mapping.missing.clone(),
-                }
-            }
-            _ => made,
-        }
+        let own = find_column(self.source, column::VERDICT).ok();
+        let Some(own) = own.filter(|_| self.mapping.verifiers.len() <= 1 && !is_left_out) else {
+            return made;
+        };
+        let inputs = made.inputs(Usage::Value).into_iter().map(|(at, _)| at).chain([own]);
+        let missing = self.mapping.missing.clone();
+        Recipe::new(inputs.collect(), move |batch| {
+            let cells = batch.cells(own)?;
+            nullif(&made.make(batch, Usage::Value)?, &failed_calls(cells, &missing)?)
+                .map_err(|cause| cells.unusable(cause))
+        })
     }
 
     fn shared_threshold(&self) -> Result<Option<(String, Recipe)>, ScanError> {
@@ -245,9 +193,9 @@ impl Planner<'_> {
         let threshold_of = |v: &VerifierColumns| v.score.as_ref().and(v.threshold.or(*threshold));
         let from = |name, source: &Option<String>, values| match source {
             Some(source) => self.recipe(name, &[source], values),
-            None => Ok(Recipe::Constant(None)),
+            None => Ok(Recipe::constant(None)),
         };
-        let mut recipes = vec![(column::VERIFIER_ID, Recipe::Constant(Some(id.to_owned())))];
+        let mut recipes = vec![(column::VERIFIER_ID, Recipe::constant(Some(id)))];
         if verifiers.values().any(|v| v.verdict.is_some() || threshold_of(v).is_some()) {
             let verdict = match (&own.verdict, &own.score, threshold_of(own)) {
                 (None, Some(score), Some(threshold)) => self.threshold(

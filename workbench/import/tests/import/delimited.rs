@@ -228,3 +228,16 @@ fn a_file_that_is_being_rewritten_never_gives_a_mix_of_its_versions() {
         }
     }
 }
+
+#[test]
+fn folder_names_are_columns_and_part_of_the_digest() {
+    let counts = |tier: &str| {
+        let (folder, inner) = (Folder::new(), format!("ct={tier}/verifier_id=a%2Fb"));
+        std::fs::create_dir_all(folder.path().join(&inner)).unwrap();
+        folder.write(&format!("{inner}/part-0.csv"), PLAIN);
+        crate::support::open(folder.path(), "").unwrap().count(&Query::default()).unwrap()
+    };
+    let group = counts("2").groups.remove(0);
+    assert_eq!((group.verifier.as_deref(), group.tier), (Some("a/b"), "2".parse().ok()));
+    assert_ne!(counts("2").origin, counts("3").origin);
+}
