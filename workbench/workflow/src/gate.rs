@@ -28,7 +28,7 @@ pub fn open(
     };
     let snapshot = Snapshot::load(folder, &read_trust(trust_file)?)?;
     if let Some(checkpoint) = since {
-        snapshot.prove_consistency(&crate::audit::read_checkpoint(checkpoint)?)?;
+        snapshot.prove_consistency(&crate::verification::read_checkpoint(checkpoint)?)?;
     }
     // An unsigned bundle could retire the very rule that asks for a signed one.
     if workspace.bundle_file.is_some() && !snapshot.pins(&workspace.bundle()?) {

@@ -1,7 +1,6 @@
 //! The jobs end to end: read, judge and publish. The command line and Python call these.
 
 pub mod analysis;
-pub mod audit;
 mod case_lists;
 pub mod demo;
 mod error;
@@ -18,9 +17,12 @@ pub mod running;
 mod selection;
 pub mod status;
 pub mod tuning;
+pub mod verification;
 mod workspace;
 
 pub use error::Error;
 pub use laas_import::Mapping;
 pub use selection::selection;
 pub use workspace::Workspace;
+// Until the last users are renamed.
+use verification as audit;

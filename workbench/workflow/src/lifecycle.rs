@@ -145,7 +145,7 @@ pub fn end(
 /// Withdraws the failure that a dossier showed.
 pub fn withdraw(workspace: &Workspace, dossier: &str, reason: String) -> Result<u64, Error> {
     let snapshot = workspace.snapshot()?;
-    let dossier = crate::audit::resolve(&snapshot, dossier)?;
+    let dossier = crate::verification::resolve(&snapshot, dossier)?;
     let owner = snapshot
         .ledger()
         .qualifications()

@@ -304,7 +304,7 @@ pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
 
 /// The model that answered when a verifier was qualified, if its endpoint was asked by `laas`.
 pub fn qualified_model(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Option<String>, Error> {
-    let dossier = crate::audit::content(snapshot, dossier)?;
+    let dossier = crate::verification::content(snapshot, dossier)?;
     let sections = dossier.get("provenance").and_then(|it| it.as_object()).into_iter().flatten();
     one_model(sections.filter_map(|(_, section)| Some(section.get("model")?.as_str()?.to_owned())))
 }

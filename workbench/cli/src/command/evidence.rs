@@ -6,7 +6,7 @@ use clap::Subcommand;
 use laas_registry::Export;
 use laas_report::{Report, printable};
 use laas_workflow::lifecycle::{self, Reference};
-use laas_workflow::{Error, audit, files, keys};
+use laas_workflow::{Error, files, keys, verification};
 use serde_json::{Value, json};
 
 use super::registry::{show_verified, verified};
@@ -54,18 +54,18 @@ impl Evidence {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let workspace = global.workspace();
         let open = |export: Option<PathBuf>| match export.zip(global.trust.as_ref()) {
-            Some((export, trust)) => audit::read_export(&export, &keys::read_trust(trust)?),
+            Some((export, trust)) => verification::read_export(&export, &keys::read_trust(trust)?),
             None => workspace.snapshot(),
         };
         match self {
             Self::Show { id, export } => {
                 let snapshot = open(export)?;
-                let id = audit::resolve(&snapshot, &id)?;
-                let entry = audit::first_recorded(&snapshot, id);
+                let id = verification::resolve(&snapshot, &id)?;
+                let entry = verification::first_recorded(&snapshot, id);
                 let recorded = entry.map(|e| json!({"sequence": e.sequence, "recorded_at": e.recorded_at, "signer": e.signer}));
                 let mut shown = json!({"evidence_id": id, "recorded": recorded});
                 if let (Value::Object(shown), Value::Object(content)) =
-                    (&mut shown, audit::content(&snapshot, id)?)
+                    (&mut shown, verification::content(&snapshot, id)?)
                 {
                     shown.extend(content);
                 }
@@ -78,15 +78,15 @@ impl Evidence {
                 let Some(snapshot) = verified(global, open(export))? else { return Ok(Exit::Fail) };
                 let named = ids
                     .iter()
-                    .map(|id| audit::resolve(&snapshot, id))
+                    .map(|id| verification::resolve(&snapshot, id))
                     .collect::<Result<Vec<_>, _>>()?;
                 let ids = if named.is_empty() { snapshot.evidence().collect() } else { named };
                 if recompute {
-                    let outcome = audit::recompute(&snapshot, &ids, &data, &workspace.root)?;
+                    let outcome = verification::recompute(&snapshot, &ids, &data, &workspace.root)?;
                     global.show(&outcome, Report::recomputed)?;
                     return Ok(outcome.verdict.into());
                 }
-                ids.iter().try_for_each(|id| audit::content(&snapshot, *id).map(drop))?;
+                ids.iter().try_for_each(|id| verification::content(&snapshot, *id).map(drop))?;
                 show_verified(global, &snapshot)?;
             }
             Self::Export { verifier, out } => {

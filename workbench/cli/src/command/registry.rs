@@ -10,7 +10,7 @@ use laas_evidence::Name;
 use laas_registry::Snapshot;
 use laas_report::Report;
 use laas_workflow::lifecycle::{self, Reference};
-use laas_workflow::{Error, audit};
+use laas_workflow::{Error, verification};
 use serde_json::json;
 
 use crate::flags::Global;
@@ -158,7 +158,7 @@ impl Registry {
                 show(lifecycle::show(&snapshot()?, &verifier, global.time())?)?
             }
             Self::Verify { since } => {
-                let earlier = since.as_deref().map(audit::read_checkpoint).transpose()?;
+                let earlier = since.as_deref().map(verification::read_checkpoint).transpose()?;
                 let extends = |snapshot: Snapshot| {
                     earlier.map(|earlier| snapshot.prove_consistency(&earlier)).transpose()?;
                     Ok(snapshot)
@@ -171,7 +171,9 @@ impl Registry {
             Self::Checkpoint => print(&format!("{}\n", snapshot()?.signed_checkpoint()))?,
             Self::Prove { event, since } => {
                 let proof = match since {
-                    Some(path) => snapshot()?.prove_consistency(&audit::read_checkpoint(&path)?),
+                    Some(path) => {
+                        snapshot()?.prove_consistency(&verification::read_checkpoint(&path)?)
+                    }
                     None => snapshot()?.prove_inclusion(event.unwrap_or_default()),
                 };
                 print(&pretty_json(&proof?)?)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use laas_report::Report as Document;
-use laas_workflow::{Error, audit, keys, lifecycle, reporting, status};
+use laas_workflow::{Error, keys, lifecycle, reporting, status, verification};
 use serde_json::json;
 
 use crate::flags::Global;
@@ -37,7 +37,7 @@ impl Report {
         let (workspace, at) = (global.workspace(), global.time());
         self.reports.check_without_cases(&workspace)?;
         let snapshot = match self.export.zip(global.trust.as_ref()) {
-            Some((export, trust)) => audit::read_export(&export, &keys::read_trust(trust)?)?,
+            Some((export, trust)) => verification::read_export(&export, &keys::read_trust(trust)?)?,
             None => workspace.snapshot()?,
         };
         let (report, usual) = match &self.subject {

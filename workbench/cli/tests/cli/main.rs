@@ -1,7 +1,6 @@
 //! The real binary, run in a fresh folder. All data made here is synthetic.
 #![cfg(test)]
 
-mod audit;
 mod backtest;
 mod cases;
 mod change;
@@ -27,3 +26,4 @@ mod report_stored;
 mod run_chat;
 #[cfg(unix)]
 mod run_command;
+mod verification;

@@ -264,7 +264,7 @@ fn the_committed_registry_verifies_and_recomputes() {
 
 #[test]
 fn the_committed_schemas_are_current() {
-    for (name, schema) in laas_workflow::audit::schemas() {
+    for (name, schema) in laas_workflow::verification::schemas() {
         let (path, text) =
             (repository(&format!("docs/schemas/{name}.json")), format!("{:#}\n", json!(schema)));
         if std::env::var_os("LAAS_WRITE_SCHEMAS").is_some() {
