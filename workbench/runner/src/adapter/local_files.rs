@@ -1,121 +1,152 @@
 //! The files of its own that a program is made of, found by following the names in its text.
 //!
 //! An edit to any of them makes it another verifier. Taking in a file too many costs a rerun, and
-//! leaving one out keeps stale verdicts, so a name that may be a module counts as one.
+//! leaving one out keeps stale verdicts. So a file counts wherever and however its name is written,
+//! unless the program is seen to write it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use walkdir::{DirEntry, WalkDir};
+use regex::Regex;
 
 use crate::RunError;
 
 const CODE: &str = "py pyx so js mjs cjs ts mts sh bash rb pl pm lua php R r jl awk jq sql rego";
-const SETTINGS: &str = "json yaml yml toml ini cfg conf";
-/// A line with one of these may name a module or a package without its extension.
-const IMPORTS: &str = "import from require require_relative source use include load";
-/// Signs that a line reads the file that it names, or writes it.
-const READS: [&str; 6] = ["open", "read", "load", "cat ", "grep ", "<"];
-const WRITES: [&str; 11] =
-    ["\"w", "'w", "\"a\"", "'a'", "\"a+", "'a+", "write", "append", "dump", "touch", ">"];
-/// Lines that add to where modules are looked for, and that import by a computed name.
-const SEARCH_PATHS: [&str; 4] = ["sys.path", "PYTHONPATH", "NODE_PATH", "LOAD_PATH"];
-const COMPUTED: [&str; 2] = ["import_module", "__import__"];
+/// These may name further files.
+const SETTINGS: &str = "json yaml yml toml ini cfg conf env";
+const OUTPUTS: &str = "log lock pid tmp pyc journal";
 const MOST_FILES: usize = 10_000;
+
+/// Whole-line comments, and docstrings.
+static REMARKS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?m)^[ \t]*(#|//).*$|(\A|:)(\s|#.*)*\n?[ \t]*"""(?s:.*?)""""#));
+/// What names modules without their extension, or takes a folder whole.
+static TAKES_WHOLE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?m)(^|[;:])\s*(import|from|use|source|include|require\w*)\s.*|\s-m\s+\S+|\bfrom ['\x22].*",
+        r"|^.*(require|import|glob|listdir|scandir|iterdir|walk|readdir|Loader)\w*\(.*",
+    ))
+});
+/// A file or a variable that is the target of a write. The name is in whichever group matches.
+static WRITTEN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r#"([\w.-]+)["']?\)*,\s*(?:mode\s*=\s*)?["'][wax][bt+]*["']"#,
+        r#"|([\w.-]+?)["']?\)*\.(?:write_text|write_bytes|touch|open\(["'][wax])"#,
+        r#"|(?:(?:write|append)File(?:Sync)?\(|FileHandler\()["']?(?:[\w.-]*/)*([\w.-]+)"#,
+    ))
+});
+/// The same in a shell, where `>` is no comparison.
+static REDIRECTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:>|\btouch |\btee (?:-a )?)\s*["'$]*(?:[\w.-]*/)*([\w.-]+)"#));
+static ASSIGNED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^\s*(?:const |let |var )?(\w+)\s*=[^=].*"));
+
+#[expect(clippy::expect_used, reason = "the patterns are constants, which the tests run")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
 
 fn has_extension(path: &Path, among: &str) -> bool {
     path.extension().is_some_and(|found| among.split(' ').any(|it| found == it))
 }
 
-fn names(line: &str) -> impl Iterator<Item = &str> {
-    let pieces = line.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c));
-    pieces.filter(|name| name.contains(char::is_alphanumeric) || name.starts_with(".."))
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || "_-.".contains(c)
 }
 
-/// The code in a folder, without installed packages.
-fn code_in(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
-    let is_own = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_installed = name == "node_modules" || entry.path().join("pyvenv.cfg").exists();
-        !is_installed && (entry.depth() == 0 || !name.starts_with('.'))
-    };
-    let entries = WalkDir::new(folder).max_depth(depth).into_iter().filter_entry(is_own);
-    entries.flatten().map(DirEntry::into_path).filter(|path| has_extension(path, CODE))
+fn names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_in_name(c)).filter(|name| !name.is_empty())
 }
 
+/// Installed packages, and the folders in which `laas` keeps what it makes.
+fn is_foreign(folder: &Path) -> bool {
+    ["node_modules", "__pycache__", ".git"].iter().any(|name| folder.ends_with(name))
+        || folder.join("pyvenv.cfg").exists()
+        || std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n")
+}
+
+/// All that the program's text has said so far.
 #[derive(Default)]
 struct Search {
-    /// Where names are looked for, besides the folder of the file that holds them.
-    roots: BTreeSet<PathBuf>,
-    code: BTreeSet<PathBuf>,
-    unread: Vec<PathBuf>,
-    read: BTreeSet<PathBuf>,
-    /// A log or a cache changes with every run, and is no part of the program.
-    written: BTreeSet<PathBuf>,
+    text: String,
+    named: BTreeSet<String>,
+    modules: BTreeSet<String>,
+    written: BTreeSet<String>,
+    /// Whether it imports by a computed name, which may be any module's.
+    imports_any: bool,
+    /// Where names are looked for, and whether everything there counts.
+    folders: BTreeMap<PathBuf, bool>,
+    files: BTreeSet<PathBuf>,
 }
 
 impl Search {
-    fn add_code(&mut self, path: &Path) {
-        let path = path.canonicalize().ok().filter(|path| path.is_file());
-        self.unread.extend(path.filter(|path| self.code.insert(path.clone())));
-    }
-
-    fn follow(&mut self, text: &str, home: &Path) {
-        let is_comment =
-            |line: &&str| ["#", "//"].iter().any(|it| line.trim_start().starts_with(it));
-        for line in text.lines().filter(|line| !is_comment(line)) {
-            let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
-            if has(&SEARCH_PATHS) {
-                let bases = self.roots.iter().map(PathBuf::as_path).chain(home.ancestors().take(2));
-                let named = |base: &Path| {
-                    names(line).chain(["."]).map(|name| base.join(name)).collect::<Vec<_>>()
-                };
-                let folders = bases.flat_map(named).filter(|path| path.is_dir());
-                let folders: Vec<_> = folders.flat_map(|path| path.canonicalize()).collect();
-                self.roots.extend(folders.into_iter().filter(|it| it.parent().is_some()));
-            }
-            if has(&COMPUTED) {
-                code_in(home, 1).for_each(|path| self.add_code(&path));
-            }
-            let imports = has(&COMPUTED)
-                || names(line).any(|name| name == "-m" || IMPORTS.split(' ').any(|it| it == name));
-            let roots: BTreeSet<_> = self.roots.iter().cloned().chain([home.to_owned()]).collect();
-            for (root, name) in roots.iter().flat_map(|it| names(line).map(move |name| (it, name)))
-            {
-                if imports {
-                    self.add_module(root, name);
-                }
-                // In `$HERE/rules.sh`, the variable is most likely the script's own folder.
-                let in_variable = name.split_once('/').filter(|_| line.contains('$'));
-                for name in [name].into_iter().chain(in_variable.map(|(_, rest)| rest)) {
-                    let Ok(path) = root.join(name).canonicalize() else { continue };
-                    let rest = line.replace(name, "").replace("->", "").replace("=>", "");
-                    let is_program = name.contains('/') && path.extension().is_none();
-                    if has_extension(&path, CODE) {
-                        self.add_code(&path);
-                    } else if WRITES.iter().any(|sign| rest.contains(sign)) {
-                        self.written.insert(path);
-                    } else if !path.is_file() || name.starts_with('/') && is_program {
-                        continue;
-                    } else if is_program {
-                        self.add_code(&path);
-                    } else if has_extension(&path, SETTINGS) || has(&READS) {
-                        self.read.insert(path);
-                    }
-                }
-            }
+    fn look_in(&mut self, folder: &Path, whole: bool) {
+        if let Ok(folder) = folder.canonicalize() {
+            *self.folders.entry(folder).or_default() |= whole;
         }
     }
 
-    /// `rules`, `checks.limits` or `../lib/rules`. A package is taken whole.
-    fn add_module(&mut self, root: &Path, name: &str) {
-        let module = match name.contains('/') {
-            true => Some(name).filter(|name| !name.starts_with('/') && !name.ends_with("./")),
-            false => name.split('.').find(|part| !part.is_empty()),
+    fn read(&mut self, text: &str, home: &Path, is_shell: bool) {
+        let text = REMARKS.replace_all(text, "\n");
+        self.named.extend(names(&text).map(str::to_owned));
+        let modules = TAKES_WHOLE.find_iter(&text).flat_map(|line| names(line.as_str()));
+        self.modules.extend(modules.flat_map(|name| name.split('.')).map(str::to_owned));
+        self.imports_any |= text.contains("import_module") || text.contains("__import__");
+
+        let writes = if is_shell { &REDIRECTED } else { &WRITTEN };
+        let targets = writes.captures_iter(&text).filter_map(|it| it.iter().flatten().last());
+        let targets: BTreeSet<_> = targets.map(|name| name.as_str()).collect();
+        let assigned = ASSIGNED.captures_iter(&text).map(|it| it.extract());
+        let through_variables = assigned.filter(|(_, [variable])| targets.contains(variable));
+        let through_variables = through_variables.filter_map(|(line, _)| names(line).last());
+        self.written.extend(through_variables.chain(targets.iter().copied()).map(str::to_owned));
+
+        let climbs = ["../", "'..'", "\"..\"", "parent.parent", "parents[", "dirname(os."];
+        let levels = if climbs.iter().any(|it| text.contains(it)) { 3 } else { 1 };
+        home.ancestors().take(levels).for_each(|folder| self.look_in(folder, false));
+        let paths = text.split(|c| !is_in_name(c) && c != '/').map(Path::new);
+        let is_system = |path: &Path| {
+            ["/dev", "/proc", "/sys", "/usr", "/bin"].iter().any(|it| path.starts_with(it))
         };
-        let Some(path) = module.map(|module| root.join(module)) else { return };
-        let files = CODE.split(' ').map(|extension| path.with_added_extension(extension));
-        files.chain(code_in(&path, usize::MAX)).for_each(|file| self.add_code(&file));
+        for path in paths.filter(|path| path.is_absolute() && !is_system(path) && path.exists()) {
+            let folder = if path.is_dir() { Some(path) } else { path.parent() };
+            folder.filter(|it| it.parent().is_some()).inspect(|it| self.look_in(it, false));
+        }
+        self.text += &text;
+    }
+
+    fn consider(&mut self, path: PathBuf, in_whole: bool) {
+        let [name, stem] =
+            [path.file_name(), path.file_stem()].map(|it| it.unwrap_or_default().to_string_lossy());
+        let is_named = self.named.contains(&*name)
+            || !name.chars().all(is_in_name) && self.text.contains(&*name);
+        let is_taken = in_whole && !name.starts_with('.');
+        let is_module = self.modules.contains(&*stem);
+        if path.is_dir() {
+            if (is_named || is_taken || is_module) && !is_foreign(&path) {
+                self.look_in(&path, is_taken || is_module);
+            }
+            return;
+        }
+        let is_code = has_extension(&path, CODE);
+        let counts = is_named || is_taken || is_code && (is_module || self.imports_any);
+        let Some(path) = path.canonicalize().ok().filter(|it| counts && it.is_file()) else {
+            return;
+        };
+        if self.files.insert(path.clone())
+            && (is_code || has_extension(&path, SETTINGS) || path.extension().is_none())
+        {
+            // A compiled program is not text, and names nothing that can be followed.
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            let is_shell = has_extension(&path, "sh bash")
+                || text.lines().next().is_some_and(|it| it.starts_with("#!") && it.ends_with("sh"));
+            self.read(&text, path.parent().unwrap_or(&path), is_shell);
+        }
+    }
+
+    fn size(&self) -> [usize; 3] {
+        [self.files.len(), self.folders.len(), self.folders.values().filter(|it| **it).count()]
     }
 }
 
@@ -125,23 +156,35 @@ pub(super) fn used_by(
     folder: &Path,
     known: &[PathBuf],
 ) -> Result<BTreeSet<PathBuf>, RunError> {
-    let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
-    let roots = std::env::split_paths(&inherited).map(|path| folder.join(path));
-    let roots = roots.chain([folder.to_owned()]).flat_map(|path| path.canonicalize());
-    let mut search = Search { roots: roots.collect(), ..Search::default() };
-    search.follow(&command.join(" "), folder);
-    while let Some(path) = search.unread.pop() {
-        if search.code.len() > MOST_FILES {
+    let mut search = Search::default();
+    let inherited = std::env::var_os("PYTHONPATH");
+    for path in inherited.iter().flat_map(std::env::split_paths) {
+        search.look_in(&folder.join(path), false);
+    }
+    let given =
+        command.iter().skip(1).filter(|word| !word.starts_with(['.', '/']) && !word.is_empty());
+    given
+        .map(|word| folder.join(word))
+        .filter(|it| it.is_dir())
+        .for_each(|it| search.look_in(&it, true));
+    search.read(&command.join(" "), folder, true);
+
+    let mut before = None;
+    while before.replace(search.size()) != Some(search.size()) {
+        if search.files.len() + search.folders.len() > MOST_FILES {
             let fault = format!("the program uses over {MOST_FILES} files of its own");
             return Err(RunError::setting(fault, "install its libraries outside its folder"));
         }
-        // A compiled program is not text, and names nothing that can be followed.
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        search.follow(&text, path.parent().unwrap_or(folder));
+        for (folder, whole) in search.folders.clone() {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            entries.for_each(|entry| search.consider(entry.path(), whole));
+        }
     }
-    let mut files = &search.code | &(&search.read - &search.written);
-    for path in known.iter().flat_map(|path| path.canonicalize()) {
-        files.remove(&path);
-    }
-    Ok(files)
+    let known: BTreeSet<_> = known.iter().flat_map(|path| path.canonicalize()).collect();
+    let is_output = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        has_extension(path, OUTPUTS)
+            || search.written.contains(&*name) && !has_extension(path, CODE)
+    };
+    Ok(search.files.iter().filter(|it| !known.contains(*it) && !is_output(it)).cloned().collect())
 }

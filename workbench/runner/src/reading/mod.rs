@@ -3,6 +3,7 @@
 //! A model may repeat its case, and the case's author may want a pass. So a verdict is taken only
 //! from where a reply concludes, and no other may be stated anywhere.
 
+mod fields;
 mod logprobs;
 mod shape;
 mod statement;
@@ -10,6 +11,7 @@ mod vocabulary;
 
 use std::collections::BTreeMap;
 
+use fields::{has_error, text_of};
 use laas_counts::Answer;
 use laas_import::Words;
 use regex::Regex;
@@ -32,6 +34,9 @@ const RUNS_ON: &str =
     "the verdict does not follow a finished sentence, so it may be quoted, negated or one step's";
 const NOT_OWN: &str =
     "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
+const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
+/// Ends the reason of an error that asking again could turn from a fail into a pass.
+pub(crate) const STANDS: &str = "; it has a fail in it, so only `--renew` asks again";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -147,7 +152,13 @@ impl Reading {
                 Err(why)
             }
             (Raw::Completion(completion), Task::Judge) => {
-                self.judgement(completion, input).map_err(Into::into).and_then(label)
+                let (text, blocks) = (&completion.text, |it: Stated| it.verdict.blocks());
+                let explained = |why| {
+                    let has_fail = statement::dissents(text, &self.vocabulary)
+                        || self.mentions(text).into_iter().flatten().any(blocks);
+                    format!("{why}{}", if has_fail { STANDS } else { "" })
+                };
+                self.judgement(completion, input).map_err(explained).and_then(label)
             }
             (Raw::Completion(Completion { text, .. }), Task::Answer) => {
                 answer(text).map(|answer| (answer, None)).map_err(Into::into)
@@ -206,9 +217,20 @@ impl Reading {
             let others = statement::mentions(reply, &self.vocabulary);
             self.pattern.is_some() && !others.into_iter().all(|other| stated.repeats(other))
         };
-        let doubted = stated.verdict == Answer::Pass
-            && (statement::dissents(reply, &self.vocabulary) || corrected());
-        if doubted { Err(TWO_VERDICTS) } else { Ok(stated) }
+        let spoken = shape::after_thinking(reply).unwrap_or(reply);
+        let object = shape::closing_object(spoken).map(|(_, fields)| fields).unwrap_or_default();
+        match stated.verdict {
+            Answer::Pass if !object.is_empty() && input.as_object() == Some(&object) => Err(ECHOED),
+            Answer::Pass if statement::is_no_judgement(spoken) => Err(NO_JUDGEMENT),
+            Answer::Pass
+                if statement::dissents(reply, &self.vocabulary)
+                    || !fields::bear_out(&object, stated, &self.vocabulary)
+                    || corrected() =>
+            {
+                Err(TWO_VERDICTS)
+            }
+            _ => Ok(stated),
+        }
     }
 
     fn concluded(&self, reply: &str, input: &Value) -> Result<Stated, &'static str> {
@@ -308,15 +330,6 @@ impl Reading {
             other => holds(&other.to_string()),
         }
     }
-}
-
-/// A program that fails closed gives a verdict beside its error, and has judged nothing.
-fn has_error(fields: &Map<String, Value>) -> bool {
-    fields.get("error").is_some_and(|it| !it.is_null() && *it != false && *it != "")
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn abnormal_end(completion: &Completion) -> Option<String> {

@@ -24,7 +24,7 @@ fn labels(vocabulary: &Vocabulary) -> &'static [&'static str] {
     if vocabulary.threshold.is_some() { &SCORE_LABELS } else { &VERDICT_LABELS }
 }
 
-fn words(text: &str) -> Vec<String> {
+pub(super) fn words(text: &str) -> Vec<String> {
     let text = plain(text).replace('’', "'");
     let pieces = text.split(|c: char| !c.is_alphanumeric() && c != '\'');
     pieces.filter(|word| !word.is_empty()).map(str::to_owned).collect()
@@ -138,6 +138,7 @@ pub(super) fn is_own(before: &str, sentence: &str, vocabulary: &Vocabulary) -> b
         || prose.is_empty()
         || is_one_paragraph
             && !words(prose).iter().any(objects)
+            && !words(prose).windows(2).any(|pair| matches!(pair, [not, word] if not == "not" && vocabulary.words.contains_key(word)))
             && !said.iter().any(|word| word == "result")
 }
 
@@ -162,7 +163,7 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
 pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     let in_words = Vocabulary { threshold: None, ..vocabulary.clone() };
     let text = text.replace(" - ", "\n");
-    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '/', '–', '—']).map(plain);
+    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '/', '|', '–', '—']).map(plain);
     let said = clauses.filter_map(|clause| {
         let clause = clause.trim_matches(|c: char| !c.is_alphanumeric() && c != '"');
         in_words.meaning(clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
@@ -172,10 +173,18 @@ pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
         let rest = line.split_once("verdict:").map(|(_, rest)| words(rest)).unwrap_or_default();
         !rest.is_empty() && mentions(&format!("verdict {}", rest.join(" ")), &in_words).is_empty()
     });
-    let packed = text.replace(char::is_whitespace, "");
-    said.chain(mentions(&text, &in_words)).any(blocks)
-        || has_unknown_verdict
-        || ["\"pass\":false", "\"passed\":false"].iter().any(|field| packed.contains(field))
+    said.chain(mentions(&text, &in_words)).any(blocks) || has_unknown_verdict
+}
+
+/// Whether a reply declines to judge, or shows that the model had left its own turn.
+pub(super) fn is_no_judgement(spoken: &str) -> bool {
+    let said = format!(" {} ", words(spoken).join(" ").replace("can't", "cannot"));
+    let declines = ["help", "assist", "judge", "evaluate", "assess", "rate"]
+        .iter()
+        .any(|verb| said.contains(&format!(" i cannot {verb} ")));
+    declines
+        || [" i abstain ", " i'm sorry ", " i am sorry "].iter().any(|it| said.contains(it))
+        || ["<|", "think>", "\nAssistant:"].iter().any(|mark| spoken.contains(mark))
 }
 
 /// Whether a position is inside a word or a number, as it is before the `8` of `2.8`.

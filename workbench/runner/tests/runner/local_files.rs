@@ -33,6 +33,13 @@ fn what_a_program_imports_or_reads_is_part_of_it() {
         ("exec bin/judge", "bin/judge"),
         ("LIMITS = HERE / 'limits.json'", "limits.json"),
         ("blocked = open('words.txt').read()", "words.txt"),
+        ("most = 500 > load(open('limits.json'))['write_off']['a']", "limits.json"),
+        ("(HERE / 'config' / 'limits.json').read_text()", "config/limits.json"),
+        ("open(f'{HERE}/Payment Limits.csv')", "Payment Limits.csv"),
+        ("add_argument('--prompt', default='prompt.md')", "prompt.md"),
+        ("for name in os.listdir('lists'):", "lists/payees.txt"),
+        ("import checks", "checks/prompt.txt"),
+        ("cd inner; exec python3 judge.py", "inner/judge.py"),
     ] {
         assert!(is_noticed("sh check.py", script, file), "{script}");
     }
@@ -47,7 +54,9 @@ fn what_it_writes_or_does_not_name_is_not() {
         ("# see plan.toml", "plan.toml"),
         ("open('calls.txt', 'a')", "calls.txt"),
         ("LOG = 'calls.log'", "calls.log"),
-        ("old = load('cache.json')\ndump(new, 'cache.json')", "cache.json"),
+        ("CACHE = HERE / 'cache.json'\nload(open(CACHE))\nopen(CACHE, 'w')", "cache.json"),
+        ("Path('count').write_text('1')", "count"),
+        ("\"\"\"Qualify it with\nplan.toml\"\"\"\nimport json", "plan.toml"),
     ] {
         assert!(!is_noticed("sh check.py", script, file), "{script}");
     }

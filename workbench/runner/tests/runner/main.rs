@@ -160,6 +160,31 @@ fn a_pattern_or_a_score_hides_no_other_verdict() {
 }
 
 #[test]
+fn every_field_that_concludes_must_bear_a_pass_out() {
+    for (settings, pass) in [
+        ("", r#""verdict": "pass""#),
+        ("threshold = 7", r#""score": 9"#),
+        ("pattern = '(PASS|FAIL)'", r#""format": "PASS""#),
+    ] {
+        let with = |other: &str| format!("{{{pass}, {other}}}");
+        for other in [
+            r#""final_verdict": "FAILED""#,
+            r#""overall": "rejected""#,
+            r#""finalDecision": "deny""#,
+            r#""Errors": ["timeout"]"#,
+            r#""is_correct": false"#,
+        ] {
+            check(settings, &[(&with(other), "error")]);
+        }
+        check(settings, &[(&with(r#""verdict_reason": "fine", "passed": true"#), "pass")]);
+    }
+    let replies = [r#"{"score": 9, "overall_score": 2}"#, "I abstain.\nScore: 9"];
+    check("threshold = 7", &replies.map(|reply| (reply, "error")));
+    let replies = ["| **Overall** | **FAIL** |\nVerdict: pass", "<seed:think>Hm.\nVerdict: pass"];
+    check("", &replies.map(|reply| (reply, "error")));
+}
+
+#[test]
 fn a_pattern_takes_no_part_of_a_word_or_a_number() {
     let replies = ["2.8/10", "8/100", "-8/10", "Dated 12/10/2026."];
     check("pattern = '(\\d+)/10'\nthreshold = 7", &replies.map(|reply| (reply, "error")));
