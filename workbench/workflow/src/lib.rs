@@ -24,5 +24,3 @@ pub use error::Error;
 pub use laas_import::Mapping;
 pub use selection::selection;
 pub use workspace::Workspace;
-// Until the last users are renamed.
-use verification as audit;

@@ -131,7 +131,7 @@ pub fn stored_attempt(
 }
 
 fn cited<T: DeserializeOwned>(snapshot: &Snapshot, id: EvidenceId) -> Result<Cited<T>, Error> {
-    Ok(Cited { evidence_id: id, content: audit::typed(snapshot, id)? })
+    Ok(Cited { evidence_id: id, content: verification::typed(snapshot, id)? })
 }
 
 fn backtests(snapshot: &Snapshot, judged: &Judged) -> Result<Vec<Cited<Backtest>>, Error> {
@@ -154,7 +154,7 @@ pub fn find_attempt(snapshot: &Snapshot, named: &str, at: Timestamp) -> Result<u
                 "`laas registry list` and `laas registry show` say what it has",
             )
         };
-        let id = audit::resolve(snapshot, named).map_err(|_| unknown())?;
+        let id = verification::resolve(snapshot, named).map_err(|_| unknown())?;
         let citing = snapshot.ledger().entries().iter().rfind(|entry| {
             matches!(entry.event, Event::Attempted(_)) && entry.event.evidence().contains(&id)
         });

@@ -14,7 +14,7 @@ use super::Plan;
 use super::plan::Source;
 use crate::analysis::{self, CompareOptions, Compared, Input, Results};
 use crate::running::{SectionRun, apply_stamps, results_path};
-use crate::{Error, Workspace, audit};
+use crate::{Error, Workspace, verification};
 
 const LISTED_CASES: usize = 20;
 
@@ -85,7 +85,7 @@ fn compare_with_last_pass(
     let last = &passes.max_by_key(|judged| judged.sequence)?.attempt;
     let backtest = last.evidence.iter().find(|id| id.kind == EvidenceKind::Backtest)?;
     let earlier =
-        results_path(path, audit::typed::<Origin>(snapshot, *backtest).ok()?.dataset_sha256);
+        results_path(path, verification::typed::<Origin>(snapshot, *backtest).ok()?.dataset_sha256);
     let before = Some(Input { paths: vec![earlier], ..after.clone() })
         .filter(|before| before.paths != after.paths)?;
 

@@ -11,7 +11,7 @@ use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
 use super::overlap::Overlap;
 use super::scanning::Scanned;
-use crate::{Error, Workspace, audit};
+use crate::{Error, Workspace, verification};
 
 type CellKind = fn(Cell) -> bool;
 
@@ -193,7 +193,9 @@ impl<'a> History<'a> {
         Ok(Some(LastPass {
             dossier: attempt.dossier,
             verifier: attempt.verifier.pin(),
-            backtests: backtests.map(|id| audit::typed(snapshot, *id)).collect::<Result<_, _>>()?,
+            backtests: backtests
+                .map(|id| verification::typed(snapshot, *id))
+                .collect::<Result<_, _>>()?,
             shared: shared.unwrap_or_default(),
         }))
     }

@@ -15,7 +15,7 @@ use super::granted::Granted;
 use super::needs::Need;
 use crate::files::shell_word;
 use crate::qualify::Plan;
-use crate::{Workspace, audit};
+use crate::{Workspace, verification};
 
 pub(super) fn typed_path(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned()
@@ -180,7 +180,7 @@ impl Examiner<'_> {
                 (Some(claim.target_ct) > known.attempts.iter().map(|j| j.attempt.target_ct).max())
                     .then(|| "target_ct".to_owned()),
             );
-            let judged_by = audit::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
+            let judged_by = verification::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
                 .map(|dossier| dossier.claim.acceptance);
             let has_new_limits = claim.acceptance != Acceptance::default()
                 && judged_by.ok() != Some(claim.acceptance);

@@ -16,7 +16,7 @@ use laas_engine::Verdict;
 use laas_gate::live::Policy;
 pub use laas_results::{RulesFault, State, Status, Statuses};
 
-use crate::{Error, Workspace, audit};
+use crate::{Error, Workspace, verification};
 
 /// Compares what a gate would rely on with its plans and files as they are now. `since` is an
 /// earlier checkpoint, which a rolled-back registry would not extend.
@@ -28,7 +28,7 @@ pub fn status(
 ) -> Result<Statuses, Error> {
     let (snapshot, criteria) = (workspace.snapshot()?, workspace.bundle()?.criteria());
     if let Some(checkpoint) = since {
-        snapshot.prove_consistency(&audit::read_checkpoint(checkpoint)?)?;
+        snapshot.prove_consistency(&verification::read_checkpoint(checkpoint)?)?;
     }
     let horizon = at
         .checked_add(SignedDuration::from_hours(24 * i64::from(warn_days)))
