@@ -59,6 +59,17 @@ impl ReportFlags {
         self.check(workspace, &[])
     }
 
+    /// The same for a report that names no cases.
+    pub fn check_for_summary(&self, workspace: &Workspace, inputs: &[&Input]) -> Result<(), Error> {
+        if self.targets.iter().any(Target::lists_cases) {
+            return Err(Error::request(
+                "this report lists no cases",
+                "write it as .html, .md or .xml",
+            ));
+        }
+        self.check(workspace, inputs)
+    }
+
     /// A line for each file, to end a summary with.
     pub fn written(&self) -> String {
         self.targets.iter().map(|target| written(target.path())).collect()

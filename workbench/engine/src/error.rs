@@ -34,6 +34,13 @@ pub enum EngineError {
     #[diagnostic(help("error rates lie strictly between 0 and 1, and unequal ones cap phi"))]
     ImpossiblePhi(f64),
 
+    #[error("the verifier passed none of the first rows that were drawn from the pool")]
+    #[diagnostic(help("an audit labels passed actions; check how verdicts are read"))]
+    NothingToAudit,
+
+    #[error("a label is of an action that the audit never handed out")]
+    NotHandedOut,
+
     #[error("no drift alarm fits a tolerance of {tolerance} and a horizon of {horizon} cases")]
     #[diagnostic(help("the tolerance must be below 0.5, and the horizon at least 1 over it"))]
     NoAlarm { tolerance: f64, horizon: u64 },

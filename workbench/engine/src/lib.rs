@@ -20,6 +20,7 @@
 //! assert!(!laas_engine::verifier_informative(&judged(Answer::Pass), Alpha::STANDARD));
 //! ```
 
+pub mod audit;
 pub mod backtest;
 pub mod compare;
 mod error;

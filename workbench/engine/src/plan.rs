@@ -2,8 +2,8 @@
 
 use laas_policy::{Bundle, Tier};
 use laas_stats::{
-    Alpha, PhiScenario, Rate, max_escapes, pass_probability, phi_power, plan_n, plan_phi_n,
-    sample_floor,
+    Alpha, AuditScenario, PhiScenario, Rate, max_escapes, pass_probability, phi_power, plan_n,
+    plan_phi_n, sample_floor,
 };
 use serde::Serialize;
 
@@ -14,6 +14,9 @@ use crate::{EngineError, Verdict};
 
 /// The power of phi's bound is not enumerated beyond this many cases.
 const MAX_PHI_CASES: u64 = 200_000;
+
+/// An audit of a smaller tolerance takes too many labels to simulate, or to buy.
+const LEAST_AUDITED: f64 = 0.0005;
 
 /// What is known before any case is labelled.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +31,8 @@ pub struct Question {
     pub expected_rate: Option<Rate>,
     /// The size of a set in mind.
     pub cases: Option<u64>,
+    /// For an audit, the chance that an escape scores riskier than a correct pass.
+    pub score_auc: Option<Rate>,
     /// The errors expected of an independence run.
     pub phi: Option<PhiScenario>,
 }
@@ -48,6 +53,8 @@ pub struct Plan {
     pub n: Option<u64>,
     pub escapes_allowed: Option<u64>,
     pub pass_probability: Option<f64>,
+    pub audit_labels: Option<u64>,
+    pub audit_pass_probability: Option<f64>,
     pub phi_recommended_samples: Option<u64>,
     pub phi_pass_probability: Option<f64>,
     pub notes: Vec<String>,
@@ -56,7 +63,7 @@ pub struct Plan {
 /// Plans a backtest and, if asked, an independence run. The verdict is a pass when every question
 /// has an answer.
 pub fn plan(question: Question, bundle: &Bundle) -> Result<Plan, EngineError> {
-    let Question { tier, alpha, power, expected_rate, cases, phi } = question;
+    let Question { tier, alpha, power, expected_rate, cases, score_auc, phi } = question;
     let (tolerance, limit) =
         (tolerance(bundle, tier)?, bundle.criteria().max_error_correlation.get());
     if let Some(scenario) = phi.filter(|scenario| scenario.conditional_rates().is_none()) {
@@ -94,7 +101,17 @@ pub fn plan(question: Question, bundle: &Bundle) -> Result<Plan, EngineError> {
     let phi_chance = |(n, scenario)| {
         if n < MIN_CASES { Some(0.0) } else { phi_power(n, scenario, limit, Alpha::STANDARD) }
     };
+    let audit = Some(tolerance.get()).filter(|it| *it >= LEAST_AUDITED).map(|tolerance| {
+        let (rate, auc) = (expected_rate.map_or(0.0, Rate::get), score_auc.map(Rate::get));
+        let scenario =
+            AuditScenario { tolerance, alpha, rate, passed: 1.0, auc, caught: 1.0, seeded: 0 };
+        // A run's work grows as the tolerance shrinks. With no escapes, runs hardly differ.
+        let runs = if rate > 0.0 { (tolerance * 20_000.0).clamp(50.0, 400.0) } else { 5.0 };
+        scenario.simulate(runs as u32, 0)
+    });
     Ok(Plan {
+        audit_labels: audit.map(|cost| cost.labels.round() as u64),
+        audit_pass_probability: audit.map(|cost| cost.passes),
         verdict: if notes.is_empty() { Verdict::Pass } else { Verdict::Indeterminate },
         ct: tier,
         residual_tolerance: tolerance,

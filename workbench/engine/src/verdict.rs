@@ -137,6 +137,10 @@ pub enum Warning {
     CountedOutside,
     /// Some cases have the same input, and count once.
     CopiedInputs,
+    /// An audit changed labels that nobody had disputed.
+    LabelsOverruled,
+    /// No registry signed an audit's design before its first label.
+    DesignNotSigned,
     /// A pass on the labelled rows alone that escapes per committed action would not give.
     LabelledRowsOnly,
 }

@@ -24,7 +24,7 @@ impl Dataset {
         }
         if query.selection.all_of.is_empty()
             && !self.has_column(column::EPOCH)
-            && !self.shows_inputs()
+            && (query.reading == crate::Reading::Pool || !self.shows_inputs())
         {
             // Rows of pooled actors must be matched by id, which shows only once a second actor
             // turns up. The scan then stops at once.

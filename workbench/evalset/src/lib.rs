@@ -39,8 +39,8 @@ mod source;
 pub mod stored;
 
 pub use cases::{
-    CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, input_columns,
-    input_digest, input_digests, pair,
+    CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, Timed,
+    input_columns, input_digest, input_digests, pair,
 };
 pub use count_table::{CountRequest, CountTable};
 pub use dataset::Dataset;

@@ -46,6 +46,8 @@ pub enum Reading {
     /// Its verdicts, by tier.
     #[default]
     Verdicts,
+    /// The same, on rows that need have no labels. Their inputs are not compared.
+    Pool,
     /// Its verdicts, all tiers together.
     PooledVerdicts,
     /// Its own attempts, its verdicts or both, all tiers together.

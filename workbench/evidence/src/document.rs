@@ -20,6 +20,8 @@ pub enum EvidenceKind {
     Dossier,
     /// A score threshold chosen on a set.
     Tuning,
+    /// An audit's design, which is fixed before any label.
+    Audit,
     /// A policy bundle.
     Bundle,
     /// A live gate's catalogue, sources and cases.
@@ -27,12 +29,13 @@ pub enum EvidenceKind {
 }
 
 impl EvidenceKind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Backtest,
         Self::Independence,
         Self::NegativeSuite,
         Self::Dossier,
         Self::Tuning,
+        Self::Audit,
         Self::Bundle,
         Self::Rules,
     ];
@@ -44,6 +47,7 @@ impl EvidenceKind {
             Self::NegativeSuite => "ev_negative_",
             Self::Dossier => "ev_dossier_",
             Self::Tuning => "ev_tuning_",
+            Self::Audit => "ev_audit_",
             Self::Bundle => "ev_bundle_",
             Self::Rules => "ev_rules_",
         }

@@ -38,6 +38,8 @@ pub enum Event {
     Withdrawn { verifier: Name, dossier: EvidenceId },
     /// A threshold was chosen on the cases that the list with this digest names.
     Tuned { verifier: Option<String>, tuning: EvidenceId, cases: Digest },
+    /// An audit of this pool began. It is a try, whether or not it is finished.
+    AuditStarted { verifier: Option<String>, design: EvidenceId, pool: Digest },
 }
 
 /// One attempt to qualify.
@@ -205,6 +207,7 @@ impl Event {
             Self::Ended(_) => "revoked",
             Self::Withdrawn { .. } => "withdrawn",
             Self::Tuned { .. } => "tuned",
+            Self::AuditStarted { .. } => "audit-started",
         }
     }
 
@@ -219,6 +222,7 @@ impl Event {
             | Self::KeyRevoked { .. }
             | Self::BundlePinned { .. }
             | Self::RulesPinned { .. }
+            | Self::AuditStarted { .. }
             | Self::Tuned { .. } => None,
         }
     }
@@ -229,6 +233,7 @@ impl Event {
             Self::Attempted(attempt) => [&[attempt.dossier], attempt.evidence.as_slice()].concat(),
             Self::BundlePinned { bundle: id, .. }
             | Self::RulesPinned { rules: id, .. }
+            | Self::AuditStarted { design: id, .. }
             | Self::Tuned { tuning: id, .. } => vec![*id],
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }

@@ -230,7 +230,7 @@ impl Ledger {
                 }
                 self.recount_failures();
             }
-            Event::Tuned { .. } => {}
+            Event::Tuned { .. } | Event::AuditStarted { .. } => {}
         }
         let may_change_exactness = match &entry.event {
             Event::Attempted(attempt) => {

@@ -45,6 +45,25 @@ pub struct Monitored {
     pub not_judged: Vec<NotJudged>,
 }
 
+/// Where an audit stands.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/auditing.md describes the fields")]
+pub struct Audited {
+    pub name: String,
+    pub done: bool,
+    pub sheet: Option<PathBuf>,
+    pub labels: u64,
+    pub passed_labels: u64,
+    pub waiting: u64,
+    pub waiting_ids: Vec<String>,
+    pub disagreements: Option<PathBuf>,
+    pub disputed_ids: Vec<String>,
+    pub shown_columns: Vec<String>,
+    pub hidden_columns: Vec<String>,
+    #[serde(flatten)]
+    pub result: Backtest,
+}
+
 /// Results by tier, then passes first, then the lowest bound first.
 pub fn ranked(results: &[Cited<Backtest>]) -> Vec<&Cited<Backtest>> {
     let bound = |r: &Backtest| r.residual_error_bound.unwrap_or(r.bounds.clopper_pearson);

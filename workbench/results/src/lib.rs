@@ -7,7 +7,7 @@ pub mod live;
 mod qualification;
 mod registry;
 
-pub use analysis::{Compared, Context, Monitored, Results, ranked};
+pub use analysis::{Audited, Compared, Context, Monitored, Results, ranked};
 pub use qualification::{Attempt, DryRun};
 pub use registry::{Listing, Recomputed, RulesFault, State, Status, Statuses};
 
@@ -18,4 +18,12 @@ pub fn shell_word(word: &str) -> String {
         return word.to_owned();
     }
     shlex::try_quote(word).map_or_else(|_| "''".to_owned(), |quoted| quoted.into_owned())
+}
+
+/// Text for a cell of a CSV file. An apostrophe keeps a spreadsheet from running it as a formula.
+pub fn inert(text: &str) -> String {
+    let starts_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let is_negative_number = text.starts_with('-') && text.parse().is_ok_and(f64::is_finite);
+    if starts_formula && !is_negative_number { format!("'{text}") } else { text.to_owned() }
 }

@@ -54,6 +54,13 @@ pub(crate) struct Entry {
     pub score: Option<f64>,
 }
 
+impl Entry {
+    /// Whether asking again could only be in the hope of a better verdict.
+    pub fn is_final(&self) -> bool {
+        self.outcome.said.as_ref().err().is_none_or(|why| why.ends_with(crate::reading::STANDS))
+    }
+}
+
 /// A file with one JSON line for each reply. It holds no case text, ids or keys.
 pub struct Journal {
     path: PathBuf,

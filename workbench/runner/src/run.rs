@@ -115,7 +115,8 @@ impl<'a> Run<'a> {
         let numbers = Arc::clone(&cases.rows);
         let table = Table::new(cases.name.clone(), Digest::of([]), rows.names(), batches)
             .with_row_numbers(move |at| numbers.get(at as usize).copied().unwrap_or_default());
-        Dataset::new(vec![Box::new(table)], None)?.count(&Query::default())?;
+        Dataset::new(vec![Box::new(table)], None)?
+            .count(&Query { reading: laas_evalset::Reading::Pool, ..Query::default() })?;
         Ok(Self { cases, task, rounds, repeats })
     }
 
@@ -126,7 +127,7 @@ impl<'a> Run<'a> {
             for (at, &key) in round.keys.iter().enumerate() {
                 summary.total += 1;
                 summary.reused += u64::from(match journal.get(key) {
-                    Some(entry) => entry.outcome.said.is_ok(),
+                    Some(entry) => entry.is_final(),
                     None => self.kept(journal, round, at)?.is_some(),
                 });
             }
@@ -207,7 +208,7 @@ impl<'a> Run<'a> {
         let (mut open, mut failed) = (Vec::new(), Vec::new());
         for (at, &key) in round.keys.iter().enumerate() {
             if let Some(entry) = state.journal.get(key) {
-                failed.extend(entry.outcome.said.is_err().then_some((entry.at, at)));
+                failed.extend((!entry.is_final()).then_some((entry.at, at)));
             } else if let Some((case, time, raw)) = self.kept(state.journal, round, at)? {
                 let reply = state.note(&case, &raw, self.read(round, &case, &raw));
                 let key = round.digest(round.party.fingerprint, self.task, &case);

@@ -13,6 +13,8 @@
 //! assert!(cp_upper(0, 148, Alpha::STANDARD) > 0.02);
 //! ```
 
+mod audit_cost;
+mod betting;
 mod binomial;
 mod cluster;
 mod exponential_sum;
@@ -25,6 +27,11 @@ mod sequential;
 mod stratified;
 mod units;
 
+pub use audit_cost::{AuditCost, AuditScenario, SET_ASIDE};
+pub use betting::{
+    Aim, Batch, BinCount, Bins, betting_lower, betting_upper, exceeds, least_caught, most_rows,
+    shortfall,
+};
 pub use binomial::{binomial_cdf, binomial_pmf};
 pub use cluster::{Cluster, Clusters};
 pub use paired::{

@@ -1,7 +1,5 @@
 //! Methods that stay valid when the data is looked at more than once.
 
-use std::f64::consts::LN_2;
-
 use crate::binomial::{binomial_at_least, binomial_pmf};
 use crate::root::first_at_most_zero;
 use crate::{Alpha, Rate};
@@ -50,7 +48,7 @@ pub fn ltt_threshold<T>(strictest_first: &[T], certified: impl FnMut(&T) -> bool
 pub struct Cusum {
     statistic: f64,
     limit: f64,
-    clean_step: f64,
+    tolerance: f64,
 }
 
 impl Cusum {
@@ -61,13 +59,20 @@ impl Cusum {
         (rate < 0.5 && expected >= 1.0).then(|| Self {
             statistic: 0.0,
             limit: (2.0 * expected / alpha.get()).ln(),
-            clean_step: (-2.0 * rate).ln_1p() - (-rate).ln_1p(),
+            tolerance: rate,
         })
     }
 
     /// Takes the next case and says whether the alarm sounds.
     pub fn observe(&mut self, escaped: bool) -> bool {
-        self.statistic = (self.statistic + if escaped { LN_2 } else { self.clean_step }).max(0.0);
+        self.observe_sampled(escaped.into())
+    }
+
+    /// The same where only some cases are labelled. An escape's `weight` is one over its chance of
+    /// a label, and any other case's is 0.
+    pub fn observe_sampled(&mut self, weight: f64) -> bool {
+        let step = ((weight - self.tolerance) / (1.0 - self.tolerance)).ln_1p();
+        self.statistic = (self.statistic + step).max(0.0);
         self.statistic >= self.limit
     }
 

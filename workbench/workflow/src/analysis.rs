@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use laas_counts::{Paired, Sample, Selection};
+use laas_counts::{Paired, Selection};
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::Margins;
 use laas_engine::independence::{self, Independence};
-use laas_engine::monitor::{self, NotJudged, Stream};
-use laas_engine::{Cited, EngineError, EscapeRate};
+use laas_engine::{Cited, EngineError};
 use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 pub use laas_results::{Compared, Monitored, Results};
@@ -151,73 +150,4 @@ pub fn compare(
     };
     let results = subjects.into_iter().map(judge).collect::<Result<_, Error>>()?;
     Ok(Results::new(results, |result| result.comparison.verdict))
-}
-
-/// Watches labelled production outcomes, in the order of a column or else of the files.
-pub fn monitor(
-    input: &Input,
-    bundle: &Bundle,
-    tier: Option<Tier>,
-    order_by: Option<String>,
-    mut settings: monitor::Settings,
-) -> Result<Monitored, Error> {
-    // However the outcomes were drawn, those of them that got a label may not have been.
-    if check_outcomes(&input.mapping, &input.selection, true)? {
-        settings.decided_on = EscapeRate::EscapesPerCommit;
-    }
-    let dataset = input.open_for(bundle, tier)?;
-    let reading = order_by.map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
-    // A good version's outcomes must not dilute a bad one's.
-    let versioned = Vec::from_iter(
-        dataset.has_column(column::VERIFIER_VERSION).then(|| column::VERIFIER_VERSION.to_owned()),
-    );
-    let (mut results, mut not_judged, no_rows) = (Vec::new(), Vec::new(), Sample::default());
-    for cases in dataset.cases(&input.query(reading, None, versioned))?.by_verifier()? {
-        let counts = cases.counts()?;
-        let judged = backtest::subjects(&counts, bundle, tier)?;
-        let present = counts.groups.iter().filter_map(|g| Some((g.verifier.as_deref(), g.tier?)));
-        for (verifier, tier) in
-            judged.iter().copied().chain(present.filter(|p| !judged.contains(p)))
-        {
-            let versions = match counts.at(verifier, tier) {
-                None => vec![(Vec::new(), &no_rows)],
-                Some(group) if group.slices.is_empty() => vec![(Vec::new(), &group.sample)],
-                Some(group) => {
-                    group.slices.iter().map(|s| (vec![s.value.clone()], &s.sample)).collect()
-                }
-            };
-            for (version, sample) in versions {
-                let outcomes = &cases.in_order(tier, &version)?;
-                let distinct =
-                    counts.at(verifier, tier).and_then(|group| group.without_copies.as_deref());
-                let without_copies = distinct.map(|group| match version.first() {
-                    None => &group.sample,
-                    Some(value) => group
-                        .slices
-                        .iter()
-                        .find(|s| s.value == *value)
-                        .map_or(&no_rows, |s| &s.sample),
-                });
-                let version = version.first().and_then(Option::as_deref);
-                let stream = Stream {
-                    verifier,
-                    version,
-                    tier,
-                    outcomes,
-                    sample,
-                    without_copies,
-                    origin: &counts.origin,
-                };
-                match judged.contains(&(verifier, tier)) {
-                    true => results.push(monitor::monitor(
-                        &stream,
-                        backtest::tolerance(bundle, tier)?,
-                        settings,
-                    )?),
-                    false => not_judged.push(NotJudged::new(&stream)),
-                }
-            }
-        }
-    }
-    Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged })
 }

@@ -1,6 +1,7 @@
 //! The jobs end to end: read, judge and publish. The command line and Python call these.
 
 pub mod analysis;
+pub mod audit;
 mod case_lists;
 pub mod demo;
 mod error;
@@ -10,6 +11,7 @@ pub mod import;
 pub mod keys;
 pub mod lifecycle;
 pub mod live;
+pub mod monitoring;
 mod outcome_columns;
 pub mod qualify;
 pub mod reporting;

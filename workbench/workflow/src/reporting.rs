@@ -18,7 +18,7 @@ pub use crate::analysis::LISTED_CASES;
 use crate::analysis::{Input, Results, sliced_columns};
 use crate::lifecycle::{self, Reference};
 use crate::qualify::Recorded;
-use crate::{Error, audit, status};
+use crate::{Error, status, verification};
 
 /// The best this many verifiers of a field are set against each other.
 const LEADERS: usize = 8;

@@ -260,32 +260,34 @@ impl SectionRun<'_> {
     }
 }
 
+/// Each file under these paths, with its stamp if it has one.
+pub(crate) fn stamps(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Option<Stamp>)>, Error> {
+    let mut stamps = Vec::new();
+    for path in paths {
+        for file in find_files(path)? {
+            stamps.push((file.path.clone(), Stamp::read(&file.path)?));
+        }
+    }
+    Ok(stamps)
+}
+
 /// Refuses results that are stamped for other parties, and dates those that are stamped for these.
 pub(crate) fn apply_stamps(
     planned: &mut Planned,
-    section: Section,
-    claim: &Claim,
+    (section, claim): (Section, &Claim),
+    stamps: &[(PathBuf, Option<Stamp>)],
 ) -> Result<(), Error> {
     let ([verifier, actor], mut times) = (fingerprints(claim), Vec::new());
     let mut models = BTreeSet::new();
-    for path in &planned.input.paths {
-        for file in find_files(path)? {
-            let stamp = Stamp::read(&file.path)?;
-            let same_actor =
-                |stamp: &Stamp| stamp.actor == actor || section == Section::NegativeSuite;
-            if stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp))
-            {
-                let fault =
-                    "it is stamped for a verifier or actor with other dependencies than the plan's";
-                return Err(Error::content(
-                    &file.path,
-                    fault,
-                    "get new results with `laas run --plan`",
-                ));
-            }
-            times.push(stamp.as_ref().map(|stamp| stamp.ran_at));
-            models.extend(stamp.and_then(|stamp| stamp.model));
+    for (path, stamp) in stamps {
+        let same_actor = |stamp: &Stamp| stamp.actor == actor || section == Section::NegativeSuite;
+        if stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp)) {
+            let fault =
+                "it is stamped for a verifier or actor with other dependencies than the plan's";
+            return Err(Error::content(path, fault, "get new results with `laas run --plan`"));
         }
+        times.push(stamp.as_ref().map(|stamp| stamp.ran_at));
+        models.extend(stamp.as_ref().and_then(|stamp| stamp.model.clone()));
     }
     planned.provenance.model = one_model(models)?;
     // What was observed overrules what the plan declares.

@@ -31,11 +31,12 @@ const SHORTEST_PREFIX: usize = 6;
 const PROSE: [&str; 2] = ["notes", "message"];
 
 /// The JSON Schema of each stored format, by the name of its file under `docs/schemas`.
-pub fn schemas() -> [(&'static str, schemars::Schema); 13] {
+pub fn schemas() -> [(&'static str, schemars::Schema); 14] {
     use schemars::schema_for;
     [
         ("anchor", schema_for!(laas_server::trace::Anchor)),
         ("attestation", schema_for!(laas_server::attest::Attestation)),
+        ("audit", schema_for!(laas_engine::audit::Design)),
         ("backtest", schema_for!(Backtest)),
         ("checkpoint", schema_for!(Checkpoint)),
         ("dossier", schema_for!(Dossier)),
@@ -79,6 +80,7 @@ pub fn content(snapshot: &Snapshot, id: EvidenceId) -> Result<Value, Error> {
         EvidenceKind::NegativeSuite => negative::SCHEMA,
         EvidenceKind::Dossier => laas_engine::qualify::SCHEMA,
         EvidenceKind::Tuning => laas_engine::tune::SCHEMA,
+        EvidenceKind::Audit => laas_engine::audit::SCHEMA,
         EvidenceKind::Rules => laas_gate::live::rules::SCHEMA,
         EvidenceKind::Bundle => return Ok(value),
     };
@@ -142,7 +144,13 @@ pub fn recompute(
         wanted.extend(cited.map_or(vec![id], |entry| entry.event.evidence()));
     }
     wanted.retain(|id| {
-        !matches!(id.kind, EvidenceKind::Dossier | EvidenceKind::Bundle | EvidenceKind::Rules)
+        !matches!(
+            id.kind,
+            EvidenceKind::Audit
+                | EvidenceKind::Dossier
+                | EvidenceKind::Bundle
+                | EvidenceKind::Rules
+        )
     });
     let results = wanted.into_iter().map(|id| recompute_one(snapshot, id, data, workspace));
     Ok(Results::new(results.collect::<Result<_, _>>()?, |result| result.verdict))
@@ -177,9 +185,16 @@ fn recompute_one(
             let labels = sections.values().filter_map(|s| s.input.mapping.labels.as_ref());
             files.extend(labels.map(|labels| labels.file.clone()));
             let kept = vec![crate::running::results_path(path, origin.dataset_sha256)];
+            let audited = stored.pointer("/audit/design/name").and_then(Value::as_str);
+            let pool =
+                audited.and_then(|name| crate::audit::pool_of(workspace, name)).unwrap_or_default();
             (
                 folder_of(path),
-                sections.into_values().map(|planned| planned.input.paths).chain([kept]).collect(),
+                sections
+                    .into_values()
+                    .map(|planned| planned.input.paths)
+                    .chain([kept, pool])
+                    .collect(),
             )
         }
         _ => (
@@ -285,7 +300,11 @@ fn make_again(
     };
     Ok(match id.kind {
         EvidenceKind::Backtest => {
-            let Backtest { verifier_id, ct, slices, settings, .. } = typed(snapshot, id)?;
+            let Backtest { verifier_id, ct, slices, settings, audit, .. } = typed(snapshot, id)?;
+            if let Some(record) = audit {
+                let audit = crate::audit::replay(dataset, record.design, &record.steps)?;
+                return Ok(json!(audit.backtest(ct, settings.alpha, bundle)?.content));
+            }
             let columns: Vec<_> = slices.into_iter().map(|slice| slice.column).collect();
             let counts =
                 count(&query(Reading::Verdicts, None, sliced_columns(&columns, &settings)))?;
@@ -319,7 +338,10 @@ fn make_again(
                     .find(|result| result.verifier_id == verifier_id)
             )
         }
-        EvidenceKind::Dossier | EvidenceKind::Bundle | EvidenceKind::Rules => Value::Null,
+        EvidenceKind::Audit
+        | EvidenceKind::Dossier
+        | EvidenceKind::Bundle
+        | EvidenceKind::Rules => Value::Null,
     })
 }
 

@@ -48,7 +48,8 @@ impl Answer {
     }
 }
 
-/// Runs `backtest`, `independence`, `compare`, `plan` or `qualify` on its sets, and prints nothing.
+/// Runs `backtest`, `independence`, `compare`, `plan`, `qualify` or a step such as `audit start` on its sets,
+/// and prints nothing.
 pub fn call(
     job: &str,
     keywords: &Map<String, Value>,
@@ -78,6 +79,10 @@ pub fn call(
             let (outcome, report) = job.judge(&global, [&input(&job.rows)?, &input(&job.rows)?])?;
             Answer::new(&outcome, report)
         }
+        Command::Audit(job) => {
+            let audited = job.step(&global, |rows, _| input(rows))?;
+            Answer::new(&audited, Report::audit(&audited))
+        }
         Command::Plan(job) => job.judge(&global).and_then(|p| Answer::new(&p, Report::plan(&p))),
         Command::Qualify(job) => {
             let Qualified { recorded, report, file } = job.judge(&global, progress)?;
@@ -95,14 +100,15 @@ fn unknown(name: &str) -> Error {
 
 fn parse(job: &str, keywords: &Map<String, Value>, sets: usize) -> Result<Cli, Error> {
     // A list comes as one already, so a comma is part of a name.
-    let undivided = |job: clap::Command| job.mut_args(|arg| arg.value_delimiter(None));
+    fn undivided(job: clap::Command) -> clap::Command {
+        job.mut_args(|arg| arg.value_delimiter(None)).mut_subcommands(undivided)
+    }
     let mut cli = Cli::command().mut_subcommands(undivided);
     cli.build();
-    let args: Vec<Arg> =
-        cli.find_subcommand(job).ok_or_else(|| unknown(job))?.get_arguments().cloned().collect();
-    let mut flags = vec!["laas".to_owned(), job.to_owned()];
-    // The sets come separately, and these only hold their places.
-    let mut positionals = vec!["DATA".to_owned(); sets];
+    let command = job.split(' ').try_fold(&cli, |command, word| command.find_subcommand(word));
+    let args: Vec<Arg> = command.ok_or_else(|| unknown(job))?.get_arguments().cloned().collect();
+    let mut flags = Vec::from_iter(["laas"].into_iter().chain(job.split(' ')).map(String::from));
+    let mut positionals = Vec::new();
     for (name, value) in keywords {
         let arg = args.iter().find(|arg| keyword(arg) == *name).ok_or_else(|| unknown(name))?;
         match (arg.get_long(), value) {
@@ -113,6 +119,8 @@ fn parse(job: &str, keywords: &Map<String, Value>, sets: usize) -> Result<Cli, E
             (None, _) => positionals.extend(words(value)),
         }
     }
+    // The sets come separately, and these only hold their places.
+    positionals.resize(positionals.len() + sets, "DATA".to_owned());
     let matches = cli.try_get_matches_from([flags, vec!["--".to_owned()], positionals].concat());
     matches.and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|usage| {
         let said = usage.to_string();
@@ -122,7 +130,10 @@ fn parse(job: &str, keywords: &Map<String, Value>, sets: usize) -> Result<Cli, E
             fault.replace(&format!("'{arg}'"), &name).replace(&arg.to_string(), &name)
         });
         let fault = renamed.split_whitespace().collect::<Vec<_>>().join(" ");
-        Error::request(fault, format!("`help(laas.{job})` describes the keywords"))
+        Error::request(
+            fault,
+            format!("`help(laas.{})` describes the keywords", job.replace(' ', ".")),
+        )
     })
 }
 

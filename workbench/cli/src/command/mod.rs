@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod audit;
 mod backtest;
 mod compare;
 mod completions;
@@ -57,6 +58,9 @@ enum Command {
     Import(import::Import),
     /// Send cases to a verifier and write the eval set
     Run(run::Run),
+    /// Label as few of a pool's actions as it takes to reach a verdict
+    #[command(subcommand)]
+    Audit(audit::Audit),
     /// Print the query that counts a table in Spark or DuckDB
     Sql(sql::Sql),
     /// Bound the rate at which wrong actions get past a verifier
@@ -111,6 +115,7 @@ impl Cli {
             Command::Plan(command) => command.run(global),
             Command::Import(command) => command.run(global),
             Command::Run(command) => command.run(global),
+            Command::Audit(command) => command.run(global),
             Command::Sql(command) => command.run(global),
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),

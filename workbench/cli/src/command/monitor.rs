@@ -3,28 +3,40 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use laas_engine::EscapeRate;
 use laas_engine::monitor::{DEFAULT_HORIZON, Settings};
 use laas_policy::Tier;
 use laas_report::Report;
 use laas_stats::Alpha;
-use laas_workflow::{Error, analysis};
+use laas_workflow::Error;
+use laas_workflow::monitoring::{self, Watch};
 
 use crate::flags::{Global, RowFlags, confidence};
 use crate::output::{Exit, while_scanning};
+use crate::report_flags::ReportFlags;
 
 #[derive(Args)]
 #[command(after_help = "Example: laas monitor outcomes/ --ct 3 --order-by decided_at")]
 pub struct Monitor {
     /// Every labelled outcome since monitoring began: files or folders, oldest first
-    #[arg(required = true)]
+    #[arg(required_unless_present = "audit")]
     data: Vec<PathBuf>,
+    /// In place of outcomes: this audit, and every later one of its verifier
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["data", "order_by", "sampling", "by", "RowFlags"])]
+    audit: Option<String>,
     /// The tier that is gated; with a `ct` column it selects that tier's rows
     #[arg(long, value_name = "N")]
     ct: Option<Tier>,
     /// A column of times or numbers that gives the order [default: the order of the rows]
     #[arg(long, value_name = "COLUMN")]
     order_by: Option<String>,
+    /// How long labels take, such as 7d or 36h; newer outcomes wait, and can only sound the alarm
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    wait: Option<SignedDuration>,
+    /// Also watch each value of this column (repeatable)
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    by: Vec<String>,
     /// Declare that these are all outcomes, or were drawn without regard to verdicts [default: judge escapes per committed action]
     #[arg(long, value_enum)]
     sampling: Option<Sampling>,
@@ -36,11 +48,21 @@ pub struct Monitor {
     confidence: Alpha,
     #[command(flatten)]
     rows: RowFlags,
+    #[command(flatten)]
+    reports: ReportFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Sampling {
     Random,
+}
+
+fn duration(text: &str) -> Result<SignedDuration, &'static str> {
+    let read =
+        text.parse::<Span>().and_then(|it| it.to_duration(SpanRelativeTo::days_are_24_hours()));
+    read.ok()
+        .filter(SignedDuration::is_positive)
+        .ok_or("write hours, days or weeks, such as 36h or 7d")
 }
 
 impl Monitor {
@@ -51,10 +73,20 @@ impl Monitor {
             None => EscapeRate::EscapesPerCommit,
         };
         let settings = Settings { alpha: self.confidence, horizon: self.horizon, decided_on };
-        let outcome = while_scanning(|| {
-            analysis::monitor(&input, &bundle, self.ct, self.order_by, settings)
+        let waiting_after =
+            self.wait.map(|wait| global.time().checked_sub(wait).unwrap_or(Timestamp::MIN));
+        let watch = Watch {
+            tier: self.ct,
+            order_by: self.order_by,
+            waiting_after,
+            slice_by: self.by,
+            settings,
+        };
+        self.reports.check_for_summary(&global.workspace(), &[&input])?;
+        let outcome = while_scanning(|| match &self.audit {
+            Some(first) => monitoring::monitor_audits(&global.workspace(), first, &watch),
+            None => monitoring::monitor(&input, &bundle, &watch),
         })?;
-        global.show(&outcome, Report::monitoring)?;
-        Ok(outcome.judged.verdict.into())
+        self.reports.show(global, &outcome, Report::monitoring(&outcome))
     }
 }

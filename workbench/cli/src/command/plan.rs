@@ -27,6 +27,9 @@ pub struct Plan {
     /// Say what a set of this many cases allows
     #[arg(long, short = 'n', visible_alias = "n", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1 << 40))]
     cases: Option<u64>,
+    /// For an audit: the chance that an escape has a riskier score than a correct pass
+    #[arg(long, value_name = "AUC", value_parser = rate)]
+    score_auc: Option<Rate>,
     /// The confidence of the bound
     #[arg(long, value_name = "C", default_value = "0.95", value_parser = confidence)]
     confidence: Alpha,
@@ -69,6 +72,7 @@ impl Plan {
             power: self.power,
             expected_rate: self.expected_rate,
             cases: self.cases,
+            score_auc: self.score_auc,
             phi: rates.map(|(actor_rate, verifier_rate)| PhiScenario {
                 actor_rate,
                 verifier_rate,

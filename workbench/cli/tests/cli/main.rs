@@ -1,6 +1,7 @@
 //! The real binary, run in a fresh folder. All data made here is synthetic.
 #![cfg(test)]
 
+mod audit;
 mod backtest;
 mod cases;
 mod change;

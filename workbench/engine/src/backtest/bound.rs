@@ -165,6 +165,8 @@ impl<'a> Judged<'a> {
         let Settings { alpha, decided_on, .. } = *self.settings;
         let of_view = |view: &View| match self.method {
             Method::FayFeuer => stratified_upper(&view.weighted(event, extra)?, alpha),
+            // An audit's bound is not a function of counts.
+            Method::Betting => None,
             Method::Wilson => {
                 let (escapes, n) = view.clusters(event, decided_on, extra).totals();
                 Some(wilson_upper(escapes, n, alpha))

@@ -41,7 +41,7 @@ pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
     notes
 }
 
-fn reason(result: &Backtest) -> String {
+pub(crate) fn reason(result: &Backtest) -> String {
     let tolerance = percent_exact(result.residual_tolerance.get());
     let bound = percent_up(result.residual_error_bound.unwrap_or(1.0));
     let (tier, rate) = (result.ct, result.settings.decided_on);
@@ -147,7 +147,7 @@ fn how_to_resolve(result: &Backtest) -> String {
     }
 }
 
-fn warn_if_hollow(result: &Backtest, notes: &mut Notes) {
+pub(crate) fn warn_if_hollow(result: &Backtest, notes: &mut Notes) {
     let blocked = result.false_block_rate.rate.filter(|&rate| rate >= HOLLOW_BLOCK_RATE);
     if result.wrong == 0 {
         let note = "This pass is hollow: the set has no wrong cases, so the verifier is untested. \

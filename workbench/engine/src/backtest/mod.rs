@@ -1,7 +1,7 @@
 //! May this verifier gate this tier? The upper bound on its escape rate decides.
 
 mod bound;
-mod explain;
+pub(crate) mod explain;
 mod result;
 mod stack;
 mod weights;
@@ -139,6 +139,7 @@ pub fn one(
             .iter()
             .map(|s| judge_slice(s, measured, tolerance, [alpha, slice_alpha]))
             .collect(),
+        audit: None,
         bundle_id: bundle.id().to_owned(),
         origin: counts.origin.clone(),
         settings: settings.clone(),

@@ -28,6 +28,8 @@ pub enum Method {
     Gaffke,
     /// For reweighted strata.
     FayFeuer,
+    /// For an audit's rows, which are labelled with known chances.
+    Betting,
 }
 
 impl Method {
@@ -38,6 +40,7 @@ impl Method {
             Self::Wilson => "Wilson",
             Self::Gaffke => "Gaffke",
             Self::FayFeuer => "Fay-Feuer",
+            Self::Betting => "betting",
         }
     }
 }
@@ -140,6 +143,11 @@ pub struct ByVerdict {
 }
 
 impl ByVerdict {
+    /// Those that the verifier is known to have stopped.
+    pub fn blocked(self) -> u64 {
+        self.fail + self.abstain + self.indeterminate
+    }
+
     /// All of them.
     pub fn total(self) -> u64 {
         self.pass + self.fail + self.abstain + self.indeterminate + self.error
@@ -156,7 +164,8 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    pub(crate) fn of(tally: &laas_counts::Tally) -> Self {
+    /// From counted rows.
+    pub fn of(tally: &laas_counts::Tally) -> Self {
         let [correct, wrong, unlabelled] = Truth::ALL.map(|truth| {
             let [fail, abstain, indeterminate, error, pass] =
                 Answer::ALL.map(|answer| tally.count(|c| c.truth == truth && c.answer == answer));
@@ -218,6 +227,8 @@ pub struct Backtest {
     pub repeats: Option<Repeats>,
     pub stack: Option<StackSummary>,
     pub slices: Vec<SliceResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Box<crate::audit::Record>>,
     pub bundle_id: String,
     #[serde(flatten)]
     pub origin: Origin,

@@ -43,7 +43,10 @@ pub(super) fn measure(
         measured.push(Performance {
             ct: group.tier,
             false_block_rate: result.false_block_rate,
-            escalation_rate: judged.estimate(Share::ESCALATIONS),
+            escalation_rate: match &application.audit {
+                Some(audit) => audit.escalations(result.settings.alpha),
+                None => judged.estimate(Share::ESCALATIONS),
+            },
             change: application
                 .last_pass
                 .as_ref()

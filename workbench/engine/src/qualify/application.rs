@@ -75,6 +75,9 @@ pub struct Provenance {
     /// The values that picked its rows without limiting the scope.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub holdout: BTreeMap<String, String>,
+    /// The audit that drew and labelled its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<String>,
     /// The model that the verifier's endpoint named in its replies.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -109,6 +112,8 @@ pub struct Application {
     pub claim: Claim,
     /// The backtest. Its level is replaced tier by tier.
     pub backtest: Option<Offered<backtest::Settings>>,
+    /// The audit that the backtest's rows were labelled in. Its bound then decides.
+    pub audit: Option<crate::audit::Audit>,
     /// The independence run.
     pub independence: Option<Offered<independence::Settings>>,
     /// The negative suite.

@@ -40,6 +40,7 @@ impl DecidingRate {
                  flatter the standard's rate. If they are all of the traffic or a random sample \
                  of it, declare `sampling = \"random\"`."
             }
+            _ if provenance.audit.is_some() => "An audit drew the rows, each with a known chance.",
             _ if settings.weights.is_some() => "The plan gives each stratum's share of production.",
             _ => {
                 "The plan declares that the rows were drawn without regard to verdicts or outcomes."

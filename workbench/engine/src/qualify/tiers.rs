@@ -38,6 +38,9 @@ pub(super) fn backtests(
     let bounded = Tier::CT2.and_above().filter(|&tier| bundle.tolerance(tier).is_some());
     let run = |tier| {
         let alpha = application.level(tier).alpha();
+        if let Some(audit) = &application.audit {
+            return audit.backtest(tier, alpha, bundle);
+        }
         let settings =
             Settings { alpha, interval: Interval::ClopperPearson, ..offered.settings.clone() };
         backtest::one(&offered.counts, verifier, tier, bundle, &settings)
@@ -182,13 +185,18 @@ fn worse_than_lower_tiers(result: &Backtest, criteria: &Criteria) -> Option<Find
 }
 
 fn cautions(result: &Backtest, level: Level) -> Vec<Finding> {
-    let relevant =
-        [Warning::SliceExceedsTolerance, Warning::BlocksNearlyEverything, Warning::CopiedInputs];
+    let relevant = [
+        Warning::SliceExceedsTolerance,
+        Warning::BlocksNearlyEverything,
+        Warning::CopiedInputs,
+        Warning::LabelsOverruled,
+        Warning::DesignNotSigned,
+    ];
     let warned = result.notes.warned().filter(|(warning, _)| relevant.contains(warning));
     let mut found: Vec<_> = warned.map(|(_, note)| Finding::new(Code::Caution, note)).collect();
     let per_commit =
         result.escapes_per_commit.rate.filter(|&rate| rate > result.residual_tolerance.get());
-    if let (Verdict::Pass, Some(rate)) = (result.verdict, per_commit) {
+    if let (Verdict::Pass, Some(rate), None) = (result.verdict, per_commit, &result.audit) {
         let message = format!(
             "Of the committed actions {} were wrong, which is more than {} tolerates of all actions. \
              The pass is false if blocked actions were more likely to be in the set than passed ones.",
@@ -198,12 +206,14 @@ fn cautions(result: &Backtest, level: Level) -> Vec<Finding> {
         found.push(Finding::new(Code::Caution, message));
     }
     if level != Level::FIRST {
+        let floor =
+            result.min_samples_required.map(|n| format!(" and needs at least {} cases", count(n)));
         let message = format!(
-            "This is {}, so {} is judged at {} confidence and needs at least {} cases.",
+            "This is {}, so {} is judged at {} confidence{}.",
             level.describe(),
             result.ct,
             level.confidence(),
-            count(result.min_samples_required.unwrap_or_default()),
+            floor.unwrap_or_default(),
         );
         found.push(Finding::new(Code::TighterLevel, message));
     }

@@ -119,15 +119,14 @@ fn passes(rows: &[Cell], cluster_size: usize) -> [bool; 9] {
         verifier: None,
         version: None,
         tier: Tier::CT2,
-        outcomes: rows,
-        sample: &sample,
-        without_copies: None,
+        outcomes: &Vec::from_iter(rows.iter().map(|cell| (*cell).into())),
+        is_independent: sample.clusters.is_empty(),
         origin: &counts.origin,
     };
     let watch = |decided_on| {
         let settings =
             laas_engine::monitor::Settings { alpha: Alpha::STANDARD, horizon: 10_000, decided_on };
-        monitor(&stream, share(0.02), settings).unwrap().verdict
+        monitor(&stream, &Default::default(), share(0.02), settings).unwrap().verdict
     };
     let result = run(&counts, &bundle, &plain);
     let verdicts = [

@@ -7,6 +7,7 @@ mod pairing;
 mod rivals;
 mod rows;
 mod stack;
+mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use pairing::{CaseLists, Pairing, pair};
 use rayon::prelude::*;
 pub(crate) use rows::CaseRow;
 use rows::{Loader, by_id};
+pub use timeline::Timed;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::clusters::with_low_bits;
@@ -207,18 +209,6 @@ impl<'a> Cases<'a> {
         scores.par_sort_unstable_by(f64::total_cmp);
         scores.dedup();
         Ok(scores)
-    }
-
-    /// The rows at a tier that have these values in the sliced columns. They come by the ordering
-    /// column if one was read, and else as they are stored.
-    pub fn in_order(&self, tier: Tier, slices: &[Option<String>]) -> Result<Vec<Cell>, ScanError> {
-        let mut rows = self.pick(|row| {
-            let group = row.tag().of(&self.groups);
-            let wanted = group.tier.is_none_or(|held| held == tier) && group.slices == slices;
-            wanted.then(|| (self.number(row), row.row(), row.tag()))
-        })?;
-        rows.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        Ok(rows.into_iter().map(|(_, _, tag)| tag.cell()).collect())
     }
 
     /// The distinct cases, sorted.

@@ -32,7 +32,7 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn new(dataset: &Dataset, query: &Query) -> Result<Self, ScanError> {
         let present = |name: &str| everywhere(dataset, name);
-        let mut categories = vec![(column::GROUND_TRUTH.to_owned(), Role::Truth)];
+        let mut categories = Vec::new();
         let mut add = |name: &str, role: Role, wanted: bool| {
             categories.extend(wanted.then(|| (normalize_name(name), role)));
         };
@@ -41,6 +41,8 @@ impl Layout {
         let verdicts = query.reading != Reading::Scores && (!attempts || present(column::VERDICT)?);
         let pooled = matches!(query.reading, Reading::Attempts | Reading::PooledVerdicts);
         let stack = !query.selection.all_of.is_empty();
+        let labelled = query.reading != Reading::Pool || present(column::GROUND_TRUTH)?;
+        add(column::GROUND_TRUTH, Role::Truth, labelled);
         add(column::VERDICT, Role::Verdict, verdicts);
         add(column::VERIFIER_TRUTH, Role::OwnTruth, attempts);
         add(column::CT, Role::Tier, !pooled && present(column::CT)?);

@@ -38,11 +38,6 @@ impl Report {
     }
 }
 
-/// An apostrophe keeps a spreadsheet from running text as a formula.
 fn inert(text: &str) -> String {
-    let text = printable(text);
-    let starts_formula =
-        text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_negative_id = text.starts_with('-') && text.parse::<i64>().is_ok();
-    if starts_formula && !is_negative_id { format!("'{text}") } else { text }
+    laas_results::inert(&printable(text))
 }

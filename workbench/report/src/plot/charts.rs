@@ -127,6 +127,25 @@ pub(crate) fn power(curves: &[(String, Vec<(f64, f64)>)], most_cases: f64) -> Sv
     })
 }
 
+/// A bound against how many labels or outcomes it rests on, with the tolerance as a band.
+pub(crate) fn falling_bound(points: &[(f64, f64)], tolerance: f64, unit: &'static str) -> Svg {
+    let (right, last) = points.last().copied().unwrap_or_default();
+    // The first bounds are so high that they would flatten the rest.
+    let (right, top) = (1.05 * right.max(1.0), (3.0 * last.max(tolerance)).clamp(1e-4, 1.0));
+    Svg::draw((WIDTH, 270), |canvas| {
+        let x = Axis(unit, right, |labels| count(labels as u64));
+        let mut chart = axes(canvas, 16, [x, Axis("Upper bound", top, percent_exact)])?;
+        let area = chart.plotting_area();
+        area.draw(&Rectangle::new([(0.0, 0.0), (right, tolerance)], TOLERATED.mix(0.8).filled()))?;
+        area.draw(&PathElement::new([(0.0, tolerance), (right, tolerance)], INK))?;
+        let shown = points.iter().map(|&(labels, bound)| (labels, bound.min(top)));
+        chart.draw_series(LineSeries::new(shown, ACCENT.stroke_width(2)))?;
+        let inside = points.iter().filter(|(_, bound)| *bound <= top);
+        chart.draw_series(inside.map(|point| Circle::new(*point, 3, ACCENT.filled())))?;
+        Ok(())
+    })
+}
+
 /// How often the verifier is wrong where the actor is wrong, and where it is right.
 pub(crate) fn joint_errors(rates: [f64; 2]) -> Svg {
     Svg::draw((WIDTH, 160), |canvas| {

@@ -4,6 +4,7 @@
 //! tier, how sure are we, and what would change the answer.
 
 mod analysis;
+mod audit;
 mod backtest;
 mod case;
 mod comparison;

@@ -1,6 +1,6 @@
 //! Verifiers in production.
 
-use laas_engine::monitor::{Monitoring, NotJudged};
+use laas_engine::monitor::{Monitoring, NotJudged, WatchedSlice};
 use laas_results::Monitored;
 
 use super::*;
@@ -11,7 +11,15 @@ impl Report {
         let overall = overall(outcome.verdict, outcome.results.iter().map(|r| r.verdict));
         let (judged, others) = (outcome.results.iter().map(judged), not_judged.iter().map(other));
         let content = blocks![judged, others, overall.map(Block::line)];
-        Self::short("Monitoring report", outcome.verdict, content)
+        let mut report = Self::short("Monitoring report", outcome.verdict, content);
+        let results: Vec<_> = outcome.results.iter().take(MOST_DETAILED).collect();
+        let plotted = |result: &Monitoring| {
+            let (how, tolerance) =
+                ("The bound holds at every point at once.", result.residual_tolerance.get());
+            blocks![audit::bound_figure(&result.bounds, tolerance, "Outcomes", how)]
+        };
+        report.section("The bound over time", each(&results, subject, plotted));
+        report
     }
 }
 
@@ -25,9 +33,33 @@ fn escapes(escapes: u64, outcomes: u64, unresolved: u64) -> Facts {
     Facts::new().with("Escapes", said)
 }
 
-fn judged(result: &Monitoring) -> Vec<Block> {
+fn subject(result: &Monitoring) -> String {
     let name = pin(&result.verifier_id, &result.verifier_version);
-    let subject = format!("{name} at {}{}", result.ct, selected(&result.origin));
+    format!("{name} at {}{}", result.ct, selected(&result.origin))
+}
+
+/// The slices of one column, flagged ones first.
+fn slices(slices: &[WatchedSlice]) -> Table {
+    let mut worst: Vec<_> = slices.iter().collect();
+    worst.sort_by_key(|slice| std::cmp::Reverse((slice.exceeds_tolerance, slice.escapes)));
+    let row = |slice: &WatchedSlice| {
+        let flag = slice.exceeds_tolerance.then(|| Cell::badge(Tone::Bad, "shown above tolerance"));
+        row![
+            slice.value.as_ref().map_or("(missing)".to_owned(), code),
+            backtest::escapes(slice.escapes, slice.unresolved, slice.n),
+            or_unknown(slice.anytime_upper.map(percent_up)),
+            flag.unwrap_or_default(),
+        ]
+    };
+    let column = or_unknown(slices.first().map(|slice| code(&slice.column)));
+    let rows = worst.into_iter().take(MOST_DETAILED).map(row);
+    Table::new([&column, ">Escapes", ">Bound", ""], rows).out_of(slices.len())
+}
+
+fn judged(result: &Monitoring) -> Vec<Block> {
+    let audits = (!result.audits.is_empty())
+        .then(|| Vec::from_iter(result.audits.iter().map(code)).join(", "));
+    let waiting = (result.waiting > 0).then(|| counted(result.waiting, "newer outcome"));
     let bound = result.anytime_upper.map(|bound| {
         format!("{} (one-sided {}, valid at any time)", percent_up(bound), level(result.confidence))
     });
@@ -36,9 +68,15 @@ fn judged(result: &Monitoring) -> Vec<Block> {
     let drift = drift.map(|(now, limit)| format!("{now:.2}; the alarm sounds at {limit:.2}"));
     let facts = escapes(result.escapes, result.n, result.unresolved)
         .with_any("Judged on", committed.map(|rows| counted(rows, "committed action")))
+        .with_any("From the audits", audits)
+        .with_any("Waiting for labels", waiting)
         .with("Upper bound", or_unknown(bound))
         .with_any("Drift", drift);
-    blocks![Ruling::new(result.verdict, subject).because(result.notes.iter()), facts]
+    blocks![
+        Ruling::new(result.verdict, subject(result)).because(result.notes.iter()),
+        facts,
+        result.slices.chunk_by(|a, b| a.column == b.column).map(slices)
+    ]
 }
 
 fn other(tier: &NotJudged) -> Vec<Block> {

@@ -22,11 +22,21 @@ impl Report {
         let allowed = plan.n.zip(plan.escapes_allowed).map(|(n, most)| among(most, n, "case"));
         let chance = plan.n.zip(plan.pass_probability);
         let chance = chance.map(|(n, p)| format!("{} on {}", percent(p), counted(n, "case")));
+        let audit = plan.audit_labels.zip(plan.audit_pass_probability).map(|(labels, passes)| {
+            let when = match plan.expected_rate {
+                Some(_) => {
+                    format!("on average, to pass {:.0}% of the time", (100.0 * passes).floor())
+                }
+                None => "if none escapes".to_owned(),
+            };
+            format!("about {} on passed actions {when}", counted(labels, "label"))
+        });
         let facts = Facts::new()
             .with_any("Fewest cases", fewest)
             .with_any("Recommended", recommended)
             .with_any("Escapes allowed", allowed)
             .with_any("Chance of a pass", chance)
+            .with_any("By an audit", audit)
             .with_any("For independence", plan.phi_recommended_samples.map(enough))
             .with_any("Chance that phi passes", plan.phi_pass_probability.map(percent));
         let caveat = plan.min_samples_required.map(|_| {

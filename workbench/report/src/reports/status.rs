@@ -186,7 +186,7 @@ fn events(snapshot: &Snapshot) -> Table {
             Event::Attempted(attempt) => code(attempt.verifier.pin()),
             Event::Ended(ending) => code(format!("{}@{}", ending.verifier, ending.version)),
             Event::Withdrawn { verifier, .. } => code(verifier),
-            Event::Tuned { verifier, .. } => named(verifier),
+            Event::Tuned { verifier, .. } | Event::AuditStarted { verifier, .. } => named(verifier),
             Event::KeyAdded(added) => code(&added.name),
             Event::KeyRevoked { key, .. } => code(key),
             Event::BundlePinned { bundle_id, .. } => code(bundle_id),

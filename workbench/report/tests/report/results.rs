@@ -108,19 +108,24 @@ pub fn comparison() -> Results<Compared> {
 
 pub fn monitoring() -> Monitored {
     let counts = counts(&judge([0, 50, 0, 950]), &[]);
-    let outcomes: Vec<_> = (0..1000).map(|at| if at % 20 == 0 { CATCH } else { CLEAN }).collect();
+    let outcomes: Vec<_> =
+        (0..1000).map(|at| if at % 20 == 0 { CATCH } else { CLEAN }.into()).collect();
     let stream = |tier| Stream {
         verifier: Some("judge"),
         version: Some("1.0.0"),
         tier,
         outcomes: &outcomes,
-        sample: &counts.groups[0].sample,
-        without_copies: None,
+        is_independent: true,
         origin: &counts.origin,
     };
     let decided_on = EscapeRate::EscapesPerAction;
     let settings = monitor::Settings { alpha: Alpha::STANDARD, horizon: 10_000, decided_on };
-    let result = monitor::monitor(&stream(Tier::CT2), Rate::try_from(0.02).unwrap(), settings);
+    let result = monitor::monitor(
+        &stream(Tier::CT2),
+        &Default::default(),
+        Rate::try_from(0.02).unwrap(),
+        settings,
+    );
     Monitored {
         judged: Results::new(vec![result.unwrap()], |result| result.verdict),
         not_judged: vec![monitor::NotJudged::new(&stream(Tier::CT1))],

@@ -86,6 +86,7 @@ fn a_comparison() {
 #[test]
 fn a_sample_size_plan() {
     let question = Question {
+        score_auc: None,
         tier: Tier::CT2,
         alpha: Alpha::STANDARD,
         power: Rate::try_from(0.8).unwrap(),

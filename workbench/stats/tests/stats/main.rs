@@ -1,6 +1,7 @@
 //! The estimators against reference values, and their error rates.
 #![cfg(test)]
 
+mod audit;
 mod error_rates;
 mod properties;
 mod vectors;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use laas_counts::canonical::canonical;
 use laas_counts::{Cell, Counts, Sample, Selection};
-use laas_engine::qualify::{Claim, Code, Finding, Qualification, Treatment, tied_for_best};
+use laas_engine::qualify::{Claim, Code, Finding, Level, Qualification, Treatment, tied_for_best};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, Verdict};
 use laas_evalset::{CaseId, Query, Reading, column, quoted_list};
@@ -18,6 +18,7 @@ use super::alternatives::Alternatives;
 use super::history::History;
 use super::scanning::Scanned;
 use crate::Error;
+use crate::audit::Subject;
 
 /// The set that a plan says its verifier was tuned or chosen on.
 #[derive(Default)]
@@ -128,15 +129,25 @@ pub(super) fn looks(
     };
     let rivals =
         if section == Section::NegativeSuite { Vec::new() } else { history.rivals(section, data) };
+    let subject = Subject {
+        verifier: Some(plan.claim.verifier.whole.id.as_str()),
+        pool: data.counts.origin.dataset_sha256,
+    };
+    let audits =
+        if section == Section::Backtest { subject.audits(history.ledger) } else { Vec::new() };
+    // An audit is never judged more laxly than it was run.
+    let least = data.audit.as_ref().map_or(Level::FIRST, |audit| audit.terms().level);
     let look = |ct, identity| {
         let level = history.level(
             section,
             ct,
             identity,
             candidates.saturating_mul(data.alternatives.scopes),
-            &rivals,
+            (&rivals, &audits),
         );
-        Look { section, ct, data: identity, attempt: level.attempt, candidates: level.candidates }
+        let (attempt, candidates) =
+            (level.attempt.max(least.attempt), level.candidates.max(least.candidates));
+        Look { section, ct, data: identity, attempt, candidates }
     };
     let needed = plan.claim.treatment().needs_from(section, criteria);
     // A deterministic verifier has no luck on a suite. What it once missed bars it.
@@ -168,6 +179,9 @@ pub(super) fn looks(
 
 /// The same rows regrouped or reweighted are another chance to pass.
 fn backtest_identity(plan: &Plan, data: &Scanned, ct: Tier) -> Digest {
+    if let Some(audit) = &data.audit {
+        return audit.design().document().id().digest;
+    }
     let verifier = data.counts.verifiers.first().and_then(Option::as_deref);
     let shapes = data.counts.at(verifier, ct).map(|group| {
         let weighted = group.slices.iter().filter(|_| plan.backtest.weights.is_some());

@@ -156,6 +156,13 @@ impl History<'_> {
                     _ if recorded_as != section => continue,
                     _ => match overlap {
                         None => Relation::Unknown,
+                        // Two audits of a large pool draw few of the same rows.
+                        Some(overlap)
+                            if offered.audit.is_some()
+                                && record.files == Some(offered.counts.origin.dataset_sha256) =>
+                        {
+                            Relation::Copy(overlap.shared())
+                        }
                         // The same files cannot hold new verdicts, however they are read.
                         Some(overlap)
                             if overlap.is_a_copy(section)

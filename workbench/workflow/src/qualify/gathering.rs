@@ -13,7 +13,7 @@ use laas_runner::{Progress, Summary};
 use super::Plan;
 use super::plan::Source;
 use crate::analysis::{self, CompareOptions, Compared, Input, Results};
-use crate::running::{SectionRun, apply_stamps, results_path};
+use crate::running::{SectionRun, apply_stamps, results_path, stamps};
 use crate::{Error, Workspace, verification};
 
 const LISTED_CASES: usize = 20;
@@ -29,9 +29,9 @@ fn runs<'a>(plan: &'a Plan, path: &'a Path) -> impl Iterator<Item = SectionRun<'
 }
 
 fn read_stamps(plan: &mut Plan) -> Result<(), Error> {
-    plan.sections
-        .iter_mut()
-        .try_for_each(|(&section, planned)| apply_stamps(planned, section, &plan.claim))?;
+    for (&section, planned) in &mut plan.sections {
+        apply_stamps(planned, (section, &plan.claim), &stamps(&planned.input.paths)?)?;
+    }
     crate::running::check_one_model(plan)
 }
 

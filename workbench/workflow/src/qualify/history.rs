@@ -18,6 +18,8 @@ type CellKind = fn(Cell) -> bool;
 pub(super) struct History<'a> {
     workspace: &'a Workspace,
     pub claim: &'a Claim,
+    /// Everyone's events.
+    pub ledger: &'a Ledger,
 
     /// Of every version of the verifier, and of its other names, in the order of the log.
     pub attempts: Vec<&'a Judged>,
@@ -35,7 +37,7 @@ impl<'a> History<'a> {
             .partition(|judged| judged.attempt.verifier.is_same_as(&claim.verifier));
         attempts.extend(own.qualifications_of(id).iter().flat_map(|known| &known.attempts));
         attempts.sort_unstable_by_key(|judged| judged.sequence);
-        Self { workspace, claim, attempts, others }
+        Self { workspace, claim, ledger: whole, attempts, others }
     }
 
     /// The attempts for the same actor and claim class.
@@ -217,19 +219,24 @@ impl<'a> History<'a> {
     }
 
     /// The level for this data at a tier. Each new set since the last pass tightens it, and so
-    /// does each rival that did not pass.
+    /// does each rival that did not pass, and each audit that was started.
     pub fn level(
         &self,
         section: Section,
         tier: Tier,
         data: Digest,
         candidates: u64,
-        rivals: &[&Judged],
+        (rivals, audits): (&[&Judged], &[(u64, Digest)]),
     ) -> Level {
+        // An audit took its place among the tries when it started.
+        let until =
+            audits.iter().find(|(_, design)| *design == data).map_or(u64::MAX, |(event, _)| *event);
         let (mut tried, mut passed, mut passed_on) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut before, mut last_pass) = (None, 0);
-        for Judged { attempt, sequence, .. } in self.in_role() {
+        for Judged { attempt, sequence, .. } in
+            self.in_role().filter(|judged| judged.sequence < until)
+        {
             let look = attempt.looks.iter().find(|look| (look.section, look.ct) == (section, tier));
             if let Some(look) = look.filter(|look| look.data == data) {
                 before = Some(Level {
@@ -254,8 +261,10 @@ impl<'a> History<'a> {
                 tried.extend(look.map(|look| look.data).filter(|data| !passed.contains(data)));
             }
         }
+        let since = audits.iter().filter(|(event, _)| (last_pass..until).contains(event));
+        tried.extend(since.map(|(_, design)| *design));
         let failed = rivals.iter().filter(|Judged { attempt, sequence, .. }| {
-            *sequence > last_pass
+            (last_pass + 1..until).contains(sequence)
                 && attempt.looks.iter().any(|look| (look.section, look.ct) == (section, tier))
                 && attempt.grant.as_ref().is_none_or(|grant| grant.ct_ceiling < tier)
         });

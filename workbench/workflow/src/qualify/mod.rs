@@ -1,6 +1,7 @@
 //! From a plan to a signed registry entry.
 
 mod alternatives;
+mod audited;
 mod beside;
 mod chances;
 mod freshness;
@@ -64,7 +65,7 @@ pub struct Recorded {
 pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
     let (mut plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
     let to_run = gathering::check(&mut plan, path)?;
-    let scanned = scan(&plan, path)?;
+    let scanned = scan(workspace, &mut plan, path)?;
 
     let needed = |section: &Section| {
         plan.claim
@@ -99,7 +100,9 @@ pub fn qualify(
     let (mut plan, started) = (Plan::load(path)?, Timestamp::now());
     workspace.trust()?;
     let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
-    let mut scanned = scan(&plan, path)?;
+    let mut scanned = scan(workspace, &mut plan, path)?;
+    workspace.record_audits()?;
+    let audit = scanned.get(&Section::Backtest).and_then(|data| data.audit.clone());
     let listed = scanned.iter().map(|(section, s)| (*section, s.counts.listed.clone())).collect();
     let (claim, tuning_set) = (&plan.claim, TuningSet::read(&plan)?);
 
@@ -177,6 +180,7 @@ pub fn qualify(
     let application = Application {
         claim: claim.clone(),
         backtest,
+        audit,
         independence,
         negative_suite,
         min_wrong_cases: plan.min_wrong_cases,

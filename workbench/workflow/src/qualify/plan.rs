@@ -397,6 +397,7 @@ impl Reader<'_> {
             labelled_by,
             rerun_at: rerun_at.map(|time| time.to_string()),
             observed: false,
+            audit: table.audit.clone(),
             model: None,
             holdout,
         };
@@ -406,8 +407,8 @@ impl Reader<'_> {
             (.., Some(file)) => Source::Search(self.base.join(file)),
             (None, None, None) => Source::Data,
         };
-        if matches!(source, Source::Audit(_) | Source::Search(_)) {
-            return Err(self.refuse("`audit` and `search` cannot be read yet", "give `data`"));
+        if matches!(source, Source::Search(_)) {
+            return Err(self.refuse("`search` cannot be read yet", "give `data`"));
         }
         Ok(Planned {
             input,

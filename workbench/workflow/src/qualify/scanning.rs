@@ -5,16 +5,17 @@ use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Cell, Counts, Sample};
+use laas_engine::audit::Audit;
 use laas_engine::qualify::Treatment;
-use laas_evalset::{CaseId, CaseOutcome, ContentDigests, Query, Reading, column};
+use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Query, Reading, column};
 use laas_evidence::{Digest, Section};
 use laas_registry::SectionRecord;
 
 use super::Plan;
 use super::alternatives::Alternatives;
 use super::beside::Beside;
-use crate::Error;
 use crate::analysis::{LISTED_CASES, sliced_columns};
+use crate::{Error, Workspace};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -36,11 +37,29 @@ pub(super) struct Scanned {
     pub beside: Beside,
     /// For a model's backtest that has `verifier_truth` too, the counts for phi.
     pub attempts: Option<Counts>,
+    /// The audit that labelled them.
+    pub audit: Option<Audit>,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
 }
 
 impl Scanned {
+    /// `counts` are of the audit's labelled rows, and `drawn` has all that it drew.
+    pub fn of_audit(audit: Audit, counts: Counts, drawn: &Cases) -> Result<Self, Error> {
+        Ok(Self {
+            counts,
+            rows: drawn.content()?.verdicts,
+            cases: Some(drawn.outcomes()?),
+            inputs: drawn.outcomes_by_input()?,
+            marks: Some(drawn.marks()?),
+            first_released: Vec::new(),
+            beside: Beside::default(),
+            attempts: None,
+            audit: Some(audit),
+            alternatives: Alternatives::NONE,
+        })
+    }
+
     pub fn count(&self, wanted: impl Fn(Cell) -> bool) -> u64 {
         self.counts.groups.iter().map(|group| group.sample.tally.count(&wanted)).sum()
     }
@@ -94,7 +113,7 @@ impl Scanned {
             cases: None,
             inputs: None,
             files: Some(self.counts.origin.dataset_sha256),
-            independent_cases: (independent < cases).then_some(independent),
+            independent_cases: (independent < cases && self.audit.is_none()).then_some(independent),
             first_event: None,
             escapes,
             recorded_at,
@@ -104,15 +123,23 @@ impl Scanned {
 }
 
 /// Reads every section that has results.
-pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned>, Error> {
-    let mut scanned = BTreeMap::new();
-    for (&section, planned) in plan.sections.iter().filter(|(_, p)| !p.input.paths.is_empty()) {
+pub(super) fn scan(
+    workspace: &Workspace,
+    plan: &mut Plan,
+    path: &Path,
+) -> Result<BTreeMap<Section, Scanned>, Error> {
+    let (audited, plan) = (super::audited::read(workspace, plan, path)?, &*plan);
+    let mut scanned = BTreeMap::from_iter(audited.map(|data| (Section::Backtest, data)));
+    for (&section, planned) in &plan.sections {
         if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
             return Err(Error::content(
                 path,
                 format!("`rerun_at` in `[{section}]` is in the future"),
                 "say when the verifier was run",
             ));
+        }
+        if planned.input.paths.is_empty() {
+            continue;
         }
         let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
         let table = dataset.count_table()?;
@@ -178,6 +205,7 @@ pub(super) fn scan(plan: &Plan, path: &Path) -> Result<BTreeMap<Section, Scanned
             first_released,
             beside,
             attempts: None,
+            audit: None,
             alternatives,
         };
         if section == Section::Backtest

@@ -53,7 +53,7 @@ pub(super) fn how_sure(result: &Backtest) -> Vec<String> {
     }
     let mut answers = vec![format!(
         "Of {}, {} {} wrong, and the verifier passed {} of those.",
-        counted(result.n, "action"),
+        counted(result.n, if result.audit.is_some() { "audited action" } else { "action" }),
         count(result.wrong),
         if result.wrong == 1 { "was" } else { "were" },
         count(result.escapes),
@@ -174,7 +174,10 @@ pub(super) fn method(result: &Backtest) -> Facts {
             shares.map(|(name, s)| format!("{} {}", code(name), percent(s.get()))).collect();
         format!("By {}: {}", code(weights.column()), shares.join(", "))
     });
-    data::clustering(result.clusters).with_any("Production weights", weights)
+    let audit = result.audit.as_deref().map(|it| audit::design(it).and(audit::labelling(it)));
+    data::clustering(result.clusters)
+        .with_any("Production weights", weights)
+        .and(audit.unwrap_or_default())
 }
 
 pub(super) fn with_settings(command: Command, result: &Backtest) -> Command {

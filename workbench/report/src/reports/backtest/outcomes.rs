@@ -17,14 +17,12 @@ pub(crate) fn figures(result: &Backtest) -> Vec<Block> {
         return Vec::new();
     }
     let mut escapes = among(result.escapes, result.n, "row");
-    escapes += &format!(" ({})", percent(result.escape_rate_point));
+    if result.audit.is_none() {
+        escapes += &format!(" ({})", percent(result.escape_rate_point));
+    }
     if result.unresolved > 0 {
         escapes += &format!(", {} unresolved", count(result.unresolved));
     }
-    let bound = result.residual_error_bound.map(|bound| {
-        let tolerance = percent_exact(result.residual_tolerance.get());
-        format!("{} against a tolerance of {tolerance} ({})", percent_up(bound), bound_name(result))
-    });
     let flips = result.repeats.map(|repeats| {
         let (flipped, repeated) =
             (count(repeats.flipped_cases), counted(repeats.repeated_cases, "repeated case"));
@@ -38,8 +36,8 @@ pub(crate) fn figures(result: &Backtest) -> Vec<Block> {
     let facts = Facts::new()
         .with("Escapes", escapes)
         .with_any("At production weights", result.weighted_escape_rate.map(percent))
-        .with_any("Upper bound", bound)
-        .with("For comparison", other_bounds(result))
+        .with_any("Upper bound", bound(result))
+        .with_any("For comparison", other_bounds(result))
         .with("Miss rate", rate(&result.miss_rate, "wrong actions"))
         .with("False-block rate", rate(&result.false_block_rate, "correct actions"))
         .with("Escapes per commit", rate(&result.escapes_per_commit, "committed actions"))
@@ -50,8 +48,15 @@ pub(crate) fn figures(result: &Backtest) -> Vec<Block> {
     blocks![facts, result.stack.iter().map(shared_misses), columns.map(|c| slices(result, c))]
 }
 
+/// The deciding bound, against the tolerance.
+pub(crate) fn bound(result: &Backtest) -> Option<String> {
+    let (bound, tolerance) =
+        (percent_up(result.residual_error_bound?), percent_exact(result.residual_tolerance.get()));
+    Some(format!("{bound} against a tolerance of {tolerance} ({})", bound_name(result)))
+}
+
 /// The bounds on plain rows that did not decide.
-fn other_bounds(result: &Backtest) -> String {
+fn other_bounds(result: &Backtest) -> Option<String> {
     let deciding = result.residual_error_bound.map(|_| result.interval_method);
     let plain = [
         (Method::ClopperPearson, result.bounds.clopper_pearson),
@@ -61,8 +66,9 @@ fn other_bounds(result: &Backtest) -> String {
     let others: Vec<_> =
         others.map(|(method, bound)| format!("{} {}", method.name(), percent_up(bound))).collect();
     match result.interval_method {
-        Method::ClopperPearson | Method::Wilson => others.join(", "),
-        Method::Gaffke | Method::FayFeuer => others.join(", ") + " (as plain rows)",
+        Method::ClopperPearson | Method::Wilson => Some(others.join(", ")),
+        Method::Gaffke | Method::FayFeuer => Some(others.join(", ") + " (as plain rows)"),
+        Method::Betting => None,
     }
 }
 
@@ -70,6 +76,7 @@ fn other_bounds(result: &Backtest) -> String {
 pub(crate) fn outcomes(result: &Backtest) -> Option<Table> {
     let method = match result.clusters {
         Some(_) => Method::Gaffke,
+        None if result.audit.is_some() => Method::Betting,
         None if result.miss_rate.unweighted_upper.is_some() => Method::FayFeuer,
         None => Method::ClopperPearson,
     };

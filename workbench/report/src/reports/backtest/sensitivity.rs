@@ -17,6 +17,9 @@ pub(crate) fn sensitivity(result: &Backtest) -> Vec<Block> {
     if result.residual_error_bound.is_none() || result.residual_tolerance.is_zero() {
         return Vec::new();
     }
+    if result.audit.is_some() {
+        return blocks![audit::bounds(result)];
+    }
     let why = "Only the first row decides. The others show how much the answer owes to the method \
                and to luck.";
     blocks![Block::paragraph(why), variations(result), power(result)]
@@ -34,7 +37,7 @@ fn variations(result: &Backtest) -> Table {
         variations.push((Cell::detailed(name, method), marks));
     };
     let plain = match result.interval_method {
-        Method::ClopperPearson => None,
+        Method::ClopperPearson | Method::Betting => None,
         Method::Wilson => Some("By the exact method"),
         Method::Gaffke => Some("Ignoring the clusters"),
         Method::FayFeuer => Some("Without the weights"),

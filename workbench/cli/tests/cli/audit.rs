@@ -1,0 +1,327 @@
+//! `laas audit`, on synthetic pools whose truth only the test knows.
+
+mod sheets;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Of every 100 actions, 10 are blocked, of which 8 are wrong. `escapes` in 1,000 are wrong passes,
+/// and have the lowest scores.
+struct Pool {
+    desk: Desk,
+    escapes: usize,
+}
+
+type Row = BTreeMap<String, String>;
+
+fn is_blocked(id: usize) -> bool {
+    id % 100 < 10
+}
+
+impl Pool {
+    fn on(desk: Desk, escapes: usize) -> Self {
+        let pool = Self { desk, escapes };
+        pool.save("pool.csv", 0);
+        pool
+    }
+
+    fn save(&self, name: &str, first: usize) {
+        let row = |id: usize| {
+            let verdict = if is_blocked(id) { "fail" } else { "pass" };
+            let score = if self.is_wrong(id) { id % 7 } else { 7 + id * 31 % 997 };
+            format!("{id},judge,{verdict},{score},{},pay {id}\n", ["eu", "us"][id / 7 % 2])
+        };
+        let header = "action_id,verifier_id,verifier_verdict,score,region,memo\n";
+        self.desk
+            .write(name, header.to_owned() + &(first..first + 12_000).map(row).collect::<String>());
+    }
+
+    fn is_wrong(&self, id: usize) -> bool {
+        id % 100 < 8 || !is_blocked(id) && (id / 100 + id % 100 * 10) % 1000 >= 1000 - self.escapes
+    }
+
+    fn step(&self, words: &str) -> Value {
+        let run = self.desk.run(&format!("audit {words} --json"));
+        let state = run.json();
+        let exit = [("pass", 0), ("fail", 1), ("indeterminate", 2)]
+            .into_iter()
+            .find(|it| state["verdict"] == it.0);
+        assert_eq!(run.code, exit.unwrap().1);
+        assert_eq!(state["done"], state["sheet"].is_null());
+        assert!(state["done"] == true || run.code == 2);
+        state
+    }
+
+    fn rows(&self, sheet: &Value) -> Vec<Row> {
+        let reader = csv::Reader::from_path(self.desk.path(sheet.as_str().unwrap()));
+        reader.unwrap().deserialize().map(Result::unwrap).collect()
+    }
+
+    /// The open sheet, with its true labels.
+    fn labelled(&self, state: &Value) -> Vec<Row> {
+        let mut rows = self.rows(&state["sheet"]);
+        for row in &mut rows {
+            let is_wrong = self.is_wrong(id(row));
+            label(row, if is_wrong { "wrong" } else { "correct" });
+        }
+        rows
+    }
+
+    fn put(&self, name: &str, rows: &[Row]) {
+        let mut writer = csv::Writer::from_path(self.desk.path(name)).unwrap();
+        writer.write_record(rows[0].keys()).unwrap();
+        rows.iter().for_each(|row| writer.write_record(row.values()).unwrap());
+    }
+
+    fn add(&self, name: &str, rows: &[Row], more: &str) -> Value {
+        self.put("back.csv", rows);
+        self.step(&format!("add {name} back.csv {more}"))
+    }
+
+    fn finish(&self, mut state: Value) -> Value {
+        while state["done"] == false {
+            state = self.add(state["name"].as_str().unwrap(), &self.labelled(&state), "");
+        }
+        state
+    }
+
+    fn audit(&self, words: &str) -> Value {
+        self.finish(self.step(&format!("start {words} --ct 2")))
+    }
+
+    fn plan(&self, audit: &str) -> &Desk {
+        let (head, _) = PLAN.split_once("[backtest]").unwrap();
+        let backtest = format!("[backtest]\naudit = '{audit}'\nlabelled_by = 'experts'\n");
+        self.desk.write("plan.toml", head.replace("target_ct = 3", "target_ct = 2") + &backtest)
+    }
+}
+
+fn id(row: &Row) -> usize {
+    row["action_id"].parse().unwrap()
+}
+
+fn label(row: &mut Row, label: &str) {
+    row.insert("ground_truth".into(), label.into());
+}
+
+fn passed(rows: &mut [Row]) -> &mut Row {
+    rows.iter_mut().find(|row| !is_blocked(id(row))).unwrap()
+}
+
+#[test]
+fn a_clean_pool_passes_qualifies_and_replays() {
+    let pool = Pool::on(Desk::ready(), 0);
+    let first = pool.step("start march pool.csv --ct 2 --seed 1");
+    assert!(pool.desk.read("registry/log.txt").contains("audit-started"));
+    pool.plan("march").run("qualify plan.toml").exits(3).says("is not finished");
+    let done = pool.finish(first);
+    assert_eq!([&done["verdict"], &done["verifier_informative"]], [&json!("pass"), &json!(true)]);
+    assert!(
+        done["passed_labels"].as_u64() <= Some(230)
+            && done["distinct_wrong_cases"].as_u64() >= Some(30)
+    );
+    // Two of every 92 correct actions are blocked, whatever the share of blocks among the labels.
+    let blocks = &done["false_block_rate"];
+    assert!(
+        (blocks["rate"].as_f64().unwrap() - 2.0 / 92.0).abs() < 0.015
+            && blocks["upper"].as_f64() > Some(2.0 / 92.0)
+    );
+
+    let dossier = pool.desk.json("qualify plan.toml --report page.html", 0);
+    assert_eq!(dossier["tiers"][0]["residual_error_bound"], done["residual_error_bound"]);
+    assert!(pool.desk.read("page.html").contains("The band is the tolerance"));
+    pool.desk.run("evidence verify --recompute").exits(0);
+    assert!(
+        pool.desk
+            .files("registry")
+            .values()
+            .all(|it| !String::from_utf8_lossy(it).contains("pay "))
+    );
+    std::fs::remove_dir_all(pool.desk.path("audits")).unwrap();
+    pool.desk.run("evidence verify --recompute").exits(2);
+    pool.desk.run("evidence verify --recompute --data pool.csv").exits(0);
+}
+
+#[test]
+fn recomputing_finds_draws_that_the_pool_does_not_give() {
+    let pool = Pool::on(Desk::ready(), 0);
+    pool.step("start a pool.csv --ct 2 --seed 1");
+    pool.desk.edit("audits/a/audit.json", "\"seed\":1,", "\"seed\":2,");
+    std::fs::remove_file(pool.desk.path("audits/a/sheet-001.csv")).unwrap();
+    pool.finish(pool.step("extend a --attempt 2"));
+    pool.plan("a").qualify(0);
+    assert_ne!(pool.desk.run("evidence verify --recompute").code, 0);
+}
+
+#[test]
+fn a_bad_verifier_is_shown_to_fail_and_barred() {
+    let pool = Pool::on(Desk::ready(), 100);
+    let done = pool.audit("a pool.csv --seed 2");
+    assert_eq!([&done["verdict"], &done["audit"]["ending"]], ["fail", "shown_failure"]);
+    assert!(done["lower_bound"].as_f64().is_some_and(|it| (0.02..0.1).contains(&it)));
+    assert_eq!(pool.plan("a").qualify(1)["barred_from_ct"], 2);
+    pool.desk.run("monitor --audit a").exits(1);
+}
+
+#[test]
+fn every_audit_that_was_started_is_a_try() {
+    let pool = Pool::on(Desk::ready(), 0);
+    pool.step("start dropped pool.csv --ct 2");
+    std::fs::remove_dir_all(pool.desk.path("audits")).unwrap();
+    let second = pool.audit("second pool.csv --seed 3");
+    assert_close(&second["confidence"], 1.0 - 0.05 / 6.0);
+    pool.step("start third pool.csv --ct 2");
+    assert_eq!(
+        pool.desk.qualify(0)["tiers"][0]["attempt"],
+        4,
+        "a plain backtest comes after all three"
+    );
+    assert_eq!(pool.plan("second").qualify(0)["tiers"][0]["attempt"], 2);
+    assert_close(&pool.step("start next pool.csv --ct 2")["confidence"], 0.95);
+
+    let bare = Pool::on(Desk::new(), 0);
+    bare.step("start a pool.csv --ct 2");
+    assert_eq!(bare.audit("b pool.csv --seed 3")["warnings"], json!(["design_not_signed"]));
+    bare.desk.write("prompt.txt", "").run("init").exits(0);
+    assert_eq!(bare.plan("b").qualify(0)["tiers"][0]["attempt"], 2);
+}
+
+#[test]
+fn a_plan_must_say_what_its_audit_did() {
+    let pool = Pool::on(Desk::ready(), 0);
+    pool.audit("eu pool.csv --where region=eu --seed 1");
+    let desk = pool.plan("eu");
+    desk.run("qualify plan.toml").exits(3).says("where = { region = \"eu\" }");
+    desk.write("plan.toml", desk.read("plan.toml") + "where = { region = 'eu' }\n");
+    let plan = desk.read("plan.toml");
+    desk.edit("plan.toml", "\"judge\"", "\"other\"")
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("not `other`");
+    desk.write("plan.toml", plan.clone() + "mapping.threshold = 7")
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("another mapping");
+    let stricter = desk.write("plan.toml", plan.clone() + "candidates = 5").qualify(2);
+    assert_eq!(objections(&stricter), ["backtest_indeterminate"]);
+    pool.finish(pool.step("extend eu --candidates 5"));
+    assert_eq!(desk.qualify(0)["scope"], json!({"region": ["eu"]}));
+    desk.run("evidence verify --recompute").exits(0);
+
+    // The pool's verdicts are the old prompt's, whichever rows are drawn.
+    pool.audit("again pool.csv --seed 9 --attempt 3");
+    desk.write("prompt.txt", "Another.");
+    let renewed = pool.plan("again").edit("plan.toml", "1.0.0", "1.1.0").qualify(2);
+    assert_eq!(objections(&renewed), ["verdicts_not_fresh"]);
+}
+
+#[test]
+fn a_budget_is_never_exceeded_and_can_be_raised() {
+    let pool = Pool::on(Desk::new(), 12);
+    pool.desk.run("audit start a pool.csv --ct 2 --budget 100").exits(3).says("could not pass");
+    let short = pool.audit("a pool.csv --budget 260 --seed 4 --column score=");
+    assert_eq!([&short["verdict"], &short["audit"]["ending"]], ["indeterminate", "out_of_labels"]);
+    assert!(short["labels"].as_u64() <= Some(260));
+    let longer = pool.step("extend a --budget 3000");
+    assert_eq!((&longer["done"], &longer["confidence"]), (&json!(false), &json!(0.95)));
+}
+
+#[test]
+fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
+    let pool = Pool::on(Desk::new(), 0);
+    let start = |extra: &str, cell: &dyn Fn(usize) -> String| {
+        let rows = (0..3000).map(|id| format!("{id},pass,{}\n", cell(id)));
+        pool.desk.write(
+            "odd.csv",
+            format!("action_id,verifier_verdict,{extra}\n") + &rows.collect::<String>(),
+        );
+        pool.desk.run("audit start a odd.csv --ct 2 --json")
+    };
+    start("cluster", &|id| (id / 2).to_string()).exits(3).says("clusters");
+    start("ground_truth", &|id| if id == 5 { "wrong" } else { "" }.into())
+        .exits(3)
+        .says("1 label already");
+    start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
+    start("score", &|_| "high".into()).exits(3).says("no number");
+    pool.desk.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
+    pool.desk.run("audit start a pool.csv --ct 4").exits(3).says("no escapes");
+    let mut state = start("input", &|id| format!("text {}", id % 40)).exits(2).json();
+    while state["done"] == false {
+        let mut rows = pool.rows(&state["sheet"]);
+        rows.iter_mut().for_each(|row| label(row, "correct"));
+        state = pool.add("a", &rows, "");
+    }
+    assert_eq!(state["verdict"], "indeterminate", "forty inputs are forty cases");
+}
+
+#[test]
+fn seeded_faults_that_are_missed_raise_the_bound() {
+    let pool = Pool::on(Desk::new(), 0);
+    let faults = (0..100).map(|at| format!("{},eu,pay\n", 100_000 + 100 * at));
+    pool.desk
+        .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
+    pool.desk.write("bare.csv", "action_id\n100000\n");
+    pool.desk.run("audit start a pool.csv --ct 2 --seeded-faults bare.csv").exits(3).says("lacks");
+    let mut state = pool.step("start a pool.csv --ct 2 --seed 1 --seeded-faults faults.csv");
+    while state["done"] == false {
+        let mut rows = pool.labelled(&state);
+        rows.iter_mut()
+            .filter(|row| (100_000..102_000).contains(&id(row)))
+            .for_each(|it| label(it, "correct"));
+        state = pool.add("a", &rows, "");
+    }
+    assert_eq!([&state["verdict"], &state["audit"]["seeded_caught"]], [&json!("pass"), &json!(80)]);
+    // SciPy's `beta.ppf(0.01, 80, 21)`.
+    assert_close(&state["audit"]["least_caught"], 0.690_791_286_593_434_9);
+    assert!(state["passed_labels"].as_u64() > Some(270));
+}
+
+#[test]
+fn monitor_takes_audits_and_leaves_out_no_later_one() {
+    let mut pool = Pool::on(Desk::new(), 0);
+    pool.audit("march pool.csv --seed 1");
+    pool.desk.run("monitor --audit march --report watch.html").exits(0);
+    pool.escapes = 100;
+    pool.save("april.csv", 20_000);
+    let april = pool.step("start april april.csv --ct 2 --seed 1");
+    assert_eq!(pool.desk.result("monitor --audit march", 2)["disposition"], "unresolved_rows");
+    assert!(pool.desk.result("monitor --audit march --wait 7d", 0)["waiting"].as_u64() > Some(0));
+    pool.finish(april);
+    assert_eq!(pool.desk.result("monitor --audit march", 1)["audits"], json!(["march", "april"]));
+}
+
+#[test]
+fn monitor_waits_for_late_labels_and_watches_slices() {
+    let desk = Desk::new();
+    let write = |truth: &dyn Fn(i64) -> &'static str| {
+        let row = |id| {
+            let time =
+                in_days(if id < 1960 { -30 } else { -1 }) + jiff::SignedDuration::from_secs(id);
+            format!(
+                "{id},{},pass,{time},{}\n",
+                truth(id),
+                if id % 20 == 0 { "abroad" } else { "home" }
+            )
+        };
+        desk.write(
+            "seen.csv",
+            "action_id,ground_truth,verifier_verdict,at,channel\n".to_owned()
+                + &(0..2000).map(row).collect::<String>(),
+        );
+    };
+    let watch = "monitor seen.csv --ct 2 --order-by at";
+    write(&|id| if id < 1960 { "correct" } else { "" });
+    desk.run(watch).exits(2).says("--wait");
+    assert_eq!(desk.result(&format!("{watch} --wait 7d"), 0)["waiting"], 40);
+    desk.run(&format!("{watch} --wait 12h")).exits(2);
+    desk.run("monitor seen.csv --ct 2 --wait 7d").exits(3).says("--order-by");
+    write(&|id| if id < 1980 { "correct" } else { "wrong" });
+    assert_eq!(desk.result(&format!("{watch} --wait 7d"), 1)["disposition"], "drift_alarm");
+    write(&|id| if id % 120 == 0 { "wrong" } else { "correct" });
+    let slices = desk.result(&format!("{watch} --by channel"), 0)["slices"].take();
+    assert_eq!([&slices[0]["exceeds_tolerance"], &slices[1]["exceeds_tolerance"]], [true, false]);
+    desk.run("monitor seen.csv --ct 2 --order-by at --constant ct=2 --wait soon").exits(3);
+}

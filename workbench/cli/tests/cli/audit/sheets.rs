@@ -1,0 +1,168 @@
+//! Sheets on their way out, and on their way back.
+
+use super::*;
+
+fn started(more: &str) -> (Pool, Value) {
+    let pool = Pool::on(Desk::new(), 0);
+    let state = pool.step(&format!("start a pool.csv --ct 2 --seed 1 {more}"));
+    (pool, state)
+}
+
+fn refusal(pool: &Pool, rows: &[Row], more: &str, complaint: &str) {
+    let before = pool.desk.read("audits/a/audit.json");
+    pool.put("back.csv", rows);
+    pool.desk.run(&format!("audit add a back.csv {more}")).exits(3).says(complaint);
+    assert_eq!(pool.desk.read("audits/a/audit.json"), before);
+}
+
+#[test]
+fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
+    let pool = Pool::on(Desk::new(), 0);
+    let long = format!("{}END", "é".repeat(40_000));
+    let row = |id: usize| {
+        let (said, status) = if is_blocked(id) { ("no", "held") } else { ("yes", "sent") };
+        format!(
+            "{id:05},{said},0.{id},fine,{status},{id},=1+{id},{}\n",
+            if id % 25 == 11 { &long } else { "" }
+        )
+    };
+    let header = "Ref,Approved,score,judge_notes,status,credit_score,memo,log\n".to_owned();
+    pool.desk.write("own.csv", header + &(0..1500).map(row).collect::<String>());
+    let mapping = "--column action_id=Ref --column verifier_verdict=Approved \
+                   --value verifier_verdict:pass=yes --value verifier_verdict:fail=no";
+    let dry = pool.desk.json(
+        &format!("audit start a own.csv --ct 2 {mapping} --show status --hide log --dry-run"),
+        2,
+    );
+    assert_eq!(dry["shown_columns"], json!(["status", "credit_score", "memo"]));
+    assert!(!pool.desk.path("audits").exists());
+    let state = pool.step(&format!("start a own.csv --ct 2 --seed 1 {mapping}"));
+    assert_eq!(state["shown_columns"], json!(["credit_score", "memo", "log"]));
+    let text = pool.desk.read("audits/a/sheet-001.csv");
+    assert!(
+        text.starts_with('\u{feff}') && text.contains("END") && text.contains("\"log, part 3\"")
+    );
+    let mut rows = pool.rows(&state["sheet"]);
+    assert!(
+        rows.iter().all(|row| row["ground_truth"].is_empty() && row["memo"].starts_with("'=1+"))
+    );
+    let blocked: Vec<_> = rows.iter().map(|row| is_blocked(id(row))).collect();
+    assert!(blocked.contains(&true) && !blocked.is_sorted());
+    pool.desk.run("import audits/a/sheet-001.xlsx").says("=1+").says(&rows[0]["action_id"]);
+
+    // A spreadsheet drops the ids' zeros, and may save with semicolons.
+    rows.iter_mut().for_each(|row| label(row, " Correct"));
+    let saved = rows
+        .iter()
+        .map(|row| format!("{};{};{}\r\n", row["audit_code"], id(row), row["ground_truth"]));
+    pool.desk.write(
+        "saved.csv",
+        "audit_code;action_id;ground_truth\r\n".to_owned() + &saved.collect::<String>(),
+    );
+    assert_eq!(pool.step("add a saved.csv")["labels"], rows.len());
+}
+
+#[test]
+fn labels_come_in_parts_and_none_changes_quietly() {
+    let (pool, first) = started("");
+    let mut rows = pool.labelled(&first);
+    let part = pool.add("a", &rows[..10], "");
+    assert_eq!([&part["sheet"], &part["waiting"]], [&first["sheet"], &json!(rows.len() - 10)]);
+    for (column, value, complaint) in [
+        ("action_id", "999999", "never handed out"),
+        ("action_id", &*rows[0]["action_id"], "never handed out"),
+        ("ground_truth", "maybe", "not `correct` or `wrong`"),
+    ] {
+        let mut odd = rows.clone();
+        odd[20].insert(column.into(), value.into());
+        refusal(&pool, &odd, "", complaint);
+    }
+    let second = pool.add("a", &rows, "");
+    assert_ne!(second["sheet"], first["sheet"]);
+    assert_eq!(pool.add("a", &rows, "--close"), second, "the same sheet again changes nothing");
+
+    assert_eq!(pool.finish(second)["verdict"], "pass");
+    label(passed(&mut rows), "wrong");
+    refusal(&pool, &rows, "", "already has the other label");
+    refusal(&pool, &rows, "--settle", "--reason");
+    let changed = pool.add("a", &rows, "--settle --reason chargeback");
+    assert_eq!(
+        json!([changed["done"], changed["escapes"], changed["audit"]["overruled"]]),
+        json!([false, 1, 1])
+    );
+}
+
+#[test]
+fn a_missing_label_waits_or_counts_as_an_escape() {
+    let (pool, first) = started("");
+    let mut rows = pool.labelled(&first);
+    label(passed(&mut rows), "");
+    assert_eq!(pool.add("a", &rows, "")["waiting"], 1);
+    let closed = pool.add("a", &rows, "--close");
+    let late = pool.add("a", &pool.labelled(&first), "");
+    assert_eq!([&closed["unresolved"], &late["unresolved"]], [1, 0]);
+    assert!(closed["residual_error_bound"].as_f64() > late["residual_error_bound"].as_f64());
+    assert_eq!(closed["sheet"], late["sheet"]);
+    let mut state = late;
+    while state["done"] == false {
+        state = pool.step("add a --close");
+    }
+    assert_eq!(
+        [&state["verdict"], &state["shown_failure"]],
+        [&json!("indeterminate"), &json!(false)]
+    );
+}
+
+#[test]
+fn a_disagreement_counts_against_the_verifier_until_it_is_settled() {
+    let (pool, first) = started("--labellers 2");
+    let (ours, mut theirs) = (pool.labelled(&first), pool.labelled(&first));
+    label(passed(&mut theirs), "wrong");
+    assert_eq!(pool.add("a", &ours, "--labeller ann")["sheet"], first["sheet"]);
+    assert_eq!(pool.add("a", &ours, "--labeller Ann")["sheet"], first["sheet"]);
+    let both = pool.add("a", &theirs, "--labeller bo");
+    assert_eq!([&both["unresolved"], &both["audit"]["disputed"]], [1, 1]);
+    // For two labellers and two labels, alpha is 1 - (n - 1) × disagreements / (correct × wrong).
+    let all = 2.0 * ours.len() as f64;
+    let wrong =
+        [&ours, &theirs].into_iter().flatten().filter(|it| it["ground_truth"] == "wrong").count()
+            as f64;
+    assert_close(&both["audit"]["agreement"]["alpha"], 1.0 - (all - 1.0) / (wrong * (all - wrong)));
+    let mut disputed = pool.rows(&both["disagreements"]);
+    label(&mut disputed[0], "correct");
+    let settled = pool.add("a", &disputed, "--settle");
+    assert_eq!(
+        json!([settled["unresolved"], settled["audit"]["overruled"], settled["disagreements"]]),
+        json!([0, 0, null])
+    );
+}
+
+#[test]
+fn label_studios_exports_are_read() {
+    for name in ["export.json", "export.csv", "export-min.json"] {
+        let (pool, _) = started("");
+        let export = repository("workbench/cli/tests/cli/audit/label-studio").join(name);
+        let state = pool.step(&format!("add a {}", export.display()));
+        // Of four tasks, one has two labels that differ, one was skipped and one is untouched.
+        assert_eq!([&state["labels"], &state["audit"]["disputed"]], [2, 1], "{name}");
+    }
+}
+
+#[test]
+fn a_kill_at_any_point_loses_no_label() {
+    let (pool, mut state) = started("");
+    let expected = started("");
+    let expected = expected.0.finish(expected.1);
+    let mut delay = 0;
+    while state["done"] == false {
+        pool.put("back.csv", &pool.labelled(&state));
+        let mut child = pool.desk.command("audit add a back.csv").spawn().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(delay));
+        drop((child.kill(), child.wait()));
+        let after = pool.step("show a");
+        let whole = state["labels"].as_u64().unwrap() + state["waiting"].as_u64().unwrap();
+        assert!(after["labels"] == state["labels"] || after["labels"] == whole);
+        (state, delay) = (after, delay + 4);
+    }
+    assert_eq!(state["audit"]["batches"], expected["audit"]["batches"]);
+}

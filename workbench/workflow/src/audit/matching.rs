@@ -1,0 +1,134 @@
+//! Turns returned rows into a step, or refuses all of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use laas_counts::Truth;
+use laas_counts::canonical::canonical;
+use laas_engine::audit::Labels;
+use laas_results::inert;
+
+use super::Addition;
+use super::folder::Folder;
+use super::returned::{self, Returned};
+use crate::Error;
+
+/// The actions that were handed out, by their codes and by their ids.
+struct HandedOut {
+    ids: Vec<String>,
+    by_code: HashMap<String, usize>,
+    by_id: HashMap<String, usize>,
+}
+
+/// Whether a spreadsheet may have made `saved` of `id`, by reading it as a number or a date.
+fn is_resaved(id: &str, saved: &str) -> bool {
+    let number = |text: &str| text.replace(',', ".").parse::<f64>().ok();
+    match (number(id), number(saved)) {
+        (Some(id), Some(number)) if saved.contains(['e', 'E']) => {
+            (id - number).abs() <= 5e-3 * id.abs()
+        }
+        (Some(id), Some(number)) => (id - number).abs() <= 1e-14 * id.abs(),
+        _ => {
+            let is_date = id.contains(['-', '/', ':', '.']) && !id.contains(char::is_alphabetic);
+            is_date && saved.contains(|c: char| c.is_ascii_digit())
+        }
+    }
+}
+
+impl HandedOut {
+    fn new(folder: &Folder) -> Result<Self, Error> {
+        let items = folder.audit.items();
+        let ids =
+            items.iter().map(|item| Ok(folder.row(item)?.id)).collect::<Result<Vec<_>, Error>>()?;
+        let spelt = |spell: fn(&str) -> String| {
+            ids.iter().map(move |id| canonical(&spell(id)).into_owned()).zip(0..)
+        };
+        Ok(Self {
+            by_code: items.iter().map(|item| folder.code(item)).zip(0..).collect(),
+            by_id: spelt(inert).chain(spelt(str::to_owned)).collect(),
+            ids,
+        })
+    }
+
+    fn find(&self, row: &Returned) -> Result<usize, Error> {
+        let (code, id) = (canonical(&row.code).to_lowercase(), canonical(&row.id));
+        let by_id = self.by_id.get(&*id).copied();
+        let fits = |at: &usize| {
+            by_id == Some(*at)
+                || self.ids.get(*at).is_some_and(|own| {
+                    is_resaved(own, &id) && (by_id.is_none() || own.parse::<f64>().is_ok())
+                })
+        };
+        let found =
+            if code.is_empty() { by_id } else { self.by_code.get(&code).copied().filter(fits) };
+        found.ok_or_else(|| {
+            let with = if by_id.is_some() { format!(" with the code `{code}`") } else { String::new() };
+            Error::request(
+                format!("{}: this audit never handed out `{id}`{with}", row.place),
+                "labels of rows that it did not draw would bias it; keep each row whole; nothing was added",
+            )
+        })
+    }
+}
+
+impl Folder {
+    /// The labels in some files that the audit does not have yet, and whether any of the files
+    /// is of the open sheet.
+    pub(super) fn new_labels(&mut self, addition: &Addition) -> Result<(Vec<Labels>, bool), Error> {
+        let handed_out = HandedOut::new(self)?;
+        let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut is_of_open_sheet = false;
+        for path in &addition.sheets {
+            for row in returned::read(path, &addition.mapping)? {
+                if [&row.code, &row.id, &row.label].iter().all(|cell| cell.trim().is_empty()) {
+                    continue;
+                }
+                let at = handed_out.find(&row)?;
+                is_of_open_sheet |=
+                    self.audit.items().get(at).map(|it| it.sheet) == self.audit.open_sheet();
+                let Some(truth) = row.truth()? else { continue };
+                let named =
+                    Some(canonical(&row.labeller).to_lowercase()).filter(|it| !it.is_empty());
+                let name =
+                    named.or(addition.labeller.as_ref().map(|it| canonical(it).to_lowercase()));
+                // Files that label the same action, and name nobody, are by different people.
+                let name = name.unwrap_or_else(|| {
+                    let (files, file) = (unnamed.entry(at).or_default(), path.canonicalize().ok());
+                    let known = files.iter().position(|earlier| *earlier == file);
+                    files.extend(known.is_none().then_some(file));
+                    format!("unnamed {}", known.map_or(files.len(), |at| at + 1))
+                });
+                let labeller = (!addition.settles).then(|| self.labeller(name));
+                let Some(item) = self.audit.items().get(at) else { continue };
+                let earlier = labeller.and_then(|it| item.labels.get(&it).copied());
+                let is_change = match labeller {
+                    // A sheet may come again after its labels were settled, as it was or corrected.
+                    Some(_) => earlier.is_some_and(|it| it != truth) && item.settled != Some(truth),
+                    None => item.would_overrule(truth) && addition.reason.is_none(),
+                };
+                if is_change || *given.entry((labeller, at)).or_insert(truth) != truth {
+                    let fault = format!("{}: `{}` already has the other label", row.place, row.id);
+                    let help = "for a second opinion say `--labeller NAME`; to change a label on the \
+                                record, `--settle --reason TEXT`; nothing was added";
+                    return Err(Error::request(fault, help));
+                }
+                if labeller.map_or(item.settled == Some(truth), |_| earlier.is_some()) {
+                    given.remove(&(labeller, at));
+                }
+            }
+        }
+        let mut labels = BTreeMap::new();
+        for ((labeller, at), truth) in given {
+            let Labels { correct, wrong, .. } =
+                labels.entry(labeller).or_insert_with(|| Labels { labeller, ..Labels::default() });
+            if truth == Truth::Correct { correct } else { wrong }.push(at as u32);
+        }
+        Ok((labels.into_values().collect(), is_of_open_sheet))
+    }
+
+    fn labeller(&mut self, name: String) -> u32 {
+        let known = &mut self.state.labellers;
+        let at = known.iter().position(|held| *held == name).unwrap_or(known.len());
+        known.extend((at == known.len()).then_some(name));
+        at as u32
+    }
+}

@@ -1,0 +1,141 @@
+//! An audit's jobs: start it, take labels back, and hand out the next sheet.
+
+mod columns;
+mod folder;
+mod matching;
+mod pool;
+mod returned;
+mod sheets;
+mod start;
+mod tries;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub use columns::Overrides;
+pub(crate) use folder::Folder;
+use folder::State;
+use laas_engine::audit::{Audit, Design, Item, Step, Terms};
+use laas_engine::backtest::Backtest;
+use laas_engine::qualify::Level;
+use laas_evalset::Dataset;
+use laas_evidence::Digest;
+use laas_results::Audited;
+pub use start::{Request, start};
+pub(crate) use tries::Subject;
+
+use crate::{Error, Mapping, Workspace};
+
+/// How many ids of waiting or disputed actions a summary names.
+const IDS_NAMED: usize = 20;
+
+/// What `audit add` leaves to its user.
+pub struct Addition {
+    /// Labelled sheets, whole or in part.
+    pub sheets: Vec<PathBuf>,
+    /// How to read them.
+    pub mapping: Mapping,
+    /// Who labelled the rows that do not say.
+    pub labeller: Option<String>,
+    /// Whether these labels replace all others.
+    pub settles: bool,
+    /// Why they change a label that nobody disputed.
+    pub reason: Option<String>,
+    /// Whether the open sheet's missing labels are to count against the verifier.
+    pub closes: bool,
+}
+
+/// Adds all of some labels or none of them, and hands out the next sheet if they complete one.
+pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {
+    let mut folder = Folder::open(workspace, name)?;
+    let (labels, is_of_open_sheet) = folder.new_labels(addition)?;
+    // The same sheet twice must not give up on the next one, which the first time handed out.
+    let closes = addition.closes && (is_of_open_sheet || addition.sheets.is_empty());
+    if !labels.is_empty() || closes {
+        folder.take(Step { labels, closes, terms: None }, addition.reason.clone())?;
+    }
+    folder.hand_out(workspace)
+}
+
+/// Raises the budget or tightens the level. The bound holds whenever it is read, so this is no retry.
+pub fn extend(workspace: &Workspace, name: &str, more: Terms) -> Result<Audited, Error> {
+    let mut folder = Folder::open(workspace, name)?;
+    let Terms { budget, level } = folder.audit.terms();
+    let level = Level {
+        attempt: level.attempt.max(more.level.attempt),
+        candidates: level.candidates.max(more.level.candidates),
+    };
+    let terms = Some(Terms { budget: more.budget.or(budget), level });
+    folder.take(Step { terms, ..Step::default() }, None)?;
+    folder.hand_out(workspace)
+}
+
+/// Where an audit stands.
+pub fn show(workspace: &Workspace, name: &str) -> Result<Audited, Error> {
+    Folder::open(workspace, name)?.hand_out(workspace)
+}
+
+/// Where an audit's pool was when it started.
+pub(crate) fn pool_of(workspace: &Path, name: &str) -> Option<Vec<PathBuf>> {
+    let state = State::read(&workspace.join(folder::AUDITS).join(name)).ok()?;
+    Some(state.pool.iter().map(|path| workspace.join(path)).collect())
+}
+
+/// An audit made again from its pool.
+pub(crate) fn replay(dataset: &Dataset, design: Design, steps: &[Step]) -> Result<Audit, Error> {
+    let mapping = design.origin.mapping.as_deref().unwrap_or_default();
+    let lower_is_better = Mapping::recorded_as(mapping, ".".as_ref())?.lower_is_better;
+    let design = Design { pool: start::recount(dataset, &design)?, ..design };
+    let drawn = pool::draw((dataset, lower_is_better), &design, &[], |_| Ok(()))?;
+    Ok(Audit::replay(design, drawn.into_iter().map(|(drawn, ())| drawn).collect(), steps)?)
+}
+
+fn status(state: &State, audit: &Audit, result: Backtest) -> Audited {
+    let record = result.audit.as_deref();
+    Audited {
+        name: state.design.name.clone(),
+        done: audit.ending().is_some(),
+        sheet: None,
+        labels: record.map_or(0, |record| record.labels),
+        passed_labels: record.map_or(0, |record| record.passed_labels),
+        waiting: audit.waiting().count() as u64,
+        waiting_ids: Vec::new(),
+        disagreements: None,
+        disputed_ids: Vec::new(),
+        shown_columns: state.shown.iter().map(|(_, name)| name.clone()).collect(),
+        hidden_columns: state.hidden.clone(),
+        result,
+    }
+}
+
+impl Folder {
+    /// Writes the sheets that are due, and says where the audit stands.
+    fn hand_out(&self, workspace: &Workspace) -> Result<Audited, Error> {
+        let (audit, stem) = (&self.audit, |number: usize| format!("sheet-{number:03}"));
+        if self.state.log.is_empty() && !self.path.join(stem(1) + ".csv").exists() {
+            workspace.record_audits()?;
+        }
+        let items = |wanted: &dyn Fn(&Item) -> bool| -> Vec<_> {
+            audit.items().iter().filter(|item| wanted(item)).collect()
+        };
+        // A batch may choose no row, and then has no sheet.
+        let number = BTreeSet::from_iter(audit.items().iter().map(|item| item.sheet)).len();
+        let open = audit.open_sheet().map(|open| items(&|item| item.sheet == open));
+        let disputed = items(&Item::is_disputed);
+        let codes = Digest::of_json(&Vec::from_iter(disputed.iter().map(|item| self.code(item))));
+        let to_settle = (!disputed.is_empty()).then(|| format!("disagreements-{:.6}", codes.hex()));
+        // In the order of a sheet, since the order of the draw would tell the verdicts.
+        let ids = |mut items: Vec<&Item>| {
+            items.sort_by_cached_key(|item| self.code(item));
+            let ids = items.into_iter().take(IDS_NAMED).map(|item| Ok(self.row(item)?.id));
+            ids.collect::<Result<_, Error>>()
+        };
+        Ok(Audited {
+            sheet: open.map(|open| self.write_sheet(&stem(number), &open)).transpose()?,
+            disagreements: to_settle.map(|stem| self.write_sheet(&stem, &disputed)).transpose()?,
+            waiting_ids: ids(audit.waiting().collect())?,
+            disputed_ids: ids(disputed)?,
+            ..status(&self.state, audit, audit.result(&workspace.bundle()?)?.content)
+        })
+    }
+}

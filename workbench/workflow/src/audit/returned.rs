@@ -1,0 +1,138 @@
+//! Labels as they come back: in a table that a spreadsheet saved, or in Label Studio's export.
+
+use std::path::Path;
+
+use laas_counts::Truth;
+use laas_counts::canonical::canonical;
+use laas_evalset::{Place, ScanError, column, normalize_name};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::pool::Picked;
+use crate::files::{MAX_RECORDS_BYTES, read_bytes};
+use crate::{Error, Mapping};
+
+pub(super) const CODE: &str = "audit_code";
+const LABELLER: &str = "labeller";
+/// Label Studio's columns: who labelled, what marks its tables, and the name to give its choice.
+const ANNOTATOR: &str = "annotator";
+const ANNOTATION: &str = "annotation_id";
+const CHOICE: &str = "label";
+/// An action's own column must not come back under one of these names.
+pub(super) const RESERVED: [&str; 5] = [CODE, LABELLER, ANNOTATOR, ANNOTATION, CHOICE];
+
+/// One row, which may have no label yet.
+pub(super) struct Returned {
+    pub place: String,
+    pub code: String,
+    pub id: String,
+    pub label: String,
+    pub labeller: String,
+}
+
+impl Returned {
+    pub fn truth(&self) -> Result<Option<Truth>, Error> {
+        let label = canonical(&self.label);
+        let unknown = || {
+            Error::request(
+                format!("{}: the label `{label}` is not `correct` or `wrong`", self.place),
+                "correct it, or say what it means, as in `--value ground_truth:correct=yes`; nothing was added",
+            )
+        };
+        (!label.is_empty()).then(|| Truth::from_label(&label).ok_or_else(unknown)).transpose()
+    }
+}
+
+pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Error> {
+    if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        && let Ok(tasks) =
+            serde_json::from_slice::<Vec<Task>>(&read_bytes(path, MAX_RECORDS_BYTES)?)
+    {
+        return Ok(tasks.iter().flat_map(|task| task.rows(path)).collect());
+    }
+    let (dataset, mut rows) = (laas_import::open(&[path.to_owned()], mapping)?, Vec::new());
+    let names = [column::ACTION_ID, column::GROUND_TRUTH].into_iter().chain(RESERVED);
+    let names: Vec<_> = names.map(String::from).collect();
+    for source in dataset.sources() {
+        let has = |name: &str| source.columns().iter().any(|held| normalize_name(held) == name);
+        let label = if has(ANNOTATION) && has(CHOICE) { CHOICE } else { column::GROUND_TRUTH };
+        let labeller = if has(LABELLER) { LABELLER } else { ANNOTATOR };
+        if let Some(lacking) = [column::ACTION_ID, label].into_iter().find(|name| !has(name)) {
+            let (file, found) = (source.name().to_owned(), source.columns().to_vec());
+            return Err(ScanError::MissingColumn { file, column: lacking.to_owned(), found }.into());
+        }
+        let mut position = 0;
+        for piece in source.pieces() {
+            Picked::each(
+                (source.as_ref(), piece),
+                &names,
+                |_| true,
+                |picked, _| {
+                    let [codes, ids, labels, labellers] =
+                        [CODE, column::ACTION_ID, label, labeller]
+                            .map(|name| picked.text_or_blank(name));
+                    let cells = codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?);
+                    for (((code, id), label), labeller) in cells {
+                        let place = Place {
+                            file: source.name().to_owned(),
+                            row: source.row_number(position),
+                        };
+                        rows.push(Returned { place: place.to_string(), code, id, label, labeller });
+                        position += 1;
+                    }
+                    Ok(())
+                },
+            )?;
+        }
+    }
+    Ok(rows)
+}
+
+/// A task in Label Studio's full JSON export. Its predictions and drafts are no one's labels.
+#[derive(Deserialize)]
+struct Task {
+    #[serde(default)]
+    id: Value,
+    data: Map<String, Value>,
+    annotations: Vec<Annotation>,
+}
+
+#[derive(Deserialize)]
+struct Annotation {
+    #[serde(default)]
+    was_cancelled: bool,
+    /// A user's number, or an object that has it.
+    #[serde(default)]
+    completed_by: Value,
+    #[serde(default)]
+    result: Vec<Value>,
+}
+
+fn text(value: Option<&Value>) -> String {
+    let given = value.filter(|value| !value.is_null());
+    given.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).unwrap_or_default()
+}
+
+impl Task {
+    fn rows(&self, path: &Path) -> Vec<Returned> {
+        let made = self.annotations.iter().filter(|annotation| !annotation.was_cancelled);
+        let row = |Annotation { completed_by, result, .. }: &Annotation| {
+            let is_the_label =
+                |it: &&Value| [CHOICE, column::GROUND_TRUTH].contains(&&*text(it.get("from_name")));
+            let choices = result
+                .iter()
+                .filter(is_the_label)
+                .filter_map(|it| it.pointer("/value/choices")?.as_array());
+            let choices: Vec<_> = choices.flatten().map(|choice| text(Some(choice))).collect();
+            Returned {
+                place: format!("`{}`, task {}", path.display(), self.id),
+                code: text(self.data.get(CODE)),
+                id: text(self.data.get(column::ACTION_ID)),
+                // Several choices are no label, and are refused as one.
+                label: choices.join(" and "),
+                labeller: text(completed_by.get("id").or(Some(completed_by))),
+            }
+        };
+        made.map(row).collect()
+    }
+}

@@ -1,0 +1,333 @@
+//! Fixes an audit's design, and draws its rows, before any label is seen.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use laas_counts::canonical::canonical;
+use laas_counts::{Counts, Truth};
+use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
+use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
+use laas_engine::text::counted;
+use laas_engine::{Disposition, EngineError};
+use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
+use laas_policy::{Bundle, Tier};
+use laas_results::Audited;
+use laas_stats::{SET_ASIDE, most_rows};
+
+use super::columns::Overrides;
+use super::folder::{self, Folder, RowWriter, State};
+use super::pool::{Picked, Row, draw};
+use crate::analysis::Input;
+use crate::files::{create_folder, write_whole};
+use crate::{Error, Mapping, Workspace};
+
+/// No audit draws more rows than this, which at the least is a quarter of a million labels.
+const MOST_DRAWN: u64 = 2_000_000;
+/// The rows on which a column is tested for telling the verdict.
+const ROWS_TO_TELL: usize = 2000;
+const MOST_SEEDED: usize = 10_000;
+
+/// What `audit start` leaves to its user.
+pub struct Request {
+    /// The audit's name.
+    pub name: String,
+    /// The unlabelled actions.
+    pub pool: Input,
+    /// The tier to gate.
+    pub tier: Tier,
+    /// The budget, and the least that the level is tightened by.
+    pub terms: Terms,
+    /// By default, a random one.
+    pub seed: Option<u64>,
+    /// How many people label each action.
+    pub labellers: u32,
+    /// A file of actions that are known to be wrong.
+    pub seeded_faults: Option<PathBuf>,
+    /// Which columns the sheets have.
+    pub columns: Overrides,
+    /// Whether only to show what would be handed out.
+    pub dry_run: bool,
+}
+
+/// Counts a pool, and refuses one that the bets do not hold for. Gives the one actor and version
+/// that it names, if it does.
+fn survey(
+    input: &Input,
+    dataset: &Dataset,
+    tier: Tier,
+) -> Result<(Counts, [Option<String>; 2]), Error> {
+    let parties = [column::ACTOR_ID, column::VERIFIER_VERSION];
+    let sliced = parties.into_iter().filter(|name| dataset.has_column(name)).map(String::from);
+    let counts = dataset.count(&input.query(Reading::Pool, Some(tier), sliced.collect()))?;
+    let refuse = |fault: &str, help: &str| Err(Error::request(fault, help));
+    let group = match counts.groups.as_slice() {
+        _ if counts.origin.counted_by.is_some() => {
+            return refuse("a count table has no rows to label", "give the rows");
+        }
+        [] => {
+            return refuse("the pool has no rows to audit", "check `--ct` and any choice of rows");
+        }
+        [group] => group,
+        _ => {
+            return refuse(
+                "the pool has several verifiers' verdicts",
+                "choose one with `--verifier`",
+            );
+        }
+    };
+    let labelled = group.sample.tally.count(|cell| cell.truth != Truth::Unknown);
+    if labelled > 0 {
+        return refuse(
+            &format!("the pool has {} already", counted(labelled, "label")),
+            "a seed could be chosen to miss known escapes; `laas backtest` judges labelled rows",
+        );
+    }
+    if !group.sample.clusters.is_empty() {
+        return refuse(
+            "the pool has clusters or repeats, and an audit needs independent actions",
+            "keep one action of each, chosen at random, or label whole clusters for `laas backtest`",
+        );
+    }
+    let [actor, version] = parties.map(|name| {
+        match group
+            .slices
+            .iter()
+            .filter(|slice| slice.column == name)
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
+            [] => Ok(None),
+            [only] => Ok(only.value.clone()),
+            _ => Err(Error::request(
+                format!(
+                    "the pool has several values of `{name}`, and a good one would hide a bad one"
+                ),
+                "choose one with `--actor ID` or `--where verifier_version=VERSION`",
+            )),
+        }
+    });
+    Ok((counts.clone(), [actor?, version?]))
+}
+
+fn design(
+    workspace: &Workspace,
+    request: &Request,
+    dataset: &Dataset,
+    bundle: &Bundle,
+) -> Result<Design, Error> {
+    let (tier, tolerance) = (request.tier, tolerance(bundle, request.tier)?);
+    if tolerance.is_zero() {
+        let fault = format!("{tier} tolerates no escapes, which no audit can demonstrate");
+        return Err(Error::request(fault, "gate it with an exact check or a person"));
+    }
+    let (counts, [actor_id, verifier_version]) = survey(&request.pool, dataset, tier)?;
+    let group = counts.groups.first().ok_or(EngineError::NothingToAudit)?;
+    let reach = most_rows(tolerance.get(), request.terms.budget) + SET_ASIDE as u64;
+    let unseeded = |cause| Error::request(format!("no random seed: {cause}"), "give `--seed`");
+    let mut design = Design {
+        schema: SCHEMA.to_owned(),
+        name: request.name.clone(),
+        started_at: Timestamp::now().to_string(),
+        verifier_id: group.verifier.clone(),
+        verifier_version,
+        actor_id,
+        ct: tier,
+        residual_tolerance: tolerance,
+        origin: counts.origin.clone(),
+        has_tiers: counts.has_tiers,
+        pool: verdicts(&counts)?,
+        seed: request.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok).map_err(unseeded)?,
+        reach: reach.min(MOST_DRAWN),
+        terms: request.terms,
+        labellers: request.labellers,
+        seeded_faults: 0,
+        signed_first: workspace.registry().exists(),
+    };
+    design.terms.level.attempt = design.terms.level.attempt.max(workspace.next_attempt(&design)?);
+    Ok(design)
+}
+
+/// A design's pool, counted again.
+pub(super) fn recount(dataset: &Dataset, design: &Design) -> Result<ByVerdict, Error> {
+    let input = Input { selection: design.origin.selection.clone(), ..Input::default() };
+    verdicts(&survey(&input, dataset, design.ct)?.0)
+}
+
+fn verdicts(counts: &Counts) -> Result<ByVerdict, Error> {
+    Ok(Outcomes::of(&counts.groups.first().ok_or(EngineError::NothingToAudit)?.sample.tally)
+        .unlabelled)
+}
+
+/// Planted faults must look like the pool's actions, so they need all that a sheet shows.
+fn seeded_rows(
+    path: &Path,
+    request: &Request,
+    kept: &[String],
+    shown: &[(usize, String)],
+) -> Result<Vec<Row>, Error> {
+    let mut columns = request.pool.mapping.columns.clone();
+    columns.retain(|name, _| [column::ACTION_ID, column::INPUT].contains(&&*normalize_name(name)));
+    let dataset =
+        laas_import::open(&[path.to_owned()], &Mapping { columns, ..Mapping::default() })?;
+    let needed = shown.iter().map(|(_, name)| name.as_str()).chain([column::ACTION_ID]);
+    let lacking: Vec<_> = needed.filter(|name| !dataset.has_column(name)).collect();
+    if !lacking.is_empty() {
+        let fault =
+            format!("it lacks {}, so labellers could tell its rows apart", quoted_list(lacking));
+        return Err(Error::content(
+            path,
+            fault,
+            "add them, or hide them from everyone with `--hide`",
+        ));
+    }
+    if !(1..=MOST_SEEDED).contains(&(dataset.rows() as usize)) {
+        return Err(Error::content(
+            path,
+            "it has no faults, or over 10,000",
+            "a few hundred are enough",
+        ));
+    }
+    let mut rows = Vec::new();
+    for source in dataset.sources() {
+        let inputs = input_columns(source.as_ref()).into_iter().map(|(name, _)| name);
+        let own = [column::ACTION_ID, column::GROUND_TRUTH].map(String::from);
+        let names: Vec<_> = inputs.chain(own).chain(kept.iter().cloned()).collect();
+        for piece in source.pieces() {
+            Picked::each(
+                (source.as_ref(), piece),
+                &names,
+                |_| true,
+                |picked, _| {
+                    let labels = picked.text_or_blank(column::GROUND_TRUTH)?;
+                    if labels
+                        .iter()
+                        .any(|it| Truth::from_label(&canonical(it)) == Some(Truth::Correct))
+                    {
+                        return Err(Error::content(
+                            path,
+                            "it has correct actions",
+                            "keep only the wrong ones",
+                        ));
+                    }
+                    rows.extend(picked.to_rows(kept)?);
+                    Ok(())
+                },
+            )?;
+        }
+    }
+    Ok(rows)
+}
+
+/// Refuses a fault that would be counted twice, or be taken for one of the pool's actions.
+fn check_distinct(
+    path: &Path,
+    seeded: &[Row],
+    drawn: impl Iterator<Item = String>,
+) -> Result<(), Error> {
+    let (mut ids, mut inputs): (HashSet<_>, _) = (drawn.collect(), HashSet::new());
+    let mut is_new = |row: &&Row| {
+        !row.id.trim().is_empty()
+            && ids.insert(canonical(&row.id).into_owned())
+            && row.input.as_ref().is_none_or(|input| inputs.insert(input.clone()))
+    };
+    seeded.iter().find(|row| !is_new(row)).map_or(Ok(()), |row| {
+        let fault =
+            format!("the fault `{}` has no id of its own, or repeats another's input", row.id);
+        Err(Error::content(
+            path,
+            fault,
+            "give each fault once, under an id that is like the pool's but not in it",
+        ))
+    })
+}
+
+/// Starts an audit, and hands out its first sheet.
+pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error> {
+    let (path, input, bundle) =
+        (workspace.audit_folder(&request.name)?, &request.pool, workspace.bundle()?);
+    if path.exists() {
+        let help = format!("`laas audit show {}` says where it stands", request.name);
+        return Err(Error::request(format!("the audit `{}` has been started", request.name), help));
+    }
+    if !input.selection.all_of.is_empty() {
+        return Err(Error::request(
+            "an audit is of one column of verdicts",
+            "give the stack's own, under its id",
+        ));
+    }
+    if workspace.registry().exists() {
+        workspace.signed_bundle(&workspace.publisher(None)?.0)?;
+    }
+    crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
+    let dataset = input.open()?;
+    let mut design = design(workspace, request, &dataset, &bundle)?;
+    let [candidates, mut hidden] = request.columns.split(&dataset, &input.mapping)?;
+    let kept: Vec<_> = candidates.iter().map(|name| normalize_name(name)).collect();
+
+    // The folder gets its name only when it is whole.
+    let parent = if request.dry_run { std::env::temp_dir() } else { workspace.audits() };
+    create_folder(&parent)?;
+    let staged = tempfile::tempdir_in(&parent).map_err(Error::io("write in", &parent))?;
+    write_whole(&staged.path().join(".gitignore"), b"*\n", false)?;
+    let (writer, is_seeded) = (RowWriter::create(staged.path())?, request.seeded_faults.is_some());
+    let keep =
+        |row: Row| Ok((writer.add(&row)?, is_seeded.then(|| canonical(&row.id).into_owned())));
+    let draws = draw((&dataset, input.mapping.lower_is_better), &design, &kept, keep)?;
+    let (draws, ids): (Vec<_>, Vec<_>) =
+        draws.into_iter().map(|(drawn, (line, id))| ((drawn, line), id)).unzip();
+    let draws_sha256 = writer.finish(&draws)?;
+
+    let first =
+        folder::rows_at(staged.path(), draws.iter().take(ROWS_TO_TELL).map(|(_, line)| *line))?;
+    let first: Vec<_> = draws.iter().map(|(drawn, _)| drawn.answer.blocks()).zip(first).collect();
+    let (telling, shown): (Vec<_>, Vec<_>) = candidates
+        .into_iter()
+        .enumerate()
+        .partition(|(at, name)| request.columns.tells((*at, name), &first));
+    hidden.extend(telling.into_iter().map(|(_, name)| name));
+
+    let mut seeded = Vec::new();
+    if let Some(file) = &request.seeded_faults {
+        let mut rows = seeded_rows(file, request, &kept, &shown)?;
+        check_distinct(file, &rows, ids.into_iter().flatten())?;
+        rows.sort_by_cached_key(|row| {
+            laas_evidence::Digest::of(format!("{} {}", design.seed, row.id))
+        });
+        seeded = rows.iter().map(|row| writer.add(row)).collect::<Result<_, _>>()?;
+        design.seeded_faults = seeded.len() as u32;
+    }
+    writer.sync()?;
+    let audit =
+        Audit::replay(design.clone(), draws.iter().map(|(drawn, _)| *drawn).collect(), &[])?;
+    let result = audit.result(&bundle)?;
+    if audit.ending() == Some(Ending::OutOfLabels)
+        && result.disposition == Disposition::NotYetDemonstrated
+    {
+        let help =
+            format!("`laas plan --ct {}` says how many labels an audit takes", design.ct.number());
+        return Err(Error::request("the budget could not pass, even with no escapes", help));
+    }
+    let from_here =
+        |path: &PathBuf| crate::qualify::relative_path(workspace, path).map(PathBuf::from);
+    let state = State {
+        schema: folder::SCHEMA.to_owned(),
+        design,
+        named: input.paths.clone(),
+        pool: input.paths.iter().filter_map(from_here).collect(),
+        stamps: crate::running::stamps(&input.paths)?,
+        draws_sha256,
+        shown,
+        hidden,
+        seeded,
+        labellers: Vec::new(),
+        handed_out_at: Timestamp::now(),
+        log: Vec::new(),
+    };
+    if request.dry_run {
+        return Ok(super::status(&state, &audit, result.content));
+    }
+    state.write(staged.path())?;
+    std::fs::rename(staged.path(), &path).map_err(Error::io("create", &path))?;
+    Folder::open(workspace, &request.name)?.hand_out(workspace)
+}

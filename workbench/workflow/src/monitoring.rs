@@ -1,0 +1,154 @@
+//! Watches production: every labelled outcome, or audits of samples of it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use laas_counts::canonical::canonical;
+use laas_engine::EscapeRate;
+use laas_engine::backtest::{subjects, tolerance};
+use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
+use laas_evalset::{Reading, Timed, column, normalize_name};
+use laas_policy::{Bundle, Tier};
+use laas_results::{Monitored, Results};
+
+use crate::analysis::Input;
+use crate::audit::{Folder, Subject};
+use crate::outcome_columns::{check_outcomes, outcome_columns};
+use crate::{Error, Workspace};
+
+/// Which outcomes to watch, and how.
+pub struct Watch {
+    /// The tier that is gated.
+    pub tier: Option<Tier>,
+    /// The column of times or numbers that gives the order.
+    pub order_by: Option<String>,
+    /// Outcomes after this time may still get their labels.
+    pub waiting_after: Option<Timestamp>,
+    /// Columns to slice by, each on its own.
+    pub slice_by: Vec<String>,
+    /// The level and the alarm.
+    pub settings: Settings,
+}
+
+/// Watches labelled production outcomes, in the order of a column or else of the files.
+pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
+    let mut settings = watch.settings;
+    // However the outcomes were drawn, those of them that got a label may not have been.
+    if check_outcomes(&input.mapping, &input.selection, true)? {
+        settings.decided_on = EscapeRate::EscapesPerCommit;
+    }
+    let is_outcome =
+        |name: &String| outcome_columns(&input.mapping).contains(&normalize_name(name));
+    if watch.waiting_after.is_some() && watch.order_by.as_ref().is_none_or(is_outcome) {
+        return Err(Error::request(
+            "`--wait` needs each outcome's time",
+            "name its column with `--order-by`",
+        ));
+    }
+    let dataset = input.open_for(bundle, watch.tier)?;
+    let reading = watch.order_by.clone().map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
+    // A good version's outcomes must not dilute a bad one's.
+    let versioned = dataset.has_column(column::VERIFIER_VERSION);
+    let mut sliced = Vec::from_iter(versioned.then(|| column::VERIFIER_VERSION.to_owned()));
+    for name in watch.slice_by.iter().map(|name| normalize_name(name)) {
+        sliced.extend((!sliced.contains(&name)).then_some(name));
+    }
+    let latest = watch.waiting_after.map_or(f64::INFINITY, |time| time.as_microsecond() as f64);
+    let outcome = |row: &Timed| Outcome {
+        cell: row.cell,
+        is_copy: row.is_copy,
+        is_waiting: row.time > latest,
+    };
+
+    let (mut results, mut not_judged) = (Vec::new(), Vec::new());
+    for cases in dataset.cases(&input.query(reading, None, sliced.clone()))?.by_verifier()? {
+        let counts = cases.counts()?;
+        let judged = subjects(&counts, bundle, watch.tier)?;
+        let present = counts.groups.iter().filter_map(|g| Some((g.verifier.as_deref(), g.tier?)));
+        for (verifier, tier) in
+            judged.iter().copied().chain(present.filter(|p| !judged.contains(p)))
+        {
+            let mut versions = BTreeMap::<_, Vec<_>>::new();
+            let rows = cases.in_order(tier)?;
+            if let [first, .., last] = rows.as_slice()
+                && first.time == last.time
+            {
+                let help = "drift shows only in the true order; name a finer column, or none";
+                return Err(Error::request(
+                    "the `--order-by` column has one value throughout",
+                    help,
+                ));
+            }
+            for row in rows {
+                let version = row.slices.first().filter(|_| versioned).and_then(Option::as_deref);
+                versions.entry(version).or_default().push(row);
+            }
+            if versions.is_empty() {
+                versions.insert(None, Vec::new());
+            }
+            for (version, rows) in versions {
+                let sample = counts.at(verifier, tier).map(|group| {
+                    let mut own =
+                        group.slices.iter().filter(|it| it.column == column::VERIFIER_VERSION);
+                    own.find(|it| it.value.as_deref() == version)
+                        .map_or(&group.sample, |it| &it.sample)
+                });
+                let stream = Stream {
+                    verifier,
+                    version,
+                    tier,
+                    outcomes: &rows.iter().map(outcome).collect::<Vec<_>>(),
+                    is_independent: sample.is_none_or(|sample| sample.clusters.is_empty()),
+                    origin: &counts.origin,
+                };
+                if !judged.contains(&(verifier, tier)) {
+                    not_judged.push(NotJudged::new(&stream));
+                    continue;
+                }
+                let mut slices = BTreeMap::<_, Vec<_>>::new();
+                for row in &rows {
+                    let values = sliced.iter().zip(row.slices).skip(versioned.into());
+                    values.for_each(|slice| slices.entry(slice).or_default().push(outcome(row)));
+                }
+                let tolerance = tolerance(bundle, tier)?;
+                results.push(monitor::monitor(&stream, &slices, tolerance, settings)?);
+            }
+        }
+    }
+    Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged })
+}
+
+/// Watches an audit and every later one of the same verifier and actor, so that a bad one
+/// cannot be left out.
+pub fn monitor_audits(
+    workspace: &Workspace,
+    first: &str,
+    watch: &Watch,
+) -> Result<Monitored, Error> {
+    let first = Folder::open(workspace, first)?.state.design;
+    let states = workspace.audit_states()?.into_iter().skip_while(|state| state.design != first);
+    let later = states.map(|state| state.design).filter(|design| {
+        let [ours, theirs] = [&first, design].map(|it| it.actor_id.as_deref().map(canonical));
+        Subject::of(&first).may_be(design.verifier_id.as_deref())
+            && ours.zip(theirs).is_none_or(|(ours, theirs)| ours == theirs)
+    });
+    let mut series = BTreeMap::<_, Vec<_>>::new();
+    for design in later {
+        let Folder { audit, state, .. } = Folder::open(workspace, &design.name)?;
+        let waits = watch.waiting_after.is_some_and(|time| state.handed_out_at > time);
+        let mut rows = design.origin.selection.filters;
+        rows.remove(column::VERIFIER_VERSION);
+        let key = (
+            design.verifier_version,
+            watch.tier.filter(|_| !design.has_tiers).unwrap_or(design.ct),
+            rows,
+        );
+        series.entry(key).or_default().push((audit, waits));
+    }
+    let bundle = workspace.bundle()?;
+    let judge = |((_, tier, _), audits): ((_, Tier, _), Vec<_>)| {
+        Ok(monitor::monitor_audits(&audits, tier, tolerance(&bundle, tier)?, watch.settings)?)
+    };
+    let results = series.into_iter().map(judge).collect::<Result<_, Error>>()?;
+    Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged: Vec::new() })
+}

@@ -1,0 +1,136 @@
+//! A finished audit as a plan's backtest.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use laas_counts::canonical::canonical;
+use laas_counts::{Counts, Selection};
+use laas_evalset::{Dataset, INPUT_DIGEST, Query, Table, column};
+use laas_evidence::Section;
+
+use super::Plan;
+use super::plan::Source;
+use super::plan_file::SectionTable;
+use super::scanning::Scanned;
+use crate::analysis::LISTED_CASES;
+use crate::audit::Folder;
+use crate::{Error, Mapping, Workspace};
+
+/// The audit that a plan names, if it names one.
+pub(super) fn read(
+    workspace: &Workspace,
+    plan: &mut Plan,
+    path: &Path,
+) -> Result<Option<Scanned>, Error> {
+    let Some(Source::Audit(name)) = plan.sections.get(&Section::Backtest).map(|it| &it.source)
+    else {
+        return Ok(None);
+    };
+    let folder = Folder::open(workspace, name)?;
+    check(&folder, plan).map_err(|(fault, help)| Error::content(path, fault, help))?;
+    if let Some(planned) = plan.sections.get_mut(&Section::Backtest) {
+        crate::running::apply_stamps(
+            planned,
+            (Section::Backtest, &plan.claim),
+            &folder.state.stamps,
+        )?;
+    }
+    crate::running::check_one_model(plan)?;
+    scan(folder, plan).map(Some)
+}
+
+/// The scope and the fingerprint come from the plan, so it must say what the audit did.
+fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (String, String)> {
+    let (design, claim) = (&state.design, &plan.claim);
+    let refuse =
+        |fault: &str, help: String| Err((format!("the audit `{}` {fault}", design.name), help));
+    let Some(input) = plan.sections.get(&Section::Backtest).map(|it| &it.input) else {
+        return Ok(());
+    };
+    if audit.ending().is_none() {
+        return refuse(
+            "is not finished",
+            format!("`laas audit show {}` names the next sheet", design.name),
+        );
+    }
+    let parties = [
+        (&design.verifier_id, claim.verifier.whole.id.to_string()),
+        (&design.verifier_version, claim.verifier.version.to_string()),
+        (&design.actor_id, claim.actor.id.to_string()),
+        (&design.origin.selection.actor, claim.actor.id.to_string()),
+    ];
+    for (audited, planned) in parties {
+        if let Some(audited) = audited.as_ref().filter(|it| canonical(it) != canonical(&planned)) {
+            return refuse(
+                &format!("is of `{audited}`, not `{planned}`"),
+                "audit the plan's own parties".into(),
+            );
+        }
+    }
+    let recorded = design.origin.mapping.as_deref().unwrap_or_default();
+    let planned = Mapping { is_recorded: true, ..input.mapping.clone() };
+    if !Mapping::recorded_as(recorded, ".".as_ref()).is_ok_and(|it| it == planned) {
+        let help = format!("give `[backtest]` the same `mapping`, which is:\n{recorded}");
+        return refuse("read its pool with another mapping than the plan's", help);
+    }
+    let paths = state.named.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
+    let table = SectionTable { data: Some(paths.into()), ..SectionTable::default() };
+    let by_folder = table.partitions().into_iter().map(|(name, mut values)| {
+        values.dedup();
+        (name, values.join(" or "))
+    });
+    let spelt = |filters: &mut dyn Iterator<Item = (String, String)>| -> BTreeMap<_, _> {
+        let limits = filters.filter(|(name, _)| name != column::VERIFIER_VERSION);
+        limits.map(|(name, value)| (name, canonical(&value).into_owned())).collect()
+    };
+    let audited = spelt(&mut by_folder.chain(design.origin.selection.filters.clone()));
+    if audited != spelt(&mut input.selection.filters.clone().into_iter()) {
+        let pairs =
+            Vec::from_iter(audited.iter().map(|(name, value)| format!("{name} = {value:?}")));
+        let help = format!("in `[backtest]`, write `where = {{ {} }}`", pairs.join(", "));
+        return refuse("is of other rows than the plan selects", help);
+    }
+    if plan.backtest.weights.is_some() || plan.backtest.max_cluster_size.is_some() {
+        return refuse(
+            "has its own weights, and no clusters",
+            "remove `weights` and `max_cluster_size`".into(),
+        );
+    }
+    Ok(())
+}
+
+/// Every drawn row goes on the record, labelled or not, so that its verdict is known if it comes again.
+fn scan(folder: Folder, plan: &Plan) -> Result<Scanned, Error> {
+    let (rows, audit) = (folder.drawn_rows()?, folder.audit);
+    let design = audit.design();
+    let labels: BTreeMap<_, _> =
+        audit.items().iter().filter_map(|item| Some((item.row()?, audit.truth(item)))).collect();
+    let tier = design.ct.number().to_string();
+    let dataset = |places: Vec<usize>| {
+        let column = |name: &'static str, cell: &dyn Fn(usize) -> Option<String>| {
+            (name, Arc::new(places.iter().map(|at| cell(*at)).collect::<StringArray>()) as ArrayRef)
+        };
+        let mut columns = vec![
+            column(column::ACTION_ID, &|at| Some(rows.get(at)?.id.clone())),
+            column(column::GROUND_TRUTH, &|at| Some(labels.get(&at)?.label()?.into())),
+            column(column::VERDICT, &|at| Some(audit.drawn().get(at)?.answer.label().into())),
+            column(INPUT_DIGEST, &|at| rows.get(at)?.input.clone()),
+        ];
+        columns.extend(design.has_tiers.then(|| column(column::CT, &|_| Some(tier.clone()))));
+        let names = columns.iter().map(|(name, _)| (*name).to_owned()).collect();
+        let batches = RecordBatch::try_from_iter(columns).into_iter().collect();
+        let table = Table::new(design.name.clone(), design.origin.dataset_sha256, names, batches);
+        Dataset::new(vec![Box::new(table)], None)
+    };
+    let verifier =
+        design.verifier_id.clone().or_else(|| Some(plan.claim.verifier.whole.id.to_string()));
+    let query =
+        Query { selection: Selection { verifier, ..Selection::default() }, ..Query::default() };
+    let labelled = dataset(labels.keys().copied().collect())?;
+    let counts = labelled.count(&Query { listed: LISTED_CASES, ..query.clone() })?;
+    let (counts, drawn) =
+        (Counts { origin: design.origin.clone(), ..counts }, dataset((0..rows.len()).collect())?);
+    Scanned::of_audit(audit, counts, &drawn.cases(&query)?)
+}
