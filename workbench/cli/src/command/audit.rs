@@ -21,16 +21,19 @@ use crate::report_flags::ReportFlags;
 const MOST_SEED: u64 = (1 << 53) - 1;
 
 #[derive(Subcommand)]
-#[command(after_help = "Each step exits 2 until the audit is done.\n\n\
-                        Example: laas audit start march traffic.parquet --ct 2 --budget 800")]
+#[command(after_help = "Each step exits 2 until the audit is done.")]
 pub enum Audit {
     /// Fix the design, and hand out the first sheet to label
+    #[command(after_help = "Example: laas audit start march traffic.parquet --ct 2 --budget 800")]
     Start(Box<Start>),
     /// Take labelled sheets back, and hand out the next
+    #[command(after_help = "Example: laas audit add march audits/march/sheet-001.xlsx")]
     Add(Box<Add>),
     /// Say how far there is to go
+    #[command(after_help = "Example: laas audit show march --report march.html")]
     Show(Named),
     /// Go on with a larger budget, or at a stricter level
+    #[command(after_help = "Example: laas audit extend march --budget 1500")]
     Extend(Extend),
 }
 

@@ -175,7 +175,7 @@ fn every_audit_that_was_started_is_a_try() {
     assert_close(&second["confidence"], 1.0 - 0.05 / 6.0);
     pool.step("start third pool.csv --ct 2");
     assert_eq!(
-        pool.desk.qualify(0)["tiers"][0]["attempt"],
+        pool.desk.qualify(2)["tiers"][0]["attempt"],
         4,
         "a plain backtest comes after all three"
     );

@@ -68,9 +68,9 @@ fn whatever_is_not_a_clear_verdict_is_an_error_and_only_errors_are_asked_again()
         json!({"pass": 1, "fail": 1, "abstain": 1, "indeterminate": 0, "error": 12})
     );
 
-    assert_eq!(desk.json(&command, 0)["asked"], 12);
-    assert_eq!([&verdicts(&desk)["pass"], &verdicts(&desk)["fail"]], [1, 13]);
-    assert_eq!(desk.json(&command, 0)["asked"], 0);
+    assert_eq!(desk.json(&command, 2)["asked"], 11, "the reply with a fail in it stands");
+    assert_eq!([&verdicts(&desk)["pass"], &verdicts(&desk)["fail"]], [1, 12]);
+    assert_eq!(desk.json(&command, 2)["asked"], 0);
     assert_eq!(desk.json(&format!("{command} --renew"), 0)["asked"], 15);
     assert_eq!(
         desk.json(&format!("{command} --parameter temperature=0"), 0)["asked"],

@@ -208,8 +208,8 @@ impl Audit {
             format!("The escape rate could be as high as {bound}; {tier} tolerates {tolerance}.");
         let to_go = result.more_clean_cases.map(|labels| {
             format!(
-                "With no more escapes, a pass takes about {} more on passed actions.",
-                counted(labels, "label")
+                "With no more escapes, a pass takes about {} on passed actions.",
+                counted(labels, "more label")
             )
         });
         let extend = format!("`laas audit extend {name}`");

@@ -49,7 +49,7 @@ impl Report {
 }
 
 fn listed(names: &[String]) -> Option<String> {
-    (!names.is_empty()).then(|| names.iter().map(code).collect::<Vec<_>>().join(", "))
+    (!names.is_empty()).then(|| literal(names.join(", ")))
 }
 
 fn columns(audited: &Audited) -> Facts {

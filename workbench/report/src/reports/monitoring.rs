@@ -57,8 +57,7 @@ fn slices(slices: &[WatchedSlice]) -> Table {
 }
 
 fn judged(result: &Monitoring) -> Vec<Block> {
-    let audits = (!result.audits.is_empty())
-        .then(|| Vec::from_iter(result.audits.iter().map(code)).join(", "));
+    let audits = (!result.audits.is_empty()).then(|| literal(result.audits.join(", ")));
     let waiting = (result.waiting > 0).then(|| counted(result.waiting, "newer outcome"));
     let bound = result.anytime_upper.map(|bound| {
         format!("{} (one-sided {}, valid at any time)", percent_up(bound), level(result.confidence))

@@ -78,7 +78,13 @@ impl Folder {
         let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
         let mut is_of_open_sheet = false;
         for path in &addition.sheets {
-            for row in returned::read(path, &addition.mapping)? {
+            let rows = returned::read(path, &addition.mapping)?;
+            if !addition.closes && rows.iter().all(|row| row.label.trim().is_empty()) {
+                let help =
+                    "fill in `ground_truth` and save it; in Label Studio, name the choice `label`";
+                return Err(Error::content(path, "it has no label", help));
+            }
+            for row in rows {
                 if [&row.code, &row.id, &row.label].iter().all(|cell| cell.trim().is_empty()) {
                     continue;
                 }

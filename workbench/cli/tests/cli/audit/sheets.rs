@@ -48,7 +48,7 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
     );
     let blocked: Vec<_> = rows.iter().map(|row| is_blocked(id(row))).collect();
     assert!(blocked.contains(&true) && !blocked.is_sorted());
-    pool.desk.run("import audits/a/sheet-001.xlsx").says("=1+").says(&rows[0]["action_id"]);
+    pool.desk.run("import audits/a/sheet-001.xlsx").says("=1+").says("00001");
 
     // A spreadsheet drops the ids' zeros, and may save with semicolons.
     rows.iter_mut().for_each(|row| label(row, " Correct"));
@@ -66,6 +66,7 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
 fn labels_come_in_parts_and_none_changes_quietly() {
     let (pool, first) = started("");
     let mut rows = pool.labelled(&first);
+    refusal(&pool, &pool.rows(&first["sheet"]), "", "no label");
     let part = pool.add("a", &rows[..10], "");
     assert_eq!([&part["sheet"], &part["waiting"]], [&first["sheet"], &json!(rows.len() - 10)]);
     for (column, value, complaint) in [
