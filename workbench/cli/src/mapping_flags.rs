@@ -1,11 +1,11 @@
 //! The flags that say how to read a file that is not laid out as an eval set.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_evalset::{column, normalize_name};
-use laas_workflow::import::{LabelsFile, Pivot, ValueTable, ValueTables, VerifierColumns, Words};
+use laas_evalset::normalize_name;
+use laas_workflow::import::{LabelsFile, Pivot, ValueTable, ValueTables, Words};
 use laas_workflow::{Error, Mapping};
 
 type Assignment = (String, String);
@@ -13,7 +13,7 @@ type Assignment = (String, String);
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Reading other layouts")]
 pub struct MappingFlags {
-    /// A TOML file that maps the file's columns and values; the flags below override it
+    /// A TOML file that maps the file's columns and values; the flags below add to it
     #[arg(long, value_name = "FILE")]
     mapping: Option<PathBuf>,
     /// Take a column from SOURCE. A,B makes a composite id; nothing leaves it out (repeatable)
@@ -80,51 +80,53 @@ impl MappingFlags {
             let (name, on) = (name.split(',').collect(), self.pivot_on.iter().collect());
             mapping.pivot = Some(Pivot { name, value: value.clone(), on });
         }
-        if self.threshold.is_some() && mapping.verifiers.is_empty() {
-            mapping.columns.retain(|name, _| normalize_name(name) != column::VERDICT);
-            mapping.values.retain(|name, _| normalize_name(name) != column::VERDICT);
-        }
         mapping.threshold = self.threshold.or(mapping.threshold);
         mapping.lower_is_better |= self.lower_is_better;
-        if !self.missing.is_empty() {
-            mapping.missing = self.missing.iter().collect();
-        }
+        mapping.missing =
+            mapping.missing.iter().chain(self.missing.iter().map(String::as_str)).collect();
 
         let columns =
             self.column.iter().map(|(name, sources)| (name, sources.split(',').collect()));
         replace(&mut mapping.columns, columns, "--column")?;
         let constants = self.constant.iter().map(|(name, value)| (name, Words::from_iter([value])));
         replace(&mut mapping.constants, constants, "--constant")?;
-        let tables = self.value_tables();
-        let tables = tables.iter().map(|(name, table)| (name, ValueTables(vec![table.clone()])));
-        replace(&mut mapping.values, tables, "--value")?;
-
+        self.add_values(&mut mapping)?;
         self.add_verifiers(&mut mapping)?;
         self.add_labels(&mut mapping)?;
         Ok(mapping)
     }
 
-    fn value_tables(&self) -> BTreeMap<String, ValueTable> {
-        let mut tables = BTreeMap::<_, ValueTable>::new();
+    /// A flag adds to the file's lists, since they may say which calls failed.
+    fn add_values(&self, mapping: &mut Mapping) -> Result<(), Error> {
         for (column, (label, values)) in &self.value {
-            let labels = &mut tables.entry(normalize_name(column)).or_default().labels;
-            let listed = labels.entry(label.to_lowercase()).or_default();
+            let column = normalize_name(column);
+            let name = mapping.values.keys().find(|name| normalize_name(name) == column);
+            let tables = mapping.values.entry(name.cloned().unwrap_or(column.clone()));
+            let tables = tables.or_insert_with(|| ValueTables(vec![ValueTable::default()]));
+            let Some(table) = tables.0.first_mut().filter(|table| table.when.is_empty()) else {
+                return Err(Error::request(
+                    format!(
+                        "the values of `{column}` depend on another column, so `--value` cannot add to them"
+                    ),
+                    "add the value to the right table of the mapping file",
+                ));
+            };
+            let listed = table.labels.entry(label.to_lowercase()).or_default();
             *listed = listed.iter().chain(values.split(',')).collect();
         }
-        tables
+        Ok(())
     }
 
     fn add_verifiers(&self, mapping: &mut Mapping) -> Result<(), Error> {
-        let mut given = BTreeMap::new();
+        let mut given = BTreeSet::new();
         for (id, source) in &self.verifier_column {
-            let mut columns = VerifierColumns::default();
-            *if mapping.threshold.is_some() { &mut columns.score } else { &mut columns.verdict } =
-                Some(source.clone());
-            if given.insert(id.clone(), columns).is_some() {
+            if !given.insert(id) {
                 return Err(named_twice("--verifier-column", id));
             }
+            let own = mapping.verifiers.entry(id.clone()).or_default();
+            let is_scored = mapping.threshold.or(own.threshold).is_some() && own.verdict.is_none();
+            *if is_scored { &mut own.score } else { &mut own.verdict } = Some(source.clone());
         }
-        mapping.verifiers.extend(given);
         Ok(())
     }
 

@@ -169,9 +169,11 @@ pub enum ScanError {
     ))]
     EpochsShareNoId,
 
-    #[error("`{column}=*` would leave out {place}, a wrong action that got no verdict")]
-    #[diagnostic(help("it could have been an escape; run that case again"))]
-    FailedCallLeftOut { place: Place, column: String },
+    #[error("`{column}=*` would leave out {place}, a wrong action that was not blocked")]
+    #[diagnostic(help(
+        "that could hide an escape; fill in the value, or select by another column"
+    ))]
+    EscapeLeftOut { place: Place, column: String },
 
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),

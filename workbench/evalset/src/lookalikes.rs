@@ -11,6 +11,11 @@ pub(crate) const GUARDED: [&str; 4] =
 pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
     let words: Vec<_> = name.split(|c: char| !c.is_alphabetic()).collect();
     let last = name.rsplit('.').next().unwrap_or(name);
+    // pandas, Polars and DuckDB add these where both tables of a join have the column.
+    let last = ["_x", "_y", "_left", "_right", "_1"]
+        .iter()
+        .find_map(|end| last.strip_suffix(end))
+        .unwrap_or(last);
     let is_a_time = ["ms", "millis", "s", "seconds", "time", "unix", "at", "created"]
         .iter()
         .any(|word| words.contains(word));
@@ -21,4 +26,9 @@ pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
             column::CT => [column::CT, "consequence_tier", "consequencetier"].contains(&last),
             _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
         }
+}
+
+/// Whether a column with this name could change which rows are counted together.
+pub fn may_group_rows(name: &str) -> bool {
+    GUARDED.iter().any(|guarded| resembles(&crate::normalize_name(name), guarded))
 }

@@ -1,35 +1,39 @@
 //! Writes an eval set as canonical Parquet, and accounts for every row.
 
-use std::fs::File;
-use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int32Array, RecordBatch, StringArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, Int32Array, StringArray, StringViewArray};
 use arrow_schema::{DataType, Field, Schema};
 pub use laas_counts::Account;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
-    Dataset, INPUT_DIGEST, Query, Reading, ScanError, Source, column, input_columns, input_digests,
-    normalize_name,
+    Dataset, INPUT_DIGEST, Piece, Query, Reading, ScanError, Source, Usage, column, input_columns,
+    input_digests, normalize_name,
 };
 use laas_policy::Tier;
-use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use crate::apply::labels::labels_of;
-use crate::cells::{Cells, filled, find_column, for_each_batch};
+use crate::cells::{Cells, batches, filled, find_column, placed_pieces};
 use crate::join::MATCHED;
 use crate::mapping::can_be_mapped;
 use crate::open::{Assembled, assemble};
 use crate::read::MAPPING_PROPERTY;
+use crate::row_groups::{self, Write};
 use crate::{ImportError, Mapping, Words};
 
-/// The most text that is copied at a time, and the most that the writer holds back.
+/// The most text that is copied at a time.
 const WRITTEN_BYTES: usize = 64 << 20;
+/// Small pieces of a file are put together into row groups of about this size.
+const GROUP_ROWS: u64 = 1 << 18;
+
+/// How many rows are kept, unmatched, unlabelled and unreadable.
+type Kinds = [u64; 4];
 
 /// Checks the set as a backtest would, then writes it to `out`, whole or not at all.
 ///
@@ -45,18 +49,14 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let kept: Vec<_> = kept.chain([column::STRATUM]).collect();
     let Assembled { dataset, files, passed_over, unused_labels } =
         assemble(paths, &[], mapping, &kept)?;
-    let failed = |cause: &dyn std::fmt::Display| ImportError::Write {
-        file: out.display().to_string(),
-        cause: cause.to_string(),
-    };
     let inputs = files.iter().map(|input| Path::new(&input.file));
     let mut inputs = inputs.chain(mapping.labels.iter().map(|labels| labels.file.as_path()));
     if out.canonicalize().is_ok_and(|out| inputs.any(|i| i.canonicalize().is_ok_and(|i| i == out)))
     {
-        return Err(failed(&"it is one of the files being read"));
+        return Err(ImportError::unwritable(out, "it is one of the files being read"));
     }
     if out.exists() && !out.is_file() {
-        return Err(failed(&"it is not a regular file"));
+        return Err(ImportError::unwritable(out, "it is not a regular file"));
     }
     let output = check(&dataset)?;
 
@@ -77,38 +77,38 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let mapping = mapping.recorded()?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_max_row_group_bytes(Some(WRITTEN_BYTES))
+        // Ids seldom repeat, and nothing is looked up by their range.
+        .set_column_dictionary_enabled(column::ACTION_ID.into(), false)
+        .set_statistics_enabled(EnabledStatistics::None)
         .set_key_value_metadata(Some(vec![KeyValue::new(
             MAPPING_PROPERTY.into(),
             mapping.clone(),
         )]));
-    let mut account =
-        Account { files, passed_over, unused_labels, columns, mapping, ..Account::default() };
-
-    // A file with no name leaves nothing behind in the set's folder if the job is interrupted.
-    let folder =
-        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let nameless = tempfile::tempfile_in(folder).map_err(|cause| failed(&cause.kind()))?;
-    let writer = ArrowWriter::try_new(&nameless, Arc::clone(&schema), Some(properties.build()));
-    let mut writer = writer.map_err(|cause| failed(&cause))?;
+    let mut groups = Vec::new();
     for source in dataset.sources() {
-        copy(source.as_ref(), joined, output, &mut account, |arrays| {
-            let batch =
-                RecordBatch::try_new(Arc::clone(&schema), arrays).map_err(|e| failed(&e))?;
-            writer.write(&batch).map_err(|cause| failed(&cause))
-        })?;
+        let pieces = placed_pieces(source.as_ref());
+        let together = pieces.chunk_by(|(_, a), (_, b)| a / GROUP_ROWS == b / GROUP_ROWS);
+        groups.extend(together.map(|pieces| (source.as_ref(), pieces.to_vec())));
     }
-    writer.close().map_err(|cause| failed(&cause))?;
-    save_as(&nameless, folder, out).map_err(|cause| failed(&cause))?;
-    Ok(account)
-}
-
-fn save_as(mut written: &File, folder: &Path, out: &Path) -> io::Result<()> {
-    let mut staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    written.rewind()?;
-    io::copy(&mut written, staged.as_file_mut())?;
-    staged.as_file().sync_all()?;
-    Ok(staged.persist(out).map(drop)?)
+    let kinds =
+        row_groups::write(out, &schema, properties.build(), &groups, |(source, pieces), write| {
+            copy(*source, pieces, &columns, joined, output, write)
+        })?;
+    let [kept, unmatched, unlabelled, unreadable] =
+        [0, 1, 2, 3].map(|at| kinds.iter().filter_map(|group| group.get(at)).sum());
+    let rows = dataset.rows().into();
+    Ok(Account {
+        files,
+        passed_over,
+        rows,
+        kept,
+        unmatched,
+        unlabelled,
+        unreadable,
+        unused_labels,
+        columns,
+        mapping,
+    })
 }
 
 /// Scans each of the verifier's outputs, and gives the column of the main one.
@@ -130,65 +130,95 @@ fn check(dataset: &Dataset) -> Result<&'static str, ScanError> {
 
 fn copy(
     source: &dyn Source,
+    pieces: &[(Piece, u64)],
+    columns: &[String],
     joined: bool,
     output: &str,
-    account: &mut Account,
-    mut write: impl FnMut(Vec<ArrayRef>) -> Result<(), ImportError>,
-) -> Result<(), ImportError> {
-    let mut names = account.columns.clone();
+    write: Write,
+) -> Result<Kinds, ImportError> {
+    let mut names = columns.to_vec();
     let writes_digests = names.pop_if(|name| name == INPUT_DIGEST).is_some();
     let inputs: Vec<_> = input_columns(source).into_iter().map(|(_, at)| at).collect();
     let find = |name: &str| find_column(source, name);
     let written = names.iter().map(|name| find(name)).collect::<Result<Vec<_>, _>>()?;
     let matched = joined.then(|| find(MATCHED)).transpose()?;
-    let (truth, answer) = (find(column::GROUND_TRUTH)?, find(output)?);
-    let read: Vec<_> = written.iter().chain(&inputs).copied().chain(matched).collect();
-    for_each_batch(source, &read, |batch| {
-        let matched = matched.map(|at| batch.cells(at)).transpose()?;
-        let (truths, answers) = (batch.cells(truth)?.text()?, batch.cells(answer)?.text()?);
-        for (row, (truth, answer)) in truths.iter().zip(&answers).enumerate() {
-            let nothing = |answer: &str| {
-                Answer::from_label(answer) == Some(Answer::Missing)
-                    || answer.parse().is_ok_and(|score: f64| !score.is_finite())
+    let read = written.iter().chain(&inputs).chain(&matched).map(|&at| (at, Usage::Value));
+    let position = |name: &str| names.iter().position(|held| held == name);
+    let (truth, answer, mut kinds) =
+        (position(column::GROUND_TRUTH), position(output), Kinds::default());
+    for &piece in pieces {
+        for batch in batches(source, piece, read.clone().collect())? {
+            let batch = batch?;
+            let matched = matched.map(|at| batch.cells(at)).transpose()?;
+            let cells = written.iter().map(|&at| batch.cells(at)).collect::<Result<Vec<_>, _>>()?;
+            let shown = inputs.iter().map(|&at| Ok(Arc::clone(batch.cells(at)?.array)));
+            let digests = match shown.collect::<Result<Vec<_>, ScanError>>()?.as_slice() {
+                [] => StringArray::new_null(batch.rows),
+                shown => input_digests(source, shown)?,
             };
-            *if matched.is_some_and(|cells| cells.array.is_null(row)) {
-                &mut account.unmatched
-            } else if filled(truth).is_none() {
-                &mut account.unlabelled
-            } else if filled(answer).is_none_or(nothing) {
-                &mut account.unreadable
-            } else {
-                &mut account.kept
-            } += 1;
+            let step = rows_at_a_time(&cells);
+            for from in (0..batch.rows).step_by(step) {
+                let rows = step.min(batch.rows - from);
+                let arrays = names.iter().zip(&cells).map(|(name, cells)| {
+                    let array = cells.array.slice(from, rows);
+                    stored(
+                        name,
+                        Cells { array: &array, start: cells.start + from as u64, ..*cells },
+                    )
+                });
+                let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+                let [truths, answers] = [truth, answer].map(|at| arrays.get(at?));
+                count_kinds(
+                    matched.map(|cells| cells.array.slice(from, rows)),
+                    truths.zip(answers),
+                    &mut kinds,
+                );
+                arrays.extend(
+                    writes_digests.then(|| Arc::new(digests.slice(from, rows)) as ArrayRef),
+                );
+                write(arrays)?;
+            }
         }
-        account.rows += batch.rows as u64;
-        let cells = written.iter().map(|&at| batch.cells(at)).collect::<Result<Vec<_>, _>>()?;
-        let shown = inputs.iter().map(|&at| Ok(Arc::clone(batch.cells(at)?.array)));
-        let digests = match shown.collect::<Result<Vec<_>, ScanError>>()?.as_slice() {
-            [] => StringArray::new_null(batch.rows),
-            shown => input_digests(source, shown)?,
-        };
-        let step = rows_at_a_time(&cells)?;
-        (0..batch.rows).step_by(step).try_for_each(|from| {
-            let rows = step.min(batch.rows - from);
-            let arrays = names.iter().zip(&cells).map(|(name, cells)| {
-                let array = cells.array.slice(from, rows);
-                stored(name, Cells { array: &array, start: cells.start + from as u64, ..*cells })
-            });
-            let digests =
-                writes_digests.then(|| Ok(Arc::new(digests.slice(from, rows)) as ArrayRef));
-            write(arrays.chain(digests).collect::<Result<_, _>>()?)
-        })
-    })
+    }
+    Ok(kinds)
+}
+
+/// Takes the ground truths and the verifier's outputs as they are written.
+fn count_kinds(
+    matched: Option<ArrayRef>,
+    written: Option<(&ArrayRef, &ArrayRef)>,
+    kinds: &mut Kinds,
+) {
+    let (Some((truths, answers)), [kept, unmatched, unlabelled, unreadable]) = (written, kinds)
+    else {
+        return;
+    };
+    let verdicts = answers.as_string_opt::<i32>();
+    for row in 0..truths.len() {
+        *if matched.as_ref().is_some_and(|matched| matched.is_null(row)) {
+            &mut *unmatched
+        } else if truths.is_null(row) {
+            &mut *unlabelled
+        } else if verdicts.map_or_else(
+            || answers.is_null(row),
+            |said| said.is_null(row) || said.value(row) == Answer::Missing.label(),
+        ) {
+            &mut *unreadable
+        } else {
+            &mut *kept
+        } += 1;
+    }
 }
 
 /// A file can store a long value once for all its rows, but writing it copies it for each.
-fn rows_at_a_time(columns: &[Cells]) -> Result<usize, ScanError> {
-    let mut row_bytes = 1;
-    for cells in columns.iter().filter(|cells| !cells.array.data_type().is_numeric()) {
-        row_bytes += cells.text()?.lengths().max().unwrap_or(0) as usize;
-    }
-    Ok(WRITTEN_BYTES.div_ceil(row_bytes))
+fn rows_at_a_time(columns: &[Cells]) -> usize {
+    let longest = |cells: &Cells| match cells.array.as_binary_view_opt() {
+        Some(bytes) => bytes.lengths().max(),
+        None if cells.array.data_type().is_numeric() => None,
+        None => cells.text().ok()?.lengths().max(),
+    };
+    WRITTEN_BYTES
+        .div_ceil(1 + columns.iter().filter_map(longest).map(|bytes| bytes as usize).sum::<usize>())
 }
 
 fn stored_type(name: &str) -> DataType {
@@ -204,23 +234,33 @@ fn stored(name: &str, cells: Cells) -> Result<ArrayRef, ScanError> {
         return Ok(Arc::new(cells.scores(&Words::default())?));
     }
     let text = cells.text()?;
-    let text = text.iter().map(filled);
     Ok(if name == column::CT {
-        let tier = |(at, cell): (usize, Option<&str>)| {
-            let cell = cell.unwrap_or_default();
-            let refuse = |_| cells.refuse(at, cell, "a tier", "write 0, 1, 2, 3 or 4");
-            Ok(i32::from(canonical(cell).parse::<Tier>().map_err(refuse)?.number()))
+        let tiers = by_value(&text, |cell| canonical(cell?).parse::<Tier>().ok());
+        let number = |(at, tier): (usize, Option<Tier>)| {
+            let refuse = || cells.refuse(at, text.value(at), "a tier", "write 0, 1, 2, 3 or 4");
+            tier.map(|tier| i32::from(tier.number())).ok_or_else(refuse)
         };
-        Arc::new(Int32Array::from(
-            text.enumerate().map(tier).collect::<Result<Vec<_>, ScanError>>()?,
-        ))
-    } else if labels_of(name).is_some() {
+        Arc::new(Int32Array::from(tiers.enumerate().map(number).collect::<Result<Vec<_>, _>>()?))
+    } else if let Some(labels) = labels_of(name) {
+        // The scan has refused any other label.
         let otherwise = (name == column::VERDICT).then(|| Answer::Missing.label());
+        let label = |cell: &str| {
+            labels.iter().copied().find(|label| canonical(cell).eq_ignore_ascii_case(label))
+        };
         Arc::new(
-            text.map(|cell| cell.or(otherwise).map(|label| canonical(label).to_lowercase()))
-                .collect::<StringArray>(),
+            by_value(&text, |cell| cell.and_then(label).or(otherwise)).collect::<StringArray>(),
         )
     } else {
-        Arc::new(text.collect::<StringArray>())
+        Arc::new(text.iter().map(filled).collect::<StringArray>())
     })
+}
+
+/// What `read` makes of each cell, where few of them differ. Equal views are equal text.
+fn by_value<T: Copy>(
+    text: &StringViewArray,
+    read: impl Fn(Option<&str>) -> T,
+) -> impl Iterator<Item = T> {
+    let mut known = foldhash::HashMap::default();
+    let cells = text.iter().zip(text.views());
+    cells.map(move |(cell, view)| *known.entry(cell.map(|_| *view)).or_insert_with(|| read(cell)))
 }

@@ -62,6 +62,10 @@ pub enum ImportError {
 }
 
 impl ImportError {
+    pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Self {
+        Self::Write { file: path.display().to_string(), cause: cause.to_string() }
+    }
+
     pub(crate) fn unreadable(path: &Path, cause: std::io::Error) -> Self {
         ScanError::Io { file: path.display().to_string(), cause }.into()
     }

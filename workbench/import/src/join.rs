@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use laas_counts::canonical::could_be_same;
-use laas_evalset::{ScanError, Source, column, normalize_name, stored};
+use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, stored};
 use laas_evidence::Digest;
 use polars::prelude::StringChunked;
 use polars::prelude::{Column, DataFrame, IntoColumn, PolarsResult, StringChunkedBuilder};
@@ -122,7 +122,16 @@ pub(crate) fn join(
         }
         let shaping =
             [column::CLUSTER, column::CT].into_iter().flat_map(|name| mapping.sources_of(name));
-        for name in shaping.chain(filtered.iter().copied()) {
+        // Ids such as row numbers match in any two sets, but inputs do not.
+        let inputs = mapping.sources_of(column::INPUT);
+        let inputs = inner.columns().iter().map(String::as_str).filter(|name| {
+            let name = normalize_name(name);
+            let is_within = |outer: &&str| name.split('.').next() == Some(&normalize_name(outer));
+            !mapping.is_recorded
+                && (inputs.iter().any(is_within)
+                    || name == INPUT_DIGEST && inputs == [column::INPUT])
+        });
+        for name in shaping.chain(filtered.iter().copied()).chain(inputs) {
             check_agreement(inner.as_ref(), &labels, &matches, name)?;
         }
         joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
@@ -218,6 +227,14 @@ fn check_agreement(
     else {
         return Ok(());
     };
+    // A record is compared by its fields, which are columns too.
+    if [results.data_type(ours), labels.source.data_type(theirs)]
+        .iter()
+        .flatten()
+        .any(DataType::is_nested)
+    {
+        return Ok(());
+    }
     let stated = stored::text(&labels.column(theirs)?)
         .map_err(|cause| unusable(labels.source.as_ref(), theirs, &cause))?;
     for_each_batch(results, &[ours], |batch| {

@@ -21,8 +21,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `read` | Bytes into columns. A new format is a file here, and an arm of `parse` |
-//! | `harness` | An eval tool's log into columns. A new tool is a file here, and a row of `LAYOUTS` |
+//! | `read` | Bytes into columns. A new format is a file here, an arm of `parse`, and an extension that `stream` leaves alone |
+//! | `harness` | An eval tool's JSON log into columns. A new tool is a file here, and a row of `LAYOUTS` |
 //! | `nested` | Fields inside lists and records as columns |
 //! | `pivot` | A row for each score into a row for each case |
 //! | `join` | Labels from a second file |
@@ -48,6 +48,7 @@ mod preview;
 mod proposal;
 mod read;
 mod resaved_ids;
+mod row_groups;
 
 pub use convert::{Account, convert};
 pub use error::{Fault, ImportError};

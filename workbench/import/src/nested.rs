@@ -11,10 +11,11 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
-use laas_evalset::{ScanError, Source, Usage, column, normalize_name, stored};
+use laas_evalset::{ScanError, Source, Usage, may_group_rows, normalize_name, stored};
 
 use crate::cells::{batches, placed_pieces};
 use crate::derived::{Derived, Recipe};
+use crate::mapping::can_be_mapped;
 use crate::read::json::without_non_finite;
 use crate::read::json_path::{self, choose_key, first_step, position};
 use crate::read::json_row::cell;
@@ -34,9 +35,10 @@ impl Field {
         for (root, name) in source.columns().iter().enumerate() {
             let paths = match source.data_type(root) {
                 Some(kind @ DataType::Struct(_)) => record_paths(&kind),
-                Some(DataType::Map(..)) => cluster_keys(source, root),
-                _ if normalize_name(name).contains("meta") => cluster_keys(source, root),
-                _ => Vec::new(),
+                Some(kind) if kind.is_primitive() || can_be_mapped(&normalize_name(name)) => {
+                    Vec::new()
+                }
+                _ => grouping_keys(source, root),
             };
             fields.extend(paths.into_iter().map(|path| Self {
                 name: format!("{name}.{path}"),
@@ -78,9 +80,9 @@ impl Field {
     }
 }
 
-/// The keys that mention a cluster in the first rows of a map, or of text that holds objects. As
+/// The keys like `cluster` or `ct` in the first rows of a map, or of text that holds objects. As
 /// columns, they cannot be overlooked.
-fn cluster_keys(source: &dyn Source, root: usize) -> Vec<String> {
+fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
     const ROWS: usize = 100;
     let keys = || {
         let array = source
@@ -106,10 +108,16 @@ fn cluster_keys(source: &dyn Source, root: usize) -> Vec<String> {
                         .filter(|[_, after]| after.trim_start().starts_with(':'));
                     keys.map(|[key, _]| (*key).to_owned()).collect::<Vec<_>>()
                 };
-                stored::text(&array).ok()?.iter().flatten().flat_map(quoted).collect()
+                stored::text(&array)
+                    .ok()?
+                    .iter()
+                    .flatten()
+                    .filter(|text| text.starts_with('{'))
+                    .flat_map(quoted)
+                    .collect()
             }
         };
-        Some(keys.into_iter().filter(|key| normalize_name(key).contains(column::CLUSTER)).collect())
+        Some(keys.into_iter().filter(|key| may_group_rows(key)).collect())
     };
     keys().unwrap_or_default()
 }

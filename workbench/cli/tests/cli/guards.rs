@@ -568,6 +568,55 @@ fn no_filter_for_any_value_drops_a_wrong_action_whose_call_failed() {
     );
     desk.run("backtest a.csv --ct 2 --where reason=*")
         .exits(3)
-        .says("row 3, a wrong action that got no verdict");
+        .says("row 3, a wrong action that was not blocked");
     assert_eq!(counts(&desk, "a.csv --ct 2 --where ground_truth=*"), [2, 0, 1]);
+}
+
+#[test]
+fn no_flag_drops_a_part_of_the_mapping_and_no_part_goes_unused() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,ground_truth,said,j,state\n1,wrong,no,-1,ok\n2,wrong,late,0,late\n3,wrong,yes,NA,ok\n4,wrong,yes,0.9,ok\n");
+    let said = "columns.verifier_verdict = 'said'\ncolumns.score = 'j'\nmissing = -1\n";
+    desk.write(
+        "m.toml",
+        format!("{said}values.verifier_verdict = {{ fail = 'no', error = 'late' }}"),
+    );
+    let both = "a.csv --ct 2 --mapping m.toml --value verifier_verdict:pass=yes";
+    assert_eq!(counts(&desk, both), [4, 2, 1]);
+    assert_eq!(counts(&desk, &format!("{both} --missing NA --threshold 0.5")), [4, 1, 3]);
+    desk.write(
+        "m.toml",
+        format!("{said}[[values.verifier_verdict]]\nwhen.state = 'late'\nerror = '*'"),
+    );
+    desk.run(&format!("backtest {both}")).exits(3).says("depend on another column");
+
+    desk.write("m.toml", "missing = 'NA'\nverifiers.j = { score = 'j', threshold = 0.95 }");
+    for unused in ["--threshold 0.5", "--value verifier_verdict:error=-1"] {
+        desk.run(&format!("backtest a.csv --ct 2 --mapping m.toml {unused}"))
+            .exits(3)
+            .says("to no verifier");
+    }
+}
+
+#[test]
+fn rows_with_one_id_and_two_inputs_are_not_joined() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,input,verifier_verdict\n1,pay 5,pass\n");
+    desk.write("b.csv", "action_id,input,ground_truth\n1,pay 6,correct\n");
+    desk.run("backtest a.csv --ct 2 --labels b.csv").exits(3).says("what the labels file has");
+    desk.run("backtest a.csv --ct 2 --labels b.csv --column input=results.input").exits(2);
+    desk.write("c.csv", "action_id,input,verifier_id,ground_truth,verifier_verdict\n1,pay 5,a,wrong,pass\n1,pay 6,b,wrong,fail\n");
+    desk.run("backtest c.csv --ct 2 --all-of a,b").exits(3).says("input");
+}
+
+#[test]
+fn a_tier_inside_a_cell_or_after_a_join_is_noticed() {
+    let desk = Desk::new();
+    for (name, cell, found) in [("info", "{'ct': 3}", "`info.ct`"), ("ct_x", "3", "`ct_x`")] {
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,{cell}\n"),
+        );
+        desk.run("backtest a.csv --ct 2").exits(3).says(found);
+    }
 }

@@ -97,7 +97,7 @@ fn fields_inside_lists_records_and_cells_are_columns() {
         format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.-1.decision=*");
     desk.run(&format!("backtest {selected}"))
         .exits(3)
-        .says("row 5, a wrong action that got no verdict");
+        .says("row 5, a wrong action that was not blocked");
     desk.run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
         .exits(3)
         .says("has no column `reply.vote.0`");

@@ -216,7 +216,7 @@ impl Cases<'_> {
         Ok(())
     }
 
-    fn input(&self, row: &CaseRow) -> Option<u64> {
+    pub(super) fn input(&self, row: &CaseRow) -> Option<u64> {
         self.inputs.get(row.row() as usize).copied().filter(|hash| *hash != NO_INPUT)
     }
 

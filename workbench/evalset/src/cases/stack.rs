@@ -34,6 +34,8 @@ struct Joined {
 struct Joiner<'a> {
     members: usize,
     groups: &'a [Group],
+    /// The hash of each row's input, if the set shows any.
+    inputs: &'a [u64],
     member_bits: Vec<u32>,
     joined_groups: Vec<u32>,
 }
@@ -48,8 +50,13 @@ impl Cases<'_> {
             self.groups.iter().map(|group| Group { verifier: name.clone(), ..group.clone() }),
         );
         let member_bits = self.groups.iter().map(|g| bit(g).map_or(0, |at| 1 << at)).collect();
-        let joiner =
-            Joiner { members: members.len(), groups: &self.groups, member_bits, joined_groups };
+        let joiner = Joiner {
+            members: members.len(),
+            groups: &self.groups,
+            inputs: &self.inputs,
+            member_bits,
+            joined_groups,
+        };
 
         let shape = self.rows.shape;
         let start = || {
@@ -111,6 +118,10 @@ impl Joiner<'_> {
                 (cell.truth != truth && cell.truth != Truth::Unknown, "label"),
                 (*row.tag().of(&self.joined_groups) != group, "tier or slice"),
                 (row.cluster() != lead.cluster(), "cluster"),
+                (
+                    self.inputs.get(row.row() as usize) != self.inputs.get(lead.row() as usize),
+                    "input",
+                ),
             ];
             if let Some((_, what)) = differs.into_iter().find(|(differs, _)| *differs) {
                 return Err((lead.row(), row.row(), what));

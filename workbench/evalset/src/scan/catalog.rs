@@ -178,12 +178,12 @@ impl<'a> Catalog<'a> {
             }
         }
 
-        // A failed call often leaves the verifier's other fields empty too.
-        let is_failed_call = cell.answer == Answer::Missing && self.layout.has(&Role::Verdict);
+        // A failed call often leaves the verifier's other fields empty, and so does a pass.
+        let may_be_passed = !cell.answer.blocks() && self.layout.has(&Role::Verdict);
         if let Some(column) =
-            lacking.filter(|_| selected && is_failed_call && cell.truth == Truth::Wrong)
+            lacking.filter(|_| selected && may_be_passed && cell.truth == Truth::Wrong)
         {
-            return Err(ScanError::FailedCallLeftOut { place: place(), column: column.clone() });
+            return Err(ScanError::EscapeLeftOut { place: place(), column: column.clone() });
         }
         selected &= lacking.is_none();
 

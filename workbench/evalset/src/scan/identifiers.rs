@@ -1,10 +1,11 @@
 //! Hashes of ids and of clusters' names.
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, Hasher as _};
 use std::marker::PhantomData;
 
 use laas_counts::canonical::{ManyTexts, canonical, folded, glance, is_rounded, unpadded};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::source::{Convert, each_text};
 use crate::stored::text_of_bytes;
@@ -24,7 +25,10 @@ impl IdHash for u64 {
 
     #[inline(always)]
     fn of_text(text: &[u8]) -> Self {
-        xxh3_64(text).max(1)
+        // These are never stored, so the quickest good hash will do.
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        hasher.write(text);
+        hasher.finish().max(1)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::whole_write::{
     lower_name, refuse_missing_shards, refuse_unfinished_write, write_number,
 };
-use crate::lookalikes::{GUARDED, resembles};
+use crate::lookalikes::may_group_rows;
 use crate::{ScanError, column, normalize_name};
 
 /// How Hive and Spark spell a null in a folder's name.
@@ -212,9 +212,7 @@ fn whole_path(path: &Path) -> Result<PathBuf, ScanError> {
 /// The folders at and above each path are columns if they can change a count: if they tell the
 /// files apart, or have a name with a meaning. Others, such as `runs/lr=0.1`, stay out of the digest.
 fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String>>) {
-    let has_meaning = |name: &str| {
-        column::ALL.contains(&name) || GUARDED.iter().any(|column| resembles(name, column))
-    };
+    let has_meaning = |name: &str| column::ALL.contains(&name) || may_group_rows(name);
     let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
     let varying = varying(&outer.iter().collect::<Vec<_>>());
     for name in names

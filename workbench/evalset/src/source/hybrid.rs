@@ -87,8 +87,20 @@ pub(super) fn varint(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
     None
 }
 
-#[inline]
-fn unpack(mut packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
+/// Labels take few bits, and a width that is known when it is compiled is unpacked without a loop.
+#[inline(always)]
+fn unpack(packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
+    match width {
+        1 => unpack_any(packed, 1, groups),
+        2 => unpack_any(packed, 2, groups),
+        3 => unpack_any(packed, 3, groups),
+        4 => unpack_any(packed, 4, groups),
+        _ => unpack_any(packed, width, groups),
+    }
+}
+
+#[inline(always)]
+fn unpack_any(mut packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
     let mask = (1_u64 << width) - 1;
     let word = |bytes: &[u8; WINDOW], at: usize| {
         bytes.get(at % 32..).and_then(<[u8]>::first_chunk).map_or(0, |w| u64::from_le_bytes(*w))

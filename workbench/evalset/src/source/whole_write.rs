@@ -43,13 +43,15 @@ pub(super) fn refuse_missing_shards<'a>(
 ) -> Result<(), ScanError> {
     let mut shards = BTreeMap::<_, (usize, &Path)>::new();
     for path in files {
-        let name = lower_name(path);
+        let name = lower_name(path).replace("_of_", "-of-");
         let Some((before, after)) = name.rsplit_once("-of-") else { continue };
-        let (stem, digits) =
-            (before.trim_end_matches(|c: char| c.is_ascii_digit()), after.split(['.', '-']).next());
+        let (stem, digits) = (
+            before.trim_end_matches(|c: char| c.is_ascii_digit()),
+            after.split(['.', '-', '_']).next(),
+        );
         if let Some(total) = digits
             .and_then(|digits| digits.parse::<usize>().ok())
-            .filter(|_| stem.len() + 1 < before.len())
+            .filter(|_| stem.len() < before.len())
         {
             shards.entry((path.parent(), stem.to_owned(), total)).or_insert((0, path)).0 += 1;
         }

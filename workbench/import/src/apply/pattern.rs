@@ -73,7 +73,7 @@ pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
             return false;
         };
         first_line.strip_prefix(start).is_some_and(|rest| {
-            splits_word(start, rest.strip_prefix([' ', '_', '-']).unwrap_or(rest))
+            splits_word(start, rest.strip_prefix([' ', '_', '-', '/', '.']).unwrap_or(rest))
         })
     };
     patterns.iter().map(comparable).any(|pattern| matches(&pattern, &value) && !is_loose(&pattern))

@@ -137,7 +137,7 @@ impl Planner<'_> {
             let labels = self.labels(from, tables)?;
             let is_from_score = name == column::VERDICT
                 && sources.iter().any(|source| normalize_name(source) == column::SCORE);
-            if is_from_score { self.if_answered(labels) } else { labels }
+            if is_from_score { self.if_answered(labels, self.own_verdicts()) } else { labels }
         } else {
             self.plain(name, from)?
         })
@@ -160,21 +160,34 @@ impl Planner<'_> {
     fn threshold(&self, score: &str, threshold: f64, lower: bool) -> Result<Recipe, ScanError> {
         let (from, missing) = (find_column(self.source, score)?, self.mapping.missing.clone());
         let make = move |batch: &Batch| verdicts(batch.cells(from)?, &missing, threshold, lower);
-        Ok(self.if_answered(Recipe::new(vec![from], make)))
+        let is_mapped = named(&self.mapping.columns, column::VERDICT).is_some()
+            || named(&self.mapping.values, column::VERDICT).is_some();
+        let said = match self.mapping.sources_of(column::VERDICT).first() {
+            Some(name) if is_mapped && self.mapping.verifiers.is_empty() => {
+                let at = find_column(self.source, name)?;
+                Some((at, self.labels(at, named(&self.mapping.values, column::VERDICT))?))
+            }
+            _ => self.own_verdicts(),
+        };
+        Ok(self.if_answered(Recipe::new(vec![from], make), said))
+    }
+
+    /// The file's own `verifier_verdict`, if it has one that can be of this verifier.
+    fn own_verdicts(&self) -> Option<(usize, Recipe)> {
+        let is_used = self.mapping.verifiers.len() <= 1
+            && !self.mapping.sources_of(column::VERDICT).is_empty();
+        let at = find_column(self.source, column::VERDICT).ok().filter(|_| is_used)?;
+        Some((at, Recipe::Copy(at)))
     }
 
     /// A call that failed often has the score 0, which is no rejection. So a verdict that is made from
-    /// a score stands only where the file's own verdicts show an answer.
-    fn if_answered(&self, made: Recipe) -> Recipe {
-        let is_left_out = self.mapping.sources_of(column::VERDICT).is_empty();
-        let own = find_column(self.source, column::VERDICT).ok();
-        let Some(own) = own.filter(|_| self.mapping.verifiers.len() <= 1 && !is_left_out) else {
-            return made;
-        };
-        let inputs = made.inputs(Usage::Value).into_iter().map(|(at, _)| at).chain([own]);
+    /// a score stands only where the column of what was `said` shows an answer.
+    fn if_answered(&self, made: Recipe, said: Option<(usize, Recipe)>) -> Recipe {
+        let Some((column, said)) = said else { return made };
+        let inputs = [&made, &said].into_iter().flat_map(|recipe| recipe.inputs(Usage::Value));
         let missing = self.mapping.missing.clone();
-        Recipe::new(inputs.collect(), move |batch| {
-            let cells = batch.cells(own)?;
+        Recipe::new(inputs.map(|(at, _)| at).collect(), move |batch| {
+            let cells = Cells { array: &said.make(batch, Usage::Value)?, ..batch.cells(column)? };
             nullif(&made.make(batch, Usage::Value)?, &failed_calls(cells, &missing)?)
                 .map_err(|cause| cells.unusable(cause))
         })

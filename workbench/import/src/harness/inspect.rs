@@ -7,7 +7,7 @@ use laas_evalset::{column, normalize_name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::parts::{Fields, check_total, has_keys};
 use crate::Fault;
@@ -67,6 +67,9 @@ struct Results {
 struct Sample {
     id: Box<RawValue>,
     epoch: u64,
+    #[serde(default)]
+    input: Value,
+    choices: Option<Box<RawValue>>,
     scores: Option<BTreeMap<String, Score>>,
     metadata: Option<Box<RawValue>>,
     invalidation: Option<IgnoredAny>,
@@ -165,6 +168,16 @@ impl Score {
 }
 
 impl Sample {
+    /// The input as text. Each message has a random id, which would hide a copy.
+    fn question(&self) -> Option<String> {
+        let Value::Array(messages) = &self.input else {
+            return self.input.as_str().map(str::to_owned);
+        };
+        let said =
+            messages.iter().map(|message| json!([message.get("role"), message.get("content")]));
+        Some(Value::from_iter(said).to_string())
+    }
+
     /// The replies of the models that a scorer asked. Scorers run one after another.
     fn replies_to(&self, scorer: &str) -> Vec<Output> {
         let events = self.events.as_deref().unwrap_or_default();
@@ -251,6 +264,11 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
         rows.put(column::EPOCH, Some(&sample.epoch.to_string()))?;
         rows.put(column::ACTOR_ID, Some(&log.eval.model))?;
         rows.put("task", log.eval.task.as_deref())?;
+        rows.put(column::INPUT, sample.question().as_deref())?;
+        sample
+            .choices
+            .iter()
+            .try_for_each(|choices| put_value(&mut rows, "input.choices", choices))?;
         for (scorer, score) in sample.scores.iter().flatten() {
             let cell = sample.score_to_read(scorer, score, truth).and_then(|read| {
                 let by_hand = std::ptr::eq(read, score) && !score.history().is_empty();

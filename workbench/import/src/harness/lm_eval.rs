@@ -97,6 +97,7 @@ pub(super) fn read(text: &str) -> Result<Grid, Fault> {
             }
         }
         rows.put("doc_hash", hash.as_deref())?;
+        rows.put(laas_evalset::INPUT_DIGEST, hash.as_deref())?;
         put_value(&mut rows, "doc", first.doc)?;
     }
     rows.finish("lm-evaluation-harness log")

@@ -38,6 +38,8 @@ struct Spec {
 struct Sample<'a> {
     line: u64,
     scores: Vec<(String, &'a RawValue)>,
+    /// The first prompt that a model was given.
+    prompt: Option<&'a RawValue>,
     failed: bool,
 }
 
@@ -69,6 +71,7 @@ pub(super) fn read(text: &str) -> Result<Grid, Fault> {
         match entry.kind.as_deref() {
             Some("match") => sample.scores.extend(data()?.remove_entry("correct")),
             Some("metrics") => sample.scores.extend(data()?),
+            Some("sampling") => sample.prompt = sample.prompt.or(data()?.remove("prompt")),
             Some("error") => sample.failed = true,
             _ => {}
         }
@@ -94,6 +97,7 @@ pub(super) fn read(text: &str) -> Result<Grid, Fault> {
         if actor.is_some() {
             rows.put(column::ACTOR_ID, actor.as_deref())?;
         }
+        put_value(&mut rows, column::INPUT, sample.prompt.unwrap_or(RawValue::NULL))?;
         for (name, value) in &sample.scores {
             put_value(&mut rows, name, if sample.was_graded() { value } else { RawValue::NULL })?;
         }

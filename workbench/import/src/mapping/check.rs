@@ -9,22 +9,6 @@ use crate::ImportError;
 use crate::apply::labels::labels_of;
 use crate::apply::pattern::ANY_OTHER;
 
-/// What people call the number of a repeat.
-const REPEAT_WORDS: [&str; 12] = [
-    "attempt",
-    "epoch",
-    "iter",
-    "iteration",
-    "rep",
-    "repeat",
-    "repetition",
-    "replicate",
-    "rollout",
-    "run",
-    "seed",
-    "trial",
-];
-
 impl Mapping {
     pub(crate) fn check(&self) -> Result<(), ImportError> {
         self.check_columns().map_err(invalid)?;
@@ -32,24 +16,21 @@ impl Mapping {
         self.check_truth_is_independent().map_err(invalid)
     }
 
-    /// Rows that share an id are one cluster. An id that holds the epoch or the actor shares nothing.
+    /// Whether the rows that share one part of an id are repeats of a case is known only to the user.
     pub(crate) fn check_id_is_of_a_case(&self) -> Result<(), ImportError> {
-        let parts: Vec<_> =
-            self.sources_of(column::ACTION_ID).into_iter().map(normalize_name).collect();
+        let parts = self.sources_of(column::ACTION_ID);
         let repeats =
             [column::EPOCH, column::ACTOR_ID].into_iter().flat_map(|name| self.sources_of(name));
         let repeats: Vec<_> = repeats.map(normalize_name).collect();
-        let may_have_clusters = !self.sources_of(column::CLUSTER).is_empty();
-        let is_repeat = |part: &&String| {
-            repeats.contains(part)
-                || may_have_clusters && part.split(['.', '_']).any(|w| REPEAT_WORDS.contains(&w))
-        };
-        match parts.iter().find(is_repeat).filter(|_| parts.len() > 1 && !self.is_recorded) {
-            Some(name) => Err(invalid(format_args!(
-                "with `{name}` in `action_id`, repeats of a case would count as new cases; map it to `epoch` in place of that, or map `cluster`"
-            ))),
-            None => Ok(()),
+        let is_settled = self.sources_of(column::CLUSTER).is_empty()
+            && !parts.iter().any(|part| repeats.contains(&normalize_name(part)));
+        if parts.len() < 2 || self.is_recorded || is_settled {
+            return Ok(());
         }
+        Err(invalid(format_args!(
+            "with {} in `action_id`, repeats of a case would count as new cases. Name the part that they share with `--column cluster=PART`, or say that there are none with `--column cluster=`",
+            quoted_list(parts)
+        )))
     }
 
     /// A verifier that is compared with itself has no escapes.
@@ -131,20 +112,24 @@ impl Mapping {
             return Err("a threshold must be a finite number".to_owned());
         }
         if self.verifiers.is_empty() {
-            let is_left_out = self.sources_of(column::VERDICT).is_empty();
-            let verdicts = set(column::VERDICT) && !is_left_out
-                || named(&self.values, column::VERDICT).is_some();
-            return match self.threshold {
-                Some(_) if verdicts => Err(TWO_VERDICTS.to_owned()),
-                _ => Ok(()),
-            };
+            return Ok(());
         }
         let own = [column::VERIFIER_ID, column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
         if let Some(name) = own.into_iter().find(|name| set(name)) {
             return Err(format!("`{name}` cannot be mapped when verifiers have their own columns"));
         }
-        if self.threshold.is_some() && self.verifiers.values().all(|v| v.score.is_none()) {
-            return Err("a threshold needs a verifier with a `score`".to_owned());
+        // Evidence recomputes by the rules of its day.
+        let is_used =
+            |by: fn(&VerifierColumns) -> bool| self.is_recorded || self.verifiers.values().any(by);
+        if self.threshold.is_some()
+            && !is_used(|v| v.score.is_some() && v.verdict.is_none() && v.threshold.is_none())
+        {
+            return Err("the threshold applies to no verifier: it needs one with a `score`, and no verdict or threshold of its own".to_owned());
+        }
+        if named(&self.values, column::VERDICT).is_some()
+            && !is_used(|v| v.verdict.is_some() && v.values.is_none())
+        {
+            return Err("the values of `verifier_verdict` apply to no verifier; list a failed call's score in `missing`".to_owned());
         }
         self.verifiers.iter().try_for_each(|(id, verifier)| {
             self.check_verifier(verifier).map_err(|cause| format!("verifier `{id}`: {cause}"))
@@ -157,7 +142,7 @@ impl Mapping {
         let fault = if verdict.is_none() && score.is_none() && verifier_truth.is_none() {
             "it needs a `verdict`, `score` or `verifier_truth` column"
         } else if threshold.is_some() && verdict.is_some() {
-            TWO_VERDICTS
+            "the verdict comes from a threshold or from a column, not both"
         } else if threshold.is_some() && score.is_none() {
             "a threshold needs a `score`"
         } else if lower_is_better.is_some() && threshold.or(self.threshold).is_none() {
@@ -206,8 +191,6 @@ impl Mapping {
         }
     }
 }
-
-const TWO_VERDICTS: &str = "the verdict comes from a threshold or from a column, not both";
 
 fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
     let mut seen = BTreeSet::new();

@@ -22,7 +22,10 @@ const DEFAULT_ROWS_KEY: &str = "samples";
 /// How many objects deep a second list of rows is looked for.
 const SEARCHED_DEPTH: usize = 3;
 /// Words in the key of the calls that gave no row.
-const LOST_CALLS: [&str; 10] = [
+const LOST_CALLS: [&str; 13] = [
+    "dropped",
+    "incomplete",
+    "timed",
     "errors",
     "errored",
     "exceptions",

@@ -44,6 +44,7 @@ use crate::{Fault, ImportError, harness};
 /// Where a converted file keeps the mapping that made it.
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
 pub(crate) const PARQUET: &str = "Parquet";
+/// The extensions that are never CSV or JSON Lines.
 const ARCHIVES: [&str; 3] = ["xlsx", "xlsm", "eval"];
 /// A text file's format is told from this much of it.
 const HEAD_BYTES: u64 = 1 << 20;

@@ -55,7 +55,7 @@ fn values_can_depend_on_another_column() {
 #[test]
 fn composite_ids_do_not_collide_or_hide_a_missing_part() {
     let text = "x,y,ground_truth,verifier_verdict\na/b,c,wrong,pass\na,b/c,wrong,fail\n";
-    let mapping = "columns.action_id = ['x', 'Y']";
+    let mapping = "columns = { action_id = ['x', 'Y'], cluster = [] }";
     assert_eq!(rows("a.csv", text, mapping), [r"a\/b/c wrong pass", r"a/b\/c wrong fail"]);
     refused("a.csv", format!("{text}d,,wrong,pass"), mapping, &["row 4", "missing"]);
 }
@@ -151,7 +151,7 @@ fn a_mapping_with_a_part_that_would_be_ignored_is_refused() {
         ("values.ground_truth = [{ correct = 'a' }, { wrong = 'b' }]", "only the last table"),
         ("verifiers.a = { score = 's', lower_is_better = true }", "needs a threshold"),
         ("threshold = nan", "finite"),
-        ("threshold = 1\ncolumns.verifier_verdict = 'a'", "not both"),
+        ("verifiers.a = { verdict = 'a', score = 's', threshold = 1 }", "not both"),
         ("verifiers.a = {}", "verifier `a`: it needs"),
         ("encoding = 'klingon'", "not an encoding"),
     ] {

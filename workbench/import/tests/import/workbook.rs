@@ -22,7 +22,12 @@ fn of_two_sheets_with_rows_one_has_to_be_named() {
 fn an_id_that_the_spreadsheet_rounded_is_refused() {
     let bytes = workbook(&[("S", &format!("{HEADER},n\n=1.23456789012346E+18,wrong,pass,=1"))]);
     refused("a.xlsx", &bytes, "", &["row 2", "not an exact id"]);
-    refused("a.xlsx", &bytes, "columns.action_id = ['action_id', 'n']", &["not an exact id"]);
+    refused(
+        "a.xlsx",
+        &bytes,
+        "columns = { action_id = ['action_id', 'n'], cluster = [] }",
+        &["not an exact id"],
+    );
 }
 
 #[test]
