@@ -59,19 +59,30 @@ impl ManyTexts {
     /// Takes the next text.
     #[inline(always)]
     pub fn note(&mut self, text: &[u8]) {
-        // A length below 256 is one byte and three zeros.
-        self.expected = self.expected.wrapping_add(3 + usize::from(is_unusual(text.len() as u8)));
-        self.may_hold_uuids |= text.len() == UUID_BYTES;
-        if !(SHORT_BYTES + 1..256).contains(&text.len()) {
+        if !self.note_lengths(text.len(), 1) {
             self.is_in_doubt |= text.len() > SHORT_BYTES || !glance(text).is_canonical;
         }
     }
 
+    /// Takes `count` texts of one length, and says whether that is all there is to know of them.
+    #[inline(always)]
+    pub fn note_lengths(&mut self, length: usize, count: usize) -> bool {
+        // A length below 256 is one byte and three zeros.
+        self.expected = self
+            .expected
+            .wrapping_add(count.wrapping_mul(3 + usize::from(is_unusual(length as u8))));
+        self.may_hold_uuids |= length == UUID_BYTES;
+        (SHORT_BYTES + 1..256).contains(&length)
+    }
+
     /// Whether all the texts are sure to be canonical, given the bytes that held them.
     pub fn are_canonical(self, bytes: &[u8]) -> bool {
-        !self.is_in_doubt
-            && count(bytes, is_unusual) == self.expected
-            && !(self.may_hold_uuids && count(bytes, |byte| byte.is_ascii_uppercase()) > 0)
+        // A capital in a length counts too, which only makes for a closer look.
+        let unusual = match self.may_hold_uuids {
+            true => count(bytes, |byte| is_unusual(byte) | byte.is_ascii_uppercase()),
+            false => count(bytes, is_unusual),
+        };
+        !self.is_in_doubt && unusual == self.expected
     }
 }
 

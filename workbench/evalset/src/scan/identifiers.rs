@@ -156,11 +156,17 @@ impl<T: IdHash> Convert for Hasher<T> {
 
     fn texts<'a>(&mut self, bytes: &'a [u8], out: &mut [T]) -> Option<&'a [u8]> {
         if self.expects_canonical {
-            let mut many = ManyTexts::default();
-            let rest = each_text(bytes, out, |text, _| {
-                many.note(text);
-                T::of_text(text)
-            })?;
+            let (many, rest) = match hash_equal_lengths(bytes, out) {
+                Some(hashed) => hashed,
+                None => {
+                    let mut many = ManyTexts::default();
+                    let rest = each_text(bytes, out, |text, _| {
+                        many.note(text);
+                        T::of_text(text)
+                    })?;
+                    (many, rest)
+                }
+            };
             if many.are_canonical(bytes.get(..bytes.len() - rest.len())?) {
                 return Some(rest);
             }
@@ -177,6 +183,23 @@ impl<T: IdHash> Convert for Hasher<T> {
             T::of_text(itoa::Buffer::new().format(number).as_bytes())
         }
     }
+}
+
+/// Most ids are all of one length. None then has to wait for the length of the one before it.
+#[inline(never)]
+fn hash_equal_lengths<'a, T: IdHash>(
+    bytes: &'a [u8],
+    out: &mut [T],
+) -> Option<(ManyTexts, &'a [u8])> {
+    let (prefix, mut many) = (bytes.first_chunk()?, ManyTexts::default());
+    let length = u32::from_le_bytes(*prefix) as usize;
+    many.note_lengths(length, out.len()).then_some(())?;
+    let (texts, rest) = bytes.split_at_checked((4 + length) * out.len())?;
+    for (hash, text) in out.iter_mut().zip(texts.chunks_exact(4 + length)) {
+        let (_, text) = text.split_first_chunk::<4>().filter(|(stated, _)| *stated == prefix)?;
+        *hash = T::of_text(text);
+    }
+    Some((many, rest))
 }
 
 /// An id as a person would look for it in the file.

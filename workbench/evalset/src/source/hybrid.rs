@@ -36,9 +36,21 @@ impl Hybrid {
 
     /// The next `count` values, or nothing if the bytes do not hold them.
     pub fn take(&mut self, count: usize) -> Option<&[u32]> {
+        // Labels take few bits, and a width that is known when it is compiled unpacks faster.
+        match self.width {
+            1 => self.take_of_width(count, 1),
+            2 => self.take_of_width(count, 2),
+            3 => self.take_of_width(count, 3),
+            4 => self.take_of_width(count, 4),
+            width => self.take_of_width(count, width),
+        }
+    }
+
+    #[inline(always)]
+    fn take_of_width(&mut self, count: usize, width: usize) -> Option<&[u32]> {
         self.values.copy_within(self.waiting.clone(), 0);
         self.values.resize(self.values.len().max(count + 4 * GROUP), 0);
-        let (bytes, width, out) = (&*self.bytes, self.width, self.values.as_mut_slice());
+        let (bytes, out) = (&*self.bytes, self.values.as_mut_slice());
         let (mut at, mut left, mut repeated) = (self.at, self.left, self.repeated);
         let mut filled = self.waiting.len();
         while filled < count {
@@ -75,7 +87,7 @@ impl Hybrid {
 }
 
 /// The number of up to five bytes that starts `at` this place, and where it ends.
-#[inline]
+#[inline(always)]
 pub(super) fn varint(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
     let mut number = 0;
     for (length, byte) in bytes.get(at..)?.iter().take(5).enumerate() {
@@ -87,20 +99,8 @@ pub(super) fn varint(bytes: &[u8], at: usize) -> Option<(usize, usize)> {
     None
 }
 
-/// Labels take few bits, and a width that is known when it is compiled is unpacked without a loop.
 #[inline(always)]
-fn unpack(packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
-    match width {
-        1 => unpack_any(packed, 1, groups),
-        2 => unpack_any(packed, 2, groups),
-        3 => unpack_any(packed, 3, groups),
-        4 => unpack_any(packed, 4, groups),
-        _ => unpack_any(packed, width, groups),
-    }
-}
-
-#[inline(always)]
-fn unpack_any(mut packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
+fn unpack(mut packed: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
     let mask = (1_u64 << width) - 1;
     let word = |bytes: &[u8; WINDOW], at: usize| {
         bytes.get(at % 32..).and_then(<[u8]>::first_chunk).map_or(0, |w| u64::from_le_bytes(*w))

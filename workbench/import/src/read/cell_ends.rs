@@ -1,20 +1,21 @@
 //! Finds where the cells of delimited text end, 64 bytes at a time with a bit for each.
 
-use memchr::memchr2;
+use memchr::memchr;
 
 const BLOCK: usize = 64;
 
 /// The offset of each separator and line feed outside quotes, and of the end if that is outside too.
 /// Nothing if a quote or a carriage return is anywhere but where a CSV writer puts one.
 pub(super) fn cell_ends(text: &[u8], separator: u8) -> Option<Vec<u32>> {
-    let is_bare = memchr2(b'"', b'\r', text).is_none();
+    let has_returns = memchr(b'\r', text).is_some();
+    let is_bare = !has_returns && memchr(b'"', text).is_none();
     let (blocks, rest) = text.as_chunks::<BLOCK>();
     let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'\n'));
     let (mut ends, mut quotes) = (Vec::with_capacity(text.len() / 6), Quotes::default());
     for (block, start) in blocks.iter().chain([&last]).zip((0_u32..).step_by(BLOCK)) {
         let mut found = marks(block, |byte| (byte == separator) | (byte == b'\n'));
         if !is_bare {
-            found = quotes.outside(block, found)?;
+            found = quotes.outside(block, found, has_returns)?;
         }
         ends.extend((0..found.count_ones()).map(|_| {
             let end = start | found.trailing_zeros();
@@ -38,7 +39,7 @@ struct Quotes {
 impl Quotes {
     /// Those of a block's `ends` that are not quoted.
     #[inline(always)]
-    fn outside(&mut self, block: &[u8; BLOCK], ends: u64) -> Option<u64> {
+    fn outside(&mut self, block: &[u8; BLOCK], ends: u64, has_returns: bool) -> Option<u64> {
         let quotes = marks(block, |byte| byte == b'"');
         if quotes == 0 && self.inside == 1 {
             return Some(0);
@@ -46,7 +47,7 @@ impl Quotes {
         // A byte is inside if an odd number of quotes lead up to it.
         let odd = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift);
         let inside = odd ^ self.inside.wrapping_neg();
-        let returns = marks(block, |byte| byte == b'\r') & !inside;
+        let returns = if has_returns { marks(block, |byte| byte == b'\r') & !inside } else { 0 };
         let (closing, plain) = (quotes & !inside, !(ends | quotes | returns | inside));
         let after =
             |bits: u64, carried: &mut u64| bits << 1 | std::mem::replace(carried, bits >> 63);

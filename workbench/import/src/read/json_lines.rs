@@ -66,7 +66,11 @@ impl JsonLines {
     fn parse(&self, text: &[u8], parts: usize) -> Option<Grid> {
         let parse = |text: &str| {
             let mut rows = Rows::one_of(parts, &self.whole);
-            let mut lines = text.lines().filter(|line| !is_blank(line.as_bytes()));
+            let (ends, mut start) =
+                (memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]), 0);
+            let lines =
+                ends.filter_map(|end| text.get(std::mem::replace(&mut start, end + 1)..end));
+            let mut lines = lines.filter(|line| !is_blank(line.as_bytes()));
             lines.try_for_each(|line| put_line(&mut rows, line)).ok()?;
             rows.finish("JSON Lines").ok()
         };

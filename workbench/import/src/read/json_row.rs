@@ -53,6 +53,7 @@ pub(crate) fn put_value(rows: &mut Rows, name: &str, value: &RawValue) -> Result
     put(rows, name, value.get(), 0)
 }
 
+#[inline]
 fn put(rows: &mut Rows, name: &str, json: &str, depth: usize) -> Result<(), Fault> {
     if json.starts_with('{') {
         // The object takes its own name too, so that a second value for the key is noticed.
@@ -64,9 +65,12 @@ fn put(rows: &mut Rows, name: &str, json: &str, depth: usize) -> Result<(), Faul
 }
 
 /// A value as a cell's text. Numbers are not parsed, so none loses a digit.
+#[inline]
 pub(crate) fn cell(json: &str) -> Result<Option<Cow<'_, str>>, Fault> {
     Ok(match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if !text.bytes().any(|byte| byte == b'\\') => Some(text.into()),
+        Some(text) if !text.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
+            Some(text.into())
+        }
         Some(_) => {
             let text = serde_json::Deserializer::from_str(json).deserialize_bytes(LossyText);
             Some(text.map_err(Fault::json)?.into())

@@ -11,15 +11,15 @@ use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use bytes::Bytes;
-use memchr::{memchr, memchr_iter, memmem};
+use memchr::{memchr, memchr_iter, memchr2, memmem};
 
 use super::cell_ends::cell_ends;
 use super::contents::Contents;
 use super::delimited::Header;
+use super::header::is_blank;
 use super::quotes::BareLines;
 use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, sound_text};
 use super::{decimal_comma, footer};
-use crate::cells::filled;
 use crate::limits;
 
 /// Arrow keeps a value of up to this length inside its view.
@@ -82,35 +82,56 @@ impl RegularCsv {
     /// last rows may be a total.
     fn check_rows(&self, text: &str, ends: &[u32]) -> Option<bool> {
         let bytes = text.as_bytes();
-        let may_hold_commas =
-            memchr(if self.separator == b',' { b'"' } else { b',' }, bytes).is_some();
+        let hides_commas = if self.separator == b',' { b'"' } else { b',' };
+        if memchr(hides_commas, bytes).is_some() {
+            let mut cells =
+                spans(ends, 0, 1).filter(|span| self.separator != b',' || is_quoted(bytes, span));
+            let is_decimal = |span| {
+                text.get(content(bytes, span))
+                    .and_then(|cell| decimal_comma::split(cell.trim_start()))
+            };
+            cells.find_map(is_decimal).is_none().then_some(())?;
+        }
         let (mut has_caption, rows) = (false, ends.len() / self.columns);
         for (at, row) in ends.chunks_exact(self.columns).enumerate() {
             let separates = |end: &u32| bytes.get(*end as usize) == Some(&self.separator);
             let (last, others) = row.split_last()?;
             (others.iter().all(separates) && !separates(last)).then_some(())?;
-            let mut cells = (0..self.columns)
-                .filter_map(|column| text.get(cell(bytes, ends, at * self.columns + column)));
-            if may_hold_commas
-                && cells.clone().any(|cell| decimal_comma::split(cell.trim_start()).is_some())
-            {
-                return None;
-            }
-            let first = cells.find_map(|cell| filled(Some(cell)))?;
-            has_caption |= at + footer::LAST_ROWS >= rows && footer::is_caption(first);
+            let cells = spans(ends, at * self.columns, 1).take(self.columns);
+            let mut cells = cells.filter_map(|span| text.get(content(bytes, span)));
+            let first = cells
+                .find(|cell| cell.starts_with(|c: char| c.is_ascii_graphic()) || !is_blank(cell))?;
+            has_caption |= at + footer::LAST_ROWS >= rows && footer::is_caption(first.trim());
         }
         Some(has_caption)
     }
 }
 
-/// Where the cell with this number lies, without its quotes or its line's end.
+/// Where every `step`th cell lies, from the one with the number `first`.
 #[inline(always)]
-fn cell(text: &[u8], ends: &[u32], number: usize) -> Range<usize> {
-    let start = ends.get(number.wrapping_sub(1)).map_or(0, |&end| end as usize + 1);
-    let end = ends.get(number).map_or(start, |&end| end as usize);
-    let end = end - usize::from(end > start && text.get(end - 1) == Some(&b'\r'));
-    let quotes = usize::from(end > start && text.get(start) == Some(&b'"'));
-    start + quotes..end - quotes
+fn spans(
+    ends: &[u32],
+    first: usize,
+    step: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+    (0..ends.len().saturating_sub(first).div_ceil(step)).map(move |at| {
+        let number = at.wrapping_mul(step).wrapping_add(first);
+        let start = ends.get(number.wrapping_sub(1)).map_or(0, |&end| end as usize + 1);
+        start..ends.get(number).map_or(start, |&end| end as usize)
+    })
+}
+
+#[inline(always)]
+fn is_quoted(text: &[u8], cell: &Range<usize>) -> bool {
+    text.get(cell.start) == Some(&b'"')
+}
+
+/// A cell without its quotes or its line's end.
+#[inline(always)]
+fn content(text: &[u8], cell: Range<usize>) -> Range<usize> {
+    let carriage_return = usize::from(text.get(cell.end.wrapping_sub(1)) == Some(&b'\r'));
+    let quotes = usize::from(is_quoted(text, &cell));
+    cell.start + quotes..cell.end.saturating_sub(carriage_return + quotes)
 }
 
 impl ChunkFormat for RegularCsv {
@@ -118,18 +139,19 @@ impl ChunkFormat for RegularCsv {
 
     fn arrays(&self, _: usize, text: &Bytes, columns: &[usize]) -> Option<Vec<ArrayRef>> {
         let ends = cell_ends(text, self.separator)?;
-        let may_have_doubled_quotes = memmem::find(text, b"\"\"").is_some();
+        let is_bare = memchr2(b'"', b'\r', text).is_none();
         let column = |&at: &usize| {
-            let cells =
-                (at..ends.len()).step_by(self.columns).map(|number| cell(text, &ends, number));
-            let texts = cells.clone().map(|cell| text.get(cell).unwrap_or_default());
-            let array = if may_have_doubled_quotes && texts.clone().any(|cell| cell.contains(&b'"'))
-            {
-                let single = |cell| String::from_utf8_lossy(cell).replace("\"\"", "\"");
-                BinaryViewArray::from_iter_values(texts.map(single))
+            let cells = spans(&ends, at, self.columns);
+            let inner = |cell| text.get(content(text, cell)).unwrap_or_default();
+            let has_doubled_quotes =
+                |cell| is_quoted(text, &cell) && inner(cell).iter().any(|&byte| byte == b'"');
+            let array = if !is_bare && cells.clone().any(has_doubled_quotes) {
+                let single = |cell| String::from_utf8_lossy(inner(cell)).replace("\"\"", "\"");
+                BinaryViewArray::from_iter_values(cells.map(single))
             } else {
-                let views = cells.map(|cell| view(text, cell.start, cell.len()));
-                BinaryViewArray::try_new(views.collect(), vec![Buffer::from(text.clone())], None)
+                let cells = cells.map(|cell| if is_bare { cell } else { content(text, cell) });
+                let views: Vec<_> = cells.map(|cell| view(text, cell.start, cell.len())).collect();
+                BinaryViewArray::try_new(views.into(), vec![Buffer::from(text.clone())], None)
                     .ok()?
             };
             Some(Arc::new(array) as ArrayRef)
@@ -138,7 +160,7 @@ impl ChunkFormat for RegularCsv {
     }
 
     fn lines_before(&self, text: &[u8], row: usize) -> Option<usize> {
-        let start = cell(text, &cell_ends(text, self.separator)?, row * self.columns).start;
+        let start = spans(&cell_ends(text, self.separator)?, row * self.columns, 1).next()?.start;
         Some(memchr_iter(b'\n', text.get(..start)?).count())
     }
 }

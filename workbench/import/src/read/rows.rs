@@ -113,6 +113,7 @@ impl Rows {
     }
 
     /// Fills the current row's cell in the column with this name, adding the column if it is new.
+    #[inline]
     pub fn put(&mut self, name: &str, cell: Option<&str>) -> Result<(), Fault> {
         let at = match self.columns.get(self.next) {
             Some((expected, _)) if expected == name => self.next,
@@ -121,6 +122,7 @@ impl Rows {
         self.put_at(at, cell)
     }
 
+    #[inline]
     pub fn put_at(&mut self, at: usize, cell: Option<&str>) -> Result<(), Fault> {
         let Some((name, cells)) = self.columns.get_mut(at) else { return Ok(()) };
         if cells.len() >= self.rows {
