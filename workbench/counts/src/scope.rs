@@ -48,6 +48,13 @@ impl Scope {
         })
     }
 
+    /// The columns in which it allows values that this narrower scope does not.
+    pub fn wider_in<'a>(&self, narrower: &'a Self) -> impl Iterator<Item = &'a str> {
+        let differing =
+            narrower.0.iter().filter(|(column, allowed)| self.0.get(*column) != Some(allowed));
+        differing.map(|(column, _)| column.as_str())
+    }
+
     /// The columns that it limits.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)

@@ -71,7 +71,7 @@ pub struct Attempt {
     /// The lowest tier at which a failure was shown.
     pub barred_from_ct: Option<Tier>,
     /// The chances to pass that it used.
-    pub looks: Vec<Look>,
+    pub looks: Vec<Chance>,
     /// The verdicts that it put on the record.
     pub sections: BTreeMap<Section, SectionRecord>,
     /// What some of a stack's members let through without the others.
@@ -123,7 +123,7 @@ impl Grant {
 /// One chance to pass one tier.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Look {
+pub struct Chance {
     /// The data that it was on.
     #[serde(default = "backtest")]
     pub section: Section,

@@ -151,6 +151,7 @@ impl Qualification {
         let narrowing = narrowing.map(|plan| (judged.sequence, plan, scope.clone()));
         match known.iter_mut().find(|q| same_role(q) && q.actor == *actor) {
             Some(qualification) => {
+                qualification.shorten_to(&judged.attempt);
                 qualification.attempts.push(judged);
                 qualification.narrowings.extend(narrowing);
             }
@@ -168,6 +169,18 @@ impl Qualification {
                 known.push(first);
             }
         }
+    }
+
+    /// A plan's latest pass says how long it lasts, even where that is less than it once said.
+    fn shorten_to(&mut self, latest: &Attempt) {
+        let Some(end) = latest.grant.as_ref().map(|grant| grant.expires_at) else { return };
+        let earlier = self.attempts.iter_mut().map(|judged| &mut judged.attempt);
+        let of_its_plan = earlier.filter(|it| {
+            it.plan.is_some() && (&it.plan, &it.scope) == (&latest.plan, &latest.scope)
+        });
+        of_its_plan
+            .flat_map(|it| &mut it.grant)
+            .for_each(|grant| grant.expires_at = grant.expires_at.min(end));
     }
 
     pub(crate) fn set_bars(&mut self, failures: &[Attempt]) {

@@ -16,6 +16,11 @@ use crate::{ANY_VALUE, Place, Query, ScanError, column, quoted_list};
 
 const MAX_GROUPS: usize = 250_000;
 
+/// Exporters write one version as `2.0.0`, `v2.0.0` or `2.0`.
+fn bare_version(text: &str) -> &str {
+    text.trim_start_matches(['v', 'V']).trim_end_matches(".0")
+}
+
 /// What a combination of values stands for.
 #[derive(Clone)]
 pub(crate) struct Meaning {
@@ -231,7 +236,16 @@ impl<'a> Catalog<'a> {
             }
             let wanted = self.wanted(at);
             // A verifier's or an actor's name is often part of another's.
-            let is_near = if matches!(role, Role::Filter(_)) { may_select } else { could_be_same };
+            let is_near = |value: &str, held: &str| match role {
+                Role::Filter(_)
+                    if column == column::VERIFIER_VERSION
+                        && bare_version(value) == bare_version(held) =>
+                {
+                    true
+                }
+                Role::Filter(_) => may_select(value, held),
+                _ => could_be_same(value, held),
+            };
             let near = |held: &&String| {
                 !wanted.contains(held) && wanted.iter().any(|value| is_near(value, held))
             };

@@ -74,7 +74,7 @@ fn decision(status: &Statuses, current: &[&Listing]) -> Ruling {
         Some(format!("The next to expire is {}, on {}.", pin(first), moment(first.expires_at?)))
     });
     Ruling::new(status.verdict, decision)
-        .because((!names.is_empty()).then(|| format!("Look at {}{more}.", names.join(", "))))
+        .because((!names.is_empty()).then(|| format!("Chance at {}{more}.", names.join(", "))))
         .because([limit])
         .because(next)
         .because(status.rules.iter().map(|fault| &fault.note))

@@ -28,7 +28,7 @@ impl Beside {
         claim: &Claim,
     ) -> Result<Self, Error> {
         let query = Query { listed: 0, ..asked.clone() };
-        let mut wider = Query { slice_by: Vec::new(), ..query.clone() };
+        let mut wider = query.clone();
         let is_exact = claim.treatment() == Treatment::ExactCheck;
         wider.selection.filters.retain(|name, value| {
             name == column::VERIFIER_VERSION

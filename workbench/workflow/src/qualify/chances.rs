@@ -10,7 +10,7 @@ use laas_engine::{Disposition, Verdict};
 use laas_evalset::{CaseId, Query, Reading, column, quoted_list};
 use laas_evidence::{Digest, Section};
 use laas_policy::{Criteria, Tier, VerifierKind};
-use laas_registry::Look;
+use laas_registry::Chance;
 use laas_stats::possible_stacks;
 
 use super::Plan;
@@ -121,7 +121,7 @@ pub(super) fn looks(
     tuning: &TuningSet,
     history: &History,
     criteria: &Criteria,
-) -> (Vec<Look>, Vec<Finding>) {
+) -> (Vec<Chance>, Vec<Finding>) {
     let (candidates, note) = match section {
         // The suite claims no rate that a choice could flatter.
         Section::NegativeSuite => (1, None),
@@ -147,7 +147,7 @@ pub(super) fn looks(
         );
         let (attempt, candidates) =
             (level.attempt.max(least.attempt), level.candidates.max(least.candidates));
-        Look { section, ct, data: identity, attempt, candidates }
+        Chance { section, ct, data: identity, attempt, candidates }
     };
     let needed = plan.claim.treatment().needs_from(section, criteria);
     // A deterministic verifier has no luck on a suite. What it once missed bars it.
@@ -198,7 +198,7 @@ fn shape(sample: &Sample) -> (u64, u64, u64) {
 
 /// A chance is spent only where the data could have passed. Phi and the suite spend one only by
 /// not passing, so that a failed backtest does not make them harder too.
-pub(super) fn is_spent(look: &Look, evidence: &Qualification) -> bool {
+pub(super) fn is_spent(look: &Chance, evidence: &Qualification) -> bool {
     let could_have_passed = |verdict, disposition| {
         verdict == Verdict::Fail || disposition == Disposition::UnresolvedRows
     };

@@ -9,7 +9,7 @@ use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
-use super::overlap::Overlap;
+use super::overlap::{self, Overlap};
 use super::scanning::Scanned;
 use crate::{Error, Workspace, verification};
 
@@ -156,7 +156,13 @@ impl<'a> History<'a> {
             });
             // Only the cases that are new could have added to them.
             let new_cases = cases.saturating_sub(overlap.shared());
-            let regrouped = record.independent_cases.filter(|then| independent > then + new_cases).map(|then| {
+            // Inputs that were copies may have been replaced by distinct ones.
+            let were_copies = |then: u64| {
+                let inputs = record.inputs.and_then(|list| self.workspace.kept_list(list));
+                !offered.inputs.is_empty()
+                    && inputs.is_some_and(|list| overlap::cases_in(&list) == then)
+            };
+            let regrouped = record.independent_cases.filter(|then| independent > then + new_cases && !were_copies(*then)).map(|then| {
                 let message = format!(
                     "In event {event} these cases came to {} by their clusters or inputs, and now they \
                      count as more. Put the `cluster` or `input` column back, or draw a new set.",
@@ -173,20 +179,27 @@ impl<'a> History<'a> {
         found
     }
 
-    /// The last pass on other rows than these, or by another verifier or actor.
+    /// The last pass on other verdicts than these, in the same scope if there is one.
     pub fn last_pass(
         &self,
         snapshot: &Snapshot,
         offered: &Scanned,
     ) -> Result<Option<LastPass>, Error> {
-        let Claim { verifier, actor, .. } = self.claim;
-        let last = self.in_role().rev().find_map(|Judged { attempt, .. }| {
-            let record = attempt.sections.get(&Section::Backtest)?;
+        let Claim { verifier, actor, scope, .. } = self.claim;
+        let passes = self.in_role().filter_map(|Judged { attempt, .. }| {
+            let record =
+                attempt.sections.get(&Section::Backtest).filter(|_| attempt.grant.is_some())?;
+            let is_a_copy = || {
+                self.overlap(Section::Backtest, record, offered)
+                    .is_some_and(|it| it.is_a_copy(Section::Backtest))
+            };
             let same_parties =
                 attempt.verifier.fingerprint() == verifier.fingerprint() && attempt.actor == *actor;
-            (attempt.grant.is_some() && !(same_parties && offered.could_be(record)))
+            (!(same_parties && (offered.could_be(record) || is_a_copy())))
                 .then_some((attempt, record))
         });
+        // Of equals this gives the last.
+        let last = passes.max_by_key(|(attempt, _)| attempt.scope == *scope);
         let Some((attempt, record)) = last else { return Ok(None) };
         let backtests = attempt.evidence.iter().filter(|id| id.kind == EvidenceKind::Backtest);
         let shared = self

@@ -26,7 +26,7 @@ use laas_engine::qualify::{
     Application, Code, Dossier, Level, Offered, Qualification, qualify as judge,
 };
 use laas_evidence::{EvidenceId, Section};
-use laas_registry::{Attempt, Event, Grant, Look, PartRecord, SectionRecord};
+use laas_registry::{Attempt, Chance, Event, Grant, PartRecord, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
@@ -173,8 +173,8 @@ pub fn qualify(
     let independence = offer(Section::Independence)?.map(|offered| offered.with(plan.independence));
     let negative_suite =
         offer(Section::NegativeSuite)?.map(|offered| offered.with(plan.negative_suite.clone()));
-    let level = |look: &Look| Level { attempt: look.attempt, candidates: look.candidates };
-    let (of_backtest, others): (Vec<&Look>, Vec<_>) =
+    let level = |look: &Chance| Level { attempt: look.attempt, candidates: look.candidates };
+    let (of_backtest, others): (Vec<&Chance>, Vec<_>) =
         looks.iter().partition(|look| look.section == Section::Backtest);
     let others = others.into_iter().map(|look| (look.section, level(look)));
     let application = Application {
@@ -211,7 +211,7 @@ pub fn qualify(
 /// The part of a dossier that the gate and later attempts need.
 fn attempt(
     evidence: &Qualification,
-    mut looks: Vec<Look>,
+    mut looks: Vec<Chance>,
     sections: BTreeMap<Section, SectionRecord>,
     parts: Vec<PartRecord>,
     plan: Option<String>,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::{Cell, Counts, Truth};
-use laas_engine::backtest::{self, Settings};
+use laas_counts::{Answer, Cell, Counts, Truth};
+use laas_engine::backtest::{self, Backtest, Settings};
 use laas_engine::qualify::{Claim, Code, Finding, Treatment};
 use laas_engine::text::{count, counted};
 use laas_engine::{EscapeRate, independence};
@@ -24,15 +24,32 @@ pub(super) fn revoked_member(ledger: &Ledger, claim: &Claim) -> Option<Finding> 
     Some(Finding::new(Code::MemberRevoked, message))
 }
 
-/// The lowest tier at which these verdicts show the escape rate to be too high. `looks` is how
-/// many sets are examined at once. It is only ever bad news, so rows that have no bound give none.
-fn fails_from(counts: &Counts, bundle: &Bundle, settings: &Settings, looks: usize) -> Option<Tier> {
-    let settings = Settings { alpha: Alpha::STANDARD.split(looks as u64), ..settings.clone() };
+/// The lowest tier whose backtest of these verdicts is bad news. Rows that have no bound give none.
+fn lowest_tier(
+    counts: &Counts,
+    bundle: &Bundle,
+    settings: &Settings,
+    is_bad: fn(&Backtest) -> bool,
+) -> Option<Tier> {
     let verifier = counts.verifiers.first()?.as_deref();
     Tier::CT2.and_above().find(|&tier| {
-        backtest::one(counts, verifier, tier, bundle, &settings)
-            .is_ok_and(|result| result.shown_failure && !result.residual_tolerance.is_zero())
+        backtest::one(counts, verifier, tier, bundle, settings)
+            .is_ok_and(|result| is_bad(&result) && !result.residual_tolerance.is_zero())
     })
+}
+
+/// The lowest tier at which they show a failure. `sets` is how many are examined at once.
+fn fails_from(counts: &Counts, bundle: &Bundle, settings: &Settings, sets: usize) -> Option<Tier> {
+    let settings = Settings { alpha: Alpha::STANDARD.split(sets as u64), ..settings.clone() };
+    lowest_tier(counts, bundle, &settings, |result| result.shown_failure)
+}
+
+/// The rows that an exact check cannot have: escapes, rows left undecided, and changed verdicts.
+fn slips(counts: &Counts) -> u64 {
+    let is_slip = |cell: Cell| {
+        cell.escaped() || matches!(cell.answer, Answer::Abstain | Answer::Indeterminate)
+    };
+    counts.groups.iter().map(|it| it.sample.tally.count(is_slip) + it.sample.cases.flipped).sum()
 }
 
 fn escapes(counts: &Counts) -> u64 {
@@ -85,12 +102,23 @@ pub(super) fn on_unselected_rows(
         counted(more, "wrong action")
     );
     if plan.claim.treatment() == Treatment::ExactCheck {
-        let message = format!("The check is said to be exact, and it {passed}.");
+        let more = slips(all).saturating_sub(slips(&data.counts));
+        let message = format!(
+            "The check is said to be exact, and in rows of the plan's files that were not selected it passed a \
+             wrong action, did not decide or changed its verdict {}.",
+            counted(more, "time")
+        );
         return (more > 0).then(|| Finding::new(Code::NotExact, message));
     }
     let (tier, fault) = match section {
         Section::Backtest => {
-            let tier = fails_from(all, bundle, &Settings::default(), 1).filter(|_| more > 0)?;
+            // The plan's weights or cluster size may not fit the other rows, so they are tried without too.
+            let plain = Settings { decided_on: plan.backtest.decided_on, ..Settings::default() };
+            let is_too_high =
+                |result: &Backtest| result.lower_bound > result.residual_tolerance.get();
+            let tiers = [&plan.backtest, &plain]
+                .map(|settings| lowest_tier(all, bundle, settings, is_too_high));
+            let tier = tiers.into_iter().flatten().min().filter(|_| more > 0)?;
             (tier, format!("It {passed}, and the whole file is shown to fail {tier}"))
         }
         Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,

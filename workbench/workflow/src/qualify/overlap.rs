@@ -22,6 +22,11 @@ pub(super) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
     cases.iter().flat_map(bytes).collect()
 }
 
+/// How many cases a kept list has.
+pub(super) fn cases_in(list: &[u8]) -> u64 {
+    list.as_chunks::<14>().0.len() as u64
+}
+
 fn is_right(section: Section, cell: Cell) -> bool {
     match section {
         Section::Independence => cell.own_truth == Truth::Correct,

@@ -53,6 +53,8 @@ pub(crate) struct Planned {
 pub(crate) struct Plan {
     pub claim: Claim,
     pub sections: BTreeMap<Section, Planned>,
+    /// For each section, the columns in which its rows may lie outside the scope.
+    pub unlimited_columns: BTreeMap<Section, Vec<String>>,
     pub backtest: backtest::Settings,
     pub independence: independence::Settings,
     pub negative_suite: negative::Settings,
@@ -157,7 +159,14 @@ impl Reader<'_> {
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
         let sections: BTreeMap<_, _> = sections.collect::<Result<_, Error>>()?;
         verifier.whole.depends_on.extend(self.verdict_rules(&sections)?);
-        let (scope, acceptance) = (self.scope(&file, &sections)?, self.acceptance(&file)?);
+        let all =
+            tables.iter().filter_map(|(section, table)| table.as_ref().zip(sections.get(section)));
+        let (scope, acceptance) = (self.scope(all)?, self.acceptance(&file)?);
+        let mut unlimited_columns = BTreeMap::new();
+        for (section, table) in tables {
+            let own = self.scope(table.as_ref().zip(sections.get(&section)).into_iter())?;
+            unlimited_columns.insert(section, own.wider_in(&scope).map(str::to_owned).collect());
+        }
         let decides = file.verifier.decides.as_deref().map(|text| text.trim().to_owned());
         if decides.as_ref().is_some_and(|text| {
             text.is_empty() || verifier.whole.kind != VerifierKind::Deterministic
@@ -188,6 +197,15 @@ impl Reader<'_> {
                     .iter()
                     .any(|name| input.selection.filters.contains_key(name))
             });
+        if only_labelled
+            && acceptance.max_escalation_rate.or(acceptance.max_false_block_rate).is_some()
+        {
+            let help = "label every row, or leave the limit out";
+            return Err(self.refuse(
+                "the labelled rows alone cannot show how many are blocked or escalated",
+                help,
+            ));
+        }
         let decided_on = match backtest.weights.is_some()
             || backtest.audit.is_some()
             || (backtest.sampling.is_some() && !only_labelled)
@@ -198,6 +216,7 @@ impl Reader<'_> {
         let weights = backtest.weights.map(|shares| Weights::new(by, shares)).transpose();
         Ok(Plan {
             sections,
+            unlimited_columns,
             backtest: backtest::Settings {
                 max_cluster_size: backtest.max_cluster_size,
                 weights: weights.map_err(|cause| Error::in_file(self.path, &cause))?,
@@ -250,15 +269,13 @@ impl Reader<'_> {
         })
     }
 
-    /// Every section's `where`, and the strata that weights leave in.
-    fn scope(
+    /// The `where` and the folders of these sections, and the strata that their weights leave in.
+    fn scope<'a>(
         &self,
-        file: &PlanFile,
-        sections: &BTreeMap<Section, Planned>,
+        sections: impl Iterator<Item = (&'a SectionTable, &'a Planned)>,
     ) -> Result<Scope, Error> {
-        let tables = [&file.backtest, &file.independence, &file.negative_suite];
         let mut limits = Vec::new();
-        for table in tables.into_iter().flatten() {
+        for (table, Planned { input, provenance, .. }) in sections {
             let partitions = table.partitions();
             let distinct = |values: &[&str]| BTreeSet::from_iter(values).len();
             let combination =
@@ -272,21 +289,19 @@ impl Reader<'_> {
                 ));
             }
             limits.extend(partitions);
-        }
-        for Planned { input, provenance, .. } in sections.values() {
             let limiting = input
                 .selection
                 .filters
                 .iter()
                 .filter(|(name, _)| !provenance.holdout.contains_key(*name));
             limits.extend(limiting.map(|(name, value)| (name.clone(), vec![value.as_str()])));
-        }
-        if let Some(table) = &file.backtest
-            && let Some(shares) =
+            if let Some(shares) =
                 table.weights.as_ref().filter(|shares| shares.values().any(|share| share.is_zero()))
-        {
-            let kept = shares.iter().filter(|(_, share)| !share.is_zero());
-            limits.push((table.weighted_column(), kept.map(|(name, _)| name.as_str()).collect()));
+            {
+                let kept = shares.iter().filter(|(_, share)| !share.is_zero());
+                limits
+                    .push((table.weighted_column(), kept.map(|(name, _)| name.as_str()).collect()));
+            }
         }
         let mut scope = Scope::default();
         match limits.into_iter().find(|(name, values)| !scope.limit(name, values.iter().copied())) {

@@ -138,14 +138,31 @@ pub(super) fn scan(
                 "say when the verifier was run",
             ));
         }
+        let unlimited = plan.unlimited_columns.get(&section).map(Vec::as_slice).unwrap_or_default();
+        let too_wide = |name: &String| {
+            let fault = format!("the scope limits `{name}`, and `[{section}]` does not");
+            Error::content(
+                path,
+                fault,
+                "a bound on all rows is not one on some of them; select the same there, or pick rows by `holdout`",
+            )
+        };
+        if let Some(name) = unlimited.first().filter(|_| section == Section::Backtest) {
+            return Err(too_wide(name));
+        }
         if planned.input.paths.is_empty() {
             continue;
         }
         let (dataset, stratum) = (planned.input.open()?, vec![column::STRATUM.to_owned()]);
         let table = dataset.count_table()?;
-        let has = |name| {
+        let has = |name: &str| {
             dataset.has_column(name) || table.as_ref().is_some_and(|table| table.has_column(name))
         };
+        if let Some(name) =
+            unlimited.iter().find(|name| section == Section::Independence && has(name))
+        {
+            return Err(too_wide(name));
+        }
         let (reading, slice_by) = match section {
             Section::Backtest if has(column::STRATUM) => {
                 (Reading::Verdicts, sliced_columns(&stratum, &plan.backtest))
@@ -160,7 +177,14 @@ pub(super) fn scan(
         let verifier = &plan.claim.verifier;
         if has(column::VERIFIER_VERSION) && verifier.members.is_empty() {
             let version = query.selection.filters.entry(column::VERIFIER_VERSION.to_owned());
-            version.or_insert_with(|| verifier.version.to_string());
+            let selected = version.or_insert_with(|| verifier.version.to_string());
+            if *selected != verifier.version.to_string() {
+                let fault = format!(
+                    "`[{section}]` selects version `{selected}`, and the plan is for {}",
+                    verifier.version
+                );
+                return Err(Error::content(path, fault, "only the plan's own version counts"));
+            }
         }
         let (mut inputs, mut marks) = (Vec::new(), None);
         let ((counts, content), cases) = match &table {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
+use laas_engine::EscapeRate;
 use laas_engine::qualify::{Acceptance, Dossier};
 use laas_evidence::Section;
 use laas_policy::{Criteria, Tier, VerifierKind};
@@ -163,7 +164,7 @@ impl Examiner<'_> {
         };
 
         let readable = one.plan();
-        if let Some(Plan { claim, .. }) = readable {
+        if let Some(Plan { claim, backtest, .. }) = readable {
             let [of_verifier, of_actor] = changes(&known.verifier, &known.actor, claim);
             let affected = |section: &Section| {
                 !of_verifier.is_empty()
@@ -180,10 +181,23 @@ impl Examiner<'_> {
                 (Some(claim.target_ct) > known.attempts.iter().map(|j| j.attempt.target_ct).max())
                     .then(|| "target_ct".to_owned()),
             );
-            let judged_by = verification::typed::<Dossier>(self.snapshot, granted.attempt.dossier)
-                .map(|dossier| dossier.claim.acceptance);
+            if claim.verifier.version != known.verifier.version {
+                status.notes.push(format!(
+                    "Its plan now says version {}, which is not this one.",
+                    claim.verifier.version
+                ));
+            }
+            let dossier =
+                verification::typed::<Dossier>(self.snapshot, granted.attempt.dossier).ok();
+            let decided_on = dossier.as_ref().and_then(|it| Some(it.decided_on.as_ref()?.rate));
+            let is_undeclared = (decided_on, backtest.decided_on)
+                == (Some(EscapeRate::EscapesPerAction), EscapeRate::EscapesPerCommit);
+            status.changed.extend(is_undeclared.then(|| "sampling".to_owned()));
+            let is_shorter =
+                dossier.as_ref().is_some_and(|it| claim.valid_for_days < it.claim.valid_for_days);
+            status.changed.extend(is_shorter.then(|| "valid_for_days".to_owned()));
             let has_new_limits = claim.acceptance != Acceptance::default()
-                && judged_by.ok() != Some(claim.acceptance);
+                && dossier.map(|it| it.claim.acceptance) != Some(claim.acceptance);
             status.changed.extend(has_new_limits.then(|| "acceptance criteria".to_owned()));
             status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
             status.changed.extend(

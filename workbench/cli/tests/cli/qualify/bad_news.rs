@@ -124,3 +124,77 @@ fn two_versions_may_judge_the_same_cases_and_are_two_candidates() {
     let mixed = with_column(judges(&[0, 0]), "verifier_version", |at| format!("1.{}.0", at % 2));
     desk.put("backtest", &mixed).run("qualify plan.toml").exits(3).says("several versions");
 }
+
+#[test]
+fn the_backtest_and_phi_must_lie_within_the_scope_and_be_of_the_plans_version() {
+    let channel = |set| with_column(set, "channel", |at| ["x", "d"][at % 2].into());
+    for (section, at_fault) in
+        [("[negative_suite]", "`[backtest]` does not"), ("[backtest]", "`[independence]` does not")]
+    {
+        let desk = Desk::ready();
+        desk.put("backtest", &channel(backtest_set(2000, 0)))
+            .put("negative", &channel(suite("fail", "pass")));
+        desk.put("hard", &channel(joint_set([20, 180, 180, 1620])));
+        desk.edit("plan.toml", section, &format!("{section}\nwhere = {{ channel = 'x' }}"));
+        desk.run("qualify plan.toml").exits(3).says(at_fault);
+    }
+    let versions = |other| repeated(&backtest_set(1000, 0), "verifier_version", &["1.0.0", other]);
+    at_ct2().put("backtest", &versions("V1.0")).run("qualify plan.toml").exits(3).says("V1.0");
+    let desk = at_ct2();
+    in_backtest(desk.put("backtest", &versions("0.9.0")), "where = { verifier_version = '0.9.0' }");
+    desk.run("qualify plan.toml").exits(3).says("the plan is for 1.0.0");
+}
+
+#[test]
+fn rows_that_are_put_back_are_judged_as_the_plan_judges_its_own() {
+    let set = Set::new("split stratum ground_truth verifier_verdict");
+    let set = set
+        .with(300, "test,hard,correct,pass")
+        .with(50, "test,hard,wrong,fail")
+        .with(300, "test,easy,correct,pass");
+    let set = set.with(35, "dev,hard,wrong,pass").with(3000, "dev,easy,wrong,fail");
+    for rate in ["weights = { hard = 0.9, easy = 0.1 }", ""] {
+        let desk = at_ct2();
+        desk.put("backtest", &set).edit("plan.toml", "sampling = \"random\"", rate);
+        assert_earns(
+            in_backtest(&desk, "where = { split = 'test' }").qualify(2),
+            Value::Null,
+            "unselected_rows_fail",
+        );
+    }
+    let desk = Desk::ready();
+    let mut twice =
+        repeated(&repeated(&suite("fail", "pass"), "epoch", &["1", "2"]), "split", &["test"]);
+    twice.push("other,,correct,abstain,1,dev");
+    desk.put("twice", &twice).edit("exact.toml", "covers", "where = { split = 'test' }, covers");
+    assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
+}
+
+#[test]
+fn a_regression_is_measured_in_its_own_scope_and_a_shorter_term_ends_a_longer_one() {
+    let desk = at_ct2();
+    let of = |channel: &str, escapes| {
+        repeated(
+            &with_ids(backtest_set(3000, escapes), &format!("{channel}{escapes}-")),
+            "channel",
+            &[channel],
+        )
+    };
+    in_backtest(&desk, "where = { channel = 'd' }").put("backtest", &of("d", 0)).qualify(0);
+    desk.write("x.toml", desk.read("plan.toml").replace("'d'", "'x'"))
+        .put("backtest", &of("x", 33));
+    desk.run("qualify x.toml").exits(0);
+    in_backtest(&desk, "max_regression = 0.005").put("backtest", &of("d", 27));
+    assert_earns(desk.qualify(1), Value::Null, "regression_not_within_limit");
+
+    let desk = at_ct2();
+    desk.qualify(0);
+    assert_eq!(
+        desk.edit("plan.toml", "= 90", "= 30").result("status", 1)["changed"][0],
+        "valid_for_days"
+    );
+    desk.qualify(0);
+    assert_eq!(desk.result(&format!("status --at {}", in_days(40)), 1)["state"], "STALE");
+    in_backtest(&desk, "holdout = { ground_truth = '*' }\nmax_escalation_rate = 0.01");
+    desk.run("qualify plan.toml").exits(3).says("labelled rows alone");
+}

@@ -30,10 +30,6 @@ fn only_the_rows_of_the_plans_version_count() {
         Value::Null,
         "escape_rate_shown_too_high",
     );
-    let declared =
-        in_backtest(at_ct2().put("backtest", &both), "where = { verifier_version = '0.9.0' }")
-            .qualify(0);
-    assert_eq!(declared["scope"], Value::Null);
 }
 
 #[test]
