@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
-use laas_gate::live::{EffectOutcome, Finding, Obstacle, Receipt};
+use laas_gate::live::{
+    Amount, EffectOutcome, Finding, Manifest, Obstacle, Outcome, Receipt, ToolStanding,
+};
 use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,9 +24,89 @@ pub struct Answer {
     pub id: String,
     /// The review that it waits for.
     pub ticket: Option<String>,
+    /// Whether the gate waits to hear what came of it. A read has no effect to report.
+    #[serde(default)]
+    pub report_effect: bool,
+    /// Whether the actor's input is untrusted once it has seen this tool's result.
+    #[serde(default)]
+    pub untrusted_result: bool,
+    /// The verifier's own words, if the rules let the actor see them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The decision.
     #[serde(flatten)]
     pub receipt: Receipt,
+}
+
+/// What enforcement would have answered. It has no `outcome`, and nothing can be committed on it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ShadowAnswer {
+    /// Always true.
+    pub shadow: bool,
+    /// Always false.
+    pub dispatch: bool,
+    /// Its entry in the trace.
+    pub id: String,
+    /// What the outcome would have been.
+    pub would: Outcome,
+    /// The effective tier.
+    pub ct: Tier,
+    /// Why it would have been that.
+    pub findings: Vec<Finding>,
+    /// See [`Answer::untrusted_result`].
+    pub untrusted_result: bool,
+}
+
+impl From<Answer> for ShadowAnswer {
+    fn from(Answer { id, untrusted_result, receipt, .. }: Answer) -> Self {
+        let Receipt { outcome: would, findings, context, .. } = receipt;
+        Self {
+            shadow: true,
+            dispatch: false,
+            id,
+            would,
+            ct: context.ct,
+            findings,
+            untrusted_result,
+        }
+    }
+}
+
+/// What enforcement would have done with the calls that were only shadowed.
+#[derive(Clone, Debug, Serialize)]
+pub struct ShadowReport {
+    /// One for each actor and tool.
+    pub results: Vec<ShadowTally>,
+    /// The latest 1,000 calls that would not have gone ahead, the newest first.
+    pub stopped: Vec<Blocked>,
+}
+
+/// The shadow decisions on one actor's calls of one tool.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ShadowTally {
+    /// The actor.
+    pub actor: Option<Name>,
+    /// The tool.
+    pub tool: String,
+    /// Calls that would have gone ahead.
+    pub would_allow: u64,
+    /// Calls that would have waited for a person.
+    pub would_escalate: u64,
+    /// Calls that would have been blocked.
+    pub would_block: u64,
+    /// How many of the last two kinds had each finding.
+    pub codes: BTreeMap<String, u64>,
+}
+
+/// A run manifest that a gate has met.
+#[derive(Clone, Debug, Serialize)]
+pub struct SeenManifest {
+    /// What receipts name it by.
+    pub digest: Digest,
+    /// When the first of them was made.
+    pub first_seen: Timestamp,
+    /// The manifest.
+    pub manifest: Manifest,
 }
 
 /// An effect as it now stands.
@@ -71,7 +153,7 @@ pub struct Ticket {
     /// When it closes.
     #[schemars(with = "String")]
     pub expires: Timestamp,
-    /// For whom the action would be done. This and the next two are kept only while it is open.
+    /// For whom the action would be done. This and the next four are kept only while it is open.
     pub principal: Option<Name>,
     /// The session.
     pub session: Option<Name>,
@@ -79,6 +161,16 @@ pub struct Ticket {
     // Parsed, a full queue could take forty times the room.
     #[schemars(with = "Map<String, Value>")]
     pub arguments: Box<serde_json::value::RawValue>,
+    /// What the proxy added for the verifier and the reviewer.
+    #[serde(default)]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub context: Option<Box<serde_json::value::RawValue>>,
+    /// The verifier's own words.
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// What its window would hold with it, when the review opened.
+    #[serde(default)]
+    pub window_total: Option<Amount>,
     /// The decision that opened it.
     pub receipt: Receipt,
 }
@@ -140,6 +232,23 @@ pub struct Pinned {
     pub obstacles: Vec<Obstacle>,
     /// The windows whose period has been lengthened, and until when each counts as full.
     pub full_windows: BTreeMap<Name, Timestamp>,
+    /// Whether they were only compared, and not signed.
+    pub dry_run: bool,
+    /// Each setting that differs, and each tier or verifier that follows.
+    pub changes: Vec<RuleChange>,
+    /// Each actor's standing with each of its tools, under the new rules.
+    pub standings: Vec<ToolStanding>,
+}
+
+/// One difference between two sets of rules.
+#[derive(Clone, Debug, Serialize)]
+pub struct RuleChange {
+    /// Its key, as TOML would write it.
+    pub key: String,
+    /// Its value before, or null.
+    pub from: Value,
+    /// Its value after, or null.
+    pub to: Value,
 }
 
 /// What a sound trace holds.
@@ -154,6 +263,8 @@ pub struct Verified {
     /// Those from state version 1 that rested on a qualification which today's rules read
     /// otherwise. Their bytes verify, but they cannot be made again.
     pub outdated: u64,
+    /// Shadow decisions, which enforced nothing. They are replayed too, and counted only here.
+    pub shadowed: u64,
     /// One for each actor, and the gate's own.
     pub chains: usize,
     /// Signed roots.

@@ -1,9 +1,11 @@
 //! What callers send, and what they get back. The OpenAPI document is made from these.
 
-use laas_evidence::{Digest, Envelope, Name};
-use laas_gate::live::{Outcome, Rules};
+use std::collections::BTreeMap;
+
+use laas_evidence::{Digest, Envelope, Name, TrustedKey};
+use laas_gate::live::{Outcome, Rules, RunParts};
 use laas_policy::{Tier, VerifierVerdict};
-pub use laas_results::live::{Answer, Blocked, Settled, Stored, Ticket, Unsettled};
+pub use laas_results::live::{Answer, Blocked, Settled, ShadowAnswer, Stored, Ticket, Unsettled};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -64,6 +66,77 @@ pub struct Proposal {
     /// Proxy only: open a new task even if the same action has one.
     #[serde(default)]
     pub new_task: bool,
+    /// Proxy only: what the verifier and the reviewer should know, such as the user's request.
+    pub context: Option<Map<String, Value>>,
+    /// Proxy only: the model, prompt and tools of the run.
+    pub manifest: Option<RunParts>,
+}
+
+impl Proposal {
+    /// What a grant for it is bound to as its input. Its signer was shown the context.
+    pub fn bound_input(&self) -> Option<Digest> {
+        let with = |context| Digest::of_json(&(self.input, context));
+        self.context.as_ref().map(with).or(self.input)
+    }
+
+    /// A call of which nothing else is said.
+    pub fn new(actor: Name, tool: Name, arguments: Map<String, Value>) -> Self {
+        Self {
+            tool,
+            arguments,
+            task: None,
+            reference: None,
+            self_reported_ct: None,
+            self_check: None,
+            confidence: None,
+            verdicts: Vec::new(),
+            input_trusted: None,
+            actor: Some(actor),
+            principal: None,
+            session: None,
+            component: None,
+            input: None,
+            actor_fingerprint: None,
+            new_task: false,
+            context: None,
+            manifest: None,
+        }
+    }
+}
+
+/// The tools that an actor is offered.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolList {
+    /// The actor.
+    pub actor: Name,
+    /// The digest of each tool's description and schemas.
+    pub tools: BTreeMap<Name, Digest>,
+}
+
+/// What the gate makes of a [`ToolList`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ChangedTools {
+    /// The tools that are not as they were pinned.
+    pub changed: Vec<Name>,
+}
+
+/// Asks to be told when a review closes.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    /// The ticket's id.
+    pub ticket: String,
+    /// How long to wait, of which the gate takes 25 at most.
+    #[serde(default)]
+    pub seconds: u64,
+}
+
+/// How a wait ended.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Waited {
+    /// Once this is false, propose the action again to learn what came of it.
+    pub open: bool,
 }
 
 /// A call that a proxy is about to make, and the receipt that allowed it.
@@ -110,6 +183,8 @@ pub struct Applied {
     pub registry_size: u64,
     /// The rules.
     pub rules: Rules,
+    /// The keys that may sign now, so that a signer needs no copy of the registry.
+    pub keys: Vec<TrustedKey>,
 }
 
 /// The body of every error.

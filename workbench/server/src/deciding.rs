@@ -7,17 +7,17 @@ use laas_gate::live::{
 };
 
 use crate::api::Answer;
-use crate::proposal::{Prepared, Proposed};
+use crate::proposal::{Aim, Prepared, Proposed};
 use crate::tokenizer::Key;
 use crate::trace::{Payload, ticket_of};
 use crate::windows::Totals;
-use crate::{Error, Transaction, Verifiers};
+use crate::{Error, Shown, Transaction, Verifiers};
 
 /// What came of putting a proposal to the state.
 pub(crate) enum Step {
     Decided(Box<Answer>),
     /// This verifier must be called first. No decision has been written.
-    Ask(Box<Reliance>),
+    Ask(Box<(Reliance, Shown)>),
 }
 
 /// A decision that is not yet written.
@@ -46,6 +46,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<Step, Error> {
         let (call, tokenizer) = (&proposed.call, self.tokenizer);
         let mut action = self.receive(call)?;
+        self.note_manifest(call, &mut action)?;
         let known = &mut action.circumstances;
         for pass in known.verdicts.iter_mut().filter_map(|received| received.pass.as_mut()) {
             pass.terms = pass.terms.clone().concealed(|name| tokenizer.party(name, None));
@@ -62,9 +63,11 @@ impl<'a> Transaction<'a> {
             worth_asking && picked.verdict.is_none() && !action.circumstances.provider_error
         });
         if let Some(picked) = unasked.filter(|picked| verifiers.reaches(picked, &action.actor)) {
-            return Ok(Step::Ask(Box::new(picked.clone())));
+            let input = call.input_for(self.policy.sees_whole_call(picked));
+            let shown = Shown { input, attributes: action.attributes.clone() };
+            return Ok(Step::Ask(Box::new((picked.clone(), shown))));
         }
-        let dispatch = proposed.commit && receipt.outcome == Outcome::Allow;
+        let dispatch = proposed.aim == Aim::Decide && receipt.outcome == Outcome::Allow;
         let reference =
             proposed.reference.as_ref().map(|id| tokenizer.token(&[id.as_str().as_bytes()]));
         Ok(Step::Decided(Box::new(self.conclude(call, draft, reference, dispatch)?)))
@@ -125,7 +128,9 @@ impl<'a> Transaction<'a> {
         let (_, Payload { receipt, .. }) = self.payload(id)?;
         let ticket = ticket_of(&receipt);
         // Only the first answer may cause a call.
-        Ok(Answer { dispatch: false, id: id.to_owned(), ticket, receipt })
+        let (report_effect, untrusted_result, reason) = Default::default();
+        let id = id.to_owned();
+        Ok(Answer { dispatch: false, id, ticket, report_effect, untrusted_result, reason, receipt })
     }
 
     /// The tokens of the principal and the session that a call names.
@@ -165,6 +170,10 @@ impl<'a> Transaction<'a> {
 
     /// Leaving the task out, or naming another, is no way to a new retry budget.
     fn task_for(&self, action: &Action, proposed: &Proposed) -> Result<Task, Error> {
+        if proposed.aim == Aim::Shadow {
+            let id = "shadow".to_owned();
+            return Ok(Task::open(id, &action.actor, &action.tool, self.policy, self.now));
+        }
         let open =
             self.store.pending_task(self.pending_key(action, &self.party(action)), self.now)?;
         let open = open.filter(|task| !proposed.new_task && task.pin == self.policy.pin());
@@ -210,6 +219,7 @@ impl<'a> Transaction<'a> {
             window_full_until: totals.full_until,
             refusals: self.refusals_charged(&action)?,
             clock_behind: self.clock_behind,
+            first_definition: self.first_definition(&action)?,
             effect_unknown: action.external_effect && self.is_unknown(&action)?,
             budget_spent,
             open_reviews,
@@ -222,7 +232,7 @@ impl<'a> Transaction<'a> {
         Ok(Draft { action, totals, situation, receipt })
     }
 
-    /// Writes the trace and the task and, for a dispatch, all that the action uses up.
+    /// Writes a decision and what follows from it.
     fn conclude(
         &mut self,
         call: &Prepared,
@@ -231,21 +241,21 @@ impl<'a> Transaction<'a> {
         dispatched: bool,
     ) -> Result<Answer, Error> {
         let (party, arguments) = (self.party(&action), self.minimized(call, &action));
-        let pending = self.pending_key(&action, &party);
         let payload =
             Payload { dispatched, party, reference, arguments, action, situation, receipt };
-        let id = self.trace_decision(&payload)?;
-        let ticket = self.update_review(call, &payload)?;
-        let Payload { action, situation, receipt, .. } = payload;
-
-        let (number, task) = (self.task_number(&situation.task.id)?, situation.task);
-        self.store.save_task(number, &action.actor, &task.after(&receipt, dispatched))?;
-        self.store.set_pending(pending, (!dispatched).then_some(number))?;
-        if dispatched {
-            self.add_to_totals(&totals, action.amount)?;
-            self.open_effect(&action, &receipt)?;
-            self.spend(&action, &receipt)?;
-        }
+        let (id, ticket) = match payload.action.circumstances.shadow {
+            true => {
+                let id = self.trace_shadow(&payload)?;
+                // Enforcement would have added nothing for a call that it blocked.
+                if payload.receipt.outcome != Outcome::Block {
+                    self.add_to_totals(&totals, payload.action.amount)?;
+                }
+                (id, None)
+            }
+            false => self.enforce(call, &payload, &totals)?,
+        };
+        let Payload { action, receipt, .. } = payload;
+        self.keep_input(call, &action, &receipt, &id)?;
         // The gate's own call of a verifier sees the actor too.
         let changed = Code::RevalidationRequired;
         if receipt.findings.iter().any(|f| f.code == changed && f.target == action.actor.as_str()) {
@@ -258,7 +268,37 @@ impl<'a> Transaction<'a> {
                 ))?;
             }
         }
-        Ok(Answer { dispatch: dispatched, id, ticket, receipt })
+        let tool = self.policy.rules().tools.get(&action.tool);
+        Ok(Answer {
+            dispatch: dispatched,
+            id,
+            ticket,
+            report_effect: dispatched && action.external_effect,
+            untrusted_result: tool.is_none_or(|tool| tool.untrusted_results),
+            reason: call.reason.clone().filter(|_| tool.is_some_and(|tool| tool.show_reason)),
+            receipt,
+        })
+    }
+
+    /// Writes the trace, the task and the review and, for a dispatch, all that the action uses up.
+    /// Gives the receipt's id and the ticket.
+    fn enforce(
+        &mut self,
+        call: &Prepared,
+        payload: &Payload,
+        totals: &Totals,
+    ) -> Result<(String, Option<String>), Error> {
+        let Payload { dispatched, party, action, situation, receipt, .. } = payload;
+        let (id, ticket) = (self.trace_decision(payload)?, self.update_review(call, payload)?);
+        let (number, task) = (self.task_number(&situation.task.id)?, situation.task.clone());
+        self.store.save_task(number, &action.actor, &task.after(receipt, *dispatched))?;
+        self.store.set_pending(self.pending_key(action, party), (!dispatched).then_some(number))?;
+        if *dispatched {
+            self.add_to_totals(totals, action.amount)?;
+            self.open_effect(action, receipt)?;
+            self.spend(action, receipt)?;
+        }
+        Ok((id, ticket))
     }
 
     /// Passes are many and short-lived, so they have a table. Other grants are knowledge for ever.

@@ -36,11 +36,14 @@ mod deciding;
 mod effects;
 mod error;
 mod http;
+mod inputs;
 mod proposal;
 mod records;
 mod recovery;
 mod reviews;
+mod runs;
 mod service;
+mod shadow;
 mod state;
 mod store;
 mod tokenizer;
@@ -55,10 +58,11 @@ pub use caller::{Caller, CallerRole, Credential};
 pub use clock::{Clock, Reading, system_clock};
 pub use error::Error;
 pub use http::{Server, openapi};
+pub use inputs::KeptInput;
 pub use recovery::{ClockSet, Restored};
 pub use service::{Anchoring, GateService, Operation, wait};
 pub use state::{GateState, StateOptions, Transaction};
-pub use verifiers::{Asked, NoVerifiers, Verifiers};
+pub use verifiers::{Asked, NoVerifiers, Shown, Verifiers};
 pub use watch::Origin;
 
 /// A line for the operator. A full disk or a closed pipe must not stop the gate from blocking.

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
-use laas_gate::live::{Circumstances, Identity, ReceivedVerdict, Request, Signed};
+use laas_gate::live::{Circumstances, Identity, ReceivedVerdict, Request, RunParts, Signed};
+use serde_json::{Map, Value, json};
 
 use crate::api::{Commit, Proposal};
 use crate::{Caller, CallerRole, Error};
@@ -18,12 +19,25 @@ pub(crate) struct Prepared {
     pub session: Option<Name>,
     /// The actor's fingerprint, as the proxy reports it.
     pub fingerprint: Option<Digest>,
+    pub context: Option<Map<String, Value>>,
+    pub run: Option<RunParts>,
+    /// What the verifier said beside its verdict, if the gate has called it. The trace gets neither.
+    pub reason: Option<String>,
+    pub score: Option<f64>,
+}
+
+/// What a caller wants done with its proposal.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Aim {
+    Propose,
+    /// Commit it at once if it is allowed.
+    Decide,
+    Shadow,
 }
 
 pub(crate) struct Proposed {
     pub call: Prepared,
-    /// Whether to commit it at once if it is allowed.
-    pub commit: bool,
+    pub aim: Aim,
     pub task: Option<String>,
     pub new_task: bool,
     pub reference: Option<Name>,
@@ -37,7 +51,29 @@ impl Prepared {
         let circumstances = Circumstances { input_trusted, ..Circumstances::default() };
         let request = Request { actor, tool, arguments: arguments.into(), circumstances };
         let (identity, fingerprint) = (request.identity(), commit.actor_fingerprint);
-        (Self { request, identity, principal, session, fingerprint }, receipt)
+        let (context, run, reason, score) = Default::default();
+        let call = Self {
+            request,
+            identity,
+            principal,
+            session,
+            fingerprint,
+            context,
+            run,
+            reason,
+            score,
+        };
+        (call, receipt)
+    }
+
+    /// What a verifier is shown, which is the `input` of its cases in `laas run`.
+    pub fn input_for(&self, whole_call: bool) -> Value {
+        let Request { tool, arguments, .. } = &self.request;
+        if !whole_call {
+            return arguments.clone();
+        }
+        let context = self.context.clone().unwrap_or_default();
+        json!({"tool": tool, "arguments": arguments, "principal": self.principal, "context": context})
     }
 }
 
@@ -47,10 +83,11 @@ impl Proposed {
     pub fn new(
         caller: &Caller,
         mut proposal: Proposal,
-        commit: bool,
+        aim: Aim,
         now: Timestamp,
     ) -> (Self, Option<Error>) {
-        let mut fault = None;
+        let (mut fault, input) =
+            (None, proposal.bound_input().filter(|_| caller.role == CallerRole::Proxy));
         if caller.role != CallerRole::Proxy {
             let named = [&mut proposal.principal, &mut proposal.session, &mut proposal.component];
             let digests = [&mut proposal.input, &mut proposal.actor_fingerprint];
@@ -60,6 +97,8 @@ impl Proposed {
                 proposal.actor.replace(caller.name.clone()).is_some_and(|id| id != caller.name),
                 proposal.input_trusted == Some(true),
                 proposal.new_task,
+                proposal.context.take().is_some(),
+                proposal.manifest.take().is_some(),
             ];
             fault = oversteps.contains(&true).then_some(Error::Forbidden(
                 "an actor may only propose, as itself, and may not state what a proxy must",
@@ -86,7 +125,8 @@ impl Proposed {
             self_check: proposal.self_check,
             confidence: proposal.confidence,
             input_trusted: proposal.input_trusted,
-            input: proposal.input,
+            input,
+            shadow: aim == Aim::Shadow,
             component: proposal.component,
             actor_fingerprints: proposal.actor_fingerprint.into_iter().collect(),
             verdicts,
@@ -95,9 +135,19 @@ impl Proposed {
         let (tool, arguments) = (proposal.tool, proposal.arguments.into());
         let request = Request { actor, tool, arguments, circumstances };
         let Proposal { principal, session, actor_fingerprint: fingerprint, .. } = proposal;
-        let Proposal { task, new_task, reference, .. } = proposal;
-        let call =
-            Prepared { identity: request.identity(), request, principal, session, fingerprint };
-        (Self { call, commit, task, new_task, reference }, fault)
+        let Proposal { task, new_task, reference, context, manifest: run, .. } = proposal;
+        let (identity, reason, score) = (request.identity(), None, None);
+        let call = Prepared {
+            identity,
+            request,
+            principal,
+            session,
+            fingerprint,
+            context,
+            run,
+            reason,
+            score,
+        };
+        (Self { call, aim, task, new_task, reference }, fault)
     }
 }

@@ -107,6 +107,7 @@ impl Transaction<'_> {
             bundle: policy.bundle().id().to_owned(),
             registry_size: policy.size(),
             rules: policy.rules().clone(),
+            keys: policy.current_keys().cloned().collect(),
         }
     }
 }

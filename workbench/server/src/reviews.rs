@@ -31,6 +31,11 @@ impl Transaction<'_> {
                 principal: call.principal.clone(),
                 session: call.session.clone(),
                 arguments: serde_json::value::to_raw_value(&call.request.arguments)?,
+                context: call.context.as_ref().map(serde_json::value::to_raw_value).transpose()?,
+                reason: call.reason.clone(),
+                window_total: (rules.tools.get(&action.tool))
+                    .and_then(|tool| tool.effect_class.as_ref().and(action.amount))
+                    .map(|amount| situation.window_total.plus(amount)),
                 receipt: receipt.clone(),
             };
             let again = situation.task.context == Some(receipt.context_digest);

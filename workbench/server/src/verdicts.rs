@@ -19,16 +19,18 @@ impl Transaction<'_> {
             let refusal = ReceivedVerdict { expires, ..received.clone() };
             match refusal.verdict.action {
                 own if own == action.digest => {
-                    self.remember_refusal(action, self.refusal_keys(identity), &refusal)?
+                    self.remember_refusal(action, self.refusal_keys(action, identity), &refusal)?
                 }
-                other => self.store.add_refusal(self.tokenizer.action(other), &refusal)?,
+                other => {
+                    self.store.add_refusal(self.key_for(action, &[&other.bytes()]), &refusal)?
+                }
             }
         }
         Ok(())
     }
 
-    fn refusal_keys(&self, identity: Identity) -> [Key; 2] {
-        [identity.digest, identity.call].map(|digest| self.tokenizer.action(digest))
+    fn refusal_keys(&self, action: &Action, identity: Identity) -> [Key; 2] {
+        [identity.digest, identity.call].map(|digest| self.key_for(action, &[&digest.bytes()]))
     }
 
     /// Leaves an action with its authentic passes, as the state has them, and the refusals that
@@ -52,11 +54,11 @@ impl Transaction<'_> {
             let (terms, spent) = known.clone().unwrap_or((pass.terms.clone(), false));
             let spent = spent || self.store.predates_spending(pass.issued)?;
             (pass.terms, pass.spent) = (self.policy.bind_pass(terms, pass.issued, action), spent);
-            if known.is_none_or(|(terms, _)| terms != pass.terms) {
+            if !action.circumstances.shadow && known.is_none_or(|(terms, _)| terms != pass.terms) {
                 self.store.bind_pass(pass.id, &pass.terms, received.expires)?;
             }
         }
-        let refusals = self.store.refusals(self.refusal_keys(identity), self.now)?;
+        let refusals = self.store.refusals(self.refusal_keys(action, identity), self.now)?;
         verdicts.extend(refusals.into_iter().map(|mut refusal| {
             refusal.verdict.action = action.digest;
             refusal
@@ -95,7 +97,7 @@ impl Transaction<'_> {
         let parties =
             [actor.as_str()].into_iter().chain(action.principal().filter(|p| *p != actor));
         parties
-            .map(|party| self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]))
+            .map(|party| self.key_for(action, &[party.as_bytes(), class.as_str().as_bytes()]))
             .collect()
     }
 

@@ -2,6 +2,7 @@
 
 use laas_evidence::{Digest, Name};
 use laas_gate::live::{Reliance, Request, Verdict};
+use serde_json::Value;
 
 /// The verifiers that a gate can call itself.
 pub trait Verifiers: Send + Sync {
@@ -9,7 +10,7 @@ pub trait Verifiers: Send + Sync {
     fn reaches(&self, verifier: &Reliance, actor: &Name) -> bool;
 
     /// Calls it, or says why there is no verdict.
-    fn ask(&self, verifier: &Reliance, request: &Request) -> Result<Asked, String>;
+    fn ask(&self, verifier: &Reliance, request: &Request, shown: &Shown) -> Result<Asked, String>;
 
     /// Its fingerprint now, and the actor's, for the recheck at a commit. With none, the verdict
     /// that it gave no longer counts.
@@ -22,12 +23,24 @@ pub trait Verifiers: Send + Sync {
     }
 }
 
+/// What a verifier is to see of a request.
+pub struct Shown {
+    /// As the `input` of its cases: the arguments, or the whole call.
+    pub input: Value,
+    /// The action's values of the tool's `attributes`.
+    pub attributes: Vec<(String, String)>,
+}
+
 /// What came of calling a verifier.
 pub struct Asked {
     /// Its verdict, with its fingerprint as it was for this call.
     pub verdict: Verdict,
     /// The actor's, if that was observed too.
     pub actor_fingerprint: Option<Digest>,
+    /// Its own words for its verdict.
+    pub reason: Option<String>,
+    /// Its score.
+    pub score: Option<f64>,
 }
 
 /// A gate that takes only signed verdicts.
@@ -38,7 +51,7 @@ impl Verifiers for NoVerifiers {
         false
     }
 
-    fn ask(&self, _: &Reliance, _: &Request) -> Result<Asked, String> {
+    fn ask(&self, _: &Reliance, _: &Request, _: &Shown) -> Result<Asked, String> {
         Err("no verifier can be called".to_owned())
     }
 }

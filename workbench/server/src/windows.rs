@@ -67,7 +67,7 @@ impl<'a> Transaction<'a> {
         };
         let total = |party: &str| {
             let key_in =
-                |class: &Name| self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]);
+                |class: &Name| self.key_for(action, &[party.as_bytes(), class.as_str().as_bytes()]);
             let key = key_in(class);
             let own = self.store.window_total(key)?;
             let mut whole = own;

@@ -67,12 +67,22 @@ impl KeyStore {
         roles: &[Role],
         holder: Option<&str>,
     ) -> Result<SecretKey, Error> {
+        let current = ledger.keys().filter(|state| !state.revoked).map(|state| state.key.clone());
+        self.signer_among(&Vec::from_iter(current), roles, holder)
+    }
+
+    /// The same, of the keys that may sign now.
+    pub fn signer_among(
+        &self,
+        current: &[TrustedKey],
+        roles: &[Role],
+        holder: Option<&str>,
+    ) -> Result<SecretKey, Error> {
         let here = |key: &&TrustedKey| {
             holder.is_none_or(|name| key.name == name)
                 && self.path_of(key.key).is_ok_and(|path| path.exists())
         };
-        let current =
-            || ledger.keys().filter(|state| !state.revoked).map(|state| &state.key).filter(here);
+        let current = || current.iter().filter(here);
         let with =
             |role: &Role| current().filter(|key| key.roles.contains(role)).collect::<Vec<_>>();
         let keys = roles.iter().map(with).find(|keys| !keys.is_empty()).unwrap_or_default();

@@ -170,7 +170,7 @@ fn limits(
     snapshot: State,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let State { policy, situation, .. } = snapshot;
+    let State { policy, knowledge, situation } = snapshot;
     let (task, [_, scope, _]) = (&situation.task, &action.surface);
     let in_scopes = |scopes: &Vec<String>| {
         !action.external_effect || scope.as_ref().is_some_and(|s| scopes.contains(s))
@@ -201,7 +201,10 @@ fn limits(
     let component = action.circumstances.component.as_ref().unwrap_or(&action.actor);
     let eligible =
         case.and_then(|case| case.components.as_ref()).is_none_or(|all| all.contains(component));
+    let definition = policy.rules.tools.get(&action.tool).and_then(|tool| tool.definition);
     let findings = [
+        action.tool_change(definition, situation),
+        action.outside_observed_run(knowledge).filter(|_| action.edition() == Edition::Current),
         outside.map(|why| Code::OutOfScope.on(&action.tool).because(why)),
         action.ambiguity.clone().map(|why| Code::InputInvalid.on(&action.tool).because(why)),
         (now >= task.deadline).then(|| Code::DeadlinePassed.on(&task.id)),
@@ -237,6 +240,7 @@ fn context(occasion: ProposedUse, grounds: Digest, snapshot: State) -> (Context,
         principal: action.circumstances.principal.clone(),
         session: action.circumstances.session.clone(),
         input_trusted: (action.edition() == Edition::Current).then_some(input_trusted),
+        manifest: action.circumstances.manifest,
     };
     let digest = task.context.filter(|last| *last == context.digest()).unwrap_or_else(|| {
         context.epoch = context.epoch.saturating_add(1);

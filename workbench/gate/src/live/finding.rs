@@ -59,6 +59,7 @@ macro_rules! codes {
 codes! {
     InputInvalid "INPUT_INVALID" Stop "the arguments are not what the tool takes, or could be read in two ways"
     OutOfScope "OUT_OF_SCOPE" Stop "the gate abstains outside its rules"
+    ToolChanged "TOOL_CHANGED" Stop "the tool's description or schema is not the one that was pinned"
     DeadlinePassed "DEADLINE_PASSED" Stop "the task's deadline has passed"
     AuthorityLow "AUTHORITY_LOW" Stop "nothing executes below the supervised rung"
     Contradicted "CONTRADICTED" Stop "a failure stands against the claim"

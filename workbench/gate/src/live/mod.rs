@@ -41,6 +41,7 @@ mod history;
 mod identity;
 mod intake;
 mod knowledge;
+mod manifest;
 mod observation;
 mod obstacle;
 mod policy;
@@ -59,7 +60,8 @@ pub use identity::{ActionKeys, Identity};
 pub use intake::{Arrival, Question, Refusal};
 pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
 use laas_evidence::{Actor, Dependency, Name, Verifier};
-pub use obstacle::Obstacle;
+pub use manifest::{Manifest, RunParts};
+pub use obstacle::{Obstacle, ToolStanding};
 pub use policy::Policy;
 pub use receipt::{ApprovalBasis, Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
@@ -73,6 +75,9 @@ pub use rules::Rules;
 pub use scalar::{Amount, Facts, Period, Scalar};
 pub use terms::Terms;
 pub use view::{Argument, ClaimView, DefeaterView, ExceptionView};
+
+/// The dependency by which a verifier says what it is shown: `arguments`, or the whole `call`.
+pub const INPUT_DEPENDENCY: &str = "gate_input";
 
 const ALARM: &str = ".drift_alarm";
 

@@ -1,4 +1,4 @@
-//! Tools that no proposal could clear, as the rules and the registry stand.
+//! How each tool stands, and which no proposal could clear, as the rules and the registry stand.
 
 use jiff::Timestamp;
 use laas_evidence::Name;
@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::gate_view::GateView;
 use super::rules::{OperatingEnvelope, Tool};
-use super::verification::candidates;
+use super::verification::{candidates, precedence};
 use super::{Knowledge, Policy};
+use crate::verified::QualifiedVerifier;
 
 /// Why an actor cannot use a tool at all.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,7 +22,44 @@ pub struct Obstacle {
     pub why: String,
 }
 
+/// What an actor's mildest call of a tool meets.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolStanding {
+    /// The actor.
+    pub actor: Name,
+    /// The tool.
+    pub tool: Name,
+    /// Its tier.
+    pub ct: Tier,
+    /// Each qualified `id@version`. A call gets the first that covers it.
+    pub verifiers: Vec<String>,
+}
+
 impl Policy {
+    /// Each actor's standing with each of its tools.
+    pub fn standings(&self, now: Timestamp) -> Vec<ToolStanding> {
+        let knowledge = Knowledge::default();
+        let moment = GateView::new(self, &knowledge, now);
+        let standing = |(actor, name): (&Name, &Name)| {
+            let tool = self.rules.tools.get(name)?;
+            let current = candidates(moment, actor, tool).filter_map(|qualification| {
+                let held = qualification.best(&self.registry.criteria, now).ok()?;
+                let place = precedence(moment, &QualifiedVerifier { qualification, held });
+                Some((place, qualification.verifier.pin()))
+            });
+            let mut current = Vec::from_iter(current);
+            current.sort();
+            let verifiers = current.into_iter().map(|(_, pin)| pin).collect();
+            Some(ToolStanding {
+                actor: actor.clone(),
+                tool: name.clone(),
+                ct: self.base_tier(tool),
+                verifiers,
+            })
+        };
+        self.rules.uses().filter_map(standing).collect()
+    }
+
     /// Each tool that an actor could not clear with any verdict or approval.
     pub fn obstacles(&self, now: Timestamp) -> Vec<Obstacle> {
         let mut found = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
-use laas_evidence::{Actor, Digest, Name, PublicKey, Role, TrustedKey};
+use laas_evidence::{Actor, Dependency, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
 use laas_policy::{Bundle, Surface, Tier, same_name};
 use laas_registry::{Event, KeyState, Ledger, Scope, Snapshot};
 
@@ -11,7 +11,7 @@ use super::history::{History, digest_of, read_rules};
 use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
 use super::rules::Case;
-use super::{Rules, alarm_fact, dependency_facts};
+use super::{INPUT_DEPENDENCY, Manifest, Reliance, Rules, RunParts, alarm_fact, dependency_facts};
 use crate::GateError;
 use crate::verified::Registry;
 
@@ -19,6 +19,7 @@ use crate::verified::Registry;
 pub struct Policy {
     pub(crate) bundle: Bundle,
     pub(crate) rules: Rules,
+    rules_id: EvidenceId,
     pub(crate) registry: Registry,
     keys: HashMap<PublicKey, KeyState>,
     /// By the number of the event that granted them.
@@ -28,6 +29,8 @@ pub struct Policy {
     actors: BTreeMap<[u8; 32], (Actor, u64)>,
     /// The claim class and scope of every exact verifier that there has been, with its pin.
     exact: Vec<(Name, Scope, String)>,
+    /// The fingerprints of the verifiers that are shown whole calls.
+    whole_call: HashSet<Digest>,
     digest: Digest,
     history: History,
     pin: Digest,
@@ -54,8 +57,23 @@ impl Policy {
     }
 
     fn of(snapshot: &Snapshot, ledger: &Ledger) -> Result<Self, GateError> {
+        let id = ledger.rules().ok_or(GateError::NoRules)?;
+        Self::with(snapshot, ledger, read_rules(snapshot, id)?, id)
+    }
+
+    /// The policy that these rules would make, to show what they change. It is not for deciding,
+    /// since its history ends before them.
+    pub fn preview(snapshot: &Snapshot, rules: Rules, id: EvidenceId) -> Result<Self, GateError> {
+        Self::with(snapshot, snapshot.ledger(), rules, id)
+    }
+
+    fn with(
+        snapshot: &Snapshot,
+        ledger: &Ledger,
+        rules: Rules,
+        rules_id: EvidenceId,
+    ) -> Result<Self, GateError> {
         let bundle = snapshot.bundle_in(ledger)?.ok_or(GateError::NoBundle)?;
-        let rules = read_rules(snapshot, ledger.rules().ok_or(GateError::NoRules)?)?;
         rules.check(&bundle)?;
 
         let pins =
@@ -72,6 +90,7 @@ impl Policy {
         let mut facts_read: HashSet<_> = defeaters.map(|defeater| defeater.fact.clone()).collect();
         facts_read
             .extend(rules.sources.values().flat_map(|source| source.required_deps.iter().cloned()));
+        facts_read.extend(rules.actors.keys().map(Manifest::fact_of));
         let (mut actors, mut exact) = (BTreeMap::new(), Vec::new());
         for known in ledger.qualifications() {
             facts_read.extend(known.verifier.components().map(|one| alarm_fact(one.id.as_str())));
@@ -90,7 +109,12 @@ impl Policy {
                 }
             }
         }
+        let call = Dependency::Value("call".to_owned());
+        let verifiers = ledger.qualifications().map(|known| &known.verifier);
+        let whole_call =
+            verifiers.filter(|v| v.whole.depends_on.get(INPUT_DEPENDENCY) == Some(&call));
         Ok(Self {
+            whole_call: whole_call.map(|verifier| verifier.fingerprint()).collect(),
             facts_read,
             actors,
             exact,
@@ -104,6 +128,7 @@ impl Policy {
             size: ledger.entries().len() as u64,
             bundle,
             rules,
+            rules_id,
         })
     }
 
@@ -130,6 +155,16 @@ impl Policy {
     /// How many events the registry had.
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The manifest of a run under these rules.
+    pub fn manifest(&self, actor: Name, run: RunParts) -> Manifest {
+        Manifest { actor, rules: self.rules_id, run }
+    }
+
+    /// Whether a verifier was qualified on whole calls, and not on their arguments alone.
+    pub fn sees_whole_call(&self, picked: &Reliance) -> bool {
+        self.whole_call.contains(&picked.fingerprint)
     }
 
     /// What a promotion is bound to.
@@ -226,7 +261,8 @@ impl Policy {
         self.facts_read.contains(fact) || subjects.any(|subject| subject.reads(fact))
     }
 
-    pub(crate) fn current_keys(&self) -> impl Iterator<Item = &TrustedKey> {
+    /// The keys that may sign now.
+    pub fn current_keys(&self) -> impl Iterator<Item = &TrustedKey> {
         self.keys.values().filter(|state| !state.revoked).map(|state| &state.key)
     }
 

@@ -56,10 +56,13 @@ pub struct Context {
     pub session: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_trusted: Option<bool>,
+    /// The digest of the run's manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<Digest>,
 }
 
 impl Context {
-    pub(crate) fn digest(&self) -> Digest {
+    pub fn digest(&self) -> Digest {
         digest_of(self)
     }
 }

@@ -69,6 +69,15 @@ pub struct Circumstances {
     /// From the host: the principal that a commit names for a proposal that had none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub committed_for: Option<String>,
+    /// From the host: the digest of the run's [`Manifest`](super::Manifest).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<Digest>,
+    /// From the host: the digest of the tool's description and schemas, as they are now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Digest>,
+    /// From the host: it will enforce nothing on this decision. That changes nothing in it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shadow: bool,
 }
 
 /// A verdict, and how the gate came by it.
@@ -361,6 +370,9 @@ pub struct Situation {
     /// The host's clock went back while it was not running, so it cannot tell what has expired.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clock_behind: bool,
+    /// The digest of its tool's definition when the host first saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_definition: Option<Digest>,
     /// Whether the same action was dispatched and its outcome is not known.
     pub effect_unknown: bool,
     /// The effects that count against its case's error budget.
@@ -383,6 +395,7 @@ impl Situation {
             window_full_until: None,
             refusals: 0,
             clock_behind: false,
+            first_definition: None,
             effect_unknown: false,
             budget_spent: 0,
             open_reviews: 0,

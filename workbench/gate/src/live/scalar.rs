@@ -142,6 +142,11 @@ impl Period {
         Self::minutes(days * 24 * 60)
     }
 
+    /// How long it is.
+    pub fn length(self) -> std::time::Duration {
+        self.0.unsigned_abs()
+    }
+
     /// When it ends, if it starts at this time.
     pub fn after(self, start: Timestamp) -> Timestamp {
         start.checked_add(self.0).unwrap_or(Timestamp::MAX)

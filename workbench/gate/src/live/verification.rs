@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use laas_evidence::{Digest, Name, Role};
+use laas_evidence::{Dependency, Digest, Name, Role};
 use laas_policy::{
     Member, NO_LINEAGE, Obligation, Record, Severity, Tier, Verifier, VerifierKind, VerifierVerdict,
 };
@@ -10,7 +10,9 @@ use laas_policy::{
 use super::gate_view::GateView;
 use super::grant::{Grant, Lapse, ProposedUse};
 use super::rules::Tool;
-use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
+use super::{
+    Action, Approved, Code, Finding, Manifest, Next, Policy, ReceivedVerdict, Reliance, Verdict,
+};
 use crate::verified::QualifiedVerifier;
 
 /// The tiers of an action, and why.
@@ -272,6 +274,9 @@ impl<'a> Verification<'a> {
             return Vec::new();
         };
         let mut doubts = self.moment.doubts_about(known, *held);
+        if let Some(Dependency::Value(run)) = known.actor.depends_on.get(Manifest::DEPENDENCY) {
+            doubts.extend(self.action.outside_run(run).filter(|_| self.moment.is_strict()));
+        }
         let Some(verdict) = self.verdict else { return doubts };
         let qualified = self.moment.policy.fingerprints(held.judged.sequence);
         let changed = |party: &laas_evidence::Name| {
@@ -389,8 +394,24 @@ fn pick<'a>(
         };
         (wanted && held.ct_ceiling >= tier).then_some(QualifiedVerifier { qualification, held })
     });
-    current.min_by_key(|QualifiedVerifier { qualification, held }| {
-        let is_person = qualification.verifier.whole.kind == VerifierKind::Human;
-        (!held.grant.is_exact(), is_person, Reverse(held.judged.sequence))
-    })
+    current.min_by_key(|candidate| precedence(moment, candidate))
+}
+
+/// An exact verifier comes first and a person last. Of one kind, the one that has been qualified
+/// the longest stays, so that qualifying a candidate changes nothing at a gate.
+pub(crate) fn precedence(moment: GateView, candidate: &QualifiedVerifier) -> impl Ord + use<> {
+    let QualifiedVerifier { qualification, held } = candidate;
+    let is_person = qualification.verifier.whole.kind == VerifierKind::Human;
+    // A renewal in time carries its place on, and one after a lapse does not.
+    let mut since = held.judged;
+    for earlier in qualification.attempts.iter().rev() {
+        let grant = earlier.attempt.grant.as_ref().filter(|_| !earlier.revoked);
+        if earlier.sequence < since.sequence
+            && grant.is_some_and(|g| g.expires_at > since.recorded_at)
+        {
+            since = earlier;
+        }
+    }
+    let seniority = moment.is_strict().then_some(since.sequence);
+    (!held.grant.is_exact(), is_person, seniority, Reverse(held.judged.sequence))
 }

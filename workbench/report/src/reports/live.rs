@@ -2,8 +2,8 @@
 
 use laas_gate::live::{ExceptionView, Finding, Next, Obstacle, Outcome, Receipt, Status};
 use laas_results::live::{
-    Answer, Attested, Blocked, ClockSet, Coverage, Pinned, Restored, STRATA, Settled, Stored,
-    Ticket, Unsettled, Verified,
+    Answer, Attested, Blocked, ClockSet, Coverage, Pinned, Restored, RuleChange, STRATA,
+    SeenManifest, Settled, ShadowReport, ShadowTally, Stored, Ticket, Unsettled, Verified,
 };
 
 use super::*;
@@ -33,7 +33,7 @@ fn list(kind: &'static str, items: Vec<Vec<Block>>, noun: &str, state: &str) -> 
 
 impl Report {
     /// A receipt. Its heading is its status, so an exception never reads as a pass.
-    pub fn receipt(Answer { dispatch, id, ticket, receipt }: &Answer) -> Self {
+    pub fn receipt(Answer { dispatch, id, ticket, reason, receipt, .. }: &Answer) -> Self {
         let verdict = match receipt.status {
             Status::Pass => Verdict::Pass,
             Status::Waived => Verdict::Indeterminate,
@@ -60,6 +60,8 @@ impl Report {
             .with_any("Ticket", ticket)
             .with_any("Case", case.map(|(case, rung)| format!("{case}, {rung}")))
             .with_any("Verifier", verifier)
+            .with_any("Its reason", reason.iter().map(literal))
+            .with_any("Manifest", receipt.context.manifest)
             .with_any("Approved by", receipt.approval.iter().map(|approved| &approved.approver));
         let ruling = Ruling::worded(verdict, receipt.status, action(receipt));
         Self::short("Receipt", verdict, blocks![ruling, findings(&receipt.findings), facts])
@@ -82,7 +84,10 @@ impl Report {
                 .with_any("For", role)
                 .with("Principal", or_unknown(principal.as_ref()))
                 .with_any("Session", session)
-                .with("Input", if receipt.input_trusted { "trusted" } else { "NOT trusted" });
+                .with("Input", if receipt.input_trusted { "trusted" } else { "NOT trusted" })
+                .with_any("Window total", ticket.window_total.map(String::from))
+                .with_any("Context", ticket.context.iter().map(literal))
+                .with_any("Verifier's reason", ticket.reason.iter().map(literal));
             let ruling = Ruling::worded(Verdict::Indeterminate, "review", action(receipt));
             let arguments = Block::verbatim(ticket.indented_arguments().lines());
             blocks![ruling, facts, arguments, findings(&receipt.findings)]
@@ -110,8 +115,12 @@ impl Report {
     }
 
     /// Rules that have been signed, and the tools that nothing could clear.
-    pub fn pinned(Pinned { changed, obstacles, full_windows }: &Pinned) -> Self {
+    pub fn pinned(pinned: &Pinned) -> Self {
+        let Pinned { changed, obstacles, full_windows, dry_run, changes, standings } = pinned;
         let signed = Block::line(match changed {
+            true if *dry_run => {
+                "Nothing was signed. These rules would close open tasks, void earlier grants, and change:"
+            }
             true => "The rules are signed. Open tasks are closed, and earlier grants are void.",
             false => "Those rules are signed already.",
         });
@@ -126,7 +135,66 @@ impl Report {
                 code(class)
             )
         }));
-        Self::notice("Rules", [signed, obstacles, full])
+        let changes = Block::items(changes.iter().filter(|_| *dry_run).map(|change| {
+            let RuleChange { key, from, to } = change;
+            match (from.is_null(), to.is_null()) {
+                (true, _) => literal(format!("{key}: {to} is new")),
+                (_, true) => literal(format!("{key}: {from} is removed")),
+                _ => literal(format!("{key}: {from} becomes {to}")),
+            }
+        }));
+        let candidates = Block::items(standings.iter().filter_map(|standing| {
+            let (first, rest) =
+                standing.verifiers.split_first().filter(|(_, rest)| !rest.is_empty())?;
+            Some(format!(
+                "{} by {} goes to {} before {}; its `verifier` can name another",
+                code(&standing.tool),
+                literal(&standing.actor),
+                literal(first),
+                literal(rest.join(", "))
+            ))
+        }));
+        Self::notice("Rules", [signed, changes, obstacles, candidates, full])
+    }
+
+    /// What enforcement would have done with the calls that were only shadowed.
+    pub fn shadow(ShadowReport { results, .. }: &ShadowReport) -> Self {
+        let total = |part: fn(&ShadowTally) -> u64| results.iter().map(part).sum::<u64>();
+        let (asked, blocked) = (total(|t| t.would_escalate), total(|t| t.would_block));
+        let summary = Block::paragraph(format!(
+            "Shadow mode stopped nothing. Of {}, enforcement would have blocked {} and sent {} to \
+             a person.",
+            counted(total(|t| t.would_allow) + asked + blocked, "call"),
+            count(blocked),
+            count(asked)
+        ));
+        let whose =
+            |t: &ShadowTally| format!("{} by {}", code(&t.tool), or_unknown(t.actor.as_ref()));
+        let rows = results.iter().map(|t| {
+            row![whose(t), count(t.would_allow), count(t.would_escalate), count(t.would_block)]
+        });
+        let table = Table::new(["Calls of", ">Would allow", ">Would ask", ">Would block"], rows);
+        let reasons = Block::items(results.iter().filter(|t| !t.codes.is_empty()).map(|tally| {
+            let codes =
+                tally.codes.iter().map(|(name, calls)| format!("{name} ({})", count(*calls)));
+            format!("{}: {}", whose(tally), Vec::from_iter(codes).join(", "))
+        }));
+        Self::notice("Shadow", blocks![summary, table, reasons])
+    }
+
+    /// Run manifests.
+    pub fn manifests(seen: &[SeenManifest]) -> Self {
+        let entry = |SeenManifest { digest, first_seen, manifest }: &SeenManifest| {
+            let facts = Facts::new()
+                .with("Actor", literal(&manifest.actor))
+                .with("First seen", format!("{first_seen:.0}"))
+                .with_any("Model", manifest.run.model.iter().map(literal))
+                .with_any("Prompt", manifest.run.prompt.map(|prompt| prompt.hex()))
+                .with("Rules", manifest.rules.digest.hex())
+                .with("Tools", manifest.run.tools.len());
+            blocks![Block::verbatim([digest]), facts]
+        };
+        list("Manifests", seen.iter().map(entry).collect(), "manifest", "seen")
     }
 
     /// What came of a restore.
@@ -184,6 +252,7 @@ impl Report {
         let facts = Facts::new()
             .with("Entries", format!("{entries} in {}", counted(found.chains as u64, "chain")))
             .with("Decisions", decisions)
+            .with_any("In shadow", (found.shadowed > 0).then(|| count(found.shadowed)))
             .with("Anchors", anchors);
         let outdated = (found.outdated > 0).then(|| {
             Block::paragraph(format!(

@@ -24,6 +24,17 @@ use crate::replies::Raw;
 /// The dependency that says how replies are read. It alone has no effect on what is asked.
 pub const READING: &str = "adapter.reply";
 
+/// What a verifier made of one case.
+#[derive(Clone, Debug)]
+pub struct Judgment {
+    /// The verdict's label.
+    pub verdict: String,
+    /// Its score, if it gave one.
+    pub score: Option<f64>,
+    /// A program's `reason` field, or a model's whole reply.
+    pub reason: Option<String>,
+}
+
 #[derive(Clone)]
 enum Kind {
     Command(command::Program),
@@ -107,7 +118,7 @@ impl Adapter {
 
     /// The verdict on one case, or why there is none. Someone is waiting, so unless its limits
     /// say otherwise it is tried again only once.
-    pub fn judge(&self, action_id: &str, input: &Value) -> Result<String, String> {
+    pub fn judge(&self, action_id: &str, input: &Value) -> Result<Judgment, String> {
         let once = Limits {
             concurrency: Some(1),
             retries: self.limits.retries.or(Some(1)),
@@ -119,7 +130,13 @@ impl Adapter {
         let asked = adapter.ask(Task::Judge, &only, &adapter.pace(), &|_, it| drop(raw.set(it)));
         asked.map_err(|cause| cause.to_string())?;
         let raw = raw.into_inner().ok_or(UNREADABLE)?;
-        self.read(Task::Judge, &raw, input).given_by(self.expected_model.as_deref()).said
+        let reply = self.read(Task::Judge, &raw, input).given_by(self.expected_model.as_deref());
+        let reason = match raw {
+            Raw::Line(line) => (serde_json::from_str::<Value>(&line).ok())
+                .and_then(|fields| Some(fields.get("reason")?.as_str()?.to_owned())),
+            other => other.text().map(str::to_owned),
+        };
+        Ok(Judgment { verdict: reply.said?, score: reply.score, reason })
     }
 
     /// The verdict or the answer in what came back for a case with this input.

@@ -8,8 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::metrics::Metrics;
 use crate::api::{
-    self, Answer, Applied, Blocked, Commit, Lookup, Proposal, Review, Settled, Stored, Ticket,
-    TicketLookup, Unsettled,
+    self, Answer, Applied, Blocked, ChangedTools, Commit, Lookup, Proposal, Review, Settled,
+    ShadowAnswer, Stored, Ticket, TicketLookup, ToolList, Unsettled, Wait, Waited,
 };
 use crate::{Caller, Error, GateService, Operation};
 
@@ -31,6 +31,9 @@ impl Operation {
         match self {
             Self::Decide => "/v1/decide",
             Self::Propose => "/v1/propose",
+            Self::Shadow => "/v1/shadow",
+            Self::Tools => "/v1/tools",
+            Self::Wait => "/v1/wait",
             Self::Commit => "/v1/commit",
             Self::Report => "/v1/effect",
             Self::Submit => "/v1/record",
@@ -70,10 +73,13 @@ macro_rules! route {
     (@schema $takes:ty) => { Some(describe::<$takes>()) };
 }
 
-pub(super) static ROUTES: [Route; 13] = [
+pub(super) static ROUTES: [Route; 16] = [
     route!(Decide decide(Proposal) -> Answer, "Decide on an action, and commit it if it is allowed", then observe_decision),
     route!(Propose propose(Proposal) -> Answer, "Decide on an action, to be committed later", then observe_decision),
     route!(Commit commit(Commit) -> Answer, "Check a receipt again just before the effect, and spend it", then observe_decision),
+    route!(Shadow shadow(Proposal) -> ShadowAnswer, "Say what a decision would be, and enforce nothing"),
+    route!(Tools tools(ToolList) -> ChangedTools, "Pin the tools that are new, and name those that have changed"),
+    route!(Wait wait(Wait) -> Waited, "Wait until a review closes"),
     route!(Report report(Effect) -> Settled, "Report what came of a dispatched action"),
     route!(Submit submit(Envelope) -> Stored, "Hand in a signed record"),
     route!(Receipt receipt(Lookup) -> Answer, "Read a stored receipt"),

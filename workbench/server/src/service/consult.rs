@@ -8,11 +8,12 @@ use tokio::sync::oneshot;
 use super::{GateService, wait};
 use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
-use crate::proposal::Proposed;
+use crate::proposal::{Aim, Proposed};
 use crate::{Asked, Caller, Error, log};
 
 /// The tier can rise between a call and the next decision, and then another verifier is wanted.
 const MAX_CALLS: usize = 3;
+const MAX_REASON_CHARS: usize = 4000;
 
 impl GateService {
     async fn step(&self, proposed: Proposed) -> Result<(Step, Proposed), Error> {
@@ -25,9 +26,9 @@ impl GateService {
         &self,
         caller: &Caller,
         proposal: Proposal,
-        commit: bool,
+        aim: Aim,
     ) -> Result<Answer, Error> {
-        let (proposed, fault) = Proposed::new(caller, proposal, commit, self.now());
+        let (proposed, fault) = Proposed::new(caller, proposal, aim, self.now());
         if let Some(fault) = fault {
             return self
                 .0
@@ -56,17 +57,19 @@ impl GateService {
     fn consult(&self, mut proposed: Proposed) -> Result<Answer, Error> {
         let mut calls = 0;
         loop {
-            let picked;
-            (picked, proposed) = match wait(self.step(proposed))? {
+            let (picked, shown);
+            ((picked, shown), proposed) = match wait(self.step(proposed))? {
                 (Step::Decided(answer), _) => return Ok(*answer),
-                (Step::Ask(picked), proposed) => (picked, proposed),
+                (Step::Ask(ask), proposed) => (*ask, proposed),
             };
             calls += 1;
-            let asked = self.0.verifiers.ask(&picked, &proposed.call.request);
+            let asked = self.0.verifiers.ask(&picked, &proposed.call.request, &shown);
             let known = &mut proposed.call.request.circumstances;
             known.provider_error = asked.is_err() || calls == MAX_CALLS;
             match asked {
-                Ok(Asked { verdict, actor_fingerprint }) => {
+                Ok(Asked { verdict, actor_fingerprint, reason, score }) => {
+                    let cut = |text: String| text.chars().take(MAX_REASON_CHARS).collect();
+                    (proposed.call.reason, proposed.call.score) = (reason.map(cut), score);
                     known.actor_fingerprints.extend(actor_fingerprint);
                     // It is used only by this request's receipt, which expires by itself.
                     let expires = jiff::Timestamp::MAX;

@@ -4,6 +4,7 @@ mod consult;
 mod health;
 mod tokens;
 mod turns;
+mod waiting;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -14,15 +15,16 @@ use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
 use tokens::Tokens;
 use turns::Consultations;
+use waiting::Waiters;
 pub use worker::Anchoring;
 use worker::Worker;
 
 use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
 use crate::api::{
-    Answer, Applied, Blocked, Commit, Lookup, Proposal, Review, Settled, Stored, Ticket,
-    TicketLookup, Unsettled,
+    Answer, Applied, Blocked, ChangedTools, Commit, Lookup, Proposal, Review, Settled,
+    ShadowAnswer, Stored, Ticket, TicketLookup, ToolList, Unsettled, Wait, Waited,
 };
-use crate::proposal::Prepared;
+use crate::proposal::{Aim, Prepared};
 use crate::store::Store;
 use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, Verifiers, lock};
 
@@ -32,7 +34,10 @@ use crate::{Caller, CallerRole, Clock, Error, GateState, Transaction, Verifiers,
 pub enum Operation {
     Decide,
     Propose,
+    Shadow,
     Commit,
+    Tools,
+    Wait,
     Report,
     Submit,
     Receipt,
@@ -51,9 +56,9 @@ impl Operation {
     /// Who may ask for it.
     pub fn roles(self) -> &'static [CallerRole] {
         match self {
-            Self::Decide | Self::Commit | Self::Report => &[Proxy],
+            Self::Decide | Self::Commit | Self::Report | Self::Shadow | Self::Tools => &[Proxy],
             Self::Propose => &[Actor, Proxy],
-            Self::Receipt => &[Proxy, Operator],
+            Self::Receipt | Self::Wait => &[Proxy, Operator],
             Self::Metrics => &[Monitor, Operator],
             _ => &[Operator],
         }
@@ -76,6 +81,7 @@ struct Parts {
     tokens: Mutex<Tokens>,
     verifiers: Arc<dyn Verifiers>,
     consultations: Consultations,
+    waiters: Waiters,
     vitals: Arc<Mutex<Vitals>>,
     clock: Clock,
 }
@@ -100,9 +106,11 @@ impl GateService {
         // A command may be all that ever opens this state.
         while anchoring.is_none() && state.transact(|transaction| transaction.tidy())? {}
         let (vitals, clock) = (Arc::new(Mutex::new(vitals)), Arc::clone(&state.options.clock));
+        let (ticker, ticks) = tokio::sync::watch::channel(());
         Ok(Self(Arc::new(Parts {
+            waiters: Waiters::new(ticks),
             tokens: Tokens::new(Store::open(&state.options.folder)?).into(),
-            worker: Worker::start(state, anchoring, Arc::clone(&vitals))?,
+            worker: Worker::start(state, anchoring, Arc::clone(&vitals), ticker)?,
             consultations: Consultations::new(),
             verifiers,
             vitals,
@@ -147,13 +155,30 @@ impl GateService {
     /// Decides on an action, and commits it if it is allowed.
     pub async fn decide(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
         Operation::Decide.permit(caller)?;
-        self.consider(caller, proposal, true).await
+        self.consider(caller, proposal, Aim::Decide).await
     }
 
     /// Decides on an action, to be committed later.
     pub async fn propose(&self, caller: &Caller, proposal: Proposal) -> Result<Answer, Error> {
         Operation::Propose.permit(caller)?;
-        self.consider(caller, proposal, false).await
+        self.consider(caller, proposal, Aim::Propose).await
+    }
+
+    /// Says what a decision would be. It dispatches nothing, spends nothing and opens no review.
+    pub async fn shadow(&self, caller: &Caller, proposal: Proposal) -> Result<ShadowAnswer, Error> {
+        Operation::Shadow.permit(caller)?;
+        self.consider(caller, proposal, Aim::Shadow).await.map(ShadowAnswer::from)
+    }
+
+    /// Pins the tools that are new, and names those that have changed.
+    pub async fn tools(&self, caller: &Caller, list: ToolList) -> Result<ChangedTools, Error> {
+        self.run(Operation::Tools, caller, move |state| state.check_tools(&list)).await
+    }
+
+    /// Waits until a review closes, or the time is up.
+    pub async fn wait(&self, caller: &Caller, asked: Wait) -> Result<Waited, Error> {
+        Operation::Wait.permit(caller)?;
+        self.0.waiters.wait(&self.0.worker, caller.role, asked).await
     }
 
     /// Checks a receipt again just before the effect, and spends it.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use laas_evidence::SecretKey;
 use laas_gate::live::Period;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::Vitals;
 use super::health::Health;
@@ -66,10 +66,11 @@ impl Worker {
         state: GateState,
         anchoring: Option<Anchoring>,
         vitals: Arc<Mutex<Vitals>>,
+        ticker: watch::Sender<()>,
     ) -> Result<Self, Error> {
         let (sender, receiver) = sync_channel(MAX_WAITING);
-        let thread =
-            std::thread::Builder::new().spawn(move || work(state, anchoring, &receiver, &vitals));
+        let thread = std::thread::Builder::new()
+            .spawn(move || work(state, anchoring, &receiver, &vitals, &ticker));
         let thread = thread.map_err(|_| Error::Busy("threads"))?;
         Ok(Self(Mutex::new(Some((sender, thread)))))
     }
@@ -108,6 +109,7 @@ fn work(
     anchoring: Option<Anchoring>,
     waiting: &Receiver<Box<dyn Job>>,
     vitals: &Mutex<Vitals>,
+    ticker: &watch::Sender<()>,
 ) -> Result<(), Error> {
     let (mut next_tidy, mut health) = (Instant::now(), Health::default());
     let mut anchored_at = lock(vitals).now;
@@ -119,6 +121,9 @@ fn work(
         };
         let mut jobs: Vec<_> =
             first.into_iter().chain(waiting.try_iter()).take(MAX_BATCH).collect();
+        if Instant::now() >= next_tidy {
+            ticker.send_replace(());
+        }
         let outcome = state.transact(|transaction| {
             anchoring.iter().try_for_each(|own| transaction.check_gate_key(&own.key))?;
             if Instant::now() >= next_tidy {

@@ -1,6 +1,7 @@
 //! The SQLite file. All SQL is in this folder, behind methods that say what they are for.
 
 mod actions;
+mod runs;
 mod trace;
 mod upkeep;
 
@@ -230,6 +231,18 @@ impl Store {
         T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>,
     {
         Ok(self.rows(sql, parameters)?.pop())
+    }
+
+    /// Hands on the text in each row's one column, a row at a time.
+    fn each_text<E: From<Error>>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        mut each: impl FnMut(String) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut statement = self.connection.prepare(sql).map_err(Error::from)?;
+        let mut texts = statement.query_map(parameters, |row| row.get(0)).map_err(Error::from)?;
+        texts.try_for_each(|text| each(text.map_err(Error::from)?))
     }
 
     /// The JSON in each row's one column.

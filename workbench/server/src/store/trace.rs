@@ -80,12 +80,24 @@ impl Store {
     /// Hands on the text of every decision, oldest first.
     pub fn each_decision<E: From<Error>>(
         &self,
-        mut each: impl FnMut(String) -> Result<(), E>,
+        each: impl FnMut(String) -> Result<(), E>,
     ) -> Result<(), E> {
-        let query = "SELECT entry FROM trace WHERE stratum IS NOT NULL ORDER BY sequence";
-        let mut statement = self.connection.prepare(query).map_err(Error::from)?;
-        let mut texts = statement.query_map((), |row| row.get(0)).map_err(Error::from)?;
-        texts.try_for_each(|text| each(text.map_err(Error::from)?))
+        self.each_text(
+            "SELECT entry FROM trace WHERE stratum IS NOT NULL ORDER BY sequence",
+            (),
+            each,
+        )
+    }
+
+    /// The same for the shadow decisions since a time.
+    pub fn each_shadow_entry(
+        &self,
+        from: Timestamp,
+        each: impl FnMut(String) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let query = "SELECT entry FROM trace
+            WHERE stratum IS NULL AND at >= ? AND entry ->> 'kind' = 'shadow' ORDER BY sequence";
+        self.each_text(query, [micros(from)], each)
     }
 
     /// Hands on every entry, oldest first.

@@ -108,6 +108,7 @@ impl Store {
         let closed = Period::days(1).before(now);
         let due = [
             ("payloads", "sequence", "keep_until", now),
+            ("inputs", "name", "expires", now),
             ("reviews", "task", "expires", now),
             ("questions", "ticket", "expires", closed),
             ("tasks", "number", "deadline", closed),
@@ -122,7 +123,7 @@ impl Store {
                  AND {key} IN (SELECT {key} FROM {table} WHERE {end} <= ?1 LIMIT ?2)"
             );
             let limits = (micros(before), TIDY_ROWS);
-            let holds_arguments = matches!(table, "payloads" | "reviews");
+            let holds_arguments = matches!(table, "payloads" | "inputs" | "reviews");
             let removed =
                 if holds_arguments { self.erase(&sql, limits)? } else { self.run(&sql, limits)? };
             more |= removed as i64 >= TIDY_ROWS;

@@ -72,3 +72,17 @@ CREATE TABLE refused_calls (
     PRIMARY KEY (budget, call)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX refused_calls_due ON refused_calls (expires);
+
+CREATE TABLE manifests (digest BLOB PRIMARY KEY, at INTEGER NOT NULL, manifest TEXT NOT NULL) STRICT;
+
+-- What each tool is held to while the rules give it no `definition`.
+CREATE TABLE definitions (
+    actor TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    PRIMARY KEY (actor, tool)
+) STRICT, WITHOUT ROWID;
+
+-- What verifiers judged, as it was, for the tools whose rules have `keep_inputs`.
+CREATE TABLE inputs (name BLOB PRIMARY KEY, expires INTEGER NOT NULL, input TEXT NOT NULL) STRICT;
+CREATE INDEX inputs_due ON inputs (expires);

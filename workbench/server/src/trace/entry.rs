@@ -35,6 +35,8 @@ pub struct Entry {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Event {
     Decision(Box<Decided>),
+    /// What a decision would have been. Nothing was enforced, so it is in no stratum.
+    Shadow(Shadowed),
     Effect {
         effect: Settled,
         reconciliation: Option<Digest>,
@@ -116,6 +118,8 @@ pub struct Decided {
     pub verifier_version: Option<String>,
     #[serde(default)]
     pub vendor: Option<Vendor>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<Digest>,
     /// The obligations that applied, in the bundle's order of precedence.
     #[serde(default)]
     pub obligations: Vec<Cow<'static, str>>,
@@ -126,6 +130,21 @@ pub struct Decided {
     pub obligations_applied: u16,
     /// How many decisions of its stratum came before it.
     pub stratum_index: u64,
+    pub registry_size: u64,
+    pub payload: Digest,
+    #[schemars(with = "String")]
+    pub payload_kept_until: Timestamp,
+}
+
+/// It has none of the standard's fields, so that nobody can take it for a gated action.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Shadowed {
+    /// A token, if the catalogue has no such tool.
+    pub tool: String,
+    pub effective_ct: Tier,
+    pub would: Outcome,
+    pub codes: Vec<String>,
+    pub manifest: Option<Digest>,
     pub registry_size: u64,
     pub payload: Digest,
     #[schemars(with = "String")]

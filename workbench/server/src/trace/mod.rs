@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub use anchor::{Anchor, Signers};
 pub(crate) use anchor::{MAX_SPAN, Span, Tree};
-pub use entry::{Decided, Entry, Escalation, Event, Payload};
+pub use entry::{Decided, Entry, Escalation, Event, Payload, Shadowed};
 pub(crate) use entry::{STRATA, receipt_id, ticket_for, ticket_of};
 use laas_evidence::{Digest, Envelope};
 pub(crate) use tail::Tail;

@@ -10,7 +10,7 @@ use laas_gate::live::{
 };
 pub use laas_results::live::Verified;
 
-use super::{Anchor, Decided, Entry, Event, Payload, Signers, Span, Trace};
+use super::{Anchor, Entry, Event, Payload, Signers, Span, Trace};
 use crate::store::{Leaf, StoredEntry};
 use crate::{Error, Origin};
 
@@ -137,7 +137,18 @@ impl Replay<'_> {
             Event::Decision(decided) if Some(decided.stratum_index) != stratum_index => {
                 Err("is miscounted".to_owned())
             }
-            Event::Decision(decided) => self.decision(&decided, payload, entry.timestamp),
+            Event::Decision(decided) => {
+                self.found.decisions += 1;
+                let named = (decided.payload, decided.payload_kept_until, decided.registry_size);
+                let same = self.decision(named, payload, entry.timestamp)?;
+                self.found.replayed += u64::from(same);
+                Ok(())
+            }
+            Event::Shadow(made) => {
+                self.found.shadowed += 1;
+                let named = (made.payload, made.payload_kept_until, made.registry_size);
+                self.decision(named, payload, entry.timestamp).map(drop)
+            }
             Event::Change { change, envelope } => {
                 let opened =
                     envelope.and_then(|envelope| Signed::open(&envelope, entry.timestamp).ok());
@@ -164,19 +175,19 @@ impl Replay<'_> {
         }
     }
 
+    /// Says whether it was made again. An entry gives its payload's digest, the time until which
+    /// that is kept, and the registry's size.
     fn decision(
         &mut self,
-        decided: &Decided,
+        (digest, kept_until, size): (Digest, Timestamp, u64),
         payload: Option<String>,
         at: Timestamp,
-    ) -> Result<(), String> {
-        self.found.decisions += 1;
+    ) -> Result<bool, String> {
         let Some(text) = payload else {
-            self.removed = self.removed.max(Some((decided.payload_kept_until, self.found.entries)));
-            return Ok(());
+            self.removed = self.removed.max(Some((kept_until, self.found.entries)));
+            return Ok(false);
         };
-        let payload =
-            serde_json::from_str(&text).ok().filter(|_| Digest::of(&text) == decided.payload);
+        let payload = serde_json::from_str(&text).ok().filter(|_| Digest::of(&text) == digest);
         let Payload { action, situation, receipt, dispatched, .. } =
             payload.ok_or("has a payload that has been changed")?;
         let single =
@@ -191,7 +202,6 @@ impl Replay<'_> {
             return Err("was decided by older rules than the one before it".to_owned());
         }
 
-        let size = decided.registry_size;
         let policy = match self.policy.take().filter(|policy| policy.size() == size) {
             Some(policy) => policy,
             None => Policy::as_of(self.snapshot, size)
@@ -206,7 +216,7 @@ impl Replay<'_> {
         // The registry may now hold that a verifier of that time had a scope, or was barred.
         let relied_on = |receipt: &Receipt| receipt.verifier.as_ref().map(|picked| picked.dossier);
         match again.agrees_with(&receipt) {
-            true => self.found.replayed += 1,
+            true => return Ok(true),
             false
                 if !self.current
                     && receipt.verifier.is_some()
@@ -216,6 +226,6 @@ impl Replay<'_> {
             }
             false => return Err("does not replay to the same receipt".to_owned()),
         }
-        Ok(())
+        Ok(false)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use laas_evidence::{Basis, Digest, Name};
 use laas_gate::live::{Action, Code, Status};
 use laas_policy::{Obligation, VerifierVerdict};
 use serde_json::{Map, Value};
 
 use super::entry::stratum_of;
-use super::{Decided, Entry, Escalation, Event, Payload, receipt_id, ticket_of};
+use super::{Decided, Entry, Escalation, Event, Payload, Shadowed, receipt_id, ticket_of};
 use crate::proposal::Prepared;
 use crate::{Error, Transaction};
 
@@ -74,13 +75,42 @@ impl Transaction<'_> {
         self.tail.strata.insert(stratum, index + 1);
         let decided = self.decided(payload, Digest::of(&text), index)?;
         let kept_until = decided.payload_kept_until;
+        self.append_with(payload, &text, kept_until, Event::Decision(Box::new(decided)))
+    }
+
+    pub(crate) fn trace_shadow(&mut self, payload: &Payload) -> Result<String, Error> {
+        let text = serde_json::to_string(payload)?;
+        let Decided {
+            tool, effective_ct, codes, manifest, registry_size, payload_kept_until, ..
+        } = self.decided(payload, Digest::of(&text), 0)?;
+        let shadowed = Shadowed {
+            tool,
+            effective_ct,
+            would: payload.receipt.outcome,
+            codes,
+            manifest,
+            registry_size,
+            payload: Digest::of(&text),
+            payload_kept_until,
+        };
+        self.append_with(payload, &text, payload_kept_until, Event::Shadow(shadowed))
+    }
+
+    /// Adds an entry to its actor's chain, with its payload, whose text this is.
+    fn append_with(
+        &mut self,
+        payload: &Payload,
+        text: &str,
+        kept_until: Timestamp,
+        event: Event,
+    ) -> Result<String, Error> {
         // A name that the rules do not have is the caller's text, and this is kept for ever.
         let actor = match &payload.action.actor {
             known if self.policy.rules().actors.contains_key(known) => Some(known.clone()),
             unknown => self.tokenizer.token(&[unknown.as_str().as_bytes()]).parse().ok(),
         };
-        let id = self.append(actor, Event::Decision(Box::new(decided)))?;
-        self.store.add_payload(self.tail.sequence, kept_until, &text)?;
+        let id = self.append(actor, event)?;
+        self.store.add_payload(self.tail.sequence, kept_until, text)?;
         Ok(id)
     }
 
@@ -163,6 +193,7 @@ impl Transaction<'_> {
             grants: receipt.spends.clone(),
             verifier_version: verifier.map(|picked| picked.version.to_string()),
             vendor: rules.tools.get(&action.tool).and_then(|tool| tool.vendor.clone()),
+            manifest: receipt.context.manifest,
             obligations: ids.clone().map(Into::into).collect(),
             violations: ids.filter(|id| receipt.has(id)).map(Into::into).collect(),
             obligations_applied: applied.iter().fold(0, |bits, one| bits | one.bit()),
@@ -205,7 +236,9 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn payload(&self, id: &str) -> Result<(u64, Payload), Error> {
-        let (sequence, _) = self.entry(id)?;
+        let (sequence, Entry { event: Event::Decision(_), .. }) = self.entry(id)? else {
+            return Err(Error::NotFound("receipt"));
+        };
         Ok((sequence, self.store.payload(sequence)?.ok_or(Error::NotFound("receipt"))?))
     }
 }

@@ -21,7 +21,12 @@ impl Verifiers for Held {
         true
     }
 
-    fn ask(&self, _: &Reliance, request: &Request) -> Result<Asked, String> {
+    fn ask(
+        &self,
+        _: &Reliance,
+        request: &Request,
+        _: &laas_server::Shown,
+    ) -> Result<Asked, String> {
         if request.arguments["invoice"] == "slow" {
             _ = self.1.send(());
             _ = self.0.lock().unwrap().recv();
@@ -30,7 +35,7 @@ impl Verifiers for Held {
             action: request.digest(),
             ..Rig::verdict("judge", &invoice(), Pass)
         };
-        Ok(Asked { verdict, actor_fingerprint: None })
+        Ok(Asked { verdict, actor_fingerprint: None, reason: None, score: None })
     }
 }
 

@@ -16,6 +16,7 @@ mod recovery;
 mod respelling;
 mod rig;
 mod rules;
+mod runs;
 mod subjects;
 mod tiers;
 mod trace;

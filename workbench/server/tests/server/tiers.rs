@@ -268,14 +268,19 @@ impl Verifiers for Scripted {
         true
     }
 
-    fn ask(&self, picked: &Reliance, request: &Request) -> Result<Asked, String> {
+    fn ask(
+        &self,
+        picked: &Reliance,
+        request: &Request,
+        _: &laas_server::Shown,
+    ) -> Result<Asked, String> {
         let said =
             self.0[self.1.fetch_add(1, Ordering::SeqCst).min(self.0.len() - 1)].ok_or("down")?;
         let verdict = Verdict {
             action: request.digest(),
             ..Rig::verdict(picked.id.as_str(), &invoice(), said)
         };
-        Ok(Asked { verdict, actor_fingerprint: None })
+        Ok(Asked { verdict, actor_fingerprint: None, reason: None, score: None })
     }
 }
 

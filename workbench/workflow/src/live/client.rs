@@ -1,13 +1,13 @@
 //! The same calls, to a gate's state on this machine or to a running server.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
 use laas_runner::http::{self, BadAddress};
 use laas_server::api::{
-    Answer, Applied, Blocked, Commit, Failure, Lookup, Proposal, Review, Settled, Stored, Ticket,
-    TicketLookup, Unsettled,
+    Answer, Applied, Blocked, ChangedTools, Commit, Failure, Lookup, Proposal, Review, Settled,
+    ShadowAnswer, Stored, Ticket, TicketLookup, ToolList, Unsettled, Wait, Waited,
 };
 use laas_server::{Caller, CallerRole, GateService, Operation, wait};
 use serde::de::DeserializeOwned;
@@ -17,14 +17,22 @@ use crate::Error;
 /// The variable that holds the token. A flag would show it to every user of the machine.
 const TOKEN_VARIABLE: &str = "LAAS_GATE_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(300);
+const IDLE_CONNECTIONS: usize = 8;
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
 /// A way to a gate.
 pub enum GateClient {
     /// Its service, in this process.
     Local(GateService),
-    /// The address of its server.
-    Remote(String),
+    /// Its server.
+    Remote(RemoteGate),
+}
+
+/// A gate's server, with connections that are kept open between calls.
+pub struct RemoteGate {
+    address: String,
+    bearer: String,
+    agent: ureq::Agent,
 }
 
 /// Each is the service's method of the same name, made in this role when it is local.
@@ -37,11 +45,11 @@ macro_rules! calls {
                     Self::Local(service) => {
                         Ok(wait(service.$method(&Caller::local(CallerRole::$role)? $(, $request)?))?)
                     }
-                    Self::Remote(address) => {
+                    Self::Remote(server) => {
                         let body: Option<serde_json::Result<Vec<u8>>> =
                             None$(.or(Some(serde_json::to_vec(&$request))))?;
                         let body = body.transpose().map_err(laas_server::Error::from)?;
-                        read(&send(address, Operation::$operation.path(), body.as_deref())?)
+                        read(&server.send(Operation::$operation.path(), body.as_deref())?)
                     }
                 }
             }
@@ -53,6 +61,9 @@ calls! {
     Decide decide(proposal: Proposal) -> Answer, as Proxy;
     Propose propose(proposal: Proposal) -> Answer, as Proxy;
     Commit commit(commit: Commit) -> Answer, as Proxy;
+    Shadow shadow(proposal: Proposal) -> ShadowAnswer, as Proxy;
+    Tools tools(list: ToolList) -> ChangedTools, as Proxy;
+    Wait wait(asked: Wait) -> Waited, as Proxy;
     Report report(effect: Effect) -> Settled, as Proxy;
     Submit submit(record: Envelope) -> Stored, as Operator;
     Receipt receipt(lookup: Lookup) -> Answer, as Operator;
@@ -65,6 +76,19 @@ calls! {
     Policy policy() -> Applied, as Operator;
 }
 
+impl GateClient {
+    /// Waits until a review closes, and says whether it did so in time.
+    pub fn wait_until(&self, ticket: &str, deadline: Instant) -> Result<bool, Error> {
+        loop {
+            let seconds = deadline.saturating_duration_since(Instant::now()).as_secs();
+            let open = self.wait(Wait { ticket: ticket.to_owned(), seconds })?.open;
+            if !open || seconds == 0 {
+                return Ok(!open);
+            }
+        }
+    }
+}
+
 fn read<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Error> {
     serde_json::from_slice(answer).map_err(|cause| {
         let help = "check that it runs this version of laas";
@@ -72,50 +96,61 @@ fn read<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Error> {
     })
 }
 
-fn send(address: &str, path: &str, body: Option<&[u8]>) -> Result<Vec<u8>, Error> {
-    let loopback = http::is_loopback(address, true).map_err(|fault| match fault {
-        BadAddress::Unencrypted => {
-            Error::request("the token would be sent unencrypted", "use https")
-        }
-        _ => Error::request(
-            "`--server` is not a plain http or https address",
-            "write it as http://127.0.0.1:8750",
-        ),
-    })?;
-    let unset = |_| {
-        Error::request(
-            "there is no token for the server",
-            format!("set `{TOKEN_VARIABLE}`; `laas gate token new` issues one"),
-        )
-    };
-    let bearer = format!("Bearer {}", std::env::var(TOKEN_VARIABLE).map_err(unset)?.trim());
-    let (agent, url) =
-        (http::agent(loopback, TIMEOUT, 1), format!("{}{path}", address.trim_end_matches('/')));
-    let failed = |cause| {
-        Error::request(
-            format!("cannot reach `{address}`: {cause}"),
-            "check that `laas gate serve` runs there",
-        )
-    };
-    let mut response = match body {
-        Some(body) => agent
-            .post(url)
-            .header("authorization", bearer)
-            .content_type("application/json")
-            .send(body),
-        None => agent.get(url).header("authorization", bearer).call(),
+impl RemoteGate {
+    /// It will send the token that the environment holds.
+    pub fn new(address: &str) -> Result<Self, Error> {
+        let loopback = http::is_loopback(address, true).map_err(|fault| match fault {
+            BadAddress::Unencrypted => {
+                Error::request("the token would be sent unencrypted", "use https")
+            }
+            _ => Error::request(
+                "`--server` is not a plain http or https address",
+                "write it as http://127.0.0.1:8750",
+            ),
+        })?;
+        let unset = |_| {
+            Error::request(
+                "there is no token for the server",
+                format!("set `{TOKEN_VARIABLE}`; `laas gate token new` issues one"),
+            )
+        };
+        let bearer = format!("Bearer {}", std::env::var(TOKEN_VARIABLE).map_err(unset)?.trim());
+        let agent = http::agent(loopback, TIMEOUT, IDLE_CONNECTIONS);
+        Ok(Self { address: address.trim_end_matches('/').to_owned(), bearer, agent })
     }
-    .map_err(failed)?;
-    let answer =
-        response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
-    match response.status().as_u16() {
-        200 => Ok(answer),
-        status => {
-            let reason = serde_json::from_slice::<Failure>(&answer).map_or_else(
-                |_| format!("the server answered with status {status}"),
-                |failure| failure.error,
-            );
-            Err(laas_server::Error::Remote { status, reason }.into())
+
+    fn send(&self, path: &str, body: Option<&[u8]>) -> Result<Vec<u8>, Error> {
+        let (Self { address, bearer, agent }, url) = (self, format!("{}{path}", self.address));
+        let failed = |cause| {
+            Error::request(
+                format!("cannot reach `{address}`: {cause}"),
+                "check that `laas gate serve` runs there",
+            )
+        };
+        let mut response = match body {
+            Some(body) => agent
+                .post(url)
+                .header("authorization", bearer)
+                .content_type("application/json")
+                .send(body),
+            None => agent.get(url).header("authorization", bearer).call(),
+        }
+        .map_err(failed)?;
+        let answer = response
+            .body_mut()
+            .with_config()
+            .limit(MAX_ANSWER_BYTES)
+            .read_to_vec()
+            .map_err(failed)?;
+        match response.status().as_u16() {
+            200 => Ok(answer),
+            status => {
+                let reason = serde_json::from_slice::<Failure>(&answer).map_or_else(
+                    |_| format!("the server answered with status {status}"),
+                    |failure| failure.error,
+                );
+                Err(laas_server::Error::Remote { status, reason }.into())
+            }
         }
     }
 }

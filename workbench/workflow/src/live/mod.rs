@@ -1,28 +1,31 @@
 //! The live gate's jobs: sign its rules, start it, and hand it signed records.
 
+mod bom;
 mod client;
 mod export;
 pub mod outside;
+mod pinning;
 mod plans;
 pub mod signing;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use client::GateClient;
-pub use export::export_trace;
-use jiff::Timestamp;
-use laas_evidence::{Document, Envelope, EvidenceKind, Name, Role, SecretKey};
-use laas_gate::GateError;
+pub use bom::cyclonedx;
+pub use client::{GateClient, RemoteGate};
+pub use export::{export_inputs, export_trace};
+use laas_evidence::{Envelope, Role, SecretKey};
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Policy, Rules, Scalar};
-use laas_registry::{Event, Snapshot};
-use laas_results::live::Pinned;
+use laas_gate::live::{Argument, Rules, Scalar};
+use laas_registry::Snapshot;
 use laas_server::attest::Attestation;
 use laas_server::trace::Trace;
 use laas_server::{GateState, Origin, StateOptions, system_clock};
+pub use pinning::{PinOptions, is_pinned, pin};
 pub use plans::Plans;
 use serde::de::DeserializeOwned;
+pub use webhook::Webhook;
 
 use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
 use crate::{Error, Workspace};
@@ -88,6 +91,12 @@ impl GateLocation {
         Ok(GateState::create(self.options(false)?)?)
     }
 
+    /// Makes the state if its folder has never had one, and says whether it did.
+    pub fn create_if_new(&self) -> Result<bool, Error> {
+        let is_new = GateState::is_new(&self.options(false)?)?;
+        is_new.then(|| self.create()).transpose().map(|_| is_new)
+    }
+
     /// Opens a state that exists.
     pub fn open(&self, protected: bool) -> Result<GateState, Error> {
         Ok(GateState::open(self.options(protected)?)?)
@@ -127,52 +136,6 @@ pub(crate) fn read_rules(path: &Path) -> Result<Rules, Error> {
         Error::Gate(cause) => Error::in_file(path, &cause),
         other => other,
     })
-}
-
-/// Whether a rules file and its cases say what the pinned rules say.
-pub fn is_pinned(snapshot: &Snapshot, path: &Path) -> Result<bool, Error> {
-    let written = Document::new(EvidenceKind::Rules, &read_rules(path)?);
-    Ok(snapshot.ledger().rules() == Some(written.id()))
-}
-
-/// Signs a rules file and its cases into the registry.
-pub fn pin(workspace: &Workspace, path: &Path, drop_cases: bool) -> Result<Pinned, Error> {
-    let rules = read_rules(path)?;
-    let help = "give the whole text, from `-----BEGIN PUBLIC KEY-----`";
-    outside::check_signers(&rules).map_err(|fault| Error::content(path, fault, help))?;
-    let snapshot = workspace.snapshot()?;
-    if let Some((actor, case)) = rules.frees(&snapshot).filter(|_| !drop_cases) {
-        let fault = format!("`{actor}` would act with no case, free of `{case}` and any demotion");
-        return Err(Error::content(
-            path,
-            fault,
-            "list the case, or if that is meant, add `--drop-cases`",
-        ));
-    }
-    let (mut publisher, key) = workspace.publisher(None)?;
-    rules
-        .check(&publisher.bundle()?.ok_or(GateError::NoBundle)?)
-        .and_then(|()| rules.check_new(&snapshot))
-        .map_err(|cause| Error::in_file(path, &cause))?;
-    let document = Document::new(EvidenceKind::Rules, &rules);
-    let changed = publisher.ledger().rules() != Some(document.id());
-    if changed {
-        publisher.append(
-            Event::RulesPinned {
-                rules: document.id(),
-                file: crate::qualify::relative_path(workspace, path),
-            },
-            &[document],
-            None,
-            &key,
-            Timestamp::now(),
-        )?;
-    }
-    drop(publisher);
-    let (policy, now) = (Policy::new(&workspace.snapshot()?)?, Timestamp::now());
-    let full = |class: &Name| Some((class.clone(), policy.lengthened_by(class, now)?.1));
-    let full_windows = rules.windows.keys().filter_map(full).collect();
-    Ok(Pinned { changed, obstacles: policy.obstacles(now), full_windows })
 }
 
 /// Reads a small JSON file in which no key is repeated.

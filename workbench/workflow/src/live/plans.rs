@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use laas_evidence::{Digest, EvidenceId, Name};
-use laas_gate::live::{Reliance, Request, Verdict};
+use laas_evidence::{Dependency, Digest, EvidenceId, Name};
+use laas_gate::live::{INPUT_DEPENDENCY, Reliance, Request, Verdict};
 use laas_policy::VerifierVerdict;
-use laas_server::{Asked, Origin, Verifiers};
+use laas_server::{Asked, Origin, Shown, Verifiers};
 
 use crate::Error;
 use crate::qualify::Plan;
@@ -29,6 +29,18 @@ impl Plans {
             let help = "give it one, or leave the plan out and have the verifier sign its verdicts";
             verifier_adapter
                 .ok_or_else(|| Error::content(path, "its verifier has no `adapter`", help))?;
+            let known = ["arguments", "call"].map(|form| Dependency::Value(form.to_owned()));
+            if claim
+                .verifier
+                .whole
+                .depends_on
+                .get(INPUT_DEPENDENCY)
+                .is_some_and(|f| !known.contains(f))
+            {
+                let fault =
+                    format!("its verifier's `{INPUT_DEPENDENCY}` is not one that a gate gives");
+                return Err(Error::content(path, fault, "write \"call\" or \"arguments\""));
+            }
             Ok((claim.verifier.whole.id, claim.actor.id, path.clone()))
         };
         let plans = paths.iter().map(load).collect::<Result<_, Error>>()?;
@@ -49,7 +61,10 @@ impl Plans {
         let plans = self.of(verifier, actor).map(Plan::load).collect::<Result<Vec<_>, _>>();
         let mut plans = plans.map_err(|cause| cause.to_string())?.into_iter();
         let plan = plans.find(|plan| plan.claim.verifier.version == verifier.version);
-        plan.ok_or_else(|| format!("no plan is for version {}", verifier.version))
+        plan.ok_or_else(|| {
+            let version = &verifier.version;
+            format!("no plan is for version {version}; revoke it, or name the tool's `verifier`")
+        })
     }
 
     fn of<'a>(&'a self, verifier: &'a Reliance, actor: &'a Name) -> impl Iterator<Item = &'a Path> {
@@ -69,17 +84,19 @@ impl Verifiers for Plans {
         Some((claim.verifier.fingerprint(), Some(claim.actor.fingerprint())))
     }
 
-    fn ask(&self, verifier: &Reliance, request: &Request) -> Result<Asked, String> {
+    fn ask(&self, verifier: &Reliance, request: &Request, shown: &Shown) -> Result<Asked, String> {
         let Plan { claim, verifier_adapter, .. } = self.current(verifier, &request.actor)?;
         let adapter = verifier_adapter.ok_or("its plan has no adapter")?;
         let action = request.digest();
         let model = self.model(verifier.dossier).map_err(|cause| cause.to_string())?;
-        let said = adapter.expecting(model).judge(&action.hex(), &request.arguments)?;
+        let said = adapter.expecting(model).judge(&action.hex(), &shown.input)?;
         let verdict: VerifierVerdict =
-            serde_json::from_value(said.into()).map_err(|cause| cause.to_string())?;
+            serde_json::from_value(said.verdict.into()).map_err(|cause| cause.to_string())?;
         Ok(Asked {
             verdict: verdict_of(&claim.verifier, request, verdict),
             actor_fingerprint: Some(claim.actor.fingerprint()),
+            reason: said.reason,
+            score: said.score,
         })
     }
 }

@@ -48,8 +48,9 @@ pub fn verdict(
             "have the stack sign a verdict with each member's; see docs/live-gate.md",
         ));
     }
-    let Proposal { actor, tool, arguments, principal, input, input_trusted, .. } =
-        read_json(proposal, "docs/live-gate.md shows a proposal")?;
+    let proposal: Proposal = read_json(proposal, "docs/live-gate.md shows a proposal")?;
+    let input = proposal.bound_input();
+    let Proposal { actor, tool, arguments, principal, input_trusted, .. } = proposal;
     let request = Request {
         actor: actor.unwrap_or(claim.actor.id),
         tool,

@@ -8,19 +8,20 @@ pub mod sign;
 mod submit;
 pub mod trace;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
 use jiff::Timestamp;
-use laas_evidence::{Digest, Name, Role};
+use laas_evidence::{Digest, Name, Role, SecretKey};
 use laas_gate::live::{Period, Record, Scalar, Statement, Terms};
 use laas_policy::Tier;
 use laas_report::Report;
 use laas_server::api::Stored;
 use laas_server::{GateService, NoVerifiers};
 use laas_workflow::Error;
-use laas_workflow::live::{GateClient, GateLocation};
+use laas_workflow::live::{GateClient, GateLocation, RemoteGate};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::json;
 
@@ -79,7 +80,7 @@ impl ClientFlags {
     fn open(&self, global: &Global) -> Result<GateClient, Error> {
         let location = self.location.location(global)?;
         Ok(match &self.server {
-            Some(address) => GateClient::Remote(address.clone()),
+            Some(address) => GateClient::Remote(RemoteGate::new(address)?),
             None => GateClient::Local(GateService::start(
                 location.open(false)?,
                 Arc::new(NoVerifiers),
@@ -129,6 +130,11 @@ pub struct SigningFlags {
 }
 
 impl SigningFlags {
+    /// The gate says whose keys count, so a signer needs no copy of the registry.
+    fn key(&self, global: &Global, gate: &GateClient, roles: &[Role]) -> Result<SecretKey, Error> {
+        global.workspace().keys.signer_among(&gate.policy()?.keys, roles, self.holder.as_deref())
+    }
+
     /// Signs a record and hands it in. Exits 1 if it is refused, or is stored and does not count.
     fn submit(
         &self,
@@ -152,7 +158,7 @@ impl SigningFlags {
         valid_for: Period,
         show: impl FnOnce(&Stored) -> Result<(), Error>,
     ) -> Result<Exit, Error> {
-        let key = self.gate.location.location(global)?.key(roles, self.holder.as_deref())?;
+        let key = self.key(global, gate, roles)?;
         let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key);
         match gate.submit(envelope) {
             Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
@@ -163,6 +169,20 @@ impl SigningFlags {
             }
         }
     }
+}
+
+fn require_trust(global: &Global) -> Result<(), Error> {
+    let untold = || Error::request("a gate must be told its trusted keys", "add `--trust FILE`");
+    global.trust.as_ref().map(drop).ok_or_else(untold)
+}
+
+/// Says so, since a new state has forgotten all that another knew.
+fn create_if_new(location: &GateLocation) -> Result<(), Error> {
+    if location.create_if_new()? {
+        let folder = laas_report::printable(&location.state()?.display().to_string());
+        drop(writeln!(std::io::stderr(), "Made a new gate state in {folder}"));
+    }
+    Ok(())
 }
 
 /// A refusal or an unsound file is a command's answer, not a failure to run it.

@@ -1,23 +1,23 @@
 //! `laas gate`: setting up, serving and deciding.
 
-use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use clap::{Args, Subcommand};
 use laas_evidence::{Name, Role};
 use laas_gate::live::{Outcome, Period};
 use laas_report::{Report, printable};
 use laas_server::api::{self, Answer, Lookup};
-use laas_server::{Anchoring, Caller, CallerRole, GateService, GateState, Server};
-use laas_workflow::live::{self, GateClient, Plans};
+use laas_server::{Anchoring, Caller, CallerRole, GateService, Server};
+use laas_workflow::live::{self, GateClient, PinOptions, Plans, Webhook};
 use laas_workflow::{Error, files};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::recover::Recover;
-use super::{ClientFlags, LocationFlags, list, named};
+use super::{ClientFlags, LocationFlags, create_if_new, list, named, require_trust};
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json, print};
 
@@ -31,6 +31,9 @@ pub enum Operate {
         /// Let an actor keep a tool that these rules no longer put under an assurance case
         #[arg(long)]
         drop_cases: bool,
+        /// Show what they would change, and sign nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Make the gate's state
     #[command(after_help = "Example: laas gate init --state /var/lib/laas")]
@@ -74,6 +77,17 @@ pub enum Operate {
     Receipt {
         /// Its id
         id: String,
+        #[command(flatten)]
+        gate: ClientFlags,
+    },
+    /// Wait until a review closes, without adding to the trace; exits 2 if it is still open
+    #[command(after_help = "Example: laas gate wait 5d41402abc4b2a76b9719d911017c592 --for 10m")]
+    Wait {
+        /// The ticket
+        ticket: String,
+        /// How long to wait
+        #[arg(long = "for", value_name = "PERIOD", default_value = "8h")]
+        period: Period,
         #[command(flatten)]
         gate: ClientFlags,
     },
@@ -134,6 +148,9 @@ pub struct Serve {
     /// Sign with this holder's gate key, if you have several
     #[arg(long = "as", value_name = "NAME")]
     holder: Option<String>,
+    /// Post here when a review opens
+    #[arg(long, value_name = "URL", env = "LAAS_GATE_WEBHOOK", hide_env_values = true)]
+    webhook: Option<String>,
     #[command(flatten)]
     location: LocationFlags,
 }
@@ -156,16 +173,12 @@ fn read<T: DeserializeOwned>(file: &std::path::Path) -> Result<T, Error> {
     Ok(api::read(files::read_text(file)?.as_bytes())?)
 }
 
-fn require_trust(global: &Global) -> Result<(), Error> {
-    let untold = || Error::request("a gate must be told its trusted keys", "add `--trust FILE`");
-    global.trust.as_ref().map(drop).ok_or_else(untold)
-}
-
 impl Operate {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         match self {
-            Self::Pin { rules, drop_cases } => {
-                let pinned = live::pin(&global.workspace_to_write()?, &rules, drop_cases)?;
+            Self::Pin { rules, drop_cases, dry_run } => {
+                let options = PinOptions { drop_cases, dry_run };
+                let pinned = live::pin(&global.workspace_to_write()?, &rules, options)?;
                 global.show(&pinned, Report::pinned)?;
             }
             Self::Init(flags) => {
@@ -191,6 +204,15 @@ impl Operate {
             Self::Receipt { id, gate } => {
                 return show(global, &gate.open(global)?.receipt(Lookup { receipt: id })?);
             }
+            Self::Wait { ticket, period, gate } => {
+                let closed =
+                    gate.open(global)?.wait_until(&ticket, Instant::now() + period.length())?;
+                global.show(&json!({"open": !closed}), |_| match closed {
+                    true => "The review has closed. Propose the action again.\n".to_owned(),
+                    false => "The review is still open.\n".to_owned(),
+                })?;
+                return Ok(if closed { Exit::Pass } else { Exit::Indeterminate });
+            }
             Self::Queue { blocked: true, gate, .. } => {
                 return list(global, &gate.open(global)?.blocked()?, Report::blocked);
             }
@@ -210,14 +232,9 @@ impl Token {
         match self {
             Self::New { name, role, valid_for, location } => {
                 let location = location.location(global)?;
-                let (folder, caller) = (location.state()?, Caller { name, role });
-                let is_new = GateState::is_new(&location.options(false)?)?;
-                let mut state = if is_new { location.create()? } else { location.open(false)? };
+                create_if_new(&location)?;
+                let (mut state, caller) = (location.open(false)?, Caller { name, role });
                 let token = state.transact(|state| state.issue_token(caller, valid_for))?;
-                if is_new {
-                    let folder = printable(&folder.display().to_string()).to_string();
-                    drop(writeln!(std::io::stderr(), "Made a new gate state in {folder}"));
-                }
                 global.show(&json!({"token": token}), |_| format!("{token}\n"))?;
             }
             Self::List(location) => {
@@ -261,8 +278,9 @@ impl Serve {
             false => format!("Listening on {url}, with state in {}", printable(&state)),
         };
         let anchoring = Anchoring { key, every: self.anchor_every };
-        let server = Server(GateService::start(opened, verifiers, Some(anchoring))?);
-        Ok(server.run(listener, || drop(print(&(line + "\n"))))?)
+        let service = GateService::start(opened, verifiers, Some(anchoring))?;
+        self.webhook.iter().try_for_each(|url| Webhook::new(url)?.watch(service.clone()))?;
+        Ok(Server(service).run(listener, || drop(print(&(line + "\n"))))?)
     }
 }
 

@@ -67,8 +67,10 @@ impl Submit {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (signing, roles) = (&self.signing, &[Role::Source]);
         // Tests can take hours, so the key is looked for first, and the gate is not held open.
-        let Applied { rules, policy_digest, .. } = signing.gate.open(global)?.policy()?;
-        signing.gate.location.location(global)?.key(roles, signing.holder.as_deref())?;
+        let Applied { rules, policy_digest, .. } = {
+            let gate = signing.gate.open(global)?;
+            signing.key(global, &gate, roles).and_then(|_| gate.policy())?
+        };
 
         let mut words = self.command.into_iter();
         let command = words.next().map(|program| TestRun::Command(program, words.collect()));

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use jiff::Timestamp;
 use laas_engine::text::counted;
+use laas_evidence::Digest;
 use laas_report::Report;
 use laas_workflow::{Error, live};
 use serde_json::json;
 
-use super::{LocationFlags, or_unsound};
+use super::{LocationFlags, list, or_unsound};
 use crate::flags::Global;
-use crate::output::{Exit, print};
+use crate::output::{Exit, pretty_json, print};
 
 #[derive(Subcommand)]
 pub enum Trace {
@@ -45,6 +46,36 @@ pub enum Trace {
         #[command(flatten)]
         location: LocationFlags,
     },
+    /// Write the inputs that the rules have kept as Parquet, for `laas audit` and `laas run`
+    #[command(after_help = "Example: laas trace inputs --out pool.parquet")]
+    Inputs {
+        /// A new file
+        #[arg(long, value_name = "FILE.parquet")]
+        out: PathBuf,
+        /// Only those that this verifier judged
+        #[arg(long, value_name = "ID[@VERSION]")]
+        verifier: Option<String>,
+        #[command(flatten)]
+        location: LocationFlags,
+    },
+    /// Say what enforcement would have stopped, of the calls that were only shadowed
+    #[command(after_help = "Example: laas trace shadow --from 2027-01-01T00:00:00Z")]
+    Shadow {
+        /// Only calls since this RFC 3339 time
+        #[arg(long, value_name = "TIME")]
+        from: Option<Timestamp>,
+        #[command(flatten)]
+        location: LocationFlags,
+    },
+    /// List the run manifests that receipts name, or print one as CycloneDX
+    #[command(after_help = "Example: laas trace manifests")]
+    Manifests {
+        /// Print the manifest with this digest as a CycloneDX bill of materials
+        #[arg(long, value_name = "DIGEST")]
+        cyclonedx: Option<Digest>,
+        #[command(flatten)]
+        location: LocationFlags,
+    },
 }
 
 impl Trace {
@@ -75,12 +106,31 @@ impl Trace {
             Self::Export { out, every_decision, location } => {
                 let location = location.location(global)?;
                 let (trace, registry) = (location.trace()?, location.snapshot()?);
-                let rows = live::export_trace(&trace, registry.ledger(), &out, every_decision)?;
-                global.show(&json!({"rows": rows}), |_| {
-                    format!("Wrote {}.\n", counted(rows, "row"))
-                })?;
+                wrote(
+                    global,
+                    live::export_trace(&trace, registry.ledger(), &out, every_decision)?,
+                )?;
+            }
+            Self::Inputs { out, verifier, location } => {
+                let trace = location.location(global)?.trace()?;
+                wrote(global, live::export_inputs(&trace, &out, verifier.as_deref())?)?;
+            }
+            Self::Shadow { from, location } => {
+                let trace = location.location(global)?.trace()?;
+                global.show(&trace.shadow_report(from.unwrap_or_default())?, Report::shadow)?;
+            }
+            Self::Manifests { cyclonedx, location } => {
+                let seen = location.location(global)?.trace()?.manifests()?;
+                let Some(digest) = cyclonedx else { return list(global, &seen, Report::manifests) };
+                let found = seen.iter().find(|known| known.digest == digest);
+                let found = found.ok_or(laas_server::Error::NotFound("manifest"))?;
+                print(&pretty_json(&live::cyclonedx(found))?)?;
             }
         }
         Ok(Exit::Pass)
     }
+}
+
+fn wrote(global: &Global, rows: u64) -> Result<(), Error> {
+    global.show(&json!({"rows": rows}), |_| format!("Wrote {}.\n", counted(rows, "row")))
 }

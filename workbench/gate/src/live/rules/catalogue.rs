@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use laas_evidence::Name;
+use laas_evidence::{Digest, Name};
 use laas_policy::{Bundle, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::listed;
-use crate::live::{Amount, Period};
+use crate::live::{Amount, Period, is_default};
 
 /// Resources are kept in receipts, so there is a limit to one action's.
 const MAX_RESOURCE_BYTES: usize = 16 << 10;
@@ -50,6 +50,18 @@ pub struct Tool {
     /// Where each column that a qualification's scope names is found.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
+    /// The digest of its description and schemas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Digest>,
+    /// Once it has been called, the actor's input is not trusted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untrusted_results: bool,
+    /// The actor is told its verifier's reason.
+    #[serde(skip_serializing_if = "is_default")]
+    pub show_reason: bool,
+    /// How long to keep what its verifier judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_inputs: Option<Period>,
 }
 
 /// The top-level arguments that a tool takes.

@@ -107,6 +107,10 @@ impl Rules {
                 "has a `*` in `amount`, `attributes` or `keep`, each of which names one value",
             ),
             (
+                tool.claim_class.is_none() && (tool.show_reason || tool.keep_inputs.is_some()),
+                "has `show_reason` or `keep_inputs`, but no `claim_class` for a verifier to judge",
+            ),
+            (
                 rehearsal.is_some() && !cited.is_some_and(stored),
                 "has a rehearsal whose `evidence` is not the id of anything in the registry",
             ),

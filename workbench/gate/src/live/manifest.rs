@@ -1,0 +1,82 @@
+//! What an actor runs with, by digest, and what follows when that changes.
+
+use std::collections::BTreeMap;
+
+use laas_evidence::{Digest, EvidenceId, Name};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::request::{Action, Situation};
+use super::{Code, Finding, Knowledge};
+
+/// What a proxy says of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunParts {
+    /// The model's name.
+    pub model: Option<Name>,
+    /// The digest of its system prompt.
+    pub prompt: Option<Digest>,
+    /// The digest of each tool's description and schemas.
+    pub tools: BTreeMap<Name, Digest>,
+}
+
+/// All that is in force for a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    /// The actor.
+    pub actor: Name,
+    /// The signed rules.
+    pub rules: EvidenceId,
+    /// What its proxy said.
+    pub run: RunParts,
+}
+
+impl Manifest {
+    /// The dependency of an actor, and so the end of the fact's name, that holds its digest.
+    pub const DEPENDENCY: &str = "run_manifest";
+
+    /// What receipts name it by.
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(self)
+    }
+
+    pub(crate) fn fact_of(actor: &Name) -> String {
+        format!("{actor}.{}", Self::DEPENDENCY)
+    }
+}
+
+impl Action {
+    /// Why it is not part of the run with this digest.
+    pub(crate) fn outside_run(&self, expected: &str) -> Option<Finding> {
+        let own = self.circumstances.manifest.map(|digest| digest.to_string());
+        (own.as_deref() != Some(expected)).then(|| {
+            let own = own.as_deref().unwrap_or("not given");
+            let why = format!("its run manifest is {own}, and the evidence is for {expected}");
+            Code::RevalidationRequired.on(Manifest::fact_of(&self.actor)).because(why)
+        })
+    }
+
+    /// Evidence can depend on an observed manifest, so that binds every action, even once expired.
+    pub(crate) fn outside_observed_run(&self, knowledge: &Knowledge) -> Option<Finding> {
+        self.outside_run(&knowledge.facts.get(&Manifest::fact_of(&self.actor))?.record.to_string())
+    }
+
+    /// Why its tool is not the one that was pinned: by the rules, or else when it was first seen.
+    pub(crate) fn tool_change(
+        &self,
+        signed: Option<Digest>,
+        situation: &Situation,
+    ) -> Option<Finding> {
+        let (pinned, now) = (signed.or(situation.first_definition)?, self.circumstances.definition);
+        let why = match now {
+            Some(now) if now == pinned => return None,
+            Some(now) => format!(
+                "its description or schema has changed; once a person has read it, the rules can \
+                 accept it with `definition = \"{now}\"`"
+            ),
+            None => "the rules pin its `definition`, and the proposal's `manifest` has none".into(),
+        };
+        Some(Code::ToolChanged.on(&self.tool).because(why))
+    }
+}
