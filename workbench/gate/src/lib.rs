@@ -63,7 +63,7 @@ pub enum GateError {
     NoRules,
     /// Rules or a case that make no sense.
     #[error("{0}")]
-    #[diagnostic(help("docs/live-gate.md and docs/cases.md list the keys"))]
+    #[diagnostic(help("docs/gate-rules.md and docs/cases.md list the keys"))]
     Rules(String),
     /// The registry could not be read again.
     #[error(transparent)]

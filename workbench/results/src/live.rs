@@ -230,8 +230,8 @@ pub struct Pinned {
     pub changed: bool,
     /// The tools that nothing could clear as the registry stands.
     pub obstacles: Vec<Obstacle>,
-    /// The windows whose period has been lengthened, and until when each counts as full.
-    pub full_windows: BTreeMap<Name, Timestamp>,
+    /// The windows that need more than earlier rules kept, and until when each is estimated.
+    pub estimated_windows: BTreeMap<Name, Timestamp>,
     /// Whether they were only compared, and not signed.
     pub dry_run: bool,
     /// Each setting that differs, and each tier or verifier that follows.

@@ -103,15 +103,21 @@ impl<'a> Transaction<'a> {
 
         // A commit may name what the proposal left out, which adds a window. It replaces none.
         let (principal, session) = self.party_of(call);
-        let differs = |now: &Option<String>, then: &Option<String>| {
-            now.is_some() && then.is_some() && now != then
+        // A session belongs to its principal, so neither may be added to the other afterwards.
+        let (now, then) = ((&principal, &session), (&known.principal, &known.session));
+        let other_party = match (now, then) {
+            (_, (None, None)) => false,
+            ((principal, None), (proposed, _)) => principal.is_some() && principal != proposed,
+            ((principal, session), (proposed, earlier)) => {
+                principal != proposed || (earlier.is_some() && session != earlier)
+            }
         };
         let prior = Prior {
             context: earlier.receipt.context_digest,
             allowed: earlier.receipt.outcome == Outcome::Allow,
             expires: earlier.receipt.expires,
             consumed: earlier.dispatched || self.store.is_consumed(sequence)?,
-            other_party: differs(&principal, &known.principal) || differs(&session, &known.session),
+            other_party,
         };
         known.committed_for = principal.filter(|_| known.principal.is_none());
         let session = known.session.clone().or(session);
@@ -216,7 +222,7 @@ impl<'a> Transaction<'a> {
         let situation = Situation {
             window_total: totals.across_sessions(),
             session_total: totals.in_session(),
-            window_full_until: totals.full_until,
+            window_estimated_until: totals.estimated_until,
             refusals: self.refusals_charged(&action)?,
             clock_behind: self.clock_behind,
             first_definition: self.first_definition(&action)?,

@@ -45,7 +45,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// The effects in a case's window that are harmful, or were still unknown at their deadline.
+    /// The harmful effects in a case's window, and those of any age that are unknown and overdue.
     pub(crate) fn budget_spent(&self, case: &Case) -> Result<u64, Error> {
         let Some(budget) = case.error_budget else { return Ok(0) };
         self.store.costly_effects(&case.id, budget.window.before(self.now), self.now)

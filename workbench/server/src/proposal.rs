@@ -9,7 +9,7 @@ use crate::api::{Commit, Proposal};
 use crate::{Caller, CallerRole, Error};
 
 /// Each costs a signature check.
-const MAX_VERDICTS: usize = 16;
+pub(crate) const MAX_VERDICTS: usize = 16;
 
 /// A call with its caller's rights checked, its signatures opened and its digests taken.
 pub(crate) struct Prepared {

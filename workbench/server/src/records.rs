@@ -26,7 +26,7 @@ impl Transaction<'_> {
     pub(crate) fn submit(&mut self, envelope: Envelope) -> Result<Stored, Error> {
         let mut signed = Signed::open(&envelope, self.now)?;
         let (id, policy, tokenizer) = (signed.id, self.policy, self.tokenizer);
-        if self.knowledge.has(id) {
+        if self.knowledge.has(id) || self.keep_lone_refusal(&signed)? {
             return Ok(Stored { id, findings: Vec::new() });
         }
         self.demote_all()?;

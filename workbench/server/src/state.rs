@@ -235,6 +235,6 @@ impl Transaction<'_> {
     /// Returns whether more is waiting to be removed.
     pub(crate) fn tidy(&mut self) -> Result<bool, Error> {
         self.demote_all()?;
-        self.store.remove_due(self.now)
+        self.store.remove_due(self.now, self.policy.rules().refusal_budget().window)
     }
 }

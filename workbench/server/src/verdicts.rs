@@ -1,29 +1,57 @@
 //! What the gate remembers of verdicts: passes are bound and spent, and refusals stand.
 
-use laas_gate::live::{Action, Identity, ReceivedVerdict};
+use laas_gate::live::{Action, Identity, ReceivedVerdict, Signed};
 
 use crate::tokenizer::Key;
 use crate::{Error, Transaction};
 
 impl Transaction<'_> {
-    /// Stores every authentic refusal that came with an action. This comes before anything that
-    /// can turn the request away.
+    /// A verdict as it is to be stored, if it is an authentic refusal.
+    fn as_refusal(&self, received: &ReceivedVerdict) -> Option<ReceivedVerdict> {
+        // A signer's slow clock must not make its refusal expire on the way.
+        let expires = self.policy.rules().deadline.after(self.now);
+        let refuses = !received.verdict.passes() && self.policy.is_authentic(received);
+        refuses.then(|| ReceivedVerdict { expires, ..received.clone() })
+    }
+
+    /// Stores a refusal that came with no call, against the exact call that it names. Says whether
+    /// the record was one.
+    pub(crate) fn keep_lone_refusal(&self, signed: &Signed) -> Result<bool, Error> {
+        let received = ReceivedVerdict::signed(signed.clone());
+        let Some(refusal) = received.and_then(|received| self.as_refusal(&received)) else {
+            return Ok(false);
+        };
+        self.store
+            .add_refusal(self.tokenizer.action(refusal.verdict.action), &refusal)
+            .map(|()| true)
+    }
+
+    /// Stores every authentic refusal that came with an action, before anything can turn the
+    /// request away. One that names another call may be of a respelling, so it holds for both.
     pub(crate) fn keep_refusals(&self, action: &Action, identity: Identity) -> Result<(), Error> {
-        let refusals =
-            action.circumstances.verdicts.iter().filter(|received| {
-                !received.verdict.passes() && self.policy.is_authentic(received)
-            });
-        for received in refusals {
-            // A signer's slow clock must not make its refusal expire on the way.
-            let expires = self.policy.rules().deadline.after(self.now);
-            let refusal = ReceivedVerdict { expires, ..received.clone() };
-            match refusal.verdict.action {
-                own if own == action.digest => {
-                    self.remember_refusal(action, self.refusal_keys(action, identity), &refusal)?
-                }
-                other => {
-                    self.store.add_refusal(self.key_for(action, &[&other.bytes()]), &refusal)?
-                }
+        let [exact, call] = self.refusal_keys(action, identity);
+        let class =
+            self.policy.rules().tools.get(&action.tool).and_then(|t| t.claim_class.as_ref());
+        for refusal in action.circumstances.verdicts.iter().filter_map(|one| self.as_refusal(one)) {
+            let said = &refusal.verdict;
+            let named = self.key_for(action, &[&said.action.bytes()]);
+            if named != exact {
+                self.store.add_refusal(named, &refusal)?;
+            }
+            // An exact verifier gives way to nothing but a correction, so its refusal is of that
+            // spelling alone and costs nothing.
+            if class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
+            {
+                self.store.add_refusal(exact, &refusal)?;
+                continue;
+            }
+            self.store.add_refusal(call, &refusal)?;
+            if let Some(budget) = self.refusal_budgets(action).pop() {
+                self.store.charge_refusal(
+                    budget,
+                    if named == exact { call } else { named },
+                    self.now,
+                )?;
             }
         }
         Ok(())
@@ -67,25 +95,6 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// An exact verifier gives way to nothing but a correction, so its refusal is of that spelling
-    /// alone and costs nothing.
-    fn remember_refusal(
-        &self,
-        action: &Action,
-        [exact, call]: [Key; 2],
-        refusal: &ReceivedVerdict,
-    ) -> Result<(), Error> {
-        let (rules, said) = (self.policy.rules(), &refusal.verdict);
-        let class = rules.tools.get(&action.tool).and_then(|tool| tool.claim_class.as_ref());
-        if class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version)) {
-            return self.store.add_refusal(exact, refusal);
-        }
-        self.store.add_refusal(call, refusal)?;
-        let until = rules.refusal_budget().window.after(self.now);
-        let own = self.refusal_budgets(action).pop();
-        own.map_or(Ok(()), |budget| self.store.charge_refusal(budget, call, until))
-    }
-
     /// The actor's own budget, and then its principal's. An actor can try calls out with its own
     /// token, where it has no principal, so those count for every principal.
     fn refusal_budgets(&self, action: &Action) -> Vec<Key> {
@@ -103,8 +112,9 @@ impl Transaction<'_> {
 
     /// How many refusals count against an action, as far as the decision needs to know.
     pub(crate) fn refusals_charged(&self, action: &Action) -> Result<u64, Error> {
-        let most = self.policy.rules().refusal_budget().allowed.get().saturating_mul(2);
+        let limit = self.policy.rules().refusal_budget();
+        let (most, since) = (limit.allowed.get().saturating_mul(2), limit.window.before(self.now));
         let budgets = self.refusal_budgets(action).into_iter();
-        budgets.map(|budget| self.store.refusals_charged(budget, self.now, most)).sum()
+        budgets.map(|budget| self.store.refusals_charged(budget, since, most)).sum()
     }
 }

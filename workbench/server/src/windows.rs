@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use laas_evidence::Name;
 use laas_gate::live::rules::Window;
-use laas_gate::live::{Action, Amount};
+use laas_gate::live::{Action, Amount, Missing, WindowGap};
 
 use crate::tokenizer::Key;
 use crate::{Error, Transaction};
@@ -24,30 +24,37 @@ pub(crate) struct Totals<'a> {
     /// Its principal's or else its actor's, and that of any principal that its commit adds.
     principals: Vec<Total>,
     session: Option<Total>,
-    /// Until then amounts may be missing from the window, so it is taken to be full.
-    pub full_until: Option<Timestamp>,
+    /// What earlier rules or a restore left out, which is made up for by the most that it could be.
+    missing: Vec<Missing>,
+    /// When the last of that is over.
+    pub estimated_until: Option<Timestamp>,
 }
 
 impl Totals<'_> {
-    fn floor(&self) -> Amount {
-        self.full_until.and(self.window).map(Window::full).unwrap_or_default()
+    fn at_most(&self, stored: Amount) -> Amount {
+        let full = self.window.map(Window::full).unwrap_or_default();
+        let estimates = self.missing.iter().map(|missing| match missing {
+            Missing::Amounts => full,
+            Missing::Sessions => stored,
+            Missing::Worth(factor) => stored.times(*factor).unwrap_or(full),
+        });
+        estimates.fold(stored, Ord::max)
     }
 
     /// A state of version 1 has only sessions' totals, so a session's is never passed over.
     pub fn across_sessions(&self) -> Amount {
-        self.principals
-            .iter()
-            .chain(&self.session)
-            .map(|total| total.whole)
-            .fold(self.floor(), Ord::max)
+        let totals = self.principals.iter().chain(&self.session).map(|total| total.whole);
+        self.at_most(totals.max().unwrap_or_default())
     }
 
     /// With no session, all of a principal's actions are one.
     pub fn in_session(&self) -> Amount {
         match (self.window, self.session) {
             (Some(window), _) if window.session_thresholds.is_empty() => Amount::default(),
-            (_, Some(total)) => total.whole.max(self.floor()),
-            (_, None) => self.across_sessions(),
+            (_, Some(total)) if !self.missing.contains(&Missing::Sessions) => {
+                self.at_most(total.whole)
+            }
+            _ => self.across_sessions(),
         }
     }
 }
@@ -81,18 +88,17 @@ impl<'a> Transaction<'a> {
         let proposed = known.principal.clone().unwrap_or_else(actor);
         let added = known.committed_for.iter().filter(|added| **added != proposed);
         let principals = [&proposed].into_iter().chain(added).map(|party| total(party));
-        let whole_from = self.forgot_at.map(|at| window.period.after(at));
-        let mut full_until = whole_from.filter(|until| self.now < *until);
-        if let Some((pin, until)) = self.policy.lengthened_by(class, self.now)
-            && self.store.dispatched_before(pin)?
-        {
-            full_until = full_until.max(Some(until));
+        let forgotten = self.forgot_at.map(|at| (Missing::Amounts, window.period.after(at)));
+        let mut gaps = Vec::from_iter(forgotten.filter(|(_, until)| self.now < *until));
+        for WindowGap { missing, pin, until } in self.policy.window_gaps(class, self.now) {
+            gaps.extend(self.store.dispatched_before(pin)?.then_some((missing, until)));
         }
         Ok(Totals {
             window: Some(window),
             principals: principals.collect::<Result<_, _>>()?,
             session: session.map(total).transpose()?,
-            full_until,
+            missing: gaps.iter().map(|(missing, _)| *missing).collect(),
+            estimated_until: gaps.iter().map(|(_, until)| *until).max(),
         })
     }
 

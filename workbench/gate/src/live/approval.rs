@@ -74,11 +74,17 @@ impl<'a> Approvals<'a> {
     /// An actor can make a new context at will. So in any other, the same action needs a person's
     /// own approval until the rejection has expired and a person has let the action through.
     pub fn is_contested(&self) -> bool {
+        // Only that very action will do, and none that merely shares a part with it.
         let overruled = |rejection: &StoredRecord<Approval>| {
-            self.answers().any(|later| {
-                later.revision > rejection.revision
-                    && self.moment.knowledge.spent.contains_key(&later.id)
-            })
+            let effect = |held: &StoredRecord<Approval>| Some(held.intake.as_ref()?.keys?.effect);
+            let (action, whole) = (rejection.record.action, effect(rejection));
+            let answers = [action].into_iter().chain(whole).flat_map(|key| self.answers_to(key));
+            answers.filter(|later| later.record.action == action || effect(later) == whole).any(
+                |later| {
+                    later.revision > rejection.revision
+                        && self.moment.knowledge.spent.contains_key(&later.id)
+                },
+            )
         };
         self.rejections().any(|held| {
             self.moment.now < held.expires || (self.moment.is_strict() && !overruled(held))

@@ -210,10 +210,10 @@ fn limits(
         (now >= task.deadline).then(|| Code::DeadlinePassed.on(&task.id)),
         (!eligible).then(|| Code::ComponentIneligible.on(component)),
         situation.effect_unknown.then(|| Code::EffectUnknown.on(&action.tool)),
-        situation.window_full_until.map(|until| {
+        situation.window_estimated_until.map(|until| {
             Code::WindowIncomplete.on(&action.tool).because(format!(
-                "its window counts as full until {until:.0}, since a longer period, a restore or \
-                 a clock that was put back left amounts out of it"
+                "until {until:.0} its window is taken to hold the most that it could, since new \
+                 rules, a restore or a clock that was put back left amounts out of it"
             ))
         }),
     ];

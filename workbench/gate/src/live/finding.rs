@@ -96,7 +96,7 @@ codes! {
     ApprovalExpired "APPROVAL_EXPIRED" Escalate "an approval has expired"
     ApprovalConsumed "APPROVAL_CONSUMED" Escalate "an approval has been used"
     ApprovalUnauthorized "APPROVAL_UNAUTHORIZED" Escalate "an approval's signer may not give it"
-    WindowIncomplete "WINDOW_INCOMPLETE" Act "amounts may be missing from the window, so it counts as full"
+    WindowIncomplete "WINDOW_INCOMPLETE" Act "amounts may be missing from the window, so its total is an upper estimate"
     Latched "LATCHED" Act "the claim demoted the case, which has not been promoted since"
     CaseInactive "CASE_INACTIVE" Act "the case has expired or has no current promotion"
     ExceptionInvalid "EXCEPTION_INVALID" Act "an exception has the wrong kind, binding, time or grantor"

@@ -9,7 +9,7 @@ use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
 use super::rules::{Case, SCHEMA, shaped};
-use super::{Period, Rules};
+use super::{Amount, Period, Rules};
 use crate::GateError;
 
 /// The event from which something in the rules has been as it is now. Pinning older rules again
@@ -52,6 +52,10 @@ pub(crate) struct History {
     pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
     /// For each window, the periods that it has had, and the pin that ended the last rules with each.
     pub periods: HashMap<Name, BTreeMap<Period, UnchangedSince>>,
+    /// For each window, the pin that ended the last rules that kept no totals for sessions in it.
+    pub sessionless: HashMap<Name, UnchangedSince>,
+    /// The same for each rate that a currency has had. Rules that list none count any as 1.
+    pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
     /// For each tool, the windows that it has left, and when.
@@ -101,11 +105,18 @@ impl History {
 
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
-    fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
+    pub fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let at = here.at;
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);
+            if window.session_thresholds.is_empty() {
+                self.sessionless.insert(class.clone(), here);
+            }
         }
+        let listed = old.currencies.iter().map(|(code, rate)| (Some(code.clone()), *rate));
+        let unlisted =
+            (old.currencies.is_empty() && !old.windows.is_empty()).then_some((None, Amount::ONE));
+        self.rates.extend(listed.chain(unlisted).map(|rate| (rate, here)));
         for (name, tool) in &old.tools {
             let now = new.tools.get(name).and_then(|tool| tool.effect_class.as_ref());
             if let Some(class) = tool.effect_class.as_ref().filter(|class| Some(*class) != now) {
@@ -116,10 +127,14 @@ impl History {
         for (name, tool) in &new.tools {
             let Some(class) = &tool.effect_class else { continue };
             let replaced = gone.clone().filter(|_| !old.windows.contains_key(class));
-            let left = self.left.get(name).into_iter().flatten().map(|(class, at)| (class, *at));
-            for (earlier, until) in left.chain(replaced.map(|class| (class, at))) {
+            let left = self.left.get(name).into_iter().flatten();
+            let through = replaced.clone().filter_map(|class| self.inherited.get(class)).flatten();
+            let earlier = left.chain(through).map(|(class, at)| (class.clone(), *at));
+            for (earlier, until) in
+                Vec::from_iter(earlier.chain(replaced.map(|class| (class.clone(), at))))
+            {
                 let known = self.inherited.entry(class.clone()).or_default();
-                let latest = known.entry(earlier.clone()).or_insert(until);
+                let latest = known.entry(earlier).or_insert(until);
                 *latest = until.max(*latest);
             }
         }
@@ -129,10 +144,15 @@ impl History {
 impl Rules {
     /// An actor who would use a tool under no case, and the case that last covered that.
     pub fn frees(&self, registry: &Snapshot) -> Option<(Name, Name)> {
-        let covered = History::of(registry, registry.ledger()).covered;
+        let History { covered, cases, readings, .. } = History::of(registry, registry.ledger());
         let mut free = self.uses().filter(|(actor, tool)| self.case_for(actor, tool).is_none());
         free.find_map(|(actor, tool)| {
-            Some((actor.clone(), covered.get(&(actor.clone(), tool.clone()))?.clone()))
+            // A tool that is new as its actor's case goes may be that case's tool renamed.
+            let is_new = readings.get(actor).is_none_or(|known| !known.contains_key(tool));
+            let goes = |case: &Name| cases.contains_key(case) && self.case(case.as_str()).is_none();
+            let mut own = covered.iter().filter(|((whose, _), _)| whose == actor);
+            let (_, case) = own.find(|((_, old), case)| old == tool || (is_new && goes(case)))?;
+            Some((actor.clone(), case.clone()))
         })
     }
 }

@@ -255,8 +255,7 @@ fn meaning(value: &Value) -> Option<Digest> {
 /// Text without its letter case, outer spaces, invisible marks and detours, or a decimal without
 /// its idle zeros.
 fn plain(text: &str) -> Option<Digest> {
-    let text =
-        text.replace(['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}', '\u{feff}'], "");
+    let text = laas_counts::canonical::as_it_looks(text);
     let text = text.trim();
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));

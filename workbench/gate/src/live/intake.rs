@@ -1,7 +1,7 @@
 //! Which signed records a gate takes in.
 
 use jiff::Timestamp;
-use laas_evidence::{Digest, Name, Role, TrustedKey};
+use laas_evidence::{Digest, Independence, Name, Role, TrustedKey};
 use laas_policy::Tier;
 use serde::{Deserialize, Serialize};
 
@@ -120,9 +120,11 @@ impl Policy {
                     ),
                 }
             }
-            Record::Verdict(_) => {
-                refuse(Code::InputInvalid, signed.id, "a verdict goes with its proposal")
-            }
+            Record::Verdict(_) => refuse(
+                Code::InputInvalid,
+                signed.id,
+                "a pass goes with its proposal, and a refusal needs its verifier's key",
+            ),
         }?;
         signed.intake = Some(new.intake);
         Ok(finding)
@@ -203,7 +205,12 @@ impl<'a> Incoming<'a> {
             evidence.policy_digest != policy.digest() && !evidence.result.is_failure();
         let fault = unauthentic.or(other_policy.then_some(Code::PolicyMismatch));
         let missed = fault.map(|code| code.on(&evidence.source)).or(self.moment.misses(evidence));
-        (self.intake.authentic, self.intake.missed) = (unauthentic.is_none(), missed.is_some());
+        // A failure counts whatever class it claims, since a claim's floor is only for passes.
+        let modest = Evidence { independence: Independence::I0, ..evidence.clone() };
+        let fails =
+            evidence.result.is_failure() && policy.source_of(&modest, self.signed.signer).is_ok();
+        (self.intake.authentic, self.intake.missed) =
+            (unauthentic.is_none() || fails, missed.is_some());
         missed.or_else(|| self.repeat(evidence))
     }
 

@@ -278,6 +278,11 @@ impl Knowledge {
                 if let Some(demotions) = self.demotions.get_mut(&item.case) {
                     demotions.retain(|(demotion, _)| demotion.rung >= item.rung);
                 }
+                let lowers =
+                    self.promotions.get(&item.case).is_some_and(|p| item.rung < p.record.rung);
+                if lowers && intake.is_some() {
+                    self.last_demoted.insert(item.case.clone(), (issued, revision));
+                }
                 self.promotions.insert(item.case.clone(), held!(item));
             }
             Record::Revocation { target, .. } => {

@@ -62,7 +62,7 @@ pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
 use laas_evidence::{Actor, Dependency, Name, Verifier};
 pub use manifest::{Manifest, RunParts};
 pub use obstacle::{Obstacle, ToolStanding};
-pub use policy::Policy;
+pub use policy::{Missing, Policy, WindowGap};
 pub use receipt::{ApprovalBasis, Approved, Context, Outcome, Receipt, Reliance, Status};
 pub use record::{
     Approval, Effect, EffectOutcome, Evidence, Exception, ExceptionKind, Intake, Promotion, Record,

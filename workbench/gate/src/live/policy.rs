@@ -7,11 +7,13 @@ use laas_evidence::{Actor, Dependency, Digest, EvidenceId, Name, PublicKey, Role
 use laas_policy::{Bundle, Surface, Tier, same_name};
 use laas_registry::{Event, KeyState, Ledger, Scope, Snapshot};
 
-use super::history::{History, digest_of, read_rules};
+use super::history::{History, UnchangedSince, digest_of, read_rules};
 use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
 use super::rules::Case;
-use super::{INPUT_DEPENDENCY, Manifest, Reliance, Rules, RunParts, alarm_fact, dependency_facts};
+use super::{
+    Amount, INPUT_DEPENDENCY, Manifest, Reliance, Rules, RunParts, alarm_fact, dependency_facts,
+};
 use crate::GateError;
 use crate::verified::Registry;
 
@@ -38,6 +40,28 @@ pub struct Policy {
     size: u64,
 }
 
+/// How a window's stored totals may fall short of what its rules now ask for.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowGap {
+    /// What the earlier rules did not keep.
+    pub missing: Missing,
+    /// The event of the pin that ended them.
+    pub pin: u64,
+    /// When the window has seen one whole period since.
+    pub until: Timestamp,
+}
+
+/// What earlier rules did not keep of a window.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Missing {
+    /// Amounts older than their shorter period.
+    Amounts,
+    /// Each session's own total.
+    Sessions,
+    /// An amount of theirs may now count this many times as much.
+    Worth(Amount),
+}
+
 /// The parties as they were qualified.
 #[derive(Clone, Copy)]
 pub(crate) struct Fingerprints {
@@ -61,10 +85,18 @@ impl Policy {
         Self::with(snapshot, ledger, read_rules(snapshot, id)?, id)
     }
 
-    /// The policy that these rules would make, to show what they change. It is not for deciding,
-    /// since its history ends before them.
-    pub fn preview(snapshot: &Snapshot, rules: Rules, id: EvidenceId) -> Result<Self, GateError> {
-        Self::with(snapshot, snapshot.ledger(), rules, id)
+    /// The policy that these rules would make, to show what they change. It is not for deciding.
+    pub fn preview(
+        snapshot: &Snapshot,
+        rules: Rules,
+        id: EvidenceId,
+        now: Timestamp,
+    ) -> Result<Self, GateError> {
+        let mut policy = Self::with(snapshot, snapshot.ledger(), rules, id)?;
+        let old = snapshot.ledger().rules().and_then(|old| read_rules(snapshot, old).ok());
+        let here = UnchangedSince { sequence: policy.size + 1, at: now };
+        policy.history.follow_windows(&old.unwrap_or_default(), &policy.rules, here);
+        Ok(policy)
     }
 
     fn with(
@@ -203,15 +235,34 @@ impl Policy {
         recent.map(|(name, _)| name).filter(move |name| *name != class)
     }
 
-    /// The event of the last pin that lengthened this window's period, if that was less than one
-    /// period ago. Amounts from before it were kept for less time than the window now covers.
-    /// With it comes the time at which the window has seen one whole period.
-    pub fn lengthened_by(&self, class: &Name, now: Timestamp) -> Option<(u64, Timestamp)> {
-        let period = self.rules.windows.get(class)?.period;
-        let classes = self.inherited_windows(class, now).chain([class]);
-        let periods = classes.filter_map(|class| self.history.periods.get(class));
-        let ends = periods.flat_map(|had| had.range(..period)).map(|(_, end)| end);
-        ends.map(|end| (end.sequence, period.after(end.at))).filter(|(_, end)| now < *end).max()
+    /// Each way in which rules of less than one period ago kept less than this window now needs.
+    pub fn window_gaps(&self, class: &Name, now: Timestamp) -> Vec<WindowGap> {
+        let (Some(window), history) = (self.rules.windows.get(class), &self.history) else {
+            return Vec::new();
+        };
+        let mut ends = Vec::new();
+        for class in self.inherited_windows(class, now).chain([class]) {
+            let shorter =
+                history.periods.get(class).into_iter().flat_map(|had| had.range(..window.period));
+            ends.extend(shorter.map(|(_, end)| (Missing::Amounts, end)));
+            let sessionless =
+                history.sessionless.get(class).filter(|_| !window.session_thresholds.is_empty());
+            ends.extend(sessionless.map(|end| (Missing::Sessions, end)));
+        }
+        let rates = &self.rules.currencies;
+        for ((code, then), end) in &history.rates {
+            let rate = code.as_ref().map_or(rates.values().max(), |code| rates.get(code));
+            ends.extend(
+                rate.filter(|rate| *rate > then)
+                    .map(|rate| (Missing::Worth(rate.over(*then)), end)),
+            );
+        }
+        let gap = |(missing, end): (_, &UnchangedSince)| WindowGap {
+            missing,
+            pin: end.sequence,
+            until: window.period.after(end.at),
+        };
+        ends.into_iter().map(gap).filter(|gap| now < gap.until).collect()
     }
 
     /// Whether this version of a verifier was qualified as an exact check of this kind of claim.

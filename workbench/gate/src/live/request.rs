@@ -360,10 +360,10 @@ pub struct Situation {
     /// What its session's own window holds without it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session_total: Amount,
-    /// Until when its window counts as full, since amounts may be missing from it.
+    /// Until when those totals are upper estimates, since amounts may be missing from them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
-    pub window_full_until: Option<Timestamp>,
+    pub window_estimated_until: Option<Timestamp>,
     /// The calls that sampled verifiers have lately refused, for its principal and claim class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusals: u64,
@@ -392,7 +392,7 @@ impl Situation {
             task,
             window_total: Amount::default(),
             session_total: Amount::default(),
-            window_full_until: None,
+            window_estimated_until: None,
             refusals: 0,
             clock_behind: false,
             first_definition: None,

@@ -87,8 +87,13 @@ impl Amount {
     }
 
     /// The product, rounded up.
-    pub(crate) fn times(self, rate: Self) -> Option<Self> {
+    pub fn times(self, rate: Self) -> Option<Self> {
         Some(Self(self.0.checked_mul(rate.0)?.div_ceil(MILLION)))
+    }
+
+    /// The quotient, rounded up.
+    pub(crate) fn over(self, other: Self) -> Self {
+        Self(self.0.saturating_mul(MILLION).div_ceil(other.0.max(1)))
     }
 
     /// The sum.

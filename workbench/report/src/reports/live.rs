@@ -116,7 +116,7 @@ impl Report {
 
     /// Rules that have been signed, and the tools that nothing could clear.
     pub fn pinned(pinned: &Pinned) -> Self {
-        let Pinned { changed, obstacles, full_windows, dry_run, changes, standings } = pinned;
+        let Pinned { changed, obstacles, estimated_windows, dry_run, changes, standings } = pinned;
         let signed = Block::line(match changed {
             true if *dry_run => {
                 "Nothing was signed. These rules would close open tasks, void earlier grants, and change:"
@@ -128,10 +128,11 @@ impl Report {
             let who = actor.as_ref().map_or("Nobody can".to_owned(), |id| code(id) + " cannot");
             format!("{who} clear {}: {why}", code(tool))
         }));
-        let full = Block::items(full_windows.iter().map(|(class, until)| {
+        let full = Block::items(estimated_windows.iter().map(|(class, until)| {
             format!(
-                "The window {} is longer than it was. A gate that has dispatched anything counts \
-                 it as full until {until:.0}.",
+                "The window {} needs more than earlier rules kept. Until {until:.0}, a gate that \
+                 has dispatched anything takes it to hold the most that it could. With a longer \
+                 period, that is full.",
                 code(class)
             )
         }));

@@ -82,6 +82,9 @@ async fn answer(
     let shared = Arc::clone(shared);
     let call = runtime.spawn(async move {
         let reply = (route.call)(&shared.service, &caller, &body.bytes, &shared.metrics).await;
+        if matches!(reply, Err(Error::Malformed(_))) && route.operation != Operation::Shadow {
+            shared.service.keep_refusals_in(&body.bytes).await?;
+        }
         drop(body);
         reply
     });

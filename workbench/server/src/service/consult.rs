@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use laas_gate::live::ReceivedVerdict;
+use laas_gate::live::{ReceivedVerdict, Signed};
 use tokio::sync::oneshot;
 
 use super::{GateService, wait};
 use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
-use crate::proposal::{Aim, Proposed};
+use crate::proposal::{Aim, MAX_VERDICTS, Proposed};
 use crate::{Asked, Caller, Error, log};
 
 /// The tier can rise between a call and the next decision, and then another verifier is wanted.
@@ -51,6 +51,21 @@ impl GateService {
         };
         std::thread::Builder::new().spawn(consult).map_err(|_| Error::Busy("threads"))?;
         answer.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// Keeps the refusals in a body that was turned away as malformed.
+    pub(crate) async fn keep_refusals_in(&self, body: &[u8]) -> Result<(), Error> {
+        #[derive(serde::Deserialize)]
+        struct Carrier {
+            verdicts: Vec<serde_json::Value>,
+        }
+        let Ok(Carrier { verdicts }) = serde_json::from_slice(body) else { return Ok(()) };
+        let open = |item| Signed::open(&serde_json::from_value(item).ok()?, self.now()).ok();
+        let signed = Vec::from_iter(verdicts.into_iter().take(MAX_VERDICTS).filter_map(open));
+        let keep = move |state: &mut crate::Transaction| {
+            signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop))
+        };
+        self.0.worker.run(keep).await
     }
 
     /// It decides again first, since a copy of the action may have been refused meanwhile.

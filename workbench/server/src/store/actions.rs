@@ -173,16 +173,16 @@ impl Store {
         self.write("INSERT OR REPLACE INTO refusals VALUES (?, ?, ?, ?)", row)
     }
 
-    pub fn charge_refusal(&self, budget: Key, call: Key, until: Timestamp) -> Result<(), Error> {
+    pub fn charge_refusal(&self, budget: Key, call: Key, now: Timestamp) -> Result<(), Error> {
         let insert = "INSERT OR REPLACE INTO refused_calls VALUES (?, ?, ?)";
-        self.write(insert, (budget, call, micros(until)))
+        self.write(insert, (budget, call, micros(now)))
     }
 
     /// It counts no further than `most`.
-    pub fn refusals_charged(&self, budget: Key, now: Timestamp, most: u32) -> Result<u64, Error> {
+    pub fn refusals_charged(&self, budget: Key, since: Timestamp, most: u32) -> Result<u64, Error> {
         let query = "SELECT count(*) FROM
-            (SELECT 1 FROM refused_calls WHERE budget = ? AND expires > ? LIMIT ?)";
-        self.count(query, (budget, micros(now), most))
+            (SELECT 1 FROM refused_calls WHERE budget = ? AND at > ? LIMIT ?)";
+        self.count(query, (budget, micros(since), most))
     }
 
     pub fn window_total(&self, window: Key) -> Result<Amount, Error> {
@@ -290,7 +290,7 @@ impl Store {
         self.write(update, (succeeded, harmful, sequence as i64))
     }
 
-    /// A case's effects since a time that are harmful, or were still unknown at their deadline.
+    /// A case's effects since a time that are harmful, and all that are unknown past their deadline.
     pub fn costly_effects(
         &self,
         case: &Name,
@@ -299,7 +299,7 @@ impl Store {
     ) -> Result<u64, Error> {
         let query = "SELECT count(*) FROM effects INDEXED BY effects_costly
             WHERE case_id IS NOT NULL AND (harmful OR succeeded IS NULL)
-            AND case_id = ? AND at > ? AND (harmful OR deadline <= ?)";
+            AND case_id = ? AND ((harmful AND at > ?) OR (succeeded IS NULL AND deadline <= ?))";
         self.count(query, (case.as_str(), micros(since), micros(now)))
     }
 

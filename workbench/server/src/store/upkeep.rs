@@ -12,6 +12,8 @@ use crate::{Credential, Error};
 
 /// Rows that one round of tidying removes from a table, so that no decision waits long for it.
 const TIDY_ROWS: i64 = 2000;
+/// Longer than they count, so that rules with a longer window find them.
+const REFUSALS_KEPT: Period = Period::days(366);
 
 /// What a transaction needs to know before it starts.
 pub(crate) struct GateRow {
@@ -94,16 +96,17 @@ impl Store {
 
     /// After the clock is put back, nothing stays for longer than `longest` from now.
     pub fn bring_forward(&self, now: Timestamp, longest: Period) -> Result<(), Error> {
-        for table in ["window_items", "refusals", "refused_calls"] {
+        for table in ["window_items", "refusals"] {
             let update = format!("UPDATE {table} SET expires = ?1 WHERE expires > ?1");
             self.write(&update, [micros(longest.after(now))])?;
         }
+        self.write("UPDATE refused_calls SET at = ?1 WHERE at > ?1", [micros(now)])?;
         let update = "UPDATE effects SET due = ?1 WHERE succeeded IS NULL AND due > ?1";
         self.write(update, [micros(now)])
     }
 
     /// Removes some of what is past its time, and says whether more is waiting.
-    pub fn remove_due(&self, now: Timestamp) -> Result<bool, Error> {
+    pub fn remove_due(&self, now: Timestamp, refusal_window: Period) -> Result<bool, Error> {
         // A closed task is kept a while, so that its actor is told why it is closed.
         let closed = Period::days(1).before(now);
         let due = [
@@ -113,7 +116,7 @@ impl Store {
             ("questions", "ticket", "expires", closed),
             ("tasks", "number", "deadline", closed),
             ("refusals", "action", "expires", now),
-            ("refused_calls", "budget", "expires", now),
+            ("refused_calls", "budget", "at", refusal_window.max(REFUSALS_KEPT).before(now)),
             ("passes", "id", "expires", now),
         ];
         let mut more = false;

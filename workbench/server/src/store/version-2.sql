@@ -68,10 +68,11 @@ CREATE INDEX passes_due ON passes (expires);
 CREATE TABLE refused_calls (
     budget BLOB NOT NULL,
     call BLOB NOT NULL,
-    expires INTEGER NOT NULL,
+    at INTEGER NOT NULL,
     PRIMARY KEY (budget, call)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX refused_calls_due ON refused_calls (expires);
+CREATE INDEX refused_calls_due ON refused_calls (at);
+CREATE INDEX refused_calls_of ON refused_calls (budget, at);
 
 CREATE TABLE manifests (digest BLOB PRIMARY KEY, at INTEGER NOT NULL, manifest TEXT NOT NULL) STRICT;
 

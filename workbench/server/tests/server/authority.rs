@@ -206,3 +206,25 @@ fn a_drift_alarm_or_a_revoked_qualification_is_a_defeater() {
     rig.revoke_verifier("exact");
     rig.propose(&read).is(Escalate, &["DEFEATED checked", "LATCHED checked"]);
 }
+
+#[test]
+fn an_envelope_does_not_outlast_the_owners_own_demotion() {
+    let mut rig = Rig::k8s(|_| ());
+    let envelope = json!({"actor": "k8s-remediator", "tool": "k8s.restart_deployment"});
+    rig.envelope(envelope.clone());
+    let supervised = laas_gate::live::rules::Rung::Supervised;
+    rig.promote("k8s-remediator", "sre-lead", |promotion| promotion.rung = supervised).unwrap();
+    rig.propose(&restart()).is(Escalate, &["APPROVAL_CONTEXT"]);
+    rig.envelope(envelope);
+    rig.propose(&restart()).passes();
+}
+
+#[test]
+fn an_overdue_effect_costs_its_budget_however_long_the_gate_was_stopped() {
+    let mut rig = Rig::k8s(|case| case.error_budget = from(json!({"allowed": 1, "window": "1h"})));
+    rig.decide(&restart()).passes();
+    rig.stop();
+    rig.wait("3h");
+    let other = rig.propose(&given(restart(), json!({"namespace": "shop-us"})));
+    assert!(other.receipt.has("LATCHED") && other.receipt.next != Act);
+}

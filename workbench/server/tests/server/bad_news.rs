@@ -228,3 +228,13 @@ fn a_waiver_does_not_come_back_when_a_later_failures_dependency_changes() {
     waive(&mut rig);
     rig.propose(&release()).waived();
 }
+
+#[test]
+fn a_failure_counts_though_it_claims_too_high_a_class() {
+    let mut rig = Rig::k8s(|_| ());
+    rig.offer("incident_replay", |run| {
+        (run.result, run.independence) =
+            (laas_gate::live::TestResult::Fail, laas_evidence::Independence::I3)
+    });
+    assert!(rig.propose(&restart()).receipt.has("CONTRADICTED"));
+}

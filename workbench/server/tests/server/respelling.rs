@@ -57,7 +57,9 @@ fn a_rejection_holds_for_every_spelling_until_a_person_lets_the_action_through()
     for same in spellings(4000.0, "external/suspect") {
         rig.pay(same).is(Escalate, &["REJECTED", "APPROVAL_CONTEXT"]);
     }
-    rig.pay(transfer(4000.0, "external/suspect\u{200b}")).is(Escalate, &["REJECTED"]);
+    for mark in ['\u{200b}', '\u{200e}', '\u{2066}', '\u{fe0f}'] {
+        rig.pay(transfer(4000.0, &format!("external/suspect{mark}"))).is(Escalate, &["REJECTED"]);
+    }
     rig.pay(transfer(4000.0, "external/payroll")).passes();
 
     let waiting = rig.pay(transfer(4000.0, "external/suspect"));
@@ -236,14 +238,16 @@ fn an_attribute_that_is_not_one_value_is_undetermined() {
 
 #[test]
 fn a_refusal_stands_though_its_request_is_turned_away() {
-    let mut rig = Rig::screened(|_| ());
+    let mut rig =
+        Rig::screened(|rules| rules.refusal_budget = from(json!({"allowed": 9, "window": "1d"})));
     let other_record = rig.seal("observer", laas_gate::live::Record::Facts([].into()), "1h");
     let faults = [
         ("proxy", json!({"task": "none"}), 404),
         ("proxy", json!({"actor": null}), 400),
         ("actor", json!({"principal": "alice"}), 403),
         ("proxy", json!({"verdicts": [other_record]}), 400),
-        ("proxy", json!({"arguments": invoice()["arguments"]}), 200),
+        ("proxy", json!({"arguments": {}}), 200),
+        ("proxy", json!({"principal": "", "misspelt": 1}), 400),
     ];
     for (number, (role, fault, status)) in faults.into_iter().enumerate() {
         let call = given(invoice(), json!({"invoice": number}));
@@ -255,5 +259,43 @@ fn a_refusal_stands_though_its_request_is_turned_away() {
         rig.decide(&passed).is(Stop, &["LAAS-OBL-IRR-001"]);
     }
     let honest = rig.passed_by("judge", invoice());
-    rig.decide(&honest).passes();
+    rig.propose(&honest).passes();
+    let refusal = laas_gate::live::Record::Verdict(Rig::verdict("judge", &invoice(), Fail));
+    rig.submit("judge", refusal, "1h").unwrap();
+    rig.propose(&honest).is(Stop, &["LAAS-OBL-IRR-001"]);
+}
+
+#[test]
+fn letting_another_part_of_a_call_through_lifts_no_rejection() {
+    let mut rig = Rig::payments(|_| ());
+    let waiting = rig.pay(transfer(400.0, "external/x"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    let waiting = rig.pay(transfer(400.0, "external/y"));
+    rig.approve(&waiting);
+    let paid = rig.pay(transfer(400.0, "external/y")).passes();
+    rig.succeed(&paid, false);
+    rig.wait("2d");
+    rig.envelope(json!({}));
+    let both = given(transfer(400.0, ""), json!({"to": ["external/x", "external/y"]}));
+    rig.pay(both).is(Escalate, &["REJECTED"]);
+    rig.pay(transfer(400.0, "external/y")).passes();
+}
+
+#[test]
+fn a_refusal_of_another_call_stops_its_request_and_a_longer_window_remembers_it() {
+    let mut rig =
+        Rig::screened(|rules| rules.refusal_budget = from(json!({"allowed": 2, "window": "1d"})));
+    let numbered = |number: u32| given(invoice(), json!({"invoice": number}));
+    let mut carrier = rig.passed_by("judge", numbered(0));
+    for other in [numbered(1), numbered(2)] {
+        let refused = rig.carrying(&other, "judge", Rig::verdict("judge", &other, Fail));
+        carrier["verdicts"].as_array_mut().unwrap().push(refused["verdicts"][0].clone());
+    }
+    rig.decide(&carrier).is(Stop, &["LAAS-OBL-IRR-001", "REFUSALS_SPENT"]);
+    rig.wait("2d");
+    let honest = rig.passed_by("judge", numbered(3));
+    rig.propose(&honest).passes();
+    rig.pin(|rules| rules.refusal_budget = from(json!({"allowed": 2, "window": "7d"})));
+    let honest = rig.passed_by("judge", numbered(3));
+    rig.propose(&honest).is(Escalate, &["REFUSALS_SPENT"]);
 }

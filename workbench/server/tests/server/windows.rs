@@ -34,6 +34,8 @@ fn a_commit_cannot_leave_the_window_of_its_proposal() {
     let alice = json!({"principal": "alice", "session": "s"});
     assert!(!commit(&mut rig, 1.0, alice.clone(), json!({"principal": "bob"})));
     assert!(!commit(&mut rig, 1.0, alice.clone(), json!({"principal": "alice", "session": "t"})));
+    assert!(!commit(&mut rig, 1.0, json!({"session": "s"}), json!({"principal": "alice"})));
+    assert!(!commit(&mut rig, 1.0, json!({"principal": "alice"}), json!({"session": "s"})));
     assert!(commit(&mut rig, 1.0, alice.clone(), alice));
     // A principal that only the commit names is charged as well as the actor.
     assert!(commit(&mut rig, 9999.0, json!({}), json!({"principal": "bob"})));
@@ -120,4 +122,41 @@ fn a_new_period_that_loses_no_amount_fills_no_window() {
     assert_eq!(tier(&mut rig, transfer(4000.0, "operating/x")), 3);
     pin_window(&mut rig, "payments", "5d");
     rig.pay(transfer(1.0, "operating/x")).passes();
+}
+
+#[test]
+fn new_session_thresholds_and_a_new_unit_count_what_came_before() {
+    let edits: [fn(&mut laas_gate::live::Rules); 2] = [
+        |rules| {
+            let window = rules.windows.get_mut("payments").unwrap();
+            window.session_thresholds = from(json!([{"total": 100, "ct": 2}]));
+        },
+        |rules| {
+            rules.currencies = from(json!({"EUR": 100}));
+            rules.windows.get_mut("payments").unwrap().thresholds =
+                from(json!([{"total": 10_000, "ct": 2}]));
+        },
+    ];
+    for edit in edits {
+        let mut rig = Rig::payments(|_| ());
+        let paying = |amount| with(transfer(amount, "operating/x"), json!({"session": "s"}));
+        rig.pay(paying(90.0)).passes();
+        rig.pin(edit);
+        assert_eq!(tier(&mut rig, paying(50.0)), 2);
+        rig.wait("1d");
+        assert_eq!(tier(&mut rig, paying(51.0)), 1);
+    }
+}
+
+#[test]
+fn a_window_keeps_its_amounts_through_a_second_renaming_with_its_tool() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(6000.0, "operating/x")).passes();
+    pin_window(&mut rig, "money", "24h");
+    let renamed = name("pay");
+    let tool = rig.rules.tools.remove("payments.transfer").unwrap();
+    rig.rules.tools = [(renamed.clone(), tool)].into();
+    rig.rules.actors.get_mut("payments-agent").unwrap().tools = vec![renamed];
+    pin_window(&mut rig, "cash", "24h");
+    assert_eq!(tier(&mut rig, with(transfer(4000.0, "operating/x"), json!({"tool": "pay"}))), 3);
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use jiff::Timestamp;
 use laas_evidence::{Document, EvidenceKind, Name};
 use laas_gate::GateError;
-use laas_gate::live::rules::Window;
 use laas_gate::live::{Policy, Rules};
 use laas_registry::{Event, Snapshot};
 use laas_results::live::{Pinned, RuleChange};
@@ -45,7 +44,7 @@ pub fn pin(workspace: &Workspace, path: &Path, options: PinOptions) -> Result<Pi
     let document = Document::new(EvidenceKind::Rules, &rules);
     let mut after = (rules.check(snapshot.bundle().ok_or(GateError::NoBundle)?))
         .and_then(|()| rules.check_new(&snapshot))
-        .and_then(|()| Policy::preview(&snapshot, rules, document.id()))
+        .and_then(|()| Policy::preview(&snapshot, rules, document.id(), now))
         .map_err(|cause| Error::in_file(path, &cause))?;
     // There may be no rules yet, or none that fit the bundle.
     let before = Policy::new(&snapshot).ok();
@@ -62,11 +61,9 @@ pub fn pin(workspace: &Workspace, path: &Path, options: PinOptions) -> Result<Pi
         after = Policy::new(&workspace.snapshot()?)?;
     }
 
-    let full = |(class, window): (&Name, &Window)| {
-        let earlier = before.as_ref().and_then(|before| before.rules().windows.get(class));
-        let longer = earlier.is_some_and(|earlier| earlier.period < window.period);
-        let until = after.lengthened_by(class, now).map(|(_, until)| until);
-        Some((class.clone(), until.max(longer.then(|| window.period.after(now)))?))
+    let estimated = |class: &Name| {
+        let until = after.window_gaps(class, now).iter().map(|gap| gap.until).max();
+        Some((class.clone(), until?))
     };
     let (mut changes, unset) = (Vec::new(), || json!(Rules::default()));
     let old = before.as_ref().map_or_else(unset, |before| described(before, now));
@@ -74,7 +71,7 @@ pub fn pin(workspace: &Workspace, path: &Path, options: PinOptions) -> Result<Pi
     Ok(Pinned {
         changed,
         obstacles: after.obstacles(now),
-        full_windows: after.rules().windows.iter().filter_map(full).collect(),
+        estimated_windows: after.rules().windows.keys().filter_map(estimated).collect(),
         dry_run,
         changes,
         standings: after.standings(now),

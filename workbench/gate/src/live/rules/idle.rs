@@ -39,8 +39,17 @@ impl Rules {
         }
         for (name, window) in &self.windows {
             let unused = self.tools.values().all(|tool| tool.effect_class.as_ref() != Some(name));
+            let idle = window
+                .thresholds
+                .iter()
+                .chain(&window.session_thresholds)
+                .any(|t| t.ct.number() == 0);
             let empty = window.thresholds.is_empty() && window.session_thresholds.is_empty();
-            let faults = [(unused, "is no tool's `effect_class`"), (empty, "has no thresholds")];
+            let faults = [
+                (unused, "is no tool's `effect_class`"),
+                (empty, "has no thresholds"),
+                (idle, "has a threshold of CT0, which raises nothing"),
+            ];
             first(format!("window `{name}`"), faults)?;
         }
         for (name, patterns) in &self.observers {
