@@ -9,7 +9,7 @@ const TASKS: [(&str, &[&str]); 6] = [
         "Qualify it, and check the record",
         &["qualify", "status", "report", "registry", "evidence", "key"],
     ),
-    ("Gate actions", &["gate", "case", "trace", "attest"]),
+    ("Gate actions", &["mcp", "gate", "case", "trace", "attest"]),
     ("Set up your shell", &["completions", "man"]),
 ];
 

@@ -29,6 +29,11 @@ impl KeyStore {
         Ok(self.folder()?.join(format!("{}.key", key.hex())))
     }
 
+    /// A folder beside the keys, for other things that are the user's own and outlast a workspace.
+    pub fn beside(&self, name: &str) -> Result<PathBuf, Error> {
+        Ok(self.folder()?.join(name))
+    }
+
     pub(crate) fn folder(&self) -> Result<&Path, Error> {
         self.0.as_deref().ok_or_else(|| {
             Error::request("there is no folder for private keys", "set `LAAS_KEY_DIR`")

@@ -88,6 +88,9 @@ enum Command {
     /// Manage signing keys
     #[command(subcommand)]
     Key(key::Key),
+    /// Put an MCP server behind the gate
+    #[command(subcommand)]
+    Mcp(live::mcp::Mcp),
     /// Run the live gate and answer its queue, or make and check decision records
     #[command(subcommand)]
     Gate(gate::Gate),
@@ -128,6 +131,7 @@ impl Cli {
             Command::Registry(command) => command.run(global),
             Command::Evidence(command) => command.run(global),
             Command::Key(command) => command.run(global),
+            Command::Mcp(command) => command.run(global),
             Command::Gate(command) => command.run(global),
             Command::Trace(command) => command.run(global),
             Command::Attest(command) => command.run(global),

@@ -75,7 +75,7 @@ impl GateLocation {
         {
             return Err(crate::gate::unsigned_bundle());
         }
-        let beside_keys = || Ok::<_, Error>(self.workspace.keys.folder()?.join("witnesses"));
+        let beside_keys = || self.workspace.keys.beside("witnesses");
         let witnesses = self.witnesses.clone().map_or_else(beside_keys, Ok)?;
         Ok(StateOptions {
             folder: self.state()?,

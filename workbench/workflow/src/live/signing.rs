@@ -5,8 +5,8 @@ use std::path::Path;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::rules::{Case, Rung};
 use laas_gate::live::{
-    Approval, Argument, Exception, ExceptionKind, Facts, Promotion, Record, Request, Scalar, Terms,
-    Verdict, alarm_fact, dependency_facts,
+    Approval, Argument, Exception, ExceptionKind, Facts, Period, Promotion, Record, Request,
+    Scalar, Terms, Verdict, alarm_fact, dependency_facts,
 };
 use laas_policy::VerifierVerdict;
 use laas_server::api::{Applied, Proposal, Review, TicketLookup};
@@ -15,6 +15,9 @@ use serde_json::Value;
 use super::{GateClient, read_json};
 use crate::Error;
 use crate::qualify::Plan;
+
+/// For records that take effect once, or stand for good, whatever their expiry says.
+pub const ONCE: Period = Period::days(1);
 
 /// A reviewer's answer to a ticket.
 pub fn answer(

@@ -2,6 +2,10 @@
 
 pub mod attest;
 pub mod case;
+mod guard;
+mod hook;
+mod inbox;
+pub mod mcp;
 pub mod operate;
 pub mod recover;
 pub mod sign;
@@ -174,6 +178,12 @@ impl SigningFlags {
 fn require_trust(global: &Global) -> Result<(), Error> {
     let untold = || Error::request("a gate must be told its trusted keys", "add `--trust FILE`");
     global.trust.as_ref().map(drop).ok_or_else(untold)
+}
+
+/// Prints, on one line under `--json`, where a command that runs on is listening.
+fn announce(global: &Global, url: &str, text: &str) {
+    let line = if global.json { json!({"listening": url}).to_string() } else { text.to_owned() };
+    drop(crate::output::print(&(line + "\n")));
 }
 
 /// Says so, since a new state has forgotten all that another knew.

@@ -80,6 +80,10 @@ pub enum Operate {
         #[command(flatten)]
         gate: ClientFlags,
     },
+    /// Serve a page, on this machine, on which you answer reviews with your own key
+    Inbox(super::inbox::Inbox),
+    /// Gate a coding agent's tools: read one hook event on standard input; exits 2 to block
+    Hook(super::hook::Hook),
     /// Wait until a review closes, without adding to the trace; exits 2 if it is still open
     #[command(after_help = "Example: laas gate wait 5d41402abc4b2a76b9719d911017c592 --for 10m")]
     Wait {
@@ -192,6 +196,8 @@ impl Operate {
             Self::Recover(command) => command.run(global)?,
             Self::Token(command) => return command.run(global),
             Self::Serve(command) => command.run(global)?,
+            Self::Inbox(command) => command.run(global)?,
+            Self::Hook(command) => return Ok(command.run(global)),
             Self::Openapi => print(&pretty_json(&laas_server::openapi())?)?,
             Self::Decide(ask) => return ask.run(global, GateClient::decide),
             Self::Propose(ask) => return ask.run(global, GateClient::propose),

@@ -10,15 +10,12 @@ use laas_gate::live::{
 };
 use laas_policy::VerifierVerdict;
 use laas_workflow::Error;
-use laas_workflow::live::signing;
+use laas_workflow::live::signing::{self, ONCE};
 
 use super::{LocationFlags, SigningFlags, TermsFlags, fact, named};
 use crate::command::registry::reason;
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json, print};
-
-/// For records that take effect once, or stand for good, whatever their expiry says.
-const ONCE: Period = Period::days(1);
 
 fn pattern(text: &str) -> Result<String, String> {
     let fault = laas_gate::live::rules::never_matches(text);

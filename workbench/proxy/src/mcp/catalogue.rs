@@ -1,0 +1,91 @@
+//! A server's tools, as it describes them.
+
+use std::collections::BTreeMap;
+
+use laas_evidence::{Digest, Name};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::message::{Message, parse};
+use super::upstream::Upstream;
+
+/// These run the server's code and bring its text to the model, so each is gated as a tool of its
+/// method's name. With it are the capability that offers it and the arguments that it takes.
+pub(super) const READS: [(&str, &str, &[&str]); 2] =
+    [("resources/read", "resources", &["uri"]), ("prompts/get", "prompts", &["name", "arguments"])];
+const MAX_PAGES: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Catalogue {
+    pub tools: Vec<(Name, Map<String, Value>)>,
+    pub digests: BTreeMap<Name, Digest>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    tools: Vec<Map<String, Value>>,
+    next_cursor: Option<String>,
+}
+
+impl Catalogue {
+    /// Leaves out a tool that the rules could not name, or could take for something else.
+    pub fn fetch(upstream: &Upstream) -> Result<Self, String> {
+        let (mut all, mut params) = (Self::default(), json!({}));
+        for _ in 0..MAX_PAGES {
+            let reply = upstream.ask(Message::call("tools/list", &params))?;
+            let page: Page = parse(&reply.result).ok_or("the server did not list its tools")?;
+            for tool in page.tools {
+                let given = tool.get("name").and_then(Value::as_str).unwrap_or_default();
+                let usable = |name: &Name| {
+                    name.as_str() == given && READS.iter().all(|(method, ..)| *method != given)
+                };
+                let Some(name) = given.parse().ok().filter(usable) else { continue };
+                if all.digests.insert(name.clone(), digest_of(&tool)).is_some() {
+                    return Err(format!("the server lists `{name}` twice"));
+                }
+                all.tools.push((name, tool));
+            }
+            let Some(cursor) = page.next_cursor else { return Ok(all) };
+            params = json!({"cursor": cursor});
+        }
+        Err("the server's list of tools does not end".to_owned())
+    }
+
+    /// Whether a call has the tool's required arguments, each of a type that its schema allows.
+    /// There is no answer for a tool that the server does not list.
+    pub fn fits(&self, name: &str, arguments: &Map<String, Value>) -> Option<bool> {
+        let (_, tool) = self.tools.iter().find(|(known, _)| known.as_str() == name)?;
+        let schema = |key: &str| tool.get("inputSchema")?.get(key);
+        let required = schema("required").and_then(Value::as_array).into_iter().flatten();
+        let typed = |(name, value): (&String, &Value)| {
+            let stated = schema("properties").and_then(|all| all.get(name)?.get("type"));
+            stated.is_none_or(|stated| match stated {
+                Value::Array(types) => types.iter().any(|one| has_type(value, one)),
+                one => has_type(value, one),
+            })
+        };
+        let complete = required.filter_map(Value::as_str).all(|name| arguments.contains_key(name));
+        Some(complete && arguments.iter().all(typed))
+    }
+}
+
+/// Of all that a model is shown, or a host acts on. `_meta` and icons may differ on each listing.
+fn digest_of(tool: &Map<String, Value>) -> Digest {
+    let shown = tool.iter().filter(|(key, _)| !["_meta", "icons"].contains(&key.as_str()));
+    Digest::of_json(&BTreeMap::from_iter(shown))
+}
+
+fn has_type(value: &Value, stated: &Value) -> bool {
+    match value {
+        Value::Null => stated == "null",
+        Value::Bool(_) => stated == "boolean",
+        Value::Number(number) => {
+            stated == "number"
+                || (stated == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0))
+        }
+        Value::String(_) => stated == "string",
+        Value::Array(_) => stated == "array",
+        Value::Object(_) => stated == "object",
+    }
+}
