@@ -13,7 +13,7 @@ use crate::{Error, Transaction};
 
 /// One judged action.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "docs/trace.md describes the columns")]
+#[expect(missing_docs, reason = "docs/rollout.md describes the columns")]
 pub struct KeptInput {
     pub action_id: String,
     pub input: Value,
