@@ -4,7 +4,7 @@ Each function does what the `laas` command of the same name does. A verdict is r
 raised; bad input raises `InputError`, and a file that cannot be read an `OSError`.
 """
 
-from laas import _native
+from laas import _native, audit
 from laas._errors import Error, InputError, RegistryError
 from laas._gate import Gate, lint
 from laas._jobs import backtest, compare, independence, plan, qualify
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "RegistryError",
     "Result",
+    "audit",
     "backtest",
     "compare",
     "independence",

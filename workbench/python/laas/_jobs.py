@@ -9,10 +9,11 @@ from laas._errors import InputError
 from laas._results import Result
 
 # The arguments that hold data, and what messages call their tables.
-_SETS = {"data": "table", "before": "before", "after": "after"}
+_SETS = {"data": "table", "pool": "pool", "before": "before", "after": "after"}
 
 
-def _run(job: str, arguments: dict[str, Any]) -> Result:
+def run(job: str, arguments: dict[str, Any]) -> Result:
+    """Runs a job on the arguments of its function."""
     sets = [(name, sources(arguments[key])) for key, name in _SETS.items() if key in arguments]
     keywords = {key: value for key, value in arguments.items() if key not in _SETS}
     return Result(_native.run(job, sets, options(keywords)))
@@ -45,7 +46,7 @@ def backtest(
     """
     if weights is not None and not weights:
         raise InputError("`weights` is empty")
-    return _run("backtest", {**locals(), "weights_by": weights_by if weights else None})
+    return run("backtest", {**locals(), "weights_by": weights_by if weights else None})
 
 
 def independence(
@@ -66,7 +67,7 @@ def independence(
     The standard's design takes the columns `action_id`, `ground_truth` and `verifier_truth`. Data
     and rows are given as for `backtest`.
     """
-    return _run("independence", locals())
+    return run("independence", locals())
 
 
 def compare(
@@ -93,7 +94,7 @@ def compare(
     It passes when `after` passes its own backtest, and the rates of escapes and false blocks are
     shown to have risen by no more than their margins. `listed` is how many ids of each kind to give.
     """
-    return _run("compare", locals())
+    return run("compare", locals())
 
 
 def plan(
@@ -102,6 +103,7 @@ def plan(
     expected_rate: float | None = None,
     power: float = 0.8,
     cases: int | None = None,
+    score_auc: float | None = None,
     confidence: float = 0.95,
     candidates: int = 1,
     attempt: int = 1,
@@ -114,8 +116,9 @@ def plan(
     """Works out how many cases to label, or what a set of `cases` allows.
 
     `actor_rate` and `verifier_rate`, how often each is wrong alone, size an independence run.
+    `score_auc` says how well a score would guide an audit.
     """
-    return _run("plan", {**locals(), "expected_phi": expected_phi or None})
+    return run("plan", {**locals(), "expected_phi": expected_phi or None})
 
 
 def qualify(
@@ -133,4 +136,4 @@ def qualify(
     The workspace is one that `laas init` made. Sections that name cases are run first; an
     interrupt stops that run and keeps its replies.
     """
-    return _run("qualify", locals())
+    return run("qualify", locals())

@@ -5,8 +5,10 @@ mod demo;
 mod ledger;
 mod set;
 mod spreadsheet;
+mod traffic;
 
 pub use demo::demo_sets;
 pub use ledger::{LEDGER_SUITE, ledger_suite};
 pub use set::Set;
 pub use spreadsheet::{SPREADSHEET, spreadsheet};
+pub use traffic::{TRAFFIC, traffic};

@@ -8,6 +8,8 @@ fn the_committed_samples_are_current() {
     assert!(suite == laas_samples::ledger_suite(), "run the `rebuild` example");
     let sheet = std::fs::read_to_string(folder.join(laas_samples::SPREADSHEET)).unwrap();
     assert!(sheet == laas_samples::spreadsheet(), "run the `rebuild` example");
+    let traffic = std::fs::read_to_string(folder.join(laas_samples::TRAFFIC)).unwrap();
+    assert!(traffic == laas_samples::traffic(), "run the `rebuild` example");
     for (name, set) in laas_samples::demo_sets() {
         let committed = std::fs::read(folder.join(&name)).unwrap();
         assert!(committed == set.parquet().unwrap(), "run the `rebuild` example for {name}");
