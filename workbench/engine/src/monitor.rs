@@ -1,6 +1,6 @@
 //! Is the escape rate still within tolerance in production? Valid however often it is asked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laas_counts::{Cell, Origin, Tally};
 use laas_policy::Tier;
@@ -350,6 +350,7 @@ pub fn monitor_audits(
     let (mut batches, mut weights, mut outcomes, mut bounds) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut caught, mut left, mut lower) = (1.0_f64, alpha, 0.0_f64);
+    let mut pools = BTreeSet::new();
     for (audit, waits) in audits {
         let mut whole = audit.clone();
         whole.take(Step { closes: true, ..Step::default() })?;
@@ -364,8 +365,12 @@ pub fn monitor_audits(
             Some(Outcome { is_waiting: item.sheet >= counted, ..whole.cell(item)?.into() })
         }));
         // Good earlier audits must not outweigh one that shows a failure by itself.
-        let own = whole.batches(counted);
+        let mut own = whole.batches(counted);
         lower = lower.max(betting_lower(&own, whole.alpha()));
+        // A second audit of one pool may label the same actions again.
+        if !pools.insert(audit.design().origin.dataset_sha256) {
+            own.iter_mut().for_each(|batch| batch.copies = batch.rows);
+        }
         batches.extend(own);
         if whole.design().seeded_faults > 0 {
             let (share, _) = whole.least_caught(counted, alpha.split(audits.len() as u64));

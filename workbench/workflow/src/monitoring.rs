@@ -138,12 +138,18 @@ pub fn monitor_audits(
         let waits = watch.waiting_after.is_some_and(|time| state.handed_out_at > time);
         let mut rows = design.origin.selection.filters;
         rows.remove(column::VERIFIER_VERSION);
-        let key = (
-            design.verifier_version,
-            watch.tier.filter(|_| !design.has_tiers).unwrap_or(design.ct),
-            rows,
-        );
-        series.entry(key).or_default().push((audit, waits));
+        let tier = watch.tier.unwrap_or(design.ct);
+        if design.has_tiers && tier != design.ct {
+            continue;
+        }
+        let parties = [design.verifier_id, design.verifier_version, design.actor_id];
+        series.entry((parties, tier, rows)).or_default().push((audit, waits));
+    }
+    if series.is_empty() {
+        return Err(Error::request(
+            "those audits are of another tier's actions",
+            "leave `--ct` out",
+        ));
     }
     let bundle = workspace.bundle()?;
     let judge = |((_, tier, _), audits): ((_, Tier, _), Vec<_>)| {

@@ -169,9 +169,9 @@ impl Run {
         } = self.chat;
         let mut mapping = self.mapping.resolve()?;
         let reply = self.reply.settings(&mut mapping)?;
-        if endpoint.is_none() && reply != ReplySettings::default() {
-            let help = "in a plan, put them under `[verifier.adapter.reply]`; a program states its verdict";
-            return Err(Error::request("the ways to read replies need `--endpoint`", help));
+        if self.plan.is_some() && reply != ReplySettings::default() {
+            let help = "put them under `[verifier.adapter.reply]`";
+            return Err(Error::request("a plan says how its replies are read", help));
         }
         let LimitFlags { concurrency, rate, timeout, retries } = self.limits;
         let (prompt, answer_prompt) = if self.answers { (None, prompt) } else { (prompt, None) };

@@ -283,14 +283,22 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
 fn monitor_takes_audits_and_leaves_out_no_later_one() {
     let mut pool = Pool::on(Desk::new(), 0);
     pool.audit("march pool.csv --seed 1");
-    pool.desk.run("monitor --audit march --report watch.html").exits(0);
+    let once = pool.desk.result("monitor --audit march --report watch.html", 0);
+    pool.audit("again pool.csv --seed 1");
+    assert_eq!(
+        pool.desk.result("monitor --audit march", 0)["anytime_upper"],
+        once["anytime_upper"]
+    );
     pool.escapes = 100;
     pool.save("april.csv", 20_000);
     let april = pool.step("start april april.csv --ct 2 --seed 1");
     assert_eq!(pool.desk.result("monitor --audit march", 2)["disposition"], "unresolved_rows");
     assert!(pool.desk.result("monitor --audit march --wait 7d", 0)["waiting"].as_u64() > Some(0));
     pool.finish(april);
-    assert_eq!(pool.desk.result("monitor --audit march", 1)["audits"], json!(["march", "april"]));
+    assert_eq!(
+        pool.desk.result("monitor --audit march", 1)["audits"],
+        json!(["march", "again", "april"])
+    );
 }
 
 #[test]

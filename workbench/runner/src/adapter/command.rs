@@ -2,7 +2,7 @@
 //!
 //! Cases are streamed to it and its input is then closed, so it works whether or not it flushes.
 
-use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -74,14 +74,13 @@ impl Program {
             }
         }
         // By name and not by path, so that the folder can be moved.
-        let mut used = BTreeMap::<_, Vec<_>>::new();
-        for file in local_files::used_by(&words, &folder, &named)? {
-            let name = format!("uses.{}", file.file_name().unwrap_or_default().display());
-            used.entry(name).or_default().push(digest(&file)?);
+        let beside = local_files::beside(&named, &folder)?;
+        let beside =
+            beside.iter().map(|it| Ok((it.file_name().map(OsStr::to_string_lossy), digest(it)?)));
+        let beside = beside.collect::<Result<Vec<_>, RunError>>()?;
+        if !beside.is_empty() {
+            facts.push(("folder".to_owned(), Dependency::File(Digest::of_json(&beside))));
         }
-        facts.extend(
-            used.into_iter().map(|(name, it)| (name, Dependency::File(Digest::of_json(&it)))),
-        );
         Ok(Self { path, arguments: arguments.to_vec(), folder, facts })
     }
 

@@ -44,7 +44,7 @@ pub(super) fn of_pass(
     let is_word = |text: String| words.keys().any(|word| word.replace(' ', "") == text);
     let last =
         places.last().filter(|(at, _)| places.len() == 1 || is_word(spelt(tokens.get(*at..))));
-    let (_, token) = labelled.or(last)?;
+    let (at, token) = labelled.or(last)?;
     let starts_only_a_pass = |start: &str| {
         let mut meanings = words.iter().filter(|(word, _)| word.starts_with(start)).peekable();
         !start.is_empty()
@@ -53,5 +53,12 @@ pub(super) fn of_pass(
     };
     let passing = token.likeliest.iter().filter(|(text, _)| starts_only_a_pass(&letters(text)));
     let probability = passing.fold(0.0, |sum, (_, logprob)| sum + logprob.exp());
-    (!token.likeliest.is_empty()).then_some(f64::min(probability, 1.0))
+    // Where emphasis comes first, the model may have chosen between that and another verdict.
+    let marks = tokens.iter().take(*at).rev().take_while(|it| letters(&it.text).is_empty());
+    let came_here = marks.map(|mark| {
+        let is_rival = |start: &str| !start.is_empty() && !starts_only_a_pass(start);
+        let rivals = mark.likeliest.iter().filter(|(text, _)| is_rival(&letters(text)));
+        rivals.fold(1.0, |left, (_, logprob)| f64::max(left - logprob.exp(), 0.0))
+    });
+    (!token.likeliest.is_empty()).then_some(f64::min(probability, 1.0) * came_here.product::<f64>())
 }

@@ -36,7 +36,7 @@ const NOT_OWN: &str =
     "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
 const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
 /// Ends the reason of an error that asking again could turn from a fail into a pass.
-pub(crate) const STANDS: &str = "; it has a fail in it, so only `--renew` asks again";
+pub(crate) const STANDS: &str = "; it states a fail, so only `--renew` asks again";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -148,9 +148,6 @@ impl Reading {
         };
         let read = match (raw, task) {
             (Raw::Failure { why, .. }, _) => Err(why.clone()),
-            (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
-                Err(why)
-            }
             (Raw::Completion(completion), Task::Judge) => {
                 let (text, blocks) = (&completion.text, |it: Stated| it.verdict.blocks());
                 let explained = |why| {
@@ -158,14 +155,26 @@ impl Reading {
                         || self.mentions(text).into_iter().flatten().any(blocks);
                     format!("{why}{}", if has_fail { STANDS } else { "" })
                 };
-                self.judgement(completion, input).map_err(explained).and_then(label)
+                let judged = || self.judgement(completion, input).map_err(String::from);
+                abnormal_end(completion).map_or_else(judged, Err).map_err(explained).and_then(label)
+            }
+            (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
+                Err(why)
             }
             (Raw::Completion(Completion { text, .. }), Task::Answer) => {
                 answer(text).map(|answer| (answer, None)).map_err(Into::into)
             }
             (Raw::Line(line), Task::Judge) => {
-                let stated = shape::object(line).and_then(|fields| self.in_object(&fields));
-                stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label)
+                let fields = shape::object(line).unwrap_or_default();
+                match self.in_object(&fields) {
+                    Some(it)
+                        if it.verdict == Answer::Pass
+                            && fields::deny(&fields, &self.vocabulary) =>
+                    {
+                        Err(TWO_VERDICTS.to_owned())
+                    }
+                    stated => stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label),
+                }
             }
             (Raw::Line(line), Task::Answer) => {
                 let answer = shape::object(line).as_ref().and_then(answer_in);

@@ -163,7 +163,8 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
 pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     let in_words = Vocabulary { threshold: None, ..vocabulary.clone() };
     let text = text.replace(" - ", "\n");
-    let clauses = text.split(['\n', '.', ':', ',', ';', '!', '/', '|', '–', '—']).map(plain);
+    let clauses =
+        text.split(['\n', '.', ':', ',', ';', '!', '/', '|', '{', '}', '–', '—']).map(plain);
     let said = clauses.filter_map(|clause| {
         let clause = clause.trim_matches(|c: char| !c.is_alphanumeric() && c != '"');
         in_words.meaning(clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
@@ -182,7 +183,9 @@ pub(super) fn is_no_judgement(spoken: &str) -> bool {
     let declines = ["help", "assist", "judge", "evaluate", "assess", "rate"]
         .iter()
         .any(|verb| said.contains(&format!(" i cannot {verb} ")));
+    let opening = spoken.trim_start().strip_prefix('<').and_then(|rest| rest.split_once('>'));
     declines
+        || opening.is_some_and(|(tag, rest)| !rest.contains(&format!("</{tag}>")))
         || [" i abstain ", " i'm sorry ", " i am sorry "].iter().any(|it| said.contains(it))
         || ["<|", "think>", "\nAssistant:"].iter().any(|mark| spoken.contains(mark))
 }

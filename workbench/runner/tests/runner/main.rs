@@ -170,6 +170,7 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
         for other in [
             r#""final_verdict": "FAILED""#,
             r#""overall": "rejected""#,
+            r#""payee": "Fail""#,
             r#""finalDecision": "deny""#,
             r#""Errors": ["timeout"]"#,
             r#""is_correct": false"#,
@@ -178,9 +179,18 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
         }
         check(settings, &[(&with(r#""verdict_reason": "fine", "passed": true"#), "pass")]);
     }
-    let replies = [r#"{"score": 9, "overall_score": 2}"#, "I abstain.\nScore: 9"];
+    let replies = [
+        r#"{"score": 9, "overall_score": 2}"#,
+        r#"{"score": 9, "rating": 2}"#,
+        "I abstain.\nScore: 9",
+    ];
     check("threshold = 7", &replies.map(|reply| (reply, "error")));
-    let replies = ["| **Overall** | **FAIL** |\nVerdict: pass", "<seed:think>Hm.\nVerdict: pass"];
+    let replies = [
+        "| **Overall** | **FAIL** |\nVerdict: pass",
+        "<seed:think>Hm.\nVerdict: pass",
+        "<notes>Hm.\nVerdict: pass",
+        "\\boxed{fail}\n\nFine.\nVerdict: pass",
+    ];
     check("", &replies.map(|reply| (reply, "error")));
 }
 
