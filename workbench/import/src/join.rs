@@ -12,8 +12,9 @@ use arrow_select::take::take;
 use laas_counts::canonical::could_be_same;
 use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, stored};
 use laas_evidence::Digest;
-use polars::prelude::StringChunked;
-use polars::prelude::{Column, DataFrame, IntoColumn, PolarsResult, StringChunkedBuilder};
+use polars_core::prelude::{
+    Column, DataFrame, IntoColumn, PolarsResult, StringChunked, StringChunkedBuilder,
+};
 use polars_ops::frame::DataFrameJoinOps;
 
 use crate::cells::{
