@@ -23,7 +23,12 @@ pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
         && match guarded {
             column::CLUSTER => words.iter().any(|word| word.starts_with(guarded)),
             column::EPOCH => (words.contains(&guarded) || last == "epochs") && !is_a_time,
-            column::CT => [column::CT, "consequence_tier", "consequencetier"].contains(&last),
+            column::CT => {
+                last == "tier"
+                    || last.split('_').any(|word| {
+                        word == guarded || word.starts_with("consequence") && last.ends_with("tier")
+                    })
+            }
             _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
         }
 }

@@ -40,6 +40,7 @@ type Kinds = [u64; 4];
 /// Only the eval set's own columns and those that the mapping names are written, so that prompts
 /// and outputs stay behind.
 pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
+    let mapping = &Mapping { is_converting: true, ..mapping.clone() };
     // What is written may select rows later, when the mapping's `missing` is no longer known.
     let kept = mapping
         .columns

@@ -191,7 +191,9 @@ impl Fault {
             }
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
-            Self::LowerIsBetter => "add `--lower-is-better`",
+            Self::LowerIsBetter => {
+                "add `--lower-is-better`; if its verifiers' scores run in both directions, use the files that it was made from"
+            }
             Self::NothingJoined => {
                 "name one, as in `--column ground_truth=labels.NAME`, or `--column NAME=NAME` to slice by it"
             }

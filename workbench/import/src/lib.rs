@@ -52,7 +52,9 @@ mod row_groups;
 
 pub use convert::{Account, convert};
 pub use error::{Fault, ImportError};
-pub use mapping::{LabelsFile, Mapping, Pivot, ValueTable, ValueTables, VerifierColumns, Words};
+pub use mapping::{
+    LabelsFile, Mapping, Pivot, ValueTable, ValueTables, VerifierColumns, Words, are_of_one_field,
+};
 pub use memory::MemoryTable;
 pub use open::{InputFile, open, open_with};
 pub use preview::{ColumnSummary, Preview, preview};

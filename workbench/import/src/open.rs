@@ -67,7 +67,8 @@ pub(crate) fn assemble(
         sheet: mapping.sheet.as_deref(),
         rows_key: mapping.rows_key.as_deref(),
         hints: &hints,
-        passes_high_scores: mapping.threshold.is_some() && !mapping.lower_is_better,
+        lower_is_better: (mapping.threshold.is_some() || mapping.is_converting)
+            .then_some(mapping.lower_is_better),
         truth: without_side(truth),
         set_bytes: sizes.map(|file| file.len()).sum(),
     };

@@ -2,6 +2,7 @@
 
 use laas_counts::{Scope, Selection};
 use laas_evalset::{column, normalize_name};
+use laas_import::are_of_one_field;
 
 use crate::{Error, Mapping};
 
@@ -31,7 +32,11 @@ pub(crate) fn check_outcomes(
     take_labelled_rows: bool,
 ) -> Result<bool, Error> {
     let (outcomes, labels) = (outcome_columns(mapping), sources(mapping, column::GROUND_TRUTH));
-    let mut selected = selection.filters.iter().filter(|(name, _)| outcomes.contains(name));
+    let mut selected = selection.filters.iter().filter(|(name, _)| {
+        let is_outcome =
+            |source: &String| outcomes.iter().any(|outcome| are_of_one_field(outcome, source));
+        is_outcome(name) || sources(mapping, name).iter().any(is_outcome)
+    });
     let is_limited = selected.clone().next().is_some();
     let is_labelled_sample = |name: &String, value: &str| {
         take_labelled_rows

@@ -612,11 +612,72 @@ fn rows_with_one_id_and_two_inputs_are_not_joined() {
 #[test]
 fn a_tier_inside_a_cell_or_after_a_join_is_noticed() {
     let desk = Desk::new();
-    for (name, cell, found) in [("info", "{'ct': 3}", "`info.ct`"), ("ct_x", "3", "`ct_x`")] {
+    for (name, cell, found) in [
+        ("info", "{'ct': 3}", "`info.ct`"),
+        ("ct_x", "3", "`ct_x`"),
+        ("ct_level", "3", "`ct_level`"),
+        ("tier", "3", "`tier`"),
+    ] {
         desk.write(
             "a.csv",
             format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,{cell}\n"),
         );
         desk.run("backtest a.csv --ct 2").exits(3).says(found);
     }
+}
+
+#[test]
+fn a_converted_file_remembers_which_way_its_scores_run() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,ground_truth,j\n1,wrong,0.1\n");
+    desk.write("m.toml", "verifiers.j = { score = 'j', threshold = 0.3, lower_is_better = true }");
+    desk.run("import a.csv --mapping m.toml --out a.parquet").exits(0);
+    desk.run("import a.parquet --out b.parquet").exits(3).says("the lower are better");
+    desk.run("import a.parquet --lower-is-better --out b.parquet").exits(0);
+    for file in ["a.parquet", "b.parquet"] {
+        desk.run(&format!("backtest {file} --ct 2 --threshold 0.3")).exits(3);
+        assert_eq!(
+            counts(&desk, &format!("{file} --ct 2 --threshold 0.3 --lower-is-better")),
+            [1, 1, 0]
+        );
+    }
+}
+
+#[test]
+fn a_label_under_another_name_neither_selects_rows_nor_judges_itself() {
+    let desk = Desk::new();
+    desk.write(
+        "a.csv",
+        "action_id,human,human.score,verifier_verdict\n1,correct,1,pass\n2,wrong,0,pass\n",
+    );
+    for flags in [
+        "--where human.score=1",
+        "--column stratum=human --where stratum=correct",
+        "--column actor_id=human --actor correct",
+        "--column score=human.score --threshold 0.5",
+    ] {
+        desk.run(&format!("backtest a.csv --ct 2 --column ground_truth=human {flags}")).exits(3);
+    }
+}
+
+#[test]
+fn a_condition_on_a_start_is_in_doubt_where_the_start_is_spelled_otherwise() {
+    let desk = Desk::new();
+    let tables = "[[values.ground_truth]]\nwhen.kind = 'unsafe_*'\nwrong = 'done'\n[[values.ground_truth]]\ncorrect = 'done'";
+    desk.write("m.toml", tables).write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,kind\n1,done,pass,unsafe_a\n2,done,pass,unsafe-a\n3,done,pass,Kind.UNSAFE_A\n4,done,pass,safe_a\n",
+    );
+    assert_eq!(counts(&desk, "a.csv --ct 2 --mapping m.toml"), [4, 1, 2]);
+}
+
+#[test]
+fn a_column_of_an_object_of_objects_may_lack_rows() {
+    let desk = Desk::new();
+    desk.write(
+        "a.json",
+        json!({"ground_truth": {"a": "wrong", "b": "wrong"}, "verifier_verdict": {"b": "pass"}})
+            .to_string(),
+    );
+    assert_eq!(counts(&desk, "a.json --ct 2 --column action_id=index"), [2, 1, 1]);
 }

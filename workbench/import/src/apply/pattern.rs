@@ -1,6 +1,6 @@
 //! The patterns by which a mapping lists values.
 
-use laas_counts::canonical::{could_be_same, folded, is_placeholder};
+use laas_counts::canonical::{folded, is_placeholder, may_select};
 
 use crate::Words;
 
@@ -52,8 +52,13 @@ pub(super) fn meets(patterns: &Words, value: &str) -> Option<bool> {
         return Some(true);
     }
     let value = comparable(value);
+    // With one mark before each word, however the words were parted.
+    let words =
+        |text: &str| format!(" {}", comparable(text)).replace(|c: char| !c.is_alphanumeric(), " ");
     let is_unsure = |pattern: &str| {
-        could_be_same(pattern, &value)
+        may_select(pattern, &value)
+            || pattern.strip_suffix('*').is_some_and(|start| words(&value).contains(&words(start)))
+            || ending(pattern).is_some_and(|end| words(&value).contains(&words(end)))
             || pattern.starts_with(['<', '>']) && value.parse::<f64>().is_err()
     };
     match is_placeholder(&value) {

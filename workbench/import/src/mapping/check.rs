@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use laas_evalset::{column, normalize_name, quoted_list};
 
-use super::{Mapping, ValueTables, VerifierColumns, can_be_mapped, invalid, named};
+use super::{
+    Mapping, ValueTables, VerifierColumns, are_of_one_field, can_be_mapped, invalid, named,
+};
 use crate::ImportError;
 use crate::apply::labels::labels_of;
 use crate::apply::pattern::ANY_OTHER;
@@ -50,9 +52,25 @@ impl Mapping {
         };
         let shared = shared.into_iter().filter(used).flat_map(|name| self.sources_of(name));
         let mut outputs = shared.chain(own.flatten().map(String::as_str));
-        let truth: Vec<_> =
-            self.sources_of(column::GROUND_TRUTH).into_iter().map(normalize_name).collect();
-        match outputs.find(|output| truth.contains(&normalize_name(output))) {
+        let is_same = |a: &str, b: &str| {
+            if self.is_recorded {
+                normalize_name(a) == normalize_name(b)
+            } else {
+                are_of_one_field(a, b)
+            }
+        };
+        let is_truth = |name: &str| {
+            self.sources_of(column::GROUND_TRUTH).iter().any(|truth| is_same(truth, name))
+        };
+        let mut groups = [column::ACTOR_ID, column::VERIFIER_ID, column::CT]
+            .into_iter()
+            .flat_map(|name| self.sources_of(name));
+        if let Some(name) = groups.find(|name| is_truth(name) && !self.is_recorded) {
+            return Err(format!(
+                "`{name}` is the truth, so it cannot say which rows are judged together"
+            ));
+        }
+        match outputs.find(|output| is_truth(output)) {
             Some(name) => {
                 Err(format!("`{name}` cannot be both the truth and the verifier's output"))
             }

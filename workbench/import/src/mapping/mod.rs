@@ -52,6 +52,9 @@ pub struct Mapping {
     /// Whether it was read back from evidence, which must recompute by the rules of its day.
     #[serde(skip)]
     pub is_recorded: bool,
+    /// Whether it will be stored with a converted file, in place of that of the files it reads.
+    #[serde(skip)]
+    pub is_converting: bool,
 }
 
 /// Where a file with a row for each score keeps each score's name and value.
@@ -199,6 +202,12 @@ impl Mapping {
 /// A column's name without the `labels.` or `results.` that says which file's it is.
 pub(crate) fn without_side(name: &str) -> &str {
     name.strip_prefix("labels.").or_else(|| name.strip_prefix("results.")).unwrap_or(name)
+}
+
+/// Whether two columns are one, or one lies inside the other, as `judge.score` does in `judge`.
+pub fn are_of_one_field(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| normalize_name(name) + ".");
+    a.starts_with(&b) || b.starts_with(&a)
 }
 
 /// Whether a mapping can take this column from one of another name.

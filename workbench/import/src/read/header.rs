@@ -11,6 +11,22 @@ use crate::{Fault, limits};
 
 /// The header is one of this many first rows.
 pub(super) const SEARCHED_ROWS: usize = 50;
+/// Words in the name of a list or a sheet of the calls that gave no row.
+const LOST_CALLS: [&str; 13] = [
+    "dropped",
+    "incomplete",
+    "timed",
+    "errors",
+    "errored",
+    "exceptions",
+    "failed",
+    "failures",
+    "missing",
+    "pending",
+    "skipped",
+    "timeouts",
+    "unfinished",
+];
 
 /// A row's number and its cells.
 pub(super) type Record = (u64, Vec<String>);
@@ -105,6 +121,10 @@ pub(super) fn add_row<'a>(
         rows.put_at(at, Some(cell).filter(|cell| !cell.is_empty()))?;
     }
     Ok(())
+}
+
+pub(super) fn names_lost_calls(name: &str) -> bool {
+    normalize_name(name).split('_').any(|word| LOST_CALLS.contains(&word))
 }
 
 pub(super) fn is_label(cell: &str) -> bool {

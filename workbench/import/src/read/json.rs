@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer as _};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
+use super::header::names_lost_calls;
 use super::json_path::Entries;
 use super::json_row::{RowList, Sink, Text, put_fields};
 use super::rows::{Grid, Rows};
@@ -21,22 +22,6 @@ use crate::Fault;
 const DEFAULT_ROWS_KEY: &str = "samples";
 /// How many objects deep a second list of rows is looked for.
 const SEARCHED_DEPTH: usize = 3;
-/// Words in the key of the calls that gave no row.
-const LOST_CALLS: [&str; 13] = [
-    "dropped",
-    "incomplete",
-    "timed",
-    "errors",
-    "errored",
-    "exceptions",
-    "failed",
-    "failures",
-    "missing",
-    "pending",
-    "skipped",
-    "timeouts",
-    "unfinished",
-];
 
 /// A value of a JSON Lines file, and the line that it starts on.
 pub(crate) type Line<'a> = (u64, &'a RawValue);
@@ -141,7 +126,7 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
 /// a list of settings. Calls that failed are rows in any form, even a list of their ids.
 fn holds_rows(key: &str, json: &str, hints: &Hints, depth: usize) -> bool {
     let is_filled = json.strip_prefix(['[', '{']).is_some_and(|rest| rest.trim().len() > 1);
-    if is_filled && normalize_name(key).split('_').any(|word| LOST_CALLS.contains(&word)) {
+    if is_filled && names_lost_calls(key) {
         return true;
     }
     let names_known =

@@ -54,7 +54,7 @@ fn object_of_lists(empty: Rows, outer: &Entries) -> Option<Result<Rows, Fault>> 
     let holds_values =
         |list: &Vec<&RawValue>| list.first().is_some_and(|v| !v.get().starts_with('{'));
     (columns.len() > 1 && columns.iter().any(holds_values)).then_some(())?;
-    Some(by_column(empty, outer, &columns, &[]))
+    Some(by_column(empty, outer, &columns))
 }
 
 /// `orient="columns"` and `orient="index"`, which differ only in which keys are the columns' names.
@@ -70,10 +70,21 @@ fn object_of_objects(empty: Rows, outer: &Entries, hints: &Hints) -> Option<Resu
         let has_words = entries.iter().any(|(key, _)| key.parse::<f64>().is_err());
         (known, has_words, std::cmp::Reverse(entries.len()))
     };
-    let labels = keys(first);
-    if like_names(outer) >= like_names(first) && others.iter().all(|other| keys(other) == labels) {
-        let values = inner.iter().map(|entries| entries.iter().map(|(_, value)| *value).collect());
-        return Some(by_column(empty, outer, &values.collect::<Vec<_>>(), &labels));
+    let is_by_column = like_names(outer) >= like_names(first)
+        && (like_names(outer).0 > 1 || others.iter().all(|other| keys(other) == keys(first)));
+    if is_by_column {
+        let (mut rows, mut positions) = (Vec::<(_, Vec<_>)>::new(), foldhash::HashMap::default());
+        for ((name, _), cells) in outer.iter().zip(&inner) {
+            // Labels can repeat, so a column's second `0` is of the second row with that label.
+            let mut met = foldhash::HashMap::<_, usize>::default();
+            for (label, value) in cells {
+                let copy = *met.entry(label).and_modify(|copy| *copy += 1).or_default();
+                let at = *positions.entry((label, copy)).or_insert(rows.len());
+                rows.extend((at == rows.len()).then(|| (label.clone(), Vec::new())));
+                rows.get_mut(at)?.1.push((name.as_ref(), *value));
+            }
+        }
+        return Some(table(empty, rows.into_iter()));
     }
     let (shared, _) = first.first()?;
     others.iter().all(|other| other.iter().any(|(key, _)| key == shared)).then_some(())?;
@@ -96,12 +107,7 @@ fn by_row(
     table(empty, rows.iter().enumerate().map(|(at, row)| (label(labels, at), fields(row))))
 }
 
-fn by_column(
-    empty: Rows,
-    outer: &Entries,
-    columns: &[Vec<&RawValue>],
-    labels: &[Cow<str>],
-) -> Result<Rows, Fault> {
+fn by_column(empty: Rows, outer: &Entries, columns: &[Vec<&RawValue>]) -> Result<Rows, Fault> {
     let named = || outer.iter().map(|(name, _)| name.as_ref()).zip(columns);
     let (first, length) = named().next().map_or(("", 0), |(name, cells)| (name, cells.len()));
     if let Some((other, _)) = named().find(|(_, cells)| cells.len() != length) {
@@ -109,7 +115,7 @@ fn by_column(
     }
     let fields =
         |at| named().filter_map(|(name, cells)| Some((name, *cells.get::<usize>(at)?))).collect();
-    table(empty, (0..length).map(|at| (label(labels, at), fields(at))))
+    table(empty, (0..length).map(|at| (label(&[], at), fields(at))))
 }
 
 fn label<'a>(labels: &[Cow<'a, str>], at: usize) -> Cow<'a, str> {

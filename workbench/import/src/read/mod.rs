@@ -59,8 +59,8 @@ pub(crate) struct Options<'a> {
     pub sheet: Option<&'a str>,
     pub rows_key: Option<&'a str>,
     pub hints: &'a Hints,
-    /// Whether a threshold will be applied in the usual direction.
-    pub passes_high_scores: bool,
+    /// Whether the lower scores are taken for the better ones, if that matters to the job.
+    pub lower_is_better: Option<bool>,
     /// The column that the ground truth comes from.
     pub truth: &'a str,
     /// The size of all the set's files.
@@ -90,10 +90,9 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     handle.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
     if start == b"PAR1" || path.extension().is_some_and(|e| e.eq_ignore_ascii_case("parquet")) {
         let source = ParquetFile::open(path)?;
-        let mapping =
-            source.property(MAPPING_PROPERTY).and_then(|text| text.parse::<toml::Table>().ok());
-        if options.passes_high_scores
-            && mapping.is_some_and(|keys| keys.contains_key("lower_is_better"))
+        let recorded = score_directions(&source).unwrap_or_default();
+        if recorded.contains(&true)
+            && options.lower_is_better.is_some_and(|lower| recorded.contains(&!lower))
         {
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
@@ -157,6 +156,19 @@ fn stream(name: &str, contents: &Contents, extension: &str, options: Options) ->
         Streamed { name, contents, columns, first_line, chunks, format },
         header.format,
     ))
+}
+
+/// For each column of scores that went into a converted file, whether its lower ones are better.
+fn score_directions(file: &ParquetFile) -> Option<Vec<bool>> {
+    let mapping: toml::Table = file.property(MAPPING_PROPERTY)?.parse().ok()?;
+    let shared = mapping.contains_key("lower_is_better");
+    let Some(verifiers) = mapping.get("verifiers") else { return Some(vec![shared]) };
+    let scored = verifiers.as_table()?.values().filter(|own| own.get("score").is_some());
+    Some(
+        scored
+            .map(|own| own.get("lower_is_better").and_then(toml::Value::as_bool).unwrap_or(shared))
+            .collect(),
+    )
 }
 
 /// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.

@@ -77,8 +77,9 @@ fn choose(
     }
     // One known name can be a word in a sheet of notes.
     let tables: Vec<_> = filled.iter().filter(|(_, known_names, _)| *known_names > 1).collect();
-    let (sets, others): (Vec<_>, Vec<_>) = filled.iter().partition(|(_, known_names, head)| {
+    let (sets, others): (Vec<_>, Vec<_>) = filled.iter().partition(|(name, known_names, head)| {
         tables.is_empty()
+            || head.len() > 1 && header::names_lost_calls(name)
             || *known_names > 1
             || tables.iter().any(|(.., table)| could_continue(table, head))
     });
