@@ -19,6 +19,7 @@ mod manual;
 mod mock;
 mod ordinary_files;
 mod outside_evidence;
+mod proxies;
 mod qualify;
 mod real_data;
 mod renewal;

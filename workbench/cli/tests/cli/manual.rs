@@ -139,12 +139,15 @@ fn the_operators_walk_through() {
 #[ignore = "needs Python 3"]
 fn the_live_gate() {
     follow("docs/live-gate.md", &stocked(&[]));
+    follow("docs/approvals.md", &stocked(&[]));
 }
 
 #[test]
 fn the_gates_rules_and_operations() {
     follow("docs/gate-rules.md", &stocked(&[]));
     follow("docs/gate-operations.md", &stocked(&[]));
+    follow("docs/rollout.md", &stocked(&[]));
+    follow("docs/agents.md", &stocked(&[]));
 }
 
 #[test]
