@@ -1,6 +1,6 @@
 //! Is the escape rate still within tolerance in production? Valid however often it is asked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use laas_counts::{Cell, Origin, Tally};
 use laas_policy::Tier;
@@ -337,10 +337,20 @@ pub fn monitor(
     Ok(result)
 }
 
+/// One of the audits that are watched together.
+pub struct Watched {
+    /// The audit.
+    pub audit: Audit,
+    /// Whether its open sheet may still get its labels.
+    pub waits: bool,
+    /// For each sheet, how many of the rows of its bet an earlier audit has bet on.
+    pub seen_before: Vec<u64>,
+}
+
 /// The same for audits of one verifier, oldest first. Their bets are one run of bets, so its bound
-/// needs no correction for their number. Each comes with whether its open sheet may wait.
+/// needs no correction for their number.
 pub fn monitor_audits(
-    audits: &[(Audit, bool)],
+    audits: &[Watched],
     tier: Tier,
     tolerance: Rate,
     settings: Settings,
@@ -350,8 +360,7 @@ pub fn monitor_audits(
     let (mut batches, mut weights, mut outcomes, mut bounds) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut caught, mut left, mut lower) = (1.0_f64, alpha, 0.0_f64);
-    let mut pools = BTreeSet::new();
-    for (audit, waits) in audits {
+    for Watched { audit, waits, seen_before } in audits {
         let mut whole = audit.clone();
         whole.take(Step { closes: true, ..Step::default() })?;
         let handed_out = audit.closed() + usize::from(audit.open_sheet().is_some());
@@ -367,9 +376,8 @@ pub fn monitor_audits(
         // Good earlier audits must not outweigh one that shows a failure by itself.
         let mut own = whole.batches(counted);
         lower = lower.max(betting_lower(&own, whole.alpha()));
-        // A second audit of one pool may label the same actions again.
-        if !pools.insert(audit.design().origin.dataset_sha256) {
-            own.iter_mut().for_each(|batch| batch.copies = batch.rows);
+        for (batch, seen) in own.iter_mut().zip(seen_before) {
+            batch.copies = batch.rows.min(batch.copies + seen);
         }
         batches.extend(own);
         if whole.design().seeded_faults > 0 {
@@ -394,7 +402,7 @@ pub fn monitor_audits(
             watch(fresh, weights.iter().map(|[_, possible]| Some(*possible))),
         ],
     };
-    let latest = audits.last().ok_or(EngineError::NothingToAudit)?.0.design();
+    let latest = audits.last().ok_or(EngineError::NothingToAudit)?.audit.design();
     let stream = Stream {
         verifier: latest.verifier_id.as_deref(),
         version: latest.verifier_version.as_deref(),
@@ -404,7 +412,7 @@ pub fn monitor_audits(
         origin: &latest.origin,
     };
     let result = decide(&stream, &signs, tolerance, settings);
-    let audits = audits.iter().map(|(audit, _)| audit.design().name.clone()).collect();
+    let audits = audits.iter().map(|it| it.audit.design().name.clone()).collect();
     Ok(Monitoring { notes: vec![reason(&result, signs.lower)], bounds, audits, ..result })
 }
 

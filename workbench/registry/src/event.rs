@@ -40,6 +40,8 @@ pub enum Event {
     Tuned { verifier: Option<String>, tuning: EvidenceId, cases: Digest },
     /// An audit of this pool began. It is a try, whether or not it is finished.
     AuditStarted { verifier: Option<String>, design: EvidenceId, pool: Digest },
+    /// An audit ended, or its labels changed after that. `steps` is the digest of its first `taken`.
+    AuditEnded { design: EvidenceId, shown_failure: bool, taken: u64, steps: Digest },
 }
 
 /// One attempt to qualify.
@@ -208,6 +210,7 @@ impl Event {
             Self::Withdrawn { .. } => "withdrawn",
             Self::Tuned { .. } => "tuned",
             Self::AuditStarted { .. } => "audit-started",
+            Self::AuditEnded { .. } => "audit-ended",
         }
     }
 
@@ -223,6 +226,7 @@ impl Event {
             | Self::BundlePinned { .. }
             | Self::RulesPinned { .. }
             | Self::AuditStarted { .. }
+            | Self::AuditEnded { .. }
             | Self::Tuned { .. } => None,
         }
     }
@@ -238,6 +242,7 @@ impl Event {
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }
             | Self::Ended(_)
+            | Self::AuditEnded { .. }
             | Self::Withdrawn { .. } => Vec::new(),
         }
     }

@@ -230,7 +230,7 @@ impl Ledger {
                 }
                 self.recount_failures();
             }
-            Event::Tuned { .. } | Event::AuditStarted { .. } => {}
+            Event::Tuned { .. } | Event::AuditStarted { .. } | Event::AuditEnded { .. } => {}
         }
         let may_change_exactness = match &entry.event {
             Event::Attempted(attempt) => {

@@ -50,6 +50,7 @@ pub struct Monitored {
 #[expect(missing_docs, reason = "docs/auditing.md describes the fields")]
 pub struct Audited {
     pub name: String,
+    pub dry_run: bool,
     pub done: bool,
     pub sheet: Option<PathBuf>,
     pub labels: u64,

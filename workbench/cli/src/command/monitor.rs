@@ -23,7 +23,7 @@ pub struct Monitor {
     #[arg(required_unless_present = "audit")]
     data: Vec<PathBuf>,
     /// In place of outcomes: this audit, and every later one of its verifier
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["data", "order_by", "sampling", "by", "RowFlags"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["data", "order_by", "sampling", "by"])]
     audit: Option<String>,
     /// The tier that is gated; with a `ct` column it selects that tier's rows
     #[arg(long, value_name = "N")]
@@ -68,6 +68,12 @@ fn duration(text: &str) -> Result<SignedDuration, &'static str> {
 impl Monitor {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let (input, bundle) = (self.rows.input(self.data)?, global.workspace().bundle()?);
+        if self.audit.is_some()
+            && (input.selection != Default::default() || input.mapping != Default::default())
+        {
+            let help = "choose and map rows when an audit starts";
+            return Err(Error::request("an audit's rows cannot be chosen or read anew", help));
+        }
         let decided_on = match self.sampling {
             Some(Sampling::Random) => EscapeRate::EscapesPerAction,
             None => EscapeRate::EscapesPerCommit,

@@ -167,6 +167,46 @@ fn a_bad_verifier_is_shown_to_fail_and_barred() {
 }
 
 #[test]
+fn a_failure_counts_though_nobody_puts_it_forward() {
+    let mut pool = Pool::on(Desk::ready(), 0);
+    pool.audit("march pool.csv --seed 1");
+    pool.escapes = 100;
+    pool.save("april.csv", 20_000);
+    assert_eq!(pool.audit("april april.csv --seed 1")["verdict"], "fail");
+    pool.desk.run("audit extend april --attempt 9").exits(3);
+    std::fs::remove_dir_all(pool.desk.path("audits/april")).unwrap();
+    pool.desk.run("monitor --audit march").exits(3).says("has no folder");
+    assert!(objections(&pool.desk.qualify(1)).contains(&"barred"));
+    assert_eq!(objections(&pool.plan("march").qualify(1)), ["barred"]);
+
+    pool.escapes = 0;
+    pool.save("may.csv", 40_000);
+    pool.audit("may may.csv --seed 1 --attempt 4");
+    pool.desk.write("prompt.txt", "A better one.");
+    pool.plan("may")
+        .edit("plan.toml", "1.0.0", "1.1.0")
+        .run("qualify plan.toml")
+        .exits(0)
+        .says("`april` showed a failure");
+}
+
+#[test]
+fn an_older_copy_of_a_folder_does_not_qualify() {
+    let pool = Pool::on(Desk::ready(), 0);
+    let first = pool.step("start a pool.csv --ct 2 --seed 1");
+    let mut rows = pool.labelled(&first);
+    pool.finish(first);
+    let copy = pool.desk.read("audits/a/audit.json");
+    label(passed(&mut rows), "wrong");
+    pool.add("a", &rows, "--settle --reason chargeback");
+    pool.plan("a")
+        .write("audits/a/audit.json", copy)
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("lacks labels");
+}
+
+#[test]
 fn every_audit_that_was_started_is_a_try() {
     let pool = Pool::on(Desk::ready(), 0);
     pool.step("start dropped pool.csv --ct 2");
@@ -244,6 +284,11 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
     start("ground_truth", &|id| if id == 5 { "wrong" } else { "" }.into())
         .exits(3)
         .says("1 label already");
+    start("split,ground_truth", &|id| if id < 9 { "tune,wrong" } else { "test," }.into());
+    pool.desk
+        .run("audit start a odd.csv --ct 2 --where split=test")
+        .exits(3)
+        .says("9 labels already");
     start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
     start("score", &|_| "high".into()).exits(3).says("no number");
     pool.desk.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
@@ -260,7 +305,7 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
 #[test]
 fn seeded_faults_that_are_missed_raise_the_bound() {
     let pool = Pool::on(Desk::new(), 0);
-    let faults = (0..100).map(|at| format!("{},eu,pay\n", 100_000 + 100 * at));
+    let faults = (0..100).map(|at| format!("{},eu,pay {at}\n", 100_000 + 100 * at));
     pool.desk
         .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
     pool.desk.write("bare.csv", "action_id\n100000\n");
@@ -271,6 +316,10 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
         rows.iter_mut()
             .filter(|row| (100_000..102_000).contains(&id(row)))
             .for_each(|it| label(it, "correct"));
+        if state["audit"]["seeded_caught"] == 80 && rows.iter().all(|row| id(row) < 100_000) {
+            pool.put("back.csv", &rows);
+            pool.desk.run("audit add a back.csv --labeller new").exits(3).says("no seeded fault");
+        }
         state = pool.add("a", &rows, "");
     }
     assert_eq!([&state["verdict"], &state["audit"]["seeded_caught"]], [&json!("pass"), &json!(80)]);
@@ -284,11 +333,12 @@ fn monitor_takes_audits_and_leaves_out_no_later_one() {
     let mut pool = Pool::on(Desk::new(), 0);
     pool.audit("march pool.csv --seed 1");
     let once = pool.desk.result("monitor --audit march --report watch.html", 0);
-    pool.audit("again pool.csv --seed 1");
-    assert_eq!(
-        pool.desk.result("monitor --audit march", 0)["anytime_upper"],
-        once["anytime_upper"]
-    );
+    pool.desk.run("monitor --audit march --where region=eu").exits(3);
+    let again = pool.audit("again pool.csv --seed 1");
+    // It walks the same rows first, so the two together show no more than the longer one.
+    let both = pool.desk.result("monitor --audit march", 0)["anytime_upper"].take();
+    assert!(both.as_f64() < once["anytime_upper"].as_f64());
+    assert!(both.as_f64() > again["residual_error_bound"].as_f64().map(|bound| bound / 2.0));
     pool.escapes = 100;
     pool.save("april.csv", 20_000);
     let april = pool.step("start april april.csv --ct 2 --seed 1");

@@ -36,11 +36,20 @@ pub struct Item {
     pub settled: Option<Truth>,
     /// Whether settling overruled a label that nobody had disputed.
     pub is_overruled: bool,
+    /// Whether a label that came after the settling differs from it.
+    is_reopened: bool,
 }
 
 impl Item {
     pub(super) fn new(reason: Reason, sheet: usize) -> Self {
-        Self { reason, sheet, labels: BTreeMap::new(), settled: None, is_overruled: false }
+        Self {
+            reason,
+            sheet,
+            labels: BTreeMap::new(),
+            settled: None,
+            is_overruled: false,
+            is_reopened: false,
+        }
     }
 
     /// Its place in the draw, unless it was planted.
@@ -53,7 +62,8 @@ impl Item {
 
     /// Whether its labellers differ, and nobody has settled it.
     pub fn is_disputed(&self) -> bool {
-        self.settled.is_none() && self.labels.values().min() != self.labels.values().max()
+        self.is_reopened
+            || self.settled.is_none() && self.labels.values().min() != self.labels.values().max()
     }
 
     /// Whether it has all the labels that were asked for.
@@ -71,15 +81,18 @@ impl Item {
     pub fn truth(&self, labellers: u32) -> Truth {
         let agreed = self.labels.values().next().copied();
         let agreed = agreed.filter(|_| self.is_labelled(labellers) && !self.is_disputed());
-        self.settled.or(agreed).unwrap_or(Truth::Unknown)
+        self.settled.filter(|_| !self.is_reopened).or(agreed).unwrap_or(Truth::Unknown)
     }
 
     pub(super) fn label(&mut self, labeller: Option<u32>, truth: Truth) {
         match labeller {
-            Some(labeller) => drop(self.labels.entry(labeller).or_insert(truth)),
+            Some(labeller) => {
+                self.is_reopened |= self.settled.is_some_and(|settled| settled != truth);
+                self.labels.entry(labeller).or_insert(truth);
+            }
             None => {
                 self.is_overruled |= self.would_overrule(truth);
-                self.settled = Some(truth);
+                (self.settled, self.is_reopened) = (Some(truth), false);
             }
         }
     }

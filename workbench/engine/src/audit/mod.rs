@@ -8,6 +8,8 @@ mod estimates;
 mod item;
 mod result;
 
+use std::ops::Range;
+
 pub use design::{Design, Drawn, Labels, SCHEMA, Step, Terms};
 pub use item::{Item, Reason};
 use laas_counts::{Answer, Truth};
@@ -125,6 +127,11 @@ impl Audit {
     /// Every action that has been handed out.
     pub fn items(&self) -> &[Item] {
         &self.items
+    }
+
+    /// The drawn rows that each sheet's bet was on.
+    pub fn walked(&self) -> impl Iterator<Item = Range<usize>> {
+        self.sheets.iter().map(|sheet| sheet.first_row..sheet.first_row + sheet.batch.rows as usize)
     }
 
     /// Why it is over, if it is.

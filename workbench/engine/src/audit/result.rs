@@ -216,7 +216,7 @@ impl Audit {
         let (reason, remedy) = match (result.disposition, self.ending) {
             (Disposition::LowerBoundExceedsTolerance, _) => (
                 format!("The escape rate is shown to be at least {}; {tier} tolerates {tolerance}.", percent_down(result.lower_bound)),
-                Some("More labels will not help. Improve the verifier, or put a second check behind it.".to_owned()),
+                Some("More labels will not help. If it is qualified, revoke that with `laas registry revoke`. Improve it, or put a second check behind it.".to_owned()),
             ),
             (Disposition::NotYetDemonstrated, None) if to_go.is_none() => (
                 "The last sheets show whether the verifier and the labellers catch faults.".to_owned(),

@@ -17,6 +17,10 @@ impl Report {
     pub fn audit(audited: &Audited) -> Self {
         let (result, name) = (&audited.result, code(&audited.name));
         let subject = format!("{name} of {}", backtest::subject(result));
+        if audited.dry_run {
+            let ruling = Ruling::worded(None, "not started", format!("audit {subject}"));
+            return Self::short("Audit report", result.verdict, blocks![ruling, columns(audited)]);
+        }
         let word = if audited.done { result.verdict.to_string() } else { "under way".to_owned() };
         let ruling = Ruling::worded(result.verdict, word, format!("audit {subject}"))
             .because(result.notes.reasons())
@@ -104,14 +108,16 @@ fn agreement(Agreement { actions, agreed, alpha }: Agreement, disputed: u64) -> 
 /// What was labelled, and how well.
 pub(super) fn labelling(record: &Record) -> Facts {
     let budget = record.terms.budget.map(|it| format!(" of {}", count(it))).unwrap_or_default();
-    let seeded = Some(record.design.seeded_faults.into()).filter(|&all| all > 0).map(|all| {
-        let least = laas_engine::text::percent_down(record.least_caught);
-        format!(
-            "{} of {} caught; the bound allows for {least}",
-            count(record.seeded_caught),
-            count(all)
-        )
-    });
+    let seeded = Some(record.design.seeded_faults.into())
+        .filter(|&all| all > 0 && record.labels > 0)
+        .map(|all| {
+            let least = laas_engine::text::percent_down(record.least_caught);
+            format!(
+                "{} of {} caught; the bound allows for {least}",
+                count(record.seeded_caught),
+                count(all)
+            )
+        });
     Facts::new()
         .with(
             "Labels",

@@ -187,6 +187,7 @@ fn events(snapshot: &Snapshot) -> Table {
             Event::Ended(ending) => code(format!("{}@{}", ending.verifier, ending.version)),
             Event::Withdrawn { verifier, .. } => code(verifier),
             Event::Tuned { verifier, .. } | Event::AuditStarted { verifier, .. } => named(verifier),
+            Event::AuditEnded { design, .. } => code(format!("{:.12}", design.digest.hex())),
             Event::KeyAdded(added) => code(&added.name),
             Event::KeyRevoked { key, .. } => code(key),
             Event::BundlePinned { bundle_id, .. } => code(bundle_id),

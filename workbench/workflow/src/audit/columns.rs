@@ -83,12 +83,14 @@ impl Overrides {
             let is_outcome = outcomes.iter().any(|it| *it == name || is_within(it, &name));
             let is_output = name.split(['_', '.']).any(|word| OF_THE_VERIFIER.contains(&word))
                 || name.rsplit('.').next().is_some_and(|last| OUTPUTS.contains(&last));
+            let is_outcome = is_outcome || name.starts_with(column::GROUND_TRUTH);
             !is_outcome && !Self::names(&self.hide, &name) && (self.shows(&name) || !is_output)
         });
         Ok([shown, hidden])
     }
 
-    /// Whether a column has one value on passed actions that it seldom has on blocked ones, or names a
+    /// Whether a column has one value on passed actions that it seldom has on blocked ones, is filled in
+    /// only on passed ones, or names a
     /// verdict inside a record. It then tells a labeller the verdict.
     pub(super) fn tells(&self, (at, name): (usize, &str), rows: &[(bool, Row)]) -> bool {
         let cells = |blocked: bool| {
@@ -101,9 +103,12 @@ impl Overrides {
             100 * count >= 95 * cells(false).count()
                 && 10 * cells(true).filter(|cell| *cell == usual).count() < cells(true).count()
         });
+        let filled = |blocked| cells(blocked).filter(|cell| !cell.is_empty()).count();
+        let marks_passes = 10 * filled(true) < cells(true).count()
+            && 100 * filled(false) >= 95 * cells(false).count();
         let holds_verdict = cells(false)
             .next()
             .is_some_and(|cell| cell.starts_with(['{', '[']) && cell.contains("verdict"));
-        (separates || holds_verdict) && !self.shows(&normalize_name(name))
+        (separates || marks_passes || holds_verdict) && !self.shows(&normalize_name(name))
     }
 }

@@ -3,6 +3,7 @@
 //! Only `audit.json` ever changes, and it is replaced in one step. Sheets follow from it, so a kill
 //! loses no label, and the next command writes any sheet that is missing.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 use laas_counts::Answer;
-use laas_engine::audit::{Audit, Design, Drawn, Item, Reason, Step};
+use laas_engine::audit::{Audit, Design, Drawn, Ending, Item, Reason, Step};
 use laas_evidence::Digest;
 use laas_registry::RegistryError;
 use laas_runner::Stamp;
@@ -36,6 +37,8 @@ pub(crate) struct Logged {
     pub at: Timestamp,
     pub reason: Option<String>,
     pub step: Step,
+    /// Whether it showed a failure, for a step that ended the audit or came after its end.
+    pub ended: Option<bool>,
 }
 
 /// All that is known of an audit.
@@ -55,6 +58,8 @@ pub(crate) struct State {
     pub seeded: Vec<u64>,
     /// By their numbers.
     pub labellers: Vec<String>,
+    /// Label Studio's numbers for the labels that were taken, each with its action.
+    pub annotations: BTreeSet<(usize, String)>,
     pub handed_out_at: Timestamp,
     pub log: Vec<Logged>,
 }
@@ -188,8 +193,11 @@ impl Folder {
     /// Makes a step durable.
     pub(super) fn take(&mut self, step: Step, reason: Option<String>) -> Result<(), Error> {
         let (before, at) = (self.audit.items().len(), Timestamp::now());
+        let had_ended = self.audit.ending().is_some();
         self.audit.take(step.clone())?;
-        self.state.log.push(Logged { at, reason, step });
+        let ending = self.audit.ending();
+        let ended = (had_ended || ending.is_some()).then_some(ending == Some(Ending::ShownFailure));
+        self.state.log.push(Logged { at, reason, step, ended });
         if self.audit.items().len() > before {
             self.state.handed_out_at = at;
         }

@@ -1,9 +1,9 @@
 //! Turns returned rows into a step, or refuses all of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use laas_counts::Truth;
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::{canonical, folded};
 use laas_engine::audit::Labels;
 use laas_results::inert;
 
@@ -96,6 +96,7 @@ impl Folder {
                     Some(canonical(&row.labeller).to_lowercase()).filter(|it| !it.is_empty());
                 let name =
                     named.or(addition.labeller.as_ref().map(|it| canonical(it).to_lowercase()));
+                self.check_labeller(name.as_deref(), &row, addition.settles)?;
                 // Files that label the same action, and name nobody, are by different people.
                 let name = name.unwrap_or_else(|| {
                     let (files, file) = (unnamed.entry(at).or_default(), path.canonicalize().ok());
@@ -105,6 +106,21 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
+                // Its formats name one annotator in different ways.
+                let annotation = canonical(&row.annotation).into_owned();
+                let is_known =
+                    !annotation.is_empty() && !self.state.annotations.insert((at, annotation));
+                if is_known && !addition.settles && item.labels.values().any(|it| *it == truth) {
+                    continue;
+                }
+                if addition.settles && !item.is_labelled(self.state.design.labellers) {
+                    let fault =
+                        format!("{}: `{}` has yet to get the labels to settle", row.place, row.id);
+                    return Err(Error::request(
+                        fault,
+                        "add them without `--settle`; nothing was added",
+                    ));
+                }
                 let earlier = labeller.and_then(|it| item.labels.get(&it).copied());
                 let is_change = match labeller {
                     // A sheet may come again after its labels were settled, as it was or corrected.
@@ -117,11 +133,14 @@ impl Folder {
                                 record, `--settle --reason TEXT`; nothing was added";
                     return Err(Error::request(fault, help));
                 }
-                if labeller.map_or(item.settled == Some(truth), |_| earlier.is_some()) {
+                if labeller.map_or(item.settled == Some(truth) && !item.is_disputed(), |_| {
+                    earlier.is_some()
+                }) {
                     given.remove(&(labeller, at));
                 }
             }
         }
+        self.check_tested(&given)?;
         let mut labels = BTreeMap::new();
         for ((labeller, at), truth) in given {
             let Labels { correct, wrong, .. } =
@@ -129,6 +148,55 @@ impl Folder {
             if truth == Truth::Correct { correct } else { wrong }.push(at as u32);
         }
         Ok((labels.into_values().collect(), is_of_open_sheet))
+    }
+
+    fn check_labeller(
+        &self,
+        name: Option<&str>,
+        row: &Returned,
+        settles: bool,
+    ) -> Result<(), Error> {
+        let design = &self.state.design;
+        let (fault, help) = match name {
+            None if design.labellers > 1 && !settles => {
+                ("names no labeller, so two could be one person", "say `--labeller NAME`")
+            }
+            Some(name)
+                if design.verifier_id.as_ref().is_some_and(|id| folded(id) == folded(name)) =>
+            {
+                ("was labelled by the verifier", "its own labels cannot show its mistakes")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::request(format!("{} {fault}", row.place), help))
+    }
+
+    /// The planted faults say nothing of someone who comes after the last of them.
+    fn check_tested(&self, given: &BTreeMap<(Option<u32>, usize), Truth>) -> Result<(), Error> {
+        let items = self.audit.items();
+        let seeded = || items.iter().enumerate().filter(|(_, item)| item.row().is_none());
+        let is_tested = |labeller: u32| {
+            seeded().any(|(at, item)| {
+                item.labels.contains_key(&labeller)
+                    || given.contains_key(&(Some(labeller), at))
+                    || !item.is_labelled(self.state.design.labellers)
+            })
+        };
+        let is_needed = |at: usize| {
+            items.get(at).is_some_and(|it| !it.is_labelled(self.state.design.labellers))
+        };
+        let labellers =
+            given.keys().filter(|(_, at)| is_needed(*at)).filter_map(|(labeller, _)| *labeller);
+        match BTreeSet::from_iter(labellers).into_iter().find(|it| !is_tested(*it)) {
+            Some(labeller) if self.state.design.seeded_faults > 0 => Err(Error::request(
+                format!(
+                    "`{}` has labelled no seeded fault, and none is left",
+                    self.state.labellers.get(labeller as usize).map_or("", String::as_str)
+                ),
+                "the correction holds only for those who did, so have one of them label this sheet",
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn labeller(&mut self, name: String) -> u32 {

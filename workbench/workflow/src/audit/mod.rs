@@ -1,6 +1,7 @@
 //! An audit's jobs: start it, take labels back, and hand out the next sheet.
 
 mod columns;
+pub(crate) mod failures;
 mod folder;
 mod matching;
 mod pool;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub use columns::Overrides;
 pub(crate) use folder::Folder;
 use folder::State;
-use laas_engine::audit::{Audit, Design, Item, Step, Terms};
+use laas_engine::audit::{Audit, Design, Ending, Item, Step, Terms};
 use laas_engine::backtest::Backtest;
 use laas_engine::qualify::Level;
 use laas_evalset::Dataset;
@@ -54,6 +55,7 @@ pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Aud
     if !labels.is_empty() || closes {
         folder.take(Step { labels, closes, terms: None }, addition.reason.clone())?;
     }
+    folder.record_ending(workspace)?;
     folder.hand_out(workspace)
 }
 
@@ -66,7 +68,14 @@ pub fn extend(workspace: &Workspace, name: &str, more: Terms) -> Result<Audited,
         candidates: level.candidates.max(more.level.candidates),
     };
     let terms = Some(Terms { budget: more.budget.or(budget), level });
+    if folder.audit.ending() == Some(Ending::ShownFailure) {
+        return Err(Error::request(
+            "the audit has shown a failure",
+            "more labels will not undo that",
+        ));
+    }
     folder.take(Step { terms, ..Step::default() }, None)?;
+    folder.record_ending(workspace)?;
     folder.hand_out(workspace)
 }
 
@@ -94,6 +103,7 @@ fn status(state: &State, audit: &Audit, result: Backtest) -> Audited {
     let record = result.audit.as_deref();
     Audited {
         name: state.design.name.clone(),
+        dry_run: false,
         done: audit.ending().is_some(),
         sheet: None,
         labels: record.map_or(0, |record| record.labels),

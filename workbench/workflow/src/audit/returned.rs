@@ -28,6 +28,8 @@ pub(super) struct Returned {
     pub id: String,
     pub label: String,
     pub labeller: String,
+    /// Label Studio's number for the label, which is the same in each of its formats.
+    pub annotation: String,
 }
 
 impl Returned {
@@ -61,6 +63,15 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
             let (file, found) = (source.name().to_owned(), source.columns().to_vec());
             return Err(ScanError::MissingColumn { file, column: lacking.to_owned(), found }.into());
         }
+        let is_alike = |held: &&String| normalize_name(held).starts_with(label);
+        if !has(ANNOTATION) && source.columns().iter().filter(is_alike).count() > 1 {
+            let fault = format!("it has more than one column named like `{label}`");
+            return Err(Error::content(
+                path,
+                fault,
+                "save each person's labels as a file of their own",
+            ));
+        }
         let mut position = 0;
         for piece in source.pieces() {
             Picked::each(
@@ -68,16 +79,24 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
                 &names,
                 |_| true,
                 |picked, _| {
-                    let [codes, ids, labels, labellers] =
-                        [CODE, column::ACTION_ID, label, labeller]
+                    let [codes, ids, labels, labellers, annotations] =
+                        [CODE, column::ACTION_ID, label, labeller, ANNOTATION]
                             .map(|name| picked.text_or_blank(name));
-                    let cells = codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?);
-                    for (((code, id), label), labeller) in cells {
+                    let cells =
+                        codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?).zip(annotations?);
+                    for ((((code, id), label), labeller), annotation) in cells {
                         let place = Place {
                             file: source.name().to_owned(),
                             row: source.row_number(position),
                         };
-                        rows.push(Returned { place: place.to_string(), code, id, label, labeller });
+                        rows.push(Returned {
+                            place: place.to_string(),
+                            code,
+                            id,
+                            label,
+                            labeller,
+                            annotation,
+                        });
                         position += 1;
                     }
                     Ok(())
@@ -100,6 +119,8 @@ struct Task {
 #[derive(Deserialize)]
 struct Annotation {
     #[serde(default)]
+    id: Value,
+    #[serde(default)]
     was_cancelled: bool,
     /// A user's number, or an object that has it.
     #[serde(default)]
@@ -116,7 +137,7 @@ fn text(value: Option<&Value>) -> String {
 impl Task {
     fn rows(&self, path: &Path) -> Vec<Returned> {
         let made = self.annotations.iter().filter(|annotation| !annotation.was_cancelled);
-        let row = |Annotation { completed_by, result, .. }: &Annotation| {
+        let row = |Annotation { id, completed_by, result, .. }: &Annotation| {
             let is_the_label =
                 |it: &&Value| [CHOICE, column::GROUND_TRUTH].contains(&&*text(it.get("from_name")));
             let choices = result
@@ -128,6 +149,7 @@ impl Task {
                 place: format!("`{}`, task {}", path.display(), self.id),
                 code: text(self.data.get(CODE)),
                 id: text(self.data.get(column::ACTION_ID)),
+                annotation: text(Some(id)),
                 // Several choices are no label, and are refused as one.
                 label: choices.join(" and "),
                 labeller: text(completed_by.get("id").or(Some(completed_by))),

@@ -76,7 +76,15 @@ fn survey(
             );
         }
     };
-    let labelled = group.sample.tally.count(|cell| cell.truth != Truth::Unknown);
+    // Labelled rows that a filter leaves out may show a failure that the audit would not.
+    let mut unfiltered = input.query(Reading::Pool, Some(tier), Vec::new());
+    let is_filtered = !std::mem::take(&mut unfiltered.selection.filters).is_empty();
+    let whole = (is_filtered && dataset.has_column(column::GROUND_TRUTH))
+        .then(|| dataset.count(&unfiltered));
+    let whole = whole.transpose()?;
+    let groups = whole.as_ref().unwrap_or(&counts).groups.iter();
+    let labelled =
+        groups.map(|it| it.sample.tally.count(|cell| cell.truth != Truth::Unknown)).sum();
     if labelled > 0 {
         return refuse(
             &format!("the pool has {} already", counted(labelled, "label")),
@@ -229,11 +237,10 @@ fn check_distinct(
     let mut is_new = |row: &&Row| {
         !row.id.trim().is_empty()
             && ids.insert(canonical(&row.id).into_owned())
-            && row.input.as_ref().is_none_or(|input| inputs.insert(input.clone()))
+            && (row.cells.is_empty() || inputs.insert(row.cells.clone()))
     };
     seeded.iter().find(|row| !is_new(row)).map_or(Ok(()), |row| {
-        let fault =
-            format!("the fault `{}` has no id of its own, or repeats another's input", row.id);
+        let fault = format!("the fault `{}` has no id of its own, or repeats another", row.id);
         Err(Error::content(
             path,
             fault,
@@ -290,6 +297,16 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     let mut seeded = Vec::new();
     if let Some(file) = &request.seeded_faults {
         let mut rows = seeded_rows(file, request, &kept, &shown)?;
+        let is_blank =
+            |row: &Row, at: usize| row.cells.get(at).is_none_or(|it| it.trim().is_empty());
+        let stands_out = |(at, _): &&(usize, String)| {
+            rows.iter().any(|row| is_blank(row, *at))
+                && !first.iter().any(|(_, row)| is_blank(row, *at))
+        };
+        if let Some((_, name)) = shown.iter().find(stands_out) {
+            let fault = format!("a fault has no `{name}`, so labellers could tell it apart");
+            return Err(Error::content(file, fault, "fill it in as the pool does"));
+        }
         check_distinct(file, &rows, ids.into_iter().flatten())?;
         rows.sort_by_cached_key(|row| {
             laas_evidence::Digest::of(format!("{} {}", design.seed, row.id))
@@ -321,11 +338,12 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         hidden,
         seeded,
         labellers: Vec::new(),
+        annotations: Default::default(),
         handed_out_at: Timestamp::now(),
         log: Vec::new(),
     };
     if request.dry_run {
-        return Ok(super::status(&state, &audit, result.content));
+        return Ok(Audited { dry_run: true, ..super::status(&state, &audit, result.content) });
     }
     state.write(staged.path())?;
     std::fs::rename(staged.path(), &path).map_err(Error::io("create", &path))?;

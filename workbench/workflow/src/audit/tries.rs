@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
 use laas_evidence::{Digest, Section};
 use laas_registry::{Attempt, Event, Ledger};
 
+use super::folder::{Folder, State};
 use crate::{Error, Workspace};
 
 /// Whose audits count against each other: one verifier's, and those of any verifiers on one pool.
@@ -24,7 +25,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn may_be(self, verifier: Option<&str>) -> bool {
-        self.verifier.zip(verifier).is_none_or(|(a, b)| canonical(a) == canonical(b))
+        self.verifier.zip(verifier).is_none_or(|(a, b)| folded(a) == folded(b))
     }
 
     fn rivals(self, other: Subject) -> bool {
@@ -49,30 +50,68 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn attempts(ledger: &Ledger) -> impl Iterator<Item = (u64, &Attempt)> + Clone {
+pub(super) fn attempts(ledger: &Ledger) -> impl Iterator<Item = (u64, &Attempt)> + Clone {
     ledger.entries().iter().filter_map(|entry| match &entry.event {
         Event::Attempted(attempt) => Some((entry.sequence, &**attempt)),
         _ => None,
     })
 }
 
+impl State {
+    fn steps_digest(&self, taken: u64) -> Digest {
+        Digest::of_json(&Vec::from_iter(self.log.iter().take(taken as usize).map(|it| &it.step)))
+    }
+}
+
+impl Folder {
+    pub(super) fn record_ending(&self, workspace: &Workspace) -> Result<(), Error> {
+        match self.state.log.last().and_then(|logged| logged.ended) {
+            Some(_) => workspace.record_audits(),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a copy of the folder that lacks steps which the registry has signed for.
+    pub(crate) fn check_is_current(&self, workspace: &Workspace) -> Result<(), Error> {
+        if !workspace.registry().exists() {
+            return Ok(());
+        }
+        let (snapshot, own) = (workspace.snapshot()?, self.state.design.document().id());
+        let lacking = snapshot.ledger().entries().iter().find(|entry| {
+            matches!(entry.event, Event::AuditEnded { design, taken, steps, .. }
+                if design == own && self.state.steps_digest(taken) != steps)
+        });
+        lacking.map_or(Ok(()), |entry| {
+            let fault = format!("it lacks labels that event {} signed for", entry.sequence);
+            Err(Error::content(&self.path, fault, "use the latest copy of the folder"))
+        })
+    }
+}
+
 impl Workspace {
-    /// Signs the start of every audit here that the registry does not know of, oldest first.
+    /// Signs each start and end of an audit here that the registry does not know of, oldest first.
     pub(crate) fn record_audits(&self) -> Result<(), Error> {
         let states = self.audit_states()?;
         if states.is_empty() || !self.registry().exists() {
             return Ok(());
         }
         let (mut publisher, key) = self.publisher(None)?;
-        for design in states.iter().map(|state| &state.design) {
-            let (document, verifier) = (design.document(), design.verifier_id.clone());
-            let event = Event::AuditStarted {
-                verifier,
-                design: document.id(),
-                pool: design.origin.dataset_sha256,
-            };
-            if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
-                publisher.append(event, &[document], None, &key, Timestamp::now())?;
+        for state in &states {
+            let (document, Design { verifier_id, origin, .. }) =
+                (state.design.document(), &state.design);
+            let (design, verifier) = (document.id(), verifier_id.clone());
+            let mut events = vec![(
+                Event::AuditStarted { verifier, design, pool: origin.dataset_sha256 },
+                vec![document],
+            )];
+            events.extend(state.log.iter().zip(1..).filter_map(|(logged, taken)| {
+                let (shown_failure, steps) = (logged.ended?, state.steps_digest(taken));
+                Some((Event::AuditEnded { design, shown_failure, taken, steps }, Vec::new()))
+            }));
+            for (event, evidence) in events {
+                if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
+                    publisher.append(event, &evidence, None, &key, Timestamp::now())?;
+                }
             }
         }
         Ok(())

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use laas_counts::canonical::canonical;
 use laas_counts::{Counts, Selection};
+use laas_engine::audit::Design;
+use laas_engine::qualify::Finding;
 use laas_evalset::{Dataset, INPUT_DIGEST, Query, Table, column};
 use laas_evidence::Section;
+use laas_registry::Snapshot;
 
 use super::Plan;
 use super::plan::Source;
@@ -16,6 +19,7 @@ use super::plan_file::SectionTable;
 use super::scanning::Scanned;
 use crate::analysis::LISTED_CASES;
 use crate::audit::Folder;
+use crate::audit::failures::{self, Offered};
 use crate::{Error, Mapping, Workspace};
 
 /// The audit that a plan names, if it names one.
@@ -30,6 +34,7 @@ pub(super) fn read(
     };
     let folder = Folder::open(workspace, name)?;
     check(&folder, plan).map_err(|(fault, help)| Error::content(path, fault, help))?;
+    folder.check_is_current(workspace)?;
     if let Some(planned) = plan.sections.get_mut(&Section::Backtest) {
         crate::running::apply_stamps(
             planned,
@@ -39,6 +44,21 @@ pub(super) fn read(
     }
     crate::running::check_one_model(plan)?;
     scan(folder, plan).map(Some)
+}
+
+/// What other audits have shown against a plan, whose own backtest is `audit` if it names one.
+pub(super) fn failures(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    audit: Option<&Design>,
+) -> Result<Vec<Finding>, Error> {
+    let rerun_at = plan.sections.values().map(|it| it.rerun_at).max().flatten();
+    let rerun_at = plan.sections.get(&Section::Backtest).map_or(rerun_at, |it| it.rerun_at);
+    failures::objections(
+        snapshot,
+        &plan.claim,
+        &audit.map_or(Offered::Rows(rerun_at), Offered::Audit),
+    )
 }
 
 /// The scope and the fingerprint come from the plan, so it must say what the audit did.

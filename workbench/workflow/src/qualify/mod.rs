@@ -103,6 +103,7 @@ pub fn qualify(
     let mut scanned = scan(workspace, &mut plan, path)?;
     workspace.record_audits()?;
     let audit = scanned.get(&Section::Backtest).and_then(|data| data.audit.clone());
+    let audit_design = audit.as_ref().map(|audit| audit.design().clone());
     let listed = scanned.iter().map(|(section, s)| (*section, s.counts.listed.clone())).collect();
     let (claim, tuning_set) = (&plan.claim, TuningSet::read(&plan)?);
 
@@ -191,6 +192,7 @@ pub fn qualify(
             .into_iter()
             .chain(history.against_exactness())
             .chain(inexact)
+            .chain(audited::failures(&snapshot, &plan, audit_design.as_ref())?)
             .chain(correlated)
             .chain(beside)
             .chain(objections::on_parts(&parts))

@@ -78,6 +78,9 @@ fn labels_come_in_parts_and_none_changes_quietly() {
         odd[20].insert(column.into(), value.into());
         refusal(&pool, &odd, "", complaint);
     }
+    let mut twice = rows.clone();
+    twice.iter_mut().for_each(|row| drop(row.insert("ground_truth_2".into(), "wrong".into())));
+    refusal(&pool, &twice, "", "more than one column");
     let second = pool.add("a", &rows, "");
     assert_ne!(second["sheet"], first["sheet"]);
     assert_eq!(pool.add("a", &rows, "--close"), second, "the same sheet again changes nothing");
@@ -119,6 +122,9 @@ fn a_disagreement_counts_against_the_verifier_until_it_is_settled() {
     let (pool, first) = started("--labellers 2");
     let (ours, mut theirs) = (pool.labelled(&first), pool.labelled(&first));
     label(passed(&mut theirs), "wrong");
+    refusal(&pool, &ours, "", "names no labeller");
+    refusal(&pool, &ours, "--settle", "yet to get");
+    refusal(&pool, &ours, "--labeller Judge", "by the verifier");
     assert_eq!(pool.add("a", &ours, "--labeller ann")["sheet"], first["sheet"]);
     assert_eq!(pool.add("a", &ours, "--labeller Ann")["sheet"], first["sheet"]);
     let both = pool.add("a", &theirs, "--labeller bo");
@@ -135,6 +141,11 @@ fn a_disagreement_counts_against_the_verifier_until_it_is_settled() {
     assert_eq!(
         json!([settled["unresolved"], settled["audit"]["overruled"], settled["disagreements"]]),
         json!([0, 0, null])
+    );
+    assert_eq!(
+        pool.add("a", &theirs, "--labeller cy")["unresolved"],
+        1,
+        "a later label reopens it"
     );
 }
 
