@@ -210,6 +210,13 @@ pub(crate) fn composite(
     Ok((0..batch.rows).map(join).collect())
 }
 
+/// The first row's value in a column, if the source has both.
+pub(crate) fn first_value(source: &dyn Source, name: &str) -> Option<String> {
+    let (at, piece) = (find_column(source, name).ok()?, *placed_pieces(source).first()?);
+    let batch = batches(source, piece, vec![(at, Usage::Value)]).ok()?.next()?.ok()?;
+    Some(batch.cells(at).ok()?.text().ok()?.iter().next()?.unwrap_or_default().to_owned())
+}
+
 /// Checks that a column, if the source has it, holds nothing but `value`.
 pub(crate) fn check_constant(
     source: &dyn Source,

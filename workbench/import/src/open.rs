@@ -12,7 +12,7 @@ use laas_policy::Tier;
 use rayon::prelude::*;
 
 use crate::apply::mapped;
-use crate::cells::{check_constant, has_column, row_count};
+use crate::cells::{check_constant, first_value, has_column, row_count};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::{named, without_side};
 use crate::nested::with_fields;
@@ -103,6 +103,7 @@ pub(crate) fn assemble(
         sources = vec![with_fields(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
     check_constant_tier(&sources, mapping)?;
+    check_constant_parties(&sources, mapping)?;
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
@@ -180,6 +181,26 @@ fn check_constant_tier(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result
         let check = |spelled: String| check_constant(source.as_ref(), column::CT, &spelled, fault);
         check(format!("ct{tier}")).or_else(|_| check(tier.to_string()))
     })
+}
+
+/// A constant may give an actor or a verifier another name, but may not make one of several.
+fn check_constant_parties(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
+    let is_constant =
+        |name: &&str| named(&mapping.constants, name).is_some() && !mapping.is_recorded;
+    for name in [column::ACTOR_ID, column::VERIFIER_ID].into_iter().filter(is_constant) {
+        let Some(first) = sources.iter().find_map(|source| first_value(source.as_ref(), name))
+        else {
+            continue;
+        };
+        let fault = (
+            "that of the other rows",
+            "drop the constant, and choose with `--actor` or `--verifier`",
+        );
+        sources
+            .iter()
+            .try_for_each(|source| check_constant(source.as_ref(), name, &first, fault))?;
+    }
+    Ok(())
 }
 
 /// A file of failed calls may have no verdicts at all, and a threshold would give it some.

@@ -681,3 +681,14 @@ fn a_column_of_an_object_of_objects_may_lack_rows() {
     );
     assert_eq!(counts(&desk, "a.json --ct 2 --column action_id=index"), [2, 1, 1]);
 }
+
+#[test]
+fn a_constant_may_rename_a_party_but_not_pool_several() {
+    let desk = Desk::new();
+    for name in ["actor_id", "verifier_id"] {
+        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,old\n2,wrong,fail,new\n"));
+        let command = format!("backtest a.csv --ct 2 --constant {name}=mine");
+        desk.run(&command).exits(3).says("drop the constant");
+        desk.edit("a.csv", "new", "old").run(&command).exits(2);
+    }
+}
