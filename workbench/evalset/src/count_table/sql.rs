@@ -4,7 +4,7 @@
 //! only if the same request gives the same text again.
 
 use laas_counts::canonical::canonical;
-use laas_counts::{Answer, Truth};
+use laas_counts::{Answer, SqlEngine, Truth};
 use laas_evidence::Digest;
 use serde_json::json;
 
@@ -56,18 +56,10 @@ impl Writer<'_> {
         let all = self.list(self.categories.iter().map(String::as_str));
         let (names, described) = dialect.column_names(&table);
 
-        let mut steps = vec![
-            match self.version {
-                Version::Trimmed => step("laas_rows", self.trimmed_columns(), &table),
-                Version::Canonical => self.canonical_rows(&table),
-            },
-            format!(
-                "laas_counted AS (\n  SELECT {all}, count(*) AS n, sum({}) AS checksum,\n    \
-                 count_if(id = '') AS no_id, count_if(unit = '') AS no_cluster\n  \
-                 FROM laas_rows GROUP BY {all})",
-                dialect.checksum("id"),
-            ),
-        ];
+        let mut steps = vec![match self.version {
+            Version::Trimmed => self.trimmed_steps(&table, &all),
+            Version::Canonical => self.canonical_steps(&table, &all),
+        }];
         let mut lines = vec![
             format!(
                 "SELECT '{}' AS laas_line, {names} AS laas_key, CAST(0 AS BIGINT) AS laas_count\n  FROM {described}",
@@ -117,14 +109,60 @@ impl Writer<'_> {
         self.dialect.name(self.request.spelling(name).unwrap_or(name))
     }
 
-    /// Every value as text that is equal where the scan's is. A missing one is empty.
-    fn canonical_rows(&self, table: &str) -> String {
-        let values = SqlValues(self.dialect);
-        let each = |make: &dyn Fn(&str, &str) -> String| {
-            self.aliases()
-                .map(|(alias, name)| format!("{} AS {alias}", make(&alias, name)))
-                .collect()
+    /// `laas_rows` and `laas_counted`. Rows are counted by their categories as they are stored, so
+    /// that only the few different ones have to be respelled.
+    fn canonical_steps(&self, table: &str, all: &str) -> String {
+        let categories: Vec<_> = self.aliases().skip(2).collect();
+        let stored =
+            categories.iter().map(|(alias, name)| (format!("stored_{alias}"), self.stored(name)));
+        let stored: Vec<_> = stored.collect();
+        let keys = stored.iter().map(|(alias, _)| alias.as_str()).collect::<Vec<_>>().join(", ");
+        let uncomposed = match self.request.engine {
+            SqlEngine::Spark => {
+                let names = if self.request.has(column::CLUSTER) {
+                    "concat_ws(' ', id, unit)"
+                } else {
+                    "id"
+                };
+                SqlValues(self.dialect).matches(names, UNCOMPOSED)
+            }
+            SqlEngine::Duckdb => "false".to_owned(),
         };
+        let unit = if self.request.has(column::CLUSTER) { "unit" } else { "id" };
+        let sums = ["n", "checksum", "no_id", "no_cluster", "uncomposed"]
+            .map(|sum| (sum.to_owned(), sum.to_owned()));
+        let totals = sums.each_ref().map(|(sum, _)| format!("sum({sum})"));
+        let named = sums.iter().zip(&totals).map(|((sum, _), total)| format!("{total} AS {sum}"));
+        [
+            self.respelled("laas_rows", &self.aliases().collect::<Vec<_>>(), |_, name| self.stored(name), &stored, table),
+            format!(
+                "laas_stored AS (\n  SELECT {keys}, count(*) AS n, sum({}) AS checksum,\n    \
+                 count_if(id = '') AS no_id, count_if({unit} = '') AS no_cluster,\n    \
+                 count_if({uncomposed}) AS uncomposed\n  FROM laas_rows GROUP BY {keys})",
+                self.dialect.checksum("id"),
+            ),
+            self.respelled("laas_kinds", &categories, |alias, _| format!("stored_{alias}"), &sums, "laas_stored"),
+            // Spark reads the rows once for all of this step's users only if each needs every sum.
+            format!(
+                "laas_counted AS (\n  SELECT {all}, {}\n  FROM laas_kinds GROUP BY {all}\n  HAVING coalesce({}, 1) <> 0)",
+                named.collect::<Vec<_>>().join(", "),
+                totals.join(" + "),
+            ),
+        ]
+        .join(",\n")
+    }
+
+    /// Steps that end in `name`, with each of `columns` as text that is equal where the scan's is.
+    /// A missing value is empty. The `carried` expressions come through under their aliases.
+    fn respelled(
+        &self,
+        name: &str,
+        columns: &[(String, &str)],
+        source: impl Fn(&str, &str) -> String,
+        carried: &[(String, String)],
+        from: &str,
+    ) -> String {
+        let values = SqlValues(self.dialect);
         let spelled = |alias: &str, name: &str| match alias {
             "id" | "unit" => values.identity(alias),
             _ if LABELS.contains(&name) => format!("lower({alias})"),
@@ -134,16 +172,37 @@ impl Writer<'_> {
             ("unit", column::CLUSTER) => values.folded(alias),
             _ => alias.to_owned(),
         };
-        [
-            step("laas_text", each(&|_, name| values.text(&self.stored(name))), table),
-            step("laas_visible", each(&|alias, _| values.as_it_looks(alias)), "laas_text"),
-            step("laas_spelled", each(&spelled), "laas_visible"),
-            step("laas_rows", each(&folded), "laas_spelled"),
-        ]
-        .join(",\n")
+        let stages: [(_, &dyn Fn(&str, &str) -> String); 4] = [
+            ("_text", &|alias, name| values.text(&source(alias, name))),
+            ("_visible", &|alias, _| values.as_it_looks(alias)),
+            ("_spelled", &spelled),
+            ("", &folded),
+        ];
+        let (mut steps, mut from) = (Vec::new(), from.to_owned());
+        for (suffix, make) in stages {
+            let made =
+                columns.iter().map(|(alias, name)| format!("{} AS {alias}", make(alias, name)));
+            let carry = |(alias, first): &(String, String)| {
+                if steps.is_empty() { format!("{first} AS {alias}") } else { alias.clone() }
+            };
+            let columns = made.chain(carried.iter().map(carry)).collect();
+            steps.push(step(&format!("{name}{suffix}"), columns, &from));
+            from = format!("{name}{suffix}");
+        }
+        steps.join(",\n")
     }
 
-    /// The columns of [`Version::Trimmed`].
+    /// The same steps for [`Version::Trimmed`].
+    fn trimmed_steps(&self, table: &str, all: &str) -> String {
+        format!(
+            "{},\nlaas_counted AS (\n  SELECT {all}, count(*) AS n, sum({}) AS checksum,\n    \
+             count_if(id = '') AS no_id, count_if(unit = '') AS no_cluster\n  \
+             FROM laas_rows GROUP BY {all})",
+            step("laas_rows", self.trimmed_columns(), table),
+            self.dialect.checksum("id"),
+        )
+    }
+
     fn trimmed_columns(&self) -> Vec<String> {
         let (spaces, no_break) = (self.dialect.text(SPACES), self.dialect.text("\u{a0}\u{202f}"));
         let column = |(alias, name): (String, &str)| {
@@ -190,11 +249,7 @@ impl Writer<'_> {
                     format!("({types}) AS described WHERE lower(kind) LIKE '%cluster%'"),
                 )
             }
-            Check::UncomposedName => {
-                let name = "concat_ws(' ', id, unit)";
-                let faulty = SqlValues(self.dialect).matches(name, UNCOMPOSED);
-                ("min(id)", "count(*)", format!("laas_rows WHERE {faulty}"))
-            }
+            Check::UncomposedName => ("''", "sum(uncomposed)", "laas_counted".to_owned()),
             Check::SplitCluster => {
                 let has = |name| self.request.has(name);
                 if has(column::CLUSTER) && (has(column::ACTOR_ID) || has(column::EPOCH)) {

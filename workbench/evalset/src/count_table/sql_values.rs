@@ -69,9 +69,11 @@ impl SqlValues {
             SqlEngine::Spark => format!("unix_micros(TRY_CAST({time} || {zone} AS TIMESTAMP))"),
             SqlEngine::Duckdb => format!("epoch_us(TRY_CAST({time} || {zone} AS TIMESTAMPTZ))"),
         };
+        // Most ids pass the first test, and are spared the other five.
         format!(
-            "coalesce(CASE WHEN {} THEN {number} WHEN {} THEN 'time ' || CAST({micros} AS STRING) \
+            "coalesce(CASE WHEN NOT {} THEN {text} WHEN {} THEN {number} WHEN {} THEN 'time ' || CAST({micros} AS STRING) \
              ELSE {} END, {text})",
+            self.matches(text, "[.:A-Z]|^-?[0-9]e[-+]|^[0-9]{4}-[0-9]{2}-[0-9]{2}$"),
             self.matches(text, "^-?[0-9]([.][0-9]+[eE][-+]?|[eE][-+])[0-9]+$"),
             self.matches(text, "^[0-9]{4}-[0-9]{2}-[0-9]{2}($|[T ][0-9]{2}:)"),
             self.spelled(text),
