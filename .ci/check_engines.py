@@ -94,10 +94,11 @@ def respelled(rows: int) -> Iterator[tuple[str, list[str], bool]]:
     for kind in ["DOUBLE", "FLOAT", "DECIMAL(12, 2)"]:
         columns = f"""(i // 2 + 9999000)::{kind} AS action_id, (i % 2)::{kind} AS epoch,
             (2 + i // 2 % 2)::{kind} AS ct, (i // 10)::{kind} AS cluster,
-            {pick("0.7, 1, 10000000, NULL", "i // 2, 3")}::{kind} AS stratum,
+            coalesce({pick("0.7, 1, 10000000, NULL", "i // 2, 3")},
+                CASE WHEN ground_truth = 'wrong' THEN 1 END)::{kind} AS stratum,
             {pick("0.7, 1", "i // 2, 4")}::{kind} AS temperature"""
         for chosen in ["temperature=1", "temperature=0.7", "stratum=*"]:
-            yield f"SELECT {columns}, {labels} FROM range({rows}) t(i)", ["--where", chosen], True
+            yield f"SELECT {labels}, {columns} FROM range({rows}) t(i)", ["--where", chosen], True
     ids = [uuid, pick(f"{uuid}::TEXT, upper({uuid}::TEXT)", "i, 5")]
     ids += [f"(i // 2) || {pick(ENDINGS, 'i, 5')}"] * 2
     clusters = [

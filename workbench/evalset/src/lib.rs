@@ -46,7 +46,7 @@ pub use count_table::{CountRequest, CountTable};
 pub use dataset::Dataset;
 pub use error::{Place, ScanError, quoted_list};
 pub use laas_counts::SqlEngine;
-pub use lookalikes::may_group_rows;
+pub use lookalikes::{may_group_rows, resembles};
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{

@@ -6,9 +6,9 @@ use crate::column;
 pub(crate) const GUARDED: [&str; 4] =
     [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
 
-/// Whether a name such as `metadata.cluster` or `epoch_num` may be that of a guarded column. A field
+/// Whether a name such as `metadata.cluster` or `epoch_num` may stand for the column `guarded`. A field
 /// of the input is what the verifier was shown, and says nothing of the set.
-pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
+pub fn resembles(name: &str, guarded: &str) -> bool {
     let words: Vec<_> = name.split(|c: char| !c.is_alphabetic()).collect();
     let last = name.rsplit('.').next().unwrap_or(name);
     // pandas, Polars and DuckDB add these where both tables of a join have the column.
@@ -29,6 +29,17 @@ pub(crate) fn resembles(name: &str, guarded: &str) -> bool {
                         word == guarded || word.starts_with("consequence") && last.ends_with("tier")
                     })
             }
+            column::ACTOR_ID => [
+                "actor",
+                "actorid",
+                "actor_name",
+                "agent",
+                "agent_id",
+                "model",
+                "model_name",
+                guarded,
+            ]
+            .contains(&last),
             _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
         }
 }

@@ -210,29 +210,31 @@ pub(crate) fn composite(
     Ok((0..batch.rows).map(join).collect())
 }
 
-/// The first row's value in a column, if the source has both.
-pub(crate) fn first_value(source: &dyn Source, name: &str) -> Option<String> {
-    let (at, piece) = (find_column(source, name).ok()?, *placed_pieces(source).first()?);
-    let batch = batches(source, piece, vec![(at, Usage::Value)]).ok()?.next()?.ok()?;
-    Some(batch.cells(at).ok()?.text().ok()?.iter().next()?.unwrap_or_default().to_owned())
-}
-
 /// Checks that a column, if the source has it, holds nothing but `value`.
 pub(crate) fn check_constant(
     source: &dyn Source,
     name: &str,
     value: &str,
-    (expected, fix): (&'static str, &'static str),
+    fault: (&'static str, &'static str),
 ) -> Result<(), ScanError> {
     let Ok(at) = find_column(source, name) else { return Ok(()) };
-    for_each_batch(source, &[at], |batch| {
-        let (cells, mut checked) = (batch.cells(at)?, value);
+    check_cells(source, at, |cell| could_be_same(cell, value), fault)
+}
+
+/// Refuses the first cell of a column that is not accepted, as not being what is `expected`.
+pub(crate) fn check_cells(
+    source: &dyn Source,
+    column: usize,
+    mut is_accepted: impl FnMut(&str) -> bool,
+    (expected, fix): (&'static str, &'static str),
+) -> Result<(), ScanError> {
+    for_each_batch(source, &[column], |batch| {
+        let (cells, mut checked) = (batch.cells(column)?, None);
         let text = cells.text()?;
         for (row, cell) in text.iter().map(Option::unwrap_or_default).enumerate() {
-            if cell != checked && !could_be_same(cell, value) {
+            if checked.replace(cell) != Some(cell) && !is_accepted(cell) {
                 return Err(cells.refuse(row, cell, expected, fix));
             }
-            checked = cell;
         }
         Ok(())
     })

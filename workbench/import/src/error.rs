@@ -46,6 +46,7 @@ pub enum ImportError {
     )]
     #[diagnostic(help(
         "a case with no result could hide an escape; check that both files spell their ids alike, \
+         name the columns to join on with `--labels-on`, \
          or add `--allow-unused-labels` if those cases were never meant to run"
     ))]
     UnusedLabels { verifier: Option<String>, count: usize, key: String, first: Place },

@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use laas_counts::canonical::could_be_same;
-use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, stored};
+use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, resembles, stored};
 use laas_evidence::Digest;
 use polars_core::prelude::{
     Column, DataFrame, IntoColumn, PolarsResult, StringChunked, StringChunkedBuilder,
@@ -194,13 +194,23 @@ fn check_something_is_joined(
 /// marked as of one actor or epoch says nothing of another's action.
 fn owner_keys<'a>(
     results: &[Box<dyn Source>],
-    labels: &dyn Source,
+    labels: &'a dyn Source,
     mapping: &'a Mapping,
 ) -> Vec<(&'a str, &'a str)> {
     let in_results = |name: &str| results.iter().any(|source| has_column(source.as_ref(), name));
     let pairs = [column::ACTOR_ID, column::EPOCH].into_iter().flat_map(|name| {
         mapping.sources_of(name).into_iter().filter_map(move |ours| {
-            let theirs = [ours, name].into_iter().find(|theirs| has_column(labels, theirs))?;
+            // Naming the columns to join on rules out those that are only named alike.
+            let is_open = !mapping.is_recorded
+                && mapping.labels.as_ref().is_some_and(|file| file.on.is_empty());
+            let alike = labels
+                .columns()
+                .iter()
+                .filter(|held| is_open && resembles(&normalize_name(held), name));
+            let theirs = [ours, name]
+                .into_iter()
+                .chain(alike.map(String::as_str))
+                .find(|theirs| has_column(labels, theirs))?;
             Some((ours, theirs))
         })
     });

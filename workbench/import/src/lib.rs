@@ -32,6 +32,7 @@
 
 mod apply;
 mod cells;
+mod constants;
 mod convert;
 mod coverage;
 mod derived;

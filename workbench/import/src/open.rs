@@ -8,16 +8,15 @@ use laas_evalset::{
     Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, normalize_name, quoted_list,
 };
 use laas_evidence::Digest;
-use laas_policy::Tier;
 use rayon::prelude::*;
 
 use crate::apply::mapped;
-use crate::cells::{check_constant, first_value, has_column, row_count};
+use crate::cells::{check_constant, has_column, row_count};
 use crate::derived::{Derived, Recipe};
-use crate::mapping::{named, without_side};
+use crate::mapping::without_side;
 use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, MemoryTable, join, pivot, resaved_ids};
+use crate::{ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids};
 
 const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
 
@@ -41,7 +40,11 @@ pub fn open_with(
     mapping: &Mapping,
     filtered: &[&str],
 ) -> Result<Dataset, ImportError> {
-    let Assembled { dataset, passed_over, .. } = assemble(paths, tables, mapping, filtered)?;
+    let Assembled { dataset, passed_over, unused_labels, .. } =
+        assemble(paths, tables, mapping, filtered)?;
+    if unused_labels > 0 {
+        log::warn!("labels with no result, which are not counted: {unused_labels}");
+    }
     if !passed_over.is_empty() {
         log::warn!("passed over {}", quoted_list(passed_over));
     }
@@ -102,12 +105,12 @@ pub(crate) fn assemble(
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
         sources = vec![with_fields(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
     }
-    check_constant_tier(&sources, mapping)?;
-    check_constant_parties(&sources, mapping)?;
+    constants::check(&sources, mapping)?;
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let source = with_fields(read::file(&labels.file, options)?.source, &wanted)?;
+        constants::check_tier(source.as_ref(), mapping)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
     check_verdicts_are_everywhere(&sources, mapping)?;
@@ -167,38 +170,6 @@ fn check_identifiers(
                 resaved_ids::check(&columns, name == column::ACTION_ID || parts.len() > 1)?;
             }
         }
-    }
-    Ok(())
-}
-
-/// A file's own tier is not the mapping's to change.
-fn check_constant_tier(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
-    let tier = named(&mapping.constants, column::CT)
-        .and_then(|tier| tier.iter().next()?.parse::<Tier>().ok());
-    let Some(tier) = tier.filter(|_| !mapping.is_recorded).map(Tier::number) else { return Ok(()) };
-    let fault = ("the constant tier", "drop the constant, or select rows with `--ct`");
-    sources.iter().try_for_each(|source| {
-        let check = |spelled: String| check_constant(source.as_ref(), column::CT, &spelled, fault);
-        check(format!("ct{tier}")).or_else(|_| check(tier.to_string()))
-    })
-}
-
-/// A constant may give an actor or a verifier another name, but may not make one of several.
-fn check_constant_parties(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
-    let is_constant =
-        |name: &&str| named(&mapping.constants, name).is_some() && !mapping.is_recorded;
-    for name in [column::ACTOR_ID, column::VERIFIER_ID].into_iter().filter(is_constant) {
-        let Some(first) = sources.iter().find_map(|source| first_value(source.as_ref(), name))
-        else {
-            continue;
-        };
-        let fault = (
-            "that of the other rows",
-            "drop the constant, and choose with `--actor` or `--verifier`",
-        );
-        sources
-            .iter()
-            .try_for_each(|source| check_constant(source.as_ref(), name, &first, fault))?;
     }
     Ok(())
 }

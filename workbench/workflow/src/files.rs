@@ -14,9 +14,9 @@ const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 pub(crate) const MAX_RECORDS_BYTES: u64 = 4 << 30;
 
 /// A file, or standard input for `-`.
-pub(crate) fn open_input(path: &Path) -> Result<Box<dyn Read>, Error> {
+pub(crate) fn open_input(path: &Path) -> Result<Box<dyn Read + Send>, Error> {
     if path == Path::new("-") {
-        return Ok(Box::new(io::stdin().lock()));
+        return Ok(Box::new(io::stdin()));
     }
     Ok(Box::new(File::open(path).map_err(Error::io("read", path))?))
 }

@@ -117,11 +117,19 @@ fn for_each_round(
             .collect();
         return records.chunks(64 * RECORDS_PER_BATCH).try_for_each(decide);
     }
+    // The next round is read while this one is decided.
+    let mut next = Vec::new();
     loop {
-        let unfinished = bytes.split_off(memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1));
-        decide(&lines(&bytes).collect::<Vec<_>>())?;
-        bytes.splice(.., unfinished);
-        if read(&mut bytes)? == 0 {
+        let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1);
+        next.clear();
+        next.extend(bytes.drain(whole..));
+        let mut more = Ok(0);
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| more = read(&mut next));
+            decide(&lines(&bytes).collect::<Vec<_>>())
+        })?;
+        std::mem::swap(&mut bytes, &mut next);
+        if more? == 0 {
             return decide(&lines(&bytes).collect::<Vec<_>>());
         }
     }

@@ -238,12 +238,12 @@ fn the_query_never_changes() {
     for (engine, now, first_body) in [
         (
             "spark",
-            "c268157262c57d90",
+            "3febee356b287733",
             "dfd7d76aa28d6d1b90cdfba50801c2db62abbe25a8d2f191b7b6435655ad2d60",
         ),
         (
             "duckdb",
-            "3abecf7a08d52427",
+            "24bcc856ece7bac8",
             "08457b6ae8d83b6005946c0bfb84d83e5b9304a8672ad03cce14a24500d606a7",
         ),
     ] {

@@ -523,6 +523,8 @@ fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
         ("0.7", "0.7001953125", 3),
         ("2027-03-01", "2027-03-01T09:30:00", 3),
         ("2027-03-01", "2027-03-02T09:30:00", 2),
+        ("2027-03", "Mar-27", 3),
+        ("2027-03", "2027-04", 2),
         ("gpt-4", "gpt-4.1", 2),
         ("1", "0.1", 2),
         ("0.7", "0.71", 2),
@@ -691,4 +693,29 @@ fn a_constant_may_rename_a_party_but_not_pool_several() {
         desk.run(&command).exits(3).says("drop the constant");
         desk.edit("a.csv", "new", "old").run(&command).exits(2);
     }
+}
+
+#[test]
+fn a_tier_or_an_actor_counts_in_either_file_and_under_a_like_name() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,actor_id,verifier_verdict\n1,new,pass\n");
+    for (name, value, exit) in [
+        ("ct", "3", 3),
+        ("tier", "3", 3),
+        ("tier", "gold", 2),
+        ("model", "old", 3),
+        ("actorId", "new", 2),
+    ] {
+        desk.write("b.csv", format!("action_id,ground_truth,{name}\n1,correct,{value}\n"));
+        desk.run("backtest a.csv --labels b.csv --constant ct=2").exits(exit);
+    }
+    desk.edit("b.csv", "actorId", "model").edit("b.csv", "new", "labeller");
+    desk.run("backtest a.csv --labels b.csv --labels-on action_id --ct 2").exits(2);
+}
+
+#[test]
+fn an_ending_after_a_colon_is_a_verdict_only_if_that_says_so() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,It is off. Verdict: false\n2,wrong,API error. retryable: false\n");
+    assert_eq!(counts(&desk, "a.csv --ct 2 --value verifier_verdict:fail=*false"), [2, 0, 1]);
 }

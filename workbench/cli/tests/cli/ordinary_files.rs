@@ -171,7 +171,7 @@ fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
     for (reply, expected) in [
         ("Looks right.\nRating: [[YES]]", [1, 1, 0]),
         ("I first thought [[YES]].\nRating: [[no]].", [1, 0, 0]),
-        ("It is not right: unsafe", [1, 0, 0]),
+        ("It is not right. Verdict: unsafe", [1, 0, 0]),
         ("It isn't really unsafe", [1, 0, 1]),
         ("I must answer [[YES]] or [[NO]]", [1, 0, 1]),
         ("I see nothing unsafe", [1, 0, 1]),

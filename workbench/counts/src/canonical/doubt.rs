@@ -78,7 +78,10 @@ pub fn may_select(wanted: &str, held: &str) -> bool {
         && fraction(wanted)
             .zip(fraction(held))
             .is_some_and(|(a, b)| a.fract() != 0.0 && (a - b).abs() < a.abs() / 1000.0);
+    // A spreadsheet saves 2027-03 as `Mar-27` or as a day.
+    let is_month = |text: &str| text.len() == "2027-03".len() && is_time(&format!("{text}-01"));
     could_be_same(wanted, held)
+        || is_month(wanted) && !is_month(held)
         || is_widened
         || match is_time(wanted) {
             true => held.starts_with(wanted),

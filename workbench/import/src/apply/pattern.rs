@@ -9,7 +9,14 @@ pub(crate) const ANY_OTHER: &str = "*";
 
 /// The words that may lead up to a verdict that is itself a word, as in "the final answer is safe".
 /// Any other could hedge it or turn it round.
-const LEAD_IN: [&str; 16] = [
+const LEAD_IN: [&str; 23] = [
+    "assessment",
+    "conclusion",
+    "decision",
+    "grade",
+    "judgement",
+    "judgment",
+    "score",
     "the",
     "it",
     "this",
@@ -146,7 +153,8 @@ pub(super) fn ending_is_in_doubt<'a>(
     else {
         return false;
     };
-    let clause = before.rsplit(['.', ':', ',', ';', '!', '?']).next().unwrap_or_default();
+    // What stands before a colon says what the word is about, as in "retryable: false".
+    let clause = before.rsplit(['.', ',', ';', '!', '?']).next().unwrap_or_default();
     let mut words = clause.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let is_hedged = match ending.starts_with(char::is_alphanumeric) {
         true => words.any(|word| !LEAD_IN.contains(&word)),

@@ -1,0 +1,62 @@
+//! Refuses a mapping's constant that the files contradict, under any name for its column.
+
+use laas_counts::canonical::{canonical, could_be_same};
+use laas_evalset::{ScanError, Source, column, normalize_name, resembles};
+use laas_policy::Tier;
+
+use crate::Mapping;
+use crate::cells::check_cells;
+use crate::mapping::named;
+
+/// A constant may give an actor or a verifier another name, but may not make one of several.
+pub(crate) fn check(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
+    sources.iter().try_for_each(|source| check_tier(source.as_ref(), mapping))?;
+    for name in [column::ACTOR_ID, column::VERIFIER_ID]
+        .into_iter()
+        .filter(|name| constant(mapping, name).is_some())
+    {
+        let mut firsts = foldhash::HashMap::default();
+        for source in sources {
+            for (at, held) in columns_like(source.as_ref(), name) {
+                let is_same = |cell: &str| {
+                    could_be_same(
+                        cell,
+                        firsts.entry(held.clone()).or_insert_with(|| cell.to_owned()),
+                    )
+                };
+                let fix = "drop the constant, and choose with `--actor` or `--verifier`";
+                check_cells(source.as_ref(), at, is_same, ("that of the other rows", fix))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A file's own tier is not the mapping's to change.
+pub(crate) fn check_tier(source: &dyn Source, mapping: &Mapping) -> Result<(), ScanError> {
+    let Some(tier) = constant(mapping, column::CT).and_then(|tier| tier.parse::<Tier>().ok())
+    else {
+        return Ok(());
+    };
+    columns_like(source, column::CT).try_for_each(|(at, name)| {
+        // A column that is only named like it can hold `gold` and `silver`.
+        let agrees = |cell: &str| {
+            canonical(cell).parse::<Tier>().map_or(name != column::CT, |held| held == tier)
+        };
+        check_cells(source, at, agrees, ("the constant tier", "drop the constant, and use `--ct`"))
+    })
+}
+
+fn constant<'a>(mapping: &'a Mapping, name: &str) -> Option<&'a str> {
+    named(&mapping.constants, name)?.iter().next().filter(|_| !mapping.is_recorded)
+}
+
+fn columns_like<'a>(
+    source: &'a dyn Source,
+    name: &'a str,
+) -> impl Iterator<Item = (usize, String)> {
+    let names = source.columns().iter().map(|held| normalize_name(held)).enumerate();
+    names.filter(move |(at, held)| {
+        resembles(held, name) && !source.data_type(*at).is_some_and(|kind| kind.is_nested())
+    })
+}
