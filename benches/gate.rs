@@ -97,7 +97,7 @@ fn live(criterion: &mut Criterion) {
     let policy = Policy::new(&Snapshot::load(&registry, &trusted).unwrap()).unwrap();
 
     let signed = |record: Value| {
-        let envelope = Statement::new(from(record), now, Period::days(1)).seal(&key);
+        let envelope = Statement::new(from(record), now, Period::days(1)).seal(&key).unwrap();
         Change::Recorded(Box::new(Signed::open(&envelope, now).unwrap()))
     };
     let evidence = |at: usize| {

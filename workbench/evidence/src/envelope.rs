@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{PublicKey, SecretKey};
+use crate::{KeyError, PublicKey, SecretKey};
 
 /// Why an envelope was not opened.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -37,14 +37,14 @@ struct Signature {
 }
 
 impl Envelope {
-    /// Signs a payload.
-    pub fn seal(payload_type: &str, payload: &[u8], key: &SecretKey) -> Self {
-        let sig = BASE64_STANDARD.encode(key.sign(&signed_bytes(payload_type, payload)));
-        Self {
+    /// Signs a payload. Only a key that is held elsewhere can fail to.
+    pub fn seal(payload_type: &str, payload: &[u8], key: &SecretKey) -> Result<Self, KeyError> {
+        let sig = BASE64_STANDARD.encode(key.sign(&signed_bytes(payload_type, payload))?);
+        Ok(Self {
             payload_type: payload_type.to_owned(),
             payload: BASE64_STANDARD.encode(payload),
             signatures: vec![Signature { keyid: key.public(), sig }],
-        }
+        })
     }
 
     /// The payload and the key that signed it. Whether to trust that key is the caller's question.

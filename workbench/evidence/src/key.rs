@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 const PUBLIC_PREFIX: &str = "ed25519:";
 const SECRET_PREFIX: &str = "ed25519-secret:";
+const PROGRAM_PREFIX: &str = "ed25519-program:";
 
 /// Why a key could not be made or read. No message repeats the text, which may be a secret.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -39,6 +41,15 @@ pub enum KeyError {
     /// A trust file that trusts nobody.
     #[error("no key is listed")]
     Empty,
+    /// The program that holds a key did not sign.
+    #[error("the signing program of {key} {fault}")]
+    #[diagnostic(help("it reads a message on standard input, and prints its Ed25519 signature"))]
+    Program {
+        /// The key.
+        key: PublicKey,
+        /// What it did.
+        fault: String,
+    },
     /// The system gave no randomness.
     #[error("cannot get randomness for a new key: {0}")]
     Randomness(getrandom::Error),
@@ -137,28 +148,78 @@ impl fmt::Display for PublicKey {
 crate::stored_as_text!(PublicKey, "^ed25519:[0-9a-f]{64}$");
 
 /// A private key. It has no `Display` or `Debug`, so that it cannot end up in a message.
-pub struct SecretKey(SigningKey);
+pub struct SecretKey(Holder);
+
+/// Runs a command line on some input, and gives its output or what went wrong.
+pub type RunProgram = fn(command: &str, input: &[u8]) -> Result<Vec<u8>, String>;
+
+enum Holder {
+    Here(Box<SigningKey>),
+    Program { public: PublicKey, command: String, run: RunProgram },
+}
 
 impl SecretKey {
+    fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(Holder::Here(Box::new(SigningKey::from_bytes(seed))))
+    }
+
     /// A new key from the system's randomness.
     pub fn generate() -> Result<Self, KeyError> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(KeyError::Randomness)?;
-        Ok(Self(SigningKey::from_bytes(&seed)))
+        Ok(Self::from_seed(&seed))
+    }
+
+    /// A key that only a program can sign with. It fails unless the program shows that it can.
+    pub fn held_by(public: PublicKey, command: &str, run: RunProgram) -> Result<Self, KeyError> {
+        let key = Self(Holder::Program { public, command: command.to_owned(), run });
+        // No envelope's signed bytes start like this.
+        key.sign(b"laas checks that this program holds the key").map(|_| key)
+    }
+
+    /// Reads the key file of `public`, which holds either the secret or a program's command line.
+    pub fn read(text: &str, public: PublicKey, run: RunProgram) -> Result<Self, KeyError> {
+        let command = text.trim().strip_prefix(PROGRAM_PREFIX).map(str::to_owned);
+        command.map_or_else(
+            || text.parse(),
+            |command| Ok(Self(Holder::Program { public, command, run })),
+        )
     }
 
     /// The key that checks this one's signatures.
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key().to_bytes())
+        match &self.0 {
+            Holder::Here(key) => PublicKey(key.verifying_key().to_bytes()),
+            Holder::Program { public, .. } => *public,
+        }
+    }
+
+    /// Whether its secret is outside this process.
+    pub fn is_held_elsewhere(&self) -> bool {
+        matches!(self.0, Holder::Program { .. })
     }
 
     /// The text of its key file.
     pub fn reveal(&self) -> String {
-        format!("{SECRET_PREFIX}{}\n", hex::encode(self.0.to_bytes()))
+        match &self.0 {
+            Holder::Here(key) => format!("{SECRET_PREFIX}{}\n", hex::encode(key.to_bytes())),
+            Holder::Program { command, .. } => format!("{PROGRAM_PREFIX}{command}\n"),
+        }
     }
 
-    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
-        self.0.sign(message).to_bytes().to_vec()
+    pub(crate) fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
+        let (key, command, run) = match &self.0 {
+            Holder::Here(key) => return Ok(key.sign(message).to_bytes().to_vec()),
+            Holder::Program { public, command, run } => (*public, command, run),
+        };
+        let printed = run(command, message).map_err(|fault| KeyError::Program { key, fault })?;
+        let unwrapped =
+            Vec::from_iter(printed.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+        let readings = [BASE64_STANDARD.decode(unwrapped).ok(), Some(printed)];
+        // A wrong signature in a log that only grows could never be taken back.
+        let fault = "printed no signature by that key".to_owned();
+        let sound = readings.into_iter().flatten().find(|signature| key.signed(message, signature));
+        sound.ok_or(KeyError::Program { key, fault })
     }
 }
 
@@ -166,8 +227,9 @@ impl FromStr for SecretKey {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let seed = key_bytes(text.trim(), SECRET_PREFIX).ok_or(KeyError::Secret)?;
-        Ok(Self(SigningKey::from_bytes(&seed)))
+        key_bytes(text.trim(), SECRET_PREFIX)
+            .map(|seed| Self::from_seed(&seed))
+            .ok_or(KeyError::Secret)
     }
 }
 

@@ -8,7 +8,7 @@
 //! use laas_evidence::{Envelope, SecretKey};
 //!
 //! let key = SecretKey::generate()?;
-//! let sealed = Envelope::seal("text/plain", b"1 escape in 3,000", &key);
+//! let sealed = Envelope::seal("text/plain", b"1 escape in 3,000", &key)?;
 //! let (payload, signer) = sealed.open("text/plain")?;
 //! assert_eq!((payload.as_slice(), signer), (&b"1 escape in 3,000"[..], key.public()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -23,7 +23,9 @@ mod party;
 pub use digest::{Digest, NotADigest, canonical_json};
 pub use document::{Document, EvidenceId, EvidenceKind, NotAnEvidenceId};
 pub use envelope::{Envelope, EnvelopeError, signed_bytes};
-pub use key::{Independence, KeyError, PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
+pub use key::{
+    Independence, KeyError, PublicKey, Role, RunProgram, SecretKey, TrustedKey, TrustedKeys,
+};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

@@ -21,7 +21,7 @@ fn an_envelope_matches_an_independent_signer() {
             "sig": "x8C42/OkU4z37LDC5pamTcQZTQfPyTXZ3TA7/ZdCmyoiJJmF0LSYTZNSyG/fVxKWqjpw4Jevlqk8rCoETixLDA==",
         }],
     });
-    let envelope = Envelope::seal(HELLO, b"hello world", &key());
+    let envelope = Envelope::seal(HELLO, b"hello world", &key()).unwrap();
     assert_eq!(json!(envelope), expected);
     assert_eq!(envelope.open(HELLO), Ok((b"hello world".to_vec(), key().public())));
 }
@@ -37,7 +37,7 @@ fn an_altered_envelope_does_not_open() {
         ("/signatures/0/sig", json!(""), HELLO),
         ("/signatures/0/keyid", other, HELLO),
     ] {
-        let mut altered = json!(Envelope::seal(HELLO, b"hello world", &key()));
+        let mut altered = json!(Envelope::seal(HELLO, b"hello world", &key()).unwrap());
         *altered.pointer_mut(pointer).unwrap() = value;
         let altered: Envelope = serde_json::from_value(altered).unwrap();
         assert!(altered.open(opened_as).is_err(), "{pointer}");

@@ -143,7 +143,9 @@ impl Served {
         {
             return Err("the review is not the one that was shown".to_owned());
         }
-        let signed = Statement::new(record, Timestamp::now(), valid_for).seal(key);
+        let signed = Statement::new(record, Timestamp::now(), valid_for)
+            .seal(key)
+            .map_err(|cause| cause.to_string())?;
         let stored = gate.submit(signed).map_err(|cause| cause.to_string())?;
         stored.findings.first().map_or(Ok(done), |found| Err(found.message.to_string()))
     }

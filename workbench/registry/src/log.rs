@@ -121,11 +121,18 @@ impl Log {
     }
 
     /// Adds an event's line and signs the new tree.
-    pub fn append(&mut self, digest: Digest, event: &Event, key: &SecretKey) {
+    pub fn append(
+        &mut self,
+        digest: Digest,
+        event: &Event,
+        key: &SecretKey,
+    ) -> Result<(), RegistryError> {
         self.tree.push(line_for(self.size() + 1, digest, event));
         self.digests.push(digest);
-        let envelope = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&self.checkpoint()), key);
+        let envelope = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&self.checkpoint()), key)
+            .map_err(|cause| RegistryError::Refused(cause.to_string()))?;
         self.signed_checkpoint = String::from_utf8_lossy(&canonical_json(&envelope)).into_owned();
+        Ok(())
     }
 
     /// The content of its file.

@@ -167,7 +167,7 @@ impl Publisher {
             Predicate { sequence, previous: self.log.last_digest(), recorded_at, reason, event }
                 .seal(key)?;
         let mut log = self.log.clone();
-        log.append(Digest::of(&sealed), &entry.event, key);
+        log.append(Digest::of(&sealed), &entry.event, key)?;
 
         let mut files =
             vec![(PENDING_LOG.to_owned(), log.text().into_bytes()), (event_path(sequence), sealed)];

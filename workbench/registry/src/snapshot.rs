@@ -1,6 +1,6 @@
 //! A registry whose every byte has been checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use laas_evidence::{Document, EvidenceId, Name, TrustedKeys};
@@ -10,6 +10,10 @@ use rayon::prelude::*;
 use crate::files::{self, FORMAT_FILE, Files, GIT_FILES, LOG, event_path, evidence_path};
 use crate::log::Log;
 use crate::{Checkpoint, Ledger, Proof, RegistryError};
+
+/// The kinds of event that a reader may be a little late to see. Any other takes something away.
+const CAN_WAIT: [&str; 6] =
+    ["key-added", "bundle-pinned", "rules-pinned", "qualified", "tuned", "audit-started"];
 
 /// A verified registry, as it stood when it was read.
 pub struct Snapshot {
@@ -25,7 +29,9 @@ impl Snapshot {
     pub fn load(folder: &Path, trusted: &TrustedKeys) -> Result<Self, RegistryError> {
         let _lock = files::lock(folder, false)?;
         let files = Files::Folder(folder.to_owned());
-        for (name, content) in GIT_FILES {
+        // They are only for git, and many ways of copying a folder leave them out.
+        for (name, content) in GIT_FILES.into_iter().filter(|(name, _)| folder.join(name).exists())
+        {
             if files.read(name)? != content.as_bytes() {
                 return Err(RegistryError::damaged(name, "has been changed"));
             }
@@ -46,10 +52,7 @@ impl Snapshot {
             return Err(error);
         }
 
-        let fixed = [FORMAT_FILE, LOG].into_iter().chain(GIT_FILES.map(|(name, _)| name));
-        let mut expected: std::collections::HashSet<_> = fixed.map(str::to_owned).collect();
-        expected.extend(ledger.entries().iter().map(|entry| event_path(entry.sequence)));
-        expected.extend(evidence.iter().copied().map(evidence_path));
+        let mut expected = Self::names(&ledger, &evidence);
         expected.extend(files.unfinished(&log, &ledger)?);
         if let Some(stray) = files.list()?.into_iter().filter(|name| !expected.contains(name)).min()
         {
@@ -78,6 +81,32 @@ impl Snapshot {
     /// The file that every change to the registry in a folder replaces.
     pub fn log_path(folder: &Path) -> std::path::PathBuf {
         folder.join(LOG)
+    }
+
+    /// Whether a later reading's fault can be that of an addition whose files are still arriving:
+    /// it is in no file that this reading verified, and the log announces nothing that cannot wait.
+    pub fn awaits(&self, fault: &RegistryError) -> bool {
+        let RegistryError::Damaged { file, .. } = fault else { return false };
+        let log = self.files.read(LOG).and_then(|bytes| Log::parse(LOG, &bytes));
+        let can_wait = log.is_ok_and(|(log, _)| {
+            let mut added = log.lines().filter(|line| line.sequence > self.log.size());
+            log.prove_consistency(&self.checkpoint()).is_ok()
+                && added.all(|line| {
+                    line.text.split(' ').nth(2).is_some_and(|kind| CAN_WAIT.contains(&kind))
+                })
+        });
+        can_wait && !Self::names(&self.ledger, &self.evidence).contains(file)
+    }
+
+    /// The files that a registry with these events has.
+    fn names(ledger: &Ledger, evidence: &BTreeSet<EvidenceId>) -> HashSet<String> {
+        let fixed = [FORMAT_FILE, LOG].into_iter().chain(GIT_FILES.map(|(name, _)| name));
+        let events = ledger.entries().iter().map(|entry| event_path(entry.sequence));
+        fixed
+            .map(str::to_owned)
+            .chain(events)
+            .chain(evidence.iter().copied().map(evidence_path))
+            .collect()
     }
 
     /// Whether `bundle` says what the pinned one says, however it is laid out.

@@ -75,7 +75,8 @@ impl Predicate {
             predicate_type: PREDICATE_TYPE.to_owned(),
             predicate: self,
         };
-        let envelope = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&statement), key);
+        let envelope = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&statement), key)
+            .map_err(|cause| RegistryError::Refused(cause.to_string()))?;
         let bytes = serde_json::to_vec_pretty(&EventFile { statement, envelope });
         Ok([bytes.map_err(|cause| RegistryError::Refused(cause.to_string()))?, b"\n".into()]
             .concat())

@@ -206,7 +206,7 @@ impl Trace {
             root: Span::root(&chosen),
             obligations: Obligation::ALL.map(coverage).into(),
         };
-        let summary = Envelope::seal(SUMMARY_TYPE, &canonical_json(&summary), key);
+        let summary = Envelope::seal(SUMMARY_TYPE, &canonical_json(&summary), key)?;
         Ok(Attestation { summary, anchors, sample, countersignatures: Vec::new() })
     }
 }
@@ -328,7 +328,7 @@ impl Attestation {
                 COUNTERSIGNATURE_TYPE,
                 &canonical_json(&summary),
                 key,
-            ));
+            )?);
         }
         let attested = self.verify(signers, kept)?;
         let counts = attested.auditors.contains(&key.public());

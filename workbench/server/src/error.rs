@@ -29,6 +29,32 @@ pub enum Error {
     #[error("the gate cannot use its state: {0}")]
     Storage(#[from] rusqlite::Error),
 
+    #[error("the gate cannot use its state: {0}")]
+    Database(String),
+
+    #[error("the gate cannot reach its database: {0}")]
+    DatabaseAway(String),
+
+    #[error("the state's address cannot be read: {0}")]
+    #[diagnostic(help("give a folder, or postgres://USER@HOST:5432/DATABASE"))]
+    BadAddress(&'static str),
+
+    #[error("the database role that would serve could rewrite the trace")]
+    #[diagnostic(help(
+        "serve as a role that owns nothing; `laas gate init --serving-role ROLE` gives it what it needs"
+    ))]
+    RoleTooStrong,
+
+    #[error("on {0}, tokens would cross the network in the clear")]
+    #[diagnostic(help(
+        "give `--tls-cert` and `--tls-key`, or `--behind-tls-proxy` if a proxy in front ends TLS"
+    ))]
+    InTheClear(std::net::SocketAddr),
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Key(#[from] laas_evidence::KeyError),
+
     #[error("cannot use `{file}`: {cause}")]
     Io { file: String, cause: std::io::Error },
 
@@ -48,7 +74,7 @@ pub enum Error {
 
     #[error("no gate has kept its state in `{0}`")]
     #[diagnostic(help(
-        "name its folder with `--state`, bring it back with `laas gate restore`, or make a new one with `laas gate init`"
+        "name it with `--state`, bring it back with `laas gate restore`, or make a new one with `laas gate init`"
     ))]
     NoState(String),
 
@@ -60,6 +86,10 @@ pub enum Error {
         "the gate's state may have been put back from a copy: {0}; `laas gate restore` takes it on"
     )]
     Copied(String),
+
+    #[error("the gate's state has been moved to `{0}`")]
+    #[diagnostic(help("name that with `--state`"))]
+    Moved(String),
 
     #[error(
         "the clock has leapt ahead by more than an hour; put it right, or if it is right, run `laas gate clock`"

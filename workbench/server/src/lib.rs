@@ -14,10 +14,10 @@
 //! # let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture");
 //! # let (registry, trust_file) = (fixture.join("registry"), fixture.join("trust.pub"));
 //! # let scratch = tempfile::tempdir()?;
-//! # let (folder, witnesses) = (scratch.path().join("state"), scratch.path().join("witnesses"));
+//! # let (address, witnesses) = (scratch.path().join("state").into(), scratch.path().join("witnesses"));
 //! let origin = Origin { registry, trusted: std::fs::read_to_string(trust_file)?.parse()? };
 //! let clock = laas_server::system_clock();
-//! let state = GateState::create(StateOptions { folder, origin, witnesses, protected: true, clock })?;
+//! let state = GateState::create(StateOptions { address, origin, witnesses, protected: true, clock })?;
 //! let gate = GateService::start(state, Arc::new(NoVerifiers), None)?;
 //!
 //! let proposal = laas_server::api::read(br#"{"actor": "payments-agent", "tool": "ledger.read"}"#)?;
@@ -46,6 +46,7 @@ mod service;
 mod shadow;
 mod state;
 mod store;
+mod tls;
 mod tokenizer;
 pub mod trace;
 mod verdicts;
@@ -60,8 +61,10 @@ pub use error::Error;
 pub use http::{Server, openapi};
 pub use inputs::KeptInput;
 pub use recovery::{ClockSet, Restored};
-pub use service::{Anchoring, GateService, Operation, wait};
+pub use service::{AnchorArchive, Anchoring, FindKey, GateService, Operation, wait};
 pub use state::{GateState, StateOptions, Transaction};
+pub use store::{DatabaseAddress, StateAddress};
+pub use tls::Transport;
 pub use verifiers::{Asked, NoVerifiers, Shown, Verifiers};
 pub use watch::Origin;
 

@@ -1,4 +1,4 @@
-//! Backups, and the two recoveries: from a copy of the state, and from a wrong clock.
+//! Backups, moves, and the two recoveries: from a copy of the state, and from a wrong clock.
 
 use std::path::Path;
 
@@ -6,62 +6,95 @@ use laas_gate::live::{Change, Reset};
 pub use laas_results::live::{ClockSet, Restored};
 
 use crate::clock::{MAX_JITTER, MAX_STEP};
-use crate::state::Recovering;
-use crate::store::Store;
+use crate::state::{MOVED_TO, Recovering};
+use crate::store::{GateRow, Store};
 use crate::trace::{Event, Tail};
-use crate::witness::Witness;
-use crate::{Error, GateState, StateOptions, Transaction};
+use crate::witness::{Mark, Witness};
+use crate::{Error, GateState, StateAddress, StateOptions, Transaction};
 
 impl GateState {
-    /// Writes a whole copy of the state in a folder to a new file, while its gate runs. Gives how
+    /// Writes a whole copy of a state to a new file, while its gate runs. Gives how
     /// many entries the copy has at least.
-    pub fn back_up(folder: &Path, file: &Path) -> Result<u64, Error> {
-        let store = Store::open(folder)?;
+    pub fn back_up(address: &StateAddress, file: &Path) -> Result<u64, Error> {
+        let store = Store::open(address)?;
         let entries = Tail::read(&store)?.sequence;
         store.copy_to(file).map(|()| entries)
     }
 
-    /// Puts a backup in a folder that has no state or, with none, takes on the state that is there.
+    /// Moves the state from its folder to a database that has none, and shuts what is left behind.
+    /// Gives how many entries it has.
+    pub fn move_to(self, target: &StateAddress) -> Result<u64, Error> {
+        if self.options.address.is_shared() || !target.is_shared() {
+            return Err(Error::Conflict("a state moves from a folder to a database"));
+        }
+        let reason = format!("{MOVED_TO}{target}");
+        self.store.begin()?;
+        let (gate, end) = (self.store.gate()?, Tail::read(&self.store)?.mark());
+        // A move that was cut short between its two commits may be made again.
+        let gate = GateRow { shut: gate.shut.filter(|why| *why != reason), ..gate };
+        self.check_witness(&gate, end)?;
+        let copy = self.store.copy_into(target)?;
+        copy.shut(None)?;
+        // It has taken every row by now. From here there is never more than one state in use.
+        Tail::read(&copy)?;
+        self.store.shut(Some(&reason))?;
+        self.store.commit()?;
+        copy.commit().map(|()| end.0)
+    }
+
+    /// Puts a backup at an address that has no state or, with none, takes on the state that is there.
     pub fn restore(
         options: StateOptions,
         backup: Option<&Path>,
         reason: String,
     ) -> Result<Restored, Error> {
         if let Some(backup) = backup {
-            if Store::exists(&options.folder) {
+            if Store::exists(&options.address)? {
                 return Err(Error::Conflict(
-                    "the folder has a state already; move it aside, or name a new folder",
+                    "there is a state there already; move it aside, or name a new folder or database",
                 ));
             }
-            Store::unpack(backup, &options.folder)?;
+            Store::unpack(backup, &options.address)?;
         }
         let mut state = Self::open(options)?;
-        // On another machine, the witness may have been brought to where new ones go.
-        let known = Some(state.store.gate()?.witness).filter(|path| path.exists());
-        let path =
-            known.map_or_else(|| Witness::path_in(&state.options.witnesses, &state.id), Ok)?;
-        let end = Tail::read(&state.store)?.mark();
-        let lost = match Witness::lock(&path).and_then(|witness| witness.check(&state.store, end)) {
-            Err(Error::Copied(why)) => Some(why),
-            sound => sound.map(|()| None)?,
+        let (gate, end) = (state.store.gate()?, Tail::read(&state.store)?.mark());
+        let lost = match state.options.address {
+            StateAddress::Database(_) => {
+                Some("no one witness speaks for all of a database's gates".to_owned())
+            }
+            StateAddress::Folder(_) => state.take_on_witness(&gate, Mark { epoch: 0, end })?,
         };
-        let restored = Restored { entries: end.0, lost };
-        // An empty file is a damaged witness, so a restore that is cut short leaves the gate shut.
-        if !path.exists() {
-            crate::store::create_private(&path).map_err(Error::io(&path))?;
-        }
-        state.store.set_witness(&path)?;
+        let restored = Restored { entries: end.0, lost: gate.shut.or(lost) };
         state.transact_as(Some(Recovering::Copy), |transaction| {
             let (lost, now) = (restored.lost.clone(), transaction.now);
             transaction.append(None, Event::Restored { lost, reason })?;
             transaction.weighty = true;
             if restored.lost.is_some() {
+                transaction.store.shut(None)?;
+                transaction.store.start_epoch(now)?;
                 transaction.store.remove_credentials(None)?;
                 transaction.store.note_lost_amounts(now)?;
                 transaction.reset()?;
             }
             Ok(restored)
         })
+    }
+
+    /// Finds or makes a file's witness, and says what that shows to be lost.
+    fn take_on_witness(&self, gate: &GateRow, end: Mark) -> Result<Option<String>, Error> {
+        // On another machine, the witness may have been brought to where new ones go.
+        let known = Some(gate.witness.clone()).filter(|path| path.exists());
+        let path = known.map_or_else(|| Witness::path_in(&self.options.witnesses, &self.id), Ok)?;
+        let lost = match Witness::lock(&path).and_then(|witness| witness.missing(&self.store, end))
+        {
+            Err(Error::Copied(why)) => Some(why),
+            told => told?,
+        };
+        // An empty file is a damaged witness, so a restore that is cut short leaves the gate shut.
+        if !path.exists() {
+            crate::store::create_private(&path).map_err(Error::io(&path))?;
+        }
+        self.store.set_witness(&path).map(|()| lost)
     }
 
     /// Sets the gate's time to this machine's clock, on the record.

@@ -5,26 +5,31 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use laas_evidence::Envelope;
 use laas_gate::live::{Change, Knowledge, Policy};
+use laas_registry::Ledger;
 
 use crate::clock::{Time, Timekeeper};
-use crate::store::Store;
+use crate::service::DecisionLine;
+use crate::store::{GateRow, Store};
 use crate::tokenizer::Tokenizer;
 use crate::trace::{Event, Tail};
-use crate::watch::{Origin, RegistryWatch};
-use crate::witness::Witness;
-use crate::{Clock, Error};
+use crate::watch::{InForce, Origin, RegistryWatch};
+use crate::witness::{Mark, TracePosition, Witness};
+use crate::{Clock, Error, StateAddress};
+
+/// How the reason starts when a state is shut because it has been moved.
+pub(crate) const MOVED_TO: &str = "it was moved to ";
 
 /// Where a gate's state is, and what it runs on.
 #[derive(Clone)]
 pub struct StateOptions {
-    /// The state's folder.
-    pub folder: PathBuf,
+    /// The state's folder or database.
+    pub address: StateAddress,
     /// The registry. It must verify, must have a signed bundle and rules, and must extend the one
     /// that this state last saw.
     pub origin: Origin,
     /// Where a new witness goes. It must never be put back from a copy together with the state.
     pub witnesses: PathBuf,
-    /// Declares that the actor can touch neither this process nor the folder.
+    /// Declares that the actor can touch neither this process nor the state.
     pub protected: bool,
     /// The time.
     pub clock: Clock,
@@ -41,12 +46,14 @@ pub struct GateState {
     knowledge: Knowledge,
     /// The last entry that `knowledge` reflects.
     read_to: u64,
+    epoch: u64,
 }
 
 /// One transaction, at one time and under one policy.
 pub struct Transaction<'a> {
     pub(crate) store: &'a Store,
     pub(crate) policy: &'a Policy,
+    pub(crate) ledger: &'a Ledger,
     pub(crate) knowledge: &'a mut Knowledge,
     pub(crate) gate_id: &'a str,
     pub(crate) tokenizer: &'a Tokenizer,
@@ -61,6 +68,7 @@ pub struct Transaction<'a> {
     pub(crate) tail: Tail,
     /// Whether it spent a grant or learnt something, which the witness must never forget.
     pub(crate) weighty: bool,
+    pub(crate) decided: Vec<DecisionLine>,
 }
 
 /// The one guard that a recovery may pass.
@@ -71,36 +79,71 @@ pub(crate) enum Recovering {
 }
 
 impl GateState {
-    /// Opens the state in a folder, and makes it if there is none.
+    /// Opens the state, and makes it if there is none.
     pub fn create(options: StateOptions) -> Result<Self, Error> {
         let snapshot = options.origin.snapshot()?;
         Policy::new(&snapshot)?;
-        Store::create(&options.folder, &snapshot.checkpoint())?;
+        Store::create(&options.address, &snapshot.checkpoint())?;
         Self::open(options)
     }
 
-    /// Whether no state has been made in this folder, as far as its witnesses show.
+    /// Whether no state has been made at this address, as far as its witnesses show.
     pub fn is_new(options: &StateOptions) -> Result<bool, Error> {
-        let made = Witness::folder_mark(&options.witnesses, &options.folder)?.exists();
-        Ok(!made && !Store::exists(&options.folder))
+        let made = Witness::address_mark(&options.witnesses, &options.address)?.exists();
+        Ok(!made && !Store::exists(&options.address)?)
     }
 
-    /// Opens a state that exists. A gate on a mistyped folder would have forgotten everything.
+    /// Opens a state that exists. A gate on a mistyped address would have forgotten everything.
     pub fn open(options: StateOptions) -> Result<Self, Error> {
-        let (watch, store) = RegistryWatch::start(options.origin.clone(), || {
-            Store::open_current(&options.folder, |gate| {
-                let path = Witness::path_in(&options.witnesses, gate)?;
-                if std::path::absolute(&options.folder).is_ok_and(|own| path.starts_with(own)) {
-                    let cause = std::io::Error::other("it would be copied with the state");
-                    return Err(Error::NoWitness { file: path.display().to_string(), cause });
+        let StateOptions { address, witnesses, .. } = &options;
+        let make_witness = |gate: &str| {
+            let path = Witness::path_in(witnesses, gate)?;
+            if let StateAddress::Folder(folder) = address
+                && std::path::absolute(folder).is_ok_and(|own| path.starts_with(own))
+            {
+                let cause = std::io::Error::other("it would be copied with the state");
+                return Err(Error::NoWitness { file: path.display().to_string(), cause });
+            }
+            Witness::create(&Witness::address_mark(witnesses, address)?)?;
+            Witness::create(&path).map(|()| path)
+        };
+        let mut watch = RegistryWatch::start(options.origin.clone())?;
+        let store = Store::open_current(address, make_witness)?;
+        let ((id, tokenizer), gate) = (store.identity()?, store.gate()?);
+        // Any number of gates may join a database.
+        if address.is_shared() {
+            make_witness(&id)?;
+        }
+        watch.current((options.clock)().steady)?.extends(&gate.checkpoint)?;
+        let (timekeeper, knowledge, epoch) =
+            (Timekeeper::default(), Knowledge::default(), gate.epoch);
+        Ok(Self { options, store, id, watch, tokenizer, timekeeper, knowledge, read_to: 0, epoch })
+    }
+
+    /// Lets a role of the state's database serve, and do nothing else to it.
+    pub fn grant_serving(address: &StateAddress, role: &str) -> Result<(), Error> {
+        let store = Store::open(address)?;
+        store.begin()?;
+        store.grant_serving(role)?;
+        store.commit()
+    }
+
+    /// Refuses a database role that could rewrite the trace. On the gate's own machine it is
+    /// allowed, as a file of the gate's own is.
+    pub fn check_serving_role(&self) -> Result<(), Error> {
+        match &self.options.address {
+            StateAddress::Database(database) if self.store.role_could_rewrite()? => {
+                if !database.is_on_this_machine() {
+                    return Err(Error::RoleTooStrong);
                 }
-                Witness::create(&Witness::folder_mark(&options.witnesses, &options.folder)?)?;
-                Witness::create(&path).map(|()| path)
-            })
-        })?;
-        let (id, tokenizer) = store.identity()?;
-        let (timekeeper, knowledge) = Default::default();
-        Ok(Self { options, store, id, watch, tokenizer, timekeeper, knowledge, read_to: 0 })
+                crate::log(format_args!(
+                    "{}; see `laas gate init --serving-role`",
+                    Error::RoleTooStrong
+                ));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Runs a job and returns once what it wrote is on the disk. After a fault nothing is kept.
@@ -117,10 +160,9 @@ impl GateState {
         recovering: Option<Recovering>,
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let policy = self.watch.current(&self.store)?;
         self.store.begin()?;
         let revision = self.knowledge.revision();
-        let outcome = self.attempt(&policy, recovering, job);
+        let outcome = self.attempt(recovering, job);
         self.store.roll_back();
         if outcome.is_err() && self.knowledge.revision() != revision {
             // It may hold changes that were just undone.
@@ -134,17 +176,33 @@ impl GateState {
     /// The outer error is a fault, after which nothing has been committed.
     fn attempt<T>(
         &mut self,
-        policy: &Policy,
         recovering: Option<Recovering>,
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<Result<T, Error>, Error> {
-        let (gate, tail, changes) =
-            (self.store.gate()?, Tail::read(&self.store)?, self.store.changes());
-        let mut witness = Witness::lock(&gate.witness)?;
-        if recovering != Some(Recovering::Copy) {
-            witness.check(&self.store, tail.mark())?;
+        // Only now, since another gate may have applied a newer registry while this one waited.
+        let in_force = self.watch.current((self.options.clock)().steady)?;
+        let InForce { snapshot, checkpoint, policy } = &*in_force;
+        let (gate, tail) = (self.store.gate()?, Tail::read(&self.store)?);
+        if gate.id != self.id {
+            return Err(Error::Unavailable(
+                "another gate's state has taken this one's place".to_owned(),
+            ));
+        }
+        let witness = match recovering {
+            Some(Recovering::Copy) => self.lock_witness(&gate)?,
+            _ => self.check_witness(&gate, tail.mark())?,
+        };
+        // The database's lock orders its gates, and unlike a file's it is taken from one that hangs.
+        let witness = Some(witness).filter(|_| !self.options.address.is_shared());
+        in_force.extends(&gate.checkpoint)?;
+        if *checkpoint != gate.checkpoint {
+            self.store.set_checkpoint(checkpoint)?;
+        }
+        if std::mem::replace(&mut self.epoch, gate.epoch) != gate.epoch {
+            (self.knowledge, self.read_to) = (Knowledge::default(), 0);
         }
         self.catch_up(tail.sequence)?;
+        let changes = self.store.changes()?;
         let reading = (self.options.clock)();
         let time = self.timekeeper.tell(reading, &gate, tail.at);
         let (Time::Sound(now) | Time::Behind(now) | Time::Leapt(now)) = time;
@@ -152,6 +210,7 @@ impl GateState {
         let mut transaction = Transaction {
             store: &self.store,
             policy,
+            ledger: snapshot.ledger(),
             knowledge: &mut self.knowledge,
             gate_id: &self.id,
             tokenizer: &self.tokenizer,
@@ -162,6 +221,7 @@ impl GateState {
             forgot_at: gate.forgot_at,
             tail,
             weighty: false,
+            decided: Vec::new(),
         };
         if leapt != gate.leapt {
             self.store.set_leapt(leapt)?;
@@ -181,13 +241,57 @@ impl GateState {
         let Transaction { tail, now, weighty, .. } = transaction;
         tail.write(&self.store)?;
         // An entry has its own time. Without one, what was removed must not seem to be due still.
-        if tail.sequence == before && self.store.changes() != changes {
+        if tail.sequence == before && self.store.changes()? != changes {
             self.store.set_time(now)?;
         }
+        // A restore may have begun a new epoch.
+        let gate = if recovering.is_some() { self.store.gate()? } else { gate };
         self.store.commit()?;
         self.read_to = tail.sequence;
-        witness.advance(tail.mark(), weighty)?;
+        let (mark, held) = (self.mark(&gate, tail.mark()), witness.is_some());
+        let mut witness = witness.map_or_else(|| self.lock_witness(&gate), Ok)?;
+        if held || !witness.is_past(mark) {
+            witness.advance(mark)?;
+        }
+        if weighty {
+            witness.sync()?;
+        }
         Ok(outcome)
+    }
+
+    fn mark(&self, gate: &GateRow, end: TracePosition) -> Mark {
+        Mark { epoch: if self.options.address.is_shared() { gate.epoch } else { 0 }, end }
+    }
+
+    fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
+        match self.options.address {
+            StateAddress::Folder(_) => Witness::lock(&gate.witness),
+            StateAddress::Database(_) => {
+                Witness::lock(&Witness::path_in(&self.options.witnesses, &self.id)?)
+            }
+        }
+    }
+
+    /// Fails if the state is shut, or is behind its witness. It must come first in a transaction.
+    pub(crate) fn check_witness(
+        &self,
+        gate: &GateRow,
+        end: TracePosition,
+    ) -> Result<Witness, Error> {
+        if let Some(why) = &gate.shut {
+            let moved = why.strip_prefix(MOVED_TO).map(|to| Error::Moved(to.to_owned()));
+            return Err(moved.unwrap_or_else(|| Error::Copied(why.clone())));
+        }
+        let witness = self.lock_witness(gate)?;
+        let Some(why) = witness.missing(&self.store, self.mark(gate, end))? else {
+            return Ok(witness);
+        };
+        // The other gates' witnesses may not have seen what this one has.
+        if self.options.address.is_shared() {
+            self.store.shut(Some(&why))?;
+            self.store.commit()?;
+        }
+        Err(Error::Copied(why))
     }
 
     fn catch_up(&mut self, last: u64) -> Result<(), Error> {

@@ -8,12 +8,15 @@ use std::time::{Duration, Instant, SystemTime};
 use laas_evidence::TrustedKeys;
 use laas_gate::Snapshot;
 use laas_gate::live::Policy;
+use laas_registry::Checkpoint;
 
 use crate::Error;
-use crate::store::Store;
 
 /// A registry that does not verify is read again this often, since it may be half copied.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// For this long, an addition that has partly arrived is as one that has not arrived yet.
+const LONGEST_ARRIVAL: Duration = Duration::from_secs(60);
+const OVERWRITE_PAUSE: Duration = Duration::from_millis(50);
 /// Every file is looked at this often, or less in a registry so large that it would cost more than
 /// one part in `SURVEY_SHARE` of the gate's time.
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
@@ -52,32 +55,61 @@ impl Origin {
     }
 }
 
+/// A verified registry, and the policy that it makes.
+pub(crate) struct InForce {
+    pub snapshot: Snapshot,
+    pub checkpoint: Checkpoint,
+    pub policy: Policy,
+}
+
+/// Why the registry's folder cannot be read as it stands.
+struct Fault {
+    cause: String,
+    tried: Instant,
+    /// If all that is amiss is an addition that has not wholly arrived: since when, by the
+    /// steady clock.
+    arriving_since: Option<Duration>,
+}
+
 pub(crate) struct RegistryWatch {
     origin: Origin,
     stamp: Option<(u64, SystemTime)>,
     survey: u64,
     next_survey: Instant,
-    policy: Result<Arc<Policy>, (String, Instant)>,
+    newest: Arc<InForce>,
+    fault: Option<Fault>,
+}
+
+impl InForce {
+    fn read(origin: &Origin, earlier: Option<&Checkpoint>) -> Result<Arc<Self>, Error> {
+        let snapshot = origin.snapshot()?;
+        earlier.map(|earlier| snapshot.prove_consistency(earlier)).transpose()?;
+        let (checkpoint, policy) = (snapshot.checkpoint(), Policy::new(&snapshot)?);
+        Ok(Arc::new(Self { snapshot, checkpoint, policy }))
+    }
+
+    /// Fails unless it extends the newest registry that any gate has applied to this state.
+    pub fn extends(&self, applied: &Checkpoint) -> Result<(), Error> {
+        match self.checkpoint == *applied {
+            true => Ok(()),
+            false => Ok(self.snapshot.prove_consistency(applied).map(drop)?),
+        }
+    }
 }
 
 impl RegistryWatch {
-    /// `open` opens the state, once the registry is known to be sound.
-    pub fn start(
-        origin: Origin,
-        open: impl FnOnce() -> Result<Store, Error>,
-    ) -> Result<(Self, Store), Error> {
-        let (stamp, survey, snapshot) = (origin.stamp(), origin.survey(), origin.snapshot()?);
-        let policy = Policy::new(&snapshot)?;
-        let store = open()?;
-        advance(&store, &snapshot)?;
-        let (next_survey, policy) = (Instant::now() + SURVEY_EVERY, Ok(Arc::new(policy)));
-        Ok((Self { origin, stamp, survey, next_survey, policy }, store))
+    pub fn start(origin: Origin) -> Result<Self, Error> {
+        let (stamp, survey, newest) =
+            (origin.stamp(), origin.survey(), InForce::read(&origin, None)?);
+        let next_survey = Instant::now() + SURVEY_EVERY;
+        Ok(Self { origin, stamp, survey, next_survey, newest, fault: None })
     }
 
-    /// The policy as the registry stands now. An older one is never used in its place.
-    pub fn current(&mut self, store: &Store) -> Result<Arc<Policy>, Error> {
+    /// The registry as it stands now, by the steady clock. An older one is used in its place only
+    /// while an addition is arriving.
+    pub fn current(&mut self, now: Duration) -> Result<Arc<InForce>, Error> {
         let stamp = self.origin.stamp();
-        let due = self.policy.as_ref().is_err_and(|(_, failed)| failed.elapsed() >= RETRY_AFTER);
+        let due = self.fault.as_ref().is_some_and(|fault| fault.tried.elapsed() >= RETRY_AFTER);
         let (started, mut survey) = (Instant::now(), self.survey);
         if stamp != self.stamp || started >= self.next_survey {
             survey = self.origin.survey();
@@ -85,20 +117,36 @@ impl RegistryWatch {
         }
         if due || (stamp, survey) != (self.stamp, self.survey) {
             (self.stamp, self.survey) = (stamp, survey);
-            let read = self.origin.snapshot().and_then(|snapshot| {
-                advance(store, &snapshot)?;
-                Ok(Arc::new(Policy::new(&snapshot)?))
-            });
-            self.policy = read.map_err(|cause| (cause.to_string(), Instant::now()));
+            let was_deciding = self.blocking(now).is_none();
+            self.reload(now);
+            if was_deciding && self.blocking(now).is_some() {
+                // A copy may have been writing over an old file just then.
+                std::thread::sleep(OVERWRITE_PAUSE);
+                self.reload(now);
+            }
         }
-        self.policy.clone().map_err(|(cause, _)| Error::Unavailable(cause))
+        match self.blocking(now) {
+            Some(fault) => Err(Error::Unavailable(fault.cause.clone())),
+            None => Ok(Arc::clone(&self.newest)),
+        }
     }
-}
 
-/// Checks that a registry extends the newest that was seen, and remembers it.
-fn advance(store: &Store, snapshot: &Snapshot) -> Result<(), Error> {
-    if let Some(seen) = store.checkpoint()? {
-        snapshot.prove_consistency(&seen)?;
+    fn blocking(&self, now: Duration) -> Option<&Fault> {
+        let overdue = |since: Duration| now.saturating_sub(since) >= LONGEST_ARRIVAL;
+        self.fault.as_ref().filter(|fault| fault.arriving_since.is_none_or(overdue))
     }
-    store.advance_checkpoint(&snapshot.checkpoint())
+
+    fn reload(&mut self, now: Duration) {
+        match InForce::read(&self.origin, Some(&self.newest.checkpoint)) {
+            Ok(read) => (self.newest, self.fault) = (read, None),
+            Err(cause) => {
+                let arriving =
+                    matches!(&cause, Error::Registry(cause) if self.newest.snapshot.awaits(cause));
+                let since = self.fault.as_ref().and_then(|fault| fault.arriving_since);
+                let arriving_since = arriving.then(|| since.unwrap_or(now));
+                self.fault =
+                    Some(Fault { cause: cause.to_string(), tried: Instant::now(), arriving_since });
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! A file outside the state's folder that says how far the trace has got.
 //!
 //! A state that was put back from a copy has forgotten what it spent, and nothing inside it can show
-//! that. It lacks the entry that its witness names.
+//! that. It lacks the entry that its witness names. Each gate on a database has a witness of its own.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, Write};
@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use laas_evidence::Digest;
 
-use crate::Error;
 use crate::store::{Store, create_private};
+use crate::{Error, StateAddress};
 
 /// An entry's number and hash. Before the first entry it is the default.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -21,19 +21,29 @@ pub(crate) struct Witness {
     file: File,
     path: PathBuf,
     /// There is none if the file cannot be understood.
-    mark: Option<TracePosition>,
+    mark: Option<Mark>,
 }
 
-impl TracePosition {
+/// What a witness has seen.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Mark {
+    /// A database's epoch. A file's one witness is rewritten by each restore, so there it is 0.
+    pub epoch: u64,
+    pub end: TracePosition,
+}
+
+impl Mark {
     /// Always of one length, so that one write replaces it whole.
     fn line(self) -> String {
-        format!("{:020} {}\n", self.0, self.1.unwrap_or([0; 32].into()).hex())
+        let TracePosition(sequence, hash) = self.end;
+        format!("{sequence:020} {} {:020}\n", hash.unwrap_or([0; 32].into()).hex(), self.epoch)
     }
 
     fn parse(line: &str) -> Option<Self> {
-        let (sequence, hash) = line.trim_end().split_once(' ')?;
-        let (sequence, hash) = (sequence.parse().ok()?, Digest::from_hex(hash).ok()?);
-        Some(Self(sequence, (sequence > 0).then_some(hash)))
+        let mut words = line.trim_end().splitn(3, ' ');
+        let (sequence, hash) = (words.next()?.parse().ok()?, Digest::from_hex(words.next()?).ok()?);
+        let epoch = words.next().map_or(Ok(0), str::parse).ok()?;
+        Some(Self { epoch, end: TracePosition(sequence, (sequence > 0).then_some(hash)) })
     }
 }
 
@@ -43,18 +53,22 @@ impl Witness {
         std::path::absolute(folder.join(format!("gate-{gate}.witness"))).map_err(Error::io(folder))
     }
 
-    /// A file that says that a state has been made in this folder.
-    pub fn folder_mark(witnesses: &Path, state: &Path) -> Result<PathBuf, Error> {
-        let state = std::path::absolute(state).map_err(Error::io(state))?;
-        let name =
-            Digest::of(state.components().collect::<PathBuf>().as_os_str().as_encoded_bytes());
+    /// A file that says that a state has been made at this address.
+    pub fn address_mark(witnesses: &Path, state: &StateAddress) -> Result<PathBuf, Error> {
+        let name = match state {
+            StateAddress::Database(database) => Digest::of(database.to_string()),
+            StateAddress::Folder(folder) => {
+                let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
+                Digest::of(folder.components().collect::<PathBuf>().as_os_str().as_encoded_bytes())
+            }
+        };
         Ok(witnesses.join(format!("folder-{:.32}", name.hex())))
     }
 
     /// Makes a witness that has seen nothing, unless the file is there already.
     pub fn create(path: &Path) -> Result<(), Error> {
         let made = create_private(path).and_then(|mut file| {
-            file.write_all(TracePosition::default().line().as_bytes())?;
+            file.write_all(Mark::default().line().as_bytes())?;
             file.sync_all()
         });
         match made {
@@ -78,25 +92,32 @@ impl Witness {
             }
             _ => Error::io(path)(cause),
         })?;
-        let mark = TracePosition::parse(&String::from_utf8_lossy(&line));
+        let mark = Mark::parse(&String::from_utf8_lossy(&line));
         Ok(Self { file, path: path.to_owned(), mark })
     }
 
-    /// Fails unless the trace, which ends at `end`, has the entry that was witnessed.
-    pub fn check(&self, store: &Store, end: TracePosition) -> Result<(), Error> {
-        let Some(seen) = self.mark else {
+    /// Says what the trace, which has got as far as `now`, lacks of what was witnessed. It fails if
+    /// the witness cannot tell.
+    pub fn missing(&self, store: &Store, now: Mark) -> Result<Option<String>, Error> {
+        let Some(Mark { epoch, end: seen }) = self.mark else {
             return Err(Error::Copied(format!("its witness `{}` is damaged", self.path.display())));
         };
         // After a power cut the witness may be a little behind.
         let held = || Ok::<_, Error>(store.leaves(seen.0, seen.0)?.pop().map(|leaf| leaf.hash));
-        match seen == end || held()? == seen.1 {
-            true => Ok(()),
-            false => Err(Error::Copied(format!("it lacks entry {} of its own trace", seen.0))),
-        }
+        let whole = epoch < now.epoch || seen == now.end || held()? == seen.1;
+        Ok((!whole).then(|| format!("it lacks entry {} of its own trace", seen.0)))
     }
 
-    /// With `durably`, it returns only once the mark is on the disk.
-    pub fn advance(&mut self, end: TracePosition, durably: bool) -> Result<(), Error> {
+    /// Whether a later transaction has got here first.
+    pub fn is_past(&self, now: Mark) -> bool {
+        self.mark.is_some_and(|seen| (seen.epoch, seen.end.0) > (now.epoch, now.end.0))
+    }
+
+    pub fn sync(&self) -> Result<(), Error> {
+        self.file.sync_data().map_err(Error::io(&self.path))
+    }
+
+    pub fn advance(&mut self, end: Mark) -> Result<(), Error> {
         if self.mark == Some(end) {
             return Ok(());
         }
@@ -106,7 +127,7 @@ impl Witness {
             if damaged {
                 file.set_len(line.len() as u64)?;
             }
-            if durably { file.sync_data() } else { Ok(()) }
+            Ok(())
         });
         written.map_err(Error::io(&self.path))
     }

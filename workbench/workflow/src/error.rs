@@ -35,6 +35,10 @@ pub enum Error {
     #[diagnostic(transparent)]
     Live(#[from] Box<laas_server::Error>),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Key(#[from] laas_evidence::KeyError),
+
     #[error("cannot {action} `{file}`: {cause}")]
     Io { action: &'static str, file: String, cause: std::io::Error },
 

@@ -2,12 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use laas_evidence::{PublicKey, Role, SecretKey, TrustedKey, TrustedKeys};
 use laas_registry::Ledger;
 
-use crate::Error;
 use crate::files::{create_folder, read_text, write_whole};
+use crate::{Error, program};
+
+/// A gate holds its state's lock while it signs, and a database takes that back after 15 seconds.
+const SIGNING_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn sign_with(command: &str, message: &[u8]) -> Result<Vec<u8>, String> {
+    program::run(command, &[], message, SIGNING_TIMEOUT)
+}
 
 /// Reads a trust file.
 pub fn read_trust(path: &Path) -> Result<TrustedKeys, Error> {
@@ -54,9 +62,21 @@ impl KeyStore {
     pub(crate) fn generate(&self) -> Result<SecretKey, Error> {
         let folder = self.folder()?;
         let key = SecretKey::generate().map_err(|cause| Error::in_file(folder, &cause))?;
-        create_folder(folder)?;
-        write_whole(&self.path_of(key.public())?, key.reveal().as_bytes(), true)?;
-        Ok(key)
+        self.keep(&key).map(|()| key)
+    }
+
+    /// From now on, signs for this key through a program, once that has shown that it can.
+    pub fn link(&self, key: PublicKey, command: &str) -> Result<(), Error> {
+        let path = self.path_of(key)?;
+        if path.exists() && !self.held([key], "such")?.is_held_elsewhere() {
+            return Err(Error::content(&path, "it holds this key's secret", "remove it first"));
+        }
+        self.keep(&SecretKey::held_by(key, command, sign_with)?)
+    }
+
+    fn keep(&self, key: &SecretKey) -> Result<(), Error> {
+        create_folder(self.folder()?)?;
+        write_whole(&self.path_of(key.public())?, key.reveal().as_bytes(), true)
     }
 
     /// A key that is held here and may write to this registry.
@@ -114,7 +134,8 @@ impl KeyStore {
             let path = self.path_of(key)?;
             if path.exists() {
                 check_private(&path)?;
-                return read_text(&path)?.parse().map_err(|cause| Error::in_file(&path, &cause));
+                return SecretKey::read(&read_text(&path)?, key, sign_with)
+                    .map_err(|cause| Error::in_file(&path, &cause));
             }
         }
         Err(Error::request(
@@ -132,11 +153,24 @@ fn resolved(path: &Path) -> Result<PathBuf, Error> {
     Ok(absolute.ancestors().find_map(resolve).unwrap_or_else(|| absolute.clone()))
 }
 
+/// Kubernetes keeps a Secret's files in a folder such as `..2027_01_02_10_00_00.123`, which only
+/// their pod can see.
+#[cfg(unix)]
+fn is_in_secret_volume(path: &Path) -> bool {
+    let real = path.canonicalize().unwrap_or_default();
+    real.parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
+}
+
 fn check_private(path: &Path) -> Result<(), Error> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::PermissionsExt;
-        if path.metadata().map_err(Error::io("read", path))?.permissions().mode() & 0o077 != 0 {
+        let mode = path.metadata().map_err(Error::io("read", path))?.permissions().mode() & 0o777;
+        let forbidden = if is_in_secret_volume(path) { 0o022 } else { 0o077 };
+        // 0440 is how a key that root owns is handed to a service's group.
+        if mode & forbidden != 0 && mode != 0o440 {
             return Err(Error::content(
                 path,
                 "others can read this private key",

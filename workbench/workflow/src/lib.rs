@@ -13,6 +13,7 @@ pub mod lifecycle;
 pub mod live;
 pub mod monitoring;
 mod outcome_columns;
+mod program;
 pub mod qualify;
 pub mod reporting;
 pub mod running;

@@ -195,6 +195,14 @@ pub fn revoke_key(
 pub fn rotate_key(workspace: &Workspace, reason: String) -> Result<TrustedKey, Error> {
     workspace.keys.check_outside(&workspace.root)?;
     let (mut publisher, old) = workspace.publisher(None)?;
+    if old.is_held_elsewhere() {
+        let help =
+            "`laas key link` and `laas key add` its successor, and `laas key revoke` it with that";
+        return Err(Error::request(
+            "a program holds this key, and its successor would be a file",
+            help,
+        ));
+    }
     let new = workspace.keys.generate()?;
     let held = publisher.ledger().keys().find(|state| state.key.key == old.public());
     let held = held.ok_or(laas_registry::RegistryError::NotAValidator(old.public()))?;

@@ -18,6 +18,15 @@ pub enum Key {
     /// Make a private key and print its public half, for a validator to add
     #[command(after_help = "Example: laas key new")]
     New,
+    /// Sign for a key through a program, so that an HSM, a KMS or an agent can hold its secret
+    #[command(after_help = "Example: laas key link $KEY --program '/usr/local/bin/sign-with-hsm'")]
+    Link {
+        /// The public key
+        key: PublicKey,
+        /// It reads a message on standard input, and prints its Ed25519 signature, raw or in base64
+        #[arg(long, value_name = "COMMAND")]
+        program: String,
+    },
     /// Let a key sign
     #[command(after_help = "Example: laas key add $KEY --role validator --name 'Internal Audit'")]
     Add {
@@ -68,6 +77,10 @@ impl Key {
             }
             Self::New => {
                 let key = lifecycle::new_key(&writable()?)?;
+                global.show(&json!({"public_key": key}), |_| format!("{key}\n"))?;
+            }
+            Self::Link { key, program } => {
+                writable()?.keys.link(key, &program)?;
                 global.show(&json!({"public_key": key}), |_| format!("{key}\n"))?;
             }
             Self::Add { key, role, name, group, independence } => {

@@ -267,6 +267,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
                                 Period::days(1)
                             )
                             .seal(&key)
+                            .unwrap()
                         ),
                     )?;
                 } else if !answer.dispatch {
@@ -297,7 +298,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
 
     desk.run("trace verify").exits(0);
     let (mut traced, mut spent, mut counted) = (HashMap::new(), HashSet::new(), 0);
-    let trace = Trace::open(&desk.keys.path().join("gate-state")).unwrap();
+    let trace = Trace::open(&desk.keys.path().join("gate-state").into()).unwrap();
     let read = trace.decisions(|id, _, decided, _| {
         assert!(
             decided

@@ -214,7 +214,10 @@ fn an_envelope_counts_only_with_a_signers_signature() {
 
 fn sealed(statement: &str) -> Value {
     let key = laas_evidence::SecretKey::generate().unwrap();
-    json!(laas_evidence::Envelope::seal("application/vnd.in-toto+json", statement.as_bytes(), &key))
+    json!(
+        laas_evidence::Envelope::seal("application/vnd.in-toto+json", statement.as_bytes(), &key)
+            .unwrap()
+    )
 }
 
 #[test]

@@ -239,7 +239,7 @@ impl Statement {
         Self { issued: now, expires: valid_for.after(now), record }
     }
 
-    pub fn seal(&self, key: &SecretKey) -> Envelope {
+    pub fn seal(&self, key: &SecretKey) -> Result<Envelope, laas_evidence::KeyError> {
         Envelope::seal(PAYLOAD_TYPE, &canonical_json(self), key)
     }
 }

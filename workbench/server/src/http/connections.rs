@@ -5,15 +5,17 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use laas_evidence::Name;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, watch};
 
-use crate::{Caller, CallerRole, Error, lock};
+use crate::{Caller, CallerRole, Error, Transport, lock};
 
 /// At this many, each new connection turns out the oldest that has shown no token.
 const MAX_CONNECTIONS: usize = 900;
@@ -88,6 +90,7 @@ impl Drop for ConnectionSlot {
 
 pub(super) async fn accept(
     listener: std::net::TcpListener,
+    transport: &Transport,
     router: axum::Router,
     stop: impl Future,
 ) -> std::io::Result<()> {
@@ -112,7 +115,8 @@ pub(super) async fn accept(
             }
             let place =
                 ConnectionSlot { census: Arc::clone(&census), number, holder: OnceLock::new() };
-            tokio::spawn(serve(stream, router.clone(), place, turned_out, stopping.subscribe()));
+            let (transport, router) = (transport.clone(), router.clone());
+            tokio::spawn(greet(stream, transport, router, place, turned_out, stopping.subscribe()));
             // It reads its first request before a flood of others can make it the oldest.
             tokio::task::yield_now().await;
         }
@@ -127,14 +131,36 @@ pub(super) async fn accept(
     Ok(())
 }
 
-async fn serve(
-    mut stream: TcpStream,
+/// A connection in its TLS handshake has shown no token, and is turned out as any such is.
+async fn greet(
+    stream: TcpStream,
+    transport: Transport,
     router: axum::Router,
     place: ConnectionSlot,
     turned_out: Arc<Notify>,
     mut stopping: watch::Receiver<()>,
 ) {
     drop(stream.set_nodelay(true));
+    let Transport::Tls(acceptor) = transport else {
+        return serve(stream, router, place, turned_out, stopping).await;
+    };
+    let shaken = tokio::select! {
+        () = turned_out.notified() => return,
+        _ = stopping.changed() => return,
+        shaken = tokio::time::timeout(READ_TIMEOUT, acceptor.accept(stream)) => shaken,
+    };
+    if let Ok(Ok(stream)) = shaken {
+        serve(stream, router, place, turned_out, stopping).await;
+    }
+}
+
+async fn serve(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: axum::Router,
+    place: ConnectionSlot,
+    turned_out: Arc<Notify>,
+    mut stopping: watch::Receiver<()>,
+) {
     let (router, place) = (TowerToHyperService::new(router), Arc::new(place));
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(Arc::clone(&place));
@@ -159,9 +185,6 @@ async fn serve(
     let body = super::response::failure(Error::Busy("connections without a token").to_string());
     let head =
         "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
-    drop(
-        stream.try_write(
-            format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-        ),
-    );
+    let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    drop(stream.write_all(answer.as_bytes()).now_or_never());
 }

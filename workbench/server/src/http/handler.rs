@@ -6,22 +6,23 @@ use std::time::Instant;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::runtime::Handle;
 
 use super::bodies::Bodies;
 use super::connections::ConnectionSlot;
-use super::metrics::{self, Metrics};
 use super::openapi;
 use super::response::{Refused, json};
 use super::routes::{ROUTES, Route};
 use crate::{Caller, Error, GateService, Operation};
 
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 struct Shared {
     service: GateService,
     bodies: Bodies,
-    metrics: Metrics,
     /// Where large bodies are parsed.
     parser: Handle,
 }
@@ -32,13 +33,14 @@ static OPENAPI: LazyLock<String> = LazyLock::new(|| openapi().to_string());
 pub(super) fn router(service: GateService, parser: Handle) -> Router {
     let open = Router::new()
         .route("/health", get(health))
+        .route("/live", get(live))
         .route(Operation::Metrics.path(), get(scrape))
         .route("/openapi.json", get(async || json(OPENAPI.as_str().into())));
     let routes = ROUTES.iter().fold(open, |router, route| {
         let handler = async move |State(shared): State<Arc<Shared>>, request: Request| {
             let started = Instant::now();
             let response = answer(&shared, route, request).await.into_response();
-            shared.metrics.observe_response(response.status().as_u16(), started.elapsed());
+            shared.service.observe_response(response.status().as_u16(), started.elapsed());
             response
         };
         let method = if route.takes.is_some() { post(handler) } else { get(handler) };
@@ -49,12 +51,7 @@ pub(super) fn router(service: GateService, parser: Handle) -> Router {
         .method_not_allowed_fallback(async || {
             Refused(405, "the call takes another method".to_owned())
         })
-        .with_state(Arc::new(Shared {
-            service,
-            bodies: Bodies::new(),
-            metrics: Metrics::new(),
-            parser,
-        }))
+        .with_state(Arc::new(Shared { service, bodies: Bodies::new(), parser }))
 }
 
 /// Anyone may ask, so it touches no state and gives no reason.
@@ -63,10 +60,17 @@ async fn health(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> 
     shared.service.is_healthy().then(|| json(r#"{"status":"ok"}"#.into())).ok_or_else(unwell)
 }
 
-async fn scrape(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refused> {
-    shared.admit(&request, Operation::Metrics)?;
-    let text = shared.metrics.text(&shared.service.vitals());
-    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+async fn live(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> {
+    shared
+        .service
+        .is_alive()
+        .then(|| json(r#"{"status":"ok"}"#.into()))
+        .ok_or(Error::Stopped.into())
+}
+
+async fn scrape(State(shared): State<Arc<Shared>>, head: Parts) -> Result<Response, Refused> {
+    let text = shared.service.metrics(&shared.admit(&head, Operation::Metrics).await?).await?;
+    Ok(([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response())
 }
 
 async fn answer(
@@ -74,14 +78,15 @@ async fn answer(
     route: &'static Route,
     request: Request,
 ) -> Result<Response, Refused> {
-    let caller = shared.admit(&request, route.operation)?;
-    let body = shared.bodies.receive(caller.role, request.into_body()).await?;
+    let (head, body) = request.into_parts();
+    let caller = shared.admit(&head, route.operation).await?;
+    let body = shared.bodies.receive(caller.role, body).await?;
     let runtime = if body.is_large { shared.parser.clone() } else { Handle::current() };
     // A task of its own keeps the body's share of memory until the call ends, even if its caller
     // hangs up.
     let shared = Arc::clone(shared);
     let call = runtime.spawn(async move {
-        let reply = (route.call)(&shared.service, &caller, &body.bytes, &shared.metrics).await;
+        let reply = (route.call)(&shared.service, &caller, &body.bytes).await;
         if matches!(reply, Err(Error::Malformed(_))) && route.operation != Operation::Shadow {
             shared.service.keep_refusals_in(&body.bytes).await?;
         }
@@ -93,16 +98,15 @@ async fn answer(
 
 impl Shared {
     /// The service asks for the role too. Asking here saves reading the body.
-    fn admit(&self, request: &Request, operation: Operation) -> Result<Caller, Error> {
-        let given = request.headers().get(header::AUTHORIZATION);
+    async fn admit(&self, head: &Parts, operation: Operation) -> Result<Caller, Error> {
+        let given = head.headers.get(header::AUTHORIZATION);
         let (_, token) = given
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or(Error::Unauthenticated)?;
-        let caller = self.service.authenticate(token.trim())?;
+        let caller = self.service.authenticate(token.trim()).await?;
         operation.permit(&caller)?;
-        request
-            .extensions()
+        head.extensions
             .get::<Arc<ConnectionSlot>>()
             .map_or(Ok(()), |place| place.claim(&caller))?;
         Ok(caller)

@@ -3,7 +3,6 @@
 mod bodies;
 mod connections;
 mod handler;
-mod metrics;
 mod openapi;
 mod response;
 mod routes;
@@ -14,10 +13,10 @@ pub use openapi::openapi;
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
-use crate::{Error, GateService};
+use crate::{Error, GateService, Transport};
 
-/// A gate that is ready to serve.
-pub struct Server(pub GateService);
+/// A gate that is ready to serve, and how its callers reach it.
+pub struct Server(pub GateService, pub Transport);
 
 impl Server {
     /// Serves until SIGINT or SIGTERM. `ready` is called once requests will be answered.
@@ -37,6 +36,7 @@ impl Server {
         stop: impl FnOnce() -> std::io::Result<F>,
     ) -> Result<(), Error> {
         let served = std::thread::scope(|threads| {
+            self.1.url(listener.local_addr()?).map_err(std::io::Error::other)?;
             // One thread reads requests and one decides; more would only wait for the same disk.
             // A third parses large bodies, so that nobody else waits for that.
             let [reader, parser] =
@@ -44,7 +44,7 @@ impl Server {
             let (reader, parser, (_running, ended)) = (reader?, parser?, oneshot::channel::<()>());
             let router = handler::router(self.0.clone(), parser.handle().clone());
             std::thread::Builder::new().spawn_scoped(threads, move || parser.block_on(ended))?;
-            reader.block_on(async { connections::accept(listener, router, stop()?).await })
+            reader.block_on(async { connections::accept(listener, &self.1, router, stop()?).await })
         });
         let stopped = self.0.stop();
         served.map_err(|cause| Error::Unavailable(format!("the server cannot run: {cause}")))?;

@@ -71,6 +71,15 @@ pub fn openapi() -> Value {
             operation("Whether the gate can decide", &[], object.clone(), &[("503", "It cannot")]),
         ),
         (
+            "/live",
+            operation(
+                "Whether the gate still runs",
+                &[],
+                object.clone(),
+                &[("503", "It has stopped")],
+            ),
+        ),
+        (
             "/metrics",
             operation("Metrics for Prometheus", Operation::Metrics.roles(), text, &OF_ANY_CALL),
         ),

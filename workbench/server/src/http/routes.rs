@@ -6,7 +6,6 @@ use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-use super::metrics::Metrics;
 use crate::api::{
     self, Answer, Applied, Blocked, ChangedTools, Commit, Lookup, Proposal, Review, Settled,
     ShadowAnswer, Stored, Ticket, TicketLookup, ToolList, Unsettled, Wait, Waited,
@@ -22,7 +21,7 @@ pub(super) struct Route {
     /// A route that takes a body is a POST, and the rest are GETs.
     pub takes: Option<Describe>,
     pub gives: Describe,
-    pub call: for<'a> fn(&'a GateService, &'a Caller, &'a [u8], &'a Metrics) -> Reply<'a>,
+    pub call: for<'a> fn(&'a GateService, &'a Caller, &'a [u8]) -> Reply<'a>,
 }
 
 impl Operation {
@@ -54,17 +53,15 @@ const fn describe<T: JsonSchema>() -> Describe {
     SchemaGenerator::subschema_for::<T>
 }
 
-/// `then` names the metric that the answer is counted in.
 macro_rules! route {
-    ($operation:ident $method:ident($($takes:ty)?) -> $gives:ty, $summary:literal $(, then $count:ident)?) => {
+    ($operation:ident $method:ident($($takes:ty)?) -> $gives:ty, $summary:literal) => {
         Route {
             operation: Operation::$operation,
             summary: $summary,
             takes: route!(@schema $($takes)?),
             gives: describe::<$gives>(),
-            call: |service, caller, _body, _metrics| Box::pin(async move {
+            call: |service, caller, _body| Box::pin(async move {
                 let answer: $gives = service.$method(caller $(, api::read::<$takes>(_body)?)?).await?;
-                $(_metrics.$count(&answer.receipt);)?
                 Ok(serde_json::to_vec(&answer)?)
             }),
         }
@@ -74,9 +71,9 @@ macro_rules! route {
 }
 
 pub(super) static ROUTES: [Route; 16] = [
-    route!(Decide decide(Proposal) -> Answer, "Decide on an action, and commit it if it is allowed", then observe_decision),
-    route!(Propose propose(Proposal) -> Answer, "Decide on an action, to be committed later", then observe_decision),
-    route!(Commit commit(Commit) -> Answer, "Check a receipt again just before the effect, and spend it", then observe_decision),
+    route!(Decide decide(Proposal) -> Answer, "Decide on an action, and commit it if it is allowed"),
+    route!(Propose propose(Proposal) -> Answer, "Decide on an action, to be committed later"),
+    route!(Commit commit(Commit) -> Answer, "Check a receipt again just before the effect, and spend it"),
     route!(Shadow shadow(Proposal) -> ShadowAnswer, "Say what a decision would be, and enforce nothing"),
     route!(Tools tools(ToolList) -> ChangedTools, "Pin the tools that are new, and name those that have changed"),
     route!(Wait wait(Wait) -> Waited, "Wait until a review closes"),

@@ -70,7 +70,7 @@ impl GateService {
 
     /// It decides again first, since a copy of the action may have been refused meanwhile.
     fn consult(&self, mut proposed: Proposed) -> Result<Answer, Error> {
-        let mut calls = 0;
+        let (mut calls, _turn) = (0, self.0.lookups.turn(proposed.call.identity.call)?);
         loop {
             let (picked, shown);
             ((picked, shown), proposed) = match wait(self.step(proposed))? {
@@ -96,6 +96,7 @@ impl GateService {
                     });
                 }
                 Err(why) => {
+                    self.0.outlets.metrics.observe_verifier_error(&picked.id);
                     log(format_args!("`{}` gave no verdict: {}", picked.id, why.escape_debug()))
                 }
             }

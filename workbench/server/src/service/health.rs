@@ -11,11 +11,15 @@ use crate::{Error, Transaction, log};
 const DOUBT_THE_DISK: Duration = Duration::from_secs(30);
 /// Further ahead of the clock than this, the gate would find new grants expired.
 const MAX_LEAD: SignedDuration = SignedDuration::from_mins(5);
+/// There is a transaction every second, unless one is stuck.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
 
 /// The gate as its last transaction left it.
 #[derive(Clone)]
 pub(crate) struct Vitals {
     pub trouble: Option<String>,
+    /// When the last transaction ended, well or not.
+    pub beat: Instant,
     pub now: Timestamp,
     pub entries: u64,
     pub unanchored: u64,
@@ -23,6 +27,10 @@ pub(crate) struct Vitals {
 }
 
 impl Vitals {
+    pub(super) fn is_well(&self) -> bool {
+        self.trouble.is_none() && self.beat.elapsed() < MAX_SILENCE
+    }
+
     pub(super) fn of(transaction: &Transaction) -> Self {
         let troubles = [
             (
@@ -36,6 +44,7 @@ impl Vitals {
         ];
         Self {
             trouble: troubles.into_iter().find_map(|(is, what)| is.then(|| what.to_owned())),
+            beat: Instant::now(),
             now: transaction.now,
             entries: transaction.tail.sequence,
             unanchored: transaction.unanchored(),
@@ -64,10 +73,11 @@ impl Health {
             }
             Err(fault) => {
                 vitals.trouble = Some(format!("blocking every action: {fault}"));
-                let storage = matches!(fault, Error::Storage(_));
+                let storage = matches!(fault, Error::Storage(_) | Error::Database(_));
                 self.doubted_until = storage.then(|| Instant::now() + DOUBT_THE_DISK);
             }
         }
+        vitals.beat = Instant::now();
     }
 
     pub fn tell(&mut self, trouble: Option<String>) {

@@ -1,23 +1,31 @@
 //! The gate as one typed service. HTTP and the command line only translate to and from it.
 
+mod anchoring;
+mod archive;
 mod consult;
+mod decision_log;
 mod health;
-mod tokens;
+mod lookups;
+mod metrics;
 mod turns;
 mod waiting;
 mod worker;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-pub(crate) use health::Vitals;
+pub use anchoring::{Anchoring, FindKey};
+pub use archive::AnchorArchive;
+use archive::Archiver;
+pub(crate) use decision_log::DecisionLine;
+use health::Vitals;
 use jiff::Timestamp;
 use laas_evidence::Envelope;
 use laas_gate::live::{Argument, Effect, ExceptionView};
-use tokens::Tokens;
+use lookups::Lookups;
+use metrics::{Metrics, Survey};
 use turns::Consultations;
 use waiting::Waiters;
-pub use worker::Anchoring;
-use worker::Worker;
+use worker::{Outlets, Worker};
 
 use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
 use crate::api::{
@@ -78,11 +86,11 @@ pub struct GateService(Arc<Parts>);
 
 struct Parts {
     worker: Worker,
-    tokens: Mutex<Tokens>,
+    lookups: Lookups,
     verifiers: Arc<dyn Verifiers>,
     consultations: Consultations,
     waiters: Waiters,
-    vitals: Arc<Mutex<Vitals>>,
+    outlets: Arc<Outlets>,
     clock: Clock,
 }
 
@@ -97,23 +105,30 @@ impl GateService {
     pub fn start(
         mut state: GateState,
         verifiers: Arc<dyn Verifiers>,
-        anchoring: Option<Anchoring>,
+        mut anchoring: Option<Anchoring>,
     ) -> Result<Self, Error> {
+        let metrics = Arc::new(Metrics::new());
+        let archive = anchoring.as_mut().and_then(|anchoring| anchoring.archive.take());
+        let archiver =
+            archive.map(|archive| Archiver::start(&mut state, archive, Arc::clone(&metrics)));
+        let archiver = archiver.transpose()?;
         let vitals = state.transact(|transaction| {
-            anchoring.iter().try_for_each(|anchoring| transaction.anchor(&anchoring.key))?;
+            anchoring.iter_mut().try_for_each(|anchoring| anchoring.anchor(transaction))?;
             Ok(Vitals::of(transaction))
         })?;
         // A command may be all that ever opens this state.
         while anchoring.is_none() && state.transact(|transaction| transaction.tidy())? {}
-        let (vitals, clock) = (Arc::new(Mutex::new(vitals)), Arc::clone(&state.options.clock));
+        let outlets =
+            Arc::new(Outlets { vitals: vitals.into(), metrics, decisions: Default::default() });
+        let clock = Arc::clone(&state.options.clock);
         let (ticker, ticks) = tokio::sync::watch::channel(());
         Ok(Self(Arc::new(Parts {
             waiters: Waiters::new(ticks),
-            tokens: Tokens::new(Store::open(&state.options.folder)?).into(),
-            worker: Worker::start(state, anchoring, Arc::clone(&vitals), ticker)?,
+            lookups: Lookups::start(Store::open(&state.options.address)?)?,
+            worker: Worker::start(state, anchoring, archiver, Arc::clone(&outlets), ticker)?,
             consultations: Consultations::new(),
             verifiers,
-            vitals,
+            outlets,
             clock,
         })))
     }
@@ -125,21 +140,31 @@ impl GateService {
 
     /// Whether the gate can decide, and could let anything through.
     pub fn is_healthy(&self) -> bool {
-        self.vitals().trouble.is_none()
+        lock(&self.0.outlets.vitals).is_well()
     }
 
-    pub(crate) fn vitals(&self) -> Vitals {
-        lock(&self.0.vitals).clone()
+    /// Whether it is still trying to. Only if it is not would a restart help.
+    pub fn is_alive(&self) -> bool {
+        self.0.worker.is_alive()
+    }
+
+    /// From now on, writes a line of JSON for each decision. A slow writer delays none.
+    pub fn log_decisions(&self, out: impl std::io::Write + Send + 'static) -> Result<(), Error> {
+        self.0.outlets.decisions.start(out)
+    }
+
+    pub(crate) fn observe_response(&self, status: u16, taken: std::time::Duration) {
+        self.0.outlets.metrics.observe_response(status, taken);
     }
 
     /// Never earlier than the last transaction, so that a clock that goes back revives no token.
     fn now(&self) -> Timestamp {
-        (self.0.clock)().wall.max(lock(&self.0.vitals).now)
+        (self.0.clock)().wall.max(lock(&self.0.outlets.vitals).now)
     }
 
     /// Whose token this is.
-    pub fn authenticate(&self, token: &str) -> Result<Caller, Error> {
-        lock(&self.0.tokens).caller(token, self.now())
+    pub async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
+        self.0.lookups.caller(token, self.now()).await
     }
 
     async fn run<T: Send + 'static>(
@@ -233,6 +258,18 @@ impl GateService {
     /// The register of exceptions.
     pub async fn exceptions(&self, caller: &Caller) -> Result<Vec<ExceptionView>, Error> {
         self.run(Operation::Exceptions, caller, |state| Ok(state.exceptions())).await
+    }
+
+    /// The metrics, as OpenMetrics text.
+    pub async fn metrics(&self, caller: &Caller) -> Result<String, Error> {
+        Operation::Metrics.permit(caller)?;
+        // They are wanted most when the gate is unwell, and a transaction might then not end.
+        let survey = match self.is_healthy() {
+            true => self.0.worker.run(Survey::of).await.ok(),
+            false => None,
+        };
+        let vitals = lock(&self.0.outlets.vitals).clone();
+        Ok(self.0.outlets.metrics.text(&vitals, survey))
     }
 
     /// The policy that is applied.

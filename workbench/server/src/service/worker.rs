@@ -5,25 +5,23 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use laas_evidence::SecretKey;
-use laas_gate::live::Period;
 use tokio::sync::{oneshot, watch};
 
-use super::Vitals;
+use super::archive::Archiver;
+use super::decision_log::DecisionLog;
 use super::health::Health;
-use crate::trace::MAX_SPAN;
+use super::{Anchoring, Metrics, Vitals};
 use crate::{Error, GateState, Transaction, lock};
 
 const MAX_BATCH: usize = 256;
 const MAX_WAITING: usize = 4096;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 
-/// How a gate signs its trace as it runs.
-pub struct Anchoring {
-    /// A key with the role `gate`.
-    pub key: SecretKey,
-    /// The longest that an entry waits for an anchor.
-    pub every: Period,
+/// Where the worker says what it has done.
+pub(super) struct Outlets {
+    pub vitals: Mutex<Vitals>,
+    pub metrics: Arc<Metrics>,
+    pub decisions: DecisionLog,
 }
 
 /// A job, whatever it gives back.
@@ -59,20 +57,25 @@ impl<T: Send, F: FnOnce(&mut Transaction) -> Result<T, Error> + Send> Job for Ty
 
 type Running = (SyncSender<Box<dyn Job>>, JoinHandle<Result<(), Error>>);
 
-pub(super) struct Worker(Mutex<Option<Running>>);
+pub(super) struct Worker(Mutex<Option<Running>>, Arc<Outlets>);
 
 impl Worker {
     pub fn start(
         state: GateState,
         anchoring: Option<Anchoring>,
-        vitals: Arc<Mutex<Vitals>>,
+        archiver: Option<Archiver>,
+        outlets: Arc<Outlets>,
         ticker: watch::Sender<()>,
     ) -> Result<Self, Error> {
         let (sender, receiver) = sync_channel(MAX_WAITING);
-        let thread = std::thread::Builder::new()
-            .spawn(move || work(state, anchoring, &receiver, &vitals, &ticker));
+        let own = Arc::clone(&outlets);
+        let thread = std::thread::Builder::new().spawn(move || {
+            let worked = work(state, anchoring, &receiver, &own, &ticker);
+            own.decisions.finish();
+            worked.and(archiver.map_or(Ok(()), Archiver::finish))
+        });
         let thread = thread.map_err(|_| Error::Busy("threads"))?;
-        Ok(Self(Mutex::new(Some((sender, thread)))))
+        Ok(Self(Mutex::new(Some((sender, thread))), outlets))
     }
 
     /// A job that has been sent is run even if this future is dropped.
@@ -85,10 +88,15 @@ impl Worker {
             Box::new(TypedJob { work: Some(work), outcome: Err(Error::Busy("jobs")), caller });
         let sent = lock(&self.0).as_ref().ok_or(Error::Stopped)?.0.try_send(job).is_ok();
         if sent {
+            self.1.metrics.waiting_calls.inc();
             answer.await.map_err(|_| Error::Stopped)?
         } else {
             Err(Error::Busy("waiting calls"))
         }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        lock(&self.0).as_ref().is_some_and(|(_, thread)| !thread.is_finished())
     }
 
     pub fn stop(&self) -> Result<(), Error> {
@@ -106,13 +114,12 @@ impl Drop for Worker {
 
 fn work(
     mut state: GateState,
-    anchoring: Option<Anchoring>,
+    mut anchoring: Option<Anchoring>,
     waiting: &Receiver<Box<dyn Job>>,
-    vitals: &Mutex<Vitals>,
+    Outlets { vitals, metrics, decisions }: &Outlets,
     ticker: &watch::Sender<()>,
 ) -> Result<(), Error> {
     let (mut next_tidy, mut health) = (Instant::now(), Health::default());
-    let mut anchored_at = lock(vitals).now;
     loop {
         let first = match waiting.recv_timeout(next_tidy.saturating_duration_since(Instant::now()))
         {
@@ -124,20 +131,16 @@ fn work(
         if Instant::now() >= next_tidy {
             ticker.send_replace(());
         }
+        let mut decided = Vec::new();
         let outcome = state.transact(|transaction| {
-            anchoring.iter().try_for_each(|own| transaction.check_gate_key(&own.key))?;
+            anchoring.iter_mut().try_for_each(|own| own.check_key(transaction))?;
             if Instant::now() >= next_tidy {
                 let backlog = transaction.tidy()?;
                 next_tidy = Instant::now() + if backlog { TIDY_EVERY / 20 } else { TIDY_EVERY };
             }
             jobs.iter_mut().try_for_each(|job| job.run(transaction))?;
-            if let Some(Anchoring { key, every }) = &anchoring
-                && (!(anchored_at..every.after(anchored_at)).contains(&transaction.now)
-                    || transaction.unanchored() >= MAX_SPAN)
-            {
-                transaction.anchor(key)?;
-                anchored_at = transaction.now;
-            }
+            anchoring.iter_mut().try_for_each(|own| own.anchor_if_due(transaction))?;
+            decided = std::mem::take(&mut transaction.decided);
             Ok(Vitals::of(transaction))
         });
         health.note(&mut lock(vitals), outcome.as_ref().cloned());
@@ -146,15 +149,20 @@ fn work(
             let trouble = lock(vitals).trouble.clone();
             health.tell(trouble);
         }
+        if outcome.is_ok() {
+            decided.iter().for_each(|line| metrics.observe_decision(line));
+            metrics.dropped_lines.inc_by(decisions.write(decided));
+        }
+        metrics.waiting_calls.dec_by(jobs.len() as i64);
         jobs.into_iter().for_each(|job| job.finish(outcome.as_ref().err()));
         if outcome.is_err() {
             next_tidy = next_tidy.max(Instant::now() + TIDY_EVERY / 4);
         }
     }
-    let Some(Anchoring { key, .. }) = &anchoring else { return Ok(()) };
+    let Some(anchoring) = &mut anchoring else { return Ok(()) };
     state.transact(|transaction| {
         // So that a clock that is put back while the gate is stopped can be noticed.
         transaction.store.set_time(transaction.now)?;
-        transaction.anchor(key)
+        anchoring.anchor(transaction)
     })
 }

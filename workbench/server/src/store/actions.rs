@@ -1,5 +1,7 @@
 //! What actions leave behind: tasks, reviews, verdicts, windows and effects.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::{Amount, Question, ReceivedVerdict, Task, Terms};
@@ -31,9 +33,41 @@ pub(crate) struct EffectRow {
     pub harmful: bool,
 }
 
+/// What a transaction may change with every decision, and so reads and writes only once.
+#[derive(Default)]
+pub(super) struct Counters {
+    /// The highest number that a task has had: as it is stored, and as it is now.
+    last_task: Option<(u64, u64)>,
+    /// Each window's total, likewise.
+    windows: HashMap<Key, (Amount, Amount)>,
+}
+
 impl Store {
+    pub(super) fn write_counters(&self) -> Result<(), Error> {
+        let Counters { last_task, windows } = self.counters.take();
+        if let Some((_, last)) = last_task.filter(|(stored, now)| stored != now) {
+            self.write("UPDATE gate SET last_task = ?", [last as i64])?;
+        }
+        let upsert =
+            "INSERT INTO windows VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET total = ?2";
+        windows.into_iter().try_for_each(|(window, (stored, now))| match now {
+            _ if now == stored => Ok(()),
+            Amount(0) => self.write("DELETE FROM windows WHERE name = ?", [window]),
+            Amount(total) => self.write(upsert, (window, total.to_be_bytes())),
+        })
+    }
+
+    /// Counts this number as used, and gives the highest that is.
+    fn last_task(&self, used: u64) -> Result<u64, Error> {
+        let known = self.counters.borrow().last_task;
+        let read = || self.count("SELECT last_task FROM gate", ()).map(|stored| (stored, stored));
+        let (stored, last) = known.map_or_else(read, Ok)?;
+        self.counters.borrow_mut().last_task = Some((stored, last.max(used)));
+        Ok(last.max(used))
+    }
+
     pub fn next_task_number(&self) -> Result<u64, Error> {
-        Ok(self.count("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", ())? + 1)
+        Ok(self.last_task(0)? + 1)
     }
 
     pub fn task(&self, number: i64, actor: &Name) -> Result<Option<Task>, Error> {
@@ -49,9 +83,10 @@ impl Store {
     }
 
     pub fn save_task(&self, number: i64, actor: &Name, task: &Task) -> Result<(), Error> {
+        self.last_task(number.unsigned_abs())?;
         let row = (number, actor.as_str(), micros(task.deadline), serde_json::to_string(task)?);
         self.write(
-            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET task = ?4",
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (number) DO UPDATE SET task = ?4",
             row,
         )
     }
@@ -60,7 +95,8 @@ impl Store {
     pub fn set_pending(&self, action: Key, task: Option<i64>) -> Result<(), Error> {
         match task {
             Some(task) => {
-                self.write("INSERT OR REPLACE INTO pending VALUES (?, ?)", (action, task))
+                let upsert = "INSERT INTO pending VALUES (?1, ?2) ON CONFLICT (action) DO UPDATE SET task = ?2";
+                self.write(upsert, (action, task))
             }
             None => self.write("DELETE FROM pending WHERE action = ?", [action]),
         }
@@ -82,8 +118,9 @@ impl Store {
         pin: Digest,
         now: Timestamp,
     ) -> Result<(u64, Option<Digest>), Error> {
-        let query = "SELECT count(*) FILTER (WHERE role = ?1 AND task != ?2),
-            max(context) FILTER (WHERE task = ?2) FROM reviews WHERE expires > ?3 AND pin = ?4";
+        let query = "SELECT
+            (SELECT count(*) FROM reviews WHERE role = ?1 AND task != ?2 AND expires > ?3 AND pin = ?4),
+            (SELECT context FROM reviews WHERE task = ?2 AND expires > ?3 AND pin = ?4)";
         let asked = (role.map_or("", Name::as_str), task, micros(now), pin.bytes());
         let (others, own) = self.row::<(i64, Option<[u8; 32]>)>(query, asked)?.unwrap_or_default();
         Ok((others.unsigned_abs(), own.map(Digest::from)))
@@ -99,7 +136,9 @@ impl Store {
             (task, context, pin.bytes(), role, expires, serde_json::to_string(ticket)?, effect);
         self.write("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
         let row = (&ticket.id, context, expires, serde_json::to_string(asked)?);
-        self.write("INSERT OR REPLACE INTO questions VALUES (?, ?, ?, ?)", row)
+        let upsert = "INSERT INTO questions VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (ticket) DO UPDATE SET context = ?2, expires = ?3, question = ?4";
+        self.write(upsert, row)
     }
 
     pub fn close_review(&self, task: &str) -> Result<(), Error> {
@@ -134,6 +173,13 @@ impl Store {
         self.json(query, (micros(now), pin.bytes()))
     }
 
+    /// How many reviews are open, and how many effects have no known outcome.
+    pub fn backlog(&self, pin: Digest, now: Timestamp) -> Result<(i64, i64), Error> {
+        let query = "SELECT (SELECT count(*) FROM reviews WHERE expires > ? AND pin = ?),
+            (SELECT count(*) FROM effects INDEXED BY effects_unknown WHERE succeeded IS NULL)";
+        Ok(self.row(query, (micros(now), pin.bytes()))?.unwrap_or_default())
+    }
+
     /// What a signed pass is bound to, and whether it is spent.
     pub fn pass(&self, id: Digest) -> Result<Option<(Terms, bool)>, Error> {
         let query = "SELECT terms, spent FROM passes WHERE id = ?";
@@ -149,14 +195,13 @@ impl Store {
     }
 
     pub fn bind_pass(&self, id: Digest, terms: &Terms, expires: Timestamp) -> Result<(), Error> {
-        let upsert =
-            "INSERT INTO passes VALUES (?1, ?2, ?3, 0) ON CONFLICT DO UPDATE SET terms = ?3";
+        let upsert = "INSERT INTO passes VALUES (?1, ?2, ?3, FALSE) ON CONFLICT (id) DO UPDATE SET terms = ?3";
         self.write(upsert, (id.bytes(), micros(expires), serde_json::to_string(terms)?))
     }
 
     /// Says whether the grant was a pass.
     pub fn spend_pass(&self, id: Digest) -> Result<bool, Error> {
-        Ok(self.run("UPDATE passes SET spent = 1 WHERE id = ?", [id.bytes()])? > 0)
+        Ok(self.run("UPDATE passes SET spent = TRUE WHERE id = ?", [id.bytes()])? > 0)
     }
 
     /// The refusals that stand against either of an action's keys.
@@ -170,32 +215,38 @@ impl Store {
     pub fn add_refusal(&self, action: Key, refusal: &ReceivedVerdict) -> Result<(), Error> {
         let (verifier, text) = (refusal.verdict.verifier.as_str(), serde_json::to_string(refusal)?);
         let row = (action, verifier, micros(refusal.expires), text);
-        self.write("INSERT OR REPLACE INTO refusals VALUES (?, ?, ?, ?)", row)
+        let upsert = "INSERT INTO refusals VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (action, verifier) DO UPDATE SET expires = ?3, heard = ?4";
+        self.write(upsert, row)
     }
 
     pub fn charge_refusal(&self, budget: Key, call: Key, now: Timestamp) -> Result<(), Error> {
-        let insert = "INSERT OR REPLACE INTO refused_calls VALUES (?, ?, ?)";
+        let insert = "INSERT INTO refused_calls VALUES (?1, ?2, ?3)
+            ON CONFLICT (budget, call) DO UPDATE SET at = ?3";
         self.write(insert, (budget, call, micros(now)))
     }
 
     /// It counts no further than `most`.
     pub fn refusals_charged(&self, budget: Key, since: Timestamp, most: u32) -> Result<u64, Error> {
         let query = "SELECT count(*) FROM
-            (SELECT 1 FROM refused_calls WHERE budget = ? AND at > ? LIMIT ?)";
+            (SELECT 1 FROM refused_calls WHERE budget = ? AND at > ? LIMIT ?) AS charged";
         self.count(query, (budget, micros(since), most))
     }
 
     pub fn window_total(&self, window: Key) -> Result<Amount, Error> {
+        if let Some((_, total)) = self.counters.borrow().windows.get(&window) {
+            return Ok(*total);
+        }
         let total = self.value("SELECT total FROM windows WHERE name = ?", [window])?;
-        Ok(Amount(total.map_or(0, u128::from_be_bytes)))
+        let total = Amount(total.map_or(0, u128::from_be_bytes));
+        self.counters.borrow_mut().windows.insert(window, (total, total));
+        Ok(total)
     }
 
-    fn set_window_total(&self, window: Key, Amount(total): Amount) -> Result<(), Error> {
-        let upsert = "INSERT INTO windows VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = ?2";
-        match total {
-            0 => self.write("DELETE FROM windows WHERE name = ?", [window]),
-            _ => self.write(upsert, (window, total.to_be_bytes())),
-        }
+    fn set_window_total(&self, window: Key, total: Amount) -> Result<(), Error> {
+        let before = self.window_total(window)?;
+        self.counters.borrow_mut().windows.entry(window).or_insert((before, before)).1 = total;
+        Ok(())
     }
 
     /// `before` is what the window holds.
@@ -213,7 +264,8 @@ impl Store {
 
     /// A backlog is left for the next transaction, and meanwhile only keeps totals high.
     pub fn roll_windows(&self, now: Timestamp) -> Result<(), Error> {
-        let due = "SELECT expires, sequence, name, amount FROM window_items WHERE expires <= ? LIMIT 2000";
+        let due = "SELECT expires, sequence, name, amount FROM window_items WHERE expires <= ?
+            ORDER BY expires LIMIT 2000";
         for (expires, sequence, window, amount) in
             self.rows::<(i64, i64, Key, Key)>(due, [micros(now)])?
         {
@@ -227,17 +279,17 @@ impl Store {
 
     /// Whether anything was dispatched before the gate had seen this event of the registry.
     pub fn dispatched_before(&self, event: u64) -> Result<bool, Error> {
-        let query =
-            "SELECT count(*) FROM trace WHERE sequence = (SELECT min(sequence) FROM effects)
-            AND coalesce(entry ->> 'registry_size', 0) < ?";
-        Ok(self.count(query, [event as i64])? > 0)
+        let query = "SELECT entry FROM trace WHERE sequence = (SELECT min(sequence) FROM effects)";
+        let first = self.json::<serde_json::Value>(query, ())?.pop();
+        let seen = first.map(|entry| entry.get("registry_size").and_then(|size| size.as_u64()));
+        Ok(seen.is_some_and(|size| size.unwrap_or(0) < event))
     }
 
     pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
         let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
         for part in parts {
             self.write(
-                "INSERT OR IGNORE INTO effect_parts VALUES (?, ?)",
+                "INSERT INTO effect_parts VALUES (?, ?) ON CONFLICT DO NOTHING",
                 (part, sequence as i64),
             )?;
         }
@@ -251,7 +303,7 @@ impl Store {
     /// Whether a call with either key has no known outcome.
     pub fn is_in_flight(&self, [exact, call]: [Key; 2]) -> Result<bool, Error> {
         let query = "SELECT 1 FROM effects WHERE call = ?1 AND succeeded IS NULL
-            UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL";
+            UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL LIMIT 1";
         Ok(self.value::<i64>(query, (exact, call))?.is_some())
     }
 
@@ -259,8 +311,8 @@ impl Store {
     /// that was reported unknown is due at once.
     pub fn is_unknown_by(&self, effect: Key, time: Timestamp) -> Result<bool, Error> {
         let query = "SELECT 1 FROM effects WHERE effect = ?1 AND due <= ?2 AND succeeded IS NULL
-            UNION ALL SELECT 1 FROM effect_parts CROSS JOIN effects USING (sequence)
-            WHERE part = ?1 AND due <= ?2";
+            UNION ALL SELECT 1 FROM effect_parts CROSS JOIN effects
+            WHERE part = ?1 AND effects.sequence = effect_parts.sequence AND due <= ?2 LIMIT 1";
         Ok(self.value::<i64>(query, (effect, micros(time)))?.is_some())
     }
 
@@ -286,7 +338,7 @@ impl Store {
         if succeeded.is_some() {
             self.write("DELETE FROM effect_parts WHERE sequence = ?", [sequence as i64])?;
         }
-        let update = "UPDATE effects SET succeeded = ?, reported = 1, due = 0, harmful = ? WHERE sequence = ?";
+        let update = "UPDATE effects SET succeeded = ?, reported = TRUE, due = 0, harmful = ? WHERE sequence = ?";
         self.write(update, (succeeded, harmful, sequence as i64))
     }
 

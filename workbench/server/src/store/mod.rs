@@ -1,35 +1,48 @@
-//! The SQLite file. All SQL is in this folder, behind methods that say what they are for.
+//! The database. All SQL is in this folder, behind methods that say what they are for.
+//!
+//! Each statement is written once, in the SQL that SQLite and PostgreSQL share.
 
 mod actions;
+mod address;
+mod copy;
+mod postgres;
+mod row;
 mod runs;
+mod sqlite;
 mod trace;
 mod upkeep;
 
-use std::cell::Cell;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::path::PathBuf;
 
+use actions::Counters;
 pub(crate) use actions::{EffectRow, NewEffect};
+pub use address::{DatabaseAddress, StateAddress};
 use jiff::Timestamp;
 use laas_registry::Checkpoint;
+use postgres::Postgres;
+use row::{FromRow, Params, Row};
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Params};
 use serde::de::DeserializeOwned;
+use sqlite::Sqlite;
+pub(crate) use sqlite::create_private;
 pub(crate) use trace::{Leaf, StoredEntry};
 pub(crate) use upkeep::GateRow;
 
 use crate::Error;
 use crate::tokenizer::{Tokenizer, random};
 
-const FILE: &str = "gate.sqlite";
-const VERSION: i32 = 2;
-/// How long to wait for a command that has the file open for writing.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const VERSION: u64 = 2;
+
+enum Database {
+    Sqlite(Sqlite),
+    Postgres(Box<Postgres>),
+}
 
 pub(crate) struct Store {
-    connection: Connection,
-    /// Whether the write-ahead log may hold arguments that have been deleted.
-    stale_log: Cell<bool>,
+    database: Database,
+    counters: RefCell<Counters>,
 }
 
 fn micros(time: Timestamp) -> i64 {
@@ -40,149 +53,174 @@ fn time(micros: i64) -> Timestamp {
     Timestamp::from_microsecond(micros).unwrap_or_default()
 }
 
-/// Makes an empty file, and any folder above it, that only its owner may read.
-pub(crate) fn create_private(path: &Path) -> std::io::Result<std::fs::File> {
-    let (mut builder, mut file) = (std::fs::DirBuilder::new(), std::fs::OpenOptions::new());
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+impl From<Sqlite> for Store {
+    fn from(file: Sqlite) -> Self {
+        Self { database: Database::Sqlite(file), counters: RefCell::default() }
     }
-    path.parent().map_or(Ok(()), |folder| builder.recursive(true).create(folder))?;
-    file.write(true).create_new(true).open(path)
 }
 
 impl Store {
-    pub fn exists(folder: &Path) -> bool {
-        folder.join(FILE).exists()
+    fn connect(address: &StateAddress) -> Result<Self, Error> {
+        let database = match address {
+            StateAddress::Folder(folder) => {
+                Database::Sqlite(Sqlite::connect(&sqlite::file_in(folder))?)
+            }
+            StateAddress::Database(server) => {
+                Database::Postgres(Box::new(Postgres::connect(server)?))
+            }
+        };
+        Ok(Self { database, counters: RefCell::default() })
     }
 
-    /// Makes the state in a folder, unless it has one.
-    pub fn create(folder: &Path, checkpoint: &Checkpoint) -> Result<(), Error> {
-        // Never opened once it exists: closing it would drop this process's locks on it.
-        if !Self::exists(folder) {
-            create_private(&folder.join(FILE)).map_err(Error::io(folder))?;
+    pub fn exists(address: &StateAddress) -> Result<bool, Error> {
+        match address {
+            StateAddress::Folder(folder) => Ok(sqlite::file_in(folder).exists()),
+            StateAddress::Database(_) => Ok(Self::connect(address)?.version()? != 0),
         }
-        let store = Self::connect(&folder.join(FILE))?;
-        store.connection.execute_batch("PRAGMA page_size = 8192")?;
+    }
+
+    /// Makes the state, unless there is one.
+    pub fn create(address: &StateAddress, checkpoint: &Checkpoint) -> Result<(), Error> {
+        // Never opened once it exists: closing it would drop this process's locks on it.
+        if let StateAddress::Folder(folder) = address
+            && !Self::exists(address)?
+        {
+            create_private(&sqlite::file_in(folder)).map_err(Error::io(folder))?;
+        }
+        let store = Self::connect(address)?;
         store.begin()?;
         if store.version()? == 0 {
-            store.connection.execute_batch(include_str!("version-1.sql"))?;
+            match &store.database {
+                // Opening it takes the next step, which makes its witness.
+                Database::Sqlite(file) => file.upgrade_to(1)?,
+                Database::Postgres(server) => server.create_tables()?,
+            }
             let row =
                 (hex::encode(random::<6>()?), random::<32>()?, serde_json::to_string(checkpoint)?);
-            store.run("INSERT INTO gate VALUES (?, ?, ?)", row)?;
-            store.connection.pragma_update(None, "user_version", 1)?;
+            store.write("INSERT INTO gate VALUES (?, ?, ?)", row)?;
         }
         store.commit()
     }
 
     /// Opens a state of any version that this build knows, and changes nothing in it.
-    pub fn open(folder: &Path) -> Result<Self, Error> {
-        if !Self::exists(folder) {
-            return Err(Error::NoState(folder.display().to_string()));
+    pub fn open(address: &StateAddress) -> Result<Self, Error> {
+        if !address.is_shared() && !Self::exists(address)? {
+            return Err(Error::NoState(address.to_string()));
         }
-        Self::open_file(&folder.join(FILE))
+        Self::connect(address)?.known(address)
     }
 
-    fn open_file(file: &Path) -> Result<Self, Error> {
-        let store = Self::connect(file)?;
-        match store.version()? {
-            1..=VERSION => Ok(store),
+    fn known(self, place: &dyn Display) -> Result<Self, Error> {
+        match self.version()? {
+            0 => Err(Error::NoState(place.to_string())),
+            1..=VERSION => Ok(self),
             other => Err(Error::Unavailable(format!(
-                "`{}` holds gate state of version {other}, and this laas reads versions 1 to {VERSION}",
-                file.display()
+                "`{place}` holds gate state of version {other}, and this laas reads versions 1 to {VERSION}"
             ))),
         }
     }
 
     /// Opens a state for writing, and brings it up to this version. `witness` makes the witness
-    /// of the gate with this id, if the state has none yet.
+    /// of the gate with this id, if a file has none yet.
     pub fn open_current(
-        folder: &Path,
+        address: &StateAddress,
         witness: impl FnOnce(&str) -> Result<PathBuf, Error>,
     ) -> Result<Self, Error> {
-        let store = Self::open(folder)?;
-        // A commit returns only once it is on the disk, and what is deleted is overwritten.
-        store.connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-             PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -65536;",
-        )?;
-        store.begin()?;
-        if store.version()? == 1 {
-            store.connection.execute_batch(include_str!("version-2.sql"))?;
-            store.set_witness(&witness(&store.identity()?.0)?)?;
-            store.connection.pragma_update(None, "user_version", VERSION)?;
+        let store = Self::open(address)?;
+        if let Database::Sqlite(file) = &store.database {
+            file.make_durable()?;
+            store.begin()?;
+            if store.version()? == 1 {
+                file.upgrade_to(VERSION)?;
+                store.set_witness(&witness(&store.identity()?.0)?)?;
+            }
+            store.commit()?;
         }
-        store.commit()?;
-        // An earlier process may have died between deleting and emptying the log.
-        store.stale_log.set(true);
         Ok(store)
     }
 
     /// Opens a state to read it as it stands now, while a gate may go on writing.
-    pub fn open_frozen(folder: &Path) -> Result<Self, Error> {
-        let store = Self::open(folder)?;
-        store.connection.execute_batch("PRAGMA query_only = ON; BEGIN")?;
+    pub fn open_frozen(address: &StateAddress) -> Result<Self, Error> {
+        let store = Self::open(address)?;
+        match &store.database {
+            Database::Sqlite(file) => file.script("PRAGMA query_only = ON; BEGIN")?,
+            Database::Postgres(server) => server.freeze()?,
+        }
         Ok(store)
     }
 
-    fn connect(file: &Path) -> Result<Self, Error> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(file, flags)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(96);
-        Ok(Self { connection, stale_log: Cell::new(false) })
+    fn version(&self) -> Result<u64, Error> {
+        match &self.database {
+            Database::Sqlite(file) => file.version(),
+            Database::Postgres(server) => server.version(),
+        }
     }
 
-    fn version(&self) -> Result<i32, Error> {
-        Ok(self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
-    }
-
-    /// Writes a whole and consistent copy to a new file.
-    pub fn copy_to(&self, file: &Path) -> Result<(), Error> {
-        let made = create_private(file).map_err(Error::io(file))?;
-        let copied = self.run("VACUUM INTO ?", [file.to_string_lossy()]);
-        let synced = copied.and_then(|_| made.sync_all().map_err(Error::io(file)));
-        synced.inspect_err(|_| drop(std::fs::remove_file(file)))
-    }
-
-    /// Makes a backup the state of a folder that has none.
-    pub fn unpack(backup: &Path, folder: &Path) -> Result<(), Error> {
-        backup.metadata().map_err(Error::io(backup))?;
-        Self::open_file(backup)?.copy_to(&folder.join(FILE))
+    fn server(&self) -> Option<&Postgres> {
+        match &self.database {
+            Database::Sqlite(_) => None,
+            Database::Postgres(server) => Some(server),
+        }
     }
 
     /// Starts the one transaction that may write.
     pub fn begin(&self) -> Result<(), Error> {
-        self.run("BEGIN IMMEDIATE", ()).map(drop)
+        self.counters.take();
+        match &self.database {
+            Database::Sqlite(file) => file.run("BEGIN IMMEDIATE", &[]).map(drop),
+            Database::Postgres(server) => server.begin(),
+        }
     }
 
     pub fn commit(&self) -> Result<(), Error> {
-        self.run("COMMIT", ()).map(drop)
+        self.write_counters()?;
+        match &self.database {
+            Database::Sqlite(file) => file.run("COMMIT", &[]).map(drop),
+            Database::Postgres(server) => server.commit(),
+        }
     }
 
     /// Undoes a transaction that is still open.
     pub fn roll_back(&self) {
-        if !self.connection.is_autocommit() {
-            drop(self.run("ROLLBACK", ()));
+        match &self.database {
+            Database::Sqlite(file) => file.roll_back(),
+            Database::Postgres(server) => server.roll_back(),
         }
     }
 
     /// How many rows this connection has changed.
-    pub fn changes(&self) -> u64 {
-        self.connection.total_changes()
+    pub fn changes(&self) -> Result<u64, Error> {
+        match &self.database {
+            Database::Sqlite(file) => Ok(file.changes()),
+            Database::Postgres(server) => server.changes(),
+        }
     }
 
-    /// Empties the write-ahead log, if it may hold deleted arguments. It waits for nobody: while a
-    /// reader is in the way, the next call tries again.
+    /// Leaves no deleted argument in a file. A server's files are its administrator's to manage.
     pub fn scrub(&self) -> Result<(), Error> {
-        if self.stale_log.get() {
-            self.connection.busy_timeout(Duration::ZERO)?;
-            let busy = self.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", ());
-            self.connection.busy_timeout(BUSY_TIMEOUT)?;
-            self.stale_log.set(busy? != Some(false));
+        match &self.database {
+            Database::Sqlite(file) => file.scrub(),
+            Database::Postgres(_) => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Lets a role of the database serve, and do no more.
+    pub fn grant_serving(&self, role: &str) -> Result<(), Error> {
+        self.server().ok_or(Error::Conflict("only a database has roles"))?.grant_serving(role)
+    }
+
+    /// Whether the role that opened a database could change its trace.
+    pub fn role_could_rewrite(&self) -> Result<bool, Error> {
+        self.server().map_or(Ok(false), |server| server.could_rewrite(None))
+    }
+
+    /// Takes a turn that a database gives to one gate at a time, if it is free.
+    pub fn try_turn(&self, key: i64) -> Result<bool, Error> {
+        self.server().map_or(Ok(true), |server| server.try_lock(key))
+    }
+
+    pub fn end_turn(&self, key: i64) -> Result<(), Error> {
+        self.server().map_or(Ok(()), |server| server.unlock(key))
     }
 
     /// What names this gate, and its tokenizer.
@@ -192,25 +230,34 @@ impl Store {
         keyed.ok_or_else(|| Error::Unsound("the gate's state has no identity".to_owned()))
     }
 
+    /// Gives how many rows it changed.
     fn run(&self, sql: &str, parameters: impl Params) -> Result<usize, Error> {
-        Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
+        match &self.database {
+            Database::Sqlite(file) => file.run(sql, &parameters.list()),
+            Database::Postgres(server) => server.run(sql, &parameters.list()),
+        }
     }
 
+    /// Its failure may show only in a later statement of the transaction.
     fn write(&self, sql: &str, parameters: impl Params) -> Result<(), Error> {
-        self.run(sql, parameters).map(drop)
+        match &self.database {
+            Database::Sqlite(file) => file.run(sql, &parameters.list()).map(drop),
+            Database::Postgres(server) => server.write(sql, &parameters.list()),
+        }
     }
 
     /// Deletes rows that hold arguments.
     fn erase(&self, sql: &str, parameters: impl Params) -> Result<usize, Error> {
         let erased = self.run(sql, parameters)?;
-        self.stale_log.set(self.stale_log.get() || erased > 0);
+        if let (Database::Sqlite(file), 1..) = (&self.database, erased) {
+            file.stale_log.set(true);
+        }
         Ok(erased)
     }
 
-    /// The first column of the first row, if there is one.
+    /// The first column of the one row, if there is one.
     fn value<T: FromSql>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>, Error> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        Ok(statement.query_row(parameters, |row| row.get(0)).optional()?)
+        Ok(self.row::<(T,)>(sql, parameters)?.map(|(value,)| value))
     }
 
     fn count(&self, sql: &str, parameters: impl Params) -> Result<u64, Error> {
@@ -218,31 +265,44 @@ impl Store {
     }
 
     /// Every row, as a tuple.
-    fn rows<T>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>, Error>
-    where
-        T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>,
-    {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        Ok(statement.query_map(parameters, |row| T::try_from(row))?.collect::<Result<_, _>>()?)
+    fn rows<T: FromRow>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>, Error> {
+        let mut rows = Vec::new();
+        let mut keep = |row: &Row| T::from_row(row).map(|read| rows.push(read));
+        match &self.database {
+            Database::Sqlite(file) => file.each_row(sql, &parameters.list(), keep)?,
+            Database::Postgres(server) => {
+                let found = server.query(sql, &parameters.list())?;
+                found.iter().try_for_each(|row| keep(&Row::Postgres(row)))?;
+            }
+        }
+        Ok(rows)
     }
 
-    fn row<T>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>, Error>
-    where
-        T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>,
-    {
+    fn row<T: FromRow>(&self, sql: &str, parameters: impl Params) -> Result<Option<T>, Error> {
         Ok(self.rows(sql, parameters)?.pop())
     }
 
-    /// Hands on the text in each row's one column, a row at a time.
+    /// Hands on a row at a time, so that a result may be of any size.
+    fn each_row<E: From<Error>>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        each: impl FnMut(&Row) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match &self.database {
+            Database::Sqlite(file) => file.each_row(sql, &parameters.list(), each),
+            Database::Postgres(server) => server.each_row(sql, &parameters.list(), each),
+        }
+    }
+
+    /// The same for the text in each row's one column.
     fn each_text<E: From<Error>>(
         &self,
         sql: &str,
         parameters: impl Params,
         mut each: impl FnMut(String) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut statement = self.connection.prepare(sql).map_err(Error::from)?;
-        let mut texts = statement.query_map(parameters, |row| row.get(0)).map_err(Error::from)?;
-        texts.try_for_each(|text| each(text.map_err(Error::from)?))
+        self.each_row(sql, parameters, |row| each(row.get(0)?))
     }
 
     /// The JSON in each row's one column.

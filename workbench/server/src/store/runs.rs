@@ -40,7 +40,7 @@ impl Store {
 
     pub fn set_first_definition(&self, actor: &Name, tool: &Name, id: Digest) -> Result<(), Error> {
         let upsert = "INSERT INTO definitions VALUES (?1, ?2, ?3)
-            ON CONFLICT DO UPDATE SET digest = ?3 WHERE digest != ?3";
+            ON CONFLICT (actor, tool) DO UPDATE SET digest = ?3 WHERE definitions.digest != ?3";
         self.write(upsert, (actor.as_str(), tool.as_str(), id.bytes()))
     }
 
@@ -52,7 +52,7 @@ impl Store {
         kept: &impl Serialize,
     ) -> Result<(), Error> {
         let row = (case, micros(until), serde_json::to_string(kept)?);
-        self.write("INSERT OR IGNORE INTO inputs VALUES (?, ?, ?)", row)
+        self.write("INSERT INTO inputs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
     }
 
     /// Hands on the text of each input that is within its time, oldest first.

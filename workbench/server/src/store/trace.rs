@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope};
 
-use super::{Store, micros, time};
+use super::{FromRow, Row, Store, micros, time};
 use crate::Error;
 use crate::trace::{Entry, Payload};
 
@@ -28,13 +28,11 @@ pub(crate) struct StoredEntry {
 
 const LEAF: &str = "sequence, hash, at, stratum, obligations";
 
-impl TryFrom<&rusqlite::Row<'_>> for Leaf {
-    type Error = rusqlite::Error;
-
-    fn try_from(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+impl FromRow for Leaf {
+    fn from_row(row: &Row) -> Result<Self, Error> {
         Ok(Self {
-            sequence: row.get::<_, i64>(0)?.unsigned_abs(),
-            hash: row.get::<_, [u8; 32]>(1)?.into(),
+            sequence: row.get::<i64>(0)?.unsigned_abs(),
+            hash: row.get::<[u8; 32]>(1)?.into(),
             at: time(row.get(2)?),
             stratum: row.get(3)?,
             obligations: row.get(4)?,
@@ -67,7 +65,8 @@ impl Store {
 
     /// Some of the entries after this one that change the gate's knowledge, oldest first.
     pub fn changes_after(&self, sequence: u64) -> Result<Vec<Entry>, Error> {
-        let query = "SELECT entry FROM trace INDEXED BY changes WHERE is_change AND sequence > ? LIMIT 1000";
+        let query = "SELECT entry FROM trace INDEXED BY changes WHERE is_change AND sequence > ?
+            ORDER BY sequence LIMIT 1000";
         self.json(query, [sequence as i64])
     }
 
@@ -95,8 +94,8 @@ impl Store {
         from: Timestamp,
         each: impl FnMut(String) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let query = "SELECT entry FROM trace
-            WHERE stratum IS NULL AND at >= ? AND entry ->> 'kind' = 'shadow' ORDER BY sequence";
+        let query = r#"SELECT entry FROM trace
+            WHERE stratum IS NULL AND at >= ? AND entry LIKE '%"kind":"shadow"%' ORDER BY sequence"#;
         self.each_text(query, [micros(from)], each)
     }
 
@@ -109,12 +108,10 @@ impl Store {
             "SELECT {LEAF}, is_change, entry, payload
              FROM trace LEFT JOIN payloads USING (sequence) ORDER BY sequence"
         );
-        let mut statement = self.connection.prepare(&query)?;
-        let mut entries = statement.query_map((), |row| {
+        self.each_row(&query, (), |row| {
             let (is_change, text, payload) = (row.get(5)?, row.get(6)?, row.get(7)?);
-            Ok(StoredEntry { leaf: row.try_into()?, is_change, text, payload })
-        })?;
-        entries.try_for_each(|entry| each(entry?))
+            each(StoredEntry { leaf: Leaf::from_row(row)?, is_change, text, payload })
+        })
     }
 
     pub fn add_payload(&self, sequence: u64, until: Timestamp, text: &str) -> Result<(), Error> {
@@ -137,7 +134,9 @@ impl Store {
     }
 
     pub fn set_head(&self, chain: &str, hash: Digest) -> Result<(), Error> {
-        self.write("INSERT OR REPLACE INTO heads VALUES (?, ?)", (chain, hash.bytes()))
+        let upsert =
+            "INSERT INTO heads VALUES (?1, ?2) ON CONFLICT (chain) DO UPDATE SET hash = ?2";
+        self.write(upsert, (chain, hash.bytes()))
     }
 
     pub fn decisions_in(&self, stratum: usize) -> Result<u64, Error> {
@@ -146,7 +145,7 @@ impl Store {
 
     pub fn set_decisions_in(&self, stratum: usize, decisions: u64) -> Result<(), Error> {
         self.write(
-            "INSERT OR REPLACE INTO strata VALUES (?, ?)",
+            "INSERT INTO strata VALUES (?1, ?2) ON CONFLICT (stratum) DO UPDATE SET decisions = ?2",
             [stratum as i64, decisions as i64],
         )
     }
@@ -164,6 +163,22 @@ impl Store {
 
     pub fn anchors(&self) -> Result<Vec<Envelope>, Error> {
         self.json("SELECT envelope FROM anchors ORDER BY number", ())
+    }
+
+    /// Some of the anchors after this one, oldest first, each with its number.
+    pub fn anchors_after(&self, number: u64, most: i64) -> Result<Vec<(u64, String)>, Error> {
+        let query = "SELECT number, envelope FROM anchors WHERE number > ? ORDER BY number LIMIT ?";
+        let rows = self.rows::<(i64, String)>(query, [number as i64, most])?.into_iter();
+        Ok(rows.map(|(number, text)| (number.unsigned_abs(), text)).collect())
+    }
+
+    pub fn anchor_count(&self) -> Result<u64, Error> {
+        self.count("SELECT max(number) FROM anchors", ())
+    }
+
+    pub fn anchor_digest(&self, number: u64) -> Result<Option<Digest>, Error> {
+        let query = "SELECT digest FROM anchors WHERE number = ?";
+        Ok(self.value::<[u8; 32]>(query, [number as i64])?.map(Digest::from))
     }
 
     pub fn add_anchor(

@@ -7,7 +7,7 @@ use laas_evidence::{Digest, Name};
 use laas_gate::live::Period;
 use laas_registry::Checkpoint;
 
-use super::{Store, micros, time};
+use super::{FromRow, Row, Store, micros, time};
 use crate::{Credential, Error};
 
 /// Rows that one round of tidying removes from a table, so that no decision waits long for it.
@@ -17,7 +17,15 @@ const REFUSALS_KEPT: Period = Period::days(366);
 
 /// What a transaction needs to know before it starts.
 pub(crate) struct GateRow {
+    pub id: String,
+    /// The newest state of the registry that any gate has applied.
+    pub checkpoint: Checkpoint,
+    /// In a database it is empty, since each gate has its own.
     pub witness: PathBuf,
+    /// Why no gate may use the state until it is restored.
+    pub shut: Option<String>,
+    /// It rises each time a restore starts over.
+    pub epoch: u64,
     /// The latest time at which anything was written or removed.
     pub time: Timestamp,
     pub leapt: bool,
@@ -26,13 +34,40 @@ pub(crate) struct GateRow {
     pub forgot_at: Option<Timestamp>,
 }
 
+impl FromRow for GateRow {
+    fn from_row(row: &Row) -> Result<Self, Error> {
+        Ok(Self {
+            id: row.get(0)?,
+            checkpoint: serde_json::from_str(&row.get::<String>(1)?)?,
+            witness: row.get::<String>(2)?.into(),
+            shut: row.get(3)?,
+            epoch: row.get::<i64>(4)?.unsigned_abs(),
+            time: time(row.get(5)?),
+            leapt: row.get(6)?,
+            clock_settings: row.get(7)?,
+            forgot_at: row.get::<Option<i64>>(8)?.map(time),
+        })
+    }
+}
+
 impl Store {
     pub fn gate(&self) -> Result<GateRow, Error> {
-        let query = "SELECT witness, time, leapt, clock_settings, forgot_at FROM gate";
-        let row = self.row::<(String, i64, bool, i64, Option<i64>)>(query, ())?;
-        let (witness, at, leapt, clock_settings, forgot_at) = row.unwrap_or_default();
-        let (witness, forgot_at) = (witness.into(), forgot_at.map(time));
-        Ok(GateRow { witness, time: time(at), leapt, clock_settings, forgot_at })
+        let query =
+            "SELECT id, checkpoint, witness, shut, epoch, time, leapt, clock_settings, forgot_at
+            FROM gate";
+        self.row(query, ())?
+            .ok_or_else(|| Error::Unsound("the gate's state has no identity".to_owned()))
+    }
+
+    /// With no reason, it opens the state again.
+    pub fn shut(&self, why: Option<&str>) -> Result<(), Error> {
+        self.write("UPDATE gate SET shut = ?", [why])
+    }
+
+    /// It is a time, so that it also passes the epochs that an older copy has forgotten.
+    pub fn start_epoch(&self, now: Timestamp) -> Result<(), Error> {
+        let update = "UPDATE gate SET epoch = CASE WHEN epoch < ?1 THEN ?1 ELSE epoch + 1 END";
+        self.write(update, [micros(now)])
     }
 
     pub fn set_witness(&self, file: &Path) -> Result<(), Error> {
@@ -49,7 +84,7 @@ impl Store {
 
     /// Tells every process that has the state open to take the time afresh.
     pub fn note_clock_setting(&self, now: Timestamp) -> Result<(), Error> {
-        let update = "UPDATE gate SET time = ?, leapt = 0, clock_settings = clock_settings + 1";
+        let update = "UPDATE gate SET time = ?, leapt = FALSE, clock_settings = clock_settings + 1";
         self.write(update, [micros(now)])
     }
 
@@ -57,14 +92,8 @@ impl Store {
         self.write("UPDATE gate SET forgot_at = ?", [micros(now)])
     }
 
-    /// The newest state of the registry that has been seen.
-    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
-        Ok(self.json("SELECT checkpoint FROM gate", ())?.pop())
-    }
-
-    pub fn advance_checkpoint(&self, newest: &Checkpoint) -> Result<(), Error> {
-        let update = "UPDATE gate SET checkpoint = ? WHERE checkpoint ->> 'size' < ?";
-        self.write(update, (serde_json::to_string(newest)?, newest.size as i64))
+    pub fn set_checkpoint(&self, newest: &Checkpoint) -> Result<(), Error> {
+        self.write("UPDATE gate SET checkpoint = ?", [serde_json::to_string(newest)?])
     }
 
     pub fn credential(&self, token: Digest, now: Timestamp) -> Result<Option<Credential>, Error> {

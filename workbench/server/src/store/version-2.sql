@@ -12,6 +12,13 @@ ALTER TABLE gate ADD COLUMN forgot_at INTEGER;
 -- Version 1 did not spend passes, so any that was signed by its last entry may have been used.
 ALTER TABLE gate ADD COLUMN passes_after INTEGER;
 UPDATE gate SET passes_after = (SELECT at FROM trace ORDER BY sequence DESC LIMIT 1);
+-- The highest number that a task has had.
+ALTER TABLE gate ADD COLUMN last_task INTEGER NOT NULL DEFAULT 0;
+UPDATE gate SET last_task = coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'tasks'), 0);
+-- Why no gate may use this state until it is restored.
+ALTER TABLE gate ADD COLUMN shut TEXT;
+-- It rises each time a restore starts over. Witnesses and anchors of before then bind no more.
+ALTER TABLE gate ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
 
 -- An older effect is known only by its exact digest.
 ALTER TABLE effects ADD COLUMN call BLOB;

@@ -211,7 +211,7 @@ impl Transaction<'_> {
             decisions_after: span.decisions,
             obligations_applied: span.obligations,
         };
-        let signed = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&anchor), key);
+        let signed = Envelope::seal(PAYLOAD_TYPE, &canonical_json(&anchor), key)?;
         self.store.add_anchor(anchor.number, anchor.last, anchor.digest(), &signed)?;
         self.tail.anchored = Some((anchor.last, anchor.digest()));
         Ok(())

@@ -9,8 +9,6 @@ mod tail;
 mod verify;
 mod write;
 
-use std::path::Path;
-
 pub use anchor::{Anchor, Signers};
 pub(crate) use anchor::{MAX_SPAN, Span, Tree};
 pub use entry::{Decided, Entry, Escalation, Event, Payload, Shadowed};
@@ -19,8 +17,8 @@ use laas_evidence::{Digest, Envelope};
 pub(crate) use tail::Tail;
 pub use verify::Verified;
 
-use crate::Error;
 use crate::store::Store;
+use crate::{Error, StateAddress};
 
 /// A gate's trace as it stood when it was opened. The gate may go on writing meanwhile.
 pub struct Trace {
@@ -28,9 +26,9 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Opens the trace in a state folder.
-    pub fn open(folder: &Path) -> Result<Self, Error> {
-        Ok(Self { store: Store::open_frozen(folder)? })
+    /// Opens the trace of a state.
+    pub fn open(address: &StateAddress) -> Result<Self, Error> {
+        Ok(Self { store: Store::open_frozen(address)? })
     }
 
     /// Every anchor, oldest first, to be kept where the gate cannot change it.

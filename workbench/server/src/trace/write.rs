@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::entry::stratum_of;
 use super::{Decided, Entry, Escalation, Event, Payload, Shadowed, receipt_id, ticket_of};
 use crate::proposal::Prepared;
+use crate::service::DecisionLine;
 use crate::{Error, Transaction};
 
 /// A longer value is tokenized even if the catalogue says to keep it.
@@ -111,6 +112,7 @@ impl Transaction<'_> {
         };
         let id = self.append(actor, event)?;
         self.store.add_payload(self.tail.sequence, kept_until, text)?;
+        self.decided.push(DecisionLine::new(id.clone(), payload, self.policy, self.now));
         Ok(id)
     }
 

@@ -36,7 +36,7 @@ fn every_call_takes_only_the_roles_that_its_document_names() {
         }
         assert_eq!(roles.contains(&json!("actor")), path == "/v1/propose");
     }
-    assert_eq!(open, ["/health", "/openapi.json"]);
+    assert_eq!(open, ["/health", "/live", "/openapi.json"]);
 }
 
 #[test]
@@ -129,6 +129,7 @@ fn a_gate_whose_key_is_revoked_blocks_everything() {
 
 #[test]
 fn a_write_that_fails_blocks_and_leaves_nothing_behind() {
+    on_sqlite();
     let (mut rig, waiting) = crate::approvals::supervised(|_| ());
     rig.restarts = false;
     rig.approve(&waiting);

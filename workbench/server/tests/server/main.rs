@@ -12,6 +12,7 @@ mod http;
 mod limits;
 mod model;
 mod monotone;
+mod operating;
 mod recovery;
 mod respelling;
 mod rig;

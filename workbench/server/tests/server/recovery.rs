@@ -100,9 +100,10 @@ fn an_operator_recovers_a_gate_that_started_in_the_future() {
 
 #[test]
 fn a_state_that_is_put_back_from_a_copy_spends_nothing_again() {
+    on_sqlite();
     let mut rig = approved();
     let (call, copy) = (rig.passed_by("exact", large()), rig.folder.path().join("copy.sqlite"));
-    GateState::back_up(&rig.state(), &copy).unwrap();
+    GateState::back_up(&rig.address(), &copy).unwrap();
     assert!(rig.decide(&call).dispatch);
     rig.stop();
     assert!(GateState::restore(rig.options(), Some(&copy), "test".into()).is_err());
@@ -128,6 +129,7 @@ fn a_state_that_is_put_back_from_a_copy_spends_nothing_again() {
 
 #[test]
 fn a_state_moves_whole_with_its_witness_and_not_without() {
+    on_sqlite();
     let mut rig = approved();
     rig.stop();
     let (old, new) = (rig.options().witnesses, rig.folder.path().join("elsewhere"));
@@ -140,6 +142,7 @@ fn a_state_moves_whole_with_its_witness_and_not_without() {
 
 #[test]
 fn the_arguments_of_a_closed_review_leave_every_file_while_the_gate_runs() {
+    on_sqlite();
     let mut rig = Rig::payments(|_| ());
     rig.restarts = false;
     // Another process reads them, since closing a file here would drop the gate's locks on it.
@@ -167,8 +170,13 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
             .unwrap();
         let trusted = fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
         let origin = Origin { registry: fixture.join("registry"), trusted };
-        let replayed =
-            || Trace::open(&folder).unwrap().verify(&origin, &[], Timestamp::MIN).unwrap().replayed;
+        let replayed = || {
+            Trace::open(&folder.clone().into())
+                .unwrap()
+                .verify(&origin, &[], Timestamp::MIN)
+                .unwrap()
+                .replayed
+        };
         assert_eq!(replayed(), decisions);
         let attestation: Attestation =
             serde_json::from_slice(&fs::read(fixture.join("attestation.json")).unwrap()).unwrap();
@@ -180,7 +188,7 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
 
         let wall = period("1m").after(attested.summary.until);
         let options = StateOptions {
-            folder: folder.clone(),
+            address: folder.clone().into(),
             origin: origin.clone(),
             witnesses: copy.path().join("witnesses"),
             protected: true,
@@ -210,6 +218,7 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
 
 #[test]
 fn a_pass_from_before_the_upgrade_counts_as_spent() {
+    on_sqlite();
     let mut rig = Rig::screened(|_| ());
     let earlier = rig.passed_by("judge", invoice());
     rig.propose(&invoice());

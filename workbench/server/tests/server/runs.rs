@@ -184,6 +184,7 @@ fn waiting_ends_with_the_review_and_adds_nothing_to_the_trace() {
 
 #[test]
 fn inputs_are_kept_only_by_consent_whatever_their_verdict_and_for_their_time() {
+    on_sqlite();
     let (mut rig, talker) = talking(|rules| {
         rules.tools.get_mut("payments.pay_invoice").unwrap().keep_inputs = Some(period("1d"));
     });

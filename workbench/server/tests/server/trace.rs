@@ -38,6 +38,7 @@ fn sql(rig: &Rig) -> rusqlite::Connection {
 
 #[test]
 fn every_kind_of_tampering_is_caught() {
+    on_sqlite();
     let rig = busy_day();
     let kept = rig.trace().anchors().unwrap();
     let found = rig.trace().verify(&rig.origin, &kept, rig.now()).unwrap();
@@ -72,7 +73,7 @@ fn every_kind_of_tampering_is_caught() {
             .execute_batch(&format!("DROP TRIGGER no_edits; DROP TRIGGER no_removals; {edit}"))
             .unwrap();
         let outside = if edit == cut_short { &kept[..] } else { &[] };
-        let said = Trace::open(copy.path())
+        let said = Trace::open(&copy.path().to_owned().into())
             .unwrap()
             .verify(&rig.origin, outside, rig.now())
             .unwrap_err()
@@ -84,6 +85,7 @@ fn every_kind_of_tampering_is_caught() {
 
 #[test]
 fn a_decision_that_the_state_does_not_support_fails_its_replay() {
+    on_sqlite();
     let mut rig = Rig::k8s(|_| ());
     rig.verifies = false;
     rig.stop();
@@ -113,6 +115,7 @@ fn a_decision_that_the_state_does_not_support_fails_its_replay() {
 
 #[test]
 fn personal_fields_are_tokens_and_payloads_go_by_tier() {
+    on_sqlite();
     let mut rig = busy_day();
     let holds = |rig: &Rig, text: &str| {
         let files =
@@ -246,7 +249,8 @@ fn a_gate_cannot_leave_out_a_blocked_outcome_even_by_signing_again() {
             "application/vnd.laas.attestation.v1+json",
             &canonical_json(&summary),
             &rig.keys["gate"],
-        );
+        )
+        .unwrap();
         altered.verify(&signers, &[]).err().map(|fault| fault.to_string()).unwrap_or_default()
     };
     let last =

@@ -1,5 +1,6 @@
 //! The live gate's jobs: sign its rules, start it, and hand it signed records.
 
+mod archive;
 mod bom;
 mod client;
 mod export;
@@ -12,16 +13,17 @@ mod webhook;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use archive::{FolderArchive, ProgramArchive};
 pub use bom::cyclonedx;
 pub use client::{GateClient, RemoteGate};
 pub use export::{export_inputs, export_trace};
 use laas_evidence::{Envelope, Role, SecretKey};
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Rules, Scalar};
+use laas_gate::live::{Argument, Period, Rules, Scalar};
 use laas_registry::Snapshot;
 use laas_server::attest::Attestation;
 use laas_server::trace::Trace;
-use laas_server::{GateState, Origin, StateOptions, system_clock};
+use laas_server::{Anchoring, GateState, Origin, StateAddress, StateOptions, system_clock};
 pub use pinning::{PinOptions, is_pinned, pin};
 pub use plans::Plans;
 use serde::de::DeserializeOwned;
@@ -36,7 +38,7 @@ pub struct GateLocation {
     pub workspace: Workspace,
     /// Another registry.
     pub registry: Option<PathBuf>,
-    /// The default is a folder for this registry in the user's data folder.
+    /// A folder or a `postgres://` address. The default is a folder for this registry in the user's data folder.
     pub state: Option<PathBuf>,
     /// Where a new witness goes. The default is beside the user's keys.
     pub witnesses: Option<PathBuf>,
@@ -55,16 +57,17 @@ impl GateLocation {
     }
 
     /// The state holds a secret and payloads, so by default it is outside every workspace.
-    pub fn state(&self) -> Result<PathBuf, Error> {
-        if let Some(folder) = &self.state {
-            return Ok(folder.clone());
+    pub fn state(&self) -> Result<StateAddress, Error> {
+        if let Some(given) = &self.state {
+            return Ok(StateAddress::parse(given)?);
         }
         let data = dirs::data_local_dir().ok_or_else(|| {
             Error::request("there is no folder for the gate's state", "give `--state`")
         })?;
         Ok(data
             .join("laas")
-            .join(format!("gate-{:.16}", self.snapshot()?.checkpoint().origin.hex())))
+            .join(format!("gate-{:.16}", self.snapshot()?.checkpoint().origin.hex()))
+            .into())
     }
 
     /// What the state is opened with. `protected` is as in [`StateOptions`].
@@ -78,7 +81,7 @@ impl GateLocation {
         let beside_keys = || self.workspace.keys.beside("witnesses");
         let witnesses = self.witnesses.clone().map_or_else(beside_keys, Ok)?;
         Ok(StateOptions {
-            folder: self.state()?,
+            address: self.state()?,
             origin,
             witnesses,
             protected,
@@ -91,7 +94,7 @@ impl GateLocation {
         Ok(GateState::create(self.options(false)?)?)
     }
 
-    /// Makes the state if its folder has never had one, and says whether it did.
+    /// Makes the state if its address has never had one, and says whether it did.
     pub fn create_if_new(&self) -> Result<bool, Error> {
         let is_new = GateState::is_new(&self.options(false)?)?;
         is_new.then(|| self.create()).transpose().map(|_| is_new)
@@ -110,6 +113,17 @@ impl GateLocation {
     /// A key of the user's that has this role, and this name if one is given.
     pub fn key(&self, roles: &[Role], holder: Option<&str>) -> Result<SecretKey, Error> {
         self.workspace.keys.signer(self.snapshot()?.ledger(), roles, holder)
+    }
+
+    /// Signs with the user's gate key, and with another of theirs once that is revoked.
+    pub fn anchoring(&self, holder: Option<String>, every: Period) -> Result<Anchoring, Error> {
+        let mut anchoring = Anchoring::new(self.key(&[Role::Gate], holder.as_deref())?, every);
+        let keys = self.workspace.keys.clone();
+        anchoring.successor = Some(Box::new(move |current| {
+            keys.signer_among(current, &[Role::Gate], holder.as_deref())
+                .map_err(|why| why.to_string())
+        }));
+        Ok(anchoring)
     }
 }
 
@@ -145,10 +159,13 @@ fn read_json<T: DeserializeOwned>(path: &Path, help: &str) -> Result<T, Error> {
         .map_err(|cause| Error::content(path, cause.to_string(), help))
 }
 
-/// Reads anchors that were kept outside a gate, one to a line.
+/// Reads anchors that were kept outside a gate: a file with one to a line, or an archive's folder.
 pub fn read_anchors(path: Option<&Path>) -> Result<Vec<Envelope>, Error> {
     let Some(path) = path else { return Ok(Vec::new()) };
-    let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
+    let bytes = match path.is_dir() {
+        true => FolderArchive(path.to_owned()).everything()?,
+        false => read_bytes(path, MAX_RECORDS_BYTES)?,
+    };
     let anchors =
         serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<_>, _>>();
     let anchors = anchors.ok().filter(|anchors| !anchors.is_empty());

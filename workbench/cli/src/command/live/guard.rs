@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
-use laas_evidence::{Digest, Name, Role};
+use laas_evidence::{Digest, Name};
 use laas_gate::live::{Period, RunParts};
 use laas_proxy::Guard;
-use laas_server::{Anchoring, GateService};
+use laas_server::GateService;
 use laas_workflow::live::{GateClient, Plans};
 use laas_workflow::{Error, files};
 
@@ -60,8 +60,7 @@ impl GuardFlags {
                 let verifiers = Arc::new(Plans::load(&self.plan, location.origin()?)?);
                 create_if_new(&location)?;
                 // Without a gate's key, the trace is anchored when it is attested.
-                let key = location.key(&[Role::Gate], None).ok();
-                let anchoring = key.map(|key| Anchoring { key, every: ANCHOR_EVERY });
+                let anchoring = location.anchoring(None, ANCHOR_EVERY).ok();
                 GateClient::Local(GateService::start(location.open(true)?, verifiers, anchoring)?)
             }
         };

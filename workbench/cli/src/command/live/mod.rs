@@ -8,6 +8,7 @@ mod inbox;
 pub mod mcp;
 pub mod operate;
 pub mod recover;
+mod serve;
 pub mod sign;
 mod submit;
 pub mod trace;
@@ -51,8 +52,8 @@ pub struct LocationFlags {
     /// The registry [default: the workspace's]
     #[arg(long, value_name = "DIR")]
     registry: Option<PathBuf>,
-    /// The gate's state [default: a folder for this registry under laas in your data folder]
-    #[arg(long, value_name = "DIR", env = "LAAS_GATE_STATE")]
+    /// The gate's state: a folder or a postgres:// address [default: a folder for this registry under laas in your data folder]
+    #[arg(long, value_name = "DIR|URL", env = "LAAS_GATE_STATE", hide_env_values = true)]
     state: Option<PathBuf>,
     /// Where a new state's witness goes, apart from the state [default: beside your keys]
     #[arg(long, value_name = "DIR", env = "LAAS_GATE_WITNESSES")]
@@ -163,7 +164,7 @@ impl SigningFlags {
         show: impl FnOnce(&Stored) -> Result<(), Error>,
     ) -> Result<Exit, Error> {
         let key = self.key(global, gate, roles)?;
-        let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key);
+        let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key)?;
         match gate.submit(envelope) {
             Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
             stored => {
@@ -189,7 +190,7 @@ fn announce(global: &Global, url: &str, text: &str) {
 /// Says so, since a new state has forgotten all that another knew.
 fn create_if_new(location: &GateLocation) -> Result<(), Error> {
     if location.create_if_new()? {
-        let folder = laas_report::printable(&location.state()?.display().to_string());
+        let folder = laas_report::printable(&location.state()?.to_string());
         drop(writeln!(std::io::stderr(), "Made a new gate state in {folder}"));
     }
     Ok(())

@@ -1,22 +1,22 @@
 //! `laas gate`: setting up, serving and deciding.
 
-use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use clap::{Args, Subcommand};
-use laas_evidence::{Name, Role};
+use laas_evidence::Name;
 use laas_gate::live::{Outcome, Period};
 use laas_report::{Report, printable};
 use laas_server::api::{self, Answer, Lookup};
-use laas_server::{Anchoring, Caller, CallerRole, GateService, Server};
-use laas_workflow::live::{self, GateClient, PinOptions, Plans, Webhook};
+use laas_server::{Caller, CallerRole, GateService, GateState};
+use laas_workflow::live::{self, GateClient, PinOptions, Plans};
 use laas_workflow::{Error, files};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::recover::Recover;
+use super::serve::Serve;
 use super::{ClientFlags, LocationFlags, create_if_new, list, named, require_trust};
 use crate::flags::Global;
 use crate::output::{Exit, pretty_json, print};
@@ -37,7 +37,13 @@ pub enum Operate {
     },
     /// Make the gate's state
     #[command(after_help = "Example: laas gate init --state /var/lib/laas")]
-    Init(LocationFlags),
+    Init {
+        /// Let this role of the database serve, and do no more
+        #[arg(long, value_name = "ROLE")]
+        serving_role: Option<String>,
+        #[command(flatten)]
+        location: LocationFlags,
+    },
     #[command(flatten)]
     Recover(Recover),
     /// Issue, list and revoke callers' tokens
@@ -139,27 +145,6 @@ pub enum Token {
 }
 
 #[derive(Args)]
-pub struct Serve {
-    /// The server speaks plain HTTP, so put TLS in front of any address but loopback
-    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8750")]
-    listen: SocketAddr,
-    /// Call this plan's verifier through its adapter (repeatable)
-    #[arg(long, value_name = "PLAN.toml")]
-    plan: Vec<PathBuf>,
-    /// The longest that a trace entry waits for a signed anchor
-    #[arg(long, value_name = "PERIOD", default_value = "1m")]
-    anchor_every: Period,
-    /// Sign with this holder's gate key, if you have several
-    #[arg(long = "as", value_name = "NAME")]
-    holder: Option<String>,
-    /// Post here when a review opens
-    #[arg(long, value_name = "URL", env = "LAAS_GATE_WEBHOOK", hide_env_values = true)]
-    webhook: Option<String>,
-    #[command(flatten)]
-    location: LocationFlags,
-}
-
-#[derive(Args)]
 pub struct Ask {
     /// The request, as JSON; `-` is standard input
     file: PathBuf,
@@ -185,12 +170,15 @@ impl Operate {
                 let pinned = live::pin(&global.workspace_to_write()?, &rules, options)?;
                 global.show(&pinned, Report::pinned)?;
             }
-            Self::Init(flags) => {
-                let location = flags.location(global)?;
-                let folder =
-                    location.create().and_then(|_| location.state())?.display().to_string();
-                global.show(&json!({"state": folder}), |_| {
-                    format!("The gate's state is in {}\n", printable(&folder))
+            Self::Init { serving_role, location } => {
+                let location = location.location(global)?;
+                let address = location.create().and_then(|_| location.state())?;
+                serving_role
+                    .iter()
+                    .try_for_each(|role| GateState::grant_serving(&address, role))?;
+                let state = address.to_string();
+                global.show(&json!({"state": state}), |_| {
+                    format!("The gate's state is in {}\n", printable(&state))
                 })?;
             }
             Self::Recover(command) => command.run(global)?,
@@ -263,30 +251,6 @@ impl Token {
             }
         }
         Ok(Exit::Pass)
-    }
-}
-
-impl Serve {
-    fn run(self, global: &Global) -> Result<(), Error> {
-        require_trust(global)?;
-        let location = self.location.location(global)?;
-        let (key, verifiers) = (
-            location.key(&[Role::Gate], self.holder.as_deref())?,
-            Arc::new(Plans::load(&self.plan, location.origin()?)?),
-        );
-        let (opened, state) = (location.open(true)?, location.state()?.display().to_string());
-        let failed =
-            |cause| Error::Io { action: "listen on", file: self.listen.to_string(), cause };
-        let listener = TcpListener::bind(self.listen).map_err(failed)?;
-        let url = format!("http://{}", listener.local_addr().map_err(failed)?);
-        let line = match global.json {
-            true => json!({"listening": url, "state": state}).to_string(),
-            false => format!("Listening on {url}, with state in {}", printable(&state)),
-        };
-        let anchoring = Anchoring { key, every: self.anchor_every };
-        let service = GateService::start(opened, verifiers, Some(anchoring))?;
-        self.webhook.iter().try_for_each(|url| Webhook::new(url)?.watch(service.clone()))?;
-        Ok(Server(service).run(listener, || drop(print(&(line + "\n"))))?)
     }
 }
 

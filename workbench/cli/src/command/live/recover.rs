@@ -1,11 +1,11 @@
-//! `laas gate`: backups, and recovering from a copy or a wrong clock.
+//! `laas gate`: backups, moves, and recovering from a copy or a wrong clock.
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
 use laas_engine::text::count;
 use laas_report::{Report, printable};
-use laas_server::GateState;
+use laas_server::{GateState, StateAddress};
 use laas_workflow::Error;
 use serde_json::json;
 
@@ -23,12 +23,26 @@ pub enum Recover {
         #[command(flatten)]
         location: LocationFlags,
     },
+    /// Move the state from its folder to a database that has none, and shut what is left behind
+    #[command(
+        after_help = "Example: laas gate move postgres://owner@db.example/gate --serving-role gate"
+    )]
+    Move {
+        /// The database, as a role that may create a schema in it
+        #[arg(value_name = "URL")]
+        to: PathBuf,
+        /// Let this role of the database serve, and do no more
+        #[arg(long, value_name = "ROLE")]
+        serving_role: Option<String>,
+        #[command(flatten)]
+        location: LocationFlags,
+    },
     /// Take on a backup or a copied state; if it lacks entries, every grant and token is void
     #[command(
         after_help = "Example: laas gate restore gate-monday.sqlite --state /var/lib/laas --reason 'disk failed'"
     )]
     Restore {
-        /// A backup, for a folder that has no state [default: the state that is in the folder]
+        /// A backup, for a folder or database that has no state [default: the state that is there]
         file: Option<PathBuf>,
         /// Why; it is kept in the trace
         #[arg(long, value_name = "TEXT", value_parser = reason)]
@@ -56,6 +70,19 @@ impl Recover {
                 global.show(&json!({"file": file, "entries": entries}), |_| {
                     format!("Wrote {}, up to entry {}.\n", printable(&file), count(entries))
                 })
+            }
+            Self::Move { to, serving_role, location } => {
+                let to = StateAddress::parse(&to)?;
+                let entries = location.location(global)?.open(false)?.move_to(&to)?;
+                let state = to.to_string();
+                global.show(&json!({"state": state, "entries": entries}), |_| {
+                    format!(
+                        "Moved the state to {}, up to entry {}.\n",
+                        printable(&state),
+                        count(entries)
+                    )
+                })?;
+                Ok(serving_role.iter().try_for_each(|role| GateState::grant_serving(&to, role))?)
             }
             Self::Restore { file, reason, location } => {
                 let options = location.location(global)?.options(false)?;

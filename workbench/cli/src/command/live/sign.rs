@@ -245,7 +245,7 @@ impl Sign {
                 let key = location.key(&[Role::Verifier], Some(verdict.verifier.as_str()))?;
                 print(&pretty_json(
                     &Statement::new(Record::Verdict(verdict), Timestamp::now(), valid_for)
-                        .seal(&key),
+                        .seal(&key)?,
                 )?)?;
                 Ok(Exit::Pass)
             }

@@ -24,6 +24,8 @@ pub struct World<'a> {
     seed: u64,
     /// How far the machine's clock has been put back.
     slip: u64,
+    /// An earlier copy of the database, if the store is one.
+    copy: Option<Database>,
     requests: Vec<Request>,
     /// The envelope of each signed pass, by its place among the grants.
     passes: std::collections::HashMap<usize, Value>,
@@ -104,6 +106,7 @@ impl<'a> World<'a> {
             tally,
             seed,
             slip: 0,
+            copy: None,
             requests,
             passes,
             receipts,
@@ -545,7 +548,18 @@ impl<'a> World<'a> {
         let (file, folder) = (self.rig.state().join("gate.sqlite"), self.rig.folder.path());
         let (copy, real) = (folder.join("copy"), folder.join("real"));
         self.rig.stop();
-        if copy.exists() {
+        if let Some(stale) = self.copy.take() {
+            let real = self.rig.database.replace(stale);
+            assert!(
+                self.rig.service().is_err(),
+                "seed {}: a database that was put back opens",
+                self.seed
+            );
+            self.rig.database = real;
+            *self.tally.sole_reasons.entry("a state that was put back").or_default() += 1;
+        } else if let Some(database) = &self.rig.database {
+            self.copy = Some(database.copy());
+        } else if copy.exists() {
             std::fs::rename(&file, &real).and_then(|()| std::fs::rename(&copy, &file)).unwrap();
             assert!(
                 self.rig.service().is_err(),
@@ -555,7 +569,7 @@ impl<'a> World<'a> {
             std::fs::rename(&real, &file).unwrap();
             *self.tally.sole_reasons.entry("a state that was put back").or_default() += 1;
         } else {
-            GateState::back_up(&self.rig.state(), &copy).unwrap();
+            GateState::back_up(&self.rig.address(), &copy).unwrap();
         }
         self.envelope();
     }

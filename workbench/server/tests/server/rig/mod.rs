@@ -5,6 +5,7 @@ mod expect;
 mod records;
 mod registry;
 mod samples;
+mod store;
 
 use std::collections::HashMap;
 use std::net::TcpListener;
@@ -22,7 +23,7 @@ use laas_server::api::Answer;
 use laas_server::trace::Trace;
 use laas_server::{
     Anchoring, Caller, CallerRole, GateService, GateState, NoVerifiers, Origin, Reading, Server,
-    StateOptions, Verifiers,
+    StateAddress, StateOptions, Transport, Verifiers,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -30,6 +31,7 @@ use tokio::sync::oneshot;
 
 pub use expect::Expect;
 pub use samples::*;
+pub use store::{Database, on_sqlite};
 
 pub const KEYS: [(&str, &[Role], Option<Independence>); 11] = [
     ("gate", &[Role::Gate], None),
@@ -58,7 +60,9 @@ pub struct Rig {
     pub restarts: bool,
     pub verifies: bool,
     clock: Arc<Mutex<Reading>>,
-    running: Option<Running>,
+    pub database: Option<Database>,
+    /// The first is the one that was called last.
+    running: Vec<Running>,
 }
 
 pub fn agent() -> ureq::Agent {
@@ -97,7 +101,8 @@ impl Rig {
             restarts: true,
             verifies: true,
             clock: Arc::new(Mutex::new(Reading { wall: now, steady: Default::default() })),
-            running: None,
+            database: Database::if_asked_for(),
+            running: Vec::new(),
             folder,
             rules,
         };
@@ -200,10 +205,18 @@ impl Rig {
         self.folder.path().join("state")
     }
 
+    pub fn address(&self) -> StateAddress {
+        self.database.as_ref().map_or_else(|| self.state().into(), Database::address)
+    }
+
+    pub fn anchoring(&self) -> Anchoring {
+        Anchoring::new(self.keys["gate"].reveal().parse().unwrap(), period("1m"))
+    }
+
     pub fn options(&self) -> StateOptions {
         let clock = Arc::clone(&self.clock);
         StateOptions {
-            folder: self.state(),
+            address: self.address(),
             origin: self.origin.clone(),
             witnesses: self.folder.path().join("witnesses"),
             protected: true,
@@ -225,7 +238,7 @@ impl Rig {
     }
 
     pub fn stop(&mut self) {
-        if let Some((_, stop, server)) = self.running.take() {
+        for (_, stop, server) in self.running.drain(..) {
             drop(stop);
             let stopped = server.join().unwrap();
             assert!(stopped.is_ok() || !self.verifies, "{stopped:?}");
@@ -236,25 +249,28 @@ impl Rig {
         if self.restarts {
             self.stop();
         }
-        if self.running.is_none() {
+        while self.running.len() < self.database.as_ref().map_or(1, Database::gates) {
             let (listener, (stop, stopped)) =
                 (TcpListener::bind("127.0.0.1:0").unwrap(), oneshot::channel());
             let url = format!("http://{}", listener.local_addr().unwrap());
-            let key = self.keys["gate"].reveal().parse().unwrap();
-            let anchoring = Some(Anchoring { key, every: period("1m") });
-            let service = GateService::start(self.open(), Arc::clone(&self.verifiers), anchoring);
-            let server = Server(service.unwrap());
-            self.running = Some((
-                url,
-                stop,
-                std::thread::spawn(move || server.run_until(listener, || Ok(stopped))),
-            ));
+            // Each further gate is as if on a machine of its own.
+            let mut options = self.options();
+            options.witnesses.extend(self.running.iter().map(|_| "next"));
+            let (state, verifiers) =
+                (GateState::open(options).unwrap(), Arc::clone(&self.verifiers));
+            let service = GateService::start(state, verifiers, Some(self.anchoring()));
+            let server = Server(service.unwrap(), Transport::Loopback);
+            let thread = std::thread::spawn(move || server.run_until(listener, || Ok(stopped)));
+            self.running.push((url, stop, thread));
         }
-        self.running.as_ref().unwrap().0.clone()
+        self.running.rotate_left(1);
+        self.running[0].0.clone()
     }
 
     pub fn call(&mut self, role: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
-        let url = self.url() + path;
+        // Health is each gate's own, so it is asked of the one that answered last.
+        let last = self.running.first().filter(|_| path == "/health" && !self.restarts);
+        let url = last.map(|(url, ..)| url.clone()).unwrap_or_else(|| self.url()) + path;
         let (status, text) = send(&url, &self.tokens[role], body.map(Value::to_string).as_deref());
         (status, serde_json::from_str(&text).unwrap())
     }
@@ -295,7 +311,7 @@ impl Rig {
     }
 
     pub fn trace(&self) -> Trace {
-        Trace::open(&self.state()).unwrap()
+        Trace::open(&self.address()).unwrap()
     }
 }
 

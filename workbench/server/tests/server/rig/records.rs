@@ -14,7 +14,7 @@ impl Rig {
     /// Each record is signed a moment after the last, as it would be.
     pub fn seal(&mut self, holder: &str, record: Record, valid_for: &str) -> Envelope {
         self.wait("1ms");
-        Statement::new(record, self.now(), period(valid_for)).seal(&self.keys[holder])
+        Statement::new(record, self.now(), period(valid_for)).seal(&self.keys[holder]).unwrap()
     }
 
     pub fn hand_in(&mut self, envelope: &Envelope) -> Result<Stored, String> {

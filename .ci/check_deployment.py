@@ -1,0 +1,268 @@
+"""Runs the gate against a real PostgreSQL server, OpenSSL's certificates and an SSH agent.
+
+Usage: check_deployment.py LAAS [CHECK...]
+
+Everything is on loopback or in a temporary folder, and the data is synthetic.
+"""
+
+import json
+import os
+import shutil
+import signal
+import ssl
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from gates import PAYMENTS_IN_A_WINDOW, Gate, call, grant, laas, prepare, serving, workspace
+from postgres import PASSWORD, Postgres, postgres, until
+
+SIGNER = Path(__file__).resolve().parents[1] / "deploy/sign_with_ssh_agent.py"
+READ = call("read", "al")
+
+
+def run(words: str) -> None:
+    subprocess.run(words.split(), check=True, capture_output=True)
+
+
+def verified(state: str, *flags: str) -> dict[str, object]:
+    return dict(json.loads(laas("trace verify --json --state", state, *flags)))
+
+
+def roles(server: Postgres) -> None:
+    owner, state = server.database("roles"), server.address("roles", "serving")
+    assert "no gate has kept" in laas("gate serve --trust trust.pub --state", owner, code=3)
+    for role in ["owner", "postgres", "public"]:
+        laas("gate init --serving-role", role, "--state", owner, code=3)
+    laas("gate init --serving-role serving --state", owner)
+    prepare(state)
+    for edit in [
+        "UPDATE laas.trace SET entry = ''",
+        "DELETE FROM laas.trace",
+        "TRUNCATE laas.trace",
+        "DELETE FROM laas.anchors",
+        "UPDATE laas.payloads SET payload = ''",
+        "ALTER TABLE laas.trace DISABLE TRIGGER append_only",
+        "DROP TABLE laas.trace",
+    ]:
+        said = server.sql(edit, "roles", "serving")
+        assert "permission denied" in said or "must be owner" in said, f"{edit}: {said}"
+    assert "append-only" in server.sql("DELETE FROM laas.trace", "roles", "owner")
+    wrong = state.replace(PASSWORD, PASSWORD + "x")
+    assert "password authentication failed" in laas("gate queue --state", wrong, code=3)
+    os.environ.update(LAAS_GATE_STATE=state.replace(f":{PASSWORD}", ""), PGPASSWORD=PASSWORD)
+    laas("gate queue")
+    os.environ["LAAS_GATE_STATE"] = state
+    laas("gate serve --help")
+    del os.environ["LAAS_GATE_STATE"], os.environ["PGPASSWORD"]
+
+
+def moving(server: Postgres) -> None:
+    laas("gate init --state ../file")
+    token, old = prepare("../file"), Gate("old", "../file")
+    grant("../file", "al", 2)
+    with serving(old):
+        assert all(old.dispatches(token, call("pay", "al", amount=5, to=to)) for to in range(10))
+        assert old.dispatches(token, call("deploy", "al", build=1))
+        assert not old.dispatches(token, call("deploy", "bo", build=2))
+        before = verified("../file"), laas("gate queue --json --state ../file")
+        owner, state = server.database("moved"), server.address("moved", "serving")
+        laas("gate move", owner, "--serving-role", "serving", "--state", "../file")
+        assert old.send("/v1/decide", token, READ)[0] == 503
+    assert "has been moved" in laas("gate queue --state ../file", code=3)
+    assert "has a state already" in laas("gate move", owner, "--state", "../file", code=3)
+    assert (verified(state), laas("gate queue --json --state", state)) == before
+
+    gates = Gate("first", state), Gate("second", state)
+    with serving(*gates):
+        payments = [call("pay", "al", amount=5, to=to) for to in range(10, 30)]
+        paid = [gates[at % 2].dispatches(token, one) for at, one in enumerate(payments)]
+        assert sum(paid) + 10 == PAYMENTS_IN_A_WINDOW
+        deploys = [gates[at].dispatches(token, call("deploy", "al", build=3 + at)) for at in (0, 1)]
+        assert deploys == [True, False]
+        laas("gate backup ../backup.sqlite --state", state)
+    for target in ["../restored", server.database("restored")]:
+        restore = "gate restore ../backup.sqlite --reason test --json --state"
+        assert json.loads(laas(restore, target))["lost"]
+        assert verified(target)["replayed"] == verified(state)["replayed"]
+
+
+def going_back(server: Postgres) -> None:
+    """A failover that loses commits, which only one of the two gates has seen."""
+    state = server.database("back")
+    laas("gate init --state", state)
+    token, gates = prepare(state), (Gate("first", state), Gate("second", state))
+    grant(state, "al", 1)
+    assert server.sql("CREATE DATABASE standby TEMPLATE back OWNER owner") == ""
+    with serving(gates[0]):
+        assert gates[0].dispatches(token, call("deploy", "al", build=1))
+        server.sql("DROP DATABASE back WITH (FORCE)")
+        assert server.sql("ALTER DATABASE standby RENAME TO back") == ""
+        until(lambda: "put back from a copy" in gates[0].log.read_text(), "the gate to notice")
+        assert "put back from a copy" in laas("gate serve", *gates[1].flags, code=3)
+        laas("gate restore --reason failover --state", state)
+        gates[0].await_health(200)
+        assert gates[0].send("/v1/decide", token, READ)[0] == 401
+        assert not gates[0].dispatches(prepare(state), call("deploy", "al", build=2))
+
+
+def a_gate_that_hangs(server: Postgres) -> None:
+    state = server.database("hangs")
+    laas("gate init --state", state)
+    token, gates = prepare(state), (Gate("first", state), Gate("second", state))
+    with serving(*gates):
+        # It is stopped while it waits for the lock, which it is then given.
+        holder = ["psql", "-XAtq", state]
+        with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as psql:
+            assert psql.stdin and gates[0].process
+            psql.stdin.write(b"SELECT pg_advisory_lock(1818321267, 0);\n")
+            psql.stdin.flush()
+            waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+            until(lambda: server.sql(waiting) == "2", "both gates to wait")
+            gates[0].process.send_signal(signal.SIGSTOP)
+        assert gates[1].dispatches(token, READ)
+        gates[0].process.send_signal(signal.SIGCONT)
+        until(lambda: gates[0].send("/v1/decide", token, READ)[0] == 200, "it to recover")
+    verified(state)
+
+
+def certify(name: str, host: str) -> None:
+    """An authority NAME-ca.pem, and its certificate NAME.pem for a host."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+    usage = "-addext keyUsage=keyCertSign"
+    run(f"{new} -subj /CN={name}-ca {usage} -keyout {name}-ca.key -out {name}-ca.pem")
+    leaf = f"-addext subjectAltName={host} -addext basicConstraints=CA:FALSE"
+    signed = f"-CA {name}-ca.pem -CAkey {name}-ca.key"
+    run(f"{new} -subj /CN={name} {leaf} {signed} -keyout {name}.key -out {name}.pem")
+
+
+def tls(server: Postgres) -> None:
+    for name in ["database", "gate", "renewed"]:
+        certify(name, "IP:127.0.0.1")
+    plain = server.database("tls")
+    assert "TLS" in laas("gate init --state", f"{plain}?sslmode=require", code=3)
+    for source, name in [("database.pem", "server.crt"), ("database.key", "server.key")]:
+        server.own(Path(shutil.copy(source, server.folder / "data" / name)))
+    server.stop()
+    server.settings.append("ssl=on")
+    server.start()
+    state = f"{plain}?sslrootcert=database-ca.pem"
+    by_name = state.replace("127.0.0.1", "localhost")
+    for wrong in [f"{plain}?sslmode=require", f"{plain}?sslrootcert=gate-ca.pem", by_name]:
+        assert "certificate" in laas("gate init --state", wrong, code=3)
+    laas("gate init --state", state)
+
+    token = prepare(state)
+    gate = Gate("first", state, "--tls-cert", "gate.pem", "--tls-key", "gate.key")
+    gate.tls = ssl.create_default_context(cafile="gate-ca.pem")
+    with serving(gate):
+        assert gate.dispatches(token, READ)
+        sessions = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'laas'"
+        assert server.sql(f"SELECT bool_and(ssl) FROM {sessions}") == "t"
+        Path("read.json").write_text(json.dumps(READ))
+        client = f"gate decide read.json --server https://127.0.0.1:{gate.port}"
+        os.environ["LAAS_GATE_TOKEN"] = token
+        laas(client, code=3)
+        os.environ["SSL_CERT_FILE"] = "gate-ca.pem"
+        laas(client)
+        del os.environ["SSL_CERT_FILE"], os.environ["LAAS_GATE_TOKEN"]
+        for kind in ["pem", "key"]:
+            shutil.copy(f"renewed.{kind}", f"gate.{kind}")
+        gate.tls = ssl.create_default_context(cafile="renewed-ca.pem")
+        assert gate.dispatches(token, READ)
+        gate.tls = None
+        assert gate.send("/health")[0] == 0
+
+
+def outside_keys(_: Postgres) -> None:
+    """A gate's key is replaced, while it runs, by one that an SSH agent holds."""
+    laas("gate init --state ../file")
+    token, gate = prepare("../file"), Gate("first", "../file", "--anchor-every", "1s")
+    keys = json.loads(laas("key list --json"))["results"]
+    old = next(key["key"] for key in keys if key["name"] == "gate")
+    socket = os.environ["SSH_AUTH_SOCK"] = str(Path("../agent").resolve())
+    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as agent:
+        try:
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "id"], check=True)
+            until(Path(socket).exists, "the agent")
+            run("ssh-add id")
+            Path("id").unlink()
+            program = f"{sys.executable} {SIGNER} {Path('id.pub').resolve()}"
+            new = subprocess.check_output([*program.split(), "--public"], text=True).strip()
+            other = "ed25519:" + "1" * 64
+            assert "no signature by" in laas("key link", other, "--program", program, code=3)
+            with serving(gate):
+                laas("key link", new, "--program", program)
+                laas("key add --name gate --role gate", new)
+                laas("key revoke --compromised --reason test", old)
+                assert gate.dispatches(token, READ)
+                gate.stop()
+                assert verified("../file")["unanchored"] == 0
+                gate.start()
+                run("ssh-add -D")
+                until(lambda: gate.send("/v1/decide", token, READ)[0] == 503, "the gate to stop")
+        finally:
+            agent.terminate()
+
+
+def mounted_keys(_: Postgres) -> None:
+    """The layout that Kubernetes gives a Secret's volume, with its default mode."""
+    laas("gate init --state ../file")
+    keys, mounted = Path(os.environ["LAAS_KEY_DIR"]), Path("../mounted").resolve()
+    shutil.copytree(keys, mounted / "..2027_01_01_00_00_00.1")
+    (mounted / "..data").symlink_to("..2027_01_01_00_00_00.1")
+    for key in keys.glob("*.key"):
+        (mounted / key.name).symlink_to(f"..data/{key.name}")
+        for copy in [key, mounted / key.name]:
+            copy.chmod(0o644)
+    gate = Gate("first", "../file")
+    assert "others can read" in laas("gate serve", *gate.flags, code=3)
+    os.environ["LAAS_KEY_DIR"] = str(mounted)
+    with serving(gate):
+        gate.stop()
+
+
+def has_more_than(count: int) -> bool:
+    return len(os.listdir("kept")) > count
+
+
+def anchors(server: Postgres) -> None:
+    state = server.database("anchors")
+    laas("gate init --state", state)
+    token = prepare(state)
+    assert server.sql("CREATE DATABASE stale TEMPLATE anchors OWNER owner") == ""
+    script = 'case $1 in put) cat > "kept/$2";; get) cat "kept/$2";; list) ls -l kept;; esac'
+    Path("keep.sh").write_text(script)
+    ways = [("--anchors-to", "kept"), ("--anchors-command", "sh keep.sh")]
+    serve = "gate serve --trust trust.pub --witnesses ../fresh --state"
+    for way in ways:
+        assert "archive cannot be used" in laas(serve, state, *way, code=3)
+    Path("kept").mkdir()
+    for way in ways:
+        gate, count = Gate("first", state, "--anchor-every", "1s", *way), len(os.listdir("kept"))
+        with serving(gate):
+            assert gate.dispatches(token, READ)
+            until(partial(has_more_than, count), "an anchor")
+            gate.stop()
+    assert verified(state, "--anchors", "kept")["anchors"] == len(os.listdir("kept"))
+    shutil.rmtree("../fresh")
+    for way in ways:
+        assert "which its archive has" in laas(serve, server.address("stale"), *way, code=3)
+        server.sql("UPDATE laas.gate SET shut = NULL", "stale")
+
+
+CHECKS = [roles, moving, going_back, a_gate_that_hangs, outside_keys, mounted_keys, anchors, tls]
+
+
+def main(program: Path, names: list[str]) -> None:
+    with postgres() as server:
+        for check in CHECKS:
+            if check.__name__ in names or not names:
+                with workspace(program):
+                    check(server)
+                print(f"{check.__name__}: passed", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])

@@ -1,0 +1,57 @@
+//! How a running gate signs its trace, and with which key.
+
+use jiff::Timestamp;
+use laas_evidence::{SecretKey, TrustedKey};
+use laas_gate::live::Period;
+
+use super::archive::AnchorArchive;
+use crate::trace::MAX_SPAN;
+use crate::{Error, Transaction, log};
+
+/// Finds a gate key that this gate holds, among the keys that may sign now.
+pub type FindKey = Box<dyn Fn(&[TrustedKey]) -> Result<SecretKey, String> + Send>;
+
+/// How a gate signs its trace as it runs.
+pub struct Anchoring {
+    key: SecretKey,
+    every: Period,
+    anchored_at: Option<Timestamp>,
+    /// Asked for another key once the registry revokes this one.
+    pub successor: Option<FindKey>,
+    /// Where anchors are sent, and what the state is checked against at the start.
+    pub archive: Option<Box<dyn AnchorArchive>>,
+}
+
+impl Anchoring {
+    /// `key` has the role `gate`. `every` is the longest that an entry waits for an anchor.
+    pub fn new(key: SecretKey, every: Period) -> Self {
+        Self { key, every, anchored_at: None, successor: None, archive: None }
+    }
+
+    /// A gate with no current key decides nothing.
+    pub(super) fn check_key(&mut self, transaction: &Transaction) -> Result<(), Error> {
+        let Err(revoked) = transaction.check_gate_key(&self.key) else { return Ok(()) };
+        let Some(find) = &self.successor else { return Err(revoked) };
+        let found = find(&Vec::from_iter(transaction.policy.current_keys().cloned()));
+        let key = found.map_err(|why| Error::Unavailable(format!("{revoked}, and {why}")))?;
+        transaction.check_gate_key(&key)?;
+        log(format_args!("the gate now signs with {}", key.public()));
+        self.key = key;
+        Ok(())
+    }
+
+    pub(super) fn anchor(&mut self, transaction: &mut Transaction) -> Result<(), Error> {
+        self.check_key(transaction)?;
+        transaction.anchor(&self.key)?;
+        self.anchored_at = Some(transaction.now);
+        Ok(())
+    }
+
+    pub(super) fn anchor_if_due(&mut self, transaction: &mut Transaction) -> Result<(), Error> {
+        let recent = |at: Timestamp| (at..self.every.after(at)).contains(&transaction.now);
+        match self.anchored_at.is_some_and(recent) && transaction.unanchored() < MAX_SPAN {
+            true => Ok(()),
+            false => self.anchor(transaction),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! A second connection to the state, on its own thread, for what must wait for no transaction:
+//! checking tokens, and taking turns with other gates.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use laas_evidence::Digest;
+use tokio::sync::oneshot;
+
+use super::wait;
+use crate::store::Store;
+use crate::{Caller, Credential, Error, lock};
+
+/// A burst of requests with one token shares a lookup. One that overtakes a revocation by so little
+/// is no different from one that was already waiting for its transaction.
+const SHARE_FOR: Duration = Duration::from_millis(2);
+const ASK_FOR_TURN_EVERY: Duration = Duration::from_millis(25);
+const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(120);
+
+type Job = Box<dyn FnOnce(&Store) + Send>;
+
+pub(super) struct Lookups {
+    running: Option<(Sender<Job>, JoinHandle<()>)>,
+    recent: Arc<Mutex<Recent>>,
+}
+
+/// The tokens that were just found, each with when its lookup began.
+#[derive(Default)]
+struct Recent(HashMap<Digest, (Credential, Instant)>);
+
+/// One gate's turn to put a call to its verifier. It ends when it is dropped.
+pub(super) struct Turn<'a>(&'a Lookups, i64);
+
+impl Recent {
+    fn caller(&self, token: Digest, asked: Instant, now: Timestamp) -> Option<Caller> {
+        let (credential, at) = self.0.get(&token)?;
+        (now < credential.expires && asked < *at + SHARE_FOR).then(|| credential.caller.clone())
+    }
+}
+
+impl Lookups {
+    pub fn start(store: Store) -> Result<Self, Error> {
+        let (jobs, waiting) = channel::<Job>();
+        let thread =
+            std::thread::Builder::new().spawn(move || waiting.iter().for_each(|job| job(&store)));
+        let thread = thread.map_err(|_| Error::Busy("threads"))?;
+        Ok(Self { running: Some((jobs, thread)), recent: Arc::default() })
+    }
+
+    fn send(&self, job: impl FnOnce(&Store) + Send + 'static) {
+        drop(self.running.as_ref().map(|(jobs, _)| jobs.send(Box::new(job))));
+    }
+
+    /// A job whose caller has gone is skipped, so no more of them cost time than there are callers.
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (caller, answer) = oneshot::channel();
+        self.send(move |store| {
+            if !caller.is_closed() {
+                drop(caller.send(job(store)));
+            }
+        });
+        answer.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// It is looked up by digest, so the time taken says nothing of any other token.
+    pub async fn caller(&self, token: &str, now: Timestamp) -> Result<Caller, Error> {
+        let (digest, asked, recent) = (Digest::of(token), Instant::now(), Arc::clone(&self.recent));
+        if let Some(caller) = lock(&recent).caller(digest, asked, now) {
+            return Ok(caller);
+        }
+        let look_up = move |store: &Store| {
+            if let Some(caller) = lock(&recent).caller(digest, asked, now) {
+                return Ok(caller);
+            }
+            let began = Instant::now();
+            let found = store.credential(digest, now)?.ok_or(Error::Unauthenticated)?;
+            let (caller, mut recent) = (found.caller.clone(), lock(&recent));
+            recent.0.retain(|_, (_, at)| asked < *at + SHARE_FOR);
+            recent.0.insert(digest, (found, began));
+            Ok(caller)
+        };
+        // The caller is nobody yet, and is not told where the state is or what ails it.
+        self.run(look_up).await.map_err(|fault| match fault {
+            Error::Unauthenticated => fault,
+            _ => Error::Unavailable("the gate cannot read its state; its log says why".to_owned()),
+        })
+    }
+
+    /// Waits until no other gate has this call with its verifier.
+    pub fn turn(&self, call: Digest) -> Result<Turn<'_>, Error> {
+        let key = call.bytes().first_chunk().copied().map_or(0, i64::from_be_bytes);
+        let began = Instant::now();
+        while !wait(self.run(move |store| store.try_turn(key)))? {
+            if began.elapsed() > LONGEST_WAIT_FOR_TURN {
+                return Err(Error::Busy("copies of one action"));
+            }
+            std::thread::sleep(ASK_FOR_TURN_EVERY);
+        }
+        Ok(Turn(self, key))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let key = self.1;
+        // A failure closes the connection, which ends the turn too.
+        self.0.send(move |store| drop(store.end_turn(key)));
+    }
+}
+
+/// A file is whole only once its last connection has closed.
+impl Drop for Lookups {
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.running.take() {
+            drop(jobs);
+            drop(thread.join());
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Where a state is: a folder, or a PostgreSQL database.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+
+use crate::Error;
+use crate::tls::ClientFiles;
+
+/// Where a gate's state is. It is shown without its password.
+#[derive(Clone)]
+pub enum StateAddress {
+    /// A folder, which holds one SQLite file.
+    Folder(PathBuf),
+    /// A PostgreSQL database, which any number of gates may share.
+    Database(Box<DatabaseAddress>),
+}
+
+/// A `postgres://` address.
+#[derive(Clone)]
+pub struct DatabaseAddress {
+    pub(super) config: Config,
+    pub(super) tls: ClientFiles,
+}
+
+/// No message repeats the text, since any part of a mistyped address may be its password.
+fn unreadable(fault: &'static str) -> Error {
+    Error::BadAddress(fault)
+}
+
+impl StateAddress {
+    /// Reads what `--state` was given.
+    pub fn parse(given: &Path) -> Result<Self, Error> {
+        let text = given.to_string_lossy();
+        let lower = text.to_lowercase();
+        if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+            return Ok(Self::Database(Box::new(DatabaseAddress::parse(&text)?)));
+        }
+        let marks = ["://", "postgres:", "postgresql:", "password=", "dbname="];
+        match marks.iter().any(|mark| lower.contains(mark)) {
+            true => Err(unreadable("it does not start with `postgres://`")),
+            false => Ok(Self::Folder(given.to_owned())),
+        }
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self, Self::Database(_))
+    }
+}
+
+impl From<PathBuf> for StateAddress {
+    fn from(folder: PathBuf) -> Self {
+        Self::Folder(folder)
+    }
+}
+
+impl fmt::Display for StateAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Database(database) => database.fmt(f),
+        }
+    }
+}
+
+impl DatabaseAddress {
+    fn parse(text: &str) -> Result<Self, Error> {
+        // The parser ends the password at the first `@`, and would show the rest as a host.
+        let after_scheme = text.split_once("://").map_or(text, |(_, rest)| rest);
+        if after_scheme
+            .split_once('@')
+            .is_some_and(|(user, rest)| user.contains(['/', '?']) || rest.contains('@'))
+        {
+            return Err(unreadable("an `@`, `/` or `?` in it must be written %40, %2F or %3F"));
+        }
+        let (base, query) = text.split_once('?').unwrap_or((text, ""));
+        let (mut tls, mut mode, mut others) = (ClientFiles::default(), None, Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let file = || Some(percent_decode_str(value).decode_utf8_lossy().into_owned().into());
+            match key {
+                "sslrootcert" => tls.roots = file().filter(|_| value != "system"),
+                "sslcert" => tls.certificate = file(),
+                "sslkey" => tls.key = file(),
+                "sslmode" => mode = Some(value),
+                _ => others.push(pair),
+            }
+        }
+        let config = format!("{base}?{}", others.join("&")).parse::<Config>();
+        let config = config.map_err(|_| unreadable("its port or one of its settings is wrong"))?;
+        let mut address = Self { config, tls };
+        if address.config.get_hosts().is_empty() || address.config.get_dbname().is_none() {
+            return Err(unreadable("it needs a host and a database"));
+        }
+        // There is no mode that falls back to the clear, or that takes a certificate on trust.
+        let encrypted = match mode {
+            Some("disable") => false,
+            Some("require" | "verify-ca" | "verify-full") => true,
+            None | Some("allow" | "prefer") => {
+                !address.is_on_this_machine() || address.tls != ClientFiles::default()
+            }
+            Some(_) => return Err(unreadable("its `sslmode` is not `verify-full` or `disable`")),
+        };
+        let config = &mut address.config;
+        config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        if config.get_application_name().is_none() {
+            config.application_name("laas");
+        }
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        Ok(address)
+    }
+
+    pub(crate) fn is_on_this_machine(&self) -> bool {
+        let local = |host: &Host| match host {
+            Host::Tcp(name) => {
+                name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+            }
+            #[cfg(unix)]
+            Host::Unix(_) => true,
+        };
+        self.config.get_hosts().iter().all(local)
+            && self.config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+    }
+}
+
+/// Only what names the database, so that it is the same for every role.
+impl fmt::Display for DatabaseAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ports = self.config.get_ports();
+        let hosts = self.config.get_hosts().iter().enumerate().map(|(at, host)| {
+            let port = ports.get(at).or(ports.first()).unwrap_or(&5432);
+            match host {
+                Host::Tcp(name) if name.contains(':') => format!("[{name}]:{port}"),
+                Host::Tcp(name) => format!("{name}:{port}"),
+                #[cfg(unix)]
+                Host::Unix(path) => {
+                    format!("{}:{port}", path.to_string_lossy().replace('/', "%2F"))
+                }
+            }
+        });
+        let name = self.config.get_dbname().unwrap_or_default();
+        write!(f, "postgres://{}/{name}", Vec::from_iter(hosts).join(","))
+    }
+}

@@ -1,0 +1,212 @@
+//! The state in a PostgreSQL database.
+//!
+//! One lock orders every gate's transactions, so each sees just what it would in one SQLite file.
+//! Writes wait, and travel with the next statement whose answer is needed.
+
+mod roles;
+mod session;
+mod statement;
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use rusqlite::types::ValueRef;
+use session::{Reply, Session};
+use statement::Request;
+
+use super::address::DatabaseAddress;
+use super::row::Row;
+use crate::Error;
+
+/// The isolation level is named, since any other would read as of before the lock was granted.
+/// The lock's number is `laas` in ASCII.
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SELECT pg_advisory_xact_lock(1818321267, 0)";
+const FREEZE: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL idle_in_transaction_session_timeout = 0";
+/// Calls that queued behind a failed attempt to connect share its answer.
+const RECONNECT_AFTER: Duration = Duration::from_millis(200);
+/// A session that the server has closed fails at once. A slower failure is not worth a second wait.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
+const MAX_UNSENT: usize = 512;
+const ROWS_AT_ONCE: usize = 1000;
+
+pub(super) struct Postgres {
+    address: DatabaseAddress,
+    /// Any error ends the session, and with it the transaction and its lock.
+    session: RefCell<Option<Session>>,
+    last_refusal: RefCell<Option<(Instant, String)>>,
+    /// While it is set no new session starts, so no statement runs outside its transaction.
+    in_transaction: Cell<bool>,
+    unsent: RefCell<Vec<Request>>,
+    changes: Cell<u64>,
+}
+
+impl Postgres {
+    pub fn connect(address: &DatabaseAddress) -> Result<Self, Error> {
+        Ok(Self {
+            session: Some(Session::open(address)?).into(),
+            address: address.clone(),
+            last_refusal: None.into(),
+            in_transaction: false.into(),
+            unsent: Vec::new().into(),
+            changes: 0.into(),
+        })
+    }
+
+    fn reconnect(&self) -> Result<Session, Error> {
+        if self.in_transaction.get() {
+            return Err(Error::DatabaseAway("the transaction was cut off".to_owned()));
+        }
+        let mut last = self.last_refusal.borrow_mut();
+        if let Some((_, why)) = last.as_ref().filter(|(at, _)| at.elapsed() < RECONNECT_AFTER) {
+            return Err(Error::DatabaseAway(why.clone()));
+        }
+        Session::open(&self.address).inspect_err(|fault| {
+            if let Error::DatabaseAway(why) = fault {
+                *last = Some((Instant::now(), why.clone()));
+            }
+        })
+    }
+
+    fn with_session<T>(&self, work: impl Fn(&mut Session) -> Result<T, Error>) -> Result<T, Error> {
+        let kept = self.session.take();
+        // The server may have restarted while this session was idle.
+        let may_be_stale = kept.is_some() && !self.in_transaction.get();
+        let mut session = kept.map_or_else(|| self.reconnect(), Ok)?;
+        let began = Instant::now();
+        match work(&mut session) {
+            Ok(done) => {
+                self.session.replace(Some(session));
+                Ok(done)
+            }
+            Err(Error::DatabaseAway(_)) if may_be_stale && began.elapsed() < STALE_WITHIN => {
+                drop(session);
+                self.with_session(work)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Sends the writes that wait, then `last`, and gives the answer to that.
+    fn send(&self, last: Option<Request>) -> Result<Reply, Error> {
+        let mut requests = self.unsent.take();
+        let answered = last.is_some();
+        requests.extend(last);
+        if requests.is_empty() {
+            return Ok(Reply::default());
+        }
+        let mut replies = self.with_session(|session| session.exchange(&requests))?;
+        let answer = if answered { replies.pop() } else { None };
+        self.note_changes(replies.iter().map(|reply| reply.count).sum());
+        Ok(answer.unwrap_or_default())
+    }
+
+    fn note_changes(&self, rows: u64) {
+        self.changes.set(self.changes.get() + rows);
+    }
+
+    /// How many rows it has changed, or would have by now had nothing waited.
+    pub fn changes(&self) -> Result<u64, Error> {
+        self.send(None).map(|_| self.changes.get())
+    }
+
+    pub fn script(&self, sql: &str) -> Result<(), Error> {
+        self.send(None)?;
+        self.with_session(|session| session.script(sql))
+    }
+
+    pub fn begin(&self) -> Result<(), Error> {
+        self.script(BEGIN).map(|()| self.in_transaction.set(true))
+    }
+
+    pub fn freeze(&self) -> Result<(), Error> {
+        self.script(FREEZE).map(|()| self.in_transaction.set(true))
+    }
+
+    pub fn commit(&self) -> Result<(), Error> {
+        self.query("COMMIT", &[]).map(|_| self.in_transaction.set(false))
+    }
+
+    pub fn roll_back(&self) {
+        self.unsent.take();
+        if self.in_transaction.get() {
+            drop(self.script("ROLLBACK"));
+            self.in_transaction.set(false);
+        }
+    }
+
+    pub fn write(&self, sql: &str, parameters: &[ValueRef]) -> Result<(), Error> {
+        self.unsent.borrow_mut().push(Request::new(sql, parameters));
+        if !self.in_transaction.get() || self.unsent.borrow().len() >= MAX_UNSENT {
+            self.send(None)?;
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, sql: &str, parameters: &[ValueRef]) -> Result<usize, Error> {
+        let Reply { count, .. } = self.send(Some(Request::new(sql, parameters)))?;
+        self.note_changes(count);
+        Ok(count as usize)
+    }
+
+    pub fn query(
+        &self,
+        sql: &str,
+        parameters: &[ValueRef],
+    ) -> Result<Vec<tokio_postgres::Row>, Error> {
+        Ok(self.send(Some(Request::new(sql, parameters)))?.rows)
+    }
+
+    /// For a result of any size. It needs a transaction.
+    pub fn each_row<E: From<Error>>(
+        &self,
+        sql: &str,
+        parameters: &[ValueRef],
+        mut each: impl FnMut(&Row) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // A prepared `FETCH` remembers its columns, so each query has a cursor of its own name.
+        let cursor = format!("rows_{:.16}", laas_evidence::Digest::of(sql).hex());
+        self.query(&format!("DECLARE {cursor} NO SCROLL CURSOR FOR {sql}"), parameters)?;
+        let mut read = || loop {
+            let rows = self.query(&format!("FETCH {ROWS_AT_ONCE} FROM {cursor}"), &[])?;
+            rows.iter().try_for_each(|row| each(&Row::Postgres(row)))?;
+            if rows.len() < ROWS_AT_ONCE {
+                return Ok::<_, E>(());
+            }
+        };
+        let outcome = read();
+        outcome.and(self.script(&format!("CLOSE {cursor}")).map_err(E::from))
+    }
+
+    fn is(&self, sql: &str, parameters: &[ValueRef]) -> Result<bool, Error> {
+        self.query(sql, parameters)?.first().map_or(Ok(false), |row| Row::Postgres(row).get(0))
+    }
+
+    /// 0 if the database holds no state.
+    pub fn version(&self) -> Result<u64, Error> {
+        let made = "SELECT true FROM pg_tables WHERE schemaname = 'laas' AND tablename = 'version'";
+        if !self.is(made, &[])? {
+            return Ok(0);
+        }
+        let rows = self.query("SELECT number FROM laas.version", &[])?;
+        Ok(rows.first().map_or(Ok(0_i64), |row| row.try_get(0))?.unsigned_abs())
+    }
+
+    pub fn create_tables(&self) -> Result<(), Error> {
+        // An administrator may have made the schema for a role that could not.
+        if !self.is("SELECT true FROM pg_namespace WHERE nspname = 'laas'", &[])? {
+            self.script("CREATE SCHEMA laas")?;
+        }
+        self.script(include_str!("version-2.sql"))
+    }
+
+    /// Takes a lock that lasts until it is given up or this process is gone, if nobody has it.
+    pub fn try_lock(&self, key: i64) -> Result<bool, Error> {
+        self.is("SELECT pg_try_advisory_lock(?)", &[ValueRef::Integer(key)])
+    }
+
+    pub fn unlock(&self, key: i64) -> Result<(), Error> {
+        self.is("SELECT pg_advisory_unlock(?)", &[ValueRef::Integer(key)]).map(drop)
+    }
+}
