@@ -140,7 +140,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// The tokens of the principal and the session that a call names.
-    fn party_of(&self, call: &Prepared) -> (Option<String>, Option<String>) {
+    pub(crate) fn party_of(&self, call: &Prepared) -> (Option<String>, Option<String>) {
         let whose = call.principal.as_ref().unwrap_or(&call.request.actor).as_str();
         (
             call.principal.as_ref().map(|_| self.tokenizer.party(whose, None)),
@@ -149,7 +149,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// The token of an action's session, or else its principal, or else its actor.
-    fn party(&self, action: &Action) -> String {
+    pub(crate) fn party(&self, action: &Action) -> String {
         let known = &action.circumstances;
         let named = known.session.clone().or_else(|| known.principal.clone());
         named.unwrap_or_else(|| self.tokenizer.party(action.actor.as_str(), None))
@@ -170,7 +170,7 @@ impl<'a> Transaction<'a> {
         self.store.task(self.task_number(id)?, actor)?.ok_or(Error::NotFound("task"))
     }
 
-    fn pending_key(&self, action: &Action, party: &str) -> Key {
+    pub(crate) fn pending_key(&self, action: &Action, party: &str) -> Key {
         self.tokenizer.key(&[&action.digest.bytes(), party.as_bytes()])
     }
 

@@ -35,6 +35,7 @@ mod credentials;
 mod deciding;
 mod effects;
 mod error;
+mod foresight;
 mod http;
 mod inputs;
 mod proposal;

@@ -57,7 +57,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn refusal_keys(&self, action: &Action, identity: Identity) -> [Key; 2] {
+    pub(crate) fn refusal_keys(&self, action: &Action, identity: Identity) -> [Key; 2] {
         [identity.digest, identity.call].map(|digest| self.key_for(action, &[&digest.bytes()]))
     }
 

@@ -17,8 +17,11 @@ const MAX_REASON_CHARS: usize = 4000;
 
 impl GateService {
     async fn step(&self, proposed: Proposed) -> Result<(Step, Proposed), Error> {
-        let verifiers = Arc::clone(&self.0.verifiers);
-        self.0.worker.run(move |state| Ok((state.propose(&proposed, &*verifiers)?, proposed))).await
+        let (verifiers, proposed) = (Arc::clone(&self.0.verifiers), Arc::new(proposed));
+        let own = Arc::clone(&proposed);
+        let decide = move |state: &mut crate::Transaction| state.propose(&own, &*verifiers);
+        let step = self.0.worker.run_on(Some(Arc::clone(&proposed)), decide).await?;
+        Ok((step, Arc::into_inner(proposed).ok_or(Error::Stopped)?))
     }
 
     /// Decides on a proposal, and calls its verifier if the decision asks for that.

@@ -149,7 +149,7 @@ impl Metrics {
             self.days_to_expiry.clear();
             for ((kind, name), end) in expiries {
                 let labels = [("kind", kind.to_owned()), ("name", name)];
-                let days = end.duration_since(now).as_secs_f64() / 86_400.0;
+                let days = (end.duration_since(now).as_secs_f64() / 864.0).round() / 100.0;
                 self.days_to_expiry.get_or_create(&labels).set(days);
             }
         }

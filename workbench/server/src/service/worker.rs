@@ -11,6 +11,7 @@ use super::archive::Archiver;
 use super::decision_log::DecisionLog;
 use super::health::Health;
 use super::{Anchoring, Metrics, Vitals};
+use crate::proposal::{Prepared, Proposed};
 use crate::{Error, GateState, Transaction, lock};
 
 const MAX_BATCH: usize = 256;
@@ -26,6 +27,9 @@ pub(super) struct Outlets {
 
 /// A job, whatever it gives back.
 trait Job: Send {
+    /// The call that it will decide on, if it is a proposal.
+    fn call(&self) -> Option<&Prepared>;
+
     /// An error is a fault, which undoes the whole transaction.
     fn run(&mut self, transaction: &mut Transaction) -> Result<(), Error>;
 
@@ -35,11 +39,16 @@ trait Job: Send {
 
 struct TypedJob<F, T> {
     work: Option<F>,
+    proposed: Option<Arc<Proposed>>,
     outcome: Result<T, Error>,
     caller: oneshot::Sender<Result<T, Error>>,
 }
 
 impl<T: Send, F: FnOnce(&mut Transaction) -> Result<T, Error> + Send> Job for TypedJob<F, T> {
+    fn call(&self) -> Option<&Prepared> {
+        self.proposed.as_ref().map(|proposed| &proposed.call)
+    }
+
     fn run(&mut self, transaction: &mut Transaction) -> Result<(), Error> {
         match self.work.take().map(|work| work(transaction)) {
             Some(Err(fault)) if fault.is_fault() => return Err(fault),
@@ -50,6 +59,8 @@ impl<T: Send, F: FnOnce(&mut Transaction) -> Result<T, Error> + Send> Job for Ty
     }
 
     fn finish(self: Box<Self>, fault: Option<&Error>) {
+        // The caller takes it back.
+        drop(self.proposed);
         let failed = |fault: &Error| Err(Error::Unavailable(fault.to_string()));
         drop(self.caller.send(fault.map_or(self.outcome, failed)));
     }
@@ -83,9 +94,22 @@ impl Worker {
         &self,
         work: impl FnOnce(&mut Transaction) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        self.run_on(None, work).await
+    }
+
+    /// The same for a job that decides on a proposal. It lets go of that before it answers.
+    pub async fn run_on<T: Send + 'static>(
+        &self,
+        proposed: Option<Arc<Proposed>>,
+        work: impl FnOnce(&mut Transaction) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let (caller, answer) = oneshot::channel();
-        let job =
-            Box::new(TypedJob { work: Some(work), outcome: Err(Error::Busy("jobs")), caller });
+        let job = Box::new(TypedJob {
+            work: Some(work),
+            proposed,
+            outcome: Err(Error::Busy("jobs")),
+            caller,
+        });
         let sent = lock(&self.0).as_ref().ok_or(Error::Stopped)?.0.try_send(job).is_ok();
         if sent {
             self.1.metrics.waiting_calls.inc();
@@ -138,6 +162,7 @@ fn work(
                 let backlog = transaction.tidy()?;
                 next_tidy = Instant::now() + if backlog { TIDY_EVERY / 20 } else { TIDY_EVERY };
             }
+            transaction.foresee(jobs.iter().filter_map(|job| job.call()))?;
             jobs.iter_mut().try_for_each(|job| job.run(transaction))?;
             anchoring.iter_mut().try_for_each(|own| own.anchor_if_due(transaction))?;
             decided = std::mem::take(&mut transaction.decided);

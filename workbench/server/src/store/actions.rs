@@ -1,7 +1,5 @@
 //! What actions leave behind: tasks, reviews, verdicts, windows and effects.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::{Amount, Question, ReceivedVerdict, Task, Terms};
@@ -33,41 +31,9 @@ pub(crate) struct EffectRow {
     pub harmful: bool,
 }
 
-/// What a transaction may change with every decision, and so reads and writes only once.
-#[derive(Default)]
-pub(super) struct Counters {
-    /// The highest number that a task has had: as it is stored, and as it is now.
-    last_task: Option<(u64, u64)>,
-    /// Each window's total, likewise.
-    windows: HashMap<Key, (Amount, Amount)>,
-}
-
 impl Store {
-    pub(super) fn write_counters(&self) -> Result<(), Error> {
-        let Counters { last_task, windows } = self.counters.take();
-        if let Some((_, last)) = last_task.filter(|(stored, now)| stored != now) {
-            self.write("UPDATE gate SET last_task = ?", [last as i64])?;
-        }
-        let upsert =
-            "INSERT INTO windows VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET total = ?2";
-        windows.into_iter().try_for_each(|(window, (stored, now))| match now {
-            _ if now == stored => Ok(()),
-            Amount(0) => self.write("DELETE FROM windows WHERE name = ?", [window]),
-            Amount(total) => self.write(upsert, (window, total.to_be_bytes())),
-        })
-    }
-
-    /// Counts this number as used, and gives the highest that is.
-    fn last_task(&self, used: u64) -> Result<u64, Error> {
-        let known = self.counters.borrow().last_task;
-        let read = || self.count("SELECT last_task FROM gate", ()).map(|stored| (stored, stored));
-        let (stored, last) = known.map_or_else(read, Ok)?;
-        self.counters.borrow_mut().last_task = Some((stored, last.max(used)));
-        Ok(last.max(used))
-    }
-
     pub fn next_task_number(&self) -> Result<u64, Error> {
-        Ok(self.last_task(0)? + 1)
+        Ok(self.use_task_number(0)? + 1)
     }
 
     pub fn task(&self, number: i64, actor: &Name) -> Result<Option<Task>, Error> {
@@ -77,14 +43,19 @@ impl Store {
 
     /// The open task of an uncommitted action.
     pub fn pending_task(&self, action: Key, now: Timestamp) -> Result<Option<Task>, Error> {
+        if self.are_unused(&[action]) {
+            return Ok(None);
+        }
         let query = "SELECT tasks.task FROM pending JOIN tasks ON number = pending.task
             WHERE action = ? AND deadline > ?";
         Ok(self.json(query, (action, micros(now)))?.pop())
     }
 
     pub fn save_task(&self, number: i64, actor: &Name, task: &Task) -> Result<(), Error> {
-        self.last_task(number.unsigned_abs())?;
         let row = (number, actor.as_str(), micros(task.deadline), serde_json::to_string(task)?);
+        if self.use_task_number(number.unsigned_abs())? < number.unsigned_abs() {
+            return self.insert("INSERT INTO tasks VALUES", row);
+        }
         self.write(
             "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (number) DO UPDATE SET task = ?4",
             row,
@@ -95,9 +66,11 @@ impl Store {
     pub fn set_pending(&self, action: Key, task: Option<i64>) -> Result<(), Error> {
         match task {
             Some(task) => {
+                self.note_used(&[action]);
                 let upsert = "INSERT INTO pending VALUES (?1, ?2) ON CONFLICT (action) DO UPDATE SET task = ?2";
                 self.write(upsert, (action, task))
             }
+            None if self.are_unused(&[action]) => Ok(()),
             None => self.write("DELETE FROM pending WHERE action = ?", [action]),
         }
     }
@@ -118,12 +91,11 @@ impl Store {
         pin: Digest,
         now: Timestamp,
     ) -> Result<(u64, Option<Digest>), Error> {
-        let query = "SELECT
-            (SELECT count(*) FROM reviews WHERE role = ?1 AND task != ?2 AND expires > ?3 AND pin = ?4),
-            (SELECT context FROM reviews WHERE task = ?2 AND expires > ?3 AND pin = ?4)";
-        let asked = (role.map_or("", Name::as_str), task, micros(now), pin.bytes());
-        let (others, own) = self.row::<(i64, Option<[u8; 32]>)>(query, asked)?.unwrap_or_default();
-        Ok((others.unsigned_abs(), own.map(Digest::from)))
+        let role = role.map_or("", Name::as_str);
+        self.with_open_reviews(pin, now, |open| {
+            let others = open.iter().filter(|(other, (its, _))| its == role && *other != task);
+            (others.count() as u64, open.get(task).map(|(_, context)| *context))
+        })
     }
 
     pub fn open_review(&self, ticket: &Ticket, asked: &Question, pin: Digest) -> Result<(), Error> {
@@ -132,6 +104,11 @@ impl Store {
             (ticket.role.as_ref().map_or("", Name::as_str), micros(ticket.expires));
         let effect = asked.keys.map(|keys| keys.effect.bytes());
         self.close_review(task)?;
+        if let Some((under, at, open)) = &mut self.cache.borrow_mut().reviews
+            && (*under == pin && micros(*at) < expires)
+        {
+            open.insert(task.clone(), (role.to_owned(), context.into()));
+        }
         let row =
             (task, context, pin.bytes(), role, expires, serde_json::to_string(ticket)?, effect);
         self.write("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
@@ -142,11 +119,15 @@ impl Store {
     }
 
     pub fn close_review(&self, task: &str) -> Result<(), Error> {
+        if let Some((.., open)) = &mut self.cache.borrow_mut().reviews {
+            open.remove(task);
+        }
         self.erase("DELETE FROM reviews WHERE task = ?", [task]).map(drop)
     }
 
     /// Closes the review of every action with this effect.
     pub fn close_reviews_of(&self, effect: Digest) -> Result<(), Error> {
+        self.cache.borrow_mut().reviews = None;
         self.erase("DELETE FROM reviews WHERE effect = ?", [effect.bytes()]).map(drop)
     }
 
@@ -206,6 +187,9 @@ impl Store {
 
     /// The refusals that stand against either of an action's keys.
     pub fn refusals(&self, keys: [Key; 2], now: Timestamp) -> Result<Vec<ReceivedVerdict>, Error> {
+        if self.are_unused(&keys) {
+            return Ok(Vec::new());
+        }
         let [exact, call] = keys;
         let query = "SELECT heard FROM refusals WHERE action = ?1 AND expires > ?3
             UNION ALL SELECT heard FROM refusals WHERE action = ?2 AND expires > ?3";
@@ -213,6 +197,7 @@ impl Store {
     }
 
     pub fn add_refusal(&self, action: Key, refusal: &ReceivedVerdict) -> Result<(), Error> {
+        self.note_used(&[action]);
         let (verifier, text) = (refusal.verdict.verifier.as_str(), serde_json::to_string(refusal)?);
         let row = (action, verifier, micros(refusal.expires), text);
         let upsert = "INSERT INTO refusals VALUES (?1, ?2, ?3, ?4)
@@ -233,22 +218,6 @@ impl Store {
         self.count(query, (budget, micros(since), most))
     }
 
-    pub fn window_total(&self, window: Key) -> Result<Amount, Error> {
-        if let Some((_, total)) = self.counters.borrow().windows.get(&window) {
-            return Ok(*total);
-        }
-        let total = self.value("SELECT total FROM windows WHERE name = ?", [window])?;
-        let total = Amount(total.map_or(0, u128::from_be_bytes));
-        self.counters.borrow_mut().windows.insert(window, (total, total));
-        Ok(total)
-    }
-
-    fn set_window_total(&self, window: Key, total: Amount) -> Result<(), Error> {
-        let before = self.window_total(window)?;
-        self.counters.borrow_mut().windows.entry(window).or_insert((before, before)).1 = total;
-        Ok(())
-    }
-
     /// `before` is what the window holds.
     pub fn add_to_window(
         &self,
@@ -258,7 +227,7 @@ impl Store {
         until: Timestamp,
     ) -> Result<(), Error> {
         let item = (micros(until), sequence as i64, window, amount.0.to_be_bytes());
-        self.write("INSERT INTO window_items VALUES (?, ?, ?, ?)", item)?;
+        self.insert("INSERT INTO window_items VALUES", item)?;
         self.set_window_total(window, before.plus(amount))
     }
 
@@ -287,21 +256,24 @@ impl Store {
 
     pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
         let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
+        self.note_used(&[call, effect]);
+        self.note_used(parts);
         for part in parts {
             self.write(
                 "INSERT INTO effect_parts VALUES (?, ?) ON CONFLICT DO NOTHING",
                 (part, sequence as i64),
             )?;
         }
-        let insert =
-            "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)";
+        let insert = "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due) VALUES";
         let (case, at, deadline) = (case.map(Name::as_str), micros(at), micros(deadline));
-        self.write(insert, (sequence as i64, action, call, effect, case, at, deadline))
+        self.insert(insert, (sequence as i64, action, call, effect, case, at, deadline, deadline))
     }
 
     /// Whether a call with either key has no known outcome.
     pub fn is_in_flight(&self, [exact, call]: [Key; 2]) -> Result<bool, Error> {
+        if self.are_unused(&[exact, call]) {
+            return Ok(false);
+        }
         let query = "SELECT 1 FROM effects WHERE call = ?1 AND succeeded IS NULL
             UNION ALL SELECT 1 FROM effects WHERE call = ?2 AND succeeded IS NULL LIMIT 1";
         Ok(self.value::<i64>(query, (exact, call))?.is_some())
@@ -310,6 +282,9 @@ impl Store {
     /// Whether such an effect, or part of one, has no known outcome and was due by this time. One
     /// that was reported unknown is due at once.
     pub fn is_unknown_by(&self, effect: Key, time: Timestamp) -> Result<bool, Error> {
+        if self.are_unused(&[effect]) {
+            return Ok(false);
+        }
         let query = "SELECT 1 FROM effects WHERE effect = ?1 AND due <= ?2 AND succeeded IS NULL
             UNION ALL SELECT 1 FROM effect_parts CROSS JOIN effects
             WHERE part = ?1 AND effects.sequence = effect_parts.sequence AND due <= ?2 LIMIT 1";

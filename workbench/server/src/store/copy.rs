@@ -68,13 +68,12 @@ impl Store {
             let columns =
                 described.rows::<(String,)>("SELECT name FROM pragma_table_info(?)", [&table])?;
             let names = Vec::from_iter(columns.iter().map(|(name,)| name.as_str())).join(", ");
-            let places = vec!["?"; columns.len()].join(", ");
-            let insert = format!("INSERT INTO {table} ({names}) VALUES ({places})");
+            let insert = format!("INSERT INTO {table} ({names}) VALUES");
             let ordered = matches!(table.as_str(), "reviews" | "manifests" | "inputs");
             let order = if ordered { "ORDER BY rowid" } else { "" };
             source.each_row(&format!("SELECT {names} FROM {table} {order}"), (), |row| {
                 let values = (0..columns.len()).map(|at| row.get::<Value>(at));
-                self.write(&insert, values.collect::<Result<Vec<_>, _>>()?.as_slice())
+                self.insert(&insert, values.collect::<Result<Vec<_>, _>>()?.as_slice())
             })?;
         }
         self.set_witness(Path::new(""))

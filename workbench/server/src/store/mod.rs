@@ -4,6 +4,7 @@
 
 mod actions;
 mod address;
+mod cache;
 mod copy;
 mod postgres;
 mod row;
@@ -16,9 +17,9 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use actions::Counters;
 pub(crate) use actions::{EffectRow, NewEffect};
 pub use address::{DatabaseAddress, StateAddress};
+use cache::Cache;
 use jiff::Timestamp;
 use laas_registry::Checkpoint;
 use postgres::Postgres;
@@ -42,7 +43,7 @@ enum Database {
 
 pub(crate) struct Store {
     database: Database,
-    counters: RefCell<Counters>,
+    cache: RefCell<Cache>,
 }
 
 fn micros(time: Timestamp) -> i64 {
@@ -53,9 +54,15 @@ fn time(micros: i64) -> Timestamp {
     Timestamp::from_microsecond(micros).unwrap_or_default()
 }
 
+/// Ends an `INSERT` with the places for some rows.
+fn with_rows(insert: &str, columns: usize, rows: usize) -> String {
+    let row = format!("({})", vec!["?"; columns].join(", "));
+    format!("{insert} {}", vec![row; rows].join(", "))
+}
+
 impl From<Sqlite> for Store {
     fn from(file: Sqlite) -> Self {
-        Self { database: Database::Sqlite(file), counters: RefCell::default() }
+        Self { database: Database::Sqlite(file), cache: RefCell::default() }
     }
 }
 
@@ -69,7 +76,7 @@ impl Store {
                 Database::Postgres(Box::new(Postgres::connect(server)?))
             }
         };
-        Ok(Self { database, counters: RefCell::default() })
+        Ok(Self { database, cache: RefCell::default() })
     }
 
     pub fn exists(address: &StateAddress) -> Result<bool, Error> {
@@ -165,7 +172,7 @@ impl Store {
 
     /// Starts the one transaction that may write.
     pub fn begin(&self) -> Result<(), Error> {
-        self.counters.take();
+        self.cache.take();
         match &self.database {
             Database::Sqlite(file) => file.run("BEGIN IMMEDIATE", &[]).map(drop),
             Database::Postgres(server) => server.begin(),
@@ -173,7 +180,7 @@ impl Store {
     }
 
     pub fn commit(&self) -> Result<(), Error> {
-        self.write_counters()?;
+        self.write_cache()?;
         match &self.database {
             Database::Sqlite(file) => file.run("COMMIT", &[]).map(drop),
             Database::Postgres(server) => server.commit(),
@@ -243,6 +250,16 @@ impl Store {
         match &self.database {
             Database::Sqlite(file) => file.run(sql, &parameters.list()).map(drop),
             Database::Postgres(server) => server.write(sql, &parameters.list()),
+        }
+    }
+
+    /// A plain `INSERT` that ends in `VALUES`, of a row that no other inserted row depends on.
+    /// A server is sent many of them as one statement.
+    fn insert(&self, sql: &str, row: impl Params) -> Result<(), Error> {
+        let row = row.list();
+        match &self.database {
+            Database::Sqlite(file) => file.run(&with_rows(sql, row.len(), 1), &row).map(drop),
+            Database::Postgres(server) => server.insert(sql, &row),
         }
     }
 

@@ -56,7 +56,7 @@ impl Store {
         let (stratum, obligations, is_change) = entry.event.columns();
         let (sequence, at) = (entry.sequence as i64, micros(entry.timestamp));
         let row = (sequence, hash.bytes(), at, stratum, obligations, is_change, text);
-        self.write("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self.insert("INSERT INTO trace VALUES", row)
     }
 
     pub fn entry_text(&self, sequence: u64) -> Result<Option<String>, Error> {
@@ -115,7 +115,7 @@ impl Store {
     }
 
     pub fn add_payload(&self, sequence: u64, until: Timestamp, text: &str) -> Result<(), Error> {
-        self.write("INSERT INTO payloads VALUES (?, ?, ?)", (sequence as i64, micros(until), text))
+        self.insert("INSERT INTO payloads VALUES", (sequence as i64, micros(until), text))
     }
 
     pub fn payload(&self, sequence: u64) -> Result<Option<Payload>, Error> {

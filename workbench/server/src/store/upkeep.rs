@@ -119,6 +119,7 @@ impl Store {
 
     /// Closes every task, and so every review and receipt.
     pub fn close_tasks(&self) -> Result<(), Error> {
+        self.cache.borrow_mut().reviews = None;
         self.erase("DELETE FROM reviews", ())?;
         self.write("DELETE FROM tasks", ())
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
 use session::{Reply, Session};
-use statement::Request;
+use statement::{Request, Unsent};
 
 use super::address::DatabaseAddress;
 use super::row::Row;
@@ -28,7 +28,7 @@ const FREEZE: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 /// A session that the server has closed fails at once. A slower failure is not worth a second wait.
 const STALE_WITHIN: Duration = Duration::from_secs(1);
-const MAX_UNSENT: usize = 512;
+const MAX_UNSENT: usize = 2048;
 const ROWS_AT_ONCE: usize = 1000;
 
 pub(super) struct Postgres {
@@ -38,7 +38,7 @@ pub(super) struct Postgres {
     last_refusal: RefCell<Option<(Instant, String)>>,
     /// While it is set no new session starts, so no statement runs outside its transaction.
     in_transaction: Cell<bool>,
-    unsent: RefCell<Vec<Request>>,
+    unsent: RefCell<Unsent>,
     changes: Cell<u64>,
 }
 
@@ -49,7 +49,7 @@ impl Postgres {
             address: address.clone(),
             last_refusal: None.into(),
             in_transaction: false.into(),
-            unsent: Vec::new().into(),
+            unsent: RefCell::default(),
             changes: 0.into(),
         })
     }
@@ -90,7 +90,7 @@ impl Postgres {
 
     /// Sends the writes that wait, then `last`, and gives the answer to that.
     fn send(&self, last: Option<Request>) -> Result<Reply, Error> {
-        let mut requests = self.unsent.take();
+        let mut requests = self.unsent.take().into_requests();
         let answered = last.is_some();
         requests.extend(last);
         if requests.is_empty() {
@@ -137,8 +137,17 @@ impl Postgres {
     }
 
     pub fn write(&self, sql: &str, parameters: &[ValueRef]) -> Result<(), Error> {
-        self.unsent.borrow_mut().push(Request::new(sql, parameters));
-        if !self.in_transaction.get() || self.unsent.borrow().len() >= MAX_UNSENT {
+        self.unsent.borrow_mut().write(Request::new(sql, parameters));
+        self.send_if_due()
+    }
+
+    pub fn insert(&self, sql: &str, row: &[ValueRef]) -> Result<(), Error> {
+        self.unsent.borrow_mut().insert(Request::new(sql, row));
+        self.send_if_due()
+    }
+
+    fn send_if_due(&self) -> Result<(), Error> {
+        if !self.in_transaction.get() || self.unsent.borrow().count >= MAX_UNSENT {
             self.send(None)?;
         }
         Ok(())

@@ -1,7 +1,11 @@
 //! The store's SQL and values, in the form that PostgreSQL takes.
 
+use crate::store::with_rows;
 use rusqlite::types::{Value, ValueRef};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+
+/// Only these many rows go in one statement, so that few statements need be prepared.
+const ROW_COUNTS: [usize; 4] = [32, 8, 2, 1];
 
 /// A statement, as the store wrote it, with its parameters.
 pub(super) struct Request {
@@ -29,6 +33,46 @@ impl Request {
             sql: sql.to_owned(),
             parameters: parameters.iter().map(owned).map(Parameter).collect(),
         }
+    }
+}
+
+/// Writes that wait. The inserts between two other writes are gathered by table.
+#[derive(Default)]
+pub(super) struct Unsent {
+    settled: Vec<Request>,
+    /// In the order in which each table was first inserted into.
+    inserts: Vec<(String, Vec<Vec<Parameter>>)>,
+    pub count: usize,
+}
+
+impl Unsent {
+    pub fn write(&mut self, request: Request) {
+        self.settle_inserts();
+        self.settled.push(request);
+        self.count += 1;
+    }
+
+    pub fn insert(&mut self, Request { sql, parameters }: Request) {
+        match self.inserts.iter_mut().find(|(known, _)| *known == sql) {
+            Some((_, rows)) => rows.push(parameters),
+            None => self.inserts.push((sql, vec![parameters])),
+        }
+        self.count += 1;
+    }
+
+    fn settle_inserts(&mut self) {
+        for (insert, rows) in self.inserts.drain(..) {
+            let (columns, mut rows) = (rows.first().map_or(0, Vec::len), rows.into_iter());
+            while let Some(count) = ROW_COUNTS.into_iter().find(|count| *count <= rows.len()) {
+                let parameters = rows.by_ref().take(count).flatten().collect();
+                self.settled.push(Request { sql: with_rows(&insert, columns, count), parameters });
+            }
+        }
+    }
+
+    pub fn into_requests(mut self) -> Vec<Request> {
+        self.settle_inserts();
+        self.settled
     }
 }
 
