@@ -33,7 +33,7 @@ amount = "/amount"
 # Every request is a new action. With `report`, each dispatch is followed by its effect.
 LOAD = """
 local number, reports, tool, report = 0, {}, nil, nil
-function init(args) tool, report = args[1], args[2] == "report" end
+function init(args) tool, report, number = args[1], args[2] == "report", tonumber(args[3] or 0) end
 function request()
   local effect = table.remove(reports)
   if effect then return wrk.format("POST", "/v1/effect", nil, effect) end
@@ -94,6 +94,8 @@ def time_server(laas: Path, load: tuple[str, str, str], seconds: int, connection
         try:
             assert server.stdout
             url = json.loads(server.stdout.readline())["listening"]
+            # Its log of decisions is read, as it would be in use.
+            subprocess.Popen(["cat"], stdin=server.stdout, stdout=subprocess.DEVNULL)
             wrk = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-sload.lua"]
             wrk += [f"-HAuthorization: Bearer {token}", url, "--", tool, report]
             said = subprocess.run(wrk, check=True, capture_output=True, text=True).stdout

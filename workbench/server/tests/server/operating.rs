@@ -210,27 +210,28 @@ fn the_log_and_the_metrics_name_tools_and_hold_nothing_that_a_caller_wrote() {
 /// They are sent before any is awaited, so that most share a transaction.
 #[test]
 fn each_decision_of_a_batch_sees_those_before_it() {
-    let mut rig = Rig::payments(|rules| rules.review.capacity = from(json!(3)));
-    let small = |at: u32| rig.passed_by("exact", transfer(999.0, &format!("operating/{at}")));
-    let large = |at: u32| rig.passed_by("exact", transfer(250_000.0, &format!("external/{at}")));
-    let unjudged = |at: u32| transfer(999.0, &format!("operating/{at}"));
+    let mut rig = Rig::payments(|rules| rules.review.capacity = 3);
     let groups = [
-        Vec::from_iter((0..8).map(|_| small(0))),
-        Vec::from_iter((1..30).map(unjudged)),
-        Vec::from_iter((0..8).map(large)),
+        vec![transfer(999.0, "operating/0"); 8],
+        Vec::from_iter((1..30).map(|at| transfer(999.0, &format!("operating/{at}")))),
     ];
+    // The window would ask for an approval from 10,000.
+    rig.pin(|rules| {
+        rules.windows.get_mut("payments").unwrap().thresholds =
+            from(json!([{"total": 10_000, "ct": 4}]))
+    });
+    let groups = groups
+        .map(|calls| Vec::from_iter(calls.into_iter().map(|call| rig.passed_by("exact", call))));
     rig.stop();
     let (gate, proxy) = (rig.service().unwrap(), Caller::local(CallerRole::Proxy).unwrap());
     let counts = groups.map(|calls| {
-        let calls = calls
-            .into_iter()
-            .map(|call| gate.decide(&proxy, from(with(call, json!({"self_check": "pass"})))));
+        let calls = calls.into_iter().map(|call| gate.decide(&proxy, from(call)));
         let answers = wait(futures_util::future::try_join_all(calls)).unwrap();
         let tickets = answers.iter().filter(|answer| answer.ticket.is_some()).count();
         (answers.iter().filter(|answer| answer.dispatch).count(), tickets)
     });
     // One copy is in flight; ten of 999 stay under 10,000; three reviews fill the queue.
-    assert_eq!(counts, [(1, 0), (9, 0), (0, 3)]);
+    assert_eq!(counts, [(1, 0), (9, 3)]);
 }
 
 #[test]
