@@ -59,7 +59,7 @@ def call(tool: str, principal: str, **arguments: object) -> dict[str, object]:
 def laas(*words: object, code: int = 0) -> str:
     """Runs a command, of which the first argument may be several words."""
     command = [os.environ["LAAS"], *str(words[0]).split(), *map(str, words[1:])]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=300)
     said = done.stdout + done.stderr
     assert done.returncode == code and PASSWORD not in said, f"{words[0]}: {said}"
     return done.stdout.strip() if code == 0 else " ".join(said.replace("│", " ").split())

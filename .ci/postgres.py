@@ -69,7 +69,7 @@ class Postgres:
             if self.process is None or self.process.poll() is not None:
                 with (self.folder / "log").open("a") as log:
                     self.process = subprocess.Popen(command, cwd=self.folder, user=USER, stderr=log)
-            return subprocess.run(ready).returncode == 0
+            return subprocess.run(ready, check=False).returncode == 0
 
         until(is_up, "PostgreSQL to start")
 
@@ -91,7 +91,7 @@ class Postgres:
     def sql(self, text: str, database: str = "postgres", role: str = "postgres") -> str:
         """What the statement printed, or its error."""
         command = [program("psql"), "-XAtq", self.address(database, role), "-c", text]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, check=False, capture_output=True, text=True)
         return (done.stdout + done.stderr).strip()
 
     def database(self, name: str) -> str:
@@ -119,7 +119,7 @@ def main() -> int:
         (server.folder / "data/pg_hba.conf").write_text("host all all 127.0.0.1/32 trust\n")
         server.sql("SELECT pg_reload_conf()")
         os.environ["LAAS_TEST_POSTGRES"] = server.address().removesuffix("/postgres")
-        return subprocess.run(sys.argv[1:]).returncode
+        return subprocess.run(sys.argv[1:], check=False).returncode
 
 
 if __name__ == "__main__":
