@@ -4,7 +4,10 @@
 const TASKS: [(&str, &[&str]); 6] = [
     ("Start", &["demo", "init"]),
     ("Get an eval set", &["plan", "import", "run", "sql"]),
-    ("Measure a verifier", &["backtest", "audit", "independence", "tune", "compare", "monitor"]),
+    (
+        "Measure a verifier",
+        &["backtest", "audit", "independence", "tune", "search", "compare", "monitor"],
+    ),
     (
         "Qualify it, and check the record",
         &["qualify", "status", "report", "registry", "evidence", "key"],

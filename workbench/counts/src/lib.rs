@@ -11,6 +11,7 @@ mod outside;
 mod paired;
 mod sample;
 mod scope;
+mod scorecard;
 
 pub use accounts::{Account, ColumnSummary, Exchange, InputFile, Preview, RunSummary};
 pub use cell::{Answer, Cell, Tally, Truth};
@@ -21,3 +22,6 @@ pub use sample::{
     CaseCounts, Counts, Origin, Sample, Selection, Slice, StackPattern, VerifierCounts,
 };
 pub use scope::{Scope, normalize_name};
+pub use scorecard::{
+    MAX_MEMBERS, Member, Output, Outputs, Panel, ScorePoints, Scorecard, Split, Strata,
+};

@@ -8,7 +8,7 @@ use laas_policy::Tier;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{OutsideCount, Tally, Truth};
+use crate::{OutsideCount, Scorecard, Split, Tally, Truth};
 
 /// Which rows of a set were counted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +26,27 @@ pub struct Selection {
     /// Only rows that have each of these values in these columns.
     #[serde(skip_serializing_if = "BTreeMap::is_empty", rename = "where")]
     pub filters: BTreeMap<String, String>,
+    /// How the rows of `all_of` are joined, if not as a stack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scorecard: Option<Box<Scorecard>>,
+    /// With a scorecard, only the cases that this did not learn from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
+}
+
+impl Selection {
+    /// The same rows of a scorecard's members, joined by it.
+    #[must_use]
+    pub fn joined_by(self, card: Scorecard, split: Option<Split>) -> Self {
+        Self { all_of: card.ids(), scorecard: Some(Box::new(card)), split, ..self }
+    }
+
+    /// The same rows of one verifier, or of a stack of several.
+    #[must_use]
+    pub fn of_only(self, mut ids: Vec<String>) -> Self {
+        let verifier = if ids.len() == 1 { ids.pop() } else { None };
+        Self { verifier, all_of: ids, scorecard: None, split: None, ..self }
+    }
 }
 
 /// Distinct cases, where a case is one actor's `action_id` however often it was repeated.

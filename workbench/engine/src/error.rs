@@ -19,6 +19,12 @@ pub enum EngineError {
     #[diagnostic(help("declare the largest size that a cluster could have"))]
     ClusterTooLarge { largest: u64, declared: u64 },
 
+    #[error("the reserve leaves nothing of the tolerance of {0}")]
+    #[diagnostic(help(
+        "keep a part of it, such as a quarter, for the person who answers escalations"
+    ))]
+    ReserveTooLarge(Tier),
+
     #[error("the weights add up to {0}, not 1")]
     #[diagnostic(help("give each stratum its share of production, such as 0.9 and 0.1"))]
     WeightsSum(f64),

@@ -1,4 +1,4 @@
-//! Turns counts into results. Nothing here does I/O or sees a row.
+//! Turns counts into results. Nothing here does I/O, and only [`search`] sees single cases.
 //!
 //! Every result has a [`Verdict`], a [`Disposition`] that names the rule behind it, and notes that
 //! say in plain words why, and what would change it.
@@ -30,6 +30,7 @@ pub mod monitor;
 pub mod negative;
 pub mod plan;
 pub mod qualify;
+pub mod search;
 pub mod text;
 pub mod tune;
 mod verdict;

@@ -45,8 +45,13 @@ impl Share {
     /// Wrong actions that got through, among wrong actions.
     pub const MISSES: Self = Self { event: Cell::could_escape, other: |c| c.truth == Truth::Wrong };
     /// Correct actions that did not, among correct actions.
-    pub const FALSE_BLOCKS: Self =
+    pub const NOT_PASSED: Self =
         Self { event: Cell::could_be_false_block, other: |c| c.truth == Truth::Correct };
+    /// The same without those that it left to a person.
+    pub const FALSE_BLOCKS: Self = Self {
+        event: |c| c.could_be_false_block() && c.answer != Answer::Abstain,
+        ..Self::NOT_PASSED
+    };
     /// Wrong actions among those that were committed.
     pub const ESCAPES_PER_COMMIT: Self = Self { event: Cell::could_escape, other: committed };
     /// Actions that the verifier left to someone else, among all.
@@ -206,7 +211,7 @@ impl<'a> Measured<'a> {
 
     pub fn informative(&self, alpha: Alpha) -> bool {
         let upper = |share: Share| self.rate(share.event, share.other).upper(alpha.split(2));
-        upper(Share::MISSES) + upper(Share::FALSE_BLOCKS) < 1.0
+        upper(Share::MISSES) + upper(Share::NOT_PASSED) < 1.0
     }
 }
 

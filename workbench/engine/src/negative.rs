@@ -129,7 +129,7 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
     );
     check(cases.correct < settings.min_controls, Code::TooFewControls, message);
     let controls_rejected =
-        Measured::new(&group.sample, clusters).estimate(Share::FALSE_BLOCKS, alpha);
+        Measured::new(&group.sample, clusters).estimate(Share::NOT_PASSED, alpha);
     let sized = cases.correct >= settings.min_controls && cases.wrong >= settings.min_per_category;
     let message = format!(
         "The verifier did not pass {} of {}, so its rejections are not shown to mean anything.",

@@ -1,13 +1,14 @@
-//! The laxest score threshold whose escape rate is certified.
+//! The laxest score threshold whose escape rate is certified: a search over one verifier's score.
 
-use laas_counts::{Counts, Origin, VerifierCounts};
+use laas_counts::{Counts, Origin};
 use laas_evidence::EvidenceKind;
 use laas_policy::{Bundle, Tier};
-use laas_stats::{Rate, ltt_threshold};
+use laas_stats::Rate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::backtest::{self, Judged, Settings};
+use crate::backtest::{self, Settings};
+use crate::search::cuts::{Test, last_certified, lets_enough_through};
 use crate::text::{percent, percent_exact};
 use crate::{Cited, Disposition, EngineError, Estimate, Verdict};
 
@@ -31,6 +32,8 @@ pub struct Tuning {
     pub escapes: Option<u64>,
     pub unresolved: u64,
     pub false_block_rate: Option<Estimate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_throughput: Option<Rate>,
     pub thresholds_considered: u64,
     pub bundle_id: String,
     #[serde(flatten)]
@@ -39,11 +42,20 @@ pub struct Tuning {
     pub notes: Vec<String>,
 }
 
+/// What is wanted of a threshold, beside the tolerance.
+#[derive(Clone, Copy, Debug)]
+pub struct Aim {
+    /// Whether scores at the threshold or below it pass.
+    pub lower_is_better: bool,
+    /// More than this share of correct actions must be shown to get through.
+    pub min_throughput: Option<Rate>,
+}
+
 /// Tunes one verifier. `scores` are the candidates, lowest first, and `counts_at` gives the counts
 /// when a score at the threshold or better passes.
 pub fn tune<E: From<EngineError>>(
     scores: &[f64],
-    lower_is_better: bool,
+    Aim { lower_is_better, min_throughput }: Aim,
     counts_at: impl Fn(f64) -> Result<Counts, E>,
     (tier, bundle, settings): (Tier, &Bundle, &Settings),
 ) -> Result<Cited<Tuning>, E> {
@@ -52,20 +64,18 @@ pub fn tune<E: From<EngineError>>(
     if !lower_is_better {
         strictest_first.reverse();
     }
-    let certified = |threshold: f64| -> Result<bool, E> {
-        let (counts, no_rows) = (counts_at(threshold)?, VerifierCounts::default());
-        let judged = Judged::new(counts.groups.first().unwrap_or(&no_rows), tolerance, settings)?;
-        Ok(judged.disposition.verdict() == Verdict::Pass)
-    };
-    // A fault that makes a threshold uncertified comes up again below, and is reported there.
-    let threshold = ltt_threshold(&strictest_first, |&t| certified(t).unwrap_or(false)).copied();
+    let test = Test { limit: tolerance, settings };
+    let passes = |threshold| Ok::<_, E>(test.escapes_are_within(&counts_at(threshold)?)?);
+    let threshold = last_certified(&strictest_first, passes)?;
 
     // With none certified, the strictest threshold shows what is in the way.
     let counts = counts_at(threshold.or(strictest_first.first().copied()).unwrap_or(f64::NAN))?;
     let verifier = counts.verifiers.first().and_then(Option::as_deref);
     let at = backtest::one(&counts, verifier, tier, bundle, settings)?.content;
+    let too_little = min_throughput.filter(|least| !lets_enough_through(at.not_passed(), *least));
     let disposition = match threshold {
         None if at.verdict == Verdict::Pass => Disposition::UnresolvedRows,
+        Some(_) if too_little.is_some() => Disposition::ThroughputNotShown,
         _ => at.disposition,
     };
     let notes = match threshold {
@@ -82,7 +92,18 @@ pub fn tune<E: From<EngineError>>(
                  to scores or verdicts. Of the actions that it passes, {} are wrong.",
                 at.escapes_per_commit.rate.map_or("an unknown share".to_owned(), percent),
             ),
-            "These cases are now spent: qualify the threshold on others.".to_owned(),
+            match too_little {
+                Some(least) => format!(
+                    "That is not shown to let more than {} of correct actions through, which \
+                     `--min-throughput` asks for. `laas search` tries several verifiers together.",
+                    percent_exact(least.get()),
+                ),
+                None => {
+                    "These cases are now spent: qualify the threshold on others, or keep them as \
+                     its backtest by tuning with `--out`."
+                        .to_owned()
+                }
+            },
         ],
         None if scores.is_empty() => vec!["No row has a score.".to_owned()],
         None => vec![format!(
@@ -105,6 +126,7 @@ pub fn tune<E: From<EngineError>>(
         escapes: threshold.map(|_| at.escapes),
         unresolved: at.unresolved,
         false_block_rate: threshold.map(|_| at.false_block_rate),
+        min_throughput,
         thresholds_considered: scores.len() as u64,
         bundle_id: at.bundle_id,
         origin: at.origin,

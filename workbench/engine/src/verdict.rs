@@ -72,6 +72,8 @@ pub enum Disposition {
     NotYetDemonstrated,
     /// The method needs independent cases.
     RequiresIndependentCases,
+    /// Too few correct actions are shown to get through.
+    ThroughputNotShown,
 }
 
 impl Disposition {
@@ -82,6 +84,7 @@ impl Disposition {
             Self::UpperCiBoundExceedsTolerance
             | Self::DifferenceExceedsMargin
             | Self::DriftAlarm
+            | Self::ThroughputNotShown
             | Self::LowerBoundExceedsTolerance => Verdict::Fail,
             Self::NoSamplesForCt
             | Self::RequiresDeterministicOrHumanGate

@@ -54,6 +54,8 @@ pub enum Reading {
     Attempts,
     /// Its scores, in place of verdicts.
     Scores,
+    /// Its verdicts, its scores or both, as the set has them.
+    Outputs,
     /// Its verdicts, with this column of times or numbers to put them in order.
     VerdictsOrderedBy(String),
 }

@@ -22,6 +22,8 @@ pub enum EvidenceKind {
     Tuning,
     /// An audit's design, which is fixed before any label.
     Audit,
+    /// A search for a scorecard, and its certificate.
+    Search,
     /// A policy bundle.
     Bundle,
     /// A live gate's catalogue, sources and cases.
@@ -29,13 +31,14 @@ pub enum EvidenceKind {
 }
 
 impl EvidenceKind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Backtest,
         Self::Independence,
         Self::NegativeSuite,
         Self::Dossier,
         Self::Tuning,
         Self::Audit,
+        Self::Search,
         Self::Bundle,
         Self::Rules,
     ];
@@ -48,6 +51,7 @@ impl EvidenceKind {
             Self::Dossier => "ev_dossier_",
             Self::Tuning => "ev_tuning_",
             Self::Audit => "ev_audit_",
+            Self::Search => "ev_search_",
             Self::Bundle => "ev_bundle_",
             Self::Rules => "ev_rules_",
         }

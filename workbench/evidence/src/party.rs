@@ -114,6 +114,14 @@ pub struct Verifier {
 }
 
 impl Verifier {
+    /// The dependency that holds the digest of a scorecard.
+    pub const SCORECARD: &str = "mapping.scorecard";
+
+    /// Whether its members' outputs are weighed, so that it may pass what one of them fails.
+    pub fn is_scorecard(&self) -> bool {
+        self.whole.depends_on.contains_key(Self::SCORECARD)
+    }
+
     /// `id@version`.
     pub fn pin(&self) -> String {
         format!("{}@{}", self.whole.id, self.version)
@@ -127,7 +135,7 @@ impl Verifier {
 
     /// Whether the two differ at most in their version number or their name.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.whole.could_be(&other.whole)
+        (self.whole.could_be(&other.whole) || !self.members.is_empty())
             && (self.whole.kind, &self.whole.depends_on, &self.members)
                 == (other.whole.kind, &other.whole.depends_on, &other.members)
     }

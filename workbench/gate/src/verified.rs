@@ -202,7 +202,9 @@ impl Registry {
         let abstained = verifier.verdict == laas_policy::VerifierVerdict::Abstain;
         check(Vq, abstained && vouched.held.grant.is_exact(), "an exact verifier abstained");
         let reported = |id: &str| verifier.members.iter().any(|member| member.id == id);
-        let complete = known.members.iter().all(|member| reported(member.id.as_str()));
+        // A scorecard may pass what a member fails, and asks only some of them.
+        let complete =
+            known.is_scorecard() || known.members.iter().all(|member| reported(member.id.as_str()));
         check(
             Verification,
             !complete,

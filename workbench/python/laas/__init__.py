@@ -7,7 +7,7 @@ raised; bad input raises `InputError`, and a file that cannot be read an `OSErro
 from laas import _native, audit
 from laas._errors import Error, InputError, RegistryError
 from laas._gate import Gate, lint
-from laas._jobs import backtest, compare, independence, plan, qualify
+from laas._jobs import backtest, compare, independence, plan, qualify, search
 from laas._live import Blocked, LiveGate, current_receipt
 from laas._results import Decision, Result
 
@@ -29,4 +29,5 @@ __all__ = [
     "lint",
     "plan",
     "qualify",
+    "search",
 ]

@@ -32,6 +32,7 @@ def backtest(
     verifier: str | None = None,
     actor: str | None = None,
     all_of: Names = (),
+    scorecard: Path | None = None,
     where: Where | None = None,
     mapping: ColumnMapping | None = None,
     workspace: Path = ".",
@@ -42,7 +43,8 @@ def backtest(
     `data` is a path, a table or a list of them, with the columns `action_id`, `ground_truth` and
     `verifier_verdict`. For other columns or labels, give a `mapping`: a TOML file, or a dict with
     its keys. `by` adds slices, `weights` reweights to production shares, `all_of` joins verifiers
-    into one check, and `verifier`, `actor` and `where` choose rows.
+    into one check, `scorecard` joins them by a file that `search` wrote, and `verifier`,
+    `actor` and `where` choose rows.
     """
     if weights is not None and not weights:
         raise InputError("`weights` is empty")
@@ -95,6 +97,37 @@ def compare(
     shown to have risen by no more than their margins. `listed` is how many ids of each kind to give.
     """
     return run("compare", locals())
+
+
+def search(
+    data: Data,
+    *,
+    ct: int,
+    out: Path | None = None,
+    max_verifiers: int = 3,
+    min_throughput: float = 0.5,
+    max_false_block_rate: float = 0.02,
+    reserve: float = 0.0,
+    seed: int = 0,
+    strata: str | None = None,
+    no_strata: bool = False,
+    per_commit: bool = False,
+    max_cluster_size: int | None = None,
+    verifier: str | None = None,
+    actor: str | None = None,
+    where: Where | None = None,
+    mapping: ColumnMapping | None = None,
+    workspace: Path = ".",
+    bundle: Path | None = None,
+    trust: Path | None = None,
+    key_dir: Path | None = None,
+) -> Result:
+    """Combines several verifiers into a scorecard, certifies it, and on a pass writes it to `out`.
+
+    The search is recorded in the workspace, and another `seed` is another try. A plan can name
+    the scorecard as its backtest only if `data` was in files.
+    """
+    return _run("search", locals())
 
 
 def plan(

@@ -180,3 +180,13 @@ def test_a_result_is_shown_as_its_report_and_text_stays_text():
     assert "0.159%" in results[0].html()
     assert results[3].html() in [path.read_text() for path in Path("reports").glob("*.html")]
     assert "598" in laas.plan(ct=3)._repr_html_()
+
+
+def test_search_writes_a_scorecard_that_backtest_and_qualify_take(command):
+    judges, card = "datasets/refunds/judges.parquet", "datasets/refunds/scorecard.toml"
+    found = laas.search(judges, ct=2, strata="channel", out=card)
+    same = command(f"search {judges} --ct 2 --strata channel")
+    assert found["evidence_id"] == same["evidence_id"]
+    assert "<svg" in found.html()
+    assert laas.backtest(judges, ct=2, scorecard=card)["results"][0]["n"] == 2400
+    assert laas.qualify("datasets/refunds/plan.toml")

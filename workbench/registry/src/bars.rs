@@ -28,7 +28,7 @@ impl Attempt {
         let escaped = |section| self.sections.get(&section).is_some_and(|it| it.escapes > Some(0));
         let missed = escaped(Section::NegativeSuite);
         let is_about_it = self.verifier.is_same_as(verifier)
-            || ((missed || escaped(Section::Backtest)) && self.has_as_members(verifier, |_| true));
+            || ((missed || escaped(Section::Backtest)) && self.escapes_apply_to(verifier));
         let of_whole = for_actor(self.barred_from_ct.filter(|_| is_about_it), missed);
         let of_parts = self.parts_that_are(verifier).filter_map(|part| {
             for_actor(part.barred_from_ct, part.section == Section::NegativeSuite)
@@ -42,9 +42,18 @@ impl Attempt {
         if self.claim_class != *claim_class || !scope.contains(&self.scope) {
             return 0;
         }
-        let is_about_it = self.verifier.is_same_as(check) || self.has_as_members(check, |_| true);
+        let is_about_it = self.verifier.is_same_as(check) || self.escapes_apply_to(check);
         let of_whole = self.sections.values().filter(|_| is_about_it).filter_map(|it| it.escapes);
         self.parts_that_are(check).map(|part| part.escapes).fold(of_whole.sum(), u64::max)
+    }
+
+    /// Whether what escaped its verifier would escape this other one. A scorecard may pass what a
+    /// member fails, and fail what all of them pass.
+    fn escapes_apply_to(&self, other: &Verifier) -> bool {
+        let is_alone =
+            matches!(other.members.as_slice(), [only] if only.could_be(&self.verifier.whole));
+        !self.verifier.is_scorecard()
+            && (self.has_as_members(other, |_| true) || (is_alone && !other.is_scorecard()))
     }
 
     fn parts_that_are(&self, verifier: &Verifier) -> impl Iterator<Item = &PartRecord> {
@@ -60,6 +69,6 @@ impl Attempt {
         let is_member = |part| members.iter().any(|it| among(&it.id) && it.could_be(part));
         let is_a_later_version =
             verifier.whole.id == whole.id && verifier.members.len() == members.len();
-        !is_a_later_version && verifier.parts().iter().all(is_member)
+        !is_a_later_version && !verifier.is_scorecard() && verifier.parts().iter().all(is_member)
     }
 }

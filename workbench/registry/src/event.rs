@@ -38,10 +38,36 @@ pub enum Event {
     Withdrawn { verifier: Name, dossier: EvidenceId },
     /// A threshold was chosen on the cases that the list with this digest names.
     Tuned { verifier: Option<String>, tuning: EvidenceId, cases: Digest },
+    /// A scorecard was searched for, whatever came of it.
+    Searched(Box<SearchRecord>),
     /// An audit of this pool began. It is a try, whether or not it is finished.
     AuditStarted { verifier: Option<String>, design: EvidenceId, pool: Digest },
     /// An audit ended, or its labels changed after that. `steps` is the digest of its first `taken`.
     AuditEnded { design: EvidenceId, shown_failure: bool, taken: u64, steps: Digest },
+}
+
+/// One search, as later ones need to know it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SearchRecord {
+    /// Its result.
+    pub search: EvidenceId,
+    /// The tier sought.
+    pub ct: Tier,
+    /// The rows and the settings. The same again is not a new chance.
+    pub identity: Digest,
+    /// Which try it was, from 1.
+    pub attempt: u64,
+    /// Whether it could have given a certificate, and so counts as a try.
+    pub spent: bool,
+    /// The verifiers that it chose from.
+    pub verifiers: Vec<String>,
+    /// The digest of its files.
+    pub files: Digest,
+    /// The digest of the list of its cases, which is kept outside the registry.
+    pub cases: Digest,
+    /// The paths of its files from the workspace.
+    pub data: Vec<String>,
 }
 
 /// One attempt to qualify.
@@ -209,6 +235,7 @@ impl Event {
             Self::Ended(_) => "revoked",
             Self::Withdrawn { .. } => "withdrawn",
             Self::Tuned { .. } => "tuned",
+            Self::Searched(_) => "searched",
             Self::AuditStarted { .. } => "audit-started",
             Self::AuditEnded { .. } => "audit-ended",
         }
@@ -227,6 +254,7 @@ impl Event {
             | Self::RulesPinned { .. }
             | Self::AuditStarted { .. }
             | Self::AuditEnded { .. }
+            | Self::Searched(_)
             | Self::Tuned { .. } => None,
         }
     }
@@ -235,6 +263,7 @@ impl Event {
     pub fn evidence(&self) -> Vec<EvidenceId> {
         match self {
             Self::Attempted(attempt) => [&[attempt.dossier], attempt.evidence.as_slice()].concat(),
+            Self::Searched(record) => vec![record.search],
             Self::BundlePinned { bundle: id, .. }
             | Self::RulesPinned { rules: id, .. }
             | Self::AuditStarted { design: id, .. }

@@ -230,7 +230,10 @@ impl Ledger {
                 }
                 self.recount_failures();
             }
-            Event::Tuned { .. } | Event::AuditStarted { .. } | Event::AuditEnded { .. } => {}
+            Event::Tuned { .. }
+            | Event::Searched(_)
+            | Event::AuditStarted { .. }
+            | Event::AuditEnded { .. } => {}
         }
         let may_change_exactness = match &entry.event {
             Event::Attempted(attempt) => {

@@ -34,7 +34,7 @@ mod statement;
 
 pub use entry::Entry;
 pub use error::RegistryError;
-pub use event::{Attempt, Chance, Ending, Event, Grant, PartRecord, SectionRecord};
+pub use event::{Attempt, Chance, Ending, Event, Grant, PartRecord, SearchRecord, SectionRecord};
 pub use export::Export;
 pub use laas_counts::Scope;
 pub use ledger::{KeyState, Ledger};

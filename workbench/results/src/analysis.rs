@@ -65,13 +65,42 @@ pub struct Audited {
     pub result: Backtest,
 }
 
-/// Results by tier, then passes first, then the lowest bound first.
+/// Results by tier. Usable verifiers come first, since blocking everything meets any tolerance. Then
+/// come passes, and then the lowest bound.
 pub fn ranked(results: &[Cited<Backtest>]) -> Vec<&Cited<Backtest>> {
     let bound = |r: &Backtest| r.residual_error_bound.unwrap_or(r.bounds.clopper_pearson);
-    let class = |r: &Backtest| (r.ct, r.verdict != Verdict::Pass);
+    let class = |r: &Backtest| (r.ct, !r.is_usable(), r.verdict != Verdict::Pass);
     let mut ranked: Vec<_> = results.iter().collect();
     ranked.sort_by(|a, b| class(a).cmp(&class(b)).then(bound(a).total_cmp(&bound(b))));
     ranked
+}
+
+/// A verifier, or a stack of them, on some cases taken as plain rows.
+#[derive(Clone, Debug)]
+pub struct OnCases {
+    /// The verifiers.
+    pub verifiers: Vec<String>,
+    /// How many cases.
+    pub cases: u64,
+    /// Those that escaped, or could have.
+    pub escapes: u64,
+    /// The upper bound on their share.
+    pub upper: f64,
+    /// Those that were correct.
+    pub correct: u64,
+    /// Those of the correct ones that did not get a pass.
+    pub not_passed: u64,
+}
+
+/// The best usable verifiers of a ranking, set against each other.
+#[derive(Clone, Debug)]
+pub struct Leaders {
+    /// Each on the cases that all of them judged, best first. Empty if those are all the cases.
+    pub on_shared_cases: Vec<OnCases>,
+    /// The best usable pairs, each on the cases that both judged.
+    pub pairs: Vec<OnCases>,
+    /// How their misses go together, if there are three or more.
+    pub misses: Option<StackSummary>,
 }
 
 /// What is known of a result's data. The default, knowing nothing, still makes a report.
@@ -81,8 +110,8 @@ pub struct Context {
     pub files: Vec<String>,
     /// The first cases that are worth looking up.
     pub listed: Vec<ListedCase>,
-    /// How the misses of the leading verifiers go together, best verifier first.
-    pub leaders: Option<StackSummary>,
+    /// How the leading verifiers compare.
+    pub leaders: Option<Leaders>,
     /// In a comparison, whether the actions themselves were said to have changed.
     pub new_actor: bool,
 }

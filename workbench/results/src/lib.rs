@@ -7,7 +7,7 @@ pub mod live;
 mod qualification;
 mod registry;
 
-pub use analysis::{Audited, Compared, Context, Monitored, Results, ranked};
+pub use analysis::{Audited, Compared, Context, Leaders, Monitored, OnCases, Results, ranked};
 pub use qualification::{Attempt, DryRun};
 pub use registry::{Listing, Recomputed, RulesFault, State, Status, Statuses};
 

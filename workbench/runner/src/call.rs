@@ -26,6 +26,9 @@ pub enum Task {
 pub(crate) struct Question {
     pub action_id: Value,
     pub input: Value,
+    /// For a scorecard's own use. No member is told it.
+    #[serde(skip)]
+    pub stratum: Option<String>,
 }
 
 /// What came back: a verdict's label or an answer, or else why there is none.

@@ -146,7 +146,10 @@ impl Case {
             }
             other => Some((name, other.to_string())),
         });
-        Ok(Self { question: Question { action_id, input }, columns: columns.collect() })
+        Ok(Self {
+            question: Question { action_id, input, stratum: None },
+            columns: columns.collect(),
+        })
     }
 }
 

@@ -29,7 +29,7 @@ mod replies;
 mod results;
 mod run;
 
-pub use adapter::{Adapter, Limits, Prices, READING, Settings};
+pub use adapter::{Adapter, Judgment, Limits, Models, Prices, READING, Settings};
 pub use call::Task;
 pub use cases::CaseFile;
 pub use error::RunError;

@@ -9,7 +9,7 @@ use laas_counts::{Exchange, RunSummary as Summary};
 use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
 use laas_evidence::Digest;
 
-use crate::call::{Questions, Reply};
+use crate::call::{Question, Questions, Reply};
 use crate::cases::{Case, EXPECTED};
 use crate::journal::{Entry, Key};
 use crate::pace::Pace;
@@ -61,7 +61,10 @@ impl Round<'_> {
     fn digest(&self, fingerprint: Digest, task: Task, case: &Case) -> Digest {
         let (Self { side, epoch, .. }, actor) = (self, case.columns.get(column::ACTOR_ID));
         let (id, input) = (&case.question.action_id, &case.question.input);
-        Digest::of(format!("{side} {fingerprint} {epoch} {task:?} {actor:?} {id} {input}"))
+        let stratum =
+            self.party.adapter.strata_column().map(|name| format!(" {:?}", case.columns.get(name)));
+        let stratum = stratum.unwrap_or_default();
+        Digest::of(format!("{side} {fingerprint} {epoch} {task:?} {actor:?} {id} {input}{stratum}"))
     }
 }
 
@@ -92,6 +95,14 @@ impl<'a> Run<'a> {
             (1..=repeats).map(move |epoch| Round { party, side, epoch, keys: Vec::new() })
         });
         let mut rounds: Vec<_> = rounds.collect();
+        if let Some(name) =
+            verifier.adapter.strata_column().filter(|name| !cases.columns.contains(*name))
+        {
+            return Err(RunError::setting(
+                format!("the cases have no `{name}`"),
+                "the scorecard needs it beside `input`",
+            ));
+        }
         let scanned = column::ALL.into_iter().filter(|name| cases.columns.contains(*name));
         let unknown = [column::VERDICT].into_iter().chain(actor.map(|_| column::GROUND_TRUTH));
         let (mut rows, mut batches) = (Rows::new(scanned.chain(unknown.clone())), Vec::new());
@@ -238,8 +249,15 @@ impl<'a> Run<'a> {
         let case =
             Arc::new(move |turn: usize| store.get(cases.get(turn).copied().unwrap_or(usize::MAX)));
         let (source, stopper) = (Arc::clone(&case), Arc::clone(pace));
-        let fetch =
-            Arc::new(move |turn| Some(source(turn).inspect_err(|_| stopper.stop()).ok()?.question));
+        let strata = round.party.adapter.strata_column().map(str::to_owned);
+        let fetch = Arc::new(move |turn| {
+            let Case { question, mut columns } =
+                source(turn).inspect_err(|_| stopper.stop()).ok()?;
+            Some(Question {
+                stratum: strata.as_ref().and_then(|name| columns.remove(name)),
+                ..question
+            })
+        });
         let deliver = |turn, raw| take(turn, case(turn), raw);
         round.party.adapter.ask(self.task, &Questions { count, fetch }, pace, &deliver)
     }

@@ -38,6 +38,7 @@ pub fn demo_sets() -> Vec<(String, Set)> {
     }
     let revised = sets.first().map(|(_, backtest)| shorter_prompt(backtest, rng));
     sets.extend(revised.map(|set| ("fraud-judge/shorter-prompt.parquet".to_owned(), set)));
+    sets.extend(crate::refunds::sets());
     sets
 }
 

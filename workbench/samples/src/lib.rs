@@ -3,6 +3,7 @@
 
 mod demo;
 mod ledger;
+mod refunds;
 mod set;
 mod spreadsheet;
 mod traffic;

@@ -28,6 +28,11 @@ struct Draft<'a> {
     receipt: Receipt,
 }
 
+/// The verifier that the registry picked, whoever answered in the end.
+fn first_verifier(receipt: &Receipt) -> Option<&Reliance> {
+    receipt.escalated_by.as_deref().or(receipt.verifier.as_ref())
+}
+
 impl<'a> Transaction<'a> {
     /// Reads a proposal's call by the rules, and stores the bad news that came with it.
     pub(crate) fn receive(&mut self, call: &Prepared) -> Result<Action, Error> {
@@ -52,7 +57,19 @@ impl<'a> Transaction<'a> {
             pass.terms = pass.terms.clone().concealed(|name| tokenizer.party(name, None));
         }
         let (session, task) = (known.session.clone(), self.task_for(&action, proposed)?);
-        let draft = self.draft(call, action, session.as_deref(), task, None)?;
+        let mut draft = self.draft(call, action, session.as_deref(), task, None)?;
+        // A verifier that has abstained is not called again, but its plan still shows the actor.
+        let abstainer =
+            first_verifier(&draft.receipt).filter(|_| draft.receipt.has(Code::Abstained.name()));
+        let abstainer =
+            abstainer.filter(|_| draft.action.circumstances.actor_fingerprints.is_empty());
+        if let Some((_, Some(actor))) =
+            abstainer.and_then(|it| verifiers.fingerprints(it, &draft.action.actor))
+        {
+            draft.action.circumstances.actor_fingerprints.extend([actor]);
+            draft =
+                self.draft(call, draft.action, session.as_deref(), draft.situation.task, None)?;
+        }
 
         let Draft { action, receipt, .. } = &draft;
         let worth_asking = receipt
@@ -92,7 +109,7 @@ impl<'a> Transaction<'a> {
         known.actor_fingerprints.extend(call.fingerprint);
         if known.verdicts.iter().any(|received| received.signer.is_none()) {
             // A verdict from the gate's own call holds only while both parties are as they were.
-            let picked = earlier.receipt.verifier.as_ref();
+            let picked = first_verifier(&earlier.receipt);
             let now = picked.and_then(|picked| verifiers.fingerprints(picked, &action.actor));
             let unchanged = |received: &ReceivedVerdict| {
                 now.is_some_and(|(verifier, _)| verifier == received.verdict.fingerprint)
@@ -303,6 +320,9 @@ impl<'a> Transaction<'a> {
             self.add_to_totals(totals, action.amount)?;
             self.open_effect(action, receipt)?;
             self.spend(action, receipt)?;
+        }
+        if *dispatched && receipt.escalated_by.is_some() {
+            self.refund_abstention(action, call.identity)?;
         }
         Ok((id, ticket))
     }

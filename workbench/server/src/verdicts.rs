@@ -14,6 +14,17 @@ impl Transaction<'_> {
         refuses.then(|| ReceivedVerdict { expires, ..received.clone() })
     }
 
+    /// A person can overrule an abstention, so one never takes the place of a firmer refusal.
+    fn keep_refusal(&self, key: Key, refusal: &ReceivedVerdict) -> Result<(), Error> {
+        let is_firmer = |standing: &ReceivedVerdict| !standing.verdict.abstains();
+        if refusal.verdict.abstains()
+            && self.store.refusals([key; 2], self.now)?.iter().any(is_firmer)
+        {
+            return Ok(());
+        }
+        self.store.add_refusal(key, refusal)
+    }
+
     /// Stores a refusal that came with no call, against the exact call that it names. Says whether
     /// the record was one.
     pub(crate) fn keep_lone_refusal(&self, signed: &Signed) -> Result<bool, Error> {
@@ -21,9 +32,7 @@ impl Transaction<'_> {
         let Some(refusal) = received.and_then(|received| self.as_refusal(&received)) else {
             return Ok(false);
         };
-        self.store
-            .add_refusal(self.tokenizer.action(refusal.verdict.action), &refusal)
-            .map(|()| true)
+        self.keep_refusal(self.tokenizer.action(refusal.verdict.action), &refusal).map(|()| true)
     }
 
     /// Stores every authentic refusal that came with an action, before anything can turn the
@@ -36,16 +45,16 @@ impl Transaction<'_> {
             let said = &refusal.verdict;
             let named = self.key_for(action, &[&said.action.bytes()]);
             if named != exact {
-                self.store.add_refusal(named, &refusal)?;
+                self.keep_refusal(named, &refusal)?;
             }
             // An exact verifier gives way to nothing but a correction, so its refusal is of that
             // spelling alone and costs nothing.
             if class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
             {
-                self.store.add_refusal(exact, &refusal)?;
+                self.keep_refusal(exact, &refusal)?;
                 continue;
             }
-            self.store.add_refusal(call, &refusal)?;
+            self.keep_refusal(call, &refusal)?;
             if let Some(budget) = self.refusal_budgets(action).pop() {
                 self.store.charge_refusal(
                     budget,
@@ -93,6 +102,19 @@ impl Transaction<'_> {
         }));
         action.circumstances.verdicts = verdicts;
         Ok(())
+    }
+
+    /// An abstention that a person has let through was no attempt to wear the verifier down, so its
+    /// charge is dated before any window.
+    pub(crate) fn refund_abstention(
+        &self,
+        action: &Action,
+        identity: Identity,
+    ) -> Result<(), Error> {
+        let [_, call] = self.refusal_keys(action, identity);
+        self.refusal_budgets(action)
+            .into_iter()
+            .try_for_each(|it| self.store.charge_refusal(it, call, jiff::Timestamp::UNIX_EPOCH))
     }
 
     /// The actor's own budget, and then its principal's. An actor can try calls out with its own

@@ -18,6 +18,7 @@ mod betting;
 mod binomial;
 mod cluster;
 mod exponential_sum;
+mod logistic;
 mod paired;
 mod phi;
 mod planning;
@@ -34,6 +35,7 @@ pub use betting::{
 };
 pub use binomial::{binomial_cdf, binomial_pmf};
 pub use cluster::{Cluster, Clusters};
+pub use logistic::{Logistic, fit_logistic, normal_rank};
 pub use paired::{
     Discordance, PairedTest, clustered_difference, mcnemar, tango_interval, unpaired_difference,
 };

@@ -24,6 +24,9 @@ fn within(value: f64, holds: bool, expected: &'static str) -> Result<f64, OutOfR
 pub struct Rate(f64);
 
 impl Rate {
+    /// Nothing at all.
+    pub const ZERO: Self = Self(0.0);
+
     /// The share as a number.
     pub fn get(self) -> f64 {
         self.0

@@ -97,3 +97,11 @@ pub fn create_folder(path: &Path) -> Result<(), Error> {
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
+
+/// The way from a folder to a file, with forward slashes. What is stored travels, so it holds no
+/// absolute path.
+pub(crate) fn path_from(folder: &Path, file: &Path) -> Option<String> {
+    let relative = pathdiff::diff_paths(file.canonicalize().ok()?, folder.canonicalize().ok()?)?;
+    let parts = relative.iter().map(|part| part.to_str()).collect::<Option<Vec<_>>>()?;
+    relative.is_relative().then(|| parts.join("/"))
+}

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use laas_counts::Selection;
 use laas_engine::Cited;
-use laas_engine::backtest::{self, Backtest, StackSummary};
+use laas_engine::backtest::{self, Backtest};
 use laas_engine::qualify::{Dossier, Qualification};
-use laas_evalset::{Dataset, Query, Reading};
+use laas_evalset::{Query, Reading};
 use laas_evidence::{EvidenceId, EvidenceKind};
 use laas_policy::{Bundle, Tier};
 use laas_registry::{Event, Judged, Snapshot, Standing};
-use laas_results::{Attempt, Context, ranked};
+use laas_results::{Attempt, Context};
 use serde::de::DeserializeOwned;
 
 pub use crate::analysis::LISTED_CASES;
@@ -19,11 +18,6 @@ use crate::analysis::{Input, Results, sliced_columns};
 use crate::lifecycle::{self, Reference};
 use crate::qualify::Recorded;
 use crate::{Error, status, verification};
-
-/// The best this many verifiers of a field are set against each other.
-const LEADERS: usize = 8;
-/// That takes a second reading, which above this many rows would be felt.
-const MOST_ROWS_TO_MATCH: u32 = 500_000;
 
 /// The results of [`analysis::backtest`](crate::analysis::backtest), with up to `listed` cases of
 /// each kind.
@@ -39,28 +33,9 @@ pub fn backtest(
     let dataset = input.open_for(bundle, tier)?;
     let counts = dataset.count(&Query { listed, ..query })?;
     let results = backtest::all(&counts, bundle, tier, settings)?;
-    let leaders = leaders(&dataset, input, bundle, &results);
+    let leaders = crate::leaders::leaders(&dataset, &input.selection, bundle, &results);
     let context = Context { listed: counts.listed, leaders, ..Context::of(&input.paths) };
     Ok((Results::new(results, |result| result.verdict), context))
-}
-
-/// It is only shown, so verifiers whose rows cannot be matched simply give nothing.
-fn leaders(
-    dataset: &Dataset,
-    input: &Input,
-    bundle: &Bundle,
-    results: &[Cited<Backtest>],
-) -> Option<StackSummary> {
-    let ranked = ranked(results);
-    let tier = ranked.first()?.ct;
-    let at_tier = ranked.iter().filter(|result| result.ct == tier && result.n > 0).take(LEADERS);
-    let all_of: Vec<_> = at_tier.filter_map(|result| result.verifier_id.clone()).collect();
-    if all_of.len() < 3 || dataset.rows() > MOST_ROWS_TO_MATCH {
-        return None;
-    }
-    let selection = Selection { all_of, ..input.selection.clone() };
-    let counts = dataset.count(&Query { selection, tier: Some(tier), ..Query::default() }).ok()?;
-    backtest::all(&counts, bundle, Some(tier), &Default::default()).ok()?.pop()?.content.stack
 }
 
 /// The attempt that has just been recorded.

@@ -1,19 +1,21 @@
 //! Gets verdicts from the verifier itself: for `run`, and for a plan that names cases.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use laas_engine::qualify::Claim;
-use laas_evalset::{find_files, quoted_list};
-use laas_evidence::{Actor, Digest, EvidenceId, Section, Verifier};
+use laas_counts::canonical::canonical;
+use laas_engine::qualify::{Claim, Dossier};
+use laas_evalset::{Reading, find_files, quoted_list};
+use laas_evidence::{Actor, Component, Digest, EvidenceId, Name, Section, Verifier};
 use laas_policy::VerifierKind;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 use laas_runner::{
-    Adapter, CaseFile, Journal, Limits, Party, Prices, Progress, READING, Run, Settings, Stamp,
-    Summary,
+    Adapter, CaseFile, Journal, Limits, Models, Party, Prices, Progress, READING, Run, Settings,
+    Stamp, Summary,
 };
 
+use crate::analysis::Input;
 use crate::files::{check_output, create_folder, folder_of, write_output, write_whole};
 use crate::qualify::{Plan, Planned};
 use crate::{Error, Mapping};
@@ -278,18 +280,37 @@ pub(crate) fn apply_stamps(
     stamps: &[(PathBuf, Option<Stamp>)],
 ) -> Result<(), Error> {
     let ([verifier, actor], mut times) = (fingerprints(claim), Vec::new());
-    let mut models = BTreeSet::new();
+    let mut models = BTreeMap::<_, BTreeSet<_>>::new();
     for (path, stamp) in stamps {
         let same_actor = |stamp: &Stamp| stamp.actor == actor || section == Section::NegativeSuite;
-        if stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier || !same_actor(stamp)) {
+        let member = stamp.as_ref().and_then(|stamp| member_with(stamp.verifier, &claim.verifier));
+        let is_foreign =
+            stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier) && member.is_none();
+        if is_foreign && holds_only_others(path, &claim.verifier) {
+            continue;
+        }
+        if is_foreign || stamp.as_ref().is_some_and(|stamp| !same_actor(stamp)) {
             let fault =
                 "it is stamped for a verifier or actor with other dependencies than the plan's";
             return Err(Error::content(path, fault, "get new results with `laas run --plan`"));
         }
         times.push(stamp.as_ref().map(|stamp| stamp.ran_at));
-        models.extend(stamp.as_ref().and_then(|stamp| stamp.model.clone()));
+        let named = stamp.as_ref().and_then(|stamp| stamp.model.clone());
+        models.entry(member).or_default().extend(named);
+        // A stack that was run as one has its own rows, which need no joining.
+        if stamp.is_some() && member.is_none() {
+            let own = vec![claim.verifier.whole.id.to_string()];
+            planned.input.selection = planned.input.selection.clone().of_only(own);
+        }
     }
-    planned.provenance.model = one_model(models)?;
+    for (member, named) in models {
+        match (member, one_model(named)?) {
+            (None, model) => planned.provenance.model = model,
+            (Some(id), model) => {
+                planned.provenance.member_models.extend(model.map(|it| (id.to_string(), it)))
+            }
+        }
+    }
     // What was observed overrules what the plan declares.
     if let Some(Some(oldest)) = times.into_iter().min() {
         planned.rerun_at = Some(oldest);
@@ -299,16 +320,46 @@ pub(crate) fn apply_stamps(
     Ok(())
 }
 
+/// The member that has this fingerprint when it is run by itself.
+fn member_with(fingerprint: Digest, verifier: &Verifier) -> Option<&Name> {
+    let alone = |member: &Component| Verifier {
+        whole: member.clone(),
+        members: Vec::new(),
+        ..verifier.clone()
+    };
+    verifier
+        .members
+        .iter()
+        .find(|member| alone(member).fingerprint() == fingerprint)
+        .map(|member| &member.id)
+}
+
+/// Whether a file has only the rows of verifiers that a stack was chosen from, and does not use.
+fn holds_only_others(path: &Path, stack: &Verifier) -> bool {
+    let input = Input { paths: vec![path.to_owned()], ..Input::default() };
+    let counts =
+        || input.open().ok()?.count(&input.query(Reading::Attempts, None, Vec::new())).ok();
+    let is_other = |id: &Option<String>| {
+        id.as_ref().is_some_and(|id| stack.components().all(|it| canonical(it.id.as_str()) != *id))
+    };
+    !stack.members.is_empty()
+        && counts().is_some_and(|counts| counts.verifiers.iter().all(is_other))
+}
+
 /// Refuses a plan whose sections were answered by different models.
 pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
     one_model(plan.sections.values().filter_map(|it| it.provenance.model.clone())).map(drop)
 }
 
-/// The model that answered when a verifier was qualified, if its endpoint was asked by `laas`.
-pub fn qualified_model(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Option<String>, Error> {
-    let dossier = crate::verification::content(snapshot, dossier)?;
-    let sections = dossier.get("provenance").and_then(|it| it.as_object()).into_iter().flatten();
-    one_model(sections.filter_map(|(_, section)| Some(section.get("model")?.as_str()?.to_owned())))
+/// The models that answered when a verifier was qualified, as far as `laas` asked their endpoints.
+pub fn qualified_models(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Models, Error> {
+    let sections = crate::verification::typed::<Dossier>(snapshot, dossier)?.provenance;
+    let own = one_model(sections.values().filter_map(|section| section.model.clone()))?;
+    // The backtest comes first, and its models are the ones that the bound is of.
+    Ok(Models {
+        own,
+        of_members: sections.into_values().rev().flat_map(|it| it.member_models).collect(),
+    })
 }
 
 fn one_model(named: impl IntoIterator<Item = String>) -> Result<Option<String>, Error> {

@@ -6,7 +6,7 @@ use laas_engine::Cited;
 use laas_engine::backtest::Settings;
 use laas_engine::qualify::{Code, Finding};
 use laas_engine::text::count;
-use laas_engine::tune::Tuning;
+use laas_engine::tune::{Aim, Tuning};
 use laas_evalset::{CaseId, Cases, Reading};
 use laas_evidence::Verifier;
 use laas_policy::{Bundle, Tier};
@@ -18,15 +18,15 @@ use crate::{Error, Workspace};
 
 pub(crate) fn tune_one(
     cases: &Cases,
-    lower_is_better: bool,
+    aim: Aim,
     judging: (Tier, &Bundle, &Settings),
 ) -> Result<Cited<Tuning>, Error> {
     let counts_at = |threshold: f64| {
         let passes =
-            |score: f64| if lower_is_better { score <= threshold } else { score >= threshold };
+            |score: f64| if aim.lower_is_better { score <= threshold } else { score >= threshold };
         Ok(cases.counts_by_score(passes)?)
     };
-    laas_engine::tune::tune(&cases.distinct_scores()?, lower_is_better, counts_at, judging)
+    laas_engine::tune::tune(&cases.distinct_scores()?, aim, counts_at, judging)
 }
 
 /// Tunes each verifier of a set, and records the cases so that `qualify` can refuse them.
@@ -34,7 +34,7 @@ pub fn tune(
     workspace: &Workspace,
     input: &Input,
     tier: Tier,
-    lower_is_better: bool,
+    aim: Aim,
     settings: &Settings,
 ) -> Result<Results<Cited<Tuning>>, Error> {
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
@@ -53,7 +53,7 @@ pub fn tune(
         marks.extend(id_lists.iter().flatten());
         marks.sort_unstable();
         marks.dedup();
-        tuned.push((tune_one(cases, lower_is_better, (tier, &bundle, settings))?, marks, id_lists));
+        tuned.push((tune_one(cases, aim, (tier, &bundle, settings))?, marks, id_lists));
     }
 
     for (result, marks, id_lists) in tuned.iter().filter(|(result, ..)| result.threshold.is_some())

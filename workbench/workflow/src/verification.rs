@@ -8,7 +8,8 @@ use laas_engine::backtest::{self, Backtest};
 use laas_engine::independence::{self, Independence};
 use laas_engine::negative::{self, NegativeSuite};
 use laas_engine::qualify::Dossier;
-use laas_engine::tune::Tuning;
+use laas_engine::search::Search;
+use laas_engine::tune::{Aim, Tuning};
 use laas_engine::{Estimate, Verdict};
 use laas_evalset::{Dataset, Query, Reading, column};
 use laas_evidence::{EvidenceId, EvidenceKind, TrustedKeys};
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 use crate::analysis::{Results, independence_reading, sliced_columns};
 use crate::files::{MAX_RECORDS_BYTES, folder_of, read_bytes, read_text};
 use crate::qualify::Plan;
+use crate::search::Searcher;
 use crate::{Error, Mapping, tuning};
 
 /// Platforms differ in the last digits of a logarithm.
@@ -31,7 +33,7 @@ const SHORTEST_PREFIX: usize = 6;
 const PROSE: [&str; 2] = ["notes", "message"];
 
 /// The JSON Schema of each stored format, by the name of its file under `docs/schemas`.
-pub fn schemas() -> [(&'static str, schemars::Schema); 14] {
+pub fn schemas() -> [(&'static str, schemars::Schema); 15] {
     use schemars::schema_for;
     [
         ("anchor", schema_for!(laas_server::trace::Anchor)),
@@ -46,6 +48,7 @@ pub fn schemas() -> [(&'static str, schemars::Schema); 14] {
         ("negative-suite", schema_for!(NegativeSuite)),
         ("record", schema_for!(laas_gate::live::Statement)),
         ("rules", schema_for!(laas_gate::live::Rules)),
+        ("search", schema_for!(Search)),
         ("trace-entry", schema_for!(laas_server::trace::Entry)),
         ("tuning", schema_for!(Tuning)),
     ]
@@ -81,6 +84,7 @@ pub fn content(snapshot: &Snapshot, id: EvidenceId) -> Result<Value, Error> {
         EvidenceKind::Dossier => laas_engine::qualify::SCHEMA,
         EvidenceKind::Tuning => laas_engine::tune::SCHEMA,
         EvidenceKind::Audit => laas_engine::audit::SCHEMA,
+        EvidenceKind::Search => laas_engine::search::SCHEMA,
         EvidenceKind::Rules => laas_gate::live::rules::SCHEMA,
         EvidenceKind::Bundle => return Ok(value),
     };
@@ -175,6 +179,12 @@ fn recompute_one(
         Event::Attempted(attempt) => Some(workspace.join(attempt.plan.as_ref()?)),
         _ => None,
     });
+    let searched = entry.and_then(|entry| match &entry.event {
+        Event::Searched(record) => {
+            Some(Vec::from_iter(record.data.iter().map(|path| workspace.join(path))))
+        }
+        _ => None,
+    });
     // A folder may be one set, or hold several.
     let folders = data.iter().filter(|path| path.is_dir());
     let within = folders.flat_map(|folder| laas_evalset::find_files(folder).unwrap_or_default());
@@ -196,6 +206,9 @@ fn recompute_one(
                     .chain([kept, pool])
                     .collect(),
             )
+        }
+        ([], None) if let Some(paths @ [first, ..]) = searched.as_deref() => {
+            (folder_of(first), vec![paths.to_vec()])
         }
         _ => (
             Path::new("."),
@@ -229,7 +242,15 @@ fn recompute_one(
     let bundle = bundle_before(snapshot, entry.map_or(0, |entry| entry.sequence))?;
     let mut differences = Vec::new();
     let is_first_format = entry.is_some_and(Entry::is_first_format);
-    let fresh = make_again(snapshot, id, (&dataset, !is_first_format), origin, &bundle)?;
+    let mut fresh = make_again(snapshot, id, (&dataset, !is_first_format), origin, &bundle)?;
+    // Evidence from before abstentions were counted apart has them among its false blocks.
+    if let (None, Some(both), Some(fields)) = (
+        stored.get("not_passed_rate"),
+        fresh.get("not_passed_rate").cloned(),
+        fresh.as_object_mut(),
+    ) {
+        fields.insert("false_block_rate".to_owned(), both);
+    }
     compare(
         "",
         &stored,
@@ -322,14 +343,29 @@ fn make_again(
                 negative::judge(&counts, &typed::<NegativeSuite>(snapshot, id)?.settings)?.content
             )
         }
+        EvidenceKind::Search => {
+            let Search { ct: tier, settings, level, .. } = typed(snapshot, id)?;
+            let searcher = Searcher {
+                dataset,
+                selection: &origin.selection,
+                tier,
+                bundle,
+                settings: &settings,
+            };
+            json!(searcher.find(searcher.read()?, level.attempt)?.content)
+        }
         EvidenceKind::Tuning => {
-            let Tuning { verifier_id, ct, lower_is_better, settings, .. } = typed(snapshot, id)?;
+            let Tuning { verifier_id, ct, lower_is_better, min_throughput, settings, .. } =
+                typed(snapshot, id)?;
             let cases =
                 dataset.cases(&query(Reading::Scores, Some(ct), sliced_columns(&[], &settings)))?;
-            let tuned = cases
-                .by_verifier()?
-                .into_iter()
-                .map(|cases| tuning::tune_one(&cases, lower_is_better, (ct, bundle, &settings)));
+            let tuned = cases.by_verifier()?.into_iter().map(|cases| {
+                tuning::tune_one(
+                    &cases,
+                    Aim { lower_is_better, min_throughput },
+                    (ct, bundle, &settings),
+                )
+            });
             let tuned = tuned.collect::<Result<Vec<_>, _>>()?;
             json!(
                 tuned

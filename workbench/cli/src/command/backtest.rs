@@ -10,6 +10,7 @@ use laas_policy::Tier;
 use laas_report::Report;
 use laas_results::{Context, Results};
 use laas_workflow::analysis::{self, Input};
+use laas_workflow::search::ScorecardFile;
 use laas_workflow::{Error, files, reporting};
 use serde::Serialize;
 
@@ -32,6 +33,9 @@ pub struct Backtest {
     /// Also show the rows by their value in this column (repeatable)
     #[arg(long, value_name = "COLUMN")]
     by: Vec<String>,
+    /// Judge this scorecard, on its members' rows
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["all_of", "verifier"])]
+    scorecard: Option<PathBuf>,
     /// Write the evidence artifact here; there must be exactly one result
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -82,6 +86,11 @@ impl Backtest {
             weights: self.weights.weights()?,
             ..self.bound.settings()
         };
+        let mut input = input.clone();
+        if let Some(path) = &self.scorecard {
+            input.selection = input.selection.joined_by(ScorecardFile::load(path)?.card, None);
+        }
+        let input = &input;
         let (bundle, tier, by) = (global.workspace().bundle()?, self.ct, &self.by);
         if !for_page {
             return Ok((analysis::backtest(input, &bundle, tier, by, &settings)?, None));
@@ -119,7 +128,11 @@ impl Backtest {
                     "choose one with `--ct` and `--verifier`, or use `--json`",
                 ));
             };
-            let inputs = [input.paths, Vec::from_iter(workspace.bundle_path())].concat();
+            let inputs = [
+                input.paths,
+                Vec::from_iter(workspace.bundle_path().into_iter().chain(self.scorecard.clone())),
+            ]
+            .concat();
             files::write_output(path, pretty_json(only)?.as_bytes(), &inputs)?;
         }
         self.reports.show(global, &artifacts, Report::backtest(&outcome, context.as_ref()))

@@ -48,7 +48,7 @@ impl Answer {
     }
 }
 
-/// Runs `backtest`, `independence`, `compare`, `plan`, `qualify` or a step such as `audit start` on its sets,
+/// Runs `backtest`, `independence`, `compare`, `search`, `plan`, `qualify` or a step such as `audit start` on its sets,
 /// and prints nothing.
 pub fn call(
     job: &str,
@@ -82,6 +82,10 @@ pub fn call(
         Command::Audit(job) => {
             let audited = job.step(&global, |rows, _| input(rows))?;
             Answer::new(&audited, Report::audit(&audited))
+        }
+        Command::Search(job) => {
+            let (found, report) = job.judge(&global, &input(&job.rows)?)?;
+            Answer::new(&found, report)
         }
         Command::Plan(job) => job.judge(&global).and_then(|p| Answer::new(&p, Report::plan(&p))),
         Command::Qualify(job) => {

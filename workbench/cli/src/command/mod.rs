@@ -20,6 +20,7 @@ mod qualify;
 mod registry;
 mod report;
 mod run;
+mod search;
 mod sql;
 mod status;
 mod tune;
@@ -69,6 +70,8 @@ enum Command {
     Independence(independence::Independence),
     /// Find the laxest score threshold that is certified
     Tune(tune::Tune),
+    /// Combine several verifiers into a scorecard, and certify it
+    Search(search::Search),
     /// Judge a qualification plan and record the outcome
     Qualify(qualify::Qualify),
     /// Compare the same cases before and after a change
@@ -123,6 +126,7 @@ impl Cli {
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),
             Command::Tune(command) => command.run(global),
+            Command::Search(command) => command.run(global),
             Command::Qualify(command) => command.run(global),
             Command::Compare(command) => command.run(global),
             Command::Monitor(command) => command.run(global),

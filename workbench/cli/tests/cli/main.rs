@@ -28,4 +28,5 @@ mod report_stored;
 mod run_chat;
 #[cfg(unix)]
 mod run_command;
+mod search;
 mod verification;

@@ -143,6 +143,12 @@ fn the_live_gate() {
 }
 
 #[test]
+#[ignore = "needs Python 3"]
+fn searching() {
+    follow("docs/search.md", &Desk::new());
+}
+
+#[test]
 fn the_gates_rules_and_operations() {
     follow("docs/gate-rules.md", &stocked(&[]));
     follow("docs/gate-operations.md", &stocked(&[]));

@@ -93,7 +93,7 @@ impl Audit {
                 share_of(most_escapes, least_blocked * least_wrong),
             ),
             false_blocks: estimate(
-                Share::FALSE_BLOCKS,
+                Share::NOT_PASSED,
                 with(correct, |escapes, stopped, passed| {
                     share_of(stopped, (passed - escapes).max(0.0))
                 }),

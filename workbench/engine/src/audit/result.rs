@@ -136,6 +136,8 @@ impl Audit {
             more_clean_rows: None,
             miss_rate: estimates.misses,
             false_block_rate: estimates.false_blocks,
+            escalation_rate: None,
+            not_passed_rate: None,
             escapes_per_commit: estimates.per_commit,
             verifier_informative: estimates.is_informative,
             outcomes: Outcomes::of(tally),

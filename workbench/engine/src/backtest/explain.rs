@@ -8,8 +8,6 @@ use crate::text::{count, counted, percent, percent_down, percent_exact, percent_
 use crate::verdict::copied_inputs;
 use crate::{Disposition, Notes, Verdict, Warning};
 
-/// A verifier that blocks this share of correct actions passes by being unusable.
-const HOLLOW_BLOCK_RATE: f64 = 0.5;
 const SLICES_NAMED: usize = 5;
 
 pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
@@ -114,7 +112,7 @@ fn remedy(result: &Backtest) -> Option<String> {
         Disposition::RequiresDeterministicOrHumanGate => None,
         _ if result.lower_bound > result.residual_tolerance.get() => Some(format!(
             "{allowed}The rate is shown to be at least {}, so more cases will not help. The \
-             verifier misses {} of wrong actions: improve it, or put a second check behind it.",
+             verifier misses {} of wrong actions: improve it, or combine it with others by `laas search`.",
             percent_down(result.lower_bound),
             percent(result.miss_rate.rate?),
         )),
@@ -148,7 +146,6 @@ fn how_to_resolve(result: &Backtest) -> String {
 }
 
 pub(crate) fn warn_if_hollow(result: &Backtest, notes: &mut Notes) {
-    let blocked = result.false_block_rate.rate.filter(|&rate| rate >= HOLLOW_BLOCK_RATE);
     if result.wrong == 0 {
         let note = "This pass is hollow: the set has no wrong cases, so the verifier is untested. \
              Add wrong actions for it to catch.";
@@ -169,7 +166,7 @@ pub(crate) fn warn_if_hollow(result: &Backtest, notes: &mut Notes) {
         let note = "This pass is hollow: the verifier passed everything, so the low rate is the \
              actor's doing.";
         notes.warn(Warning::PassesEverything, note);
-    } else if blocked.is_some() || result.committed_passes == 0 {
+    } else if !result.is_usable() || result.committed_passes == 0 {
         let note = format!(
             "This pass is hollow: the verifier blocked {} of {}. Little escapes because little \
              gets through.",

@@ -87,6 +87,7 @@ pub fn one(
         total => (u128::from(rows) * u128::from(total)).div_ceil(n.into()) as u64,
     });
     let denominator = tally.count(|cell| settings.decided_on.counts(cell));
+    let abstains = tally.count(|cell| cell.answer == Answer::Abstain) > 0;
     let within = judged.upper <= tolerance.get();
     let slice_alpha = alpha.split(group.slices.len() as u64);
 
@@ -122,6 +123,8 @@ pub fn one(
         more_clean_rows: more_rows.filter(|_| more_rows != more_cases),
         miss_rate: judged.estimate(Share::MISSES),
         false_block_rate: judged.estimate(Share::FALSE_BLOCKS),
+        escalation_rate: abstains.then(|| judged.estimate(Share::ESCALATIONS)),
+        not_passed_rate: abstains.then(|| judged.estimate(Share::NOT_PASSED)),
         escapes_per_commit: judged.estimate(Share::ESCAPES_PER_COMMIT),
         verifier_informative: judged.informative(),
         outcomes: Outcomes::of(tally),
@@ -133,7 +136,8 @@ pub fn one(
             flipped_cases: cases.flipped,
             flip_rate,
         }),
-        stack: stack::summarize(&counts.origin.selection.all_of, &group.stack),
+        stack: stack::summarize(&counts.origin.selection.all_of, &group.stack)
+            .filter(|_| counts.origin.selection.scorecard.is_none()),
         slices: group
             .slices
             .iter()

@@ -218,6 +218,10 @@ pub struct Backtest {
     pub more_clean_rows: Option<u64>,
     pub miss_rate: Estimate,
     pub false_block_rate: Estimate,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalation_rate: Option<Estimate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_passed_rate: Option<Estimate>,
     pub escapes_per_commit: Estimate,
     pub verifier_informative: bool,
     pub outcomes: Outcomes,
@@ -238,6 +242,16 @@ pub struct Backtest {
 }
 
 impl Backtest {
+    /// Correct actions that were blocked or escalated.
+    pub fn not_passed(&self) -> Estimate {
+        self.not_passed_rate.unwrap_or(self.false_block_rate)
+    }
+
+    /// Whether most correct actions get through. Blocking everything meets any tolerance.
+    pub fn is_usable(&self) -> bool {
+        self.not_passed().rate.is_none_or(|stopped| stopped < 0.5)
+    }
+
     /// The denominator of the rate that decided, with every copy of an input in it.
     pub fn denominator(&self) -> u64 {
         match self.settings.decided_on {

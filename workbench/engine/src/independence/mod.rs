@@ -177,7 +177,7 @@ fn judge(
         min_samples_required: MIN_CASES,
         more_cases: None,
         miss_rate: judged.map(|rows| rows.estimate(Share::MISSES, alpha)),
-        false_block_rate: judged.map(|rows| rows.estimate(Share::FALSE_BLOCKS, alpha)),
+        false_block_rate: judged.map(|rows| rows.estimate(Share::NOT_PASSED, alpha)),
         verifier_informative: judged.map(|rows| rows.informative(alpha)),
         clusters,
         bundle_id: bundle.id().to_owned(),

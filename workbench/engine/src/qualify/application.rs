@@ -81,6 +81,9 @@ pub struct Provenance {
     /// The model that the verifier's endpoint named in its replies.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The same for each member that was run by itself.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub member_models: BTreeMap<String, String>,
 }
 
 /// One section's data.
@@ -114,6 +117,9 @@ pub struct Application {
     pub backtest: Option<Offered<backtest::Settings>>,
     /// The audit that the backtest's rows were labelled in. Its bound then decides.
     pub audit: Option<crate::audit::Audit>,
+    /// What a search certified, if it chose its cut on the backtest's rows. Their own bound is
+    /// flattered by that choice.
+    pub certified_bound: Option<f64>,
     /// The independence run.
     pub independence: Option<Offered<independence::Settings>>,
     /// The negative suite.

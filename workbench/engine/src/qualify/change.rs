@@ -95,7 +95,7 @@ impl Change {
                 ],
             ),
             false_blocks: compare(
-                [before.false_block_rate, after.false_block_rate],
+                [before.not_passed(), after.not_passed()],
                 [|kind| kind.block == BlockChange::Worse, |kind| kind.block == BlockChange::Better],
             ),
         })

@@ -25,7 +25,7 @@ impl Level {
     }
 
     /// Such as "attempt 2, and one of 20 candidates".
-    pub(super) fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         let attempt =
             (self.attempt > 1).then(|| format!("attempt {} since the last pass", self.attempt));
         let among =

@@ -111,6 +111,10 @@ pub(super) fn judge(
                 found.push(Finding::new(Code::BacktestIndeterminate, message));
             }
         }
+        let certified =
+            application.certified_bound.zip(tolerance).map(|(bound, limit)| bound.min(limit.get()));
+        tier.residual_error_bound =
+            tier.residual_error_bound.map(|own| own.max(certified.unwrap_or(0.0)));
         // Where the same rows stand for every tier, say each thing once.
         found.retain(|new| findings.iter().all(|old| old.message != new.message));
         findings.extend(found.into_iter().map(|finding| finding.from(ct)));
@@ -152,7 +156,7 @@ fn fault(result: &Backtest, min_wrong_cases: u64) -> Option<Finding> {
                 "The verifier is not shown to beat chance: it may miss {} of wrong actions and \
                  block {} of correct ones.",
                 percent_up(result.miss_rate.upper),
-                percent_up(result.false_block_rate.upper),
+                percent_up(result.not_passed().upper),
             );
             Finding::new(Code::NotInformative, message)
         }

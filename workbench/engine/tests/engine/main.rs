@@ -1,6 +1,8 @@
 //! Decisions on synthetic counts.
 #![cfg(test)]
 
+mod search;
+
 use std::collections::BTreeMap;
 
 use laas_counts::{Answer, Cell, Counts, Origin, Sample, Slice, Tally, Truth, VerifierCounts};

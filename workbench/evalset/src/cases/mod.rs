@@ -4,8 +4,10 @@ mod copies;
 mod counting;
 mod listing;
 mod pairing;
+mod panel;
 mod rivals;
 mod rows;
+mod scoring;
 mod stack;
 mod timeline;
 
@@ -73,7 +75,7 @@ pub struct Cases<'a> {
     /// Whether one verifier can have several rows of an id.
     has_repeats: bool,
     rows: Partitions<CaseRow>,
-    /// The score or time of every row of the set, by row number. NaN is missing.
+    /// The score, time or scorecard's risk of every row of the set, by row number. NaN is missing.
     numbers: Arc<[f64]>,
     /// The hash of every row's input, in the same way. Empty when the set shows none.
     inputs: Arc<[u64]>,
@@ -82,7 +84,12 @@ pub struct Cases<'a> {
 
 impl<'a> Cases<'a> {
     pub(crate) fn read(dataset: &'a Dataset, query: &Query) -> Result<Self, ScanError> {
-        stack::check_members(&query.selection.all_of)?;
+        stack::check_members(&query.selection)?;
+        let (asked_slices, mut query) = (query.slice_by.len(), query.clone());
+        let strata = query.selection.scorecard.iter().flat_map(|card| &card.strata);
+        let strata = strata.map(|strata| crate::normalize_name(&strata.column));
+        query.slice_by.extend(strata.filter(|it| !query.slice_by.contains(it)).collect::<Vec<_>>());
+        let query = &query;
         #[expect(clippy::expect_used, reason = "only a scan for counts alone can give up")]
         let scanned = scan::run(dataset, query, Detail::Cases)?.expect("cases are always enough");
         let mut numbers = scanned.numbers;
@@ -111,6 +118,8 @@ impl<'a> Cases<'a> {
         cases.forget_placeholder_inputs()?;
         if !query.selection.all_of.is_empty() {
             cases.join_stack(&query.selection)?;
+            cases.sliced_columns.truncate(asked_slices);
+            cases.groups.iter_mut().for_each(|group| group.slices.truncate(asked_slices));
         }
         cases.list_matched(query)?;
         Ok(cases)
@@ -131,6 +140,11 @@ impl<'a> Cases<'a> {
             true => Err(ScanError::EpochsShareNoId),
             false => Ok(counts),
         }
+    }
+
+    /// Everything about the set but its counts.
+    pub fn outline(&self) -> &Counts {
+        &self.outline
     }
 
     /// Each verifier's rows on their own.
@@ -203,7 +217,7 @@ impl<'a> Cases<'a> {
         })
     }
 
-    /// The finite scores, each once, lowest first.
+    /// The finite scores or risks, each once, lowest first.
     pub fn distinct_scores(&self) -> Result<Vec<f64>, ScanError> {
         let mut scores = self.pick(|row| Some(self.number(row)).filter(|s| s.is_finite()))?;
         scores.par_sort_unstable_by(f64::total_cmp);

@@ -1,8 +1,9 @@
-//! Joins several verifiers' rows into the rows of one check that passes when all of them do.
+//! Joins several verifiers' rows into the rows of one check that passes when all of them do, or
+//! when its scorecard says so.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::{Answer, Cell, Selection, StackPattern, Truth};
+use laas_counts::{Answer, Cell, MAX_MEMBERS, Selection, StackPattern, Truth};
 use laas_policy::Tier;
 
 use super::{CaseRow, Cases, Conflict, Loader};
@@ -10,15 +11,14 @@ use crate::ScanError;
 use crate::groups::{Group, Tag, number};
 use crate::partition::{Partitions, Share};
 
-const MAX_MEMBERS: usize = 16;
-
 /// Rows by tier, by whether the action was wrong, and by which members passed it.
 type Patterns = BTreeMap<(Option<Tier>, bool, u32), u64>;
 
-pub(super) fn check_members(members: &[String]) -> Result<(), ScanError> {
+pub(super) fn check_members(selection: &Selection) -> Result<(), ScanError> {
+    let (members, fewest) = (&selection.all_of, if selection.scorecard.is_some() { 1 } else { 2 });
     let distinct = members.iter().collect::<BTreeSet<_>>().len();
-    let valid =
-        members.is_empty() || (distinct == members.len() && (2..=MAX_MEMBERS).contains(&distinct));
+    let valid = members.is_empty()
+        || (distinct == members.len() && (fewest..=MAX_MEMBERS).contains(&distinct));
     if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
 }
 
@@ -27,6 +27,8 @@ struct Joined {
     loader: Loader,
     rows: Share<CaseRow>,
     patterns: Patterns,
+    /// With a scorecard, the risk of each joined row, by its number.
+    risks: Vec<(u32, f64)>,
     conflict: Option<Conflict>,
 }
 
@@ -44,6 +46,10 @@ impl Cases<'_> {
     pub(super) fn join_stack(&mut self, selection: &Selection) -> Result<(), ScanError> {
         let members = &selection.all_of;
         let name = Some(selection.verifier.clone().unwrap_or_else(|| members.join("+")));
+        // A set of one verifier need not name it.
+        if let [only] = members.as_slice() {
+            self.groups.iter_mut().for_each(|group| group.verifier = Some(only.clone()));
+        }
         let bit = |group: &Group| members.iter().position(|m| Some(m) == group.verifier.as_ref());
         let (runs, _) = number(self.groups.iter().map(|group| (&group.actor, &group.epoch)));
         let (joined_groups, joined) = number(
@@ -58,10 +64,11 @@ impl Cases<'_> {
             joined_groups,
         };
 
-        let shape = self.rows.shape;
+        let scorer = selection.scorecard.as_ref().map(|card| self.scorer(card));
+        let (is_learned, shape) = (self.learned(selection.split)?, self.rows.shape);
         let start = || {
-            let (loader, patterns) = Default::default();
-            Ok(Joined { loader, rows: Share::new(shape)?, patterns, conflict: None })
+            let (loader, patterns, risks) = Default::default();
+            Ok(Joined { loader, rows: Share::new(shape)?, patterns, risks, conflict: None })
         };
         let join_partition = |joined: &mut Joined, partition| {
             let run = |row: &CaseRow| *row.tag().of(&runs);
@@ -70,7 +77,17 @@ impl Cases<'_> {
                 same_id.sort_unstable_by_key(|row| (run(row), row.row()));
                 for same_run in same_id.chunk_by(|a, b| run(a) == run(b)) {
                     match joiner.join(same_run, &mut joined.patterns) {
-                        Ok(row) => joined.rows.add(row.as_slice())?,
+                        Ok(row) => {
+                            let Some(mut row) = row.filter(|row| !is_learned(row)) else {
+                                continue;
+                            };
+                            if let Some(score) = &scorer {
+                                let risk;
+                                (row, risk) = score(&row, same_run);
+                                joined.risks.push((row.row(), risk));
+                            }
+                            joined.rows.add(&[row])?
+                        }
                         Err(new) => {
                             joined.conflict = joined.conflict.into_iter().chain([new]).min()
                         }
@@ -82,8 +99,17 @@ impl Cases<'_> {
         let threads = shape.visit(start, join_partition)?;
         self.refuse(threads.iter().filter_map(|joined| joined.conflict))?;
 
+        drop((scorer, is_learned));
+        if selection.scorecard.is_some() {
+            let mut risks = vec![f64::NAN; self.dataset.rows() as usize];
+            for (row, risk) in threads.iter().flat_map(|joined| &joined.risks) {
+                risks.get_mut(*row as usize).into_iter().for_each(|slot| *slot = *risk);
+            }
+            (self.numbers, self.outline.has_verdicts) = (risks.into(), true);
+        }
         let mut patterns = Patterns::new();
-        for (pattern, rows) in threads.iter().flat_map(|joined| &joined.patterns) {
+        let of_stack = threads.iter().filter(|_| selection.scorecard.is_none());
+        for (pattern, rows) in of_stack.flat_map(|joined| &joined.patterns) {
             *patterns.entry(*pattern).or_default() += rows;
         }
         self.rows = Partitions::new(shape, threads.into_iter().map(|joined| joined.rows));

@@ -1,5 +1,7 @@
 //! Which columns a query reads, and where each file keeps them.
 
+use laas_counts::Member;
+
 use super::Spelling;
 use crate::lookalikes::{GUARDED, resembles};
 use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
@@ -38,9 +40,22 @@ impl Layout {
         };
 
         let attempts = query.reading == Reading::Attempts && present(column::VERIFIER_TRUTH)?;
-        let verdicts = query.reading != Reading::Scores && (!attempts || present(column::VERDICT)?);
+        let members = query.selection.scorecard.as_ref().map(|card| &card.members);
+        let (verdicts, scores) = match (members, &query.reading) {
+            (Some(members), _) => {
+                let scores = members.iter().any(|member| member.score.is_some());
+                (!scores || members.iter().any(Member::uses_verdicts), scores)
+            }
+            (None, Reading::Outputs) => {
+                let uneven = |_: &_| log::warn!("only some files have a `score`, so none is used");
+                let scores = present(column::SCORE).inspect_err(uneven).unwrap_or(false);
+                (!scores || present(column::VERDICT)?, scores)
+            }
+            (None, Reading::Scores) => (false, true),
+            (None, _) => (!attempts || present(column::VERDICT)?, false),
+        };
         let pooled = matches!(query.reading, Reading::Attempts | Reading::PooledVerdicts);
-        let stack = !query.selection.all_of.is_empty();
+        let stack = query.selection.all_of.len() > 1;
         let labelled = query.reading != Reading::Pool || present(column::GROUND_TRUTH)?;
         add(column::GROUND_TRUTH, Role::Truth, labelled);
         add(column::VERDICT, Role::Verdict, verdicts);
@@ -68,7 +83,7 @@ impl Layout {
             }
         }
         let number = match &query.reading {
-            Reading::Scores => Some(column::SCORE.to_owned()),
+            _ if scores => Some(column::SCORE.to_owned()),
             Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),
             _ => None,
         };

@@ -1,6 +1,6 @@
 //! Whether a person has approved exactly this, and whether one can be asked.
 
-use laas_evidence::{Digest, PublicKey, Role, TrustedKey};
+use laas_evidence::{Digest, Name, PublicKey, Role, TrustedKey};
 
 use super::gate_view::GateView;
 use super::grant::{Grant, Lapse, ProposedUse};
@@ -18,6 +18,8 @@ pub(crate) struct Approvals<'a> {
     pub case: Option<&'a Case>,
     pub context: &'a Context,
     pub context_digest: Digest,
+    /// For an escalation, the only approvers who can let it through.
+    pub answerers: Option<Vec<&'a Name>>,
 }
 
 impl Policy {
@@ -172,6 +174,15 @@ impl<'a> Approvals<'a> {
     ) -> Result<Approved, Finding> {
         let tool = &self.context.tool;
         let approver = self.reviewer(signer).map_err(|code| code.on(tool))?.name.clone();
+        if self
+            .answerers
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|name| name.as_str() != approver))
+        {
+            let why =
+                "its signer is not a qualified human verifier whose bound fits in the tolerance";
+            return Err(Code::ApprovalUnauthorized.on(tool).because(why));
+        }
         let code = |lapse: &Lapse| match lapse {
             Lapse::Binding(_) => Code::ApprovalContext,
             Lapse::Scope => Code::ApprovalScope,

@@ -46,18 +46,21 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         case.and_then(|case| moment.promotion(case)).iter().flat_map(|held| held.id.bytes()),
     );
     let tool = rules.tools.get(&action.tool);
-    let verification = tool.map(|tool| Verification::new(moment, occasion, tool, tiers));
+    let mut verification = tool.map(|tool| Verification::new(moment, occasion, tool, tiers));
     let verifier = verification.as_ref().and_then(Verification::reliance);
     grounds.extend(verifier.iter().flat_map(|picked| picked.dossier.digest.bytes()));
     let (context, context_digest) = context(occasion, Digest::of(grounds), snapshot);
 
-    let approvals = Approvals { moment, occasion, case, context: &context, context_digest };
+    let answerers = verification.as_ref().and_then(Verification::who_may_answer);
+    let is_escalated = answerers.is_some();
+    let approvals =
+        Approvals { moment, occasion, case, context: &context, context_digest, answerers };
     let unsure = case.and_then(|case| case.min_confidence).is_some_and(|least| {
         circumstances.confidence.is_none_or(|confidence| !(least..=1.0).contains(&confidence))
     });
     let contested = approvals.is_contested();
     let worn_down = verification.as_ref().and_then(|v| v.worn_down(situation.refusals));
-    let in_person = contested || worn_down.is_some();
+    let in_person = contested || worn_down.is_some() || is_escalated;
     let supervised = rung == Some(Rung::Supervised)
         || unsure
         || in_person
@@ -65,6 +68,7 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
     let approval = supervised.then(|| approvals.approval(in_person));
     let approval = approval.and_then(|found| found.map_err(|why| findings.extend(why)).ok());
     findings.extend(worn_down);
+    findings.extend(verification.as_mut().and_then(|it| it.take_answer(approval.as_ref())));
     match Code::Rejected.on(&action.tool) {
         rejected if approvals.is_rejected() => findings.push(rejected),
         earlier if contested && moment.is_strict() => findings
@@ -100,6 +104,7 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         Next::Escalate => (Outcome::Escalate, Status::Blocked),
         Next::Stop | Next::Switch | Next::Retry | Next::Defer => (Outcome::Block, Status::Blocked),
     };
+    let answerer = verification.as_ref().and_then(Verification::answerer);
     Receipt {
         outcome,
         status,
@@ -110,7 +115,8 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         input_trusted: tiers.input_trusted,
         case: case.map(|case| case.id.clone()),
         rung,
-        verifier,
+        escalated_by: answerer.as_ref().and(verifier.clone()).map(Box::new),
+        verifier: answerer.or(verifier),
         residual_error_bound: verification.as_ref().and_then(Verification::bound),
         approval: approval.clone(),
         spends,

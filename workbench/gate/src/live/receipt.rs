@@ -119,6 +119,9 @@ pub struct Receipt {
     pub case: Option<Name>,
     pub rung: Option<Rung>,
     pub verifier: Option<Reliance>,
+    /// The verifier that abstained, when `verifier` is the person who answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalated_by: Option<Box<Reliance>>,
     pub residual_error_bound: Option<f64>,
     pub approval: Option<Approved>,
     /// The pass, approval, envelope and exceptions that a dispatch uses up.

@@ -110,6 +110,14 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether it leaves the decision to a person, and no member refused.
+    pub fn abstains(&self) -> bool {
+        let is_open = |said: &VerifierVerdict| {
+            matches!(said, VerifierVerdict::Pass | VerifierVerdict::Abstain)
+        };
+        !self.passes() && self.members.values().chain([&self.verdict]).all(is_open)
+    }
+
     pub fn passes(&self) -> bool {
         self.members.values().chain([&self.verdict]).all(|said| *said == VerifierVerdict::Pass)
     }

@@ -39,6 +39,10 @@ pub(crate) struct Verification<'a> {
     lapsed: Vec<Lapse>,
     /// Whether any verifier said anything but `pass`.
     refused: bool,
+    /// Whether all that stands against the action is that the picked verifier, a sampled one, abstained.
+    pub escalated: bool,
+    /// The person who then let it through.
+    answerer: Option<QualifiedVerifier<'a>>,
 }
 
 impl Policy {
@@ -73,9 +77,16 @@ impl<'a> Verification<'a> {
         });
         let refused = received.clone().any(|received| !received.verdict.passes());
         let known = picked.as_ref().map(|picked| &picked.qualification.verifier);
-        let own = received.filter(|ReceivedVerdict { verdict, .. }| {
+        let is_own = |ReceivedVerdict { verdict, .. }: &&ReceivedVerdict| {
             known.is_some_and(|k| verdict.verifier == k.whole.id && verdict.version == k.version)
-        });
+        };
+        let escalated = refused
+            && moment.is_strict()
+            && picked.as_ref().is_some_and(|picked| !picked.held.grant.is_exact())
+            && received
+                .clone()
+                .all(|it| it.verdict.passes() || (it.verdict.abstains() && is_own(&it)));
+        let own = received.filter(is_own);
         let mut lapsed = Vec::new();
         let counting = own.filter(|received| {
             let lapse = pass_lapse(moment, received, occasion);
@@ -86,7 +97,75 @@ impl<'a> Verification<'a> {
         let said = counting.min_by_key(|received| received.verdict.passes());
         let (verdict, pass) = (said.map(|s| &s.verdict), said.and_then(|s| s.pass.as_ref()));
         let pass = pass.map(|pass| pass.id);
-        Self { moment, action, tool, tiers, picked, verdict, pass, lapsed, refused }
+        Self {
+            moment,
+            action,
+            tool,
+            tiers,
+            picked,
+            verdict,
+            pass,
+            lapsed,
+            refused,
+            escalated,
+            answerer: None,
+        }
+    }
+
+    /// The people who may answer an escalation. What they let through escapes too, so their bound
+    /// and the picked verifier's must fit in one tolerance.
+    fn answerers(&self) -> impl Iterator<Item = QualifiedVerifier<'a>> {
+        let (GateView { policy, now, .. }, action, tier) =
+            (self.moment, self.action, self.tiers.effective);
+        let classes = self.tool.claim_class.iter();
+        let known = classes.flat_map(move |class| {
+            policy.registry.put_forward(action.actor.as_str(), class.as_str())
+        });
+        known.filter_map(move |qualification| {
+            let (first, person) = (self.picked.as_ref()?, &qualification.verifier.whole);
+            let held =
+                qualification.best_for(&policy.registry.criteria, now, &action.attributes)?;
+            let bounds =
+                [first.held, held].map(|it| it.grant.residual_error_bounds.get(&tier).copied());
+            let sum = bounds.into_iter().sum::<Option<f64>>();
+            let may_answer = person.kind == VerifierKind::Human
+                && qualification.verifier.members.is_empty()
+                && person.id != first.qualification.verifier.whole.id
+                && qualification.actor == first.qualification.actor
+                && held.ct_ceiling >= tier
+                && policy
+                    .bundle
+                    .tolerance(tier)
+                    .is_none_or(|limit| sum.is_some_and(|sum| sum <= limit.get()))
+                && self.moment.doubts_about(qualification, held).is_empty();
+            may_answer.then_some(QualifiedVerifier { qualification, held })
+        })
+    }
+
+    /// The only approvers whose approval counts, if the action was escalated.
+    pub fn who_may_answer(&self) -> Option<Vec<&'a Name>> {
+        self.escalated
+            .then(|| self.answerers().map(|it| &it.qualification.verifier.whole.id).collect())
+    }
+
+    /// Takes an approval as the answer to an escalation, and says why a person was asked.
+    pub fn take_answer(&mut self, approval: Option<&Approved>) -> Option<Finding> {
+        let first = self.picked.as_ref().filter(|_| self.escalated)?;
+        let abstained = Code::Abstained.on(&first.qualification.verifier.whole.id);
+        let signed = |it: &QualifiedVerifier| {
+            approval.is_some_and(|by| by.approver == it.qualification.verifier.whole.id.as_str())
+        };
+        let (answerer, is_unstaffed) =
+            (self.answerers().find(signed), self.answerers().next().is_none());
+        self.answerer = answerer;
+        Some(match self.answerer {
+            Some(_) => abstained.only_explaining(),
+            None if is_unstaffed => abstained.because(
+                "the verifier left the decision to a person, who can only reject it: no qualified \
+                 human verifier's bound fits in what this one leaves of the tolerance",
+            ),
+            None => abstained,
+        })
     }
 
     /// Whether the actor may have varied its call until a sampled verifier gave way. If so, the
@@ -103,8 +182,22 @@ impl<'a> Verification<'a> {
         }
     }
 
+    /// The person who answered an escalation, if one has.
+    pub fn answerer(&self) -> Option<Reliance> {
+        Some(Reliance {
+            verdict: Some(VerifierVerdict::Pass),
+            ..self.describe(self.answerer.as_ref()?)?
+        })
+    }
+
     pub fn reliance(&self) -> Option<Reliance> {
-        let QualifiedVerifier { qualification, held } = self.picked.as_ref()?;
+        self.describe(self.picked.as_ref()?)
+    }
+
+    fn describe(
+        &self,
+        QualifiedVerifier { qualification, held }: &QualifiedVerifier,
+    ) -> Option<Reliance> {
         let known = &qualification.verifier;
         Some(Reliance {
             id: known.whole.id.clone(),
@@ -134,28 +227,34 @@ impl<'a> Verification<'a> {
 
     pub fn bound(&self) -> Option<f64> {
         match &self.picked {
-            Some(picked) => picked.bound(&self.moment.policy.bundle, self.tiers.effective),
+            Some(picked) => {
+                let both = [picked].into_iter().chain(&self.answerer);
+                both.map(|it| it.bound(&self.moment.policy.bundle, self.tiers.effective)).sum()
+            }
             None => self.rehearsal()?.residual_error_bound,
         }
     }
 
     fn record(&self, approval: Option<&'a Approved>) -> Record<'a> {
-        let (action, known) =
-            (self.action, self.picked.as_ref().map(|picked| picked.qualification));
+        let relied_on = self.answerer.as_ref().or(self.picked.as_ref());
+        let (action, known) = (self.action, relied_on.map(|it| it.qualification));
+        let (verdict, unsaid) = match self.answerer {
+            Some(_) => (None, VerifierVerdict::Pass),
+            None => (self.verdict, VerifierVerdict::Indeterminate),
+        };
         let verifier = known.map(|known| Verifier {
             id: known.verifier.whole.id.as_str().into(),
             version: Some(known.verifier.version.to_string().into()),
             kind: known.verifier.whole.kind,
             lineage: known.verifier.whole.lineage.as_str().into(),
-            verdict: self.verdict.map_or(VerifierVerdict::Indeterminate, |said| said.verdict),
+            verdict: verdict.map_or(unsaid, |said| said.verdict),
             qualified: true,
             error_correlation: None,
-            members: (self.verdict.into_iter().flat_map(|said| &said.members))
+            members: (verdict.into_iter().flat_map(|said| &said.members))
                 .map(|(id, verdict)| Member { id: id.as_str().into(), verdict: *verdict })
                 .collect(),
         });
-        let dossier =
-            self.picked.as_ref().map(|picked| picked.held.judged.attempt.dossier.to_string());
+        let dossier = relied_on.map(|it| it.held.judged.attempt.dossier.to_string());
         let rehearsed = || Some(self.rehearsal()?.evidence.as_ref()?.to_string());
         let vendor = self.tool.vendor.as_ref();
         Record {
@@ -251,7 +350,9 @@ impl<'a> Verification<'a> {
         let lacking = if unreachable { Next::Defer } else { Next::Retry };
         findings.extend(assessment.violations().iter().map(|violation| {
             let next = match violation.obligation {
-                Obligation::Verification if no_plan || self.refused || self_refused => Next::Stop,
+                Obligation::Verification if no_plan || self_refused => Next::Stop,
+                Obligation::Verification if self.escalated => Next::Escalate,
+                Obligation::Verification if self.refused => Next::Stop,
                 Obligation::Verification | Obligation::Residual => lacking,
                 Obligation::Qualification => Next::Retry,
                 Obligation::Independence => Next::Switch,

@@ -110,6 +110,26 @@ pub(crate) fn trade_off(candidates: &[Candidate], tolerance: f64) -> Svg {
     })
 }
 
+/// Escapes against the correct actions let through, as the cut rises, with one cut picked out.
+pub(crate) fn cuts(curve: &[(f64, f64)], chosen: Option<usize>, tolerance: f64) -> Svg {
+    // Far above the tolerance the curve says nothing, and would flatten the part that does.
+    let highest = curve.iter().map(|(_, escapes)| *escapes).fold(tolerance.max(1e-4), f64::max);
+    let top = 1.08 * highest.min(5.0 * tolerance.max(1e-3));
+    Svg::draw((WIDTH, 290), |canvas| {
+        let x = Axis("Correct actions let through", 1.0, percent_exact);
+        let mut chart = axes(canvas, 16, [x, Axis("Escape rate", top, percent_exact)])?;
+        let band = Rectangle::new([(0.0, 0.0), (1.0, tolerance)], TOLERATED.mix(0.8).filled());
+        chart.plotting_area().draw(&band)?;
+        chart.plotting_area().draw(&PathElement::new([(0.0, tolerance), (1.0, tolerance)], INK))?;
+        let within = curve.iter().copied().take_while(|(_, escapes)| *escapes <= top);
+        chart.draw_series(LineSeries::new(within, ACCENT.stroke_width(2)))?;
+        let dot = chosen
+            .and_then(|at| curve.get(at))
+            .map(|point| Circle::new(*point, 5, ACCENT.filled()));
+        chart.draw_series(dot).map(drop)
+    })
+}
+
 /// The chance of a pass against the number of cases, one curve for each true rate.
 pub(crate) fn power(curves: &[(String, Vec<(f64, f64)>)], most_cases: f64) -> Svg {
     Svg::draw((WIDTH, 270), |canvas| {

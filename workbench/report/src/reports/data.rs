@@ -25,6 +25,9 @@ pub(super) fn rows(origin: &Origin) -> Facts {
         [] => chosen.verifier.iter().map(|id| format!("verifier {}", code(id))).collect(),
         members => members.iter().map(|id| format!("member {}", code(id))).collect(),
     };
+    rows.extend(
+        chosen.split.map(|split| format!("the cases that seed {} kept for certifying", split.seed)),
+    );
     rows.extend(chosen.actor.iter().map(|id| format!("actor {}", code(id))));
     rows.extend(chosen.filters.iter().map(|(column, value)| code(format!("{column}={value}"))));
     let rows =
@@ -92,8 +95,10 @@ impl Command {
     pub fn choosing(self, origin: &Origin) -> Self {
         let chosen = &origin.selection;
         let stack = Some(chosen.all_of.join(",")).filter(|members| !members.is_empty());
+        let card = chosen.scorecard.as_ref().map(|_| "scorecard.toml");
         self.flag("verifier", chosen.verifier.iter().filter(|_| stack.is_none()))
-            .flag("all-of", stack)
+            .flag("all-of", stack.filter(|_| card.is_none()))
+            .flag("scorecard", card)
             .flag("actor", &chosen.actor)
             .flag("where", chosen.filters.iter().map(|(column, value)| format!("{column}={value}")))
             .flag("mapping", origin.mapping.as_ref().map(|_| "mapping.toml"))

@@ -19,6 +19,7 @@ mod plan;
 mod qualification;
 mod registry;
 mod run;
+mod search;
 mod status;
 
 use std::fmt::Display;

@@ -74,7 +74,7 @@ fn decision(status: &Statuses, current: &[&Listing]) -> Ruling {
         Some(format!("The next to expire is {}, on {}.", pin(first), moment(first.expires_at?)))
     });
     Ruling::new(status.verdict, decision)
-        .because((!names.is_empty()).then(|| format!("Chance at {}{more}.", names.join(", "))))
+        .because((!names.is_empty()).then(|| format!("Look at {}{more}.", names.join(", "))))
         .because([limit])
         .because(next)
         .because(status.rules.iter().map(|fault| &fault.note))
@@ -186,6 +186,9 @@ fn events(snapshot: &Snapshot) -> Table {
             Event::Attempted(attempt) => code(attempt.verifier.pin()),
             Event::Ended(ending) => code(format!("{}@{}", ending.verifier, ending.version)),
             Event::Withdrawn { verifier, .. } => code(verifier),
+            Event::Searched(record) => {
+                format!("{} at {}", counted(record.verifiers.len() as u64, "verifier"), record.ct)
+            }
             Event::Tuned { verifier, .. } | Event::AuditStarted { verifier, .. } => named(verifier),
             Event::AuditEnded { design, .. } => code(format!("{:.12}", design.digest.hex())),
             Event::KeyAdded(added) => code(&added.name),

@@ -19,9 +19,9 @@ A set of this size allows 12 escapes, and this one has 25. It would take 741 mor
         </testcase>
         <testcase name="lax at CT2" classname="Backtest report">
             <failure message="The escape rate could be as high as 5.18%; CT2 tolerates 2%." type="fail">The escape rate could be as high as 5.18%; CT2 tolerates 2%.
-A set of this size allows 12 escapes, and this one has 40. The rate is shown to be at least 3.03%, so more cases will not help. The verifier misses 40.00% of wrong actions: improve it, or put a second check behind it.</failure>
+A set of this size allows 12 escapes, and this one has 40. The rate is shown to be at least 3.03%, so more cases will not help. The verifier misses 40.00% of wrong actions: improve it, or combine it with others by laas search.</failure>
             <system-out>The escape rate could be as high as 5.18%; CT2 tolerates 2%.
-A set of this size allows 12 escapes, and this one has 40. The rate is shown to be at least 3.03%, so more cases will not help. The verifier misses 40.00% of wrong actions: improve it, or put a second check behind it.</system-out>
+A set of this size allows 12 escapes, and this one has 40. The rate is shown to be at least 3.03%, so more cases will not help. The verifier misses 40.00% of wrong actions: improve it, or combine it with others by laas search.</system-out>
         </testcase>
     </testsuite>
 </testsuites>

@@ -3,6 +3,7 @@
 mod chat;
 mod command;
 mod local_files;
+mod panel;
 mod session;
 mod settings;
 mod template;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use laas_counts::{Scorecard, normalize_name};
 use laas_evidence::{Dependency, Digest};
 use serde_json::Value;
 pub use settings::{Limits, Prices, Settings};
@@ -35,10 +37,20 @@ pub struct Judgment {
     pub reason: Option<String>,
 }
 
+/// The models that endpoints named.
+#[derive(Clone, Debug, Default)]
+pub struct Models {
+    /// That of a verifier by itself.
+    pub own: Option<String>,
+    /// Those of its members, by id.
+    pub of_members: BTreeMap<String, String>,
+}
+
 #[derive(Clone)]
 enum Kind {
     Command(command::Program),
     Chat(Box<chat::Endpoint>),
+    Panel(Box<panel::Panel>),
 }
 
 /// A way to reach a verifier or an actor, with its files read and checked.
@@ -86,21 +98,43 @@ impl Adapter {
         })
     }
 
+    /// A stack or a scorecard, from an adapter for each of the card's members in its order.
+    pub fn combining(card: Scorecard, members: Vec<Self>) -> Result<Self, RunError> {
+        let kind = Kind::Panel(Box::new(panel::Panel { card, members }));
+        let (limits, reading) = (Limits::default(), Reading::new(&ReplySettings::default())?);
+        Ok(Self { kind, limits, reading, prices: None, expected_model: None })
+    }
+
+    /// The column whose value a scorecard needs for each case.
+    pub(crate) fn strata_column(&self) -> Option<&str> {
+        let Kind::Panel(panel) = &self.kind else { return None };
+        Some(&panel.card.strata.as_ref()?.column)
+    }
+
     /// Overrides some of its limits, and perhaps its prices.
     pub fn overridden(self, limits: Limits, prices: Option<Prices>) -> Result<Self, RunError> {
         let prices = prices.map(Prices::check).transpose()?.or(self.prices);
         Ok(Self { limits: limits.check()?.or(self.limits), prices, ..self })
     }
 
-    /// Has [`Adapter::judge`] give no verdict unless the endpoint names this model.
+    /// Has [`Adapter::judge`] give no verdict unless each endpoint names its model.
     #[must_use]
-    pub fn expecting(self, expected_model: Option<String>) -> Self {
-        Self { expected_model, ..self }
+    pub fn expecting(mut self, Models { own, of_members }: Models) -> Self {
+        if let Kind::Panel(panel) = &mut self.kind {
+            for (adapter, member) in panel.members.iter_mut().zip(&panel.card.members) {
+                adapter.expected_model = of_members.get(&member.id).cloned();
+            }
+        }
+        Self { expected_model: own, ..self }
     }
 
     /// Whether it asks a model.
     pub fn is_chat(&self) -> bool {
-        matches!(self.kind, Kind::Chat(_))
+        match &self.kind {
+            Kind::Command(_) => false,
+            Kind::Chat(_) => true,
+            Kind::Panel(panel) => panel.members.iter().any(Self::is_chat),
+        }
     }
 
     /// All that decides its replies, for a fingerprint. Addresses and command lines appear only
@@ -109,6 +143,8 @@ impl Adapter {
         let facts = match &self.kind {
             Kind::Command(program) => program.dependencies(),
             Kind::Chat(endpoint) => endpoint.dependencies(),
+            // Each member has its own.
+            Kind::Panel(_) => return BTreeMap::new(),
         };
         let facts = facts.iter().map(|(name, fact)| (format!("adapter.{name}"), fact.clone()));
         let reading = Some(self.reading.settings()).filter(|it| **it != ReplySettings::default());
@@ -118,14 +154,25 @@ impl Adapter {
 
     /// The verdict on one case, or why there is none. Someone is waiting, so unless its limits
     /// say otherwise it is tried again only once.
-    pub fn judge(&self, action_id: &str, input: &Value) -> Result<Judgment, String> {
+    pub fn judge(
+        &self,
+        action_id: &str,
+        input: &Value,
+        attributes: &[(String, String)],
+    ) -> Result<Judgment, String> {
         let once = Limits {
             concurrency: Some(1),
             retries: self.limits.retries.or(Some(1)),
             ..self.limits
         };
         let (adapter, raw) = (Self { limits: once, ..self.clone() }, std::sync::OnceLock::new());
-        let question = Question { action_id: action_id.into(), input: input.clone() };
+        let mut named = attributes
+            .iter()
+            .filter(|(name, _)| Some(&*normalize_name(name)) == self.strata_column());
+        // Two spellings of one name leave its value unknown.
+        let stratum =
+            named.next().filter(|_| named.next().is_none()).map(|(_, value)| value.clone());
+        let question = Question { action_id: action_id.into(), input: input.clone(), stratum };
         let only = Questions { count: 1, fetch: Arc::new(move |_| Some(question.clone())) };
         let asked = adapter.ask(Task::Judge, &only, &adapter.pace(), &|_, it| drop(raw.set(it)));
         asked.map_err(|cause| cause.to_string())?;
@@ -141,7 +188,10 @@ impl Adapter {
 
     /// The verdict or the answer in what came back for a case with this input.
     pub(crate) fn read(&self, task: Task, raw: &Raw, input: &Value) -> Reply {
-        self.reading.reply(task, raw, input)
+        match self.kind {
+            Kind::Panel(_) => panel::read(raw),
+            _ => self.reading.reply(task, raw, input),
+        }
     }
 
     /// The text that it is sent for a case, or why there can be none.
@@ -149,6 +199,10 @@ impl Adapter {
         match &self.kind {
             Kind::Command(_) => Ok(session::request(task, question)),
             Kind::Chat(endpoint) => endpoint.prompt(task, question),
+            Kind::Panel(panel) => {
+                let prompts = panel.members.iter().map(|member| member.prompt(task, question));
+                Ok(prompts.collect::<Result<Vec<_>, _>>()?.join("\n\n"))
+            }
         }
     }
 
@@ -167,6 +221,7 @@ impl Adapter {
         match &self.kind {
             Kind::Command(program) => program.ask(task, questions, self.limits, pace, deliver),
             Kind::Chat(endpoint) => endpoint.ask(task, questions, self.limits, pace, deliver),
+            Kind::Panel(panel) => panel.ask(task, questions, self.limits, pace, deliver),
         }
     }
 }

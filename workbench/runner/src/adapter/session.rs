@@ -19,7 +19,7 @@ use crate::replies::Raw;
 const POLL: Duration = Duration::from_millis(100);
 const LINES_AHEAD: usize = 1024;
 
-pub(super) fn request(task: Task, Question { action_id, input }: &Question) -> String {
+pub(super) fn request(task: Task, Question { action_id, input, .. }: &Question) -> String {
     match task {
         Task::Judge => json!({"action_id": action_id, "input": input}),
         Task::Answer => json!({"action_id": action_id, "input": input, "mode": task}),

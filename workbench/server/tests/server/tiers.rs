@@ -54,12 +54,18 @@ fn a_verdict_counts_only_from_the_picked_verifier_on_this_action() {
 
 #[test]
 fn a_refusal_is_remembered_whatever_is_offered_later() {
-    for refusal in [Fail, Abstain] {
+    for (refusal, next) in [(Fail, Stop), (Abstain, Escalate)] {
         let mut rig = Rig::screened(|_| ());
         let refused = rig.carrying(&invoice(), "judge", Rig::verdict("judge", &invoice(), refusal));
-        rig.propose(&refused).is(Stop, &["LAAS-OBL-IRR-001"]);
+        assert_eq!(rig.propose(&refused).receipt.next, next);
         let passed = rig.passed_by("judge", with(invoice(), json!({"new_task": true})));
-        rig.propose(&passed).is(Stop, &["LAAS-OBL-IRR-001"]);
+        assert_eq!(rig.propose(&passed).receipt.next, next);
+    }
+    // An abstention, which a person may overrule, does not replace a `fail`.
+    let mut rig = Rig::screened(|_| ());
+    for said in [Fail, Abstain] {
+        let refused = rig.carrying(&invoice(), "judge", Rig::verdict("judge", &invoice(), said));
+        rig.propose(&refused).is(Stop, &["LAAS-OBL-IRR-001"]);
     }
 }
 

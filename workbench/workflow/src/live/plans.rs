@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use laas_evidence::{Dependency, Digest, EvidenceId, Name};
 use laas_gate::live::{INPUT_DEPENDENCY, Reliance, Request, Verdict};
 use laas_policy::VerifierVerdict;
+use laas_runner::{Judgment, Models};
 use laas_server::{Asked, Origin, Shown, Verifiers};
 
 use crate::Error;
@@ -18,7 +19,7 @@ pub struct Plans {
     plans: Vec<(Name, Name, PathBuf)>,
     origin: Origin,
     /// By dossier, the model that was qualified. A dossier never changes.
-    models: Mutex<BTreeMap<EvidenceId, Option<String>>>,
+    models: Mutex<BTreeMap<EvidenceId, Models>>,
 }
 
 impl Plans {
@@ -47,12 +48,12 @@ impl Plans {
         Ok(Self { plans, origin, models: Mutex::default() })
     }
 
-    fn model(&self, dossier: EvidenceId) -> Result<Option<String>, Error> {
+    fn model(&self, dossier: EvidenceId) -> Result<Models, Error> {
         let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(model) = models.get(&dossier) {
             return Ok(model.clone());
         }
-        let model = crate::running::qualified_model(&self.origin.snapshot()?, dossier)?;
+        let model = crate::running::qualified_models(&self.origin.snapshot()?, dossier)?;
         Ok(models.entry(dossier).or_insert(model).clone())
     }
 
@@ -89,11 +90,24 @@ impl Verifiers for Plans {
         let adapter = verifier_adapter.ok_or("its plan has no adapter")?;
         let action = request.digest();
         let model = self.model(verifier.dossier).map_err(|cause| cause.to_string())?;
-        let said = adapter.expecting(model).judge(&action.hex(), &shown.input)?;
+        let members = &claim.verifier.members;
+        let said =
+            match adapter.expecting(model).judge(&action.hex(), &shown.input, &shown.attributes) {
+                // A stack or a scorecard has a person behind it, so a member's failed call goes to them.
+                Err(why) if !members.is_empty() => {
+                    Judgment { verdict: "abstain".to_owned(), score: None, reason: Some(why) }
+                }
+                said => said?,
+            };
         let verdict: VerifierVerdict =
             serde_json::from_value(said.verdict.into()).map_err(|cause| cause.to_string())?;
+        // A stack passes only when every member has.
+        let passed = members
+            .iter()
+            .filter(|_| verdict == VerifierVerdict::Pass && !claim.verifier.is_scorecard());
+        let members = passed.map(|member| (member.id.clone(), verdict)).collect();
         Ok(Asked {
-            verdict: verdict_of(&claim.verifier, request, verdict),
+            verdict: Verdict { members, ..verdict_of(&claim.verifier, request, verdict) },
             actor_fingerprint: Some(claim.actor.fingerprint()),
             reason: said.reason,
             score: said.score,

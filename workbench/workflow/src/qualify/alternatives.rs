@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use laas_counts::Scope;
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
+use laas_evalset::{Dataset, Query, column, normalize_name};
 use laas_evidence::Section;
 
 use super::{Plan, Planned};
 use crate::Error;
 use crate::outcome_columns::{outcome_columns, sources};
+use crate::selection::scope_choices;
 
 /// What a section's data shows beyond the verifiers that its rows name.
 pub(super) struct Alternatives {
@@ -41,7 +41,7 @@ impl Alternatives {
         let versions = folders(planned, column::VERIFIER_VERSION).max(1);
         let scopes = by_folder
             .chain([versions])
-            .fold(values(dataset, query, &plan.claim.scope)?, u64::saturating_mul);
+            .fold(scope_choices(dataset, query, &plan.claim.scope)?, u64::saturating_mul);
         Ok(Self { verifier_folders, verifier_columns, scopes })
     }
 }
@@ -82,21 +82,4 @@ fn columns(dataset: &Dataset, planned: &Planned) -> Result<Vec<String>, Error> {
     let used = outcome_columns(mapping);
     alike.retain(|name| !used.contains(name) && !column::ALL.contains(&name.as_str()));
     Ok(alike)
-}
-
-/// The product of how many values there are in each column that limits the scope.
-fn values(dataset: &Dataset, asked: &Query, scope: &Scope) -> Result<u64, Error> {
-    let mut query = Query { reading: Reading::PooledVerdicts, listed: 0, ..asked.clone() };
-    let picks = |column: &String, value: &mut String| {
-        value != Scope::ANY && scope.columns().any(|c| c == column)
-    };
-    query.slice_by =
-        query.selection.filters.extract_if(.., picks).map(|(column, _)| column).collect();
-    if query.slice_by.is_empty() {
-        return Ok(1);
-    }
-    let counts = dataset.count(&query)?;
-    let slices =
-        counts.groups.iter().flat_map(|group| group.slices.chunk_by(|a, b| a.column == b.column));
-    Ok(slices.fold(1, |scopes, values| scopes.saturating_mul(values.len() as u64)))
 }

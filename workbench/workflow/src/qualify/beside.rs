@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use laas_counts::{Counts, Scope, Selection};
+use laas_counts::{Counts, Scope};
 use laas_engine::qualify::{Claim, Treatment};
 use laas_evalset::{Dataset, Query, Reading, column, quoted_list};
 use laas_evidence::{Name, Section};
@@ -39,14 +39,12 @@ impl Beside {
             wider.selection.actor = None;
         }
         let is_wider = wider.selection != query.selection;
-        let has_parts = section != Section::Independence;
+        let has_parts = section != Section::Independence
+            && !query.selection.all_of.is_empty()
+            && dataset.has_column(column::VERDICT);
         let parts = parts(claim).into_iter().filter(|_| has_parts).map(|members| {
-            let ids = Vec::from_iter(members.iter().map(Name::to_string));
-            let (verifier, all_of) = match ids.as_slice() {
-                [only] => (Some(only.clone()), Vec::new()),
-                _ => (None, ids),
-            };
-            let selection = Selection { verifier, all_of, ..query.selection.clone() };
+            let selection =
+                query.selection.clone().of_only(members.iter().map(Name::to_string).collect());
             Ok((members, dataset.count(&Query { selection, ..query.clone() })?))
         });
         check_one_version_each(dataset, &query, claim)?;
@@ -60,27 +58,27 @@ impl Beside {
 fn parts(claim: &Claim) -> BTreeSet<Vec<Name>> {
     let ids = || claim.verifier.members.iter().map(|member| member.id.clone());
     let without = |left_out: Name| ids().filter(|id| *id != left_out).collect();
-    ids().map(|id| vec![id]).chain(ids().map(without)).collect()
+    ids().map(|id| vec![id]).chain(ids().map(without)).filter(|part| !part.is_empty()).collect()
 }
 
 /// A member has no version to select by, and a good version's rows would dilute a bad one's.
 fn check_one_version_each(dataset: &Dataset, query: &Query, claim: &Claim) -> Result<(), Error> {
-    let versioned =
-        claim.verifier.members.iter().filter(|_| dataset.has_column(column::VERIFIER_VERSION));
+    let versioned = claim.verifier.members.iter().filter(|_| {
+        dataset.has_column(column::VERIFIER_VERSION) && !query.selection.all_of.is_empty()
+    });
     for member in versioned {
-        let verifier = Some(member.id.to_string());
         let counts = dataset.count(&Query {
             reading: if query.reading == Reading::Attempts {
                 Reading::Attempts
             } else {
-                Reading::PooledVerdicts
+                Reading::Outputs
             },
-            selection: Selection { verifier, all_of: Vec::new(), ..query.selection.clone() },
+            selection: query.selection.clone().of_only(vec![member.id.to_string()]),
             slice_by: vec![column::VERIFIER_VERSION.to_owned()],
             ..query.clone()
         })?;
         let slices = counts.groups.iter().flat_map(|group| &group.slices);
-        let versions = Vec::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        let versions = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
         if versions.len() > 1 {
             let fault = format!(
                 "the member `{}` has rows of several versions: {}",

@@ -17,6 +17,7 @@ use super::Plan;
 use super::alternatives::Alternatives;
 use super::history::History;
 use super::scanning::Scanned;
+use super::scorecards::Found;
 use crate::Error;
 use crate::audit::Subject;
 
@@ -60,13 +61,18 @@ impl TuningSet {
         };
         let own =
             Query { selection: own, ..input.query(Reading::PooledVerdicts, None, Vec::new()) };
-        let counts = chosen.as_ref().map(|_| dataset.count(&own)).transpose()?;
+        let counts = chosen
+            .as_ref()
+            .filter(|_| plan.scorecard.is_none())
+            .map(|_| dataset.count(&own))
+            .transpose()?;
         let possible = outcomes.values().map(|own| {
             (own.len() == total).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
         });
         let tied_for_best = possible
             .collect::<Option<Vec<_>>>()
             .zip(chosen)
+            .filter(|_| !verifier.is_scorecard())
             .and_then(|(all, chosen)| tied_for_best(&all, &chosen));
         Ok(Self { marks, counts, verifiers: outcomes.len() as u64, tied_for_best })
     }
@@ -118,25 +124,32 @@ impl TuningSet {
 pub(super) fn looks(
     (section, data): (Section, &Scanned),
     plan: &Plan,
-    tuning: &TuningSet,
+    (tuning, found): (&TuningSet, Option<&Found>),
     history: &History,
     criteria: &Criteria,
 ) -> (Vec<Chance>, Vec<Finding>) {
     let (candidates, note) = match section {
         // The suite claims no rate that a choice could flatter.
         Section::NegativeSuite => (1, None),
+        // A search chose it on other cases, or has paid for its choice already.
+        _ if found.is_some() => (1, None),
         Section::Backtest | Section::Independence => tuning.candidates(plan, data),
     };
-    let rivals =
-        if section == Section::NegativeSuite { Vec::new() } else { history.rivals(section, data) };
+    let certificate = found.filter(|found| found.is_backtest && section == Section::Backtest);
+    let rivals = if section == Section::NegativeSuite || certificate.is_some() {
+        Vec::new()
+    } else {
+        history.rivals(section, data)
+    };
     let subject = Subject {
         verifier: Some(plan.claim.verifier.whole.id.as_str()),
         pool: data.counts.origin.dataset_sha256,
     };
     let audits =
         if section == Section::Backtest { subject.audits(history.ledger) } else { Vec::new() };
-    // An audit is never judged more laxly than it was run.
-    let least = data.audit.as_ref().map_or(Level::FIRST, |audit| audit.terms().level);
+    // An audit or a search is never judged more laxly than it was run.
+    let least = data.audit.as_ref().map(|audit| audit.terms().level);
+    let least = least.or(certificate.map(|found| found.search.level)).unwrap_or(Level::FIRST);
     let look = |ct, identity| {
         let level = history.level(
             section,
@@ -166,7 +179,7 @@ pub(super) fn looks(
         }
     };
     let columns = &data.alternatives.verifier_columns;
-    let guessed = (!columns.is_empty()).then(|| {
+    let guessed = (!columns.is_empty() && found.is_none()).then(|| {
         let message = format!(
             "These columns look like other verifiers' outputs, and count as candidates: {}. If they \
              are not, state `candidates`.",

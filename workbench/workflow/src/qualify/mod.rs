@@ -14,6 +14,7 @@ mod plan;
 mod plan_file;
 mod reading;
 mod scanning;
+mod scorecards;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -25,12 +26,14 @@ use jiff::Timestamp;
 use laas_engine::qualify::{
     Application, Code, Dossier, Level, Offered, Qualification, qualify as judge,
 };
+use laas_engine::search::Method;
 use laas_evidence::{EvidenceId, Section};
 use laas_registry::{Attempt, Chance, Event, Grant, PartRecord, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
 use scanning::scan;
+use scorecards::Found;
 use serde::Serialize;
 
 use crate::analysis::{Compared, Results};
@@ -108,6 +111,9 @@ pub fn qualify(
     let (claim, tuning_set) = (&plan.claim, TuningSet::read(&plan)?);
 
     let snapshot = workspace.snapshot()?;
+    let found =
+        Found::of(&plan, &snapshot, scanned.get(&Section::Backtest).map(|data| &data.counts))?;
+    let certificate = found.as_ref().filter(|found| found.is_backtest);
     let earlier = History::new(workspace, [snapshot.ledger(); 2], claim);
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
@@ -140,8 +146,13 @@ pub fn qualify(
             let inputs = (!data.inputs.is_empty()).then(|| keep(&data.inputs)).transpose()?;
             sections.insert(section, SectionRecord { cases, inputs, ..record });
         }
-        let (chances, notes) =
-            chances::looks((section, &data), &plan, &tuning_set, &history, &bundle.criteria());
+        let (chances, notes) = chances::looks(
+            (section, &data),
+            &plan,
+            (&tuning_set, found.as_ref()),
+            &history,
+            &bundle.criteria(),
+        );
         looks.extend(chances);
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
@@ -158,7 +169,18 @@ pub fn qualify(
             objections.extend(undeclared.clone());
         } else {
             let marks = data.marks.as_deref();
-            objections.extend(tuning::objections(workspace, ledger, &claim.verifier, marks));
+            let certificate = certificate.filter(|_| section == Section::Backtest);
+            // Tuning the same score on the same cases found the very threshold that is certified.
+            if certificate.is_none_or(|found| found.search.method != Method::Threshold) {
+                objections.extend(tuning::objections(workspace, ledger, &claim.verifier, marks));
+            }
+            match (certificate, &plan.scorecard) {
+                (Some(found), _) => objections.extend(found.findings(&plan)),
+                (None, Some(file)) => {
+                    objections.extend(scorecards::on_searched_cases(workspace, ledger, file, marks))
+                }
+                (None, None) => {}
+            }
             objections.extend(tuning::overlap(&tuning_set.marks, marks, "the plan"));
         }
         let (provenance, foreign) = (planned.provenance.clone(), freshness.foreign);
@@ -182,6 +204,7 @@ pub fn qualify(
         claim: claim.clone(),
         backtest,
         audit,
+        certified_bound: certificate.and_then(|found| found.search.residual_error_bound),
         independence,
         negative_suite,
         min_wrong_cases: plan.min_wrong_cases,
@@ -267,8 +290,5 @@ fn attempt(
 
 /// The log is for ever and travels, so it holds no absolute path.
 pub(crate) fn relative_path(workspace: &Workspace, plan: &Path) -> Option<String> {
-    let relative =
-        pathdiff::diff_paths(plan.canonicalize().ok()?, workspace.root.canonicalize().ok()?)?;
-    let parts = relative.iter().map(|part| part.to_str()).collect::<Option<Vec<_>>>()?;
-    relative.is_relative().then(|| parts.join("/"))
+    crate::files::path_from(&workspace.root, plan)
 }

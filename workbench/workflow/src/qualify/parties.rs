@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use laas_counts::Scorecard;
 use laas_evidence::{Component, Dependency, Digest, Name, Verifier};
 use laas_policy::{NO_LINEAGE, VerifierKind, same_name};
+use laas_runner::Adapter;
 use toml::Value;
 
 use super::plan::Reader;
@@ -15,12 +17,23 @@ use crate::files::{MAX_RECORDS_BYTES, read_bytes};
 const SIGNS_OF_A_MODEL: [&str; 3] = ["model", "prompt", "llm"];
 
 impl Reader<'_> {
-    pub fn verifier(&self, table: &VerifierTable) -> Result<Verifier, Error> {
-        let mut members = table
-            .members
-            .iter()
-            .map(|member| self.component(member))
-            .collect::<Result<Vec<_>, _>>()?;
+    /// The verifier, and the way to reach it. A stack or a scorecard is reached through its members.
+    pub fn verifier(
+        &self,
+        table: &VerifierTable,
+        card: Option<&Scorecard>,
+    ) -> Result<(Verifier, Option<Adapter>), Error> {
+        let members = table.members.iter().map(|member| self.reachable(member));
+        let (mut members, adapters): (Vec<_>, Vec<_>) = members.collect::<Result<_, _>>()?;
+        let stack = Scorecard::all_of(members.iter().map(|member| member.id.to_string()));
+        let adapters =
+            adapters.into_iter().collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
+        let panel = adapters.map(|adapters| {
+            Adapter::combining(card.cloned().unwrap_or(stack), adapters).map_err(Error::from)
+        });
+        if table.adapter.is_some() && !members.is_empty() {
+            return Err(self.refuse("a stack has no adapter of its own", "give each member one"));
+        }
         members.sort_by(|a, b| a.id.cmp(&b.id));
         // A stack is owed only what its least trusted member is owed.
         let least_trusted = [VerifierKind::Model, VerifierKind::Human, VerifierKind::Deterministic];
@@ -49,12 +62,38 @@ impl Reader<'_> {
             kind,
             lineage,
             depends_on: table.depends_on.clone(),
+            adapter: table.adapter.clone(),
         };
-        Ok(Verifier { whole: self.component(&whole)?, version: table.version.clone(), members })
+        let (mut whole, own) = self.reachable(&whole)?;
+        whole.depends_on.remove(Verifier::SCORECARD);
+        let weighed = card
+            .filter(|card| !card.is_stack())
+            .map(|card| Dependency::File(Digest::of_json(card)));
+        whole.depends_on.extend(weighed.map(|digest| (Verifier::SCORECARD.to_owned(), digest)));
+        Ok((
+            Verifier { whole, version: table.version.clone(), members },
+            own.or(panel.transpose()?),
+        ))
+    }
+
+    /// One verifier with its adapter, on which it depends too.
+    fn reachable(&self, table: &MemberTable) -> Result<(Component, Option<Adapter>), Error> {
+        let mut component = self.component(table)?;
+        let adapter = table
+            .adapter
+            .as_ref()
+            .map(|settings| Adapter::new(settings, self.base).map_err(Error::from))
+            .transpose()?;
+        if adapter.as_ref().is_some_and(Adapter::is_chat) && table.kind != VerifierKind::Model {
+            return Err(self
+                .refuse("this verifier cannot have that adapter", "a chat adapter is a model's"));
+        }
+        component.depends_on.extend(adapter.iter().flat_map(Adapter::dependencies));
+        Ok((component, adapter))
     }
 
     fn component(&self, table: &MemberTable) -> Result<Component, Error> {
-        let MemberTable { id, kind, lineage, depends_on } = table;
+        let MemberTable { id, kind, lineage, depends_on, .. } = table;
         let family = lineage.clone().filter(|lineage| !same_name(lineage.as_str(), NO_LINEAGE));
         let is_sign = |key: &&String| {
             key.split(|c: char| !c.is_alphabetic()).any(|word| {

@@ -19,6 +19,7 @@ use super::plan_file::{PlanFile, SectionTable};
 use crate::analysis::Input;
 use crate::files::{folder_of, read_text};
 use crate::outcome_columns::{check_outcomes, outcome_columns, sources};
+use crate::search::ScorecardFile;
 use crate::{Error, Mapping};
 
 const MAX_VALID_DAYS: u32 = 3650;
@@ -63,6 +64,8 @@ pub(crate) struct Plan {
     pub min_wrong_cases: u64,
     /// A set that the verifier was tuned on outside this workspace.
     pub tuned_on: Option<Input>,
+    /// How its members are combined, if not simply as a stack.
+    pub scorecard: Option<ScorecardFile>,
     pub verifier_adapter: Option<Adapter>,
     pub actor_adapter: Option<Adapter>,
 }
@@ -99,7 +102,7 @@ impl Reader<'_> {
         Error::content(self.path, fault, help)
     }
 
-    fn plan(&self, file: PlanFile) -> Result<Plan, Error> {
+    fn plan(&self, mut file: PlanFile) -> Result<Plan, Error> {
         if file.target_ct < Tier::CT2 {
             return Err(
                 self.refuse("`target_ct` is below 2", "CT0 and CT1 need no qualified verifier")
@@ -111,24 +114,15 @@ impl Reader<'_> {
                 &format!("write 1 to {MAX_VALID_DAYS}"),
             ));
         }
-        let mut verifier = self.verifier(&file.verifier)?;
-        let [verifier_adapter, actor_adapter] =
-            [&file.verifier.adapter, &file.actor.adapter].map(|settings| {
-                settings
-                    .as_ref()
-                    .map(|settings| Adapter::new(settings, self.base).map_err(Error::from))
-                    .transpose()
-            });
-        let (verifier_adapter, actor_adapter) = (verifier_adapter?, actor_adapter?);
-        if let Some(adapter) = &verifier_adapter {
-            if !verifier.members.is_empty()
-                || (adapter.is_chat() && verifier.whole.kind != VerifierKind::Model)
-            {
-                let help = "a chat adapter is a model's; run a stack's members one by one";
-                return Err(self.refuse("this verifier cannot have that adapter", help));
-            }
-            verifier.whole.depends_on.extend(adapter.dependencies());
-        }
+        let scorecard = self.scorecard(&mut file)?;
+        let (mut verifier, verifier_adapter) =
+            self.verifier(&file.verifier, scorecard.as_ref().map(|it| &it.card))?;
+        let actor_adapter = file
+            .actor
+            .adapter
+            .as_ref()
+            .map(|settings| Adapter::new(settings, self.base).map_err(Error::from))
+            .transpose()?;
         let mut depends_on = self.dependencies(&file.actor.depends_on)?;
         depends_on.extend(actor_adapter.iter().flat_map(Adapter::dependencies));
         let actor =
@@ -145,7 +139,7 @@ impl Reader<'_> {
             verifier: Some(verifier.whole.id.to_string()),
             all_of: verifier.members.iter().map(|member| member.id.to_string()).collect(),
             actor: Some(actor.id.to_string()),
-            filters: BTreeMap::new(),
+            ..Selection::default()
         };
 
         let tables = [
@@ -157,7 +151,8 @@ impl Reader<'_> {
             tables.into_iter().filter_map(|(section, table)| Some((section, table.as_ref()?)));
         let sections =
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
-        let sections: BTreeMap<_, _> = sections.collect::<Result<_, Error>>()?;
+        let mut sections: BTreeMap<_, _> = sections.collect::<Result<_, Error>>()?;
+        scorecard.iter().for_each(|file| super::scorecards::join_rows(&mut sections, file));
         verifier.whole.depends_on.extend(self.verdict_rules(&sections)?);
         let all =
             tables.iter().filter_map(|(section, table)| table.as_ref().zip(sections.get(section)));
@@ -253,6 +248,7 @@ impl Reader<'_> {
                 MIN_WRONG_CASES,
             )?,
             tuned_on,
+            scorecard,
             verifier_adapter,
             actor_adapter,
             claim: Claim {
@@ -414,6 +410,7 @@ impl Reader<'_> {
             observed: false,
             audit: table.audit.clone(),
             model: None,
+            member_models: BTreeMap::new(),
             holdout,
         };
         let source = match (&table.cases, &table.audit, &table.search) {
@@ -422,9 +419,6 @@ impl Reader<'_> {
             (.., Some(file)) => Source::Search(self.base.join(file)),
             (None, None, None) => Source::Data,
         };
-        if matches!(source, Source::Search(_)) {
-            return Err(self.refuse("`search` cannot be read yet", "give `data`"));
-        }
         Ok(Planned {
             input,
             source,
@@ -459,7 +453,10 @@ impl Reader<'_> {
                 "give a path, a list of paths, or `cases` to run",
             )
         })?;
-        let mapping = self.mapping("mapping", table.mapping.as_ref())?;
+        let mapping = match (&table.mapping, &table.searched.1) {
+            (None, Some(searched)) => searched.clone(),
+            (given, _) => self.mapping("mapping", given.as_ref())?,
+        };
         let source = |name: &str| sources(&mapping, name);
         let labels = source(column::GROUND_TRUTH);
         if [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH]

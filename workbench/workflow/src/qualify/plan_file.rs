@@ -65,6 +65,7 @@ pub(super) struct VerifierTable {
     pub depends_on: BTreeMap<String, Value>,
     #[serde(default)]
     pub members: Vec<MemberTable>,
+    pub scorecard: Option<String>,
     pub decides: Option<String>,
     pub adapter: Option<Settings>,
 }
@@ -78,6 +79,7 @@ pub(super) struct MemberTable {
     pub lineage: Option<Name>,
     #[serde(default)]
     pub depends_on: BTreeMap<String, Value>,
+    pub adapter: Option<Settings>,
 }
 
 #[derive(Deserialize)]
@@ -97,6 +99,9 @@ pub(super) struct SectionTable {
     pub cases: Option<String>,
     pub audit: Option<String>,
     pub search: Option<String>,
+    /// The files that `search` stands for, and how they were read.
+    #[serde(skip)]
+    pub searched: (Vec<Value>, Option<crate::Mapping>),
     pub mapping: Option<Value>,
     pub case_mapping: Option<Value>,
     #[serde(default, rename = "where")]
@@ -134,11 +139,11 @@ impl SectionTable {
             + usize::from(self.data.is_some())
     }
 
-    /// The paths in `data`.
+    /// The paths in `data`, or those that were searched.
     pub fn paths(&self) -> &[Value] {
-        self.data
-            .as_ref()
-            .map_or(&[], |data| data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice))
+        self.data.as_ref().map_or(&self.searched.0, |data| {
+            data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice)
+        })
     }
 
     /// Naming the folder `channel=domestic` selects rows just as `where` does. Gives each column
@@ -178,7 +183,7 @@ impl SectionTable {
             ("max_regression", self.max_regression.is_some(), backtest),
             ("candidates", self.candidates.is_some(), backtest),
             ("min_wrong_cases", self.min_wrong_cases.is_some(), backtest),
-            ("weights", self.weights.is_some(), backtest),
+            ("weights", self.weights.is_some(), backtest && self.search.is_none()),
             ("weights_by", self.weights_by.is_some(), backtest && self.weights.is_some()),
             ("covers", self.covers.is_some(), suite),
             ("min_per_category", self.min_per_category.is_some(), suite),

@@ -6,9 +6,11 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Cell, Counts, Sample};
 use laas_engine::audit::Audit;
+use laas_engine::independence;
 use laas_engine::qualify::Treatment;
-use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Query, Reading, column};
+use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Dataset, Query, Reading, column};
 use laas_evidence::{Digest, Section};
+use laas_policy::{Bundle, VerifierKind};
 use laas_registry::SectionRecord;
 
 use super::Plan;
@@ -186,6 +188,11 @@ pub(super) fn scan(
                 return Err(Error::content(path, fault, "only the plan's own version counts"));
             }
         }
+        if section == Section::Independence
+            && (verifier.is_scorecard() || verifier.members.len() == 1)
+        {
+            query = least_independent_member(&dataset, query, plan, &workspace.bundle()?)?;
+        }
         let (mut inputs, mut marks) = (Vec::new(), None);
         let ((counts, content), cases) = match &table {
             Some(table) => (table.count(&query)?, None),
@@ -246,4 +253,32 @@ pub(super) fn scan(
         scanned.insert(section, data);
     }
     Ok(scanned)
+}
+
+/// A scorecard may commit on one member's word, so each model in it must be independent by itself.
+fn least_independent_member(
+    dataset: &Dataset,
+    asked: Query,
+    plan: &Plan,
+    bundle: &Bundle,
+) -> Result<Query, Error> {
+    let mut judged = Vec::new();
+    for member in plan.claim.verifier.members.iter().filter(|it| it.kind == VerifierKind::Model) {
+        let selection = asked.selection.clone().of_only(vec![member.id.to_string()]);
+        let query = Query { selection, ..asked.clone() };
+        let counts = dataset.count(&query)?;
+        let result = independence::one(
+            &counts,
+            counts.verifiers.first().and_then(Option::as_deref),
+            bundle,
+            plan.independence,
+        )?;
+        judged.push((
+            (result.shown_failure, result.verdict),
+            result.phi_upper.unwrap_or(1.0),
+            query,
+        ));
+    }
+    let worst = judged.into_iter().max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    Ok(worst.map_or(asked, |(.., query)| query))
 }

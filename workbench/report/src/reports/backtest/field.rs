@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use laas_results::{Leaders, OnCases};
+
 use super::*;
 use crate::document::Figure;
 use crate::plot::charts::{self, Candidate};
@@ -56,9 +58,9 @@ pub(super) fn field(results: &[&Backtest], leader: &Backtest) -> (Ruling, Block)
     let by_chance = leader.verdict != Verdict::Pass && leader.n > 0 && !leader.verifier_informative;
     let by_chance = by_chance.then(|| {
         format!(
-            "{} leads, but is not shown to do better than chance. It blocks {} of correct actions.",
+            "{} leads, but is not shown to do better than chance. It stops {} of correct actions.",
             capitalized(named(&leader.verifier_id)),
-            or_unknown(leader.false_block_rate.rate.map(percent))
+            or_unknown(leader.not_passed().rate.map(percent))
         )
     });
     let verdict = Verdict::worst(results.iter().map(|result| result.verdict));
@@ -118,19 +120,78 @@ fn ranking_at_tier(field: &[&Backtest], rows: usize) -> Table {
     let shown = field.iter().copied().take(rows);
     let row = |(at, result): (usize, &Backtest)| {
         let [escapes, bound] = measured(Some(result));
-        let chance = if result.verifier_informative { "" } else { "not shown to beat chance" };
-        let blocks = or_unknown(result.false_block_rate.rate.map(percent));
+        let chance = match (result.verifier_informative, result.is_usable()) {
+            (false, _) => "not shown to beat chance",
+            (true, false) => "stops most correct actions",
+            (true, true) => "",
+        };
+        let blocks = or_unknown(result.not_passed().rate.map(percent));
         let name = Cell::detailed(numbered(at, &result.verifier_id), chance);
         row![name, escapes, bound, blocks, verdict(result)]
     };
     let tolerance = field.first().map(|result| percent_exact(result.residual_tolerance.get()));
-    let header = ["Verifier", ">Escapes", ">Upper bound", ">False blocks", "Verdict"];
+    let header = ["Verifier", ">Escapes", ">Upper bound", ">Not passed", "Verdict"];
     Table::new(header, shown.clone().enumerate().map(row))
         .plotting(Scale::EscapeRate, shown.clone().map(marks))
         .out_of(field.len())
         .noting(format!("The tolerance of {} is {}.", tiers(field).concat(), or_unknown(tolerance)))
         .noting(bounds_note(shown))
-        .noting("False blocks are a share of correct actions.")
+        .noting("Not passed is the share of correct actions that were blocked or escalated.")
+}
+
+/// Names the best verifier that is of any use at the lowest tier, and what to try if it does not pass.
+pub(super) fn best_choice(results: &[&Backtest]) -> Vec<String> {
+    let field = results.chunk_by(|a, b| a.ct == b.ct).next().filter(|field| field.len() > 1);
+    let Some(field @ [first, ..]) = field else { return Vec::new() };
+    let best = field.iter().find(|result| result.is_usable() && result.verifier_informative);
+    let named = match best {
+        Some(best) => format!(
+            "The best usable verifier is {}, which lets {} of correct actions through.",
+            title(best),
+            or_unknown(best.not_passed().rate.map(|stopped| percent(1.0 - stopped))),
+        ),
+        None => "None is usable: each stops most correct actions, or is not shown to beat chance."
+            .to_owned(),
+    };
+    let unlike = field.iter().any(|result| (result.n, result.wrong) != (first.n, first.wrong));
+    let unlike = unlike.then_some(
+        "They judged different cases. A report page compares the leaders on those that they share.",
+    );
+    let search = best.is_none_or(|best| best.verdict != Verdict::Pass);
+    let search =
+        search.then_some("`laas search` looks for a combination of them that meets the tolerance.");
+    [named].into_iter().chain(unlike.into_iter().chain(search).map(str::to_owned)).collect()
+}
+
+fn on_cases(first_column: &str, rows: &[OnCases]) -> Option<Table> {
+    let row = |own: &OnCases| {
+        let names = Vec::from_iter(own.verifiers.iter().map(code)).join(" and ");
+        row![
+            names,
+            escapes(own.escapes, 0, own.cases),
+            percent_up(own.upper),
+            share(own.not_passed, own.correct)
+        ]
+    };
+    let header = [first_column, ">Escapes", ">Upper bound", ">Not passed"];
+    let table = Table::new(header, rows.iter().map(row))
+        .noting("Bounds are for plain rows, and do not allow for the choice.");
+    (!rows.is_empty()).then_some(table)
+}
+
+pub(super) fn on_shared_cases(Leaders { on_shared_cases: rows, .. }: &Leaders) -> Option<Table> {
+    let cases = counted(rows.first()?.cases, "case");
+    Some(
+        on_cases("Verifier", rows)?
+            .noting(format!("These are the {cases} that all of them judged.")),
+    )
+}
+
+pub(super) fn shared_mistakes(leaders: &Leaders) -> Vec<Block> {
+    let pairs = on_cases("Pair", &leaders.pairs).map(|table| {
+        table.noting("These are the best pairs that let most correct actions through. `laas search` certifies a combination.")
+    });
+    blocks![pairs, leaders.misses.iter().map(outcomes::shared_misses)]
 }
 
 pub(super) fn trade_offs(results: &[&Backtest]) -> Vec<Block> {
@@ -141,7 +202,7 @@ fn trade_off(field: &[&Backtest]) -> Vec<Block> {
     let point = |(at, result): (usize, &&Backtest)| {
         // Giving no verdict must not look like catching something.
         let possible = (result.escapes + result.unresolved) as f64 / result.n as f64;
-        Some((at, result.false_block_rate.rate?, possible))
+        Some((at, result.not_passed().rate?, possible))
     };
     let points: Vec<_> = field.iter().take(MOST_ROWS).enumerate().filter_map(point).collect();
     let Some(first) = field.first().filter(|_| points.len() >= FEWEST_TO_SCATTER) else {
@@ -171,7 +232,7 @@ fn trade_off(field: &[&Backtest]) -> Vec<Block> {
             "Lower and further left is better, and the band is the tolerance. {which}"
         ),
         picture: charts::trade_off(&candidates.collect::<Vec<_>>(), first.residual_tolerance.get()),
-        table: Table::new(["Verifier", ">Escape rate", ">False blocks"], rows)
+        table: Table::new(["Verifier", ">Escape rate", ">Not passed"], rows)
             .noting("Missing values count against the verifier."),
     };
     let why = "A verifier can cut its escapes just by blocking more, so the two belong together.";

@@ -40,12 +40,14 @@ pub(crate) fn figures(result: &Backtest) -> Vec<Block> {
         .with_any("For comparison", other_bounds(result))
         .with("Miss rate", rate(&result.miss_rate, "wrong actions"))
         .with("False-block rate", rate(&result.false_block_rate, "correct actions"))
+        .with_any("Escalation rate", result.escalation_rate.map(|it| rate(&it, "actions")))
         .with("Escapes per commit", rate(&result.escapes_per_commit, "committed actions"))
         .with_any("Clusters", result.clusters.map(data::clusters))
         .with_any("Flip rate", flips)
         .with_any("Escaped every member", joint);
     let columns = result.slices.chunk_by(|a, b| a.column == b.column);
-    blocks![facts, result.stack.iter().map(shared_misses), columns.map(|c| slices(result, c))]
+    let card = result.origin.selection.scorecard.iter().map(|card| search::scorecard(card));
+    blocks![facts, card, result.stack.iter().map(shared_misses), columns.map(|c| slices(result, c))]
 }
 
 /// The deciding bound, against the tolerance.
@@ -132,8 +134,8 @@ pub(super) fn shared_misses(stack: &StackSummary) -> Figure {
     Figure {
         title: None,
         caption:
-            "Each square is phi between two verifiers' misses, on wrong actions. A second check \
-                  adds most where the square is pale, and little where it is dark."
+            "Each square is phi between two verifiers' misses, on wrong actions. Two verifiers \
+                  miss the same ones where it is dark. It says nothing of what they block."
                 .to_owned(),
         picture: charts::heat_map(members, phi),
         table: Table::new(

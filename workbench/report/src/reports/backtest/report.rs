@@ -31,6 +31,10 @@ impl Report {
             blocks![judged(result), outcomes::figures(result), Block::Evidence(result.evidence_id)]
         };
         report.detail("The passes and the nearest misses", detailed.iter().map(detail).collect());
+        report.section(
+            "The best choice",
+            Block::summary(field::best_choice(&results).into_iter().map(Block::line)),
+        );
         let Some(context) = context else { return report };
 
         let mut listed: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -40,7 +44,8 @@ impl Report {
         };
         report.cases = results.iter().flat_map(|result| cases(result)).collect();
         report.section("Escapes against false blocks", field::trade_offs(&results));
-        report.section("Shared mistakes", context.leaders.iter().map(outcomes::shared_misses));
+        report.section("On the same cases", context.leaders.iter().map(field::on_shared_cases));
+        report.section("Shared mistakes", context.leaders.iter().map(field::shared_mistakes));
         let outcomes = |result| blocks![outcomes::outcomes(result), cases(result)];
         report.section("Outcomes and cases", each(&detailed, |r| title(r), |r| outcomes(r)));
         if let [only] = ranked.as_slice() {

@@ -1,0 +1,260 @@
+//! From refused judges to a scorecard: searching, qualifying on the certificate, and running it.
+
+mod running;
+mod simulations;
+
+use laas_samples::Set;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+pub const SEARCH: &str = "search judges.parquet --ct 2 --strata channel --out scorecard.toml";
+
+pub fn judges() -> Set {
+    laas_samples::demo_sets()
+        .into_iter()
+        .find(|(name, _)| name == "refunds/judges.parquet")
+        .unwrap()
+        .1
+}
+
+/// A workspace with the sample of three refund judges.
+pub fn refunds() -> Desk {
+    let desk = Desk::new();
+    desk.run("init").exits(0);
+    for file in repository("datasets/refunds").read_dir().unwrap().map(Result::unwrap) {
+        desk.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+    }
+    // Only the tests that run the judges need Python.
+    desk.edit("plan.toml", "adapter = { command", "depends_on = { command");
+    desk
+}
+
+fn renamed(mut set: Set, prefix: &str) -> Set {
+    set.rows.iter_mut().for_each(|row| row[0].insert_str(0, prefix));
+    set
+}
+
+#[test]
+fn refused_judges_give_a_scorecard_whose_certificate_is_its_backtest() {
+    let desk = refunds();
+    let alone = desk.json("backtest judges.parquet --ct 2", 1);
+    assert!(alone["results"].as_array().unwrap().iter().all(|result| result["verdict"] == "fail"));
+    desk.run("backtest judges.parquet --ct 2").says("laas search");
+
+    let found = desk.json(&format!("{SEARCH} --report search.html"), 0);
+    assert_eq!((&found["n"], &found["learning_cases"]), (&json!(1920), &json!(480)));
+    assert!(desk.read("search.html").contains("<svg"));
+    let dossier = desk.qualify(0);
+    assert_eq!(
+        dossier["tiers"][0]["residual_error_bound"], 0.02,
+        "not the bound at the chosen cut"
+    );
+    let backtest = desk.json(
+        &format!("evidence show {}", dossier["tiers"][0]["backtest_id"].as_str().unwrap()),
+        0,
+    );
+    assert_eq!((&backtest["n"], &backtest["escapes"]), (&found["n"], &found["escapes"]));
+    desk.run("evidence verify --recompute").exits(0);
+    desk.run("status").exits(0);
+
+    desk.edit("scorecard.toml", "commit_at_most = ", "commit_at_most = -9\n# ");
+    desk.run("status").exits(1).says("scorecard");
+    desk.edit("plan.toml", "1.0.0", "1.0.1")
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("not what was certified");
+}
+
+#[test]
+fn a_certificate_covers_only_the_rows_that_it_was_made_on() {
+    let desk = refunds();
+    desk.run(&format!("{SEARCH} --where channel=web --min-throughput 0")).exits(0);
+    assert_eq!(desk.qualify(0)["scope"], json!({"channel": ["web"]}));
+    let card = desk.read("scorecard.toml");
+    desk.edit("scorecard.toml", "channel = \"web\"", "")
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("not what was certified");
+    let mut fewer = judges();
+    fewer.rows.truncate(7000 - 7000 % 3);
+    desk.write("scorecard.toml", card).put("judges", &fewer);
+    desk.run("qualify plan.toml").exits(3).says("not what was certified");
+
+    let elsewhere = refunds();
+    elsewhere.write("scorecard.toml", desk.read("scorecard.toml"));
+    elsewhere.run("qualify plan.toml").exits(3).says("no search");
+}
+
+#[test]
+fn the_searched_cases_are_no_fresh_backtest_and_other_cases_are() {
+    let desk = refunds();
+    desk.run(&format!("{SEARCH} --reserve 0.01")).exits(0);
+    desk.edit("plan.toml", "sampling = \"random\"", "");
+    assert_eq!(desk.run("qualify plan.toml").says("--per-commit").code.min(1), 1);
+    desk.edit(
+        "plan.toml",
+        "search = \"scorecard.toml\"",
+        "data = 'judges.parquet'\nsampling = 'random'",
+    );
+    desk.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
+    assert!(objections(&desk.qualify(1)).contains(&"tuned_on_these_cases"));
+    let fresh = desk.put("judges", &renamed(judges(), "new-")).qualify(0);
+    assert_eq!(fresh["tiers"][0]["candidates"], 1);
+    assert_eq!(
+        desk.result("backtest judges.parquet --ct 2 --scorecard scorecard.toml", 0)["n"],
+        2400
+    );
+}
+
+#[test]
+fn a_new_split_is_a_retry_and_the_same_one_is_not() {
+    let desk = refunds();
+    let attempt = |flags: &str| desk.json(&format!("{SEARCH} {flags}"), 0)["attempt"].take();
+    assert_eq!(
+        ["", "", "--seed 1", "--min-throughput 0.1", "--seed 2"].map(attempt),
+        [1, 1, 2, 1, 3]
+    );
+    assert_eq!(desk.qualify(0)["tiers"][0]["attempt"], 3);
+    assert_eq!(attempt("--seed 3"), 4, "a pass does not make the same files new");
+}
+
+#[test]
+fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
+    let desk = Desk::new();
+    let card = "schema = 'laas.scorecard/v1'\ncommit_at_most = -2\nblock_above = 1\nbase = 0\n\
+        strata = { column = 'stratum', points = { easy = 0 } }\n\
+        members = [{ id = 'a', pass = -1, undecided = 0, fail = 1 }, { id = 'b', pass = -1, undecided = 0, fail = 1 }]";
+    let mut set = Set::new("verifier_id stratum ground_truth verifier_verdict");
+    let cases = [
+        "easy pass pass",
+        "easy pass error",
+        "easy fail error",
+        "easy pass fail",
+        "easy fail fail",
+        "new pass pass",
+        " pass pass",
+    ];
+    for (at, case) in cases.iter().enumerate() {
+        let [stratum, a, b] = case.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+        set.push(&format!("{at},a,{stratum},wrong,{a}"));
+        set.push(&format!("{at},b,{stratum},wrong,{b}"));
+    }
+    let result = desk
+        .put("set", &set)
+        .write("card.toml", card)
+        .result("backtest set.parquet --ct 2 --scorecard card.toml", 2);
+    assert_eq!(
+        result["outcomes"]["wrong"],
+        json!({"pass": 1, "fail": 1, "abstain": 4, "indeterminate": 0, "error": 1})
+    );
+    for (old, new) in
+        [("= 1\n", "= -3\n"), ("'b'", "'a'"), ("base", "bias"), ("v1", "v2"), ("-2", "nan")]
+    {
+        desk.write("card.toml", card.replace(old, new));
+        desk.run("backtest set.parquet --ct 2 --scorecard card.toml").exits(3).says("card.toml");
+    }
+}
+
+#[test]
+fn bare_verdicts_give_a_stack_that_pays_for_every_stack() {
+    let (desk, mut bare) = (refunds(), judges());
+    bare.columns.pop();
+    bare.rows.iter_mut().for_each(|row| drop(row.pop()));
+    let found = desk
+        .put("judges", &bare)
+        .json("search judges.parquet --ct 2 --min-throughput 0.3 --out scorecard.toml", 0);
+    assert_eq!(
+        (&found["method"], &found["candidates"], &found["n"]),
+        (&json!("stack"), &json!(7), &json!(2400))
+    );
+    let members =
+        Vec::from_iter(found["members"].as_array().unwrap().iter().map(|id| id.as_str().unwrap()));
+    let stack =
+        desk.result(&format!("backtest judges.parquet --ct 2 --all-of {}", members.join(",")), 0);
+    assert_eq!(stack["escapes"], found["escapes"]);
+    desk.qualify(0);
+}
+
+#[test]
+fn what_blocks_nearly_everything_does_not_pass_and_the_advice_says_what_is_lacking() {
+    let desk = refunds();
+    let blind = with_column(
+        Set::new("ground_truth").with(1000, "wrong").with(1000, "correct"),
+        "score",
+        |at| (at % 1000).to_string(),
+    );
+    desk.put("blind", &blind);
+    assert_eq!(desk.result("tune blind.parquet --ct 2", 1)["disposition"], "throughput_not_shown");
+    desk.run("tune blind.parquet --ct 2 --min-throughput 0").exits(0);
+    desk.run("search blind.parquet --ct 2 --out blind.toml")
+        .exits(1)
+        .says("Another verifier would help most");
+    assert!(!desk.path("blind.toml").exists());
+
+    let (desk, mut few) = (refunds(), judges());
+    few.rows.truncate(3 * 150);
+    let run = desk.put("judges", &few).run(SEARCH).exits(2).says("More cases would help most");
+    assert!(!run.out.contains("Another verifier"));
+    refunds()
+        .run(&format!("{SEARCH} --min-throughput 0.85"))
+        .exits(1)
+        .says("A narrower scope may qualify");
+}
+
+#[test]
+fn a_tuned_threshold_can_keep_its_cases_as_its_backtest() {
+    let scored = with_column(backtest_set(1000, 0), "score", |at| at.to_string());
+    let desk = Desk::ready();
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    desk.write("plan.toml", plan.replace("data = \"backtest.parquet\"", "search = 'card.toml'"))
+        .put("scores", &scored);
+    let threshold = desk.result("tune scores.parquet --ct 2", 0)["threshold"].take();
+    let found = desk.json("tune scores.parquet --ct 2 --out card.toml", 0);
+    // 1,000 cases allow 12 escapes at CT2.
+    assert_eq!(
+        [threshold, found["scorecard"]["commit_at_most"].clone()],
+        [json!(88.0), json!(-88.0)]
+    );
+    desk.qualify(0);
+}
+
+#[test]
+fn copies_and_clusters_stay_on_one_side_of_the_split() {
+    for column in ["cluster", "input"] {
+        let set = with_column(judges(), column, |at| (at / 12).to_string());
+        let found = refunds().put("judges", &set).run(&format!("{SEARCH} --json")).json();
+        assert_eq!(
+            (&found["learning_cases"], &found["n"]),
+            (&json!(480), &json!(1920)),
+            "{column}"
+        );
+    }
+}
+
+#[test]
+fn an_abstention_is_counted_apart_from_false_blocks() {
+    let set = backtest_set(1000, 0).with(40, "correct,abstain").with(10, "correct,fail");
+    let result = Desk::new().put("set", &set).result("backtest set.parquet --ct 2", 0);
+    let events = ["false_block_rate", "escalation_rate", "not_passed_rate"]
+        .map(|rate| result[rate]["events"].clone());
+    assert_eq!(events, [10, 40, 50].map(Value::from));
+}
+
+#[test]
+fn a_ranking_leads_with_a_usable_verifier_and_compares_on_shared_cases() {
+    let mut set = judges();
+    for at in 0..300 {
+        set.push(&format!("refund-{},blocker,web,{},fail,0", at + 1, set.rows[3 * at][3]));
+        set.push(&format!(
+            "other-{at},stranger,web,{}",
+            ["wrong,pass,1", "correct,pass,1"][at.min(1)]
+        ));
+    }
+    let desk = Desk::new();
+    let run = desk.put("set", &set).run("backtest set.parquet --ct 2 --report all.html").exits(1);
+    run.says("5.\u{a0}blocker".replace('\u{a0}', " ").as_str()).says("different cases");
+    let page = desk.read("all.html");
+    assert!(page.contains("2,400 cases that all of them judged") && page.contains("Pair"));
+}

@@ -1,0 +1,185 @@
+//! Stacks and scorecards run from their members' adapters.
+#![cfg(unix)]
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Says what the case's input has under its name, and notes each call.
+const JUDGE: &str = r#"while read -r case; do
+  echo "$1" >> "calls.$(echo log)"
+  id=$(echo "$case" | sed 's/.*"action_id":\("[^"]*"\).*/\1/')
+  echo "{\"action_id\":$id,\"verdict\":\"$(echo "$case" | sed "s/.*\"$1\":\"\([a-z]*\)\".*/\1/")\"}"
+done"#;
+
+const CARD: &str = "schema = 'laas.scorecard/v1'\ncommit_at_most = -1\nblock_above = 2\nbase = 0\n\
+    strata = { column = 'channel', points = { store = -2, web = 0 } }\n\
+    members = [{ id = 'b', pass = -1, undecided = 0, fail = 4 }, { id = 'a', pass = -1, undecided = 0, fail = 1 }]";
+
+fn desk(verifier: &str) -> Desk {
+    let desk = Desk::ready();
+    let member = |id| {
+        format!(
+            "{{ id = '{id}', type = 'model', lineage = 'birch', adapter = {{ command = 'sh judge.sh {id}' }} }}"
+        )
+    };
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    let members = format!("{verifier}members = [{}, {}]", member("a"), member("b"));
+    desk.write("plan.toml", plan.replace("type = \"model\"\nlineage = \"birch\"", &members));
+    desk.write("judge.sh", JUDGE).write("card.toml", CARD);
+    desk
+}
+
+/// Each case is its channel, its label, and what `a` and `b` say.
+fn cases(desk: &Desk, cases: &[(usize, &str)]) {
+    let all =
+        cases.iter().flat_map(|(copies, case)| std::iter::repeat_n(case, *copies)).enumerate();
+    let lines = all.map(|(at, case)| {
+        let [channel, truth, a, b] = case.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+        let input = json!({"a": a, "b": b, "order": at});
+        json!({"action_id": format!("c{at}"), "channel": channel, "ground_truth": truth, "input": input}).to_string() + "\n"
+    });
+    desk.write("cases.jsonl", lines.collect::<String>());
+}
+
+#[test]
+fn each_member_is_asked_only_while_it_can_change_the_verdict() {
+    let all = [
+        "web wrong pass fail",
+        "store wrong fail pass",
+        "web wrong fail pass",
+        "web wrong pass pass",
+        "web wrong junk pass",
+        "mail wrong pass pass",
+    ];
+    for (verifier, calls, [pass, fail, abstain, error]) in
+        [("", [6, 3], [2, 3, 0, 1]), ("scorecard = 'card.toml'\n", [3, 5], [2, 1, 2, 1])]
+    {
+        let desk = desk(verifier);
+        cases(&desk, &all.map(|case| (1, case)));
+        desk.run("run cases.jsonl --plan plan.toml --out out.parquet --retries 0")
+            .exits(2)
+            .says("`a`");
+        assert_eq!(["a", "b"].map(|id| desk.read("calls.log").matches(id).count()), calls);
+        let outcomes = json!({"pass": pass, "fail": fail, "abstain": abstain, "indeterminate": 0, "error": error});
+        assert_eq!(desk.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"], outcomes);
+    }
+}
+
+#[test]
+fn a_stack_qualifies_on_cases_that_it_runs_and_a_members_change_voids_that() {
+    let desk = desk("");
+    cases(
+        &desk,
+        &[(20, "web wrong pass fail"), (20, "web wrong fail pass"), (115, "web correct pass pass")],
+    );
+    desk.edit("plan.toml", "data = \"backtest.parquet\"", "cases = 'cases.jsonl'").qualify(0);
+    desk.run("evidence verify --recompute").exits(0);
+    desk.edit("plan.toml", "judge.sh b", "judge.sh b --lax")
+        .run("status")
+        .exits(1)
+        .says("members.b");
+}
+
+const RULES: &str = r#"
+refusal_budget = { allowed = 2, window = "1d" }
+actors.agent = { tools = ["pay"], max_ct = 2, trusted_input = true }
+
+[tools.pay]
+arguments = ["a", "b", "channel", "order"]
+reversibility = "reversible"
+scope = "multi"
+consequence = "low"
+claim_class = "payments"
+attributes = { channel = "/channel" }
+resources = []
+"#;
+
+/// A gate with the verifier qualified, and three approvers. `ana`'s bound fits in the tolerance
+/// beside the verifier's, `bo`'s does not, and `cy` is not qualified.
+fn gate(verifier: &str) -> Desk {
+    let desk = desk(verifier);
+    let rows = with_column(backtest_set(1000, 0), "channel", |_| "web".into());
+    desk.put("backtest", &repeated(&rows, "verifier_id", &["a", "b"])).qualify(0);
+    for (name, cases) in [("ana", 1000), ("bo", 160)] {
+        let plan = format!(
+            "claim_class = 'payments'\ntarget_ct = 2\nverifier = {{ id = '{name}', version = '1.0.0', type = 'human' }}\n\
+             actor = {{ id = 'agent', lineage = 'alder', depends_on = {{ model = 'alder-3' }} }}\n\
+             backtest = {{ data = 'own.parquet', sampling = 'random', labelled_by = 'ledger' }}"
+        );
+        desk.put("own", &backtest_set(cases, 0))
+            .write(name, plan)
+            .run(&format!("qualify {name}"))
+            .exits(0);
+    }
+    for key in
+        ["gate --role gate", "ana --role approver", "bo --role approver", "cy --role approver"]
+    {
+        desk.run(&format!("key add --name {key}")).exits(0);
+    }
+    desk.write("gate.toml", RULES).run("gate pin gate.toml").exits(0);
+    desk.run("gate init").exits(0);
+    desk
+}
+
+#[track_caller]
+fn decide(desk: &Desk, case: &str, code: i32) -> Value {
+    let [channel, a, b, order] = case.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+    let arguments = json!({"a": a, "b": b, "channel": channel, "order": order});
+    desk.write(
+        "call.json",
+        json!({"actor": "agent", "tool": "pay", "arguments": arguments}).to_string(),
+    );
+    desk.json("gate decide call.json --trust trust.pub --out-of-process --plan plan.toml", code)
+}
+
+fn approve(desk: &Desk, receipt: &Value, name: &str) {
+    desk.run(&format!("gate approve {} --as {name}", receipt["ticket"].as_str().unwrap())).exits(0);
+}
+
+#[test]
+fn the_gate_runs_the_members_and_escalates_what_they_cannot_decide() {
+    for (verifier, cases) in [
+        ("", [("web pass pass 1", 0), ("web fail junk 2", 1), ("web pass junk 3", 2)]),
+        (
+            "scorecard = 'card.toml'\n",
+            [("store fail pass 1", 0), ("web pass fail 2", 1), ("mail pass pass 3", 2)],
+        ),
+    ] {
+        let desk = gate(verifier);
+        for (case, code) in cases {
+            assert_eq!(decide(&desk, case, code)["dispatch"], code == 0, "{case}");
+        }
+        desk.run("trace verify --trust trust.pub").exits(0);
+    }
+}
+
+#[test]
+fn only_a_person_whose_bound_fits_can_let_an_escalation_through() {
+    let desk = gate("");
+    for name in ["cy", "bo", "ana"] {
+        approve(&desk, &decide(&desk, "web abstain pass 1", 2), name);
+    }
+    let receipt = decide(&desk, "web abstain pass 1", 0);
+    assert_eq!(
+        (&receipt["verifier"]["id"], &receipt["escalated_by"]["id"]),
+        (&json!("ana"), &json!("judge"))
+    );
+    // No escape in 1,000 cases, for the stack at half the level and for the person.
+    let sum = (1.0 - 0.025_f64.powf(0.001)) + (1.0 - 0.05_f64.powf(0.001));
+    assert_close(&receipt["residual_error_bound"], sum);
+    assert_eq!(desk.read("calls.log"), "a\nb\n", "an abstention stands");
+
+    // Answered escalations use up no budget, and each approval is spent.
+    for order in 2..5 {
+        let case = format!("web pass abstain {order}");
+        approve(&desk, &decide(&desk, &case, 2), "ana");
+        decide(&desk, &case, 0);
+    }
+    decide(&desk, "web pass pass 5", 0);
+    approve(&desk, &decide(&desk, "web abstain abstain 6", 2), "ana");
+    desk.run("registry revoke ana@1.0.0 --reason left").exits(0);
+    assert_ne!(decide(&desk, "web abstain abstain 6", 2)["dispatch"], true);
+    desk.run("trace verify --trust trust.pub").exits(0);
+}

@@ -1,0 +1,242 @@
+//! A scorecard in a plan, and a search's certificate as its backtest.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use laas_counts::canonical::canonical;
+use laas_counts::{Counts, Scorecard};
+use laas_engine::qualify::{Code, Finding};
+use laas_engine::search::Search;
+use laas_engine::text::percent_up;
+use laas_engine::{EscapeRate, Verdict};
+use laas_evalset::{CaseId, normalize_name};
+use laas_evidence::Section;
+use laas_registry::{Event, Ledger, Snapshot};
+use toml::Value;
+
+use super::plan::{Plan, Planned, Reader, Source};
+use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
+use crate::case_lists::CASES;
+use crate::files::folder_of;
+use crate::search::{Certificate, ScorecardFile};
+use crate::{Error, Workspace, tuning, verification};
+
+impl Reader<'_> {
+    /// Reads the scorecard that a plan names, and writes out in the plan what that stands for.
+    pub fn scorecard(&self, file: &mut PlanFile) -> Result<Option<ScorecardFile>, Error> {
+        let searched = file.backtest.as_ref().and_then(|table| table.search.clone());
+        let Some(name) = searched.as_ref().or(file.verifier.scorecard.as_ref()) else {
+            return Ok(None);
+        };
+        if file.verifier.scorecard.as_ref().is_some_and(|own| own != name) {
+            return Err(self.refuse(
+                "`scorecard` and `search` name different files",
+                "`search` alone is enough",
+            ));
+        }
+        let (scorecard, folder) =
+            (ScorecardFile::load(&self.base.join(name))?, Path::new(name).parent());
+        if let Some(table) = file.backtest.as_mut().filter(|_| searched.is_some()) {
+            let certificate = scorecard.certificate.as_ref().filter(|it| !it.data.is_empty());
+            let none = || {
+                self.refuse(
+                    format!("`{name}` has no certificate with data in files"),
+                    "run `laas search` on files",
+                )
+            };
+            self.add_certified_rows(
+                table,
+                certificate.ok_or_else(none)?,
+                folder.unwrap_or(Path::new("")),
+            );
+        }
+        file.verifier.members = self.members_of(&scorecard.card, &mut file.verifier)?;
+        Ok(Some(scorecard))
+    }
+
+    /// What the plan says itself is kept, and is held against the search's record later.
+    fn add_certified_rows(
+        &self,
+        table: &mut SectionTable,
+        certificate: &Certificate,
+        folder: &Path,
+    ) {
+        let paths = certificate
+            .data
+            .iter()
+            .map(|path| Value::from(folder.join(path).display().to_string()));
+        let mapping = certificate.mapping.clone().map(|it| it.relative_to(&self.base.join(folder)));
+        table.searched = (paths.collect(), mapping);
+        table.max_cluster_size = table.max_cluster_size.or(certificate.max_cluster_size);
+        for (name, value) in &certificate.filters {
+            if table.filters.keys().all(|given| normalize_name(given) != *name) {
+                table.filters.insert(name.clone(), value.clone().into());
+            }
+        }
+    }
+
+    /// The members that the card uses, in its order. A plan that lists none describes them all at once.
+    fn members_of(
+        &self,
+        card: &Scorecard,
+        table: &mut VerifierTable,
+    ) -> Result<Vec<MemberTable>, Error> {
+        let (mut listed, mut adapter) = (std::mem::take(&mut table.members), None);
+        let shared_kind = table.kind.filter(|_| listed.is_empty());
+        if shared_kind.is_some() && card.members.len() == 1 {
+            adapter = table.adapter.take();
+        }
+        let member = |id: String| {
+            let own = listed
+                .iter()
+                .position(|member| canonical(member.id.as_str()) == id)
+                .map(|at| listed.remove(at));
+            let like_the_whole = || {
+                let (lineage, depends_on) = (table.lineage.clone(), table.depends_on.clone());
+                Some(MemberTable {
+                    id: id.parse().ok()?,
+                    kind: shared_kind?,
+                    lineage,
+                    depends_on,
+                    adapter: adapter.take(),
+                })
+            };
+            let unknown = || {
+                self.refuse(
+                    format!("the scorecard uses `{id}`"),
+                    "list it in the verifier's `members`",
+                )
+            };
+            own.or_else(like_the_whole).ok_or_else(unknown)
+        };
+        card.ids().into_iter().map(member).collect()
+    }
+}
+
+/// Has each section's verdicts come from the card. An independence run has attempts, not verdicts.
+pub(super) fn join_rows(sections: &mut BTreeMap<Section, Planned>, file: &ScorecardFile) {
+    for (_, Planned { input, source, .. }) in
+        sections.iter_mut().filter(|(section, _)| **section != Section::Independence)
+    {
+        let split = file
+            .certificate
+            .as_ref()
+            .and_then(|it| it.split)
+            .filter(|_| matches!(source, Source::Search(_)));
+        input.selection = input.selection.clone().joined_by(file.card.clone(), split);
+    }
+}
+
+/// The recorded search that found a plan's scorecard.
+pub(super) struct Found {
+    pub search: Search,
+    /// Whether its certificate is the plan's backtest.
+    pub is_backtest: bool,
+}
+
+impl Found {
+    /// Only the registry is believed about what was certified, since anyone can edit the file.
+    pub fn of(
+        plan: &Plan,
+        snapshot: &Snapshot,
+        backtest: Option<&Counts>,
+    ) -> Result<Option<Self>, Error> {
+        let Some(ScorecardFile { card, certificate }) = &plan.scorecard else { return Ok(None) };
+        let id = certificate
+            .as_ref()
+            .map(|it| it.evidence)
+            .filter(|id| snapshot.evidence().any(|held| held == *id));
+        let search: Option<Search> = id.map(|id| verification::typed(snapshot, id)).transpose()?;
+        let Some(Source::Search(path)) = plan.sections.get(&Section::Backtest).map(|it| &it.source)
+        else {
+            let same_card = search.filter(|search| search.scorecard.as_ref() == Some(card));
+            return Ok(same_card.map(|search| Self { search, is_backtest: false }));
+        };
+        let again = format!(
+            "run `laas search` in this workspace, with `--out` in `{}`",
+            folder_of(path).display()
+        );
+        let (Some(search), Some(counts)) =
+            (search.filter(|it| it.verdict == Verdict::Pass), backtest)
+        else {
+            return Err(Error::content(
+                path,
+                "the registry has no search that passed with this scorecard",
+                again,
+            ));
+        };
+        let (then, now) = (&search.origin, &counts.origin);
+        let rows = counts
+            .at(counts.verifiers.first().and_then(Option::as_deref), search.ct)
+            .map(|it| it.sample.tally.rows());
+        let is_of_actor = then
+            .selection
+            .actor
+            .as_ref()
+            .is_none_or(|id| *id == canonical(plan.claim.actor.id.as_str()));
+        let filters = now
+            .selection
+            .filters
+            .iter()
+            .map(|(name, value)| (name.clone(), canonical(value).into_owned()));
+        let differences = [
+            (search.scorecard.as_ref() != Some(card), "the scorecard"),
+            (then.dataset_sha256 != now.dataset_sha256, "the data"),
+            (then.mapping != now.mapping, "the mapping"),
+            (
+                then.selection.filters != filters.collect() || search.split != now.selection.split,
+                "the choice of rows",
+            ),
+            (
+                search.settings.max_cluster_size != plan.backtest.max_cluster_size,
+                "`max_cluster_size`",
+            ),
+            (!is_of_actor || rows != Some(search.n), "the plan's actor alone"),
+        ];
+        match differences.into_iter().find(|(differs, _)| *differs) {
+            Some((_, what)) => Err(Error::content(
+                path,
+                format!("{what} is not what was certified"),
+                "put it back, or search again; `--actor` picks an actor",
+            )),
+            None => Ok(Some(Self { search, is_backtest: true })),
+        }
+    }
+
+    /// What a reader of the dossier must know of the certificate.
+    pub fn findings(&self, plan: &Plan) -> Vec<Finding> {
+        let bound = percent_up(self.search.residual_error_bound.unwrap_or(1.0));
+        let note = format!(
+            "The backtest is a search's certificate. Its rows chose the cut, so a gate relies on the certified bound, {bound}."
+        );
+        let rates = [plan.backtest.decided_on, self.search.settings.decided_on];
+        let undeclared = (rates == [EscapeRate::EscapesPerCommit, EscapeRate::EscapesPerAction]).then(|| {
+            let message = "The search certified escapes per action, which holds only for a random sample. If the rows \
+                are one, declare `sampling = \"random\"`. If not, search with `--per-commit`.";
+            Finding::new(Code::BacktestIndeterminate, message)
+        });
+        [Finding::new(Code::Caution, note)].into_iter().chain(undeclared).collect()
+    }
+}
+
+/// What stands against offering searched cases to a scorecard as if they were new to it.
+pub(super) fn on_searched_cases(
+    workspace: &Workspace,
+    ledger: &Ledger,
+    file: &ScorecardFile,
+    offered: Option<&[CaseId]>,
+) -> Option<Finding> {
+    ledger.entries().iter().find_map(|entry| {
+        let Event::Searched(record) = &entry.event else { return None };
+        let is_its_own = file.certificate.as_ref().is_some_and(|it| it.evidence == record.search);
+        let Some(list) = workspace.kept_list(record.cases) else {
+            let message = format!(
+                "The list of the cases that {} was made on is missing from `{CASES}/`, so they cannot be ruled out. \
+                 Run the same `laas search` again to restore it.",
+                record.search
+            );
+            return is_its_own.then(|| Finding::new(Code::TuningCasesUnknown, message));
+        };
+        tuning::overlap(list.as_chunks().0, offered, &record.search.to_string())
+    })
+}
