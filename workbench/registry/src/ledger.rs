@@ -212,7 +212,7 @@ impl Ledger {
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
                 Qualification::record(known, judged, &self.failures);
                 if attempt.shows_a_failure() {
-                    self.qualifications.values_mut().flatten().for_each(|q| q.add_bar(attempt));
+                    self.qualifications.values_mut().flatten().for_each(|q| q.learn_of(attempt));
                     self.failures.push(Attempt::clone(attempt));
                 }
             }

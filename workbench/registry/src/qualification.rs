@@ -188,7 +188,16 @@ impl Qualification {
         failures.iter().for_each(|failure| self.add_bar(failure));
     }
 
-    pub(crate) fn add_bar(&mut self, failure: &Attempt) {
+    /// Takes in a failure that has just been shown. One that is this verifier's, for its actor as that
+    /// is now, ends what the actor earned as it was.
+    pub(crate) fn learn_of(&mut self, failure: &Attempt) {
+        let has_changed = failure.actor.id == self.actor.id && failure.actor != self.actor;
+        self.superseded |= has_changed
+            && failure.bars(&self.verifier, &failure.actor, &self.claim_class).is_some();
+        self.add_bar(failure);
+    }
+
+    fn add_bar(&mut self, failure: &Attempt) {
         let tier = failure.bars(&self.verifier, &self.actor, &self.claim_class);
         self.bars.extend(tier.map(|tier| (tier, failure.dossier)));
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, RateChange};
-use super::{Acceptance, Application, Code, Finding, TierResult};
+use super::{Acceptance, Application, Code, Finding};
 use crate::backtest::{Backtest, Judged};
 use crate::measure::Share;
 use crate::text::{percent, percent_down, percent_exact, percent_up};
@@ -25,17 +25,15 @@ pub struct Performance {
     pub change: Option<Change>,
 }
 
-/// Measures each tier that is sought and stands on its own rows.
+/// Measures each tier that is sought and has rows, even if its bound is a higher tier's.
 pub(super) fn measure(
     application: &Application,
     backtests: &[Cited<Backtest>],
-    tiers: &[TierResult],
 ) -> Result<Vec<Performance>, EngineError> {
     let Some(counts) = application.backtest.as_ref().map(|offered| &offered.counts) else {
         return Ok(Vec::new());
     };
-    let stands = |ct| tiers.iter().any(|tier| tier.ct == ct && tier.relies_on_ct.is_none());
-    let sought = backtests.iter().filter(|r| r.ct <= application.claim.target_ct && stands(r.ct));
+    let sought = backtests.iter().filter(|result| result.ct <= application.claim.target_ct);
     let mut measured = Vec::new();
     for result in sought.take(if counts.has_tiers { usize::MAX } else { 1 }) {
         let Some(group) = counts.at(result.verifier_id.as_deref(), result.ct) else { continue };

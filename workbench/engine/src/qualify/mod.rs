@@ -53,7 +53,7 @@ pub fn qualify(application: &Application, bundle: &Bundle) -> Result<Qualificati
 
     let mut findings = rules::on_the_parties(application, &criteria);
     let (mut tiers, on_tiers) = tiers::judge(application, &backtests, &criteria);
-    let performance = acceptance::measure(application, &backtests, &tiers)?;
+    let performance = acceptance::measure(application, &backtests)?;
     let accepted = performance.iter().flat_map(|measured| measured.findings(claim.acceptance));
     findings.extend(accepted.map(|finding| finding.about(Section::Backtest)));
     let mut on_independence =

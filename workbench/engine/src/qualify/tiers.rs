@@ -94,9 +94,17 @@ pub(super) fn judge(
             {
                 tier.relies_on_ct = Some(higher.ct);
                 tier.residual_error_bound = higher.residual_error_bound;
+                let escaped = own.filter(|own| own.escapes > 0).map(|own| {
+                    format!(
+                        " Its own {} have {}.",
+                        counted(own.n, "row"),
+                        counted(own.escapes, "escape")
+                    )
+                });
                 let message = format!(
-                    "{ct} has too few cases of its own and relies on {}'s pass.",
-                    higher.ct
+                    "{ct} has too few cases of its own and relies on {}'s pass.{}",
+                    higher.ct,
+                    escaped.unwrap_or_default()
                 );
                 found.push(Finding::new(Code::ReliesOnHigherTier, message));
             }

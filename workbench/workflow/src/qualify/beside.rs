@@ -7,6 +7,7 @@ use laas_counts::{Counts, Scope};
 use laas_engine::qualify::{Claim, Treatment};
 use laas_evalset::{Dataset, Query, Reading, column, quoted_list};
 use laas_evidence::{Name, Section};
+use laas_policy::VerifierKind;
 
 use super::Planned;
 use crate::Error;
@@ -39,10 +40,14 @@ impl Beside {
             wider.selection.actor = None;
         }
         let is_wider = wider.selection != query.selection;
-        let has_parts = section != Section::Independence
-            && !query.selection.all_of.is_empty()
-            && dataset.has_column(column::VERDICT);
-        let parts = parts(claim).into_iter().filter(|_| has_parts).map(|members| {
+        let is_model = |id: &Name| {
+            claim.verifier.members.iter().any(|it| it.id == *id && it.kind == VerifierKind::Model)
+        };
+        let is_judged = |members: &Vec<Name>| match section {
+            Section::Independence => matches!(members.as_slice(), [only] if is_model(only)),
+            _ => !query.selection.all_of.is_empty() && dataset.has_column(column::VERDICT),
+        };
+        let parts = parts(claim).into_iter().filter(is_judged).map(|members| {
             let selection =
                 query.selection.clone().of_only(members.iter().map(Name::to_string).collect());
             Ok((members, dataset.count(&Query { selection, ..query.clone() })?))

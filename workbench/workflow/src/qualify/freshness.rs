@@ -15,7 +15,7 @@ const ADVICE: &str = "Get new results for every case. If all are new already, se
 
 /// Whether a section's verdicts may count.
 pub(super) struct Freshness {
-    /// What to put on the record. Nothing, when they do not count.
+    /// What to put on the record. Nothing, when they do not count and tell nothing new.
     pub record: Option<SectionRecord>,
     pub finding: Option<Finding>,
     /// Whether they are another verifier's or actor's.
@@ -85,7 +85,7 @@ impl Kinship {
         let pairs =
             then.parts().iter().flat_map(|old| now.parts().iter().map(move |new| (old, new)));
         let unchanged = pairs
-            .filter(|(old, new)| stacked && old.id == new.id)
+            .filter(|(old, new)| stacked && (old.id == new.id || old.could_be(new)))
             .map(|(old, new)| old.could_be(new));
         match unchanged.min() {
             Some(true) if same_actor => Some(Self::SharedPart),
@@ -195,7 +195,7 @@ impl History<'_> {
         // These very rows may have been accepted as a rerun before.
         let equal =
             earlier.iter().filter(|e| e.kinship == Kinship::Own && e.relation == Relation::Equal);
-        let accepted = equal.map(|e| e.record.recorded_at).max();
+        let accepted = equal.max_by_key(|e| e.judged.sequence).map(|e| e.record.recorded_at);
         let own_copy = earlier.iter().any(|e| e.kinship == Kinship::Own && e.is_copied());
         earlier.retain(|e| accepted <= Some(e.record.recorded_at) && !e.precedes(rerun_at, clock));
         let stale = |message: String, foreign| {
@@ -223,31 +223,29 @@ impl History<'_> {
         }
 
         let oldest = earlier.iter().min_by_key(|e| e.record.recorded_at);
-        let recorded_at =
-            oldest.map(|e| e.record.recorded_at).or(rerun_at).unwrap_or(whole_second(clock.now));
+        let recorded_at = oldest
+            .map(|e| e.record.recorded_at)
+            .into_iter()
+            .chain(rerun_at)
+            .min()
+            .unwrap_or(whole_second(clock.now));
         let term = SignedDuration::from_hours(24 * i64::from(self.claim.valid_for_days));
         let full_term = whole_second(recorded_at.checked_add(term).unwrap_or(recorded_at));
         let valid_until =
             earlier.iter().map(|e| e.record.valid_until).fold(full_term, Timestamp::min);
         let source = oldest.map_or("These verdicts".to_owned(), |e| e.describe() + ", and so");
-        if valid_until <= clock.now {
-            return stale(
-                format!("{source} date from {recorded_at}. They expired at {valid_until}"),
-                false,
-            );
-        }
-        let inherited = oldest.filter(|_| accepted.is_none());
-        let note = format!(
-            "{source} date from {recorded_at}. If all were obtained later, say when in `rerun_at`."
-        );
-        Freshness {
-            record: Some(SectionRecord {
-                first_event: oldest.map(|e| e.record.first_event.unwrap_or(e.judged.sequence)),
-                ..offered.record(recorded_at, valid_until)
+        let finding = match valid_until <= clock.now {
+            true => stale(format!("{source} date from {recorded_at}. They expired at {valid_until}"), false).finding,
+            false => oldest.filter(|_| accepted.is_none()).map(|_| {
+                let note = format!("{source} date from {recorded_at}. If all were obtained later, say when in `rerun_at`.");
+                Finding::new(Code::Caution, note)
             }),
-            finding: inherited.map(|_| Finding::new(Code::Caution, note)),
-            foreign: false,
-        }
+        };
+        let first_event = oldest.map(|e| e.record.first_event.unwrap_or(e.judged.sequence));
+        let record = SectionRecord { first_event, ..offered.record(recorded_at, valid_until) };
+        // A declared date is kept even when it is too old, or deleting it would make the verdicts new.
+        let is_kept = valid_until > clock.now || rerun_at == Some(recorded_at);
+        Freshness { record: is_kept.then_some(record), finding, foreign: false }
     }
 }
 

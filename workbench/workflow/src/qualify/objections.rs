@@ -63,16 +63,31 @@ pub(super) fn part_records(
     bundle: &Bundle,
 ) -> Vec<PartRecord> {
     let parts = &data.beside.parts;
-    let record = |(members, counts): &(Vec<Name>, Counts)| PartRecord {
-        members: members.clone(),
-        section,
-        escapes: escapes(counts),
-        barred_from_ct: match section {
+    let record = |(members, counts): &(Vec<Name>, Counts)| {
+        let escapes = if section == Section::Independence { 0 } else { escapes(counts) };
+        let barred_from_ct = match section {
             Section::Backtest => fails_from(counts, bundle, &plan.backtest, parts.len()),
-            _ => Treatment::Model.needs_from(section, &bundle.criteria()),
-        },
+            Section::NegativeSuite => {
+                Treatment::Model.needs_from(section, &bundle.criteria()).filter(|_| escapes > 0)
+            }
+            Section::Independence => {
+                let alpha = Some(Alpha::STANDARD.split(parts.len() as u64));
+                is_correlated(counts, bundle, independence::Settings { alpha, ..plan.independence })
+                    .then_some(Tier::CT2)
+            }
+        };
+        PartRecord { members: members.clone(), section, escapes, barred_from_ct }
     };
-    parts.iter().map(record).filter(|part| part.escapes > 0).collect()
+    parts
+        .iter()
+        .map(record)
+        .filter(|part| part.escapes > 0 || part.barred_from_ct.is_some())
+        .collect()
+}
+
+fn is_correlated(counts: &Counts, bundle: &Bundle, settings: independence::Settings) -> bool {
+    let verifier = counts.verifiers.first().and_then(Option::as_deref);
+    independence::one(counts, verifier, bundle, settings).is_ok_and(|result| result.shown_failure)
 }
 
 /// Says which members this attempt bars from gating alone.
@@ -123,10 +138,8 @@ pub(super) fn on_unselected_rows(
         }
         Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,
         Section::Independence => {
-            let verifier = all.verifiers.first()?.as_deref();
-            let result = independence::one(all, verifier, bundle, Default::default()).ok()?;
             let fault = "With the rows that were not selected, phi is shown to be too high";
-            result.shown_failure.then(|| (Tier::CT2, fault.to_owned()))?
+            is_correlated(all, bundle, Default::default()).then(|| (Tier::CT2, fault.to_owned()))?
         }
     };
     let message = format!(

@@ -55,7 +55,7 @@ pub(super) struct Overlap {
     offered: u64,
     /// The earlier cases, and those offered now, by their cells.
     tallies: [Tally; 2],
-    /// The earlier cases that are gone, or have been moved to a lower tier.
+    /// The earlier cases that are gone, or have been moved to another tier.
     gone: Tally,
 }
 
@@ -71,10 +71,11 @@ impl Overlap {
             let (then, now) = (Cell::from_code(*code), offered.next_if(|case| case.id == *id));
             before.add(then, 1);
             overlap.earlier += 1;
-            let is_lowered = |now: Tier| {
-                now.number() < if *tier == NO_TIER { Tier::CT2.number() } else { *tier }
+            let is_moved = |now: Tier| match *tier {
+                NO_TIER => !(Tier::CT2..=Tier::CT3).contains(&now),
+                then => now.number() != then,
             };
-            if now.is_none_or(|now| now.tier.is_some_and(is_lowered)) {
+            if now.is_none_or(|now| now.tier.is_some_and(is_moved)) {
                 overlap.gone.add(then, 1);
             }
             if let Some(now) = now {

@@ -391,6 +391,14 @@ impl Reader<'_> {
                 self.refuse("these weights cannot make up for labelling only some rows", help)
             );
         }
+        let leaves_some_out =
+            table.weights.iter().flat_map(BTreeMap::values).any(|share| share.is_zero());
+        if leaves_some_out && outcome_columns(&input.mapping).contains(&table.weighted_column()) {
+            return Err(self.refuse(
+                "a weight of 0 selects rows by their label or verdict",
+                "give each its share of production",
+            ));
+        }
         // Having a label says nothing about an action, so asking for one limits no scope.
         let limits_scope = |name: &str| {
             table.filters.keys().any(|given| normalize_name(given) == name)

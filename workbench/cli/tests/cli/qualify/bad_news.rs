@@ -198,3 +198,62 @@ fn a_regression_is_measured_in_its_own_scope_and_a_shorter_term_ends_a_longer_on
     in_backtest(&desk, "holdout = { ground_truth = '*' }\nmax_escalation_rate = 0.01");
     desk.run("qualify plan.toml").exits(3).says("labelled rows alone");
 }
+
+#[test]
+fn a_members_phi_or_its_failure_for_a_changed_actor_ends_its_own_pass() {
+    let desk = member_qualified(&[0, 1]);
+    desk.edit("plan.toml", "alder-3", "alder-4").put("backtest", &judges(&[100, 0])).qualify(0);
+    assert_eq!(standing(&desk, "j0"), "actor_changed");
+
+    let desk = member_qualified(&[0, 1]);
+    let mut hard = repeated(&joint_set([80, 20, 20, 1380]), "verifier_id", &["j0"]);
+    hard.rows.extend(repeated(&joint_set([5, 95, 95, 1305]), "verifier_id", &["j1"]).rows);
+    let plan =
+        desk.read("plan.toml") + "[independence]\ndata = 'hard.parquet'\nlabelled_by = 'ledger'";
+    desk.put("backtest", &judges(&[0, 0])).put("hard", &hard).write("plan.toml", plan).qualify(0);
+    assert_eq!(standing(&desk, "j0"), "barred");
+}
+
+#[test]
+fn neither_a_members_new_name_nor_a_deleted_date_makes_verdicts_new() {
+    let desk = at_ct2();
+    desk.edit("plan.toml", ", prompt = { file = \"prompt.txt\" }", "").qualify(0);
+    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    stack_of(&desk, &[0, 1]);
+    desk.edit("plan.toml", "\"judge\"", "'both'").edit(
+        "plan.toml",
+        "id = 'j0',",
+        "id = 'j0', depends_on = { model = 'birch-2' },",
+    );
+    assert_earns(
+        desk.put("backtest", &judges(&[0, 0])).qualify(2),
+        Value::Null,
+        "verdicts_not_fresh",
+    );
+
+    let old = format!("rerun_at = {}", in_days(-200));
+    for tried_before in [false, true] {
+        let desk = at_ct2();
+        tried_before.then(|| desk.qualify(0));
+        in_backtest(&desk, &old).qualify(2);
+        assert_earns(
+            desk.edit("plan.toml", &old, "").qualify(2),
+            Value::Null,
+            "verdicts_not_fresh",
+        );
+    }
+}
+
+#[test]
+fn a_tier_that_relies_on_a_higher_one_is_still_held_to_the_plans_limits() {
+    let set = with_column(backtest_set(1500, 0), "ct", |_| "3".into());
+    let desk = Desk::ready();
+    desk.put("backtest", &set.with(60, "correct,fail,2").with(80, "correct,pass,2"));
+    assert_earns(
+        in_backtest(&desk, "max_false_block_rate = 0.05").qualify(1),
+        Value::Null,
+        "false_blocks_not_within_limit",
+    );
+    in_backtest(&desk, "weights_by = 'ground_truth'\nweights = { correct = 1, wrong = 0 }");
+    desk.run("qualify plan.toml").exits(3).says("a weight of 0");
+}
