@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::cast::AsArray;
@@ -13,6 +13,7 @@ use arrow_array::types::{Float16Type, Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Float64Array, StringViewArray};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
+use regex::{Captures, Regex};
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
@@ -67,6 +68,26 @@ pub fn text(array: &ArrayRef) -> Result<StringViewArray, ArrowError> {
         )),
         _ => by_arrow(array),
     }
+}
+
+/// A dictionary or a list as JSON, where pandas has saved it as Python prints it. JSON is unchanged.
+pub fn as_json(text: &str) -> Cow<'_, str> {
+    static TOKENS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|True|False|None|nan"#).ok()
+    });
+    let respell = |found: &Captures| match found.get_match().as_str() {
+        "None" | "nan" => "null".to_owned(),
+        word @ ("True" | "False") => word.to_lowercase(),
+        quoted if quoted.starts_with('"') => quoted.to_owned(),
+        quoted => {
+            let parts = quoted.get(1..quoted.len() - 1).unwrap_or_default().split(r"\\");
+            let parts = parts
+                .map(|part| part.replace(r"\'", "'").replace('"', "\\\"").replace(r"\x", r"\u00"));
+            format!("\"{}\"", parts.collect::<Vec<_>>().join(r"\\"))
+        }
+    };
+    let tokens = TOKENS.as_ref().filter(|_| text.starts_with(['{', '[']) && text.contains('\''));
+    tokens.map_or(text.into(), |tokens| tokens.replace_all(text, respell))
 }
 
 /// The number that each value's [`text`] names, if the values are stored as numbers.

@@ -128,6 +128,9 @@ pub enum Fault {
     #[error("was imported with scores of which the lower are better")]
     LowerIsBetter,
 
+    #[error("holds several files, and labels are read from one")]
+    SeveralLabelFiles,
+
     #[error("is joined, but none of its columns is used")]
     NothingJoined,
 
@@ -198,6 +201,7 @@ impl Fault {
             Self::NothingJoined => {
                 "name one, as in `--column ground_truth=labels.NAME`, or `--column NAME=NAME` to slice by it"
             }
+            Self::SeveralLabelFiles => "write them as one file",
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",
             Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",

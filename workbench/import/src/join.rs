@@ -133,7 +133,19 @@ pub(crate) fn join(
                     || name == INPUT_DIGEST && inputs == [column::INPUT])
         });
         for name in shaping.chain(filtered.iter().copied()).chain(inputs) {
-            check_agreement(inner.as_ref(), &labels, &matches, name)?;
+            check_agreement(inner.as_ref(), &labels, &matches, [name; 2])?;
+        }
+        // The labels file can have the eval set's own name for a column that the results need mapped.
+        for name in [column::CLUSTER, column::CT, column::INPUT]
+            .into_iter()
+            .filter(|_| !mapping.is_recorded)
+        {
+            if let [own] = mapping.sources_of(name)[..]
+                && own != name
+                && own == without_side(own)
+            {
+                check_agreement(inner.as_ref(), &labels, &matches, [own, name])?;
+            }
         }
         joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
     }
@@ -231,10 +243,10 @@ fn check_agreement(
     results: &dyn Source,
     labels: &Labels,
     matches: &UInt32Array,
-    name: &str,
+    [ours, theirs]: [&str; 2],
 ) -> Result<(), ScanError> {
     let (Ok(ours), Ok(theirs)) =
-        (find_column(results, name), find_column(labels.source.as_ref(), name))
+        (find_column(results, ours), find_column(labels.source.as_ref(), theirs))
     else {
         return Ok(());
     };

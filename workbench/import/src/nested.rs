@@ -100,21 +100,12 @@ fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
                 .flat_map(|keys| keys.iter().flatten().map(str::to_owned).collect::<Vec<_>>())
                 .collect(),
             None => {
-                // pandas saves a dictionary to CSV with Python's quotes, which is not JSON.
-                let quoted = |text: &str| {
-                    let parts: Vec<_> = text.split(['"', '\'']).collect();
-                    let keys = parts
-                        .array_windows()
-                        .filter(|[_, after]| after.trim_start().starts_with(':'));
-                    keys.map(|[key, _]| (*key).to_owned()).collect::<Vec<_>>()
+                let keys = |text: &str| -> Vec<_> {
+                    let json = stored::as_json(text);
+                    let json = without_non_finite(&json);
+                    json_path::paths(&json, 2)
                 };
-                stored::text(&array)
-                    .ok()?
-                    .iter()
-                    .flatten()
-                    .filter(|text| text.starts_with('{'))
-                    .flat_map(quoted)
-                    .collect()
+                stored::text(&array).ok()?.iter().flatten().flat_map(keys).collect()
             }
         };
         Some(keys.into_iter().filter(|key| may_group_rows(key)).collect())
@@ -175,7 +166,8 @@ fn descend(array: &ArrayRef, path: &str) -> Result<ArrayRef, ArrowError> {
         }
         _ => {
             let within = |json: &str| {
-                let json = without_non_finite(json);
+                let json = stored::as_json(json);
+                let json = without_non_finite(&json);
                 Some(cell(json_path::find(&json, path)?).ok()??.into_owned())
             };
             let cells = stored::text(array)?;

@@ -16,7 +16,7 @@ use crate::derived::{Derived, Recipe};
 use crate::mapping::without_side;
 use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids};
+use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids};
 
 const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
 
@@ -109,7 +109,14 @@ pub(crate) fn assemble(
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
-        let source = with_fields(read::file(&labels.file, options)?.source, &wanted)?;
+        let found = find_set(std::slice::from_ref(&labels.file))?;
+        let Ok([Opened { source, .. }]) = <[_; 1]>::try_from(open_files(found, options, &wanted)?)
+        else {
+            return Err(ImportError::File {
+                file: labels.file.display().to_string(),
+                fault: Fault::SeveralLabelFiles,
+            });
+        };
         constants::check_tier(source.as_ref(), mapping)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }

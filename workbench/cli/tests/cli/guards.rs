@@ -719,3 +719,31 @@ fn an_ending_after_a_colon_is_a_verdict_only_if_that_says_so() {
     desk.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,It is off. Verdict: false\n2,wrong,API error. retryable: false\n");
     assert_eq!(counts(&desk, "a.csv --ct 2 --value verifier_verdict:fail=*false"), [2, 0, 1]);
 }
+
+#[test]
+fn the_labels_are_believed_under_the_sets_own_name_and_in_their_folders() {
+    let desk = Desk::new();
+    desk.write("a.csv", "action_id,level,verifier_verdict\n1,2,pass\n");
+    desk.write("ct=3/b.csv", "action_id,ground_truth\n1,wrong\n");
+    let command = "backtest a.csv --labels ct=3/b.csv";
+    desk.run(&format!("{command} --column ct=level")).exits(3).says("what the labels file has");
+    assert_eq!(desk.result(command, 2)["ct"], 3);
+}
+
+#[test]
+fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
+    let desk = Desk::new();
+    let (header, input) = (
+        "action_id,ground_truth,verifier_verdict,input,input_sha256",
+        json!({"q": "it's \"x\"", "ok": true}),
+    );
+    let digest = laas_evalset::input_digest(&input).hex();
+    let printed = r#""{'ok': True, 'q': 'it\'s ""x""', 'no': None}""#;
+    desk.write("a.csv", format!("{header}\n1,wrong,fail,{printed},\n2,wrong,fail,,{digest}\n"));
+    desk.run("import a.csv --out a.parquet").exits(0);
+    let columns = &desk.json("import a.parquet", 0)["columns"];
+    assert_eq!(
+        columns.as_array().unwrap().last().unwrap()["values"],
+        json!([[format!("{digest:.60}…"), 2]])
+    );
+}

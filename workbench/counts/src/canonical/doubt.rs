@@ -9,8 +9,8 @@ use super::{canonical, folded, glance, is_digits, is_uuid, unpadded};
 
 /// What pandas, databases and spreadsheets write for a missing value. `NA` and `None` are not here,
 /// since they are real categories too.
-const PLACEHOLDERS: [&str; 12] = [
-    "nan", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
+const PLACEHOLDERS: [&str; 13] = [
+    "nan", "nat", "<na>", "null", "\\n", "#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#name?",
     "#num!", "#spill!",
 ];
 /// As programs and spreadsheets in several languages write them.

@@ -35,7 +35,7 @@ struct Leaves(BTreeMap<String, String>);
 
 impl Leaves {
     fn add_text(&mut self, path: &str, text: &str) {
-        match text.parse() {
+        match stored::as_json(text).parse() {
             Ok(nested @ (Value::Object(_) | Value::Array(_))) => self.add(path, &nested),
             _ => self.0.extend(
                 Some(canonical(text))
@@ -101,16 +101,12 @@ pub fn input_digest(input: &Value) -> Digest {
     Digest::of_json(&leaves.0)
 }
 
-/// The columns that hold a source's inputs, by name and position: their digests, or else `input`
+/// The columns that hold a source's inputs, by name and position: their digests, `input`,
 /// and the fields that an object in it was flattened to.
 pub fn input_columns(source: &dyn Source) -> Vec<(String, usize)> {
     let mut named: Vec<_> =
         source.columns().iter().map(|name| normalize_name(name)).zip(0..).collect();
-    let has_digests = named.iter().any(|(name, _)| name == INPUT_DIGEST);
-    named.retain(|(name, _)| match has_digests {
-        true => name == INPUT_DIGEST,
-        false => name.split('.').next() == Some(INPUT),
-    });
+    named.retain(|(name, _)| name == INPUT_DIGEST || name.split('.').next() == Some(INPUT));
     named
 }
 
@@ -127,10 +123,9 @@ pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringA
             for (((name, _), array), text) in columns.iter().zip(arrays).zip(&flat) {
                 match text {
                     Some(text) if text.is_null(row) => {}
+                    Some(text) if text.value(row).is_empty() => {}
                     Some(text) if name == INPUT_DIGEST => {
-                        return Ok(
-                            Some(text.value(row).to_owned()).filter(|digest| !digest.is_empty())
-                        );
+                        return Ok(Some(text.value(row).to_owned()));
                     }
                     Some(text) => leaves.add_text(name, text.value(row)),
                     None => leaves.add_cell(name, array, row)?,

@@ -87,8 +87,12 @@ impl Planner<'_> {
         let others =
             others.filter(|(_, name)| !column::ALL.contains(&normalize_name(name).as_str()));
         let input = named(&self.mapping.columns, column::INPUT);
-        let others =
-            others.filter(|(_, name)| input.is_none() || within(name, column::INPUT).is_none());
+        let others = others.filter(|(_, name)| {
+            let is_digest = normalize_name(name) == laas_evalset::INPUT_DIGEST;
+            input.is_none_or(|sources| {
+                within(name, column::INPUT).is_none() && (!is_digest || sources.is_empty())
+            })
+        });
         for (at, name) in others {
             recipes.push((name.clone(), self.plain(name, at)?));
         }

@@ -171,6 +171,7 @@ fn tabulate(results: &[(u64, Row)], version: &Version) -> Result<Grid, Fault> {
         let metadata = row.test_case.metadata.as_deref();
         put_value(&mut rows, "metadata", metadata.unwrap_or(RawValue::NULL))?;
         // A variable may be a whole document, so it stays in one cell.
+        rows.put(column::INPUT, row.vars.as_deref().map(RawValue::get))?;
         for (name, value) in row.vars.as_ref().map_or(Ok(Fields::new()), |it| parse(it.get()))? {
             rows.put(&format!("vars.{name}"), cell(value.get())?.as_deref())?;
         }
