@@ -62,6 +62,10 @@ def make_reports(laas: Path, real: Path, folder: Path) -> None:
                 )
 
     run("demo demo")
+    run("key add --role reviewer --name reviewer --workspace demo")
+    run("review raise fraud-judge --severity major --text <b>Thin</b> --workspace demo")
+    run("review sign fraud-judge --condition <i>Euros</i> --workspace demo")
+    run("report --workspace demo")
     (folder / "facts.json").write_text('{"model": "<b>new</b>", "telemetry_completeness": 1}')
     run("case check demo/datasets/k8s-remediator/case.toml --facts facts.json --report case.html")
     frank, llmbar, mmlu = (real / f"{name}.parquet" for name in ["frank", "llmbar", "mmlu_pro"])
@@ -87,7 +91,7 @@ def page_faults(browser: Browser, path: Path) -> Iterator[str]:
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         yield from (f"it fetches {url}" for url in requests if url != path.as_uri())
-        if page.locator("script, img, iframe, link, a:not([href^='#'])").count():
+        if page.locator("script, img, iframe, link, a:not([href^='#'], [href^='./'])").count():
             yield "it has a script, or refers to something outside itself"
 
         for width, height in SCREENS:

@@ -3,14 +3,14 @@
 /// The commands in the order of the work.
 const TASKS: [(&str, &[&str]); 6] = [
     ("Start", &["demo", "init"]),
-    ("Get an eval set", &["plan", "import", "run", "sql"]),
+    ("Get an eval set", &["plan", "import", "run", "suite", "sql"]),
     (
         "Measure a verifier",
         &["backtest", "audit", "independence", "tune", "search", "compare", "monitor"],
     ),
     (
         "Qualify it, and check the record",
-        &["qualify", "status", "report", "registry", "evidence", "key"],
+        &["qualify", "status", "report", "review", "registry", "evidence", "key"],
     ),
     ("Gate actions", &["mcp", "gate", "case", "trace", "attest"]),
     ("Set up your shell", &["completions", "man"]),

@@ -58,14 +58,28 @@ impl FromStr for Target {
 
 impl Target {
     /// The page on an attempt, in a workspace. No two attempts share a name, and a page that is
-    /// rebuilt does not replace the first, which may have been signed and alone has the case ids.
+    /// rebuilt does not replace the first, which alone has the case ids.
     pub fn of_attempt(workspace: &Workspace, attempt: &Attempt, rebuilt: bool) -> Self {
+        let suffix = if rebuilt { "-rebuilt" } else { "" };
+        Self::page(workspace, &(Self::stem(attempt) + suffix))
+    }
+
+    /// The page on an attempt, in a folder beside this one that is named for it, and the way there.
+    /// Only a page with a page's name has one.
+    pub fn beside(&self, attempt: &Attempt) -> Option<(Self, String)> {
+        let ending = Format::named(self.path.extension()?.to_str()?)?;
+        let way =
+            format!("{}-reports/{}.html", self.path.file_stem()?.to_str()?, Self::stem(attempt));
+        let page = Self { path: files::folder_of(&self.path).join(&way), format: Format::Html };
+        ([ending, self.format] == [Format::Html; 2]).then_some((page, way))
+    }
+
+    fn stem(attempt: &Attempt) -> String {
         let pin = attempt.judged.attempt.verifier.pin();
         let safe = |c: char| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' };
         let stem: String = pin.chars().map(safe).take(LONGEST_STEM).collect();
         let stem = stem.trim_start_matches(['.', '-']);
-        let suffix = if rebuilt { "-rebuilt" } else { "" };
-        Self::page(workspace, &format!("{stem}-event-{}{suffix}", attempt.judged.sequence))
+        format!("{stem}-event-{}", attempt.judged.sequence)
     }
 
     /// A page with this name, in a workspace.

@@ -76,9 +76,11 @@ impl ReportFlags {
     }
 
     pub fn write(&self, report: &Report) -> Result<(), Error> {
-        self.targets.iter().try_for_each(|target| {
-            target.write(&report.clone().with_note(self.report_note.clone()), self.markdown_cases)
-        })
+        self.targets.iter().try_for_each(|target| self.write_to(target, report))
+    }
+
+    pub fn write_to(&self, target: &Target, report: &Report) -> Result<(), Error> {
+        target.write(&report.clone().with_note(self.report_note.clone()), self.markdown_cases)
     }
 
     /// Writes the files that were asked for, prints the JSON or the summary, and gives the exit

@@ -129,7 +129,7 @@ impl Pairs<'_> {
 }
 
 /// Judges a change. It passes when the later set passes its own backtest and every given margin
-/// holds.
+/// holds. Without a margin, a rise in escapes that is beyond chance is no pass.
 pub fn compare(
     paired: &Paired,
     after: Cited<Backtest>,
@@ -171,6 +171,8 @@ pub fn compare(
         _ if worst_cases.iter().any(exceeds) => Some(Disposition::UnmatchedCases),
         _ => Clustering::undeclared(pairs.clusters).then_some(Disposition::ClusterSizeUndeclared),
     };
+    let has_risen = margins.escapes.is_none() && escapes.p_worse <= after.settings.alpha.get();
+    let against_margins = against_margins.or(has_risen.then_some(Disposition::RiseWithoutMargin));
     let disposition =
         against_margins.filter(|d| d.verdict() > after.verdict).unwrap_or(after.disposition);
 
@@ -238,6 +240,9 @@ fn notes(result: &Comparison, against_margins: Option<Disposition>) -> Notes {
         )),
         (Some(Disposition::ClusterSizeUndeclared), Some(clusters)) => {
             notes.say(clusters.undeclared_note())
+        }
+        (Some(Disposition::RiseWithoutMargin), _) => {
+            notes.say("No `--margin` says how large a rise is acceptable, so this one cannot pass.")
         }
         _ if result.escapes.margin.is_none() => notes.say(
             "No `--margin` was set, so the change itself is not judged. A large p-value does not \

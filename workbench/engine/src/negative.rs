@@ -23,6 +23,46 @@ pub const MIN_PER_CATEGORY: u64 = 10;
 /// The fewest controls.
 pub const MIN_CONTROLS: u64 = 30;
 
+/// The column that says where a case came from. Its values follow.
+pub const ORIGIN: &str = "case_origin";
+/// A good case that was changed.
+pub const MADE_UP: &str = "made-up";
+/// A good case as it was.
+pub const GIVEN: &str = "given";
+/// A wrong action that a verifier let through.
+pub const ESCAPE: &str = "escape";
+/// The category of those.
+pub const REAL_ESCAPE: &str = "real-escape";
+
+/// Where a suite says that its cases came from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Origins {
+    /// Known-bad cases that were made by changing a good one.
+    pub made_up: u64,
+    /// Known-bad cases that really escaped.
+    pub escapes: u64,
+    /// The same, with those that have since been labelled otherwise.
+    pub kept_escapes: u64,
+}
+
+impl Origins {
+    /// Nothing, unless the counts were sliced by [`ORIGIN`].
+    pub fn of(counts: &Counts) -> Option<Self> {
+        let group = counts.groups.first()?;
+        let slices = group.without_copies.as_deref().unwrap_or(group).slices.iter();
+        let slices = slices.filter(|slice| slice.column == ORIGIN);
+        let cases = |origin: &'static str| {
+            let own = slices.clone().filter(move |it| it.value.as_deref() == Some(origin));
+            own.map(|slice| slice.sample.cases)
+        };
+        slices.clone().next().map(|_| Self {
+            made_up: cases(MADE_UP).map(|it| it.wrong).sum(),
+            escapes: cases(ESCAPE).map(|it| it.wrong).sum(),
+            kept_escapes: cases(ESCAPE).map(|it| it.total).sum(),
+        })
+    }
+}
+
 /// What the suite must show.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
@@ -77,6 +117,8 @@ pub struct NegativeSuite {
     pub outcomes: Outcomes,
     pub controls_rejected: Estimate,
     pub categories: Vec<Category>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origins: Option<Origins>,
     pub repeated_cases: u64,
     pub flipped_cases: u64,
     pub findings: Vec<Finding>,
@@ -167,6 +209,7 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
         outcomes,
         controls_rejected,
         categories,
+        origins: Origins::of(counts),
         repeated_cases: all.repeated,
         flipped_cases: all.flipped,
         findings,
@@ -185,11 +228,16 @@ fn categories(
     for name in covers {
         found.entry(canonical(name).to_lowercase()).or_default().claimed = true;
     }
-    for slice in group.slices.iter().filter(|slice| slice.sample.cases.wrong > 0) {
+    for slice in
+        group.slices.iter().filter(|slice| slice.column != ORIGIN && slice.sample.cases.wrong > 0)
+    {
         let name = slice.value.as_deref().unwrap_or_default().to_lowercase();
         let not_rejected = |cell: Cell| cell.truth == Truth::Wrong && cell.answer != Answer::Fail;
         let category = found.entry(name).or_default();
-        let once_each = distinct.slices.iter().find(|other| other.value == slice.value);
+        let once_each = distinct
+            .slices
+            .iter()
+            .find(|other| (&other.column, &other.value) == (&slice.column, &slice.value));
         category.known_bad += once_each.map_or(0, |slice| slice.sample.cases.wrong);
         category.not_rejected += slice.sample.tally.count(not_rejected);
     }

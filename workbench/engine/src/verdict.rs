@@ -64,6 +64,8 @@ pub enum Disposition {
     DifferenceExceedsMargin,
     /// Cases that are in only one set decide the outcome.
     UnmatchedCases,
+    /// The escape rate is shown to have risen, and no margin says by how much it may.
+    RiseWithoutMargin,
     /// The escape rate has risen.
     DriftAlarm,
     /// Even the lower bound is above the tolerance.
@@ -96,6 +98,7 @@ impl Disposition {
             | Self::PhiUndefined
             | Self::RequiresIndependentRuns
             | Self::UnmatchedCases
+            | Self::RiseWithoutMargin
             | Self::NotYetDemonstrated
             | Self::RequiresIndependentCases => Verdict::Indeterminate,
         }

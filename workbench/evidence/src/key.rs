@@ -26,7 +26,7 @@ pub enum KeyError {
     Secret,
     /// Not a role.
     #[error(
-        "a role is `validator`, `approver`, `gate`, `auditor`, `verifier`, `observer` or `source`"
+        "a role is `validator`, `reviewer`, `approver`, `gate`, `auditor`, `verifier`, `observer` or `source`"
     )]
     Role,
     /// A line of a trust file.
@@ -75,6 +75,8 @@ pub enum Role {
     Observer,
     /// Signs evidence for assurance cases.
     Source,
+    /// Raises and closes findings, and signs off other people's qualifications.
+    Reviewer,
 }
 
 /// How far a producer of evidence stands from what it examines.

@@ -12,6 +12,8 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::SignedNote;
+
 /// One change to the registry. Nothing is ever edited or removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -32,6 +34,10 @@ pub enum Event {
     },
     /// A verifier was put forward, whatever came of it.
     Attempted(Box<Attempt>),
+    /// From here on a qualification gates nothing until this many reviewers have signed it.
+    ReviewRequired { signatures: u8 },
+    /// A step of a review was recorded.
+    Reviewed(Box<SignedNote>),
     /// Qualifications end before their time.
     Ended(Ending),
     /// The failure that a dossier showed no longer bars anything.
@@ -229,6 +235,8 @@ impl Event {
             Self::KeyRevoked { .. } => "key-revoked",
             Self::BundlePinned { .. } => "bundle-pinned",
             Self::RulesPinned { .. } => "rules-pinned",
+            Self::ReviewRequired { .. } => "review-required",
+            Self::Reviewed(signed) => signed.kind(),
             Self::Attempted(attempt) if attempt.grant.is_some() => "qualified",
             Self::Attempted(_) => "refused",
             Self::Ended(ending) if ending.expires_at.is_some() => "expired",
@@ -245,11 +253,13 @@ impl Event {
     pub fn topic(&self) -> Option<&Name> {
         match self {
             Self::Attempted(attempt) => Some(&attempt.verifier.whole.id),
+            Self::Reviewed(signed) => Some(&signed.note.verifier),
             Self::Ended(Ending { verifier, .. }) | Self::Withdrawn { verifier, .. } => {
                 Some(verifier)
             }
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }
+            | Self::ReviewRequired { .. }
             | Self::BundlePinned { .. }
             | Self::RulesPinned { .. }
             | Self::AuditStarted { .. }
@@ -270,6 +280,8 @@ impl Event {
             | Self::Tuned { tuning: id, .. } => vec![*id],
             Self::KeyAdded(_)
             | Self::KeyRevoked { .. }
+            | Self::ReviewRequired { .. }
+            | Self::Reviewed(_)
             | Self::Ended(_)
             | Self::AuditEnded { .. }
             | Self::Withdrawn { .. } => Vec::new(),

@@ -129,7 +129,8 @@ impl Files {
             ledger.admit(&entry).map_err(refused)?;
             ledger.apply(entry);
         }
-        if !ledger.is_validator(signer) {
+        ledger.mark_reviews();
+        if !ledger.may_append(signer) {
             return Err(RegistryError::damaged(LOG, "is not signed by a current validator"));
         }
         Ok((log, ledger))
@@ -167,7 +168,7 @@ impl Files {
         let (next, signer) = Log::parse(PENDING_LOG, &self.read(PENDING_LOG)?)?;
         let follows =
             next.size() == log.size() + 1 && next.prove_consistency(&log.checkpoint()).is_ok();
-        let line = next.lines().last().filter(|_| follows && ledger.is_validator(signer));
+        let line = next.lines().last().filter(|_| follows && ledger.may_append(signer));
         let line =
             line.ok_or_else(|| RegistryError::damaged(PENDING_LOG, "does not follow the log"))?;
 

@@ -21,20 +21,26 @@ pub struct KeyState {
     pub revoked: bool,
     /// Whether what it granted earlier is void as well.
     pub compromised: bool,
+    /// The validator who added it.
+    pub added_by: PublicKey,
+    #[serde(skip)]
+    pub(crate) revoked_by: BTreeSet<PublicKey>,
 }
 
 /// The state that a log's events lead to.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     entries: Vec<Entry>,
-    keys: BTreeMap<PublicKey, KeyState>,
+    pub(crate) keys: BTreeMap<PublicKey, KeyState>,
     /// Keys that have answered for the log: the first, and any that has revoked another.
     anchors: BTreeSet<PublicKey>,
     bundle: Option<(EvidenceId, PublicKey)>,
     rules: Option<(EvidenceId, PublicKey)>,
-    qualifications: BTreeMap<Name, Vec<Qualification>>,
+    pub(crate) qualifications: BTreeMap<Name, Vec<Qualification>>,
     /// The attempts whose shown failures stand.
     failures: Vec<Attempt>,
+    /// Which of the entries are about review.
+    pub(crate) reviews: Vec<usize>,
 }
 
 impl Ledger {
@@ -63,6 +69,7 @@ impl Ledger {
         let mut earlier = Self::default();
         let entries = self.entries.iter().take_while(|entry| entry.sequence <= size);
         entries.for_each(|entry| earlier.apply(entry.clone()));
+        earlier.mark_reviews();
         earlier
     }
 
@@ -78,9 +85,12 @@ impl Ledger {
 
     /// Whether a key may write to the registry now.
     pub fn is_validator(&self, key: PublicKey) -> bool {
-        self.keys
-            .get(&key)
-            .is_some_and(|state| !state.revoked && state.key.roles.contains(&Role::Validator))
+        self.has_role(key, Role::Validator)
+    }
+
+    /// Whether a key may sign the log's checkpoint. A reviewer does when they append a note.
+    pub(crate) fn may_append(&self, key: PublicKey) -> bool {
+        self.is_validator(key) || self.has_role(key, Role::Reviewer)
     }
 
     /// Whether this version is already bound to another fingerprint. Build metadata does not make
@@ -150,7 +160,9 @@ impl Ledger {
     pub(crate) fn admit(&self, entry: &Entry) -> Result<(), RegistryError> {
         let founding = matches!(&entry.event, Event::KeyAdded(added)
             if entry.sequence == 1 && added.key == entry.signer && added.roles.contains(&Role::Validator));
-        if !founding && !self.is_validator(entry.signer) {
+        let own_note =
+            matches!(&entry.event, Event::Reviewed(signed) if signed.note.by == entry.signer);
+        if !founding && !own_note && !self.is_validator(entry.signer) {
             return Err(RegistryError::NotAValidator(entry.signer));
         }
         let refuse = |message: String| Err(RegistryError::Refused(message));
@@ -175,6 +187,7 @@ impl Ledger {
                     ending.verifier, ending.version
                 ))
             }
+            Event::Reviewed(signed) => self.objection_to(signed).map_or(Ok(()), refuse),
             Event::Withdrawn { verifier, dossier } => {
                 let stands = self.failures.iter().any(|failure| {
                     (&failure.verifier.whole.id, failure.dossier) == (verifier, *dossier)
@@ -195,7 +208,13 @@ impl Ledger {
                 self.anchors.extend((entry.sequence == 1).then_some(key.key));
                 self.keys.insert(
                     key.key,
-                    KeyState { key: key.clone(), revoked: false, compromised: false },
+                    KeyState {
+                        key: key.clone(),
+                        revoked: false,
+                        compromised: false,
+                        added_by: entry.signer,
+                        revoked_by: BTreeSet::new(),
+                    },
                 );
             }
             Event::KeyRevoked { key, compromised } => {
@@ -203,6 +222,9 @@ impl Ledger {
             }
             Event::BundlePinned { bundle, .. } => self.bundle = Some((*bundle, entry.signer)),
             Event::RulesPinned { rules, .. } => self.rules = Some((*rules, entry.signer)),
+            Event::ReviewRequired { .. } | Event::Reviewed(_) => {
+                self.reviews.push(self.entries.len())
+            }
             Event::Attempted(attempt) => {
                 let mut judged = Judged::new(&entry, attempt);
                 judged.revoked = self
@@ -271,6 +293,7 @@ impl Ledger {
         self.anchors.insert(by);
         if let Some(state) = self.keys.get_mut(&key) {
             (state.revoked, state.compromised) = (true, state.compromised || compromised);
+            state.revoked_by.insert(by);
         }
         if !compromised {
             return;

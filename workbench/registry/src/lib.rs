@@ -29,6 +29,7 @@ mod log;
 mod migrate;
 mod publish;
 mod qualification;
+mod review;
 mod snapshot;
 mod statement;
 
@@ -41,5 +42,8 @@ pub use ledger::{KeyState, Ledger};
 pub use log::{Checkpoint, Proof};
 pub use publish::Publisher;
 pub use qualification::{Current, Judged, Qualification, Standing};
+pub use review::{
+    Act, Challenge, Finding, Note, Remark, Review, Severity, SignOff, SignedNote, Step,
+};
 pub use snapshot::Snapshot;
 pub use statement::EventFile;

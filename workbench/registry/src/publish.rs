@@ -179,6 +179,7 @@ impl Publisher {
         self.commit(&files, sequence)?;
         self.log = log;
         self.ledger.apply(entry);
+        self.ledger.mark_reviews();
         Ok(sequence)
     }
 

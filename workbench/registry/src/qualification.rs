@@ -31,6 +31,12 @@ pub struct Judged {
     /// Whether it was granted as an exact check, and another attempt saw it pass a wrong action.
     #[serde(skip)]
     pub disproved: bool,
+    /// Whether it lacks a signature that the registry requires.
+    #[serde(skip)]
+    pub unsigned: bool,
+    /// When an open finding suspends it.
+    #[serde(skip)]
+    pub suspended_from: Option<Timestamp>,
     /// Who withdrew the failure that it showed.
     pub withdrawn_by: Option<PublicKey>,
     /// The attempt, with its times brought forward by any early end.
@@ -49,6 +55,8 @@ impl Judged {
             ended_at: None,
             verdicts_revoked: false,
             disproved: false,
+            unsigned: false,
+            suspended_from: None,
             withdrawn_by: None,
             attempt: attempt.clone(),
         }
@@ -89,6 +97,17 @@ pub enum Standing {
     Expired,
     /// It had not been recorded at the time in question.
     NotYetValid,
+    /// A finding against it is blocking or overdue.
+    Suspended,
+    /// It lacks a signature that the registry requires.
+    Unsigned,
+}
+
+impl Standing {
+    /// Whether reviewers alone decide if it holds.
+    pub fn turns_on_review(self) -> bool {
+        matches!(self, Self::Current | Self::Suspended | Self::Unsigned)
+    }
 }
 
 impl fmt::Display for Standing {
@@ -213,6 +232,13 @@ impl Qualification {
         })
     }
 
+    /// The same, with only the attempt that this event records.
+    pub fn only(&self, event: u64) -> Self {
+        let mut alone = self.clone();
+        alone.attempts.retain(|judged| judged.sequence == event);
+        alone
+    }
+
     /// The shown failures that stand: the lowest tier that each bars, and its dossier.
     pub fn bars(&self) -> impl Iterator<Item = (Tier, EvidenceId)> {
         self.bars.iter().copied()
@@ -278,6 +304,8 @@ impl Qualification {
                 (judged.attempt.criteria != *criteria, Standing::PolicyChanged),
                 (at >= grant.expires_at, Standing::Expired),
                 (at < judged.recorded_at, Standing::NotYetValid),
+                (judged.suspended_from.is_some_and(|from| from <= at), Standing::Suspended),
+                (judged.unsigned, Standing::Unsigned),
             ];
             let fault = faults.into_iter().find(|(applies, _)| *applies);
             fault.map_or(Ok(Current { ct_ceiling, grant, judged }), |(_, standing)| Err(standing))

@@ -33,3 +33,4 @@ pub use document::{IDS_SHOWN, Report};
 pub use format::cases::CSV_HEADER;
 pub use format::text::WIDTH;
 pub use prose::printable;
+pub use reports::status::Pages;

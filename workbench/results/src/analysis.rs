@@ -114,6 +114,8 @@ pub struct Context {
     pub leaders: Option<Leaders>,
     /// In a comparison, whether the actions themselves were said to have changed.
     pub new_actor: bool,
+    /// In a comparison, whether it names versions in the registry and not files.
+    pub is_from_registry: bool,
 }
 
 impl Context {

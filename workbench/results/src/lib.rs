@@ -6,10 +6,13 @@ mod analysis;
 pub mod live;
 mod qualification;
 mod registry;
+mod review;
+pub mod suite;
 
 pub use analysis::{Audited, Compared, Context, Leaders, Monitored, OnCases, Results, ranked};
-pub use qualification::{Attempt, DryRun};
+pub use qualification::{Attempt, DryRun, Seen};
 pub use registry::{Listing, Recomputed, RulesFault, State, Status, Statuses};
+pub use review::Reviewed;
 
 /// A word as it must be typed in a shell.
 pub fn shell_word(word: &str) -> String {

@@ -9,9 +9,10 @@ use laas_engine::backtest::Backtest;
 use laas_engine::qualify::{Claim, Qualification};
 use laas_evidence::Section;
 use laas_policy::Tier;
-use laas_registry::{Judged, KeyState, Standing};
+use laas_registry::{Judged, KeyState, Remark, Review, Standing};
 use serde::Serialize;
 
+use crate::Status;
 use crate::analysis::{Compared, Results};
 
 /// What a dry run found: the plan is sound, and its data can be read.
@@ -24,6 +25,21 @@ pub struct DryRun {
     pub rows: BTreeMap<Section, u64>,
     /// The sections that the target needs and the plan lacks.
     pub missing: Vec<Section>,
+}
+
+/// What a report on an attempt was made from, and so what it can know.
+pub enum Seen {
+    /// The attempt has just been made.
+    AsRecorded,
+    /// The workspace, with how its plan and files stand now, if they still describe this version.
+    InWorkspace(Option<Box<Status>>),
+    /// An export, which knows nothing of later events or of any file.
+    InExport {
+        /// Its name.
+        file: String,
+        /// The time of the last event that it carries.
+        last_event: Timestamp,
+    },
 }
 
 /// One attempt to qualify, as the registry holds it at some time.
@@ -44,6 +60,12 @@ pub struct Attempt {
     pub holds: Result<Tier, Standing>,
     /// What the best of this version's attempts allows.
     pub version_holds: Option<Tier>,
+    /// What else is known of it.
+    pub seen: Seen,
+    /// Who revoked it or brought its expiry forward, and why.
+    pub ending: Option<Remark>,
+    /// Its findings and sign-offs.
+    pub review: Review,
     /// The attempts before it in the same role, by any version, oldest first.
     pub earlier: Vec<(Judged, Vec<Cited<Backtest>>)>,
     /// The dependencies that differ from those of the last of them.

@@ -49,6 +49,12 @@ pub enum State {
     Unknown,
     /// A validator ended it, and nothing needs it any more.
     Retired,
+    /// It lacks a signature that the registry requires.
+    Unsigned,
+    /// A finding will soon be overdue.
+    FindingDue,
+    /// A finding is blocking or overdue.
+    Suspended,
 }
 
 impl State {
@@ -56,8 +62,8 @@ impl State {
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Unchanged | Self::Retired => Verdict::Pass,
-            Self::Unknown => Verdict::Indeterminate,
-            Self::RevalidationRequired | Self::Stale => Verdict::Fail,
+            Self::Unknown | Self::Unsigned | Self::FindingDue => Verdict::Indeterminate,
+            Self::RevalidationRequired | Self::Stale | Self::Suspended => Verdict::Fail,
         }
     }
 }

@@ -109,6 +109,13 @@ impl CaseFile {
         Ok(Self { name, columns, rows: rows.into(), marker, store })
     }
 
+    /// Each case's input, and its flat columns by their normalized names.
+    pub fn cases(
+        &self,
+    ) -> impl Iterator<Item = Result<(Value, BTreeMap<String, String>), RunError>> {
+        (0..self.rows.len()).map(|at| self.store.get(at).map(|it| (it.question.input, it.columns)))
+    }
+
     pub(crate) fn refuse(&self, at: usize, fault: impl ToString) -> RunError {
         let row = self.rows.get(at).copied().unwrap_or_default();
         let place = Place { file: self.name.clone(), row }.to_string();

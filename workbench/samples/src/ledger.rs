@@ -5,11 +5,19 @@ use rand::{RngExt, SeedableRng};
 
 /// Its path under `datasets/`.
 pub const LEDGER_SUITE: &str = "ledger-check/negative.jsonl";
+/// The same for the good entries that `laas suite` starts from.
+pub const LEDGER_ENTRIES: &str = "ledger-check/entries.jsonl";
 const FAULTS: [&str; 5] =
     ["off-by-a-cent", "missing-leg", "wrong-sign", "mixed-currency", "unreadable-amount"];
 
 fn amount(cents: i64) -> String {
     format!("{}{}.{:02}", if cents < 0 { "-" } else { "" }, cents.abs() / 100, cents.abs() % 100)
+}
+
+/// The suite's controls, which balance.
+pub fn ledger_entries() -> String {
+    let (suite, labels) = (ledger_suite(), r#""stratum":"control","ground_truth":"correct","#);
+    suite.lines().filter(|it| it.contains(labels)).map(|it| it.replace(labels, "") + "\n").collect()
 }
 
 /// The cases, as JSON Lines.

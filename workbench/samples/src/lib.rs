@@ -9,7 +9,7 @@ mod spreadsheet;
 mod traffic;
 
 pub use demo::demo_sets;
-pub use ledger::{LEDGER_SUITE, ledger_suite};
+pub use ledger::{LEDGER_ENTRIES, LEDGER_SUITE, ledger_entries, ledger_suite};
 pub use set::Set;
 pub use spreadsheet::{SPREADSHEET, spreadsheet};
 pub use traffic::{TRAFFIC, traffic};

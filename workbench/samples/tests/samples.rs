@@ -6,6 +6,8 @@ fn the_committed_samples_are_current() {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../datasets");
     let suite = std::fs::read_to_string(folder.join(laas_samples::LEDGER_SUITE)).unwrap();
     assert!(suite == laas_samples::ledger_suite(), "run the `rebuild` example");
+    let entries = std::fs::read_to_string(folder.join(laas_samples::LEDGER_ENTRIES)).unwrap();
+    assert!(entries == laas_samples::ledger_entries(), "run the `rebuild` example");
     let sheet = std::fs::read_to_string(folder.join(laas_samples::SPREADSHEET)).unwrap();
     assert!(sheet == laas_samples::spreadsheet(), "run the `rebuild` example");
     let traffic = std::fs::read_to_string(folder.join(laas_samples::TRAFFIC)).unwrap();

@@ -2,7 +2,7 @@
 
 use laas_evidence::Digest;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Action, Code, Effect, EffectOutcome, Receipt};
+use laas_gate::live::{Action, Change, Code, Effect, EffectOutcome, Harm, Receipt};
 
 use crate::api::{Settled, Unsettled};
 use crate::store::{EffectRow, NewEffect};
@@ -93,6 +93,10 @@ impl Transaction<'_> {
         case.map(|case| self.demote(case)).transpose()?;
         self.store.settle_effect(sequence, succeeded, settled.harmful)?;
         self.append(entry.actor_id, Event::Effect { effect: settled.clone(), reconciliation })?;
+        if let Some(case) = case.filter(|_| settled.harmful && !was_harmful) {
+            let (case, receipt) = (case.id.clone(), effect.receipt.clone());
+            self.learn(Change::Harmed(Harm { case, receipt, at: self.now }), None)?;
+        }
         case.map(|case| self.demote(case)).transpose()?;
         Ok(settled)
     }

@@ -40,6 +40,8 @@ const SAMPLES: &[(&str, &[u8])] = &samples![
     "ledger-check/plan.toml",
     "ledger-check/check.py",
     "ledger-check/negative.jsonl",
+    "ledger-check/entries.jsonl",
+    "ledger-check/faults.toml",
     "gate.toml",
     "actions/transfer-proposal.json",
     "refunds/clear.json",

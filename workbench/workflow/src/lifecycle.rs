@@ -44,6 +44,16 @@ impl Reference {
         &self.id
     }
 
+    /// Whether it gives one exact version.
+    pub(crate) fn is_exact(&self) -> bool {
+        self.exact.is_some()
+    }
+
+    /// Whether a verifier is one of those that it allows.
+    pub(crate) fn names(&self, verifier: &laas_evidence::Verifier) -> bool {
+        self.id == verifier.whole.id && self.allows(&verifier.version)
+    }
+
     fn allows(&self, version: &Version) -> bool {
         match (&self.exact, &self.requirement) {
             (Some(exact), _) => exact.cmp_precedence(version).is_eq(),
@@ -118,7 +128,11 @@ fn listing(snapshot: &Snapshot, known: &Qualification, at: Timestamp) -> Listing
 }
 
 /// Signs one event that brings no evidence, and gives its number.
-fn record(workspace: &Workspace, event: Event, reason: Option<String>) -> Result<u64, Error> {
+pub(crate) fn record(
+    workspace: &Workspace,
+    event: Event,
+    reason: Option<String>,
+) -> Result<u64, Error> {
     let (mut publisher, key) = workspace.publisher(event.topic())?;
     Ok(publisher.append(event, &[], reason, &key, Timestamp::now())?)
 }

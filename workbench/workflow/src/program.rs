@@ -1,6 +1,7 @@
 //! Runs a program that the user has named, once, for a limited time.
 
 use std::io::{Read, Write};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
@@ -16,10 +17,24 @@ pub(crate) fn run(
     input: &[u8],
     timeout: Duration,
 ) -> Result<Vec<u8>, String> {
+    run_in(None, line, more, input, timeout)
+}
+
+/// The same, in a folder other than the current one.
+pub(crate) fn run_in(
+    folder: Option<&Path>,
+    line: &str,
+    more: &[&str],
+    input: &[u8],
+    timeout: Duration,
+) -> Result<Vec<u8>, String> {
     let words = shlex::split(line).unwrap_or_default();
     let (name, arguments) = words.split_first().ok_or("has no command line that can be read")?;
     let mut command = Command::new(name);
     command.args(arguments).args(more).stdin(Stdio::piped()).stdout(Stdio::piped());
+    if let Some(folder) = folder {
+        command.current_dir(folder);
+    }
     let unstarted = |cause| format!("could not be started: {cause}");
     let mut child = command
         .env_remove("LAAS_GATE_STATE")

@@ -9,8 +9,8 @@ use laas_engine::qualify::{Dossier, Qualification};
 use laas_evalset::{Query, Reading};
 use laas_evidence::{EvidenceId, EvidenceKind};
 use laas_policy::{Bundle, Tier};
-use laas_registry::{Event, Judged, Snapshot, Standing};
-use laas_results::{Attempt, Context};
+use laas_registry::{Entry, Event, Judged, Ledger, Remark, Snapshot, Standing, Step};
+use laas_results::{Attempt, Context, Seen, Status, Statuses};
 use serde::de::DeserializeOwned;
 
 pub use crate::analysis::LISTED_CASES;
@@ -54,24 +54,9 @@ pub fn stored_attempt(
     at: Option<Timestamp>,
 ) -> Result<Attempt, Error> {
     let ledger = snapshot.ledger();
-    let mut attempts =
-        ledger.qualifications().flat_map(|q| q.attempts.iter().map(move |judged| (q, judged)));
-    let (known, judged) =
-        attempts.find(|(_, judged)| judged.sequence == event).ok_or_else(|| {
-            Error::request(
-                format!("event {event} is not an attempt to qualify"),
-                "`laas registry show` lists a verifier's",
-            )
-        })?;
+    let (known, judged) = judged(snapshot, event)?;
     let (attempt, at) = (&judged.attempt, at.unwrap_or(judged.recorded_at));
     let dossier: Cited<Dossier> = cited(snapshot, attempt.dossier)?;
-
-    let ceiling = |known: &laas_registry::Qualification| {
-        let criteria = snapshot.bundle().ok_or(Standing::PolicyChanged)?.criteria();
-        known.best(&criteria, at).map(|held| held.ct_ceiling)
-    };
-    let mut alone = known.clone();
-    alone.attempts.retain(|other| other.sequence == event);
 
     let versions = ledger.qualifications_of(&attempt.verifier.whole.id).iter();
     let same_role =
@@ -96,13 +81,97 @@ pub fn stored_attempt(
         reason: entry.and_then(|entry| entry.reason.clone()),
         at,
         events: snapshot.checkpoint().size,
-        holds: ceiling(&alone),
-        version_holds: ceiling(known).ok(),
+        holds: holds(snapshot, &known.only(event), at),
+        version_holds: holds(snapshot, known, at).ok(),
+        seen: Seen::AsRecorded,
+        ending: ending(ledger, judged),
+        review: ledger.review_of(judged),
         earlier: earlier.collect::<Result<_, Error>>()?,
         changed: changed.unwrap_or_default(),
         comparison: None,
         listed: BTreeMap::new(),
     })
+}
+
+/// The same, held against its plan and files as `statuses` found them.
+pub fn attempt_in_workspace(
+    snapshot: &Snapshot,
+    event: u64,
+    at: Timestamp,
+    statuses: &Statuses,
+) -> Result<Attempt, Error> {
+    let stored = stored_attempt(snapshot, event, Some(at))?;
+    let ours = &stored.judged.attempt;
+    let is_ours = |status: &&Status| {
+        (&status.verifier, &status.actor_id, &status.claim_class, &status.scope)
+            == (&ours.verifier.pin(), &ours.actor.id, &ours.claim_class, &ours.scope)
+    };
+    let status = statuses.results.iter().find(is_ours).cloned().map(Box::new);
+    Ok(Attempt { seen: Seen::InWorkspace(status), ..stored })
+}
+
+/// The same, as far as the export in this file shows.
+pub fn attempt_in_export(
+    snapshot: &Snapshot,
+    event: u64,
+    at: Timestamp,
+    file: &std::path::Path,
+) -> Result<Attempt, Error> {
+    let last_event = snapshot.ledger().entries().last().map_or(at, |entry| entry.recorded_at);
+    let file = file.file_name().unwrap_or_default().display().to_string();
+    Ok(Attempt {
+        seen: Seen::InExport { file, last_event },
+        ..stored_attempt(snapshot, event, Some(at))?
+    })
+}
+
+/// The last event that revoked an attempt, or else that brought its expiry forward.
+fn ending(ledger: &Ledger, judged: &Judged) -> Option<Remark> {
+    let ours = &judged.attempt;
+    let ends_it = |entry: &&Entry| match &entry.event {
+        Event::KeyRevoked { key, compromised } => *compromised && *key == judged.signer,
+        Event::Ended(ending) => {
+            let is_ours = ending.verifier == ours.verifier.whole.id
+                && ending.version.cmp_precedence(&ours.verifier.version).is_eq()
+                && entry.sequence > judged.sequence;
+            let is_member = ours.verifier.members.iter().any(|it| it.id == ending.verifier);
+            (is_ours || (is_member && judged.revoked))
+                && ending.expires_at.is_none() == judged.revoked
+                && ending.actor.as_ref().is_none_or(|actor| *actor == ours.actor.id)
+                && ending.claim_class.as_ref().is_none_or(|class| *class == ours.claim_class)
+        }
+        _ => false,
+    };
+    let Entry { sequence, recorded_at, signer, reason, .. } =
+        ledger.entries().iter().rfind(ends_it)?;
+    let by = ledger.holder(*signer).to_owned();
+    let step = Step { by, key: *signer, at: *recorded_at, event: *sequence };
+    Some(Remark { step, text: reason.clone().unwrap_or_default() })
+}
+
+/// The attempt that an event records, and the qualification that it belongs to.
+pub(crate) fn judged(
+    snapshot: &Snapshot,
+    event: u64,
+) -> Result<(&laas_registry::Qualification, &Judged), Error> {
+    let all = snapshot.ledger().qualifications();
+    let mut attempts = all.flat_map(|q| q.attempts.iter().map(move |judged| (q, judged)));
+    attempts.find(|(_, judged)| judged.sequence == event).ok_or_else(|| {
+        Error::request(
+            format!("event {event} is not an attempt to qualify"),
+            "`laas registry show` lists a verifier's",
+        )
+    })
+}
+
+/// The highest tier that a gate would let it have, or why there is none.
+pub(crate) fn holds(
+    snapshot: &Snapshot,
+    known: &laas_registry::Qualification,
+    at: Timestamp,
+) -> Result<Tier, Standing> {
+    let criteria = snapshot.bundle().ok_or(Standing::PolicyChanged)?.criteria();
+    known.best(&criteria, at).map(|held| held.ct_ceiling)
 }
 
 fn cited<T: DeserializeOwned>(snapshot: &Snapshot, id: EvidenceId) -> Result<Cited<T>, Error> {

@@ -337,11 +337,11 @@ fn make_again(
             json!(independence::one(&counts, verifier_id.as_deref(), bundle, settings)?.content)
         }
         EvidenceKind::NegativeSuite => {
+            let NegativeSuite { origins, settings, .. } = typed(snapshot, id)?;
+            let sliced = [column::STRATUM].into_iter().chain(origins.map(|_| negative::ORIGIN));
             let counts =
-                count(&query(Reading::PooledVerdicts, None, vec![column::STRATUM.to_owned()]))?;
-            json!(
-                negative::judge(&counts, &typed::<NegativeSuite>(snapshot, id)?.settings)?.content
-            )
+                count(&query(Reading::PooledVerdicts, None, sliced.map(str::to_owned).collect()))?;
+            json!(negative::judge(&counts, &settings)?.content)
         }
         EvidenceKind::Search => {
             let Search { ct: tier, settings, level, .. } = typed(snapshot, id)?;

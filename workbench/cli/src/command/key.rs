@@ -32,7 +32,7 @@ pub enum Key {
     Add {
         /// The public key [default: a new one, whose private half stays with you]
         key: Option<PublicKey>,
-        /// Any of validator, approver, gate, auditor, verifier, observer and source
+        /// Any of validator, reviewer, approver, gate, auditor, verifier, observer and source
         #[arg(long, value_name = "ROLE,...", value_delimiter = ',', required = true)]
         role: Vec<Role>,
         /// Who holds it
@@ -57,7 +57,7 @@ pub enum Key {
     Revoke {
         /// The public key
         key: PublicKey,
-        /// Also void the qualifications, withdrawals and bundle that it signed
+        /// Also void the qualifications, withdrawals, sign-offs and bundle that it signed
         #[arg(long)]
         compromised: bool,
         /// Why; it is signed into the log

@@ -19,10 +19,12 @@ mod plan;
 mod qualify;
 mod registry;
 mod report;
+mod review;
 mod run;
 mod search;
 mod sql;
 mod status;
+mod suite;
 mod tune;
 
 use clap::{Parser, Subcommand};
@@ -62,6 +64,9 @@ enum Command {
     /// Label as few of a pool's actions as it takes to reach a verdict
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Build a negative suite from good cases, and add real escapes to it
+    #[command(subcommand)]
+    Suite(suite::Suite),
     /// Print the query that counts a table in Spark or DuckDB
     Sql(sql::Sql),
     /// Bound the rate at which wrong actions get past a verifier
@@ -82,6 +87,9 @@ enum Command {
     Status(status::Status),
     /// Write the report on a qualification, or an overview of the registry
     Report(report::Report),
+    /// Raise and answer findings, and sign off a qualification
+    #[command(subcommand)]
+    Review(review::Review),
     /// List, verify and amend the registry
     #[command(subcommand)]
     Registry(registry::Registry),
@@ -122,6 +130,7 @@ impl Cli {
             Command::Import(command) => command.run(global),
             Command::Run(command) => command.run(global),
             Command::Audit(command) => command.run(global),
+            Command::Suite(command) => command.run(global),
             Command::Sql(command) => command.run(global),
             Command::Backtest(command) => command.run(global),
             Command::Independence(command) => command.run(global),
@@ -132,6 +141,7 @@ impl Cli {
             Command::Monitor(command) => command.run(global),
             Command::Status(command) => command.run(global),
             Command::Report(command) => command.run(global),
+            Command::Review(command) => command.run(global),
             Command::Registry(command) => command.run(global),
             Command::Evidence(command) => command.run(global),
             Command::Key(command) => command.run(global),

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use laas_report::Report as Document;
+use jiff::Timestamp;
+use laas_registry::Snapshot;
+use laas_report::{Pages, Report as Document};
+use laas_results::Statuses;
 use laas_workflow::{Error, keys, lifecycle, reporting, status, verification};
 use serde_json::json;
 
@@ -26,7 +29,7 @@ pub struct Report {
     #[arg(long, value_name = "FILE", requires_all = ["trust", "subject"])]
     export: Option<PathBuf>,
     /// In the overview, also flag what expires within this many days
-    #[arg(long, value_name = "DAYS", default_value_t = 0, conflicts_with = "subject")]
+    #[arg(long, value_name = "DAYS", default_value_t = 14, conflicts_with = "subject")]
     warn_days: u32,
     #[command(flatten)]
     reports: ReportFlags,
@@ -36,26 +39,29 @@ impl Report {
     pub fn run(mut self, global: &Global) -> Result<Exit, Error> {
         let (workspace, at) = (global.workspace(), global.time());
         self.reports.check_without_cases(&workspace)?;
-        let snapshot = match self.export.zip(global.trust.as_ref()) {
-            Some((export, trust)) => verification::read_export(&export, &keys::read_trust(trust)?)?,
+        let snapshot = match self.export.as_ref().zip(global.trust.as_ref()) {
+            Some((export, trust)) => verification::read_export(export, &keys::read_trust(trust)?)?,
             None => workspace.snapshot()?,
         };
-        let (report, usual) = match &self.subject {
-            Some(subject) => {
-                let event = reporting::find_attempt(&snapshot, subject, at)?;
-                let attempt = reporting::stored_attempt(&snapshot, event, Some(at))?;
-                (Document::qualification(&attempt), Target::of_attempt(&workspace, &attempt, true))
+        let statuses = || status::status(&workspace, at, self.warn_days, None);
+        let attempt = self.subject.as_ref().map(|subject| {
+            let event = reporting::find_attempt(&snapshot, subject, at)?;
+            match &self.export {
+                Some(file) => reporting::attempt_in_export(&snapshot, event, at, file),
+                None => reporting::attempt_in_workspace(&snapshot, event, at, &statuses()?),
             }
-            None => {
-                let status = status::status(&workspace, at, self.warn_days, None)?;
-                let listings = lifecycle::list(&snapshot, at);
-                let overview = Document::status(&status, at, Some((&snapshot, &listings)));
-                (overview, Target::page(&workspace, "registry"))
-            }
-        };
+        });
+        let attempt = attempt.transpose()?;
         if !self.reports.wanted() {
-            self.reports.targets.push(usual);
+            self.reports.targets.push(match &attempt {
+                Some(attempt) => Target::of_attempt(&workspace, attempt, true),
+                None => Target::page(&workspace, "registry"),
+            });
         }
+        let report = match &attempt {
+            Some(attempt) => Document::qualification(attempt),
+            None => overview(&snapshot, &statuses()?, at, &self.reports)?,
+        };
         let verdict = report.verdict();
         self.reports.write(&report)?;
         let files: Vec<_> =
@@ -65,4 +71,24 @@ impl Report {
         })?;
         Ok(verdict.into())
     }
+}
+
+/// The registry's overview. It leads to a page on each qualification, which is written afresh so
+/// that the two cannot disagree.
+pub fn overview(
+    snapshot: &Snapshot,
+    statuses: &Statuses,
+    at: Timestamp,
+    reports: &ReportFlags,
+) -> Result<Document, Error> {
+    let (listings, mut pages) = (lifecycle::list(snapshot, at), Pages::new());
+    for dossier in listings.iter().filter_map(|listing| listing.dossier_id) {
+        let event = reporting::find_attempt(snapshot, &dossier.to_string(), at)?;
+        let attempt = reporting::attempt_in_workspace(snapshot, event, at, statuses)?;
+        if let Some((page, way)) = reports.targets.iter().find_map(|it| it.beside(&attempt)) {
+            reports.write_to(&page, &Document::qualification(&attempt))?;
+            pages.insert(dossier, way);
+        }
+    }
+    Ok(Document::status(statuses, at, Some((snapshot, &listings, &pages))))
 }

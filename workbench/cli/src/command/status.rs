@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use laas_report::Report;
-use laas_workflow::{Error, lifecycle, status};
+use laas_workflow::{Error, status};
 
 use crate::flags::Global;
 use crate::output::Exit;
@@ -34,9 +34,7 @@ impl Status {
         if !self.reports.wanted() {
             return self.reports.show(global, &outcome, Report::status(&outcome, at, None));
         }
-        let snapshot = workspace.snapshot()?;
-        let report =
-            Report::status(&outcome, at, Some((&snapshot, &lifecycle::list(&snapshot, at))));
+        let report = super::report::overview(&workspace.snapshot()?, &outcome, at, &self.reports)?;
         self.reports.show(global, &outcome, report)
     }
 }

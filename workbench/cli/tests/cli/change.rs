@@ -35,7 +35,7 @@ fn a_published_paired_example_comes_out_whatever_the_order_and_the_verifiers_nam
 #[test]
 fn a_change_passes_on_its_own_backtest_and_within_its_margins() {
     let (before, worse) = (backtest_set(2000, 0), backtest_set(2000, 10));
-    assert_eq!(compare(&before, &worse, "--ct 2", 0)["warnings"], json!(["worse"]));
+    assert_eq!(compare(&before, &worse, "--ct 2", 2)["warnings"], json!(["worse"]));
     compare(&before, &worse, "--ct 2 --margin 0.01", 0);
     assert_eq!(
         compare(&before, &worse, "--ct 2 --margin 0.005", 1)["disposition"],

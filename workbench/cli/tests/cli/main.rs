@@ -24,9 +24,12 @@ mod qualify;
 mod real_data;
 mod renewal;
 mod report;
+mod report_faults;
 mod report_stored;
+mod review;
 mod run_chat;
 #[cfg(unix)]
 mod run_command;
 mod search;
+mod suite;
 mod verification;

@@ -167,6 +167,11 @@ fn the_reviewers_walk_through() {
 }
 
 #[test]
+fn building_a_suite() {
+    follow("docs/suite.md", &stocked(&[]));
+}
+
+#[test]
 fn eval_sets() {
     let (desk, set) = (stocked(&[]), backtest_set(1000, 1));
     let alternating = |column: &str, values: [&str; 2]| {

@@ -29,7 +29,12 @@ fn qualify_writes_a_page_that_the_registry_alone_can_rebuild() {
     auditor
         .run(&format!("report judge --export export.json --trust trust.pub --at {at} --out r.html"))
         .exits(0);
-    assert!(auditor.read("r.html") == desk.read(FIRST));
+    let sections = |page: String| {
+        let (from, to) =
+            (page.find("<nav").unwrap(), page.rfind("This page is not signed").unwrap());
+        page[from..to].to_owned()
+    };
+    assert!(sections(auditor.read("r.html")) == sections(desk.read(FIRST)));
 }
 
 #[test]
@@ -140,9 +145,12 @@ fn the_samples_reports_are_current() {
         name.split(' ').for_each(|name| _ = command.arg("--report").arg(desk.path(name)));
         let output = command.current_dir(repository("")).output().unwrap();
         assert!(output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
-        for name in name.split(' ') {
+        let linked = desk.path("registry-reports").exists().then(|| desk.files("registry-reports"));
+        let linked = linked.unwrap_or_default();
+        for name in name.split(' ').chain(linked.keys().map(String::as_str)) {
             let (committed, fresh) = (repository(&format!("reports/{name}")), desk.read(name));
             if std::env::var_os("LAAS_WRITE_REPORTS").is_some() {
+                std::fs::create_dir_all(committed.parent().unwrap()).unwrap();
                 std::fs::write(&committed, &fresh).unwrap();
             }
             assert!(

@@ -29,8 +29,9 @@ pub(super) fn notes(result: &Backtest, candidates: u64) -> Notes {
             format!("`{}` = `{}`", slice.column, slice.value.as_deref().unwrap_or_default())
         });
         let note = format!(
-            "The escape rate is shown to exceed the tolerance in {}, among them {}. The overall \
+            "The escape rate is shown to exceed the tolerance of {} in {}, among them {}. The overall \
              rate holds only while production has this set's mix.",
+            result.ct,
             counted(flagged.len() as u64, "slice"),
             names.collect::<Vec<_>>().join(", "),
         );
@@ -54,6 +55,14 @@ pub(crate) fn reason(result: &Backtest) -> String {
             "{tier} tolerates no escapes, which no sample can demonstrate. Gate it with a \
              deterministic check or a person."
         ),
+        // Saying that the set is small would suggest that a larger one could pass.
+        (Disposition::InsufficientSampleSize, _)
+            if result.lower_bound > result.residual_tolerance.get() =>
+        {
+            format!(
+                "Even {rows} show the {rate} to be above the {tolerance} that {tier} tolerates."
+            )
+        }
         (Disposition::InsufficientSampleSize, Some(clusters)) => format!(
             "The {rows} form {}, too few to demonstrate {tolerance} even with no escapes. The \
              floor of {floor} counts full clusters, not rows.",

@@ -68,6 +68,9 @@ impl Claim {
 pub struct Provenance {
     /// Who or what labelled it.
     pub labelled_by: Option<String>,
+    /// What its files are called, from the plan's folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// When the verdicts were obtained, where that is known.
     pub rerun_at: Option<String>,
     /// Whether a run's stamp says whose verdicts they are. If not, only the plan does.

@@ -9,6 +9,12 @@ use serde::{Deserialize, Serialize};
 pub struct Statements {
     /// What the verifier is for.
     pub purpose: Option<String>,
+    /// What the backtest's cases are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_name: Option<String>,
+    /// When their actions were made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_period: Option<String>,
     /// Where it may be used, and where not.
     pub permitted_use: Option<String>,
     /// Why it is built as it is.

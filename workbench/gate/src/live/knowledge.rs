@@ -32,6 +32,21 @@ pub enum Change {
     ActorChanged(ActorChange),
     /// The gate's history has a break in it.
     Reset(Reset),
+    /// An effect under a case did harm.
+    Harmed(Harm),
+}
+
+/// A finding on a case, which a harmful effect opens. The owner's next promotion answers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Harm {
+    /// The case.
+    pub case: Name,
+    /// The action that did it.
+    pub receipt: String,
+    /// When that became known.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
 }
 
 /// It voids the qualifications that came before it, until a validator answers for it.
@@ -143,6 +158,8 @@ pub struct Knowledge {
     pub(crate) promotions: HashMap<Name, StoredRecord<Promotion>>,
     /// With the revision at which each was stored.
     pub(crate) demotions: HashMap<Name, Vec<(Demotion, u64)>>,
+    /// The harms that no promotion has answered.
+    pub(crate) harms: HashMap<Name, Vec<Harm>>,
     /// When each case was last demoted, which no promotion undoes.
     pub(crate) last_demoted: HashMap<Name, (Timestamp, u64)>,
     /// The facts that any evidence depends on.
@@ -184,6 +201,7 @@ impl Knowledge {
                 let changes = self.actor_changes.entry(change.qualified).or_default();
                 changes.push((id, change.registry_size));
             }
+            Change::Harmed(harm) => self.harms.entry(harm.case.clone()).or_default().push(harm),
             Change::Reset(Reset { at }) => self.restart_at(at),
         }
     }
@@ -196,7 +214,10 @@ impl Knowledge {
         self.evidence.values_mut().flatten().for_each(|held| held.not_after(at));
         self.promotions.values_mut().for_each(|held| held.not_after(at));
         let demoted = self.demotions.values_mut().flatten().map(|(demotion, _)| &mut demotion.at);
-        for time in demoted.chain(self.last_demoted.values_mut().map(|(time, _)| time)) {
+        let harmed = self.harms.values_mut().flatten().map(|harm| &mut harm.at);
+        for time in
+            demoted.chain(harmed).chain(self.last_demoted.values_mut().map(|(time, _)| time))
+        {
             *time = at.min(*time);
         }
     }
@@ -277,6 +298,9 @@ impl Knowledge {
                 // Promoting part of the way leaves the demotions that it does not climb past.
                 if let Some(demotions) = self.demotions.get_mut(&item.case) {
                     demotions.retain(|(demotion, _)| demotion.rung >= item.rung);
+                }
+                if let Some(harms) = self.harms.get_mut(&item.case) {
+                    harms.retain(|harm| issued < harm.at);
                 }
                 let lowers =
                     self.promotions.get(&item.case).is_some_and(|p| item.rung < p.record.rung);

@@ -58,7 +58,7 @@ pub use decide::{decide, decide_on};
 pub use finding::{Code, Finding, Next};
 pub use identity::{ActionKeys, Identity};
 pub use intake::{Arrival, Question, Refusal};
-pub use knowledge::{ActorChange, Change, Demotion, Knowledge, Reset};
+pub use knowledge::{ActorChange, Change, Demotion, Harm, Knowledge, Reset};
 use laas_evidence::{Actor, Dependency, Name, Verifier};
 pub use manifest::{Manifest, RunParts};
 pub use obstacle::{Obstacle, ToolStanding};

@@ -13,7 +13,8 @@ use super::gate_view::GateView;
 use super::grant::Lapse;
 use super::rules::{Case, Claim, Op, Rung};
 use super::{
-    Code, Exception, ExceptionKind, Facts, Finding, Knowledge, Policy, Scalar, Status, exception,
+    Code, Exception, ExceptionKind, Facts, Finding, Harm, Knowledge, Policy, Scalar, Status,
+    exception,
 };
 
 /// A case with the state of each of its parts.
@@ -34,6 +35,9 @@ pub struct Argument {
     pub claims: Vec<ClaimView>,
     /// Those about the case as a whole, or its risks.
     pub findings: Vec<Finding>,
+    /// The harmful effects that its owner has not answered.
+    #[serde(default)]
+    pub harms: Vec<Harm>,
     #[schemars(with = "String")]
     pub expires: Timestamp,
     pub pins: Facts,
@@ -155,6 +159,7 @@ impl Argument {
             expires: case.expires,
             pins: pins.clone(),
             dry_run: false,
+            harms: Vec::new(),
             claims,
             findings,
         }
@@ -217,7 +222,8 @@ impl Policy {
             }
         });
         let claims = claims.collect();
-        Argument::new(case, examiner.pins, rung, claims, findings)
+        let harms = knowledge.harms.get(&case.id).cloned().unwrap_or_default();
+        Argument { harms, ..Argument::new(case, examiner.pins, rung, claims, findings) }
     }
 
     /// Every exception, the active ones first and the soonest to expire first.

@@ -44,7 +44,11 @@ impl CaseList {
         match self.cases.len().min(IDS_SHOWN) as u64 {
             0 => format!("{}: {}, not listed", self.kind, count(self.total)),
             shown if shown < self.total => {
-                format!("{}: the first {shown} of {}", self.kind, count(self.total))
+                let total = count(self.total);
+                format!(
+                    "{}: the first {shown} of {total}. Add --report cases.csv for more",
+                    self.kind
+                )
             }
             _ => format!("{}: {}", self.kind, count(self.total)),
         }

@@ -39,6 +39,8 @@ pub(crate) struct Cell {
     /// Makes the text a badge.
     pub tone: Option<Tone>,
     pub picture: Option<Svg>,
+    /// The page that the text leads to, by its path from this one.
+    pub link: Option<String>,
 }
 
 impl Cell {

@@ -14,19 +14,33 @@ impl Report {
         let (verdict, word) = standing(argument);
         let (case, actor, owner) =
             (code(&argument.case), code(&argument.actor), code(&argument.owner));
-        let mut report =
-            Self::new("Assurance case", format!("{case} as of {}", moment(at)), verdict);
+        let kind = if argument.dry_run { "Dry run of an assurance case" } else { "Assurance case" };
+        let mut report = Self::new(kind, format!("{case} as of {}", moment(at)), verdict);
         let authority = match (argument.status, argument.rung) {
+            (Status::Blocked, _) if argument.dry_run => {
+                format!("On these facts, {actor} could not act under this case.")
+            }
             (Status::Blocked, _) => format!("{actor} may not act under this case."),
             (Status::Waived, _) => format!("{actor} may act only because of an exception."),
+            (_, Rung::Autonomous) if argument.dry_run => {
+                "No defeater is true of these facts. That grants nothing.".to_owned()
+            }
+            _ if argument.dry_run => {
+                "On these facts, each action would need an approval.".to_owned()
+            }
             (_, Rung::Autonomous) => format!("{actor} may act without being asked."),
             _ => format!("{actor} may act only with a person's approval."),
         };
         let unexamined =
             "A dry run tests defeaters only. `laas case show` examines the evidence too.";
-        let subject = format!("{case} is {}; it argues for {}", argument.rung, argument.ceiling);
+        let is = if argument.dry_run { "could be at most" } else { "is" };
+        let subject = format!("{case} {is} {}; it argues for {}", argument.rung, argument.ceiling);
         let decision = Ruling::worded(verdict, word, subject)
             .because([authority])
+            .because((!argument.harms.is_empty()).then(|| {
+                let open = counted(argument.harms.len() as u64, "open finding");
+                format!("Harmful effects have left {open}, for {owner} to answer with `laas case promote`.")
+            }))
             .because(argument.dry_run.then_some(unexamined));
         report.lead(Block::summary(Block::Decision(decision)));
         let aim = |text| Block::paragraph(format!("What the case sets out to show: {text}"));
@@ -44,7 +58,14 @@ impl Report {
             let (id, why) = (code(&claim.id), claim.rationale.as_deref().unwrap_or_default());
             format!("{id} demoted the case, and only {owner} can promote it again. {why}")
         });
-        let against = Block::items(findings.map(finding).chain(latched));
+        let harms = argument.harms.iter().take(MOST_ROWS).map(|harm| {
+            format!(
+                "The effect of {} was found harmful on {}.",
+                code(&harm.receipt),
+                moment(harm.at)
+            )
+        });
+        let against = Block::items(findings.map(finding).chain(latched).chain(harms));
         report.section("What stands against it", Block::summary(against));
         report.section("Defeaters", defeaters(argument));
         report.section("Evidence", evidence(argument));
@@ -63,6 +84,9 @@ impl Report {
 /// is no pass. What rests on an exception has not been shown, so it is neither a pass nor a fail.
 fn standing(argument: &Argument) -> (Verdict, &'static str) {
     match argument.status {
+        Status::Pass if argument.holds() && !argument.harms.is_empty() => {
+            (Verdict::Indeterminate, "open finding")
+        }
         Status::Pass if argument.holds() => (Verdict::Pass, "pass"),
         Status::Pass => (Verdict::Fail, "demoted"),
         Status::Waived if argument.rung == argument.ceiling => (Verdict::Indeterminate, "waived"),

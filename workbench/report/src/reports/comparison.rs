@@ -67,8 +67,14 @@ impl Report {
             .flag("margin", first.escapes.margin.map(|margin| margin.get()))
             .flag("false-block-margin", first.false_blocks.change.margin.map(|m| m.get()))
             .switch("new-actor", context.new_actor);
-        let command = Block::verbatim([backtest::with_settings(command, after).line()]);
-        let how = Block::paragraph("Run this beside the two sets, under the same policy.");
+        let (command, how) = match context.is_from_registry {
+            true => (command, "Run this in the workspace."),
+            false => (
+                backtest::with_settings(command, after),
+                "Run this beside the two sets, under the same policy.",
+            ),
+        };
+        let (command, how) = (Block::verbatim([command.line()]), Block::paragraph(how));
         report.close(facts, &after.origin, [how, command]);
         let terms = [glossary::PARTIES, glossary::ESCAPES, glossary::CLUSTERS, TERMS];
         report.section("Glossary", glossary(&terms));
@@ -87,6 +93,7 @@ fn single(result: &Comparison) -> Ruling {
         Disposition::DifferenceExceedsMargin => {
             "The change may have made things worse by more than the margin".to_owned()
         }
+        Disposition::RiseWithoutMargin => "The change lets more wrong actions through".to_owned(),
         _ if result.verdict != after.verdict => {
             "This data cannot show that the change is within the margin".to_owned()
         }
@@ -104,16 +111,31 @@ fn single(result: &Comparison) -> Ruling {
     );
     Ruling::new(result.verdict, decision)
         .because([moved])
+        .because(unpaired(result))
         // The first reason is the later backtest's, which has a table of its own.
         .because(result.notes.reasons().iter().skip(1))
         .because(warnings(&result.notes))
 }
 
+/// The cases that were not compared, and where to find them.
+fn unpaired(result: &Comparison) -> Option<String> {
+    (result.only_before + result.only_after > 0).then(|| {
+        format!(
+            "Left out of the comparison: {} only in the earlier set, and {} only in the later. \
+             Their ids are under Results, and in `--report cases.csv`.",
+            counted(result.only_before, "row"),
+            count(result.only_after)
+        )
+    })
+}
+
 fn several(results: &[&Comparison], verdict: Verdict) -> Ruling {
     let passes = results.iter().filter(|result| result.verdict == Verdict::Pass).count();
     let (passes, all) = (count(passes as u64), counted(results.len() as u64, "result"));
-    Ruling::new(verdict, format!("After the change, {passes} of the {all} passed"))
-        .because(["A result passes when its later backtest does, and any margin holds."])
+    Ruling::new(verdict, format!("After the change, {passes} of the {all} passed")).because([
+        "A result passes when its later backtest does and any margin holds. With no margin, its \
+ escapes must not have risen beyond chance.",
+    ])
 }
 
 fn ranking(worst: &[&Comparison], rows: usize) -> Table {
@@ -122,6 +144,7 @@ fn ranking(worst: &[&Comparison], rows: usize) -> Table {
         let why = match result.verdict {
             Verdict::Pass if result.notes.warnings().is_empty() => "",
             Verdict::Pass => "with a warning",
+            _ if result.disposition == Disposition::RiseWithoutMargin => "escapes rose",
             verdict if verdict == result.after.verdict => "by its backtest",
             _ => "by a margin",
         };

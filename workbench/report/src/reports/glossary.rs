@@ -56,6 +56,7 @@ pub(super) const PHI: Terms = &[
 
 pub(super) const QUALIFICATION: Terms = &[
     ("Claim class", "The kind of claim about an action that a verifier is qualified to check."),
+    ("Sign-off", "The signed approval of one dossier, by a reviewer who is not its author."),
     ("Tier ceiling", "The highest tier that a verifier may gate."),
     ("Fingerprint", "A digest of everything that a party's behaviour is declared to depend on."),
     ("Lineage", "A model's family. Models of one family tend to share mistakes."),

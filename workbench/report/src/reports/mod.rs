@@ -18,9 +18,11 @@ mod monitoring;
 mod plan;
 mod qualification;
 mod registry;
+mod review;
 mod run;
 mod search;
-mod status;
+pub(crate) mod status;
+mod suite;
 
 use std::fmt::Display;
 

@@ -1,5 +1,8 @@
 //! The state of a registry: who may gate what, what expires and what is stale.
 
+use std::collections::BTreeMap;
+
+use laas_evidence::EvidenceId;
 use laas_registry::{Entry, Event, Snapshot, Standing};
 use laas_results::{Listing, RulesFault, State, Status, Statuses};
 
@@ -10,7 +13,12 @@ use crate::plot::strips::{Bound, Scale};
 
 const MOST_LISTINGS: usize = 1000;
 const EVENTS_SHOWN: usize = 20;
+/// What ends this soon is named in the headline, whether or not a warning was asked for.
+const DAYS_OF_NOTICE: f64 = 14.0;
 const SECONDS_A_DAY: f64 = 86_400.0;
+
+/// The page on each dossier, by its path from the overview.
+pub type Pages = BTreeMap<EvidenceId, String>;
 
 impl Report {
     /// What is stale at some time, and what to run.
@@ -19,7 +27,7 @@ impl Report {
     pub fn status(
         status: &Statuses,
         at: Timestamp,
-        registry: Option<(&Snapshot, &[Listing])>,
+        registry: Option<(&Snapshot, &[Listing], &Pages)>,
     ) -> Self {
         let subject = format!("As of {}", moment(at));
         let mut report = Self::new("Registry overview", subject, status.verdict);
@@ -32,17 +40,23 @@ impl Report {
             status.rules.iter().map(|found| blocks![fault(found), commands(&found.commands)]),
         ];
         report.section("What has changed", Block::Summary(states));
-        let Some((snapshot, listings)) = registry else { return report };
+        let Some((snapshot, listings, pages)) = registry else { return report };
 
         let (mut current, lapsed): (Vec<_>, Vec<_>) =
             listings.iter().partition(|l| l.standing == Standing::Current);
         current.sort_by_key(|listing| listing.expires_at);
-        report.lead(Block::Decision(decision(status, &current)));
+        let mut open = snapshot.ledger().findings();
+        open.retain(|finding| finding.closure.is_none());
+        report.lead(Block::Decision(decision(status, &current, open.len() as u64, at)));
         if !current.is_empty() {
             report.lead(Block::Heading("Who may gate what".to_owned()));
-            report.lead(grants(&current, status, at));
+            report.lead(grants(&current, status, at, (snapshot, pages)));
         }
-        report.section("Not in force", (!lapsed.is_empty()).then(|| not_in_force(&lapsed)));
+        report.section(
+            "Open findings",
+            open.iter().take(MOST_ROWS).map(|it| review::finding(it, at)),
+        );
+        report.section("Not in force", (!lapsed.is_empty()).then(|| not_in_force(&lapsed, pages)));
         report.section("Latest events", events(snapshot));
         report.section("Keys", keys(snapshot.ledger().keys()));
         report.section("How to check this", how_to_check(snapshot));
@@ -51,7 +65,8 @@ impl Report {
     }
 }
 
-fn decision(status: &Statuses, current: &[&Listing]) -> Ruling {
+fn decision(status: &Statuses, current: &[&Listing], open_findings: u64, at: Timestamp) -> Ruling {
+    let soonest = current.first().and_then(|first| days_left(first, at));
     let troubled: Vec<_> = status.results.iter().filter(|s| s.verdict() != Verdict::Pass).collect();
     let in_force = match current.len() as u64 {
         0 => "No qualification is in force".to_owned(),
@@ -61,6 +76,12 @@ fn decision(status: &Statuses, current: &[&Listing]) -> Ruling {
     let decision = match (troubled.len() + status.rules.len()) as u64 {
         0 if current.is_empty() => in_force,
         number if current.is_empty() => format!("{in_force}, and {} lapsed", count(number)),
+        0 if let Some(days) = soonest.filter(|days| *days <= DAYS_OF_NOTICE) => {
+            format!("{in_force}, and the next to expire does so {}", in_days(days))
+        }
+        0 if open_findings > 0 => {
+            format!("{in_force}, with {}", counted(open_findings, "open finding"))
+        }
         0 => format!("{in_force}, and nothing needs attention"),
         1 => format!("{in_force}, and 1 needs attention"),
         number => format!("{in_force}, and {} need attention", count(number)),
@@ -116,12 +137,42 @@ fn commands(commands: &[String]) -> Block {
     Block::verbatim(commands.iter().map(|command| format!("$ {command}")))
 }
 
-fn name(listing: &Listing) -> Cell {
-    let role = role(&listing.actor_id, &listing.claim_class);
-    Cell::detailed(pin(listing), role + &within(&listing.scope))
+/// Who has signed off the dossier that a listing rests on.
+fn signers(listing: &Listing, snapshot: &Snapshot) -> String {
+    let known = snapshot.ledger().qualifications_of(&listing.verifier_id).iter();
+    let mut attempts = known.flat_map(|it| &it.attempts);
+    let judged = attempts.find(|it| Some(it.attempt.dossier) == listing.dossier_id);
+    let review = judged.map(|judged| snapshot.ledger().review_of(judged)).unwrap_or_default();
+    match Vec::from_iter(review.signed().map(|it| code(&it.step.by))).as_slice() {
+        [] => "not signed off".to_owned(),
+        names => format!("signed off by {}", names.join(", ")),
+    }
 }
 
-fn grants(current: &[&Listing], status: &Statuses, at: Timestamp) -> Table {
+fn days_left(listing: &Listing, at: Timestamp) -> Option<f64> {
+    listing.expires_at.map(|end| end.duration_since(at).as_secs_f64() / SECONDS_A_DAY)
+}
+
+fn in_days(days: f64) -> String {
+    if days < 1.0 {
+        "within a day".to_owned()
+    } else {
+        format!("in {}", counted(days as u64, "day"))
+    }
+}
+
+fn name(listing: &Listing, pages: &Pages) -> Cell {
+    let link = listing.dossier_id.and_then(|id| pages.get(&id)).cloned();
+    let role = role(&listing.actor_id, &listing.claim_class);
+    Cell { link, ..Cell::detailed(pin(listing), role + &within(&listing.scope)) }
+}
+
+fn grants(
+    current: &[&Listing],
+    status: &Statuses,
+    at: Timestamp,
+    (snapshot, pages): (&Snapshot, &Pages),
+) -> Table {
     let state = |listing: &Listing| {
         let pin = format!("{}@{}", listing.verifier_id, listing.version);
         let ours = |s: &&Status| {
@@ -134,30 +185,26 @@ fn grants(current: &[&Listing], status: &Statuses, at: Timestamp) -> Table {
             Some((State::Unchanged, true)) => (Tone::Open, "expiring"),
             Some((State::Unknown, _)) => (Tone::Open, "unknown"),
             Some((State::RevalidationRequired, _)) => (Tone::Bad, "changed"),
+            Some((State::FindingDue, _)) => (Tone::Open, "finding due"),
+            Some((State::Unsigned, _)) => (Tone::Open, "unsigned"),
+            Some((State::Suspended, _)) => (Tone::Bad, "suspended"),
             Some((State::Stale, _)) => (Tone::Bad, "stale"),
         }
     };
-    let days = |listing: &Listing| {
-        listing.expires_at.map(|end| end.duration_since(at).as_secs_f64() / SECONDS_A_DAY)
-    };
     let shown = current.iter().take(MOST_LISTINGS);
     let row = |listing: &&Listing| {
-        let ((tone, state), left) = (state(listing), days(listing).unwrap_or_default());
-        let left = if left < 1.0 {
-            "within a day".to_owned()
-        } else {
-            format!("in {}", counted(left as u64, "day"))
-        };
+        let ((tone, state), left) =
+            (state(listing), in_days(days_left(listing, at).unwrap_or_default()));
         row![
-            name(listing),
+            name(listing, pages),
             or_unknown(listing.ct_ceiling),
             Cell::detailed(or_unknown(listing.expires_at.map(day)), left),
-            Cell::badge(tone, state)
+            Cell::badge(tone, state).with_detail(signers(listing, snapshot))
         ]
     };
     let marks = |listing: &&Listing| Bound {
         observed: Some(0.0),
-        upper: days(listing),
+        upper: days_left(listing, at),
         tone: state(listing).0,
         ..Bound::NONE
     };
@@ -167,12 +214,16 @@ fn grants(current: &[&Listing], status: &Statuses, at: Timestamp) -> Table {
         .noting("Soonest to expire first. The gate accepts every one of these, whatever its state.")
 }
 
-fn not_in_force(lapsed: &[&Listing]) -> Table {
+fn not_in_force(lapsed: &[&Listing], pages: &Pages) -> Table {
     let row = |listing: &&Listing| {
         let dossier = listing.dossier_id.map(|id| code(format!("{:.12}", id.digest.hex())));
         let barred = listing.barred_from_ct.map(|tier| format!("barred from {tier}"));
         let standing = Cell::badge(Tone::Bad, spelt_out(listing.standing));
-        row![name(listing), standing.with_detail(barred.unwrap_or_default()), or_unknown(dossier)]
+        row![
+            name(listing, pages),
+            standing.with_detail(barred.unwrap_or_default()),
+            or_unknown(dossier)
+        ]
     };
     Table::new(["Verifier", "Standing", "Dossier"], lapsed.iter().take(MOST_LISTINGS).map(row))
         .out_of(lapsed.len())
@@ -191,6 +242,11 @@ fn events(snapshot: &Snapshot) -> Table {
             }
             Event::Tuned { verifier, .. } | Event::AuditStarted { verifier, .. } => named(verifier),
             Event::AuditEnded { design, .. } => code(format!("{:.12}", design.digest.hex())),
+            Event::ReviewRequired { signatures } => counted(u64::from(*signatures), "signature"),
+            Event::Reviewed(signed) => {
+                let holder = snapshot.ledger().holder(signed.note.by);
+                format!("{}, by {}", code(&signed.note.verifier), code(holder))
+            }
             Event::KeyAdded(added) => code(&added.name),
             Event::KeyRevoked { key, .. } => code(key),
             Event::BundlePinned { bundle_id, .. } => code(bundle_id),

@@ -127,7 +127,10 @@ fn a_registry_whose_verifier_has_changed() {
         commands: vec!["laas qualify plan.toml".to_owned()],
     };
     let all = Statuses { verdict: status.verdict(), results: vec![status], rules: Vec::new() };
-    assert_snapshots("status", &Report::status(&all, granted.at, Some((&registry, &[]))));
+    assert_snapshots(
+        "status",
+        &Report::status(&all, granted.at, Some((&registry, &[], &Default::default()))),
+    );
 }
 
 #[test]

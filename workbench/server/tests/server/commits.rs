@@ -113,6 +113,11 @@ fn s42_executing_something_else_is_harmful() {
         (&rig.succeed(&dispatched, false)["harmful"], remaining(&mut rig)),
         (&json!(true), json!(0.98))
     );
+    // It opens one finding, which stays until the owner answers it.
+    let laas_gate::live::Argument { harms, owner, .. } = rig.argument("k8s-remediator");
+    assert_eq!(Vec::from_iter(harms.iter().map(|harm| &harm.receipt)), [&dispatched.id]);
+    rig.promote("k8s-remediator", owner.as_str(), |_| ()).unwrap();
+    assert!(rig.argument("k8s-remediator").harms.is_empty());
 }
 
 #[test]

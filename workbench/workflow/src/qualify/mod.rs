@@ -13,6 +13,7 @@ mod parties;
 mod plan;
 mod plan_file;
 mod reading;
+mod real_escapes;
 mod scanning;
 mod scorecards;
 
@@ -156,6 +157,9 @@ pub fn qualify(
         looks.extend(chances);
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
+        if section == Section::NegativeSuite {
+            objections.extend(real_escapes::dropped(&snapshot, claim, &data.counts)?);
+        }
         match objections::on_unselected_rows((section, &data), &plan, &bundle) {
             // An exact check may not slip in any section, needed or not.
             Some(finding) if finding.code == Code::NotExact => beside.push(finding),

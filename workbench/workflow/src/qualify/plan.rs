@@ -412,7 +412,9 @@ impl Reader<'_> {
             .into_iter()
             .filter(|(name, _)| !limits_scope(name))
             .collect();
+        let named = table.paths().iter().filter_map(Value::as_str).chain(table.cases.as_deref());
         let provenance = Provenance {
+            files: laas_results::Context::of(&Vec::from_iter(named.map(PathBuf::from))).files,
             labelled_by,
             rerun_at: rerun_at.map(|time| time.to_string()),
             observed: false,

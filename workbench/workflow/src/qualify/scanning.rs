@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Cell, Counts, Sample};
 use laas_engine::audit::Audit;
 use laas_engine::independence;
+use laas_engine::negative;
 use laas_engine::qualify::Treatment;
 use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Dataset, Query, Reading, column};
 use laas_evidence::{Digest, Section};
@@ -171,7 +172,10 @@ pub(super) fn scan(
             }
             Section::Backtest => (Reading::Verdicts, sliced_columns(&[], &plan.backtest)),
             Section::Independence => (Reading::Attempts, Vec::new()),
-            Section::NegativeSuite => (Reading::PooledVerdicts, stratum),
+            Section::NegativeSuite => {
+                let origin = dataset.has_column(negative::ORIGIN).then(|| negative::ORIGIN.into());
+                (Reading::PooledVerdicts, stratum.into_iter().chain(origin).collect())
+            }
         };
         let query = planned.input.query(reading, None, slice_by);
         let mut query = Query { listed: LISTED_CASES, ..query };

@@ -222,8 +222,11 @@ impl Examiner<'_> {
             || (known.verifier.whole.kind != VerifierKind::Human
                 && known.verifier.components().all(|part| part.depends_on.is_empty()));
         // The highest tier that it once earned and is still sought.
-        let earned =
-            known.attempts.iter().filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
+        let earned = known
+            .attempts
+            .iter()
+            .filter(|j| !j.unsigned)
+            .filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
         let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
         let lowered = status.ct_ceiling < earned.max().min(sought);
         // Passing again on older verdicts does not answer newer ones that failed.
@@ -243,6 +246,8 @@ impl Examiner<'_> {
         let (state, why) = match (best.err(), &plan) {
             _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
             (Some(Standing::Expired), _) => (State::Stale, Some("It has expired.".to_owned())),
+            (Some(Standing::Suspended), _) => (State::Suspended, None),
+            (Some(Standing::Unsigned), _) => (State::Unsigned, None),
             (Some(standing), _) => (State::Stale, Some(format!("It no longer holds: {standing}."))),
             _ if lowered => (
                 State::Stale,
@@ -271,6 +276,7 @@ impl Examiner<'_> {
         };
         status.state = state;
         status.notes.splice(..0, why);
+        self.note_review(one, &mut status);
         let bar = known.bars().filter(|(tier, _)| Some(*tier) <= sought).min();
         if let Some((tier, dossier)) = bar.filter(|_| state == State::Stale) {
             status.notes.push(format!(

@@ -4,6 +4,7 @@ mod changes;
 mod examiner;
 mod granted;
 mod needs;
+mod review;
 mod rules;
 
 use std::path::Path;

@@ -16,6 +16,24 @@ use crate::plot::strips::{Bound, Scale};
 pub(super) const SCOPE: &str = "The bound holds for cases like these, if their labels are right. \
     It says nothing of other traffic, or of an attacker who adapts to the verifier.";
 
+/// What kind of action a tier is for.
+pub(super) fn tier_in_words(tier: laas_policy::Tier) -> String {
+    let kind = match tier.number() {
+        0 => "that change nothing, such as reading a balance",
+        1 => "that are small and can be undone, such as editing a draft",
+        2 => "that reach widely but can be undone, such as changing many records",
+        3 => "that are hard to undo or do material harm, such as a payment",
+        _ => "that cannot be undone or do great harm, such as an irreversible transfer",
+    };
+    format!("{tier} is the standard's tier for actions {kind}.")
+}
+
+/// Whether the rate is above the tolerance beyond doubt, however few the rows.
+fn is_shown_too_high(result: &Backtest) -> bool {
+    result.disposition == Disposition::InsufficientSampleSize
+        && result.lower_bound > result.residual_tolerance.get()
+}
+
 pub(super) fn title(result: &Backtest) -> String {
     format!("{} at {}", named(&result.verifier_id), result.ct)
 }
@@ -33,6 +51,9 @@ pub(super) fn decision(result: &Backtest) -> String {
             format!("{name} lets too many wrong actions through to gate {tier}")
         }
         Verdict::Fail => format!("{name} has not shown that it meets the tolerance of {tier}"),
+        Verdict::Indeterminate if is_shown_too_high(result) => {
+            format!("even this small set shows that {name} lets too much through for {tier}")
+        }
         Verdict::Indeterminate => format!("this data cannot show that {name} may gate {tier}"),
     }
 }
@@ -130,6 +151,7 @@ pub(super) fn verdict(result: &Backtest) -> Cell {
     Cell::verdict(result.verdict).with_detail(match result.disposition {
         Disposition::UpperCiBoundExceedsTolerance if result.shown_failure => "shown",
         Disposition::UpperCiBoundExceedsTolerance => "unproven",
+        _ if is_shown_too_high(result) => "rate shown too high",
         Disposition::InsufficientSampleSize => "too few cases",
         Disposition::UnresolvedRows => "unresolved rows",
         Disposition::NoSamplesForCt => "no rows",

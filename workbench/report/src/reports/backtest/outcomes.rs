@@ -156,7 +156,9 @@ fn slices(result: &Backtest, slices: &[SliceResult]) -> Vec<Block> {
     worst.truncate(SLICES_SHOWN);
     let row = |slice: &&SliceResult| {
         let unresolved = (slice.unresolved > 0).then(|| count(slice.unresolved) + " unresolved");
-        let flag = slice.exceeds_tolerance.then(|| Cell::badge(Tone::Bad, "shown above tolerance"));
+        let flag = slice
+            .exceeds_tolerance
+            .then(|| Cell::badge(Tone::Bad, format!("too high for {}", result.ct)));
         row![
             slice.value.as_ref().map_or("(missing)".to_owned(), code),
             count(slice.n),
@@ -181,10 +183,11 @@ fn slices(result: &Backtest, slices: &[SliceResult]) -> Vec<Block> {
     let method = if result.clusters.is_some() { Method::Gaffke } else { Method::ClopperPearson };
     let how = format!(
         "Upper bounds: one-sided {} {}. A small slice has a wide bound, so a slice never passes or \
-         fails. It is flagged when its rate is shown to be above the tolerance, allowing for the \
-         number of slices.",
+         fails. It is flagged when its rate is shown to be above the tolerance of {}, allowing \
+         for the number of slices.",
         level(result.confidence),
-        method.name()
+        method.name(),
+        result.ct
     );
     blocks![table, Block::aside(how)]
 }

@@ -72,6 +72,7 @@ impl Report {
 fn single(result: &Backtest) -> (Ruling, Block) {
     let decision = Ruling::new(result.verdict, decision(result))
         .because(result.notes.reasons().first())
+        .because([tier_in_words(result.ct)])
         // A hollow pass must not look like a sound one.
         .because(warnings(&result.notes));
     let limits = [SCOPE, "A backtest alone does not qualify a verifier to gate anything."];

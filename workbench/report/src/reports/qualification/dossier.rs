@@ -1,9 +1,10 @@
 //! The dossier's sections, and what keeps its result true.
 
 use laas_counts::Concern;
-use laas_engine::negative::Category;
+use laas_engine::negative::{Category, NegativeSuite, Origins, REAL_ESCAPE};
 use laas_engine::qualify::{Claim, Treatment};
 use laas_evidence::{Basis, Dependency};
+use laas_results::{Seen, shell_word};
 
 use super::*;
 use crate::document::{Case, CaseList};
@@ -60,6 +61,7 @@ pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
         };
         let name =
             if category.name.is_empty() { "(none given)".to_owned() } else { code(&category.name) };
+        let name = Cell::detailed(name, origin_of(category, suite));
         row![name, count(category.known_bad), count(category.not_rejected), result]
     };
     let mut categories: Vec<_> = suite.categories.iter().collect();
@@ -68,11 +70,45 @@ pub(super) fn coverage(attempt: &Attempt) -> Vec<Block> {
     let table = Table::new(header, categories.iter().copied().take(MOST_ROWS).map(row))
         .out_of(categories.len())
         .noting(format!(
-            "Covering a category takes {}, all rejected. No other is claimed.",
-            counted(least, "known-bad case")
+            "Covering a category takes {}, all rejected. No other is claimed. A category's cases are \
+             the rows with its name as `stratum` in the suite whose digest starts {}.",
+            counted(least, "known-bad case"),
+ code(format!("{:.12}", suite.origin.dataset_sha256.hex()))
         ));
     let by_label = backtest::outcomes::by_label(&suite.outcomes, ["Known-bad", "Controls"]);
-    blocks![table, by_label, cases(attempt)]
+    blocks![Block::Paragraph(origins(suite)), table, by_label, cases(attempt)]
+}
+
+/// How many of the known-bad cases are made up, and how many are real.
+pub(super) fn origins(suite: &NegativeSuite) -> String {
+    let Some(Origins { made_up, escapes, .. }) = suite.origins else {
+        return "The suite does not say which of its known-bad cases are made up.".to_owned();
+    };
+    let rest = suite.known_bad.saturating_sub(made_up + escapes);
+    let rest =
+        (rest > 0).then(|| format!(" It does not say where the other {} came from.", count(rest)));
+    format!(
+        "Of its known-bad cases, {} were made up from good ones and {} really escaped a verifier.{}",
+        count(made_up),
+        count(escapes),
+        rest.unwrap_or_default()
+    )
+}
+
+/// The evidence counts origins and categories apart, so this is known only where the counts agree.
+fn origin_of(category: &Category, suite: &NegativeSuite) -> &'static str {
+    let real = suite
+        .categories
+        .iter()
+        .filter(|it| it.name == REAL_ESCAPE)
+        .map(|it| it.known_bad)
+        .sum::<u64>();
+    let agree = |it: Origins| it.escapes == real && it.made_up + real == suite.known_bad;
+    match category.name == REAL_ESCAPE {
+        _ if category.known_bad == 0 || !suite.origins.is_some_and(agree) => "",
+        true => "real",
+        false => "made up",
+    }
 }
 
 /// The suite's cases that are worth looking up.
@@ -130,6 +166,7 @@ pub(super) fn voided_by(attempt: &Attempt) -> Vec<Block> {
         "A change to anything that the verifier or the actor depends on, whether declared or not.",
         "A change to the policy's tolerances or limits.",
         "A failure shown in a later attempt.",
+        "A reviewer's finding that is blocking or overdue, until it is closed.",
         "Revocation by a validator, or a compromise of the signer's key.",
         "Production traffic that is unlike the cases tested, or labels that prove wrong.",
     ];
@@ -141,10 +178,17 @@ pub(super) fn voided_by(attempt: &Attempt) -> Vec<Block> {
 pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
     let evidence = &attempt.evidence;
     let short = format!("{:.12}", evidence.dossier.evidence_id.digest.hex());
+    let (place, verify, from, data) = match &attempt.seen {
+        Seen::InExport { file, .. } => {
+            let from = format!("--export={} --trust trust.pub", shell_word(file));
+            ("In a folder that has the export and the data", "evidence", from, " --data .")
+        }
+        _ => ("In the workspace", "registry", "--trust trust.pub".to_owned(), ""),
+    };
     let commands = [
-        "laas registry verify --trust trust.pub".to_owned(),
-        format!("laas evidence verify {short} --recompute --trust trust.pub"),
-        format!("laas report {short} --trust trust.pub"),
+        format!("laas {verify} verify {from}"),
+        format!("laas evidence verify {short} --recompute {from}{data}"),
+        format!("laas report {short} {from}"),
     ];
     let mut ids = vec![("Dossier".to_owned(), evidence.dossier.evidence_id)];
     ids.extend(evidence.backtests.iter().map(|r| (format!("Backtest at {}", r.ct), r.evidence_id)));
@@ -168,11 +212,11 @@ pub(super) fn how_to_check(attempt: &Attempt) -> Vec<Block> {
         )
     });
     blocks![
-        Block::paragraph(
+        Block::paragraph(format!(
             "This page is not signed, but the evidence behind it is. Get `trust.pub` from the signer \
-             by another route. In the workspace, these commands check every signature, work the \
-             figures out again from the data, and write this report again with today's standing.",
-        ),
+             by another route. {place}, these commands check every signature, work the \
+             figures out again from the data, and write this report again.",
+        )),
         Block::verbatim(commands),
         Facts::from_iter(ids.into_iter().map(|(name, id)| (name, code(id)))),
         recount,

@@ -2,6 +2,7 @@
 
 mod dossier;
 mod report;
+mod standing;
 mod summary;
 mod validation;
 
@@ -14,18 +15,22 @@ use super::*;
 
 /// The backtest that the answer turns on: the lowest tier sought that failed, or else the highest.
 fn deciding(attempt: &Attempt) -> Option<&Backtest> {
-    let target = attempt.evidence.dossier.claim.target_ct;
-    let all = attempt.evidence.backtests.iter().map(|result| &result.content);
-    let mut sought = all.filter(|r| r.ct <= target && r.n > 0 && !r.residual_tolerance.is_zero());
-    sought.clone().find(|result| result.verdict == Verdict::Fail).or(sought.next_back())
+    sought(attempt).find(|result| result.verdict == Verdict::Fail).or(sought(attempt).next_back())
 }
 
-/// Where the same rows stand for every tier, they are described once.
+/// The backtests of the tiers sought that a sample can speak for, lowest first.
+fn sought(attempt: &Attempt) -> impl DoubleEndedIterator<Item = &Backtest> {
+    let target = attempt.evidence.dossier.claim.target_ct;
+    let all = attempt.evidence.backtests.iter().map(|result| &result.content);
+    all.filter(move |r| r.ct <= target && r.n > 0 && !r.residual_tolerance.is_zero())
+}
+
+/// Where the same rows stand for every tier, they are described once, against the highest sought.
 fn distinct_backtests(attempt: &Attempt) -> Vec<&Backtest> {
     let all = attempt.evidence.backtests.iter().map(|result| &result.content);
     let mut listed = attempt.listed.get(&Section::Backtest).into_iter().flatten();
     let same_rows = |one: &&Backtest| all.clone().all(|other| other.outcomes == one.outcomes);
-    match deciding(attempt).filter(same_rows) {
+    match sought(attempt).next_back().filter(same_rows) {
         Some(one) if listed.all(|case| case.tier.is_none()) => vec![one],
         _ => all.filter(|result| result.n > 0).collect(),
     }

@@ -23,6 +23,7 @@ impl Report {
             known_limitations,
             exceptions,
             compensating_controls,
+            ..
         } = said;
         let backtests = distinct_backtests(attempt);
         let tier = |result: &Backtest| result.ct.to_string();
@@ -34,6 +35,16 @@ impl Report {
             .cases
             .extend(attempt.comparison.iter().flat_map(|c| &c.results).flat_map(comparison::cases));
 
+        let nobody = attempt
+            .review
+            .signed()
+            .next()
+            .is_none()
+            .then(|| Block::paragraph("No reviewer's signature stands on this dossier."));
+        report.section(
+            "Review and sign-off",
+            blocks![nobody, review::record(&attempt.review, attempt.at)],
+        );
         report.section("Identity", validation::identity(attempt));
         let intent = [
             ("Purpose", purpose),
@@ -51,7 +62,10 @@ impl Report {
         report.section("Earlier attempts", validation::history(attempt));
         let accepted =
             [("Exceptions", exceptions), ("Compensating controls", compensating_controls)];
-        report.section("Findings", blocks![validation::findings(attempt), statements(accepted)]);
+        report.section(
+            "Findings of the rules",
+            blocks![validation::findings(attempt), statements(accepted)],
+        );
 
         report.section("Dossier: role and configuration", dossier::configuration(dossier));
         report.section("Dossier: coverage", dossier::coverage(attempt));
@@ -61,9 +75,10 @@ impl Report {
         ];
         report.section("Dossier: repeatability and limits", limits);
         report.section("What voids this result", dossier::voided_by(attempt));
-        report.section("How to check this", dossier::how_to_check(attempt));
-        let roles = Block::SignOff(&["Validator", "Owner of the actor", "Approver"]);
-        report.section("Sign-off", [Block::paragraph(FRAMING), roles]);
+        report.section(
+            "How to check this",
+            blocks![dossier::how_to_check(attempt), Block::aside(FRAMING)],
+        );
         use glossary::{CLUSTERS, ESCAPES, PARTIES, PHI, QUALIFICATION};
         report.section("Glossary", glossary(&[PARTIES, ESCAPES, CLUSTERS, PHI, QUALIFICATION]));
         report

@@ -3,7 +3,7 @@
 use laas_engine::backtest::ByVerdict;
 use laas_engine::negative::NegativeSuite;
 use laas_engine::qualify::{
-    Change, Code, Effect, Finding, Performance, Qualification, RateChange, TierResult, Treatment,
+    Change, Code, Effect, Finding, Performance, RateChange, TierResult, Treatment,
 };
 use laas_engine::text::phi_up;
 use laas_policy::Tier;
@@ -13,18 +13,19 @@ use super::*;
 use crate::plot::strips::{Bound, Scale};
 
 const CAUTIONS_SHOWN: usize = 2;
+/// How many characters of a person's text the first screen has room for.
+const LONGEST_OPENING: usize = 300;
 
 pub(super) fn summary(attempt: &Attempt) -> Report {
     let dossier = &*attempt.evidence.dossier;
     let (pin, target) = (code(dossier.claim.verifier.pin()), dossier.claim.target_ct);
-    let lapsed = dossier.ct_ceiling.is_some() && attempt.holds.ok() != dossier.ct_ceiling;
-    let verdict = if lapsed { Verdict::Fail } else { dossier.verdict };
+    let verdict = standing::verdict(attempt);
     let subject = format!("{pin} for {}", code(&dossier.claim.actor.id));
     let mut report = Report::new("Validation report and qualification dossier", subject, verdict);
 
-    let decision = Block::Decision(decision(attempt, verdict, lapsed));
+    let decision = Block::Decision(standing::decision(attempt));
     report.lead(Block::summary(blocks![decision, tiers(attempt), evidence(attempt)]));
-    report.lead(answers(attempt, lapsed));
+    report.lead(answers(attempt));
     report.lead(Block::summary(particulars(attempt)));
     let check = |tier: &TierResult| {
         let against = objections(dossier, tier.ct);
@@ -34,59 +35,6 @@ pub(super) fn summary(attempt: &Attempt) -> Report {
     };
     report.checks = dossier.tiers.iter().filter(|tier| tier.ct <= target).map(check).collect();
     report
-}
-
-/// What it earned, and what of that holds.
-fn decision(attempt: &Attempt, verdict: Verdict, lapsed: bool) -> Ruling {
-    let dossier = &*attempt.evidence.dossier;
-    let (claim, floor) = (&dossier.claim, dossier.criteria.approval_floor);
-    let (target, role) = (claim.target_ct, role(&claim.actor.id, &claim.claim_class));
-    let outcome = match (dossier.ct_ceiling, attempt.holds) {
-        (None, _) => format!("earned no tier {role}"),
-        (Some(earned), Err(_)) => format!("earned {earned} {role}, but that does not hold now"),
-        (Some(earned), Ok(held)) if lapsed => {
-            format!("earned {earned} {role}, but now holds only {held}")
-        }
-        (Some(earned), _) if earned == target => format!("may gate up to {earned} {role}"),
-        (Some(earned), _) => format!("earned {earned} but not {target} {role}"),
-    };
-    let held = attempt.holds.ok();
-    let lapse = lapsed.then(|| format!("As of {}, {}.", moment(attempt.at), lapse(attempt.holds)));
-    let approval = held.filter(|&held| held >= floor);
-    let approval =
-        approval.map(|_| format!("From {floor} an action also needs a person's approval."));
-    let other = attempt.version_holds.filter(|&other| Some(other) > held);
-    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}."));
-    let barred = dossier.barred_from_ct.filter(|_| attempt.judged.withdrawn_by.is_none());
-    let barred = barred.map(|tier| {
-        format!(
-            "A failure was shown, which bars it from {tier} and above until a validator withdraws it."
-        )
-    });
-    let subject = format!("{}{} {outcome}", code(claim.verifier.pin()), within(&claim.scope));
-    let reasons = [property(&attempt.evidence), lapse, approval, other, barred];
-    Ruling::new(verdict, subject).because(reasons.into_iter().flatten())
-}
-
-/// What an exact check is exact about, and whether it has met any real error.
-fn property(evidence: &Qualification) -> Option<String> {
-    let dossier: &Dossier = &evidence.dossier;
-    let property = match (dossier.treatment(), &dossier.claim.decides) {
-        (Treatment::ExactCheck, Some(property)) => format!(
-            "It is judged as an exact check of one property, \"{}\", and says nothing of any other.",
-            literal(property)
-        ),
-        (Treatment::ExactCheck, None) => {
-            "It was taken to be exact, but its plan did not say of what property.".to_owned()
-        }
-        _ => return None,
-    };
-    let real =
-        evidence.backtests.iter().map(|result| result.distinct_wrong_cases).max().unwrap_or(0);
-    Some(match real {
-        0 => format!("{property} No real error was tried."),
-        _ => format!("{property} Real errors were tried in its backtest."),
-    })
 }
 
 /// How the verdict was reached, what the verifier costs, and how long the grant lasts.
@@ -156,21 +104,8 @@ fn suite_counts(suite: &NegativeSuite) -> [String; 2] {
     ]
 }
 
-fn objections(dossier: &Dossier, tier: Tier) -> impl Iterator<Item = &Finding> + Clone {
+pub(super) fn objections(dossier: &Dossier, tier: Tier) -> impl Iterator<Item = &Finding> + Clone {
     dossier.findings.iter().filter(move |f| f.from_ct <= tier && f.effect != Effect::Warning)
-}
-
-fn lapse(holds: Result<Tier, Standing>) -> &'static str {
-    match holds {
-        Ok(_) | Err(Standing::Barred) => "a failure shown in another attempt stands against it",
-        Err(Standing::Revoked) => "it has been revoked",
-        Err(Standing::ScopeNarrowed) => "its plan has since been given a narrower scope",
-        Err(Standing::Expired) => "it has expired",
-        Err(Standing::ActorChanged) => "the actor has been put forward with other dependencies",
-        Err(Standing::PolicyChanged) => "the policy's tolerances or limits have changed",
-        Err(Standing::NotYetValid) => "it had not been recorded",
-        Err(Standing::Current | Standing::Refused) => "it grants nothing",
-    }
 }
 
 fn tiers(attempt: &Attempt) -> Table {
@@ -179,8 +114,17 @@ fn tiers(attempt: &Attempt) -> Table {
         let worst = objections(dossier, tier.ct).filter_map(|f| f.effect.verdict()).max();
         match worst {
             _ if tier.ct > dossier.claim.target_ct => Cell::badge(Tone::Neutral, "not sought"),
+            _ if tier.earned && !standing::changes(attempt).is_empty() => {
+                Cell::badge(Tone::Bad, "changed since")
+            }
             _ if tier.earned && attempt.holds.is_ok_and(|held| held >= tier.ct) => {
                 Cell::badge(Tone::Good, "earned")
+            }
+            _ if tier.earned && attempt.holds == Err(Standing::Unsigned) => {
+                Cell::badge(Tone::Open, "unsigned")
+            }
+            _ if tier.earned && attempt.holds == Err(Standing::Suspended) => {
+                Cell::badge(Tone::Bad, "suspended")
             }
             _ if tier.earned => Cell::badge(Tone::Bad, "lapsed"),
             worst => Cell::badge(worst.unwrap_or(Verdict::Fail), "not earned"),
@@ -205,8 +149,9 @@ fn tiers(attempt: &Attempt) -> Table {
     };
     let marks = |tier: &TierResult| {
         let marks = result(tier).map_or(Bound::NONE, |result| backtest::marks(result));
-        let tone =
-            if tier.ct > dossier.claim.target_ct || exact { Tone::Neutral } else { marks.tone };
+        let is_history = marks.tone == Tone::Good && standing::is_past(attempt);
+        let is_moot = tier.ct > dossier.claim.target_ct || exact || is_history;
+        let tone = if is_moot { Tone::Neutral } else { marks.tone };
         Bound { limit: limit(tier), tone, ..marks }
     };
     Table::new(
@@ -247,6 +192,9 @@ fn evidence(attempt: &Attempt) -> Block {
             (found, Some(worst)) => Cell::verdict(worst).with_detail(
                 found.map_or("there is nothing to judge".to_owned(), |(_, said)| said),
             ),
+            (Some((Verdict::Pass, said)), None) if standing::is_past(attempt) => {
+                Cell::badge(Tone::Neutral, "met then").with_detail(said)
+            }
             (Some((verdict, said)), None) if needed || verdict == Verdict::Pass => {
                 Cell::verdict(verdict).with_detail(said)
             }
@@ -266,7 +214,41 @@ fn evidence(attempt: &Attempt) -> Block {
     Block::Tiles(sections.into_iter().map(tile).collect())
 }
 
-fn answers(attempt: &Attempt, lapsed: bool) -> Block {
+/// The start of a person's text. All of it is further down the page.
+pub(super) fn opening(text: &str) -> Option<String> {
+    let text = literal(text.split_whitespace().collect::<Vec<_>>().join(" "));
+    match textwrap::wrap(&text, LONGEST_OPENING).as_slice() {
+        [start, _, ..] => Some(format!("{start} … (continued below)")),
+        _ => Some(text.clone()).filter(|text| !text.is_empty()),
+    }
+}
+
+/// What the plan permits it for. Any limitation that the plan states is in the decision.
+fn own_limits(dossier: &Dossier) -> Vec<String> {
+    let said = dossier.claim.report.clone().unwrap_or_default();
+    let [limits, uses] = [said.known_limitations, said.permitted_use].map(|it| opening(&it?));
+    let none = limits.is_none().then(|| "The plan states no limitation of its own.".to_owned());
+    none.into_iter().chain(uses.map(|it| format!("Permitted use: {it}"))).collect()
+}
+
+/// Which data the answer rests on, and from when.
+fn data_in_words(attempt: &Attempt) -> Option<String> {
+    let dossier = &attempt.evidence.dossier;
+    let Some(provenance) = dossier.provenance.get(&Section::Backtest) else {
+        return attempt.evidence.negative_suite.as_deref().map(dossier::origins);
+    };
+    let said = dossier.claim.report.clone().unwrap_or_default();
+    let [name, period] = [said.data_name, said.data_period].map(|it| opening(&it?));
+    let files = provenance.files.first().map(|first| match provenance.files.len() {
+        1 => code(first),
+        all => format!("{} and {}", code(first), counted(all as u64 - 1, "other file")),
+    });
+    let audit = provenance.audit.as_ref().map(|name| format!("the audit {}", code(name)));
+    let name = name.or(audit).or(files).unwrap_or("not named".to_owned());
+    Some(format!("Data: {name}. Period: {}.", period.as_deref().unwrap_or("not provided")))
+}
+
+fn answers(attempt: &Attempt) -> Block {
     let dossier = &*attempt.evidence.dossier;
     let exact = dossier.treatment() == Treatment::ExactCheck;
     let sure = match deciding(attempt) {
@@ -279,6 +261,8 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
         None => vec!["No backtest bounds its escape rate.".to_owned()],
     };
 
+    let sure = sure.into_iter().chain(data_in_words(attempt)).collect();
+
     let against: Vec<_> = objections(dossier, dossier.claim.target_ct).collect();
     let said = |finding: &&Finding| {
         let about = finding.section.map(|section| section_name(section) + ": ");
@@ -290,7 +274,11 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
             "There is more under Findings: {}.",
             counted(against.len() as u64 - 1, "other objection")
         ));
-    } else if lapsed {
+    } else if attempt.holds == Err(Standing::Suspended) {
+        change.push("A reviewer's closing each finding that suspends it.".to_owned());
+    } else if attempt.holds == Err(Standing::Unsigned) {
+        change.push("A reviewer's sign-off, with `laas review sign`.".to_owned());
+    } else if standing::is_past(attempt) {
         change.push(
             "A new qualification, with new verdicts where the old ones no longer count.".to_owned(),
         );
@@ -303,13 +291,16 @@ fn answers(attempt: &Attempt, lapsed: bool) -> Block {
         change.push("It lapses when the verifier, the actor or the policy changes.".to_owned());
     }
 
-    let cautions = dossier.findings.iter().filter(|finding| finding.code == Code::Caution);
+    let cautions = dossier.findings.iter().filter(|finding| {
+        finding.code == Code::Caution && finding.from_ct <= dossier.claim.target_ct
+    });
     let mut limits: Vec<_> = cautions.map(|finding| finding.message.clone()).collect();
     limits.dedup();
     if limits.len() > CAUTIONS_SHOWN {
         limits.truncate(CAUTIONS_SHOWN);
         limits.push("There are more cautions under Findings.".to_owned());
     }
+    limits.splice(..0, own_limits(dossier));
     limits.push(
         if exact { "Faults outside the claimed categories are untested." } else { backtest::SCOPE }
             .to_owned(),

@@ -34,8 +34,8 @@ pub(super) fn identity(attempt: &Attempt) -> Facts {
         .with("Policy", code(&dossier.bundle_id))
         .with("Recorded", format!("{}, as event {}", moment(judged.recorded_at), judged.sequence))
         .with("Expires", expiry.unwrap_or("Nothing was granted".to_owned()))
-        .with("Signed by", Cell::detailed(holder, code(judged.signer)))
-        .with_any("Signer's reason", &attempt.reason)
+        .with("Put forward by", Cell::detailed(holder, code(judged.signer)))
+        .with_any("Their reason", &attempt.reason)
         .with("Standing checked", format!("As of {now}, against a log of {log}"))
 }
 
@@ -73,7 +73,7 @@ pub(super) fn data(attempt: &Attempt) -> Vec<Block> {
         let facts = facts
             .with("Labelled by", labeller.unwrap_or(Cell::badge(Tone::Neutral, "not provided")))
             .with("Verdicts", Cell::detailed(whose, rerun.unwrap_or_default()))
-            .and(data::facts(&[], origin));
+            .and(data::facts(&provenance.files, origin));
         Some(blocks![Block::Heading(section_name(section)), facts, data::mapping(origin)])
     };
     blocks![[backtest, independence, suite].into_iter().flatten().map(described)]

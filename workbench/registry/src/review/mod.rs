@@ -1,0 +1,235 @@
+//! Review on the record: who may challenge and approve a qualification, and what follows.
+
+mod note;
+mod people;
+mod state;
+
+use laas_evidence::{Digest, Name, PublicKey, Role, Verifier};
+pub use note::{Act, Challenge, Note, Severity, SignedNote};
+pub use state::{Finding, Remark, Review, SignOff, Step};
+
+use crate::{Entry, Event, Judged, Ledger};
+
+impl Ledger {
+    /// The key that started the registry.
+    pub fn founder(&self) -> Option<PublicKey> {
+        self.entries().first().map(|entry| entry.signer)
+    }
+
+    fn review_entries(&self) -> impl DoubleEndedIterator<Item = &Entry> + Clone {
+        self.reviews.iter().filter_map(|&at| self.entries().get(at))
+    }
+
+    fn notes(&self) -> impl Iterator<Item = (&Entry, &Note)> + Clone {
+        self.review_entries().filter_map(|entry| match &entry.event {
+            Event::Reviewed(signed) => Some((entry, &signed.note)),
+            _ => None,
+        })
+    }
+
+    fn step(&self, entry: &Entry, key: PublicKey) -> Step {
+        Step { by: self.holder(key).to_owned(), key, at: entry.recorded_at, event: entry.sequence }
+    }
+
+    /// Every finding, oldest first. What a compromised key closed is open again.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.findings_in(self.notes())
+    }
+
+    fn findings_in<'a>(&self, notes: impl Iterator<Item = (&'a Entry, &'a Note)>) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = Vec::new();
+        for (entry, note) in notes {
+            let step = self.step(entry, note.by);
+            match &note.act {
+                Act::Raise(challenge) => {
+                    let earlier = findings.iter().filter(|it| it.verifier == note.verifier);
+                    findings.push(Finding {
+                        verifier: note.verifier.clone(),
+                        number: earlier.count() as u64 + 1,
+                        id: note.id(),
+                        raised: step,
+                        seen: note.seen.min(entry.sequence),
+                        challenge: challenge.clone(),
+                        responses: Vec::new(),
+                        closure: None,
+                    });
+                }
+                Act::Respond { finding, text } | Act::Close { finding, text } => {
+                    let Some(found) = findings.iter_mut().find(|it| it.id == *finding) else {
+                        continue;
+                    };
+                    let remark = Remark { step, text: text.clone() };
+                    if matches!(note.act, Act::Respond { .. }) {
+                        found.responses.push(remark);
+                    } else if !self.is_compromised(note.by) {
+                        found.closure = Some(remark);
+                    }
+                }
+                Act::Sign { .. } => {}
+            }
+        }
+        findings
+    }
+
+    /// How many reviewers must sign, and who said so. A compromised key's word can only raise it.
+    fn requirement(&self) -> (u8, Option<Remark>) {
+        self.review_entries().fold((0, None), |held, entry| match entry.event {
+            Event::ReviewRequired { signatures }
+                if signatures >= held.0 || !self.is_compromised(entry.signer) =>
+            {
+                let text = entry.reason.clone().unwrap_or_default();
+                (signatures, Some(Remark { step: self.step(entry, entry.signer), text }))
+            }
+            _ => held,
+        })
+    }
+
+    /// The versions that a finding is about: the one that it names, and any that its reviewer
+    /// had not seen, so that a new number is no way round it.
+    fn challenged<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a Verifier> {
+        let known = self.qualifications_of(&finding.verifier);
+        let is_later = move |verifier: &Verifier| {
+            let same = known.iter().filter(|other| other.verifier == *verifier);
+            same.flat_map(|it| &it.attempts).all(|judged| judged.sequence > finding.seen)
+        };
+        known.iter().map(|it| &it.verifier).filter(move |verifier| {
+            let named = finding.challenge.version.as_ref();
+            named.is_none_or(|it| it.cmp_precedence(&verifier.version).is_eq())
+                || is_later(verifier)
+        })
+    }
+
+    /// A finding follows what was challenged into a stack, and under another name.
+    fn covers(&self, finding: &Finding, verifier: &Verifier) -> bool {
+        self.challenged(finding).any(|challenged| {
+            challenged == verifier
+                || (challenged.whole.id != verifier.whole.id
+                    && (challenged.is_same_as(verifier)
+                        || verifier.members.iter().any(|part| part.could_be(&challenged.whole))))
+        })
+    }
+
+    /// The sign-offs and findings that bear on an attempt.
+    pub fn review_of(&self, judged: &Judged) -> Review {
+        let (required, requirement) = self.requirement();
+        let mut findings = self.findings();
+        findings.retain(|finding| self.covers(finding, &judged.attempt.verifier));
+        Review { required, requirement, signatures: self.signatures(judged), findings }
+    }
+
+    /// Recording the same dossier again keeps its signatures, unless that makes it last longer or
+    /// makes a signer its author.
+    fn signatures(&self, judged: &Judged) -> Vec<SignOff> {
+        let ends = judged.attempt.grant.as_ref().map(|grant| grant.expires_at);
+        let mut signatures: Vec<SignOff> = Vec::new();
+        for (entry, note) in self.notes() {
+            let Act::Sign { dossier, until, conditions } = &note.act else { continue };
+            if *dossier != judged.attempt.dossier
+                || ends.is_none_or(|ends| ends > *until)
+                || self.is_one_person(note.by, judged.signer)
+            {
+                continue;
+            }
+            let counts = !self.is_compromised(note.by);
+            for earlier in signatures.iter_mut().filter(|_| counts) {
+                earlier.counts &= !self.is_one_person(earlier.step.key, note.by);
+            }
+            signatures.push(SignOff {
+                step: self.step(entry, note.by),
+                key_added_by: self.sponsor(note.by).map_or("", |key| self.holder(key)).to_owned(),
+                conditions: conditions.clone(),
+                counts,
+            });
+        }
+        signatures
+    }
+
+    /// Marks on each attempt what its review allows, so that a gate has nothing to work out. It
+    /// reads the whole log, so it comes once after a run of events.
+    pub(crate) fn mark_reviews(&mut self) {
+        if self.reviews.is_empty() {
+            return;
+        }
+        let (required, mut open) = (usize::from(self.requirement().0), self.findings());
+        open.retain(|finding| finding.closure.is_none());
+        let mark = |judged: &Judged| {
+            let against = open.iter().filter(|it| self.covers(it, &judged.attempt.verifier));
+            let signed = || self.signatures(judged).iter().filter(|it| it.counts).count();
+            (required > 0 && signed() < required, against.filter_map(Finding::suspends_from).min())
+        };
+        let marks: Vec<_> = self.qualifications().flat_map(|it| &it.attempts).map(mark).collect();
+        let attempts = self.qualifications.values_mut().flatten().flat_map(|it| &mut it.attempts);
+        for (judged, mark) in attempts.zip(marks) {
+            (judged.unsigned, judged.suspended_from) = mark;
+        }
+    }
+
+    /// Why a note may not be recorded next, if it may not.
+    pub fn objection_to(&self, signed: &SignedNote) -> Option<String> {
+        self.check_note(signed).err()
+    }
+
+    fn check_note(&self, signed: &SignedNote) -> Result<(), String> {
+        let Note { registry, seen, verifier, by, act, .. } = &signed.note;
+        let name = self.holder(*by);
+        let role =
+            if matches!(act, Act::Respond { .. }) { Role::Validator } else { Role::Reviewer };
+        require(signed.is_authentic(), "the note does not say what was signed")?;
+        require(Some(*registry) == self.founder(), "the note was signed for another registry")?;
+        require(self.has_role(*by, role), format!("key {by} is not a current {role} here"))?;
+        let repeated = self.notes().find(|(_, earlier)| **earlier == signed.note);
+        if let Some((entry, _)) = repeated {
+            return Err(format!("that note is already recorded, as event {}", entry.sequence));
+        }
+        let own_work = format!("`{name}` put this verifier forward, and so cannot review it");
+        let attempts = || self.qualifications_of(verifier).iter().flat_map(|it| &it.attempts);
+        let is_author = |of: &Verifier| {
+            attempts().any(|it| it.attempt.verifier == *of && self.is_one_person(it.signer, *by))
+        };
+        match act {
+            Act::Raise(Challenge { version, .. }) => {
+                let is_named = |judged: &Judged| {
+                    version.as_ref().is_none_or(|it| *it == judged.attempt.verifier.version)
+                };
+                require(attempts().any(is_named), format!("`{verifier}` has no such version here"))
+            }
+            Act::Respond { finding, .. } => self.open_finding(verifier, *finding).map(drop),
+            Act::Close { finding, .. } => {
+                let found = self.open_finding(verifier, *finding)?;
+                // Whoever raised it may take it back.
+                if self.is_one_person(found.raised.key, *by) {
+                    return Ok(());
+                }
+                require(!self.challenged(&found).any(is_author), own_work)?;
+                let is_party = laas_policy::same_name(found.challenge.owner.as_str(), name)
+                    || found.responses.iter().any(|it| self.is_one_person(it.step.key, *by));
+                require(!is_party, format!("`{name}` owns or answered this finding"))?;
+                require(
+                    found.responses.iter().any(|response| response.step.event <= *seen),
+                    "until a finding has a response, only the reviewer who raised it may close it",
+                )
+            }
+            Act::Sign { dossier, .. } => {
+                let judged = attempts().find(|judged| judged.attempt.dossier == *dossier);
+                let attempt = &judged.ok_or(format!("`{verifier}` has no {dossier}"))?.attempt;
+                require(!is_author(&attempt.verifier), own_work)?;
+                require(
+                    attempt.grant.is_some(),
+                    "that attempt earned no tier, so there is nothing to sign",
+                )
+            }
+        }
+    }
+
+    fn open_finding(&self, verifier: &Name, id: Digest) -> Result<Finding, String> {
+        let notes = self.notes().filter(|(_, note)| note.verifier == *verifier);
+        let found = self.findings_in(notes).into_iter().find(|it| it.id == id);
+        let found = found.ok_or(format!("`{verifier}` has no such finding"))?;
+        require(found.closure.is_none(), format!("finding {} is already closed", found.number))?;
+        Ok(found)
+    }
+}
+
+fn require(holds: bool, fault: impl Into<String>) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fault.into()) }
+}

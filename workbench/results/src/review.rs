@@ -1,0 +1,36 @@
+//! The review of a qualification.
+
+use jiff::Timestamp;
+use laas_engine::Verdict;
+use laas_evidence::{EvidenceId, Name};
+use laas_registry::{Review, Scope, Standing};
+use serde::Serialize;
+
+/// One dossier, with its findings and sign-offs.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "docs/review.md describes the fields")]
+pub struct Reviewed {
+    pub verifier: String,
+    pub actor_id: Name,
+    pub claim_class: Name,
+    pub scope: Scope,
+    pub dossier_id: EvidenceId,
+    pub author: String,
+    pub standing: Standing,
+    #[serde(flatten)]
+    pub review: Review,
+}
+
+impl Reviewed {
+    /// A pass once it is in force and signed, with no finding open.
+    pub fn verdict(&self, at: Timestamp) -> Verdict {
+        let review = &self.review;
+        match self.standing {
+            _ if review.open().any(|finding| finding.suspends(at)) => Verdict::Fail,
+            Standing::Current if review.signed().count() > 0 && review.open().count() == 0 => {
+                Verdict::Pass
+            }
+            _ => Verdict::Indeterminate,
+        }
+    }
+}

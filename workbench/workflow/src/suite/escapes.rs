@@ -1,0 +1,120 @@
+//! Adds to a suite the wrong actions that a verifier really let through.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use laas_counts::canonical::canonical;
+use laas_counts::{Answer, Concern, Truth};
+use laas_engine::negative::{ESCAPE, ORIGIN, REAL_ESCAPE};
+use laas_engine::text::counted;
+use laas_evalset::{Query, Reading};
+use laas_results::suite::Added;
+
+use super::{Case, Source};
+use crate::analysis::Input;
+use crate::audit::{Folder, pool_of};
+use crate::{Error, Mapping, Workspace};
+
+/// Far more than any verifier that is worth qualifying lets through.
+const MOST_ESCAPES: usize = 100_000;
+
+/// Where escapes were seen.
+pub enum Escapes {
+    /// In an eval set.
+    Results(Box<Input>),
+    /// In the audit with this name.
+    Audit(String),
+}
+
+impl Escapes {
+    /// Their ids, and the files that they were seen in, with the way to read those.
+    fn find(&self, workspace: &Workspace) -> Result<(Vec<String>, Vec<PathBuf>, Mapping), Error> {
+        match self {
+            Self::Results(input) => {
+                let query = input.query(Reading::PooledVerdicts, None, Vec::new());
+                let counts = input.open()?.count(&Query { listed: MOST_ESCAPES + 1, ..query })?;
+                let escaped = counts.listed.into_iter().filter(|it| it.concern == Concern::Escaped);
+                let ids = escaped.map(|case| case.action_id).collect();
+                Ok((ids, input.paths.clone(), input.mapping.clone()))
+            }
+            Self::Audit(name) => {
+                let folder = Folder::open(workspace, name)?;
+                let (audit, rows) = (&folder.audit, folder.drawn_rows()?);
+                let wrong = audit.items().iter().filter(|item| audit.truth(item) == Truth::Wrong);
+                let drawn = wrong
+                    .filter_map(|item| audit.drawn().get(item.row()?).zip(rows.get(item.row()?)));
+                let ids = drawn
+                    .filter(|(it, _)| it.answer == Answer::Pass)
+                    .map(|(_, row)| row.id.clone());
+                let mapping = audit.design().origin.mapping.as_deref().unwrap_or_default();
+                let pool = pool_of(&workspace.root, name).unwrap_or_default();
+                Ok((ids.collect(), pool, Mapping::recorded_as(mapping, ".".as_ref())?))
+            }
+        }
+    }
+}
+
+/// Adds all of them or none. Their inputs are in `cases`, or else where they were seen.
+pub fn add(
+    workspace: &Workspace,
+    suite: &Path,
+    escapes: &Escapes,
+    cases: Option<(PathBuf, Mapping)>,
+) -> Result<Added, Error> {
+    let (mut all, (ids, seen_in, seen_as)) = (Case::read_all(suite)?, escapes.find(workspace)?);
+    if ids.len() > MOST_ESCAPES {
+        let fault = format!("there are more than {MOST_ESCAPES} escapes");
+        return Err(Error::request(fault, "choose some with `--verifier` or `--where`"));
+    }
+    let ids: BTreeSet<_> = ids.iter().map(|id| canonical(id).into_owned()).collect();
+    let (files, mapping) =
+        cases.map_or((seen_in, seen_as), |(file, mapping)| (vec![file], mapping));
+    let help = "name the file that has their `input` with `--cases`";
+    let mut sources = BTreeMap::new();
+    for file in files.iter().filter(|_| !ids.is_empty()) {
+        let found = Source::read_all(file, &mapping, |source| ids.contains(&source.id));
+        let found = found.map_err(|cause| {
+            Error::request(format!("the escapes' inputs cannot be read: {cause}"), help)
+        })?;
+        for source in found {
+            let (id, digest) = (source.id.clone(), source.digest);
+            if sources.insert(id.clone(), source).is_some_and(|other| other.digest != digest) {
+                let fault = format!("`{id}` has more than one input");
+                return Err(Error::content(
+                    file,
+                    fault,
+                    "give a file with each case once, as `--cases`",
+                ));
+            }
+        }
+    }
+    let missing: Vec<_> = ids.iter().filter(|id| !sources.contains_key(*id)).collect();
+    if let Some(first) = missing.first() {
+        let count = counted(missing.len() as u64, "escape");
+        return Err(Error::request(
+            format!("no input was found for {count}, such as `{first}`"),
+            help,
+        ));
+    }
+
+    let known = all.iter().filter(|case| case.text(ORIGIN) == ESCAPE).map(Case::digest);
+    let mut known: BTreeSet<_> = known.collect();
+    let new: Vec<_> = sources.into_values().filter(|source| known.insert(source.digest)).collect();
+    // What really escaped takes the place of the same input as a made-up case, or as a control.
+    let (before, digests) = (all.len(), BTreeSet::from_iter(new.iter().map(|it| it.digest)));
+    all.retain(|case| !digests.contains(&case.digest()));
+    let replaced = (before - all.len()) as u64;
+    all.extend(
+        new.iter().map(|it| it.to_case(it.input.clone(), Truth::Wrong, REAL_ESCAPE, ESCAPE)),
+    );
+    if !new.is_empty() {
+        Case::write_all(all, suite, &files)?;
+    }
+    Ok(Added {
+        file: suite.display().to_string(),
+        escapes: ids.len() as u64,
+        added: new.len() as u64,
+        replaced,
+        total: known.len() as u64,
+    })
+}

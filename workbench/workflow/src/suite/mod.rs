@@ -1,0 +1,124 @@
+//! Builds a negative suite from good cases, adds real escapes to it, and checks a sample of it.
+
+mod building;
+mod changes;
+mod escapes;
+mod faults;
+mod number;
+mod program;
+mod sample;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use building::{Building, build};
+pub use escapes::{Escapes, add};
+use laas_counts::Truth;
+use laas_counts::canonical::canonical;
+use laas_engine::negative::ORIGIN;
+use laas_evalset::{INPUT_DIGEST, column, input_digest};
+use laas_evidence::Digest;
+use laas_runner::CaseFile;
+pub use sample::{check, sample};
+use serde_json::{Map, Value};
+
+use crate::files::{MAX_RECORDS_BYTES, read_bytes, write_output};
+use crate::{Error, Mapping};
+
+/// The column that names the case that another was made from.
+const MADE_FROM: &str = "made_from";
+
+/// A case that was read from the user's file.
+struct Source {
+    id: String,
+    input: Value,
+    digest: Digest,
+    columns: BTreeMap<String, String>,
+}
+
+impl Source {
+    fn read_all(
+        path: &Path,
+        mapping: &Mapping,
+        mut is_wanted: impl FnMut(&Self) -> bool,
+    ) -> Result<Vec<Self>, Error> {
+        let (file, mut sources) = (CaseFile::read(path, mapping)?, Vec::new());
+        for case in file.cases() {
+            let (input, columns) = case?;
+            let id = columns.get(column::ACTION_ID).map(|id| canonical(id).into_owned());
+            let source =
+                Self { id: id.unwrap_or_default(), digest: input_digest(&input), input, columns };
+            sources.extend(is_wanted(&source).then_some(source));
+        }
+        Ok(sources)
+    }
+
+    /// A case of the suite. Its id comes from its input alone, so that it gives no label away.
+    fn to_case(&self, input: Value, truth: Truth, stratum: &str, origin: &str) -> Case {
+        let id = format!("case-{:.16}", input_digest(&input).hex());
+        let own = [
+            (column::ACTION_ID, id.as_str()),
+            (column::STRATUM, stratum),
+            (column::GROUND_TRUTH, truth.label().unwrap_or_default()),
+            (ORIGIN, origin),
+            (MADE_FROM, &self.id),
+        ];
+        // Columns such as a channel stay, since a scope may select on them.
+        let of_a_run = [INPUT_DIGEST, column::VERIFIER_VERSION, ORIGIN, MADE_FROM];
+        let others = self.columns.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let others =
+            others.filter(|(name, _)| !column::ALL.contains(name) && !of_a_run.contains(name));
+        let fields = own.into_iter().chain(others).map(|(name, it)| (name.to_owned(), it.into()));
+        Case(fields.chain([(column::INPUT.to_owned(), input)]).collect())
+    }
+}
+
+/// One line of a suite.
+struct Case(Map<String, Value>);
+
+impl Case {
+    fn text(&self, column: &str) -> &str {
+        self.0.get(column).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn input(&self) -> &Value {
+        self.0.get(column::INPUT).unwrap_or(&Value::Null)
+    }
+
+    fn digest(&self) -> Digest {
+        input_digest(self.input())
+    }
+
+    /// Every case of a suite, or none if there is no such file yet.
+    fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
+        let help = "a suite is a JSON Lines file of cases, whose name ends in .jsonl";
+        if path.extension().is_none_or(|ending| ending != "jsonl") {
+            return Err(Error::content(path, "it cannot be a suite", help));
+        }
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let bytes = read_bytes(path, MAX_RECORDS_BYTES)?;
+        let (text, is_damaged) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+        let read = |(line, number): (&str, u64)| {
+            let fields = laas_policy::parse_strict_json::<Map<String, Value>>(line).ok();
+            let fields = fields.filter(|it| !is_damaged && it.contains_key(column::INPUT));
+            fields
+                .map(Self)
+                .ok_or_else(|| Error::content(path, format!("line {number} is no case"), help))
+        };
+        text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(read).collect()
+    }
+
+    /// In the order of their ids, which is as good as shuffled.
+    fn write_all(mut cases: Vec<Self>, path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
+        cases.sort_by(|a, b| a.text(column::ACTION_ID).cmp(b.text(column::ACTION_ID)));
+        let lines = cases.into_iter().map(|case| format!("{}\n", Value::Object(case.0)));
+        write_output(path, lines.collect::<String>().as_bytes(), inputs)
+    }
+}
+
+/// Decides one draw. It depends on no other case, so a new fault or row leaves the others as they were.
+fn lot(seed: u64, purpose: &str, input: Digest) -> Digest {
+    Digest::of_json(&(seed.to_string(), purpose, input))
+}

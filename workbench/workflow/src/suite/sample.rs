@@ -1,0 +1,89 @@
+//! A blind sample of a suite, by which a person checks that its bad cases are bad.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use laas_counts::Truth;
+use laas_counts::canonical::canonical;
+use laas_engine::negative::{MADE_UP, ORIGIN};
+use laas_evalset::column::{ACTION_ID, GROUND_TRUTH, INPUT, STRATUM};
+use laas_results::suite::Checked;
+use laas_results::{Results, inert};
+
+use super::{Case, Source, lot};
+use crate::files::write_output;
+use crate::{Error, Mapping};
+
+/// The cases that were made up, by category. Nobody has looked at their labels.
+fn made_up<'a>(cases: &'a [Case], suite: &Path) -> Result<BTreeMap<&'a str, Vec<&'a Case>>, Error> {
+    let mut categories = BTreeMap::<_, Vec<_>>::new();
+    for case in cases.iter().filter(|case| case.text(ORIGIN) == MADE_UP) {
+        categories.entry(case.text(STRATUM)).or_default().push(case);
+    }
+    let none =
+        || Error::content(suite, "there is no made-up case", "`laas suite build` makes them");
+    Some(categories).filter(|it| !it.is_empty()).ok_or_else(none)
+}
+
+/// Writes a sheet with some cases of each category and no labels, and says how many it has.
+pub fn sample(suite: &Path, sheet: &Path, per_fault: usize, seed: u64) -> Result<u64, Error> {
+    if sheet.is_file() {
+        let fault = format!("`{}` exists, and may hold labels", sheet.display());
+        return Err(Error::request(fault, "choose another name"));
+    }
+    let cases = Case::read_all(suite)?;
+    let mut categories = made_up(&cases, suite)?;
+    // Good cases among them keep a labeller from calling everything wrong.
+    let is_good =
+        |case: &&Case| case.text(ORIGIN) != MADE_UP && case.text(GROUND_TRUTH) == "correct";
+    categories.entry("").or_default().extend(cases.iter().filter(is_good));
+    let draw = |purpose, cases: &mut Vec<&Case>| {
+        cases.sort_by_cached_key(|case| lot(seed, purpose, case.digest()));
+    };
+    categories.values_mut().for_each(|cases| draw("sample", cases));
+    let mut drawn: Vec<_> =
+        categories.into_values().flat_map(|it| it.into_iter().take(per_fault)).collect();
+    draw("order", &mut drawn);
+
+    let write = || {
+        let mut csv = csv::Writer::from_writer(Vec::from("\u{feff}"));
+        csv.write_record([ACTION_ID, GROUND_TRUTH, INPUT])?;
+        for case in &drawn {
+            let input =
+                case.input().as_str().map_or_else(|| case.input().to_string(), str::to_owned);
+            csv.write_record([inert(case.text(ACTION_ID)), String::new(), inert(&input)])?;
+        }
+        csv.into_inner().map_err(|cause| cause.into_error())
+    };
+    let bytes = write().map_err(Error::io("write", sheet))?;
+    write_output(sheet, &bytes, &[]).map(|()| drawn.len() as u64)
+}
+
+/// Holds a labelled sheet against the suite, category by category.
+pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Checked>, Error> {
+    let cases = Case::read_all(suite)?;
+    let unchecked = |name: &&str| ((*name).to_owned(), Checked::new(name));
+    let mut results: BTreeMap<_, _> = made_up(&cases, suite)?.keys().map(unchecked).collect();
+    let by_id: BTreeMap<_, _> = cases.iter().map(|case| (case.text(ACTION_ID), case)).collect();
+    for Source { id, columns, .. } in Source::read_all(sheet, mapping, |_| true)? {
+        let label = columns.get(GROUND_TRUTH).map(|it| canonical(it)).unwrap_or_default();
+        let Some(case) = by_id.get(id.as_str()) else {
+            let fault = format!("`{id}` is not in the suite");
+            return Err(Error::content(sheet, fault, "after a new build, draw a new sample"));
+        };
+        if label.is_empty() {
+            continue;
+        }
+        let Some(truth) = Truth::from_label(&label) else {
+            let fault = format!("`{id}` is labelled `{label}`");
+            return Err(Error::content(sheet, fault, "write `correct` or `wrong`"));
+        };
+        let name = case.text(STRATUM);
+        let result = results.entry(name.to_owned()).or_insert_with(|| Checked::new(name));
+        result.labelled += 1;
+        result
+            .disputed
+            .extend((truth.label() != Some(case.text(GROUND_TRUTH))).then_some(id.clone()));
+    }
+    Ok(Results::new(results.into_values().collect(), Checked::verdict))
+}
