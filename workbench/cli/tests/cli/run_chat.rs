@@ -487,6 +487,10 @@ fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
     };
     propose("usual").exits(0);
     assert_ne!(propose("swapped").says("named the model `m-2`").code, 0);
+
+    desk.edit("plan.toml", "[backtest]", "[backtest]\nmapping.threshold = 0.8");
+    desk.edit("plan.toml", "[negative_suite]", "[negative_suite]\nmapping.threshold = 0.8");
+    propose("usual").exits(3).says("a gate applies none");
 }
 
 #[test]
@@ -509,4 +513,16 @@ fn a_probability_is_that_of_the_verdict_and_not_of_the_same_word_in_its_reason()
         desk_with(["a"]).json(&format!("{} --try 1 --logprobs --threshold 0.6", run(&mock)), 0);
     assert_eq!(summary["shown"][0]["read"], "fail");
     assert_close(&summary["shown"][0]["score"], 0.01);
+}
+
+#[test]
+fn a_programs_score_can_be_held_to_a_threshold() {
+    let desk = desk_with(["a", "b"]);
+    desk.write(
+        "v.sh",
+        r#"sed 's/"input":"a"/"score":0.9/; s/"input":"b"/"verdict":"pass","score":0.6/'"#,
+    );
+    let mut command = desk.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
+    assert!(command.arg("sh v.sh").output().unwrap().status.success());
+    assert_eq!(["pass", "fail"].map(|it| verdicts(&desk)[it].take()), [1, 1]);
 }

@@ -73,7 +73,8 @@ impl Adapter {
             || [prompt, answer_prompt, system].iter().any(|file| file.is_some())
             || settings.structured
             || !settings.parameters.is_empty()
-            || settings.reply != ReplySettings::default();
+            || settings.reply.pattern.is_some()
+            || settings.reply.logprobs;
         let kind = match (&settings.command, &settings.endpoint) {
             (Some(command), None) if !for_chat => {
                 Kind::Command(command::Program::new(command, base)?)

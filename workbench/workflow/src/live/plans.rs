@@ -11,7 +11,7 @@ use laas_runner::{Judgment, Models};
 use laas_server::{Asked, Origin, Shown, Verifiers};
 
 use crate::Error;
-use crate::qualify::Plan;
+use crate::qualify::{Plan, maps_replies};
 
 /// Qualification plans whose verifiers a gate may call.
 pub struct Plans {
@@ -22,11 +22,22 @@ pub struct Plans {
     models: Mutex<BTreeMap<EvidenceId, Models>>,
 }
 
+/// A gate takes the adapter's verdict as it is, so that must be the verdict that was qualified.
+fn load_for_gate(path: &Path) -> Result<Plan, Error> {
+    let plan = Plan::load(path)?;
+    if maps_replies(&plan) {
+        let fault = "a `mapping` makes its verdicts, and a gate applies none";
+        let help = "put the threshold or the values under `[verifier.adapter.reply]`";
+        return Err(Error::content(path, fault, help));
+    }
+    Ok(plan)
+}
+
 impl Plans {
     /// Checks that each plan has an adapter.
     pub fn load(paths: &[PathBuf], origin: Origin) -> Result<Self, Error> {
         let load = |path: &PathBuf| {
-            let Plan { claim, verifier_adapter, .. } = Plan::load(path)?;
+            let Plan { claim, verifier_adapter, .. } = load_for_gate(path)?;
             let help = "give it one, or leave the plan out and have the verifier sign its verdicts";
             verifier_adapter
                 .ok_or_else(|| Error::content(path, "its verifier has no `adapter`", help))?;
@@ -59,7 +70,7 @@ impl Plans {
 
     /// A plan is read again for each use, so that an edited prompt or program shows at once.
     fn current(&self, verifier: &Reliance, actor: &Name) -> Result<Plan, String> {
-        let plans = self.of(verifier, actor).map(Plan::load).collect::<Result<Vec<_>, _>>();
+        let plans = self.of(verifier, actor).map(load_for_gate).collect::<Result<Vec<_>, _>>();
         let mut plans = plans.map_err(|cause| cause.to_string())?.into_iter();
         let plan = plans.find(|plan| plan.claim.verifier.version == verifier.version);
         plan.ok_or_else(|| {

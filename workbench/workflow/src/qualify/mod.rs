@@ -33,6 +33,7 @@ use laas_registry::{Attempt, Chance, Event, Grant, PartRecord, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
+pub(crate) use reading::maps_replies;
 use scanning::scan;
 use scorecards::Found;
 use serde::Serialize;

@@ -7,7 +7,7 @@ use laas_evalset::{column, normalize_name};
 use laas_evidence::{Dependency, Digest, Section, Verifier};
 use laas_import::{ValueTables, Words};
 
-use super::plan::{Planned, Reader};
+use super::plan::{Plan, Planned, Reader, Source};
 use crate::analysis::Input;
 use crate::{Error, Mapping};
 
@@ -105,6 +105,19 @@ impl Reading {
             }
         }
     }
+}
+
+/// Whether a plan's verdicts could differ from its adapter's: a mapping cuts a score, or rewrites what
+/// the adapter gave. One that only spells out a file's own words for a verdict does not.
+pub(crate) fn maps_replies(plan: &Plan) -> bool {
+    let mut judging =
+        plan.sections.iter().filter(|(section, _)| **section != Section::Independence);
+    judging.any(|(_, planned)| {
+        let Reading { thresholds, comparisons, rules } = Reading::of(&planned.input);
+        !thresholds.is_empty()
+            || !comparisons.is_empty()
+            || !rules.is_empty() && matches!(planned.source, Source::Cases(_))
+    })
 }
 
 /// The fingerprint that a verifier would have, were it not for how its output is read.
