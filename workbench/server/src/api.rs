@@ -160,6 +160,8 @@ pub struct Commit {
     pub session: Option<Name>,
     /// The actor's fingerprint as it runs now.
     pub actor_fingerprint: Option<Digest>,
+    /// The run as it is now. A tool whose definition is pinned needs it.
+    pub manifest: Option<RunParts>,
 }
 
 /// Names a stored receipt.

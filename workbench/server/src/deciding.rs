@@ -104,6 +104,7 @@ impl<'a> Transaction<'a> {
         let mut action = call.request.action_as(call.identity, self.policy);
         let distrusted = action.circumstances.input_trusted.filter(|trusted| !trusted);
         action.circumstances = earlier.action.circumstances;
+        self.note_manifest(call, &mut action)?;
         let known = &mut action.circumstances;
         known.input_trusted = distrusted.or(known.input_trusted);
         known.actor_fingerprints.extend(call.fingerprint);

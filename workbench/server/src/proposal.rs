@@ -51,7 +51,7 @@ impl Prepared {
         let circumstances = Circumstances { input_trusted, ..Circumstances::default() };
         let request = Request { actor, tool, arguments: arguments.into(), circumstances };
         let (identity, fingerprint) = (request.identity(), commit.actor_fingerprint);
-        let (context, run, reason, score) = Default::default();
+        let (run, (context, reason, score)) = (commit.manifest, Default::default());
         let call = Self {
             request,
             identity,

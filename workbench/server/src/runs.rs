@@ -12,20 +12,19 @@ use crate::{Error, Transaction};
 impl Transaction<'_> {
     /// Stores a call's manifest, and names it and its tool's definition in the action.
     pub(crate) fn note_manifest(&self, call: &Prepared, action: &mut Action) -> Result<(), Error> {
+        // A commit starts from its proposal's, which says nothing of the tool as it is now.
+        action.circumstances.definition = None;
         let Some(run) = &call.run else { return Ok(()) };
         let manifest = self.policy.manifest(action.actor.clone(), run.clone());
         let digest = manifest.digest();
         action.circumstances.manifest = Some(digest);
+        action.circumstances.model.clone_from(&run.model);
         action.circumstances.definition = run.tools.get(&action.tool).copied();
         self.store.add_manifest(digest, &manifest, self.now)
     }
 
-    /// A proxy that reports no definition, such as a hook, is not held to another's.
     pub(crate) fn first_definition(&self, action: &Action) -> Result<Option<Digest>, Error> {
-        match action.circumstances.definition {
-            Some(_) => self.store.first_definition(&action.actor, &action.tool),
-            None => Ok(None),
-        }
+        self.store.first_definition(&action.actor, &action.tool)
     }
 
     /// Pins each of the rules' tools that is new, and names those that are not as pinned.

@@ -130,7 +130,11 @@ impl<'a> CaseExaminer<'a> {
         let stored = stored.map_or(&[][..], Vec::as_slice);
         let relevant =
             |item: &&StoredRecord<Evidence>| !item.record.properties.is_disjoint(&claim.properties);
-        for item in stored.iter().chain(self.orphaned_failures(&current.record)).filter(relevant) {
+        let own = Vec::from_iter(stored.iter().filter(relevant));
+        let orphans = self.orphaned_failures(&current.record, claim);
+        for item in
+            own.iter().copied().chain(orphans.filter(|item| own.iter().all(|o| o.id != item.id)))
+        {
             let bound = self.bind(item, subject, &current.record);
             if item.record.result.is_failure() {
                 // A failure is about its subject, whatever has become of the rules.
@@ -183,20 +187,27 @@ impl<'a> CaseExaminer<'a> {
         same_policy.then_some(source).ok_or(Code::PolicyMismatch)
     }
 
-    /// The failures of this digest under a ref that no claim has any more, since renaming a
-    /// subject clears nothing.
+    /// The failures of this digest that no claim reads any more, since a new name for a subject or
+    /// a property clears nothing. Nobody can tell what a property has become, so it is every claim's.
     fn orphaned_failures(
         &self,
         digest: &Scalar,
+        claim: &Claim,
     ) -> impl Iterator<Item = &'a StoredRecord<Evidence>> {
         let GateView { policy, knowledge, .. } = self.moment;
         let any = self.moment.is_strict() && !knowledge.failed.is_empty();
         let subjects = any.then(|| knowledge.failed.get(&digest.to_string())).flatten();
-        let orphans = subjects.into_iter().flatten().filter(|reference| {
-            !policy.rules.claims().any(|c| c.subject.as_ref().is_some_and(|s| s.names(reference)))
-        });
-        let items = orphans.filter_map(|reference| knowledge.evidence.get(reference)).flatten();
-        items.filter(|item| item.record.result.is_failure())
+        let items = subjects.into_iter().flatten().filter_map(|name| knowledge.evidence.get(name));
+        items.flatten().filter(move |item| {
+            let (Evidence { properties, result, .. }, name) =
+                (&item.record, &item.record.subject.reference);
+            let unnamed = || {
+                !policy.rules.claims().any(|c| c.subject.as_ref().is_some_and(|s| s.names(name)))
+            };
+            result.is_failure()
+                && (properties.iter().any(|property| policy.has_dropped(name, property))
+                    || (!properties.is_disjoint(&claim.properties) && unnamed()))
+        })
     }
 
     fn is_authentic(&self, item: &StoredRecord<Evidence>) -> bool {

@@ -203,7 +203,12 @@ pub(crate) fn objection(
         if let Some(gap) = gaps.first() {
             return Some(format!("claim `{}` is not supported: {}", claim.id, gap.message));
         }
-        let (demotion, since) = demotions.iter().find(|(known, _)| known.claim == claim.id)?;
+        // A claim or a case under a new id may be the one that was demoted.
+        let orphans = moment.knowledge.demotions.values().flatten();
+        let orphans = orphans
+            .filter(|(known, _)| !known.mandatory && moment.policy.is_orphan_of(case, known));
+        let own = demotions.iter().filter(|(known, _)| known.claim == claim.id);
+        let (demotion, since) = own.chain(orphans).max_by_key(|(_, since)| *since)?;
         claim.fallback.filter(|_| claim.is_due(moment.now))?;
         let is_new = |item: &&StoredRecord<super::Evidence>| {
             moment.first_submission(&item.record).unwrap_or(item).revision > *since

@@ -123,8 +123,17 @@ impl<'a> CaseExaminer<'a> {
             let is_later = |revision, at| {
                 self.moment.is_strict() && (revision > waiver.revision || at > waiver.issued)
             };
-            let mut demotions = self.moment.knowledge.demotions_of(&self.case.id).iter();
-            if demotions.any(|(d, since)| d.claim == claim.id && is_later(*since, d.at))
+            // A claim is latched only once, so a second defeat shows only in its facts.
+            let knowledge = self.moment.knowledge;
+            let verifier = claim.qualified.iter().filter_map(|q| q.verifier.rsplit_once('@'));
+            let watched = claim.defeaters.iter().map(|defeater| defeater.fact.clone());
+            let mut watched = watched.chain(verifier.map(|(id, _)| super::alarm_fact(id)));
+            let moved = self.moment.is_strict()
+                && watched.any(|name| {
+                    knowledge.facts.get(&name).is_some_and(|fact| fact.revision > waiver.revision)
+                });
+            let mut demotions = knowledge.demotions_of(&self.case.id).iter();
+            if demotions.any(|(d, since)| d.claim == claim.id && (moved || is_later(*since, d.at)))
                 || support.outdated_failures.iter().any(|item| is_later(item.revision, item.issued))
             {
                 return None;

@@ -8,7 +8,7 @@ use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 
 use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
-use super::rules::{Case, SCHEMA, shaped};
+use super::rules::{Case, ClaimSubject, SCHEMA, shaped};
 use super::{Amount, Period, Rules};
 use crate::GateError;
 
@@ -58,6 +58,10 @@ pub(crate) struct History {
     pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
+    /// The actor of every case that there has been.
+    pub case_actors: HashMap<Name, Name>,
+    /// By property, the subjects that any claim has needed it of.
+    pub claimed: HashMap<Name, Vec<ClaimSubject>>,
     /// For each tool, the windows that it has left, and when.
     left: HashMap<Name, HashMap<Name, Timestamp>>,
 }
@@ -92,6 +96,15 @@ impl History {
             (case.id.clone(), same.copied().unwrap_or((digest, here)))
         };
         self.cases = rules.cases.iter().map(carried).collect();
+        self.case_actors
+            .extend(rules.cases.iter().map(|case| (case.id.clone(), case.actor.clone())));
+        for claim in rules.claims() {
+            for (property, subject) in claim.properties.iter().zip(claim.subject.iter().cycle()) {
+                let known = self.claimed.entry(property.clone()).or_default();
+                known.retain(|other| other.reference != subject.reference);
+                known.push(subject.clone());
+            }
+        }
         for (actor, tool) in rules.uses() {
             let readings = self.readings.entry(actor.clone()).or_default();
             readings.entry(tool.clone()).or_default().insert(EffectReading::of(rules, actor, tool));

@@ -252,11 +252,11 @@ fn meaning(value: &Value) -> Option<Digest> {
     }
 }
 
-/// Text without its letter case, outer spaces, invisible marks and detours, or a decimal without
+/// Text without its letter case, white space, invisible marks and detours, or a decimal without
 /// its idle zeros.
 fn plain(text: &str) -> Option<Digest> {
-    let text = laas_counts::canonical::as_it_looks(text);
-    let text = text.trim();
+    let text = laas_counts::canonical::as_it_looks(text).replace(' ', "");
+    let text = text.as_str();
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {

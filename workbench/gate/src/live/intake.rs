@@ -205,8 +205,12 @@ impl<'a> Incoming<'a> {
             evidence.policy_digest != policy.digest() && !evidence.result.is_failure();
         let fault = unauthentic.or(other_policy.then_some(Code::PolicyMismatch));
         let missed = fault.map(|code| code.on(&evidence.source)).or(self.moment.misses(evidence));
-        // A failure counts whatever class it claims, since a claim's floor is only for passes.
-        let modest = Evidence { independence: Independence::I0, ..evidence.clone() };
+        // A failure that claims too much still holds what its source can know.
+        let source = policy.rules.sources.get(&evidence.source);
+        let known = source.map(|source| &evidence.properties & &source.may_establish);
+        let properties =
+            known.filter(|known| !known.is_empty()).unwrap_or(evidence.properties.clone());
+        let modest = Evidence { independence: Independence::I0, properties, ..evidence.clone() };
         let fails =
             evidence.result.is_failure() && policy.source_of(&modest, self.signed.signer).is_ok();
         (self.intake.authentic, self.intake.missed) =

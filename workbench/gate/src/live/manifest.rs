@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laas_evidence::{Digest, EvidenceId, Name};
+use laas_evidence::{Actor, Dependency, Digest, EvidenceId, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -48,13 +48,27 @@ impl Manifest {
 
 impl Action {
     /// Why it is not part of the run with this digest.
-    pub(crate) fn outside_run(&self, expected: &str) -> Option<Finding> {
+    fn outside_run(&self, expected: &str) -> Option<Finding> {
         let own = self.circumstances.manifest.map(|digest| digest.to_string());
         (own.as_deref() != Some(expected)).then(|| {
             let own = own.as_deref().unwrap_or("not given");
             let why = format!("its run manifest is {own}, and the evidence is for {expected}");
             Code::RevalidationRequired.on(Manifest::fact_of(&self.actor)).because(why)
         })
+    }
+
+    /// How its manifest shows another actor than the one that was qualified.
+    pub(crate) fn unlike(&self, qualified: &Actor) -> Option<Finding> {
+        let stated = |name: &str| match qualified.depends_on.get(name)? {
+            Dependency::Value(value) => Some(value.as_str()),
+            Dependency::File(_) => None,
+        };
+        let models = self.circumstances.model.as_ref().zip(stated("model"));
+        let other_model = models.filter(|(now, then)| now.as_str() != *then).map(|(now, then)| {
+            let why = format!("its run's model is `{now}`, and it was qualified with `{then}`");
+            Code::RevalidationRequired.on(format!("{}.model", self.actor)).because(why)
+        });
+        other_model.or_else(|| self.outside_run(stated(Manifest::DEPENDENCY)?))
     }
 
     /// Evidence can depend on an observed manifest, so that binds every action, even once expired.
@@ -75,7 +89,7 @@ impl Action {
                 "its description or schema has changed; once a person has read it, the rules can \
                  accept it with `definition = \"{now}\"`"
             ),
-            None => "the rules pin its `definition`, and the proposal's `manifest` has none".into(),
+            None => "its definition is pinned, and the request's `manifest` gives none".into(),
         };
         Some(Code::ToolChanged.on(&self.tool).because(why))
     }

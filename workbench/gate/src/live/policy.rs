@@ -12,7 +12,8 @@ use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
 use super::rules::Case;
 use super::{
-    Amount, INPUT_DEPENDENCY, Manifest, Reliance, Rules, RunParts, alarm_fact, dependency_facts,
+    Amount, Demotion, INPUT_DEPENDENCY, Manifest, Reliance, Rules, RunParts, alarm_fact,
+    dependency_facts,
 };
 use crate::GateError;
 use crate::verified::Registry;
@@ -216,6 +217,21 @@ impl Policy {
     /// Whether a case has been unchanged since a record came in.
     pub(crate) fn case_has_stood_since<T>(&self, case: &Case, held: &StoredRecord<T>) -> bool {
         self.history.cases.get(&case.id).is_some_and(|(_, since)| since.precedes(held))
+    }
+
+    /// Whether a claim once needed this property of this subject, and none does now.
+    pub(crate) fn has_dropped(&self, subject: &Name, property: &Name) -> bool {
+        let mut now = self.rules.claims().filter(|claim| claim.properties.contains(property));
+        self.history.claimed.get(property).into_iter().flatten().any(|once| once.names(subject))
+            && !now.any(|claim| claim.subject.as_ref().is_some_and(|own| own.names(subject)))
+    }
+
+    /// Whether a demotion is of this case's actor, by a claim or a case that the rules have dropped.
+    pub(crate) fn is_orphan_of(&self, case: &Case, demotion: &Demotion) -> bool {
+        match self.rules.case(demotion.case.as_str()) {
+            Some(own) => own.id == case.id && own.claim(demotion.claim.as_str()).is_none(),
+            None => self.history.case_actors.get(&demotion.case) == Some(&case.actor),
+        }
     }
 
     /// Every way in which rules have told what this actor's calls of this tool do.

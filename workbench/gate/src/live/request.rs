@@ -72,6 +72,9 @@ pub struct Circumstances {
     /// From the host: the digest of the run's [`Manifest`](super::Manifest).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Digest>,
+    /// From the host: the model that the manifest names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Name>,
     /// From the host: the digest of the tool's description and schemas, as they are now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<Digest>,

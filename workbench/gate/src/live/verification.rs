@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use laas_evidence::{Dependency, Digest, Name, Role};
+use laas_evidence::{Digest, Name, Role};
 use laas_policy::{
     Member, NO_LINEAGE, Obligation, Record, Severity, Tier, Verifier, VerifierKind, VerifierVerdict,
 };
@@ -10,9 +10,7 @@ use laas_policy::{
 use super::gate_view::GateView;
 use super::grant::{Grant, Lapse, ProposedUse};
 use super::rules::Tool;
-use super::{
-    Action, Approved, Code, Finding, Manifest, Next, Policy, ReceivedVerdict, Reliance, Verdict,
-};
+use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
 use crate::verified::QualifiedVerifier;
 
 /// The tiers of an action, and why.
@@ -375,9 +373,7 @@ impl<'a> Verification<'a> {
             return Vec::new();
         };
         let mut doubts = self.moment.doubts_about(known, *held);
-        if let Some(Dependency::Value(run)) = known.actor.depends_on.get(Manifest::DEPENDENCY) {
-            doubts.extend(self.action.outside_run(run).filter(|_| self.moment.is_strict()));
-        }
+        doubts.extend(self.action.unlike(&known.actor).filter(|_| self.moment.is_strict()));
         let Some(verdict) = self.verdict else { return doubts };
         let qualified = self.moment.policy.fingerprints(held.judged.sequence);
         let changed = |party: &laas_evidence::Name| {

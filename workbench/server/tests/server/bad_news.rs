@@ -230,11 +230,83 @@ fn a_waiver_does_not_come_back_when_a_later_failures_dependency_changes() {
 }
 
 #[test]
-fn a_failure_counts_though_it_claims_too_high_a_class() {
+fn a_failure_counts_though_it_claims_too_much() {
     let mut rig = Rig::k8s(|_| ());
     rig.offer("incident_replay", |run| {
+        run.properties.insert(name("more"));
         (run.result, run.independence) =
             (laas_gate::live::TestResult::Fail, laas_evidence::Independence::I3)
     });
     assert!(rig.propose(&restart()).receipt.has("CONTRADICTED"));
+}
+
+#[test]
+fn a_waiver_of_one_defeat_covers_no_other() {
+    let mut rig =
+        Rig::k8s(|case| (case.claims[1].fallback, case.claims[1].waivable) = (None, true));
+    rig.observe(json!({"tool_schema": "other"}));
+    let waiver = json!({"kind": "waiver", "case": "k8s-remediator", "target": "G2", "policy_digest": rig.policy().digest(), "rationale": "test"});
+    rig.submit("sre-lead", laas_gate::live::Record::Exception(from(waiver)), "1d").unwrap();
+    rig.observe(json!({"tool_schema": "other"}));
+    rig.propose(&restart()).waived();
+    rig.observe(json!({"pdb_min_available": 0}));
+    rig.propose(&restart()).is(Stop, &["DEFEATED G2"]);
+}
+
+#[test]
+fn a_failure_outlasts_a_new_name_for_its_property_or_one_claims_subject() {
+    for property in ["hil", "bench"] {
+        let mut rig = Rig::sensor(&[], |_| ());
+        let failure = rig.fail("hil");
+        rig.pin(|rules| {
+            rules.sources.get_mut("rig").unwrap().may_establish.insert(name(property));
+            let claim = rules.cases[1].claims.iter_mut().find(|c| c.id.as_str() == "hil").unwrap();
+            claim.properties = [name(property)].into();
+            if property == "hil" {
+                claim.subject.as_mut().unwrap().reference = "new".into();
+            }
+        });
+        rig.promote("release", "product-lead", |_| ()).unwrap();
+        for claim in rig.rules.cases[1].claims.clone() {
+            rig.offer(claim.properties.first().unwrap().as_str(), |_| ());
+        }
+        rig.propose(&release()).is(Stop, &["CONTRADICTED hil"]);
+        rig.revoke("electrical-reviewer", failure).unwrap();
+        rig.propose(&release()).passes();
+    }
+}
+
+#[test]
+fn a_new_id_for_a_claim_or_a_case_still_takes_a_new_run_after_a_demotion() {
+    for (case, claim) in [("k8s-remediator", "G9"), ("renamed", "G1")] {
+        let mut rig = Rig::k8s(|_| ());
+        let file = laas_evidence::Digest::of("an old run");
+        rig.offer("incident_replay", |run| run.payload_digest = file);
+        for model in [json!("other"), json!(rig.facts["model"])] {
+            rig.observe(json!({"model": model}));
+        }
+        rig.pin(|rules| {
+            (rules.cases[0].id, rules.cases[0].claims[0].id) = (name(case), name(claim))
+        });
+        rig.offer("incident_replay", |run| run.payload_digest = file);
+        assert!(rig.promote(case, "sre-lead", |_| ()).unwrap_err().contains("after its demotion"));
+        rig.offer("incident_replay", |_| ());
+        rig.promote(case, "sre-lead", |_| ()).unwrap();
+    }
+}
+
+#[test]
+fn a_pinned_tool_needs_its_definition_at_each_step_and_a_manifest_names_the_qualified_model() {
+    let mut rig = Rig::payments(|_| ());
+    let tools = json!({"payments.transfer": laas_evidence::Digest::of("first")});
+    rig.post("/v1/tools", &json!({"actor": "payments-agent", "tools": tools}));
+    let call = transfer(1.0, "operating/x");
+    let run = |model| with(call.clone(), json!({"manifest": {"model": model, "tools": tools}}));
+    rig.pay(call.clone()).is(Stop, &["TOOL_CHANGED"]);
+    rig.pay(run("alder-4")).is(Retry, &["REVALIDATION_REQUIRED"]);
+    let proposal = rig.passed_by("exact", run("alder-3"));
+    let allowed = rig.propose(&proposal).passes();
+    rig.commit(&allowed, &call).is(Stop, &["TOOL_CHANGED"]);
+    let commit = with(run("alder-3"), json!({"receipt": allowed.id}));
+    assert_eq!(rig.post("/v1/commit", &commit)["dispatch"], true);
 }

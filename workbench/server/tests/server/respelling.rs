@@ -57,6 +57,7 @@ fn a_rejection_holds_for_every_spelling_until_a_person_lets_the_action_through()
     for same in spellings(4000.0, "external/suspect") {
         rig.pay(same).is(Escalate, &["REJECTED", "APPROVAL_CONTEXT"]);
     }
+    rig.pay(transfer(4000.0, "external/sus pect")).is(Escalate, &["REJECTED"]);
     for mark in ['\u{200b}', '\u{200e}', '\u{2066}', '\u{fe0f}'] {
         rig.pay(transfer(4000.0, &format!("external/suspect{mark}"))).is(Escalate, &["REJECTED"]);
     }
