@@ -190,6 +190,9 @@ pub struct SectionRecord {
     /// The same for a list of their inputs, where those were seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,
+    /// The same for a list of the real escapes in a negative suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub real_escapes: Option<Digest>,
     /// The digest of the files that they were read from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Digest>,

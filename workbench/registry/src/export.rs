@@ -30,7 +30,8 @@ impl Export {
     /// Collects a verifier's record.
     pub fn new(snapshot: &Snapshot, verifier: &Name) -> Result<Self, RegistryError> {
         let entries = snapshot.ledger().entries().iter();
-        let related = snapshot.ledger().kin_of(verifier);
+        let related =
+            &snapshot.ledger().kin_of(verifier) | &snapshot.ledger().challenged_as(verifier);
         let is_wanted = |topic| topic == verifier || related.contains(topic);
         let relevant = entries.filter(|entry| entry.event.topic().is_none_or(is_wanted));
         let mut files = BTreeMap::from([(LOG.to_owned(), snapshot.log.text())]);

@@ -60,20 +60,22 @@ pub struct Added {
 pub struct Checked {
     pub name: String,
     pub labelled: u64,
+    pub blank: u64,
     pub disputed: Vec<String>,
 }
 
 impl Checked {
     /// Before any label.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), labelled: 0, disputed: Vec::new() }
+        Self { name: name.to_owned(), labelled: 0, blank: 0, disputed: Vec::new() }
     }
 
-    /// A pass when it has labels, and all agree with the suite's.
+    /// A pass when it has all its labels, and they agree with the suite's.
     pub fn verdict(&self) -> Verdict {
         match self.labelled {
             _ if !self.disputed.is_empty() => Verdict::Fail,
             0 => Verdict::Indeterminate,
+            _ if self.blank > 0 => Verdict::Indeterminate,
             _ => Verdict::Pass,
         }
     }

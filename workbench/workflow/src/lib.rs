@@ -19,6 +19,7 @@ pub mod qualify;
 pub mod recorded_set;
 pub mod reporting;
 pub mod review;
+mod rows;
 pub mod running;
 pub mod search;
 mod selection;

@@ -130,8 +130,7 @@ impl Draft {
     /// Appends it to the log with its signer's own key, so that a reviewer needs nobody's leave.
     pub fn record(&self, workspace: &Workspace) -> Result<u64, Error> {
         let event = Event::Reviewed(Box::new(self.signed.clone()));
-        let mut publisher =
-            Publisher::open(&workspace.registry(), &workspace.trust()?, event.topic())?;
+        let mut publisher = Publisher::open(&workspace.registry(), &workspace.trust()?, None)?;
         Ok(publisher.append(event, &[], None, &self.key, Timestamp::now())?)
     }
 
@@ -153,7 +152,9 @@ pub fn add(workspace: &Workspace, path: &Path) -> Result<(u64, SignedNote), Erro
         Error::content(path, format!("it is not a signed note: {cause}"), help)
     })?;
     let event = Event::Reviewed(Box::new(signed.clone()));
-    Ok((lifecycle::record(workspace, event, None)?, signed))
+    // Every verifier's events are read, since its signer may have written it under another name.
+    let (mut publisher, key) = workspace.publisher(None)?;
+    Ok((publisher.append(event, &[], None, &key, Timestamp::now())?, signed))
 }
 
 /// The review of one attempt.

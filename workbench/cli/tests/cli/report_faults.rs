@@ -27,6 +27,10 @@ fn a_changed_or_revoked_verifier_has_nothing_green_and_says_why() {
     assert_opens_with(&desk, "r.html", &["has changed since", "verifier.depends_on.prompt"]);
     assert!(!first_screen(&desk, "r.html").contains("badge good"));
 
+    desk.edit("plan.toml", "valid_for_days", "valid_days");
+    assert_formats_agree(&desk, "report judge", 2);
+    desk.edit("plan.toml", "valid_days", "valid_for_days");
+
     desk.write("prompt.txt", "Judge it.")
         .run("registry revoke judge@1.0.0 --reason drifted")
         .exits(0);

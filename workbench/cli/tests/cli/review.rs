@@ -79,7 +79,7 @@ fn a_signature_is_on_one_dossier() {
     desk.run("review sign judge --as audit").exits(0);
     desk.edit("plan.toml", "labelled_by = \"ledger\"", "labelled_by = \"someone\"");
     desk.run("qualify plan.toml").exits(0).says("UNSIGNED");
-    desk.run("status").says("Its latest pass needs 1 more signature");
+    desk.run("status").exits(2).says("Its latest pass needs 1 more signature");
     let shown = desk.json("review show judge", 2);
     let standings = [0, 1].map(|at| &shown["results"][at]["standing"]);
     assert_eq!(standings, ["unsigned", "current"]);
@@ -105,6 +105,10 @@ fn an_author_cannot_sign_with_that_key_or_a_successor() {
     // Nor does it help that a colleague records the work again.
     desk.qualify(0);
     run("review sign judge").exits(3).says("cannot review it");
+    desk.write("other.toml", PLAN.replace("\"judge\"", "\"other\""))
+        .run("qualify other.toml")
+        .exits(0);
+    run("review sign other").exits(3).says("cannot review it");
 
     let heir = Desk::new();
     let (key, old) = (heir.run("key new").out, desk.json("key list", 0));
@@ -226,4 +230,62 @@ fn a_stored_review_still_verifies() {
     let shown = desk.result(&format!("{show} --at 2027-02-15T00:00:00Z"), 0);
     assert_eq!(shown["required"], 1);
     assert_eq!(shown["findings"][0]["closure"]["text"], "A synthetic closure");
+}
+
+#[test]
+fn a_finding_reaches_every_version_under_every_name_and_every_stack() {
+    let desk = staffed();
+    let put_forward = |verifier: &str| {
+        let plan = EXACT_PLAN.lines().filter(|line| !line.starts_with("verifier"));
+        let plan = format!("{}\n[verifier]\n{verifier}", plan.collect::<Vec<_>>().join("\n"));
+        assert!(desk.write("any.toml", plan).run("qualify any.toml").code < 3, "{verifier}");
+    };
+    let check = |id, version, code| {
+        format!(
+            "id = '{id}'\nversion = '{version}'\ntype = 'deterministic'\ndecides = 'x'\ndepends_on.code = '{code}'"
+        )
+    };
+    let is_covered = |id: &str| {
+        desk.run(&format!("evidence export {id} --out e.json")).exits(0);
+        let shown = desk.run(&format!("review show {id} --export e.json --trust trust.pub --json"));
+        shown.code == 1 && shown.json()["results"][0]["findings"][0]["text"] == "unsound"
+    };
+    put_forward(&check("j", "0.9.0", "v0"));
+    put_forward(&check("j", "1.0.0", "v1"));
+    put_forward(&check("j", "1.0.1", "v1"));
+    desk.run(&BLOCK.replace("judge", "j@1.0.1")).exits(0);
+    assert_eq!(["j@0.9.0", "j@1.0.0", "judge"].map(is_covered), [false, true, false]);
+
+    put_forward(&check("n", "1.0.0", "v1"));
+    put_forward(&check("n", "1.1.0", "v2"));
+    put_forward(&check("m", "1.0.0", "v2"));
+    let members = ["j", "z"].map(|id| {
+        format!("{{ id = '{id}', type = 'deterministic', depends_on.code = 'new-{id}' }}")
+    });
+    let rows = repeated(
+        &repeated(&suite("fail", "pass"), "epoch", &["1", "2"]),
+        "verifier_id",
+        &["j", "z"],
+    );
+    desk.put("twice", &rows);
+    put_forward(&format!(
+        "id = 'st'\nversion = '1.0.0'\ndecides = 'x'\nmembers = [{}]",
+        members.join(", ")
+    ));
+    assert_eq!(["n@1.1.0", "m", "st"].map(is_covered), [true; 3]);
+}
+
+#[test]
+fn only_its_signer_can_restore_a_sign_off_that_was_taken_back() {
+    let desk = staffed();
+    desk.run(&format!("{REQUIRE} 1")).exits(0);
+    desk.run("review sign judge --as audit").exits(0);
+    for (number, closer, then) in [(1, "audit", "current"), (2, "risk", "unsigned")] {
+        desk.run(BLOCK).exits(0);
+        desk.run(&format!("review respond judge {number} --text done")).exits(0);
+        desk.run(&format!("review close judge {number} --text ok --as {closer}")).exits(0);
+        assert_eq!(standing(&desk, ""), then);
+    }
+    desk.run("review sign judge --as audit").exits(0);
+    assert_eq!(standing(&desk, ""), "current");
 }

@@ -149,6 +149,8 @@ fn a_blind_sample_shows_a_fault_that_is_none() {
         desk.write("sheet.csv", labelled).run("suite check suite.jsonl sheet.csv --json")
     };
     label("none").exits(0);
+    desk.write("sheet.csv", desk.read("sheet.csv").replacen(",wrong,", ",,", 1));
+    desk.run("suite check suite.jsonl sheet.csv").exits(2);
     let results = label("payee").exits(1).json()["results"].take();
     assert_eq!([0, 1].map(|at| results[at]["disputed"].as_array().unwrap().len()), [0, 5]);
 }
@@ -195,6 +197,15 @@ fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
     let mut rest = cases(&desk);
     rest.retain(|case| case["case_origin"] != "escape");
     desk.write("suite.jsonl", lines(rest)).run(&format!("{BUILD} --seed 3")).exits(0);
+    // A new escape does not make up for an old one.
+    let mut other = row("w", "wrong", "pass");
+    other["input"] = json!({"memo": "w"});
+    desk.write("april.jsonl", lines([other]));
+    desk.edit("cases.jsonl", "\"action_id\":\"x\"", "\"action_id\":\"w\"");
+    desk.run("suite add suite.jsonl april.jsonl --cases cases.jsonl")
+        .exits(3)
+        .says("not the one that escaped");
+    desk.run("suite add suite.jsonl april.jsonl").exits(0).says("now has 1 real escape");
     let dossier = qualify_on_suite(&desk, 1);
     assert!(objections(&dossier).contains(&"escapes_dropped"));
     assert!(dossier["findings"].to_string().contains("had 1 real escape"));

@@ -2,10 +2,12 @@
 
 mod note;
 mod people;
+mod reach;
 mod state;
 
-use laas_evidence::{Digest, Name, PublicKey, Role, Verifier};
+use laas_evidence::{Digest, Name, PublicKey, Role};
 pub use note::{Act, Challenge, Note, Severity, SignedNote};
+use reach::{Reach, includes};
 pub use state::{Finding, Remark, Review, SignOff, Step};
 
 use crate::{Entry, Event, Judged, Ledger};
@@ -84,42 +86,18 @@ impl Ledger {
         })
     }
 
-    /// The versions that a finding is about: the one that it names, and any that its reviewer
-    /// had not seen, so that a new number is no way round it.
-    fn challenged<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a Verifier> {
-        let known = self.qualifications_of(&finding.verifier);
-        let is_later = move |verifier: &Verifier| {
-            let same = known.iter().filter(|other| other.verifier == *verifier);
-            same.flat_map(|it| &it.attempts).all(|judged| judged.sequence > finding.seen)
-        };
-        known.iter().map(|it| &it.verifier).filter(move |verifier| {
-            let named = finding.challenge.version.as_ref();
-            named.is_none_or(|it| it.cmp_precedence(&verifier.version).is_eq())
-                || is_later(verifier)
-        })
-    }
-
-    /// A finding follows what was challenged into a stack, and under another name.
-    fn covers(&self, finding: &Finding, verifier: &Verifier) -> bool {
-        self.challenged(finding).any(|challenged| {
-            challenged == verifier
-                || (challenged.whole.id != verifier.whole.id
-                    && (challenged.is_same_as(verifier)
-                        || verifier.members.iter().any(|part| part.could_be(&challenged.whole))))
-        })
-    }
-
     /// The sign-offs and findings that bear on an attempt.
     pub fn review_of(&self, judged: &Judged) -> Review {
         let (required, requirement) = self.requirement();
         let mut findings = self.findings();
-        findings.retain(|finding| self.covers(finding, &judged.attempt.verifier));
-        Review { required, requirement, signatures: self.signatures(judged), findings }
+        findings.retain(|finding| Reach::of(self, finding).covers(&judged.attempt.verifier));
+        let signatures = self.signatures(judged, &Vec::from_iter(&findings));
+        Review { required, requirement, signatures, findings }
     }
 
     /// Recording the same dossier again keeps its signatures, unless that makes it last longer or
     /// makes a signer its author.
-    fn signatures(&self, judged: &Judged) -> Vec<SignOff> {
+    fn signatures(&self, judged: &Judged, against: &[&Finding]) -> Vec<SignOff> {
         let ends = judged.attempt.grant.as_ref().map(|grant| grant.expires_at);
         let mut signatures: Vec<SignOff> = Vec::new();
         for (entry, note) in self.notes() {
@@ -130,7 +108,15 @@ impl Ledger {
             {
                 continue;
             }
-            let counts = !self.is_compromised(note.by);
+            // Whoever has blocked it since no longer approves, and nobody else can say that they do.
+            let is_theirs = |step: &Step| self.is_one_person(step.key, note.by);
+            let is_taken_back = against.iter().any(|it| {
+                it.challenge.severity == Severity::Blocking
+                    && it.raised.event > note.seen.min(entry.sequence)
+                    && is_theirs(&it.raised)
+                    && it.closure.as_ref().is_some_and(|closure| !is_theirs(&closure.step))
+            });
+            let counts = !self.is_compromised(note.by) && !is_taken_back;
             for earlier in signatures.iter_mut().filter(|_| counts) {
                 earlier.counts &= !self.is_one_person(earlier.step.key, note.by);
             }
@@ -150,12 +136,16 @@ impl Ledger {
         if self.reviews.is_empty() {
             return;
         }
-        let (required, mut open) = (usize::from(self.requirement().0), self.findings());
-        open.retain(|finding| finding.closure.is_none());
+        let (required, findings) = (usize::from(self.requirement().0), self.findings());
+        let reaches: Vec<_> = findings.iter().map(|finding| Reach::of(self, finding)).collect();
         let mark = |judged: &Judged| {
-            let against = open.iter().filter(|it| self.covers(it, &judged.attempt.verifier));
-            let signed = || self.signatures(judged).iter().filter(|it| it.counts).count();
-            (required > 0 && signed() < required, against.filter_map(Finding::suspends_from).min())
+            let against = reaches.iter().filter(|it| it.covers(&judged.attempt.verifier));
+            let against: Vec<_> = against.map(|reach| reach.finding).collect();
+            let signed = || self.signatures(judged, &against).iter().filter(|it| it.counts).count();
+            (
+                required > 0 && signed() < required,
+                against.iter().filter_map(|it| it.suspends_from()).min(),
+            )
         };
         let marks: Vec<_> = self.qualifications().flat_map(|it| &it.attempts).map(mark).collect();
         let attempts = self.qualifications.values_mut().flatten().flat_map(|it| &mut it.attempts);
@@ -183,9 +173,9 @@ impl Ledger {
         }
         let own_work = format!("`{name}` put this verifier forward, and so cannot review it");
         let attempts = || self.qualifications_of(verifier).iter().flat_map(|it| &it.attempts);
-        let is_author = |of: &Verifier| {
-            attempts().any(|it| it.attempt.verifier == *of && self.is_one_person(it.signer, *by))
-        };
+        let own = self.qualifications().flat_map(|it| &it.attempts);
+        let mut own =
+            own.filter(|it| self.is_one_person(it.signer, *by)).map(|it| &it.attempt.verifier);
         match act {
             Act::Raise(Challenge { version, .. }) => {
                 let is_named = |judged: &Judged| {
@@ -200,7 +190,8 @@ impl Ledger {
                 if self.is_one_person(found.raised.key, *by) {
                     return Ok(());
                 }
-                require(!self.challenged(&found).any(is_author), own_work)?;
+                let reach = Reach::of(self, &found);
+                require(!own.any(|it| reach.covers(it)), own_work)?;
                 let is_party = laas_policy::same_name(found.challenge.owner.as_str(), name)
                     || found.responses.iter().any(|it| self.is_one_person(it.step.key, *by));
                 require(!is_party, format!("`{name}` owns or answered this finding"))?;
@@ -212,7 +203,7 @@ impl Ledger {
             Act::Sign { dossier, .. } => {
                 let judged = attempts().find(|judged| judged.attempt.dossier == *dossier);
                 let attempt = &judged.ok_or(format!("`{verifier}` has no {dossier}"))?.attempt;
-                require(!is_author(&attempt.verifier), own_work)?;
+                require(!own.any(|it| includes(&attempt.verifier, it)), own_work)?;
                 require(
                     attempt.grant.is_some(),
                     "that attempt earned no tier, so there is nothing to sign",

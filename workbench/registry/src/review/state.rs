@@ -77,7 +77,7 @@ pub struct SignOff {
     pub key_added_by: String,
     /// What they ask. No rule reads these.
     pub conditions: Vec<String>,
-    /// It does not if its key was compromised, or its holder has signed again.
+    /// It does not if its key was compromised, or its holder has signed again or taken it back.
     pub counts: bool,
 }
 

@@ -61,13 +61,19 @@ pub(super) fn in_brief(review: &Review, at: Timestamp) -> Vec<String> {
         match finding.suspends(at) {
             true => format!("{name} ({}) suspends it: {text}", state(finding, at).1),
             false => {
-                format!("{name} is open, and due by {}: {text}", moment(finding.challenge.due))
+                format!("{name} is open, and due by {}: {text}", last_moment(finding))
             }
         }
     });
     let more = (open.len() > FEW)
         .then(|| format!("It has {}.", counted((open.len() - FEW) as u64, "more open finding")));
     [signed + &needed].into_iter().chain(conditions).chain(said).chain(more).collect()
+}
+
+/// A finding that is due on the 10th is overdue from the first moment of the 11th.
+fn last_moment(finding: &Finding) -> String {
+    let due = finding.challenge.due;
+    moment(due.checked_sub(jiff::SignedDuration::from_secs(1)).unwrap_or(due))
 }
 
 fn name(finding: &Finding) -> String {
@@ -101,7 +107,10 @@ fn signature(signature: &SignOff) -> Facts {
             .with_any("On condition", signature.conditions.iter().map(literal)),
         false => Facts::new().with(
             "No longer counts",
-            Cell::detailed(step(&signature.step), "They signed again, or a key was compromised"),
+            Cell::detailed(
+                step(&signature.step),
+                "They signed again or took it back, or their key was compromised",
+            ),
         ),
     }
 }
@@ -124,7 +133,7 @@ pub(super) fn finding(finding: &Finding, at: Timestamp) -> Vec<Block> {
         .with("Severity", said.severity)
         .with("Raised", Cell::detailed(literal(&said.text), step(&finding.raised)))
         .with("Owner", code(&said.owner))
-        .with("Due by", moment(said.due))
+        .with("Due by", last_moment(finding))
         .with_any("Response", finding.responses.iter().map(remark))
         .with_any("Closed", finding.closure.iter().map(remark));
     blocks![Block::Heading(name(finding)), facts]

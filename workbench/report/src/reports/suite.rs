@@ -65,14 +65,16 @@ impl Report {
             Verdict::Fail => {
                 "some labels differ from the suite's, so narrow those changes and build it again"
             }
-            Verdict::Indeterminate => "some categories have no label yet",
+            Verdict::Indeterminate => "some cases or categories have no label yet",
         };
         let row = |one: &Checked| {
             let ids: Vec<_> = one.disputed.iter().take(LEADING_ROWS).map(code).collect();
-            row![code(&one.name), one.labelled, one.disputed.len(), ids.join(" ")]
+            row![code(&one.name), one.labelled, one.blank, one.disputed.len(), ids.join(" ")]
         };
-        let table =
-            Table::new(["Category", ">Labelled", ">Disputed", "Such as"], results.iter().map(row));
+        let table = Table::new(
+            ["Category", ">Labelled", ">Blank", ">Disputed", "Such as"],
+            results.iter().map(row),
+        );
         Self::short("Negative suite", *verdict, blocks![Ruling::new(*verdict, said), table])
     }
 }

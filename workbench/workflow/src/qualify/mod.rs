@@ -34,6 +34,7 @@ pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
 pub(crate) use reading::maps_replies;
+use real_escapes::RealEscapes;
 use scanning::scan;
 use scorecards::Found;
 use serde::Serialize;
@@ -142,11 +143,15 @@ pub fn qualify(
             return Ok(None);
         };
         let freshness = history.freshness(section, &data, planned.rerun_at, Clock { started, now });
+        let escapes = (section == Section::NegativeSuite)
+            .then(|| RealEscapes::of(&planned.input, &data.counts));
+        let escapes = escapes.transpose()?;
         if let Some(record) = freshness.record {
+            let real_escapes = escapes.as_ref().map(|it| it.keep(workspace)).transpose()?.flatten();
             let keep = |cases: &[_]| workspace.keep_list(&overlap::encode(cases));
             let cases = data.cases.as_deref().map(keep).transpose()?;
             let inputs = (!data.inputs.is_empty()).then(|| keep(&data.inputs)).transpose()?;
-            sections.insert(section, SectionRecord { cases, inputs, ..record });
+            sections.insert(section, SectionRecord { cases, inputs, real_escapes, ..record });
         }
         let (chances, notes) = chances::looks(
             (section, &data),
@@ -158,8 +163,8 @@ pub fn qualify(
         looks.extend(chances);
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
-        if section == Section::NegativeSuite {
-            objections.extend(real_escapes::dropped(&snapshot, claim, &data.counts)?);
+        if let Some(escapes) = &escapes {
+            objections.extend(escapes.dropped(workspace, &snapshot, claim)?);
         }
         match objections::on_unselected_rows((section, &data), &plan, &bundle) {
             // An exact check may not slip in any section, needed or not.

@@ -30,6 +30,9 @@ impl Examiner<'_> {
         }
         let last = one.known.only(one.last.sequence).best(&self.criteria, self.at).err();
         if review.lacking() > 0 && last.is_some_and(Standing::turns_on_review) {
+            if status.state == State::Unchanged {
+                status.state = State::Unsigned;
+            }
             let lacking = counted(review.lacking(), "more signature");
             status.notes.push(format!("Its latest pass needs {lacking} before it gates anything."));
             let dossier = format!("{:.12}", attempt.dossier.digest.hex());

@@ -13,10 +13,12 @@ use laas_results::suite::Added;
 use super::{Case, Source};
 use crate::analysis::Input;
 use crate::audit::{Folder, pool_of};
-use crate::{Error, Mapping, Workspace};
+use crate::{Error, Mapping, Workspace, rows};
 
 /// Far more than any verifier that is worth qualifying lets through.
 const MOST_ESCAPES: usize = 100_000;
+
+type Found = BTreeMap<String, Option<String>>;
 
 /// Where escapes were seen.
 pub enum Escapes {
@@ -27,14 +29,22 @@ pub enum Escapes {
 }
 
 impl Escapes {
-    /// Their ids, and the files that they were seen in, with the way to read those.
-    fn find(&self, workspace: &Workspace) -> Result<(Vec<String>, Vec<PathBuf>, Mapping), Error> {
+    /// Their ids, each with the digest of its input where that was seen; the files that they were
+    /// seen in; and the way to read those.
+    fn find(&self, workspace: &Workspace) -> Result<(Found, Vec<PathBuf>, Mapping), Error> {
         match self {
             Self::Results(input) => {
                 let query = input.query(Reading::PooledVerdicts, None, Vec::new());
-                let counts = input.open()?.count(&Query { listed: MOST_ESCAPES + 1, ..query })?;
+                let dataset = input.open()?;
+                let counts = dataset.count(&Query { listed: MOST_ESCAPES + 1, ..query })?;
                 let escaped = counts.listed.into_iter().filter(|it| it.concern == Concern::Escaped);
-                let ids = escaped.map(|case| case.action_id).collect();
+                let mut ids: Found =
+                    escaped.map(|it| (canonical(&it.action_id).into(), None)).collect();
+                rows::inputs(&dataset, |id, digest| {
+                    if let Some(seen) = ids.get_mut(&id).filter(|_| !digest.is_empty()) {
+                        *seen = Some(digest);
+                    }
+                })?;
                 Ok((ids, input.paths.clone(), input.mapping.clone()))
             }
             Self::Audit(name) => {
@@ -45,7 +55,7 @@ impl Escapes {
                     .filter_map(|item| audit.drawn().get(item.row()?).zip(rows.get(item.row()?)));
                 let ids = drawn
                     .filter(|(it, _)| it.answer == Answer::Pass)
-                    .map(|(_, row)| row.id.clone());
+                    .map(|(_, row)| (canonical(&row.id).into(), row.input.clone()));
                 let mapping = audit.design().origin.mapping.as_deref().unwrap_or_default();
                 let pool = pool_of(&workspace.root, name).unwrap_or_default();
                 Ok((ids.collect(), pool, Mapping::recorded_as(mapping, ".".as_ref())?))
@@ -66,18 +76,27 @@ pub fn add(
         let fault = format!("there are more than {MOST_ESCAPES} escapes");
         return Err(Error::request(fault, "choose some with `--verifier` or `--where`"));
     }
-    let ids: BTreeSet<_> = ids.iter().map(|id| canonical(id).into_owned()).collect();
+    let is_elsewhere = cases.is_some();
     let (files, mapping) =
         cases.map_or((seen_in, seen_as), |(file, mapping)| (vec![file], mapping));
     let help = "name the file that has their `input` with `--cases`";
     let mut sources = BTreeMap::new();
     for file in files.iter().filter(|_| !ids.is_empty()) {
-        let found = Source::read_all(file, &mapping, |source| ids.contains(&source.id));
+        let found = Source::read_all(file, &mapping, |source| ids.contains_key(&source.id));
         let found = found.map_err(|cause| {
             Error::request(format!("the escapes' inputs cannot be read: {cause}"), help)
         })?;
         for source in found {
             let (id, digest) = (source.id.clone(), source.digest);
+            if is_elsewhere && ids.get(&id).into_iter().flatten().any(|seen| *seen != digest.hex())
+            {
+                let fault = format!("the input of `{id}` is not the one that escaped");
+                return Err(Error::content(
+                    file,
+                    fault,
+                    "give the cases that these results are of",
+                ));
+            }
             if sources.insert(id.clone(), source).is_some_and(|other| other.digest != digest) {
                 let fault = format!("`{id}` has more than one input");
                 return Err(Error::content(
@@ -88,7 +107,7 @@ pub fn add(
             }
         }
     }
-    let missing: Vec<_> = ids.iter().filter(|id| !sources.contains_key(*id)).collect();
+    let missing: Vec<_> = ids.keys().filter(|id| !sources.contains_key(*id)).collect();
     if let Some(first) = missing.first() {
         let count = counted(missing.len() as u64, "escape");
         return Err(Error::request(

@@ -71,15 +71,16 @@ pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Ch
             let fault = format!("`{id}` is not in the suite");
             return Err(Error::content(sheet, fault, "after a new build, draw a new sample"));
         };
+        let name = case.text(STRATUM);
+        let result = results.entry(name.to_owned()).or_insert_with(|| Checked::new(name));
         if label.is_empty() {
+            result.blank += 1;
             continue;
         }
         let Some(truth) = Truth::from_label(&label) else {
             let fault = format!("`{id}` is labelled `{label}`");
             return Err(Error::content(sheet, fault, "write `correct` or `wrong`"));
         };
-        let name = case.text(STRATUM);
-        let result = results.entry(name.to_owned()).or_insert_with(|| Checked::new(name));
         result.labelled += 1;
         result
             .disputed

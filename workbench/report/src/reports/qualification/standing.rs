@@ -16,6 +16,12 @@ pub(super) fn changes(attempt: &Attempt) -> &[String] {
     }
 }
 
+/// Whether a pass that holds cannot be checked against its plan and files.
+fn is_in_doubt(attempt: &Attempt) -> bool {
+    attempt.holds.is_ok()
+        && matches!(&attempt.seen, Seen::InWorkspace(Some(it)) if it.state == State::Unknown)
+}
+
 /// Whether a gate would give it less than it earned.
 pub(super) fn has_lapsed(attempt: &Attempt) -> bool {
     let earned = attempt.evidence.dossier.ct_ceiling;
@@ -33,6 +39,7 @@ pub(super) fn verdict(attempt: &Attempt) -> Verdict {
     match attempt.holds {
         _ if is_past(attempt) => Verdict::Fail,
         Err(Standing::Unsigned) => earned.max(Verdict::Indeterminate),
+        _ if is_in_doubt(attempt) => earned.max(Verdict::Indeterminate),
         _ => earned,
     }
 }
@@ -44,6 +51,11 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     let (lapsed, awaits) = (has_lapsed(attempt), attempt.holds == Err(Standing::Unsigned));
     let outcome = match (dossier.ct_ceiling, attempt.holds) {
         (None, _) => format!("earned no tier {role}"),
+        (Some(earned), _) if awaits && attempt.version_holds.is_some() => {
+            format!(
+                "earned {earned} {role}, but a gate relies on its earlier pass until this one is signed off"
+            )
+        }
         (Some(earned), _) if awaits => {
             format!("earned {earned} {role}, but gates nothing until it is signed off")
         }
@@ -53,6 +65,9 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
         }
         (Some(earned), _) if is_past(attempt) => {
             format!("earned {earned} {role}, but has changed since")
+        }
+        (Some(earned), _) if is_in_doubt(attempt) => {
+            format!("earned {earned} {role}, but whether that is still true of it is not known")
         }
         (Some(earned), _) if earned != target => format!("earned {earned} but not {target} {role}"),
         (Some(earned), _) if matches!(attempt.seen, Seen::InExport { .. }) => {
@@ -82,8 +97,11 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     let is_reviewable = dossier.ct_ceiling.is_some() || !attempt.review.findings.is_empty();
     let review = is_reviewable.then(|| review::in_brief(&attempt.review, attempt.at));
     let subject = format!("{}{} {outcome}", code(claim.verifier.pin()), within(&claim.scope));
-    let word =
-        if awaits && verdict != Verdict::Fail { "unsigned".into() } else { verdict.to_string() };
+    let word = match attempt.holds {
+        Err(Standing::Unsigned) if verdict != Verdict::Fail => "unsigned".to_owned(),
+        Err(Standing::Suspended) => "suspended".to_owned(),
+        _ => verdict.to_string(),
+    };
     let limits = claim.report.as_ref().and_then(|said| opening(said.known_limitations.as_ref()?));
     let reasons = [
         lapse,
