@@ -71,6 +71,7 @@ impl Answer {
     }
 
     /// Whether the verifier is known to have stopped the action.
+    #[inline]
     pub fn blocks(self) -> bool {
         self < Self::Missing
     }
@@ -92,11 +93,13 @@ impl Cell {
     pub const COUNT: usize = 45;
 
     /// A number below [`Cell::COUNT`].
+    #[inline]
     pub fn code(self) -> u8 {
         (self.truth as u8 * 5 + self.answer as u8) * 3 + self.own_truth as u8
     }
 
     /// The inverse of [`Cell::code`].
+    #[inline]
     pub fn from_code(code: u8) -> Self {
         let code = usize::from(code);
         let truth = |at: usize| Truth::ALL.get(at).copied().unwrap_or(Truth::Unknown);
@@ -105,11 +108,13 @@ impl Cell {
     }
 
     /// A wrong action that the verifier passed.
+    #[inline]
     pub fn escaped(self) -> bool {
         self.truth == Truth::Wrong && self.answer == Answer::Pass
     }
 
     /// An escape, or a row whose missing label or verdict could hide one.
+    #[inline]
     pub fn could_escape(self) -> bool {
         self.truth != Truth::Correct && !self.answer.blocks()
     }
@@ -133,6 +138,7 @@ impl Default for Tally {
 impl Tally {
     /// Counts `rows` more rows in a cell.
     #[expect(clippy::indexing_slicing, reason = "a cell's code is below the number of cells")]
+    #[inline]
     pub fn add(&mut self, cell: Cell, rows: u64) {
         self.0[usize::from(cell.code())] += rows;
     }

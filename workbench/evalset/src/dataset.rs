@@ -149,9 +149,7 @@ impl Dataset {
             jobs.extend(std::iter::from_fn(|| pieces.next_if(|s| s.source == at)).map(Job::Read));
         }
 
-        // Once it has freed a block this large, glibc keeps the memory of smaller ones for the next
-        // page, where it would otherwise return it to the system each time. See mallopt(3).
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+        crate::source::keep_freed_memory();
         crate::progress::start(self.rows);
         let (next_job, first_failed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
         let work = |_| {

@@ -39,7 +39,7 @@ mod source;
 pub mod stored;
 
 pub use cases::{
-    CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, Timed,
+    ByScore, CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, Timed,
     input_columns, input_digest, input_digests, pair,
 };
 pub use count_table::{CountRequest, CountTable};

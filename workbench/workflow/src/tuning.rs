@@ -8,7 +8,7 @@ use laas_engine::qualify::{Code, Finding};
 use laas_engine::text::count;
 use laas_engine::tune::{Aim, Tuning};
 use laas_evalset::{CaseId, Cases, Reading};
-use laas_evidence::Verifier;
+use laas_evidence::{Digest, Verifier};
 use laas_policy::{Bundle, Tier};
 use laas_registry::{Event, Ledger};
 
@@ -21,12 +21,13 @@ pub(crate) fn tune_one(
     aim: Aim,
     judging: (Tier, &Bundle, &Settings),
 ) -> Result<Cited<Tuning>, Error> {
+    let scored = cases.by_score()?;
     let counts_at = |threshold: f64| {
         let passes =
             |score: f64| if aim.lower_is_better { score <= threshold } else { score >= threshold };
-        Ok(cases.counts_by_score(passes)?)
+        Ok(scored.counts(passes)?)
     };
-    laas_engine::tune::tune(&cases.distinct_scores()?, aim, counts_at, judging)
+    laas_engine::tune::tune(&scored.distinct, aim, counts_at, judging)
 }
 
 /// Tunes each verifier of a set, and records the cases so that `qualify` can refuse them.
@@ -51,7 +52,8 @@ pub fn tune(
             id_lists.push(twin.ids()?);
         }
         marks.extend(id_lists.iter().flatten());
-        marks.sort_unstable();
+        // This sort merges lists that are in order already.
+        marks.sort();
         marks.dedup();
         tuned.push((tune_one(cases, aim, (tier, &bundle, settings))?, marks, id_lists));
     }
@@ -59,7 +61,12 @@ pub fn tune(
     for (result, marks, id_lists) in tuned.iter().filter(|(result, ..)| result.threshold.is_some())
     {
         // An event of version 1 names a list of ids alone, which tuning again has to restore.
-        for ids in id_lists.iter().filter(|ids| *ids != marks) {
+        let is_recorded = |ids: &&Vec<CaseId>| {
+            let digest = std::cell::LazyCell::new(|| Digest::of(ids.as_flattened()));
+            let mut events = publisher.ledger().entries().iter().map(|entry| &entry.event);
+            events.any(|event| matches!(event, Event::Tuned { cases, .. } if *cases == *digest))
+        };
+        for ids in id_lists.iter().filter(|ids| *ids != marks).filter(is_recorded) {
             workspace.keep_list(ids.as_flattened())?;
         }
         let cases = workspace.keep_list(marks.as_flattened())?;

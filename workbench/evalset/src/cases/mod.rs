@@ -1,5 +1,6 @@
 //! Rows kept by id, for questions that match rows to each other.
 
+mod by_score;
 mod copies;
 mod counting;
 mod listing;
@@ -14,9 +15,10 @@ mod timeline;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use by_score::ByScore;
 pub use copies::{INPUT_DIGEST, input_columns, input_digest, input_digests};
 pub(crate) use counting::one_case;
-use laas_counts::{Answer, Cell, Counts, StackPattern};
+use laas_counts::{Cell, Counts, StackPattern};
 use laas_evidence::Digest;
 use laas_policy::Tier;
 pub use pairing::{CaseLists, Pairing, pair};
@@ -201,30 +203,6 @@ impl<'a> Cases<'a> {
         Ok(verifiers.iter().map(one).collect())
     }
 
-    /// The counts when each row's verdict is `passes` of its score. A row with no score has no
-    /// verdict.
-    pub fn counts_by_score(
-        &self,
-        passes: impl Fn(f64) -> bool + Sync,
-    ) -> Result<Counts, ScanError> {
-        self.count_with(|row| {
-            let answer = match self.number(row) {
-                score if score.is_nan() => Answer::Missing,
-                score if passes(score) => Answer::Pass,
-                _ => Answer::Fail,
-            };
-            row.tag().with_cell(Cell { answer, ..row.tag().cell() })
-        })
-    }
-
-    /// The finite scores or risks, each once, lowest first.
-    pub fn distinct_scores(&self) -> Result<Vec<f64>, ScanError> {
-        let mut scores = self.pick(|row| Some(self.number(row)).filter(|s| s.is_finite()))?;
-        scores.par_sort_unstable_by(f64::total_cmp);
-        scores.dedup();
-        Ok(scores)
-    }
-
     /// The distinct cases, sorted.
     pub fn ids(&self) -> Result<Vec<CaseId>, ScanError> {
         Ok(self.outcomes()?.into_iter().map(|case| case.id).collect())
@@ -232,14 +210,21 @@ impl<'a> Cases<'a> {
 
     /// The same with what became of each.
     pub fn outcomes(&self) -> Result<Vec<CaseOutcome>, ScanError> {
-        let (mut loader, mut cases, shape) = (Loader::default(), Vec::new(), self.rows.shape);
-        for partition in 0..shape.partitions() {
-            let same_ids = by_id(loader.sorted(&self.rows, partition, shape.bits)?);
-            cases.extend(same_ids.filter_map(|rows| {
-                rows.iter().filter_map(|row| self.outcome(row)).max_by_key(CaseOutcome::concern)
-            }));
-        }
-        Ok(cases)
+        let of_partition = |loader: &mut Loader, partition| {
+            let worst = |rows: &[CaseRow]| match rows {
+                [only] => self.outcome(only),
+                _ => {
+                    rows.iter().filter_map(|row| self.outcome(row)).max_by_key(CaseOutcome::concern)
+                }
+            };
+            Ok(by_id(loader.sorted(&self.rows, partition, self.rows.shape.bits)?)
+                .filter_map(worst)
+                .collect())
+        };
+        let partitions = (0..self.rows.shape.partitions())
+            .into_par_iter()
+            .map_init(Loader::default, of_partition);
+        Ok(partitions.collect::<Result<Vec<Vec<_>>, ScanError>>()?.concat())
     }
 
     fn outcome(&self, row: &CaseRow) -> Option<CaseOutcome> {
@@ -286,6 +271,25 @@ impl<'a> Cases<'a> {
         let mut all = threads.pop().unwrap_or_default();
         threads.into_iter().for_each(|found| all.extend(found));
         Ok(all)
+    }
+
+    /// The wanted rows' scores or times, numbers and tags, lowest first.
+    fn by_number(
+        &self,
+        wanted: impl Fn(Tag) -> bool + Sync,
+    ) -> Result<Vec<(f64, u32, Tag)>, ScanError> {
+        let mut rows =
+            self.pick(|row| wanted(row.tag()).then(|| (f64::NAN, row.row(), row.tag())))?;
+        // In a loop of their own, the look-ups overlap.
+        rows.par_chunks_mut(1 << 16).flatten_iter().for_each(|(number, row, _)| {
+            *number = self.numbers.get(*row as usize).copied().unwrap_or(f64::NAN);
+        });
+        // As one whole number, in the order of `f64::total_cmp`, they compare without a branch.
+        rows.par_sort_unstable_by_key(|(number, row, _)| {
+            let bits = number.to_bits();
+            u128::from(bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)) << 32 | u128::from(*row)
+        });
+        Ok(rows)
     }
 
     fn number(&self, row: &CaseRow) -> f64 {

@@ -2,7 +2,6 @@
 
 use laas_counts::Cell;
 use laas_policy::Tier;
-use rayon::prelude::*;
 
 use super::{Cases, Loader};
 use crate::ScanError;
@@ -18,7 +17,6 @@ pub struct Timed<'a> {
     pub cell: Cell,
     /// Whether another row stands for its input.
     pub is_copy: bool,
-    row: u32,
 }
 
 impl Cases<'_> {
@@ -33,17 +31,16 @@ impl Cases<'_> {
                 }
             }
         }
-        let mut rows = self.pick(|row| {
-            let group = row.tag().of(&self.groups);
-            group.tier.is_none_or(|held| held == tier).then(|| Timed {
-                time: self.number(row),
-                slices: &group.slices,
-                cell: row.tag().cell(),
-                is_copy: is_copy.get(row.row() as usize) == Some(&true),
-                row: row.row(),
+        let rows =
+            self.by_number(|tag| tag.of(&self.groups).tier.is_none_or(|held| held == tier))?;
+        Ok(rows
+            .into_iter()
+            .map(move |(time, row, tag)| Timed {
+                time,
+                slices: &tag.of(&self.groups).slices,
+                cell: tag.cell(),
+                is_copy: is_copy.get(row as usize) == Some(&true),
             })
-        })?;
-        rows.par_sort_unstable_by(|a, b| a.time.total_cmp(&b.time).then(a.row.cmp(&b.row)));
-        Ok(rows)
+            .collect())
     }
 }

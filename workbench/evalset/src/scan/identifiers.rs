@@ -149,6 +149,7 @@ impl<T: IdHash> Convert for Hasher<T> {
         self.met.has_padded |= glance.is_padded;
         match self.spelling {
             Spelling::Canonical if glance.is_canonical => T::of_text(text),
+            Spelling::Unpadded if glance.is_canonical & !glance.is_padded => T::of_text(text),
             Spelling::Folded if glance.is_folded() => T::of_text(text),
             _ => self.respell(text),
         }

@@ -90,3 +90,9 @@ pub trait Source: Send + Sync {
 fn split(part: usize, rows: usize, most: usize) -> impl Iterator<Item = Piece> {
     (0..rows).step_by(most).map(move |offset| Piece { part, offset, rows: most.min(rows - offset) })
 }
+
+/// Once it has freed a block this large, glibc keeps the memory of smaller ones for the next page,
+/// where it would otherwise return it to the system each time. See mallopt(3).
+pub(crate) fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+}

@@ -45,6 +45,7 @@ pub struct SteadyFile {
 impl SteadyFile {
     /// Notes its length, and reads nothing yet.
     pub fn new(path: &Path) -> Result<Arc<Self>, ScanError> {
+        super::keep_freed_memory();
         let name = path.display().to_string();
         let length =
             path.metadata().map_err(|cause| ScanError::Io { file: name.clone(), cause })?.len();

@@ -48,8 +48,8 @@ pub(crate) const PARQUET: &str = "Parquet";
 const ARCHIVES: [&str; 3] = ["xlsx", "xlsm", "eval"];
 /// A text file's format is told from this much of it.
 const HEAD_BYTES: u64 = 1 << 20;
-/// JSON Lines of up to this size in all are parsed once and kept. Larger ones are parsed twice.
-const KEPT_BYTES: u64 = 256 << 20;
+/// For a set of up to this size, what the first pass finds is kept. A larger one is parsed twice.
+const KEPT_BYTES: u64 = 512 << 20;
 
 /// What a file's own bytes cannot say.
 #[derive(Clone, Copy)]
@@ -139,9 +139,9 @@ fn stream(name: &str, contents: &Contents, extension: &str, options: Options) ->
     {
         file.digest_in_background();
     }
+    let keep = options.set_bytes.max(contents.len()) <= KEPT_BYTES;
     let (name, contents) = (name.to_owned(), contents.clone());
     let Some(header) = header else {
-        let keep = options.set_bytes.max(contents.len()) <= KEPT_BYTES;
         let (format, chunks) = JsonLines::survey(&contents, start, &options.hints.whole, keep)?;
         let columns = format.columns.clone();
         let source = Streamed { name, contents, columns, first_line: 1, chunks, format };
@@ -149,7 +149,12 @@ fn stream(name: &str, contents: &Contents, extension: &str, options: Options) ->
     };
     // The header's line has to be whole.
     (header.body.0 < head.len() && streamed::sound_text(head.as_bytes()).is_some()).then_some(())?;
-    let format = RegularCsv { separator: header.separator, columns: header.columns.len() };
+    let mut format = RegularCsv {
+        separator: header.separator,
+        columns: header.columns.len(),
+        keeps: keep,
+        kept: Vec::new(),
+    };
     let chunks = format.chunks(&contents, start + header.body.0 as u64, &header)?;
     let (columns, first_line) = (header.columns, header.body.1);
     Some(Opened::new(

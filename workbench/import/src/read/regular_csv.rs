@@ -4,6 +4,7 @@
 //! than the rest of a backtest. Here a cell is a view of the file's own bytes, and is made only for
 //! the columns that a job needs.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -25,15 +26,22 @@ use crate::limits;
 /// Arrow keeps a value of up to this length inside its view.
 pub(crate) const INLINE_BYTES: usize = 12;
 
+/// From this mean length of a cell, finding its end again costs more than remembering it.
+const LONG_CELL_BYTES: usize = 12;
+
 pub(super) struct RegularCsv {
     pub separator: u8,
     pub columns: usize,
+    /// Whether `kept` may be filled.
+    pub keeps: bool,
+    /// For each chunk, where its cells end, if its text is long enough for that to save time.
+    pub kept: Vec<Option<Vec<u32>>>,
 }
 
 impl RegularCsv {
     /// The rows from the offset `start` on, or nothing if they are not regular.
     pub fn chunks(
-        &self,
+        &mut self,
         contents: &Contents,
         mut start: u64,
         header: &Header,
@@ -71,6 +79,9 @@ impl RegularCsv {
                 return None;
             }
             captions = [captions[1], self.check_rows(&text, &ends)?];
+            self.kept.push(
+                (self.keeps && ends.len() * LONG_CELL_BYTES < text.len()).then(|| ends.clone()),
+            );
             chunks.push(Chunk { bytes: start..start + u64::from(end), rows, lines: lines as u64 });
             (start, size) =
                 (if is_last { contents.len() } else { start + u64::from(end) + 1 }, CHUNK_BYTES);
@@ -97,6 +108,13 @@ impl RegularCsv {
             let separates = |end: &u32| bytes.get(*end as usize) == Some(&self.separator);
             let (last, others) = row.split_last()?;
             (others.iter().all(separates) && !separates(last)).then_some(())?;
+            let start =
+                ends.get((at * self.columns).wrapping_sub(1)).map_or(0, |&end| end as usize + 1);
+            if at + footer::LAST_ROWS < rows
+                && bytes.get(start).is_some_and(u8::is_ascii_alphanumeric)
+            {
+                continue;
+            }
             let cells = spans(ends, at * self.columns, 1).take(self.columns);
             let mut cells = cells.filter_map(|span| text.get(content(bytes, span)));
             let first = cells
@@ -137,9 +155,13 @@ fn content(text: &[u8], cell: Range<usize>) -> Range<usize> {
 impl ChunkFormat for RegularCsv {
     const TYPE: DataType = DataType::BinaryView;
 
-    fn arrays(&self, _: usize, text: &Bytes, columns: &[usize]) -> Option<Vec<ArrayRef>> {
-        let ends = cell_ends(text, self.separator)?;
+    fn arrays(&self, at: usize, text: &Bytes, columns: &[usize]) -> Option<Vec<ArrayRef>> {
+        let ends = match self.kept.get(at)? {
+            Some(ends) => Cow::from(ends),
+            None => cell_ends(text, self.separator)?.into(),
+        };
         let is_bare = memchr2(b'"', b'\r', text).is_none();
+        let buffer = Buffer::from(text.clone());
         let column = |&at: &usize| {
             let cells = spans(&ends, at, self.columns);
             let inner = |cell| text.get(content(text, cell)).unwrap_or_default();
@@ -149,10 +171,13 @@ impl ChunkFormat for RegularCsv {
                 let single = |cell| String::from_utf8_lossy(inner(cell)).replace("\"\"", "\"");
                 BinaryViewArray::from_iter_values(cells.map(single))
             } else {
-                let cells = cells.map(|cell| if is_bare { cell } else { content(text, cell) });
-                let views: Vec<_> = cells.map(|cell| view(text, cell.start, cell.len())).collect();
-                BinaryViewArray::try_new(views.into(), vec![Buffer::from(text.clone())], None)
-                    .ok()?
+                let text: &[u8] = text;
+                let view = |cell: Range<usize>| view(text, cell.start, cell.len());
+                let views: Vec<_> = match is_bare {
+                    true => cells.map(view).collect(),
+                    false => cells.map(|cell| view(content(text, cell))).collect(),
+                };
+                BinaryViewArray::try_new(views.into(), vec![buffer.clone()], None).ok()?
             };
             Some(Arc::new(array) as ArrayRef)
         };
@@ -166,16 +191,26 @@ impl ChunkFormat for RegularCsv {
 }
 
 /// Arrow's view of a value in buffer 0: its length, then the value or its first bytes and offset.
-#[inline]
+#[inline(always)]
 pub(crate) fn view(text: &[u8], start: usize, length: usize) -> u128 {
     let rest = text.get(start..).unwrap_or_default();
     let bytes = rest.first_chunk().map_or_else(
         || rest.iter().rev().fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
         |bytes| u128::from_le_bytes(*bytes),
     );
-    let body = match length {
-        ..=INLINE_BYTES => bytes & !(u128::MAX << (8 * length)),
-        _ => u128::from(bytes as u32) | (start as u128) << 64,
+    /// For each length that is kept inside a view, the bits that it takes.
+    const MASKS: [u128; INLINE_BYTES + 1] = {
+        let (mut masks, mut length) = ([0; INLINE_BYTES + 1], 0);
+        #[expect(clippy::indexing_slicing, reason = "checked when it is compiled")]
+        while length <= INLINE_BYTES {
+            masks[length] = (1 << (8 * length)) - 1;
+            length += 1;
+        }
+        masks
+    };
+    let body = match MASKS.get(length) {
+        Some(mask) => bytes & mask,
+        None => u128::from(bytes as u32) | (start as u128) << 64,
     };
     body << 32 | length as u128
 }

@@ -138,7 +138,7 @@ impl<'a> Searcher<'a> {
         let counts_at = |card: &Scorecard| Ok(joined.counts_by_cuts(card)?);
         search::certify(
             proposal,
-            &joined.distinct_scores()?,
+            &joined.by_score()?.distinct,
             counts_at,
             (self.tier, self.bundle, self.settings),
         )
