@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Answer;
-use crate::canonical::canonical;
+use crate::canonical::{canonical, could_be_same, is_placeholder};
 
 /// The most members that a stack or a scorecard may have.
 pub const MAX_MEMBERS: usize = 16;
@@ -98,16 +98,15 @@ impl Member {
 
     /// Nothing for a failed call. A verdict without the score that should go with it is one too.
     pub fn points(&self, Output { answer, score }: Output) -> Option<f64> {
-        let (of_verdict, needs_score) = match answer {
-            Answer::Pass => (self.pass, true),
-            Answer::Fail => (self.fail, true),
-            Answer::Abstain | Answer::Indeterminate => (self.undecided, !self.uses_verdicts()),
+        let of_verdict = match answer {
+            Answer::Pass => self.pass,
+            Answer::Fail => self.fail,
+            Answer::Abstain | Answer::Indeterminate => self.undecided,
             Answer::Missing => return None,
         };
-        match (&self.score, score.filter(|score| !score.is_nan())) {
-            (Some(points), Some(score)) => Some(of_verdict + points.of(score)),
-            (Some(_), None) if needs_score => None,
-            _ => Some(of_verdict),
+        match &self.score {
+            Some(points) => Some(of_verdict + points.of(score.filter(|score| !score.is_nan())?)),
+            None => Some(of_verdict),
         }
     }
 
@@ -168,6 +167,17 @@ impl Scorecard {
         }
     }
 
+    /// For a stratum that is missing, or may be one of the card's spelt another way, the fewest points
+    /// that the action could start with.
+    pub fn start_if_unclear(&self, stratum: Option<&str>) -> Option<f64> {
+        let points = &self.strata.as_ref().filter(|_| self.start(stratum).is_none())?.points;
+        let given = stratum.map(canonical).filter(|name| !name.is_empty() && !is_placeholder(name));
+        let could_be =
+            |name: &&String| given.as_ref().is_none_or(|given| could_be_same(name, given));
+        let possible = points.iter().filter(|(name, _)| could_be(name));
+        possible.map(|(_, points)| self.base + points).reduce(f64::min)
+    }
+
     /// The least and the most that the risk could be, given the points of some of the members.
     pub fn risk(&self, start: f64, points: impl Fn(usize) -> Option<f64>) -> [f64; 2] {
         let add = |[least, most]: [f64; 2], (at, member): (usize, &Member)| {
@@ -192,9 +202,13 @@ impl Scorecard {
     }
 
     /// The verdict after the first members have said this, unless it takes the next one too.
-    /// A failed call gives [`Answer::Missing`].
+    /// A failed call or an unclear stratum gives [`Answer::Missing`].
     pub fn decide(&self, stratum: Option<&str>, said: &[Output]) -> Option<Answer> {
-        let Some(start) = self.start(stratum) else { return Some(Answer::Abstain) };
+        let Some(start) = self.start(stratum) else {
+            return Some(
+                self.start_if_unclear(stratum).map_or(Answer::Abstain, |_| Answer::Missing),
+            );
+        };
         let points = self.members.iter().zip(said).map(|(member, said)| member.points(*said));
         let Some(points) = points.collect::<Option<Vec<_>>>() else { return Some(Answer::Missing) };
         let [best, worst] =

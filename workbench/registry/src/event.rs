@@ -72,6 +72,10 @@ pub struct SearchRecord {
     pub files: Digest,
     /// The digest of the list of its cases, which is kept outside the registry.
     pub cases: Digest,
+    /// The same for a list of their labels.
+    pub labels: Digest,
+    /// The digest of how its rows were selected.
+    pub selection: Digest,
     /// The paths of its files from the workspace.
     pub data: Vec<String>,
 }

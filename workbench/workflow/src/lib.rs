@@ -14,6 +14,7 @@ pub mod lifecycle;
 pub mod live;
 pub mod monitoring;
 mod outcome_columns;
+mod overlap;
 mod program;
 pub mod qualify;
 pub mod recorded_set;

@@ -289,6 +289,17 @@ pub(crate) fn apply_stamps(
         if is_foreign && holds_only_others(path, &claim.verifier) {
             continue;
         }
+        // The mapping would change what the member said, and running the stack applies none.
+        let is_mapping =
+            |name: &String| name.starts_with("mapping.") && name != Verifier::SCORECARD;
+        if member.is_some() && claim.verifier.whole.depends_on.keys().any(is_mapping) {
+            let help = "put the threshold or the values in the member's adapter, and run it again";
+            return Err(Error::content(
+                path,
+                "a mapping makes other verdicts than its member gave",
+                help,
+            ));
+        }
         if is_foreign || stamp.as_ref().is_some_and(|stamp| !same_actor(stamp)) {
             let fault =
                 "it is stamped for a verifier or actor with other dependencies than the plan's";

@@ -134,6 +134,7 @@ fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
         "easy fail fail",
         "new pass pass",
         " pass pass",
+        "Easy pass pass",
     ];
     for (at, case) in cases.iter().enumerate() {
         let [stratum, a, b] = case.split(' ').collect::<Vec<_>>()[..] else { panic!() };
@@ -146,7 +147,7 @@ fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
         .result("backtest set.parquet --ct 2 --scorecard card.toml", 2);
     assert_eq!(
         result["outcomes"]["wrong"],
-        json!({"pass": 1, "fail": 1, "abstain": 4, "indeterminate": 0, "error": 1})
+        json!({"pass": 1, "fail": 1, "abstain": 3, "indeterminate": 0, "error": 3})
     );
     for (old, new) in
         [("= 1\n", "= -3\n"), ("'b'", "'a'"), ("base", "bias"), ("v1", "v2"), ("-2", "nan")]
@@ -257,4 +258,31 @@ fn a_ranking_leads_with_a_usable_verifier_and_compares_on_shared_cases() {
     run.says("5.\u{a0}blocker".replace('\u{a0}', " ").as_str()).says("different cases");
     let page = desk.read("all.html");
     assert!(page.contains("2,400 cases that all of them judged") && page.contains("Pair"));
+}
+
+#[test]
+fn what_a_card_never_saw_cannot_commit_an_action() {
+    let desk = refunds();
+    let found = desk.json(SEARCH, 0);
+    for member in found["scorecard"]["members"].as_array().unwrap() {
+        assert!(
+            ["pass", "fail"].iter().all(|it| member["undecided"].as_f64() >= member[it].as_f64())
+        );
+    }
+    let mut silent = judges();
+    silent.rows.iter_mut().for_each(|row| (row[4], row[5]) = ("abstain".into(), String::new()));
+    let result = desk
+        .put("silent", &silent)
+        .result("backtest silent.parquet --ct 2 --scorecard scorecard.toml", 2);
+    assert_eq!(result["committed_passes"], 0);
+}
+
+#[test]
+fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
+    let (desk, mut set) = (refunds(), judges());
+    desk.run(&format!("{SEARCH} --min-throughput 0.95")).exits(1);
+    desk.put("judges", &with_column(judges(), "stratum", |at| set.rows[at][3].clone()));
+    desk.run("search judges.parquet --ct 2").exits(3).says("the strata alone");
+    set.rows.retain(|row| row[3] == "correct" || !row[0].ends_with(['1', '2']));
+    desk.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
 }

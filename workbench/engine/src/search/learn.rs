@@ -31,9 +31,9 @@ struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     fn new(outputs: &'a Outputs, cases: &[usize]) -> Self {
         let given = || cases.iter().map(|&case| outputs.at(case));
-        let decided = || given().filter(|it| matches!(it.answer, Answer::Pass | Answer::Fail));
-        let is_scored = decided().filter(|it| it.score.is_some()).count() as f64
-            >= LEAST_SCORED * decided().count() as f64;
+        let answered = || given().filter(|it| it.answer != Answer::Missing);
+        let is_scored = answered().filter(|it| it.score.is_some()).count() as f64
+            >= LEAST_SCORED * answered().count() as f64;
         let mut scores = Vec::from_iter(
             given().filter_map(|it| it.score).filter(|it| is_scored && it.is_finite()),
         );
@@ -56,7 +56,14 @@ impl<'a> Candidate<'a> {
         let per_unit = weights.take(self.columns.len() - 1).next().filter(|it| *it != 0.0);
         let score = per_unit
             .map(|per_unit| ScorePoints { per_unit, ranked_among: self.ranked_among.clone() });
-        Member { id: self.outputs.id.clone(), pass, undecided: 0.0, fail: 0.0 - pass, score }
+        // Nothing has been learned of an answer that it never gave, so that counts as its worst.
+        let is_seen = self
+            .outputs
+            .answers
+            .iter()
+            .any(|it| matches!(it, Answer::Abstain | Answer::Indeterminate));
+        let undecided = if is_seen { 0.0 } else { pass.abs() };
+        Member { id: self.outputs.id.clone(), pass, undecided, fail: 0.0 - pass, score }
     }
 }
 
@@ -73,18 +80,20 @@ pub fn learn(panel: &Panel, column: Option<&str>, max_members: usize, tolerance:
     let groups = Vec::from_iter(of_cases().filter_map(|name| strata.binary_search(&name).ok()));
 
     // A wrong action with a failed call may count as an escape, so many would use up the tolerance.
-    let is_reliable = |outputs: &&Outputs| {
+    let is_reliable = |own: &Candidate| {
+        let has_failed = |it: Output| {
+            it.answer == Answer::Missing || (it.score.is_none() && !own.ranked_among.is_empty())
+        };
         let failed = cases
             .iter()
             .zip(&wrong)
-            .filter(|(case, wrong)| **wrong && outputs.at(**case).answer == Answer::Missing);
+            .filter(|(case, wrong)| **wrong && has_failed(own.outputs.at(**case)));
         failed.count() as f64 <= tolerance.get() / 2.0 * cases.len() as f64
     };
-    let (reliable, unreliable): (Vec<_>, Vec<_>) = panel.verifiers.iter().partition(is_reliable);
-    let (considered, unreliable) =
+    let all = panel.verifiers.iter().map(|outputs| Candidate::new(outputs, &cases));
+    let (reliable, unreliable): (Vec<_>, Vec<_>) = all.partition(is_reliable);
+    let (mut others, unreliable) =
         if reliable.is_empty() { (unreliable, reliable) } else { (reliable, unreliable) };
-    let mut others =
-        Vec::from_iter(considered.into_iter().map(|outputs| Candidate::new(outputs, &cases)));
     let fit_with = |chosen: &[Candidate], next: Option<&Candidate>| {
         let columns = chosen.iter().chain(next).flat_map(|it| &it.columns).map(Vec::as_slice);
         fit_logistic(&wrong, (&groups, strata.len()), &Vec::from_iter(columns))
@@ -104,7 +113,7 @@ pub fn learn(panel: &Panel, column: Option<&str>, max_members: usize, tolerance:
     let members = chosen.iter().map(|candidate| candidate.member(&mut weights)).collect();
     Draft {
         card: Scorecard { commit_at_most: f64::MAX, block_above: None, base, strata, members },
-        unreliable: unreliable.into_iter().map(|outputs| outputs.id.clone()).collect(),
+        unreliable: unreliable.into_iter().map(|own| own.outputs.id.clone()).collect(),
         fit,
     }
 }

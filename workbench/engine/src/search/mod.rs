@@ -340,7 +340,7 @@ fn remarks(result: &Search, unreliable: &[String]) -> Vec<String> {
     });
     let left_out = (!unreliable.is_empty()).then(|| {
         format!(
-            "Left out, for lack of a verdict on too many wrong actions: `{}`.",
+            "Left out, for lack of a verdict or a score on too many wrong actions: `{}`.",
             unreliable.join("`, `")
         )
     });

@@ -5,9 +5,9 @@ use laas_counts::{Answer, Cell, Counts, MAX_MEMBERS, Scorecard};
 use super::{CaseRow, Cases};
 use crate::{ScanError, normalize_name};
 
-/// The verdict on a case, from the least risk that it could have and whether all members answered.
+/// The verdict on a case, from the least risk that it could have and whether nothing is missing.
 ///
-/// The call that failed here may succeed in production, so where it could have led to a commit the
+/// The call that failed here may succeed in production, and the stratum be known, so where it could have led to a commit the
 /// case has no verdict, and counts as a possible escape.
 fn answer(card: &Scorecard, risk: f64, is_complete: bool) -> Answer {
     match card.answer(risk) {
@@ -31,7 +31,9 @@ impl Cases<'_> {
         let slice = self.sliced_columns.iter().position(|name| Some(name) == column.as_ref());
         let of_groups = self.groups.iter().map(|group| {
             let member = card.members.iter().position(|it| Some(&it.id) == group.verifier.as_ref());
-            (member, card.start(slice.and_then(|at| group.slices.get(at)?.as_deref())))
+            let stratum = slice.and_then(|at| group.slices.get(at)?.as_deref());
+            let known = card.start(stratum).map(|start| (start, true));
+            (member, known.or_else(|| Some((card.start_if_unclear(stratum)?, false))))
         });
         let of_groups: Vec<_> = of_groups.collect();
         move |joined, rows| {
@@ -45,8 +47,9 @@ impl Cases<'_> {
                 }
             }
             let known = |at| points.get(at).copied().flatten();
-            let [risk, _] = start.map_or([f64::NAN; 2], |start| card.risk(start, known));
-            let is_complete = (0..card.members.len()).all(|at| known(at).is_some());
+            let [risk, _] = start.map_or([f64::NAN; 2], |(start, _)| card.risk(start, known));
+            let is_complete = start.is_some_and(|(_, is_known)| is_known)
+                && (0..card.members.len()).all(|at| known(at).is_some());
             (with_answer(joined, answer(card, risk, is_complete)), risk)
         }
     }

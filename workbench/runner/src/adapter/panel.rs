@@ -51,6 +51,9 @@ impl Panel {
         let verdict = match asked().next_back().filter(|_| answer == Answer::Missing) {
             Some((id, Reply { said: Err(why), .. })) => Err(format!("`{id}`: {why}")),
             Some((id, _)) => Err(format!("`{id}` gave no score")),
+            None if answer == Answer::Missing => {
+                Err("its stratum is missing, or not spelt as on the scorecard".to_owned())
+            }
             None => Ok(answer.label().to_owned()),
         };
         let said = asked()

@@ -9,8 +9,8 @@ use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
-use super::overlap::{self, Overlap};
 use super::scanning::Scanned;
+use crate::overlap::{self, Overlap};
 use crate::{Error, Workspace, verification};
 
 type CellKind = fn(Cell) -> bool;

@@ -8,7 +8,6 @@ mod freshness;
 mod gathering;
 mod history;
 mod objections;
-mod overlap;
 mod parties;
 mod plan;
 mod plan_file;
@@ -40,7 +39,7 @@ use scorecards::Found;
 use serde::Serialize;
 
 use crate::analysis::{Compared, Results};
-use crate::{Error, Workspace, tuning};
+use crate::{Error, Workspace, overlap, tuning};
 
 /// An attempt, as it was recorded.
 #[derive(Serialize)]

@@ -13,9 +13,9 @@ use laas_registry::{Ledger, PartRecord};
 use laas_stats::Alpha;
 
 use super::Plan;
-use super::overlap::{self, Overlap};
 use super::scanning::Scanned;
 use crate::Error;
+use crate::overlap::{self, Overlap};
 
 pub(super) fn revoked_member(ledger: &Ledger, claim: &Claim) -> Option<Finding> {
     let member = ledger.revoked_member(&claim.verifier, &claim.actor.id, &claim.claim_class)?;

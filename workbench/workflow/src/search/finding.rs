@@ -1,6 +1,9 @@
 //! Picks the method that suits a set, and reads the rows that it needs.
 
-use laas_counts::{Panel, Scope, Scorecard, Selection};
+use std::collections::BTreeSet;
+
+use laas_counts::{Panel, Scope, Scorecard, Selection, Truth};
+use laas_engine::backtest::MIN_WRONG_CASES;
 use laas_engine::qualify::Level;
 use laas_engine::search::{self, Method, Proposal, Search, Settings};
 use laas_engine::{Cited, Verdict};
@@ -114,6 +117,23 @@ impl<'a> Searcher<'a> {
             return Err(Error::request(
                 fault,
                 "name a coarser column with `--strata`, or use `--no-strata`",
+            ));
+        }
+        let cases = || panel.strata.iter().zip(&panel.truths);
+        let strata_of = |truth| {
+            BTreeSet::from_iter(cases().filter(|(_, own)| **own == truth).filter_map(|(it, _)| *it))
+        };
+        let wrong = panel.truths.iter().filter(|it| **it == Truth::Wrong).count() as u64;
+        let [of_wrong, of_correct] = [Truth::Wrong, Truth::Correct].map(strata_of);
+        if wrong >= MIN_WRONG_CASES
+            && !of_correct.is_empty()
+            && !of_wrong.is_empty()
+            && of_wrong.is_disjoint(&of_correct)
+        {
+            let help = "a stratum must be known when the action is made; name another with `--strata`, or use `--no-strata`";
+            return Err(Error::request(
+                "the strata alone tell the wrong actions from the correct ones",
+                help,
             ));
         }
         let search::Draft { card, unreliable, .. } =

@@ -13,13 +13,14 @@ use jiff::Timestamp;
 use laas_engine::search::{Search, Settings};
 use laas_engine::{Cited, Verdict};
 use laas_evalset::{column, normalize_name};
+use laas_evidence::Digest;
 use laas_policy::Tier;
 use laas_registry::{Event, SearchRecord};
 
 use crate::analysis::Input;
 use crate::files::{check_output, folder_of, path_from, write_output};
 use crate::outcome_columns::outcome_columns;
-use crate::{Error, Workspace};
+use crate::{Error, Workspace, overlap};
 
 /// What a verifier is called in a set that does not name it.
 const UNNAMED: &str = "verifier";
@@ -84,8 +85,17 @@ pub fn search(
     let (origin, marks) = (&all.outline().origin, all.marks()?);
     let (identity, files) = (tries::identity(origin, tier, &settings), origin.dataset_sha256);
     let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
-    let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
-    let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
+    let (labels, selected) = (all.outcomes()?, Digest::of_json(&origin.selection));
+    let subject = tries::Subject {
+        identity,
+        tier,
+        files,
+        verifiers: &verifiers,
+        marks: &marks,
+        labels: &labels,
+        selection: selected,
+    };
+    let attempt = tries::attempt(workspace, publisher.ledger(), &subject)?;
     let found = searcher.find(all, attempt)?;
 
     let event = Event::Searched(Box::new(SearchRecord {
@@ -97,6 +107,8 @@ pub fn search(
         verifiers,
         files,
         cases: workspace.keep_list(marks.as_flattened())?,
+        labels: workspace.keep_list(&overlap::encode(&labels))?,
+        selection: selected,
         data: input.paths.iter().filter_map(|path| path_from(&workspace.root, path)).collect(),
     }));
     if publisher.ledger().entries().iter().all(|entry| entry.event != event) {

@@ -183,3 +183,24 @@ fn only_a_person_whose_bound_fits_can_let_an_escalation_through() {
     assert_ne!(decide(&desk, "web abstain abstain 6", 2)["dispatch"], true);
     desk.run("trace verify --trust trust.pub").exits(0);
 }
+
+#[test]
+fn a_stack_takes_its_members_own_results_unless_a_mapping_rewrites_them() {
+    let desk = desk("");
+    cases(&desk, &[(40, "web wrong fail fail"), (150, "web correct pass pass")]);
+    for id in ["a", "b"] {
+        let own = format!("id = '{id}'\nadapter = {{ command = 'sh judge.sh {id}' }}");
+        let plan = PLAN.replace("id = \"judge\"", &own).replacen("depends_on", "# ", 1);
+        desk.write("own.toml", plan)
+            .run(&format!("run cases.jsonl --plan own.toml --out {id}.parquet"))
+            .exits(0);
+    }
+    let dossier =
+        desk.edit("plan.toml", "\"backtest.parquet\"", "['a.parquet', 'b.parquet']").qualify(0);
+    assert_eq!(dossier["provenance"]["backtest"]["observed"], true);
+    let mapping = "[backtest]\nmapping = { values = { verifier_verdict = { pass = 'fail', fail = 'pass' } } }";
+    desk.edit("plan.toml", "[backtest]", mapping)
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("other verdicts than its member gave");
+}

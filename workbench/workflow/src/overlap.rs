@@ -15,7 +15,7 @@ const BY_CHANCE: f64 = 0.01;
 const NO_TIER: u8 = u8::MAX;
 
 /// A list as it is kept: 12 bytes of id, the tier and the cell's code for each case.
-pub(super) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
+pub(crate) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
     let bytes = |case: &CaseOutcome| {
         case.id.into_iter().chain([case.tier.map_or(NO_TIER, Tier::number), case.cell.code()])
     };
@@ -23,7 +23,7 @@ pub(super) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
 }
 
 /// How many cases a kept list has.
-pub(super) fn cases_in(list: &[u8]) -> u64 {
+pub(crate) fn cases_in(list: &[u8]) -> u64 {
     list.as_chunks::<14>().0.len() as u64
 }
 
@@ -48,7 +48,7 @@ fn differ(section: Section, then: Cell, now: Cell) -> bool {
 
 /// The cases of an earlier list, against those offered now.
 #[derive(Default)]
-pub(super) struct Overlap {
+pub(crate) struct Overlap {
     /// By their tier now, and the codes of their cells then and now.
     shared: BTreeMap<(Option<Tier>, u8, u8), u64>,
     earlier: u64,
