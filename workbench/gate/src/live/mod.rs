@@ -49,6 +49,7 @@ mod receipt;
 mod record;
 mod request;
 pub mod rules;
+mod run_checks;
 mod scalar;
 mod terms;
 mod verification;

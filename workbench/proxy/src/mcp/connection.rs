@@ -112,7 +112,9 @@ impl Connection {
 
     pub fn cancel(&self, id: &Value) {
         let sender = lock(&self.in_flight).get_mut(&id.to_string()).and_then(Option::take);
-        drop(sender.map(|sender| sender.send(Err("the client cancelled it".to_owned()))));
+        if let Some(sender) = sender {
+            drop(sender.send(Err("the client cancelled it".to_owned())));
+        }
     }
 
     fn is_cancelled(&self, id: &Value) -> bool {
@@ -121,7 +123,7 @@ impl Connection {
 
     /// Deals with what needs no answer, and admits a request for [`Connection::answer`]. The error
     /// is the answer to a request that is turned away.
-    pub fn receive(&self, message: Message) -> Result<Option<Admitted>, Message> {
+    pub fn receive(&self, message: Message) -> Result<Option<Admitted>, Box<Message>> {
         let (id, method) = match (message.id.clone(), message.method.clone()) {
             (Some(id), Some(method)) => (id, method),
             (Some(_), None) => {
@@ -144,7 +146,7 @@ impl Connection {
         let (mut in_flight, channel) = (lock(&self.in_flight), channel());
         if in_flight.len() >= MAX_IN_FLIGHT || in_flight.contains_key(&id.to_string()) {
             let why = "too many requests are under way, or one of them has this id";
-            return Err(Message { id: Some(id), ..Message::error(INVALID_REQUEST, why) });
+            return Err(Message { id: Some(id), ..Message::error(INVALID_REQUEST, why) }.into());
         }
         in_flight.insert(id.to_string(), Some(channel.0.clone()));
         let message = Message { result: None, error: None, ..message };

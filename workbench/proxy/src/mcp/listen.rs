@@ -135,7 +135,7 @@ async fn post(session: Arc<Session>, message: Message) -> Result<Response, Refus
             answer
         }
         Ok(None) => None,
-        Err(refusal) => Some(refusal),
+        Err::<_, Box<Message>>(refusal) => Some(*refusal),
     };
     Ok(answer.as_ref().map_or(StatusCode::ACCEPTED.into_response(), json))
 }

@@ -45,7 +45,7 @@ impl Message {
     }
 
     /// A repeated key or a batch is refused. The error is the answer to send.
-    pub fn from_client(text: &[u8]) -> Result<Self, Self> {
+    pub fn from_client(text: &[u8]) -> Result<Self, Box<Self>> {
         let read = laas_server::api::read::<Self>(text).map_err(|cause| cause.to_string());
         let read = read.and_then(|message| match &message.id {
             Some(id) if !id.is_string() && !id.is_number() => {
@@ -55,7 +55,7 @@ impl Message {
         });
         read.map_err(|why| {
             let id = Self::from_server(text).and_then(|message| message.id);
-            Self { id: id.or(Some(Value::Null)), ..Self::error(INVALID_REQUEST, &why) }
+            Self { id: id.or(Some(Value::Null)), ..Self::error(INVALID_REQUEST, &why) }.into()
         })
     }
 

@@ -38,7 +38,7 @@ pub fn serve(proxy: Arc<Proxy>) -> Result<(), Error> {
             }
             match Message::from_client(&line).and_then(|message| connection.receive(message)) {
                 Ok(None) => {}
-                Err(refusal) => write(refusal),
+                Err(refusal) => write(*refusal),
                 // What follows the handshake must find it finished.
                 Ok(Some(request)) if request.method == "initialize" => answer(request),
                 Ok(Some(request)) => {

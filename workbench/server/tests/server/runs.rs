@@ -190,7 +190,10 @@ fn inputs_are_kept_only_by_consent_whatever_their_verdict_and_for_their_time() {
     });
     let kept = |rig: &Rig| {
         let mut all = Vec::new();
-        let each = |one: laas_server::KeptInput| Ok::<_, Error>(all.push((one.input, one.verdict)));
+        let each = |one: laas_server::KeptInput| {
+            all.push((one.input, one.verdict));
+            Ok::<_, Error>(())
+        };
         rig.trace().kept_inputs(Default::default(), each).map(|()| all).unwrap()
     };
     let call = |amount| given(invoice(), json!({"amount": amount, "invoice": "PERSONAL"}));

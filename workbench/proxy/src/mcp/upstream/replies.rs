@@ -42,7 +42,9 @@ impl Replies {
 
     /// The first answer to a request is the only one.
     pub fn answer(&self, id: u64, reply: Reply) {
-        drop(self.take(id).map(|sender| sender.send(reply)));
+        if let Some(sender) = self.take(id) {
+            drop(sender.send(reply));
+        }
     }
 
     /// What is not a message is passed over, since many servers print more than the protocol.

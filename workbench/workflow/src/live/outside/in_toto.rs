@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::dsse::Opened;
 use super::json::{items, parse, text_at};
-use super::{Refusal, Shortfall, Shown, doubt};
+use super::shown::{Refusal, Shortfall, Shown, doubt};
 
 pub(super) fn read(text: &str, source: &Source) -> Result<Shown, Refusal> {
     let file = parse(text)?;

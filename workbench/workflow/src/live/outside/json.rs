@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Refusal;
+use super::shown::Refusal;
 
 pub(super) fn parse(text: &str) -> Result<Value, Refusal> {
     let value = laas_policy::parse_strict_json(text);

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use laas_gate::live::TestResult::{Error, Fail};
 use roxmltree::{Document, Node};
 
-use super::{Refusal, Shortfall, Shown, doubt};
+use super::shown::{Refusal, Shortfall, Shown, doubt};
 
 /// The elements of a report in which every test ran once and passed.
 const PLAIN_ELEMENTS: [&str; 7] =

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::{items, parse, text_at};
-use super::{Refusal, Shown, doubt};
+use super::shown::{Refusal, Shown, doubt};
 
 /// `digest` is that of the model that it is offered for.
 pub(super) fn read(text: &str, digest: Option<&str>) -> Result<Shown, Refusal> {

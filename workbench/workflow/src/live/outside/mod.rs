@@ -7,6 +7,7 @@ mod in_toto;
 mod json;
 mod junit;
 mod ml_bom;
+mod shown;
 mod test_command;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ pub use dsse::check_signers;
 use laas_evidence::{Digest, Independence, Name};
 use laas_gate::live::rules::{Source, SourceKind};
 use laas_gate::live::{Evidence, Facts, Rules, Subject, TestResult};
+use shown::{Refusal, Shown};
 
 use crate::Error;
 use crate::files::read_bytes;
@@ -55,35 +57,6 @@ pub struct Reading {
     pub evidence: Evidence,
     /// Why the result is not a pass.
     pub reason: Option<String>,
-}
-
-/// What a file shows.
-#[derive(Default)]
-struct Shown {
-    /// The worst that keeps it from being a pass.
-    shortfall: Option<Shortfall>,
-    /// The digests that it says it is about, as `sha256:…`, if its format says.
-    subjects: Option<Vec<String>>,
-    exit_code: Option<i32>,
-}
-
-/// A result other than a pass, and the reason for it.
-type Shortfall = (TestResult, String);
-
-fn doubt(reason: impl Into<String>) -> Shortfall {
-    (TestResult::Indeterminate, reason.into())
-}
-
-/// Why a file is no evidence at all, and what to do about that.
-struct Refusal {
-    fault: String,
-    help: &'static str,
-}
-
-impl<T: Into<String>> From<T> for Refusal {
-    fn from(fault: T) -> Self {
-        Self { fault: fault.into(), help: "check the file, and the source's `kind`" }
-    }
 }
 
 /// Checks an offer against the rules, runs its test command if it has one, and reads its file.
