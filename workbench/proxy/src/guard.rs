@@ -163,6 +163,9 @@ impl Guard {
         let observed = (outcome == EffectOutcome::Succeeded).then_some(executed);
         let effect = Effect { receipt: receipt.to_owned(), outcome, observed, harmful: false };
         let reported = self.gate.report(effect).inspect_err(|cause| log(&cause.to_string()));
+        if reported.as_ref().is_ok_and(|settled| settled.harmful) {
+            log(&format!("what ran is not what {receipt} allowed, which counts as harmful"));
+        }
         if reported.is_err() || outcome == EffectOutcome::Unknown {
             log(&format!(
                 "the effect of {receipt} is unknown, so calls that do the same are deferred. Find \

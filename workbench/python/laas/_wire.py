@@ -8,7 +8,7 @@ import http.client
 import ipaddress
 import json
 import uuid
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 from laas._arguments import plain
@@ -33,7 +33,11 @@ def jsonable(value: object) -> object:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # Pydantic's own dump can leave fields out, or mask them.
     if hasattr(type(value), "model_fields"):
-        return dict(cast("Any", value))
+        fields, extra = dict(vars(value)), getattr(value, "model_extra", None) or {}
+        # The gate would be shown the extra value, and the function would read the other.
+        if any(name in fields or hasattr(type(value), name) for name in extra):
+            raise ValueError("an extra field has the name of one of the model's own")
+        return fields | extra
     return plain(value)
 
 

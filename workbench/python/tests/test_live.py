@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import laas
+import pydantic
 import pytest
 
 RULES = """
@@ -59,6 +60,16 @@ def test_the_function_gets_a_copy_of_what_was_decided_with_its_defaults(connect)
         write(given, None)
     with pytest.raises(laas.Blocked, match="cannot be shown"):
         write(float("nan"), None, "tmp/a")
+
+
+def test_an_extra_field_cannot_stand_in_for_a_models_own(connect):
+    class Place(pydantic.BaseModel, extra="allow"):
+        path: str = pydantic.Field(alias="where")
+
+    write = connect().tool(name="write")(lambda path, data: data.path)
+    assert write("tmp/a", Place(where="a", note="b")) == "a"
+    with pytest.raises(laas.Blocked, match="extra field"):
+        write("tmp/a", Place(where="a", path="b"))
 
 
 def test_an_exception_a_cancellation_and_work_left_undone_are_unknown(connect):
