@@ -55,6 +55,13 @@ def roles(server: Postgres) -> None:
     laas("gate queue")
     os.environ["LAAS_GATE_STATE"] = state
     laas("gate serve --help")
+    for misplaced in [
+        "gate init",
+        "gate backup",
+        "gate restore --reason test",
+        "gate queue --server",
+    ]:
+        laas(misplaced, state, code=3)
     del os.environ["LAAS_GATE_STATE"], os.environ["PGPASSWORD"]
 
 
@@ -67,11 +74,15 @@ def moving(server: Postgres) -> None:
         assert old.dispatches(token, call("deploy", "al", build=1))
         assert not old.dispatches(token, call("deploy", "bo", build=2))
         before = verified("../file"), laas("gate queue --json --state ../file")
+        laas("gate backup ../early.sqlite --state ../file")
         owner, state = server.database("moved"), server.address("moved", "serving")
         laas("gate move", owner, "--serving-role", "serving", "--state", "../file")
         assert old.send("/v1/decide", token, READ)[0] == 503
     assert "has been moved" in laas("gate queue --state ../file", code=3)
-    assert "has a state already" in laas("gate move", owner, "--state", "../file", code=3)
+    laas("gate init --state ../other")
+    assert "has a state already" in laas("gate move", owner, "--state", "../other", code=3)
+    restore = "gate restore --reason test --json"
+    assert json.loads(laas(restore, "../early.sqlite", "--state", "../early"))["lost"]
     assert (verified(state), laas("gate queue --json --state", state)) == before
 
     gates = Gate("first", state), Gate("second", state)
@@ -83,9 +94,12 @@ def moving(server: Postgres) -> None:
         assert deploys == [True, False]
         laas("gate backup ../backup.sqlite --state", state)
     for target in ["../restored", server.database("restored")]:
-        restore = "gate restore ../backup.sqlite --reason test --json --state"
-        assert json.loads(laas(restore, target))["lost"]
+        assert json.loads(laas(restore, "../backup.sqlite", "--state", target))["lost"]
         assert verified(target)["replayed"] == verified(state)["replayed"]
+    # Trying a restore ends this machine's use of the original, and not the gates'.
+    assert "put back from a copy" in laas("gate queue --state", state, code=3)
+    with serving(*gates):
+        assert gates[0].dispatches(token, READ)
 
 
 def going_back(server: Postgres) -> None:
@@ -187,7 +201,6 @@ def outside_keys(_: Postgres) -> None:
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "id"], check=True)
             until(Path(socket).exists, "the agent")
             run("ssh-add id")
-            Path("id").unlink()
             program = f"{sys.executable} {SIGNER} {Path('id.pub').resolve()}"
             new = subprocess.check_output([*program.split(), "--public"], text=True).strip()
             other = "ed25519:" + "1" * 64
@@ -202,6 +215,9 @@ def outside_keys(_: Postgres) -> None:
                 gate.start()
                 run("ssh-add -D")
                 until(lambda: gate.send("/v1/decide", token, READ)[0] == 503, "the gate to stop")
+                run("ssh-add id")
+                gate.await_health(200)
+                assert gate.dispatches(token, READ)
         finally:
             agent.terminate()
 

@@ -11,6 +11,7 @@ mod report_files;
 mod report_flags;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::panic;
 use std::sync::Mutex;
 
@@ -48,12 +49,27 @@ pub fn main(words: Vec<OsString>) -> u8 {
     exit as u8
 }
 
+/// A usage error repeats the word at fault, which may be a database's address with its password.
+fn without_addresses(message: &str, words: &[OsString]) -> Option<String> {
+    let words = words.iter().map(|word| word.to_string_lossy());
+    let hidden = words.fold(message.to_owned(), |message, word| match word.split_once("://") {
+        Some((scheme, rest)) if scheme.contains("postgres") && !rest.is_empty() => {
+            message.replace(&format!("://{rest}"), "://...")
+        }
+        _ => message,
+    });
+    (hidden != message).then_some(hidden)
+}
+
 fn run(words: Vec<OsString>) -> Exit {
-    let given = definition().try_get_matches_from(words);
+    let given = definition().try_get_matches_from(&words);
     let cli = match given.and_then(|given| Cli::from_arg_matches(&given)) {
         Ok(cli) => cli,
         Err(usage) => {
-            drop(usage.print());
+            match without_addresses(&usage.to_string(), &words) {
+                Some(text) => drop(std::io::stderr().write_all(text.as_bytes())),
+                None => drop(usage.print()),
+            }
             // Clap's own 2 would read as "indeterminate".
             return if usage.use_stderr() { Exit::Error } else { Exit::Pass };
         }

@@ -9,7 +9,7 @@ use crate::clock::{MAX_JITTER, MAX_STEP};
 use crate::state::{MOVED_TO, Recovering};
 use crate::store::{GateRow, Store};
 use crate::trace::{Event, Tail};
-use crate::witness::{Mark, Witness};
+use crate::witness::{Mark, TracePosition, Witness};
 use crate::{Error, GateState, StateAddress, StateOptions, Transaction};
 
 impl GateState {
@@ -32,14 +32,17 @@ impl GateState {
         let (gate, end) = (self.store.gate()?, Tail::read(&self.store)?.mark());
         // A move that was cut short between its two commits may be made again.
         let gate = GateRow { shut: gate.shut.filter(|why| *why != reason), ..gate };
-        self.check_witness(&gate, end)?;
+        let mut witness = self.check_witness(&gate, end)?;
         let copy = self.store.copy_into(target)?;
         copy.shut(None)?;
         // It has taken every row by now. From here there is never more than one state in use.
         Tail::read(&copy)?;
         self.store.shut(Some(&reason))?;
         self.store.commit()?;
-        copy.commit().map(|()| end.0)
+        copy.commit()?;
+        // Every earlier copy of the file now lacks an entry, as it does of the database's trace.
+        witness.advance(Mark { epoch: 0, end: TracePosition(end.0 + 1, None) })?;
+        witness.sync().map(|()| end.0)
     }
 
     /// Puts a backup at an address that has no state or, with none, takes on the state that is there.
@@ -84,7 +87,10 @@ impl GateState {
     fn take_on_witness(&self, gate: &GateRow, end: Mark) -> Result<Option<String>, Error> {
         // On another machine, the witness may have been brought to where new ones go.
         let known = Some(gate.witness.clone()).filter(|path| path.exists());
-        let path = known.map_or_else(|| Witness::path_in(&self.options.witnesses, &self.id), Ok)?;
+        let path = known.map_or_else(
+            || Witness::path_in(&self.options.witnesses, &self.id, &self.options.address),
+            Ok,
+        )?;
         let lost = match Witness::lock(&path).and_then(|witness| witness.missing(&self.store, end))
         {
             Err(Error::Copied(why)) => Some(why),

@@ -97,7 +97,7 @@ impl GateState {
     pub fn open(options: StateOptions) -> Result<Self, Error> {
         let StateOptions { address, witnesses, .. } = &options;
         let make_witness = |gate: &str| {
-            let path = Witness::path_in(witnesses, gate)?;
+            let path = Witness::path_in(witnesses, gate, address)?;
             if let StateAddress::Folder(folder) = address
                 && std::path::absolute(folder).is_ok_and(|own| path.starts_with(own))
             {
@@ -266,9 +266,11 @@ impl GateState {
     fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
         match self.options.address {
             StateAddress::Folder(_) => Witness::lock(&gate.witness),
-            StateAddress::Database(_) => {
-                Witness::lock(&Witness::path_in(&self.options.witnesses, &self.id)?)
-            }
+            StateAddress::Database(_) => Witness::lock(&Witness::path_in(
+                &self.options.witnesses,
+                &self.id,
+                &self.options.address,
+            )?),
         }
     }
 
@@ -286,8 +288,9 @@ impl GateState {
         let Some(why) = witness.missing(&self.store, self.mark(gate, end))? else {
             return Ok(witness);
         };
-        // The other gates' witnesses may not have seen what this one has.
-        if self.options.address.is_shared() {
+        // The other gates' witnesses may not have seen what this one has. But one that has
+        // followed a restored copy elsewhere says nothing against the gates that did not.
+        if self.options.address.is_shared() && !witness.is_of_later_epoch(self.mark(gate, end)) {
             self.store.shut(Some(&why))?;
             self.store.commit()?;
         }

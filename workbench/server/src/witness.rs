@@ -48,9 +48,12 @@ impl Mark {
 }
 
 impl Witness {
-    /// Where a gate's witness goes in a folder of them.
-    pub fn path_in(folder: &Path, gate: &str) -> Result<PathBuf, Error> {
-        std::path::absolute(folder.join(format!("gate-{gate}.witness"))).map_err(Error::io(folder))
+    /// Where a gate's witness goes in a folder of them. A database's is apart from that of any file
+    /// that is made from its backup, so that trying a restore cannot shut it.
+    pub fn path_in(folder: &Path, gate: &str, state: &StateAddress) -> Result<PathBuf, Error> {
+        let kind = if state.is_shared() { "database" } else { "gate" };
+        std::path::absolute(folder.join(format!("{kind}-{gate}.witness")))
+            .map_err(Error::io(folder))
     }
 
     /// A file that says that a state has been made at this address.
@@ -106,6 +109,11 @@ impl Witness {
         let held = || Ok::<_, Error>(store.leaves(seen.0, seen.0)?.pop().map(|leaf| leaf.hash));
         let whole = epoch < now.epoch || seen == now.end || held()? == seen.1;
         Ok((!whole).then(|| format!("it lacks entry {} of its own trace", seen.0)))
+    }
+
+    /// Whether it was written after a restore that this state has not been through.
+    pub fn is_of_later_epoch(&self, now: Mark) -> bool {
+        self.mark.is_some_and(|seen| seen.epoch > now.epoch)
     }
 
     /// Whether a later transaction has got here first.

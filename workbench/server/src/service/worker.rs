@@ -155,6 +155,7 @@ fn work(
         if Instant::now() >= next_tidy {
             ticker.send_replace(());
         }
+        anchoring.iter_mut().for_each(Anchoring::retry_signer);
         let mut decided = Vec::new();
         let outcome = state.transact(|transaction| {
             anchoring.iter_mut().try_for_each(|own| own.check_key(transaction))?;
@@ -185,6 +186,7 @@ fn work(
         }
     }
     let Some(anchoring) = &mut anchoring else { return Ok(()) };
+    anchoring.retry_signer();
     state.transact(|transaction| {
         // So that a clock that is put back while the gate is stopped can be noticed.
         transaction.store.set_time(transaction.now)?;

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use laas_evidence::Role;
+use laas_evidence::{Name, Role};
 use laas_gate::live::Next::*;
+use laas_gate::live::{Reliance, Request};
+use laas_policy::VerifierVerdict;
 use laas_server::{
-    AnchorArchive, Anchoring, Caller, CallerRole, Error, GateService, GateState, NoVerifiers,
-    StateAddress, Transport, wait,
+    AnchorArchive, Anchoring, Asked, Caller, CallerRole, Error, GateService, GateState,
+    NoVerifiers, Shown, StateAddress, Transport, Verifiers, wait,
 };
 use serde_json::{Value, json};
 
@@ -232,6 +235,42 @@ fn each_decision_of_a_batch_sees_those_before_it() {
     });
     // One copy is in flight; ten of 999 stay under 10,000; three reviews fill the queue.
     assert_eq!(counts, [(1, 0), (9, 3)]);
+}
+
+/// Refuses slowly the first time that it is asked, and passes ever after.
+struct Wavering(AtomicU32);
+
+impl Verifiers for Wavering {
+    fn reaches(&self, _: &Reliance, _: &Name) -> bool {
+        true
+    }
+
+    fn ask(&self, _: &Reliance, _: &Request, _: &Shown) -> Result<Asked, String> {
+        let mut said = VerifierVerdict::Pass;
+        if self.0.fetch_add(1, Ordering::SeqCst) == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            said = VerifierVerdict::Fail;
+        }
+        let verdict = Rig::verdict("judge", &invoice(), said);
+        Ok(Asked { verdict, actor_fingerprint: None, reason: None, score: None })
+    }
+}
+
+#[test]
+fn copies_of_an_action_at_every_gate_reach_its_verifier_once() {
+    let (mut rig, verifier) = (Rig::screened(|_| ()), Arc::new(Wavering(0.into())));
+    rig.stop();
+    (rig.restarts, rig.verifiers) = (false, verifier.clone());
+    let (urls, token) = ([(); 6].map(|()| rig.url() + "/v1/decide"), &rig.tokens["proxy"]);
+    std::thread::scope(|threads| {
+        for url in &urls {
+            threads.spawn(move || {
+                let (status, answer) = send(url, token, Some(&invoice().to_string()));
+                assert!(status == 200 && answer.starts_with(r#"{"dispatch":false"#), "{answer}");
+            });
+        }
+    });
+    assert_eq!(verifier.0.load(Ordering::SeqCst), 1);
 }
 
 #[test]

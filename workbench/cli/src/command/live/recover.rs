@@ -13,12 +13,20 @@ use super::LocationFlags;
 use crate::command::registry::reason;
 use crate::flags::Global;
 
+fn file(text: &str) -> Result<PathBuf, &'static str> {
+    match StateAddress::parse(text.as_ref()) {
+        Ok(StateAddress::Folder(path)) => Ok(path),
+        _ => Err("this is a file; a database is named with `--state`"),
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Recover {
     /// Write a whole copy of the gate's state to a new file, even while it runs
     #[command(after_help = "Example: laas gate backup gate-monday.sqlite")]
     Backup {
         /// A new file; it holds the gate's secret, so keep it private
+        #[arg(value_parser = file)]
         file: PathBuf,
         #[command(flatten)]
         location: LocationFlags,
@@ -43,6 +51,7 @@ pub enum Recover {
     )]
     Restore {
         /// A backup, for a folder or database that has no state [default: the state that is there]
+        #[arg(value_parser = file)]
         file: Option<PathBuf>,
         /// Why; it is kept in the trace
         #[arg(long, value_name = "TEXT", value_parser = reason)]
