@@ -108,6 +108,7 @@ fn a_claim_that_is_not_waivable_admits_nothing() {
 
 #[test]
 fn what_is_waived_is_nowhere_a_pass() {
+    on_one_gate();
     let mut rig = Rig::sensor(&["hil"], |_| ());
     rig.restarts = false;
     rig.except(Waiver, "hil", |_| ());

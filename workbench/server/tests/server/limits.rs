@@ -70,6 +70,7 @@ fn copies_of_one_action_are_limited_and_hold_up_no_other() {
 
 #[test]
 fn an_actors_large_bodies_are_limited_and_keep_out_nobody_else() {
+    on_one_gate();
     let (mut rig, release, reached) = holding();
     rig.pin(|rules| {
         rules.tools.get_mut("payments.pay_invoice").unwrap().arguments = from(json!("any"))

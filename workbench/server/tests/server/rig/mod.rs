@@ -31,7 +31,7 @@ use tokio::sync::oneshot;
 
 pub use expect::Expect;
 pub use samples::*;
-pub use store::{Database, on_sqlite};
+pub use store::{Database, on_one_gate, on_sqlite};
 
 pub const KEYS: [(&str, &[Role], Option<Independence>); 11] = [
     ("gate", &[Role::Gate], None),

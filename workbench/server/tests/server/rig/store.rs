@@ -10,6 +10,12 @@ use std::process::Command;
 use laas_server::StateAddress;
 
 thread_local!(static ONLY_SQLITE: Cell<bool> = const { Cell::new(false) });
+thread_local!(static ONE_GATE: Cell<bool> = const { Cell::new(false) });
+
+/// For a test of what each gate has for itself, such as its limits and its metrics.
+pub fn on_one_gate() {
+    ONE_GATE.set(true);
+}
 
 /// For a test that is about the SQLite file itself.
 pub fn on_sqlite() {
@@ -42,7 +48,10 @@ impl Database {
     }
 
     pub fn gates(&self) -> usize {
-        std::env::var("LAAS_TEST_GATES").map_or(1, |gates| gates.parse().unwrap())
+        std::env::var("LAAS_TEST_GATES")
+            .ok()
+            .filter(|_| !ONE_GATE.get())
+            .map_or(1, |gates| gates.parse().unwrap())
     }
 
     pub fn address(&self) -> StateAddress {
