@@ -51,7 +51,9 @@ def roles(server: Postgres) -> None:
     assert "append-only" in server.sql("DELETE FROM laas.trace", "roles", "owner")
     wrong = state.replace(PASSWORD, PASSWORD + "x")
     assert "password authentication failed" in laas("gate queue --state", wrong, code=3)
-    os.environ.update(LAAS_GATE_STATE=state.replace(f":{PASSWORD}", ""), PGPASSWORD=PASSWORD)
+    os.environ.update(
+        LAAS_GATE_STATE=state.replace(f":{PASSWORD}", ""), LAAS_GATE_PASSWORD=PASSWORD
+    )
     laas("gate queue")
     os.environ["LAAS_GATE_STATE"] = state
     laas("gate serve --help")
@@ -62,7 +64,7 @@ def roles(server: Postgres) -> None:
         "gate queue --server",
     ]:
         laas(misplaced, state, code=3)
-    del os.environ["LAAS_GATE_STATE"], os.environ["PGPASSWORD"]
+    del os.environ["LAAS_GATE_STATE"], os.environ["LAAS_GATE_PASSWORD"]
 
 
 def moving(server: Postgres) -> None:
@@ -76,9 +78,12 @@ def moving(server: Postgres) -> None:
         before = verified("../file"), laas("gate queue --json --state ../file")
         laas("gate backup ../early.sqlite --state ../file")
         owner, state = server.database("moved"), server.address("moved", "serving")
+        laas("gate move", owner, "--serving-role", "mistyped", "--state", "../file", code=3)
+        assert laas("gate queue --json --state ../file") == before[1]
         laas("gate move", owner, "--serving-role", "serving", "--state", "../file")
         assert old.send("/v1/decide", token, READ)[0] == 503
-    assert "has been moved" in laas("gate queue --state ../file", code=3)
+    for command in ["gate queue", "gate init"]:
+        assert "has been moved" in laas(command, "--state", "../file", code=3)
     laas("gate init --state ../other")
     assert "has a state already" in laas("gate move", owner, "--state", "../other", code=3)
     restore = "gate restore --reason test --json"
@@ -102,23 +107,34 @@ def moving(server: Postgres) -> None:
         assert gates[0].dispatches(token, READ)
 
 
-def going_back(server: Postgres) -> None:
+def going_back(server: Postgres, witness: str = "kept") -> None:
     """A failover that loses commits, which only one of the two gates has seen."""
-    state = server.database("back")
+    state = server.database(witness)
     laas("gate init --state", state)
     token, gates = prepare(state), (Gate("first", state), Gate("second", state))
     grant(state, "al", 1)
-    assert server.sql("CREATE DATABASE standby TEMPLATE back OWNER owner") == ""
+    assert server.sql(f"CREATE DATABASE standby TEMPLATE {witness} OWNER owner") == ""
     with serving(gates[0]):
         assert gates[0].dispatches(token, call("deploy", "al", build=1))
-        server.sql("DROP DATABASE back WITH (FORCE)")
-        assert server.sql("ALTER DATABASE standby RENAME TO back") == ""
+        if witness == "lost":
+            shutil.rmtree("../first")
+            until(lambda: "is gone" in gates[0].log.read_text(), "the gate to miss its witness")
+        server.sql(f"DROP DATABASE {witness} WITH (FORCE)")
+        assert server.sql(f"ALTER DATABASE standby RENAME TO {witness}") == ""
         until(lambda: "put back from a copy" in gates[0].log.read_text(), "the gate to notice")
         assert "put back from a copy" in laas("gate serve", *gates[1].flags, code=3)
         laas("gate restore --reason failover --state", state)
+        if witness == "lost":
+            gates[0].stop(kill=True)
+            gates[0].launch()
         gates[0].await_health(200)
         assert gates[0].send("/v1/decide", token, READ)[0] == 401
         assert not gates[0].dispatches(prepare(state), call("deploy", "al", build=2))
+
+
+def going_back_unwitnessed(server: Postgres) -> None:
+    """A running gate knows what it has seen, even once its witness is gone."""
+    going_back(server, "lost")
 
 
 def a_gate_that_hangs(server: Postgres) -> None:
@@ -263,12 +279,25 @@ def anchors(server: Postgres) -> None:
             gate.stop()
     assert verified(state, "--anchors", "kept")["anchors"] == len(os.listdir("kept"))
     shutil.rmtree("../fresh")
+    Path("blind.sh").write_text(script.replace("ls -l kept", "true"))
+    assert "leaves out" in laas(serve, state, "--anchors-command", "sh blind.sh", code=3)
+    shutil.rmtree("../fresh")
     for way in ways:
         assert "which its archive has" in laas(serve, server.address("stale"), *way, code=3)
         server.sql("UPDATE laas.gate SET shut = NULL", "stale")
 
 
-CHECKS = [roles, moving, going_back, a_gate_that_hangs, outside_keys, mounted_keys, anchors, tls]
+CHECKS = [
+    roles,
+    moving,
+    going_back,
+    going_back_unwitnessed,
+    a_gate_that_hangs,
+    outside_keys,
+    mounted_keys,
+    anchors,
+    tls,
+]
 
 
 def main(program: Path, names: list[str]) -> None:

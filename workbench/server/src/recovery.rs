@@ -23,7 +23,7 @@ impl GateState {
 
     /// Moves the state from its folder to a database that has none, and shuts what is left behind.
     /// Gives how many entries it has.
-    pub fn move_to(self, target: &StateAddress) -> Result<u64, Error> {
+    pub fn move_to(self, target: &StateAddress, serving_role: Option<&str>) -> Result<u64, Error> {
         if self.options.address.is_shared() || !target.is_shared() {
             return Err(Error::Conflict("a state moves from a folder to a database"));
         }
@@ -35,6 +35,7 @@ impl GateState {
         let mut witness = self.check_witness(&gate, end)?;
         let copy = self.store.copy_into(target)?;
         copy.shut(None)?;
+        serving_role.iter().try_for_each(|role| copy.grant_serving(role))?;
         // It has taken every row by now. From here there is never more than one state in use.
         Tail::read(&copy)?;
         self.store.shut(Some(&reason))?;

@@ -47,6 +47,8 @@ pub struct GateState {
     /// The last entry that `knowledge` reflects.
     read_to: u64,
     epoch: u64,
+    /// How far this process has seen the trace get.
+    seen: Mark,
 }
 
 /// One transaction, at one time and under one policy.
@@ -84,7 +86,8 @@ impl GateState {
         let snapshot = options.origin.snapshot()?;
         Policy::new(&snapshot)?;
         Store::create(&options.address, &snapshot.checkpoint())?;
-        Self::open(options)
+        let state = Self::open(options)?;
+        state.store.gate()?.check_open().map(|()| state)
     }
 
     /// Whether no state has been made at this address, as far as its witnesses show.
@@ -117,7 +120,18 @@ impl GateState {
         watch.current((options.clock)().steady)?.extends(&gate.checkpoint)?;
         let (timekeeper, knowledge, epoch) =
             (Timekeeper::default(), Knowledge::default(), gate.epoch);
-        Ok(Self { options, store, id, watch, tokenizer, timekeeper, knowledge, read_to: 0, epoch })
+        Ok(Self {
+            options,
+            store,
+            id,
+            watch,
+            tokenizer,
+            timekeeper,
+            knowledge,
+            read_to: 0,
+            epoch,
+            seen: Mark::default(),
+        })
     }
 
     /// Lets a role of the state's database serve, and do nothing else to it.
@@ -249,6 +263,7 @@ impl GateState {
         self.store.commit()?;
         self.read_to = tail.sequence;
         let (mark, held) = (self.mark(&gate, tail.mark()), witness.is_some());
+        self.seen = mark;
         let mut witness = witness.map_or_else(|| self.lock_witness(&gate), Ok)?;
         if held || !witness.is_past(mark) {
             witness.advance(mark)?;
@@ -280,20 +295,27 @@ impl GateState {
         gate: &GateRow,
         end: TracePosition,
     ) -> Result<Witness, Error> {
-        if let Some(why) = &gate.shut {
-            let moved = why.strip_prefix(MOVED_TO).map(|to| Error::Moved(to.to_owned()));
-            return Err(moved.unwrap_or_else(|| Error::Copied(why.clone())));
-        }
-        let witness = self.lock_witness(gate)?;
-        let Some(why) = witness.missing(&self.store, self.mark(gate, end))? else {
-            return Ok(witness);
+        gate.check_open()?;
+        let (now, shared) = (self.mark(gate, end), self.options.address.is_shared());
+        let read =
+            self.lock_witness(gate).and_then(|own| Ok((own.missing(&self.store, now)?, own)));
+        let why = match read {
+            Ok((None, witness)) => return Ok(witness),
+            // One that has followed a restored copy elsewhere says nothing against other gates.
+            Ok((Some(why), witness)) if !shared || witness.is_of_later_epoch(now) => {
+                return Err(Error::Copied(why));
+            }
+            Ok((Some(why), _)) => why,
+            Err(Error::Copied(why)) if shared => {
+                self.seen.missing(&self.store, now)?.ok_or_else(|| {
+                    Error::Unavailable(format!("{why}; start this gate again without that file"))
+                })?
+            }
+            Err(fault) => return Err(fault),
         };
-        // The other gates' witnesses may not have seen what this one has. But one that has
-        // followed a restored copy elsewhere says nothing against the gates that did not.
-        if self.options.address.is_shared() && !witness.is_of_later_epoch(self.mark(gate, end)) {
-            self.store.shut(Some(&why))?;
-            self.store.commit()?;
-        }
+        // The other gates' witnesses may not have seen what this one has.
+        self.store.shut(Some(&why))?;
+        self.store.commit()?;
         Err(Error::Copied(why))
     }
 
@@ -308,6 +330,14 @@ impl GateState {
             }
         }
         Ok(())
+    }
+}
+
+impl GateRow {
+    fn check_open(&self) -> Result<(), Error> {
+        let Some(why) = &self.shut else { return Ok(()) };
+        let moved = why.strip_prefix(MOVED_TO).map(|to| Error::Moved(to.to_owned()));
+        Err(moved.unwrap_or_else(|| Error::Copied(why.clone())))
     }
 }
 

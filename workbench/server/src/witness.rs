@@ -33,6 +33,15 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
+    /// Says what the trace, which has got as far as `now`, lacks of what was seen here.
+    pub fn missing(self, store: &Store, now: Self) -> Result<Option<String>, Error> {
+        let TracePosition(sequence, hash) = self.end;
+        // After a power cut a witness may be a little behind.
+        let held = || Ok::<_, Error>(store.leaves(sequence, sequence)?.pop().map(|leaf| leaf.hash));
+        let whole = self.epoch < now.epoch || self.end == now.end || held()? == hash;
+        Ok((!whole).then(|| format!("it lacks entry {sequence} of its own trace")))
+    }
+
     /// Always of one length, so that one write replaces it whole.
     fn line(self) -> String {
         let TracePosition(sequence, hash) = self.end;
@@ -102,13 +111,8 @@ impl Witness {
     /// Says what the trace, which has got as far as `now`, lacks of what was witnessed. It fails if
     /// the witness cannot tell.
     pub fn missing(&self, store: &Store, now: Mark) -> Result<Option<String>, Error> {
-        let Some(Mark { epoch, end: seen }) = self.mark else {
-            return Err(Error::Copied(format!("its witness `{}` is damaged", self.path.display())));
-        };
-        // After a power cut the witness may be a little behind.
-        let held = || Ok::<_, Error>(store.leaves(seen.0, seen.0)?.pop().map(|leaf| leaf.hash));
-        let whole = epoch < now.epoch || seen == now.end || held()? == seen.1;
-        Ok((!whole).then(|| format!("it lacks entry {} of its own trace", seen.0)))
+        let damaged = || Error::Copied(format!("its witness `{}` is damaged", self.path.display()));
+        self.mark.ok_or_else(damaged)?.missing(store, now)
     }
 
     /// Whether it was written after a restore that this state has not been through.

@@ -35,12 +35,14 @@ pub(crate) fn run_in(
     if let Some(folder) = folder {
         command.current_dir(folder);
     }
+    // They hold the gate's token and its database's password.
+    for (variable, _) in std::env::vars_os() {
+        if variable.as_encoded_bytes().starts_with(b"LAAS_GATE_") {
+            command.env_remove(variable);
+        }
+    }
     let unstarted = |cause| format!("could not be started: {cause}");
-    let mut child = command
-        .env_remove("LAAS_GATE_STATE")
-        .env_remove("PGPASSWORD")
-        .spawn()
-        .map_err(unstarted)?;
+    let mut child = command.spawn().map_err(unstarted)?;
 
     let (stdin, stdout, input) = (child.stdin.take(), child.stdout.take(), input.to_vec());
     let ((sender, printed), deadline) = (channel(), Instant::now() + timeout);

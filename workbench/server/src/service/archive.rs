@@ -1,11 +1,12 @@
 //! Anchors leave the machine, and a starting gate checks its state against them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use laas_evidence::Role;
+use laas_evidence::{Envelope, Role};
 
 use super::Metrics;
 use crate::store::Store;
@@ -59,11 +60,37 @@ struct Outbox {
     store: Store,
     /// The archive has every anchor of this epoch up to this number.
     sent: Place,
+    /// Whether it has been seen to list an anchor that was put.
+    proven: bool,
     metrics: Arc<Metrics>,
 }
 
 fn unreachable(why: String) -> Error {
     Error::Unavailable(format!("the anchors' archive cannot be used: {why}"))
+}
+
+/// What the archive lists, in order. A listing that leaves out the newest would turn the check off,
+/// so the anchor that would come next in this epoch is asked for by name.
+fn listed(archive: &dyn AnchorArchive, epoch: u64) -> Result<Vec<Place>, Error> {
+    let list = || {
+        let names = archive.list().map_err(unreachable)?;
+        let places = BTreeSet::from_iter(names.iter().filter_map(|name| Place::of(name)));
+        Ok::<_, Error>(Vec::from_iter(places))
+    };
+    let places = list()?;
+    let last = places.iter().rfind(|place| place.epoch == epoch).map_or(0, |place| place.number);
+    let next = Place { epoch, number: last.saturating_add(1) };
+    let found = archive.get(&next.name()).ok();
+    if found.is_none_or(|text| serde_json::from_slice::<Envelope>(&text).is_err()) {
+        return Ok(places);
+    }
+    // Another gate may just have sent it.
+    let places = list()?;
+    places.contains(&next).then_some(places).ok_or_else(|| unlisted(next))
+}
+
+fn unlisted(place: Place) -> Error {
+    unreachable(format!("its list leaves out `{}`", place.name()))
 }
 
 /// Each anchor names the one before it, so the newest answers for them all.
@@ -97,9 +124,7 @@ impl Archiver {
         archive: Box<dyn AnchorArchive>,
         metrics: Arc<Metrics>,
     ) -> Result<Self, Error> {
-        let names = archive.list().map_err(unreachable)?;
-        let mut places = Vec::from_iter(names.iter().filter_map(|name| Place::of(name)));
-        places.sort_unstable();
+        let places = listed(&*archive, state.store.gate()?.epoch)?;
         let mut sent = Place { epoch: 0, number: 0 };
         if let Some(&newest) = places.last() {
             check(state, &*archive, newest)?;
@@ -108,8 +133,13 @@ impl Archiver {
             let number = own.take_while(|(place, due)| place.number == *due).count() as u64;
             sent = Place { number, ..newest };
         }
-        let mut outbox =
-            Outbox { archive, store: Store::open(&state.options.address)?, sent, metrics };
+        let mut outbox = Outbox {
+            archive,
+            store: Store::open(&state.options.address)?,
+            sent,
+            proven: false,
+            metrics,
+        };
         let (stop, stopped) = channel();
         let send = move || {
             let mut told = None;
@@ -156,7 +186,10 @@ impl Outbox {
         for (number, text) in self.store.anchors_after(self.sent.number, AT_ONCE)? {
             let place = Place { number, ..self.sent };
             self.archive.put(&place.name(), (text + "\n").as_bytes()).map_err(unreachable)?;
-            self.sent = place;
+            if !self.proven && !self.archive.list().map_err(unreachable)?.contains(&place.name()) {
+                return Err(unlisted(place));
+            }
+            (self.sent, self.proven) = (place, true);
             unsent.set(all.saturating_sub(number) as i64);
         }
         Ok(self.sent.number < all)

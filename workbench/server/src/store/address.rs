@@ -111,7 +111,8 @@ impl DatabaseAddress {
         if config.get_application_name().is_none() {
             config.application_name("laas");
         }
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+        // Not `PGPASSWORD`, which the programs that a gate starts would inherit, and may need.
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("LAAS_GATE_PASSWORD")) {
             config.password(password);
         }
         Ok(address)

@@ -28,7 +28,7 @@ impl AnchorArchive for Shelf {
     }
 
     fn get(&self, name: &str) -> Result<Vec<u8>, String> {
-        Ok(self.0.lock().unwrap()[name].clone())
+        self.0.lock().unwrap().get(name).cloned().ok_or_else(|| "it has none".to_owned())
     }
 
     fn put(&self, name: &str, content: &[u8]) -> Result<(), String> {

@@ -82,7 +82,10 @@ impl Recover {
             }
             Self::Move { to, serving_role, location } => {
                 let to = StateAddress::parse(&to)?;
-                let entries = location.location(global)?.open(false)?.move_to(&to)?;
+                let entries = location
+                    .location(global)?
+                    .open(false)?
+                    .move_to(&to, serving_role.as_deref())?;
                 let state = to.to_string();
                 global.show(&json!({"state": state, "entries": entries}), |_| {
                     format!(
@@ -90,8 +93,7 @@ impl Recover {
                         printable(&state),
                         count(entries)
                     )
-                })?;
-                Ok(serving_role.iter().try_for_each(|role| GateState::grant_serving(&to, role))?)
+                })
             }
             Self::Restore { file, reason, location } => {
                 let options = location.location(global)?.options(false)?;
