@@ -162,6 +162,10 @@ pub enum ScanError {
     #[diagnostic(help("leaving those rows out could hide escapes; spell the value one way"))]
     TwoSpellings { column: String, other: String },
 
+    #[error("the path selects rows by `{column}`, which can give any result")]
+    #[diagnostic(help("give the folder that holds all the `{column}=` folders"))]
+    InsideOutcomeFolder { column: String },
+
     #[error("the set has several epochs, but no `action_id` is in two of them")]
     #[diagnostic(help(
         "repeats would count as new cases; take `action_id` from the column that names the case. If \

@@ -134,6 +134,9 @@ pub enum Fault {
     #[error("is joined, but none of its columns is used")]
     NothingJoined,
 
+    #[error("is a log, in which a row has no label because its grader failed and not by chance")]
+    LabelledPartOfLog,
+
     #[error("is a log with no samples")]
     NoSamples,
 
@@ -202,6 +205,7 @@ impl Fault {
                 "name one, as in `--column ground_truth=labels.NAME`, or `--column NAME=NAME` to slice by it"
             }
             Self::SeveralLabelFiles => "write them as one file",
+            Self::LabelledPartOfLog => "leave the filter out, and grade those cases again",
             Self::NoSamples => "run the eval to its end, with samples logged",
             Self::NoScores => "score the run, then import it again",
             Self::Incomplete(_) => "the missing cases could hide escapes; finish or repeat the run",

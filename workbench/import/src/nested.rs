@@ -12,7 +12,9 @@ use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
 use laas_evalset::{ScanError, Source, Usage, may_group_rows, normalize_name, stored};
+use serde_json::value::RawValue;
 
+use crate::Mapping;
 use crate::cells::{batches, placed_pieces};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::can_be_mapped;
@@ -26,11 +28,17 @@ pub(crate) struct Field {
     /// The position of the outer column.
     pub root: usize,
     path: String,
+    /// Whether a cell that cannot be parsed only lacks it. That is safe for a verdict alone.
+    may_be_unreadable: bool,
 }
 
 impl Field {
     /// Those of records, and those of `wanted` that some row has.
-    pub fn all(source: &dyn Source, wanted: &[&str]) -> Result<Vec<Self>, ScanError> {
+    pub fn all(
+        source: &dyn Source,
+        wanted: &[&str],
+        mapping: &Mapping,
+    ) -> Result<Vec<Self>, ScanError> {
         let mut fields = Vec::new();
         for (root, name) in source.columns().iter().enumerate() {
             let paths = match source.data_type(root) {
@@ -44,6 +52,7 @@ impl Field {
                 name: format!("{name}.{path}"),
                 root,
                 path,
+                may_be_unreadable: false,
             }));
         }
         for &name in wanted.iter().filter(|name| name.contains('.')) {
@@ -52,7 +61,10 @@ impl Field {
             if let Some((root, Some(path))) =
                 choose_key(source.columns(), name).filter(|_| !is_listed)
             {
-                let field = Self { name: name.to_owned(), root, path: path.to_owned() };
+                let may_be_unreadable =
+                    mapping.is_recorded || mapping.outputs().any(|output| output == name);
+                let field =
+                    Self { name: name.to_owned(), root, path: path.to_owned(), may_be_unreadable };
                 // A mistyped path is then a missing column, and not a column of missing labels.
                 if field.occurs_in(source)? {
                     fields.push(field);
@@ -76,7 +88,8 @@ impl Field {
 
     /// Its value in each row of the outer column, or none where a row lacks it.
     pub fn values(&self, file: &str, root: &ArrayRef) -> Result<ArrayRef, ScanError> {
-        descend(root, &self.path).map_err(|cause| ScanError::column_type(file, &self.name, cause))
+        descend(root, &self.path, self.may_be_unreadable)
+            .map_err(|cause| ScanError::column_type(file, &self.name, cause))
     }
 }
 
@@ -100,10 +113,13 @@ fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
                 .flat_map(|keys| keys.iter().flatten().map(str::to_owned).collect::<Vec<_>>())
                 .collect(),
             None => {
+                // pandas and DuckDB write dictionaries in ways that cannot all be parsed.
                 let keys = |text: &str| -> Vec<_> {
-                    let json = stored::as_json(text);
-                    let json = without_non_finite(&json);
-                    json_path::paths(&json, 2)
+                    let before_marks = text.split([':', '=']).filter(|_| text.starts_with('{'));
+                    let words = before_marks.filter_map(|part| {
+                        part.rsplit(['{', ',']).next().filter(|key| key.len() < part.len())
+                    });
+                    words.map(|key| key.trim().trim_matches(['"', '\'']).to_owned()).collect()
                 };
                 stored::text(&array).ok()?.iter().flatten().flat_map(keys).collect()
             }
@@ -124,7 +140,7 @@ fn record_paths(kind: &DataType) -> Vec<String> {
     paths.collect()
 }
 
-fn descend(array: &ArrayRef, path: &str) -> Result<ArrayRef, ArrowError> {
+fn descend(array: &ArrayRef, path: &str, may_be_unreadable: bool) -> Result<ArrayRef, ArrowError> {
     use DataType as T;
     let pick = |values: &ArrayRef, choose: &dyn Fn(usize) -> Option<usize>| {
         let rows =
@@ -165,26 +181,36 @@ fn descend(array: &ArrayRef, path: &str) -> Result<ArrayRef, ArrowError> {
             (pick(maps.values(), &entry)?, after_step)
         }
         _ => {
-            let within = |json: &str| {
-                let json = stored::as_json(json);
+            let within = |text: Option<&str>| {
+                let json = stored::as_json(text.unwrap_or_default());
                 let json = without_non_finite(&json);
-                Some(cell(json_path::find(&json, path)?).ok()??.into_owned())
+                let found = json_path::find(&json, path);
+                let is_unreadable = || {
+                    json.starts_with(['{', '['])
+                        && serde_json::from_str::<&RawValue>(&json).is_err()
+                };
+                if found.is_none() && !may_be_unreadable && is_unreadable() {
+                    return Err(ArrowError::ParseError(format!(
+                        "`{json:.60}` is not JSON; save the set as Parquet or JSON"
+                    )));
+                }
+                Ok(found.and_then(|found| Some(cell(found).ok()??.into_owned())))
             };
-            let cells = stored::text(array)?;
             return Ok(Arc::new(
-                cells.iter().map(|json| within(json?)).collect::<StringViewArray>(),
+                stored::text(array)?.iter().map(within).collect::<Result<StringViewArray, _>>()?,
             ));
         }
     };
-    rest.map_or(Ok(Arc::clone(&values)), |rest| descend(&values, rest))
+    rest.map_or(Ok(Arc::clone(&values)), |rest| descend(&values, rest, may_be_unreadable))
 }
 
 /// The source with its [`Field`]s after its own columns.
 pub(crate) fn with_fields(
     source: Box<dyn Source>,
     wanted: &[&str],
+    mapping: &Mapping,
 ) -> Result<Box<dyn Source>, ScanError> {
-    let (fields, file) = (Field::all(source.as_ref(), wanted)?, source.name().to_owned());
+    let (fields, file) = (Field::all(source.as_ref(), wanted, mapping)?, source.name().to_owned());
     if fields.is_empty() {
         return Ok(source);
     }

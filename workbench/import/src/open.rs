@@ -77,7 +77,7 @@ pub(crate) fn assemble(
     };
     let mut passed_over: Vec<_> =
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
-    let opened = open_files(found, options, &wanted)?;
+    let opened = open_files(found, options, &wanted, mapping)?;
     // Among Parquet files alone, ids and clusters need only be equal to each other.
     let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
     let identifiers =
@@ -85,7 +85,7 @@ pub(crate) fn assemble(
     let compared: Vec<_> =
         identifiers.chain(filtered.iter().copied()).map(normalize_name).collect();
     let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
-    for Opened { source, format, other_sheets, coded_times } in opened {
+    for Opened { source, format, other_sheets, is_log, coded_times } in opened {
         let file = source.name().to_owned();
         if let Some(column) =
             coded_times.into_iter().find(|name| compared.contains(&normalize_name(name)))
@@ -94,23 +94,31 @@ pub(crate) fn assemble(
             let fix = "save it with `.astype(str)`";
             return Err(ScanError::UnusableColumn { file, column, cause, fix }.into());
         }
+        if is_log
+            && mapping.selects_by_label(filtered)
+            && has_column(source.as_ref(), options.truth)
+        {
+            return Err(ImportError::File { file, fault: Fault::LabelledPartOfLog });
+        }
         passed_over.extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {file}")));
         files.push(InputFile { file, format, rows: row_count(&*source) });
         sources.push(source);
     }
     for table in tables {
-        sources.push(Box::new(table.with_fields(&wanted)?.source()?));
+        sources.push(Box::new(table.with_fields(&wanted, mapping)?.source()?));
     }
     check_identifiers(&sources, mapping, are_parquet)?;
     if let Some(pivot) = mapping.pivot.as_ref().filter(|_| !sources.is_empty()) {
-        sources = vec![with_fields(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted)?];
+        sources =
+            vec![with_fields(pivot::pivot(sources, pivot, mapping, &wanted)?, &wanted, mapping)?];
     }
     constants::check(&sources, mapping)?;
     let mut unused_labels = 0;
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let found = find_set(std::slice::from_ref(&labels.file))?;
-        let Ok([Opened { source, .. }]) = <[_; 1]>::try_from(open_files(found, options, &wanted)?)
+        let Ok([Opened { source, .. }]) =
+            <[_; 1]>::try_from(open_files(found, options, &wanted, mapping)?)
         else {
             return Err(ImportError::File {
                 file: labels.file.display().to_string(),
@@ -135,11 +143,12 @@ fn open_files(
     found: FoundSet,
     options: Options,
     wanted: &[&str],
+    mapping: &Mapping,
 ) -> Result<Vec<Opened>, ImportError> {
     let varying = found.varying_columns();
     let open = |FoundFile { path, partition }| {
         let opened = read::file(&path, options)?;
-        let source = with_fields(opened.source, wanted)?;
+        let source = with_fields(opened.source, wanted, mapping)?;
         for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
             // Some tools believe the folder and some the file.
             let fix = "move the file, or drop the column from it";

@@ -747,3 +747,38 @@ fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
         json!([[format!("{digest:.60}…"), 2]])
     );
 }
+
+#[test]
+fn a_dictionary_that_cannot_be_parsed_hides_no_cluster_and_no_label() {
+    let desk = Desk::new();
+    for cell in ["\"{'at': array([1]), 'cluster': 'a'}\"", "{cluster=a}"] {
+        desk.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,m\n1,wrong,fail,{cell}\n"),
+        );
+        desk.run("backtest a.csv --ct 2").exits(3).says("`m.cluster`");
+    }
+    desk.write(
+        "a.csv",
+        "action_id,h,j\n1,{'x': 'wrong'},{'x': 'fail'}\n2,{'x': 'wrong'},{'x': 'pa\n",
+    );
+    let flags = "a.csv --ct 2 --column ground_truth=h.x --column verifier_verdict=j.x";
+    assert_eq!(counts(&desk, flags), [2, 0, 1]);
+    desk.edit("a.csv", "2,{'x': 'wrong'}", "2,{'x': np.str_('wrong')}");
+    desk.run(&format!("backtest {flags}")).exits(3).says("is not JSON");
+}
+
+#[test]
+fn neither_a_folder_nor_a_label_in_doubt_selects_rows() {
+    let desk = Desk::new();
+    desk.write("out/verifier_verdict=fail/a.csv", "action_id,ground_truth\n1,It looks wrong\n");
+    desk.run("backtest out/verifier_verdict=fail --ct 2").exits(3).says("the path selects rows");
+    let command = "backtest out --ct 2 --value ground_truth:wrong=*wrong";
+    desk.run(command).exits(2);
+    desk.run(&format!("{command} --where ground_truth=*")).exits(3).says("in doubt");
+    let log = repository("workbench/import/tests/logs/minimal/promptfoo-weight-zero.json");
+    desk.write("log.json", std::fs::read(log).unwrap());
+    desk.run("backtest log.json --ct 2 --column ground_truth=input --where ground_truth=*")
+        .exits(3)
+        .says("not by chance");
+}

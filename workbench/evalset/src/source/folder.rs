@@ -138,7 +138,7 @@ pub fn find_set(paths: &[PathBuf]) -> Result<FoundSet, ScanError> {
         (files, _) => files.iter().map(|file| file.path.clone()).collect(),
     };
     refuse_missing_shards(files.iter().map(PathBuf::as_path))?;
-    add_outer_columns(&mut found.files, outer);
+    add_outer_columns(&mut found.files, outer)?;
     Ok(found)
 }
 
@@ -211,9 +211,17 @@ fn whole_path(path: &Path) -> Result<PathBuf, ScanError> {
 
 /// The folders at and above each path are columns if they can change a count: if they tell the
 /// files apart, or have a name with a meaning. Others, such as `runs/lr=0.1`, stay out of the digest.
-fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String>>) {
+fn add_outer_columns(
+    files: &mut [FoundFile],
+    outer: Vec<BTreeMap<String, String>>,
+) -> Result<(), ScanError> {
     let has_meaning = |name: &str| column::ALL.contains(&name) || may_group_rows(name);
     let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
+    let outcomes = [column::GROUND_TRUTH, column::VERDICT, column::VERIFIER_TRUTH, column::SCORE];
+    if let Some(name) = names.iter().find(|name| outcomes.contains(&normalize_name(name).as_str()))
+    {
+        return Err(ScanError::InsideOutcomeFolder { column: (*name).clone() });
+    }
     let varying = varying(&outer.iter().collect::<Vec<_>>());
     for name in names
         .into_iter()
@@ -225,6 +233,7 @@ fn add_outer_columns(files: &mut [FoundFile], outer: Vec<BTreeMap<String, String
             }
         }
     }
+    Ok(())
 }
 
 fn partition_value(folder: &Path) -> Option<(String, String)> {

@@ -40,6 +40,8 @@ pub(super) struct Labelling {
     from: usize,
     rules: Vec<Rule>,
     missing: Words,
+    /// Whether a row with no label will be left out, so that one in doubt has to be refused.
+    pub selects: bool,
 }
 
 impl Labelling {
@@ -56,7 +58,7 @@ impl Labelling {
             let when = when.collect::<Result<_, ScanError>>()?;
             rules.push(Rule { when, labels: table.labels.clone().into_iter().collect() });
         }
-        Ok(Self { from, rules, missing: missing.clone() })
+        Ok(Self { from, rules, missing: missing.clone(), selects: false })
     }
 
     /// The labelled column, and then those of each rule's conditions.
@@ -78,7 +80,8 @@ impl Labelling {
                 return Ok(label);
             }
             let label = self.label(&key).map_err(|value| {
-                let fix = "the mapping gives it two labels; list it under one";
+                let fix =
+                    "the mapping gives it two labels or leaves it in doubt; list it under one";
                 cells.refuse(row, value, "one label", fix)
             })?;
             known.insert(key.clone(), label);
@@ -101,7 +104,8 @@ impl Labelling {
                 continue;
             }
             // Where it is unknown which table applies, so is the label.
-            return if conditions.contains(&None) { Ok(None) } else { rule.label(value) };
+            let in_doubt = if self.selects { Err(value) } else { Ok(None) };
+            return if conditions.contains(&None) { in_doubt } else { rule.label(value, in_doubt) };
         }
         Ok(Some(value))
     }
@@ -121,7 +125,11 @@ impl Rule {
         })
     }
 
-    fn label<'a>(&'a self, value: &'a str) -> Result<Option<&'a str>, &'a str> {
+    fn label<'a>(
+        &'a self,
+        value: &'a str,
+        in_doubt: Result<Option<&'a str>, &'a str>,
+    ) -> Result<Option<&'a str>, &'a str> {
         let having = |value: &str| -> Vec<_> {
             let labels = self.labels.iter().filter(|(label, values)| match flatters(label) {
                 true => matches_any_strictly(values, value),
@@ -138,7 +146,8 @@ impl Rule {
                 Ok(Some(value))
             }
             [UNLABELLED] => Ok(None),
-            [label] => Ok(Some(*label).filter(|label| !self.is_in_doubt(label, value))),
+            [label] if self.is_in_doubt(label, value) => in_doubt,
+            [label] => Ok(Some(*label)),
             _ => Err(value),
         }
     }

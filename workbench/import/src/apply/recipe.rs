@@ -148,7 +148,9 @@ impl Planner<'_> {
     }
 
     fn labels(&self, from: usize, tables: Option<&ValueTables>) -> Result<Recipe, ScanError> {
-        let labelling = Labelling::new(self.source, from, tables, &self.mapping.missing)?;
+        let mut labelling = Labelling::new(self.source, from, tables, &self.mapping.missing)?;
+        labelling.selects = self.mapping.selects_by_label(self.filtered)
+            && tables == named(&self.mapping.values, column::GROUND_TRUTH);
         Ok(Recipe::new(labelling.inputs(), move |batch| Ok(Arc::new(labelling.apply(batch)?))))
     }
 

@@ -191,6 +191,25 @@ impl Mapping {
         names.chain(single.map(String::as_str)).flat_map(|name| [name, without_side(name)])
     }
 
+    /// The source columns of the verifiers' verdicts and scores.
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = &str> {
+        let own = self.verifiers.values().flat_map(|own| [&own.verdict, &own.score]).flatten();
+        [column::VERDICT, column::SCORE]
+            .into_iter()
+            .flat_map(|name| self.sources_of(name))
+            .chain(own.map(String::as_str))
+    }
+
+    /// Whether one of these filters keeps only the rows that have a label.
+    pub(crate) fn selects_by_label(&self, filtered: &[&str]) -> bool {
+        let labels =
+            self.sources_of(column::GROUND_TRUTH).into_iter().chain([column::GROUND_TRUTH]);
+        !self.is_recorded
+            && labels
+                .map(normalize_name)
+                .any(|label| filtered.iter().any(|name| normalize_name(name) == label))
+    }
+
     /// Whether any column or value changes, as opposed to how the files are read.
     pub(crate) fn changes_columns(&self) -> bool {
         self.threshold.is_some()

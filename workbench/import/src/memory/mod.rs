@@ -35,10 +35,14 @@ fn is_digested(field: &Field) -> bool {
 
 impl MemoryTable {
     /// With the fields inside its lists and records as columns, so that the digest covers them.
-    pub(crate) fn with_fields(&self, wanted: &[&str]) -> Result<Self, ScanError> {
+    pub(crate) fn with_fields(
+        &self,
+        wanted: &[&str],
+        mapping: &crate::Mapping,
+    ) -> Result<Self, ScanError> {
         let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
         let plain = Table::new(self.name.clone(), Digest::of(""), names, self.batches.clone());
-        let fields = nested::Field::all(&plain, wanted)?;
+        let fields = nested::Field::all(&plain, wanted, mapping)?;
         let widen = |batch: &RecordBatch| {
             let inner = fields.iter().map(|field| {
                 Ok((&field.name, field.values(&self.name, batch.column(field.root))?, true))

@@ -33,19 +33,6 @@ pub(super) fn entries(json: &str) -> Option<Entries<'_>> {
     parser.deserialize_map(Object).ok().filter(|_| parser.end().is_ok())
 }
 
-/// The dotted paths of an object's fields, and of those in this many levels of objects inside it.
-pub(crate) fn paths(json: &str, depth: usize) -> Vec<String> {
-    let field = |(key, value): (Cow<str>, &RawValue)| {
-        let inner = depth.checked_sub(1).map(|depth| paths(value.get(), depth)).unwrap_or_default();
-        inner
-            .iter()
-            .map(|path| format!("{key}.{path}"))
-            .chain([key.to_string()])
-            .collect::<Vec<_>>()
-    };
-    entries(json).into_iter().flatten().flat_map(field).collect()
-}
-
 /// Nothing if `json` is not a list.
 pub(super) fn items(json: &str) -> Option<Vec<&RawValue>> {
     serde_json::from_str(json).ok()

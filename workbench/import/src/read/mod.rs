@@ -73,13 +73,20 @@ pub(crate) struct Opened {
     pub format: &'static str,
     /// A workbook's sheets that were passed over.
     pub other_sheets: Vec<String>,
+    pub is_log: bool,
     /// See [`coded_times`].
     pub coded_times: Vec<String>,
 }
 
 impl Opened {
     fn new(source: impl Source + 'static, format: &'static str) -> Self {
-        Self { source: Box::new(source), format, other_sheets: Vec::new(), coded_times: Vec::new() }
+        Self {
+            source: Box::new(source),
+            format,
+            other_sheets: Vec::new(),
+            is_log: false,
+            coded_times: Vec::new(),
+        }
     }
 }
 
@@ -111,11 +118,12 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     };
     let (parsed, digest) = rayon::join(guarded, || contents.confirm(&bytes));
     let digest = digest?;
-    let Grid { format, columns, batches, numbers, unusable, other_sheets } =
+    let Grid { format, columns, batches, numbers, unusable, other_sheets, is_log } =
         parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
     let table = Table::new(file, digest, columns, batches).with_unusable(unusable);
     Ok(Opened {
         other_sheets,
+        is_log,
         ..Opened::new(table.with_row_numbers(move |at| numbers.get(at)), format)
     })
 }
@@ -225,7 +233,7 @@ fn parse(bytes: &[u8], extension: &str, options: Options) -> Result<Grid, Fault>
 
 fn parse_text(text: &str, extension: &str, options: Options) -> Result<Grid, Fault> {
     if let Some(log) = harness::read_text(text, options.truth) {
-        return log;
+        return Ok(Grid { is_log: true, ..log? });
     }
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
@@ -246,7 +254,7 @@ fn is_json(text: &str, extension: &str) -> bool {
 fn parse_archive(bytes: &[u8], options: Options) -> Result<Grid, Fault> {
     let archive = archive::Archive::open(bytes)?;
     if let Some(log) = harness::read_archive(&archive, options.truth) {
-        return log;
+        return Ok(Grid { is_log: true, ..log? });
     }
     let workbook_xml = archive.names().iter().position(|name| name.ends_with("workbook.xml"));
     let other = Fault::Unsupported("a zip archive other than an xlsx workbook or a harness's log");

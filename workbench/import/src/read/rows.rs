@@ -21,6 +21,8 @@ pub(crate) struct Grid {
     pub unusable: BTreeMap<usize, UnusableColumn>,
     /// A workbook's sheets that were not read.
     pub other_sheets: Vec<String>,
+    /// Whether it is a harness's log, whose reader empties the cells that it cannot believe.
+    pub is_log: bool,
 }
 
 impl Grid {
@@ -37,6 +39,7 @@ impl Grid {
             numbers,
             unusable: BTreeMap::new(),
             other_sheets: Vec::new(),
+            is_log: false,
         }
     }
 }
