@@ -191,6 +191,21 @@ fn a_failure_counts_though_nobody_puts_it_forward() {
 }
 
 #[test]
+fn a_failure_is_not_escaped_by_a_blank_cell_or_a_versions_spelling() {
+    let pool = Pool::on(Desk::ready(), 0);
+    pool.audit("march pool.csv --seed 1");
+    pool.save("april.csv", 20_000);
+    let versioned = pool.desk.read("april.csv").replace("region,", "verifier_version,");
+    pool.desk.write("april.csv", versioned.replace(",eu,", ",v1.0,").replace(",us,", ",v1.0,"));
+    let mut rows = pool.labelled(&pool.step("start april april.csv --ct 2 --seed 1"));
+    pool.plan("march").run("qualify plan.toml").exits(0).says("1 later audit");
+    rows.iter_mut().for_each(|row| label(row, "wrong"));
+    label(passed(&mut rows), "");
+    assert_eq!(pool.add("april", &rows, "")["verdict"], "fail");
+    assert_eq!(objections(&pool.desk.qualify(1)), ["barred"]);
+}
+
+#[test]
 fn an_older_copy_of_a_folder_does_not_qualify() {
     let pool = Pool::on(Desk::ready(), 0);
     let first = pool.step("start a pool.csv --ct 2 --seed 1");

@@ -526,3 +526,12 @@ fn a_programs_score_can_be_held_to_a_threshold() {
     assert!(command.arg("sh v.sh").output().unwrap().status.success());
     assert_eq!(["pass", "fail"].map(|it| verdicts(&desk)[it].take()), [1, 1]);
 }
+
+#[test]
+fn a_programs_passing_score_needs_its_verdict_to_agree() {
+    let desk = desk_with(["error", "reject", "pass"]);
+    desk.write("v.sh", r#"sed 's/"input"/"score":0.9,"verdict"/'"#);
+    let mut command = desk.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
+    assert_eq!(command.arg("sh v.sh").output().unwrap().status.code(), Some(2));
+    assert_eq!(["pass", "error"].map(|it| verdicts(&desk)[it].take()), [1, 2]);
+}

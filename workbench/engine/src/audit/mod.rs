@@ -102,7 +102,11 @@ impl Audit {
             }
         }
         self.terms = step.terms.unwrap_or(self.terms);
-        if step.closes || self.waiting().next().is_none() {
+        // Labels that are held back could only add to a failure that is shown already.
+        let (all, tolerance) =
+            (self.batches(self.sheets.len()), self.design.residual_tolerance.get());
+        if step.closes || exceeds(&all, tolerance, self.alpha()) || self.waiting().next().is_none()
+        {
             self.advance();
         }
         self.steps.push(step);

@@ -26,11 +26,12 @@ pub(super) fn has_error(fields: &Map<String, Value>) -> bool {
 }
 
 /// Whether any field is a word that blocks, or says that it did not pass.
-pub(super) fn deny(fields: &Map<String, Value>, vocabulary: &Vocabulary) -> bool {
+fn deny(fields: &Map<String, Value>, vocabulary: &Vocabulary) -> bool {
     fields.iter().any(|(key, value)| {
         let said = value.as_str().and_then(|text| vocabulary.words.get(&words(text).join(" ")));
         said.is_some_and(|it| it.blocks())
-            || ["pass", "passed"].contains(&&**key) && *value == false
+            || ["pass", "passed", "ok"].contains(&&**key) && *value == false
+            || key == "skipped" && *value == true
     })
 }
 

@@ -169,7 +169,7 @@ impl Reading {
                 match self.in_object(&fields) {
                     Some(it)
                         if it.verdict == Answer::Pass
-                            && fields::deny(&fields, &self.vocabulary) =>
+                            && !fields::bear_out(&fields, it, &self.vocabulary) =>
                     {
                         Err(TWO_VERDICTS.to_owned())
                     }

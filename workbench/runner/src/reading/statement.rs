@@ -151,7 +151,11 @@ pub(super) fn mentions(text: &str, vocabulary: &Vocabulary) -> Vec<Stated> {
     let pieces = text.split(|c: char| !c.is_alphanumeric() && !".-".contains(c));
     let words = pieces.map(|word| word.trim_end_matches(['.', '-']));
     let words: Vec<_> = words.filter(|word| !word.is_empty() && *word != "is").collect();
-    for (at, _) in words.iter().enumerate().filter(|(_, word)| labels(vocabulary).contains(word)) {
+    for (at, _) in words
+        .iter()
+        .enumerate()
+        .filter(|(_, word)| labels(vocabulary).contains(word) || **word == "overall")
+    {
         let mut values = (1..=VALUE_WORDS).rev().filter_map(|count| words.get(at + 1..=at + count));
         found.extend(values.find_map(|value| vocabulary.meaning(&value.join(" "))));
     }

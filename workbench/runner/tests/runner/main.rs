@@ -182,6 +182,7 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
     let replies = [
         r#"{"score": 9, "overall_score": 2}"#,
         r#"{"score": 9, "rating": 2}"#,
+        "Overall: 2/10\n\nClear.\nScore: 9",
         "I abstain.\nScore: 9",
     ];
     check("threshold = 7", &replies.map(|reply| (reply, "error")));

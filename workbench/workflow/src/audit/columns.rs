@@ -11,7 +11,7 @@ use crate::{Error, Mapping};
 /// A column with one of these words in its name is the verifier's.
 const OF_THE_VERIFIER: [&str; 6] = ["verifier", "judge", "grader", "verdict", "guard", "guardrail"];
 /// So is one that has just this name, alone or as a field. `credit_score` is an action's own.
-const OUTPUTS: [&str; 12] = [
+const OUTPUTS: [&str; 13] = [
     "score",
     "scores",
     "risk",
@@ -24,6 +24,7 @@ const OUTPUTS: [&str; 12] = [
     "reasoning",
     "rationale",
     "explanation",
+    "label",
 ];
 
 /// The columns that the user wants shown or hidden, whatever their names.

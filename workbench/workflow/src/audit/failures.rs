@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
 use laas_engine::qualify::{Claim, Code, Finding};
+use laas_engine::text::counted;
 use laas_evidence::Digest;
 use laas_registry::{Event, Snapshot};
 
@@ -23,9 +24,12 @@ fn is_about(design: &Design, claim: &Claim) -> bool {
     let may_be = |audited: &Option<String>, planned: String| {
         audited.as_ref().is_none_or(|audited| folded(audited) == folded(&planned))
     };
+    // A name that no plan could give, such as `1.0` or `latest`, may be any version's.
+    let version =
+        design.verifier_version.as_ref().and_then(|it| it.parse::<semver::Version>().ok());
     let attributes = Vec::from_iter(&design.origin.selection.filters);
     Subject::of(design).may_be(Some(claim.verifier.whole.id.as_str()))
-        && may_be(&design.verifier_version, claim.verifier.version.to_string())
+        && version.is_none_or(|it| it.cmp_precedence(&claim.verifier.version).is_eq())
         && may_be(&design.actor_id, claim.actor.id.to_string())
         && !claim.scope.excludes(&attributes)
 }
@@ -86,6 +90,16 @@ pub(crate) fn objections(
             ),
         };
         findings.push(finding.from(design.ct));
+    }
+    if let Offered::Audit(design) = offered {
+        let (own, audits) = (design.document().id().digest, Subject::of(design).audits(ledger));
+        let later = audits.iter().skip_while(|(_, it)| *it != own).skip(1).count() as u64;
+        let message = format!(
+            "This leaves out {} of the verifier or its pool. `laas monitor --audit {}` counts every one.",
+            counted(later, "later audit"),
+            design.name
+        );
+        findings.extend((later > 0).then(|| Finding::new(Code::Caution, message)));
     }
     Ok(findings)
 }

@@ -63,9 +63,12 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
             let (file, found) = (source.name().to_owned(), source.columns().to_vec());
             return Err(ScanError::MissingColumn { file, column: lacking.to_owned(), found }.into());
         }
-        let is_alike = |held: &&String| normalize_name(held).starts_with(label);
+        let is_alike = |held: &&String| {
+            let held = normalize_name(held);
+            held.starts_with(label) || held == CHOICE && mapping.columns.is_empty()
+        };
         if !has(ANNOTATION) && source.columns().iter().filter(is_alike).count() > 1 {
-            let fault = format!("it has more than one column named like `{label}`");
+            let fault = format!("it has more than one column of labels, such as `{label}`");
             return Err(Error::content(
                 path,
                 fault,
