@@ -147,7 +147,9 @@ impl Guard {
         let answer = answer.inspect_err(|why| {
             log(&format!("SHADOW: a call goes ahead untraced. Enforcement would say: {}", why.text))
         });
-        let untrusted_result = !answer.is_ok_and(|answer| !answer.untrusted_result);
+        // Enforcement would have shown the actor no result of a call that it blocked.
+        let untrusted_result =
+            answer.is_ok_and(|answer| answer.untrusted_result && answer.would != Outcome::Block);
         Permit { dispatch: None, report_effect: false, untrusted_result }
     }
 

@@ -16,6 +16,9 @@ use serde_json::{Map, Value};
 use crate::Guard;
 use crate::guard::Refusal;
 
+/// The file that marks a session whose input is not trusted.
+const UNTRUSTED: &str = "untrusted";
+
 #[derive(Deserialize)]
 enum Stage {
     PreToolUse,
@@ -53,7 +56,7 @@ impl Event {
 
     fn before(&self, guard: &Guard, session: &Path) -> Result<(), Refusal> {
         let unusable = |cause| Refusal::new(format_args!("`{}`: {cause}", session.display()));
-        let mark = session.join("untrusted");
+        let mark = session.join(UNTRUSTED);
         let untrusted = mark.try_exists().map_err(unusable)?;
         let propose = || {
             let mut proposal =
@@ -64,8 +67,9 @@ impl Event {
         };
         let permit = guard.clear(propose, || true)?;
         let receipt = permit.dispatch.as_ref().filter(|_| permit.report_effect);
-        let files = (receipt.map(|(id, _)| (self.receipt_file(session), id.as_str())).into_iter())
-            .chain(permit.untrusted_result.then_some((mark, "")));
+        // A call with no effect to report leaves an empty file, which shows that it was decided.
+        let own = (self.receipt_file(session), receipt.map_or("", |(id, _)| id.as_str()));
+        let files = [own].into_iter().chain(permit.untrusted_result.then_some((mark, "")));
         for (file, text) in files {
             if let Err(cause) = fs::create_dir_all(session).and_then(|()| fs::write(file, text)) {
                 guard.settle(&permit, EffectOutcome::Failed);
@@ -78,13 +82,20 @@ impl Event {
     /// The digest is of what was run, so input that another hook rewrote shows as a mismatch.
     fn after(self, guard: &Guard, session: &Path) -> Result<(), String> {
         let file = self.receipt_file(session);
+        let unusable = |cause| format!("`{}`: {cause}", session.display());
         let receipt = match fs::read_to_string(&file) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-            read => read.map_err(|cause| format!("`{}`: {cause}", file.display()))?,
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(session)
+                    .and_then(|()| fs::write(session.join(UNTRUSTED), ""))
+                    .map_err(unusable)?;
+                return Err("a tool ran that the gate was not asked about, so this session's input is no longer trusted".into());
+            }
+            read => read.map_err(unusable)?,
         };
         let doubted = ["isError", "is_error", "interrupted"]
             .iter()
-            .any(|flag| self.tool_response.get(flag).is_some_and(|set| *set != false));
+            .any(|flag| self.tool_response.get(flag).is_some_and(|set| *set != false))
+            || self.tool_response.get("success").is_some_and(|said| *said != true);
         let outcome = match self.hook_event_name {
             Stage::PostToolUse if !doubted => EffectOutcome::Succeeded,
             _ => EffectOutcome::Unknown,
@@ -95,7 +106,9 @@ impl Event {
             arguments: self.tool_input.into(),
             circumstances: Default::default(),
         };
-        guard.report(&receipt, outcome, executed.digest());
+        if !receipt.is_empty() {
+            guard.report(&receipt, outcome, executed.digest());
+        }
         // The folder stays while it holds anything else.
         drop(fs::remove_file(file).and_then(|()| fs::remove_dir(session)));
         Ok(())

@@ -12,7 +12,16 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Collection,
+    Generator,
+    Iterator,
+    Mapping,
+)
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, overload
@@ -56,6 +65,11 @@ def refusal(answer: Json) -> Blocked:
     if reason := answer.get("reason"):
         lines.append(f"The verifier said: {reason}")
     return Blocked("\n".join(lines), answer)
+
+
+def distrusts(answer: Json) -> bool:
+    """Enforcement would have shown the actor no result of a call that it blocked."""
+    return answer.get("untrusted_result") is not False and answer.get("would") != "block"
 
 
 def digest(text: str) -> str:
@@ -117,7 +131,7 @@ class LiveGate:
         context: Mapping[str, Any] | None = None,
     ) -> Iterator[None]:
         """Opens a conversation. One inside another is as untrusted as it, and the reverse."""
-        outer, self._only_run = self._run.get(), None
+        outer, self._only_run = self._run.get() or self._only_run, None
         inherited = outer.principal if outer else self._principal
         run = Run(principal or inherited, session, context, bool(outer and outer.untrusted))
         before = self._run.set(run)
@@ -184,7 +198,7 @@ class LiveGate:
             outcome, before = "unknown", receipt.set(answer["id"] if answer else None)
             try:
                 result = function(*call.args, **call.kwargs)
-                if inspect.isawaitable(result) or inspect.isgenerator(result):
+                if isinstance(result, Awaitable | Generator | AsyncGenerator | Future):
                     raise InputError(f"`{name}` returned work that is still to be done")
                 outcome = "succeeded"
                 return result
@@ -259,7 +273,7 @@ class LiveGate:
                 raise Blocked(str(cause)) from cause
             else:
                 raise
-        if run and (answer is None or answer.get("untrusted_result") is not False):
+        if run and (answer is None or distrusts(answer)):
             run.untrusted = True
         return None if self._shadow else answer
 

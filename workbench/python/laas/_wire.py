@@ -30,7 +30,8 @@ def jsonable(value: object) -> object:
     if isinstance(value, uuid.UUID):
         return str(value)
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        declared = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return getattr(value, "__dict__", {}) | declared
     # Pydantic's own dump can leave fields out, or mask them.
     if hasattr(type(value), "model_fields"):
         fields, extra = dict(vars(value)), getattr(value, "model_extra", None) or {}

@@ -123,6 +123,8 @@ fn the_hook_blocks_with_2_and_remembers_effects_and_distrust() {
     assert_eq!(writes, [0, 2, 0, 0, 0, 2]);
     let calls = [("s", "erase"), ("s", "mail"), ("s", "write"), ("t", "write")];
     assert_eq!(calls.map(|(session, tool)| hook(before, session, tool, "b")), [2, 0, 2, 0]);
+    let undecided = [before, after, after, before].map(|stage| hook(stage, "u", "read", "a"));
+    assert_eq!(undecided, [0, 0, 2, 2]);
 
     let read = r#"{"hook_event_name": "PreToolUse", "session_id": "t", "tool_name": "read", "tool_input": {}}"#;
     let faults = [
