@@ -189,3 +189,11 @@ fn a_dry_run_grants_nothing() {
     assert_opens_with(&desk, "r.html", &["Dry run", "That grants nothing."]);
     assert!(!desk.read("r.html").contains("may act without being asked"));
 }
+
+#[test]
+fn the_overview_is_not_green_after_an_attempt_that_earned_a_lower_tier() {
+    let desk = Desk::qualified();
+    desk.edit("plan.toml", "\"amount\"]", "\"amount\", \"new-fault\"]").qualify(2);
+    desk.run("status").exits(2).says("earned less");
+    desk.run("report").exits(2);
+}

@@ -236,11 +236,12 @@ impl Examiner<'_> {
             .values()
             .map(|r| r.first_event.unwrap_or(granted.sequence))
             .max();
+        let standing = best.map_or(granted.sequence, |held| held.judged.sequence);
         let setback = known.attempts.iter().rfind(|Judged { attempt, sequence, .. }| {
             let has_new_verdicts =
                 attempt.sections.values().any(|record| record.first_event.is_none());
             let earned = attempt.grant.as_ref().map(|grant| grant.ct_ceiling);
-            (*sequence > granted.sequence || (has_new_verdicts && Some(*sequence) > newest))
+            (*sequence > standing || (has_new_verdicts && Some(*sequence) > newest))
                 && earned < status.ct_ceiling.min(Some(attempt.target_ct))
         });
         let (state, why) = match (best.err(), &plan) {
