@@ -258,6 +258,7 @@ impl Store {
         let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
         self.note_used(&[call, effect]);
         self.note_used(parts);
+        self.cache.borrow_mut().not_due.retain(|_, by| micros(*by) < micros(deadline));
         for part in parts {
             self.write(
                 "INSERT INTO effect_parts VALUES (?, ?) ON CONFLICT DO NOTHING",
@@ -282,13 +283,15 @@ impl Store {
     /// Whether such an effect, or part of one, has no known outcome and was due by this time. One
     /// that was reported unknown is due at once.
     pub fn is_unknown_by(&self, effect: Key, time: Timestamp) -> Result<bool, Error> {
-        if self.are_unused(&[effect]) {
+        if self.are_unused(&[effect]) || self.cache.borrow().not_due.get(&effect) == Some(&time) {
             return Ok(false);
         }
         let query = "SELECT 1 FROM effects WHERE effect = ?1 AND due <= ?2 AND succeeded IS NULL
             UNION ALL SELECT 1 FROM effect_parts CROSS JOIN effects
             WHERE part = ?1 AND effects.sequence = effect_parts.sequence AND due <= ?2 LIMIT 1";
-        Ok(self.value::<i64>(query, (effect, micros(time)))?.is_some())
+        let unknown = self.value::<i64>(query, (effect, micros(time)))?.is_some();
+        self.cache.borrow_mut().not_due.extend((!unknown).then_some((effect, time)));
+        Ok(unknown)
     }
 
     pub fn effect(&self, sequence: u64) -> Result<Option<EffectRow>, Error> {
@@ -310,6 +313,7 @@ impl Store {
         succeeded: Option<bool>,
         harmful: bool,
     ) -> Result<(), Error> {
+        self.cache.borrow_mut().not_due.clear();
         if succeeded.is_some() {
             self.write("DELETE FROM effect_parts WHERE sequence = ?", [sequence as i64])?;
         }

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use laas_evidence::Digest;
+use laas_evidence::{Digest, Name};
 use laas_gate::live::Amount;
 use rusqlite::types::Value;
 
@@ -26,6 +26,10 @@ pub(super) struct Cache {
     pub reviews: Option<(Digest, Timestamp, OpenReviews)>,
     /// Keys that have no pending task, no refusal and no unknown effect.
     unused: HashSet<Key>,
+    /// Keys of which no unknown effect was due by this time.
+    pub not_due: HashMap<Key, Timestamp>,
+    /// What each actor's tool is held to.
+    pub definitions: HashMap<(Name, Name), Option<Digest>>,
     /// While it is set, lookups by key are only listed here, and find nothing.
     wanted: Option<Vec<Key>>,
 }

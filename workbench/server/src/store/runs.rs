@@ -34,11 +34,19 @@ impl Store {
     }
 
     pub fn first_definition(&self, actor: &Name, tool: &Name) -> Result<Option<Digest>, Error> {
+        let key = (actor.clone(), tool.clone());
+        if let Some(known) = self.cache.borrow().definitions.get(&key) {
+            return Ok(*known);
+        }
         let query = "SELECT digest FROM definitions WHERE actor = ? AND tool = ?";
-        Ok(self.value::<[u8; 32]>(query, [actor.as_str(), tool.as_str()])?.map(Digest::from))
+        let found =
+            self.value::<[u8; 32]>(query, [actor.as_str(), tool.as_str()])?.map(Digest::from);
+        self.cache.borrow_mut().definitions.insert(key, found);
+        Ok(found)
     }
 
     pub fn set_first_definition(&self, actor: &Name, tool: &Name, id: Digest) -> Result<(), Error> {
+        self.cache.borrow_mut().definitions.clear();
         let upsert = "INSERT INTO definitions VALUES (?1, ?2, ?3)
             ON CONFLICT (actor, tool) DO UPDATE SET digest = ?3 WHERE definitions.digest != ?3";
         self.write(upsert, (actor.as_str(), tool.as_str(), id.bytes()))

@@ -126,6 +126,7 @@ impl Store {
 
     /// After the clock is put back, nothing stays for longer than `longest` from now.
     pub fn bring_forward(&self, now: Timestamp, longest: Period) -> Result<(), Error> {
+        self.cache.borrow_mut().not_due.clear();
         for table in ["window_items", "refusals"] {
             let update = format!("UPDATE {table} SET expires = ?1 WHERE expires > ?1");
             self.write(&update, [micros(longest.after(now))])?;
