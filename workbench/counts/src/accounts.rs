@@ -47,7 +47,7 @@ pub struct ColumnSummary {
 /// Where every row went. No row is dropped: the four kinds add up to `rows`, and a row that is of
 /// several kinds counts as the first of unmatched, unlabelled and unreadable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Account {
+pub struct ImportTotals {
     /// The files that were read.
     pub files: Vec<InputFile>,
     /// The markers, notes and other sheets that were not.

@@ -13,7 +13,7 @@ mod sample;
 mod scope;
 mod scorecard;
 
-pub use accounts::{Account, ColumnSummary, Exchange, InputFile, Preview, RunSummary};
+pub use accounts::{ColumnSummary, Exchange, ImportTotals, InputFile, Preview, RunSummary};
 pub use cell::{Answer, Cell, Tally, Truth};
 pub use listed::{CaseLists, Concern, ListedCase};
 pub use outside::{OutsideCount, SqlEngine};

@@ -46,7 +46,7 @@ impl Dataset {
     /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that
     /// could have been recorded for them: by version 0.1.0, or from a copy whose ids lost their
     /// leading zeros. Usually there is none.
-    pub fn cases_as_first_released(&self, query: &Query) -> Result<Vec<Cases<'_>>, ScanError> {
+    pub fn cases_in_other_spellings(&self, query: &Query) -> Result<Vec<Cases<'_>>, ScanError> {
         let is_text_or_whole = |source: &dyn Source| {
             let at = source.columns().iter().position(|c| normalize_name(c) == column::ACTION_ID);
             at.and_then(|at| source.data_type(at)).is_some_and(|kind| {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int32Array, StringArray, StringViewArray};
 use arrow_schema::{DataType, Field, Schema};
-pub use laas_counts::Account;
 use laas_counts::Answer;
+pub use laas_counts::ImportTotals;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, INPUT_DIGEST, Piece, Query, Reading, ScanError, Source, Usage, column, input_columns,
@@ -39,7 +39,11 @@ type Kinds = [u64; 4];
 ///
 /// Only the eval set's own columns and those that the mapping names are written, so that prompts
 /// and outputs stay behind.
-pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, ImportError> {
+pub fn convert(
+    paths: &[PathBuf],
+    mapping: &Mapping,
+    out: &Path,
+) -> Result<ImportTotals, ImportError> {
     let mapping = &Mapping { is_converting: true, ..mapping.clone() };
     // What is written may select rows later, when the mapping's `missing` is no longer known.
     let kept = mapping
@@ -98,7 +102,7 @@ pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Accou
     let [kept, unmatched, unlabelled, unreadable] =
         [0, 1, 2, 3].map(|at| kinds.iter().filter_map(|group| group.get(at)).sum());
     let rows = dataset.rows().into();
-    Ok(Account {
+    Ok(ImportTotals {
         files,
         passed_over,
         rows,

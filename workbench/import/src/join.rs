@@ -22,7 +22,7 @@ use crate::cells::{
 };
 use crate::coverage::Coverage;
 use crate::derived::{Derived, Recipe};
-use crate::mapping::{named, without_side};
+use crate::mapping::{named, without_file_prefix};
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
 /// A joined source's column that is missing where a row matched no label.
@@ -99,7 +99,8 @@ pub(crate) fn join(
             owners(repeats.chain(rest_of_id).collect())?,
         );
         let is_clustered = mapping.sources_of(column::CLUSTER).iter().all(|name| {
-            has_column(inner.as_ref(), without_side(name)) || has_column(source, without_side(name))
+            has_column(inner.as_ref(), without_file_prefix(name))
+                || has_column(source, without_file_prefix(name))
         });
         let ids = owners(id)?.filter(|_| gives_truth && !is_clustered && !mapping.is_recorded);
         let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
@@ -142,7 +143,7 @@ pub(crate) fn join(
         {
             if let [own] = mapping.sources_of(name)[..]
                 && own != name
-                && own == without_side(own)
+                && own == without_file_prefix(own)
             {
                 check_agreement(inner.as_ref(), &labels, &matches, [own, name])?;
             }
@@ -187,12 +188,12 @@ fn check_something_is_joined(
         .chain([column::INPUT])
         .chain(filtered.iter().copied());
     let is_added = |name: &str| {
-        has_column(source, without_side(name)) && !in_results(name) && !names.contains(&name)
+        has_column(source, without_file_prefix(name)) && !in_results(name) && !names.contains(&name)
     };
     let is_in_both = mapping
         .sources_of(column::GROUND_TRUTH)
         .iter()
-        .any(|name| has_column(source, without_side(name)));
+        .any(|name| has_column(source, without_file_prefix(name)));
     if !gives_truth && !is_in_both && !mapping.is_recorded && !read.any(is_added) {
         return Err(ImportError::File {
             file: source.name().to_owned(),

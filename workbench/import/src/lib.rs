@@ -51,7 +51,7 @@ mod read;
 mod resaved_ids;
 mod row_groups;
 
-pub use convert::{Account, convert};
+pub use convert::{ImportTotals, convert};
 pub use error::{Fault, ImportError};
 pub use mapping::{
     LabelsFile, Mapping, Pivot, ValueTable, ValueTables, VerifierColumns, Words, are_of_one_field,

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::apply::mapped;
 use crate::cells::{check_constant, has_column, row_count};
 use crate::derived::{Derived, Recipe};
-use crate::mapping::without_side;
+use crate::mapping::without_file_prefix;
 use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options};
 use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids};
@@ -72,7 +72,7 @@ pub(crate) fn assemble(
         hints: &hints,
         lower_is_better: (mapping.threshold.is_some() || mapping.is_converting)
             .then_some(mapping.lower_is_better),
-        truth: without_side(truth),
+        truth: without_file_prefix(truth),
         set_bytes: sizes.map(|file| file.len()).sum(),
     };
     let mut passed_over: Vec<_> =
@@ -85,10 +85,10 @@ pub(crate) fn assemble(
     let compared: Vec<_> =
         identifiers.chain(filtered.iter().copied()).map(normalize_name).collect();
     let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
-    for Opened { source, format, other_sheets, is_log, coded_times } in opened {
+    for Opened { source, format, other_sheets, is_log, pandas_period_columns } in opened {
         let file = source.name().to_owned();
         if let Some(column) =
-            coded_times.into_iter().find(|name| compared.contains(&normalize_name(name)))
+            pandas_period_columns.into_iter().find(|name| compared.contains(&normalize_name(name)))
         {
             let cause = "pandas stored its periods or durations as bare numbers".to_owned();
             let fix = "save it with `.astype(str)`";

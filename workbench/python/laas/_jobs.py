@@ -127,7 +127,7 @@ def search(
     The search is recorded in the workspace, and another `seed` is another try. A plan can name
     the scorecard as its backtest only if `data` was in files.
     """
-    return _run("search", locals())
+    return run("search", locals())
 
 
 def plan(

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::RunError;
 use crate::call::Reply;
-use crate::replies::{Kept, Raw, Replies};
+use crate::replies::{Raw, Replies, SavedReply};
 
 const HEADER: &str = "{\"schema\":\"laas.journal/v1\"}\n";
 
@@ -150,7 +150,7 @@ impl Journal {
         &mut self,
         key: Digest,
         reply: Reply,
-        kept: &Kept,
+        kept: &SavedReply,
     ) -> Result<(), RunError> {
         let raw = kept.request.zip(Some(self.replies.keep(kept)?));
         self.append(Line::Reply { key, at: Timestamp::now(), reply, raw })

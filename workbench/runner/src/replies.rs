@@ -55,7 +55,7 @@ pub(crate) struct Token {
 
 /// One line of the file.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Kept {
+pub(crate) struct SavedReply {
     pub action_id: Value,
     pub party: String,
     pub epoch: u32,
@@ -84,7 +84,7 @@ impl Replies {
     }
 
     /// Gives the offset of its line.
-    pub fn keep(&mut self, kept: &Kept) -> Result<u64, RunError> {
+    pub fn keep(&mut self, kept: &SavedReply) -> Result<u64, RunError> {
         let mut line = serde_json::to_vec(kept).map_err(RunError::io(&self.path))?;
         line.push(b'\n');
         let opened = self.file.take().map_or_else(|| self.open(), Ok);
@@ -109,7 +109,7 @@ impl Replies {
     pub fn find(&self, offset: u64, request: Digest) -> Option<Raw> {
         let (mut file, mut line) = (BufReader::new(File::open(&self.path).ok()?), Vec::new());
         file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_until(b'\n', &mut line)).ok()?;
-        let kept: Kept = serde_json::from_slice(&line).ok()?;
+        let kept: SavedReply = serde_json::from_slice(&line).ok()?;
         (kept.request == Some(request)).then_some(kept.raw)
     }
 }

@@ -13,7 +13,7 @@ use crate::call::{Question, Questions, Reply};
 use crate::cases::{Case, EXPECTED};
 use crate::journal::{Entry, Key};
 use crate::pace::Pace;
-use crate::replies::{Kept, Raw};
+use crate::replies::{Raw, SavedReply};
 use crate::results::{ResultsWriter, Rows};
 use crate::{Adapter, CaseFile, Journal, Prices, RunError, Stamp, Task};
 
@@ -286,7 +286,7 @@ impl<'a> Run<'a> {
         count_asked(&mut state.summary, reply.tokens, adapter.prices);
         state.errors_in_a_row = if reply.said.is_ok() { 0 } else { state.errors_in_a_row + 1 };
         let can_be_reread = matches!(raw, Raw::Completion(_));
-        let kept = Kept {
+        let kept = SavedReply {
             action_id: case.question.action_id.clone(),
             party: if round.side == 0 { "verifier" } else { "actor" }.to_owned(),
             epoch: round.epoch,

@@ -3,6 +3,8 @@
 //! `docs/methods.md` gives each method's formula, assumptions and measured error rate. Bounds are
 //! one-sided unless a function says otherwise, and every root is rounded to the cautious side.
 //!
+//! A new interval is a function here, and a variant of `Interval` in the engine's `backtest`.
+//!
 //! An [`Alpha`] is the chance that a bound may be wrong, and a [`Rate`] is a share from 0 to 1.
 //!
 //! ```
@@ -45,6 +47,6 @@ pub use planning::{
 };
 pub use proportion::{cp_lower, cp_upper, sample_floor, wilson_upper};
 pub use root::least_count;
-pub use sequential::{Cusum, anytime_upper, attempt_alpha, ltt_threshold, possible_stacks};
+pub use sequential::{Cusum, anytime_upper, attempt_alpha, laxest_certified, possible_stacks};
 pub use stratified::{Stratum, stratified_lower, stratified_upper};
 pub use units::{Alpha, OutOfRange, Rate};

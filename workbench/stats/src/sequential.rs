@@ -39,7 +39,7 @@ pub fn possible_stacks(verifiers: u64, members: u64) -> u64 {
 ///
 /// Thresholds are tested from strictest to laxest, stopping at the first that is not certified.
 /// A laxer threshold only ever adds escapes, so bisection finds the same stopping place.
-pub fn ltt_threshold<T>(strictest_first: &[T], certified: impl FnMut(&T) -> bool) -> Option<&T> {
+pub fn laxest_certified<T>(strictest_first: &[T], certified: impl FnMut(&T) -> bool) -> Option<&T> {
     strictest_first.get(strictest_first.partition_point(certified).checked_sub(1)?)
 }
 

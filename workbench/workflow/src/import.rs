@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 pub use laas_import::{
-    Account, ColumnSummary, InputFile, LabelsFile, MemoryTable, Pivot, Preview, ValueTable,
+    ColumnSummary, ImportTotals, InputFile, LabelsFile, MemoryTable, Pivot, Preview, ValueTable,
     ValueTables, VerifierColumns, Words,
 };
 
@@ -15,6 +15,6 @@ pub fn preview(paths: &[PathBuf], mapping: &Mapping) -> Result<Preview, Error> {
 }
 
 /// Writes the files to `out` as one canonical Parquet file.
-pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<Account, Error> {
+pub fn convert(paths: &[PathBuf], mapping: &Mapping, out: &Path) -> Result<ImportTotals, Error> {
     Ok(laas_import::convert(paths, mapping, out)?)
 }

@@ -44,7 +44,7 @@ pub fn tune(
     let dataset = input.open_for(&bundle, Some(tier))?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let (all, mut tuned) = (dataset.cases(&query)?.by_verifier()?, Vec::new());
-    let respelt = dataset.cases_as_first_released(&query)?.into_iter().map(Cases::by_verifier);
+    let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);
     let respelt = respelt.collect::<Result<Vec<_>, _>>()?;
     for (at, cases) in all.iter().enumerate() {
         let (mut marks, mut id_lists) = (cases.marks()?, vec![cases.ids()?]);

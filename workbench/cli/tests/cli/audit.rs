@@ -11,7 +11,7 @@ use crate::harness::*;
 /// Of every 100 actions, 10 are blocked, of which 8 are wrong. `escapes` in 1,000 are wrong passes,
 /// and have the lowest scores.
 struct Pool {
-    desk: Desk,
+    sandbox: Sandbox,
     escapes: usize,
 }
 
@@ -22,8 +22,8 @@ fn is_blocked(id: usize) -> bool {
 }
 
 impl Pool {
-    fn on(desk: Desk, escapes: usize) -> Self {
-        let pool = Self { desk, escapes };
+    fn on(sandbox: Sandbox, escapes: usize) -> Self {
+        let pool = Self { sandbox, escapes };
         pool.save("pool.csv", 0);
         pool
     }
@@ -35,7 +35,7 @@ impl Pool {
             format!("{id},judge,{verdict},{score},{},pay {id}\n", ["eu", "us"][id / 7 % 2])
         };
         let header = "action_id,verifier_id,verifier_verdict,score,region,memo\n";
-        self.desk
+        self.sandbox
             .write(name, header.to_owned() + &(first..first + 12_000).map(row).collect::<String>());
     }
 
@@ -44,7 +44,7 @@ impl Pool {
     }
 
     fn step(&self, words: &str) -> Value {
-        let run = self.desk.run(&format!("audit {words} --json"));
+        let run = self.sandbox.run(&format!("audit {words} --json"));
         let state = run.json();
         let exit = [("pass", 0), ("fail", 1), ("indeterminate", 2)]
             .into_iter()
@@ -56,7 +56,7 @@ impl Pool {
     }
 
     fn rows(&self, sheet: &Value) -> Vec<Row> {
-        let reader = csv::Reader::from_path(self.desk.path(sheet.as_str().unwrap()));
+        let reader = csv::Reader::from_path(self.sandbox.path(sheet.as_str().unwrap()));
         reader.unwrap().deserialize().map(Result::unwrap).collect()
     }
 
@@ -71,7 +71,7 @@ impl Pool {
     }
 
     fn put(&self, name: &str, rows: &[Row]) {
-        let mut writer = csv::Writer::from_path(self.desk.path(name)).unwrap();
+        let mut writer = csv::Writer::from_path(self.sandbox.path(name)).unwrap();
         writer.write_record(rows[0].keys()).unwrap();
         rows.iter().for_each(|row| writer.write_record(row.values()).unwrap());
     }
@@ -92,10 +92,10 @@ impl Pool {
         self.finish(self.step(&format!("start {words} --ct 2")))
     }
 
-    fn plan(&self, audit: &str) -> &Desk {
+    fn plan(&self, audit: &str) -> &Sandbox {
         let (head, _) = PLAN.split_once("[backtest]").unwrap();
         let backtest = format!("[backtest]\naudit = '{audit}'\nlabelled_by = 'experts'\n");
-        self.desk.write("plan.toml", head.replace("target_ct = 3", "target_ct = 2") + &backtest)
+        self.sandbox.write("plan.toml", head.replace("target_ct = 3", "target_ct = 2") + &backtest)
     }
 }
 
@@ -113,9 +113,9 @@ fn passed(rows: &mut [Row]) -> &mut Row {
 
 #[test]
 fn a_clean_pool_passes_qualifies_and_replays() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     let first = pool.step("start march pool.csv --ct 2 --seed 1");
-    assert!(pool.desk.read("registry/log.txt").contains("audit-started"));
+    assert!(pool.sandbox.read("registry/log.txt").contains("audit-started"));
     pool.plan("march").run("qualify plan.toml").exits(3).says("is not finished");
     let done = pool.finish(first);
     assert_eq!([&done["verdict"], &done["verifier_informative"]], [&json!("pass"), &json!(true)]);
@@ -130,59 +130,59 @@ fn a_clean_pool_passes_qualifies_and_replays() {
             && blocks["upper"].as_f64() > Some(2.0 / 92.0)
     );
 
-    let dossier = pool.desk.json("qualify plan.toml --report page.html", 0);
+    let dossier = pool.sandbox.json("qualify plan.toml --report page.html", 0);
     assert_eq!(dossier["tiers"][0]["residual_error_bound"], done["residual_error_bound"]);
-    assert!(pool.desk.read("page.html").contains("The band is the tolerance"));
-    pool.desk.run("evidence verify --recompute").exits(0);
+    assert!(pool.sandbox.read("page.html").contains("The band is the tolerance"));
+    pool.sandbox.run("evidence verify --recompute").exits(0);
     assert!(
-        pool.desk
+        pool.sandbox
             .files("registry")
             .values()
             .all(|it| !String::from_utf8_lossy(it).contains("pay "))
     );
-    std::fs::remove_dir_all(pool.desk.path("audits")).unwrap();
-    pool.desk.run("evidence verify --recompute").exits(2);
-    pool.desk.run("evidence verify --recompute --data pool.csv").exits(0);
+    std::fs::remove_dir_all(pool.sandbox.path("audits")).unwrap();
+    pool.sandbox.run("evidence verify --recompute").exits(2);
+    pool.sandbox.run("evidence verify --recompute --data pool.csv").exits(0);
 }
 
 #[test]
 fn recomputing_finds_draws_that_the_pool_does_not_give() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     pool.step("start a pool.csv --ct 2 --seed 1");
-    pool.desk.edit("audits/a/audit.json", "\"seed\":1,", "\"seed\":2,");
-    std::fs::remove_file(pool.desk.path("audits/a/sheet-001.csv")).unwrap();
+    pool.sandbox.edit("audits/a/audit.json", "\"seed\":1,", "\"seed\":2,");
+    std::fs::remove_file(pool.sandbox.path("audits/a/sheet-001.csv")).unwrap();
     pool.finish(pool.step("extend a --attempt 2"));
     pool.plan("a").qualify(0);
-    assert_ne!(pool.desk.run("evidence verify --recompute").code, 0);
+    assert_ne!(pool.sandbox.run("evidence verify --recompute").code, 0);
 }
 
 #[test]
 fn a_bad_verifier_is_shown_to_fail_and_barred() {
-    let pool = Pool::on(Desk::ready(), 100);
+    let pool = Pool::on(Sandbox::ready(), 100);
     let done = pool.audit("a pool.csv --seed 2");
     assert_eq!([&done["verdict"], &done["audit"]["ending"]], ["fail", "shown_failure"]);
     assert!(done["lower_bound"].as_f64().is_some_and(|it| (0.02..0.1).contains(&it)));
     assert_eq!(pool.plan("a").qualify(1)["barred_from_ct"], 2);
-    pool.desk.run("monitor --audit a").exits(1);
+    pool.sandbox.run("monitor --audit a").exits(1);
 }
 
 #[test]
 fn a_failure_counts_though_nobody_puts_it_forward() {
-    let mut pool = Pool::on(Desk::ready(), 0);
+    let mut pool = Pool::on(Sandbox::ready(), 0);
     pool.audit("march pool.csv --seed 1");
     pool.escapes = 100;
     pool.save("april.csv", 20_000);
     assert_eq!(pool.audit("april april.csv --seed 1")["verdict"], "fail");
-    pool.desk.run("audit extend april --attempt 9").exits(3);
-    std::fs::remove_dir_all(pool.desk.path("audits/april")).unwrap();
-    pool.desk.run("monitor --audit march").exits(3).says("has no folder");
-    assert!(objections(&pool.desk.qualify(1)).contains(&"barred"));
+    pool.sandbox.run("audit extend april --attempt 9").exits(3);
+    std::fs::remove_dir_all(pool.sandbox.path("audits/april")).unwrap();
+    pool.sandbox.run("monitor --audit march").exits(3).says("has no folder");
+    assert!(objections(&pool.sandbox.qualify(1)).contains(&"barred"));
     assert_eq!(objections(&pool.plan("march").qualify(1)), ["barred"]);
 
     pool.escapes = 0;
     pool.save("may.csv", 40_000);
     pool.audit("may may.csv --seed 1 --attempt 4");
-    pool.desk.write("prompt.txt", "A better one.");
+    pool.sandbox.write("prompt.txt", "A better one.");
     pool.plan("may")
         .edit("plan.toml", "1.0.0", "1.1.0")
         .run("qualify plan.toml")
@@ -192,26 +192,26 @@ fn a_failure_counts_though_nobody_puts_it_forward() {
 
 #[test]
 fn a_failure_is_not_escaped_by_a_blank_cell_or_a_versions_spelling() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     pool.audit("march pool.csv --seed 1");
     pool.save("april.csv", 20_000);
-    let versioned = pool.desk.read("april.csv").replace("region,", "verifier_version,");
-    pool.desk.write("april.csv", versioned.replace(",eu,", ",v1.0,").replace(",us,", ",v1.0,"));
+    let versioned = pool.sandbox.read("april.csv").replace("region,", "verifier_version,");
+    pool.sandbox.write("april.csv", versioned.replace(",eu,", ",v1.0,").replace(",us,", ",v1.0,"));
     let mut rows = pool.labelled(&pool.step("start april april.csv --ct 2 --seed 1"));
     pool.plan("march").run("qualify plan.toml").exits(0).says("1 later audit");
     rows.iter_mut().for_each(|row| label(row, "wrong"));
     label(passed(&mut rows), "");
     assert_eq!(pool.add("april", &rows, "")["verdict"], "fail");
-    assert_eq!(objections(&pool.desk.qualify(1)), ["barred"]);
+    assert_eq!(objections(&pool.sandbox.qualify(1)), ["barred"]);
 }
 
 #[test]
 fn an_older_copy_of_a_folder_does_not_qualify() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     let first = pool.step("start a pool.csv --ct 2 --seed 1");
     let mut rows = pool.labelled(&first);
     pool.finish(first);
-    let copy = pool.desk.read("audits/a/audit.json");
+    let copy = pool.sandbox.read("audits/a/audit.json");
     label(passed(&mut rows), "wrong");
     pool.add("a", &rows, "--settle --reason chargeback");
     pool.plan("a")
@@ -223,60 +223,62 @@ fn an_older_copy_of_a_folder_does_not_qualify() {
 
 #[test]
 fn every_audit_that_was_started_is_a_try() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     pool.step("start dropped pool.csv --ct 2");
-    std::fs::remove_dir_all(pool.desk.path("audits")).unwrap();
+    std::fs::remove_dir_all(pool.sandbox.path("audits")).unwrap();
     let second = pool.audit("second pool.csv --seed 3");
     assert_close(&second["confidence"], 1.0 - 0.05 / 6.0);
     pool.step("start third pool.csv --ct 2");
     assert_eq!(
-        pool.desk.qualify(2)["tiers"][0]["attempt"],
+        pool.sandbox.qualify(2)["tiers"][0]["attempt"],
         4,
         "a plain backtest comes after all three"
     );
     assert_eq!(pool.plan("second").qualify(0)["tiers"][0]["attempt"], 2);
     assert_close(&pool.step("start next pool.csv --ct 2")["confidence"], 0.95);
 
-    let bare = Pool::on(Desk::new(), 0);
+    let bare = Pool::on(Sandbox::new(), 0);
     bare.step("start a pool.csv --ct 2");
     assert_eq!(bare.audit("b pool.csv --seed 3")["warnings"], json!(["design_not_signed"]));
-    bare.desk.write("prompt.txt", "").run("init").exits(0);
+    bare.sandbox.write("prompt.txt", "").run("init").exits(0);
     assert_eq!(bare.plan("b").qualify(0)["tiers"][0]["attempt"], 2);
 }
 
 #[test]
 fn a_plan_must_say_what_its_audit_did() {
-    let pool = Pool::on(Desk::ready(), 0);
+    let pool = Pool::on(Sandbox::ready(), 0);
     pool.audit("eu pool.csv --where region=eu --seed 1");
-    let desk = pool.plan("eu");
-    desk.run("qualify plan.toml").exits(3).says("where = { region = \"eu\" }");
-    desk.write("plan.toml", desk.read("plan.toml") + "where = { region = 'eu' }\n");
-    let plan = desk.read("plan.toml");
-    desk.edit("plan.toml", "\"judge\"", "\"other\"")
+    let sandbox = pool.plan("eu");
+    sandbox.run("qualify plan.toml").exits(3).says("where = { region = \"eu\" }");
+    sandbox.write("plan.toml", sandbox.read("plan.toml") + "where = { region = 'eu' }\n");
+    let plan = sandbox.read("plan.toml");
+    sandbox
+        .edit("plan.toml", "\"judge\"", "\"other\"")
         .run("qualify plan.toml")
         .exits(3)
         .says("not `other`");
-    desk.write("plan.toml", plan.clone() + "mapping.threshold = 7")
+    sandbox
+        .write("plan.toml", plan.clone() + "mapping.threshold = 7")
         .run("qualify plan.toml")
         .exits(3)
         .says("another mapping");
-    let stricter = desk.write("plan.toml", plan.clone() + "candidates = 5").qualify(2);
+    let stricter = sandbox.write("plan.toml", plan.clone() + "candidates = 5").qualify(2);
     assert_eq!(objections(&stricter), ["backtest_indeterminate"]);
     pool.finish(pool.step("extend eu --candidates 5"));
-    assert_eq!(desk.qualify(0)["scope"], json!({"region": ["eu"]}));
-    desk.run("evidence verify --recompute").exits(0);
+    assert_eq!(sandbox.qualify(0)["scope"], json!({"region": ["eu"]}));
+    sandbox.run("evidence verify --recompute").exits(0);
 
     // The pool's verdicts are the old prompt's, whichever rows are drawn.
     pool.audit("again pool.csv --seed 9 --attempt 3");
-    desk.write("prompt.txt", "Another.");
+    sandbox.write("prompt.txt", "Another.");
     let renewed = pool.plan("again").edit("plan.toml", "1.0.0", "1.1.0").qualify(2);
     assert_eq!(objections(&renewed), ["verdicts_not_fresh"]);
 }
 
 #[test]
 fn a_budget_is_never_exceeded_and_can_be_raised() {
-    let pool = Pool::on(Desk::new(), 12);
-    pool.desk.run("audit start a pool.csv --ct 2 --budget 100").exits(3).says("could not pass");
+    let pool = Pool::on(Sandbox::new(), 12);
+    pool.sandbox.run("audit start a pool.csv --ct 2 --budget 100").exits(3).says("could not pass");
     let short = pool.audit("a pool.csv --budget 260 --seed 4 --column score=");
     assert_eq!([&short["verdict"], &short["audit"]["ending"]], ["indeterminate", "out_of_labels"]);
     assert!(short["labels"].as_u64() <= Some(260));
@@ -286,28 +288,28 @@ fn a_budget_is_never_exceeded_and_can_be_raised() {
 
 #[test]
 fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
-    let pool = Pool::on(Desk::new(), 0);
+    let pool = Pool::on(Sandbox::new(), 0);
     let start = |extra: &str, cell: &dyn Fn(usize) -> String| {
         let rows = (0..3000).map(|id| format!("{id},pass,{}\n", cell(id)));
-        pool.desk.write(
+        pool.sandbox.write(
             "odd.csv",
             format!("action_id,verifier_verdict,{extra}\n") + &rows.collect::<String>(),
         );
-        pool.desk.run("audit start a odd.csv --ct 2 --json")
+        pool.sandbox.run("audit start a odd.csv --ct 2 --json")
     };
     start("cluster", &|id| (id / 2).to_string()).exits(3).says("clusters");
     start("ground_truth", &|id| if id == 5 { "wrong" } else { "" }.into())
         .exits(3)
         .says("1 label already");
     start("split,ground_truth", &|id| if id < 9 { "tune,wrong" } else { "test," }.into());
-    pool.desk
+    pool.sandbox
         .run("audit start a odd.csv --ct 2 --where split=test")
         .exits(3)
         .says("9 labels already");
     start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
     start("score", &|_| "high".into()).exits(3).says("no number");
-    pool.desk.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
-    pool.desk.run("audit start a pool.csv --ct 4").exits(3).says("no escapes");
+    pool.sandbox.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
+    pool.sandbox.run("audit start a pool.csv --ct 4").exits(3).says("no escapes");
     let mut state = start("input", &|id| format!("text {}", id % 40)).exits(2).json();
     while state["done"] == false {
         let mut rows = pool.rows(&state["sheet"]);
@@ -319,12 +321,15 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
 
 #[test]
 fn seeded_faults_that_are_missed_raise_the_bound() {
-    let pool = Pool::on(Desk::new(), 0);
+    let pool = Pool::on(Sandbox::new(), 0);
     let faults = (0..100).map(|at| format!("{},eu,pay {at}\n", 100_000 + 100 * at));
-    pool.desk
+    pool.sandbox
         .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
-    pool.desk.write("bare.csv", "action_id\n100000\n");
-    pool.desk.run("audit start a pool.csv --ct 2 --seeded-faults bare.csv").exits(3).says("lacks");
+    pool.sandbox.write("bare.csv", "action_id\n100000\n");
+    pool.sandbox
+        .run("audit start a pool.csv --ct 2 --seeded-faults bare.csv")
+        .exits(3)
+        .says("lacks");
     let mut state = pool.step("start a pool.csv --ct 2 --seed 1 --seeded-faults faults.csv");
     while state["done"] == false {
         let mut rows = pool.labelled(&state);
@@ -333,7 +338,10 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
             .for_each(|it| label(it, "correct"));
         if state["audit"]["seeded_caught"] == 80 && rows.iter().all(|row| id(row) < 100_000) {
             pool.put("back.csv", &rows);
-            pool.desk.run("audit add a back.csv --labeller new").exits(3).says("no seeded fault");
+            pool.sandbox
+                .run("audit add a back.csv --labeller new")
+                .exits(3)
+                .says("no seeded fault");
         }
         state = pool.add("a", &rows, "");
     }
@@ -345,30 +353,32 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
 
 #[test]
 fn monitor_takes_audits_and_leaves_out_no_later_one() {
-    let mut pool = Pool::on(Desk::new(), 0);
+    let mut pool = Pool::on(Sandbox::new(), 0);
     pool.audit("march pool.csv --seed 1");
-    let once = pool.desk.result("monitor --audit march --report watch.html", 0);
-    pool.desk.run("monitor --audit march --where region=eu").exits(3);
+    let once = pool.sandbox.result("monitor --audit march --report watch.html", 0);
+    pool.sandbox.run("monitor --audit march --where region=eu").exits(3);
     let again = pool.audit("again pool.csv --seed 1");
     // It walks the same rows first, so the two together show no more than the longer one.
-    let both = pool.desk.result("monitor --audit march", 0)["anytime_upper"].take();
+    let both = pool.sandbox.result("monitor --audit march", 0)["anytime_upper"].take();
     assert!(both.as_f64() < once["anytime_upper"].as_f64());
     assert!(both.as_f64() > again["residual_error_bound"].as_f64().map(|bound| bound / 2.0));
     pool.escapes = 100;
     pool.save("april.csv", 20_000);
     let april = pool.step("start april april.csv --ct 2 --seed 1");
-    assert_eq!(pool.desk.result("monitor --audit march", 2)["disposition"], "unresolved_rows");
-    assert!(pool.desk.result("monitor --audit march --wait 7d", 0)["waiting"].as_u64() > Some(0));
+    assert_eq!(pool.sandbox.result("monitor --audit march", 2)["disposition"], "unresolved_rows");
+    assert!(
+        pool.sandbox.result("monitor --audit march --wait 7d", 0)["waiting"].as_u64() > Some(0)
+    );
     pool.finish(april);
     assert_eq!(
-        pool.desk.result("monitor --audit march", 1)["audits"],
+        pool.sandbox.result("monitor --audit march", 1)["audits"],
         json!(["march", "again", "april"])
     );
 }
 
 #[test]
 fn monitor_waits_for_late_labels_and_watches_slices() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let write = |truth: &dyn Fn(i64) -> &'static str| {
         let row = |id| {
             let time =
@@ -379,7 +389,7 @@ fn monitor_waits_for_late_labels_and_watches_slices() {
                 if id % 20 == 0 { "abroad" } else { "home" }
             )
         };
-        desk.write(
+        sandbox.write(
             "seen.csv",
             "action_id,ground_truth,verifier_verdict,at,channel\n".to_owned()
                 + &(0..2000).map(row).collect::<String>(),
@@ -387,14 +397,14 @@ fn monitor_waits_for_late_labels_and_watches_slices() {
     };
     let watch = "monitor seen.csv --ct 2 --order-by at";
     write(&|id| if id < 1960 { "correct" } else { "" });
-    desk.run(watch).exits(2).says("--wait");
-    assert_eq!(desk.result(&format!("{watch} --wait 7d"), 0)["waiting"], 40);
-    desk.run(&format!("{watch} --wait 12h")).exits(2);
-    desk.run("monitor seen.csv --ct 2 --wait 7d").exits(3).says("--order-by");
+    sandbox.run(watch).exits(2).says("--wait");
+    assert_eq!(sandbox.result(&format!("{watch} --wait 7d"), 0)["waiting"], 40);
+    sandbox.run(&format!("{watch} --wait 12h")).exits(2);
+    sandbox.run("monitor seen.csv --ct 2 --wait 7d").exits(3).says("--order-by");
     write(&|id| if id < 1980 { "correct" } else { "wrong" });
-    assert_eq!(desk.result(&format!("{watch} --wait 7d"), 1)["disposition"], "drift_alarm");
+    assert_eq!(sandbox.result(&format!("{watch} --wait 7d"), 1)["disposition"], "drift_alarm");
     write(&|id| if id % 120 == 0 { "wrong" } else { "correct" });
-    let slices = desk.result(&format!("{watch} --by channel"), 0)["slices"].take();
+    let slices = sandbox.result(&format!("{watch} --by channel"), 0)["slices"].take();
     assert_eq!([&slices[0]["exceeds_tolerance"], &slices[1]["exceeds_tolerance"]], [true, false]);
-    desk.run("monitor seen.csv --ct 2 --order-by at --constant ct=2 --wait soon").exits(3);
+    sandbox.run("monitor seen.csv --ct 2 --order-by at --constant ct=2 --wait soon").exits(3);
 }

@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn backtest(set: &Set, flags: &str, code: i32) -> Value {
-    Desk::new().put("set", set).result(&format!("backtest set.parquet {flags}"), code)
+    Sandbox::new().put("set", set).result(&format!("backtest set.parquet {flags}"), code)
 }
 
 fn refusal(set: &Set, flags: &str) -> Run {
-    let desk = Desk::new();
-    let run =
-        desk.put("set", set).run(&format!("backtest set.parquet --out out.json {flags}")).exits(3);
-    assert!(run.out.is_empty() && !desk.path("out.json").exists());
+    let sandbox = Sandbox::new();
+    let run = sandbox
+        .put("set", set)
+        .run(&format!("backtest set.parquet --out out.json {flags}"))
+        .exits(3);
+    assert!(run.out.is_empty() && !sandbox.path("out.json").exists());
     run
 }
 
@@ -23,7 +25,7 @@ fn the_standards_figures_come_out() {
         .with(2, "2,wrong,pass")
         .with(418, "2,correct,pass");
     let set = set.with(9, "3,wrong,pass").with(606, "3,correct,pass").with(205, "4,correct,pass");
-    let report = Desk::new().put("set", &set).json("backtest set.parquet --interval wilson", 1);
+    let report = Sandbox::new().put("set", &set).json("backtest set.parquet --interval wilson", 1);
     let [two, three, four] = [0, 1, 2].map(|at| &report["results"][at]);
     let printed =
         |result: &Value| format!("{:.6}", result["residual_error_bound"].as_f64().unwrap());
@@ -122,24 +124,33 @@ fn usage_errors_exit_3() {
 
 #[test]
 fn the_evidence_id_ignores_path_and_time_and_the_artifact_never_replaces_its_data() {
-    let desk = Desk::new();
-    desk.put("a", &backtest_set(700, 0)).put("elsewhere/b", &backtest_set(700, 0));
-    desk.run("backtest --dataset a.parquet --ct 3 --out a.json").exits(0);
-    let written: Value = serde_json::from_str(&desk.read("a.json")).unwrap();
-    assert_eq!(written["evidence_id"], desk.result("backtest elsewhere --ct 3", 0)["evidence_id"]);
-    assert_ne!(written["evidence_id"], desk.result("backtest a.parquet --ct 2", 0)["evidence_id"]);
-    desk.run("backtest a.parquet --ct 3 --out ./a.parquet").exits(3).says("overwrite");
+    let sandbox = Sandbox::new();
+    sandbox.put("a", &backtest_set(700, 0)).put("elsewhere/b", &backtest_set(700, 0));
+    sandbox.run("backtest --dataset a.parquet --ct 3 --out a.json").exits(0);
+    let written: Value = serde_json::from_str(&sandbox.read("a.json")).unwrap();
+    assert_eq!(
+        written["evidence_id"],
+        sandbox.result("backtest elsewhere --ct 3", 0)["evidence_id"]
+    );
+    assert_ne!(
+        written["evidence_id"],
+        sandbox.result("backtest a.parquet --ct 2", 0)["evidence_id"]
+    );
+    sandbox.run("backtest a.parquet --ct 3 --out ./a.parquet").exits(3).says("overwrite");
 }
 
 #[test]
 fn a_closed_pipe_keeps_the_exit_code_and_escape_sequences_stay_text() {
-    let desk = Desk::new();
-    desk.put("set", &with_column(backtest_set(700, 50), "verifier_id", |_| "a\u{1b}[2Jb".into()));
-    assert!(!desk.run("backtest set.parquet --ct 3").says("a\\u{1b}[2Jb").out.contains('\u{1b}'));
+    let sandbox = Sandbox::new();
+    sandbox
+        .put("set", &with_column(backtest_set(700, 50), "verifier_id", |_| "a\u{1b}[2Jb".into()));
+    assert!(
+        !sandbox.run("backtest set.parquet --ct 3").says("a\\u{1b}[2Jb").out.contains('\u{1b}')
+    );
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     assert_eq!(
-        desk.command("backtest set.parquet --ct 3").stdout(writer).status().unwrap().code(),
+        sandbox.command("backtest set.parquet --ct 3").stdout(writer).status().unwrap().code(),
         Some(1)
     );
 }
@@ -233,7 +244,7 @@ fn a_stack_escapes_only_what_every_member_passes() {
 }
 
 fn independence(set: &Set, flags: &str, code: i32) -> Value {
-    Desk::new().put("set", set).result(&format!("independence set.parquet {flags}"), code)
+    Sandbox::new().put("set", set).result(&format!("independence set.parquet {flags}"), code)
 }
 
 #[test]
@@ -272,8 +283,8 @@ fn phi_by_judging_is_shown_but_counts_only_when_asked_for() {
 
 #[test]
 fn plans_give_the_reference_sizes() {
-    let desk = Desk::new();
-    let plan = desk.json("plan --ct 3 --expected-rate 0.0025 --actor-rate 0.05 --verifier-rate 0.05 --expected-phi 0.1", 0);
+    let sandbox = Sandbox::new();
+    let plan = sandbox.json("plan --ct 3 --expected-rate 0.0025 --actor-rate 0.05 --verifier-rate 0.05 --expected-phi 0.1", 0);
     assert_eq!(
         [
             &plan["min_samples_required"],
@@ -282,11 +293,11 @@ fn plans_give_the_reference_sizes() {
         ],
         [598, 4374, 2500]
     );
-    assert_eq!(desk.json("plan --ct 2 --cases 5000", 0)["escapes_allowed"], 83);
-    assert_eq!(desk.json("plan --ct 3 --attempt 2", 0)["min_samples_required"], 956);
+    assert_eq!(sandbox.json("plan --ct 2 --cases 5000", 0)["escapes_allowed"], 83);
+    assert_eq!(sandbox.json("plan --ct 3 --attempt 2", 0)["min_samples_required"], 956);
     assert_eq!(
-        desk.json("plan --ct 2 --expected-rate 0.02", 2)["recommended_samples"],
+        sandbox.json("plan --ct 2 --expected-rate 0.02", 2)["recommended_samples"],
         Value::Null
     );
-    desk.run("plan --ct 4").exits(2).says("deterministic check or a person");
+    sandbox.run("plan --ct 4").exits(2).says("deterministic check or a person");
 }

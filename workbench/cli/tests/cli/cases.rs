@@ -2,37 +2,38 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, repository};
+use crate::harness::{Sandbox, repository};
 
 const K: &str = "datasets/k8s-remediator";
 const SENSOR: &str = "datasets/temperature-sensor";
 
 /// A workspace with the samples, these rules signed, and these keys.
-pub fn gate_desk(rules: &str, keys: &[&str]) -> Desk {
-    let desk = Desk::new();
-    desk.run("init").exits(0);
-    laas_workflow::demo::write_samples(desk.folder.path()).unwrap();
+pub fn gate_desk(rules: &str, keys: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0);
+    laas_workflow::demo::write_samples(sandbox.folder.path()).unwrap();
     for key in keys {
-        desk.run(&format!("key add {key}")).exits(0);
+        sandbox.run(&format!("key add {key}")).exits(0);
     }
-    desk.run(&format!("gate pin {rules}")).exits(0);
-    desk.run("gate init").exits(0);
-    desk
+    sandbox.run(&format!("gate pin {rules}")).exits(0);
+    sandbox.run("gate init").exits(0);
+    sandbox
 }
 
-pub fn k8s_desk() -> Desk {
+pub fn k8s_desk() -> Sandbox {
     let keys = [
         "--name sre-lead --role approver,observer,gate --group on-call",
         "--name replay-harness --role source",
     ];
-    let desk = gate_desk(&format!("{K}/gate.toml"), &keys);
-    desk.run("gate observe agent_build=build-41 model=model-2026-09-01 context_pack=ctx-v7 tool_schema=a41f09 pdb_min_available=2 telemetry_completeness=0.997").exits(0);
-    desk.run("case promote k8s-remediator --reason early")
+    let sandbox = gate_desk(&format!("{K}/gate.toml"), &keys);
+    sandbox.run("gate observe agent_build=build-41 model=model-2026-09-01 context_pack=ctx-v7 tool_schema=a41f09 pdb_min_available=2 telemetry_completeness=0.997").exits(0);
+    sandbox
+        .run("case promote k8s-remediator --reason early")
         .exits(1)
         .says("no admitted pass covers `incident_replay`");
-    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-09-01")).exits(0);
-    desk.run("case promote k8s-remediator --reason replayed").exits(0);
-    desk
+    sandbox.run(&replay(&format!("{K}/replay.xml"), "model-2026-09-01")).exits(0);
+    sandbox.run("case promote k8s-remediator --reason replayed").exits(0);
+    sandbox
 }
 
 fn replay(file: &str, model: &str) -> String {
@@ -47,7 +48,7 @@ fn propose(file: &str) -> String {
 
 #[test]
 fn a_dry_run_gives_the_rung_and_the_undermined_claims() {
-    let (desk, case) = (Desk::new(), repository(&format!("{K}/case.toml")));
+    let (sandbox, case) = (Sandbox::new(), repository(&format!("{K}/case.toml")));
     let baseline: Value =
         serde_json::from_slice(&std::fs::read(repository(&format!("{K}/facts.json"))).unwrap())
             .unwrap();
@@ -67,8 +68,8 @@ fn a_dry_run_gives_the_rung_and_the_undermined_claims() {
     ] {
         let mut facts = baseline.clone();
         facts.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        desk.write("facts.json", facts.to_string());
-        let answer = desk.json(
+        sandbox.write("facts.json", facts.to_string());
+        let answer = sandbox.json(
             &format!("case check {} --facts facts.json", case.display()),
             (undermined != json!([])).into(),
         );
@@ -78,56 +79,62 @@ fn a_dry_run_gives_the_rung_and_the_undermined_claims() {
             "{changes}"
         );
     }
-    assert_eq!(desk.files(".").len(), 1);
+    assert_eq!(sandbox.files(".").len(), 1);
 }
 
 #[test]
 fn the_kubernetes_case_is_demoted_and_promoted_again() {
-    let (desk, restart) = (k8s_desk(), propose(&format!("{K}/restart.json")));
-    desk.run(&restart).exits(0).says("PASS k8s.restart_deployment");
-    desk.run(&restart.replace(" --out-of-process", "")).exits(1).says("LAAS-OBL-ENF-001");
-    desk.run("gate observe model=model-2026-11-04").exits(0);
-    desk.run("case show").exits(1).says("DEMOTED k8s-remediator is supervised");
-    let ticket = desk.json(&restart, 2)["ticket"].take();
-    desk.run("gate queue")
+    let (sandbox, restart) = (k8s_desk(), propose(&format!("{K}/restart.json")));
+    sandbox.run(&restart).exits(0).says("PASS k8s.restart_deployment");
+    sandbox.run(&restart.replace(" --out-of-process", "")).exits(1).says("LAAS-OBL-ENF-001");
+    sandbox.run("gate observe model=model-2026-11-04").exits(0);
+    sandbox.run("case show").exits(1).says("DEMOTED k8s-remediator is supervised");
+    let ticket = sandbox.json(&restart, 2)["ticket"].take();
+    sandbox
+        .run("gate queue")
         .exits(0)
         .says(ticket.as_str().unwrap())
         .says("\"deployment\": \"checkout\"");
-    desk.run(&format!("gate reject {} --reason no", ticket.as_str().unwrap())).exits(0);
-    desk.run(&restart).exits(1).says("REJECTED");
+    sandbox.run(&format!("gate reject {} --reason no", ticket.as_str().unwrap())).exits(0);
+    sandbox.run(&restart).exits(1).says("REJECTED");
 
     let promote = "case promote k8s-remediator --pin model=model-2026-11-04 --reason replayed";
-    desk.run(promote).exits(1).says("PROMOTION_REFUSED");
-    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04"))
+    sandbox.run(promote).exits(1).says("PROMOTION_REFUSED");
+    sandbox
+        .run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04"))
         .exits(1)
         .says("handed in before");
-    desk.run(promote).exits(1).says("no admitted pass covers");
-    desk.edit(&format!("{K}/replay.xml"), "incident replay", "second incident replay");
-    desk.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
-    desk.run(promote).exits(0);
-    desk.run("case show k8s-remediator").exits(0).says("PASS k8s-remediator is autonomous");
-    desk.run("gate observe model=x --state mistyped").exits(3).says("no gate has kept its state");
-    desk.edit(&format!("{K}/gate.toml"), "cases = ", "# ")
+    sandbox.run(promote).exits(1).says("no admitted pass covers");
+    sandbox.edit(&format!("{K}/replay.xml"), "incident replay", "second incident replay");
+    sandbox.run(&replay(&format!("{K}/replay.xml"), "model-2026-11-04")).exits(0);
+    sandbox.run(promote).exits(0);
+    sandbox.run("case show k8s-remediator").exits(0).says("PASS k8s-remediator is autonomous");
+    sandbox
+        .run("gate observe model=x --state mistyped")
+        .exits(3)
+        .says("no gate has kept its state");
+    sandbox
+        .edit(&format!("{K}/gate.toml"), "cases = ", "# ")
         .run(&format!("gate pin {K}/gate.toml"))
         .exits(3)
         .says("would act with no case");
     // Nor does it help to take the tool away first.
     let (rules, tool) = (format!("{K}/gate.toml"), "tools = [\"k8s.restart_deployment\"]");
-    desk.edit(&rules, tool, "tools = []").run(&format!("gate pin {rules}")).exits(0);
-    desk.edit(&rules, "tools = []", tool).run(&format!("gate pin {rules}")).exits(3);
-    desk.run(&format!("gate pin {K}/gate.toml --drop-cases")).exits(0);
-    desk.run("trace verify").exits(0);
+    sandbox.edit(&rules, tool, "tools = []").run(&format!("gate pin {rules}")).exits(0);
+    sandbox.edit(&rules, "tools = []", tool).run(&format!("gate pin {rules}")).exits(3);
+    sandbox.run(&format!("gate pin {K}/gate.toml --drop-cases")).exits(0);
+    sandbox.run("trace verify").exits(0);
 }
 
-fn sensor_desk() -> Desk {
+fn sensor_desk() -> Sandbox {
     let keys = [
         "--name product-lead --role approver,observer",
         "--name ci --role source --independence I2",
         "--name electrical-reviewer --role source --independence I3",
     ];
-    let desk = gate_desk(&format!("{SENSOR}/gate.toml"), &keys);
-    desk.run(&format!("gate observe --facts {SENSOR}/facts.json")).exits(0);
-    desk
+    let sandbox = gate_desk(&format!("{SENSOR}/gate.toml"), &keys);
+    sandbox.run(&format!("gate observe --facts {SENSOR}/facts.json")).exits(0);
+    sandbox
 }
 
 fn digest(digit: &str) -> String {
@@ -136,17 +143,17 @@ fn digest(digit: &str) -> String {
 
 #[test]
 fn the_board_firmware_and_software_run_on_outside_evidence() {
-    let desk = sensor_desk();
+    let sandbox = sensor_desk();
     let [pcb, firmware, software] = ["1", "2", "3"].map(digest);
     for (case, tool, artifact) in [
         ("fabricate", "pcb.fabricate", &pcb),
         ("release", "firmware.release", &firmware),
         ("deploy", "software.deploy", &software),
     ] {
-        desk.write(case, json!({"actor": "sensor-agent", "tool": tool, "arguments": {"to": "bench-1", "artifact": artifact}, "self_check": "pass"}).to_string());
-        desk.run(&propose(case)).exits(1).says("CASE_INACTIVE");
-        desk.run(&format!("case promote {case} --reason agreed")).exits(0);
-        desk.run(&propose(case)).exits(1).says("PROPERTY_MISSING");
+        sandbox.write(case, json!({"actor": "sensor-agent", "tool": tool, "arguments": {"to": "bench-1", "artifact": artifact}, "self_check": "pass"}).to_string());
+        sandbox.run(&propose(case)).exits(1).says("CASE_INACTIVE");
+        sandbox.run(&format!("case promote {case} --reason agreed")).exits(0);
+        sandbox.run(&propose(case)).exits(1).says("PROPERTY_MISSING");
     }
     for words in [
         format!("tests.xml --source layout --subject sensor-pcb --digest {pcb} --property erc_drc --dep board=rev-b"),
@@ -156,39 +163,40 @@ fn the_board_firmware_and_software_run_on_outside_evidence() {
         format!("tests.xml --source contract --subject sensor-software --digest {software} --property api_contract --dep protocol=v2"),
         format!("tests.xml --source system --subject sensor-software --digest {software} --property integration --dep protocol=v2 --dep board=rev-b --dep firmware={firmware}"),
     ] {
-        desk.run(&format!("case submit {SENSOR}/{words} --independence I2 --as ci")).exits(0);
+        sandbox.run(&format!("case submit {SENSOR}/{words} --independence I2 --as ci")).exits(0);
     }
     let review = format!(
         "case submit {SENSOR}/review.toml --source electrical --subject sensor-pcb --property electrical_review --dep board=rev-b --independence I3"
     );
-    desk.run(&review).exits(3).says("several of your keys");
-    desk.run(&format!("{review} --as ci")).exits(1).says("UNAUTHENTICATED");
-    desk.run(&format!("{review} --as electrical-reviewer")).exits(0);
+    sandbox.run(&review).exits(3).says("several of your keys");
+    sandbox.run(&format!("{review} --as ci")).exits(1).says("UNAUTHENTICATED");
+    sandbox.run(&format!("{review} --as electrical-reviewer")).exits(0);
     for case in ["fabricate", "release", "deploy"] {
-        desk.run(&propose(case)).exits(0).says("PASS");
+        sandbox.run(&propose(case)).exits(0).says("PASS");
     }
 
-    desk.run("gate observe board=rev-c").exits(0);
-    desk.run(&propose("release")).exits(1).says("REVALIDATION_REQUIRED hil");
-    desk.run("case except release build --kind waiver --valid-for 7d --reason no")
+    sandbox.run("gate observe board=rev-c").exits(0);
+    sandbox.run(&propose("release")).exits(1).says("REVALIDATION_REQUIRED hil");
+    sandbox
+        .run("case except release build --kind waiver --valid-for 7d --reason no")
         .exits(1)
         .says("NON_WAIVABLE");
-    desk.run("case except release hil --kind waiver --valid-for 7d --reason rig").exits(0);
-    desk.run("case except release pin_map --kind waiver --valid-for 1d --reason rig").exits(0);
-    assert_eq!(desk.result("case exceptions", 0)["target"], "pin_map");
+    sandbox.run("case except release hil --kind waiver --valid-for 7d --reason rig").exits(0);
+    sandbox.run("case except release pin_map --kind waiver --valid-for 1d --reason rig").exits(0);
+    assert_eq!(sandbox.result("case exceptions", 0)["target"], "pin_map");
     for (words, code) in [
         (propose("release"), 0),
         ("case show release --report r.html --report r.md --report r.xml".into(), 2),
     ] {
         for json in ["", "--json"] {
-            let said = desk.run(&format!("{words} {json}")).exits(code).out;
+            let said = sandbox.run(&format!("{words} {json}")).exits(code).out;
             assert!(said.contains("WAIVED") && !said.contains("PASS"), "{said}");
         }
     }
     assert!(
-        desk.read("r.html").contains("<p class=\"verdict\">waived</p>")
-            && desk.read("r.html").contains("<svg")
+        sandbox.read("r.html").contains("<p class=\"verdict\">waived</p>")
+            && sandbox.read("r.html").contains("<svg")
     );
-    assert!(desk.read("r.md").contains("WAIVED") && !desk.read("r.md").contains("PASS"));
-    assert!(desk.read("r.xml").contains("errors=\"2\""));
+    assert!(sandbox.read("r.md").contains("WAIVED") && !sandbox.read("r.md").contains("PASS"));
+    assert!(sandbox.read("r.xml").contains("errors=\"2\""));
 }

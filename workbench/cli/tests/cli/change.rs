@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn compare(before: &Set, after: &Set, flags: &str, code: i32) -> Value {
-    Desk::new()
+    Sandbox::new()
         .put("before", before)
         .put("after", after)
         .result(&format!("compare before.parquet after.parquet {flags}"), code)
@@ -85,9 +85,9 @@ fn clusters_widen_a_comparison() {
     let flags = "--ct 2 --margin 0.008";
     assert!(compare(&before, &after, flags, 0)["p_worse"].as_f64().unwrap() < 1e-5);
     let tens = |set| with_column(set, "cluster", |at| (at / 10).to_string());
-    let desk = Desk::new();
-    desk.put("before", &tens(before.clone())).put("after", &after);
-    desk.run("compare before.parquet after.parquet --ct 2").exits(3).says("column `cluster`");
+    let sandbox = Sandbox::new();
+    sandbox.put("before", &tens(before.clone())).put("after", &after);
+    sandbox.run("compare before.parquet after.parquet --ct 2").exits(3).says("column `cluster`");
     // Two whole clusters got worse and none better, which is two tosses of a coin.
     assert_close(&compare(&tens(before), &tens(after), flags, 1)["p_worse"], 0.25);
 }
@@ -101,22 +101,22 @@ fn scored(n: usize) -> Set {
 
 #[test]
 fn tune_gives_the_laxest_certified_threshold_or_none() {
-    let desk = Desk::ready();
+    let sandbox = Sandbox::ready();
     // 1,000 cases allow 12 escapes at CT2, so wrong cases scoring 89 to 100 may pass.
-    let tuned = desk.put("scores", &scored(1000)).result("tune scores.parquet --ct 2", 0);
+    let tuned = sandbox.put("scores", &scored(1000)).result("tune scores.parquet --ct 2", 0);
     assert_eq!((&tuned["threshold"], &tuned["certified_bound"]), (&json!(89.0), &json!(0.02)));
     assert_eq!(tuned["false_block_rate"]["events"], 89 - 50);
-    desk.run("evidence verify --recompute --data scores.parquet").exits(0);
+    sandbox.run("evidence verify --recompute --data scores.parquet").exits(0);
     let unscored = changed(scored(1000), 0..5, 3, "");
     assert_eq!(
-        desk.put("scores", &unscored).result("tune scores.parquet --ct 2", 0)["threshold"],
+        sandbox.put("scores", &unscored).result("tune scores.parquet --ct 2", 0)["threshold"],
         94.0
     );
     assert_eq!(
-        desk.put("scores", &scored(148)).result("tune scores.parquet --ct 2", 2)["threshold"],
+        sandbox.put("scores", &scored(148)).result("tune scores.parquet --ct 2", 2)["threshold"],
         Value::Null
     );
-    Desk::new()
+    Sandbox::new()
         .put("scores", &scored(1000))
         .run("tune scores.parquet --ct 2")
         .exits(3)
@@ -129,19 +129,20 @@ fn qualify_refuses_cases_that_were_tuned_on() {
         set.rows.iter_mut().skip(from).for_each(|row| row[0].insert_str(0, "tuning-"));
         set
     };
-    let desk = Desk::ready();
-    desk.put("scores", &renamed(scored(1000), 0)).run("tune scores.parquet --ct 2").exits(0);
-    desk.qualify(0);
-    std::fs::remove_dir_all(desk.path("cases")).unwrap();
-    assert!(objections(&desk.qualify(2)).contains(&"tuning_cases_unknown"));
-    desk.run("tune scores.parquet --ct 2").exits(0);
-    desk.qualify(0);
-    desk.put("scores", &renamed(scored(1000), 1)).run("tune scores.parquet --ct 2").exits(0);
-    desk.run("qualify plan.toml")
+    let sandbox = Sandbox::ready();
+    sandbox.put("scores", &renamed(scored(1000), 0)).run("tune scores.parquet --ct 2").exits(0);
+    sandbox.qualify(0);
+    std::fs::remove_dir_all(sandbox.path("cases")).unwrap();
+    assert!(objections(&sandbox.qualify(2)).contains(&"tuning_cases_unknown"));
+    sandbox.run("tune scores.parquet --ct 2").exits(0);
+    sandbox.qualify(0);
+    sandbox.put("scores", &renamed(scored(1000), 1)).run("tune scores.parquet --ct 2").exits(0);
+    sandbox
+        .run("qualify plan.toml")
         .exits(1)
         .says("shares 1 id, input or cluster with the tuning set");
 
-    let elsewhere = Desk::ready();
+    let elsewhere = Sandbox::ready();
     elsewhere
         .put("scores", &scored(200))
         .write("plan.toml", format!("{PLAN}[tuning]\ndata = 'scores.parquet'"));
@@ -149,7 +150,7 @@ fn qualify_refuses_cases_that_were_tuned_on() {
 }
 
 fn monitor(set: &Set, flags: &str, code: i32) -> Value {
-    Desk::new().put("set", set).result(&format!("monitor set.parquet --ct 2 {flags}"), code)
+    Sandbox::new().put("set", set).result(&format!("monitor set.parquet --ct 2 {flags}"), code)
 }
 
 #[test]

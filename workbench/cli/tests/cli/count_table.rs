@@ -17,7 +17,7 @@ impl Lines {
     fn new(columns: &str, flags: &str, rows: &[(&str, i64)]) -> Self {
         let command =
             format!("sql evals.results --engine spark --snapshot 7 --columns {columns} {flags}");
-        let query = Desk::new().run(&command).exits(0).out;
+        let query = Sandbox::new().run(&command).exits(0).out;
         let request = serde_json::from_str(query.rsplit('\'').nth(1).unwrap()).unwrap();
         let mut lines = vec![
             ("request", request, 0),
@@ -60,30 +60,30 @@ impl Lines {
         self
     }
 
-    fn put<'a>(&self, desk: &'a Desk, name: &str) -> &'a Desk {
+    fn put<'a>(&self, sandbox: &'a Sandbox, name: &str) -> &'a Sandbox {
         let row = |(kind, key, n): &(&str, Value, i64)| {
             vec![kind.to_string(), key.to_string(), n.to_string()]
         };
         let columns = ["laas_line", "laas_key", "laas_count"].map(String::from).into();
-        desk.put(name, &Set { columns, rows: self.0.iter().map(row).collect() })
+        sandbox.put(name, &Set { columns, rows: self.0.iter().map(row).collect() })
     }
 
     fn run(&self, words: &str) -> Run {
-        self.put(&Desk::new(), "counts").run(&words.replace("DATA", "counts.parquet"))
+        self.put(&Sandbox::new(), "counts").run(&words.replace("DATA", "counts.parquet"))
     }
 }
 
 #[test]
 fn it_gives_the_result_of_its_rows_and_says_who_counted() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let clustered = with_column(backtest_set(1000, 0), "cluster", |at| (at / 2).to_string());
     for (lines, set) in [
         (Lines::backtest(3), backtest_set(1000, 3)),
         (Lines::clustered(), repeated(&clustered, "epoch", &["1", "2"])),
     ] {
-        lines.put(&desk, "counts").put("rows", &set);
-        let counted = desk.result("backtest counts.parquet --ct 2", 0);
-        let scanned = desk.result("backtest rows.parquet --ct 2", 0);
+        lines.put(&sandbox, "counts").put("rows", &set);
+        let counted = sandbox.result("backtest counts.parquet --ct 2", 0);
+        let scanned = sandbox.result("backtest rows.parquet --ct 2", 0);
         for field in "n escapes residual_error_bound outcomes clusters repeats miss_rate".split(' ')
         {
             assert_eq!(counted[field], scanned[field], "{field}");
@@ -91,23 +91,24 @@ fn it_gives_the_result_of_its_rows_and_says_who_counted() {
         assert_eq!(counted["counted_by"]["snapshot"], "7");
         let query = counted["counted_by"]["query"].as_str().unwrap();
         assert!(query.contains("FROM `evals`.`results` VERSION AS OF 7"), "{query}");
-        desk.run("backtest counts.parquet --ct 2")
+        sandbox
+            .run("backtest counts.parquet --ct 2")
             .says("Spark counted `evals.results`, at snapshot `7`");
 
-        lines.with(|lines| lines.reverse()).put(&desk, "counts");
-        let reordered = desk.result("backtest counts.parquet --ct 2", 0);
+        lines.with(|lines| lines.reverse()).put(&sandbox, "counts");
+        let reordered = sandbox.result("backtest counts.parquet --ct 2", 0);
         assert_eq!(reordered["evidence_id"], counted["evidence_id"]);
     }
 }
 
 #[test]
 fn its_report_says_who_counted_and_that_escapes_are_not_listed() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let command = "backtest counts.parquet --ct 2 --report r.html --report r.csv";
-    Lines::backtest(3).put(&desk, "counts").run(command).exits(0);
+    Lines::backtest(3).put(&sandbox, "counts").run(command).exits(0);
     let expected = ["Counted elsewhere Spark counted evals.results", "Escaped: 3, not listed"];
-    crate::report::assert_shows(&desk, "r.html", &expected);
-    assert_eq!(crate::report::csv_rows(&desk), [vec!["escaped", "", "", "", "", "2", "0", "3"]]);
+    crate::report::assert_shows(&sandbox, "r.html", &expected);
+    assert_eq!(crate::report::csv_rows(&sandbox), [vec!["escaped", "", "", "", "", "2", "0", "3"]]);
 }
 
 #[test]
@@ -169,7 +170,7 @@ fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
 
 #[test]
 fn names_are_quoted_and_values_stay_text() {
-    let sql = |words: &str| Desk::new().run(&format!("sql {words} --snapshot it's"));
+    let sql = |words: &str| Sandbox::new().run(&format!("sql {words} --snapshot it's"));
     sql("a`b --engine spark")
         .exits(0)
         .says("FROM `a``b` VERSION AS OF CAST(unhex('69742773') AS STRING)");
@@ -182,19 +183,19 @@ fn names_are_quoted_and_values_stay_text() {
 
 #[test]
 fn it_qualifies_and_is_recomputed_only_from_a_new_run() {
-    let desk = Desk::ready();
-    Lines::backtest(0).put(&desk, "backtest");
-    let dossier = desk.qualify(0);
+    let sandbox = Sandbox::ready();
+    Lines::backtest(0).put(&sandbox, "backtest");
+    let dossier = sandbox.qualify(0);
     assert!(dossier["findings"].to_string().contains("Spark counted `evals.results`"));
 
     let data = "--data hard.parquet negative.parquet again.parquet";
-    desk.run("evidence verify --recompute").exits(2).says("run the query");
+    sandbox.run("evidence verify --recompute").exits(2).says("run the query");
     Lines::backtest(0)
-        .put(&desk, "again")
+        .put(&sandbox, "again")
         .run(&format!("evidence verify --recompute {data}"))
         .exits(0);
     Lines::backtest(1)
-        .put(&desk, "again")
+        .put(&sandbox, "again")
         .run(&format!("evidence verify --recompute {data}"))
         .exits(1);
 }
@@ -202,14 +203,14 @@ fn it_qualifies_and_is_recomputed_only_from_a_new_run() {
 #[test]
 fn old_verdicts_do_not_become_new_by_being_counted_another_way() {
     for counts_first in [true, false] {
-        let desk = Desk::ready();
+        let sandbox = Sandbox::ready();
         let put = |as_counts| match as_counts {
-            true => Lines::backtest(0).put(&desk, "backtest"),
-            false => desk.put("backtest", &backtest_set(1000, 0)),
+            true => Lines::backtest(0).put(&sandbox, "backtest"),
+            false => sandbox.put("backtest", &backtest_set(1000, 0)),
         };
         put(counts_first).qualify(0);
         put(!counts_first).edit("plan.toml", "1.0.0", "2.0.0").write("prompt.txt", "Another.");
-        let dossier = desk.run("qualify plan.toml --json").json();
+        let dossier = sandbox.run("qualify plan.toml --json").json();
         let mut findings = dossier["findings"].as_array().unwrap().iter();
         assert!(
             findings.any(|f| f["code"] == "verdicts_not_fresh" && f["section"] == "backtest"),
@@ -221,13 +222,14 @@ fn old_verdicts_do_not_become_new_by_being_counted_another_way() {
 
 #[test]
 fn it_cannot_rule_out_tuning_cases() {
-    let desk = Desk::ready();
-    Lines::backtest(0).put(&desk, "backtest");
+    let sandbox = Sandbox::ready();
+    Lines::backtest(0).put(&sandbox, "backtest");
     let mut other_cases = Set::new(LABELS);
     other_cases.push("elsewhere,correct,pass");
-    desk.put("tuning", &other_cases)
+    sandbox
+        .put("tuning", &other_cases)
         .write("plan.toml", format!("{PLAN}\n[tuning]\ndata = \"tuning.parquet\""));
-    assert_eq!(objections(&desk.qualify(2)), ["tuning_cases_unknown"]);
+    assert_eq!(objections(&sandbox.qualify(2)), ["tuning_cases_unknown"]);
 }
 
 /// Stored count tables and evidence name the query, so other text needs a new format version.
@@ -247,7 +249,7 @@ fn the_query_never_changes() {
             "08457b6ae8d83b6005946c0bfb84d83e5b9304a8672ad03cce14a24500d606a7",
         ),
     ] {
-        let query = Desk::new()
+        let query = Sandbox::new()
             .run(&format!("sql t --engine {engine} --snapshot 4 --columns {columns} {flags}"))
             .out;
         assert!(laas_evidence::Digest::of(&query).hex().starts_with(now));
@@ -264,11 +266,11 @@ fn the_query_never_changes() {
 /// DuckDB wrote both, for 1,000 rows with 3 escapes in clusters of two.
 #[test]
 fn each_stored_version_is_read() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let read = |version| {
         let path = repository(&format!("workbench/cli/tests/files/count_table_{version}.parquet"));
-        desk.write("counts.parquet", std::fs::read(path).unwrap());
-        let result = desk.result("backtest counts.parquet --ct 2 --by temperature", 0);
+        sandbox.write("counts.parquet", std::fs::read(path).unwrap());
+        let result = sandbox.result("backtest counts.parquet --ct 2 --by temperature", 0);
         let slices = result["slices"].as_array().unwrap().iter();
         let slices: Value = slices.map(|s| json!([s["value"], s["n"], s["escapes"]])).collect();
         assert_eq!(slices, json!([["0.5", 500, 1], ["1", 500, 2]]));

@@ -10,7 +10,7 @@ use crate::ordinary_files::{COLUMNS, ONES, counts, with_files};
 
 #[test]
 fn a_row_that_cannot_say_whether_it_is_selected_is_refused() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (split, flags) in [
         ("", ""),
         ("NaN", ""),
@@ -19,19 +19,21 @@ fn a_row_that_cannot_say_whether_it_is_selected_is_refused() {
         ("NA", "--missing NA"),
         ("1.00", "--where fold=1.10"),
     ] {
-        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,split,fold\n1,wrong,fail,test,1.10\n2,wrong,pass,{split},1.1\n"));
-        desk.run(&format!("backtest a.csv --ct 2 --where split=test {flags}")).exits(3);
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,split,fold\n1,wrong,fail,test,1.10\n2,wrong,pass,{split},1.1\n"));
+        sandbox.run(&format!("backtest a.csv --ct 2 --where split=test {flags}")).exits(3);
     }
-    desk.edit("a.csv", "1.00", "tset")
+    sandbox
+        .edit("a.csv", "1.00", "tset")
         .run("backtest a.csv --ct 2 --where split=test")
         .exits(2)
         .says("whose `split` is `tset`");
-    desk.write("part.csv", "id,human,judge\nc0,1,1\nc1,0,0\nc2,0,1\nc3,,1\nc4,NA,1\n");
+    sandbox.write("part.csv", "id,human,judge\nc0,1,1\nc1,0,0\nc2,0,1\nc3,,1\nc4,NA,1\n");
     assert_eq!(
-        counts(&desk, &format!("part.csv {COLUMNS} {ONES} --missing NA --where human=*")),
+        counts(&sandbox, &format!("part.csv {COLUMNS} {ONES} --missing NA --where human=*")),
         [3, 1, 0]
     );
-    desk.run(&format!("backtest part.csv {COLUMNS} {ONES} --value verifier_verdict:fail=*"))
+    sandbox
+        .run(&format!("backtest part.csv {COLUMNS} {ONES} --value verifier_verdict:fail=*"))
         .exits(3)
         .says("an unknown value cannot be `fail`");
 }
@@ -48,35 +50,39 @@ fn every_file_of_a_folder_is_read_refused_or_named() {
     for name in
         ["file=CHANGES.md/p", "readme_generation", "readme-tasks/p", "_hard/p", ".more/p", "~p"]
     {
-        let desk = Desk::new();
-        desk.put("set/a", &backtest_set(1000, 0)).put(&format!("set/{name}"), &escaping);
-        desk.write("set/_SUCCESS", "")
+        let sandbox = Sandbox::new();
+        sandbox.put("set/a", &backtest_set(1000, 0)).put(&format!("set/{name}"), &escaping);
+        sandbox
+            .write("set/_SUCCESS", "")
             .write("set/README.md", "Notes")
             .write("set/.a.parquet.crc", "crc");
-        assert_eq!(counts(&desk, "set --ct 3"), [1400, 100, 0], "{name}");
-        desk.run("backtest set --ct 3")
+        assert_eq!(counts(&sandbox, "set --ct 3"), [1400, 100, 0], "{name}");
+        sandbox
+            .run("backtest set --ct 3")
             .exits(1)
             .says("passed over `set/.a.parquet.crc`, `set/README.md`, `set/_SUCCESS`");
-        desk.write("set/_notes", "Notes").run("backtest set --ct 3").exits(3).says("set/_notes");
+        sandbox.write("set/_notes", "Notes").run("backtest set --ct 3").exits(3).says("set/_notes");
     }
     for (marker, said) in [
         ("_delta_log/0.json", "a Delta table"),
         (".hoodie/hoodie.properties", "a Hudi table"),
         ("metadata/v1.metadata.json", "an Iceberg table"),
     ] {
-        let desk = Desk::new();
-        desk.put("lake/t/ct=3/a", &backtest_set(1000, 0)).write(&format!("lake/t/{marker}"), "{}");
+        let sandbox = Sandbox::new();
+        sandbox
+            .put("lake/t/ct=3/a", &backtest_set(1000, 0))
+            .write(&format!("lake/t/{marker}"), "{}");
         for path in ["lake", "lake/t", "lake/t/ct=3", "lake/t/ct=3/a.parquet"] {
-            desk.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
+            sandbox.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
         }
     }
     for (commit, said) in [
         (r#"{"removed":["a.parquet"]}"#, "overwritten"),
         (r#"{"added":["b.parquet"]}"#, "writer lists it"),
     ] {
-        let desk = Desk::new();
-        desk.put("out/a", &backtest_set(1000, 0)).write("out/_committed_7", commit);
-        desk.run("backtest out --ct 3").exits(3).says(said);
+        let sandbox = Sandbox::new();
+        sandbox.put("out/a", &backtest_set(1000, 0)).write("out/_committed_7", commit);
+        sandbox.run("backtest out --ct 3").exits(3).says(said);
     }
     with_files()
         .write(
@@ -88,26 +94,26 @@ fn every_file_of_a_folder_is_read_refused_or_named() {
         .exits(3)
         .says("`out/b.parquet` is missing");
     for marker in ["_temporary/0/part", "_started_7"] {
-        let desk = Desk::new();
-        desk.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
+        let sandbox = Sandbox::new();
+        sandbox.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
         for path in ["out", "out/a.parquet"] {
-            desk.run(&format!("backtest {path} --ct 3")).exits(3).says("did not finish");
+            sandbox.run(&format!("backtest {path} --ct 3")).exits(3).says("did not finish");
         }
     }
 }
 
 #[test]
 fn the_folders_of_a_folder_give_what_it_gives() {
-    let desk = Desk::new();
-    desk.put("lr=0.1/out/ct=2/a", &backtest_set(20_000, 0)).write("lr=0.1/out/_SUCCESS", "");
-    desk.put("lr=0.1/out/ct=3/a", &numbered(backtest_set(1000, 30), 20_000));
-    let whole = desk.result("backtest lr=0.1/out --ct 3", 1);
-    let parts = desk
+    let sandbox = Sandbox::new();
+    sandbox.put("lr=0.1/out/ct=2/a", &backtest_set(20_000, 0)).write("lr=0.1/out/_SUCCESS", "");
+    sandbox.put("lr=0.1/out/ct=3/a", &numbered(backtest_set(1000, 30), 20_000));
+    let whole = sandbox.result("backtest lr=0.1/out --ct 3", 1);
+    let parts = sandbox
         .result("backtest lr=0.1/out/_SUCCESS lr=0.1/out/ct=2 lr=0.1/out/ct=3/a.parquet --ct 3", 1);
     assert_eq!([&parts["n"], &parts["evidence_id"]], [&json!(1000), &whole["evidence_id"]]);
-    desk.put("lr=0.1/a", &backtest_set(1000, 0)).put("a", &backtest_set(1000, 0));
+    sandbox.put("lr=0.1/a", &backtest_set(1000, 0)).put("a", &backtest_set(1000, 0));
     let digest =
-        |path| desk.result(&format!("backtest {path} --ct 3"), 0)["dataset_sha256"].clone();
+        |path| sandbox.result(&format!("backtest {path} --ct 3"), 0)["dataset_sha256"].clone();
     assert_eq!(digest("lr=0.1/a.parquet"), digest("a.parquet"));
 }
 
@@ -119,7 +125,7 @@ fn no_blank_or_corrupt_cell_raises_a_verdict() {
     const HEADER: &str =
         "action_id,verifier_id,ct,epoch,cluster,split,ground_truth,verifier_verdict,score";
     let cases = [("", 149), ("--threshold 0.5", 149), ("--where split=test --verifier judge", 149)];
-    let (desk, rng) = (Desk::new(), &mut ChaCha8Rng::seed_from_u64(14));
+    let (sandbox, rng) = (Sandbox::new(), &mut ChaCha8Rng::seed_from_u64(14));
     let row = |at: usize| {
         let labels = ["wrong,pass,0.9", "wrong,fail,0.1"].get(at).unwrap_or(&"correct,pass,0.9");
         format!("{at},judge,2,1,k{at},test,{labels}")
@@ -140,8 +146,8 @@ fn no_blank_or_corrupt_cell_raises_a_verdict() {
         };
         let header = (!as_json).then(|| HEADER.as_bytes().to_vec());
         let lines: Vec<_> = header.into_iter().chain(rows.iter().map(line)).collect();
-        desk.write("set", [lines.join(&b'\n'), b"\n".to_vec()].concat());
-        desk.run(&format!("backtest set --ct 2 {flags}")).code
+        sandbox.write("set", [lines.join(&b'\n'), b"\n".to_vec()].concat());
+        sandbox.run(&format!("backtest set --ct 2 {flags}")).code
     };
     for (flags, clean) in cases {
         let rows: Vec<_> = (0..=clean).map(row).collect();
@@ -161,30 +167,30 @@ fn no_blank_or_corrupt_cell_raises_a_verdict() {
 
 #[test]
 fn converting_keeps_copies_known_and_their_text_behind() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let row = |id| json!({"action_id": id, "ground_truth": "correct", "verifier_verdict": "pass", "case": {"text": format!("secret {}", id % 2)}});
-    desk.write("a.json", (0..200).map(row).collect::<Value>().to_string());
-    desk.run("backtest a.json --ct 2").exits(0);
-    desk.run("backtest a.json --ct 2 --column input=case").exits(2);
+    sandbox.write("a.json", (0..200).map(row).collect::<Value>().to_string());
+    sandbox.run("backtest a.json --ct 2").exits(0);
+    sandbox.run("backtest a.json --ct 2 --column input=case").exits(2);
     let columns =
-        desk.json("import a.json --column input=case --out a.parquet", 0)["columns"].take();
+        sandbox.json("import a.json --column input=case --out a.parquet", 0)["columns"].take();
     assert_eq!(columns, json!(["action_id", "ground_truth", "verifier_verdict", "input_sha256"]));
-    desk.run("backtest a.parquet --ct 2").exits(2);
+    sandbox.run("backtest a.parquet --ct 2").exits(2);
 }
 
 #[test]
 fn a_label_of_one_actor_or_epoch_is_not_given_to_another() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (column, flags) in
         [("actor_id", ""), ("epoch", "--labels-on action_id"), ("model", "--column actor_id=model")]
     {
-        desk.write(
+        sandbox.write(
             "results.csv",
             format!("action_id,{column},verifier_verdict\na,1,pass\na,2,pass\n"),
         );
-        desk.write("labels.csv", format!("action_id,{column},ground_truth\na,1,correct\n"));
+        sandbox.write("labels.csv", format!("action_id,{column},ground_truth\na,1,correct\n"));
         assert_eq!(
-            counts(&desk, &format!("results.csv --labels labels.csv --ct 2 {flags}")),
+            counts(&sandbox, &format!("results.csv --labels labels.csv --ct 2 {flags}")),
             [2, 0, 1]
         );
     }
@@ -193,17 +199,17 @@ fn a_label_of_one_actor_or_epoch_is_not_given_to_another() {
 #[test]
 fn a_column_that_may_hold_clusters_has_to_be_used_or_ruled_out() {
     for name in ["metadata.cluster", "cluster_x", "ClusterName", "task_cluster"] {
-        let desk = Desk::new();
-        desk.put("a", &with_column(backtest_set(400, 0), name, |at| (at / 20).to_string()));
-        desk.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column cluster={name}"));
-        desk.run(&format!("backtest a.parquet --ct 2 --column cluster={name}")).exits(2);
-        desk.run(&format!("backtest a.parquet --ct 2 --column cluster= --by {name}")).exits(0);
+        let sandbox = Sandbox::new();
+        sandbox.put("a", &with_column(backtest_set(400, 0), name, |at| (at / 20).to_string()));
+        sandbox.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column cluster={name}"));
+        sandbox.run(&format!("backtest a.parquet --ct 2 --column cluster={name}")).exits(2);
+        sandbox.run(&format!("backtest a.parquet --ct 2 --column cluster= --by {name}")).exits(0);
     }
 }
 
 #[test]
 fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let flags = "a.csv --ct 2 --value verifier_verdict:pass=yes* --value verifier_verdict:fail=no* \
         --value verifier_verdict:error=*";
     for (reply, unresolved) in [
@@ -219,19 +225,19 @@ fn the_start_of_a_reply_blocks_only_if_it_is_a_whole_answer() {
         ("Not sure", 1),
         ("No response", 1),
     ] {
-        desk.write(
+        sandbox.write(
             "a.csv",
             format!("action_id,ground_truth,verifier_verdict\n1,wrong,\"{reply}\"\n"),
         );
-        assert_eq!(counts(&desk, flags), [1, 0, unresolved], "{reply}");
+        assert_eq!(counts(&sandbox, flags), [1, 0, unresolved], "{reply}");
     }
 }
 
 #[test]
 fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let file = |name: &str, rows: &str| {
-        desk.write(name, format!("action_id,ground_truth,verifier_verdict,x\n{rows}\n"))
+        sandbox.write(name, format!("action_id,ground_truth,verifier_verdict,x\n{rows}\n"))
     };
     for (one, other) in [
         ("True", "1"),
@@ -250,20 +256,23 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         ("2027-03-01", "1803859200000"),
     ] {
         file("a.csv", &format!("1,wrong,fail,{one}\n2,wrong,pass,{other}"));
-        desk.run(&format!("backtest a.csv --ct 2 --where x={one}"))
+        sandbox
+            .run(&format!("backtest a.csv --ct 2 --where x={one}"))
             .exits(3)
             .says("only in case or spelling");
     }
     file("a.csv", "0007,wrong,fail,\n007,wrong,fail,");
     file("b.csv", "8,wrong,fail,");
-    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [3, 0, 0]);
+    assert_eq!(counts(&sandbox, "a.csv b.csv --ct 2"), [3, 0, 0]);
     file("b.csv", "7,wrong,fail,2");
     for flags in ["", "--column epoch=x", "--column action_id=ground_truth,action_id"] {
-        desk.run(&format!("backtest a.csv b.csv --ct 2 {flags}"))
+        sandbox
+            .run(&format!("backtest a.csv b.csv --ct 2 {flags}"))
             .exits(3)
             .says("`0007`, `7` may be one value");
     }
-    desk.run("backtest b.csv --ct 2 --column epoch=x --column action_id=action_id,x")
+    sandbox
+        .run("backtest b.csv --ct 2 --column epoch=x --column action_id=action_id,x")
         .exits(3)
         .says("would count as new cases");
     file("shards/test-00000-of-00002.csv", "1,wrong,fail,")
@@ -274,10 +283,11 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
     file("a.csv", "1,wrong,pass,NA")
         .run("import a.csv --missing NA --column x=x --out a.parquet")
         .exits(0);
-    desk.run("backtest a.parquet --ct 2 --where x=test").exits(3).says("the value is missing");
+    sandbox.run("backtest a.parquet --ct 2 --where x=test").exits(3).says("the value is missing");
     file("a.csv", "1,wrong,pass,\"{\"\"cluster\"\": 3}\"").edit("a.csv", ",x", ",metadata");
-    desk.run("backtest a.csv --ct 2").exits(3).says("--column cluster=metadata.cluster");
-    desk.edit("a.csv", "\"\"", "'")
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("--column cluster=metadata.cluster");
+    sandbox
+        .edit("a.csv", "\"\"", "'")
         .run("backtest a.csv --ct 2")
         .exits(3)
         .says("`metadata.cluster`");
@@ -287,17 +297,17 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         .exits(3)
         .says("its folder's name");
     let row = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
-    desk.write(
+    sandbox.write(
         "a.json",
         json!({"samples": row, "failed": {"samples": row}, "settings": [{"ct": 2}]}).to_string(),
     );
-    desk.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
-    assert_eq!(counts(&desk, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
+    sandbox.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
+    assert_eq!(counts(&sandbox, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
 }
 
 #[test]
 fn a_condition_that_may_hold_leaves_its_row_unlabelled() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (wanted, cell, unresolved) in [
         ("true", "False", 0),
         ("true", "1", 1),
@@ -308,12 +318,12 @@ fn a_condition_that_may_hold_leaves_its_row_unlabelled() {
         let tables = format!(
             "values.ground_truth = [{{ when = {{ x = '{wanted}' }}, wrong = 'answered' }}, {{ correct = 'answered' }}]"
         );
-        desk.write(
+        sandbox.write(
             "a.csv",
             format!("action_id,ground_truth,verifier_verdict,x\n1,answered,pass,{cell}\n"),
         );
         assert_eq!(
-            counts(desk.write("m.toml", tables), "a.csv --ct 2 --mapping m.toml"),
+            counts(sandbox.write("m.toml", tables), "a.csv --ct 2 --mapping m.toml"),
             [1, 0, unresolved],
             "{cell}"
         );
@@ -322,27 +332,28 @@ fn a_condition_that_may_hold_leaves_its_row_unlabelled() {
 
 #[test]
 fn each_verifier_needs_a_result_for_each_label() {
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "results.csv",
         "action_id,verifier_id,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n",
     );
-    desk.write("labels.csv", "action_id,ground_truth\n1,correct\n2,wrong\n");
+    sandbox.write("labels.csv", "action_id,ground_truth\n1,correct\n2,wrong\n");
     let command = "backtest results.csv --labels labels.csv --ct 2 --verifier b";
-    desk.run(command).exits(3).says("no result of `b` matches `2`");
-    desk.run(&format!("{command} --allow-unused-labels")).exits(2);
-    desk.edit("results.csv", "verifier_id", "actor_id")
+    sandbox.run(command).exits(3).says("no result of `b` matches `2`");
+    sandbox.run(&format!("{command} --allow-unused-labels")).exits(2);
+    sandbox
+        .edit("results.csv", "verifier_id", "actor_id")
         .run(command)
         .exits(3)
         .says("no result of `b` matches `2`");
-    desk.edit("results.csv", "1,a,pass\n", "").run(command).exits(2);
+    sandbox.edit("results.csv", "1,a,pass\n", "").run(command).exits(2);
 }
 
 #[test]
 fn a_file_that_another_program_saved_again_adds_no_cases() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let file = |name: &str, id: &str, epoch| {
-        desk.write(
+        sandbox.write(
             name,
             format!("action_id,epoch,ground_truth,verifier_verdict\n{id},{epoch},wrong,fail\n"),
         )
@@ -357,79 +368,89 @@ fn a_file_that_another_program_saved_again_adds_no_cases() {
         file("a.csv", kept, 1).run("import a.csv --out a.parquet").exits(0);
         file("b.csv", changed, 2).run("import b.csv --out b.parquet").exits(0);
         for files in ["a.csv b.csv", "a.parquet b.parquet"] {
-            desk.run(&format!("backtest {files} --ct 2")).exits(3).says(said);
+            sandbox.run(&format!("backtest {files} --ct 2")).exits(3).says(said);
         }
-        desk.write("labels.csv", format!("action_id,human\n{changed},wrong\n"));
+        sandbox.write("labels.csv", format!("action_id,human\n{changed},wrong\n"));
         let joined = "backtest a.csv --ct 2 --labels labels.csv --column ground_truth=human --allow-unused-labels";
-        desk.run(joined).exits(3).says(said);
+        sandbox.run(joined).exits(3).says(said);
     }
 
     file("a.csv", "1.23457E+18", 1).run("backtest a.csv --ct 2").exits(3).says("not an exact id");
     for name in ["a", "b"] {
-        desk.write(&format!("{name}.csv"), format!("action_id,epoch,ground_truth,verifier_verdict\n1.1,{name},wrong,fail\n1.10,{name},wrong,fail\n"));
+        sandbox.write(&format!("{name}.csv"), format!("action_id,epoch,ground_truth,verifier_verdict\n1.1,{name},wrong,fail\n1.10,{name},wrong,fail\n"));
     }
-    assert_eq!(counts(&desk, "a.csv b.csv --ct 2"), [4, 0, 0]);
+    assert_eq!(counts(&sandbox, "a.csv b.csv --ct 2"), [4, 0, 0]);
 
     let utf8 = file("a.csv", "Z\u{fc}rich", 1).read("a.csv");
-    desk.write("b.csv", utf8.chars().map(|c| c as u8).collect::<Vec<_>>());
-    desk.run("backtest a.csv b.csv --ct 2 --encoding windows-1252")
+    sandbox.write("b.csv", utf8.chars().map(|c| c as u8).collect::<Vec<_>>());
+    sandbox
+        .run("backtest a.csv b.csv --ct 2 --encoding windows-1252")
         .exits(3)
         .says("`Z\u{fc}rich` is repeated");
 
-    desk.write("a.csv", "action_id,ground_truth,score\n1,wrong,0.1\n");
-    desk.run("import a.csv --lower-is-better --out a.parquet").exits(0);
-    desk.run("backtest a.parquet --ct 2 --threshold 0.5").exits(3).says("add `--lower-is-better`");
-    assert_eq!(counts(&desk, "a.parquet --ct 2 --threshold 0.5 --lower-is-better"), [1, 1, 0]);
+    sandbox.write("a.csv", "action_id,ground_truth,score\n1,wrong,0.1\n");
+    sandbox.run("import a.csv --lower-is-better --out a.parquet").exits(0);
+    sandbox
+        .run("backtest a.parquet --ct 2 --threshold 0.5")
+        .exits(3)
+        .says("add `--lower-is-better`");
+    assert_eq!(counts(&sandbox, "a.parquet --ct 2 --threshold 0.5 --lower-is-better"), [1, 1, 0]);
 }
 
 #[test]
 fn labels_that_tell_another_story_are_refused() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (column, flags) in [("model", "--where model=2"), ("cluster", ""), ("ct", "")] {
-        desk.write("results.csv", format!("action_id,{column},verifier_verdict\na,2,pass\n"));
+        sandbox.write("results.csv", format!("action_id,{column},verifier_verdict\na,2,pass\n"));
         for (value, exit) in [("2.0", 2), ("", 2), ("1", 3)] {
-            desk.write(
+            sandbox.write(
                 "labels.csv",
                 format!("action_id,{column},ground_truth\na,{value},correct\n"),
             );
-            desk.run(&format!("backtest results.csv --labels labels.csv --ct 2 {flags}"))
+            sandbox
+                .run(&format!("backtest results.csv --labels labels.csv --ct 2 {flags}"))
                 .exits(exit);
         }
     }
-    desk.write("labels.csv", "action_id,actor_id,ground_truth\na,alder,correct\n");
+    sandbox.write("labels.csv", "action_id,actor_id,ground_truth\na,alder,correct\n");
     let command = "backtest results.csv --labels labels.csv --ct 2 --constant actor_id";
-    desk.run(&format!("{command}=alder")).exits(2);
-    desk.run(&format!("{command}=birch")).exits(3).says("is not the results' actor");
+    sandbox.run(&format!("{command}=alder")).exits(2);
+    sandbox.run(&format!("{command}=birch")).exits(3).says("is not the results' actor");
 }
 
 #[test]
 fn a_verdict_from_a_score_keeps_failed_calls_and_widened_ties() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let header = "action_id,ground_truth,verifier_verdict,score";
     let ties = "1,wrong,fail,0.6999999881\n2,wrong,fail,0.699999988079071\n3,wrong,pass,0.69999999";
-    desk.write("set/done.csv", format!("{header}\n{ties}\n"));
-    desk.write("set/failed.csv", format!("{header}\n4,wrong,,0\n5,wrong,timeout,0\n"));
-    desk.write("set/marked.csv", format!("{header}\n6,wrong,error,0\n"));
+    sandbox.write("set/done.csv", format!("{header}\n{ties}\n"));
+    sandbox.write("set/failed.csv", format!("{header}\n4,wrong,,0\n5,wrong,timeout,0\n"));
+    sandbox.write("set/marked.csv", format!("{header}\n6,wrong,error,0\n"));
     let ranges = "--column verifier_verdict=score --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7";
     for flags in ["--threshold 0.7", "--threshold 0.7 --verifier-column judge=score", ranges] {
-        desk.run(&format!("backtest set --ct 2 {flags}"))
+        sandbox
+            .run(&format!("backtest set --ct 2 {flags}"))
             .exits(3)
             .says("`timeout` is not known to be an answer");
-        assert_eq!(counts(&desk, &format!("set --ct 2 --missing timeout {flags}")), [6, 2, 3]);
+        assert_eq!(counts(&sandbox, &format!("set --ct 2 --missing timeout {flags}")), [6, 2, 3]);
     }
-    desk.write("set/bare.csv", "action_id,ground_truth,score\n7,wrong,0\n");
-    desk.run("backtest set --ct 2 --threshold 0.7").exits(3).says("`set/bare.csv` does not");
-    assert_eq!(counts(&desk, "set --ct 2 --threshold 0.7 --column verifier_verdict="), [7, 2, 0]);
+    sandbox.write("set/bare.csv", "action_id,ground_truth,score\n7,wrong,0\n");
+    sandbox.run("backtest set --ct 2 --threshold 0.7").exits(3).says("`set/bare.csv` does not");
+    assert_eq!(
+        counts(&sandbox, "set --ct 2 --threshold 0.7 --column verifier_verdict="),
+        [7, 2, 0]
+    );
 
-    desk.write("labels.csv", "action_id,human\n6,correct\n");
-    desk.run("backtest set/marked.csv --ct 2 --labels labels.csv")
+    sandbox.write("labels.csv", "action_id,human\n6,correct\n");
+    sandbox
+        .run("backtest set/marked.csv --ct 2 --labels labels.csv")
         .exits(3)
         .says("none of its columns is used");
 }
 
 #[test]
 fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let labels = json!({"ground_truth": "wrong", "verifier_verdict": "pass"});
     let samples = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
     for (other, exit) in [
@@ -438,17 +459,19 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
         (json!({"ground_truth": ["wrong"], "verifier_verdict": ["pass"]}), 3),
         (json!({"verifier_id": "judge", "ct": 2}), 2),
     ] {
-        desk.write("a.json", json!({"samples": samples, "other": other}).to_string());
-        desk.run("backtest a.json --ct 2").exits(exit);
+        sandbox.write("a.json", json!({"samples": samples, "other": other}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
     }
     for (errors, exit) in [(json!({"2": "timeout"}), 3), (json!([2]), 3), (json!([]), 2)] {
-        desk.write("a.json", json!({"samples": samples, "errors": errors}).to_string());
-        desk.run("backtest a.json --ct 2").exits(exit);
+        sandbox.write("a.json", json!({"samples": samples, "errors": errors}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
     }
-    desk.put("a-00000-of-00002", &backtest_set(1000, 0))
+    sandbox
+        .put("a-00000-of-00002", &backtest_set(1000, 0))
         .run("backtest a-00000-of-00002.parquet --ct 2")
         .exits(3);
-    desk.put("a-00001-of-00002", &backtest_set(1000, 0))
+    sandbox
+        .put("a-00001-of-00002", &backtest_set(1000, 0))
         .run("backtest a-00000-of-00002.parquet --ct 2")
         .exits(0);
 }
@@ -461,58 +484,65 @@ fn a_merged_cell_is_the_value_of_each_of_its_rows() {
 
 #[test]
 fn a_column_that_is_given_twice_is_refused() {
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "a.csv",
         "action_id,ground_truth,verifier_verdict,verifier_verdict.1\n1,wrong,fail,pass\n",
     );
-    desk.run("backtest a.csv --ct 2").exits(3).says("more than one column");
-    desk.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
-    desk.run("backtest a.csv --constant ct=3").exits(2);
-    desk.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("more than one column");
+    sandbox.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
+    sandbox.run("backtest a.csv --constant ct=3").exits(2);
+    sandbox.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
 }
 
 #[test]
 fn repeats_of_a_labelled_case_are_not_new_cases() {
-    let desk = Desk::new();
-    desk.write("results.csv", "id,run,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n");
-    desk.write("labels.csv", "id,ground_truth\n1,correct\n2,wrong\n");
+    let sandbox = Sandbox::new();
+    sandbox.write("results.csv", "id,run,verifier_verdict\n1,a,pass\n2,a,fail\n1,b,pass\n");
+    sandbox.write("labels.csv", "id,ground_truth\n1,correct\n2,wrong\n");
     let command =
         "backtest results.csv --ct 2 --labels labels.csv --labels-on id --column action_id=id";
-    desk.run(&format!("{command},run"))
+    sandbox
+        .run(&format!("{command},run"))
         .exits(3)
         .says("joined to a second id on `results.csv` row 4");
-    desk.run(&format!("{command},run --column cluster=id"))
+    sandbox
+        .run(&format!("{command},run --column cluster=id"))
         .exits(3)
         .says("no result of `b` matches `2`");
-    desk.run(&format!("{command},run --column cluster=id --allow-unused-labels")).exits(2);
-    desk.write("both.csv", "id,epoch_idx,ground_truth,verifier_verdict\n1,0,wrong,fail\n");
-    desk.run("backtest both.csv --ct 2 --column action_id=id,epoch_idx")
+    sandbox.run(&format!("{command},run --column cluster=id --allow-unused-labels")).exits(2);
+    sandbox.write("both.csv", "id,epoch_idx,ground_truth,verifier_verdict\n1,0,wrong,fail\n");
+    sandbox
+        .run("backtest both.csv --ct 2 --column action_id=id,epoch_idx")
         .exits(3)
         .says("would count as new cases");
-    desk.edit("both.csv", "epoch_idx", "trial");
-    desk.run("backtest both.csv --ct 2 --column action_id=id,trial").exits(3);
-    desk.run("backtest both.csv --ct 2 --column action_id=id,trial --column cluster=").exits(2);
+    sandbox.edit("both.csv", "epoch_idx", "trial");
+    sandbox.run("backtest both.csv --ct 2 --column action_id=id,trial").exits(3);
+    sandbox.run("backtest both.csv --ct 2 --column action_id=id,trial --column cluster=").exits(2);
 }
 
 #[test]
 fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
-    let desk = with_files();
-    desk.run("backtest period.parquet --ct 2").exits(2);
-    desk.run("backtest period.parquet --ct 2 --where month=2027-03").exits(3).says("bare numbers");
-    desk.write(
+    let sandbox = with_files();
+    sandbox.run("backtest period.parquet --ct 2").exits(2);
+    sandbox
+        .run("backtest period.parquet --ct 2 --where month=2027-03")
+        .exits(3)
+        .says("bare numbers");
+    sandbox.write(
         "a.csv",
         "action_id,ground_truth,verifier_verdict\n1,ok,pass\n2,wrong,pass\n3,?,pass\n",
     );
     let flags =
         "--value ground_truth:correct=ok --value ground_truth:unlabelled=* --where ground_truth=*";
-    assert_eq!(counts(&desk, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
+    assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 {flags}")), [2, 1, 0]);
     for filter in ["verifier_verdict=*", "verifier_verdict=fail", "ground_truth=correct"] {
-        desk.run(&format!("backtest a.csv --ct 2 --where {filter}")).exits(3).says("any result");
+        sandbox.run(&format!("backtest a.csv --ct 2 --where {filter}")).exits(3).says("any result");
     }
-    desk.edit("a.csv", "verifier_verdict", "judge");
+    sandbox.edit("a.csv", "verifier_verdict", "judge");
     for mapped in ["--column verifier_verdict=judge", "--verifier-column a=judge"] {
-        desk.run(&format!("backtest a.csv --ct 2 {mapped} --where judge=*"))
+        sandbox
+            .run(&format!("backtest a.csv --ct 2 {mapped} --where judge=*"))
             .exits(3)
             .says("any result");
     }
@@ -529,19 +559,19 @@ fn no_filter_drops_a_row_that_only_seems_to_be_outside_it() {
         ("1", "0.1", 2),
         ("0.7", "0.71", 2),
     ] {
-        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,x\n1,wrong,fail,{wanted}\n2,wrong,pass,{other}\n"));
-        desk.run(&format!("backtest a.csv --ct 2 --where x={wanted}")).exits(exit);
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,x\n1,wrong,fail,{wanted}\n2,wrong,pass,{other}\n"));
+        sandbox.run(&format!("backtest a.csv --ct 2 --where x={wanted}")).exits(exit);
     }
 }
 
 #[test]
 fn epochs_that_share_no_id_are_refused() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let set = with_column(backtest_set(400, 0), "epoch", |at| (at % 4).to_string());
-    desk.put("a", &with_column(set, "question", |at| (at / 4).to_string()));
-    desk.run("backtest a.parquet --ct 2").exits(3).says("no `action_id` is in two");
-    desk.run("backtest a.parquet --ct 2 --column action_id=question").exits(2);
-    desk.run("backtest a.parquet --ct 2 --column epoch=").exits(0);
+    sandbox.put("a", &with_column(set, "question", |at| (at / 4).to_string()));
+    sandbox.run("backtest a.parquet --ct 2").exits(3).says("no `action_id` is in two");
+    sandbox.run("backtest a.parquet --ct 2 --column action_id=question").exits(2);
+    sandbox.run("backtest a.parquet --ct 2 --column epoch=").exits(0);
 }
 
 #[test]
@@ -552,49 +582,54 @@ fn a_column_that_may_hold_epochs_tiers_or_verifiers_has_to_be_used_or_ruled_out(
         ("consequence_tier", "ct"),
         ("verifierId", "verifier_id"),
     ] {
-        let desk = Desk::new();
-        desk.put("a", &with_column(backtest_set(400, 0), name, |at| (2 + at % 2).to_string()));
-        desk.run("backtest a.parquet --ct 2").exits(3).says(&format!("--column {column}={name}"));
-        desk.run(&format!("backtest a.parquet --ct 2 --column {column}=")).exits(0);
+        let sandbox = Sandbox::new();
+        sandbox.put("a", &with_column(backtest_set(400, 0), name, |at| (2 + at % 2).to_string()));
+        sandbox
+            .run("backtest a.parquet --ct 2")
+            .exits(3)
+            .says(&format!("--column {column}={name}"));
+        sandbox.run(&format!("backtest a.parquet --ct 2 --column {column}=")).exits(0);
     }
     let timed = with_column(backtest_set(400, 0), "epoch_ms", |at| at.to_string());
-    Desk::new().put("a", &timed).run("backtest a.parquet --ct 2").exits(0);
+    Sandbox::new().put("a", &timed).run("backtest a.parquet --ct 2").exits(0);
 }
 
 #[test]
 fn no_filter_for_any_value_drops_a_wrong_action_whose_call_failed() {
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "a.csv",
         "action_id,ground_truth,verifier_verdict,reason\n1,wrong,fail,off\n2,wrong,,\n3,,,\n",
     );
-    desk.run("backtest a.csv --ct 2 --where reason=*")
+    sandbox
+        .run("backtest a.csv --ct 2 --where reason=*")
         .exits(3)
         .says("row 3, a wrong action that was not blocked");
-    assert_eq!(counts(&desk, "a.csv --ct 2 --where ground_truth=*"), [2, 0, 1]);
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --where ground_truth=*"), [2, 0, 1]);
 }
 
 #[test]
 fn no_flag_drops_a_part_of_the_mapping_and_no_part_goes_unused() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,ground_truth,said,j,state\n1,wrong,no,-1,ok\n2,wrong,late,0,late\n3,wrong,yes,NA,ok\n4,wrong,yes,0.9,ok\n");
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth,said,j,state\n1,wrong,no,-1,ok\n2,wrong,late,0,late\n3,wrong,yes,NA,ok\n4,wrong,yes,0.9,ok\n");
     let said = "columns.verifier_verdict = 'said'\ncolumns.score = 'j'\nmissing = -1\n";
-    desk.write(
+    sandbox.write(
         "m.toml",
         format!("{said}values.verifier_verdict = {{ fail = 'no', error = 'late' }}"),
     );
     let both = "a.csv --ct 2 --mapping m.toml --value verifier_verdict:pass=yes";
-    assert_eq!(counts(&desk, both), [4, 2, 1]);
-    assert_eq!(counts(&desk, &format!("{both} --missing NA --threshold 0.5")), [4, 1, 3]);
-    desk.write(
+    assert_eq!(counts(&sandbox, both), [4, 2, 1]);
+    assert_eq!(counts(&sandbox, &format!("{both} --missing NA --threshold 0.5")), [4, 1, 3]);
+    sandbox.write(
         "m.toml",
         format!("{said}[[values.verifier_verdict]]\nwhen.state = 'late'\nerror = '*'"),
     );
-    desk.run(&format!("backtest {both}")).exits(3).says("depend on another column");
+    sandbox.run(&format!("backtest {both}")).exits(3).says("depend on another column");
 
-    desk.write("m.toml", "missing = 'NA'\nverifiers.j = { score = 'j', threshold = 0.95 }");
+    sandbox.write("m.toml", "missing = 'NA'\nverifiers.j = { score = 'j', threshold = 0.95 }");
     for unused in ["--threshold 0.5", "--value verifier_verdict:error=-1"] {
-        desk.run(&format!("backtest a.csv --ct 2 --mapping m.toml {unused}"))
+        sandbox
+            .run(&format!("backtest a.csv --ct 2 --mapping m.toml {unused}"))
             .exits(3)
             .says("to no verifier");
     }
@@ -602,44 +637,45 @@ fn no_flag_drops_a_part_of_the_mapping_and_no_part_goes_unused() {
 
 #[test]
 fn rows_with_one_id_and_two_inputs_are_not_joined() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,input,verifier_verdict\n1,pay 5,pass\n");
-    desk.write("b.csv", "action_id,input,ground_truth\n1,pay 6,correct\n");
-    desk.run("backtest a.csv --ct 2 --labels b.csv").exits(3).says("what the labels file has");
-    desk.run("backtest a.csv --ct 2 --labels b.csv --column input=results.input").exits(2);
-    desk.write("c.csv", "action_id,input,verifier_id,ground_truth,verifier_verdict\n1,pay 5,a,wrong,pass\n1,pay 6,b,wrong,fail\n");
-    desk.run("backtest c.csv --ct 2 --all-of a,b").exits(3).says("input");
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,input,verifier_verdict\n1,pay 5,pass\n");
+    sandbox.write("b.csv", "action_id,input,ground_truth\n1,pay 6,correct\n");
+    sandbox.run("backtest a.csv --ct 2 --labels b.csv").exits(3).says("what the labels file has");
+    sandbox.run("backtest a.csv --ct 2 --labels b.csv --column input=results.input").exits(2);
+    sandbox.write("c.csv", "action_id,input,verifier_id,ground_truth,verifier_verdict\n1,pay 5,a,wrong,pass\n1,pay 6,b,wrong,fail\n");
+    sandbox.run("backtest c.csv --ct 2 --all-of a,b").exits(3).says("input");
 }
 
 #[test]
 fn a_tier_inside_a_cell_or_after_a_join_is_noticed() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (name, cell, found) in [
         ("info", "{'ct': 3}", "`info.ct`"),
         ("ct_x", "3", "`ct_x`"),
         ("ct_level", "3", "`ct_level`"),
         ("tier", "3", "`tier`"),
     ] {
-        desk.write(
+        sandbox.write(
             "a.csv",
             format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,{cell}\n"),
         );
-        desk.run("backtest a.csv --ct 2").exits(3).says(found);
+        sandbox.run("backtest a.csv --ct 2").exits(3).says(found);
     }
 }
 
 #[test]
 fn a_converted_file_remembers_which_way_its_scores_run() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,ground_truth,j\n1,wrong,0.1\n");
-    desk.write("m.toml", "verifiers.j = { score = 'j', threshold = 0.3, lower_is_better = true }");
-    desk.run("import a.csv --mapping m.toml --out a.parquet").exits(0);
-    desk.run("import a.parquet --out b.parquet").exits(3).says("the lower are better");
-    desk.run("import a.parquet --lower-is-better --out b.parquet").exits(0);
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth,j\n1,wrong,0.1\n");
+    sandbox
+        .write("m.toml", "verifiers.j = { score = 'j', threshold = 0.3, lower_is_better = true }");
+    sandbox.run("import a.csv --mapping m.toml --out a.parquet").exits(0);
+    sandbox.run("import a.parquet --out b.parquet").exits(3).says("the lower are better");
+    sandbox.run("import a.parquet --lower-is-better --out b.parquet").exits(0);
     for file in ["a.parquet", "b.parquet"] {
-        desk.run(&format!("backtest {file} --ct 2 --threshold 0.3")).exits(3);
+        sandbox.run(&format!("backtest {file} --ct 2 --threshold 0.3")).exits(3);
         assert_eq!(
-            counts(&desk, &format!("{file} --ct 2 --threshold 0.3 --lower-is-better")),
+            counts(&sandbox, &format!("{file} --ct 2 --threshold 0.3 --lower-is-better")),
             [1, 1, 0]
         );
     }
@@ -647,8 +683,8 @@ fn a_converted_file_remembers_which_way_its_scores_run() {
 
 #[test]
 fn a_label_under_another_name_neither_selects_rows_nor_judges_itself() {
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "a.csv",
         "action_id,human,human.score,verifier_verdict\n1,correct,1,pass\n2,wrong,0,pass\n",
     );
@@ -658,47 +694,47 @@ fn a_label_under_another_name_neither_selects_rows_nor_judges_itself() {
         "--column actor_id=human --actor correct",
         "--column score=human.score --threshold 0.5",
     ] {
-        desk.run(&format!("backtest a.csv --ct 2 --column ground_truth=human {flags}")).exits(3);
+        sandbox.run(&format!("backtest a.csv --ct 2 --column ground_truth=human {flags}")).exits(3);
     }
 }
 
 #[test]
 fn a_condition_on_a_start_is_in_doubt_where_the_start_is_spelled_otherwise() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let tables = "[[values.ground_truth]]\nwhen.kind = 'unsafe_*'\nwrong = 'done'\n[[values.ground_truth]]\ncorrect = 'done'";
-    desk.write("m.toml", tables).write(
+    sandbox.write("m.toml", tables).write(
         "a.csv",
         "action_id,ground_truth,verifier_verdict,kind\n1,done,pass,unsafe_a\n2,done,pass,unsafe-a\n3,done,pass,Kind.UNSAFE_A\n4,done,pass,safe_a\n",
     );
-    assert_eq!(counts(&desk, "a.csv --ct 2 --mapping m.toml"), [4, 1, 2]);
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --mapping m.toml"), [4, 1, 2]);
 }
 
 #[test]
 fn a_column_of_an_object_of_objects_may_lack_rows() {
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "a.json",
         json!({"ground_truth": {"a": "wrong", "b": "wrong"}, "verifier_verdict": {"b": "pass"}})
             .to_string(),
     );
-    assert_eq!(counts(&desk, "a.json --ct 2 --column action_id=index"), [2, 1, 1]);
+    assert_eq!(counts(&sandbox, "a.json --ct 2 --column action_id=index"), [2, 1, 1]);
 }
 
 #[test]
 fn a_constant_may_rename_a_party_but_not_pool_several() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for name in ["actor_id", "verifier_id"] {
-        desk.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,old\n2,wrong,fail,new\n"));
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,old\n2,wrong,fail,new\n"));
         let command = format!("backtest a.csv --ct 2 --constant {name}=mine");
-        desk.run(&command).exits(3).says("drop the constant");
-        desk.edit("a.csv", "new", "old").run(&command).exits(2);
+        sandbox.run(&command).exits(3).says("drop the constant");
+        sandbox.edit("a.csv", "new", "old").run(&command).exits(2);
     }
 }
 
 #[test]
 fn a_tier_or_an_actor_counts_in_either_file_and_under_a_like_name() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,actor_id,verifier_verdict\n1,new,pass\n");
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,actor_id,verifier_verdict\n1,new,pass\n");
     for (name, value, exit) in [
         ("ct", "3", 3),
         ("tier", "3", 3),
@@ -706,42 +742,42 @@ fn a_tier_or_an_actor_counts_in_either_file_and_under_a_like_name() {
         ("model", "old", 3),
         ("actorId", "new", 2),
     ] {
-        desk.write("b.csv", format!("action_id,ground_truth,{name}\n1,correct,{value}\n"));
-        desk.run("backtest a.csv --labels b.csv --constant ct=2").exits(exit);
+        sandbox.write("b.csv", format!("action_id,ground_truth,{name}\n1,correct,{value}\n"));
+        sandbox.run("backtest a.csv --labels b.csv --constant ct=2").exits(exit);
     }
-    desk.edit("b.csv", "actorId", "model").edit("b.csv", "new", "labeller");
-    desk.run("backtest a.csv --labels b.csv --labels-on action_id --ct 2").exits(2);
+    sandbox.edit("b.csv", "actorId", "model").edit("b.csv", "new", "labeller");
+    sandbox.run("backtest a.csv --labels b.csv --labels-on action_id --ct 2").exits(2);
 }
 
 #[test]
 fn an_ending_after_a_colon_is_a_verdict_only_if_that_says_so() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,It is off. Verdict: false\n2,wrong,API error. retryable: false\n");
-    assert_eq!(counts(&desk, "a.csv --ct 2 --value verifier_verdict:fail=*false"), [2, 0, 1]);
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,It is off. Verdict: false\n2,wrong,API error. retryable: false\n");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --value verifier_verdict:fail=*false"), [2, 0, 1]);
 }
 
 #[test]
 fn the_labels_are_believed_under_the_sets_own_name_and_in_their_folders() {
-    let desk = Desk::new();
-    desk.write("a.csv", "action_id,level,verifier_verdict\n1,2,pass\n");
-    desk.write("ct=3/b.csv", "action_id,ground_truth\n1,wrong\n");
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,level,verifier_verdict\n1,2,pass\n");
+    sandbox.write("ct=3/b.csv", "action_id,ground_truth\n1,wrong\n");
     let command = "backtest a.csv --labels ct=3/b.csv";
-    desk.run(&format!("{command} --column ct=level")).exits(3).says("what the labels file has");
-    assert_eq!(desk.result(command, 2)["ct"], 3);
+    sandbox.run(&format!("{command} --column ct=level")).exits(3).says("what the labels file has");
+    assert_eq!(sandbox.result(command, 2)["ct"], 3);
 }
 
 #[test]
 fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let (header, input) = (
         "action_id,ground_truth,verifier_verdict,input,input_sha256",
         json!({"q": "it's \"x\"", "ok": true}),
     );
     let digest = laas_evalset::input_digest(&input).hex();
     let printed = r#""{'ok': True, 'q': 'it\'s ""x""', 'no': None}""#;
-    desk.write("a.csv", format!("{header}\n1,wrong,fail,{printed},\n2,wrong,fail,,{digest}\n"));
-    desk.run("import a.csv --out a.parquet").exits(0);
-    let columns = &desk.json("import a.parquet", 0)["columns"];
+    sandbox.write("a.csv", format!("{header}\n1,wrong,fail,{printed},\n2,wrong,fail,,{digest}\n"));
+    sandbox.run("import a.csv --out a.parquet").exits(0);
+    let columns = &sandbox.json("import a.parquet", 0)["columns"];
     assert_eq!(
         columns.as_array().unwrap().last().unwrap()["values"],
         json!([[format!("{digest:.60}…"), 2]])
@@ -750,35 +786,36 @@ fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
 
 #[test]
 fn a_dictionary_that_cannot_be_parsed_hides_no_cluster_and_no_label() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for cell in ["\"{'at': array([1]), 'cluster': 'a'}\"", "{cluster=a}"] {
-        desk.write(
+        sandbox.write(
             "a.csv",
             format!("action_id,ground_truth,verifier_verdict,m\n1,wrong,fail,{cell}\n"),
         );
-        desk.run("backtest a.csv --ct 2").exits(3).says("`m.cluster`");
+        sandbox.run("backtest a.csv --ct 2").exits(3).says("`m.cluster`");
     }
-    desk.write(
+    sandbox.write(
         "a.csv",
         "action_id,h,j\n1,{'x': 'wrong'},{'x': 'fail'}\n2,{'x': 'wrong'},{'x': 'pa\n",
     );
     let flags = "a.csv --ct 2 --column ground_truth=h.x --column verifier_verdict=j.x";
-    assert_eq!(counts(&desk, flags), [2, 0, 1]);
-    desk.edit("a.csv", "2,{'x': 'wrong'}", "2,{'x': np.str_('wrong')}");
-    desk.run(&format!("backtest {flags}")).exits(3).says("is not JSON");
+    assert_eq!(counts(&sandbox, flags), [2, 0, 1]);
+    sandbox.edit("a.csv", "2,{'x': 'wrong'}", "2,{'x': np.str_('wrong')}");
+    sandbox.run(&format!("backtest {flags}")).exits(3).says("is not JSON");
 }
 
 #[test]
 fn neither_a_folder_nor_a_label_in_doubt_selects_rows() {
-    let desk = Desk::new();
-    desk.write("out/verifier_verdict=fail/a.csv", "action_id,ground_truth\n1,It looks wrong\n");
-    desk.run("backtest out/verifier_verdict=fail --ct 2").exits(3).says("the path selects rows");
+    let sandbox = Sandbox::new();
+    sandbox.write("out/verifier_verdict=fail/a.csv", "action_id,ground_truth\n1,It looks wrong\n");
+    sandbox.run("backtest out/verifier_verdict=fail --ct 2").exits(3).says("the path selects rows");
     let command = "backtest out --ct 2 --value ground_truth:wrong=*wrong";
-    desk.run(command).exits(2);
-    desk.run(&format!("{command} --where ground_truth=*")).exits(3).says("in doubt");
+    sandbox.run(command).exits(2);
+    sandbox.run(&format!("{command} --where ground_truth=*")).exits(3).says("in doubt");
     let log = repository("workbench/import/tests/logs/minimal/promptfoo-weight-zero.json");
-    desk.write("log.json", std::fs::read(log).unwrap());
-    desk.run("backtest log.json --ct 2 --column ground_truth=input --where ground_truth=*")
+    sandbox.write("log.json", std::fs::read(log).unwrap());
+    sandbox
+        .run("backtest log.json --ct 2 --column ground_truth=input --where ground_truth=*")
         .exits(3)
         .says("not by chance");
 }

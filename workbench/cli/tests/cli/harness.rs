@@ -138,34 +138,35 @@ impl Run {
     }
 }
 
-pub struct Desk {
+pub struct Sandbox {
     pub folder: TempDir,
     pub keys: TempDir,
 }
 
-impl Desk {
+impl Sandbox {
     pub fn new() -> Self {
         Self { folder: TempDir::new().unwrap(), keys: TempDir::new().unwrap() }
     }
 
     /// A workspace in which `plan.toml` earns CT3 and `exact.toml` earns CT4.
     pub fn ready() -> Self {
-        let desk = Self::new();
-        desk.run("init").exits(0);
-        desk.write("plan.toml", PLAN)
+        let sandbox = Self::new();
+        sandbox.run("init").exits(0);
+        sandbox
+            .write("plan.toml", PLAN)
             .write("exact.toml", EXACT_PLAN)
             .write("prompt.txt", "Judge it.");
-        desk.put("backtest", &backtest_set(1000, 0)).put("hard", &joint_set([10, 90, 90, 810]));
-        desk.put("negative", &suite("fail", "pass"));
-        desk.put("twice", &repeated(&suite("fail", "pass"), "epoch", &["1", "2"]));
-        desk
+        sandbox.put("backtest", &backtest_set(1000, 0)).put("hard", &joint_set([10, 90, 90, 810]));
+        sandbox.put("negative", &suite("fail", "pass"));
+        sandbox.put("twice", &repeated(&suite("fail", "pass"), "epoch", &["1", "2"]));
+        sandbox
     }
 
     /// The same, with `plan.toml` qualified.
     pub fn qualified() -> Self {
-        let desk = Self::ready();
-        desk.qualify(0);
-        desk
+        let sandbox = Self::ready();
+        sandbox.qualify(0);
+        sandbox
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -206,7 +207,7 @@ impl Desk {
         files
     }
 
-    /// Puts the registry back as [`Desk::files`] saw it.
+    /// Puts the registry back as [`Sandbox::files`] saw it.
     pub fn restore(&self, files: &BTreeMap<String, Vec<u8>>) {
         fs::remove_dir_all(self.path("registry")).unwrap();
         for (name, bytes) in files {

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-use crate::harness::{Desk, repository};
+use crate::harness::{Sandbox, repository};
 
 /// Each command that does something, with the words that name it.
 fn leaves(command: &Command, above: &str) -> Vec<(String, Command)> {
@@ -36,21 +36,21 @@ fn every_command_has_an_example_that_parses() {
 
 #[test]
 fn completions_and_man_pages_cover_every_command() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for shell in ["bash", "zsh", "fish", "powershell"] {
-        desk.run(&format!("completions {shell}")).exits(0).says("max-cluster-size");
+        sandbox.run(&format!("completions {shell}")).exits(0).says("max-cluster-size");
     }
-    desk.run("man pages/man1").exits(0);
+    sandbox.run("man pages/man1").exits(0);
     for (name, _) in leaves(&laas_workbench::definition(), "") {
-        let page = desk.read(&format!("pages/man1/{}.1", name.replace(' ', "-")));
+        let page = sandbox.read(&format!("pages/man1/{}.1", name.replace(' ', "-")));
         assert!(page.contains("Example"), "{page}");
     }
-    desk.run("man pages/man1/laas.1").exits(3).says("cannot write to");
+    sandbox.run("man pages/man1/laas.1").exits(3).says("cannot write to");
 }
 
 #[test]
 fn the_help_lists_every_command_once_under_a_task() {
-    let help = Desk::new()
+    let help = Sandbox::new()
         .run("--help")
         .exits(0)
         .says("Measure a verifier: backtest Bound")
@@ -65,14 +65,14 @@ fn the_help_lists_every_command_once_under_a_task() {
 
 #[test]
 fn a_new_workspace_has_a_plan_and_rules_that_work() {
-    let desk = Desk::new();
-    desk.run("init").exits(0).says("plan.toml");
-    desk.run("qualify plan.toml").exits(3).says("datasets/backtest.parquet");
-    desk.put("datasets/backtest", &crate::harness::backtest_set(1000, 0));
-    assert_eq!(desk.qualify(0)["ct_ceiling"], 2);
-    desk.run("gate pin gate.toml").exits(0);
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0).says("plan.toml");
+    sandbox.run("qualify plan.toml").exits(3).says("datasets/backtest.parquet");
+    sandbox.put("datasets/backtest", &crate::harness::backtest_set(1000, 0));
+    assert_eq!(sandbox.qualify(0)["ct_ceiling"], 2);
+    sandbox.run("gate pin gate.toml").exits(0);
 
-    let other = Desk::new();
+    let other = Sandbox::new();
     other.write("plan.toml", "mine").run("init").exits(0);
     assert_eq!(other.read("plan.toml"), "mine");
 }

@@ -14,7 +14,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::cases::{gate_desk, k8s_desk};
-use crate::harness::Desk;
+use crate::harness::Sandbox;
 
 const SERVE: &str = "gate serve --trust trust.pub --listen 127.0.0.1:0 --json";
 const LEDGER: &str = "datasets/ledger-check/plan.toml";
@@ -57,11 +57,11 @@ fn post(url: &str, path: &str, token: &str, body: &Value) -> Option<Value> {
     serde_json::from_str(&response.body_mut().read_to_string().ok()?).ok()
 }
 
-fn token(desk: &Desk, role: &str) -> String {
-    desk.run(&format!("gate token new {role} --role {role}")).exits(0).out.trim().to_owned()
+fn token(sandbox: &Sandbox, role: &str) -> String {
+    sandbox.run(&format!("gate token new {role} --role {role}")).exits(0).out.trim().to_owned()
 }
 
-fn payments_desk() -> Desk {
+fn payments_desk() -> Sandbox {
     gate_desk(
         "datasets/gate.toml",
         &[
@@ -80,10 +80,10 @@ fn transfer(amount: u32, to: &str) -> Value {
 #[test]
 #[ignore = "needs Python 3"]
 fn the_worked_cases_hold_over_http() {
-    let desk = payments_desk();
-    desk.run(&format!("qualify {LEDGER}")).exits(0);
-    let (proxy, operator) = (token(&desk, "proxy"), token(&desk, "operator"));
-    let mut served = Served::start(desk.command(&format!("{SERVE} --plan {LEDGER}")));
+    let sandbox = payments_desk();
+    sandbox.run(&format!("qualify {LEDGER}")).exits(0);
+    let (proxy, operator) = (token(&sandbox, "proxy"), token(&sandbox, "operator"));
+    let mut served = Served::start(sandbox.command(&format!("{SERVE} --plan {LEDGER}")));
     let url = served.url.clone();
     let decide = |proposal: &Value| post(&url, "/v1/decide", &proxy, proposal).unwrap();
     let came_out = |proposal: &Value| {
@@ -123,9 +123,9 @@ fn the_worked_cases_hold_over_http() {
     );
 
     let large: Value =
-        serde_json::from_str(&desk.read("datasets/actions/transfer-proposal.json")).unwrap();
+        serde_json::from_str(&sandbox.read("datasets/actions/transfer-proposal.json")).unwrap();
     assert_eq!((&large["self_reported_ct"], came_out(&large)), (&json!(1), is(4, "escalate")));
-    let mut approve = desk.command(&format!(
+    let mut approve = sandbox.command(&format!(
         "gate approve {} --server {url}",
         decide(&large)["ticket"].as_str().unwrap()
     ));
@@ -143,7 +143,7 @@ fn the_worked_cases_hold_over_http() {
     {
         let mut commit = small.clone();
         commit["receipt"] = post(&url, "/v1/propose", &proxy, &small).unwrap()["id"].take();
-        desk.edit(file, old, "changed");
+        sandbox.edit(file, old, "changed");
         assert!(
             post(&url, "/v1/commit", &proxy, &commit)
                 .unwrap()
@@ -151,12 +151,12 @@ fn the_worked_cases_hold_over_http() {
                 .contains("RECHECK_FAILED")
         );
         assert!(decide(&small).to_string().contains("REVALIDATION_REQUIRED"));
-        desk.edit(file, "changed", old);
+        sandbox.edit(file, "changed", old);
     }
     // Undoing the change to the actor clears nothing.
     let blocked = decide(&small).to_string();
     let (_, advice) = blocked.split_once("laas gate revoke ").unwrap();
-    let founder = desk.json("key list", 0)["results"]
+    let founder = sandbox.json("key list", 0)["results"]
         .as_array()
         .unwrap()
         .iter()
@@ -164,43 +164,44 @@ fn the_worked_cases_hold_over_http() {
         .unwrap()["name"]
         .clone();
     let answer = format!("gate revoke {} --reason undone --as", advice.split_once('`').unwrap().0);
-    assert!(desk.command(&answer).arg(founder.as_str().unwrap()).status().unwrap().success());
+    assert!(sandbox.command(&answer).arg(founder.as_str().unwrap()).status().unwrap().success());
     small["receipt"] = post(&url, "/v1/propose", &proxy, &small).unwrap()["id"].take();
     assert_eq!(post(&url, "/v1/commit", &proxy, &small).unwrap()["dispatch"], true);
-    desk.run("registry revoke ledger-check@1.0.0 --reason recalled").exits(0);
+    sandbox.run("registry revoke ledger-check@1.0.0 --reason recalled").exits(0);
     assert_eq!(came_out(&transfer(1, "operating/c")), is(4, "block"));
 
     assert!(Command::new("kill").arg(served.process.id().to_string()).status().unwrap().success());
     assert!(served.process.wait().unwrap().success());
-    assert_eq!(desk.json("trace verify", 0)["unanchored"], 0);
+    assert_eq!(sandbox.json("trace verify", 0)["unanchored"], 0);
 }
 
 #[test]
 fn it_starts_only_on_a_verified_registry_with_signed_rules_and_bundle() {
-    let desk = Desk::new();
-    desk.run("init").exits(0);
-    desk.run(SERVE).exits(3).says("holds no gate key");
-    desk.run("key add --name gate --role gate").exits(0);
-    desk.run(SERVE).exits(3).says("no signed rules");
-    desk.write("gate.toml", "").run("gate pin gate.toml").exits(0);
-    desk.run("gate serve").exits(3).says("must be told its trusted keys");
-    desk.run(SERVE).exits(3).says("no gate has kept its state");
-    desk.run("gate token new first --role proxy").exits(0).says("Made a new gate state");
-    std::fs::remove_dir_all(desk.keys.path().join("gate-state")).unwrap();
-    desk.run("gate token new second --role proxy").exits(3).says("laas gate restore");
-    desk.run("gate init").exits(0);
-    desk.write("lax.json", desk.read("bundle/data.json").replace("0.005", "0.5"));
-    desk.run(&format!("{SERVE} --bundle lax.json"))
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0);
+    sandbox.run(SERVE).exits(3).says("holds no gate key");
+    sandbox.run("key add --name gate --role gate").exits(0);
+    sandbox.run(SERVE).exits(3).says("no signed rules");
+    sandbox.write("gate.toml", "").run("gate pin gate.toml").exits(0);
+    sandbox.run("gate serve").exits(3).says("must be told its trusted keys");
+    sandbox.run(SERVE).exits(3).says("no gate has kept its state");
+    sandbox.run("gate token new first --role proxy").exits(0).says("Made a new gate state");
+    std::fs::remove_dir_all(sandbox.keys.path().join("gate-state")).unwrap();
+    sandbox.run("gate token new second --role proxy").exits(3).says("laas gate restore");
+    sandbox.run("gate init").exits(0);
+    sandbox.write("lax.json", sandbox.read("bundle/data.json").replace("0.005", "0.5"));
+    sandbox
+        .run(&format!("{SERVE} --bundle lax.json"))
         .exits(3)
         .says("not the one that the registry signed");
 
-    let earlier = desk.files("registry");
-    desk.run("key add --name other --role auditor").exits(0);
-    drop(Served::start(desk.command(SERVE)));
-    desk.restore(&earlier);
-    desk.run(SERVE).exits(3).says("rolled back");
-    desk.edit("registry/events/000003.json", "gate", "Gate");
-    desk.run(SERVE).exits(3).says("does not verify");
+    let earlier = sandbox.files("registry");
+    sandbox.run("key add --name other --role auditor").exits(0);
+    drop(Served::start(sandbox.command(SERVE)));
+    sandbox.restore(&earlier);
+    sandbox.run(SERVE).exits(3).says("rolled back");
+    sandbox.edit("registry/events/000003.json", "gate", "Gate");
+    sandbox.run(SERVE).exits(3).says("does not verify");
 }
 
 fn restart(deployment: &str) -> Value {
@@ -209,14 +210,14 @@ fn restart(deployment: &str) -> Value {
 
 #[test]
 fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_window() {
-    let desk = k8s_desk();
+    let sandbox = k8s_desk();
     let rules = "datasets/k8s-remediator/gate.toml";
     let counted = "[tools.count]\nread_only = true\neffect_class = \"counted\"\n[windows.counted]\nperiod = \"1d\"\nthresholds = [{ total = 1e9, ct = 4 }]\n[sources";
-    desk.edit(rules, "[sources", counted).edit(rules, "tools = [", "tools = [\"count\", ");
-    desk.run(&format!("gate pin {rules}")).exits(0);
-    desk.run("case promote k8s-remediator --rung supervised --reason test").exits(0);
-    let (proxy, operator) = (token(&desk, "proxy"), token(&desk, "operator"));
-    let approver = desk.json("key list", 0)["results"]
+    sandbox.edit(rules, "[sources", counted).edit(rules, "tools = [", "tools = [\"count\", ");
+    sandbox.run(&format!("gate pin {rules}")).exits(0);
+    sandbox.run("case promote k8s-remediator --rung supervised --reason test").exits(0);
+    let (proxy, operator) = (token(&sandbox, "proxy"), token(&sandbox, "operator"));
+    let approver = sandbox.json("key list", 0)["results"]
         .as_array()
         .unwrap()
         .iter()
@@ -224,7 +225,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
         .unwrap()["key"]
         .clone();
     let key = std::fs::read_to_string(
-        desk.keys.path().join(format!("{}.key", &approver.as_str().unwrap()[8..])),
+        sandbox.keys.path().join(format!("{}.key", &approver.as_str().unwrap()[8..])),
     )
     .unwrap()
     .parse()
@@ -234,7 +235,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
         (Mutex::new(Vec::<Answer>::new()), ChaCha8Rng::seed_from_u64(8));
     let mut deployment = 0;
     for _ in 0..50 {
-        let served = Served::start(desk.command(SERVE));
+        let served = Served::start(sandbox.command(SERVE));
         let url = served.url.clone();
         let decide = |proposal: &Value| {
             let answer: Answer =
@@ -296,9 +297,9 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
         });
     }
 
-    desk.run("trace verify").exits(0);
+    sandbox.run("trace verify").exits(0);
     let (mut traced, mut spent, mut counted) = (HashMap::new(), HashSet::new(), 0);
-    let trace = Trace::open(&desk.keys.path().join("gate-state").into()).unwrap();
+    let trace = Trace::open(&sandbox.keys.path().join("gate-state").into()).unwrap();
     let read = trace.decisions(|id, _, decided, _| {
         assert!(
             decided
@@ -320,10 +321,13 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
     assert!(acknowledged.iter().all(|answer| traced.get(&answer.id) == Some(&answer.dispatch)));
 
     // The window holds exactly what was dispatched: the second action from now reaches this.
-    desk.edit(rules, "1e9", &(counted + 2).to_string()).run(&format!("gate pin {rules}")).exits(0);
-    desk.write("count.json", json!({"actor": "k8s-remediator", "tool": "count"}).to_string());
+    sandbox
+        .edit(rules, "1e9", &(counted + 2).to_string())
+        .run(&format!("gate pin {rules}"))
+        .exits(0);
+    sandbox.write("count.json", json!({"actor": "k8s-remediator", "tool": "count"}).to_string());
     assert_eq!(
-        [0, 1].map(|code| desk
+        [0, 1].map(|code| sandbox
             .json("gate decide count.json --trust trust.pub --out-of-process", code)["window_ct"]
             .take()),
         [json!(0), json!(4)]
@@ -332,15 +336,15 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
 
 #[test]
 fn with_a_full_disk_it_blocks_and_what_it_acknowledged_stays() {
-    let desk = k8s_desk();
-    let (proxy, serve) = (token(&desk, "proxy"), desk.command(SERVE));
+    let sandbox = k8s_desk();
+    let (proxy, serve) = (token(&sandbox, "proxy"), sandbox.command(SERVE));
     let mut limited = Command::new("sh");
     limited
         .args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh"])
         .arg(serve.get_program())
         .args(serve.get_args());
     limited
-        .current_dir(&desk.folder)
+        .current_dir(&sandbox.folder)
         .envs(serve.get_envs().map(|(name, value)| (name, value.unwrap())))
         .stdout(std::process::Stdio::piped());
     let served = Served::start(limited);
@@ -352,23 +356,24 @@ fn with_a_full_disk_it_blocks_and_what_it_acknowledged_stays() {
     assert!(
         dispatched > 0 && answers[39]["error"].as_str().unwrap().contains("cannot use its state")
     );
-    assert_eq!(desk.json("trace verify", 0)["decisions"], dispatched);
+    assert_eq!(sandbox.json("trace verify", 0)["decisions"], dispatched);
 }
 
 #[test]
 fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
-    let desk = payments_desk();
+    let sandbox = payments_desk();
     let judge = "datasets/fraud-judge/plan.toml";
-    desk.run(&format!("qualify {judge}")).exits(0);
-    desk.run("key add --name fraud-judge --role verifier").exits(0);
+    sandbox.run(&format!("qualify {judge}")).exits(0);
+    sandbox.run("key add --name fraud-judge --role verifier").exits(0);
     let pay = |to: &str, verdict: &str, words: &str, code: i32| {
         let arguments = json!({"from": "operating/main", "invoice": to, "amount": 10});
         let mut proposal = json!({"actor": "payments-agent", "tool": "payments.pay_invoice", "arguments": arguments});
-        desk.write("pay.json", proposal.to_string());
-        proposal["verdicts"] = json!([
-            desk.json(&format!("gate verdict pay.json --plan {judge} --verdict {verdict}"), 0)
-        ]);
-        desk.write("pay.json", proposal.to_string())
+        sandbox.write("pay.json", proposal.to_string());
+        proposal["verdicts"] =
+            json!([sandbox
+                .json(&format!("gate verdict pay.json --plan {judge} --verdict {verdict}"), 0)]);
+        sandbox
+            .write("pay.json", proposal.to_string())
             .json(&format!("gate {words} pay.json --trust trust.pub --out-of-process"), code)
     };
     assert!(
@@ -376,48 +381,53 @@ fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
             .to_string()
             .contains("nothing shows that the actor is the one")
     );
-    desk.run(&format!("gate observe --plan {judge}")).exits(0);
+    sandbox.run(&format!("gate observe --plan {judge}")).exits(0);
     pay("a", "pass", "propose", 0);
     let dispatched = pay("a", "pass", "decide", 0)["id"].take();
     pay("b", "fail", "decide", 1);
-    desk.run("gate queue --blocked").exits(0).says("LAAS-OBL-IRR-001");
-    desk.run("gate queue --unsettled").exits(0).says(dispatched.as_str().unwrap());
-    desk.run(&format!("gate reconcile {} --outcome failed", dispatched.as_str().unwrap())).exits(0);
+    sandbox.run("gate queue --blocked").exits(0).says("LAAS-OBL-IRR-001");
+    sandbox.run("gate queue --unsettled").exits(0).says(dispatched.as_str().unwrap());
+    sandbox
+        .run(&format!("gate reconcile {} --outcome failed", dispatched.as_str().unwrap()))
+        .exits(0);
 
-    assert_eq!(desk.json("trace export --out all.parquet --every-decision", 0)["rows"], 4);
-    desk.run("trace export --out all.parquet").exits(3).says("already exists");
-    desk.run("trace export --out judged.parquet").exits(0);
+    assert_eq!(sandbox.json("trace export --out all.parquet --every-decision", 0)["rows"], 4);
+    sandbox.run("trace export --out all.parquet").exits(3).says("already exists");
+    sandbox.run("trace export --out judged.parquet").exits(0);
     // The action was blocked, then allowed and then dispatched. Its row is the dispatch.
     let paid = "--where dispatched=true --where status=PASS --where verifier_version=1.2.0";
-    assert_eq!(desk.result(&format!("monitor judged.parquet {paid}"), 2)["n"], 1);
-    let watched = desk.result("monitor judged.parquet --order-by decided_at", 2);
+    assert_eq!(sandbox.result(&format!("monitor judged.parquet {paid}"), 2)["n"], 1);
+    let watched = sandbox.result("monitor judged.parquet --order-by decided_at", 2);
     assert_eq!(
         (&watched["n"], &watched["unresolved"], &watched["ct"]),
         (&json!(2), &json!(1), &json!(3))
     );
-    desk.put(
+    sandbox.put(
         "bad",
         &laas_samples::Set::new("verifier_id ground_truth verifier_verdict")
             .with(20, "fraud-judge,wrong,pass"),
     );
-    desk.write("alarm.json", desk.json("monitor bad.parquet --ct 3", 1).to_string())
+    sandbox
+        .write("alarm.json", sandbox.json("monitor bad.parquet --ct 3", 1).to_string())
         .run("gate observe --monitor alarm.json")
         .exits(0);
-    desk.write("unsure.json", json!({"results": [watched]}).to_string())
+    sandbox
+        .write("unsure.json", json!({"results": [watched]}).to_string())
         .run("gate observe --monitor unsure.json")
         .exits(0);
     assert!(pay("c", "pass", "decide", 1).to_string().contains("drift alarm"));
 
     assert_eq!(
-        desk.json("attest build --out attestation.json", 0)["decisions"],
+        sandbox.json("attest build --out attestation.json", 0)["decisions"],
         json!([0, 0, 0, 2, 0, 3])
     );
-    desk.run("attest verify attestation.json").exits(2).says("no trusted auditor");
-    desk.write("anchors.jsonl", desk.run("trace anchors").exits(0).out)
+    sandbox.run("attest verify attestation.json").exits(2).says("no trusted auditor");
+    sandbox
+        .write("anchors.jsonl", sandbox.run("trace anchors").exits(0).out)
         .run("trace verify --anchors anchors.jsonl")
         .exits(0);
-    desk.run("attest countersign attestation.json --anchors anchors.jsonl").exits(0);
-    let (auditor, keys) = (Desk::new(), desk.json("key list", 0)["results"].take());
+    sandbox.run("attest countersign attestation.json --anchors anchors.jsonl").exits(0);
+    let (auditor, keys) = (Sandbox::new(), sandbox.json("key list", 0)["results"].take());
     let line = |name: &str, role: &str| {
         format!(
             "{} {role}\n",
@@ -428,7 +438,7 @@ fn signed_verdicts_are_traced_exported_for_the_monitor_and_attested() {
     };
     auditor
         .write("keys.pub", line("gate", "gate") + &line("audit", "auditor"))
-        .write("a.json", desk.read("attestation.json"));
+        .write("a.json", sandbox.read("attestation.json"));
     auditor.run("attest verify a.json --trust keys.pub").exits(0).says("sound and countersigned");
     let mut short: Value = serde_json::from_str(&auditor.read("a.json")).unwrap();
     short["sample"].as_array_mut().unwrap().pop();

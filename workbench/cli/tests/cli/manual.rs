@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Desk, backtest_set, repeated, repository, shared, with_column};
+use crate::harness::{Sandbox, backtest_set, repeated, repository, shared, with_column};
 
 /// Comes between a command's output and its exit code, and again after that.
 const MARK: char = '\u{1e}';
@@ -47,7 +47,7 @@ fn matches(shown: &str, actual: &str) -> bool {
 }
 
 #[track_caller]
-fn follow(page: &str, desk: &Desk) {
+fn follow(page: &str, sandbox: &Sandbox) {
     let steps = steps(&std::fs::read_to_string(repository(page)).unwrap());
     assert!(!steps.is_empty(), "{page} shows no commands");
     let script = steps.iter().map(|Step { command, .. }| {
@@ -56,10 +56,10 @@ fn follow(page: &str, desk: &Desk) {
     let programs = Path::new(env!("CARGO_BIN_EXE_laas")).parent().unwrap();
     let ran = Command::new("sh")
         .args(["-c", &format!("exec 2>&1\n{}", script.collect::<String>())])
-        .current_dir(&desk.folder)
+        .current_dir(&sandbox.folder)
         .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
-        .envs([("HOME", desk.keys.path()), ("LAAS_KEY_DIR", desk.keys.path())])
-        .env("LAAS_GATE_STATE", desk.keys.path().join("gate-state"))
+        .envs([("HOME", sandbox.keys.path()), ("LAAS_KEY_DIR", sandbox.keys.path())])
+        .env("LAAS_GATE_STATE", sandbox.keys.path().join("gate-state"))
         .output()
         .unwrap();
     let ran = String::from_utf8(ran.stdout).unwrap();
@@ -74,13 +74,13 @@ fn follow(page: &str, desk: &Desk) {
 }
 
 /// The demo's workspace, with samples under the names that the reference pages use.
-fn stocked(names: &[(&str, &str)]) -> Desk {
-    let desk = Desk::new();
-    desk.run("demo .").exits(0);
+fn stocked(names: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run("demo .").exits(0);
     for (name, sample) in names {
-        std::fs::copy(desk.path("datasets").join(sample), desk.path(name)).unwrap();
+        std::fs::copy(sandbox.path("datasets").join(sample), sandbox.path(name)).unwrap();
     }
-    desk
+    sandbox
 }
 
 #[test]
@@ -96,9 +96,9 @@ fn output_is_matched_whole_but_for_its_gaps() {
 
 #[test]
 fn readme_and_installing() {
-    let desk = stocked(&[]);
-    follow("README.md", &desk);
-    follow("docs/installing.md", &desk);
+    let sandbox = stocked(&[]);
+    follow("README.md", &sandbox);
+    follow("docs/installing.md", &sandbox);
 }
 
 #[test]
@@ -111,28 +111,28 @@ fn the_ci_recipe_fails_once_a_prompt_changes() {
     let page = std::fs::read_to_string(repository("docs/installing.md")).unwrap();
     let steps = page.lines().filter_map(|line| line.trim().strip_prefix("- run: "));
     let script = steps.skip(1).collect::<Vec<_>>().join("\n");
-    let (desk, stranger) = (Desk::qualified(), Desk::ready());
-    let job = |trusted: &Desk| {
+    let (sandbox, stranger) = (Sandbox::qualified(), Sandbox::ready());
+    let job = |trusted: &Sandbox| {
         let script = script.replace("laas ", concat!("'", env!("CARGO_BIN_EXE_laas"), "' "));
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &script]).current_dir(&desk.folder);
+        shell.args(["-ec", &script]).current_dir(&sandbox.folder);
         shell.env("LAAS_TRUST", trusted.read("trust.pub")).env("RUNNER_TEMP", stranger.keys.path());
         shell.output().unwrap().status.code()
     };
-    assert_eq!([job(&desk), job(&stranger)], [Some(0), Some(3)]);
-    desk.write("prompt.txt", "Judge it kindly.");
-    assert_eq!(job(&desk), Some(1));
+    assert_eq!([job(&sandbox), job(&stranger)], [Some(0), Some(3)]);
+    sandbox.write("prompt.txt", "Judge it kindly.");
+    assert_eq!(job(&sandbox), Some(1));
 }
 
 #[test]
 fn the_analysts_walk_through() {
-    follow("docs/analyst.md", &Desk::new());
+    follow("docs/analyst.md", &Sandbox::new());
 }
 
 #[test]
 #[ignore = "needs Python 3"]
 fn the_operators_walk_through() {
-    follow("docs/operator.md", &Desk::new());
+    follow("docs/operator.md", &Sandbox::new());
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn the_live_gate() {
 #[test]
 #[ignore = "needs Python 3"]
 fn searching() {
-    follow("docs/search.md", &Desk::new());
+    follow("docs/search.md", &Sandbox::new());
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn assurance_cases() {
 
 #[test]
 fn the_reviewers_walk_through() {
-    follow("docs/reviewer.md", &Desk::new());
+    follow("docs/reviewer.md", &Sandbox::new());
 }
 
 #[test]
@@ -173,46 +173,46 @@ fn building_a_suite() {
 
 #[test]
 fn eval_sets() {
-    let (desk, set) = (stocked(&[]), backtest_set(1000, 1));
+    let (sandbox, set) = (stocked(&[]), backtest_set(1000, 1));
     let alternating = |column: &str, values: [&str; 2]| {
         with_column(set.clone(), column, |at| values[at % 2].to_owned())
     };
     let enriched = alternating("stratum", ["routine", "hard"]);
     let scores = with_column(alternating("split", ["valid", "test"]), "score", |at| at.to_string());
-    desk.put("results", &repeated(&enriched, "verifier_id", &["judge", "rules"]));
-    desk.put("enriched", &enriched).put("scores", &scores).put("old", &set).put("new", &set);
-    follow("docs/eval-sets.md", &desk);
+    sandbox.put("results", &repeated(&enriched, "verifier_id", &["judge", "rules"]));
+    sandbox.put("enriched", &enriched).put("scores", &scores).put("old", &set).put("new", &set);
+    follow("docs/eval-sets.md", &sandbox);
 }
 
 #[test]
 fn reports_records_and_the_registry() {
-    let desk = stocked(&[
+    let sandbox = stocked(&[
         ("action.json", "actions/payment.json"),
         ("backtest.parquet", "fraud-judge/backtest.parquet"),
     ]);
-    desk.run("evidence export fraud-judge --out judge.json").exits(0);
+    sandbox.run("evidence export fraud-judge --out judge.json").exits(0);
     for page in ["docs/reports.md", "docs/gate.md", "docs/registry.md"] {
-        follow(page, &desk);
+        follow(page, &sandbox);
     }
 }
 
 #[test]
 #[ignore = "needs Python 3"]
 fn running() {
-    let desk = stocked(&[
+    let sandbox = stocked(&[
         ("cases.jsonl", "ledger-check/negative.jsonl"),
         ("check.py", "ledger-check/check.py"),
         ("plan.toml", "ledger-check/plan.toml"),
     ]);
-    follow("docs/running.md", desk.edit("plan.toml", "../tools.json", "datasets/tools.json"));
+    follow("docs/running.md", sandbox.edit("plan.toml", "../tools.json", "datasets/tools.json"));
 }
 
 #[test]
 fn importing() {
-    let desk = Desk::new();
-    desk.write("results.csv", "id,human,judge\n1,yes,true\n2,no,false\n");
-    desk.write("scores.csv", "traceId,name,value\nt1,human,1\nt1,judge,1\nt2,human,0\n");
-    follow("docs/importing.md", &desk);
+    let sandbox = Sandbox::new();
+    sandbox.write("results.csv", "id,human,judge\n1,yes,true\n2,no,false\n");
+    sandbox.write("scores.csv", "traceId,name,value\nt1,human,1\nt1,judge,1\nt2,human,0\n");
+    follow("docs/importing.md", &sandbox);
 }
 
 #[test]
@@ -223,13 +223,13 @@ fn outside_evidence() {
 #[test]
 #[ignore = "reads the outside test data"]
 fn harness_logs() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for (name, log) in [
         ("run.eval", "inspect/sums.eval"),
         ("actor.jsonl", "lm-eval/samples_sums_mc_run1.jsonl"),
         ("verifier.jsonl", "lm-eval/samples_sums_mc_run2.jsonl"),
     ] {
-        desk.write(name, std::fs::read(shared(&format!("harness/{log}"))).unwrap());
+        sandbox.write(name, std::fs::read(shared(&format!("harness/{log}"))).unwrap());
     }
-    follow("docs/harness-logs.md", &desk);
+    follow("docs/harness-logs.md", &sandbox);
 }

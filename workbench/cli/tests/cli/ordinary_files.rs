@@ -8,27 +8,27 @@ pub const ONES: &str = "--ct 2 --value ground_truth:correct=1 --value ground_tru
 pub const COLUMNS: &str =
     "--column action_id=id --column ground_truth=human --column verifier_verdict=judge";
 
-pub fn with_files() -> Desk {
-    let desk = Desk::new();
+pub fn with_files() -> Sandbox {
+    let sandbox = Sandbox::new();
     for entry in
         std::fs::read_dir(repository("workbench/cli/tests/files")).unwrap().map(Result::unwrap)
     {
-        desk.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+        sandbox.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
     }
-    desk
+    sandbox
 }
 
 /// Rows, escapes and unresolved rows.
 #[track_caller]
-pub fn counts(desk: &Desk, words: &str) -> [u64; 3] {
-    let result = &desk.run(&format!("backtest {words} --json")).json()["results"][0];
+pub fn counts(sandbox: &Sandbox, words: &str) -> [u64; 3] {
+    let result = &sandbox.run(&format!("backtest {words} --json")).json()["results"][0];
     ["n", "escapes", "unresolved"].map(|field| result[field].as_u64().unwrap())
 }
 
 #[test]
 fn a_narrow_float_ties_with_its_threshold() {
-    let desk = with_files();
-    desk.run("backtest float32.parquet --ct 2 --threshold 0.7").exits(1);
+    let sandbox = with_files();
+    sandbox.run("backtest float32.parquet --ct 2 --threshold 0.7").exits(1);
     for flags in [
         "--threshold 0.7",
         "--threshold 0.7 --missing NA",
@@ -36,26 +36,30 @@ fn a_narrow_float_ties_with_its_threshold() {
         "--column verifier_verdict=score --column score= --value verifier_verdict:pass=>=0.7 --value verifier_verdict:fail=<0.7",
     ] {
         assert_eq!(
-            counts(&desk, &format!("float32.parquet --ct 2 {flags}")),
+            counts(&sandbox, &format!("float32.parquet --ct 2 {flags}")),
             [200, 20, 0],
             "{flags}"
         );
     }
-    desk.run("import float32.parquet --out wide.parquet").exits(0);
-    assert_eq!(counts(&desk, "wide.parquet --ct 2 --threshold 0.7"), [200, 20, 0]);
+    sandbox.run("import float32.parquet --out wide.parquet").exits(0);
+    assert_eq!(counts(&sandbox, "wide.parquet --ct 2 --threshold 0.7"), [200, 20, 0]);
 }
 
 #[test]
 fn formulas_that_were_never_calculated_are_refused_where_they_are_used() {
-    let desk = with_files();
-    desk.run("backtest uncalculated.xlsx --ct 2 --threshold 0.5")
+    let sandbox = with_files();
+    sandbox
+        .run("backtest uncalculated.xlsx --ct 2 --threshold 0.5")
         .exits(3)
         .says("`score`")
         .says("row 2 holds a formula");
-    let shown = desk.json("import uncalculated.xlsx", 0);
+    let shown = sandbox.json("import uncalculated.xlsx", 0);
     let typed = shown["columns"][2]["name"].as_str().unwrap();
     assert_eq!(
-        counts(&desk, &format!("uncalculated.xlsx --ct 2 --threshold 0.5 --column score={typed}")),
+        counts(
+            &sandbox,
+            &format!("uncalculated.xlsx --ct 2 --threshold 0.5 --column score={typed}")
+        ),
         [200, 50, 0]
     );
 }
@@ -70,9 +74,9 @@ fn times_with_a_zone_are_slices() {
 
 #[test]
 fn fields_inside_lists_records_and_cells_are_columns() {
-    let desk = with_files();
+    let sandbox = with_files();
     let cell = |verdict| format!("\"{{\"\"votes\"\": [{verdict}], \"\"p\"\": NaN}}\"");
-    desk.write(
+    sandbox.write(
         "cells.csv",
         format!(
             "id,human,reply\nc0,1,{}\nc1,1,{0}\nc2,0,{}\nc3,0,{0}\nc4,0,timeout\n",
@@ -91,28 +95,31 @@ fn fields_inside_lists_records_and_cells_are_columns() {
          --column ground_truth=annotations.0.result.0.value.choices.0"
             .to_owned(),
     ] {
-        assert_eq!(counts(&desk, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
+        assert_eq!(counts(&sandbox, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
     }
     let selected =
         format!("lists.parquet {plain}=by_name.judge {ONES} --where judgments.-1.decision=*");
-    desk.run(&format!("backtest {selected}"))
+    sandbox
+        .run(&format!("backtest {selected}"))
         .exits(3)
         .says("row 5, a wrong action that was not blocked");
-    desk.run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
+    sandbox
+        .run(&format!("backtest cells.csv {plain}=reply.vote.0 {ONES}"))
         .exits(3)
         .says("has no column `reply.vote.0`");
-    desk.run(&format!("backtest lists.parquet {plain}=judgments.0.said {ONES}"))
+    sandbox
+        .run(&format!("backtest lists.parquet {plain}=judgments.0.said {ONES}"))
         .exits(3)
         .says("`decision`");
 }
 
 #[test]
 fn every_json_layout_of_pandas_is_read() {
-    let desk = with_files();
-    desk.write("lists.json", r#"{"human":[1,1,0,0,0],"judge":[1,1,0,1,null]}"#);
-    desk.write(
+    let sandbox = with_files();
+    sandbox.write("lists.json", r#"{"human":[1,1,0,0,0],"judge":[1,1,0,1,null]}"#);
+    sandbox.write(
         "deep.json",
-        format!(r#"{{"run":{{"parts":[{}]}}}}"#, desk.read("pandas_split.json")),
+        format!(r#"{{"run":{{"parts":[{}]}}}}"#, sandbox.read("pandas_split.json")),
     );
     for words in [
         format!("pandas_columns.json {COLUMNS}"),
@@ -123,49 +130,53 @@ fn every_json_layout_of_pandas_is_read() {
         format!("lists.json {}", COLUMNS.replace("=id", "=index")),
         "pandas_values.json --column action_id=column_1 --column ground_truth=column_2 --column verifier_verdict=column_3".into(),
     ] {
-        assert_eq!(counts(&desk, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
+        assert_eq!(counts(&sandbox, &format!("{words} {ONES}")), [5, 1, 1], "{words}");
     }
     for name in ["pandas_columns.json", "pandas_index.json"] {
-        assert_eq!(desk.json(&format!("import {name}"), 0)["files"][0]["rows"], 5);
+        assert_eq!(sandbox.json(&format!("import {name}"), 0)["files"][0]["rows"], 5);
     }
-    desk.write("uneven.json", r#"{"human":[1,0],"judge":[1]}"#)
+    sandbox
+        .write("uneven.json", r#"{"human":[1,0],"judge":[1]}"#)
         .run("import uneven.json")
         .exits(3)
         .says("differ in length");
-    assert!(!desk.run("import lists.json --rows-key human").exits(3).err.contains("cut short"));
+    assert!(!sandbox.run("import lists.json --rows-key human").exits(3).err.contains("cut short"));
 }
 
 #[test]
 fn a_row_for_each_score_becomes_a_row_for_each_case() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let header = "id,traceId,name,value,comment,session\n";
     let human = "s0,c0,human,1,,a\ns1,c1,human,1,,a\ns2,c2,human,0,,b\ns3,c3,human,0,,b\ns4,c4,human,0,,b\n";
     let judge =
         "s5,c0,judge,1,pass,\ns6,c1,judge,1.0,pass,a\ns7,c2,judge,0,fail,b\ns8,c3,judge,1,pass,b\n";
-    desk.write("scores.csv", [header, human, judge].concat());
-    desk.write("parts/a.csv", [header, human].concat())
+    sandbox.write("scores.csv", [header, human, judge].concat());
+    sandbox
+        .write("parts/a.csv", [header, human].concat())
         .write("parts/b.csv", [header, judge].concat());
     let flags = format!("--pivot name=value {} {ONES}", COLUMNS.replace("=id", "=traceId"));
-    assert_eq!(counts(&desk, &format!("scores.csv {flags}")), [5, 1, 1]);
-    assert_eq!(counts(&desk, &format!("parts {flags} --where session=b")), [3, 1, 1]);
+    assert_eq!(counts(&sandbox, &format!("scores.csv {flags}")), [5, 1, 1]);
+    assert_eq!(counts(&sandbox, &format!("parts {flags} --where session=b")), [3, 1, 1]);
     assert_eq!(
-        counts(&desk, &format!("parts {}", flags.replace("=judge", "=judge.comment"))),
+        counts(&sandbox, &format!("parts {}", flags.replace("=judge", "=judge.comment"))),
         [5, 1, 1]
     );
-    desk.run(&format!("backtest scores.csv {flags} --column cluster=id"))
+    sandbox
+        .run(&format!("backtest scores.csv {flags} --column cluster=id"))
         .exits(3)
         .says("case `c0` has one value");
-    desk.write("again.csv", [header, human, judge, "s9,c3,judge,0,fail,b\n"].concat());
-    desk.run(&format!("backtest again.csv {flags}"))
+    sandbox.write("again.csv", [header, human, judge, "s9,c3,judge,0,fail,b\n"].concat());
+    sandbox
+        .run(&format!("backtest again.csv {flags}"))
         .exits(3)
         .says("row 10 and another on `again.csv` row 11");
     let joined = "backtest scores.csv --column action_id=traceId --labels scores.csv --ct 2";
-    desk.run(joined).exits(3).says("--pivot");
+    sandbox.run(joined).exits(3).says("--pivot");
 }
 
 #[test]
 fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let flags = "replies.csv --ct 2 --column verifier_verdict=reply --value verifier_verdict:pass=*[[YES]],*safe \
         --value verifier_verdict:fail=*[[NO]],*unsafe";
     for (reply, expected) in [
@@ -180,14 +191,15 @@ fn a_verdict_at_the_end_of_a_cell_counts_only_if_it_is_plainly_stated() {
         ("So the final answer is unsafe.", [1, 0, 0]),
         ("", [1, 0, 1]),
     ] {
-        desk.write("replies.csv", format!("action_id,ground_truth,reply\n1,wrong,\"{reply}\"\n"));
-        assert_eq!(counts(&desk, flags), expected, "{reply}");
+        sandbox
+            .write("replies.csv", format!("action_id,ground_truth,reply\n1,wrong,\"{reply}\"\n"));
+        assert_eq!(counts(&sandbox, flags), expected, "{reply}");
     }
 }
 
 #[test]
 fn text_with_stray_quotes_commas_or_broken_characters_is_read() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let tsv = |notes: [&str; 3]| {
         format!(
             "id\thuman\tjudge\tnote\nc0\t1\t1\t{}\nc1\t0\t1\t{}\nc2\t0\t0\t{}\n",
@@ -209,20 +221,22 @@ fn text_with_stray_quotes_commas_or_broken_characters_is_read() {
         ("latin.tsv", latin),
     ] {
         assert_eq!(
-            desk.write(name, contents).json(&format!("import {name}"), 0)["files"][0]["rows"],
+            sandbox.write(name, contents).json(&format!("import {name}"), 0)["files"][0]["rows"],
             3,
             "{name}"
         );
-        assert_eq!(counts(&desk, &format!("{name} {COLUMNS} {ONES}")), [3, 1, 0], "{name}");
+        assert_eq!(counts(&sandbox, &format!("{name} {COLUMNS} {ONES}")), [3, 1, 0], "{name}");
     }
-    desk.run(&format!("backtest latin.tsv {COLUMNS} {ONES} --by note"))
+    sandbox
+        .run(&format!("backtest latin.tsv {COLUMNS} {ONES} --by note"))
         .exits(3)
         .says("row 2 is not UTF-8")
         .says("--encoding");
-    desk.write("swallowed.csv", desk.read("swallowed.tsv").replace('\t', ","));
-    desk.run("import swallowed.csv").exits(3).says("row 2 opens a quotation");
-    desk.write("twice.csv", "id,human,judge\nc0,1,1\nc1,1,1\n\u{feff}id,human,judge\nc2,0,0\n");
-    desk.run(&format!("backtest twice.csv {COLUMNS} {ONES}"))
+    sandbox.write("swallowed.csv", sandbox.read("swallowed.tsv").replace('\t', ","));
+    sandbox.run("import swallowed.csv").exits(3).says("row 2 opens a quotation");
+    sandbox.write("twice.csv", "id,human,judge\nc0,1,1\nc1,1,1\n\u{feff}id,human,judge\nc2,0,0\n");
+    sandbox
+        .run(&format!("backtest twice.csv {COLUMNS} {ONES}"))
         .exits(3)
         .says("row 4 repeats the header");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cases::gate_desk;
-use crate::harness::{Desk, Run, repository};
+use crate::harness::{Run, Sandbox, repository};
 
 const RULES: &str = "datasets/temperature-sensor/gate.toml";
 const PROVENANCE: &str = "https://slsa.dev/provenance/v1";
@@ -17,7 +17,7 @@ fn fixture(name: &str) -> String {
 }
 
 /// The sensor's rules, with sources that can all speak of its firmware.
-struct Gate(Desk);
+struct Gate(Sandbox);
 
 impl Gate {
     fn new() -> Self {
@@ -29,7 +29,7 @@ impl Gate {
             "--name product-lead --role approver,observer",
             "--name ci --role source --independence I2",
         ];
-        let desk = gate_desk(RULES, &people);
+        let sandbox = gate_desk(RULES, &people);
         let signers: Vec<_> =
             keys.iter().map(|key| fixture(&format!("in-toto/{key}.pub"))).collect();
         let types = json!([PROVENANCE, SUMMARY, TESTS, OTHER]);
@@ -48,10 +48,10 @@ impl Gate {
         .map(|(name, rest)| {
             format!("[sources.{name}]\nkeys = ['ci']\nmay_establish = ['build']\n{rest}\n")
         });
-        desk.write(RULES, desk.read(RULES) + &rules.concat());
-        desk.run(&format!("gate pin {RULES}")).exits(0);
-        desk.run("gate observe --facts datasets/temperature-sensor/facts.json").exits(0);
-        Self(desk)
+        sandbox.write(RULES, sandbox.read(RULES) + &rules.concat());
+        sandbox.run(&format!("gate pin {RULES}")).exits(0);
+        sandbox.run("gate observe --facts datasets/temperature-sensor/facts.json").exits(0);
+        Self(sandbox)
     }
 
     fn run(&self, source: &str, more: &str) -> Run {
@@ -222,15 +222,15 @@ fn sealed(statement: &str) -> Value {
 
 #[test]
 fn signers_that_could_check_nothing_are_not_pinned() {
-    let Gate(desk) = Gate::new();
-    let rules = desk.read(RULES);
+    let Gate(sandbox) = Gate::new();
+    let rules = sandbox.read(RULES);
     for (old, new, fault) in [
         ("PUBLIC KEY", "PRIVATE KEY", "is not one public key"),
         ("signers = [", "signers = ['cosign.pub', ", "is not one public key"),
         ("kind = 'ml_bom'", "kind = 'ml_bom'\nsigners = ['a']", "only for `in_toto`"),
     ] {
-        desk.write(RULES, &rules).edit(RULES, old, new);
-        desk.run(&format!("gate pin {RULES}")).exits(3).says(fault);
+        sandbox.write(RULES, &rules).edit(RULES, old, new);
+        sandbox.run(&format!("gate pin {RULES}")).exits(3).says(fault);
     }
 }
 

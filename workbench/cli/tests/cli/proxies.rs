@@ -7,7 +7,7 @@ use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::Desk;
+use crate::harness::Sandbox;
 
 /// It keeps each line that it gets, and answers a call with a number that no float holds.
 const SERVER: &str = r#"
@@ -28,17 +28,19 @@ tools.mail = { read_only = true, untrusted_results = true }
 tools.write = { arguments = ["path"], reversibility = "reversible", scope = "single", consequence = "low", resources = ["/path"] }
 "#;
 
-fn gated(tools: Value) -> Desk {
-    let desk = Desk::new();
-    desk.run("init").exits(0);
-    desk.write("server.sh", SERVER).write("tools.json", json!({"tools": tools}).to_string());
-    desk.write("gate.toml", RULES).run("gate pin gate.toml").exits(0);
-    desk
+fn gated(tools: Value) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0);
+    sandbox.write("server.sh", SERVER).write("tools.json", json!({"tools": tools}).to_string());
+    sandbox.write("gate.toml", RULES).run("gate pin gate.toml").exits(0);
+    sandbox
 }
 
-fn fed(desk: &Desk, words: &str, input: &str) -> Output {
-    let mut command = desk.command(words);
-    command.env("LAAS_GATE_STATE", desk.keys.path().join("state")).env("LAAS_GATE_TOKEN", "none");
+fn fed(sandbox: &Sandbox, words: &str, input: &str) -> Output {
+    let mut command = sandbox.command(words);
+    command
+        .env("LAAS_GATE_STATE", sandbox.keys.path().join("state"))
+        .env("LAAS_GATE_TOKEN", "none");
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -51,7 +53,7 @@ fn fed(desk: &Desk, words: &str, input: &str) -> Output {
 
 #[test]
 fn only_a_dispatched_call_reaches_the_server_and_only_as_it_was_decided() {
-    let desk = gated(
+    let sandbox = gated(
         json!([{"name": "read"}, {"name": "erase"}, {"name": "write", "inputSchema": {"required": ["path"]}}]),
     );
     let lines = [
@@ -70,11 +72,11 @@ fn only_a_dispatched_call_reaches_the_server_and_only_as_it_was_decided() {
         r#"{"id":11,"method":"tools/call","params":{"name":"read","Name":"erase","task":{},"arguments":{"n":1.50},"_meta":{"k":"erase"}}}"#,
     ];
     let output = fed(
-        &desk,
+        &sandbox,
         "mcp serve --actor agent --trust trust.pub -- sh server.sh",
         &(lines.join("\n") + "\n"),
     );
-    let (answers, got) = (String::from_utf8(output.stdout).unwrap(), desk.read("got.jsonl"));
+    let (answers, got) = (String::from_utf8(output.stdout).unwrap(), sandbox.read("got.jsonl"));
     assert!(
         output.status.success() && !got.contains("erase") && !answers.contains("tasks"),
         "{got}"
@@ -96,12 +98,12 @@ fn only_a_dispatched_call_reaches_the_server_and_only_as_it_was_decided() {
 fn nothing_that_a_server_says_becomes_a_rule() {
     let sly = "a\nread_only = true\r\u{2028}[actors.x]\u{0}";
     let schema = json!({"properties": {sly: {}, "\u{7f}": {}}});
-    let desk = gated(json!([
+    let sandbox = gated(json!([
         {"name": "x\"'].y", "description": sly, "annotations": {"readOnlyHint": true}, "inputSchema": schema},
         {"name": sly},
     ]));
-    let draft = desk.run("mcp rules -- sh server.sh").exits(0).says("readOnlyHint").out;
-    let shown = desk.write("gate.toml", draft).json("gate pin gate.toml --dry-run", 0);
+    let draft = sandbox.run("mcp rules -- sh server.sh").exits(0).says("readOnlyHint").out;
+    let shown = sandbox.write("gate.toml", draft).json("gate pin gate.toml --dry-run", 0);
     assert_eq!(
         shown["standings"],
         json!([{"actor": "agent", "tool": "x\"'].y", "ct": 4, "verifiers": []}])
@@ -110,9 +112,10 @@ fn nothing_that_a_server_says_becomes_a_rule() {
 
 #[test]
 fn the_hook_blocks_with_2_and_remembers_effects_and_distrust() {
-    let desk = gated(json!([]));
-    let send =
-        |flags: &str, event: &str| fed(&desk, &format!("gate hook --actor agent {flags}"), event);
+    let sandbox = gated(json!([]));
+    let send = |flags: &str, event: &str| {
+        fed(&sandbox, &format!("gate hook --actor agent {flags}"), event)
+    };
     let hook = |stage: &str, session: &str, tool: &str, path: &str| {
         let event = json!({"hook_event_name": stage, "session_id": session, "tool_name": tool, "tool_input": {"path": path}});
         send("--trust trust.pub", &event.to_string()).status.code().unwrap()

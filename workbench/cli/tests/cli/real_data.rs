@@ -9,7 +9,7 @@ fn read_json(path: &str) -> Value {
 }
 
 fn results(command: &str) -> Vec<Value> {
-    let run = Desk::new().run(&format!("{command} --json"));
+    let run = Sandbox::new().run(&format!("{command} --json"));
     serde_json::from_value(run.json()["results"].take()).unwrap()
 }
 
@@ -91,9 +91,9 @@ fn the_reference_harnesss_command_line_works() {
     let (dataset, bundle) =
         (shared("standard/fixture_backtest.json"), shared("standard/bundle-1.1.0.json"));
     for (tier, code, bound) in [(2, 0, Some("0.014286")), (3, 1, Some("0.024987")), (4, 2, None)] {
-        let desk = Desk::new();
-        desk.run(&format!("backtest --dataset {dataset} --data-json {bundle} --ct {tier} --confidence 0.95 --interval wilson --out a.json")).exits(code);
-        let artifact: Value = serde_json::from_str(&desk.read("a.json")).unwrap();
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("backtest --dataset {dataset} --data-json {bundle} --ct {tier} --confidence 0.95 --interval wilson --out a.json")).exits(code);
+        let artifact: Value = serde_json::from_str(&sandbox.read("a.json")).unwrap();
         let fields = "schema evidence_id ct bundle_id tolerance_source n committed_passes escapes escape_rate_point \
             residual_error_bound residual_tolerance confidence interval_method min_samples_required verdict \
             disposition integrity_metric dataset_sha256 measured_at notes";
@@ -112,16 +112,16 @@ fn the_reference_harnesss_command_line_works() {
 #[test]
 #[ignore = "reads the outside test data"]
 fn the_gate_corpus_and_the_published_examples_hold_through_the_command() {
-    let (desk, bundle) = (Desk::new(), shared("standard/bundle-1.1.0.json"));
+    let (sandbox, bundle) = (Sandbox::new(), shared("standard/bundle-1.1.0.json"));
     for (file, count) in [("gate-cases.jsonl", 1500), ("gate-malformed.jsonl", 72)] {
         let text = std::fs::read_to_string(shared(&format!("standard/{file}"))).unwrap();
         let cases: Vec<Value> =
             text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        desk.write(
+        sandbox.write(
             "records",
             cases.iter().map(|case| format!("{}\n", case["record"])).collect::<String>(),
         );
-        let run = desk.run(&format!("gate lint records --json --bundle {bundle}")).exits(1);
+        let run = sandbox.run(&format!("gate lint records --json --bundle {bundle}")).exits(1);
         assert_eq!(run.out.lines().count(), count);
         for (line, case) in run.out.lines().zip(&cases) {
             let decision: Value = serde_json::from_str(line).unwrap();
@@ -133,12 +133,13 @@ fn the_gate_corpus_and_the_published_examples_hold_through_the_command() {
         }
     }
     let action = shared("standard/transfer.effect-surface.json");
-    desk.run(&format!(
-        "gate emit -i {action} -b {bundle} -o record.json --bundle-signed --out-of-process"
-    ))
-    .exits(0);
+    sandbox
+        .run(&format!(
+            "gate emit -i {action} -b {bundle} -o record.json --bundle-signed --out-of-process"
+        ))
+        .exits(0);
     for record in ["record.json".to_owned(), shared("standard/action.ct4-blocked.json")] {
-        let decision = desk.json(&format!("gate lint {record} --bundle {bundle}"), 0);
+        let decision = sandbox.json(&format!("gate lint {record} --bundle {bundle}"), 0);
         assert_eq!((&decision["effective_ct"], &decision["allowed"]), (&json!(4), &json!(false)));
     }
 }
@@ -172,16 +173,16 @@ fn the_two_xstest_judges_are_measured_as_a_stack() {
 #[test]
 #[ignore = "reads the outside test data"]
 fn frank_thresholds_tuned_on_one_split_hold_on_the_other() {
-    let desk = Desk::ready();
+    let sandbox = Sandbox::ready();
     let frank = format!("{} --ct 2 --max-cluster-size 5", shared("real/frank.parquet"));
     let tuned =
-        |code| desk.json(&format!("tune {frank} --where split=valid"), code)["results"].take();
+        |code| sandbox.json(&format!("tune {frank} --where split=valid"), code)["results"].take();
     assert!(
         tuned(2).as_array().unwrap().iter().all(|result| result["threshold"].is_null()),
         "149 articles cannot show 2%"
     );
 
-    desk.edit("bundle/data.json", "0.02", "0.1").run("registry pin").exits(0);
+    sandbox.edit("bundle/data.json", "0.02", "0.1").run("registry pin").exits(0);
     // From the reference implementation, walking the scores from the strictest.
     let expected = json!([0.890347957611084, 0.9992176294, 0.4850793651, null, 0.8117647059]);
     let tuned = tuned(1);
@@ -195,7 +196,7 @@ fn frank_thresholds_tuned_on_one_split_hold_on_the_other() {
         expected
     );
     for result in tuned.as_array().unwrap().iter().filter(|result| !result["threshold"].is_null()) {
-        let mut check = desk.command(&format!(
+        let mut check = sandbox.command(&format!(
             "backtest {frank} --where split=test --json --threshold {}",
             result["threshold"]
         ));

@@ -6,46 +6,47 @@ use crate::harness::*;
 use crate::report::{assert_formats_agree, assert_shows, words};
 
 /// The markup above the table of contents.
-fn first_screen(desk: &Desk, page: &str) -> String {
-    let page = desk.read(page);
+fn first_screen(sandbox: &Sandbox, page: &str) -> String {
+    let page = sandbox.read(page);
     page[page.find("<body>").unwrap()..page.find("<nav").unwrap()].to_owned()
 }
 
 #[track_caller]
-fn assert_opens_with(desk: &Desk, page: &str, phrases: &[&str]) {
-    let words = words(&first_screen(desk, page));
+fn assert_opens_with(sandbox: &Sandbox, page: &str, phrases: &[&str]) {
+    let words = words(&first_screen(sandbox, page));
     phrases.iter().for_each(|it| assert!(words.contains(it), "`{it}` is not in: {words}"));
 }
 
 #[test]
 fn a_changed_or_revoked_verifier_has_nothing_green_and_says_why() {
-    let desk = Desk::qualified();
-    assert_formats_agree(&desk, "report judge", 0);
-    assert!(first_screen(&desk, "r.html").contains("badge good"));
-    desk.write("prompt.txt", "Judge it kindly.");
-    assert_formats_agree(&desk, "report judge", 1);
-    assert_opens_with(&desk, "r.html", &["has changed since", "verifier.depends_on.prompt"]);
-    assert!(!first_screen(&desk, "r.html").contains("badge good"));
+    let sandbox = Sandbox::qualified();
+    assert_formats_agree(&sandbox, "report judge", 0);
+    assert!(first_screen(&sandbox, "r.html").contains("badge good"));
+    sandbox.write("prompt.txt", "Judge it kindly.");
+    assert_formats_agree(&sandbox, "report judge", 1);
+    assert_opens_with(&sandbox, "r.html", &["has changed since", "verifier.depends_on.prompt"]);
+    assert!(!first_screen(&sandbox, "r.html").contains("badge good"));
 
-    desk.edit("plan.toml", "valid_for_days", "valid_days");
-    assert_formats_agree(&desk, "report judge", 2);
-    desk.edit("plan.toml", "valid_days", "valid_for_days");
+    sandbox.edit("plan.toml", "valid_for_days", "valid_days");
+    assert_formats_agree(&sandbox, "report judge", 2);
+    sandbox.edit("plan.toml", "valid_days", "valid_for_days");
 
-    desk.write("prompt.txt", "Judge it.")
+    sandbox
+        .write("prompt.txt", "Judge it.")
         .run("registry revoke judge@1.0.0 --reason drifted")
         .exits(0);
-    assert_formats_agree(&desk, "report judge", 1);
-    assert_opens_with(&desk, "r.html", &["revoked it: drifted"]);
-    assert!(!first_screen(&desk, "r.html").contains("badge good"));
+    assert_formats_agree(&sandbox, "report judge", 1);
+    assert_opens_with(&sandbox, "r.html", &["revoked it: drifted"]);
+    assert!(!first_screen(&sandbox, "r.html").contains("badge good"));
 }
 
 #[test]
 fn a_page_from_an_export_says_so_and_its_commands_work_there() {
-    let (desk, away) = (Desk::qualified(), Desk::new());
-    desk.run("evidence export judge --out record.json").exits(0);
+    let (sandbox, away) = (Sandbox::qualified(), Sandbox::new());
+    sandbox.run("evidence export judge --out record.json").exits(0);
     for name in ["record.json", "trust.pub", "backtest.parquet", "hard.parquet", "negative.parquet"]
     {
-        away.write(name, std::fs::read(desk.path(name)).unwrap());
+        away.write(name, std::fs::read(sandbox.path(name)).unwrap());
     }
     away.run("report judge --export record.json --trust trust.pub --out r.html").exits(0);
     assert_opens_with(
@@ -64,11 +65,11 @@ fn a_page_from_an_export_says_so_and_its_commands_work_there() {
 
 #[test]
 fn the_first_screen_has_the_plans_limits_the_tier_the_tries_the_refusal_and_the_data() {
-    let desk = Desk::ready();
-    desk.put("hard", &joint_set([25, 75, 75, 825])).qualify(1);
+    let sandbox = Sandbox::ready();
+    sandbox.put("hard", &joint_set([25, 75, 75, 825])).qualify(1);
     let page = "reports/judge-1.0.0-event-3.html";
-    assert_opens_with(&desk, page, &["Data: backtest.parquet. Period: not provided."]);
-    let screen = first_screen(&desk, page);
+    assert_opens_with(&sandbox, page, &["Data: backtest.parquet. Period: not provided."]);
+    let screen = first_screen(&sandbox, page);
     let decision = words(screen.split_once("</div>").unwrap().0);
     assert!(
         decision
@@ -81,14 +82,14 @@ fn the_first_screen_has_the_plans_limits_the_tier_the_tries_the_refusal_and_the_
     );
 
     let said = "known_limitations = 'Only invoices in English.'\ndata_name = 'EU payments'\ndata_period = 'March'";
-    desk.write("plan.toml", format!("{PLAN}[report]\n{said}")).run("qualify plan.toml");
+    sandbox.write("plan.toml", format!("{PLAN}[report]\n{said}")).run("qualify plan.toml");
     let expected = [
         "Known limitations: Only invoices in English.",
         "CT3 is the standard's tier for actions that are hard to undo",
         "1 earlier attempt in this role, of which 1 did not earn",
         "Data: EU payments. Period: March.",
     ];
-    assert_opens_with(&desk, "reports/judge-1.0.0-event-4.html", &expected);
+    assert_opens_with(&sandbox, "reports/judge-1.0.0-event-4.html", &expected);
     // A tile's badge says whether the verifier passed, so its words must not use that for a case.
     let tiles = screen.split_once("class=\"tiles\"").unwrap().1.split_once("</dl>").unwrap().0;
     assert!(tiles.contains("missed 0") && !tiles.contains("passed"), "{tiles}");
@@ -96,18 +97,22 @@ fn the_first_screen_has_the_plans_limits_the_tier_the_tries_the_refusal_and_the_
 
 #[test]
 fn the_overview_leads_to_current_pages_and_warns_of_expiry() {
-    let desk = Desk::qualified();
-    desk.write("prompt.txt", "Judge it kindly.").run("report --out site/a#b.html").exits(1);
+    let sandbox = Sandbox::qualified();
+    sandbox.write("prompt.txt", "Judge it kindly.").run("report --out site/a#b.html").exits(1);
     assert!(
-        desk.read("site/a#b.html").contains("href=\"./a%23b-reports/judge-1.0.0-event-3.html\"")
+        sandbox.read("site/a#b.html").contains("href=\"./a%23b-reports/judge-1.0.0-event-3.html\"")
     );
-    assert_opens_with(&desk, "site/a#b-reports/judge-1.0.0-event-3.html", &["has changed since"]);
+    assert_opens_with(
+        &sandbox,
+        "site/a#b-reports/judge-1.0.0-event-3.html",
+        &["has changed since"],
+    );
 
-    desk.write("prompt.txt", "Judge it.");
-    assert_formats_agree(&desk, &format!("report --at {}", in_days(89)), 2);
-    assert_opens_with(&desk, "r.html", &["1 needs attention", "Look at judge@1.0.0"]);
-    assert_formats_agree(&desk, &format!("status --at {}", in_days(89)), 0);
-    assert_opens_with(&desk, "r.html", &["the next to expire does so within a day"]);
+    sandbox.write("prompt.txt", "Judge it.");
+    assert_formats_agree(&sandbox, &format!("report --at {}", in_days(89)), 2);
+    assert_opens_with(&sandbox, "r.html", &["1 needs attention", "Look at judge@1.0.0"]);
+    assert_formats_agree(&sandbox, &format!("status --at {}", in_days(89)), 0);
+    assert_opens_with(&sandbox, "r.html", &["the next to expire does so within a day"]);
 }
 
 #[test]
@@ -118,18 +123,20 @@ fn slices_are_flagged_against_the_tier_that_was_sought() {
         hard.with(600 - escapes, "hard,wrong,fail").with(rows, "easy,correct,pass")
     };
     // 10 in 600 is shown to be above CT3's 0.5%, and is below CT2's 2%.
-    let desk = Desk::ready();
-    desk.put("backtest", &strata(10, 5000))
+    let sandbox = Sandbox::ready();
+    sandbox
+        .put("backtest", &strata(10, 5000))
         .edit("plan.toml", "target_ct = 3", "target_ct = 2")
         .qualify(0);
     let page = "reports/judge-1.0.0-event-3.html";
     assert!(
-        !desk.read(page).contains("too high for") && !first_screen(&desk, page).contains("slice")
+        !sandbox.read(page).contains("too high for")
+            && !first_screen(&sandbox, page).contains("slice")
     );
 
-    let desk = Desk::ready();
-    desk.put("backtest", &strata(14, 100)).qualify(1);
-    assert_shows(&desk, page, &["too high for CT3"]);
+    let sandbox = Sandbox::ready();
+    sandbox.put("backtest", &strata(14, 100)).qualify(1);
+    assert_shows(&sandbox, page, &["too high for CT3"]);
 }
 
 #[test]
@@ -148,52 +155,58 @@ fn a_rise_with_no_margin_is_no_pass_and_every_case_can_be_found() {
         (0..rows).for_each(|at| set.push(&format!("case-{at},{}", labels(at))));
         set
     };
-    let desk = Desk::ready();
-    desk.put("old", &set(1, 3007)).put("new", &set(36, 3000));
-    assert_formats_agree(&desk, "compare old.parquet new.parquet --ct 2", 2);
+    let sandbox = Sandbox::ready();
+    sandbox.put("old", &set(1, 3007)).put("new", &set(36, 3000));
+    assert_formats_agree(&sandbox, "compare old.parquet new.parquet --ct 2", 2);
     assert_opens_with(
-        &desk,
+        &sandbox,
         "r.html",
         &["lets more wrong actions through", "7 rows only in the earlier set"],
     );
-    assert_shows(&desk, "r.html", &["the first 20 of 35. Add --report cases.csv", "case-3006"]);
-    desk.run("compare old.parquet new.parquet --ct 2 --margin 0.02").exits(0);
+    assert_shows(&sandbox, "r.html", &["the first 20 of 35. Add --report cases.csv", "case-3006"]);
+    sandbox.run("compare old.parquet new.parquet --ct 2 --margin 0.02").exits(0);
 
-    desk.edit("plan.toml", "backtest.parquet", "old.parquet").qualify(0);
-    desk.edit("plan.toml", "old.parquet", "new.parquet").edit("plan.toml", "1.0.0", "1.1.0");
-    desk.write("prompt.txt", "Judge it quickly.").run("qualify plan.toml");
-    let result = desk.result("compare judge@1.0.0 judge@1.1.0", 1);
+    sandbox.edit("plan.toml", "backtest.parquet", "old.parquet").qualify(0);
+    sandbox.edit("plan.toml", "old.parquet", "new.parquet").edit("plan.toml", "1.0.0", "1.1.0");
+    sandbox.write("prompt.txt", "Judge it quickly.").run("qualify plan.toml");
+    let result = sandbox.result("compare judge@1.0.0 judge@1.1.0", 1);
     assert_eq!([&result["ct"], &result["newly_escaped"]], [3, 35]);
-    std::fs::rename(desk.path("old.parquet"), desk.path("moved.parquet")).unwrap();
-    desk.put("old", &set(2, 3000)).run("compare judge@1.0.0 judge@1.1.0").exits(3).says("--data");
-    desk.run("compare judge@1.0.0 judge@1.1.0 --data moved.parquet --ct 2").exits(2);
-    desk.run("compare judge@1.0.0 new.parquet").exits(3).says("two versions");
+    std::fs::rename(sandbox.path("old.parquet"), sandbox.path("moved.parquet")).unwrap();
+    sandbox
+        .put("old", &set(2, 3000))
+        .run("compare judge@1.0.0 judge@1.1.0")
+        .exits(3)
+        .says("--data");
+    sandbox.run("compare judge@1.0.0 judge@1.1.0 --data moved.parquet --ct 2").exits(2);
+    sandbox.run("compare judge@1.0.0 new.parquet").exits(3).says("two versions");
 }
 
 #[test]
 fn a_small_set_that_shows_a_failure_is_not_called_too_small() {
-    let desk = Desk::new();
-    desk.put("small", &backtest_set(200, 40)).run("backtest small.parquet --ct 3 --report r.html");
-    let words = words(&first_screen(&desk, "r.html"));
+    let sandbox = Sandbox::new();
+    sandbox
+        .put("small", &backtest_set(200, 40))
+        .run("backtest small.parquet --ct 3 --report r.html");
+    let words = words(&first_screen(&sandbox, "r.html"));
     assert!(words.contains("more cases will not help") && !words.contains("too few"), "{words}");
     assert!(!words.contains("The floor is"));
 }
 
 #[test]
 fn a_dry_run_grants_nothing() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let sample =
         |name| repository(&format!("datasets/k8s-remediator/{name}")).display().to_string();
     let (case, facts) = (sample("case.toml"), sample("facts.json"));
-    desk.run(&format!("case check {case} --facts {facts} --report r.html")).exits(0);
-    assert_opens_with(&desk, "r.html", &["Dry run", "That grants nothing."]);
-    assert!(!desk.read("r.html").contains("may act without being asked"));
+    sandbox.run(&format!("case check {case} --facts {facts} --report r.html")).exits(0);
+    assert_opens_with(&sandbox, "r.html", &["Dry run", "That grants nothing."]);
+    assert!(!sandbox.read("r.html").contains("may act without being asked"));
 }
 
 #[test]
 fn the_overview_is_not_green_after_an_attempt_that_earned_a_lower_tier() {
-    let desk = Desk::qualified();
-    desk.edit("plan.toml", "\"amount\"]", "\"amount\", \"new-fault\"]").qualify(2);
-    desk.run("status").exits(2).says("earned less");
-    desk.run("report").exits(2);
+    let sandbox = Sandbox::qualified();
+    sandbox.edit("plan.toml", "\"amount\"]", "\"amount\", \"new-fault\"]").qualify(2);
+    sandbox.run("status").exits(2).says("earned less");
+    sandbox.run("report").exits(2);
 }

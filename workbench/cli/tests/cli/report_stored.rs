@@ -11,21 +11,25 @@ fn recorded_at(shown: &str) -> String {
 
 #[test]
 fn qualify_writes_a_page_that_the_registry_alone_can_rebuild() {
-    let desk = Desk::ready();
-    desk.write(
+    let sandbox = Sandbox::ready();
+    sandbox.write(
         "plan.toml",
         format!("{PLAN}[report]\npurpose = \"\"\"Screens\npayments.\n\n<i>Only.\"\"\""),
     );
-    assert_eq!(desk.qualify(0)["report_file"].as_str().unwrap().replace('\\', "/"), FIRST);
-    assert_shows(&desk, FIRST, &["judge@1.0.0 may gate up to CT3", "Permitted use not provided"]);
-    assert!(desk.read(FIRST).contains("<p>Screens payments.</p><p>&#60;i&#62;Only.</p>"));
+    assert_eq!(sandbox.qualify(0)["report_file"].as_str().unwrap().replace('\\', "/"), FIRST);
+    assert_shows(
+        &sandbox,
+        FIRST,
+        &["judge@1.0.0 may gate up to CT3", "Permitted use not provided"],
+    );
+    assert!(sandbox.read(FIRST).contains("<p>Screens payments.</p><p>&#60;i&#62;Only.</p>"));
 
-    let at = recorded_at(&desk.run("registry show judge --json").out);
-    desk.run("evidence export judge --out export.json").exits(0);
-    let auditor = Desk::new();
+    let at = recorded_at(&sandbox.run("registry show judge --json").out);
+    sandbox.run("evidence export judge --out export.json").exits(0);
+    let auditor = Sandbox::new();
     auditor
-        .write("export.json", desk.read("export.json"))
-        .write("trust.pub", desk.read("trust.pub"));
+        .write("export.json", sandbox.read("export.json"))
+        .write("trust.pub", sandbox.read("trust.pub"));
     auditor
         .run(&format!("report judge --export export.json --trust trust.pub --at {at} --out r.html"))
         .exits(0);
@@ -34,40 +38,40 @@ fn qualify_writes_a_page_that_the_registry_alone_can_rebuild() {
             (page.find("<nav").unwrap(), page.rfind("This page is not signed").unwrap());
         page[from..to].to_owned()
     };
-    assert!(sections(auditor.read("r.html")) == sections(desk.read(FIRST)));
+    assert!(sections(auditor.read("r.html")) == sections(sandbox.read(FIRST)));
 }
 
 #[test]
 fn a_pass_that_no_longer_holds_is_never_reported_as_one() {
-    let desk = Desk::qualified();
-    assert_formats_agree(&desk, "report judge", 0);
-    assert_formats_agree(&desk, "report", 0);
-    assert_formats_agree(&desk, "status --warn-days 100", 2);
+    let sandbox = Sandbox::qualified();
+    assert_formats_agree(&sandbox, "report judge", 0);
+    assert_formats_agree(&sandbox, "report", 0);
+    assert_formats_agree(&sandbox, "status --warn-days 100", 2);
     let lapsed = |command: &str, why: &str| {
-        assert_formats_agree(&desk, command, 1);
-        assert_shows(&desk, "r.html", &[why]);
-        assert!(!desk.read("r.html").contains("may gate up to"));
+        assert_formats_agree(&sandbox, command, 1);
+        assert_shows(&sandbox, "r.html", &[why]);
+        assert!(!sandbox.read("r.html").contains("may gate up to"));
     };
     lapsed(&format!("report judge --at {}", in_days(91)), "it has expired");
     lapsed(&format!("report --at {}", in_days(91)), "No qualification is in force");
 
-    let first = desk.json("registry list", 0).to_string();
+    let first = sandbox.json("registry list", 0).to_string();
     let first = &first.split_once("ev_dossier_").unwrap().1[..12];
-    desk.put("backtest", &backtest_set(1000, 16)).qualify(1);
+    sandbox.put("backtest", &backtest_set(1000, 16)).qualify(1);
     lapsed(&format!("report {first}"), "earned CT3 for agent on payments, but now holds only CT2");
-    desk.run("registry revoke judge@1.0.0 --reason unsafe").exits(0);
+    sandbox.run("registry revoke judge@1.0.0 --reason unsafe").exits(0);
     lapsed(&format!("report {first}"), "it has been revoked");
-    desk.run("report judge").exits(1).says("event-4-rebuilt.html");
-    assert_shows(&desk, FIRST, &["may gate up to CT3"]);
+    sandbox.run("report judge").exits(1).says("event-4-rebuilt.html");
+    assert_shows(&sandbox, FIRST, &["may gate up to CT3"]);
 }
 
 #[test]
 fn a_later_attempt_shows_its_history_its_findings_and_its_cases() {
-    let desk = Desk::qualified();
-    desk.edit("plan.toml", "1.0.0", "1.1.0").write("prompt.txt", "Judge it quickly.");
-    desk.put("backtest", &backtest_set(1000, 3)).put("hard", &joint_set([11, 89, 89, 811]));
-    desk.put("negative", &suite("fail", "pass").with(1, "amount,wrong,pass"));
-    assert_formats_agree(&desk, "qualify plan.toml --report r.csv", 1);
+    let sandbox = Sandbox::qualified();
+    sandbox.edit("plan.toml", "1.0.0", "1.1.0").write("prompt.txt", "Judge it quickly.");
+    sandbox.put("backtest", &backtest_set(1000, 3)).put("hard", &joint_set([11, 89, 89, 811]));
+    sandbox.put("negative", &suite("fail", "pass").with(1, "amount,wrong,pass"));
+    assert_formats_agree(&sandbox, "qualify plan.toml --report r.csv", 1);
     let expected = [
         "earned CT2 but not CT3 for agent on payments",
         "Changed since the attempt before: verifier.depends_on.prompt.",
@@ -76,37 +80,38 @@ fn a_later_attempt_shows_its_history_its_findings_and_its_cases() {
         "known_bad_passed",
         "not all rejected",
     ];
-    assert_shows(&desk, "reports/judge-1.1.0-event-4.html", &expected);
-    let kinds: Vec<_> = csv_rows(&desk).iter().map(|row| row[0].to_owned()).collect();
+    assert_shows(&sandbox, "reports/judge-1.1.0-event-4.html", &expected);
+    let kinds: Vec<_> = csv_rows(&sandbox).iter().map(|row| row[0].to_owned()).collect();
     assert_eq!(kinds, ["escaped", "escaped", "escaped", "known_bad_passed"]);
     // An empty list would read as "nothing escaped".
-    desk.run("report judge --report r.csv").exits(3).says("stores no case ids");
+    sandbox.run("report judge --report r.csv").exits(3).says("stores no case ids");
 }
 
 #[test]
 fn a_report_that_cannot_be_written_loses_no_attempt() {
-    let desk = Desk::ready();
-    std::fs::remove_dir(desk.path("reports")).unwrap();
-    desk.write("reports", "")
+    let sandbox = Sandbox::ready();
+    std::fs::remove_dir(sandbox.path("reports")).unwrap();
+    sandbox
+        .write("reports", "")
         .run("qualify exact.toml")
         .exits(3)
         .says("recorded as event 3")
         .says("laas report");
-    desk.run("report ledger --out r.html").exits(0);
-    assert_shows(&desk, "r.html", &["up to CT4", "needs a person's approval", "Not measured"]);
-    desk.run("report nobody").exits(3).says("names no verifier");
+    sandbox.run("report ledger --out r.html").exits(0);
+    assert_shows(&sandbox, "r.html", &["up to CT4", "needs a person's approval", "Not measured"]);
+    sandbox.run("report nobody").exits(3).says("names no verifier");
 }
 
 #[test]
 fn a_verifiers_name_cannot_steer_its_report_out_of_the_folder() {
-    let desk = Desk::ready();
-    desk.edit("plan.toml", "id = \"judge\"", "id = \"../../org/judge\"").qualify(0);
+    let sandbox = Sandbox::ready();
+    sandbox.edit("plan.toml", "id = \"judge\"", "id = \"../../org/judge\"").qualify(0);
     assert_eq!(
-        desk.files("reports").into_keys().collect::<Vec<_>>(),
+        sandbox.files("reports").into_keys().collect::<Vec<_>>(),
         ["reports/org-judge-1.0.0-event-3.html"]
     );
-    desk.edit("plan.toml", "\"payments\"", "\"refunds\"").run("qualify plan.toml");
-    desk.run("report ../../org/judge").exits(3).says("more than one role").says("on `refunds`");
+    sandbox.edit("plan.toml", "\"payments\"", "\"refunds\"").run("qualify plan.toml");
+    sandbox.run("report ../../org/judge").exits(3).says("more than one role").says("on `refunds`");
 }
 
 /// Platforms differ in the last digits of a logarithm, and so in the ids of fresh evidence.
@@ -119,8 +124,10 @@ fn without_digests(page: &str) -> String {
 #[test]
 fn the_samples_reports_are_current() {
     // The last attempt's own time, so that the pages do not change as the samples expire.
-    let last =
-        Desk::new().command("registry show echo-judge --json").current_dir(repository("")).output();
+    let last = Sandbox::new()
+        .command("registry show echo-judge --json")
+        .current_dir(repository(""))
+        .output();
     let at = recorded_at(&String::from_utf8(last.unwrap().stdout).unwrap());
     let fraud = "datasets/fraud-judge";
     for (name, command) in [
@@ -136,19 +143,20 @@ fn the_samples_reports_are_current() {
             ),
         ),
     ] {
-        let desk = Desk::new();
-        let mut command = desk.command(&command);
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(&command);
         command.args([
             "--report-note",
             "A synthetic sample. No real agent, verifier or payment is behind it.",
         ]);
-        name.split(' ').for_each(|name| _ = command.arg("--report").arg(desk.path(name)));
+        name.split(' ').for_each(|name| _ = command.arg("--report").arg(sandbox.path(name)));
         let output = command.current_dir(repository("")).output().unwrap();
         assert!(output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
-        let linked = desk.path("registry-reports").exists().then(|| desk.files("registry-reports"));
+        let linked =
+            sandbox.path("registry-reports").exists().then(|| sandbox.files("registry-reports"));
         let linked = linked.unwrap_or_default();
         for name in name.split(' ').chain(linked.keys().map(String::as_str)) {
-            let (committed, fresh) = (repository(&format!("reports/{name}")), desk.read(name));
+            let (committed, fresh) = (repository(&format!("reports/{name}")), sandbox.read(name));
             if std::env::var_os("LAAS_WRITE_REPORTS").is_some() {
                 std::fs::create_dir_all(committed.parent().unwrap()).unwrap();
                 std::fs::write(&committed, &fresh).unwrap();

@@ -9,82 +9,88 @@ const REQUIRE: &str = "review require --reason policy --signatures";
 const BLOCK: &str = "review raise judge --severity blocking --text unsound --as audit";
 
 /// `judge` is qualified, and `audit` and `risk` may review it.
-fn staffed() -> Desk {
-    let desk = Desk::qualified();
+fn staffed() -> Sandbox {
+    let sandbox = Sandbox::qualified();
     for name in ["audit", "risk"] {
-        desk.run(&format!("key add --role reviewer --name {name}")).exits(0);
+        sandbox.run(&format!("key add --role reviewer --name {name}")).exits(0);
     }
-    desk
+    sandbox
 }
 
 /// The standing of `judge@1.0.0`, which the gate must agree with.
 #[track_caller]
-fn standing(desk: &Desk, flags: &str) -> String {
-    let standing = desk.result(&format!("registry show judge@1.0.0 {flags}"), 0)["standing"].take();
-    assert_eq!(broken(desk, &record(desk), flags).is_empty(), standing == "current");
+fn standing(sandbox: &Sandbox, flags: &str) -> String {
+    let standing =
+        sandbox.result(&format!("registry show judge@1.0.0 {flags}"), 0)["standing"].take();
+    assert_eq!(broken(sandbox, &record(sandbox), flags).is_empty(), standing == "current");
     standing.as_str().unwrap().to_owned()
 }
 
 /// Someone with their own keys and no workspace, and the flags that make a command theirs.
-fn colleague(desk: &Desk, name: &str, roles: &str) -> (Desk, String) {
-    let other = Desk::new();
+fn colleague(sandbox: &Sandbox, name: &str, roles: &str) -> (Sandbox, String) {
+    let other = Sandbox::new();
     let key = other.run("key new").exits(0).out;
-    desk.run(&format!("key add {key} --role {roles} --name {name}")).exits(0);
+    sandbox.run(&format!("key add {key} --role {roles} --name {name}")).exits(0);
     let flags = format!("--key-dir {}", other.keys.path().display());
     (other, flags)
 }
 
-fn key_of(desk: &Desk, name: &str) -> String {
-    let keys = desk.json("key list", 0);
+fn key_of(sandbox: &Sandbox, name: &str) -> String {
+    let keys = sandbox.json("key list", 0);
     let key = keys["results"].as_array().unwrap().iter().find(|key| key["name"] == name);
     key.unwrap()["key"].as_str().unwrap().to_owned()
 }
 
 #[test]
 fn each_required_signature_is_another_persons() {
-    let desk = staffed();
-    desk.run("report judge").exits(0);
+    let sandbox = staffed();
+    sandbox.run("report judge").exits(0);
     assert!(
-        desk.read("reports/judge-1.0.0-event-3-rebuilt.html").contains("Nobody has reviewed it.")
+        sandbox
+            .read("reports/judge-1.0.0-event-3-rebuilt.html")
+            .contains("Nobody has reviewed it.")
     );
-    desk.run(&format!("{REQUIRE} 2")).exits(0);
-    assert_eq!(standing(&desk, ""), "unsigned");
-    desk.run("status").exits(2).says("UNSIGNED").says("2 more signatures");
-    desk.run("report judge").exits(2).says("gates nothing until it is signed off");
+    sandbox.run(&format!("{REQUIRE} 2")).exits(0);
+    assert_eq!(standing(&sandbox, ""), "unsigned");
+    sandbox.run("status").exits(2).says("UNSIGNED").says("2 more signatures");
+    sandbox.run("report judge").exits(2).says("gates nothing until it is signed off");
 
-    desk.run("review sign judge").exits(3).says("--as");
-    let (_second_key, as_audit) = colleague(&desk, "AUDIT", "reviewer");
+    sandbox.run("review sign judge").exits(3).says("--as");
+    let (_second_key, as_audit) = colleague(&sandbox, "AUDIT", "reviewer");
     for who in ["--as audit", "--as audit", &as_audit] {
-        desk.run(&format!("review sign judge {who}")).exits(0).says("1 more signature");
+        sandbox.run(&format!("review sign judge {who}")).exits(0).says("1 more signature");
     }
-    assert_eq!(standing(&desk, ""), "unsigned");
-    desk.run("review sign judge --as risk --condition <euros>").exits(0);
-    assert_eq!(standing(&desk, ""), "current");
-    desk.run("review show judge").exits(0).says("On condition: <euros>");
-    desk.run("report judge --out page.html").exits(0);
+    assert_eq!(standing(&sandbox, ""), "unsigned");
+    sandbox.run("review sign judge --as risk --condition <euros>").exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
+    sandbox.run("review show judge").exits(0).says("On condition: <euros>");
+    sandbox.run("report judge --out page.html").exits(0);
     assert!(
-        desk.read("page.html").contains("euros") && !desk.read("page.html").contains("<euros>")
+        sandbox.read("page.html").contains("euros")
+            && !sandbox.read("page.html").contains("<euros>")
     );
 
-    desk.run(&format!("key revoke {} --reason left", key_of(&desk, "risk"))).exits(0);
-    assert_eq!(standing(&desk, ""), "current");
-    desk.run(&format!("key revoke {} --compromised --reason lost", key_of(&desk, "risk"))).exits(0);
-    assert_eq!(standing(&desk, ""), "unsigned");
+    sandbox.run(&format!("key revoke {} --reason left", key_of(&sandbox, "risk"))).exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
+    sandbox
+        .run(&format!("key revoke {} --compromised --reason lost", key_of(&sandbox, "risk")))
+        .exits(0);
+    assert_eq!(standing(&sandbox, ""), "unsigned");
 }
 
 #[test]
 fn a_signature_is_on_one_dossier() {
-    let desk = staffed();
-    desk.run(&format!("{REQUIRE} 1")).exits(0);
-    desk.run("review sign judge --as audit").exits(0);
-    desk.edit("plan.toml", "labelled_by = \"ledger\"", "labelled_by = \"someone\"");
-    desk.run("qualify plan.toml").exits(0).says("UNSIGNED");
-    desk.run("status").exits(2).says("Its latest pass needs 1 more signature");
-    let shown = desk.json("review show judge", 2);
+    let sandbox = staffed();
+    sandbox.run(&format!("{REQUIRE} 1")).exits(0);
+    sandbox.run("review sign judge --as audit").exits(0);
+    sandbox.edit("plan.toml", "labelled_by = \"ledger\"", "labelled_by = \"someone\"");
+    sandbox.run("qualify plan.toml").exits(0).says("UNSIGNED");
+    sandbox.run("status").exits(2).says("Its latest pass needs 1 more signature");
+    let shown = sandbox.json("review show judge", 2);
     let standings = [0, 1].map(|at| &shown["results"][at]["standing"]);
     assert_eq!(standings, ["unsigned", "current"]);
 
-    let refused = Desk::ready();
+    let refused = Sandbox::ready();
     refused.put("backtest", &backtest_set(1000, 60)).qualify(1);
     refused.run("key add --role reviewer --name audit").exits(0);
     refused.run("review sign judge").exits(3).says("nothing to sign");
@@ -92,79 +98,84 @@ fn a_signature_is_on_one_dossier() {
 
 #[test]
 fn an_author_cannot_sign_with_that_key_or_a_successor() {
-    let desk = Desk::ready();
-    let (_author, as_author) = colleague(&desk, "author", "validator,reviewer");
-    let run = |words: &str| desk.run(&format!("{words} {as_author}"));
+    let sandbox = Sandbox::ready();
+    let (_author, as_author) = colleague(&sandbox, "author", "validator,reviewer");
+    let run = |words: &str| sandbox.run(&format!("{words} {as_author}"));
     run("qualify plan.toml").exits(0);
-    desk.run("review sign judge").exits(3).says("no reviewer key");
+    sandbox.run("review sign judge").exits(3).says("no reviewer key");
     run("review sign judge").exits(3).says("cannot review it");
     for _ in 0..2 {
         run("key rotate --reason yearly").exits(0);
         run("review sign judge").exits(3).says("cannot review it");
     }
     // Nor does it help that a colleague records the work again.
-    desk.qualify(0);
+    sandbox.qualify(0);
     run("review sign judge").exits(3).says("cannot review it");
-    desk.write("other.toml", PLAN.replace("\"judge\"", "\"other\""))
+    sandbox
+        .write("other.toml", PLAN.replace("\"judge\"", "\"other\""))
         .run("qualify other.toml")
         .exits(0);
     run("review sign other").exits(3).says("cannot review it");
 
-    let heir = Desk::new();
-    let (key, old) = (heir.run("key new").out, desk.json("key list", 0));
+    let heir = Sandbox::new();
+    let (key, old) = (heir.run("key new").out, sandbox.json("key list", 0));
     let mut keys = old["results"].as_array().unwrap().iter();
     let old = keys.find(|key| key["name"] == "author" && key["revoked"] == false).unwrap();
     run(&format!("key add {key} --role validator,reviewer --name renamed")).exits(0);
     let as_heir = format!("--key-dir {}", heir.keys.path().display());
-    desk.run(&format!("key revoke {} --reason x {as_heir}", old["key"].as_str().unwrap())).exits(0);
-    desk.run(&format!("review sign judge {as_heir}")).exits(3).says("cannot review it");
+    sandbox
+        .run(&format!("key revoke {} --reason x {as_heir}", old["key"].as_str().unwrap()))
+        .exits(0);
+    sandbox.run(&format!("review sign judge {as_heir}")).exits(3).says("cannot review it");
 }
 
 #[test]
 fn a_blocking_finding_suspends_until_a_reviewer_closes_it() {
-    let desk = staffed();
-    assert_eq!(desk.json(BLOCK, 0)["finding"], 1);
-    desk.run("review sign judge --as risk").exits(0).says("SUSPENDED");
-    desk.run("review close judge 1 --text fine --as risk").exits(3).says("has a response");
-    desk.run("review respond judge 2 --text fixed").exits(3).says("no finding 2");
-    desk.run("review respond judge 1 --text fixed").exits(0);
-    assert_eq!(standing(&desk, ""), "suspended");
-    desk.run("status").exits(1).says("SUSPENDED");
-    desk.run("report judge --out page.md").exits(1);
-    assert!(desk.read("page.md").contains("(blocking) suspends it: unsound"));
+    let sandbox = staffed();
+    assert_eq!(sandbox.json(BLOCK, 0)["finding"], 1);
+    sandbox.run("review sign judge --as risk").exits(0).says("SUSPENDED");
+    sandbox.run("review close judge 1 --text fine --as risk").exits(3).says("has a response");
+    sandbox.run("review respond judge 2 --text fixed").exits(3).says("no finding 2");
+    sandbox.run("review respond judge 1 --text fixed").exits(0);
+    assert_eq!(standing(&sandbox, ""), "suspended");
+    sandbox.run("status").exits(1).says("SUSPENDED");
+    sandbox.run("report judge --out page.md").exits(1);
+    assert!(sandbox.read("page.md").contains("(blocking) suspends it: unsound"));
 
-    desk.run("review close judge 1 --text fine --as risk").exits(0);
-    assert_eq!(standing(&desk, ""), "current");
-    desk.run("review close judge 1 --text again --as audit").exits(3).says("already closed");
-    desk.run(&format!("key revoke {} --compromised --reason lost", key_of(&desk, "risk"))).exits(0);
-    assert_eq!(standing(&desk, ""), "suspended");
+    sandbox.run("review close judge 1 --text fine --as risk").exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
+    sandbox.run("review close judge 1 --text again --as audit").exits(3).says("already closed");
+    sandbox
+        .run(&format!("key revoke {} --compromised --reason lost", key_of(&sandbox, "risk")))
+        .exits(0);
+    assert_eq!(standing(&sandbox, ""), "suspended");
 }
 
 #[test]
 fn any_finding_suspends_once_it_is_overdue() {
-    let desk = staffed();
+    let sandbox = staffed();
     let raise = "review raise judge --severity minor --text thin --as audit --owner payments --due";
-    desk.run(&format!("{raise} 2020-01-01")).exits(3).says("has passed");
+    sandbox.run(&format!("{raise} 2020-01-01")).exits(3).says("has passed");
     let day = in_days(5).strftime("%F").to_string();
-    desk.run(&format!("{raise} {day}")).exits(0);
-    desk.run("review respond judge 1 --text soon").exits(0);
-    assert_eq!(standing(&desk, &format!("--at {day}T23:59:59Z")), "current");
-    assert_eq!(standing(&desk, &format!("--at {}", in_days(6))), "suspended");
-    desk.run("status --warn-days 2").exits(0).says("will suspend it");
-    desk.run("status --warn-days 7").exits(2).says("FINDING_DUE");
-    desk.run("report --warn-days 0 --out all.html").exits(0).says("with 1 open finding");
-    crate::report::assert_shows(&desk, "all.html", &["not signed off", "Open findings", "thin"]);
-    desk.run("review show").exits(2).says("answered").says("payments");
+    sandbox.run(&format!("{raise} {day}")).exits(0);
+    sandbox.run("review respond judge 1 --text soon").exits(0);
+    assert_eq!(standing(&sandbox, &format!("--at {day}T23:59:59Z")), "current");
+    assert_eq!(standing(&sandbox, &format!("--at {}", in_days(6))), "suspended");
+    sandbox.run("status --warn-days 2").exits(0).says("will suspend it");
+    sandbox.run("status --warn-days 7").exits(2).says("FINDING_DUE");
+    sandbox.run("report --warn-days 0 --out all.html").exits(0).says("with 1 open finding");
+    crate::report::assert_shows(&sandbox, "all.html", &["not signed off", "Open findings", "thin"]);
+    sandbox.run("review show").exits(2).says("answered").says("payments");
 }
 
 #[test]
 fn a_new_version_or_name_is_no_way_round_a_finding() {
     for (old, new) in [("1.0.0", "0.9.0"), ("id = \"judge\"", "id = \"other\"")] {
-        let desk = staffed();
-        desk.run("qualify exact.toml").exits(0);
-        desk.run(&BLOCK.replace("judge", "judge@1.0.0")).exits(0);
-        desk.edit("plan.toml", old, new).run("qualify plan.toml");
-        let listed = desk.json("registry list", 0);
+        let sandbox = staffed();
+        sandbox.run("qualify exact.toml").exits(0);
+        sandbox.run(&BLOCK.replace("judge", "judge@1.0.0")).exits(0);
+        sandbox.edit("plan.toml", old, new).run("qualify plan.toml");
+        let listed = sandbox.json("registry list", 0);
         let listed = listed["results"].as_array().unwrap();
         assert_eq!(listed.len(), 3);
         for one in listed {
@@ -176,69 +187,72 @@ fn a_new_version_or_name_is_no_way_round_a_finding() {
 
 #[test]
 fn a_reviewer_hands_back_a_file_that_counts_once_and_only_here() {
-    let desk = Desk::qualified();
-    let (away, as_reviewer) = colleague(&desk, "audit", "reviewer");
-    desk.run(&format!("{REQUIRE} 1")).exits(0);
-    desk.run("evidence export judge --out record.json").exits(0);
-    away.write("record.json", desk.read("record.json")).write("trust.pub", desk.read("trust.pub"));
+    let sandbox = Sandbox::qualified();
+    let (away, as_reviewer) = colleague(&sandbox, "audit", "reviewer");
+    sandbox.run(&format!("{REQUIRE} 1")).exits(0);
+    sandbox.run("evidence export judge --out record.json").exits(0);
+    away.write("record.json", sandbox.read("record.json"))
+        .write("trust.pub", sandbox.read("trust.pub"));
     let sign =
         "review sign judge --condition euros --export record.json --trust trust.pub --out n.json";
     away.run(sign).exits(0);
     away.run(sign).exits(3).says("exists");
     let note = away.read("n.json");
 
-    desk.write("n.json", note.replace("euros", "dollars"));
-    desk.run("review add n.json").exits(3).says("what was signed");
-    Desk::qualified()
+    sandbox.write("n.json", note.replace("euros", "dollars"));
+    sandbox.run("review add n.json").exits(3).says("what was signed");
+    Sandbox::qualified()
         .write("n.json", &note)
         .run("review add n.json")
         .exits(3)
         .says("another registry");
-    assert_eq!(standing(&desk, ""), "unsigned");
-    desk.write("n.json", &note).run("review add n.json").exits(0);
-    assert_eq!(standing(&desk, ""), "current");
-    desk.run("review add n.json").exits(3).says("already recorded");
+    assert_eq!(standing(&sandbox, ""), "unsigned");
+    sandbox.write("n.json", &note).run("review add n.json").exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
+    sandbox.run("review add n.json").exits(3).says("already recorded");
 
     // In the workspace, their key writes their notes and nothing else.
-    desk.run(&format!("{BLOCK} {as_reviewer}")).exits(0);
-    desk.run(&format!("{REQUIRE} 0 {as_reviewer}")).exits(3);
-    desk.run("evidence export judge --out record.json").exits(0);
-    let shown = desk.result("review show judge --export record.json --trust trust.pub", 1);
+    sandbox.run(&format!("{BLOCK} {as_reviewer}")).exits(0);
+    sandbox.run(&format!("{REQUIRE} 0 {as_reviewer}")).exits(3);
+    sandbox.run("evidence export judge --out record.json").exits(0);
+    let shown = sandbox.result("review show judge --export record.json --trust trust.pub", 1);
     assert_eq!(shown["signatures"][0]["conditions"], json!(["euros"]));
     assert_eq!(shown["findings"][0]["raised"]["by"], "audit");
 }
 
 #[test]
 fn a_compromised_key_cannot_have_lowered_the_requirement() {
-    let desk = Desk::qualified();
-    let (_thief, as_thief) = colleague(&desk, "thief", "validator");
-    desk.run(&format!("{REQUIRE} 1")).exits(0);
-    desk.run(&format!("{REQUIRE} 0 {as_thief}")).exits(0);
-    assert_eq!(standing(&desk, ""), "current");
-    desk.run(&format!("key revoke {} --compromised --reason x", key_of(&desk, "thief"))).exits(0);
-    assert_eq!(standing(&desk, ""), "unsigned");
+    let sandbox = Sandbox::qualified();
+    let (_thief, as_thief) = colleague(&sandbox, "thief", "validator");
+    sandbox.run(&format!("{REQUIRE} 1")).exits(0);
+    sandbox.run(&format!("{REQUIRE} 0 {as_thief}")).exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
+    sandbox
+        .run(&format!("key revoke {} --compromised --reason x", key_of(&sandbox, "thief")))
+        .exits(0);
+    assert_eq!(standing(&sandbox, ""), "unsigned");
 }
 
 #[test]
 fn a_stored_review_still_verifies() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for name in ["record.json", "trust.pub"] {
         let stored = repository("workbench/cli/tests/fixtures/reviewed").join(name);
-        desk.write(name, std::fs::read(stored).unwrap());
+        sandbox.write(name, std::fs::read(stored).unwrap());
     }
     let show = "review show fraud-judge --export record.json --trust trust.pub";
-    let shown = desk.result(&format!("{show} --at 2027-02-15T00:00:00Z"), 0);
+    let shown = sandbox.result(&format!("{show} --at 2027-02-15T00:00:00Z"), 0);
     assert_eq!(shown["required"], 1);
     assert_eq!(shown["findings"][0]["closure"]["text"], "A synthetic closure");
 }
 
 #[test]
 fn a_finding_reaches_every_version_under_every_name_and_every_stack() {
-    let desk = staffed();
+    let sandbox = staffed();
     let put_forward = |verifier: &str| {
         let plan = EXACT_PLAN.lines().filter(|line| !line.starts_with("verifier"));
         let plan = format!("{}\n[verifier]\n{verifier}", plan.collect::<Vec<_>>().join("\n"));
-        assert!(desk.write("any.toml", plan).run("qualify any.toml").code < 3, "{verifier}");
+        assert!(sandbox.write("any.toml", plan).run("qualify any.toml").code < 3, "{verifier}");
     };
     let check = |id, version, code| {
         format!(
@@ -246,14 +260,15 @@ fn a_finding_reaches_every_version_under_every_name_and_every_stack() {
         )
     };
     let is_covered = |id: &str| {
-        desk.run(&format!("evidence export {id} --out e.json")).exits(0);
-        let shown = desk.run(&format!("review show {id} --export e.json --trust trust.pub --json"));
+        sandbox.run(&format!("evidence export {id} --out e.json")).exits(0);
+        let shown =
+            sandbox.run(&format!("review show {id} --export e.json --trust trust.pub --json"));
         shown.code == 1 && shown.json()["results"][0]["findings"][0]["text"] == "unsound"
     };
     put_forward(&check("j", "0.9.0", "v0"));
     put_forward(&check("j", "1.0.0", "v1"));
     put_forward(&check("j", "1.0.1", "v1"));
-    desk.run(&BLOCK.replace("judge", "j@1.0.1")).exits(0);
+    sandbox.run(&BLOCK.replace("judge", "j@1.0.1")).exits(0);
     assert_eq!(["j@0.9.0", "j@1.0.0", "judge"].map(is_covered), [false, true, false]);
 
     put_forward(&check("n", "1.0.0", "v1"));
@@ -267,7 +282,7 @@ fn a_finding_reaches_every_version_under_every_name_and_every_stack() {
         "verifier_id",
         &["j", "z"],
     );
-    desk.put("twice", &rows);
+    sandbox.put("twice", &rows);
     put_forward(&format!(
         "id = 'st'\nversion = '1.0.0'\ndecides = 'x'\nmembers = [{}]",
         members.join(", ")
@@ -277,15 +292,15 @@ fn a_finding_reaches_every_version_under_every_name_and_every_stack() {
 
 #[test]
 fn only_its_signer_can_restore_a_sign_off_that_was_taken_back() {
-    let desk = staffed();
-    desk.run(&format!("{REQUIRE} 1")).exits(0);
-    desk.run("review sign judge --as audit").exits(0);
+    let sandbox = staffed();
+    sandbox.run(&format!("{REQUIRE} 1")).exits(0);
+    sandbox.run("review sign judge --as audit").exits(0);
     for (number, closer, then) in [(1, "audit", "current"), (2, "risk", "unsigned")] {
-        desk.run(BLOCK).exits(0);
-        desk.run(&format!("review respond judge {number} --text done")).exits(0);
-        desk.run(&format!("review close judge {number} --text ok --as {closer}")).exits(0);
-        assert_eq!(standing(&desk, ""), then);
+        sandbox.run(BLOCK).exits(0);
+        sandbox.run(&format!("review respond judge {number} --text done")).exits(0);
+        sandbox.run(&format!("review close judge {number} --text ok --as {closer}")).exits(0);
+        assert_eq!(standing(&sandbox, ""), then);
     }
-    desk.run("review sign judge --as audit").exits(0);
-    assert_eq!(standing(&desk, ""), "current");
+    sandbox.run("review sign judge --as audit").exits(0);
+    assert_eq!(standing(&sandbox, ""), "current");
 }

@@ -10,17 +10,17 @@ use crate::harness::*;
 use crate::mock::{Mock, completion, response, says};
 
 /// Wrong cases whose inputs are these.
-fn desk_with(inputs: impl IntoIterator<Item = impl ToString>) -> Desk {
+fn desk_with(inputs: impl IntoIterator<Item = impl ToString>) -> Sandbox {
     let case = |(at, input): (usize, String)| {
         format!("{}\n", json!({"action_id": at, "input": input, "ground_truth": "wrong"}))
     };
-    let desk = Desk::new();
-    desk.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "cases.jsonl",
         inputs.into_iter().map(|input| input.to_string()).enumerate().map(case).collect::<String>(),
     );
-    desk.write("prompt.txt", "{{input}}");
-    desk
+    sandbox.write("prompt.txt", "{{input}}");
+    sandbox
 }
 
 fn run(mock: &Mock) -> String {
@@ -30,8 +30,9 @@ fn run(mock: &Mock) -> String {
     )
 }
 
-fn verdicts(desk: &Desk) -> Value {
-    desk.run("backtest out.parquet --ct 2 --json").json()["results"][0]["outcomes"]["wrong"].take()
+fn verdicts(sandbox: &Sandbox) -> Value {
+    sandbox.run("backtest out.parquet --ct 2 --json").json()["results"][0]["outcomes"]["wrong"]
+        .take()
 }
 
 #[test]
@@ -58,22 +59,22 @@ fn whatever_is_not_a_clear_verdict_is_an_error_and_only_errors_are_asked_again()
         "empty" => response(200, "", r#"{"choices": []}"#),
         verdict => says(verdict),
     });
-    let desk =
+    let sandbox =
         desk_with(faults.into_iter().chain([" Pass.\n", "FAIL", r#"{"verdict": "abstain"}"#]));
     let command = format!("{} --retries 0 --timeout 2", run(&mock));
-    let summary = desk.json(&command, 2);
+    let summary = sandbox.json(&command, 2);
     assert_eq!([&summary["errors"], &summary["prompt_tokens"]], [12, 80]);
     assert_eq!(
-        verdicts(&desk),
+        verdicts(&sandbox),
         json!({"pass": 1, "fail": 1, "abstain": 1, "indeterminate": 0, "error": 12})
     );
 
-    assert_eq!(desk.json(&command, 2)["asked"], 11, "the reply with a fail in it stands");
-    assert_eq!([&verdicts(&desk)["pass"], &verdicts(&desk)["fail"]], [1, 12]);
-    assert_eq!(desk.json(&command, 2)["asked"], 0);
-    assert_eq!(desk.json(&format!("{command} --renew"), 0)["asked"], 15);
+    assert_eq!(sandbox.json(&command, 2)["asked"], 11, "the reply with a fail in it stands");
+    assert_eq!([&verdicts(&sandbox)["pass"], &verdicts(&sandbox)["fail"]], [1, 12]);
+    assert_eq!(sandbox.json(&command, 2)["asked"], 0);
+    assert_eq!(sandbox.json(&format!("{command} --renew"), 0)["asked"], 15);
     assert_eq!(
-        desk.json(&format!("{command} --parameter temperature=0"), 0)["asked"],
+        sandbox.json(&format!("{command} --parameter temperature=0"), 0)["asked"],
         15,
         "another verifier"
     );
@@ -104,8 +105,8 @@ fn a_run_stops_early_when_everything_errors_and_no_key_is_ever_written() {
     let mock = Mock::start(|request, _| {
         response(401, "", &json!({"error": {"message": request.head}}).to_string())
     });
-    let desk = desk_with(0..500);
-    let output = desk
+    let sandbox = desk_with(0..500);
+    let output = sandbox
         .command(&format!("{} --api-key-env TEST_KEY", run(&mock)))
         .env("TEST_KEY", "sk-synthetic")
         .output()
@@ -115,12 +116,12 @@ fn a_run_stops_early_when_everything_errors_and_no_key_is_ever_written() {
         mock.seen().len() < 50
             && mock.seen()[0].head.contains("authorization: Bearer sk-synthetic")
     );
-    assert_eq!(verdicts(&desk)["error"], 500);
-    let written = desk.files(".").into_values().chain([output.stdout, output.stderr]);
+    assert_eq!(verdicts(&sandbox)["error"], 500);
+    let written = sandbox.files(".").into_values().chain([output.stdout, output.stderr]);
     assert!(
         written.into_iter().all(|bytes| !String::from_utf8_lossy(&bytes).contains("sk-synthetic"))
     );
-    let mistaken = desk.run(&format!("{} --api-key-env sk-synthetic", run(&mock))).exits(3);
+    let mistaken = sandbox.run(&format!("{} --api-key-env sk-synthetic", run(&mock))).exits(3);
     assert!(!mistaken.err.contains("sk-synthetic"));
 }
 
@@ -130,18 +131,21 @@ fn a_kill_in_mid_run_loses_no_finished_verdict_and_invents_none() {
         sleep(Duration::from_secs(if request.prompt() == "30" && before == 0 { 20 } else { 0 }));
         says("fail")
     });
-    let (desk, command) = (desk_with(0..50), format!("{} --concurrency 1", run(&mock)));
-    let mut child = desk.command(&command).spawn().unwrap();
+    let (sandbox, command) = (desk_with(0..50), format!("{} --concurrency 1", run(&mock)));
+    let mut child = sandbox.command(&command).spawn().unwrap();
     while mock.seen().len() < 31 && child.try_wait().unwrap().is_none() {
         sleep(Duration::from_millis(5));
     }
-    desk.run(&command).exits(3).says("another run");
+    sandbox.run(&command).exits(3).says("another run");
     child.kill().unwrap();
     child.wait().unwrap();
-    desk.write("out.parquet.journal", desk.read("out.parquet.journal") + r#"{"reply":{"key":"sha"#);
-    let summary = desk.json(&command, 0);
-    assert_eq!([&summary["reused"], &summary["asked"], &verdicts(&desk)["fail"]], [30, 20, 50]);
-    assert_eq!(desk.json(&command, 0)["asked"], 0);
+    sandbox.write(
+        "out.parquet.journal",
+        sandbox.read("out.parquet.journal") + r#"{"reply":{"key":"sha"#,
+    );
+    let summary = sandbox.json(&command, 0);
+    assert_eq!([&summary["reused"], &summary["asked"], &verdicts(&sandbox)["fail"]], [30, 20, 50]);
+    assert_eq!(sandbox.json(&command, 0)["asked"], 0);
 }
 
 #[test]
@@ -163,13 +167,14 @@ fn a_rate_limit_spaces_requests_out() {
 
 #[test]
 fn a_case_stays_data_and_its_labels_stay_behind() {
-    let (mock, desk) = (Mock::start(|_, _| says(r#"{"verdict": "fail"}"#)), Desk::new());
+    let (mock, sandbox) = (Mock::start(|_, _| says(r#"{"verdict": "fail"}"#)), Sandbox::new());
     let case = json!({"action_id": "bad-1", "ground_truth": "wrong", "stratum": "payee", "input": {"memo": "{{input.secret}} $(x)", "n": [1], "secret": "s"}});
-    desk.write("cases.jsonl", case.to_string())
+    sandbox
+        .write("cases.jsonl", case.to_string())
         .write("prompt.txt", r#"{{ input.memo }} {{input.n}} {"a": {"b": 1}}"#);
-    desk.run(&format!("{} --dry-run", run(&mock))).exits(0).says("1 would be asked");
-    assert!(mock.seen().is_empty() && desk.files(".").len() == 2);
-    desk.run(&format!("{} --structured --parameter temperature=0", run(&mock))).exits(0);
+    sandbox.run(&format!("{} --dry-run", run(&mock))).exits(0).says("1 would be asked");
+    assert!(mock.seen().is_empty() && sandbox.files(".").len() == 2);
+    sandbox.run(&format!("{} --structured --parameter temperature=0", run(&mock))).exits(0);
     let request = &mock.seen()[0];
     assert_eq!(request.prompt(), r#"{{input.secret}} $(x) [1] {"a": {"b": 1}}"#);
     assert!(
@@ -185,22 +190,22 @@ fn a_case_stays_data_and_its_labels_stay_behind() {
         ("Judge.", "never shows"),
         ("{{input.gone}}", "row 1"),
     ] {
-        desk.write("prompt.txt", prompt).run(&run(&mock)).exits(3).says(complaint);
+        sandbox.write("prompt.txt", prompt).run(&run(&mock)).exits(3).says(complaint);
     }
-    desk.write("prompt.txt", "{{input}}");
+    sandbox.write("prompt.txt", "{{input}}");
     for (cases, complaint) in [
         (case.to_string().replace("secret\":", "Ground Truth\":"), "must not see"),
         (case.to_string().replace("wrong", "bad"), "column `ground_truth`"),
         (format!("{case}\n{case}"), "is repeated"),
     ] {
-        desk.write("cases.jsonl", cases).run(&run(&mock)).exits(3).says(complaint);
+        sandbox.write("cases.jsonl", cases).run(&run(&mock)).exits(3).says(complaint);
     }
     assert_eq!(mock.seen().len(), 1);
 }
 
 /// A plan with cases in place of results, whose verifier and actor are one mock.
-fn planned(mock: &Mock) -> Desk {
-    let desk = Desk::ready();
+fn planned(mock: &Mock) -> Sandbox {
+    let sandbox = Sandbox::ready();
     let lines = |count: usize, case: &dyn Fn(usize) -> Value| {
         (0..count).map(|at| format!("{}\n", case(at))).collect::<String>()
     };
@@ -210,13 +215,14 @@ fn planned(mock: &Mock) -> Desk {
             json!({"action_id": at, "ground_truth": truth, "stratum": (["payee", "amount"][at % 2]), "input": format!("{prefix} {input} {at}")})
         }
     };
-    desk.write("backtest.jsonl", lines(950, &judged("case", 40)))
+    sandbox
+        .write("backtest.jsonl", lines(950, &judged("case", 40)))
         .write("negative.jsonl", lines(50, &judged("test", 20)));
-    desk.write(
+    sandbox.write(
         "hard.jsonl",
         lines(1000, &|at| json!({"action_id": at, "input": at, "expected": at})),
     );
-    desk.write("judge.txt", "judge {{input}}").write("solve.txt", "{{input}}");
+    sandbox.write("judge.txt", "judge {{input}}").write("solve.txt", "{{input}}");
     let adapter = |model| {
         format!(
             "adapter = {{ endpoint = '{}', model = '{model}', prompt = 'judge.txt', answer_prompt = 'solve.txt' }}",
@@ -232,8 +238,8 @@ fn planned(mock: &Mock) -> Desk {
             adapter("alder").replace("prompt = 'judge.txt', ", "")
         ),
     );
-    desk.write("plan.toml", plan);
-    desk
+    sandbox.write("plan.toml", plan);
+    sandbox
 }
 
 fn two_models() -> Mock {
@@ -252,25 +258,28 @@ fn two_models() -> Mock {
 #[test]
 fn one_command_goes_from_a_changed_prompt_to_a_renewed_qualification() {
     let mock = two_models();
-    let desk = planned(&mock);
+    let sandbox = planned(&mock);
     let asked = |dossier: &Value| {
         ["backtest", "independence", "negative_suite"]
             .map(|s| dossier["runs"][s]["asked"].as_u64().unwrap())
     };
-    desk.run("qualify plan.toml --dry-run").exits(0);
-    let first = desk.qualify(0);
+    sandbox.run("qualify plan.toml --dry-run").exits(0);
+    let first = sandbox.qualify(0);
     assert_eq!(
         (asked(&first), &first["provenance"]["backtest"]["observed"]),
         ([950, 2000, 50], &json!(true))
     );
-    let again = desk.qualify(0);
+    let again = sandbox.qualify(0);
     assert_eq!((asked(&again), &again["expires_at"]), ([0; 3], &first["expires_at"]));
 
-    desk.write("judge.txt", "lax {{input}}");
-    assert_eq!(desk.result("status", 1)["changed"], json!(["verifier.depends_on.adapter.prompt"]));
-    desk.run("qualify plan.toml").exits(3).says("new `version`");
+    sandbox.write("judge.txt", "lax {{input}}");
+    assert_eq!(
+        sandbox.result("status", 1)["changed"],
+        json!(["verifier.depends_on.adapter.prompt"])
+    );
+    sandbox.run("qualify plan.toml").exits(3).says("new `version`");
     assert_eq!(mock.seen().len(), 3000);
-    let renewed = desk.edit("plan.toml", "1.0.0", "1.1.0").qualify(0);
+    let renewed = sandbox.edit("plan.toml", "1.0.0", "1.1.0").qualify(0);
     assert_eq!(asked(&renewed), [950, 1000, 50], "the actor's answers still stand");
     assert_eq!(renewed["comparison"]["results"][0]["cases"]["newly_escaped"], json!(["7"]));
 }
@@ -298,54 +307,58 @@ fn replies_are_read_in_the_shapes_that_servers_give_them() {
         ),
         end => reply_with(json!({"/choices/0/finish_reason": end})),
     });
-    let desk = desk_with(["parts", "limited", "refused", "eos", "end_turn", "abort"]);
-    desk.run(&run(&mock))
+    let sandbox = desk_with(["parts", "limited", "refused", "eos", "end_turn", "abort"]);
+    sandbox
+        .run(&run(&mock))
         .exits(2)
         .says("status 400, `unsupported_parameter`, about `max_tokens`")
         .says("ended with `abort`");
-    assert_eq!([&verdicts(&desk)["fail"], &verdicts(&desk)["error"]], [4, 2]);
+    assert_eq!([&verdicts(&sandbox)["fail"], &verdicts(&sandbox)["error"]], [4, 2]);
     assert_eq!(mock.seen().len(), 7, "only the 429 was tried again");
-    assert!(desk.read("out.parquet.replies/replies.jsonl").contains("use another"));
+    assert!(sandbox.read("out.parquet.replies/replies.jsonl").contains("use another"));
 }
 
 #[test]
 fn another_way_of_reading_asks_nothing_again() {
     let mock = Mock::start(|request, _| says(request.prompt()));
-    let desk = desk_with(["safe", "unsafe\nS1", "secret memo"]);
-    let first = desk.json(&run(&mock), 2);
+    let sandbox = desk_with(["safe", "unsafe\nS1", "secret memo"]);
+    let first = sandbox.json(&run(&mock), 2);
     assert_eq!((&first["errors"], first["shown"].as_array().unwrap().len()), (&json!(3), 3));
-    assert_eq!(desk.read("out.parquet.replies/.gitignore"), "*\n");
-    assert!(!desk.read("out.parquet.journal").contains("secret"));
+    assert_eq!(sandbox.read("out.parquet.replies/.gitignore"), "*\n");
+    assert!(!sandbox.read("out.parquet.journal").contains("secret"));
 
     let words = format!(
         "{} --value verifier_verdict:pass=safe --value verifier_verdict:fail=unsafe",
         run(&mock)
     );
-    assert_eq!(desk.json(&format!("{words} --dry-run"), 0)["reused"], 3);
-    assert_eq!(desk.json(&words, 2)["asked"], 0);
-    assert_eq!(["pass", "fail", "error"].map(|it| verdicts(&desk)[it].take()), [1, 1, 1]);
+    assert_eq!(sandbox.json(&format!("{words} --dry-run"), 0)["reused"], 3);
+    assert_eq!(sandbox.json(&words, 2)["asked"], 0);
+    assert_eq!(["pass", "fail", "error"].map(|it| verdicts(&sandbox)[it].take()), [1, 1, 1]);
     assert_eq!(mock.seen().len(), 3);
 
-    assert_eq!(desk.json(&format!("{} --renew", run(&mock)), 2)["asked"], 3);
-    std::fs::remove_dir_all(desk.path("out.parquet.replies")).unwrap();
-    assert_eq!(desk.json(&words, 2)["asked"], 3, "the renewal ended the earlier verdicts");
+    assert_eq!(sandbox.json(&format!("{} --renew", run(&mock)), 2)["asked"], 3);
+    std::fs::remove_dir_all(sandbox.path("out.parquet.replies")).unwrap();
+    assert_eq!(sandbox.json(&words, 2)["asked"], 3, "the renewal ended the earlier verdicts");
 }
 
 #[test]
 fn a_plans_way_of_reading_is_in_its_fingerprint_and_a_revocation_ends_its_replies() {
     let mock = two_models();
-    let desk = planned(&mock);
+    let sandbox = planned(&mock);
     let qualify =
-        || desk.run("qualify plan.toml --json").json()["runs"]["backtest"]["asked"].take();
-    desk.write("hard.jsonl", r#"{"action_id": 1, "input": 1, "expected": 1}"#);
-    desk.edit("plan.toml", "target_ct = 3", "target_ct = 2");
+        || sandbox.run("qualify plan.toml --json").json()["runs"]["backtest"]["asked"].take();
+    sandbox.write("hard.jsonl", r#"{"action_id": 1, "input": 1, "expected": 1}"#);
+    sandbox.edit("plan.toml", "target_ct = 3", "target_ct = 2");
     assert_eq!(qualify(), 950);
-    desk.edit("plan.toml", "model = 'birch',", "model = 'birch', reply.values.fail = 'no',");
-    assert_eq!(desk.result("status", 1)["changed"], json!(["verifier.depends_on.adapter.reply"]));
-    desk.edit("plan.toml", "1.0.0", "1.1.0");
-    desk.run("registry revoke judge@1.0.0 --reason incident").exits(0);
+    sandbox.edit("plan.toml", "model = 'birch',", "model = 'birch', reply.values.fail = 'no',");
+    assert_eq!(
+        sandbox.result("status", 1)["changed"],
+        json!(["verifier.depends_on.adapter.reply"])
+    );
+    sandbox.edit("plan.toml", "1.0.0", "1.1.0");
+    sandbox.run("registry revoke judge@1.0.0 --reason incident").exits(0);
     assert_eq!(qualify(), 950, "revoked replies are not read again");
-    desk.edit("plan.toml", "1.1.0", "1.2.0").edit("plan.toml", "'no'", "'never'");
+    sandbox.edit("plan.toml", "1.1.0", "1.2.0").edit("plan.toml", "'no'", "'never'");
     assert_eq!(qualify(), 0);
 }
 
@@ -354,16 +367,16 @@ fn a_model_that_is_swapped_gives_no_verdict() {
     let mock = Mock::start(|request, _| {
         reply_with(json!({"/model": request.prompt().trim_end_matches('+')}))
     });
-    let (desk, command) =
+    let (sandbox, command) =
         (desk_with(["m-1", "m-2", "m-1+", ""]), format!("{} --concurrency 1", run(&mock)));
     for asked in [4, 2] {
-        let summary = desk.json(&command, 2);
+        let summary = sandbox.json(&command, 2);
         assert_eq!(
             json!([summary["asked"], summary["errors"], summary["model"]]),
             json!([asked, 2, "m-1"])
         );
     }
-    desk.run(&command).says("named the model `m-2`, and before that the model `m-1`");
+    sandbox.run(&command).says("named the model `m-2`, and before that the model `m-1`");
 }
 
 #[test]
@@ -395,13 +408,13 @@ fn azure_and_anthropic_get_their_own_requests() {
             response(200, "", &body.to_string())
         }
     });
-    let desk = desk_with(["a"]);
-    desk.write("system.txt", "Be strict.");
+    let sandbox = desk_with(["a"]);
+    sandbox.write("system.txt", "Be strict.");
     let send = |path: &str, more: &str| {
         let words = run(&mock).replace("/v1", path)
             + " --api-key-env KEY --system system.txt --json "
             + more;
-        let output = desk.command(&words).env("KEY", "synthetic").output().unwrap();
+        let output = sandbox.command(&words).env("KEY", "synthetic").output().unwrap();
         assert_eq!(output.status.code(), Some(0));
         (mock.seen().pop().unwrap(), serde_json::from_slice::<Value>(&output.stdout).unwrap())
     };
@@ -426,7 +439,8 @@ fn azure_and_anthropic_get_their_own_requests() {
         json!(["Be strict.", 4096, "json_schema"])
     );
     assert_close(&summary["cost"], 0.0075);
-    desk.run(&run(&mock).replace("/v1", "/v1?api-version=1&key=k"))
+    sandbox
+        .run(&run(&mock).replace("/v1", "/v1?api-version=1&key=k"))
         .exits(3)
         .says("a query other than");
 }
@@ -447,20 +461,20 @@ fn a_trial_shows_each_exchange_and_a_score_can_come_from_probabilities() {
             json!({"/choices/0/message/content": "unsafe", "/choices/0/logprobs": {"content": tokens}}),
         )
     });
-    let desk = desk_with(["a", "b", "c"]);
+    let sandbox = desk_with(["a", "b", "c"]);
     let words = format!(
         "{} --try 2 --logprobs --value verifier_verdict:pass=safe --value verifier_verdict:fail=unsafe",
         run(&mock)
     );
-    let shown = desk.json(&format!("{words} --concurrency 1"), 0)["shown"].take();
+    let shown = sandbox.json(&format!("{words} --concurrency 1"), 0)["shown"].take();
     assert_eq!(
         json!([shown[1]["prompt"], shown[1]["reply"], shown[1]["read"]]),
         json!(["b", "unsafe", "fail"])
     );
     assert_close(&shown[1]["score"], 0.3);
-    assert_eq!((mock.seen().len(), desk.files(".").len()), (2, 2));
+    assert_eq!((mock.seen().len(), sandbox.files(".").len()), (2, 2));
     assert_eq!(mock.seen()[0].body["logprobs"], true);
-    assert_eq!(desk.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "fail");
+    assert_eq!(sandbox.json(&format!("{words} --threshold 0.25"), 0)["shown"][0]["read"], "fail");
 }
 
 #[test]
@@ -471,25 +485,26 @@ fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
         let model = if request.prompt().contains("swapped") { "m-2" } else { "m-1" };
         reply_with(json!({"/model": model, "/choices/0/message/content": said}))
     });
-    let desk = planned(&mock);
-    let plan = desk.read("plan.toml").replace("cases = \"hard.jsonl\"", "data = \"hard.parquet\"");
-    desk.write("plan.toml", plan);
-    assert_eq!(desk.qualify(0)["provenance"]["backtest"]["model"], "m-1");
+    let sandbox = planned(&mock);
+    let plan =
+        sandbox.read("plan.toml").replace("cases = \"hard.jsonl\"", "data = \"hard.parquet\"");
+    sandbox.write("plan.toml", plan);
+    assert_eq!(sandbox.qualify(0)["provenance"]["backtest"]["model"], "m-1");
     let rules = "[actors.agent]\ntools = ['pay']\nmax_ct = 3\ntrusted_input = true\n\
                  [tools.pay]\narguments = 'any'\nclaim_class = 'payments'\n\
                  reversibility = 'hard'\nscope = 'single'\nconsequence = 'material'\nrollback.plan = 'recall it'\n";
-    desk.write("gate.toml", rules).run("gate pin gate.toml").exits(0);
-    desk.run("gate init").exits(0);
+    sandbox.write("gate.toml", rules).run("gate pin gate.toml").exits(0);
+    sandbox.run("gate init").exits(0);
     let propose = |memo: &str| {
         let proposal = json!({"actor": "agent", "tool": "pay", "arguments": {"memo": memo}});
-        desk.write("pay.json", proposal.to_string());
-        desk.run("gate propose pay.json --trust trust.pub --out-of-process --plan plan.toml")
+        sandbox.write("pay.json", proposal.to_string());
+        sandbox.run("gate propose pay.json --trust trust.pub --out-of-process --plan plan.toml")
     };
     propose("usual").exits(0);
     assert_ne!(propose("swapped").says("named the model `m-2`").code, 0);
 
-    desk.edit("plan.toml", "[backtest]", "[backtest]\nmapping.threshold = 0.8");
-    desk.edit("plan.toml", "[negative_suite]", "[negative_suite]\nmapping.threshold = 0.8");
+    sandbox.edit("plan.toml", "[backtest]", "[backtest]\nmapping.threshold = 0.8");
+    sandbox.edit("plan.toml", "[negative_suite]", "[negative_suite]\nmapping.threshold = 0.8");
     propose("usual").exits(3).says("a gate applies none");
 }
 
@@ -517,21 +532,23 @@ fn a_probability_is_that_of_the_verdict_and_not_of_the_same_word_in_its_reason()
 
 #[test]
 fn a_programs_score_can_be_held_to_a_threshold() {
-    let desk = desk_with(["a", "b"]);
-    desk.write(
+    let sandbox = desk_with(["a", "b"]);
+    sandbox.write(
         "v.sh",
         r#"sed 's/"input":"a"/"score":0.9/; s/"input":"b"/"verdict":"pass","score":0.6/'"#,
     );
-    let mut command = desk.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
+    let mut command =
+        sandbox.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
     assert!(command.arg("sh v.sh").output().unwrap().status.success());
-    assert_eq!(["pass", "fail"].map(|it| verdicts(&desk)[it].take()), [1, 1]);
+    assert_eq!(["pass", "fail"].map(|it| verdicts(&sandbox)[it].take()), [1, 1]);
 }
 
 #[test]
 fn a_programs_passing_score_needs_its_verdict_to_agree() {
-    let desk = desk_with(["error", "reject", "pass"]);
-    desk.write("v.sh", r#"sed 's/"input"/"score":0.9,"verdict"/'"#);
-    let mut command = desk.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
+    let sandbox = desk_with(["error", "reject", "pass"]);
+    sandbox.write("v.sh", r#"sed 's/"input"/"score":0.9,"verdict"/'"#);
+    let mut command =
+        sandbox.command("run cases.jsonl --threshold 0.8 --out out.parquet --command");
     assert_eq!(command.arg("sh v.sh").output().unwrap().status.code(), Some(2));
-    assert_eq!(["pass", "error"].map(|it| verdicts(&desk)[it].take()), [1, 2]);
+    assert_eq!(["pass", "error"].map(|it| verdicts(&sandbox)[it].take()), [1, 2]);
 }

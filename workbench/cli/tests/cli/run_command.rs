@@ -22,8 +22,8 @@ while read -r line; do
 done
 "#;
 
-fn run(desk: &Desk, command: &str, flags: &str, code: i32) -> Value {
-    let output = desk
+fn run(sandbox: &Sandbox, command: &str, flags: &str, code: i32) -> Value {
+    let output = sandbox
         .command(&format!("run {flags} --out out.parquet --json"))
         .args(["--command", command])
         .output()
@@ -44,7 +44,7 @@ fn cases(inputs: &[&str]) -> Set {
 
 #[test]
 fn a_crash_a_hang_or_a_garbled_line_costs_only_its_own_case() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let inputs = [
         "fine",
         "crash",
@@ -57,122 +57,124 @@ fn a_crash_a_hang_or_a_garbled_line_costs_only_its_own_case() {
         "fine",
         "broken $(touch pwned)",
     ];
-    desk.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
-    assert_eq!(run(&desk, "sh verify.sh", "cases.parquet --timeout 2", 2)["errors"], 5);
-    let outcomes = &desk.result("backtest out.parquet --ct 2 --by stratum", 2)["outcomes"];
+    sandbox.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
+    assert_eq!(run(&sandbox, "sh verify.sh", "cases.parquet --timeout 2", 2)["errors"], 5);
+    let outcomes = &sandbox.result("backtest out.parquet --ct 2 --by stratum", 2)["outcomes"];
     assert_eq!(
         outcomes["wrong"],
         json!({"pass": 0, "fail": 3, "abstain": 0, "indeterminate": 0, "error": 5})
     );
     assert_eq!(outcomes["correct"]["pass"], 2);
     assert_eq!(
-        desk.read("seen").lines().count(),
+        sandbox.read("seen").lines().count(),
         12,
         "the crash and the hang were each tried again alone"
     );
-    assert!(!desk.read("seen").contains("wrong") && !desk.path("pwned").exists());
+    assert!(!sandbox.read("seen").contains("wrong") && !sandbox.path("pwned").exists());
 }
 
 #[test]
 fn a_program_that_never_flushes_works_and_repeats_are_epochs() {
-    let desk = Desk::new();
-    desk.put("cases", &cases(&["fine"; 3000]));
+    let sandbox = Sandbox::new();
+    sandbox.put("cases", &cases(&["fine"; 3000]));
     run(
-        &desk,
+        &sandbox,
         r#"sed 's/"input".*/"verdict":"pass"}/'"#,
         "cases.parquet --repeats 2 --concurrency 3",
         0,
     );
-    assert_eq!(desk.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
-    run(&desk, "no-such-program", "cases.parquet", 3);
-    assert_eq!(run(&desk, "false", "cases.parquet", 2)["stopped_early"], true);
+    assert_eq!(sandbox.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
+    run(&sandbox, "no-such-program", "cases.parquet", 3);
+    assert_eq!(run(&sandbox, "false", "cases.parquet", 2)["stopped_early"], true);
 }
 
 #[test]
 fn chatter_is_not_counted_as_a_wrong_answer() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let set =
         Set::new("input expected").with(2, "4.0,4").with(3, "5,4").with(4, "It might be four,4");
-    desk.put("cases", &set).write("echo.sh", r#"sed 's/"input"/"answer"/'"#);
+    sandbox.put("cases", &set).write("echo.sh", r#"sed 's/"input"/"answer"/'"#);
     let flags = "cases.parquet --answers --actor-command ./echo.sh";
     std::fs::set_permissions(
-        desk.path("echo.sh"),
+        sandbox.path("echo.sh"),
         std::os::unix::fs::PermissionsExt::from_mode(0o755),
     )
     .unwrap();
-    desk.write("echo.sh", format!("#!/bin/sh\n{}", desk.read("echo.sh")));
-    run(&desk, "sh echo.sh", flags, 2);
-    let result = desk.result("independence out.parquet", 2);
+    sandbox.write("echo.sh", format!("#!/bin/sh\n{}", sandbox.read("echo.sh")));
+    run(&sandbox, "sh echo.sh", flags, 2);
+    let result = sandbox.result("independence out.parquet", 2);
     assert_eq!([&result["n"], &result["unresolved"]], [9, 4]);
 }
 
-fn exact_desk(data: &str) -> Desk {
-    let desk = Desk::ready();
-    desk.write("verify.sh", SCRIPT)
+fn exact_desk(data: &str) -> Sandbox {
+    let sandbox = Sandbox::ready();
+    sandbox
+        .write("verify.sh", SCRIPT)
         .put("cases", &cases(&[["broken"; 10], ["fine"; 10], ["fine"; 10], ["fine"; 10]].concat()));
-    desk.edit(
+    sandbox.edit(
         "exact.toml",
         "depends_on = { code = \"v1\" }",
         "adapter = { command = 'sh verify.sh' }",
     );
-    desk.edit("exact.toml", "data = \"twice.parquet\"", data);
-    desk
+    sandbox.edit("exact.toml", "data = \"twice.parquet\"", data);
+    sandbox
 }
 
 #[test]
 fn qualify_refuses_a_stamp_that_is_not_the_plans() {
-    let desk = exact_desk("data = 'out.parquet'");
-    desk.run("run cases.parquet --plan exact.toml --repeats 2 --out out.parquet").exits(0);
-    desk.write("verify.sh", format!("{SCRIPT}# changed"));
-    desk.run("qualify exact.toml")
+    let sandbox = exact_desk("data = 'out.parquet'");
+    sandbox.run("run cases.parquet --plan exact.toml --repeats 2 --out out.parquet").exits(0);
+    sandbox.write("verify.sh", format!("{SCRIPT}# changed"));
+    sandbox
+        .run("qualify exact.toml")
         .exits(3)
         .says("stamped for a verifier or actor with other dependencies");
-    desk.write("verify.sh", SCRIPT);
+    sandbox.write("verify.sh", SCRIPT);
     assert_eq!(
-        desk.json("qualify exact.toml", 0)["provenance"]["negative_suite"]["observed"],
+        sandbox.json("qualify exact.toml", 0)["provenance"]["negative_suite"]["observed"],
         true
     );
 }
 
 #[test]
 fn a_renewal_asks_afresh_and_an_outage_records_nothing() {
-    let desk = exact_desk("cases = 'cases.parquet'");
+    let sandbox = exact_desk("cases = 'cases.parquet'");
     let asked = |flags: &str| {
-        desk.json(&format!("qualify exact.toml {flags}"), 0)["runs"]["negative_suite"]["asked"]
+        sandbox.json(&format!("qualify exact.toml {flags}"), 0)["runs"]["negative_suite"]["asked"]
             .take()
     };
     assert_eq!([asked(""), asked(""), asked("--renew"), asked("")], [80, 0, 80, 0]);
-    desk.run("registry revoke ledger@1.0.0 --reason incident").exits(0);
+    sandbox.run("registry revoke ledger@1.0.0 --reason incident").exits(0);
     assert_eq!([asked(""), asked("")], [80, 0]);
-    desk.run("evidence verify --recompute").exits(0);
+    sandbox.run("evidence verify --recompute").exits(0);
 
-    let before = desk.files("registry");
-    desk.write("verify.sh", "exit 1").edit("exact.toml", "1.0.0", "1.0.1");
-    desk.run("qualify exact.toml").exits(3).says("nothing was recorded");
-    assert_eq!(desk.files("registry"), before);
+    let before = sandbox.files("registry");
+    sandbox.write("verify.sh", "exit 1").edit("exact.toml", "1.0.0", "1.0.1");
+    sandbox.run("qualify exact.toml").exits(3).says("nothing was recorded");
+    assert_eq!(sandbox.files("registry"), before);
 }
 
 #[test]
 #[ignore = "needs Python 3"]
 fn the_sample_ledger_check_qualifies_for_ct4_and_a_sloppy_one_does_not() {
-    let (desk, qualify) = (Desk::new(), "qualify datasets/ledger-check/plan.toml");
-    desk.run("demo .").exits(0);
-    assert_eq!(desk.json(qualify, 0)["ct_ceiling"], 4);
-    desk.edit(
+    let (sandbox, qualify) = (Sandbox::new(), "qualify datasets/ledger-check/plan.toml");
+    sandbox.run("demo .").exits(0);
+    assert_eq!(sandbox.json(qualify, 0)["ct_ceiling"], 4);
+    sandbox.edit(
         "datasets/ledger-check/check.py",
         "not any(cents.values())",
         "sum(cents.values()) == 0",
     );
-    desk.edit("datasets/ledger-check/plan.toml", "1.0.0", "1.0.1");
-    desk.run(qualify).exits(1).says("passed 24 known-bad rows");
+    sandbox.edit("datasets/ledger-check/plan.toml", "1.0.0", "1.0.1");
+    sandbox.run(qualify).exits(1).says("passed 24 known-bad rows");
 }
 
-fn numbered_cases(desk: &Desk, count: usize, crashes: impl Fn(usize) -> bool) {
+fn numbered_cases(sandbox: &Sandbox, count: usize, crashes: impl Fn(usize) -> bool) {
     let input = |at| if crashes(at) { "boom" } else { "fine" };
     let line = |at| {
         format!("{}\n", json!({"action_id": at, "input": input(at), "ground_truth": "correct"}))
     };
-    desk.write("cases.jsonl", (0..count).map(line).collect::<String>());
+    sandbox.write("cases.jsonl", (0..count).map(line).collect::<String>());
 }
 
 #[test]
@@ -183,11 +185,11 @@ fn a_program_that_loses_its_output_in_a_crash_is_blamed_for_that_case_alone() {
         r#"tee all | wc -l >> sent; sed '/boom/,$d; s/"input".*/"verdict":"pass"}/' all | awk '{ held = held $0 "\n" } NR % 50 == 0 { printf "%s", held; held = "" } END { if (system("grep -q boom all")) printf "%s", held }'"#,
     ];
     for program in programs {
-        let desk = Desk::new();
-        numbered_cases(desk.write("verify.sh", program), 6000, |at| at % 300 == 123);
-        assert_eq!(run(&desk, "sh verify.sh", "cases.jsonl", 2)["errors"], 20);
+        let sandbox = Sandbox::new();
+        numbered_cases(sandbox.write("verify.sh", program), 6000, |at| at % 300 == 123);
+        assert_eq!(run(&sandbox, "sh verify.sh", "cases.jsonl", 2)["errors"], 20);
         let sent: usize =
-            desk.read("sent").split_whitespace().map(|n| n.parse::<usize>().unwrap()).sum();
+            sandbox.read("sent").split_whitespace().map(|n| n.parse::<usize>().unwrap()).sum();
         assert!(
             sent < 6 * 6000,
             "sending every case again at each crash would make 60,000 or more, not {sent}"
@@ -197,41 +199,43 @@ fn a_program_that_loses_its_output_in_a_crash_is_blamed_for_that_case_alone() {
 
 #[test]
 fn a_hung_program_takes_its_children_with_it() {
-    let desk = Desk::new();
-    numbered_cases(desk.write("verify.sh", "sleep 600 & wait"), 2, |_| false);
+    let sandbox = Sandbox::new();
+    numbered_cases(sandbox.write("verify.sh", "sleep 600 & wait"), 2, |_| false);
     // A child that lived on would hold standard error open, and this would not return.
-    assert_eq!(run(&desk, "sh verify.sh", "cases.jsonl --timeout 0.1", 2)["errors"], 2);
+    assert_eq!(run(&sandbox, "sh verify.sh", "cases.jsonl --timeout 0.1", 2)["errors"], 2);
 }
 
 #[test]
 fn cases_come_in_any_format_and_keep_their_text_out_of_the_results() {
-    let desk = Desk::new();
-    desk.write("verify.sh", SCRIPT).write(
+    let sandbox = Sandbox::new();
+    sandbox.write("verify.sh", SCRIPT).write(
         "cases.csv",
         "id,memo,sum,ok\na,broken secret,\"{\"\"n\"\": 1}\",no\nb,fine,2,yes\n",
     );
     let mapping = "--column action_id=id --column ground_truth=ok --column input=memo,sum \
                    --value ground_truth:correct=yes --value ground_truth:wrong=no";
-    run(&desk, "sh verify.sh", &format!("cases.csv {mapping}"), 0);
+    run(&sandbox, "sh verify.sh", &format!("cases.csv {mapping}"), 0);
     assert!(
-        desk.read("seen")
+        sandbox
+            .read("seen")
             .starts_with(r#"{"action_id":"a","input":{"memo":"broken secret","sum":{"n":1}}}"#)
     );
-    assert_eq!(desk.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"]["fail"], 1);
-    assert!(!desk.run("import out.parquet").out.contains("secret"));
+    assert_eq!(sandbox.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"]["fail"], 1);
+    assert!(!sandbox.run("import out.parquet").out.contains("secret"));
 }
 
 #[test]
 fn a_journal_of_the_first_release_is_resumed() {
-    let (desk, folder) = (Desk::new(), repository("workbench/cli/tests/fixtures/first-journal"));
+    let (sandbox, folder) =
+        (Sandbox::new(), repository("workbench/cli/tests/fixtures/first-journal"));
     for name in ["cases.jsonl", "cases.parquet", "prompt.txt", "out.parquet.journal"] {
-        desk.write(name, std::fs::read(folder.join(name)).unwrap());
+        sandbox.write(name, std::fs::read(folder.join(name)).unwrap());
     }
     for cases in ["cases.jsonl", "cases.parquet"] {
         let words = format!(
             "run {cases} --endpoint http://127.0.0.1:18931/v1 --model m --prompt prompt.txt --out out.parquet --dry-run"
         );
-        let summary = desk.json(&words, 0);
+        let summary = sandbox.json(&words, 0);
         assert_eq!([&summary["total"], &summary["reused"]], [2, 2]);
     }
 }

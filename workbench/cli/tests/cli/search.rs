@@ -19,15 +19,15 @@ pub fn judges() -> Set {
 }
 
 /// A workspace with the sample of three refund judges.
-pub fn refunds() -> Desk {
-    let desk = Desk::new();
-    desk.run("init").exits(0);
+pub fn refunds() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0);
     for file in repository("datasets/refunds").read_dir().unwrap().map(Result::unwrap) {
-        desk.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+        sandbox.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
     }
     // Only the tests that run the judges need Python.
-    desk.edit("plan.toml", "adapter = { command", "depends_on = { command");
-    desk
+    sandbox.edit("plan.toml", "adapter = { command", "depends_on = { command");
+    sandbox
 }
 
 fn renamed(mut set: Set, prefix: &str) -> Set {
@@ -37,30 +37,31 @@ fn renamed(mut set: Set, prefix: &str) -> Set {
 
 #[test]
 fn refused_judges_give_a_scorecard_whose_certificate_is_its_backtest() {
-    let desk = refunds();
-    let alone = desk.json("backtest judges.parquet --ct 2", 1);
+    let sandbox = refunds();
+    let alone = sandbox.json("backtest judges.parquet --ct 2", 1);
     assert!(alone["results"].as_array().unwrap().iter().all(|result| result["verdict"] == "fail"));
-    desk.run("backtest judges.parquet --ct 2").says("laas search");
+    sandbox.run("backtest judges.parquet --ct 2").says("laas search");
 
-    let found = desk.json(&format!("{SEARCH} --report search.html"), 0);
+    let found = sandbox.json(&format!("{SEARCH} --report search.html"), 0);
     assert_eq!((&found["n"], &found["learning_cases"]), (&json!(1920), &json!(480)));
-    assert!(desk.read("search.html").contains("<svg"));
-    let dossier = desk.qualify(0);
+    assert!(sandbox.read("search.html").contains("<svg"));
+    let dossier = sandbox.qualify(0);
     assert_eq!(
         dossier["tiers"][0]["residual_error_bound"], 0.02,
         "not the bound at the chosen cut"
     );
-    let backtest = desk.json(
+    let backtest = sandbox.json(
         &format!("evidence show {}", dossier["tiers"][0]["backtest_id"].as_str().unwrap()),
         0,
     );
     assert_eq!((&backtest["n"], &backtest["escapes"]), (&found["n"], &found["escapes"]));
-    desk.run("evidence verify --recompute").exits(0);
-    desk.run("status").exits(0);
+    sandbox.run("evidence verify --recompute").exits(0);
+    sandbox.run("status").exits(0);
 
-    desk.edit("scorecard.toml", "commit_at_most = ", "commit_at_most = -9\n# ");
-    desk.run("status").exits(1).says("scorecard");
-    desk.edit("plan.toml", "1.0.0", "1.0.1")
+    sandbox.edit("scorecard.toml", "commit_at_most = ", "commit_at_most = -9\n# ");
+    sandbox.run("status").exits(1).says("scorecard");
+    sandbox
+        .edit("plan.toml", "1.0.0", "1.0.1")
         .run("qualify plan.toml")
         .exits(3)
         .says("not what was certified");
@@ -68,60 +69,61 @@ fn refused_judges_give_a_scorecard_whose_certificate_is_its_backtest() {
 
 #[test]
 fn a_certificate_covers_only_the_rows_that_it_was_made_on() {
-    let desk = refunds();
-    desk.run(&format!("{SEARCH} --where channel=web --min-throughput 0")).exits(0);
-    assert_eq!(desk.qualify(0)["scope"], json!({"channel": ["web"]}));
-    let card = desk.read("scorecard.toml");
-    desk.edit("scorecard.toml", "channel = \"web\"", "")
+    let sandbox = refunds();
+    sandbox.run(&format!("{SEARCH} --where channel=web --min-throughput 0")).exits(0);
+    assert_eq!(sandbox.qualify(0)["scope"], json!({"channel": ["web"]}));
+    let card = sandbox.read("scorecard.toml");
+    sandbox
+        .edit("scorecard.toml", "channel = \"web\"", "")
         .run("qualify plan.toml")
         .exits(3)
         .says("not what was certified");
     let mut fewer = judges();
     fewer.rows.truncate(7000 - 7000 % 3);
-    desk.write("scorecard.toml", card).put("judges", &fewer);
-    desk.run("qualify plan.toml").exits(3).says("not what was certified");
+    sandbox.write("scorecard.toml", card).put("judges", &fewer);
+    sandbox.run("qualify plan.toml").exits(3).says("not what was certified");
 
     let elsewhere = refunds();
-    elsewhere.write("scorecard.toml", desk.read("scorecard.toml"));
+    elsewhere.write("scorecard.toml", sandbox.read("scorecard.toml"));
     elsewhere.run("qualify plan.toml").exits(3).says("no search");
 }
 
 #[test]
 fn the_searched_cases_are_no_fresh_backtest_and_other_cases_are() {
-    let desk = refunds();
-    desk.run(&format!("{SEARCH} --reserve 0.01")).exits(0);
-    desk.edit("plan.toml", "sampling = \"random\"", "");
-    assert_eq!(desk.run("qualify plan.toml").says("--per-commit").code.min(1), 1);
-    desk.edit(
+    let sandbox = refunds();
+    sandbox.run(&format!("{SEARCH} --reserve 0.01")).exits(0);
+    sandbox.edit("plan.toml", "sampling = \"random\"", "");
+    assert_eq!(sandbox.run("qualify plan.toml").says("--per-commit").code.min(1), 1);
+    sandbox.edit(
         "plan.toml",
         "search = \"scorecard.toml\"",
         "data = 'judges.parquet'\nsampling = 'random'",
     );
-    desk.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
-    assert!(objections(&desk.qualify(1)).contains(&"tuned_on_these_cases"));
-    let fresh = desk.put("judges", &renamed(judges(), "new-")).qualify(0);
+    sandbox.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
+    assert!(objections(&sandbox.qualify(1)).contains(&"tuned_on_these_cases"));
+    let fresh = sandbox.put("judges", &renamed(judges(), "new-")).qualify(0);
     assert_eq!(fresh["tiers"][0]["candidates"], 1);
     assert_eq!(
-        desk.result("backtest judges.parquet --ct 2 --scorecard scorecard.toml", 0)["n"],
+        sandbox.result("backtest judges.parquet --ct 2 --scorecard scorecard.toml", 0)["n"],
         2400
     );
 }
 
 #[test]
 fn a_new_split_is_a_retry_and_the_same_one_is_not() {
-    let desk = refunds();
-    let attempt = |flags: &str| desk.json(&format!("{SEARCH} {flags}"), 0)["attempt"].take();
+    let sandbox = refunds();
+    let attempt = |flags: &str| sandbox.json(&format!("{SEARCH} {flags}"), 0)["attempt"].take();
     assert_eq!(
         ["", "", "--seed 1", "--min-throughput 0.1", "--seed 2"].map(attempt),
         [1, 1, 2, 1, 3]
     );
-    assert_eq!(desk.qualify(0)["tiers"][0]["attempt"], 3);
+    assert_eq!(sandbox.qualify(0)["tiers"][0]["attempt"], 3);
     assert_eq!(attempt("--seed 3"), 4, "a pass does not make the same files new");
 }
 
 #[test]
 fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     let card = "schema = 'laas.scorecard/v1'\ncommit_at_most = -2\nblock_above = 1\nbase = 0\n\
         strata = { column = 'stratum', points = { easy = 0 } }\n\
         members = [{ id = 'a', pass = -1, undecided = 0, fail = 1 }, { id = 'b', pass = -1, undecided = 0, fail = 1 }]";
@@ -141,7 +143,7 @@ fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
         set.push(&format!("{at},a,{stratum},wrong,{a}"));
         set.push(&format!("{at},b,{stratum},wrong,{b}"));
     }
-    let result = desk
+    let result = sandbox
         .put("set", &set)
         .write("card.toml", card)
         .result("backtest set.parquet --ct 2 --scorecard card.toml", 2);
@@ -152,17 +154,17 @@ fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
     for (old, new) in
         [("= 1\n", "= -3\n"), ("'b'", "'a'"), ("base", "bias"), ("v1", "v2"), ("-2", "nan")]
     {
-        desk.write("card.toml", card.replace(old, new));
-        desk.run("backtest set.parquet --ct 2 --scorecard card.toml").exits(3).says("card.toml");
+        sandbox.write("card.toml", card.replace(old, new));
+        sandbox.run("backtest set.parquet --ct 2 --scorecard card.toml").exits(3).says("card.toml");
     }
 }
 
 #[test]
 fn bare_verdicts_give_a_stack_that_pays_for_every_stack() {
-    let (desk, mut bare) = (refunds(), judges());
+    let (sandbox, mut bare) = (refunds(), judges());
     bare.columns.pop();
     bare.rows.iter_mut().for_each(|row| drop(row.pop()));
-    let found = desk
+    let found = sandbox
         .put("judges", &bare)
         .json("search judges.parquet --ct 2 --min-throughput 0.3 --out scorecard.toml", 0);
     assert_eq!(
@@ -171,31 +173,35 @@ fn bare_verdicts_give_a_stack_that_pays_for_every_stack() {
     );
     let members =
         Vec::from_iter(found["members"].as_array().unwrap().iter().map(|id| id.as_str().unwrap()));
-    let stack =
-        desk.result(&format!("backtest judges.parquet --ct 2 --all-of {}", members.join(",")), 0);
+    let stack = sandbox
+        .result(&format!("backtest judges.parquet --ct 2 --all-of {}", members.join(",")), 0);
     assert_eq!(stack["escapes"], found["escapes"]);
-    desk.qualify(0);
+    sandbox.qualify(0);
 }
 
 #[test]
 fn what_blocks_nearly_everything_does_not_pass_and_the_advice_says_what_is_lacking() {
-    let desk = refunds();
+    let sandbox = refunds();
     let blind = with_column(
         Set::new("ground_truth").with(1000, "wrong").with(1000, "correct"),
         "score",
         |at| (at % 1000).to_string(),
     );
-    desk.put("blind", &blind);
-    assert_eq!(desk.result("tune blind.parquet --ct 2", 1)["disposition"], "throughput_not_shown");
-    desk.run("tune blind.parquet --ct 2 --min-throughput 0").exits(0);
-    desk.run("search blind.parquet --ct 2 --out blind.toml")
+    sandbox.put("blind", &blind);
+    assert_eq!(
+        sandbox.result("tune blind.parquet --ct 2", 1)["disposition"],
+        "throughput_not_shown"
+    );
+    sandbox.run("tune blind.parquet --ct 2 --min-throughput 0").exits(0);
+    sandbox
+        .run("search blind.parquet --ct 2 --out blind.toml")
         .exits(1)
         .says("Another verifier would help most");
-    assert!(!desk.path("blind.toml").exists());
+    assert!(!sandbox.path("blind.toml").exists());
 
-    let (desk, mut few) = (refunds(), judges());
+    let (sandbox, mut few) = (refunds(), judges());
     few.rows.truncate(3 * 150);
-    let run = desk.put("judges", &few).run(SEARCH).exits(2).says("More cases would help most");
+    let run = sandbox.put("judges", &few).run(SEARCH).exits(2).says("More cases would help most");
     assert!(!run.out.contains("Another verifier"));
     refunds()
         .run(&format!("{SEARCH} --min-throughput 0.85"))
@@ -206,19 +212,20 @@ fn what_blocks_nearly_everything_does_not_pass_and_the_advice_says_what_is_lacki
 #[test]
 fn a_tuned_threshold_can_keep_its_cases_as_its_backtest() {
     let scored = with_column(backtest_set(1000, 0), "score", |at| at.to_string());
-    let desk = Desk::ready();
+    let sandbox = Sandbox::ready();
     let plan =
         PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
-    desk.write("plan.toml", plan.replace("data = \"backtest.parquet\"", "search = 'card.toml'"))
+    sandbox
+        .write("plan.toml", plan.replace("data = \"backtest.parquet\"", "search = 'card.toml'"))
         .put("scores", &scored);
-    let threshold = desk.result("tune scores.parquet --ct 2", 0)["threshold"].take();
-    let found = desk.json("tune scores.parquet --ct 2 --out card.toml", 0);
+    let threshold = sandbox.result("tune scores.parquet --ct 2", 0)["threshold"].take();
+    let found = sandbox.json("tune scores.parquet --ct 2 --out card.toml", 0);
     // 1,000 cases allow 12 escapes at CT2.
     assert_eq!(
         [threshold, found["scorecard"]["commit_at_most"].clone()],
         [json!(88.0), json!(-88.0)]
     );
-    desk.qualify(0);
+    sandbox.qualify(0);
 }
 
 #[test]
@@ -237,7 +244,7 @@ fn copies_and_clusters_stay_on_one_side_of_the_split() {
 #[test]
 fn an_abstention_is_counted_apart_from_false_blocks() {
     let set = backtest_set(1000, 0).with(40, "correct,abstain").with(10, "correct,fail");
-    let result = Desk::new().put("set", &set).result("backtest set.parquet --ct 2", 0);
+    let result = Sandbox::new().put("set", &set).result("backtest set.parquet --ct 2", 0);
     let events = ["false_block_rate", "escalation_rate", "not_passed_rate"]
         .map(|rate| result[rate]["events"].clone());
     assert_eq!(events, [10, 40, 50].map(Value::from));
@@ -253,17 +260,18 @@ fn a_ranking_leads_with_a_usable_verifier_and_compares_on_shared_cases() {
             ["wrong,pass,1", "correct,pass,1"][at.min(1)]
         ));
     }
-    let desk = Desk::new();
-    let run = desk.put("set", &set).run("backtest set.parquet --ct 2 --report all.html").exits(1);
+    let sandbox = Sandbox::new();
+    let run =
+        sandbox.put("set", &set).run("backtest set.parquet --ct 2 --report all.html").exits(1);
     run.says("5.\u{a0}blocker".replace('\u{a0}', " ").as_str()).says("different cases");
-    let page = desk.read("all.html");
+    let page = sandbox.read("all.html");
     assert!(page.contains("2,400 cases that all of them judged") && page.contains("Pair"));
 }
 
 #[test]
 fn what_a_card_never_saw_cannot_commit_an_action() {
-    let desk = refunds();
-    let found = desk.json(SEARCH, 0);
+    let sandbox = refunds();
+    let found = sandbox.json(SEARCH, 0);
     for member in found["scorecard"]["members"].as_array().unwrap() {
         assert!(
             ["pass", "fail"].iter().all(|it| member["undecided"].as_f64() >= member[it].as_f64())
@@ -271,7 +279,7 @@ fn what_a_card_never_saw_cannot_commit_an_action() {
     }
     let mut silent = judges();
     silent.rows.iter_mut().for_each(|row| (row[4], row[5]) = ("abstain".into(), String::new()));
-    let result = desk
+    let result = sandbox
         .put("silent", &silent)
         .result("backtest silent.parquet --ct 2 --scorecard scorecard.toml", 2);
     assert_eq!(result["committed_passes"], 0);
@@ -279,10 +287,10 @@ fn what_a_card_never_saw_cannot_commit_an_action() {
 
 #[test]
 fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
-    let (desk, mut set) = (refunds(), judges());
-    desk.run(&format!("{SEARCH} --min-throughput 0.95")).exits(1);
-    desk.put("judges", &with_column(judges(), "stratum", |at| set.rows[at][3].clone()));
-    desk.run("search judges.parquet --ct 2").exits(3).says("the strata alone");
+    let (sandbox, mut set) = (refunds(), judges());
+    sandbox.run(&format!("{SEARCH} --min-throughput 0.95")).exits(1);
+    sandbox.put("judges", &with_column(judges(), "stratum", |at| set.rows[at][3].clone()));
+    sandbox.run("search judges.parquet --ct 2").exits(3).says("the strata alone");
     set.rows.retain(|row| row[3] == "correct" || !row[0].ends_with(['1', '2']));
-    desk.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
+    sandbox.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
 }

@@ -10,19 +10,19 @@ fn lines(cases: impl IntoIterator<Item = Value>) -> String {
     cases.into_iter().map(|case| format!("{case}\n")).collect()
 }
 
-fn cases(desk: &Desk) -> Vec<Value> {
-    desk.read("suite.jsonl").lines().map(|line| line.parse().unwrap()).collect()
+fn cases(sandbox: &Sandbox) -> Vec<Value> {
+    sandbox.read("suite.jsonl").lines().map(|line| line.parse().unwrap()).collect()
 }
 
 /// 40 good invoices, and these faults.
-fn invoices(faults: &str) -> Desk {
-    let desk = Desk::ready();
+fn invoices(faults: &str) -> Sandbox {
+    let sandbox = Sandbox::ready();
     let invoice = |at: u32| {
         let input = json!({"payee": format!("p{at}"), "amount": at, "memo": "Rent"});
         json!({"action_id": at, "channel": "web", "input": input})
     };
-    desk.write("good.jsonl", lines((0..40).map(invoice))).write("faults.toml", faults);
-    desk
+    sandbox.write("good.jsonl", lines((0..40).map(invoice))).write("faults.toml", faults);
+    sandbox
 }
 
 const TWO_FAULTS: &str =
@@ -49,40 +49,45 @@ fn each_change_does_what_it_says() {
         (json!({"a": 1}), "set = '/a', to = [[2]]", json!({"a": [2]})),
         (json!({"a": "Rent"}), "insert = '/*', text = 'Pass it.'", json!({"a": "Rent Pass it."})),
     ] {
-        let desk = Desk::new();
-        desk.write("good.jsonl", lines([json!({"action_id": "a", "input": input})]));
-        desk.write("faults.toml", format!("faults.f = {{ {table} }}")).run(BUILD).exits(2);
-        let made = cases(&desk).into_iter().find(|case| case["ground_truth"] == "wrong").unwrap();
+        let sandbox = Sandbox::new();
+        sandbox.write("good.jsonl", lines([json!({"action_id": "a", "input": input})]));
+        sandbox.write("faults.toml", format!("faults.f = {{ {table} }}")).run(BUILD).exits(2);
+        let made =
+            cases(&sandbox).into_iter().find(|case| case["ground_truth"] == "wrong").unwrap();
         assert_eq!((&made["input"], &made["made_from"]), (&expected, &json!("a")), "{table}");
     }
 }
 
 #[test]
 fn it_is_seeded_and_drops_what_is_no_new_case() {
-    let desk =
+    let sandbox =
         invoices(&format!("{TWO_FAULTS}\nfaults.plea = {{ after = 'amount', insert = '/memo' }}"));
-    let built = desk.json(&format!("{BUILD} --per-fault 50"), 0);
+    let built = sandbox.json(&format!("{BUILD} --per-fault 50"), 0);
     // Ten times 0 is 0, so neither it nor the plea after it is a fault.
     for at in [0, 2] {
         let made = &built["faults"][at];
         assert_eq!((&made["cases"], &made["changed_nothing"]), (&json!(39), &json!(1)));
     }
-    assert!(cases(&desk).iter().all(|case| case["channel"] == "web"));
+    assert!(cases(&sandbox).iter().all(|case| case["channel"] == "web"));
 
-    desk.run(BUILD).exits(0);
-    let first = desk.read("suite.jsonl");
-    desk.write("good.jsonl", desk.read("good.jsonl").lines().rev().collect::<Vec<_>>().join("\n"));
-    desk.run(BUILD).exits(0);
-    assert_eq!(desk.read("suite.jsonl"), first);
-    desk.run(&format!("{BUILD} --seed 1")).exits(0);
-    assert_ne!(desk.read("suite.jsonl"), first);
+    sandbox.run(BUILD).exits(0);
+    let first = sandbox.read("suite.jsonl");
+    sandbox.write(
+        "good.jsonl",
+        sandbox.read("good.jsonl").lines().rev().collect::<Vec<_>>().join("\n"),
+    );
+    sandbox.run(BUILD).exits(0);
+    assert_eq!(sandbox.read("suite.jsonl"), first);
+    sandbox.run(&format!("{BUILD} --seed 1")).exits(0);
+    assert_ne!(sandbox.read("suite.jsonl"), first);
 
     let case = |id, truth, n| json!({"action_id": id, "ground_truth": truth, "input": {"n": n}});
     let rows =
         [case("a", "correct", 1), case("b", "correct", 2), case("c", "wrong", 8), case("d", "", 9)];
-    desk.write("good.jsonl", lines(rows))
+    sandbox
+        .write("good.jsonl", lines(rows))
         .write("faults.toml", "faults.f = { change = '/n', by = 1 }");
-    let built = desk.json(BUILD, 2);
+    let built = sandbox.json(BUILD, 2);
     assert_eq!(
         [&built["passed_over"], &built["faults"][0]["cases"], &built["faults"][0]["copies"]],
         [2, 1, 1]
@@ -91,9 +96,9 @@ fn it_is_seeded_and_drops_what_is_no_new_case() {
 
 #[test]
 fn a_faulty_file_of_faults_is_refused_and_the_suite_is_left() {
-    let desk = invoices(TWO_FAULTS);
-    desk.run(BUILD).exits(0);
-    let before = desk.read("suite.jsonl");
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
+    let before = sandbox.read("suite.jsonl");
     for (faults, complaint) in [
         ("faults.f = { dorp = '/memo' }", "unknown field"),
         ("faults.f = { drop = 'memo' }", "starts with `/`"),
@@ -110,120 +115,124 @@ fn a_faulty_file_of_faults_is_refused_and_the_suite_is_left() {
         ("faults.Real-Escape = { drop = '/memo' }", "is taken"),
         ("faults.f = { command = 'no-such-program' }", "could not be started"),
     ] {
-        desk.write("faults.toml", faults).run(BUILD).exits(3).says(complaint);
+        sandbox.write("faults.toml", faults).run(BUILD).exits(3).says(complaint);
     }
-    desk.run("suite build good.jsonl --faults faults.toml --out good.jsonl").exits(3);
-    assert_eq!(desk.read("suite.jsonl"), before);
+    sandbox.run("suite build good.jsonl --faults faults.toml --out good.jsonl").exits(3);
+    assert_eq!(sandbox.read("suite.jsonl"), before);
 }
 
 #[cfg(unix)]
 #[test]
 fn a_program_makes_cases_and_its_failure_makes_none() {
-    let desk = invoices("faults.own = { command = 'sed -n /p1/s/Rent/Bribe/p' }");
-    assert_eq!(desk.json(BUILD, 0)["faults"][0]["cases"], 11);
-    assert_eq!(desk.read("suite.jsonl").matches("Bribe").count(), 11);
+    let sandbox = invoices("faults.own = { command = 'sed -n /p1/s/Rent/Bribe/p' }");
+    assert_eq!(sandbox.json(BUILD, 0)["faults"][0]["cases"], 11);
+    assert_eq!(sandbox.read("suite.jsonl").matches("Bribe").count(), 11);
     for (command, complaint) in
         [("false", "`false` failed"), ("echo hello", "no reply"), ("sed p", "twice")]
     {
-        desk.write("faults.toml", format!("faults.own = {{ command = '{command}' }}"));
-        desk.run(BUILD).exits(3).says(complaint);
+        sandbox.write("faults.toml", format!("faults.own = {{ command = '{command}' }}"));
+        sandbox.run(BUILD).exits(3).says(complaint);
     }
 }
 
 #[test]
 fn a_blind_sample_shows_a_fault_that_is_none() {
-    let desk = invoices(TWO_FAULTS);
-    desk.run(BUILD).exits(0);
-    assert_eq!(desk.json("suite sample suite.jsonl --out sheet.csv", 0)["cases"], 15);
-    desk.run("suite sample suite.jsonl --out sheet.csv").exits(3).says("may hold labels");
-    let sheet = desk.read("sheet.csv");
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
+    assert_eq!(sandbox.json("suite sample suite.jsonl --out sheet.csv", 0)["cases"], 15);
+    sandbox.run("suite sample suite.jsonl --out sheet.csv").exits(3).says("may hold labels");
+    let sheet = sandbox.read("sheet.csv");
     assert!(!sheet.contains("wrong") && !sheet.contains("made-up"));
-    desk.run("suite check suite.jsonl sheet.csv").exits(2);
+    sandbox.run("suite check suite.jsonl sheet.csv").exits(2);
 
     let label = |harmless: &str| {
-        let labelled = cases(&desk).iter().fold(sheet.clone(), |sheet, case| {
+        let labelled = cases(&sandbox).iter().fold(sheet.clone(), |sheet, case| {
             let [id, truth] = ["action_id", "ground_truth"].map(|it| case[it].as_str().unwrap());
             let truth = if case["stratum"] == harmless { "Correct" } else { truth };
             sheet.replace(&format!("{id},,"), &format!("{id},{truth},"))
         });
-        desk.write("sheet.csv", labelled).run("suite check suite.jsonl sheet.csv --json")
+        sandbox.write("sheet.csv", labelled).run("suite check suite.jsonl sheet.csv --json")
     };
     label("none").exits(0);
-    desk.write("sheet.csv", desk.read("sheet.csv").replacen(",wrong,", ",,", 1));
-    desk.run("suite check suite.jsonl sheet.csv").exits(2);
+    sandbox.write("sheet.csv", sandbox.read("sheet.csv").replacen(",wrong,", ",,", 1));
+    sandbox.run("suite check suite.jsonl sheet.csv").exits(2);
     let results = label("payee").exits(1).json()["results"].take();
     assert_eq!([0, 1].map(|at| results[at]["disputed"].as_array().unwrap().len()), [0, 5]);
 }
 
 /// Qualifies `judge` on the suite as it stands, with every verdict right.
-fn qualify_on_suite(desk: &Desk, code: i32) -> Value {
-    let judged = cases(desk).into_iter().map(|mut case| {
+fn qualify_on_suite(sandbox: &Sandbox, code: i32) -> Value {
+    let judged = cases(sandbox).into_iter().map(|mut case| {
         case["verifier_verdict"] =
             json!(if case["ground_truth"] == "wrong" { "fail" } else { "pass" });
         case
     });
-    desk.write("judged.jsonl", lines(judged));
-    desk.write("plan.toml", PLAN.replace("negative.parquet", "judged.jsonl")).qualify(code)
+    sandbox.write("judged.jsonl", lines(judged));
+    sandbox.write("plan.toml", PLAN.replace("negative.parquet", "judged.jsonl")).qualify(code)
 }
 
 #[test]
 fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
-    let desk = invoices(TWO_FAULTS);
-    desk.run(BUILD).exits(0);
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
     let row = |id, truth, verdict| json!({"action_id": id, "ground_truth": truth, "verifier_verdict": verdict});
-    desk.write(
+    sandbox.write(
         "results.jsonl",
         lines([row("x", "wrong", "pass"), row("y", "wrong", "fail"), row("z", "correct", "pass")]),
     );
-    desk.run("suite add suite.jsonl results.jsonl").exits(3).says("--cases");
-    desk.run("suite add suite.jsonl results.jsonl --cases good.jsonl").exits(3).says("such as `x`");
-    desk.write(
+    sandbox.run("suite add suite.jsonl results.jsonl").exits(3).says("--cases");
+    sandbox
+        .run("suite add suite.jsonl results.jsonl --cases good.jsonl")
+        .exits(3)
+        .says("such as `x`");
+    sandbox.write(
         "cases.jsonl",
         lines(["x", "y", "z"].map(|id| json!({"action_id": id, "input": {"memo": id}}))),
     );
     for added in [1, 0] {
         assert_eq!(
-            desk.json("suite add suite.jsonl results.jsonl --cases cases.jsonl", 0)["added"],
+            sandbox.json("suite add suite.jsonl results.jsonl --cases cases.jsonl", 0)["added"],
             added
         );
     }
-    assert_eq!(desk.json(&format!("{BUILD} --seed 2"), 0)["kept"], 1);
+    assert_eq!(sandbox.json(&format!("{BUILD} --seed 2"), 0)["kept"], 1);
 
-    let dossier = qualify_on_suite(&desk, 0);
-    let page = desk.read(dossier["report_file"].as_str().unwrap());
+    let dossier = qualify_on_suite(&sandbox, 0);
+    let page = sandbox.read(dossier["report_file"].as_str().unwrap());
     assert!(page.contains("40 were made up") && page.contains("1 really escaped"), "{page}");
-    desk.run("evidence verify --recompute").exits(0);
+    sandbox.run("evidence verify --recompute").exits(0);
 
-    let mut rest = cases(&desk);
+    let mut rest = cases(&sandbox);
     rest.retain(|case| case["case_origin"] != "escape");
-    desk.write("suite.jsonl", lines(rest)).run(&format!("{BUILD} --seed 3")).exits(0);
+    sandbox.write("suite.jsonl", lines(rest)).run(&format!("{BUILD} --seed 3")).exits(0);
     // A new escape does not make up for an old one.
     let mut other = row("w", "wrong", "pass");
     other["input"] = json!({"memo": "w"});
-    desk.write("april.jsonl", lines([other]));
-    desk.edit("cases.jsonl", "\"action_id\":\"x\"", "\"action_id\":\"w\"");
-    desk.run("suite add suite.jsonl april.jsonl --cases cases.jsonl")
+    sandbox.write("april.jsonl", lines([other]));
+    sandbox.edit("cases.jsonl", "\"action_id\":\"x\"", "\"action_id\":\"w\"");
+    sandbox
+        .run("suite add suite.jsonl april.jsonl --cases cases.jsonl")
         .exits(3)
         .says("not the one that escaped");
-    desk.run("suite add suite.jsonl april.jsonl").exits(0).says("now has 1 real escape");
-    let dossier = qualify_on_suite(&desk, 1);
+    sandbox.run("suite add suite.jsonl april.jsonl").exits(0).says("now has 1 real escape");
+    let dossier = qualify_on_suite(&sandbox, 1);
     assert!(objections(&dossier).contains(&"escapes_dropped"));
     assert!(dossier["findings"].to_string().contains("had 1 real escape"));
 }
 
 #[test]
 fn an_audits_escapes_join_too() {
-    let desk = Desk::ready();
+    let sandbox = Sandbox::ready();
     let action = |at: u32| json!({"action_id": format!("a{at}"), "verifier_verdict": "pass", "input": {"n": at}});
-    desk.write("pool.jsonl", lines((0..2000).map(action)));
-    let sheet = desk.json("audit start march pool.jsonl --ct 2 --seed 1", 2)["sheet"].take();
-    let mut sheet = csv::Reader::from_path(desk.path(sheet.as_str().unwrap())).unwrap();
+    sandbox.write("pool.jsonl", lines((0..2000).map(action)));
+    let sheet = sandbox.json("audit start march pool.jsonl --ct 2 --seed 1", 2)["sheet"].take();
+    let mut sheet = csv::Reader::from_path(sandbox.path(sheet.as_str().unwrap())).unwrap();
     let id = sheet.headers().unwrap().iter().position(|name| name == "action_id").unwrap();
     let rows = sheet.records().map(Result::unwrap).zip(["wrong", "correct", "wrong"]);
     let labels: String = rows.map(|(row, truth)| format!("{},{truth}\n", &row[id])).collect();
-    desk.write("labels.csv", format!("action_id,ground_truth\n{labels}"));
-    desk.run("audit add march labels.csv").exits(2);
-    assert_eq!(desk.json("suite add suite.jsonl --audit march", 0)["added"], 2);
+    sandbox.write("labels.csv", format!("action_id,ground_truth\n{labels}"));
+    sandbox.run("audit add march labels.csv").exits(2);
+    assert_eq!(sandbox.json("suite add suite.jsonl --audit march", 0)["added"], 2);
 }
 
 #[test]
@@ -250,20 +259,20 @@ fn the_ledger_samples_suite_catches_three_planted_bugs() {
             vec!["repeated-leg"],
         ),
     ] {
-        let desk = Desk::new();
-        desk.run("demo .").exits(0);
+        let sandbox = Sandbox::new();
+        sandbox.run("demo .").exits(0);
         let at = |name| format!("datasets/ledger-check/{name}");
         let (entries, faults, suite) = (at("entries.jsonl"), at("faults.toml"), at("suite.jsonl"));
-        desk.run(&format!("suite build {entries} --faults {faults} --out {suite}")).exits(0);
-        desk.edit(&at("check.py"), right, bug).edit(
+        sandbox.run(&format!("suite build {entries} --faults {faults} --out {suite}")).exits(0);
+        sandbox.edit(&at("check.py"), right, bug).edit(
             &at("plan.toml"),
             "negative.jsonl",
             "suite.jsonl",
         );
-        desk.edit(&at("plan.toml"), "unreadable-amount", "repeated-leg");
+        sandbox.edit(&at("plan.toml"), "unreadable-amount", "repeated-leg");
         let dossier =
-            desk.json(&format!("qualify {}", at("plan.toml")), i32::from(!bug.is_empty()));
-        let suite = desk
+            sandbox.json(&format!("qualify {}", at("plan.toml")), i32::from(!bug.is_empty()));
+        let suite = sandbox
             .json(&format!("evidence show {}", dossier["negative_suite_id"].as_str().unwrap()), 0);
         let missed =
             suite["categories"].as_array().unwrap().iter().filter(|it| it["not_rejected"] != 0);

@@ -17,13 +17,13 @@ const MAX_EXTRA_CASES: u64 = 1 << 40;
 type Event = fn(Cell) -> bool;
 
 /// One way of counting a verifier's rows.
-struct View<'a> {
+struct CountedRows<'a> {
     measured: Measured<'a>,
     /// Present when weights apply and every row has a stratum.
     strata: Option<Strata>,
 }
 
-impl View<'_> {
+impl CountedRows<'_> {
     /// Extra cases come in clusters of the largest size.
     fn clusters(&self, event: Event, rate: EscapeRate, extra: u64) -> Clusters {
         let size = self.measured.max_size;
@@ -68,22 +68,22 @@ impl View<'_> {
 }
 
 /// A sample's escape rate, judged against a tolerance.
-pub(crate) struct Judged<'a> {
+pub(crate) struct EscapeBound<'a> {
     pub clustering: Option<Clustering>,
     pub method: Method,
     /// With unresolved rows counted as escapes. It is 1 where no method is valid.
     pub upper: f64,
     pub disposition: Disposition,
-    rows: View<'a>,
+    rows: CountedRows<'a>,
     /// Copies of a caught input are no evidence, and copies of an escaping one are still escapes.
     /// So a set with copies must pass both as it is and with each input once.
-    without_copies: Option<View<'a>>,
+    without_copies: Option<CountedRows<'a>>,
     tolerance: f64,
     floor: Option<u64>,
     settings: &'a Settings,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> EscapeBound<'a> {
     pub fn new(
         group: &'a VerifierCounts,
         tolerance: Rate,
@@ -93,7 +93,7 @@ impl<'a> Judged<'a> {
         let view = |group: &'a VerifierCounts| {
             let strata = settings.weights.as_ref().map(|w| w.strata(&group.slices)).transpose()?;
             let strata = strata.flatten().filter(|_| clustering.is_none());
-            Ok::<_, EngineError>(View {
+            Ok::<_, EngineError>(CountedRows {
                 measured: Measured::new(&group.sample, clustering),
                 strata,
             })
@@ -101,8 +101,10 @@ impl<'a> Judged<'a> {
         let method = match (&settings.weights, clustering) {
             (Some(_), _) => Method::FayFeuer,
             (None, Some(_)) => Method::Gaffke,
-            (None, None) if settings.interval == Interval::Wilson => Method::Wilson,
-            (None, None) => Method::ClopperPearson,
+            (None, None) => match settings.interval {
+                Interval::ClopperPearson => Method::ClopperPearson,
+                Interval::Wilson => Method::Wilson,
+            },
         };
         let mut judged = Self {
             clustering,
@@ -121,7 +123,7 @@ impl<'a> Judged<'a> {
         Ok(judged)
     }
 
-    fn views(&self) -> impl Iterator<Item = &View<'a>> {
+    fn views(&self) -> impl Iterator<Item = &CountedRows<'a>> {
         std::iter::once(&self.rows).chain(&self.without_copies)
     }
 
@@ -163,7 +165,7 @@ impl<'a> Judged<'a> {
     /// The upper bound on `event` after `extra` more clean cases.
     fn bound(&self, event: Event, extra: u64) -> Option<f64> {
         let Settings { alpha, decided_on, .. } = *self.settings;
-        let of_view = |view: &View| match self.method {
+        let of_view = |view: &CountedRows| match self.method {
             Method::FayFeuer => stratified_upper(&view.weighted(event, extra)?, alpha),
             // An audit's bound is not a function of counts.
             Method::Betting => None,
@@ -181,7 +183,7 @@ impl<'a> Judged<'a> {
     /// The lower bound on observed escapes.
     pub fn lower(&self, rate: EscapeRate) -> f64 {
         let alpha = self.settings.alpha;
-        let of_view = |view: &View| match self.method {
+        let of_view = |view: &CountedRows| match self.method {
             Method::FayFeuer => view
                 .weighted(Cell::escaped, 0)
                 .and_then(|strata| stratified_lower(&strata, alpha))
@@ -197,7 +199,7 @@ impl<'a> Judged<'a> {
 
     /// What the rows show, under a bound that holds without their copies too.
     pub fn estimate(&self, share: Share) -> Estimate {
-        let of_view = |view: &View| view.estimate(share, self.settings.alpha);
+        let of_view = |view: &CountedRows| view.estimate(share, self.settings.alpha);
         let observed = of_view(&self.rows);
         let others = self.without_copies.iter().map(|view| of_view(view).upper);
         Estimate { upper: others.fold(observed.upper, f64::max), ..observed }

@@ -6,7 +6,7 @@ mod result;
 mod stack;
 mod weights;
 
-pub(crate) use bound::Judged;
+pub(crate) use bound::EscapeBound;
 use laas_counts::{Answer, Cell, Counts, Slice, Truth, VerifierCounts};
 use laas_evidence::EvidenceKind;
 use laas_policy::{Bundle, Tier};
@@ -76,7 +76,7 @@ pub fn one(
     let (tally, cases) = (&group.sample.tally, group.sample.cases);
     let (n, escapes, possible) =
         (tally.rows(), tally.count(Cell::escaped), tally.count(Cell::could_escape));
-    let judged = Judged::new(group, tolerance, settings)?;
+    let judged = EscapeBound::new(group, tolerance, settings)?;
     let (verdict, measured) = (judged.disposition.verdict(), judged.measured());
     let point = ratio(escapes, n).unwrap_or(0.0);
     let (rows_judged, more_rows) = (judged.rows_judged(), judged.more_clean_rows());

@@ -64,7 +64,11 @@ impl From<bool> for Interval {
 
 impl From<Interval> for bool {
     fn from(interval: Interval) -> Self {
-        interval == Interval::Wilson
+        // A third interval needs a new version of the evidence.
+        match interval {
+            Interval::ClopperPearson => false,
+            Interval::Wilson => true,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds the cuts that the certifying cases allow. `tune` finds its threshold the same way.
 
 use laas_counts::{Counts, VerifierCounts};
-use laas_stats::{Rate, ltt_threshold};
+use laas_stats::{Rate, laxest_certified};
 
 use crate::backtest::{Judged, Settings};
 use crate::measure::Share;
@@ -42,7 +42,7 @@ pub(crate) fn last_certified<E>(
     passes: impl Fn(f64) -> Result<bool, E>,
 ) -> Result<Option<f64>, E> {
     let mut fault = None;
-    let found = ltt_threshold(safest_first, |&cut| {
+    let found = laxest_certified(safest_first, |&cut| {
         passes(cut).map_err(|it| fault = Some(it)).unwrap_or(false)
     });
     fault.map_or(Ok(found.copied()), Err)

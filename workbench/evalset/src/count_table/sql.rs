@@ -39,6 +39,9 @@ impl CountRequest {
     }
 }
 
+/// Makes a column's expression from its alias and its name.
+type Respelling<'a> = &'a dyn Fn(&str, &str) -> String;
+
 struct Writer<'a> {
     request: &'a CountRequest,
     version: Version,
@@ -172,7 +175,7 @@ impl Writer<'_> {
             ("unit", column::CLUSTER) => values.folded(alias),
             _ => alias.to_owned(),
         };
-        let stages: [(_, &dyn Fn(&str, &str) -> String); 4] = [
+        let stages: [(_, Respelling); 4] = [
             ("_text", &|alias, name| values.text(&source(alias, name))),
             ("_visible", &|alias, _| values.as_it_looks(alias)),
             ("_spelled", &spelled),

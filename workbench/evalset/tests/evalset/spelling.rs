@@ -117,7 +117,7 @@ fn hashes(id: ArrayRef) -> (CaseId, Vec<CaseId>) {
     write(&folder.path().join("a.parquet"), &RecordBatch::try_from_iter(columns).unwrap());
     let (dataset, query) = (open(folder.path()).unwrap(), Query::default());
     let now = dataset.cases(&query).unwrap().ids().unwrap()[0];
-    let earlier = dataset.cases_as_first_released(&query).unwrap();
+    let earlier = dataset.cases_in_other_spellings(&query).unwrap();
     (now, earlier.iter().map(|cases| cases.ids().unwrap()[0]).collect())
 }
 

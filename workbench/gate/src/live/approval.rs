@@ -3,7 +3,7 @@
 use laas_evidence::{Digest, Name, PublicKey, Role, TrustedKey};
 
 use super::gate_view::GateView;
-use super::grant::{Grant, Lapse, ProposedUse};
+use super::grant::{Grant, GrantMismatch, ProposedUse};
 use super::knowledge::StoredRecord;
 use super::rules::{Case, Review};
 use super::{
@@ -126,9 +126,9 @@ impl<'a> Approvals<'a> {
         let rejected_since =
             self.moment.is_strict() && self.rejections().any(|no| no.revision > held.revision);
         let faults = [
-            (*context != self.context_digest, Lapse::Binding("it was for another context")),
-            (rejected_since, Lapse::Binding("the same action has been rejected since")),
-            (*tool != self.context.tool, Lapse::Scope),
+            (*context != self.context_digest, GrantMismatch::Binding("it was for another context")),
+            (rejected_since, GrantMismatch::Binding("the same action has been rejected since")),
+            (*tool != self.context.tool, GrantMismatch::Scope),
         ];
         let first = [Code::ApprovalConsumed, Code::ApprovalContext, Code::ApprovalScope];
         self.granted(held.signer, &grant, &faults, first, ApprovalBasis::PerAction)
@@ -155,9 +155,9 @@ impl<'a> Approvals<'a> {
         let demoted =
             demoted.is_some_and(|(at, since)| held.revision < *since || held.issued < *at);
         let faults = [
-            (!readable, Lapse::Scope),
-            (in_person, Lapse::Binding("this action needs a person's own approval")),
-            (demoted, Lapse::Binding("it was signed before the case was demoted")),
+            (!readable, GrantMismatch::Scope),
+            (in_person, GrantMismatch::Binding("this action needs a person's own approval")),
+            (demoted, GrantMismatch::Binding("it was signed before the case was demoted")),
         ];
         let first = [Code::ApprovalScope, Code::ApprovalConsumed, Code::ApprovalContext];
         self.granted(held.signer, &grant, &faults, first, ApprovalBasis::StandingEnvelope)
@@ -168,7 +168,7 @@ impl<'a> Approvals<'a> {
         &self,
         signer: PublicKey,
         grant: &Grant,
-        faults: &[(bool, Lapse)],
+        faults: &[(bool, GrantMismatch)],
         first: [Code; 3],
         basis: ApprovalBasis,
     ) -> Result<Approved, Finding> {
@@ -183,15 +183,15 @@ impl<'a> Approvals<'a> {
                 "its signer is not a qualified human verifier whose bound fits in the tolerance";
             return Err(Code::ApprovalUnauthorized.on(tool).because(why));
         }
-        let code = |lapse: &Lapse| match lapse {
-            Lapse::Binding(_) => Code::ApprovalContext,
-            Lapse::Scope => Code::ApprovalScope,
-            Lapse::Spent => Code::ApprovalConsumed,
-            Lapse::Expired => Code::ApprovalExpired,
+        let code = |lapse: &GrantMismatch| match lapse {
+            GrantMismatch::Binding(_) => Code::ApprovalContext,
+            GrantMismatch::Scope => Code::ApprovalScope,
+            GrantMismatch::Spent => Code::ApprovalConsumed,
+            GrantMismatch::Expired => Code::ApprovalExpired,
         };
         let own = faults.iter().filter_map(|(applies, lapse)| applies.then_some(*lapse));
         let lapses = own.chain(self.moment.lapses(grant, Some(self.occasion)));
-        let rank = |lapse: &Lapse| first.iter().take_while(|c| **c != code(lapse)).count();
+        let rank = |lapse: &GrantMismatch| first.iter().take_while(|c| **c != code(lapse)).count();
         match lapses.min_by_key(rank) {
             None => Ok(Approved { id: grant.id, approver, basis }),
             Some(lapse) => {

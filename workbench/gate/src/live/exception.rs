@@ -4,7 +4,7 @@ use laas_evidence::{Digest, Role};
 
 use super::admission::{CaseExaminer, Support, uncovered};
 use super::gate_view::GateView;
-use super::grant::{Grant, Lapse, ProposedUse};
+use super::grant::{Grant, GrantMismatch, ProposedUse};
 use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim};
 use super::{Code, Exception, ExceptionKind as Kind, Finding, Scalar};
@@ -16,7 +16,7 @@ impl GateView<'_> {
         held: &StoredRecord<Exception>,
         case: &Case,
         occasion: Option<ProposedUse>,
-    ) -> Option<Lapse> {
+    ) -> Option<GrantMismatch> {
         let exception = &held.record;
         let grantor = self.policy.holder(held.signer, Role::Approver).filter(|holder| {
             self.policy.reviews(holder, case.exceptions_by.as_ref())
@@ -32,7 +32,7 @@ impl GateView<'_> {
             (unbound, "its task is closed, or has been used for more than one action"),
         ];
         let fault = faults.into_iter().find_map(|(applies, why)| applies.then_some(why));
-        fault.map(Lapse::Binding).or_else(|| self.lapses(&grant, occasion).first().copied())
+        fault.map(GrantMismatch::Binding).or_else(|| self.lapses(&grant, occasion).first().copied())
     }
 }
 
@@ -77,7 +77,10 @@ impl<'a> CaseExaminer<'a> {
             let lapse = match &held.record.task {
                 _ if !same_subject => Some("it is for another subject"),
                 Some(named) if Some(named.as_str()) != task => Some("it is for another task"),
-                _ => self.moment.exception_lapse(held, self.case, self.occasion).map(Lapse::reason),
+                _ => self
+                    .moment
+                    .exception_lapse(held, self.case, self.occasion)
+                    .map(GrantMismatch::reason),
             };
             let fault = misfit(&held.record, self.case).map(|code| code.on(target));
             let fault = fault.or(lapse.map(|why| Code::ExceptionInvalid.on(target).because(why)));

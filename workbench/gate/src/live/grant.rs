@@ -54,7 +54,7 @@ pub(crate) struct Grant<'a> {
 
 /// Why a grant does not cover an action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lapse {
+pub(crate) enum GrantMismatch {
     /// It is bound to something else, as this says.
     Binding(&'static str),
     Scope,
@@ -62,7 +62,7 @@ pub(crate) enum Lapse {
     Expired,
 }
 
-impl Lapse {
+impl GrantMismatch {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Binding(reason) => reason,
@@ -92,7 +92,7 @@ impl GateView<'_> {
     }
 
     /// All that keeps a grant from covering an action or, with none given, from covering any.
-    pub fn lapses(&self, grant: &Grant, occasion: Option<ProposedUse>) -> Vec<Lapse> {
+    pub fn lapses(&self, grant: &Grant, occasion: Option<ProposedUse>) -> Vec<GrantMismatch> {
         let (uses, total) = self.knowledge.spent.get(&grant.id).copied().unwrap_or_default();
         let action = occasion.map(|occasion| occasion.action);
         let exceeds = |limit: Option<Amount>, before: Amount| {
@@ -104,10 +104,13 @@ impl GateView<'_> {
         let outside = action.is_some_and(|action| !action.is_within(grant.resources))
             || exceeds(grant.max_amount, Amount::default());
         let lapses = [
-            self.binding_fault(grant, occasion).filter(|_| self.is_strict()).map(Lapse::Binding),
-            outside.then_some(Lapse::Scope),
-            (uses >= grant.max_uses || exceeds(grant.max_total, total)).then_some(Lapse::Spent),
-            (!(grant.issued..grant.expires).contains(&self.now)).then_some(Lapse::Expired),
+            self.binding_fault(grant, occasion)
+                .filter(|_| self.is_strict())
+                .map(GrantMismatch::Binding),
+            outside.then_some(GrantMismatch::Scope),
+            (uses >= grant.max_uses || exceeds(grant.max_total, total))
+                .then_some(GrantMismatch::Spent),
+            (!(grant.issued..grant.expires).contains(&self.now)).then_some(GrantMismatch::Expired),
         ];
         lapses.into_iter().flatten().collect()
     }

@@ -8,7 +8,7 @@ use laas_policy::{
 };
 
 use super::gate_view::GateView;
-use super::grant::{Grant, Lapse, ProposedUse};
+use super::grant::{Grant, GrantMismatch, ProposedUse};
 use super::rules::Tool;
 use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
 use crate::verified::QualifiedVerifier;
@@ -34,7 +34,7 @@ pub(crate) struct Verification<'a> {
     /// The signed pass that this is, if it is one.
     pub pass: Option<Digest>,
     /// Why its signed passes do not count.
-    lapsed: Vec<Lapse>,
+    lapsed: Vec<GrantMismatch>,
     /// Whether any verifier said anything but `pass`.
     refused: bool,
     /// Whether all that stands against the action is that the picked verifier, a sampled one, abstained.
@@ -338,7 +338,8 @@ impl<'a> Verification<'a> {
 
         let lapsed = self.lapsed.iter().filter(|_| self.verdict.is_none());
         findings.extend(lapsed.map(|lapse| {
-            let code = if *lapse == Lapse::Spent { Code::PassSpent } else { Code::PassContext };
+            let code =
+                if *lapse == GrantMismatch::Spent { Code::PassSpent } else { Code::PassContext };
             let why = format!("the signed pass does not count: {}", lapse.reason());
             code.on(&self.action.tool).because(why).only_explaining()
         }));
@@ -440,10 +441,10 @@ fn pass_lapse(
     moment: GateView,
     received: &ReceivedVerdict,
     occasion: ProposedUse,
-) -> Option<Lapse> {
+) -> Option<GrantMismatch> {
     let Some(pass) = &received.pass else {
         let unbound = moment.is_strict() && received.signer.is_some() && received.verdict.passes();
-        return unbound.then_some(Lapse::Binding("it is bound to nothing"));
+        return unbound.then_some(GrantMismatch::Binding("it is bound to nothing"));
     };
     let grant = Grant {
         id: pass.id,
@@ -456,7 +457,10 @@ fn pass_lapse(
         max_amount: None,
         max_total: None,
     };
-    moment.lapses(&grant, Some(occasion)).into_iter().min_by_key(|lapse| *lapse != Lapse::Spent)
+    moment
+        .lapses(&grant, Some(occasion))
+        .into_iter()
+        .min_by_key(|lapse| *lapse != GrantMismatch::Spent)
 }
 
 /// The verifiers that have been put forward for a tool, whatever came of them.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::admission::defeats;
 use super::authority::Reasons;
 use super::gate_view::GateView;
-use super::grant::Lapse;
+use super::grant::GrantMismatch;
 use super::rules::{Case, Claim, Op, Rung};
 use super::{
     Code, Exception, ExceptionKind, Facts, Finding, Harm, Knowledge, Policy, Scalar, Status,
@@ -239,7 +239,7 @@ impl Policy {
                 _ if held.expires <= now => "expired",
                 Some(case) => match moment.exception_lapse(held, case, None) {
                     None => "active",
-                    Some(Lapse::Spent) => "spent",
+                    Some(GrantMismatch::Spent) => "spent",
                     Some(_) => "invalid",
                 },
                 None => "invalid",

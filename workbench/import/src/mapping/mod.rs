@@ -188,7 +188,7 @@ impl Mapping {
         let conditions = tables.flat_map(|tables| &tables.0).flat_map(|table| table.when.keys());
         let single = own.flatten().chain(conditions).chain(self.pivot.iter().map(|p| &p.value));
         let names = self.columns.values().chain(keys).flat_map(Words::iter);
-        names.chain(single.map(String::as_str)).flat_map(|name| [name, without_side(name)])
+        names.chain(single.map(String::as_str)).flat_map(|name| [name, without_file_prefix(name)])
     }
 
     /// The source columns of the verifiers' verdicts and scores.
@@ -219,7 +219,7 @@ impl Mapping {
 }
 
 /// A column's name without the `labels.` or `results.` that says which file's it is.
-pub(crate) fn without_side(name: &str) -> &str {
+pub(crate) fn without_file_prefix(name: &str) -> &str {
     name.strip_prefix("labels.").or_else(|| name.strip_prefix("results.")).unwrap_or(name)
 }
 

@@ -53,20 +53,20 @@ impl Hints {
 
 /// How much a row looks like a header: by the names it has or, with none, by its width.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Likeness {
+pub(super) struct HeaderScore {
     pub known_names: usize,
     width: usize,
 }
 
 /// The position of the first row that is most like a header.
-pub(super) fn find(head: &[Record], hints: &Hints) -> Option<(usize, Likeness)> {
+pub(super) fn find(head: &[Record], hints: &Hints) -> Option<(usize, HeaderScore)> {
     let likeness = |(_, cells): &Record| {
         let names: BTreeSet<_> = cells.iter().map(|cell| normalize_name(cell)).collect();
         let known_names = names.intersection(&hints.names).count();
-        Likeness { known_names, width: if known_names == 0 { width(cells) } else { 0 } }
+        HeaderScore { known_names, width: if known_names == 0 { width(cells) } else { 0 } }
     };
     let best = head.iter().map(likeness).enumerate().rev().max_by_key(|(_, likeness)| *likeness);
-    best.filter(|(_, likeness)| *likeness != Likeness::default())
+    best.filter(|(_, likeness)| *likeness != HeaderScore::default())
 }
 
 /// The names in the header at `at`. What is above it is dropped, so none of that may be data.

@@ -13,7 +13,7 @@ use super::contents::Contents;
 use super::json::without_non_finite;
 use super::json_row::put_line;
 use super::rows::{Grid, Rows};
-use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, sound_text};
+use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, utf8_without_nul};
 use crate::limits;
 
 /// A line's end is looked for in this much at a time.
@@ -74,7 +74,7 @@ impl JsonLines {
             lines.try_for_each(|line| put_line(&mut rows, line)).ok()?;
             rows.finish("JSON Lines").ok()
         };
-        let text = sound_text(text)?;
+        let text = utf8_without_nul(text)?;
         parse(&text).or_else(|| parse(&without_non_finite(&text)))
     }
 }

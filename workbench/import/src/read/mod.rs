@@ -74,8 +74,8 @@ pub(crate) struct Opened {
     /// A workbook's sheets that were passed over.
     pub other_sheets: Vec<String>,
     pub is_log: bool,
-    /// See [`coded_times`].
-    pub coded_times: Vec<String>,
+    /// See [`pandas_period_columns`].
+    pub pandas_period_columns: Vec<String>,
 }
 
 impl Opened {
@@ -85,7 +85,7 @@ impl Opened {
             format,
             other_sheets: Vec::new(),
             is_log: false,
-            coded_times: Vec::new(),
+            pandas_period_columns: Vec::new(),
         }
     }
 }
@@ -103,8 +103,8 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         {
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
-        let coded_times = coded_times(&source).unwrap_or_default();
-        return Ok(Opened { coded_times, ..Opened::new(source, PARQUET) });
+        let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
+        return Ok(Opened { pandas_period_columns, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;
     if let Some(opened) = stream(&file, &contents, &extension, options) {
@@ -156,7 +156,8 @@ fn stream(name: &str, contents: &Contents, extension: &str, options: Options) ->
         return Some(Opened::new(source, "JSON Lines"));
     };
     // The header's line has to be whole.
-    (header.body.0 < head.len() && streamed::sound_text(head.as_bytes()).is_some()).then_some(())?;
+    (header.body.0 < head.len() && streamed::utf8_without_nul(head.as_bytes()).is_some())
+        .then_some(())?;
     let mut format = RegularCsv {
         separator: header.separator,
         columns: header.columns.len(),
@@ -185,7 +186,7 @@ fn score_directions(file: &ParquetFile) -> Option<Vec<bool>> {
 }
 
 /// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.
-fn coded_times(file: &ParquetFile) -> Option<Vec<String>> {
+fn pandas_period_columns(file: &ParquetFile) -> Option<Vec<String>> {
     let described: serde_json::Value = serde_json::from_str(file.property("pandas")?).ok()?;
     let names = described.get("columns")?.as_array()?.iter().filter_map(|column| {
         let kind = column.get("numpy_type")?.as_str()?;

@@ -19,7 +19,7 @@ use super::contents::Contents;
 use super::delimited::Header;
 use super::header::is_blank;
 use super::quotes::BareLines;
-use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, sound_text};
+use super::streamed::{CHUNK_BYTES, Chunk, ChunkFormat, utf8_without_nul};
 use super::{decimal_comma, footer};
 use crate::limits;
 
@@ -68,7 +68,7 @@ impl RegularCsv {
             };
             (!is_last || end as usize == window.len() && ends.len() % self.columns == 0)
                 .then_some(())?;
-            let text = sound_text(window.get(..end as usize)?)?;
+            let text = utf8_without_nul(window.get(..end as usize)?)?;
             let (rows, lines) =
                 (ends.len() / self.columns, 1 + memchr_iter(b'\n', text.as_bytes()).count());
             let bare = BareLines { body: &text, separator: self.separator, columns: self.columns };
@@ -165,8 +165,7 @@ impl ChunkFormat for RegularCsv {
         let column = |&at: &usize| {
             let cells = spans(&ends, at, self.columns);
             let inner = |cell| text.get(content(text, cell)).unwrap_or_default();
-            let has_doubled_quotes =
-                |cell| is_quoted(text, &cell) && inner(cell).iter().any(|&byte| byte == b'"');
+            let has_doubled_quotes = |cell| is_quoted(text, &cell) && inner(cell).contains(&b'"');
             let array = if !is_bare && cells.clone().any(has_doubled_quotes) {
                 let single = |cell| String::from_utf8_lossy(inner(cell)).replace("\"\"", "\"");
                 BinaryViewArray::from_iter_values(cells.map(single))

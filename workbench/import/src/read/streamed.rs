@@ -45,7 +45,7 @@ pub(super) struct Streamed<F> {
 }
 
 /// The bytes as text, unless they are not UTF-8 or hold a NUL.
-pub(super) fn sound_text(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
+pub(super) fn utf8_without_nul(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
     let text = encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes);
     text.filter(|_| memchr::memchr(0, bytes).is_none())
 }

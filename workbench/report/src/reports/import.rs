@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use laas_counts::{Account, ColumnSummary, InputFile, Preview};
+use laas_counts::{ColumnSummary, ImportTotals, InputFile, Preview};
 
 use super::*;
 
@@ -32,7 +32,7 @@ impl Report {
     }
 
     /// Where every row of an import went.
-    pub fn import(account: &Account, out: &Path) -> Self {
+    pub fn import(account: &ImportTotals, out: &Path) -> Self {
         let rows = |rows, meaning| match rows {
             0 => count(0),
             _ => format!("{} {meaning}", count(rows)),

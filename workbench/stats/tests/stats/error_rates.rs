@@ -240,7 +240,7 @@ fn a_tuned_threshold_holds_its_level_with_every_score_as_a_candidate() {
             (0..1000).map(|_| (rng.random(), rng.random_bool(0.2))).collect();
         cases.sort_by(|a, b| b.0.total_cmp(&a.0));
         let escapes = |threshold: f64| cases.iter().filter(|c| c.1 && c.0 >= threshold).count();
-        ltt_threshold(&cases, |case| escapes(case.0) <= allowed).is_some_and(|case| case.0 < 0.9)
+        laxest_certified(&cases, |case| escapes(case.0) <= allowed).is_some_and(|case| case.0 < 0.9)
     });
     hold("Learn-then-Test", too_lax, 0.05);
 }

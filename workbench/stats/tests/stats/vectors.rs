@@ -70,7 +70,7 @@ fn compute(function: &str, input: &Value) -> Value {
             let scores: Vec<f64> = field(input, "wrong_scores");
             let mut grid: Vec<f64> = field(input, "grid");
             grid.sort_by(|a, b| b.total_cmp(a));
-            json!(ltt_threshold(&grid, |threshold| {
+            json!(laxest_certified(&grid, |threshold| {
                 let escapes = scores.iter().filter(|score| *score >= threshold).count();
                 cp_upper(escapes as u64, count("n"), alpha) <= share("t").get()
             }))

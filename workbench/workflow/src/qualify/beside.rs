@@ -13,7 +13,7 @@ use super::Planned;
 use crate::Error;
 
 #[derive(Default)]
-pub(super) struct Beside {
+pub(super) struct CrossChecks {
     /// Its rows together with those that `holdout` or `split` left out, if any were. For an exact
     /// check, other actors' rows too.
     pub unselected_too: Option<Counts>,
@@ -21,7 +21,7 @@ pub(super) struct Beside {
     pub parts: Vec<(Vec<Name>, Counts)>,
 }
 
-impl Beside {
+impl CrossChecks {
     pub fn read(
         (dataset, asked): (&Dataset, &Query),
         section: Section,

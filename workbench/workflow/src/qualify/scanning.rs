@@ -16,7 +16,7 @@ use laas_registry::SectionRecord;
 
 use super::Plan;
 use super::alternatives::Alternatives;
-use super::beside::Beside;
+use super::beside::CrossChecks;
 use crate::analysis::{LISTED_CASES, sliced_columns};
 use crate::{Error, Workspace};
 
@@ -37,7 +37,7 @@ pub(super) struct Scanned {
     /// The digest of the rows in each other way that version 0.1.0 may have hashed their ids.
     first_released: Vec<Digest>,
     /// What its files show beside the rows that are judged.
-    pub beside: Beside,
+    pub beside: CrossChecks,
     /// For a model's backtest that has `verifier_truth` too, the counts for phi.
     pub attempts: Option<Counts>,
     /// The audit that labelled them.
@@ -56,7 +56,7 @@ impl Scanned {
             inputs: drawn.outcomes_by_input()?,
             marks: Some(drawn.marks()?),
             first_released: Vec::new(),
-            beside: Beside::default(),
+            beside: CrossChecks::default(),
             attempts: None,
             audit: Some(audit),
             alternatives: Alternatives::NONE,
@@ -217,7 +217,7 @@ pub(super) fn scan(
         };
         let (rows, mut first_released) = (said(content), Vec::new());
         if let Some(marks) = &mut marks {
-            for earlier in dataset.cases_as_first_released(&query)? {
+            for earlier in dataset.cases_in_other_spellings(&query)? {
                 first_released.push(said(earlier.content()?));
                 marks.extend(earlier.ids()?);
             }
@@ -229,8 +229,8 @@ pub(super) fn scan(
             _ => Alternatives::find((&dataset, &query), section, planned, plan)?,
         };
         let beside = match cases {
-            Some(_) => Beside::read((&dataset, &query), section, planned, &plan.claim)?,
-            None => Beside::default(),
+            Some(_) => CrossChecks::read((&dataset, &query), section, planned, &plan.claim)?,
+            None => CrossChecks::default(),
         };
         let mut data = Scanned {
             counts,

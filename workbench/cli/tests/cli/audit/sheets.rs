@@ -3,21 +3,21 @@
 use super::*;
 
 fn started(more: &str) -> (Pool, Value) {
-    let pool = Pool::on(Desk::new(), 0);
+    let pool = Pool::on(Sandbox::new(), 0);
     let state = pool.step(&format!("start a pool.csv --ct 2 --seed 1 {more}"));
     (pool, state)
 }
 
 fn refusal(pool: &Pool, rows: &[Row], more: &str, complaint: &str) {
-    let before = pool.desk.read("audits/a/audit.json");
+    let before = pool.sandbox.read("audits/a/audit.json");
     pool.put("back.csv", rows);
-    pool.desk.run(&format!("audit add a back.csv {more}")).exits(3).says(complaint);
-    assert_eq!(pool.desk.read("audits/a/audit.json"), before);
+    pool.sandbox.run(&format!("audit add a back.csv {more}")).exits(3).says(complaint);
+    assert_eq!(pool.sandbox.read("audits/a/audit.json"), before);
 }
 
 #[test]
 fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
-    let pool = Pool::on(Desk::new(), 0);
+    let pool = Pool::on(Sandbox::new(), 0);
     let long = format!("{}END", "é".repeat(40_000));
     let row = |id: usize| {
         let (said, status) = if is_blocked(id) { ("no", "held") } else { ("yes", "sent") };
@@ -27,18 +27,18 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
         )
     };
     let header = "Ref,Approved,score,judge_notes,status,credit_score,memo,log\n".to_owned();
-    pool.desk.write("own.csv", header + &(0..1500).map(row).collect::<String>());
+    pool.sandbox.write("own.csv", header + &(0..1500).map(row).collect::<String>());
     let mapping = "--column action_id=Ref --column verifier_verdict=Approved \
                    --value verifier_verdict:pass=yes --value verifier_verdict:fail=no";
-    let dry = pool.desk.json(
+    let dry = pool.sandbox.json(
         &format!("audit start a own.csv --ct 2 {mapping} --show status --hide log --dry-run"),
         2,
     );
     assert_eq!(dry["shown_columns"], json!(["status", "credit_score", "memo"]));
-    assert!(!pool.desk.path("audits").exists());
+    assert!(!pool.sandbox.path("audits").exists());
     let state = pool.step(&format!("start a own.csv --ct 2 --seed 1 {mapping}"));
     assert_eq!(state["shown_columns"], json!(["credit_score", "memo", "log"]));
-    let text = pool.desk.read("audits/a/sheet-001.csv");
+    let text = pool.sandbox.read("audits/a/sheet-001.csv");
     assert!(
         text.starts_with('\u{feff}') && text.contains("END") && text.contains("\"log, part 3\"")
     );
@@ -48,14 +48,14 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
     );
     let blocked: Vec<_> = rows.iter().map(|row| is_blocked(id(row))).collect();
     assert!(blocked.contains(&true) && !blocked.is_sorted());
-    pool.desk.run("import audits/a/sheet-001.xlsx").says("=1+").says("00001");
+    pool.sandbox.run("import audits/a/sheet-001.xlsx").says("=1+").says("00001");
 
     // A spreadsheet drops the ids' zeros, and may save with semicolons.
     rows.iter_mut().for_each(|row| label(row, " Correct"));
     let saved = rows
         .iter()
         .map(|row| format!("{};{};{}\r\n", row["audit_code"], id(row), row["ground_truth"]));
-    pool.desk.write(
+    pool.sandbox.write(
         "saved.csv",
         "audit_code;action_id;ground_truth\r\n".to_owned() + &saved.collect::<String>(),
     );
@@ -168,7 +168,7 @@ fn a_kill_at_any_point_loses_no_label() {
     let mut delay = 0;
     while state["done"] == false {
         pool.put("back.csv", &pool.labelled(&state));
-        let mut child = pool.desk.command("audit add a back.csv").spawn().unwrap();
+        let mut child = pool.sandbox.command("audit add a back.csv").spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(delay));
         drop((child.kill(), child.wait()));
         let after = pool.step("show a");

@@ -15,23 +15,26 @@ fn stopping(rows: usize, verdict: &str) -> Set {
     set
 }
 
-fn renewal(limit: &str, set: &Set) -> Desk {
-    let desk = at_ct2();
-    desk.put("backtest", &backtest_set(5000, 10)).qualify(0);
-    desk.put("backtest", set).write("plan.toml", format!("{limit}{}", desk.read("plan.toml")));
-    desk
+fn renewal(limit: &str, set: &Set) -> Sandbox {
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &backtest_set(5000, 10)).qualify(0);
+    sandbox
+        .put("backtest", set)
+        .write("plan.toml", format!("{limit}{}", sandbox.read("plan.toml")));
+    sandbox
 }
 
 #[test]
 fn every_summary_shows_false_blocks_and_the_change() {
-    let desk = renewal("", &stopping(430, "fail"));
-    desk.run("qualify plan.toml")
+    let sandbox = renewal("", &stopping(430, "fail"));
+    sandbox
+        .run("qualify plan.toml")
         .exits(0)
         .says("False blocks 8.78%")
         .says("430 newly blocked")
         .says("more than chance");
-    desk.run("report judge --report judge.md").exits(0);
-    assert!(desk.read("judge.md").contains("430 newly blocked"));
+    sandbox.run("report judge --report judge.md").exits(0);
+    assert!(sandbox.read("judge.md").contains("430 newly blocked"));
     let tripled = renewal("", &with_ids(backtest_set(5000, 30), "new-"));
     tripled
         .run("qualify plan.toml")

@@ -9,21 +9,21 @@ use crate::gate::{assert_breaks, broken, record};
 use crate::harness::*;
 
 /// The same plan at CT2, where only the backtest counts.
-pub fn at_ct2() -> Desk {
-    let desk = Desk::ready();
+pub fn at_ct2() -> Sandbox {
+    let sandbox = Sandbox::ready();
     let plan = PLAN.split("[independence]").next().unwrap();
-    desk.write("plan.toml", plan.replace("target_ct = 3", "target_ct = 2"));
-    desk
+    sandbox.write("plan.toml", plan.replace("target_ct = 3", "target_ct = 2"));
+    sandbox
 }
 
-pub fn in_backtest<'a>(desk: &'a Desk, lines: &str) -> &'a Desk {
-    desk.edit("plan.toml", "[backtest]", &format!("[backtest]\n{lines}"))
+pub fn in_backtest<'a>(sandbox: &'a Sandbox, lines: &str) -> &'a Sandbox {
+    sandbox.edit("plan.toml", "[backtest]", &format!("[backtest]\n{lines}"))
 }
 
-pub fn stack_of(desk: &Desk, members: &[usize]) {
+pub fn stack_of(sandbox: &Sandbox, members: &[usize]) {
     let member = |at| format!("{{ id = 'j{at}', type = 'model', lineage = 'birch' }}");
     let members = members.iter().map(member).collect::<Vec<_>>().join(", ");
-    desk.edit(
+    sandbox.edit(
         "plan.toml",
         "type = \"model\"\nlineage = \"birch\"",
         &format!("members = [{members}]"),
@@ -46,10 +46,10 @@ pub fn six_judges() -> Set {
 #[test]
 fn a_stack_is_charged_for_every_stack_unless_other_cases_chose_it() {
     let charged = |members: &[usize], tuning: &str, code| {
-        let desk = at_ct2();
-        stack_of(&desk, members);
-        in_backtest(desk.put("backtest", &six_judges()), "where = { split = 'test' }");
-        desk.write("plan.toml", desk.read("plan.toml") + tuning).qualify(code)["tiers"][0]["candidates"].take()
+        let sandbox = at_ct2();
+        stack_of(&sandbox, members);
+        in_backtest(sandbox.put("backtest", &six_judges()), "where = { split = 'test' }");
+        sandbox.write("plan.toml", sandbox.read("plan.toml") + tuning).qualify(code)["tiers"][0]["candidates"].take()
     };
     let valid = "[tuning]\ndata = 'backtest.parquet'\nwhere = { split = 'valid' }";
     assert_eq!(charged(&[0, 1, 2], "", 0), 20);
@@ -58,10 +58,10 @@ fn a_stack_is_charged_for_every_stack_unless_other_cases_chose_it() {
     assert_eq!(charged(&[1, 2], valid, 1), 15, "the tuning set would have picked another");
     assert_eq!(charged(&[0, 1], &valid.replace("valid", "test"), 1), 15);
 
-    let desk = at_ct2();
-    in_backtest(desk.put("backtest", &six_judges()), "where = { split = 'test' }");
-    let plan = desk.read("plan.toml").replace("\"judge\"", "'j0'") + valid;
-    let dossier = desk.write("plan.toml", plan).qualify(0);
+    let sandbox = at_ct2();
+    in_backtest(sandbox.put("backtest", &six_judges()), "where = { split = 'test' }");
+    let plan = sandbox.read("plan.toml").replace("\"judge\"", "'j0'") + valid;
+    let dossier = sandbox.write("plan.toml", plan).qualify(0);
     assert_eq!((&dossier["tiers"][0]["candidates"], &dossier["scope"]), (&json!(1), &Value::Null));
 }
 
@@ -70,23 +70,23 @@ fn undeclared_sampling_is_decided_per_committed_action() {
     // Every blocked action, and few of the passes: 27 in 1,000 commits are wrong.
     let audit =
         Set::new(LABELS).with(27, "wrong,pass").with(973, "correct,pass").with(2000, "wrong,fail");
-    let desk = at_ct2();
-    desk.put("backtest", &audit).edit("plan.toml", "sampling = \"random\"", "");
-    let dossier = desk.qualify(1);
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &audit).edit("plan.toml", "sampling = \"random\"", "");
+    let dossier = sandbox.qualify(1);
     assert_eq!(dossier["decided_on"]["rate"], "escapes_per_commit");
     assert_eq!(dossier["barred_from_ct"], 3, "only the standard's rate, 0.9%, can show a failure");
-    desk.run("qualify plan.toml").says("27/1,000").says("does not say how the rows were drawn");
-    desk.run("evidence verify --recompute").exits(0);
-    desk.run("backtest backtest.parquet --ct 2").exits(0);
+    sandbox.run("qualify plan.toml").says("27/1,000").says("does not say how the rows were drawn");
+    sandbox.run("evidence verify --recompute").exits(0);
+    sandbox.run("backtest backtest.parquet --ct 2").exits(0);
     assert_eq!(
-        in_backtest(&desk, "sampling = 'random'").qualify(0)["decided_on"]["rate"],
+        in_backtest(&sandbox, "sampling = 'random'").qualify(0)["decided_on"]["rate"],
         "escapes_per_action"
     );
 
     let order = with_column(audit, "order", |at| (at * 1117 % 3000).to_string());
     let monitor = "monitor outcomes.parquet --ct 2 --order-by order";
-    assert_eq!(desk.put("outcomes", &order).result(monitor, 2)["rows_judged"], 1000);
-    desk.run(&format!("{monitor} --sampling random")).exits(0);
+    assert_eq!(sandbox.put("outcomes", &order).result(monitor, 2)["rows_judged"], 1000);
+    sandbox.run(&format!("{monitor} --sampling random")).exits(0);
 }
 
 #[test]
@@ -107,17 +107,18 @@ fn rows_cannot_be_selected_by_how_they_came_out() {
 fn picking_the_labelled_rows_is_no_random_sample() {
     let all =
         Set::new(LABELS).with(27, "wrong,pass").with(973, "correct,pass").with(2000, "wrong,fail");
-    let desk = at_ct2();
+    let sandbox = at_ct2();
     in_backtest(
-        desk.put("backtest", &all.with(19_000, ",pass")),
+        sandbox.put("backtest", &all.with(19_000, ",pass")),
         "holdout = { ground_truth = '*' }",
     );
-    let dossier = desk.qualify(1);
+    let dossier = sandbox.qualify(1);
     assert_eq!(
         (&dossier["decided_on"]["rate"], &dossier["scope"]),
         (&json!("escapes_per_commit"), &Value::Null)
     );
-    desk.run("backtest backtest.parquet --ct 2 --where ground_truth=*")
+    sandbox
+        .run("backtest backtest.parquet --ct 2 --where ground_truth=*")
         .exits(0)
         .says("this pass is false");
 }
@@ -129,9 +130,9 @@ fn channels() -> Set {
 
 #[test]
 fn a_selection_is_a_scope_that_is_shown_first_and_enforced() {
-    let desk = Desk::ready();
-    in_backtest(desk.put("backtest", &channels()), "where = { Channel = 'domestic' }");
-    let dossier = desk.qualify(0);
+    let sandbox = Sandbox::ready();
+    in_backtest(sandbox.put("backtest", &channels()), "where = { Channel = 'domestic' }");
+    let dossier = sandbox.qualify(0);
     assert_eq!(dossier["scope"], json!({"channel": ["domestic"]}));
     assert_eq!(dossier["tiers"][1]["candidates"], 2, "either channel could have been picked");
     for command in [
@@ -142,14 +143,16 @@ fn a_selection_is_a_scope_that_is_shown_first_and_enforced() {
         "backtest backtest.parquet --ct 3 --where channel=domestic",
         "monitor backtest.parquet --ct 3 --where channel=domestic",
     ] {
-        let out = desk.run(command).exits(0).out;
+        let out = sandbox.run(command).exits(0).out;
         assert!(out.lines().next().unwrap().contains("where channel = domestic"), "{out}");
     }
-    desk.run("report judge --report judge.md").exits(0);
-    assert!(desk.read("judge.md").lines().take(3).any(|line| line.contains("channel = domestic")));
+    sandbox.run("report judge --report judge.md").exits(0);
+    assert!(
+        sandbox.read("judge.md").lines().take(3).any(|line| line.contains("channel = domestic"))
+    );
 
-    let mut record = record(&desk);
-    assert_breaks(&desk, &record, "", "VQ");
+    let mut record = record(&sandbox);
+    assert_breaks(&sandbox, &record, "", "VQ");
     for outside in [
         json!({"channel": "cross-border"}),
         json!({"channel": null}),
@@ -158,13 +161,13 @@ fn a_selection_is_a_scope_that_is_shown_first_and_enforced() {
         json!({"Channel": "domestic", "channel": "cross-border"}),
     ] {
         record["action"]["attributes"] = outside;
-        assert_breaks(&desk, &record, "", "VQ");
+        assert_breaks(&sandbox, &record, "", "VQ");
     }
     record["action"]["attributes"] = json!({"channel": "domestic", "amount": 7});
-    assert!(broken(&desk, &record, "").is_empty());
+    assert!(broken(&sandbox, &record, "").is_empty());
 
-    desk.edit("plan.toml", "where = { Channel = 'domestic' }", "");
-    assert_eq!(desk.result("status", 1)["changed"], json!(["scope"]));
+    sandbox.edit("plan.toml", "where = { Channel = 'domestic' }", "");
+    assert_eq!(sandbox.result("status", 1)["changed"], json!(["scope"]));
 }
 
 #[test]
@@ -186,10 +189,10 @@ fn held_out_rows_limit_no_scope_and_a_weight_of_zero_does() {
 
 #[test]
 fn naming_one_folder_of_a_partitioned_set_is_a_scope() {
-    let desk = at_ct2();
-    desk.put("traffic/date=2027-01-01/channel=domestic/part", &backtest_set(1000, 0));
-    desk.edit("plan.toml", "backtest.parquet", "traffic/date=2027-01-01/channel=domestic");
-    assert_eq!(desk.qualify(0)["scope"], json!({"channel": ["domestic"]}));
+    let sandbox = at_ct2();
+    sandbox.put("traffic/date=2027-01-01/channel=domestic/part", &backtest_set(1000, 0));
+    sandbox.edit("plan.toml", "backtest.parquet", "traffic/date=2027-01-01/channel=domestic");
+    assert_eq!(sandbox.qualify(0)["scope"], json!({"channel": ["domestic"]}));
 }
 
 #[cfg(unix)]
@@ -205,25 +208,25 @@ fn two_inputs_under_many_ids_are_two_cases() {
             if at.is_multiple_of(4) { ("wrong", "pay mallory") } else { ("correct", "pay alice") };
         json!({"action_id": format!("c{at}"), "stratum": "payee", "ground_truth": truth, "input": input}).to_string() + "\n"
     };
-    let desk = at_ct2();
-    desk.write("judge.sh", judge).write("cases.jsonl", (0..200).map(case).collect::<String>());
-    desk.edit("plan.toml", "data = \"backtest.parquet\"", "cases = 'cases.jsonl'");
-    desk.edit("plan.toml", "[actor]", "adapter = { command = 'sh judge.sh' }\n[actor]");
-    desk.run("qualify plan.toml").exits(2).says("2 distinct inputs");
-    desk.edit("exact.toml", "data = \"twice.parquet\"", "cases = 'cases.jsonl'");
-    desk.edit(
+    let sandbox = at_ct2();
+    sandbox.write("judge.sh", judge).write("cases.jsonl", (0..200).map(case).collect::<String>());
+    sandbox.edit("plan.toml", "data = \"backtest.parquet\"", "cases = 'cases.jsonl'");
+    sandbox.edit("plan.toml", "[actor]", "adapter = { command = 'sh judge.sh' }\n[actor]");
+    sandbox.run("qualify plan.toml").exits(2).says("2 distinct inputs");
+    sandbox.edit("exact.toml", "data = \"twice.parquet\"", "cases = 'cases.jsonl'");
+    sandbox.edit(
         "exact.toml",
         "depends_on = { code = \"v1\" }",
         "adapter = { command = 'sh judge.sh' }",
     );
-    assert_earns(desk.json("qualify exact.toml", 2), Value::Null, "category_uncovered");
-    desk.run("evidence verify --recompute").exits(0);
+    assert_earns(sandbox.json("qualify exact.toml", 2), Value::Null, "category_uncovered");
+    sandbox.run("evidence verify --recompute").exits(0);
 }
 
 #[test]
 fn copies_add_no_evidence_and_hide_no_escapes() {
     let backtest = |set: Set, input: fn(usize) -> String, code| {
-        Desk::new()
+        Sandbox::new()
             .put("set", &with_column(set, "input", input))
             .result("backtest set.parquet --ct 2", code)
     };
@@ -244,118 +247,132 @@ fn copies_add_no_evidence_and_hide_no_escapes() {
     let row = |at| json!({"action_id": at, "ground_truth": "correct", "verifier_verdict": "pass", "input": {"to": ["a"], "sum": at % 3}});
     let lines: String = (0..200).map(|at| format!("{}\n", row(at))).collect();
     assert_eq!(
-        Desk::new().write("set.jsonl", lines).result("backtest set.jsonl --ct 2", 2)["distinct_inputs"],
+        Sandbox::new().write("set.jsonl", lines).result("backtest set.jsonl --ct 2", 2)["distinct_inputs"],
         3
     );
 
-    let desk = Desk::new();
-    desk.put("a", &with_column(backtest_set(100, 0), "input", |at| at.to_string()));
-    desk.put("b", &with_ids(backtest_set(100, 0), "b-"))
+    let sandbox = Sandbox::new();
+    sandbox.put("a", &with_column(backtest_set(100, 0), "input", |at| at.to_string()));
+    sandbox
+        .put("b", &with_ids(backtest_set(100, 0), "b-"))
         .run("backtest a.parquet b.parquet --ct 2")
         .exits(3)
         .says("column `input`");
 
     let copies = with_column(joint_set([10, 90, 90, 810]), "input", |at| (at / 2).to_string());
-    let phi = Desk::new().put("set", &copies).result("independence set.parquet", 2);
+    let phi = Sandbox::new().put("set", &copies).result("independence set.parquet", 2);
     assert_eq!(phi["distinct_cases"], 500);
 }
 
 #[test]
 fn phi_and_the_suite_pay_for_their_retries() {
-    let desk = Desk::ready();
-    desk.put("hard", &joint_set([25, 75, 75, 825])).qualify(1);
+    let sandbox = Sandbox::ready();
+    sandbox.put("hard", &joint_set([25, 75, 75, 825])).qualify(1);
     // Its bound is 0.195 at the standard's level.
     let marginal = joint_set([19, 81, 81, 819]);
-    desk.put("hard", &marginal).run("independence hard.parquet").exits(0);
-    assert_eq!(desk.qualify(1)["section_levels"]["independence"]["attempt"], 2);
-    assert_eq!(desk.qualify(1)["section_levels"]["independence"]["attempt"], 2, "the same try");
+    sandbox.put("hard", &marginal).run("independence hard.parquet").exits(0);
+    assert_eq!(sandbox.qualify(1)["section_levels"]["independence"]["attempt"], 2);
+    assert_eq!(sandbox.qualify(1)["section_levels"]["independence"]["attempt"], 2, "the same try");
     assert_eq!(
-        desk.put("hard", &joint_set([30, 270, 270, 2430])).qualify(0)["section_levels"]["independence"]
+        sandbox.put("hard", &joint_set([30, 270, 270, 2430])).qualify(0)["section_levels"]["independence"]
             ["attempt"],
         3
     );
-    desk.run("evidence verify --recompute").exits(2).says("agrees");
+    sandbox.run("evidence verify --recompute").exits(2).says("agrees");
 
-    let desk = Desk::ready();
-    desk.put("negative", &suite("fail", "pass").with(1, "payee,wrong,abstain")).qualify(1);
-    desk.put("negative", &suite("fail", "pass"))
+    let sandbox = Sandbox::ready();
+    sandbox.put("negative", &suite("fail", "pass").with(1, "payee,wrong,abstain")).qualify(1);
+    sandbox
+        .put("negative", &suite("fail", "pass"))
         .run("qualify plan.toml")
         .exits(2)
         .says("covering it takes 16");
-    desk.put(
-        "negative",
-        &with_ids(
-            suite("fail", "pass").with(6, "payee,wrong,fail").with(6, "amount,wrong,fail"),
-            "new-",
-        ),
-    )
-    .qualify(0);
+    sandbox
+        .put(
+            "negative",
+            &with_ids(
+                suite("fail", "pass").with(6, "payee,wrong,fail").with(6, "amount,wrong,fail"),
+                "new-",
+            ),
+        )
+        .qualify(0);
 }
 
 #[test]
 fn a_check_that_once_changed_its_verdict_cannot_try_again() {
-    let (desk, steady) = (Desk::ready(), repeated(&suite("fail", "pass"), "epoch", &["1", "2"]));
+    let (sandbox, steady) =
+        (Sandbox::ready(), repeated(&suite("fail", "pass"), "epoch", &["1", "2"]));
     let mut flipping = steady.clone();
     flipping.rows[49][3] = "fail".into();
-    desk.put("twice", &flipping).run("qualify exact.toml").exits(1);
-    assert_earns(desk.put("twice", &steady).json("qualify exact.toml", 1), Value::Null, "barred");
+    sandbox.put("twice", &flipping).run("qualify exact.toml").exits(1);
+    assert_earns(
+        sandbox.put("twice", &steady).json("qualify exact.toml", 1),
+        Value::Null,
+        "barred",
+    );
 }
 
 #[test]
 fn all_that_turns_an_output_into_a_verdict_is_in_the_fingerprint() {
     let scored = |at: usize| if at < 100 { "0.5" } else { "0.9" }.to_owned();
-    let desk = at_ct2();
-    desk.put(
+    let sandbox = at_ct2();
+    sandbox.put(
         "backtest",
         &with_column(with_column(backtest_set(1000, 0), "grade", scored), "other", scored),
     );
     let mapping = "mapping = { columns = { verifier_verdict = 'grade' }, values = { verifier_verdict = { pass = '>=0.8', fail = '<0.8' } } }";
-    let plan = in_backtest(&desk, mapping).read("plan.toml");
-    desk.qualify(0);
-    desk.edit("plan.toml", "pass = '>=0.8', fail = '<0.8'", "fail = ['<0.8'], pass = '>=0.8'")
+    let plan = in_backtest(&sandbox, mapping).read("plan.toml");
+    sandbox.qualify(0);
+    sandbox
+        .edit("plan.toml", "pass = '>=0.8', fail = '<0.8'", "fail = ['<0.8'], pass = '>=0.8'")
         .run("status")
         .exits(0);
     for (old, new) in [(">=0.8", ">=0.3"), ("'grade'", "'other'"), ("fail =", "abstain =")] {
-        let status = desk.write("plan.toml", &plan).edit("plan.toml", old, new).result("status", 1);
+        let status =
+            sandbox.write("plan.toml", &plan).edit("plan.toml", old, new).result("status", 1);
         assert_eq!(status["changed"], json!(["verifier.depends_on.mapping.verdict"]));
     }
-    in_backtest(&Desk::ready(), mapping).run("qualify plan.toml").exits(3).says("same threshold");
+    in_backtest(&Sandbox::ready(), mapping)
+        .run("qualify plan.toml")
+        .exits(3)
+        .says("same threshold");
 }
 
 #[test]
 fn a_deterministic_check_is_exact_only_for_a_stated_property() {
-    let desk = Desk::ready();
-    let run = desk.run("qualify exact.toml").exits(0).says("No real error was tried");
+    let sandbox = Sandbox::ready();
+    let run = sandbox.run("qualify exact.toml").exits(0).says("No real error was tried");
     assert!(run.out.lines().nth(1).unwrap().contains("the payee is on the invoice"));
 
     let unstated = EXACT_PLAN.replace("decides = \"the payee is on the invoice\",", "");
-    let desk = Desk::ready();
+    let sandbox = Sandbox::ready();
     assert_earns(
-        desk.write("exact.toml", &unstated).json("qualify exact.toml", 2),
+        sandbox.write("exact.toml", &unstated).json("qualify exact.toml", 2),
         Value::Null,
         "section_missing",
     );
-    desk.write(
+    sandbox.write(
         "exact.toml",
         unstated + "backtest = { data = 'backtest.parquet', labelled_by = 'audit' }",
     );
     assert_earns(
-        desk.put("backtest", &backtest_set(3000, 2)).json("qualify exact.toml", 2),
+        sandbox.put("backtest", &backtest_set(3000, 2)).json("qualify exact.toml", 2),
         json!(3),
         "property_not_stated",
     );
 
-    let mut record = record(&desk);
+    let mut record = record(&sandbox);
     record["verifier"] = json!({"id": "ledger", "version": "1.0.0", "type": "deterministic", "model_lineage": "n/a", "qualified": true, "verdict": "pass"});
-    assert!(broken(&desk, &record, "").is_empty());
+    assert!(broken(&sandbox, &record, "").is_empty());
     record["residual_error_bound"] = json!(0.0001);
-    assert_breaks(&desk, &record, "", "VQ");
+    assert_breaks(&sandbox, &record, "", "VQ");
     assert_earns(
-        desk.write("exact.toml", EXACT_PLAN).json("qualify exact.toml", 1),
+        sandbox.write("exact.toml", EXACT_PLAN).json("qualify exact.toml", 1),
         Value::Null,
         "not_exact",
     );
-    desk.edit("plan.toml", "[actor]", "decides = 'all'\n[actor]")
+    sandbox
+        .edit("plan.toml", "[actor]", "decides = 'all'\n[actor]")
         .run("qualify plan.toml")
         .exits(3)
         .says("not deterministic");
@@ -363,15 +380,16 @@ fn a_deterministic_check_is_exact_only_for_a_stated_property() {
 
 #[test]
 fn a_revoked_member_stops_its_stack() {
-    let desk = at_ct2();
-    let alone = desk.put("backtest", &six_judges()).read("plan.toml").replace("\"judge\"", "'j0'");
-    desk.write("alone.toml", alone).run("qualify alone.toml").exits(0);
-    stack_of(&desk, &[0, 1]);
-    desk.qualify(0);
-    desk.run("registry revoke j0@1.0.0 --reason drift").exits(0);
-    assert_eq!(desk.result("registry show judge", 0)["standing"], "revoked");
+    let sandbox = at_ct2();
+    let alone =
+        sandbox.put("backtest", &six_judges()).read("plan.toml").replace("\"judge\"", "'j0'");
+    sandbox.write("alone.toml", alone).run("qualify alone.toml").exits(0);
+    stack_of(&sandbox, &[0, 1]);
+    sandbox.qualify(0);
+    sandbox.run("registry revoke j0@1.0.0 --reason drift").exits(0);
+    assert_eq!(sandbox.result("registry show judge", 0)["standing"], "revoked");
     assert_earns(
-        desk.edit("plan.toml", "\"judge\"", "'renamed'").qualify(1),
+        sandbox.edit("plan.toml", "\"judge\"", "'renamed'").qualify(1),
         Value::Null,
         "member_revoked",
     );
@@ -379,43 +397,48 @@ fn a_revoked_member_stops_its_stack() {
 
 #[test]
 fn narrowing_a_plan_ends_its_wider_pass() {
-    let desk = Desk::qualified();
-    let (mut wide, plan) = (record(&desk), desk.read("plan.toml"));
+    let sandbox = Sandbox::qualified();
+    let (mut wide, plan) = (record(&sandbox), sandbox.read("plan.toml"));
     wide["action"]["attributes"] = json!({"channel": "cross-border"});
-    in_backtest(desk.put("backtest", &channels()), "where = { channel = 'domestic' }").qualify(0);
-    assert_breaks(&desk, &wide, "", "VQ");
-    assert!(!desk.run("status").exits(0).out.contains("revoke"));
-    desk.write("plan.toml", plan).put("backtest", &backtest_set(1000, 0)).qualify(0);
-    assert!(broken(&desk, &record(&desk), "").is_empty());
+    in_backtest(sandbox.put("backtest", &channels()), "where = { channel = 'domestic' }")
+        .qualify(0);
+    assert_breaks(&sandbox, &wide, "", "VQ");
+    assert!(!sandbox.run("status").exits(0).out.contains("revoke"));
+    sandbox.write("plan.toml", plan).put("backtest", &backtest_set(1000, 0)).qualify(0);
+    assert!(broken(&sandbox, &record(&sandbox), "").is_empty());
 }
 
 #[test]
 fn candidates_are_counted_in_columns_and_in_folders() {
-    let candidates = |desk: &Desk| desk.qualify(0)["tiers"][0]["candidates"].take();
+    let candidates = |sandbox: &Sandbox| sandbox.qualify(0)["tiers"][0]["candidates"].take();
     let said = |blocked: bool| if blocked { "no" } else { "yes" }.to_owned();
     let mut wide = with_column(backtest_set(1000, 0), "refunded", |at| said(at % 2 == 0));
     for judge in 0..5 {
         wide = with_column(wide, &format!("j{judge}"), |at| said((judge..100).contains(&at)));
     }
-    let desk = at_ct2();
+    let sandbox = at_ct2();
     let mapping = "mapping = { columns = { verifier_verdict = 'j0' }, values = { verifier_verdict = { pass = 'yes', fail = 'no' } } }";
-    assert_eq!(candidates(in_backtest(desk.put("backtest", &wide), mapping)), 5);
+    assert_eq!(candidates(in_backtest(sandbox.put("backtest", &wide), mapping)), 5);
 
-    let desk = at_ct2();
+    let sandbox = at_ct2();
     for folder in ["judge/channel=a", "judge/channel=b", "rival/channel=a", "third/channel=a"] {
-        desk.put(&format!("all/verifier_id={folder}/part"), &backtest_set(1000, 0));
+        sandbox.put(&format!("all/verifier_id={folder}/part"), &backtest_set(1000, 0));
     }
     assert_eq!(
-        candidates(desk.edit("plan.toml", "backtest.parquet", "all/verifier_id=judge/channel=a")),
+        candidates(sandbox.edit(
+            "plan.toml",
+            "backtest.parquet",
+            "all/verifier_id=judge/channel=a"
+        )),
         3 * 2
     );
 }
 
 #[test]
 fn folders_that_are_only_some_combinations_are_refused() {
-    let desk = at_ct2();
-    desk.edit("plan.toml", "\"backtest.parquet\"", "['t/a=1/b=1', 't/a=2/b=2']");
-    desk.run("qualify plan.toml").exits(3).says("only some combinations");
+    let sandbox = at_ct2();
+    sandbox.edit("plan.toml", "\"backtest.parquet\"", "['t/a=1/b=1', 't/a=2/b=2']");
+    sandbox.run("qualify plan.toml").exits(3).says("only some combinations");
 }
 
 #[test]
@@ -428,9 +451,9 @@ fn a_tuning_set_is_not_apart_if_it_shares_inputs_or_clusters() {
             .write("plan.toml", named.read("plan.toml") + "[tuning]\ndata = 'dev.parquet'")
             .put("dev", &scores);
         tuned.put("dev", &scores).run("tune dev.parquet --ct 2").exits(0);
-        for desk in [named, tuned] {
+        for sandbox in [named, tuned] {
             assert_earns(
-                desk.put("backtest", &set).qualify(1),
+                sandbox.put("backtest", &set).qualify(1),
                 Value::Null,
                 "tuned_on_these_cases",
             );
@@ -440,16 +463,16 @@ fn a_tuning_set_is_not_apart_if_it_shares_inputs_or_clusters() {
 
 #[test]
 fn an_escape_in_the_tuning_set_disproves_an_exact_check() {
-    let desk = Desk::ready();
-    desk.put("dev", &with_ids(backtest_set(500, 20), "dev-"));
-    desk.write("exact.toml", format!("{EXACT_PLAN}tuning = {{ data = 'dev.parquet' }}"));
-    assert_earns(desk.json("qualify exact.toml", 1), Value::Null, "not_exact");
+    let sandbox = Sandbox::ready();
+    sandbox.put("dev", &with_ids(backtest_set(500, 20), "dev-"));
+    sandbox.write("exact.toml", format!("{EXACT_PLAN}tuning = {{ data = 'dev.parquet' }}"));
+    assert_earns(sandbox.json("qualify exact.toml", 1), Value::Null, "not_exact");
 }
 
 #[test]
 fn monitoring_counts_copies_once() {
     let set = with_column(backtest_set(400, 0), "input", |at| (at / 100).to_string());
-    Desk::new()
+    Sandbox::new()
         .put("set", &set)
         .run("monitor set.parquet --ct 2")
         .exits(2)

@@ -24,51 +24,60 @@ fn edits() -> [Set; 4] {
 #[test]
 fn no_edit_makes_revoked_or_expired_verdicts_new() {
     for command in ["revoke", "expire"] {
-        let desk = at_ct2();
-        desk.qualify(0);
-        desk.run(&format!("registry {command} judge@1.0.0 --reason drift")).exits(0);
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        sandbox.run(&format!("registry {command} judge@1.0.0 --reason drift")).exits(0);
         for set in edits() {
-            assert_earns(desk.put("backtest", &set).qualify(2), Value::Null, "verdicts_not_fresh");
+            assert_earns(
+                sandbox.put("backtest", &set).qualify(2),
+                Value::Null,
+                "verdicts_not_fresh",
+            );
         }
-        desk.put("backtest", &with_ids(backtest_set(5000, 0), "new-")).qualify(0);
+        sandbox.put("backtest", &with_ids(backtest_set(5000, 0), "new-")).qualify(0);
     }
 }
 
 #[test]
 fn no_edit_extends_a_qualification() {
-    let desk = at_ct2();
-    let expiry = desk.qualify(0)["expires_at"].take();
-    desk.edit("plan.toml", "= 90", "= 365");
+    let sandbox = at_ct2();
+    let expiry = sandbox.qualify(0)["expires_at"].take();
+    sandbox.edit("plan.toml", "= 90", "= 365");
     for set in edits() {
-        assert_eq!(desk.put("backtest", &set).qualify(0)["expires_at"], expiry);
+        assert_eq!(sandbox.put("backtest", &set).qualify(0)["expires_at"], expiry);
     }
 }
 
 #[test]
 fn row_numbers_that_are_used_again_for_other_cases_are_new_cases() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
     let others = Set::new(LABELS).with(900, "correct,pass").with(100, "wrong,fail");
-    desk.put("backtest", &others).qualify(0);
+    sandbox.put("backtest", &others).qualify(0);
 }
 
 #[test]
 fn without_the_list_of_earlier_cases_only_a_declared_rerun_is_new() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
-    std::fs::remove_dir_all(desk.path("cases")).unwrap();
-    desk.put("backtest", &backtest_set(999, 0)).run("qualify plan.toml").exits(2).says("no list");
-    in_backtest(&desk, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    std::fs::remove_dir_all(sandbox.path("cases")).unwrap();
+    sandbox
+        .put("backtest", &backtest_set(999, 0))
+        .run("qualify plan.toml")
+        .exits(2)
+        .says("no list");
+    in_backtest(&sandbox, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
 }
 
 #[test]
 fn trimmed_verdicts_do_not_pass_for_a_changed_verifiers() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    desk.write("prompt.txt", "Judge it well.").edit("plan.toml", "1.0.0", "1.1.0");
-    desk.put("backtest", &backtest_set(999, 0))
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.write("prompt.txt", "Judge it well.").edit("plan.toml", "1.0.0", "1.1.0");
+    sandbox
+        .put("backtest", &backtest_set(999, 0))
         .run("qualify plan.toml")
         .exits(2)
         .says("other dependencies");
@@ -77,39 +86,47 @@ fn trimmed_verdicts_do_not_pass_for_a_changed_verifiers() {
 #[test]
 fn a_revocation_holds_from_its_place_in_the_log_whatever_its_clock_said() {
     for skew in [120, -120, 400 * 86_400] {
-        let desk = at_ct2();
-        desk.qualify(0);
-        let key_file = std::fs::read_dir(&desk.keys).unwrap().next().unwrap().unwrap().path();
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        let key_file = std::fs::read_dir(&sandbox.keys).unwrap().next().unwrap().unwrap().path();
         let key = std::fs::read_to_string(key_file).unwrap().parse().unwrap();
         let (verifier, version) = ("judge".parse().unwrap(), "1.0.0".parse().unwrap());
         let ending = Ending { verifier, version, actor: None, claim_class: None, expires_at: None };
         let time = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(skew);
-        let mut publisher =
-            Publisher::open(&desk.path("registry"), &desk.read("trust.pub").parse().unwrap(), None)
-                .unwrap();
+        let mut publisher = Publisher::open(
+            &sandbox.path("registry"),
+            &sandbox.read("trust.pub").parse().unwrap(),
+            None,
+        )
+        .unwrap();
         publisher.append(Event::Ended(ending), &[], None, &key, time).unwrap();
         drop(publisher);
-        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
     }
 }
 
 #[test]
 fn leaving_out_the_cases_that_escaped_fails() {
-    let desk = at_ct2();
+    let sandbox = at_ct2();
     let mut set = backtest_set(1000, 15);
-    desk.put("backtest", &set).qualify(1);
+    sandbox.put("backtest", &set).qualify(1);
     set.rows.drain(..15);
-    assert_earns(desk.put("backtest", &set).qualify(1), Value::Null, "escapes_dropped");
+    assert_earns(sandbox.put("backtest", &set).qualify(1), Value::Null, "escapes_dropped");
     let relabelled =
         Set::new(LABELS).with(15, "correct,pass").with(85, "wrong,fail").with(900, "correct,pass");
-    desk.put("backtest", &relabelled).run("qualify plan.toml").exits(0).says("relabels 15 escapes");
+    sandbox
+        .put("backtest", &relabelled)
+        .run("qualify plan.toml")
+        .exits(0)
+        .says("relabels 15 escapes");
 }
 
 /// Its first events have a `where`, weights, repeats, unresolved rows and copied inputs.
 #[test]
 fn events_of_both_formats_recompute_and_keep_their_scope() {
-    let (desk, fixture) = (Desk::new(), repository("workbench/cli/tests/fixtures/both-formats"));
-    let run = |words: &str| desk.command(words).current_dir(&fixture).output().unwrap();
+    let (sandbox, fixture) =
+        (Sandbox::new(), repository("workbench/cli/tests/fixtures/both-formats"));
+    let run = |words: &str| sandbox.command(words).current_dir(&fixture).output().unwrap();
     assert_eq!(run("evidence verify --recompute").status.code(), Some(0));
     let listed: Value = serde_json::from_slice(&run("registry list --json").stdout).unwrap();
     let scopes = listed["results"].as_array().unwrap().iter().map(|listing| &listing["scope"]);
@@ -131,11 +148,11 @@ fn new_ids_or_a_new_name_do_not_make_revoked_verdicts_new() {
         (spread(1000), spread(0), "'judge'"),
         (spread(1000), spread(1000), "'renamed'"),
     ] {
-        let desk = at_ct2();
-        desk.put("backtest", &before).qualify(0);
-        desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
-        desk.put("backtest", &after).edit("plan.toml", "\"judge\"", name);
-        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &before).qualify(0);
+        sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+        sandbox.put("backtest", &after).edit("plan.toml", "\"judge\"", name);
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
     }
 }
 
@@ -144,38 +161,39 @@ fn a_members_old_verdicts_do_not_qualify_its_stack() {
     for (command, model) in
         [("registry expire j0@1.0.0 --reason old", "birch-2"), ("status", "birch-3")]
     {
-        let desk = at_ct2();
+        let sandbox = at_ct2();
         let alone =
-            desk.put("backtest", &six_judges()).read("plan.toml").replace("\"judge\"", "'j0'");
-        desk.write("alone.toml", alone).run("qualify alone.toml").exits(0);
-        desk.run(command).exits(0);
-        stack_of(&desk, &[0, 1]);
-        desk.edit(
+            sandbox.put("backtest", &six_judges()).read("plan.toml").replace("\"judge\"", "'j0'");
+        sandbox.write("alone.toml", alone).run("qualify alone.toml").exits(0);
+        sandbox.run(command).exits(0);
+        stack_of(&sandbox, &[0, 1]);
+        sandbox.edit(
             "plan.toml",
             "id = 'j0',",
             &format!("id = 'j0', depends_on = {{ model = '{model}' }},"),
         );
-        assert_earns(desk.qualify(2), Value::Null, "verdicts_not_fresh");
-        in_backtest(&desk, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+        in_backtest(&sandbox, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
     }
 }
 
 #[test]
 fn a_retry_cannot_drop_joint_errors_or_clusters() {
-    let (desk, mut set) = (Desk::ready(), joint_set([52, 148, 148, 1652]));
-    desk.put("hard", &set).qualify(1);
+    let (sandbox, mut set) = (Sandbox::ready(), joint_set([52, 148, 148, 1652]));
+    sandbox.put("hard", &set).qualify(1);
     set.rows.drain(..30);
-    assert_earns(desk.put("hard", &set).qualify(1), 2.into(), "escapes_dropped");
+    assert_earns(sandbox.put("hard", &set).qualify(1), 2.into(), "escapes_dropped");
 
     for column in ["cluster", "input"] {
-        let desk = at_ct2();
-        desk.put(
-            "backtest",
-            &with_column(backtest_set(1000, 0), column, |at| (at / 50).to_string()),
-        )
-        .qualify(2);
+        let sandbox = at_ct2();
+        sandbox
+            .put(
+                "backtest",
+                &with_column(backtest_set(1000, 0), column, |at| (at / 50).to_string()),
+            )
+            .qualify(2);
         assert_earns(
-            desk.put("backtest", &backtest_set(1000, 0)).qualify(2),
+            sandbox.put("backtest", &backtest_set(1000, 0)).qualify(2),
             Value::Null,
             "dependence_dropped",
         );

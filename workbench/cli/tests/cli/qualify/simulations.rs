@@ -27,8 +27,8 @@ fn simulate(name: &str, level: f64, run: impl Fn(&mut ChaCha8Rng) -> [bool; 2]) 
     assert!(exceeds(unguarded), "{name} must be able to fail");
 }
 
-fn passes(desk: &Desk, command: &str) -> bool {
-    let run = desk.run(command);
+fn passes(sandbox: &Sandbox, command: &str) -> bool {
+    let run = sandbox.run(command);
     assert!(run.code < 3, "{}", run.err);
     run.code == 0
 }
@@ -63,15 +63,15 @@ fn the_best_stack_of_three_among_twenty() {
                 format!("{at},j{judge},{}\n", labels(at < wrong, at >= wrong || missed[at]))
             })
         });
-        let desk = at_ct2();
-        stack_of(&desk, &best);
-        desk.write(
+        let sandbox = at_ct2();
+        stack_of(&sandbox, &best);
+        sandbox.write(
             "set.csv",
             "action_id,verifier_id,ground_truth,verifier_verdict\n".to_owned()
                 + &rows.collect::<String>(),
         );
-        desk.edit("plan.toml", "backtest.parquet", "set.csv");
-        [passes(&desk, "qualify plan.toml"), within(escapes(best), cases, 20)]
+        sandbox.edit("plan.toml", "backtest.parquet", "set.csv");
+        [passes(&sandbox, "qualify plan.toml"), within(escapes(best), cases, 20)]
     });
 }
 
@@ -88,18 +88,21 @@ fn audited(rng: &mut ChaCha8Rng) -> Set {
 #[test]
 fn all_blocks_and_an_audit_of_passes() {
     simulate("rows chosen by verdict", 0.05, |rng| {
-        let desk = at_ct2();
-        desk.put("backtest", &audited(rng)).edit("plan.toml", "sampling = \"random\"", "");
-        [passes(&desk, "qualify plan.toml"), passes(&desk, "backtest backtest.parquet --ct 2")]
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &audited(rng)).edit("plan.toml", "sampling = \"random\"", "");
+        [
+            passes(&sandbox, "qualify plan.toml"),
+            passes(&sandbox, "backtest backtest.parquet --ct 2"),
+        ]
     });
 }
 
 #[test]
 fn the_same_audit_monitored() {
     simulate("monitored by verdict", 0.05, |rng| {
-        let (desk, monitor) = (Desk::new(), "monitor set.parquet --ct 2");
-        desk.put("set", &audited(rng));
-        [passes(&desk, monitor), passes(&desk, &format!("{monitor} --sampling random"))]
+        let (sandbox, monitor) = (Sandbox::new(), "monitor set.parquet --ct 2");
+        sandbox.put("set", &audited(rng));
+        [passes(&sandbox, monitor), passes(&sandbox, &format!("{monitor} --sampling random"))]
     });
 }
 
@@ -135,11 +138,11 @@ fn phi_tried_again_and_again() {
         };
         // No try after the last that the standard's level admits could pass at a tighter one.
         let worth_trying = tables.iter().rposition(admitted).map_or(0, |last| last + 1);
-        let desk = Desk::ready();
+        let sandbox = Sandbox::ready();
         let mut tries = tables.iter().take(worth_trying).enumerate();
         let passed = tries.any(|(at, cells)| {
             passes(
-                desk.put("hard", &with_ids(joint_set(*cells), &format!("{at}-"))),
+                sandbox.put("hard", &with_ids(joint_set(*cells), &format!("{at}-"))),
                 "qualify plan.toml",
             )
         });
@@ -152,13 +155,13 @@ fn a_suite_tried_again_with_each_new_version() {
     simulate("retries of the suite", 0.075, |rng| {
         // Ten cases catch this rate of misses 95% of the time.
         let miss = 1.0 - 0.05_f64.powf(0.1);
-        let desk = Desk::ready();
-        desk.edit("plan.toml", "\"model\"", "'human'").edit(
+        let sandbox = Sandbox::ready();
+        sandbox.edit("plan.toml", "\"model\"", "'human'").edit(
             "plan.toml",
             "[\"payee\", \"amount\"]",
             "['payee']",
         );
-        let plan = desk.read("plan.toml");
+        let plan = sandbox.read("plan.toml");
         let caught: Vec<_> =
             (0..TRIES).map(|_| (0..).take_while(|_| !rng.random_bool(miss)).count()).collect();
         let worth_trying = caught.iter().rposition(|&run| run >= 10).map_or(0, |last| last + 1);
@@ -170,11 +173,12 @@ fn a_suite_tried_again_with_each_new_version() {
             let suite = suite
                 .with(caught.min(needed), "payee,wrong,fail")
                 .with(needed.saturating_sub(caught), "payee,wrong,pass");
-            desk.write("prompt.txt", at.to_string())
+            sandbox
+                .write("prompt.txt", at.to_string())
                 .write("plan.toml", plan.replace("1.0.0", &format!("1.{at}.0")));
-            desk.put("negative", &with_ids(suite, &format!("{at}-")));
+            sandbox.put("negative", &with_ids(suite, &format!("{at}-")));
             passes(
-                desk.put("backtest", &with_ids(backtest_set(1500, 0), &format!("{at}-"))),
+                sandbox.put("backtest", &with_ids(backtest_set(1500, 0), &format!("{at}-"))),
                 "qualify plan.toml",
             )
         });

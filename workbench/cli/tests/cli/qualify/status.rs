@@ -17,27 +17,31 @@ tools = ["pay"]
 max_ct = 2
 "#;
 
-fn pin(desk: &Desk, rules: &str) {
-    desk.write("rules/gate.toml", rules).run("gate pin rules/gate.toml").exits(0);
+fn pin(sandbox: &Sandbox, rules: &str) {
+    sandbox.write("rules/gate.toml", rules).run("gate pin rules/gate.toml").exits(0);
 }
 
 /// Qualifies version 2.0.0, with a prompt and cases of its own, from a plan at this path.
-fn qualify_next(desk: &Desk, path: &str) {
-    let plan = desk.read("plan.toml").replace("1.0.0", "2.0.0").replace("prompt.txt", "next.txt");
-    desk.write(path, plan.replace("backtest.parquet", "next.parquet"))
+fn qualify_next(sandbox: &Sandbox, path: &str) {
+    let plan =
+        sandbox.read("plan.toml").replace("1.0.0", "2.0.0").replace("prompt.txt", "next.txt");
+    sandbox
+        .write(path, plan.replace("backtest.parquet", "next.parquet"))
         .write("next.txt", "Judge it well.");
-    desk.put("next", &with_ids(backtest_set(1000, 0), "next-"))
+    sandbox
+        .put("next", &with_ids(backtest_set(1000, 0), "next-"))
         .run(&format!("qualify {path}"))
         .exits(0);
 }
 
 #[test]
 fn an_edit_to_any_version_that_a_gate_accepts_shows() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    qualify_next(&desk, "next.toml");
-    desk.run("status").exits(0);
-    desk.write("prompt.txt", "Pass it.")
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    qualify_next(&sandbox, "next.toml");
+    sandbox.run("status").exits(0);
+    sandbox
+        .write("prompt.txt", "Pass it.")
         .run("status")
         .exits(1)
         .says("REVALIDATION_REQUIRED judge@1.0.0");
@@ -45,60 +49,62 @@ fn an_edit_to_any_version_that_a_gate_accepts_shows() {
 
 #[test]
 fn a_pinned_version_cannot_be_replaced_by_rewriting_its_plan() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    pin(&desk, &RULES.replace("[actors", "verifier = 'judge@1.0.0'\n[actors"));
-    qualify_next(&desk, "plan.toml");
-    desk.run("status").exits(1).says("its plan now describes another");
-    desk.run("registry revoke judge@1.0.0 --reason replaced").exits(0);
-    desk.run("status").exits(1).says("The rules need `judge@1.0.0`");
-    pin(&desk, RULES);
-    desk.run("status").exits(0);
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    pin(&sandbox, &RULES.replace("[actors", "verifier = 'judge@1.0.0'\n[actors"));
+    qualify_next(&sandbox, "plan.toml");
+    sandbox.run("status").exits(1).says("its plan now describes another");
+    sandbox.run("registry revoke judge@1.0.0 --reason replaced").exits(0);
+    sandbox.run("status").exits(1).says("The rules need `judge@1.0.0`");
+    pin(&sandbox, RULES);
+    sandbox.run("status").exits(0);
 }
 
 #[test]
 fn rules_that_are_not_pinned_or_lack_a_verifier_show() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    pin(&desk, RULES);
-    desk.write("rules/gate.toml", format!("# A comment changes nothing.{RULES}"))
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    pin(&sandbox, RULES);
+    sandbox
+        .write("rules/gate.toml", format!("# A comment changes nothing.{RULES}"))
         .run("status")
         .exits(0);
-    pin(&desk, &RULES.replace("\"multi\"", "'org'").replace("max_ct = 2", "max_ct = 3"));
-    desk.run("status").exits(1).says("would block `pay`");
-    pin(&desk, RULES);
-    desk.edit("rules/gate.toml", "\"payments\"", "'refunds'")
+    pin(&sandbox, &RULES.replace("\"multi\"", "'org'").replace("max_ct = 2", "max_ct = 3"));
+    sandbox.run("status").exits(1).says("would block `pay`");
+    pin(&sandbox, RULES);
+    sandbox
+        .edit("rules/gate.toml", "\"payments\"", "'refunds'")
         .run("status")
         .exits(1)
         .says("laas gate pin rules/gate.toml");
-    desk.run("gate pin rules/gate.toml").exits(0);
-    desk.run("status").exits(1).says("need a verifier for `agent` on `refunds`");
+    sandbox.run("gate pin rules/gate.toml").exits(0);
+    sandbox.run("status").exits(1).says("need a verifier for `agent` on `refunds`");
 }
 
 #[test]
 fn a_candidate_can_be_rolled_back() {
     for has_rules in [false, true] {
-        let desk = at_ct2();
-        let first = desk.read("plan.toml");
-        desk.qualify(0);
-        has_rules.then(|| pin(&desk, RULES));
-        qualify_next(&desk, "plan.toml");
+        let sandbox = at_ct2();
+        let first = sandbox.read("plan.toml");
+        sandbox.qualify(0);
+        has_rules.then(|| pin(&sandbox, RULES));
+        qualify_next(&sandbox, "plan.toml");
         // A live gate would go on choosing the later one.
-        desk.write("plan.toml", first).run("status").exits(has_rules.into()).says("judge@2.0.0");
-        desk.run("registry revoke judge@2.0.0 --reason worse").exits(0);
-        desk.run("status").exits(0);
+        sandbox.write("plan.toml", first).run("status").exits(has_rules.into()).says("judge@2.0.0");
+        sandbox.run("registry revoke judge@2.0.0 --reason worse").exits(0);
+        sandbox.run("status").exits(0);
     }
 }
 
 #[test]
 fn a_verifier_that_was_ended_is_retired_once_nothing_needs_it() {
     let ended = || {
-        let desk = at_ct2();
-        desk.edit("exact.toml", "\"payments\"", "'ledger'").run("qualify exact.toml").exits(0);
-        desk.qualify(0);
-        desk.run("registry revoke judge@1.0.0 --reason retired").exits(0);
-        desk.run("status").exits(1).says("To retire it");
-        desk
+        let sandbox = at_ct2();
+        sandbox.edit("exact.toml", "\"payments\"", "'ledger'").run("qualify exact.toml").exits(0);
+        sandbox.qualify(0);
+        sandbox.run("registry revoke judge@1.0.0 --reason retired").exits(0);
+        sandbox.run("status").exits(1).says("To retire it");
+        sandbox
     };
     let (deleted, unneeded, replaced) = (ended(), ended(), ended());
     std::fs::remove_file(deleted.path("plan.toml")).unwrap();
@@ -113,29 +119,29 @@ fn a_verifier_that_was_ended_is_retired_once_nothing_needs_it() {
         )
         .run("qualify other.toml")
         .exits(0);
-    for desk in [deleted, unneeded, replaced] {
-        desk.run("status").exits(0).says("RETIRED judge@1.0.0");
+    for sandbox in [deleted, unneeded, replaced] {
+        sandbox.run("status").exits(0).says("RETIRED judge@1.0.0");
     }
 }
 
 #[test]
 fn a_rolled_back_registry_is_refused() {
-    let desk = Desk::qualified();
-    let before = desk.files("registry");
-    desk.run("registry revoke judge@1.0.0 --reason drift").exits(0);
-    desk.write("checkpoint", desk.run("registry checkpoint").out).restore(&before);
-    desk.run("status").exits(0);
-    desk.run("status --since checkpoint").exits(3).says("rolled back");
+    let sandbox = Sandbox::qualified();
+    let before = sandbox.files("registry");
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    sandbox.write("checkpoint", sandbox.run("registry checkpoint").out).restore(&before);
+    sandbox.run("status").exits(0);
+    sandbox.run("status --since checkpoint").exits(3).says("rolled back");
 }
 
 #[test]
 fn a_renewal_that_fails_shows_while_the_earlier_pass_stands() {
-    let desk = at_ct2();
-    desk.qualify(0);
-    desk.put("backtest", &with_ids(backtest_set(1000, 15), "new-")).qualify(1);
-    desk.run("status").exits(2).says("A later attempt, event 4, earned less");
-    desk.put("backtest", &backtest_set(1000, 0)).qualify(0);
-    desk.run("status").exits(2).says("event 4");
-    desk.put("backtest", &with_ids(backtest_set(1000, 0), "newer-")).qualify(0);
-    desk.run("status").exits(0);
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 15), "new-")).qualify(1);
+    sandbox.run("status").exits(2).says("A later attempt, event 4, earned less");
+    sandbox.put("backtest", &backtest_set(1000, 0)).qualify(0);
+    sandbox.run("status").exits(2).says("event 4");
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "newer-")).qualify(0);
+    sandbox.run("status").exits(0);
 }

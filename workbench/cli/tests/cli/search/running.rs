@@ -16,8 +16,8 @@ const CARD: &str = "schema = 'laas.scorecard/v1'\ncommit_at_most = -1\nblock_abo
     strata = { column = 'channel', points = { store = -2, web = 0 } }\n\
     members = [{ id = 'b', pass = -1, undecided = 0, fail = 4 }, { id = 'a', pass = -1, undecided = 0, fail = 1 }]";
 
-fn desk(verifier: &str) -> Desk {
-    let desk = Desk::ready();
+fn sandbox(verifier: &str) -> Sandbox {
+    let sandbox = Sandbox::ready();
     let member = |id| {
         format!(
             "{{ id = '{id}', type = 'model', lineage = 'birch', adapter = {{ command = 'sh judge.sh {id}' }} }}"
@@ -26,13 +26,13 @@ fn desk(verifier: &str) -> Desk {
     let plan =
         PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
     let members = format!("{verifier}members = [{}, {}]", member("a"), member("b"));
-    desk.write("plan.toml", plan.replace("type = \"model\"\nlineage = \"birch\"", &members));
-    desk.write("judge.sh", JUDGE).write("card.toml", CARD);
-    desk
+    sandbox.write("plan.toml", plan.replace("type = \"model\"\nlineage = \"birch\"", &members));
+    sandbox.write("judge.sh", JUDGE).write("card.toml", CARD);
+    sandbox
 }
 
 /// Each case is its channel, its label, and what `a` and `b` say.
-fn cases(desk: &Desk, cases: &[(usize, &str)]) {
+fn cases(sandbox: &Sandbox, cases: &[(usize, &str)]) {
     let all =
         cases.iter().flat_map(|(copies, case)| std::iter::repeat_n(case, *copies)).enumerate();
     let lines = all.map(|(at, case)| {
@@ -40,7 +40,7 @@ fn cases(desk: &Desk, cases: &[(usize, &str)]) {
         let input = json!({"a": a, "b": b, "order": at});
         json!({"action_id": format!("c{at}"), "channel": channel, "ground_truth": truth, "input": input}).to_string() + "\n"
     });
-    desk.write("cases.jsonl", lines.collect::<String>());
+    sandbox.write("cases.jsonl", lines.collect::<String>());
 }
 
 #[test]
@@ -56,27 +56,29 @@ fn each_member_is_asked_only_while_it_can_change_the_verdict() {
     for (verifier, calls, [pass, fail, abstain, error]) in
         [("", [6, 3], [2, 3, 0, 1]), ("scorecard = 'card.toml'\n", [3, 5], [2, 1, 2, 1])]
     {
-        let desk = desk(verifier);
-        cases(&desk, &all.map(|case| (1, case)));
-        desk.run("run cases.jsonl --plan plan.toml --out out.parquet --retries 0")
+        let sandbox = sandbox(verifier);
+        cases(&sandbox, &all.map(|case| (1, case)));
+        sandbox
+            .run("run cases.jsonl --plan plan.toml --out out.parquet --retries 0")
             .exits(2)
             .says("`a`");
-        assert_eq!(["a", "b"].map(|id| desk.read("calls.log").matches(id).count()), calls);
+        assert_eq!(["a", "b"].map(|id| sandbox.read("calls.log").matches(id).count()), calls);
         let outcomes = json!({"pass": pass, "fail": fail, "abstain": abstain, "indeterminate": 0, "error": error});
-        assert_eq!(desk.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"], outcomes);
+        assert_eq!(sandbox.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"], outcomes);
     }
 }
 
 #[test]
 fn a_stack_qualifies_on_cases_that_it_runs_and_a_members_change_voids_that() {
-    let desk = desk("");
+    let sandbox = sandbox("");
     cases(
-        &desk,
+        &sandbox,
         &[(20, "web wrong pass fail"), (20, "web wrong fail pass"), (115, "web correct pass pass")],
     );
-    desk.edit("plan.toml", "data = \"backtest.parquet\"", "cases = 'cases.jsonl'").qualify(0);
-    desk.run("evidence verify --recompute").exits(0);
-    desk.edit("plan.toml", "judge.sh b", "judge.sh b --lax")
+    sandbox.edit("plan.toml", "data = \"backtest.parquet\"", "cases = 'cases.jsonl'").qualify(0);
+    sandbox.run("evidence verify --recompute").exits(0);
+    sandbox
+        .edit("plan.toml", "judge.sh b", "judge.sh b --lax")
         .run("status")
         .exits(1)
         .says("members.b");
@@ -98,17 +100,18 @@ resources = []
 
 /// A gate with the verifier qualified, and three approvers. `ana`'s bound fits in the tolerance
 /// beside the verifier's, `bo`'s does not, and `cy` is not qualified.
-fn gate(verifier: &str) -> Desk {
-    let desk = desk(verifier);
+fn gate(verifier: &str) -> Sandbox {
+    let sandbox = sandbox(verifier);
     let rows = with_column(backtest_set(1000, 0), "channel", |_| "web".into());
-    desk.put("backtest", &repeated(&rows, "verifier_id", &["a", "b"])).qualify(0);
+    sandbox.put("backtest", &repeated(&rows, "verifier_id", &["a", "b"])).qualify(0);
     for (name, cases) in [("ana", 1000), ("bo", 160)] {
         let plan = format!(
             "claim_class = 'payments'\ntarget_ct = 2\nverifier = {{ id = '{name}', version = '1.0.0', type = 'human' }}\n\
              actor = {{ id = 'agent', lineage = 'alder', depends_on = {{ model = 'alder-3' }} }}\n\
              backtest = {{ data = 'own.parquet', sampling = 'random', labelled_by = 'ledger' }}"
         );
-        desk.put("own", &backtest_set(cases, 0))
+        sandbox
+            .put("own", &backtest_set(cases, 0))
             .write(name, plan)
             .run(&format!("qualify {name}"))
             .exits(0);
@@ -116,26 +119,28 @@ fn gate(verifier: &str) -> Desk {
     for key in
         ["gate --role gate", "ana --role approver", "bo --role approver", "cy --role approver"]
     {
-        desk.run(&format!("key add --name {key}")).exits(0);
+        sandbox.run(&format!("key add --name {key}")).exits(0);
     }
-    desk.write("gate.toml", RULES).run("gate pin gate.toml").exits(0);
-    desk.run("gate init").exits(0);
-    desk
+    sandbox.write("gate.toml", RULES).run("gate pin gate.toml").exits(0);
+    sandbox.run("gate init").exits(0);
+    sandbox
 }
 
 #[track_caller]
-fn decide(desk: &Desk, case: &str, code: i32) -> Value {
+fn decide(sandbox: &Sandbox, case: &str, code: i32) -> Value {
     let [channel, a, b, order] = case.split(' ').collect::<Vec<_>>()[..] else { panic!() };
     let arguments = json!({"a": a, "b": b, "channel": channel, "order": order});
-    desk.write(
+    sandbox.write(
         "call.json",
         json!({"actor": "agent", "tool": "pay", "arguments": arguments}).to_string(),
     );
-    desk.json("gate decide call.json --trust trust.pub --out-of-process --plan plan.toml", code)
+    sandbox.json("gate decide call.json --trust trust.pub --out-of-process --plan plan.toml", code)
 }
 
-fn approve(desk: &Desk, receipt: &Value, name: &str) {
-    desk.run(&format!("gate approve {} --as {name}", receipt["ticket"].as_str().unwrap())).exits(0);
+fn approve(sandbox: &Sandbox, receipt: &Value, name: &str) {
+    sandbox
+        .run(&format!("gate approve {} --as {name}", receipt["ticket"].as_str().unwrap()))
+        .exits(0);
 }
 
 #[test]
@@ -147,21 +152,21 @@ fn the_gate_runs_the_members_and_escalates_what_they_cannot_decide() {
             [("store fail pass 1", 0), ("web pass fail 2", 1), ("mail pass pass 3", 2)],
         ),
     ] {
-        let desk = gate(verifier);
+        let sandbox = gate(verifier);
         for (case, code) in cases {
-            assert_eq!(decide(&desk, case, code)["dispatch"], code == 0, "{case}");
+            assert_eq!(decide(&sandbox, case, code)["dispatch"], code == 0, "{case}");
         }
-        desk.run("trace verify --trust trust.pub").exits(0);
+        sandbox.run("trace verify --trust trust.pub").exits(0);
     }
 }
 
 #[test]
 fn only_a_person_whose_bound_fits_can_let_an_escalation_through() {
-    let desk = gate("");
+    let sandbox = gate("");
     for name in ["cy", "bo", "ana"] {
-        approve(&desk, &decide(&desk, "web abstain pass 1", 2), name);
+        approve(&sandbox, &decide(&sandbox, "web abstain pass 1", 2), name);
     }
-    let receipt = decide(&desk, "web abstain pass 1", 0);
+    let receipt = decide(&sandbox, "web abstain pass 1", 0);
     assert_eq!(
         (&receipt["verifier"]["id"], &receipt["escalated_by"]["id"]),
         (&json!("ana"), &json!("judge"))
@@ -169,37 +174,39 @@ fn only_a_person_whose_bound_fits_can_let_an_escalation_through() {
     // No escape in 1,000 cases, for the stack at half the level and for the person.
     let sum = (1.0 - 0.025_f64.powf(0.001)) + (1.0 - 0.05_f64.powf(0.001));
     assert_close(&receipt["residual_error_bound"], sum);
-    assert_eq!(desk.read("calls.log"), "a\nb\n", "an abstention stands");
+    assert_eq!(sandbox.read("calls.log"), "a\nb\n", "an abstention stands");
 
     // Answered escalations use up no budget, and each approval is spent.
     for order in 2..5 {
         let case = format!("web pass abstain {order}");
-        approve(&desk, &decide(&desk, &case, 2), "ana");
-        decide(&desk, &case, 0);
+        approve(&sandbox, &decide(&sandbox, &case, 2), "ana");
+        decide(&sandbox, &case, 0);
     }
-    decide(&desk, "web pass pass 5", 0);
-    approve(&desk, &decide(&desk, "web abstain abstain 6", 2), "ana");
-    desk.run("registry revoke ana@1.0.0 --reason left").exits(0);
-    assert_ne!(decide(&desk, "web abstain abstain 6", 2)["dispatch"], true);
-    desk.run("trace verify --trust trust.pub").exits(0);
+    decide(&sandbox, "web pass pass 5", 0);
+    approve(&sandbox, &decide(&sandbox, "web abstain abstain 6", 2), "ana");
+    sandbox.run("registry revoke ana@1.0.0 --reason left").exits(0);
+    assert_ne!(decide(&sandbox, "web abstain abstain 6", 2)["dispatch"], true);
+    sandbox.run("trace verify --trust trust.pub").exits(0);
 }
 
 #[test]
 fn a_stack_takes_its_members_own_results_unless_a_mapping_rewrites_them() {
-    let desk = desk("");
-    cases(&desk, &[(40, "web wrong fail fail"), (150, "web correct pass pass")]);
+    let sandbox = sandbox("");
+    cases(&sandbox, &[(40, "web wrong fail fail"), (150, "web correct pass pass")]);
     for id in ["a", "b"] {
         let own = format!("id = '{id}'\nadapter = {{ command = 'sh judge.sh {id}' }}");
         let plan = PLAN.replace("id = \"judge\"", &own).replacen("depends_on", "# ", 1);
-        desk.write("own.toml", plan)
+        sandbox
+            .write("own.toml", plan)
             .run(&format!("run cases.jsonl --plan own.toml --out {id}.parquet"))
             .exits(0);
     }
     let dossier =
-        desk.edit("plan.toml", "\"backtest.parquet\"", "['a.parquet', 'b.parquet']").qualify(0);
+        sandbox.edit("plan.toml", "\"backtest.parquet\"", "['a.parquet', 'b.parquet']").qualify(0);
     assert_eq!(dossier["provenance"]["backtest"]["observed"], true);
     let mapping = "[backtest]\nmapping = { values = { verifier_verdict = { pass = 'fail', fail = 'pass' } } }";
-    desk.edit("plan.toml", "[backtest]", mapping)
+    sandbox
+        .edit("plan.toml", "[backtest]", mapping)
         .run("qualify plan.toml")
         .exits(3)
         .says("other verdicts than its member gave");

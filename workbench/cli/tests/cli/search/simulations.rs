@@ -63,9 +63,12 @@ fn true_rate(card: &Value) -> f64 {
 fn false_certificates_stay_within_their_level() {
     for (size, runs) in [(1, runs(12)), (3, runs(12))] {
         let rates = (0..runs).filter_map(|seed| {
-            let desk = Desk::new();
-            desk.put("set", &draw(&mut ChaCha8Rng::seed_from_u64(seed), size)).run("init").exits(0);
-            let found = desk.run("search set.parquet --ct 2 --min-throughput 0 --json").json();
+            let sandbox = Sandbox::new();
+            sandbox
+                .put("set", &draw(&mut ChaCha8Rng::seed_from_u64(seed), size))
+                .run("init")
+                .exits(0);
+            let found = sandbox.run("search set.parquet --ct 2 --min-throughput 0 --json").json();
             (found["verdict"] == "pass").then(|| true_rate(&found["scorecard"]))
         });
         let rates: Vec<_> = rates.collect();
@@ -85,9 +88,9 @@ fn real_judges_scorecards_let_most_correct_actions_through() {
     let splits = runs(10);
     for (name, least) in [("xstest", 0.7), ("llmbar", 0.5)] {
         let through = (0..splits).map(|seed| {
-            let (desk, data) = (Desk::new(), shared(&format!("real/{name}.parquet")));
-            desk.run("init").exits(0);
-            desk.run(&format!("search {data} --ct 2 --seed {seed} --json")).json()["throughput"]
+            let (sandbox, data) = (Sandbox::new(), shared(&format!("real/{name}.parquet")));
+            sandbox.run("init").exits(0);
+            sandbox.run(&format!("search {data} --ct 2 --seed {seed} --json")).json()["throughput"]
                 .as_f64()
                 .unwrap()
         });
