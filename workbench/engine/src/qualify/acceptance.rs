@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Change, RateChange};
 use super::{Acceptance, Application, Code, Finding};
-use crate::backtest::{Backtest, Judged};
+use crate::backtest::{Backtest, EscapeBound};
 use crate::measure::Share;
 use crate::text::{percent, percent_down, percent_exact, percent_up};
 use crate::{Cited, EngineError, Estimate};
@@ -37,7 +37,7 @@ pub(super) fn measure(
     let mut measured = Vec::new();
     for result in sought.take(if counts.has_tiers { usize::MAX } else { 1 }) {
         let Some(group) = counts.at(result.verifier_id.as_deref(), result.ct) else { continue };
-        let judged = Judged::new(group, result.residual_tolerance, &result.settings)?;
+        let judged = EscapeBound::new(group, result.residual_tolerance, &result.settings)?;
         measured.push(Performance {
             ct: group.tier,
             false_block_rate: result.false_block_rate,

@@ -3,7 +3,7 @@
 use laas_counts::{Counts, VerifierCounts};
 use laas_stats::{Rate, laxest_certified};
 
-use crate::backtest::{Judged, Settings};
+use crate::backtest::{EscapeBound, Settings};
 use crate::measure::Share;
 use crate::{Disposition, EngineError, Estimate, Verdict};
 
@@ -15,9 +15,14 @@ pub(crate) struct Test<'a> {
 }
 
 impl Test<'_> {
-    fn judge<T>(self, counts: &Counts, read: impl FnOnce(Judged) -> T) -> Result<T, EngineError> {
+    fn judge<T>(
+        self,
+        counts: &Counts,
+        read: impl FnOnce(EscapeBound) -> T,
+    ) -> Result<T, EngineError> {
         let no_rows = VerifierCounts::default();
-        Judged::new(counts.groups.first().unwrap_or(&no_rows), self.limit, self.settings).map(read)
+        EscapeBound::new(counts.groups.first().unwrap_or(&no_rows), self.limit, self.settings)
+            .map(read)
     }
 
     pub fn of_escapes(self, counts: &Counts) -> Result<Disposition, EngineError> {
