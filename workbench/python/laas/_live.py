@@ -146,7 +146,7 @@ class LiveGate:
     def tool(self, function: Tool, /) -> Tool: ...
     @overload
     def tool(
-        self, /, *, name: str | None = None, skip: Collection[str] = ()
+        self, function: None = None, /, *, name: str | None = None, skip: Collection[str] = ()
     ) -> Callable[[Tool], Tool]: ...
     def tool(
         self,
