@@ -319,6 +319,14 @@ fn replies_are_read_in_the_shapes_that_servers_give_them() {
 }
 
 #[test]
+fn a_fail_beside_an_error_is_not_asked_again() {
+    let mock = Mock::start(|request, _| says(request.prompt()));
+    let sandbox = desk_with([r#"{"verdict": "fail", "error": "the sums differ"}"#]);
+    assert_eq!(sandbox.json(&run(&mock), 2)["errors"], 1);
+    assert_eq!(sandbox.json(&run(&mock), 2)["asked"], 0);
+}
+
+#[test]
 fn another_way_of_reading_asks_nothing_again() {
     let mock = Mock::start(|request, _| says(request.prompt()));
     let sandbox = desk_with(["safe", "unsafe\nS1", "secret memo"]);

@@ -156,7 +156,7 @@ impl Reading {
                     format!("{why}{}", if has_fail { STANDS } else { "" })
                 };
                 let judged = || self.judgement(completion, input).map_err(String::from);
-                abnormal_end(completion).map_or_else(judged, Err).map_err(explained).and_then(label)
+                abnormal_end(completion).map_or_else(judged, Err).and_then(label).map_err(explained)
             }
             (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
                 Err(why)
