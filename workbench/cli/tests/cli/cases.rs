@@ -47,6 +47,15 @@ fn propose(file: &str) -> String {
 }
 
 #[test]
+fn a_fact_given_twice_must_have_one_value() {
+    let sandbox = k8s_desk();
+    sandbox.run("gate observe model=new model=old").exits(3).says("`model` is given twice");
+    let facts = format!("gate observe --facts {K}/facts.json");
+    sandbox.run(&format!("{facts} model=new")).exits(3).says("`model` is given twice");
+    sandbox.run("gate observe model=new model=new").exits(0);
+}
+
+#[test]
 fn a_dry_run_gives_the_rung_and_the_undermined_claims() {
     let (sandbox, case) = (Sandbox::new(), repository(&format!("{K}/case.toml")));
     let baseline: Value =

@@ -224,14 +224,21 @@ impl Sign {
                     .map(laas_workflow::live::read_facts)
                     .transpose()?
                     .unwrap_or_default();
+                let alarms = monitor.as_deref().map(signing::monitor_facts).transpose()?;
+                for (name, value) in alarms.into_iter().flatten().chain(facts) {
+                    let earlier = stated.insert(name.clone(), Some(value.clone()));
+                    if earlier.is_some_and(|earlier| earlier != Some(value)) {
+                        return Err(Error::request(
+                            format!("the fact `{name}` is given twice, and differently"),
+                            "give it once",
+                        ));
+                    }
+                }
                 // A plan holds the qualified values, which must not hide one that was observed.
                 let planned = plan.as_deref().map(signing::plan_facts).transpose()?;
                 for (name, value) in planned.into_iter().flatten() {
                     stated.entry(name).or_insert(Some(value));
                 }
-                let alarms = monitor.as_deref().map(signing::monitor_facts).transpose()?;
-                let added = alarms.into_iter().flatten().chain(facts);
-                stated.extend(added.map(|(name, value)| (name, Some(value))));
                 submit(&signing, &[Observer], Record::Facts(stated), valid_for)
             }
             Self::Verdict { proposal, plan, verdict, valid_for, location } => {
