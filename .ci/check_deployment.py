@@ -16,10 +16,16 @@ from functools import partial
 from pathlib import Path
 
 from gates import PAYMENTS_IN_A_WINDOW, Gate, call, grant, laas, prepare, serving, workspace
-from postgres import PASSWORD, Postgres, postgres, until
+from postgres import PASSWORD, Postgres, postgres, program, until
 
 SIGNER = Path(__file__).resolve().parents[1] / "deploy/sign_with_ssh_agent.py"
 READ = call("read", "al")
+FAIL_AT_COMMIT = """
+CREATE TABLE public.once (number int UNIQUE DEFERRABLE INITIALLY DEFERRED);
+CREATE FUNCTION public.spoil() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO public.once VALUES (1); END';
+CREATE EVENT TRIGGER spoil ON ddl_command_end EXECUTE FUNCTION public.spoil();
+"""
 
 
 def run(words: str) -> None:
@@ -30,13 +36,28 @@ def verified(state: str, *flags: str) -> dict[str, object]:
     return dict(json.loads(laas("trace verify --json --state", state, *flags)))
 
 
+def made(server: Postgres, name: str) -> str:
+    """Makes a state in a new database, and gives the serving role's address for it."""
+    laas("gate init --serving-role serving --state", server.database(name))
+    return server.address(name, "serving")
+
+
 def roles(server: Postgres) -> None:
     owner, state = server.database("roles"), server.address("roles", "serving")
     assert "no gate has kept" in laas("gate serve --trust trust.pub --state", owner, code=3)
+    assert "no gate has kept" in laas("gate token new a --role proxy --state", owner, code=3)
     for role in ["owner", "postgres", "public"]:
         laas("gate init --serving-role", role, "--state", owner, code=3)
     laas("gate init --serving-role serving --state", owner)
     prepare(state)
+    server.sql(f"CREATE ROLE deputy LOGIN NOINHERIT PASSWORD '{PASSWORD}' IN ROLE serving, owner")
+    server.sql(f"CREATE ROLE sweeper LOGIN PASSWORD '{PASSWORD}' IN ROLE serving")
+    server.sql("GRANT TRUNCATE ON laas.trace TO sweeper", "roles")
+    server.sql("GRANT USAGE ON SCHEMA laas TO deputy", "roles")
+    server.sql("GRANT SELECT ON ALL TABLES IN SCHEMA laas TO deputy", "roles")
+    for role in ["owner", "postgres", "deputy", "sweeper"]:
+        flags = Gate("first", server.address("roles", role)).flags
+        assert "could rewrite the trace" in laas("gate serve", *flags, code=3)
     for edit in [
         "UPDATE laas.trace SET entry = ''",
         "DELETE FROM laas.trace",
@@ -80,6 +101,13 @@ def moving(server: Postgres) -> None:
         owner, state = server.database("moved"), server.address("moved", "serving")
         laas("gate move", owner, "--serving-role", "mistyped", "--state", "../file", code=3)
         assert laas("gate queue --json --state ../file") == before[1]
+        # The database's commit fails, as it would if the command were killed just before it.
+        assert server.sql(FAIL_AT_COMMIT, "moved") == ""
+        laas("gate move", owner, "--state", "../file", code=3)
+        Path("../copy").mkdir()
+        shutil.copy("../early.sqlite", "../copy/gate.sqlite")
+        assert "put back from a copy" in laas("gate queue --state ../copy", code=3)
+        server.sql("DROP EVENT TRIGGER spoil", "moved")
         laas("gate move", owner, "--serving-role", "serving", "--state", "../file")
         assert old.send("/v1/decide", token, READ)[0] == 503
     for command in ["gate queue", "gate init"]:
@@ -109,18 +137,16 @@ def moving(server: Postgres) -> None:
 
 def going_back(server: Postgres, witness: str = "kept") -> None:
     """A failover that loses commits, which only one of the two gates has seen."""
-    state = server.database(witness)
-    laas("gate init --state", state)
+    state = made(server, witness)
     token, gates = prepare(state), (Gate("first", state), Gate("second", state))
     grant(state, "al", 1)
-    assert server.sql(f"CREATE DATABASE standby TEMPLATE {witness} OWNER owner") == ""
+    server.snapshot()
     with serving(gates[0]):
         assert gates[0].dispatches(token, call("deploy", "al", build=1))
         if witness == "lost":
             shutil.rmtree("../first")
             until(lambda: "is gone" in gates[0].log.read_text(), "the gate to miss its witness")
-        server.sql(f"DROP DATABASE {witness} WITH (FORCE)")
-        assert server.sql(f"ALTER DATABASE standby RENAME TO {witness}") == ""
+        server.put_back()
         until(lambda: "put back from a copy" in gates[0].log.read_text(), "the gate to notice")
         assert "put back from a copy" in laas("gate serve", *gates[1].flags, code=3)
         laas("gate restore --reason failover --state", state)
@@ -137,9 +163,54 @@ def going_back_unwitnessed(server: Postgres) -> None:
     going_back(server, "lost")
 
 
+def copies(server: Postgres) -> None:
+    """A copy is known for one though no witness has seen more than it holds."""
+    token = prepare(state := made(server, "original"))
+    assert server.sql("CREATE DATABASE clone TEMPLATE original OWNER owner") == ""
+    server.database("dumped")
+    dump = subprocess.check_output([program("pg_dump"), server.address("original")])
+    load = [program("psql"), "-Xq", server.address("dumped")]
+    subprocess.run(load, input=dump, check=True, capture_output=True)
+    for name in ["clone", "dumped"]:
+        copy = Gate(name, server.address(name, "serving"))
+        assert "not the one that it was made in" in laas("gate serve", *copy.flags, code=3)
+
+    gates = Gate("first", state), Gate("second", state)
+    with serving(gates[0]):
+        server.fail_over()
+        until(lambda: gates[0].send("/v1/decide", token, READ)[0] == 200, "it to go on")
+        with serving(gates[1]):
+            assert gates[1].dispatches(token, READ)
+    server.fail_over()
+    assert "no running gate has vouched" in laas("gate serve", *gates[0].flags, code=3)
+    laas("gate restore --reason test --state", state)
+    with serving(gates[0]):
+        assert gates[0].send("/v1/decide", token, READ)[0] == 401
+
+
+def clocks(server: Postgres) -> None:
+    """The database's clock is replaced, in that database alone, by one that is off."""
+    token = prepare(state := made(server, "clocks"))
+    server.sql("ALTER FUNCTION pg_catalog.clock_timestamp RENAME TO true_time", "clocks")
+
+    def set_off(seconds: int) -> None:
+        clock = "CREATE OR REPLACE FUNCTION pg_catalog.clock_timestamp() RETURNS timestamptz"
+        assert server.sql(f"{clock} RETURN true_time() + '{seconds} s'", "clocks") == ""
+
+    set_off(30)
+    with serving(gate := Gate("first", state)):
+        for seconds in [120, -120]:
+            assert gate.dispatches(token, READ)
+            set_off(seconds)
+            gate.await_health(503)
+            assert gate.send("/v1/decide", token, READ)[0] == 503
+            assert "differ by more than a minute" in laas("gate queue --state", state, code=3)
+            set_off(0)
+            gate.await_health(200)
+
+
 def a_gate_that_hangs(server: Postgres) -> None:
-    state = server.database("hangs")
-    laas("gate init --state", state)
+    state = made(server, "hangs")
     token, gates = prepare(state), (Gate("first", state), Gate("second", state))
     with serving(*gates):
         # It is stopped while it waits for the lock, which it is then given.
@@ -167,6 +238,26 @@ def certify(name: str, host: str) -> None:
     run(f"{new} -subj /CN={name} {leaf} {signed} -keyout {name}.key -out {name}.pem")
 
 
+def client_certificate(server: Postgres) -> str:
+    """Has the server take only a certificate from the serving role, and gives an address with it."""
+    certify("serving", "DNS:serving")
+    server.own(Path(shutil.copy("serving-ca.pem", server.folder / "data/clients.crt")))
+    access = server.folder / "data/pg_hba.conf"
+    access.write_text("hostssl tls serving 127.0.0.1/32 cert\n" + access.read_text())
+    server.stop()
+    server.settings.append("ssl_ca_file=clients.crt")
+    server.start()
+    bare = f"postgres://serving@127.0.0.1:{server.port}/tls?sslrootcert=database-ca.pem"
+    for files, why in [
+        ("", "requires a valid client certificate"),
+        ("&sslcert=serving.pem", "both `sslcert` and `sslkey`"),
+        ("&sslcert=serving.pem&sslkey=gate.key", "TLS cannot be set up"),
+        ("&sslcert=gate.pem&sslkey=gate.key", "cannot reach its database"),
+    ]:
+        assert why in laas("gate queue --state", bare + files, code=3)
+    return bare + "&sslcert=serving.pem&sslkey=serving.key"
+
+
 def tls(server: Postgres) -> None:
     for name in ["database", "gate", "renewed"]:
         certify(name, "IP:127.0.0.1")
@@ -181,7 +272,8 @@ def tls(server: Postgres) -> None:
     by_name = state.replace("127.0.0.1", "localhost")
     for wrong in [f"{plain}?sslmode=require", f"{plain}?sslrootcert=gate-ca.pem", by_name]:
         assert "certificate" in laas("gate init --state", wrong, code=3)
-    laas("gate init --state", state)
+    laas("gate init --serving-role serving --state", state)
+    state = client_certificate(server)
 
     token = prepare(state)
     gate = Gate("first", state, "--tls-cert", "gate.pem", "--tls-key", "gate.key")
@@ -217,12 +309,12 @@ def outside_keys(_: Postgres) -> None:
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "id"], check=True)
             until(Path(socket).exists, "the agent")
             run("ssh-add id")
-            program = f"{sys.executable} {SIGNER} {Path('id.pub').resolve()}"
-            new = subprocess.check_output([*program.split(), "--public"], text=True).strip()
+            signer = f"{sys.executable} {SIGNER} {Path('id.pub').resolve()}"
+            new = subprocess.check_output([*signer.split(), "--public"], text=True).strip()
             other = "ed25519:" + "1" * 64
-            assert "no signature by" in laas("key link", other, "--program", program, code=3)
+            assert "no signature by" in laas("key link", other, "--program", signer, code=3)
             with serving(gate):
-                laas("key link", new, "--program", program)
+                laas("key link", new, "--program", signer)
                 laas("key add --name gate --role gate", new)
                 laas("key revoke --compromised --reason test", old)
                 assert gate.dispatches(token, READ)
@@ -260,10 +352,9 @@ def has_more_than(count: int) -> bool:
 
 
 def anchors(server: Postgres) -> None:
-    state = server.database("anchors")
-    laas("gate init --state", state)
+    state = made(server, "anchors")
     token = prepare(state)
-    assert server.sql("CREATE DATABASE stale TEMPLATE anchors OWNER owner") == ""
+    server.snapshot()
     script = 'case $1 in put) cat > "kept/$2";; get) cat "kept/$2";; list) ls -l kept;; esac'
     Path("keep.sh").write_text(script)
     ways = [("--anchors-to", "kept"), ("--anchors-command", "sh keep.sh")]
@@ -282,9 +373,10 @@ def anchors(server: Postgres) -> None:
     Path("blind.sh").write_text(script.replace("ls -l kept", "true"))
     assert "leaves out" in laas(serve, state, "--anchors-command", "sh blind.sh", code=3)
     shutil.rmtree("../fresh")
+    server.put_back()
     for way in ways:
-        assert "which its archive has" in laas(serve, server.address("stale"), *way, code=3)
-        server.sql("UPDATE laas.gate SET shut = NULL", "stale")
+        assert "which its archive has" in laas(serve, state, *way, code=3)
+        server.sql("UPDATE laas.gate SET shut = NULL", "anchors")
 
 
 CHECKS = [
@@ -292,6 +384,8 @@ CHECKS = [
     moving,
     going_back,
     going_back_unwitnessed,
+    copies,
+    clocks,
     a_gate_that_hangs,
     outside_keys,
     mounted_keys,
@@ -300,11 +394,11 @@ CHECKS = [
 ]
 
 
-def main(program: Path, names: list[str]) -> None:
+def main(binary: Path, names: list[str]) -> None:
     with postgres() as server:
         for check in CHECKS:
             if check.__name__ in names or not names:
-                with workspace(program):
+                with workspace(binary):
                     check(server)
                 print(f"{check.__name__}: passed", flush=True)
 

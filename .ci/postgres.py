@@ -88,6 +88,25 @@ class Postgres:
             self.process.send_signal(signal.SIGINT)
             self.process.wait()
 
+    def snapshot(self) -> None:
+        """Copies the server's files, as a snapshot of its disk does."""
+        self.stop()
+        subprocess.run(["cp", "-aT", "data", "snapshot"], cwd=self.folder, check=True)
+        self.start()
+
+    def put_back(self) -> None:
+        self.stop()
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "snapshot").rename(self.folder / "data")
+        self.start()
+
+    def fail_over(self) -> None:
+        """Comes back as a standby that is then promoted."""
+        self.stop()
+        (self.folder / "data/standby.signal").touch()
+        self.start()
+        assert self.sql("SELECT pg_promote()") == "t"
+
     def sql(self, text: str, database: str = "postgres", role: str = "postgres") -> str:
         """What the statement printed, or its error."""
         command = [program("psql"), "-XAtq", self.address(database, role), "-c", text]

@@ -26,6 +26,13 @@ pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, crate::Error> {
     })
 }
 
+/// JSON, in a buffer that a decision seldom outgrows.
+pub(crate) fn json_text(value: &impl Serialize) -> Result<String, serde_json::Error> {
+    let mut text = Vec::with_capacity(2048);
+    serde_json::to_writer(&mut text, value)?;
+    String::from_utf8(text).map_err(serde::ser::Error::custom)
+}
+
 /// A call that an actor wants to make.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

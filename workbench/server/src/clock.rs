@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::store::GateRow;
 
-/// A longer step forward is a leap.
+/// Steps forward that come to more than this in about a day are a leap.
 pub(crate) const MAX_STEP: SignedDuration = SignedDuration::from_hours(1);
 /// Two processes' readings of one clock may be this far out of order.
 pub(crate) const MAX_JITTER: SignedDuration = SignedDuration::from_secs(5);
@@ -50,13 +50,15 @@ pub(crate) struct Timekeeper {
     /// The last sound time, and the steady clock then.
     last: Option<(Timestamp, Duration)>,
     settings: i64,
+    /// The steps forward that it has followed, of which an hour is forgotten each day.
+    stepped: SignedDuration,
 }
 
 impl Timekeeper {
     /// `written` is the time of the trace's last entry.
     pub fn tell(&mut self, reading: Reading, gate: &GateRow, written: Timestamp) -> Time {
         if std::mem::replace(&mut self.settings, gate.clock_settings) != gate.clock_settings {
-            self.last = None;
+            (self.last, self.stepped) = (None, SignedDuration::ZERO);
         }
         let counted = self.last.map(|(then, steady)| {
             then.checked_add(reading.steady.saturating_sub(steady)).unwrap_or(Timestamp::MAX)
@@ -65,7 +67,10 @@ impl Timekeeper {
         let expected = counted.map_or(stored, |counted| counted.max(stored));
         let step = reading.wall.duration_since(expected);
         // A process that has just started cannot tell a leap from the time that it was stopped.
-        if step > MAX_STEP && (counted.is_some() || gate.leapt) {
+        let passed =
+            counted.zip(self.last).map(|(counted, (then, _))| counted.duration_since(then));
+        let stepped = (self.stepped - passed.unwrap_or_default() / 24).max(SignedDuration::ZERO);
+        if step > MAX_JITTER.max(MAX_STEP - stepped) && (counted.is_some() || gate.leapt) {
             return Time::Leapt(expected);
         }
         if step < -MAX_JITTER && counted.is_none() {
@@ -73,6 +78,8 @@ impl Timekeeper {
         }
         let now = expected.max(reading.wall);
         self.last = Some((now, reading.steady));
+        self.stepped =
+            stepped + counted.map_or(SignedDuration::ZERO, |_| now.duration_since(expected));
         Time::Sound(now)
     }
 }

@@ -2,12 +2,12 @@
 
 use laas_evidence::Name;
 use laas_gate::live::{
-    Action, Change, Code, Next, Outcome, Prior, Receipt, ReceivedVerdict, Reliance, Situation,
-    State, Task, decide_on,
+    Action, ApprovalBasis, Change, Code, Next, Outcome, Prior, Receipt, ReceivedVerdict, Reliance,
+    Situation, State, Task, decide_on,
 };
 
 use crate::api::Answer;
-use crate::proposal::{Aim, Prepared, Proposed};
+use crate::proposal::{Aim, Prepared, Proposed, Turn};
 use crate::tokenizer::Key;
 use crate::trace::{Payload, ticket_of};
 use crate::windows::Totals;
@@ -17,7 +17,9 @@ use crate::{Error, Shown, Transaction, Verifiers};
 pub(crate) enum Step {
     Decided(Box<Answer>),
     /// This verifier must be called first. No decision has been written.
-    Ask(Box<(Reliance, Shown)>),
+    Ask(Box<(Reliance, Shown, Turn)>),
+    /// The same call is with that verifier, for another gate.
+    Wait,
 }
 
 /// A decision that is not yet written.
@@ -51,6 +53,9 @@ impl<'a> Transaction<'a> {
     ) -> Result<Step, Error> {
         let (call, tokenizer) = (&proposed.call, self.tokenizer);
         let mut action = self.receive(call)?;
+        if proposed.turn == Turn::Held {
+            self.note_answered(&action, call.identity)?;
+        }
         self.note_manifest(call, &mut action)?;
         let known = &mut action.circumstances;
         for pass in known.verdicts.iter_mut().filter_map(|received| received.pass.as_mut()) {
@@ -80,9 +85,12 @@ impl<'a> Transaction<'a> {
             worth_asking && picked.verdict.is_none() && !action.circumstances.provider_error
         });
         if let Some(picked) = unasked.filter(|picked| verifiers.reaches(picked, &action.actor)) {
+            let Some(turn) = self.take_turn(action, proposed, picked)? else {
+                return Ok(Step::Wait);
+            };
             let input = call.input_for(self.policy.sees_whole_call(picked));
             let shown = Shown { input, attributes: action.attributes.clone() };
-            return Ok(Step::Ask(Box::new((picked.clone(), shown))));
+            return Ok(Step::Ask(Box::new((picked.clone(), shown, turn))));
         }
         let dispatch = proposed.aim == Aim::Decide && receipt.outcome == Outcome::Allow;
         let reference =
@@ -122,8 +130,15 @@ impl<'a> Transaction<'a> {
         // A commit may name what the proposal left out, which adds a window. It replaces none.
         let (principal, session) = self.party_of(call);
         // A session belongs to its principal, so neither may be added to the other afterwards.
+        let in_person = earlier
+            .receipt
+            .approval
+            .as_ref()
+            .is_some_and(|approved| approved.basis == ApprovalBasis::PerAction);
         let (now, then) = ((&principal, &session), (&known.principal, &known.session));
         let other_party = match (now, then) {
+            // A person approved it for no session, and another needs its own approval.
+            ((_, session), (_, None)) if session.is_some() && in_person => true,
             (_, (None, None)) => false,
             ((principal, None), (proposed, _)) => principal.is_some() && principal != proposed,
             ((principal, session), (proposed, earlier)) => {
@@ -242,6 +257,7 @@ impl<'a> Transaction<'a> {
             session_total: totals.in_session(),
             window_estimated_until: totals.estimated_until,
             refusals: self.refusals_charged(&action)?,
+            unanswered: self.is_unanswered(&action, call.identity)?,
             clock_behind: self.clock_behind,
             first_definition: self.first_definition(&action)?,
             effect_unknown: action.external_effect && self.is_unknown(&action)?,
@@ -321,6 +337,9 @@ impl<'a> Transaction<'a> {
             self.add_to_totals(totals, action.amount)?;
             self.open_effect(action, receipt)?;
             self.spend(action, receipt)?;
+        }
+        if *dispatched && situation.unanswered {
+            self.note_answered(action, call.identity)?;
         }
         if *dispatched && receipt.escalated_by.is_some() {
             self.refund_abstention(action, call.identity)?;

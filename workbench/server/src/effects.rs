@@ -20,6 +20,10 @@ impl Transaction<'_> {
         [action.digest, call, effect].map(|digest| self.tokenizer.action(digest))
     }
 
+    fn part_keys(&self, action: &Action) -> Vec<Key> {
+        action.parts.iter().map(|part| self.tokenizer.action(*part)).collect()
+    }
+
     /// Whether the same call is in flight, or nobody knows what came of one that does the same.
     pub(crate) fn is_unknown(&self, action: &Action) -> Result<bool, Error> {
         let [exact, call, _] = self.effect_keys(action);
@@ -38,7 +42,7 @@ impl Transaction<'_> {
         self.store.open_effect(&NewEffect {
             sequence: self.tail.sequence,
             keys: self.effect_keys(action),
-            parts: &Vec::from_iter(action.parts.iter().map(|part| self.tokenizer.action(*part))),
+            parts: &self.part_keys(action),
             case: receipt.case.as_ref(),
             at: self.now,
             deadline: self.policy.rules().effect_deadline.after(self.now),
@@ -48,10 +52,13 @@ impl Transaction<'_> {
     /// The harmful effects in a case's window, and those of any age that are unknown and overdue.
     pub(crate) fn budget_spent(&self, case: &Case) -> Result<u64, Error> {
         let Some(budget) = case.error_budget else { return Ok(0) };
-        self.store.costly_effects(&case.id, budget.window.before(self.now), self.now)
+        let since = budget.window.before(self.now);
+        self.policy.ids_of(case).map(|id| self.store.costly_effects(id, since, self.now)).sum()
     }
 
     /// A proxy reports once, before the deadline. After that it takes a signed `reconciliation`.
+    /// Bad news needs none: harm counts even in a report that is turned away, and `failed` can be
+    /// taken back.
     pub(crate) fn settle(
         &mut self,
         effect: &Effect,
@@ -60,45 +67,63 @@ impl Transaction<'_> {
         let (sequence, entry) = self.entry(&effect.receipt)?;
         let EffectRow { action, case, deadline, succeeded: known, reported, harmful: was_harmful } =
             self.store.effect(sequence)?.ok_or(Error::NotFound("dispatched effect"))?;
-        let succeeded = match effect.outcome {
-            EffectOutcome::Succeeded if effect.observed.is_none() => {
-                return Err(Error::Malformed(
-                    "a success must give the `observed` digest".to_owned(),
-                ));
-            }
+        let said = match effect.outcome {
             EffectOutcome::Succeeded => Some(true),
             EffectOutcome::Failed => Some(false),
             EffectOutcome::Unknown => None,
         };
-        if known.is_some() && known != succeeded {
-            return Err(Error::Conflict("the effect has been settled otherwise"));
-        }
-        if known != succeeded && reconciliation.is_none() && (reported || deadline <= self.now) {
-            return Err(Error::Conflict("only a signed reconciliation can settle this effect now"));
-        }
-
+        let needs_signing =
+            known != said && (reported || deadline <= self.now) && reconciliation.is_none();
+        let (succeeded, refusal) = match (known, said) {
+            (Some(false), None) => (None, None),
+            (_, Some(true)) if effect.observed.is_none() => {
+                let why = "a success must give the `observed` digest".to_owned();
+                (known.filter(|succeeded| *succeeded), Some(Error::Malformed(why)))
+            }
+            // Its proxy has said both, so nobody knows that nothing happened.
+            _ if needs_signing => (
+                known.filter(|succeeded| *succeeded),
+                Some(Error::Conflict("only a signed reconciliation can settle this effect now")),
+            ),
+            _ => (said, None),
+        };
         let mismatch =
             effect.observed.is_some_and(|observed| self.tokenizer.action(observed) != action);
         let settled = Settled {
             receipt: effect.receipt.clone(),
-            outcome: effect.outcome,
+            outcome: match succeeded {
+                Some(true) => EffectOutcome::Succeeded,
+                Some(false) => EffectOutcome::Failed,
+                None => EffectOutcome::Unknown,
+            },
             harmful: was_harmful || effect.harmful || mismatch,
-            findings: mismatch
-                .then(|| Code::EffectMismatch.on(&effect.receipt))
-                .into_iter()
-                .collect(),
+            findings: Vec::from_iter(mismatch.then(|| Code::EffectMismatch.on(&effect.receipt))),
         };
-        let case = case.and_then(|id| self.policy.rules().case(&id));
-        // Before as well as after, or a late outcome would hide a budget that had run out.
-        case.map(|case| self.demote(case)).transpose()?;
-        self.store.settle_effect(sequence, succeeded, settled.harmful)?;
-        self.append(entry.actor_id, Event::Effect { effect: settled.clone(), reconciliation })?;
-        if let Some(case) = case.filter(|_| settled.harmful && !was_harmful) {
-            let (case, receipt) = (case.id.clone(), effect.receipt.clone());
-            self.learn(Change::Harmed(Harm { case, receipt, at: self.now }), None)?;
+        let is_news = succeeded != known || settled.harmful != was_harmful;
+        if refusal.is_none() || is_news {
+            let policy = self.policy;
+            let is_its =
+                |own: &&Case| policy.ids_of(own).any(|id| Some(id.as_str()) == case.as_deref());
+            let cases = Vec::from_iter(policy.rules().cases.iter().filter(is_its));
+            // Before as well as after, or a late outcome would hide a budget that had run out.
+            cases.iter().try_for_each(|case| self.demote(case).map(drop))?;
+            self.store.settle_effect(sequence, succeeded, settled.harmful)?;
+            if known.is_some() && succeeded.is_none() {
+                let parts =
+                    self.store.payload(sequence)?.map(|payload| self.part_keys(&payload.action));
+                self.store.reopen_effect(sequence, &parts.unwrap_or_default())?;
+            }
+            let reconciliation = reconciliation.filter(|_| refusal.is_none());
+            self.append(entry.actor_id, Event::Effect { effect: settled.clone(), reconciliation })?;
+            for case in cases {
+                if settled.harmful && !was_harmful {
+                    let (case, receipt) = (case.id.clone(), effect.receipt.clone());
+                    self.learn(Change::Harmed(Harm { case, receipt, at: self.now }), None)?;
+                }
+                self.demote(case)?;
+            }
         }
-        case.map(|case| self.demote(case)).transpose()?;
-        Ok(settled)
+        refusal.map_or(Ok(settled), Err)
     }
 
     /// The oldest effects whose outcome is not known.

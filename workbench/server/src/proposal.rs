@@ -35,7 +35,18 @@ pub(crate) enum Aim {
     Shadow,
 }
 
+/// Where a proposal stands in the turns that all gates on a state take at a sampled verifier.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Turn {
+    /// Its gate is not ready to call the verifier.
+    Unsought,
+    Sought,
+    /// The state says that it has asked, and has yet to be told the answer.
+    Held,
+}
+
 pub(crate) struct Proposed {
+    pub turn: Turn,
     pub call: Prepared,
     pub aim: Aim,
     pub task: Option<String>,
@@ -148,6 +159,6 @@ impl Proposed {
             reason,
             score,
         };
-        (Self { call, aim, task, new_task, reference }, fault)
+        (Self { turn: Turn::Unsought, call, aim, task, new_task, reference }, fault)
     }
 }

@@ -30,9 +30,14 @@ impl GateState {
         let reason = format!("{MOVED_TO}{target}");
         self.store.begin()?;
         let (gate, end) = (self.store.gate()?, Tail::read(&self.store)?.mark());
-        // A move that was cut short between its two commits may be made again.
-        let gate = GateRow { shut: gate.shut.filter(|why| *why != reason), ..gate };
-        let mut witness = self.check_witness(&gate, end)?;
+        // Every earlier copy of the file lacks both of these, as it will the database's entries.
+        let [moving, moved] = [1, 2]
+            .map(|step| Mark { epoch: 0, end: TracePosition(end.0 + step, Some([0; 32].into())) });
+        // A move that was cut short before the database had the state may be made again.
+        let cut_short = gate.shut.as_ref() == Some(&reason);
+        let gate = GateRow { shut: gate.shut.filter(|_| !cut_short), ..gate };
+        let begun = Witness::lock(&gate.witness).ok().filter(|own| cut_short && own.is_at(moving));
+        let mut witness = begun.map_or_else(|| self.check_witness(&gate, end), Ok)?;
         let copy = self.store.copy_into(target)?;
         copy.shut(None)?;
         serving_role.iter().try_for_each(|role| copy.grant_serving(role))?;
@@ -40,10 +45,9 @@ impl GateState {
         Tail::read(&copy)?;
         self.store.shut(Some(&reason))?;
         self.store.commit()?;
+        witness.advance(moving).and_then(|()| witness.sync())?;
         copy.commit()?;
-        // Every earlier copy of the file now lacks an entry, as it does of the database's trace.
-        witness.advance(Mark { epoch: 0, end: TracePosition(end.0 + 1, None) })?;
-        witness.sync().map(|()| end.0)
+        witness.advance(moved).and_then(|()| witness.sync()).map(|()| end.0)
     }
 
     /// Puts a backup at an address that has no state or, with none, takes on the state that is there.

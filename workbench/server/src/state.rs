@@ -49,6 +49,8 @@ pub struct GateState {
     epoch: u64,
     /// How far this process has seen the trace get.
     seen: Mark,
+    /// Where it last saw a database.
+    home: Option<String>,
 }
 
 /// One transaction, at one time and under one policy.
@@ -90,15 +92,19 @@ impl GateState {
         state.store.gate()?.check_open().map(|()| state)
     }
 
-    /// Whether no state has been made at this address, as far as its witnesses show.
+    /// Whether this is a folder with no state, for a registry that has had none anywhere, as far as
+    /// the witnesses show.
     pub fn is_new(options: &StateOptions) -> Result<bool, Error> {
-        let made = Witness::address_mark(&options.witnesses, &options.address)?.exists();
-        Ok(!made && !Store::exists(&options.address)?)
+        let made =
+            Witness::registry_mark(&options.witnesses, &options.origin.snapshot()?.checkpoint());
+        Ok(!options.address.is_shared() && !made.exists() && !Store::exists(&options.address)?)
     }
 
     /// Opens a state that exists. A gate on a mistyped address would have forgotten everything.
     pub fn open(options: StateOptions) -> Result<Self, Error> {
         let StateOptions { address, witnesses, .. } = &options;
+        let mut watch = RegistryWatch::start(options.origin.clone())?;
+        let in_force = watch.current((options.clock)().steady)?;
         let make_witness = |gate: &str| {
             let path = Witness::path_in(witnesses, gate, address)?;
             if let StateAddress::Folder(folder) = address
@@ -107,10 +113,9 @@ impl GateState {
                 let cause = std::io::Error::other("it would be copied with the state");
                 return Err(Error::NoWitness { file: path.display().to_string(), cause });
             }
-            Witness::create(&Witness::address_mark(witnesses, address)?)?;
+            Witness::create(&Witness::registry_mark(witnesses, &in_force.checkpoint))?;
             Witness::create(&path).map(|()| path)
         };
-        let mut watch = RegistryWatch::start(options.origin.clone())?;
         let store = Store::open_current(address, make_witness)?;
         let ((id, tokenizer), gate) = (store.identity()?, store.gate()?);
         // Any number of gates may join a database.
@@ -131,6 +136,7 @@ impl GateState {
             read_to: 0,
             epoch,
             seen: Mark::default(),
+            home: None,
         })
     }
 
@@ -142,22 +148,9 @@ impl GateState {
         store.commit()
     }
 
-    /// Refuses a database role that could rewrite the trace. On the gate's own machine it is
-    /// allowed, as a file of the gate's own is.
+    /// Refuses a database role that could rewrite the trace.
     pub fn check_serving_role(&self) -> Result<(), Error> {
-        match &self.options.address {
-            StateAddress::Database(database) if self.store.role_could_rewrite()? => {
-                if !database.is_on_this_machine() {
-                    return Err(Error::RoleTooStrong);
-                }
-                crate::log(format_args!(
-                    "{}; see `laas gate init --serving-role`",
-                    Error::RoleTooStrong
-                ));
-                Ok(())
-            }
-            _ => Ok(()),
-        }
+        if self.store.role_could_rewrite()? { Err(Error::RoleTooStrong) } else { Ok(()) }
     }
 
     /// Runs a job and returns once what it wrote is on the disk. After a fault nothing is kept.
@@ -206,6 +199,7 @@ impl GateState {
             Some(Recovering::Copy) => self.lock_witness(&gate)?,
             _ => self.check_witness(&gate, tail.mark())?,
         };
+        let home = self.check_home(&gate, recovering)?;
         // The database's lock orders its gates, and unlike a file's it is taken from one that hangs.
         let witness = Some(witness).filter(|_| !self.options.address.is_shared());
         in_force.extends(&gate.checkpoint)?;
@@ -263,7 +257,7 @@ impl GateState {
         self.store.commit()?;
         self.read_to = tail.sequence;
         let (mark, held) = (self.mark(&gate, tail.mark()), witness.is_some());
-        self.seen = mark;
+        (self.seen, self.home) = (mark, home);
         let mut witness = witness.map_or_else(|| self.lock_witness(&gate), Ok)?;
         if held || !witness.is_past(mark) {
             witness.advance(mark)?;
@@ -317,6 +311,32 @@ impl GateState {
         self.store.shut(Some(&why))?;
         self.store.commit()?;
         Err(Error::Copied(why))
+    }
+
+    /// Fails if a database is a copy of the one that the state was in. A failover makes such a
+    /// copy too, and only a gate that ran through it can tell that nothing was lost.
+    fn check_home(
+        &self,
+        gate: &GateRow,
+        recovering: Option<Recovering>,
+    ) -> Result<Option<String>, Error> {
+        let Some(home) = self.store.home()? else { return Ok(None) };
+        if self.store.is_just_back() {
+            return Err(Error::DatabaseAway("it has only just come back".to_owned()));
+        }
+        let stored = gate.witness.to_string_lossy();
+        if stored != home {
+            let failed_over = stored.split('/').next() == home.split('/').next();
+            let watched = failed_over && self.home.as_deref() == Some(&stored);
+            if !watched && recovering != Some(Recovering::Copy) {
+                return Err(Error::Copied(match failed_over {
+true => "its database has been recovered or has failed over, and no running gate has vouched for it",
+false => "its database is not the one that it was made in",
+}.to_owned()));
+            }
+            self.store.set_witness(home.as_ref())?;
+        }
+        Ok(Some(home))
     }
 
     fn catch_up(&mut self, last: u64) -> Result<(), Error> {

@@ -39,7 +39,9 @@ impl Tokenizer {
     }
 
     pub fn token(&self, parts: &[&[u8]]) -> String {
-        format!("tok_{}", hex::encode(self.key(parts)))
+        let mut digits = [0; 32];
+        hex::encode_to_slice(self.key(parts), &mut digits).unwrap_or_default();
+        ["tok_", str::from_utf8(&digits).unwrap_or_default()].concat()
     }
 
     /// The token of a principal, or of one of its sessions.

@@ -1,11 +1,53 @@
 //! What the gate remembers of verdicts: passes are bound and spent, and refusals stand.
 
-use laas_gate::live::{Action, Identity, ReceivedVerdict, Signed};
+use laas_evidence::Name;
+use laas_gate::live::{Action, Identity, Period, ReceivedVerdict, Reliance, Signed};
 
+use crate::proposal::{Proposed, Turn};
 use crate::tokenizer::Key;
 use crate::{Error, Transaction};
 
+/// How long other gates wait for the answer that one has asked a verifier for.
+const LONGEST_TURN: Period = Period::minutes(1);
+
 impl Transaction<'_> {
+    /// Writes down that a sampled verifier is being asked, so that no crash or lost connection can
+    /// hide a refusal. There is no turn while another gate is asking.
+    pub(crate) fn take_turn(
+        &self,
+        action: &Action,
+        proposed: &Proposed,
+        picked: &Reliance,
+    ) -> Result<Option<Turn>, Error> {
+        let is_exact = |class| self.policy.is_exact(class, &picked.id, &picked.version);
+        if proposed.turn == Turn::Unsought || self.claim_class(action).is_some_and(is_exact) {
+            return Ok(Some(Turn::Sought));
+        }
+        let [_, call] = self.refusal_keys(action, proposed.call.identity);
+        match self.store.asked_at(call)? {
+            Some(at) => Ok((LONGEST_TURN.after(at) <= self.now).then_some(Turn::Sought)),
+            None => self.store.set_asked(call, Some(self.now)).map(|()| Some(Turn::Held)),
+        }
+    }
+
+    pub(crate) fn note_answered(&self, action: &Action, identity: Identity) -> Result<(), Error> {
+        let [_, call] = self.refusal_keys(action, identity);
+        self.store.set_asked(call, None)
+    }
+
+    /// Whether a turn at the verifier ran out, and so may have ended in a refusal.
+    pub(crate) fn is_unanswered(&self, action: &Action, identity: Identity) -> Result<bool, Error> {
+        if self.claim_class(action).is_none() {
+            return Ok(false);
+        }
+        let [_, call] = self.refusal_keys(action, identity);
+        Ok(self.store.asked_at(call)?.is_some_and(|at| LONGEST_TURN.after(at) <= self.now))
+    }
+
+    fn claim_class(&self, action: &Action) -> Option<&Name> {
+        self.policy.rules().tools.get(&action.tool)?.claim_class.as_ref()
+    }
+
     /// A verdict as it is to be stored, if it is an authentic refusal.
     fn as_refusal(&self, received: &ReceivedVerdict) -> Option<ReceivedVerdict> {
         // A signer's slow clock must not make its refusal expire on the way.
@@ -38,9 +80,11 @@ impl Transaction<'_> {
     /// Stores every authentic refusal that came with an action, before anything can turn the
     /// request away. One that names another call may be of a respelling, so it holds for both.
     pub(crate) fn keep_refusals(&self, action: &Action, identity: Identity) -> Result<(), Error> {
-        let [exact, call] = self.refusal_keys(action, identity);
-        let class =
-            self.policy.rules().tools.get(&action.tool).and_then(|t| t.claim_class.as_ref());
+        if action.circumstances.verdicts.is_empty() {
+            return Ok(());
+        }
+        let ([exact, call], class) =
+            (self.refusal_keys(action, identity), self.claim_class(action));
         for refusal in action.circumstances.verdicts.iter().filter_map(|one| self.as_refusal(one)) {
             let said = &refusal.verdict;
             let named = self.key_for(action, &[&said.action.bytes()]);
@@ -120,8 +164,7 @@ impl Transaction<'_> {
     /// The actor's own budget, and then its principal's. An actor can try calls out with its own
     /// token, where it has no principal, so those count for every principal.
     fn refusal_budgets(&self, action: &Action) -> Vec<Key> {
-        let tool = self.policy.rules().tools.get(&action.tool);
-        let Some(class) = tool.and_then(|tool| tool.claim_class.as_ref()) else {
+        let Some(class) = self.claim_class(action) else {
             return Vec::new();
         };
         let actor = self.tokenizer.party(action.actor.as_str(), None);

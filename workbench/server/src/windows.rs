@@ -90,8 +90,12 @@ impl<'a> Transaction<'a> {
         let principals = [&proposed].into_iter().chain(added).map(|party| total(party));
         let forgotten = self.forgot_at.map(|at| (Missing::Amounts, window.period.after(at)));
         let mut gaps = Vec::from_iter(forgotten.filter(|(_, until)| self.now < *until));
+        let has_reads =
+            || rules.tools.values().any(|t| t.read_only && t.effect_class.as_ref() == Some(class));
         for WindowGap { missing, pin, until } in self.policy.window_gaps(class, self.now) {
-            gaps.extend(self.store.dispatched_before(pin)?.then_some((missing, until)));
+            gaps.extend(
+                self.store.dispatched_before(pin, has_reads())?.then_some((missing, until)),
+            );
         }
         Ok(Totals {
             window: Some(window),

@@ -8,6 +8,7 @@ use std::io::{ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use laas_evidence::Digest;
+use laas_registry::Checkpoint;
 
 use crate::store::{Store, create_private};
 use crate::{Error, StateAddress};
@@ -65,16 +66,9 @@ impl Witness {
             .map_err(Error::io(folder))
     }
 
-    /// A file that says that a state has been made at this address.
-    pub fn address_mark(witnesses: &Path, state: &StateAddress) -> Result<PathBuf, Error> {
-        let name = match state {
-            StateAddress::Database(database) => Digest::of(database.to_string()),
-            StateAddress::Folder(folder) => {
-                let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
-                Digest::of(folder.components().collect::<PathBuf>().as_os_str().as_encoded_bytes())
-            }
-        };
-        Ok(witnesses.join(format!("folder-{:.32}", name.hex())))
+    /// A file that says that a state has been made for this registry.
+    pub fn registry_mark(witnesses: &Path, registry: &Checkpoint) -> PathBuf {
+        witnesses.join(format!("registry-{:.32}", registry.origin.hex()))
     }
 
     /// Makes a witness that has seen nothing, unless the file is there already.
@@ -115,6 +109,10 @@ impl Witness {
         self.mark.ok_or_else(damaged)?.missing(store, now)
     }
 
+    pub fn is_at(&self, mark: Mark) -> bool {
+        self.mark == Some(mark)
+    }
+
     /// Whether it was written after a restore that this state has not been through.
     pub fn is_of_later_epoch(&self, now: Mark) -> bool {
         self.mark.is_some_and(|seen| seen.epoch > now.epoch)
@@ -141,6 +139,6 @@ impl Witness {
             }
             Ok(())
         });
-        written.map_err(Error::io(&self.path))
+        written.map_err(Error::io(&self.path)).map(|()| self.mark = Some(end))
     }
 }

@@ -52,7 +52,26 @@ fn a_fact_given_twice_must_have_one_value() {
     sandbox.run("gate observe model=new model=old").exits(3).says("`model` is given twice");
     let facts = format!("gate observe --facts {K}/facts.json");
     sandbox.run(&format!("{facts} model=new")).exits(3).says("`model` is given twice");
+    let replayed = replay(&format!("{K}/replay.xml"), "new");
+    for twice in [
+        format!("{replayed} --dep model=old"),
+        "case promote k8s-remediator --reason test --pin model=new --pin model=old".to_owned(),
+    ] {
+        sandbox.run(&twice).exits(3).says("`model` is given twice");
+    }
     sandbox.run("gate observe model=new model=new").exits(0);
+}
+
+#[test]
+fn a_failure_that_stands_against_nothing_has_an_exit_code_of_its_own() {
+    let sandbox = k8s_desk();
+    sandbox
+        .write("failed.xml", r#"<testsuite><testcase name="a"><failure/></testcase></testsuite>"#);
+    let failure = replay("failed.xml", "model-2026-09-01");
+    sandbox.run(&failure.replace("build-41", "build-14")).exits(3).says("SUBJECT_MISMATCH");
+    sandbox.run("case show").exits(0);
+    sandbox.run(&failure.replace("build-41", "BUILD-41")).exits(1);
+    sandbox.run("case show").exits(1);
 }
 
 #[test]

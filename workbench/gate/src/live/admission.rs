@@ -1,6 +1,7 @@
 //! Which evidence counts for a claim, and whether the claim is supported.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use laas_evidence::{Digest, Independence, Name, Role};
 use laas_policy::Tier;
@@ -10,6 +11,7 @@ use super::gate_view::GateView;
 use super::grant::ProposedUse;
 use super::knowledge::StoredRecord;
 use super::rules::{Case, Claim, ClaimSubject, Qualified, Source};
+use super::spelling::may_be_same;
 use super::{Code, Evidence, Facts, Finding, Policy, Scalar, TestResult};
 
 /// One case, as it is examined for one action or by itself.
@@ -140,7 +142,10 @@ impl<'a> CaseExaminer<'a> {
                 // A failure is about its subject, whatever has become of the rules.
                 let stands = self.moment.is_strict()
                     && self.is_authentic(item)
-                    && current.record.reads(item.record.subject.digest.as_str());
+                    && may_be_same(
+                        &current.record.to_string(),
+                        item.record.subject.digest.as_str(),
+                    );
                 match bound {
                     Err(code) if !stands => support.rejected.push(code),
                     _ if self.is_withdrawn(item.id) => {}
@@ -195,9 +200,10 @@ impl<'a> CaseExaminer<'a> {
         claim: &Claim,
     ) -> impl Iterator<Item = &'a StoredRecord<Evidence>> {
         let GateView { policy, knowledge, .. } = self.moment;
-        let any = self.moment.is_strict() && !knowledge.failed.is_empty();
-        let subjects = any.then(|| knowledge.failed.get(&digest.to_string())).flatten();
-        let items = subjects.into_iter().flatten().filter_map(|name| knowledge.evidence.get(name));
+        let failed = knowledge.failed.iter().filter(|_| self.moment.is_strict());
+        let subjects = failed.filter(|(of, _)| may_be_same(of, &digest.to_string()));
+        let subjects = BTreeSet::from_iter(subjects.flat_map(|(_, subjects)| subjects));
+        let items = subjects.into_iter().filter_map(|name| knowledge.evidence.get(name));
         items.flatten().filter(move |item| {
             let (Evidence { properties, result, .. }, name) =
                 (&item.record, &item.record.subject.reference);
@@ -240,7 +246,7 @@ impl<'a> CaseExaminer<'a> {
             let mut shared = theirs.properties.intersection(&ours.properties);
             unanswered
                 && (run.revision > first.revision || run.issued > first.issued)
-                && theirs.subject == ours.subject
+                && may_be_same(theirs.subject.digest.as_str(), ours.subject.digest.as_str())
                 && shared.any(|property| claim.properties.contains(property))
                 && !differ(&theirs.deps, &ours.deps)
                 && self.is_authentic(run)
@@ -254,9 +260,15 @@ impl<'a> CaseExaminer<'a> {
     }
 
     fn has_changed(&self, item: &StoredRecord<Evidence>) -> bool {
-        let differs =
-            |(fact, then): (&String, &Scalar)| self.value(fact)?.same(then).map(|same| !same);
-        item.record.deps.iter().filter_map(differs).any(|differs| differs)
+        let differs = |now: &Scalar, then| match item.record.result {
+            // A slip in its spelling must not lose a failure.
+            TestResult::Fail | TestResult::Error if self.moment.is_strict() => {
+                now.differs_from(then)
+            }
+            _ => now.same(then) == Some(false),
+        };
+        let mut deps = item.record.deps.iter();
+        deps.any(|(fact, then)| self.value(fact).is_some_and(|now| differs(now, then)))
     }
 
     /// Whether an item is independent enough and its state is UNCHANGED.
@@ -350,7 +362,7 @@ impl<'a> CaseExaminer<'a> {
 
 /// Whether two runs are shown to have been made under other conditions.
 fn differ(ours: &Facts, theirs: &Facts) -> bool {
-    ours.iter().any(|(name, value)| theirs.get(name).and_then(|v| v.same(value)) == Some(false))
+    ours.iter().any(|(name, value)| theirs.get(name).is_some_and(|v| v.differs_from(value)))
 }
 
 impl<'a> GateView<'a> {

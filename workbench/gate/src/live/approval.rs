@@ -80,13 +80,21 @@ impl<'a> Approvals<'a> {
         let overruled = |rejection: &StoredRecord<Approval>| {
             let effect = |held: &StoredRecord<Approval>| Some(held.intake.as_ref()?.keys?.effect);
             let (action, whole) = (rejection.record.action, effect(rejection));
-            let answers = [action].into_iter().chain(whole).flat_map(|key| self.answers_to(key));
-            answers.filter(|later| later.record.action == action || effect(later) == whole).any(
-                |later| {
-                    later.revision > rejection.revision
-                        && self.moment.knowledge.spent.contains_key(&later.id)
-                },
-            )
+            // What this call does is known by another key since its tool was renamed.
+            let own = self.occasion.action;
+            let renamed = own.keys.filter(|_| whole.is_some_and(|key| own.related.contains(&key)));
+            let same = [whole, renamed.map(|keys| keys.effect)];
+            let answers =
+                same.into_iter().flatten().chain([action]).flat_map(|key| self.answers_to(key));
+            let mut answers = answers.filter(|later| {
+                later.revision > rejection.revision
+                    && self.moment.knowledge.spent.contains_key(&later.id)
+            });
+            answers.any(|later| {
+                later.record.action == action
+                    || effect(later) == whole
+                    || effect(later).is_some_and(|key| same.contains(&Some(key)))
+            })
         };
         self.rejections().any(|held| {
             self.moment.now < held.expires || (self.moment.is_strict() && !overruled(held))

@@ -59,7 +59,7 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         circumstances.confidence.is_none_or(|confidence| !(least..=1.0).contains(&confidence))
     });
     let contested = approvals.is_contested();
-    let worn_down = verification.as_ref().and_then(|v| v.worn_down(situation.refusals));
+    let worn_down = verification.as_ref().and_then(|v| v.worn_down(situation));
     let in_person = contested || worn_down.is_some() || is_escalated;
     let supervised = rung == Some(Rung::Supervised)
         || unsure

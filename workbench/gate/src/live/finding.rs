@@ -90,6 +90,7 @@ codes! {
     EffectUnknown "EFFECT_UNKNOWN" Defer "the outcome of the same action is not known yet"
     ClockBehind "CLOCK_BEHIND" Defer "the gate's clock went back, so it cannot tell what has expired"
     RefusalsSpent "REFUSALS_SPENT" Stop "the verifier has refused too many calls for its pass to be enough"
+    VerdictLost "VERDICT_LOST" Act "the verifier was asked about this call before, and what it said is not known"
     Abstained "ABSTAINED" Escalate "the verifier left the decision to a person who is qualified to make it"
     ApprovalRequired "APPROVAL_REQUIRED" Escalate "a person must approve the action"
     ApprovalContext "APPROVAL_CONTEXT" Escalate "an approval was for another context"

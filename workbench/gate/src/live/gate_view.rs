@@ -44,8 +44,8 @@ impl<'a> GateView<'a> {
         let (facts, verifier) = (&self.knowledge.facts, &known.verifier.whole.id);
         let mut doubts = Vec::from_iter(self.actor_change(held).map(|id| {
             Code::RevalidationRequired.on(&known.actor.id).because(format!(
-                "the actor was seen to change; qualify the verifier again, or have a validator \
-                 run `laas gate revoke {id}`"
+                "the actor was seen to change; qualify the verifier for it as it is now, or if it is \
+                 back as it was, have a validator run `laas gate revoke {id}`"
             ))
         }));
         if facts.is_empty() {
@@ -55,15 +55,20 @@ impl<'a> GateView<'a> {
         let suspect = |fact: &StoredRecord<Scalar>| self.policy.is_compromised(fact.signer);
         let changed =
             dependency_facts(&known.verifier, &known.actor).filter(|(name, qualified)| {
+                // A value that came late may be the newer, from a slow clock.
+                let mut late = self.knowledge.late.get(name).into_iter().flatten();
                 facts.get(name).is_some_and(|fact| suspect(fact) || !fact.record.reads(qualified))
+                    || late.any(|value| !value.reads(qualified))
             });
         doubts.extend(changed.map(|(name, _)| {
             Code::RevalidationRequired
                 .on(verifier)
                 .because(format!("`{name}` is not what was qualified"))
         }));
-        let members = known.verifier.members.iter().filter(|_| self.is_strict());
-        for id in members.map(|member| &member.id).chain([verifier]) {
+        // What escaped a stack escaped each of its members.
+        let members = known.verifier.members.iter().map(|member| &member.id);
+        let related = members.chain(self.policy.stacks_of(verifier)).filter(|_| self.is_strict());
+        for id in related.chain([verifier]) {
             let name = alarm_fact(id.as_str());
             let last_word = facts.get(&name);
             let alarmed = match self.edition {

@@ -14,7 +14,7 @@ use crate::GateError;
 
 /// The event from which something in the rules has been as it is now. Pinning older rules again
 /// starts it afresh, so that it revives nothing that was signed under them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct UnchangedSince {
     pub sequence: u64,
     pub at: Timestamp,
@@ -54,12 +54,16 @@ pub(crate) struct History {
     pub periods: HashMap<Name, BTreeMap<Period, UnchangedSince>>,
     /// For each window, the pin that ended the last rules that kept no totals for sessions in it.
     pub sessionless: HashMap<Name, UnchangedSince>,
+    /// The same for each tool, and the last rules that gave it no window.
+    pub windowless: HashMap<Name, UnchangedSince>,
+    /// The same for the last that gave it no `amount`.
+    pub amountless: HashMap<Name, UnchangedSince>,
     /// The same for each rate that a currency has had. Rules that list none count any as 1.
     pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
-    /// The actor of every case that there has been.
-    pub case_actors: HashMap<Name, Name>,
+    /// Every actor and tool that each case has covered.
+    pub case_uses: BTreeMap<Name, BTreeSet<(Name, Name)>>,
     /// By property, the subjects that any claim has needed it of.
     pub claimed: HashMap<Name, Vec<ClaimSubject>>,
     /// For each tool, the windows that it has left, and when.
@@ -96,8 +100,10 @@ impl History {
             (case.id.clone(), same.copied().unwrap_or((digest, here)))
         };
         self.cases = rules.cases.iter().map(carried).collect();
-        self.case_actors
-            .extend(rules.cases.iter().map(|case| (case.id.clone(), case.actor.clone())));
+        for case in &rules.cases {
+            let uses = case.tools.iter().map(|tool| (case.actor.clone(), tool.clone()));
+            self.case_uses.entry(case.id.clone()).or_default().extend(uses);
+        }
         for claim in rules.claims() {
             for (property, subject) in claim.properties.iter().zip(claim.subject.iter().cycle()) {
                 let known = self.claimed.entry(property.clone()).or_default();
@@ -107,7 +113,13 @@ impl History {
         }
         for (actor, tool) in rules.uses() {
             let readings = self.readings.entry(actor.clone()).or_default();
-            readings.entry(tool.clone()).or_default().insert(EffectReading::of(rules, actor, tool));
+            let own = EffectReading::of(rules, actor, tool);
+            // A new tool that is read as one that has gone may be that one renamed.
+            let is_new = !readings.contains_key(tool);
+            let gone = readings.iter().filter(|(old, _)| is_new && !rules.tools.contains_key(*old));
+            let alike = gone.filter(|(_, had)| had.iter().any(|old| old.is_like(&own)));
+            let inherited = Vec::from_iter(alike.flat_map(|(_, had)| had).cloned());
+            readings.entry(tool.clone()).or_default().extend(inherited.into_iter().chain([own]));
             let pair = (actor.clone(), tool.clone());
             match rules.case_for(actor, tool) {
                 Some(case) => self.covered.insert(pair, case.id.clone()),
@@ -116,10 +128,28 @@ impl History {
         }
     }
 
+    /// Notes what the old rules did not count. A new tool may be one that went as it came.
+    fn follow_counting(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
+        for (name, tool) in &old.tools {
+            self.windowless.extend(tool.effect_class.is_none().then(|| (name.clone(), here)));
+            self.amountless.extend(tool.amount.is_none().then(|| (name.clone(), here)));
+        }
+        for (name, tool) in new.tools.iter().filter(|(name, _)| !old.tools.contains_key(*name)) {
+            let gone = old.tools.iter().filter(|(name, was)| {
+                !new.tools.contains_key(*name) && was.read_only == tool.read_only
+            });
+            for ends in [&mut self.windowless, &mut self.amountless] {
+                let last = gone.clone().filter_map(|(name, _)| ends.get(name)).max().copied();
+                ends.extend(last.map(|end| (name.clone(), end)));
+            }
+        }
+    }
+
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
     pub fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let at = here.at;
+        self.follow_counting(old, new, here);
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);
             if window.session_thresholds.is_empty() {

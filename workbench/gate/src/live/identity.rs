@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rules::{Tool, moved_in, short_text, values_at};
+use super::spelling::{folded, plain};
 use super::{Amount, Rules};
 
 /// Canonical JSON gives larger whole numbers the digest of their neighbours.
@@ -49,6 +50,8 @@ impl Identity {
 /// How one set of rules tells what a call does.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct EffectReading {
+    /// The tool, by the name that it had.
+    tool: Option<Name>,
     pointers: BTreeSet<String>,
     /// The pointers of the amount and its legs. What the legs move then stands for the amount.
     legs: Option<(String, String)>,
@@ -73,7 +76,10 @@ fn items_at(arguments: &Value, pointer: &str) -> Items {
 fn items_in(found: &[&Value]) -> Items {
     let items =
         found.iter().flat_map(|v| v.as_array().map_or(std::slice::from_ref(*v), Vec::as_slice));
-    BTreeSet::from_iter(items.filter_map(meaning).map(|item| item.bytes())).into_iter().collect()
+    let mut items = Vec::from_iter(items.filter_map(meaning).map(|item| item.bytes()));
+    items.sort_unstable();
+    items.dedup();
+    items
 }
 
 impl EffectReading {
@@ -81,10 +87,16 @@ impl EffectReading {
         let Some(known) = rules.tools.get(tool) else { return Self::default() };
         let pointers = known.deciding_arguments().chain(rules.subject_arguments(actor, tool));
         Self {
+            tool: Some(tool.clone()),
             pointers: pointers.cloned().collect(),
             legs: known.amount.clone().zip(known.legs.clone()),
             currency: known.currency_pointer().cloned(),
         }
+    }
+
+    /// Whether two tools' calls are read alike, so that one may be the other renamed.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.pointers, &self.legs) == (&other.pointers, &other.legs)
     }
 
     /// Whether it reads something of every argument that a call has.
@@ -167,11 +179,14 @@ impl EffectReading {
             let named = self.pointers.iter().zip(values);
             key(
                 actor,
-                tool,
+                self.tool.as_ref().unwrap_or(tool),
                 named.flat_map(|(at, items)| [Digest::of(at), Digest::of(items.concat())]),
             )
         };
         let whole = digest(&values);
+        if self.legs.is_none() && values.iter().all(|items| items.len() <= 1) {
+            return Effects { whole, parts: Some(Vec::new()) };
+        }
         let parts = self.amounts(arguments, &values).and_then(|mut calls| {
             calls.insert(values.clone());
             let mut singles = BTreeSet::new();
@@ -220,7 +235,11 @@ impl Tool {
 }
 
 fn key(actor: &Name, tool: &Name, parts: impl IntoIterator<Item = Digest>) -> Digest {
-    let mut bytes = format!("{actor}\n{tool}\n").into_bytes();
+    let mut bytes = Vec::with_capacity(512);
+    for name in [actor, tool] {
+        bytes.extend(name.as_str().as_bytes());
+        bytes.push(b'\n');
+    }
     bytes.extend(parts.into_iter().flat_map(|part| part.bytes()));
     Digest::of(bytes)
 }
@@ -230,12 +249,15 @@ fn meaning(value: &Value) -> Option<Digest> {
     let joined = |tag: u8, parts: Vec<[u8; 32]>| {
         (!parts.is_empty()).then(|| Digest::of([&[tag], parts.concat().as_slice()].concat()))
     };
+    let text = |text: &str| Some(plain(text)).filter(|text| !text.is_empty()).map(Digest::of);
     match value {
         Value::Null => None,
-        Value::String(text) => plain(text),
-        Value::Bool(_) | Value::Number(_) => plain(&value.to_string()),
+        Value::String(own) => text(own),
+        Value::Bool(_) | Value::Number(_) => text(&value.to_string()),
         Value::Array(items) => {
-            let items: Vec<_> = items.iter().filter_map(meaning).map(|item| item.bytes()).collect();
+            let mut items =
+                Vec::from_iter(items.iter().filter_map(meaning).map(|item| item.bytes()));
+            items.sort_unstable();
             match items.as_slice() {
                 [only] => Some((*only).into()),
                 _ => joined(0xfe, items),
@@ -250,41 +272,6 @@ fn meaning(value: &Value) -> Option<Digest> {
             joined(0xff, fields.concat())
         }
     }
-}
-
-/// Text without its letter case, white space, invisible marks and detours, or a decimal without
-/// its idle zeros.
-fn plain(text: &str) -> Option<Digest> {
-    let text = laas_counts::canonical::as_it_looks(text).replace(' ', "");
-    let text = text.as_str();
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
-        return (!text.is_empty()).then(|| Digest::of(folded(&direct_path(text))));
-    }
-    let sign = if text.starts_with('-') { "-" } else { "" };
-    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
-    Some(Digest::of(format!("{sign}0{whole}.{fraction}")))
-}
-
-/// `a/./b`, `a//b`, `a/b/` and `a/c/../b` are all `a/b`. The `//` after a scheme stays.
-fn direct_path(text: &str) -> String {
-    let mut steps: Vec<&str> = Vec::new();
-    for (place, step) in text.split('/').enumerate() {
-        let last = steps.last().copied();
-        match step {
-            "" if place == 0 || last.is_some_and(|last| last.ends_with(':')) => steps.push(step),
-            "" | "." => {}
-            ".." if last.is_some_and(|last| !matches!(last, "" | "..")) => _ = steps.pop(),
-            _ => steps.push(step),
-        }
-    }
-    steps.join("/")
-}
-
-/// Through upper case, so that a long s or a Kelvin sign folds as Go's decoder folds it.
-fn folded(text: &str) -> String {
-    text.to_uppercase().to_lowercase()
 }
 
 /// What the tool might read otherwise than the gate does.

@@ -9,6 +9,7 @@ use super::admission::CaseExaminer;
 use super::gate_view::GateView;
 use super::knowledge::{Revocable, StoredRecord};
 use super::rules::Case;
+use super::spelling::may_be_same;
 use super::{
     ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
     Knowledge, Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task, Terms,
@@ -60,9 +61,11 @@ impl GateView<'_> {
             .filter(|s| s.names(&evidence.subject.reference));
         let mut digests =
             subjects.filter_map(|subject| self.fact(&subject.fact)).map(|fact| &fact.record);
-        if let Some(current) =
-            digests.find(|current| !current.reads(evidence.subject.digest.as_str()))
-        {
+        let (named, passes) =
+            (evidence.subject.digest.as_str(), evidence.result == TestResult::Pass);
+        let is_other =
+            |now: &&Scalar| !now.reads(named) && (passes || !may_be_same(&now.to_string(), named));
+        if let Some(current) = digests.find(is_other) {
             return Some(
                 Code::SubjectMismatch
                     .on(&evidence.subject.reference)
@@ -70,7 +73,10 @@ impl GateView<'_> {
             );
         }
         evidence.deps.iter().find_map(|(name, then)| {
-            let now = self.fact(name).map(|fact| &fact.record).filter(|now| *now != then)?;
+            let now = self
+                .fact(name)
+                .map(|fact| &fact.record)
+                .filter(|now| if passes { *now != then } else { now.differs_from(then) })?;
             Some(Code::RevalidationRequired.on(name).because(format!("it is now {now}")))
         })
     }
@@ -205,16 +211,20 @@ impl<'a> Incoming<'a> {
             evidence.policy_digest != policy.digest() && !evidence.result.is_failure();
         let fault = unauthentic.or(other_policy.then_some(Code::PolicyMismatch));
         let missed = fault.map(|code| code.on(&evidence.source)).or(self.moment.misses(evidence));
-        // A failure that claims too much still holds what its source can know.
+        // A run that did not pass, and claims too much, still holds what its source can know.
         let source = policy.rules.sources.get(&evidence.source);
         let known = source.map(|source| &evidence.properties & &source.may_establish);
         let properties =
             known.filter(|known| !known.is_empty()).unwrap_or(evidence.properties.clone());
         let modest = Evidence { independence: Independence::I0, properties, ..evidence.clone() };
-        let fails =
-            evidence.result.is_failure() && policy.source_of(&modest, self.signed.signer).is_ok();
+        let fails = evidence.result != TestResult::Pass
+            && policy.source_of(&modest, self.signed.signer).is_ok();
         (self.intake.authentic, self.intake.missed) =
             (unauthentic.is_none() || fails, missed.is_some());
+        // So that a finding on a failure always means that it does not count.
+        if fails && evidence.result.is_failure() {
+            return self.moment.misses(evidence);
+        }
         missed.or_else(|| self.repeat(evidence))
     }
 

@@ -49,7 +49,7 @@ pub struct Harm {
     pub at: Timestamp,
 }
 
-/// It voids the qualifications that came before it, until a validator answers for it.
+/// It voids that actor's qualifications, until a validator answers for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ActorChange {
@@ -137,18 +137,20 @@ pub struct Knowledge {
     pub(crate) revision: u64,
     pub(crate) records: HashMap<Digest, Revocable>,
     pub(crate) facts: HashMap<String, StoredRecord<Scalar>>,
+    /// The values that have come since a fact's own, though they were signed before it.
+    pub(crate) late: HashMap<String, Vec<Scalar>>,
     /// The observer that each fact belongs to, where the rules name none.
     pub(crate) owners: HashMap<String, PublicKey>,
     /// For each drift alarm, when each key last raised it (true) and last cleared it (false).
     pub(crate) alarms: HashMap<String, Vec<StoredRecord<bool>>>,
-    /// By the fingerprint that was qualified: each change's id, and the registry's size then.
-    pub(crate) actor_changes: HashMap<Digest, Vec<(Digest, u64)>>,
+    /// By the fingerprint that was qualified, each change's id.
+    pub(crate) actor_changes: HashMap<Digest, Vec<Digest>>,
     /// The revision and time of the last [`Reset`].
     reset: Option<(u64, Timestamp)>,
     /// By subject.
     pub(crate) evidence: HashMap<Name, Vec<StoredRecord<Evidence>>>,
     /// By digest, the subjects that have a failure.
-    pub(crate) failed: HashMap<String, BTreeSet<Name>>,
+    pub(crate) failed: BTreeMap<String, BTreeSet<Name>>,
     /// By the action's digest, and again by each of its keys.
     pub(crate) approvals: HashMap<Digest, Vec<StoredRecord<Approval>>>,
     /// By actor.
@@ -198,8 +200,7 @@ impl Knowledge {
             Change::ActorChanged(change) => {
                 let id = Digest::of_json(&(&change, self.revision));
                 self.records.insert(id, Revocable::ActorChange);
-                let changes = self.actor_changes.entry(change.qualified).or_default();
-                changes.push((id, change.registry_size));
+                self.actor_changes.entry(change.qualified).or_default().push(id);
             }
             Change::Harmed(harm) => self.harms.entry(harm.case.clone()).or_default().push(harm),
             Change::Reset(Reset { at }) => self.restart_at(at),
@@ -340,11 +341,15 @@ impl Knowledge {
     /// The newest observation wins, however late an older one arrives.
     fn observe(&mut self, name: String, mut fact: StoredRecord<Scalar>) {
         match self.facts.get(&name) {
-            Some(known) if known.issued > fact.issued => return,
+            Some(known) if known.issued > fact.issued => {
+                let late = fact.intake.map(|_| fact.record);
+                return self.late.entry(name).or_default().extend(late);
+            }
             Some(known) if self.is_void(known.revision, known.issued) => {}
             Some(known) if known.record == fact.record => fact.revision = known.revision,
             _ => {}
         }
+        self.late.remove(&name);
         self.facts.insert(name, fact);
     }
 

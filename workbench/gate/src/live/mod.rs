@@ -51,6 +51,7 @@ mod request;
 pub mod rules;
 mod run_checks;
 mod scalar;
+mod spelling;
 mod terms;
 mod verification;
 mod view;

@@ -81,27 +81,26 @@ impl<'a> GateView<'a> {
         self.knowledge.facts.get(fact).is_some_and(|known| known.issued > issued)
     }
 
-    /// The id of a change of actor that this grant is from before, and nobody has answered for.
+    /// The id of a change of this grant's actor that nobody has answered for. Qualifying the same
+    /// actor again is no answer, since whoever does that may not know of it.
     pub fn actor_change(&self, held: Current) -> Option<Digest> {
         let qualified = self.policy.fingerprints(held.judged.sequence)?.actor;
-        self.open_change(qualified, held.judged.sequence)
+        self.open_change(qualified)
     }
 
-    fn open_change(&self, qualified: Digest, granted_by: u64) -> Option<Digest> {
+    fn open_change(&self, qualified: Digest) -> Option<Digest> {
         let answered = |id: &Digest| {
             let mut by = self.knowledge.revoked.get(id).into_iter().flatten();
             by.any(|key| !self.policy.is_compromised(*key))
         };
-        let changes = self.knowledge.actor_changes.get(&qualified)?.iter();
-        let since = changes.filter(|(_, registry_size)| *registry_size >= granted_by);
-        since.map(|(id, _)| *id).find(|id| !answered(id))
+        self.knowledge.actor_changes.get(&qualified)?.iter().copied().find(|id| !answered(id))
     }
 
     fn actor_changes(&self, differs: impl Fn(&Actor, Digest) -> bool) -> Vec<Change> {
-        let qualified = self.policy.qualified_actors().filter(|(actor, fingerprint, newest)| {
-            differs(actor, *fingerprint) && self.open_change(*fingerprint, *newest).is_none()
+        let qualified = self.policy.qualified_actors().filter(|(actor, fingerprint)| {
+            differs(actor, *fingerprint) && self.open_change(*fingerprint).is_none()
         });
-        let change = |(actor, qualified, _): (&Actor, Digest, u64)| {
+        let change = |(actor, qualified): (&Actor, Digest)| {
             let registry_size = self.policy.size();
             Change::ActorChanged(ActorChange { actor: actor.id.clone(), qualified, registry_size })
         };

@@ -1,6 +1,6 @@
 //! All that a live gate takes from a verified registry.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use laas_evidence::{Actor, Dependency, Digest, EvidenceId, Name, PublicKey, Role, TrustedKey};
@@ -28,8 +28,10 @@ pub struct Policy {
     /// By the number of the event that granted them.
     fingerprints: HashMap<u64, Fingerprints>,
     facts_read: HashSet<String>,
-    /// Each actor as it is qualified now, by fingerprint, with the event of its newest grant.
-    actors: BTreeMap<[u8; 32], (Actor, u64)>,
+    /// Each actor as it is qualified now, by fingerprint.
+    actors: BTreeMap<Digest, Actor>,
+    /// By member, the stacks that it has been in.
+    stacks: HashMap<Name, BTreeSet<Name>>,
     /// The claim class and scope of every exact verifier that there has been, with its pin.
     exact: Vec<(Name, Scope, String)>,
     /// The fingerprints of the verifiers that are shown whole calls.
@@ -55,7 +57,7 @@ pub struct WindowGap {
 /// What earlier rules did not keep of a window.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Missing {
-    /// Amounts older than their shorter period.
+    /// Amounts older than their shorter period, or of a tool that they did not count.
     Amounts,
     /// Each session's own total.
     Sessions,
@@ -125,7 +127,14 @@ impl Policy {
             .extend(rules.sources.values().flat_map(|source| source.required_deps.iter().cloned()));
         facts_read.extend(rules.actors.keys().map(Manifest::fact_of));
         let (mut actors, mut exact) = (BTreeMap::new(), Vec::new());
+        let mut stacks = HashMap::<_, BTreeSet<_>>::new();
         for known in ledger.qualifications() {
+            for member in known.verifier.members.iter().filter(|_| !known.verifier.is_scorecard()) {
+                stacks
+                    .entry(member.id.clone())
+                    .or_default()
+                    .insert(known.verifier.whole.id.clone());
+            }
             facts_read.extend(known.verifier.components().map(|one| alarm_fact(one.id.as_str())));
             facts_read
                 .extend(dependency_facts(&known.verifier, &known.actor).map(|(name, _)| name));
@@ -136,9 +145,7 @@ impl Policy {
                     exact.push((known.claim_class.clone(), scope, known.verifier.pin()));
                 }
                 if !known.superseded {
-                    let entry = actors.entry(known.actor.fingerprint().bytes());
-                    let (_, newest) = entry.or_insert((known.actor.clone(), 0));
-                    *newest = judged.sequence.max(*newest);
+                    actors.insert(known.actor.fingerprint(), known.actor.clone());
                 }
             }
         }
@@ -150,6 +157,7 @@ impl Policy {
             whole_call: whole_call.map(|verifier| verifier.fingerprint()).collect(),
             facts_read,
             actors,
+            stacks,
             exact,
             fingerprints: fingerprints.collect(),
             registry: Registry::new(ledger, &bundle),
@@ -226,12 +234,29 @@ impl Policy {
             && !now.any(|claim| claim.subject.as_ref().is_some_and(|own| own.names(subject)))
     }
 
-    /// Whether a demotion is of this case's actor, by a claim or a case that the rules have dropped.
+    /// Whether a demotion is this case's, by a claim or a case that the rules have dropped.
     pub(crate) fn is_orphan_of(&self, case: &Case, demotion: &Demotion) -> bool {
         match self.rules.case(demotion.case.as_str()) {
             Some(own) => own.id == case.id && own.claim(demotion.claim.as_str()).is_none(),
-            None => self.history.case_actors.get(&demotion.case) == Some(&case.actor),
+            None => self.ids_of(case).any(|id| *id == demotion.case),
         }
+    }
+
+    /// The ids that a case's actions may have been dispatched under: its own, those of its actor's
+    /// cases that are gone, and those of any case that had one of its tools.
+    pub fn ids_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = &'a Name> {
+        let earlier = self.history.case_uses.iter().filter(move |(id, uses)| {
+            let is_gone = self.rules.case(id.as_str()).is_none();
+            let is_its = |(actor, tool): &(Name, Name)| match (
+                *actor == case.actor,
+                case.tools.contains(tool),
+            ) {
+                (true, true) => true,
+                (same_actor, same_tool) => is_gone && (same_actor || same_tool),
+            };
+            **id != case.id && uses.iter().any(is_its)
+        });
+        earlier.map(|(id, _)| id).chain([&case.id])
     }
 
     /// Every way in which rules have told what this actor's calls of this tool do.
@@ -265,6 +290,13 @@ impl Policy {
                 history.sessionless.get(class).filter(|_| !window.session_thresholds.is_empty());
             ends.extend(sessionless.map(|end| (Missing::Sessions, end)));
         }
+        let tools =
+            self.rules.tools.iter().filter(|(_, tool)| tool.effect_class.as_ref() == Some(class));
+        for (name, tool) in tools {
+            let uncounted = history.windowless.get(name);
+            let unmeasured = history.amountless.get(name).filter(|_| tool.amount.is_some());
+            ends.extend(uncounted.max(unmeasured).map(|end| (Missing::Amounts, end)));
+        }
         let rates = &self.rules.currencies;
         for ((code, then), end) in &history.rates {
             let rate = code.as_ref().map_or(rates.values().max(), |code| rates.get(code));
@@ -297,9 +329,13 @@ impl Policy {
         self.exact.iter().any(|(of, scope, _)| of == class && scope.is_unlimited())
     }
 
-    /// Each with its fingerprint and the event of its newest grant.
-    pub(crate) fn qualified_actors(&self) -> impl Iterator<Item = (&Actor, Digest, u64)> {
-        self.actors.iter().map(|(digest, (actor, newest))| (actor, (*digest).into(), *newest))
+    /// Each with its fingerprint.
+    pub(crate) fn qualified_actors(&self) -> impl Iterator<Item = (&Actor, Digest)> {
+        self.actors.iter().map(|(digest, actor)| (actor, *digest))
+    }
+
+    pub(crate) fn stacks_of(&self, member: &Name) -> impl Iterator<Item = &Name> {
+        self.stacks.get(member).into_iter().flatten()
     }
 
     pub(crate) fn fingerprints(&self, event: u64) -> Option<Fingerprints> {

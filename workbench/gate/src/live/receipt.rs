@@ -69,7 +69,9 @@ impl Context {
 
 /// For values of our own, whose field order is fixed. Canonical JSON takes ten times as long.
 pub(crate) fn digest_of(value: &impl Serialize) -> Digest {
-    Digest::of(serde_json::to_vec(value).unwrap_or_default())
+    let mut text = Vec::with_capacity(1000);
+    serde_json::to_writer(&mut text, value).unwrap_or_default();
+    Digest::of(text)
 }
 
 /// The verifier that the registry picked.

@@ -370,6 +370,9 @@ pub struct Situation {
     /// The calls that sampled verifiers have lately refused, for its principal and claim class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusals: u64,
+    /// A sampled verifier was asked about this call before, and its answer was never stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unanswered: bool,
     /// The host's clock went back while it was not running, so it cannot tell what has expired.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clock_behind: bool,
@@ -397,6 +400,7 @@ impl Situation {
             session_total: Amount::default(),
             window_estimated_until: None,
             refusals: 0,
+            unanswered: false,
             clock_behind: false,
             first_definition: None,
             effect_unknown: false,

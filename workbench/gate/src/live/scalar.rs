@@ -10,6 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::spelling::may_be_same;
+
 /// Facts by name.
 pub type Facts = BTreeMap<String, Scalar>;
 
@@ -32,6 +34,11 @@ impl Scalar {
     pub(crate) fn order(&self, other: &Self) -> Option<Ordering> {
         let (Self::Number(ours), Self::Number(theirs)) = (self, other) else { return None };
         ours.partial_cmp(theirs)
+    }
+
+    /// Whether both are known to be of one type, and no spelling of each other.
+    pub(crate) fn differs_from(&self, other: &Self) -> bool {
+        self.same(other) == Some(false) && !may_be_same(&self.to_string(), &other.to_string())
     }
 
     /// Whether this is that text, or a number or boolean that is written so.

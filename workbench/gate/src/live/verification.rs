@@ -10,7 +10,9 @@ use laas_policy::{
 use super::gate_view::GateView;
 use super::grant::{Grant, GrantMismatch, ProposedUse};
 use super::rules::Tool;
-use super::{Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Verdict};
+use super::{
+    Action, Approved, Code, Finding, Next, Policy, ReceivedVerdict, Reliance, Situation, Verdict,
+};
 use crate::verified::QualifiedVerifier;
 
 /// The tiers of an action, and why.
@@ -169,12 +171,12 @@ impl<'a> Verification<'a> {
     /// Whether the actor may have varied its call until a sampled verifier gave way. If so, the
     /// finding tells the reviewer why they are asked. At twice the budget it stops the action, so
     /// that the verifier is tried no more.
-    pub fn worn_down(&self, refusals: u64) -> Option<Finding> {
+    pub fn worn_down(&self, situation: &Situation) -> Option<Finding> {
         self.picked.as_ref().filter(|picked| !picked.held.grant.is_exact())?;
         let allowed = self.moment.policy.rules.refusal_budget().allowed.get();
         let spent = Code::RefusalsSpent.on(&self.action.tool);
-        match refusals / u64::from(allowed) {
-            0 => None,
+        match situation.refusals / u64::from(allowed) {
+            0 => situation.unanswered.then(|| Code::VerdictLost.on(&self.action.tool)),
             1 => Some(spent.only_explaining()),
             _ => Some(spent),
         }

@@ -16,6 +16,20 @@ fn a_respelt_call_keeps_its_key_and_not_its_digest() {
 }
 
 #[test]
+fn typesetting_exponents_and_the_order_of_a_list_make_no_other_call() {
+    let call = |value| request("read", json!({"it": value})).identity().call;
+    for (ours, theirs) in [
+        (json!("ａｂ－１"), json!("AB\u{2011}1")),
+        (json!("4e3"), json!(4000)),
+        (json!("-25E-3"), json!("-.025")),
+        (json!(["a", "b"]), json!(["b", "a"])),
+    ] {
+        assert_eq!(call(ours), call(theirs));
+    }
+    assert_ne!(call(json!("4e3")), call(json!(400)));
+}
+
+#[test]
 fn calls_do_the_same_if_they_share_an_amount_and_an_account() {
     let policy = policy();
     let effects = |amount, legs: &[i32]| {

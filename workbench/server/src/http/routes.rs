@@ -62,7 +62,7 @@ macro_rules! route {
             gives: describe::<$gives>(),
             call: |service, caller, _body| Box::pin(async move {
                 let answer: $gives = service.$method(caller $(, api::read::<$takes>(_body)?)?).await?;
-                Ok(serde_json::to_vec(&answer)?)
+                Ok(api::json_text(&answer)?.into_bytes())
             }),
         }
     };

@@ -1,6 +1,7 @@
 //! Calls the verifier that a decision asks for, outside the transaction.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use laas_gate::live::{ReceivedVerdict, Signed};
 use tokio::sync::oneshot;
@@ -8,11 +9,13 @@ use tokio::sync::oneshot;
 use super::{GateService, wait};
 use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
-use crate::proposal::{Aim, MAX_VERDICTS, Proposed};
+use crate::proposal::{Aim, MAX_VERDICTS, Proposed, Turn};
 use crate::{Asked, Caller, Error, log};
 
 /// The tier can rise between a call and the next decision, and then another verifier is wanted.
 const MAX_CALLS: usize = 3;
+const ASK_FOR_TURN_EVERY: Duration = Duration::from_millis(100);
+const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(120);
 const MAX_REASON_CHARS: usize = 4000;
 
 impl GateService {
@@ -42,7 +45,7 @@ impl GateService {
         }
         let proposed = match self.step(proposed).await? {
             (Step::Decided(answer), _) => return Ok(*answer),
-            (Step::Ask(_), proposed) => proposed,
+            (_, proposed) => Proposed { turn: Turn::Sought, ..proposed },
         };
         let place = self.0.consultations.admit(caller.role, proposed.call.identity.call).await?;
         let (service, (caller, answer)) = (self.clone(), oneshot::channel());
@@ -73,13 +76,23 @@ impl GateService {
 
     /// It decides again first, since a copy of the action may have been refused meanwhile.
     fn consult(&self, mut proposed: Proposed) -> Result<Answer, Error> {
-        let (mut calls, _turn) = (0, self.0.lookups.turn(proposed.call.identity.call)?);
+        let (mut calls, began) = (0, Instant::now());
         loop {
-            let (picked, shown);
-            ((picked, shown), proposed) = match wait(self.step(proposed))? {
-                (Step::Decided(answer), _) => return Ok(*answer),
-                (Step::Ask(ask), proposed) => (*ask, proposed),
+            let step;
+            (step, proposed) = wait(self.step(proposed))?;
+            let (picked, shown, turn) = match step {
+                Step::Decided(answer) => return Ok(*answer),
+                Step::Ask(ask) => *ask,
+                Step::Wait if began.elapsed() > LONGEST_WAIT_FOR_TURN => {
+                    return Err(Error::Busy("copies of one action"));
+                }
+                Step::Wait => {
+                    proposed.turn = Turn::Sought;
+                    std::thread::sleep(ASK_FOR_TURN_EVERY);
+                    continue;
+                }
             };
+            proposed.turn = turn;
             calls += 1;
             let asked = self.0.verifiers.ask(&picked, &proposed.call.request, &shown);
             let known = &mut proposed.call.request.circumstances;

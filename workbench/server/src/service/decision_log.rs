@@ -18,6 +18,7 @@ use crate::{Error, lock};
 /// Transactions whose lines may wait for a slow reader. The trace is the record, so past this
 /// lines are dropped and no decision waits.
 const MAX_WAITING: usize = 1024;
+const GATHER_FOR: Duration = Duration::from_millis(20);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
@@ -77,12 +78,16 @@ impl DecisionLog {
         let ((sender, batches), (running, ended)) =
             (sync_channel::<Vec<DecisionLine>>(MAX_WAITING), sync_channel(0));
         let write = move || {
-            for batch in batches {
-                let lines = batch.iter().flat_map(serde_json::to_string).map(|line| line + "\n");
+            for batch in &batches {
+                // Lines that gather meanwhile share one write, and wake this thread no more.
+                std::thread::sleep(GATHER_FOR);
+                let mut text = Vec::new();
+                for line in batch.into_iter().chain(batches.try_iter().take(MAX_WAITING).flatten())
+                {
+                    drop(serde_json::to_writer(&mut text, &line).map(|()| text.push(b'\n')));
+                }
                 // A closed pipe must not stop the gate.
-                drop(
-                    out.write_all(lines.collect::<String>().as_bytes()).and_then(|()| out.flush()),
-                );
+                drop(out.write_all(&text).and_then(|()| out.flush()));
             }
             drop(running);
         };

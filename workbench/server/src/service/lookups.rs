@@ -1,5 +1,5 @@
-//! A second connection to the state, on its own thread, for what must wait for no transaction:
-//! checking tokens, and taking turns with other gates.
+//! A second connection to the state, on its own thread, so that checking a token waits for no
+//! transaction.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Sender, channel};
@@ -11,15 +11,12 @@ use jiff::Timestamp;
 use laas_evidence::Digest;
 use tokio::sync::oneshot;
 
-use super::wait;
 use crate::store::Store;
 use crate::{Caller, Credential, Error, lock};
 
 /// A burst of requests with one token shares a lookup. One that overtakes a revocation by so little
 /// is no different from one that was already waiting for its transaction.
 const SHARE_FOR: Duration = Duration::from_millis(2);
-const ASK_FOR_TURN_EVERY: Duration = Duration::from_millis(25);
-const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(120);
 
 type Job = Box<dyn FnOnce(&Store) + Send>;
 
@@ -31,9 +28,6 @@ pub(super) struct Lookups {
 /// The tokens that were just found, each with when its lookup began.
 #[derive(Default)]
 struct Recent(HashMap<Digest, (Credential, Instant)>);
-
-/// One gate's turn to put a call to its verifier. It ends when it is dropped.
-pub(super) struct Turn<'a>(&'a Lookups, i64);
 
 impl Recent {
     fn caller(&self, token: Digest, asked: Instant, now: Timestamp) -> Option<Caller> {
@@ -51,21 +45,18 @@ impl Lookups {
         Ok(Self { running: Some((jobs, thread)), recent: Arc::default() })
     }
 
-    fn send(&self, job: impl FnOnce(&Store) + Send + 'static) {
-        drop(self.running.as_ref().map(|(jobs, _)| jobs.send(Box::new(job))));
-    }
-
     /// A job whose caller has gone is skipped, so no more of them cost time than there are callers.
     async fn run<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (caller, answer) = oneshot::channel();
-        self.send(move |store| {
+        let job = move |store: &Store| {
             if !caller.is_closed() {
                 drop(caller.send(job(store)));
             }
-        });
+        };
+        drop(self.running.as_ref().map(|(jobs, _)| jobs.send(Box::new(job))));
         answer.await.map_err(|_| Error::Stopped)?
     }
 
@@ -91,27 +82,6 @@ impl Lookups {
             Error::Unauthenticated => fault,
             _ => Error::Unavailable("the gate cannot read its state; its log says why".to_owned()),
         })
-    }
-
-    /// Waits until no other gate has this call with its verifier.
-    pub fn turn(&self, call: Digest) -> Result<Turn<'_>, Error> {
-        let key = call.bytes().first_chunk().copied().map_or(0, i64::from_be_bytes);
-        let began = Instant::now();
-        while !wait(self.run(move |store| store.try_turn(key)))? {
-            if began.elapsed() > LONGEST_WAIT_FOR_TURN {
-                return Err(Error::Busy("copies of one action"));
-            }
-            std::thread::sleep(ASK_FOR_TURN_EVERY);
-        }
-        Ok(Turn(self, key))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let key = self.1;
-        // A failure closes the connection, which ends the turn too.
-        self.0.send(move |store| drop(store.end_turn(key)));
     }
 }
 

@@ -113,11 +113,22 @@ impl Metrics {
         }
     }
 
-    pub(super) fn observe_decision(&self, line: &DecisionLine) {
+    /// Decisions that come together are mostly alike, and a run of them is counted at once.
+    pub(super) fn observe_decisions(&self, lines: &[DecisionLine]) {
+        let alike = |a: &DecisionLine, b: &DecisionLine| {
+            (&a.actor, &a.tool, a.status, a.next, a.ct, a.shadow)
+                == (&b.actor, &b.tool, b.status, b.next, b.ct, b.shadow)
+        };
+        for run in lines.chunk_by(alike) {
+            run.first().iter().for_each(|line| self.count(line, run.len() as u64));
+        }
+    }
+
+    fn count(&self, line: &DecisionLine, times: u64) {
         if !line.shadow {
             let (status, next) = (line.status.to_string(), line.next.to_string());
             let labels = [("status", status), ("next", next), ("ct", line.ct.to_string())];
-            self.decisions.get_or_create(&labels).inc();
+            self.decisions.get_or_create(&labels).inc_by(times);
         }
         let labels = [
             ("actor", line.actor.as_ref().map(Name::to_string).unwrap_or_default()),
@@ -125,7 +136,7 @@ impl Metrics {
             ("status", line.status.to_string()),
             ("shadow", line.shadow.to_string()),
         ];
-        self.tool_decisions.get_or_create(&labels).inc();
+        self.tool_decisions.get_or_create(&labels).inc_by(times);
     }
 
     pub(super) fn observe_verifier_error(&self, verifier: &Name) {

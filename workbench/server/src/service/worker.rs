@@ -176,7 +176,7 @@ fn work(
             health.tell(trouble);
         }
         if outcome.is_ok() {
-            decided.iter().for_each(|line| metrics.observe_decision(line));
+            metrics.observe_decisions(&decided);
             metrics.dropped_lines.inc_by(decisions.write(decided));
         }
         metrics.waiting_calls.dec_by(jobs.len() as i64);

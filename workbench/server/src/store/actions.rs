@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::{Amount, Question, ReceivedVerdict, Task, Terms};
 
-use super::{Store, micros, time};
+use super::Store;
+use super::row::{micros, time};
 use crate::Error;
 use crate::api::Ticket;
 use crate::tokenizer::Key;
@@ -48,13 +49,15 @@ impl Store {
         }
         let query = "SELECT tasks.task FROM pending JOIN tasks ON number = pending.task
             WHERE action = ? AND deadline > ?";
-        Ok(self.json(query, (action, micros(now)))?.pop())
+        let task = self.json(query, (action, micros(now)))?.pop();
+        self.cache.borrow_mut().not_pending = Some(action).filter(|_| task.is_none());
+        Ok(task)
     }
 
     pub fn save_task(&self, number: i64, actor: &Name, task: &Task) -> Result<(), Error> {
         let row = (number, actor.as_str(), micros(task.deadline), serde_json::to_string(task)?);
         if self.use_task_number(number.unsigned_abs())? < number.unsigned_abs() {
-            return self.insert("INSERT INTO tasks VALUES", row);
+            return self.insert("INSERT INTO tasks VALUES (?, ?, ?, ?)", row);
         }
         self.write(
             "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (number) DO UPDATE SET task = ?4",
@@ -64,13 +67,14 @@ impl Store {
 
     /// With no task, the action is pending no more.
     pub fn set_pending(&self, action: Key, task: Option<i64>) -> Result<(), Error> {
+        let not_pending = self.cache.borrow_mut().not_pending.take() == Some(action);
         match task {
             Some(task) => {
                 self.note_used(&[action]);
                 let upsert = "INSERT INTO pending VALUES (?1, ?2) ON CONFLICT (action) DO UPDATE SET task = ?2";
                 self.write(upsert, (action, task))
             }
-            None if self.are_unused(&[action]) => Ok(()),
+            None if not_pending || self.are_unused(&[action]) => Ok(()),
             None => self.write("DELETE FROM pending WHERE action = ?", [action]),
         }
     }
@@ -205,6 +209,19 @@ impl Store {
         self.write(upsert, row)
     }
 
+    /// When a call was put to a verifier whose answer has not been stored.
+    pub fn asked_at(&self, call: Key) -> Result<Option<Timestamp>, Error> {
+        Ok(self.value("SELECT at FROM asked WHERE call = ?", [call])?.map(time))
+    }
+
+    /// With no time, it has been answered.
+    pub fn set_asked(&self, call: Key, at: Option<Timestamp>) -> Result<(), Error> {
+        match at {
+            Some(at) => self.write("INSERT INTO asked VALUES (?, ?)", (call, micros(at))),
+            None => self.write("DELETE FROM asked WHERE call = ?", [call]),
+        }
+    }
+
     pub fn charge_refusal(&self, budget: Key, call: Key, now: Timestamp) -> Result<(), Error> {
         let insert = "INSERT INTO refused_calls VALUES (?1, ?2, ?3)
             ON CONFLICT (budget, call) DO UPDATE SET at = ?3";
@@ -227,7 +244,7 @@ impl Store {
         until: Timestamp,
     ) -> Result<(), Error> {
         let item = (micros(until), sequence as i64, window, amount.0.to_be_bytes());
-        self.insert("INSERT INTO window_items VALUES", item)?;
+        self.insert("INSERT INTO window_items VALUES (?, ?, ?, ?)", item)?;
         self.set_window_total(window, before.plus(amount))
     }
 
@@ -246,9 +263,13 @@ impl Store {
         Ok(())
     }
 
-    /// Whether anything was dispatched before the gate had seen this event of the registry.
-    pub fn dispatched_before(&self, event: u64) -> Result<bool, Error> {
-        let query = "SELECT entry FROM trace WHERE sequence = (SELECT min(sequence) FROM effects)";
+    /// Whether anything had an effect before the gate had seen this event of the registry. A read
+    /// leaves no effect, so with `reads` any action that was allowed counts.
+    pub fn dispatched_before(&self, event: u64, reads: bool) -> Result<bool, Error> {
+        let query = match reads {
+            true => "SELECT entry FROM trace WHERE stratum < 5 ORDER BY sequence LIMIT 1",
+            false => "SELECT entry FROM trace WHERE sequence = (SELECT min(sequence) FROM effects)",
+        };
         let first = self.json::<serde_json::Value>(query, ())?.pop();
         let seen = first.map(|entry| entry.get("registry_size").and_then(|size| size.as_u64()));
         Ok(seen.is_some_and(|size| size.unwrap_or(0) < event))
@@ -257,17 +278,30 @@ impl Store {
     pub fn open_effect(&self, new: &NewEffect) -> Result<(), Error> {
         let NewEffect { sequence, keys: [action, call, effect], parts, case, at, deadline } = *new;
         self.note_used(&[call, effect]);
-        self.note_used(parts);
+        self.add_parts(sequence, parts)?;
         self.cache.borrow_mut().not_due.retain(|_, by| micros(*by) < micros(deadline));
-        for part in parts {
-            self.write(
-                "INSERT INTO effect_parts VALUES (?, ?) ON CONFLICT DO NOTHING",
-                (part, sequence as i64),
-            )?;
-        }
-        let insert = "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due) VALUES";
+
+        let insert =
+            "INSERT INTO effects (sequence, action, call, effect, case_id, at, deadline, due)
+                      VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let (case, at, deadline) = (case.map(Name::as_str), micros(at), micros(deadline));
         self.insert(insert, (sequence as i64, action, call, effect, case, at, deadline, deadline))
+    }
+
+    fn add_parts(&self, sequence: u64, parts: &[Key]) -> Result<(), Error> {
+        self.note_used(parts);
+        let insert = "INSERT INTO effect_parts VALUES (?, ?) ON CONFLICT DO NOTHING";
+        parts.iter().try_for_each(|part| self.write(insert, (part, sequence as i64)))
+    }
+
+    /// For an effect that was settled, and is unknown again.
+    pub fn reopen_effect(&self, sequence: u64, parts: &[Key]) -> Result<(), Error> {
+        self.cache.borrow_mut().unused.clear();
+        self.add_parts(sequence, parts)?;
+        self.write(
+            "UPDATE effects SET call = coalesce(call, action) WHERE sequence = ?",
+            [sequence as i64],
+        )
     }
 
     /// Whether a call with either key has no known outcome.

@@ -118,7 +118,7 @@ impl DatabaseAddress {
         Ok(address)
     }
 
-    pub(crate) fn is_on_this_machine(&self) -> bool {
+    fn is_on_this_machine(&self) -> bool {
         let local = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())

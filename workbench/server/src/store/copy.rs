@@ -68,7 +68,8 @@ impl Store {
             let columns =
                 described.rows::<(String,)>("SELECT name FROM pragma_table_info(?)", [&table])?;
             let names = Vec::from_iter(columns.iter().map(|(name,)| name.as_str())).join(", ");
-            let insert = format!("INSERT INTO {table} ({names}) VALUES");
+            let places = vec!["?"; columns.len()].join(", ");
+            let insert = format!("INSERT INTO {table} ({names}) VALUES ({places})");
             let ordered = matches!(table.as_str(), "reviews" | "manifests" | "inputs");
             let order = if ordered { "ORDER BY rowid" } else { "" };
             source.each_row(&format!("SELECT {names} FROM {table} {order}"), (), |row| {
@@ -76,6 +77,6 @@ impl Store {
                 self.insert(&insert, values.collect::<Result<Vec<_>, _>>()?.as_slice())
             })?;
         }
-        self.set_witness(Path::new(""))
+        self.set_witness(self.home()?.unwrap_or_default().as_ref())
     }
 }

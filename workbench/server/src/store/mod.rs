@@ -7,6 +7,7 @@ mod address;
 mod cache;
 mod copy;
 mod postgres;
+mod remembering;
 mod row;
 mod runs;
 mod sqlite;
@@ -20,7 +21,7 @@ use std::path::PathBuf;
 pub(crate) use actions::{EffectRow, NewEffect};
 pub use address::{DatabaseAddress, StateAddress};
 use cache::Cache;
-use jiff::Timestamp;
+
 use laas_registry::Checkpoint;
 use postgres::Postgres;
 use row::{FromRow, Params, Row};
@@ -44,20 +45,6 @@ enum Database {
 pub(crate) struct Store {
     database: Database,
     cache: RefCell<Cache>,
-}
-
-fn micros(time: Timestamp) -> i64 {
-    time.as_microsecond()
-}
-
-fn time(micros: i64) -> Timestamp {
-    Timestamp::from_microsecond(micros).unwrap_or_default()
-}
-
-/// Ends an `INSERT` with the places for some rows.
-fn with_rows(insert: &str, columns: usize, rows: usize) -> String {
-    let row = format!("({})", vec!["?"; columns].join(", "));
-    format!("{insert} {}", vec![row; rows].join(", "))
 }
 
 impl From<Sqlite> for Store {
@@ -105,6 +92,7 @@ impl Store {
             let row =
                 (hex::encode(random::<6>()?), random::<32>()?, serde_json::to_string(checkpoint)?);
             store.write("INSERT INTO gate VALUES (?, ?, ?)", row)?;
+            store.home()?.iter().try_for_each(|home| store.set_witness(home.as_ref()))?;
         }
         store.commit()
     }
@@ -221,13 +209,15 @@ impl Store {
         self.server().map_or(Ok(false), |server| server.could_rewrite(None))
     }
 
-    /// Takes a turn that a database gives to one gate at a time, if it is free.
-    pub fn try_turn(&self, key: i64) -> Result<bool, Error> {
-        self.server().map_or(Ok(true), |server| server.try_lock(key))
+    /// What tells a database from any copy of it, and after a `/` its timeline, which a failover
+    /// or a recovery to an earlier time changes. It needs a transaction. A file has none.
+    pub fn home(&self) -> Result<Option<String>, Error> {
+        self.server().map(Postgres::home).transpose()
     }
 
-    pub fn end_turn(&self, key: i64) -> Result<(), Error> {
-        self.server().map_or(Ok(()), |server| server.unlock(key))
+    /// Whether a database that was lost came back only a moment ago.
+    pub fn is_just_back(&self) -> bool {
+        self.server().is_some_and(Postgres::is_just_back)
     }
 
     /// What names this gate, and its tokenizer.
@@ -253,12 +243,12 @@ impl Store {
         }
     }
 
-    /// A plain `INSERT` that ends in `VALUES`, of a row that no other inserted row depends on.
+    /// A plain `INSERT` that ends in its values, of a row that no other inserted row depends on.
     /// A server is sent many of them as one statement.
     fn insert(&self, sql: &str, row: impl Params) -> Result<(), Error> {
         let row = row.list();
         match &self.database {
-            Database::Sqlite(file) => file.run(&with_rows(sql, row.len(), 1), &row).map(drop),
+            Database::Sqlite(file) => file.run(sql, &row).map(drop),
             Database::Postgres(server) => server.insert(sql, &row),
         }
     }

@@ -1,9 +1,19 @@
 //! Parameters and rows, the same for both databases. SQLite's kinds of value serve for both.
 
+use jiff::Timestamp;
 use rusqlite::types::{FromSql, Value, ValueRef};
 use tokio_postgres::types::Type;
 
 use crate::Error;
+
+/// A time as it is stored.
+pub(super) fn micros(time: Timestamp) -> i64 {
+    time.as_microsecond()
+}
+
+pub(super) fn time(micros: i64) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or_default()
+}
 
 /// What one parameter can be.
 pub(super) trait Param {

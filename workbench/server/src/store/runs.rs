@@ -5,7 +5,8 @@ use laas_evidence::{Digest, Name};
 use laas_gate::live::Manifest;
 use serde::Serialize;
 
-use super::{Store, micros, time};
+use super::Store;
+use super::row::{micros, time};
 use crate::Error;
 use crate::tokenizer::Key;
 

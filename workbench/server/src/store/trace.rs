@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use laas_evidence::{Digest, Envelope};
 
-use super::{FromRow, Row, Store, micros, time};
+use super::Store;
+use super::row::{FromRow, Row, micros, time};
 use crate::Error;
 use crate::trace::{Entry, Payload};
 
@@ -56,7 +57,7 @@ impl Store {
         let (stratum, obligations, is_change) = entry.event.columns();
         let (sequence, at) = (entry.sequence as i64, micros(entry.timestamp));
         let row = (sequence, hash.bytes(), at, stratum, obligations, is_change, text);
-        self.insert("INSERT INTO trace VALUES", row)
+        self.insert("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     }
 
     pub fn entry_text(&self, sequence: u64) -> Result<Option<String>, Error> {
@@ -115,7 +116,7 @@ impl Store {
     }
 
     pub fn add_payload(&self, sequence: u64, until: Timestamp, text: &str) -> Result<(), Error> {
-        self.insert("INSERT INTO payloads VALUES", (sequence as i64, micros(until), text))
+        self.insert("INSERT INTO payloads VALUES (?, ?, ?)", (sequence as i64, micros(until), text))
     }
 
     pub fn payload(&self, sequence: u64) -> Result<Option<Payload>, Error> {

@@ -7,7 +7,8 @@ use laas_evidence::{Digest, Name};
 use laas_gate::live::Period;
 use laas_registry::Checkpoint;
 
-use super::{FromRow, Row, Store, micros, time};
+use super::Store;
+use super::row::{FromRow, Row, micros, time};
 use crate::{Credential, Error};
 
 /// Rows that one round of tidying removes from a table, so that no decision waits long for it.
@@ -20,7 +21,7 @@ pub(crate) struct GateRow {
     pub id: String,
     /// The newest state of the registry that any gate has applied.
     pub checkpoint: Checkpoint,
-    /// In a database it is empty, since each gate has its own.
+    /// Each gate on a database has its own, so there it is the database's [home](Store::home).
     pub witness: PathBuf,
     /// Why no gate may use the state until it is restored.
     pub shut: Option<String>,
@@ -121,6 +122,7 @@ impl Store {
     pub fn close_tasks(&self) -> Result<(), Error> {
         self.cache.borrow_mut().reviews = None;
         self.erase("DELETE FROM reviews", ())?;
+        self.keep_task_number(Timestamp::MAX)?;
         self.write("DELETE FROM tasks", ())
     }
 
@@ -131,7 +133,9 @@ impl Store {
             let update = format!("UPDATE {table} SET expires = ?1 WHERE expires > ?1");
             self.write(&update, [micros(longest.after(now))])?;
         }
-        self.write("UPDATE refused_calls SET at = ?1 WHERE at > ?1", [micros(now)])?;
+        for table in ["refused_calls", "asked"] {
+            self.write(&format!("UPDATE {table} SET at = ?1 WHERE at > ?1"), [micros(now)])?;
+        }
         let update = "UPDATE effects SET due = ?1 WHERE succeeded IS NULL AND due > ?1";
         self.write(update, [micros(now)])
     }
@@ -140,6 +144,7 @@ impl Store {
     pub fn remove_due(&self, now: Timestamp, refusal_window: Period) -> Result<bool, Error> {
         // A closed task is kept a while, so that its actor is told why it is closed.
         let closed = Period::days(1).before(now);
+        self.keep_task_number(closed)?;
         let due = [
             ("payloads", "sequence", "keep_until", now),
             ("inputs", "name", "expires", now),
@@ -149,6 +154,7 @@ impl Store {
             ("refusals", "action", "expires", now),
             ("refused_calls", "budget", "at", refusal_window.max(REFUSALS_KEPT).before(now)),
             ("passes", "id", "expires", now),
+            ("asked", "call", "at", refusal_window.max(Period::days(1)).before(now)),
         ];
         let mut more = false;
         for (table, key, end, before) in due {

@@ -12,9 +12,28 @@ ALTER TABLE gate ADD COLUMN forgot_at INTEGER;
 -- Version 1 did not spend passes, so any that was signed by its last entry may have been used.
 ALTER TABLE gate ADD COLUMN passes_after INTEGER;
 UPDATE gate SET passes_after = (SELECT at FROM trace ORDER BY sequence DESC LIMIT 1);
--- The highest number that a task has had.
+-- No task that has been removed had a higher number.
 ALTER TABLE gate ADD COLUMN last_task INTEGER NOT NULL DEFAULT 0;
 UPDATE gate SET last_task = coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'tasks'), 0);
+-- The same tables, with no counter for each commit to write.
+CREATE TABLE new_tasks (
+    number INTEGER PRIMARY KEY,
+    actor TEXT NOT NULL,
+    deadline INTEGER NOT NULL,
+    task TEXT NOT NULL
+) STRICT;
+CREATE TABLE new_pending (
+    action BLOB PRIMARY KEY,
+    task INTEGER NOT NULL REFERENCES new_tasks ON DELETE CASCADE
+) STRICT, WITHOUT ROWID;
+INSERT INTO new_tasks SELECT * FROM tasks;
+INSERT INTO new_pending SELECT * FROM pending;
+DROP TABLE pending;
+DROP TABLE tasks;
+ALTER TABLE new_tasks RENAME TO tasks;
+ALTER TABLE new_pending RENAME TO pending;
+CREATE INDEX tasks_due ON tasks (deadline);
+CREATE INDEX pending_tasks ON pending (task);
 -- Why no gate may use this state until it is restored.
 ALTER TABLE gate ADD COLUMN shut TEXT;
 -- It rises each time a restore starts over. Witnesses and anchors of before then bind no more.
@@ -80,6 +99,9 @@ CREATE TABLE refused_calls (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX refused_calls_due ON refused_calls (at);
 CREATE INDEX refused_calls_of ON refused_calls (budget, at);
+
+-- The calls that have been put to a sampled verifier, until its answer is stored.
+CREATE TABLE asked (call BLOB PRIMARY KEY, at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TABLE manifests (digest BLOB PRIMARY KEY, at INTEGER NOT NULL, manifest TEXT NOT NULL) STRICT;
 

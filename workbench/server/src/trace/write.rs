@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::entry::stratum_of;
 use super::{Decided, Entry, Escalation, Event, Payload, Shadowed, receipt_id, ticket_of};
+use crate::api::json_text;
 use crate::proposal::Prepared;
 use crate::service::DecisionLine;
 use crate::{Error, Transaction};
@@ -35,7 +36,7 @@ impl Transaction<'_> {
             merkle_anchor,
             event,
         };
-        let text = serde_json::to_string(&entry)?;
+        let text = json_text(&entry)?;
         let hash = Digest::of(&text);
         self.store.add_entry(&entry, &text, hash)?;
         (self.tail.sequence, self.tail.hash) = (sequence, Some(hash));
@@ -67,7 +68,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn trace_decision(&mut self, payload: &Payload) -> Result<String, Error> {
-        let (text, receipt) = (serde_json::to_string(payload)?, &payload.receipt);
+        let (text, receipt) = (json_text(payload)?, &payload.receipt);
         let stratum = stratum_of(receipt.status, receipt.context.ct);
         let index = match self.tail.strata.get(&stratum) {
             Some(count) => *count,
@@ -80,7 +81,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn trace_shadow(&mut self, payload: &Payload) -> Result<String, Error> {
-        let text = serde_json::to_string(payload)?;
+        let text = json_text(payload)?;
         let Decided {
             tool, effective_ct, codes, manifest, registry_size, payload_kept_until, ..
         } = self.decided(payload, Digest::of(&text), 0)?;

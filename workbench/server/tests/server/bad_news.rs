@@ -85,6 +85,8 @@ fn a_changed_actor_stays_changed_until_a_validator_answers() {
     rig.observe(json!({"payments-agent.model": "alder-3"}));
     judged(&mut rig).is(Retry, &["REVALIDATION_REQUIRED payments-agent"]);
     rig.qualify(verifier("judge"), SCREEN, Some(3));
+    judged(&mut rig).is(Retry, &["REVALIDATION_REQUIRED payments-agent"]);
+    rig.answer_for_actor();
     judged(&mut rig).passes();
 }
 

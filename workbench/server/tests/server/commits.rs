@@ -155,3 +155,47 @@ fn a_proxy_says_at_the_commit_what_an_actor_may_not() {
         assert_eq!(rig.post("/v1/commit", &with(commit, fields))["dispatch"], dispatch);
     }
 }
+
+#[test]
+fn a_mistaken_failure_can_be_taken_back_with_all_its_parts() {
+    for signed in [true, false] {
+        let mut rig = Rig::payments(|_| ());
+        let both =
+            given(transfer(5.0, "operating/x"), json!({"to": ["operating/x", "operating/y"]}));
+        let dispatched = rig.pay(both).passes();
+        let outcome = |outcome| json!({"receipt": dispatched.id, "outcome": outcome});
+        rig.post("/v1/effect", &outcome("failed"));
+        match signed {
+            true => {
+                _ = rig
+                    .submit("reviewer", Record::Reconciliation(from(outcome("unknown"))), "1d")
+                    .unwrap()
+            }
+            false => _ = rig.post("/v1/effect", &outcome("unknown")),
+        }
+        rig.pay(transfer(5.0, "operating/y")).is(Defer, &["EFFECT_UNKNOWN"]);
+        assert_eq!(rig.call("proxy", "/v1/effect", Some(&outcome("failed"))).0, 409);
+    }
+}
+
+#[test]
+fn harm_counts_though_its_report_is_turned_away() {
+    let mut rig = Rig::k8s(|_| ());
+    let dispatched = rig.decide(&restart()).passes();
+    rig.wait("15m");
+    let late = json!({"receipt": dispatched.id, "outcome": "failed", "harmful": true});
+    assert_eq!(rig.call("proxy", "/v1/effect", Some(&late)).0, 409);
+    assert_eq!(rig.argument("k8s-remediator").harms.len(), 1);
+    rig.decide(&restart()).is(Defer, &["EFFECT_UNKNOWN"]);
+}
+
+#[test]
+fn a_commit_takes_an_approval_into_no_session() {
+    for (added, dispatch) in [(json!({"session": "z"}), false), (json!({}), true)] {
+        let (mut rig, waiting) = supervised(|_| ());
+        rig.approve(&waiting);
+        let (receipt, call) = (rig.propose(&restart()).passes(), restart());
+        let commit = json!({"receipt": receipt.id, "actor": call["actor"], "tool": call["tool"], "arguments": call["arguments"]});
+        assert_eq!(rig.post("/v1/commit", &with(commit, added))["dispatch"], dispatch);
+    }
+}

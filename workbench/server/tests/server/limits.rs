@@ -6,9 +6,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use laas_evidence::Name;
-use laas_gate::live::{Reliance, Request};
+use laas_gate::live::{Next, Reliance, Request};
 use laas_policy::VerifierVerdict::Pass;
-use laas_server::{Asked, Verifiers};
+use laas_server::{Asked, Caller, CallerRole, Verifiers, wait};
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -66,6 +66,26 @@ fn copies_of_one_action_are_limited_and_hold_up_no_other() {
         drop(release);
         assert!(statuses.iter().take(16).all(|status| status == 200));
     });
+}
+
+#[test]
+fn a_pass_needs_a_person_while_another_gates_question_has_no_answer() {
+    let (mut rig, release, reached) = holding();
+    let (url, token) = (rig.url() + "/v1/propose", rig.tokens["proxy"].clone());
+    let (_, unheld) = channel();
+    rig.verifiers = Arc::new(Held(unheld.into(), channel().0));
+    let (other, proxy) = (rig.service().unwrap(), Caller::local(CallerRole::Proxy).unwrap());
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| send(&url, &token, Some(&slow().to_string())).0);
+        reached.recv().unwrap();
+        let second = threads.spawn(|| wait(other.decide(&proxy, from(slow()))).unwrap());
+        rig.wait("1m");
+        let second = second.join();
+        drop(release);
+        second.unwrap().is(Next::Escalate, &["VERDICT_LOST"]);
+        assert_eq!(first.join().unwrap(), 200);
+    });
+    wait(other.decide(&proxy, from(slow()))).unwrap().passes();
 }
 
 #[test]

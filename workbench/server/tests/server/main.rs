@@ -14,6 +14,7 @@ mod model;
 mod monotone;
 mod operating;
 mod recovery;
+mod renaming;
 mod respelling;
 mod rig;
 mod rules;

@@ -75,6 +75,21 @@ fn a_leap_forward_is_reported_and_empties_no_window() {
 }
 
 #[test]
+fn short_steps_forward_add_up_to_a_leap() {
+    on_one_gate();
+    let mut rig = Rig::payments(|_| ());
+    rig.restarts = false;
+    let step = |rig: &mut Rig| {
+        rig.turn_clock(period("40m").after(rig.now()));
+        health(rig)
+    };
+    assert_eq!([health(&mut rig), step(&mut rig)], [200, 200]);
+    rig.wait("1d");
+    assert_eq!([step(&mut rig), step(&mut rig)], [200, 503]);
+    rig.open().set_clock("it was asleep".into()).unwrap();
+}
+
+#[test]
 fn an_operator_recovers_a_gate_that_started_in_the_future() {
     let mut rig = Rig::payments(|_| ());
     let (spent, right) =

@@ -66,8 +66,9 @@ fn a_fact_belongs_to_its_named_observers_or_else_its_first() {
 
 #[test]
 fn a_wildcard_matches_one_name_and_no_way_out_of_it() {
-    let mut rig =
-        Rig::k8s(|case| case.resources = from(json!(["*@corp.test", "https://*.corp.test/*"])));
+    let mut rig = Rig::k8s(|case| {
+        case.resources = from(json!(["*@corp.test", "https://*.corp.test/*", "/docs/* *"]))
+    });
     rig.restarts = false;
     for (name, next) in [
         ("ann.o'neil+x@corp.test", Act),
@@ -79,6 +80,14 @@ fn a_wildcard_matches_one_name_and_no_way_out_of_it() {
         ("https://evil.test/.corp.test/", Stop),
         ("https://evil.test#.corp.test/", Stop),
         ("https://wiki.corp.test/%2E%2E/x", Stop),
+        ("https://wiki.corp.test/a?b=1&c=é", Act),
+        ("https://wiki.corp.test/a https:evil.test", Stop),
+        ("https://wiki.corp.test/a+https://evil.test", Stop),
+        ("https://wiki.corp.test/$(x)", Stop),
+        ("https://wiki.corp.test/．．/x", Stop),
+        ("https://wiki.corp.test/a，b", Stop),
+        ("/docs/a/My File.txt", Act),
+        ("/docs/a && b", Stop),
         ("https://wiki.corp.test/%252E%252E/x", Stop),
         ("https://wiki.corp.test/.\u{200b}./x", Stop),
     ] {

@@ -116,11 +116,11 @@ fn a_changed_or_unobserved_party_voids_a_pass_at_once() {
     let proposal = rig.passed_by("judge", invoice());
     rig.propose(&with(proposal.clone(), json!({"actor_fingerprint": Digest::of("new model")})))
         .is(Retry, &void);
-    rig.qualify(verifier("judge"), SCREEN, Some(3));
+    rig.answer_for_actor();
     let receipt = rig.propose(&proposal).passes();
     rig.observe(json!({"payments-agent.model": "alder-4"}));
     rig.commit(&receipt, &proposal).is(Stop, &["RECHECK_FAILED", void[0]]);
-    rig.qualify(verifier("judge"), SCREEN, Some(3));
+    rig.answer_for_actor();
 
     rig.submit(
         "observer",

@@ -94,7 +94,7 @@ impl GateLocation {
         Ok(GateState::create(self.options(false)?)?)
     }
 
-    /// Makes the state if its address has never had one, and says whether it did.
+    /// Makes the first state that this registry has had, and says whether it did.
     pub fn create_if_new(&self) -> Result<bool, Error> {
         let is_new = GateState::is_new(&self.options(false)?)?;
         is_new.then(|| self.create()).transpose().map(|_| is_new)
@@ -133,7 +133,7 @@ pub fn read_case(path: &Path) -> Result<Case, Error> {
 }
 
 /// Reads one flat JSON object of facts. A null is a fact that is not known.
-pub fn read_facts(path: &Path) -> Result<BTreeMap<String, Option<Scalar>>, Error> {
+fn read_facts(path: &Path) -> Result<BTreeMap<String, Option<Scalar>>, Error> {
     read_json(path, "write one flat object of facts")
 }
 

@@ -1,5 +1,6 @@
 //! Makes the records that people sign, from what they typed and what the gate holds.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use laas_evidence::{Digest, Name};
@@ -12,7 +13,7 @@ use laas_policy::VerifierVerdict;
 use laas_server::api::{Applied, Proposal, Review, TicketLookup};
 use serde_json::Value;
 
-use super::{GateClient, read_json};
+use super::{GateClient, read_facts, read_json};
 use crate::Error;
 use crate::qualify::Plan;
 
@@ -70,8 +71,42 @@ pub fn verdict(
     Ok(Verdict { terms: Some(terms), ..super::plans::verdict_of(&claim.verifier, &request, said) })
 }
 
+/// Values by name. A name that is given two is refused, since either may be the bad news.
+pub fn by_name<V: PartialEq>(
+    given: impl IntoIterator<Item = (String, V)>,
+) -> Result<BTreeMap<String, V>, Error> {
+    let mut named = BTreeMap::new();
+    for (name, value) in given {
+        if named.get(&name).is_some_and(|earlier| *earlier != value) {
+            return Err(Error::request(
+                format!("`{name}` is given twice, and differently"),
+                "give it once",
+            ));
+        }
+        named.insert(name, value);
+    }
+    Ok(named)
+}
+
+/// The facts that were typed, with those of a JSON file, a monitor's output and a plan.
+pub fn observation(
+    typed: Vec<(String, Scalar)>,
+    file: Option<&Path>,
+    monitor: Option<&Path>,
+    plan: Option<&Path>,
+) -> Result<Record, Error> {
+    let alarms = monitor.map(monitor_facts).transpose()?.into_iter().flatten();
+    let known = alarms.chain(typed).map(|(name, value)| (name, Some(value)));
+    let mut stated = by_name(file.map(read_facts).transpose()?.into_iter().flatten().chain(known))?;
+    // A plan holds the qualified values, which must not hide one that was observed.
+    for (name, value) in plan.map(plan_facts).transpose()?.into_iter().flatten() {
+        stated.entry(name).or_insert(Some(value));
+    }
+    Ok(Record::Facts(stated))
+}
+
 /// What a plan's verifier and actor depend on now, as the facts that the gate compares.
-pub fn plan_facts(plan: &Path) -> Result<Facts, Error> {
+fn plan_facts(plan: &Path) -> Result<Facts, Error> {
     let claim = Plan::load(plan)?.claim;
     let facts = dependency_facts(&claim.verifier, &claim.actor);
     Ok(facts.map(|(name, value)| (name, Scalar::Text(value))).collect())
@@ -79,7 +114,7 @@ pub fn plan_facts(plan: &Path) -> Result<Facts, Error> {
 
 /// The alarms in the output of `laas monitor --json`. It clears none: a pass may be of another
 /// tier, or older than the alarm.
-pub fn monitor_facts(path: &Path) -> Result<Facts, Error> {
+fn monitor_facts(path: &Path) -> Result<Facts, Error> {
     let help = "give the output of `laas monitor --json`, on data with a `verifier_id` column";
     let output: Value = read_json(path, help)?;
     let results = output.get("results").and_then(Value::as_array).into_iter().flatten();

@@ -8,7 +8,7 @@ use laas_gate::live::rules::Rung;
 use laas_gate::live::{Argument, Exception, ExceptionKind, Period, Record, Scalar};
 use laas_report::Report;
 use laas_workflow::Error;
-use laas_workflow::live::signing::CaseStanding;
+use laas_workflow::live::signing::{CaseStanding, by_name};
 use serde_json::json;
 
 use super::submit::Submit;
@@ -142,7 +142,7 @@ impl Case {
                 let gate = signing.gate.open(global)?;
                 let standing = CaseStanding::of(&gate, &case)?;
                 signing.holder.get_or_insert_with(|| standing.case.owner.to_string());
-                let record = standing.promotion(rung, pin.into_iter().collect(), reason)?;
+                let record = standing.promotion(rung, by_name(pin)?, reason)?;
                 signing.submit(global, &gate, &[Role::Approver], record, valid_for)
             }
             Self::Except {

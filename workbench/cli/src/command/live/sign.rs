@@ -219,27 +219,13 @@ impl Sign {
                 ONCE,
             ),
             Self::Observe { facts, file, plan, monitor, valid_for, signing } => {
-                let mut stated = file
-                    .as_deref()
-                    .map(laas_workflow::live::read_facts)
-                    .transpose()?
-                    .unwrap_or_default();
-                let alarms = monitor.as_deref().map(signing::monitor_facts).transpose()?;
-                for (name, value) in alarms.into_iter().flatten().chain(facts) {
-                    let earlier = stated.insert(name.clone(), Some(value.clone()));
-                    if earlier.is_some_and(|earlier| earlier != Some(value)) {
-                        return Err(Error::request(
-                            format!("the fact `{name}` is given twice, and differently"),
-                            "give it once",
-                        ));
-                    }
-                }
-                // A plan holds the qualified values, which must not hide one that was observed.
-                let planned = plan.as_deref().map(signing::plan_facts).transpose()?;
-                for (name, value) in planned.into_iter().flatten() {
-                    stated.entry(name).or_insert(Some(value));
-                }
-                submit(&signing, &[Observer], Record::Facts(stated), valid_for)
+                let record = signing::observation(
+                    facts,
+                    file.as_deref(),
+                    monitor.as_deref(),
+                    plan.as_deref(),
+                )?;
+                submit(&signing, &[Observer], record, valid_for)
             }
             Self::Verdict { proposal, plan, verdict, valid_for, location } => {
                 let location = location.location(global)?;

@@ -10,6 +10,7 @@ use laas_report::{Report, printable};
 use laas_server::api::{Applied, Stored};
 use laas_workflow::Error;
 use laas_workflow::live::outside::{self, Offer, Reading, TestRun};
+use laas_workflow::live::signing::by_name;
 use serde::Serialize;
 
 use super::{SigningFlags, fact, named};
@@ -80,7 +81,7 @@ impl Submit {
             digest: self.digest,
             properties: self.property.into_iter().collect(),
             independence: self.independence,
-            deps: self.dep.into_iter().collect(),
+            deps: by_name(self.dep)?,
             run: command.or(self.exit_code.map(TestRun::Ended)),
         };
         let Reading { evidence, reason } =
@@ -98,6 +99,8 @@ impl Submit {
         Ok(match result {
             TestResult::Pass => stored,
             TestResult::Indeterminate if stored == Exit::Pass => Exit::Indeterminate,
+            // A pipeline must be able to tell a failure that was lost from one that counts.
+            TestResult::Fail | TestResult::Error if stored != Exit::Pass => Exit::Error,
             _ => Exit::Fail,
         })
     }

@@ -1,6 +1,10 @@
 //! Names with `*` in them. A pattern is a permission, so a `*` matches only what cannot take a
 //! name somewhere else or add a second one to it.
 
+use unicode_normalization::char::is_combining_mark;
+
+use crate::live::spelling::as_typed;
+
 /// The longest name that a `*` before the end is tried on, which bounds the work.
 const MAX_SEARCHED_BYTES: usize = 1024;
 
@@ -32,7 +36,9 @@ pub fn never_matches(pattern: &str) -> Option<&'static str> {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    let (closed, open_ended) = pattern.strip_suffix('*').map_or((pattern, false), |p| (p, true));
+    let spaced = pattern.strip_suffix("* *");
+    let open = spaced.or(pattern.strip_suffix('*'));
+    let closed = open.unwrap_or(pattern);
     let mut parts = closed.split('*');
     let mut rests = Vec::from_iter(parts.next().and_then(|start| name.strip_prefix(start)));
     for part in parts {
@@ -44,7 +50,8 @@ fn matches(pattern: &str, name: &str) -> bool {
         rests.sort_unstable_by_key(|rest| rest.len());
         rests.dedup_by_key(|rest| rest.len());
     }
-    rests.into_iter().any(|rest| if open_ended { stays_inside(rest) } else { rest.is_empty() })
+    let fits = |rest| stays_inside(rest, spaced.is_some(), pattern.contains("://"));
+    rests.into_iter().any(|rest| rest.is_empty() || (open.is_some() && fits(rest)))
 }
 
 /// What a `*` before the end can leave. `*@corp.test` must not match `a@b.test,c@corp.test`.
@@ -53,10 +60,19 @@ fn after_a_word(text: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(text), move |rest| rest.strip_prefix(in_word))
 }
 
-/// `staging/../prod` and `staging/a,prod/b` start with `staging/`, and are not in it.
-fn stays_inside(ending: &str) -> bool {
+/// `staging/../prod` and `staging/a prod/b` start with `staging/`, and are not in it. Tools take
+/// all manner of marks to part two names, so only those that are known to be in names will do.
+fn stays_inside(ending: &str, spaced: bool, is_address: bool) -> bool {
     // A tool may drop invisible marks, or decode its argument twice, before it resolves a path.
-    let seen = laas_counts::canonical::as_it_looks(ending).to_ascii_lowercase();
-    let climbs = ["..", "%2e", "%25"].iter().any(|step| seen.contains(step));
-    !climbs && !ending.contains(|c: char| c.is_control() || ",;|\u{2028}\u{2029}".contains(c))
+    let seen = as_typed(ending).to_ascii_lowercase();
+    let leaves = ["..", "%2e", "%25", ":/"].iter().any(|step| seen.contains(step));
+    let in_name = |c: char| {
+        c.is_alphanumeric()
+            || is_combining_mark(c)
+            || r"-_+.'/\:@=~%#()[]".contains(c)
+            || (is_address && "?&".contains(c))
+            || (spaced && c == ' ')
+    };
+    let parts = |c: char| c.is_control() || (c.is_whitespace() && !(spaced && c == ' '));
+    !leaves && seen.chars().all(in_name) && !ending.contains(parts)
 }

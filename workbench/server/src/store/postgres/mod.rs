@@ -10,12 +10,13 @@ mod statement;
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::types::ValueRef;
 use session::{Reply, Session};
 use statement::{Request, Unsent};
 
 use super::address::DatabaseAddress;
-use super::row::Row;
+use super::row::{Row, time};
 use crate::Error;
 
 /// The isolation level is named, since any other would read as of before the lock was granted.
@@ -28,6 +29,17 @@ const FREEZE: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 /// A session that the server has closed fails at once. A slower failure is not worth a second wait.
 const STALE_WITHIN: Duration = Duration::from_secs(1);
+/// Time for every running gate to hold a database that has come back against its witness.
+const SETTLE_FOR: Duration = Duration::from_secs(2);
+/// Gates follow the fastest clock among them, so one wrong clock would empty everyone's windows.
+const MAX_SKEW: SignedDuration = SignedDuration::from_secs(60);
+const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(1);
+/// The server's time, and the database's home. Restoring a dump, or copying a database, gives new
+/// ids. The name of a log file starts with its timeline.
+const LOOK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
+    concat(system_identifier, '-', (SELECT oid FROM pg_database WHERE datname = current_database()),
+           '-', 'laas.trace'::text::regclass::oid, '/', left(pg_walfile_name(pg_current_wal_lsn()), 8))
+    FROM pg_control_system()";
 const MAX_UNSENT: usize = 2048;
 const ROWS_AT_ONCE: usize = 1000;
 
@@ -40,6 +52,10 @@ pub(super) struct Postgres {
     in_transaction: Cell<bool>,
     unsent: RefCell<Unsent>,
     changes: Cell<u64>,
+    /// When a session last took the place of a lost one.
+    back_since: Cell<Option<Instant>>,
+    /// Its home as this session last saw it, and when by this machine's clock.
+    home: RefCell<Option<(Timestamp, String)>>,
 }
 
 impl Postgres {
@@ -51,6 +67,8 @@ impl Postgres {
             in_transaction: false.into(),
             unsent: RefCell::default(),
             changes: 0.into(),
+            back_since: None.into(),
+            home: None.into(),
         })
     }
 
@@ -62,11 +80,14 @@ impl Postgres {
         if let Some((_, why)) = last.as_ref().filter(|(at, _)| at.elapsed() < RECONNECT_AFTER) {
             return Err(Error::DatabaseAway(why.clone()));
         }
-        Session::open(&self.address).inspect_err(|fault| {
+        let session = Session::open(&self.address).inspect_err(|fault| {
             if let Error::DatabaseAway(why) = fault {
                 *last = Some((Instant::now(), why.clone()));
             }
-        })
+        })?;
+        self.back_since.set(Some(Instant::now()));
+        self.home.take();
+        Ok(session)
     }
 
     fn with_session<T>(&self, work: impl Fn(&mut Session) -> Result<T, Error>) -> Result<T, Error> {
@@ -210,12 +231,25 @@ impl Postgres {
         self.script(include_str!("version-2.sql"))
     }
 
-    /// Takes a lock that lasts until it is given up or this process is gone, if nobody has it.
-    pub fn try_lock(&self, key: i64) -> Result<bool, Error> {
-        self.is("SELECT pg_try_advisory_lock(?)", &[ValueRef::Integer(key)])
+    pub fn is_just_back(&self) -> bool {
+        self.back_since.get().is_some_and(|since| since.elapsed() < SETTLE_FOR)
     }
 
-    pub fn unlock(&self, key: i64) -> Result<(), Error> {
-        self.is("SELECT pg_advisory_unlock(?)", &[ValueRef::Integer(key)]).map(drop)
+    /// It fails unless the two clocks agree. Any step of this machine's clock makes it look again.
+    pub fn home(&self) -> Result<String, Error> {
+        let now = Timestamp::now();
+        let known = self.home.take().filter(|(at, _)| now.duration_since(*at).abs() < LOOK_EVERY);
+        let (at, home) = known.map_or_else(|| self.look(now), Ok)?;
+        self.home.replace(Some((at, home.clone())));
+        Ok(home)
+    }
+
+    fn look(&self, now: Timestamp) -> Result<(Timestamp, String), Error> {
+        let row = self.query(LOOK, &[])?.pop().ok_or(Error::Database("it has no id".to_owned()))?;
+        if time(row.try_get(0)?).duration_since(now).abs() > MAX_SKEW {
+            let why = "the database's clock and this machine's differ by more than a minute";
+            return Err(Error::Unavailable(why.to_owned()));
+        }
+        Ok((now, row.try_get(1)?))
     }
 }

@@ -39,6 +39,7 @@ impl Postgres {
             WHERE trace.oid = 'laas.trace'::regclass AND home.oid = relnamespace AND datname = current_database()
             AND pg_has_role(coalesce(?::text, session_user::text)::name, other.oid, 'MEMBER')
             AND (rolsuper OR rolcreaterole OR other.oid IN (relowner, nspowner, datdba)
+                   OR rolname IN ('pg_write_server_files', 'pg_execute_server_program')
                 OR has_any_column_privilege(other.oid, trace.oid, 'UPDATE')
                 OR has_table_privilege(other.oid, trace.oid, 'DELETE, TRUNCATE, TRIGGER'))";
         self.is(query, &[role.value()])

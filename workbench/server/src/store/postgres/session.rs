@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{FutureExt, TryStreamExt};
-use jiff::{SignedDuration, Timestamp};
+
 use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{Severity, SqlState};
@@ -19,8 +19,7 @@ use crate::store::address::DatabaseAddress;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Longer than `lock_timeout` below.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(25);
-/// Gates follow the fastest clock among them, so one wrong clock would empty everyone's windows.
-const MAX_SKEW: SignedDuration = SignedDuration::from_secs(60);
+
 /// A gate that hangs loses its lock before the others give up waiting for it. A plan is made once,
 /// perhaps while its table is empty, so it must use an index whatever the table's size.
 const SETTINGS: &str = "SET search_path = laas, pg_temp;
@@ -30,8 +29,6 @@ const SETTINGS: &str = "SET search_path = laas, pg_temp;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') IN ('off', 'local')";
-const ABOUT: &str = "SELECT current_setting('server_encoding'),
-    (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
 
 pub(super) struct Session {
     client: Client,
@@ -86,14 +83,11 @@ impl Session {
                 client
             };
             client.batch_execute(SETTINGS).await?;
-            let (asked, about) = (Timestamp::now(), client.query_one(ABOUT, &[]).await?);
+            let about = client.query_one("SHOW server_encoding", &[]).await?;
             if !matches!(about.try_get::<_, &str>(0)?, "UTF8" | "SQL_ASCII") {
                 return Err(Error::Database("the database's encoding is not UTF8".to_owned()));
             }
-            if crate::store::time(about.try_get(1)?).duration_since(asked).abs() > MAX_SKEW {
-                let why = "its clock and this machine's differ by more than a minute";
-                return Err(Error::DatabaseAway(why.to_owned()));
-            }
+
             Ok(client)
         })?;
         Ok(Self { client, statements: HashMap::new(), runtime })

@@ -1,6 +1,5 @@
 //! The store's SQL and values, in the form that PostgreSQL takes.
 
-use crate::store::with_rows;
 use rusqlite::types::{Value, ValueRef};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
@@ -62,10 +61,14 @@ impl Unsent {
 
     fn settle_inserts(&mut self) {
         for (insert, rows) in self.inserts.drain(..) {
-            let (columns, mut rows) = (rows.first().map_or(0, Vec::len), rows.into_iter());
+            let (places, mut rows) =
+                (insert.rsplit("VALUES").next().unwrap_or_default(), rows.into_iter());
             while let Some(count) = ROW_COUNTS.into_iter().find(|count| *count <= rows.len()) {
                 let parameters = rows.by_ref().take(count).flatten().collect();
-                self.settled.push(Request { sql: with_rows(&insert, columns, count), parameters });
+                self.settled.push(Request {
+                    sql: insert.clone() + &format!(",{places}").repeat(count - 1),
+                    parameters,
+                });
             }
         }
     }

@@ -129,6 +129,8 @@ CREATE TABLE refused_calls (
 CREATE INDEX refused_calls_due ON refused_calls (at);
 CREATE INDEX refused_calls_of ON refused_calls (budget, at);
 
+CREATE TABLE asked (call bytea PRIMARY KEY, at bigint NOT NULL);
+
 CREATE TABLE passes (
     id bytea PRIMARY KEY,
     expires bigint NOT NULL,

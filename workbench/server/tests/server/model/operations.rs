@@ -456,6 +456,9 @@ impl<'a> World<'a> {
         let earlier =
             self.model.runs.iter().rfind(|run| run.outcome == Outcome::Pass).map(|run| run.file);
         let again = outcome == Outcome::Pass && self.chance(40);
+        if again && self.chance(50) {
+            self.move_board();
+        }
         let file = earlier.filter(|_| again).unwrap_or(self.model.runs.len() as u32);
         let run = Evidence {
             result,
@@ -473,6 +476,9 @@ impl<'a> World<'a> {
             at: now + 1000,
             withdrawn: false,
         });
+        if again {
+            self.request_of(Tool::Deploy);
+        }
     }
 
     fn withdraw(&mut self) {
@@ -520,7 +526,12 @@ impl<'a> World<'a> {
         self.correct_clock();
         self.rig.qualify(verifier("judge"), SCREEN, Some(3));
         self.rig.qualify(verifier("exact"), "ledger.entry-balances", Some(4));
-        (self.model.actor_changed, self.model.judge_revoked) = (false, false);
+        self.model.judge_revoked = false;
+        if self.model.actor_changed {
+            self.request_of(Tool::Invoice);
+            self.rig.answer_for_actor();
+            self.model.actor_changed = false;
+        }
     }
 
     fn wait(&mut self) {

@@ -8,7 +8,7 @@ use laas_policy::VerifierVerdict;
 use laas_server::api::{Answer, Stored};
 use serde_json::{Value, json};
 
-use super::{Rig, digest_of, from, name, period, verifier, with};
+use super::{Rig, digest_of, from, name, period, transfer, verifier, with};
 
 impl Rig {
     /// Each record is signed a moment after the last, as it would be.
@@ -162,6 +162,16 @@ impl Rig {
 
     pub fn revoke(&mut self, holder: &str, target: Digest) -> Result<Stored, String> {
         self.submit(holder, Record::Revocation { target, reason: "test".into() }, "1d")
+    }
+
+    /// A validator answers for the change of actor that a receipt names, if one does.
+    pub fn answer_for_actor(&mut self) {
+        let shadow = self
+            .post("/v1/shadow", &with(transfer(1.0, "operating/x"), json!({"principal": "nobody"})))
+            .to_string();
+        if let Some((_, rest)) = shadow.split_once("gate revoke ") {
+            self.revoke("validator", rest.split('`').next().unwrap().parse().unwrap()).unwrap();
+        }
     }
 
     /// An exception in the release case.

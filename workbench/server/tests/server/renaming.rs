@@ -1,0 +1,114 @@
+//! Another name, or a slip in one, loses no bad news.
+
+use laas_gate::live::Next::*;
+use laas_gate::live::{Record, Rules, TestResult};
+use serde_json::json;
+
+use crate::rig::*;
+
+fn rename_transfer(rules: &mut Rules) {
+    let tool = rules.tools.remove("payments.transfer").unwrap();
+    rules.tools.insert(name("pay"), tool);
+    rules.actors.get_mut("payments-agent").unwrap().tools = vec![name("pay")];
+}
+
+#[test]
+fn a_case_keeps_its_spent_budget_under_a_new_id() {
+    let mut rig = Rig::k8s(|case| case.error_budget = from(json!({"allowed": 1, "window": "1d"})));
+    let dispatched = rig.decide(&restart()).passes();
+    rig.pin(|rules| rules.cases[0].id = name("renamed"));
+    rig.offer("incident_replay", |_| ());
+    rig.promote("renamed", "sre-lead", |_| ()).unwrap();
+    rig.succeed(&dispatched, true);
+    assert_eq!(rig.argument("renamed").harms.len(), 1);
+    rig.pin(|rules| rules.cases[0].id = name("again"));
+    rig.offer("incident_replay", |_| ());
+    assert!(rig.promote("again", "sre-lead", |_| ()).unwrap_err().contains("budget_remaining"));
+    rig.wait("1d");
+    rig.promote("again", "sre-lead", |_| ()).unwrap();
+}
+
+#[test]
+fn a_renamed_tool_keeps_its_rejections_and_unknown_effects() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(5.0, "operating/x")).passes();
+    let waiting = rig.pay(transfer(40.0, "external/x"));
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    rig.pin(rename_transfer);
+    rig.wait("2d");
+    rig.envelope(json!({"tool": "pay"}));
+    let pay =
+        |rig: &mut Rig, amount, to| rig.pay(with(transfer(amount, to), json!({"tool": "pay"})));
+    pay(&mut rig, 5.0, "operating/x").is(Defer, &["EFFECT_UNKNOWN"]);
+    pay(&mut rig, 41.0, "external/x").passes();
+    let waiting = pay(&mut rig, 40.0, "external/x").is(Escalate, &["REJECTED"]);
+    rig.approve(&waiting);
+    let paid = pay(&mut rig, 40.0, "external/x").passes();
+    rig.succeed(&paid, false);
+    pay(&mut rig, 40.0, "external/x").passes();
+}
+
+#[test]
+fn a_window_is_full_for_a_tool_that_it_did_not_count() {
+    for (lacks_window, renamed) in [(true, false), (true, true), (false, false)] {
+        let mut rig = Rig::payments(|_| ());
+        let counted = rig.rules.tools.clone();
+        rig.pin(|rules| {
+            let tool = rules.tools.get_mut("payments.transfer").unwrap();
+            if lacks_window { tool.effect_class = None } else { tool.amount = None }
+        });
+        rig.pay(transfer(9000.0, "operating/x")).passes();
+        rig.pin(|rules| {
+            rules.tools = counted;
+            if renamed {
+                rename_transfer(rules)
+            }
+        });
+        let tool = json!({"tool": if renamed { "pay" } else { "payments.transfer" }});
+        rig.pay(with(transfer(5000.0, "operating/x"), tool.clone()))
+            .is(Escalate, &["WINDOW_INCOMPLETE"]);
+        rig.wait("1d");
+        rig.pay(with(transfer(5001.0, "operating/x"), tool)).passes();
+    }
+}
+
+#[test]
+fn a_failure_counts_however_its_digest_is_spelt() {
+    let digits = "2".repeat(64);
+    let spellings = [digits.clone(), format!("SHA256:{digits}"), "2".repeat(12), "9".repeat(64)];
+    for (digest, counts) in spellings.iter().zip([true, true, true, false]) {
+        let mut rig = Rig::sensor(&[], |_| ());
+        let (holder, mut evidence) = rig.evidence("hil");
+        (evidence.result, evidence.subject.digest) = (TestResult::Fail, name(digest));
+        evidence
+            .deps
+            .values_mut()
+            .for_each(|dep| *dep = dep.to_string().to_uppercase().as_str().into());
+        let stored = rig.submit(&holder, Record::Evidence(evidence), "1d").unwrap();
+        assert_eq!(stored.findings.is_empty(), counts);
+        assert_eq!(rig.decide(&release()).receipt.has("CONTRADICTED"), counts, "{digest}");
+    }
+}
+
+#[test]
+fn a_stacks_alarm_is_its_members_too() {
+    let mut rig = Rig::screened(|_| ());
+    let members = vec![verifier("judge").whole, verifier("b").whole];
+    rig.qualify(laas_evidence::Verifier { members, ..verifier("stack") }, SCREEN, Some(3));
+    let passed = rig.passed_by("judge", invoice());
+    rig.propose(&passed).passes();
+    rig.observe(json!({"stack.drift_alarm": true}));
+    rig.propose(&passed).is(Retry, &["DEFEATED judge"]);
+}
+
+#[test]
+fn a_changed_verifier_counts_though_its_observers_clock_is_slow() {
+    let mut rig = Rig::screened(|_| ());
+    let slow = rig.seal("observer", Record::Facts(from(json!({"judge.code": "v2"}))), "1h");
+    rig.observe(json!({"judge.code": "v1"}));
+    rig.hand_in(&slow).unwrap();
+    let passed = rig.passed_by("judge", invoice());
+    rig.propose(&passed).is(Retry, &["REVALIDATION_REQUIRED judge"]);
+    rig.observe(json!({"judge.code": "v1"}));
+    rig.propose(&passed).passes();
+}
