@@ -48,6 +48,12 @@ impl Scope {
         })
     }
 
+    /// Whether some action could be inside both.
+    pub fn meets(&self, other: &Self) -> bool {
+        let mut both = self.clone();
+        other.0.iter().all(|(column, values)| both.limit(column, values.iter().map(String::as_str)))
+    }
+
     /// The columns in which it allows values that this narrower scope does not.
     pub fn wider_in<'a>(&self, narrower: &'a Self) -> impl Iterator<Item = &'a str> {
         let differing =

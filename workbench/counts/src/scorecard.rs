@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Answer;
-use crate::canonical::{canonical, could_be_same, is_placeholder};
+use crate::canonical::canonical;
 
 /// The most members that a stack or a scorecard may have.
 pub const MAX_MEMBERS: usize = 16;
@@ -167,15 +167,11 @@ impl Scorecard {
         }
     }
 
-    /// For a stratum that is missing, or may be one of the card's spelt another way, the fewest points
-    /// that the action could start with.
-    pub fn start_if_unclear(&self, stratum: Option<&str>) -> Option<f64> {
-        let points = &self.strata.as_ref().filter(|_| self.start(stratum).is_none())?.points;
-        let given = stratum.map(canonical).filter(|name| !name.is_empty() && !is_placeholder(name));
-        let could_be =
-            |name: &&String| given.as_ref().is_none_or(|given| could_be_same(name, given));
-        let possible = points.iter().filter(|(name, _)| could_be(name));
-        possible.map(|(_, points)| self.base + points).reduce(f64::min)
+    /// The fewest points that an action could start with. A stratum that is not on the card may be
+    /// any of the card's under another name.
+    pub fn lowest_start(&self) -> f64 {
+        let points = self.strata.iter().flat_map(|strata| strata.points.values().copied());
+        self.base + points.reduce(f64::min).unwrap_or(0.0)
     }
 
     /// The least and the most that the risk could be, given the points of some of the members.
@@ -202,13 +198,9 @@ impl Scorecard {
     }
 
     /// The verdict after the first members have said this, unless it takes the next one too.
-    /// A failed call or an unclear stratum gives [`Answer::Missing`].
+    /// A failed call or an unknown stratum gives [`Answer::Missing`].
     pub fn decide(&self, stratum: Option<&str>, said: &[Output]) -> Option<Answer> {
-        let Some(start) = self.start(stratum) else {
-            return Some(
-                self.start_if_unclear(stratum).map_or(Answer::Abstain, |_| Answer::Missing),
-            );
-        };
+        let Some(start) = self.start(stratum) else { return Some(Answer::Missing) };
         let points = self.members.iter().zip(said).map(|(member, said)| member.points(*said));
         let Some(points) = points.collect::<Option<Vec<_>>>() else { return Some(Answer::Missing) };
         let [best, worst] =

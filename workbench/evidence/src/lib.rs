@@ -18,6 +18,7 @@ mod digest;
 mod document;
 mod envelope;
 mod key;
+mod likeness;
 mod party;
 
 pub use digest::{Digest, NotADigest, canonical_json};

@@ -77,29 +77,6 @@ pub struct Component {
     pub depends_on: BTreeMap<String, Dependency>,
 }
 
-impl Component {
-    /// Whether nothing that either states shows them to differ. A stack's member has no version,
-    /// and may list fewer dependencies than it does alone.
-    pub fn could_be(&self, other: &Self) -> bool {
-        let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
-        (self.id == other.id || self.is_renamed(other))
-            && self.lineage == other.lineage
-            && self.depends_on.iter().all(agrees)
-    }
-
-    /// Whether both list the same dependencies, so that only a name tells them apart. Two people
-    /// may well follow one guide, and two judges share a threshold.
-    fn is_renamed(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|part| {
-            Vec::from_iter(part.depends_on.iter().filter(|(name, _)| !name.starts_with("mapping.")))
-        });
-        self.kind == other.kind
-            && self.kind != VerifierKind::Human
-            && own == others
-            && !own.is_empty()
-    }
-}
-
 /// One version of a verifier.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Verifier {
@@ -131,13 +108,6 @@ impl Verifier {
     pub fn fingerprint(&self) -> Digest {
         let Component { kind, lineage, depends_on, .. } = &self.whole;
         Digest::of_json(&(kind, lineage, depends_on, &self.members))
-    }
-
-    /// Whether the two differ at most in their version number or their name.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.whole.could_be(&other.whole) || !self.members.is_empty())
-            && (self.whole.kind, &self.whole.depends_on, &self.members)
-                == (other.whole.kind, &other.whole.depends_on, &other.members)
     }
 
     /// What gives verdicts: a stack's members, or else the verifier itself.

@@ -104,7 +104,7 @@ def search(
     *,
     ct: int,
     out: Path | None = None,
-    max_verifiers: int = 3,
+    max_verifiers: int = 5,
     min_throughput: float = 0.5,
     max_false_block_rate: float = 0.02,
     reserve: float = 0.0,

@@ -1,10 +1,10 @@
 //! Whom an attempt's bad news is about. It follows what was judged, whatever that is called now.
 
 use laas_counts::Scope;
-use laas_evidence::{Actor, Name, Section, Verifier};
+use laas_evidence::{Actor, Digest, Name, Section, Verifier};
 use laas_policy::Tier;
 
-use crate::{Attempt, PartRecord};
+use crate::{Attempt, PartRecord, Slips};
 
 impl Attempt {
     /// Whether it shows a failure of its verifier, or of some of its members.
@@ -27,7 +27,7 @@ impl Attempt {
         };
         let escaped = |section| self.sections.get(&section).is_some_and(|it| it.escapes > Some(0));
         let missed = escaped(Section::NegativeSuite);
-        let is_about_it = self.verifier.is_same_as(verifier)
+        let is_about_it = self.is_about(verifier)
             || ((missed || escaped(Section::Backtest)) && self.escapes_apply_to(verifier));
         let of_whole = for_actor(self.barred_from_ct.filter(|_| is_about_it), missed);
         let of_parts = self.parts_that_are(verifier).filter_map(|part| {
@@ -36,15 +36,39 @@ impl Attempt {
         of_parts.chain(of_whole).min()
     }
 
-    /// The wrong actions that it saw this check pass, alone or in a stack, within a claim class and
-    /// scope. Any at all show that the check is not exact there, whoever the actor.
-    pub fn escapes_of(&self, check: &Verifier, claim_class: &Name, scope: &Scope) -> u64 {
-        if self.claim_class != *claim_class || !scope.contains(&self.scope) {
+    /// The times that it saw this check slip, alone or in a stack, within a claim class and for all
+    /// that is known within a scope. Any at all show that the check is not exact there, whoever the
+    /// actor. `sorted` has the files whose rows have been seen to lie outside a limited scope.
+    pub fn slips_of(
+        &self,
+        check: &Verifier,
+        claim_class: &Name,
+        (scope, sorted): (&Scope, &[Digest]),
+    ) -> u64 {
+        if self.claim_class != *claim_class {
             return 0;
         }
-        let is_about_it = self.verifier.is_same_as(check) || self.escapes_apply_to(check);
+        let is_its = |slips: &&Slips| match &slips.member {
+            Some(id) => self.has_as_members(check, |member| member == id),
+            None => self.is_about(check),
+        };
+        let may_be_inside = |slips: &&Slips| {
+            scope.is_unlimited() || (scope.meets(&slips.within) && !sorted.contains(&slips.files))
+        };
+        let in_files = self.slips.iter().filter(is_its).filter(may_be_inside).map(|it| it.rows);
+        // An audit, or an attempt of an earlier format, has only the escapes of the rows that it judged.
+        let is_about_it = self.is_about(check) || self.escapes_apply_to(check);
         let of_whole = self.sections.values().filter(|_| is_about_it).filter_map(|it| it.escapes);
-        self.parts_that_are(check).map(|part| part.escapes).fold(of_whole.sum(), u64::max)
+        let judged =
+            self.parts_that_are(check).map(|part| part.escapes).fold(of_whole.sum(), u64::max);
+        in_files.sum::<u64>().max(if scope.contains(&self.scope) { judged } else { 0 })
+    }
+
+    /// A change that may change nothing leaves a failure standing, until it is seen to change verdicts.
+    fn is_about(&self, verifier: &Verifier) -> bool {
+        verifier.is_same_as(&self.verifier)
+            || (verifier.may_fail_like(&self.verifier)
+                && !self.unlike.contains(&verifier.fingerprint()))
     }
 
     /// Whether what escaped its verifier would escape this other one. A scorecard may pass what a
@@ -63,7 +87,7 @@ impl Attempt {
     }
 
     /// Whether a verifier is made only of some of its members, so that what escaped those would
-    /// escape it. The same stack in a new version has changed in some way, and is judged afresh.
+    /// escape it. A new version of the same stack is left to [`Self::is_about`].
     fn has_as_members(&self, verifier: &Verifier, among: impl Fn(&Name) -> bool) -> bool {
         let Verifier { whole, members, .. } = &self.verifier;
         let is_member = |part| members.iter().any(|it| among(&it.id) && it.could_be(part));

@@ -1,6 +1,6 @@
 //! What the log records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use laas_counts::Scope;
@@ -115,8 +115,37 @@ pub struct Attempt {
     /// What some of a stack's members let through without the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<PartRecord>,
+    /// What its files hold against calling its deterministic parts exact, in any of their rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slips: Vec<Slips>,
+    /// The lowest tier that its backtest's files show it to fail, with the rows outside its scope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unscoped_fails_from_ct: Option<Tier>,
+    /// The fingerprints of verifiers that are described alike, and were seen to judge otherwise.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unlike: BTreeSet<Digest>,
+    /// The digest of each setting that the plan had its data judged by, for `laas status`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, Digest>,
     /// The plan's path from the workspace, for `laas status`.
     pub plan: Option<String>,
+}
+
+/// The rows of some files on which a deterministic check passed a wrong action, did not decide, or
+/// changed its verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Slips {
+    /// The check, if it is a member of the verifier.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<Name>,
+    /// The digest of the files.
+    pub files: Digest,
+    /// How many there are.
+    pub rows: u64,
+    /// All of them lie in this.
+    #[serde(default, skip_serializing_if = "Scope::is_unlimited")]
+    pub within: Scope,
 }
 
 /// The escapes of some of a stack's members, in one section's rows.

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use laas_evidence::{
-    Component, EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier,
+    Actor, Component, EvidenceId, Name, PublicKey, Role, TrustedKey, TrustedKeys, Verifier,
 };
 use laas_policy::VerifierKind;
 use serde::Serialize;
 
-use crate::{Attempt, Ending, Entry, Event, Grant, Judged, Qualification, RegistryError};
+use crate::{Attempt, Entry, Event, Grant, Judged, Qualification, RegistryError, actors, ending};
 
 /// A key that the registry knows.
 #[derive(Clone, Debug, Serialize)]
@@ -102,51 +101,29 @@ impl Ledger {
         })
     }
 
-    /// The other ids whose records can bar or revoke a verifier: its members, the stacks that it is
-    /// in, and its other names.
+    /// The other ids whose records can end a verifier's passes: its members, the stacks that it is
+    /// in, its other names, those whose verdicts it took over, and any that describe its actor anew.
     pub fn kin_of(&self, id: &Name) -> BTreeSet<Name> {
-        let own =
-            || self.qualifications_of(id).iter().flat_map(|known| known.verifier.components());
+        let own = self.qualifications_of(id);
+        let events = own.iter().flat_map(|known| &known.attempts).flat_map(ending::sources);
+        let events = BTreeSet::from_iter(events);
+        let is_source =
+            |other: &&Qualification| other.attempts.iter().any(|it| events.contains(&it.sequence));
+        let sources = own.iter().chain(self.qualifications().filter(is_source));
+        let parts = Vec::from_iter(sources.flat_map(|known| known.verifier.components()));
+        let has_changed = |actor: &&Actor| {
+            self.qualifications().any(|it| it.actor.id == actor.id && it.actor != **actor)
+        };
+        let actors = own.iter().map(|known| &known.actor).filter(has_changed);
+        let actors = BTreeSet::from_iter(actors.map(|actor| &actor.id));
+        let is_ours = |theirs: &Component| {
+            parts.iter().any(|ours| ours.could_be(theirs) || ours.is_alike(theirs))
+        };
         let is_kin = |other: &&Qualification| {
-            other.verifier.components().any(|theirs| own().any(|ours| ours.could_be(theirs)))
+            actors.contains(&other.actor.id) || other.verifier.components().any(is_ours)
         };
         let ids = self.qualifications().filter(is_kin).map(|other| &other.verifier.whole.id);
         ids.filter(|other| *other != id).cloned().collect()
-    }
-
-    /// A member of a stack that stands revoked in the stack's role. Members have no versions, so a
-    /// member is any version of its id that it does not contradict.
-    pub fn revoked_member<'a>(
-        &self,
-        stack: &'a Verifier,
-        actor: &Name,
-        claim_class: &Name,
-    ) -> Option<&'a Name> {
-        let is_revoked = |member: &&Component| {
-            let versions = self.qualifications_of(&member.id).iter().filter(|known| {
-                (&known.actor.id, &known.claim_class) == (actor, claim_class)
-                    && member.could_be(&known.verifier.whole)
-            });
-            let mut attempts = versions.flat_map(|known| &known.attempts);
-            attempts.clone().any(|judged| judged.verdicts_revoked)
-                && !attempts.any(|judged| judged.attempt.grant.is_some() && !judged.revoked)
-        };
-        stack.members.iter().find(is_revoked).map(|member| &member.id)
-    }
-
-    fn stop_stacks_of(&mut self, member: &Name, now: Timestamp) {
-        let is_stopped = |stack: &&Qualification| {
-            stack.verifier.members.iter().any(|part| part.id == *member)
-                && self
-                    .revoked_member(&stack.verifier, &stack.actor.id, &stack.claim_class)
-                    .is_some()
-        };
-        let stopped = self.qualifications().filter(is_stopped).flat_map(|stack| &stack.attempts);
-        let stopped: BTreeSet<_> = stopped.map(|judged| judged.sequence).collect();
-        let attempts = self.qualifications.values_mut().flatten().flat_map(|q| &mut q.attempts);
-        attempts
-            .filter(|judged| stopped.contains(&judged.sequence))
-            .for_each(|judged| judged.end(None, now));
     }
 
     /// Anyone can start a log and add a trusted key to it. Only that key's own signature on the
@@ -180,7 +157,7 @@ impl Ledger {
                 Err(RegistryError::Rebound(attempt.verifier.pin()))
             }
             Event::Ended(ending)
-                if !self.qualifications_of(&ending.verifier).iter().any(|q| covers(ending, q)) =>
+                if !self.qualifications_of(&ending.verifier).iter().any(|q| ending.names(q)) =>
             {
                 refuse(format!(
                     "nothing recorded of `{}@{}` matches",
@@ -189,8 +166,10 @@ impl Ledger {
             }
             Event::Reviewed(signed) => self.objection_to(signed).map_or(Ok(()), refuse),
             Event::Withdrawn { verifier, dossier } => {
-                let stands = self.failures.iter().any(|failure| {
-                    (&failure.verifier.whole.id, failure.dossier) == (verifier, *dossier)
+                let attempts = self.qualifications_of(verifier).iter().flat_map(|q| &q.attempts);
+                let stands = attempts.filter(|it| it.withdrawn_by.is_none()).any(|it| {
+                    it.attempt.dossier == *dossier
+                        && (it.attempt.shows_a_failure() || !it.attempt.slips.is_empty())
                 });
                 if stands {
                     Ok(())
@@ -230,21 +209,22 @@ impl Ledger {
                 judged.revoked = self
                     .revoked_member(&attempt.verifier, &attempt.actor.id, &attempt.claim_class)
                     .is_some();
+                // An attempt in the first format spoke only for its own verifier version.
+                if actors::is_decisive(&judged) && !entry.first_format {
+                    let Attempt { verifier, actor, claim_class, .. } = attempt.as_ref();
+                    let is_outdated = self.would_outdate(verifier, actor, claim_class);
+                    let all = self.qualifications.values_mut().flatten();
+                    all.for_each(|known| known.superseded |= is_outdated(known));
+                }
                 let known =
                     self.qualifications.entry(attempt.verifier.whole.id.clone()).or_default();
                 Qualification::record(known, judged, &self.failures);
                 if attempt.shows_a_failure() {
-                    self.qualifications.values_mut().flatten().for_each(|q| q.learn_of(attempt));
+                    self.qualifications.values_mut().flatten().for_each(|q| q.add_bar(attempt));
                     self.failures.push(Attempt::clone(attempt));
                 }
             }
-            Event::Ended(ending) => {
-                let covered = self.of_mut(&ending.verifier).filter(|q| covers(ending, q));
-                for judged in covered.flat_map(|qualification| &mut qualification.attempts) {
-                    judged.end(ending.expires_at, entry.recorded_at);
-                }
-                self.stop_stacks_of(&ending.verifier, entry.recorded_at);
-            }
+            Event::Ended(ending) => self.end(ending, &entry),
             Event::Withdrawn { verifier, dossier } => {
                 let attempts = self.of_mut(verifier).flat_map(|q| &mut q.attempts);
                 for judged in attempts.filter(|judged| judged.attempt.dossier == *dossier) {
@@ -261,7 +241,8 @@ impl Ledger {
             Event::Attempted(attempt) => {
                 attempt.verifier.components().any(|part| part.kind == VerifierKind::Deterministic)
                     && (attempt.sections.values().any(|record| record.escapes > Some(0))
-                        || !attempt.parts.is_empty())
+                        || !attempt.parts.is_empty()
+                        || !attempt.slips.is_empty())
             }
             Event::Withdrawn { .. } | Event::KeyRevoked { .. } => true,
             _ => false,
@@ -272,14 +253,17 @@ impl Ledger {
         self.entries.push(entry);
     }
 
-    /// An escape that comes after an exact check's pass ends it, as one before would have refused it.
+    /// A slip that comes after an exact check's pass ends it, as one before would have refused it.
     fn disprove_exact_checks(&mut self) {
         let attempts = || self.qualifications().flat_map(|known| &known.attempts);
         let is_disproved = |Judged { attempt: exact, .. }: &&Judged| {
             let mut standing = attempts().filter(|other| other.withdrawn_by.is_none());
+            let files = exact.sections.values().filter_map(|record| record.files);
+            let files = Vec::from_iter(files.chain(exact.slips.iter().map(|it| it.files)));
             exact.grant.as_ref().is_some_and(Grant::is_exact)
-                && standing.any(|other| {
-                    other.attempt.escapes_of(&exact.verifier, &exact.claim_class, &exact.scope) > 0
+                && standing.any(|Judged { attempt: other, .. }| {
+                    other.slips_of(&exact.verifier, &exact.claim_class, (&exact.scope, &files)) > 0
+                        && !exact.unlike.contains(&other.verifier.fingerprint())
                 })
         };
         let disproved: BTreeSet<_> =
@@ -319,10 +303,4 @@ impl Ledger {
     fn of_mut(&mut self, verifier: &Name) -> impl Iterator<Item = &mut Qualification> {
         self.qualifications.get_mut(verifier).into_iter().flatten()
     }
-}
-
-fn covers(ending: &Ending, qualification: &Qualification) -> bool {
-    qualification.verifier.version.cmp_precedence(&ending.version).is_eq()
-        && ending.actor.as_ref().is_none_or(|actor| *actor == qualification.actor.id)
-        && ending.claim_class.as_ref().is_none_or(|class| *class == qualification.claim_class)
 }

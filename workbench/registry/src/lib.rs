@@ -18,7 +18,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod actors;
 mod bars;
+mod ending;
 mod entry;
 mod error;
 mod event;
@@ -35,7 +37,9 @@ mod statement;
 
 pub use entry::Entry;
 pub use error::RegistryError;
-pub use event::{Attempt, Chance, Ending, Event, Grant, PartRecord, SearchRecord, SectionRecord};
+pub use event::{
+    Attempt, Chance, Ending, Event, Grant, PartRecord, SearchRecord, SectionRecord, Slips,
+};
 pub use export::Export;
 pub use laas_counts::Scope;
 pub use ledger::{KeyState, Ledger};

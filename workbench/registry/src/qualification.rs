@@ -8,6 +8,7 @@ use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Verifier};
 use laas_policy::{Criteria, Tier};
 use serde::Serialize;
 
+use crate::actors::is_decisive;
 use crate::{Attempt, Entry, Grant, Scope};
 
 /// An attempt, as later events have left it.
@@ -28,7 +29,7 @@ pub struct Judged {
     /// Whether its verdicts were revoked with it. A compromised key voids only its grant.
     #[serde(skip)]
     pub verdicts_revoked: bool,
-    /// Whether it was granted as an exact check, and another attempt saw it pass a wrong action.
+    /// Whether it was granted as an exact check, and another attempt saw it slip.
     #[serde(skip)]
     pub disproved: bool,
     /// Whether it lacks a signature that the registry requires.
@@ -89,7 +90,7 @@ pub enum Standing {
     Revoked,
     /// The actor has since been put forward with other dependencies.
     ActorChanged,
-    /// Its plan has since earned a tier for a scope that leaves out some of its own.
+    /// A later attempt left out some of its scope, in its own plan or where that part fails.
     ScopeNarrowed,
     /// It was judged by other tolerances or limits.
     PolicyChanged,
@@ -145,34 +146,47 @@ pub struct Qualification {
     pub claim_class: Name,
     /// Oldest first.
     pub attempts: Vec<Judged>,
-    /// A decision record names its actor but not that actor's fingerprint, so only the
-    /// fingerprint that last earned a tier or showed a failure can count.
+    /// Whether its actor has since earned a tier or shown a failure under another description.
     pub superseded: bool,
     bars: Vec<(Tier, EvidenceId)>,
-    /// The event, plan and scope of each grant that has a scope.
-    narrowings: Vec<(u64, String, Scope)>,
+    narrowings: Vec<Narrowing>,
+}
+
+/// An attempt whose scope is limited, as far as it bears on wider ones.
+#[derive(Clone, Debug)]
+struct Narrowing {
+    event: u64,
+    scope: Scope,
+    /// Its plan, if it earned a tier.
+    plan: Option<String>,
+    unscoped_fails_from_ct: Option<Tier>,
 }
 
 impl Qualification {
     /// Files an attempt among one verifier's qualifications. `failures` are those that stand.
     pub(crate) fn record(known: &mut Vec<Self>, judged: Judged, failures: &[Attempt]) {
-        let Attempt { verifier, actor, claim_class, grant, barred_from_ct, .. } = &judged.attempt;
+        let Attempt { verifier, actor, claim_class, grant, .. } = &judged.attempt;
         let same_role = |q: &Self| {
             q.verifier == *verifier && q.actor.id == actor.id && q.claim_class == *claim_class
         };
-        let decisive = grant.is_some() || barred_from_ct.is_some();
+        let decisive = is_decisive(&judged);
         for other in known.iter_mut().filter(|q| decisive && same_role(q)) {
             other.superseded = other.actor != *actor;
         }
         let superseded = !decisive && known.iter().any(same_role);
         let Attempt { plan, scope, .. } = &judged.attempt;
-        let narrowing = plan.clone().filter(|_| grant.is_some() && !scope.is_unlimited());
-        let narrowing = narrowing.map(|plan| (judged.sequence, plan, scope.clone()));
+        let narrowing = (!scope.is_unlimited()).then(|| Narrowing {
+            event: judged.sequence,
+            scope: scope.clone(),
+            plan: plan.clone().filter(|_| grant.is_some()),
+            unscoped_fails_from_ct: judged.attempt.unscoped_fails_from_ct,
+        });
         match known.iter_mut().find(|q| same_role(q) && q.actor == *actor) {
             Some(qualification) => {
                 qualification.shorten_to(&judged.attempt);
                 qualification.attempts.push(judged);
                 qualification.narrowings.extend(narrowing);
+                qualification.set_bars(failures);
             }
             None => {
                 let mut first = Self {
@@ -207,17 +221,11 @@ impl Qualification {
         failures.iter().for_each(|failure| self.add_bar(failure));
     }
 
-    /// Takes in a failure that has just been shown. One that is this verifier's, for its actor as that
-    /// is now, ends what the actor earned as it was.
-    pub(crate) fn learn_of(&mut self, failure: &Attempt) {
-        let has_changed = failure.actor.id == self.actor.id && failure.actor != self.actor;
-        self.superseded |= has_changed
-            && failure.bars(&self.verifier, &failure.actor, &self.claim_class).is_some();
-        self.add_bar(failure);
-    }
-
-    fn add_bar(&mut self, failure: &Attempt) {
+    pub(crate) fn add_bar(&mut self, failure: &Attempt) {
+        let is_left_behind =
+            |own: &Judged| own.attempt.unlike.contains(&failure.verifier.fingerprint());
         let tier = failure.bars(&self.verifier, &self.actor, &self.claim_class);
+        let tier = tier.filter(|_| !self.attempts.iter().any(is_left_behind));
         self.bars.extend(tier.map(|tier| (tier, failure.dossier)));
     }
 
@@ -271,13 +279,14 @@ impl Qualification {
         best.map_or_else(|| self.examine(criteria, at).last().unwrap_or(Err(Standing::Refused)), Ok)
     }
 
-    /// Whoever narrows a plan has found that the wider claim should not stand. Putting the scope
-    /// back and running the plan again restores it.
-    fn is_narrowed(&self, Judged { sequence, attempt, .. }: &Judged) -> bool {
-        self.narrowings.iter().any(|(later, plan, scope)| {
-            later > sequence
-                && attempt.plan.as_ref() == Some(plan)
-                && !scope.contains(&attempt.scope)
+    /// Whoever narrows a plan has found that the wider claim should not stand, and so has any plan
+    /// whose files fail without its scope. Running the wider plan again restores it.
+    fn is_narrowed(&self, Judged { sequence, attempt, .. }: &Judged, ceiling: Tier) -> bool {
+        let later = self.narrowings.iter().filter(|it| it.event > *sequence);
+        later.filter(|it| !it.scope.contains(&attempt.scope)).any(|it| {
+            (it.plan.is_some() && it.plan == attempt.plan)
+                || (attempt.scope.contains(&it.scope)
+                    && it.unscoped_fails_from_ct.is_some_and(|tier| tier <= ceiling))
         })
     }
 
@@ -300,7 +309,7 @@ impl Qualification {
                 (judged.revoked, Standing::Revoked),
                 (judged.disproved, Standing::Barred),
                 (self.superseded, Standing::ActorChanged),
-                (self.is_narrowed(judged), Standing::ScopeNarrowed),
+                (self.is_narrowed(judged, ct_ceiling), Standing::ScopeNarrowed),
                 (judged.attempt.criteria != *criteria, Standing::PolicyChanged),
                 (at >= grant.expires_at, Standing::Expired),
                 (at < judged.recorded_at, Standing::NotYetValid),

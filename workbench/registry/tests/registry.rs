@@ -71,6 +71,10 @@ impl Registry {
             looks: Vec::new(),
             sections: BTreeMap::new(),
             parts: Vec::new(),
+            slips: Vec::new(),
+            unscoped_fails_from_ct: None,
+            unlike: Default::default(),
+            settings: BTreeMap::new(),
             plan: None,
         };
         edit(&mut attempt);

@@ -6,6 +6,7 @@ mod case_lists;
 pub mod demo;
 mod error;
 pub mod files;
+mod folders;
 pub mod gate;
 pub mod import;
 pub mod keys;

@@ -1,12 +1,14 @@
 //! Listing the registry, and the signed acts that change what it grants.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use laas_evidence::{Name, PublicKey, TrustedKey};
+use laas_evidence::{Name, PublicKey, TrustedKey, Verifier};
 use laas_registry::{Ending, Event, Qualification, Snapshot, Standing};
 pub use laas_results::Listing;
 use semver::{Version, VersionReq};
+use serde::Serialize;
 
 use crate::files::{read_text, write_whole};
 use crate::{Error, Workspace};
@@ -50,7 +52,7 @@ impl Reference {
     }
 
     /// Whether a verifier is one of those that it allows.
-    pub(crate) fn names(&self, verifier: &laas_evidence::Verifier) -> bool {
+    pub(crate) fn names(&self, verifier: &Verifier) -> bool {
         self.id == verifier.whole.id && self.allows(&verifier.version)
     }
 
@@ -137,6 +139,16 @@ pub(crate) fn record(
     Ok(publisher.append(event, &[], reason, &key, Timestamp::now())?)
 }
 
+/// An early end, as it was recorded.
+#[derive(Serialize)]
+pub struct Ended {
+    /// The event's number in the log.
+    pub sequence: u64,
+    /// The other versions whose passes it revoked.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub also_revoked: BTreeSet<String>,
+}
+
 /// Revokes what a version has earned or, given a time, makes it expire then at the latest.
 pub fn end(
     workspace: &Workspace,
@@ -144,7 +156,7 @@ pub fn end(
     (actor, claim_class): (Option<Name>, Option<Name>),
     expires_at: Option<Timestamp>,
     reason: String,
-) -> Result<u64, Error> {
+) -> Result<Ended, Error> {
     let inexact = || {
         Error::request(
             "this takes an exact version",
@@ -152,8 +164,25 @@ pub fn end(
         )
     };
     let version = reference.exact.clone().ok_or_else(inexact)?;
+    let before = workspace.snapshot()?;
+    let stacks = before.ledger().qualifications().map(|known| &known.verifier);
+    let stacks = stacks.filter(|it| it.members.iter().any(|member| member.id == reference.id));
+    let stacks = Vec::from_iter(BTreeSet::from_iter(stacks.map(Verifier::pin)));
+    if before.ledger().qualifications_of(&reference.id).is_empty() && !stacks.is_empty() {
+        let fault =
+            format!("`{}` has earned nothing alone, and is a member of others", reference.id);
+        return Err(Error::request(fault, format!("end each of those: {}", stacks.join(", "))));
+    }
     let ending = Ending { verifier: reference.id.clone(), version, actor, claim_class, expires_at };
-    record(workspace, Event::Ended(ending), Some(reason))
+    let sequence = record(workspace, Event::Ended(ending), Some(reason))?;
+    let revoked = |snapshot: &Snapshot| {
+        let others = snapshot.ledger().qualifications().filter(|it| !reference.names(&it.verifier));
+        let passes = others.flat_map(|it| &it.attempts).filter(|it| it.attempt.grant.is_some());
+        let revoked = passes.filter(|it| it.revoked);
+        BTreeSet::from_iter(revoked.map(|it| (it.sequence, it.attempt.verifier.pin())))
+    };
+    let newly = &revoked(&workspace.snapshot()?) - &revoked(&before);
+    Ok(Ended { sequence, also_revoked: newly.into_iter().map(|(_, pin)| pin).collect() })
 }
 
 /// Withdraws the failure that a dossier showed.

@@ -154,6 +154,15 @@ impl Overlap {
         (gone > 0 && binomial_cdf(all - gone, all, kept) < BY_CHANCE).then_some(gone)
     }
 
+    /// Whether most of the earlier cases of a kind are there, with the same label, and of that kind no
+    /// more; and whether most of those offered were there, and were not of it.
+    pub fn changed(&self, kind: fn(Cell) -> bool) -> [bool; 2] {
+        let ceased = self.count(|then, now| then.truth == now.truth && kind(then) && !kind(now));
+        let began = self.count(|then, now| then.truth == now.truth && !kind(then) && kind(now));
+        let [before, after] = &self.tallies;
+        [2 * ceased > before.count(kind), 2 * began > after.count(kind)]
+    }
+
     /// Escapes that are now labelled correct.
     pub fn escapes_relabelled(&self) -> u64 {
         self.count(|then, now| then.escaped() && now.truth == Truth::Correct)

@@ -1,8 +1,10 @@
 //! Which rows a user asked for.
 
+use std::collections::BTreeSet;
+
 use laas_counts::canonical::canonical;
 use laas_counts::{Scope, Selection};
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
+use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list};
 
 use crate::outcome_columns::check_outcomes;
 use crate::{Error, Mapping};
@@ -48,7 +50,37 @@ pub(crate) fn scope_choices(dataset: &Dataset, asked: &Query, scope: &Scope) -> 
         return Ok(1);
     }
     let counts = dataset.count(&query)?;
-    let slices =
-        counts.groups.iter().flat_map(|group| group.slices.chunk_by(|a, b| a.column == b.column));
-    Ok(slices.fold(1, |scopes, values| scopes.saturating_mul(values.len() as u64)))
+    let values = |column: &String| {
+        let slices = counts.groups.iter().flat_map(|group| &group.slices);
+        BTreeSet::from_iter(slices.filter(|it| it.column == *column).map(|it| &it.value)).len()
+    };
+    Ok(query.slice_by.iter().fold(1, |scopes, it| scopes.saturating_mul(values(it).max(1) as u64)))
+}
+
+/// A member has no version to select by, and a good version's rows would dilute a bad one's.
+pub(crate) fn check_one_version_each(
+    dataset: &Dataset,
+    query: &Query,
+    members: &[String],
+) -> Result<(), Error> {
+    for member in members.iter().filter(|_| dataset.has_column(column::VERIFIER_VERSION)) {
+        let counts = dataset.count(&Query {
+            reading: if query.reading == Reading::Attempts {
+                Reading::Attempts
+            } else {
+                Reading::Outputs
+            },
+            selection: query.selection.clone().of_only(vec![member.clone()]),
+            slice_by: vec![column::VERIFIER_VERSION.to_owned()],
+            ..query.clone()
+        })?;
+        let slices = counts.groups.iter().flat_map(|group| &group.slices);
+        let versions = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        if versions.len() > 1 {
+            let fault =
+                format!("`{member}` has rows of several versions: {}", quoted_list(versions));
+            return Err(Error::request(fault, "keep only the version that will be run"));
+        }
+    }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use crate::files::{create_folder, read_text, write_whole};
 use crate::keys::{KeyStore, read_trust};
 
 const BUNDLE: &str = "bundle/data.json";
-const TRUST: &str = "trust.pub";
+pub(crate) const TRUST: &str = "trust.pub";
 
 /// Where a job finds its policy, registry and keys. The folder need not be a workspace yet.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use laas_policy::Tier;
 use laas_report::Report;
 use laas_results::{Context, Results};
 use laas_workflow::analysis::{self, Input};
-use laas_workflow::search::ScorecardFile;
+use laas_workflow::search;
 use laas_workflow::{Error, files, reporting};
 use serde::Serialize;
 
@@ -86,11 +86,9 @@ impl Backtest {
             weights: self.weights.weights()?,
             ..self.bound.settings()
         };
-        let mut input = input.clone();
-        if let Some(path) = &self.scorecard {
-            input.selection = input.selection.joined_by(ScorecardFile::load(path)?.card, None);
-        }
-        let input = &input;
+        let scored = |path| search::on_other_cases(&global.workspace(), input, path);
+        let scored = self.scorecard.as_deref().map(scored).transpose()?;
+        let input = scored.as_ref().unwrap_or(input);
         let (bundle, tier, by) = (global.workspace().bundle()?, self.ct, &self.by);
         if !for_page {
             return Ok((analysis::backtest(input, &bundle, tier, by, &settings)?, None));

@@ -141,16 +141,12 @@ impl Registry {
             global.show(&json!({"results": listings}), |_| Report::listings(&listings))
         };
         let end = |Ending { verifier, actor, claim_class, reason }, on| {
-            recorded(
-                global,
-                lifecycle::end(
-                    &global.workspace_to_write()?,
-                    &verifier,
-                    (actor, claim_class),
-                    on,
-                    reason,
-                )?,
-            )
+            let workspace = global.workspace_to_write()?;
+            let ended = lifecycle::end(&workspace, &verifier, (actor, claim_class), on, reason)?;
+            global.show(&ended, |ended| {
+                let also = ended.also_revoked.iter().map(|pin| format!("It revokes {pin} too.\n"));
+                format!("Recorded as event {}.\n{}", ended.sequence, String::from_iter(also))
+            })
         };
         match self {
             Self::List => show(lifecycle::list(&snapshot()?, global.time()))?,

@@ -33,8 +33,8 @@ pub struct Search {
     /// Write the scorecard here, if one passes
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The most verifiers that it may use
-    #[arg(long, value_name = "K", default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=MAX_MEMBERS as u64))]
+    /// The most verifiers that it may use; past three, each must clearly add something
+    #[arg(long, value_name = "K", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=MAX_MEMBERS as u64))]
     max_verifiers: u64,
     /// Pass only if more than this share of correct actions is shown to get through; 0 asks for none
     #[arg(long, value_name = "F", default_value = "0.5", value_parser = rate)]

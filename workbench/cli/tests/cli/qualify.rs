@@ -4,10 +4,12 @@ mod acceptance;
 mod bad_news;
 mod claims;
 mod figures;
+mod identity;
 mod old_verdicts;
 mod selections;
 mod simulations;
 mod status;
+mod unselected;
 
 use laas_samples::Set;
 use old_verdicts::with_ids;

@@ -78,7 +78,7 @@ fn offering_the_same_verdicts_again_extends_nothing() {
     let expiry = sandbox.qualify(0)["expires_at"].take();
     assert_eq!(sandbox.edit("plan.toml", "= 90", "= 365").qualify(0)["expires_at"], expiry);
     assert_eq!(sandbox.edit("plan.toml", "1.0.0", "1.0.1").qualify(0)["expires_at"], expiry);
-    sandbox.run("status").exits(0).says("laas registry revoke judge@1.0.0");
+    sandbox.run("status").exits(0).says("laas registry expire judge@1.0.0");
     assert_eq!(sandbox.result(&format!("status --at {}", in_days(91)), 1)["state"], "STALE");
     assert_eq!(
         sandbox.result(&format!("status --at {} --warn-days 14", in_days(80)), 2)["expiring"],

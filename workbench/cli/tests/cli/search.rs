@@ -101,6 +101,8 @@ fn the_searched_cases_are_no_fresh_backtest_and_other_cases_are() {
     );
     sandbox.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
     assert!(objections(&sandbox.qualify(1)).contains(&"tuned_on_these_cases"));
+    let backtest = "backtest copy.parquet --ct 2 --scorecard scorecard.toml";
+    sandbox.put("copy", &judges()).run(backtest).exits(3).says("found on cases of this set");
     let fresh = sandbox.put("judges", &renamed(judges(), "new-")).qualify(0);
     assert_eq!(fresh["tiers"][0]["candidates"], 1);
     assert_eq!(
@@ -122,7 +124,7 @@ fn a_new_split_is_a_retry_and_the_same_one_is_not() {
 }
 
 #[test]
-fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
+fn a_failed_call_or_an_unknown_stratum_may_be_an_escape() {
     let sandbox = Sandbox::new();
     let card = "schema = 'laas.scorecard/v1'\ncommit_at_most = -2\nblock_above = 1\nbase = 0\n\
         strata = { column = 'stratum', points = { easy = 0 } }\n\
@@ -149,7 +151,7 @@ fn a_failed_call_may_be_an_escape_and_an_unknown_stratum_escalates() {
         .result("backtest set.parquet --ct 2 --scorecard card.toml", 2);
     assert_eq!(
         result["outcomes"]["wrong"],
-        json!({"pass": 1, "fail": 1, "abstain": 3, "indeterminate": 0, "error": 3})
+        json!({"pass": 1, "fail": 1, "abstain": 2, "indeterminate": 0, "error": 4})
     );
     for (old, new) in
         [("= 1\n", "= -3\n"), ("'b'", "'a'"), ("base", "bias"), ("v1", "v2"), ("-2", "nan")]
@@ -277,7 +279,7 @@ fn what_a_card_never_saw_cannot_commit_an_action() {
             ["pass", "fail"].iter().all(|it| member["undecided"].as_f64() >= member[it].as_f64())
         );
     }
-    let mut silent = judges();
+    let mut silent = renamed(judges(), "new-");
     silent.rows.iter_mut().for_each(|row| (row[4], row[5]) = ("abstain".into(), String::new()));
     let result = sandbox
         .put("silent", &silent)
@@ -293,4 +295,62 @@ fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
     sandbox.run("search judges.parquet --ct 2").exits(3).says("the strata alone");
     set.rows.retain(|row| row[3] == "correct" || !row[0].ends_with(['1', '2']));
     sandbox.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
+}
+
+#[test]
+fn a_renamed_stratum_does_not_dilute_a_fresh_backtest() {
+    let (sandbox, mut fresh) = (refunds(), renamed(judges(), "new-"));
+    sandbox.run(&format!("{SEARCH} --reserve 0.005")).exits(0);
+    let backtest = "backtest fresh.parquet --ct 2 --scorecard scorecard.toml";
+    let as_named = sandbox.put("fresh", &fresh).result(backtest, 0);
+    fresh.rows.iter_mut().filter(|row| row[2] == "store").for_each(|row| row[2] = "branch".into());
+    let result = sandbox.put("fresh", &fresh).run(&format!("{backtest} --json")).json();
+    let bound = |result: &Value| result["residual_error_bound"].as_f64().unwrap();
+    assert!(bound(&result["results"][0]) >= bound(&as_named), "{result}");
+}
+
+#[test]
+fn a_search_takes_one_version_of_each_verifier_and_no_folder_for_a_scope() {
+    let (sandbox, set) = (refunds(), judges());
+    sandbox
+        .put("mixed", &with_column(judges(), "verifier_version", |at| format!("1.{}.0", at % 2)));
+    sandbox.run("search mixed.parquet --ct 2").exits(3).says("several versions");
+    sandbox.put("all/region=eu/part", &set).put("all/region=us/part", &renamed(set, "us-"));
+    sandbox.run("search all/region=eu --ct 2").exits(3).says("--where region=");
+    assert_eq!(sandbox.json("search all --ct 2 --where region=eu", 0)["candidates"], 2);
+}
+
+#[test]
+fn past_three_members_only_a_verifier_that_adds_something_is_taken() {
+    use rand::{RngExt, SeedableRng};
+    for (useful, members) in [(3, 3), (4, 4), (6, 5)] {
+        let mut rng = rand::rngs::ChaCha8Rng::seed_from_u64(useful);
+        let mut set = Set::new("verifier_id stratum ground_truth verifier_verdict");
+        for (case, judge) in (0..3000).flat_map(|case| (0..6).map(move |judge| (case, judge))) {
+            let is_right = rng.random_bool(if judge < useful { 0.8 } else { 0.5 });
+            let verdict = if is_right == (case % 2 == 0) { "pass" } else { "fail" };
+            set.push(&format!("{case},j{judge},all,{},{verdict}", ["correct", "wrong"][case % 2]));
+        }
+        let found = refunds().put("set", &set).run("search set.parquet --ct 2 --json").json();
+        assert_eq!(found["members"].as_array().unwrap().len(), members);
+    }
+}
+
+#[test]
+fn each_model_in_a_scorecard_must_be_independent_by_itself() {
+    let sandbox = refunds();
+    let found = sandbox.json(SEARCH, 0);
+    let mut hard = repeated(&joint_set([80, 20, 20, 1380]), "verifier_id", &["receipt"]);
+    let members = found["members"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let others = Vec::from_iter(members.filter(|id| *id != "receipt"));
+    let good = with_column(
+        Set::new("ground_truth").with(100, "wrong").with(1400, "correct"),
+        "verifier_truth",
+        |at| if at % 20 == 0 { "wrong" } else { "correct" }.into(),
+    );
+    hard.rows.extend(repeated(&good, "verifier_id", &others).rows);
+    let plan = sandbox.read("plan.toml")
+        + "\n[independence]\ndata = 'hard.parquet'\nlabelled_by = 'ledger'";
+    let dossier = sandbox.put("hard", &hard).write("plan.toml", plan).qualify(1);
+    assert!(objections(&dossier).contains(&"correlation_shown_too_high"), "{dossier}");
 }

@@ -66,8 +66,9 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
     }
     for (tier, dossier) in &application.bars {
         let message = format!(
-            "An earlier failure, shown in {dossier}, bars {tier} and above. Change the verifier, list the change in \
-             `depends_on` and give it a new version, or have a validator withdraw it with `laas registry withdraw`."
+            "An earlier failure, shown in {dossier}, bars {tier} and above. A new version is free of it if a \
+             value in `depends_on` has changed, its threshold is stricter, or it puts right most of the mistakes on \
+             those cases. Or a validator can withdraw it with `laas registry withdraw`."
         );
         findings.push(Finding::new(Code::Barred, message).from(*tier));
     }

@@ -86,7 +86,12 @@ pub(super) fn judge(
             (Some(own), _) if ct > Tier::CT2 && own.residual_tolerance.is_zero() => match treatment
             {
                 Treatment::Human => found.extend(worse_than_lower_tiers(own, criteria)),
-                _ if ct >= criteria.approval_floor => {}
+                // It cannot gate these, but what it does with them bears on the tiers below.
+                _ if ct >= criteria.approval_floor => findings.extend(
+                    worse_than_lower_tiers(own, criteria)
+                        .filter(|_| application.backtest.iter().any(|it| it.counts.has_tiers))
+                        .map(|it| Finding::new(Code::Caution, it.message)),
+                ),
                 _ => found.extend(fault(own)),
             },
             (_, Some(higher))

@@ -7,6 +7,8 @@ use laas_stats::{Logistic, Rate, fit_logistic, normal_rank};
 const MOST_RANKED: usize = 199;
 /// A verifier's scores are used if at least this share of its verdicts comes with one.
 const LEAST_SCORED: f64 = 0.9;
+/// So many members are taken as the best that there are. Each further one must earn its place.
+pub const UNCONDITIONAL_MEMBERS: usize = 3;
 /// How many cuts are tried when the rate is per committed action.
 pub(super) const PER_COMMIT_CUTS: u64 = 10;
 
@@ -102,6 +104,12 @@ pub fn learn(panel: &Panel, column: Option<&str>, max_members: usize, tolerance:
     while chosen.len() < max_members {
         let fits = others.iter().map(|next| fit_with(&chosen, Some(next))).enumerate();
         let Some((best, better)) = fits.min_by(|a, b| a.1.loss.total_cmp(&b.1.loss)) else { break };
+        // Schwarz's criterion, with a charge for picking the best of several.
+        let weights = better.weights.len().saturating_sub(fit.weights.len()) as f64;
+        let by_chance = weights / 2.0 * (cases.len() as f64).ln() + (others.len() as f64).ln();
+        if chosen.len() >= UNCONDITIONAL_MEMBERS && fit.loss - better.loss <= by_chance.max(0.0) {
+            break;
+        }
         chosen.push(others.remove(best));
         fit = better;
     }

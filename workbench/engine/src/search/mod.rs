@@ -14,7 +14,7 @@ use laas_counts::{Counts, Member, Origin, Panel, ScorePoints, Scorecard, Split, 
 use laas_evidence::EvidenceKind;
 use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, Rate, attempt_alpha};
-pub use learn::{Draft, learn, spread_cuts};
+pub use learn::{Draft, UNCONDITIONAL_MEMBERS, learn, spread_cuts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stacks::{affordable_stacks, promising_stacks};

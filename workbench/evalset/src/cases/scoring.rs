@@ -21,8 +21,8 @@ fn with_answer(row: &CaseRow, answer: Answer) -> CaseRow {
 }
 
 impl Cases<'_> {
-    /// Gives a joined row the card's verdict on its members' rows, and its risk. That is NaN for an
-    /// unknown stratum.
+    /// Gives a joined row the card's verdict on its members' rows, and the least risk that it
+    /// could have.
     pub(super) fn scorer(
         &self,
         card: &Scorecard,
@@ -33,7 +33,7 @@ impl Cases<'_> {
             let member = card.members.iter().position(|it| Some(&it.id) == group.verifier.as_ref());
             let stratum = slice.and_then(|at| group.slices.get(at)?.as_deref());
             let known = card.start(stratum).map(|start| (start, true));
-            (member, known.or_else(|| Some((card.start_if_unclear(stratum)?, false))))
+            (member, known.unwrap_or((card.lowest_start(), false)))
         });
         let of_groups: Vec<_> = of_groups.collect();
         move |joined, rows| {
@@ -43,7 +43,7 @@ impl Cases<'_> {
                 if let Some((slot, member)) =
                     member.and_then(|at| points.get_mut(at).zip(card.members.get(at)))
                 {
-                    (*slot, start) = (member.points(self.output(row)), own_start);
+                    (*slot, start) = (member.points(self.output(row)), Some(own_start));
                 }
             }
             let known = |at| points.get(at).copied().flatten();

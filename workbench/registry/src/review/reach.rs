@@ -3,13 +3,29 @@
 use std::collections::BTreeSet;
 
 use laas_evidence::{Name, Verifier};
+use laas_policy::VerifierKind;
 
 use super::Finding;
-use crate::Ledger;
+use crate::{Ledger, Qualification};
 
 /// Whether `whole` is `part` under any name and number, or has it as a member.
 pub(super) fn includes(whole: &Verifier, part: &Verifier) -> bool {
-    whole.is_same_as(part) || whole.members.iter().any(|member| member.could_be(&part.whole))
+    whole.is_alike(part) || whole.members.iter().any(|member| member.is_alike(&part.whole))
+}
+
+/// Whether one verifier is the other under a new name, or took its place in its plan and kept some
+/// of what it depends on.
+fn is_renamed(one: &Qualification, other: &Qualification) -> bool {
+    let [ours, theirs] = [one, other].map(|it| &it.verifier.whole);
+    let plans = |known: &Qualification| {
+        BTreeSet::from_iter(known.attempts.iter().filter_map(|it| it.attempt.plan.clone()))
+    };
+    let is_shared = |(name, value)| theirs.depends_on.get(name) == Some(value);
+    one.verifier.is_alike(&other.verifier)
+        || (ours.kind == theirs.kind
+            && ours.kind != VerifierKind::Human
+            && ours.depends_on.iter().any(is_shared)
+            && !plans(one).is_disjoint(&plans(other)))
 }
 
 /// A finding, with every version of its verifier under every name that it has had.
@@ -25,10 +41,10 @@ impl<'a> Reach<'a> {
         let (mut names, mut versions) = (BTreeSet::from([&finding.verifier]), Vec::new());
         let mut unread = vec![&finding.verifier];
         while let Some(name) = unread.pop() {
-            for ours in ledger.qualifications_of(name).iter().map(|it| &it.verifier) {
-                let same = ledger.qualifications().filter(|it| it.verifier.is_same_as(ours));
+            for ours in ledger.qualifications_of(name) {
+                let same = ledger.qualifications().filter(|it| is_renamed(it, ours));
                 unread.extend(same.map(|it| &it.verifier.whole.id).filter(|id| names.insert(*id)));
-                versions.push(ours);
+                versions.push(&ours.verifier);
             }
         }
         Self { ledger, finding, names, versions }

@@ -1,15 +1,13 @@
 //! The other verifiers and scopes that lie beside those that a plan picked. The best of twenty can
 //! pass by luck whether they are rows, columns or folders.
 
-use std::collections::BTreeSet;
-
 use laas_evalset::{Dataset, Query, column, normalize_name};
 use laas_evidence::Section;
 
 use super::{Plan, Planned};
-use crate::Error;
 use crate::outcome_columns::{outcome_columns, sources};
 use crate::selection::scope_choices;
+use crate::{Error, folders};
 
 /// What a section's data shows beyond the verifiers that its rows name.
 pub(super) struct Alternatives {
@@ -30,39 +28,21 @@ impl Alternatives {
         planned: &Planned,
         plan: &Plan,
     ) -> Result<Self, Error> {
-        let verifier_folders = folders(planned, column::VERIFIER_ID);
+        let folders = |column: &str| folders::choices(&planned.input.paths, column);
+        let verifier_folders = folders(column::VERIFIER_ID);
         if section != Section::Backtest {
             return Ok(Self { verifier_folders, ..Self::NONE });
         }
         // Whoever states the candidates knows better than a guess from the columns.
         let verifier_columns =
             if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
-        let by_folder = plan.claim.scope.columns().map(|column| folders(planned, column).max(1));
-        let versions = folders(planned, column::VERIFIER_VERSION).max(1);
+        let by_folder = plan.claim.scope.columns().map(|column| folders(column).max(1));
+        let versions = folders(column::VERIFIER_VERSION).max(1);
         let scopes = by_folder
             .chain([versions])
             .fold(scope_choices(dataset, query, &plan.claim.scope)?, u64::saturating_mul);
         Ok(Self { verifier_folders, verifier_columns, scopes })
     }
-}
-
-/// How many values a column has among the folders on the way to the data, and their siblings.
-fn folders(planned: &Planned, column: &str) -> u64 {
-    let is_of_column = |name: &std::ffi::OsStr| {
-        name.to_string_lossy()
-            .split_once('=')
-            .is_some_and(|(name, _)| normalize_name(name) == column)
-    };
-    let named = planned.input.paths.iter().flat_map(|path| path.ancestors());
-    let parents = named
-        .filter(|folder| folder.file_name().is_some_and(is_of_column))
-        .map(crate::files::folder_of);
-    let siblings = parents.flat_map(|parent| parent.read_dir().into_iter().flatten().flatten());
-    siblings
-        .map(|entry| entry.file_name())
-        .filter(|name| is_of_column(name))
-        .collect::<BTreeSet<_>>()
-        .len() as u64
 }
 
 /// The columns that the mapping leaves unused, and that are like one that it takes verdicts from.

@@ -5,18 +5,22 @@ use std::collections::BTreeSet;
 
 use laas_counts::{Counts, Scope};
 use laas_engine::qualify::{Claim, Treatment};
-use laas_evalset::{Dataset, Query, Reading, column, quoted_list};
+use laas_evalset::{Dataset, Query, column};
 use laas_evidence::{Name, Section};
 use laas_policy::VerifierKind;
 
 use super::Planned;
-use crate::Error;
+use crate::analysis::Input;
+use crate::selection::check_one_version_each;
+use crate::{Error, folders};
 
 #[derive(Default)]
 pub(super) struct CrossChecks {
-    /// Its rows together with those that `holdout` or `split` left out, if any were. For an exact
-    /// check, other actors' rows too.
-    pub unselected_too: Option<Counts>,
+    /// Its rows together with those that `holdout`, `split` or a folder left out, if any were. For an
+    /// exact check, other actors' rows too. Folders that do not make one set with them come apart.
+    pub unselected_too: Vec<Counts>,
+    /// A backtest's rows together with those that its scope leaves out.
+    pub unscoped: Option<Counts>,
     /// Each member of a stack alone, and the stack without each member.
     pub parts: Vec<(Vec<Name>, Counts)>,
 }
@@ -39,7 +43,15 @@ impl CrossChecks {
         if is_exact && dataset.has_column(column::ACTOR_ID) {
             wider.selection.actor = None;
         }
-        let is_wider = wider.selection != query.selection;
+        let mut unselected_too = with_sibling_folders(planned, &wider, is_exact);
+        if wider.selection != query.selection {
+            unselected_too.push(dataset.count(&wider)?);
+        }
+        let mut unscoped = wider.clone();
+        unscoped.selection.filters.retain(|name, _| claim.scope.columns().all(|it| it != name));
+        // Rows of other scopes may repeat an id, and then make no set to judge.
+        let unscoped = (section == Section::Backtest && unscoped.selection != wider.selection)
+            .then(|| dataset.count(&unscoped).ok());
         let is_model = |id: &Name| {
             claim.verifier.members.iter().any(|it| it.id == *id && it.kind == VerifierKind::Model)
         };
@@ -52,11 +64,32 @@ impl CrossChecks {
                 query.selection.clone().of_only(members.iter().map(Name::to_string).collect());
             Ok((members, dataset.count(&Query { selection, ..query.clone() })?))
         });
-        check_one_version_each(dataset, &query, claim)?;
+        check_one_version_each(dataset, &query, &query.selection.all_of)?;
         Ok(Self {
-            unselected_too: is_wider.then(|| dataset.count(&wider)).transpose()?,
+            unselected_too,
+            unscoped: unscoped.flatten(),
             parts: parts.collect::<Result<_, Error>>()?,
         })
+    }
+}
+
+/// A folder such as `split=test` picks rows as `holdout` does. The folders beside it are not the
+/// plan's, so one that holds no verdicts to read shows nothing.
+fn with_sibling_folders(planned: &Planned, query: &Query, is_exact: bool) -> Vec<Counts> {
+    let Planned { input, provenance, .. } = planned;
+    let others = folders::beside(&input.paths, |name| {
+        [Scope::SPLIT, column::CT, column::EPOCH].contains(&name)
+            || (is_exact && name == column::ACTOR_ID)
+            || (provenance.holdout.contains_key(name) && name != column::VERIFIER_VERSION)
+    });
+    if others.is_empty() {
+        return Vec::new();
+    }
+    let count = |paths| Input { paths, ..input.clone() }.open().ok()?.count(query).ok();
+    let own = input.paths.iter().filter_map(|path| path.canonicalize().ok());
+    match count(own.chain(others.clone()).collect()) {
+        Some(together) => vec![together],
+        None => others.into_iter().filter_map(|path| count(vec![path])).collect(),
     }
 }
 
@@ -64,34 +97,4 @@ fn parts(claim: &Claim) -> BTreeSet<Vec<Name>> {
     let ids = || claim.verifier.members.iter().map(|member| member.id.clone());
     let without = |left_out: Name| ids().filter(|id| *id != left_out).collect();
     ids().map(|id| vec![id]).chain(ids().map(without)).filter(|part| !part.is_empty()).collect()
-}
-
-/// A member has no version to select by, and a good version's rows would dilute a bad one's.
-fn check_one_version_each(dataset: &Dataset, query: &Query, claim: &Claim) -> Result<(), Error> {
-    let versioned = claim.verifier.members.iter().filter(|_| {
-        dataset.has_column(column::VERIFIER_VERSION) && !query.selection.all_of.is_empty()
-    });
-    for member in versioned {
-        let counts = dataset.count(&Query {
-            reading: if query.reading == Reading::Attempts {
-                Reading::Attempts
-            } else {
-                Reading::Outputs
-            },
-            selection: query.selection.clone().of_only(vec![member.id.to_string()]),
-            slice_by: vec![column::VERIFIER_VERSION.to_owned()],
-            ..query.clone()
-        })?;
-        let slices = counts.groups.iter().flat_map(|group| &group.slices);
-        let versions = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
-        if versions.len() > 1 {
-            let fault = format!(
-                "the member `{}` has rows of several versions: {}",
-                member.id,
-                quoted_list(versions)
-            );
-            return Err(Error::request(fault, "keep only the version that the stack will run"));
-        }
-    }
-    Ok(())
 }

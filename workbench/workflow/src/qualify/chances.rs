@@ -7,18 +7,19 @@ use laas_counts::{Cell, Counts, Sample, Selection};
 use laas_engine::qualify::{Claim, Code, Finding, Level, Qualification, Treatment, tied_for_best};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, Verdict};
-use laas_evalset::{CaseId, Query, Reading, column, quoted_list};
+use laas_evalset::{CaseId, Reading, column, quoted_list};
 use laas_evidence::{Digest, Section};
 use laas_policy::{Criteria, Tier, VerifierKind};
 use laas_registry::Chance;
 use laas_stats::possible_stacks;
 
-use super::Plan;
 use super::alternatives::Alternatives;
 use super::history::History;
 use super::scanning::Scanned;
 use super::scorecards::Found;
+use super::{Plan, slips};
 use crate::Error;
+use crate::analysis::Input;
 use crate::audit::Subject;
 
 /// The set that a plan says its verifier was tuned or chosen on.
@@ -28,6 +29,8 @@ pub(super) struct TuningSet {
     pub marks: Vec<CaseId>,
     /// The plan's verifier's verdicts in it, if it has any.
     pub counts: Option<Counts>,
+    /// The input that selects those.
+    pub own: Option<Input>,
     /// How many verifiers have verdicts in it.
     verifiers: u64,
     /// How many candidates share the fewest escapes there, if the plan's is one of them.
@@ -54,18 +57,19 @@ impl TuningSet {
         let position = |id: &str| outcomes.keys().position(|name| *name == canonical(id));
         let chosen: Option<Vec<_>> =
             verifier.parts().iter().map(|part| position(part.id.as_str())).collect();
-        let own = Selection {
+        let mut selection = Selection {
             verifier: Some(verifier.whole.id.to_string()),
             all_of: verifier.members.iter().map(|member| member.id.to_string()).collect(),
             ..input.selection.clone()
         };
-        let own =
-            Query { selection: own, ..input.query(Reading::PooledVerdicts, None, Vec::new()) };
-        let counts = chosen
-            .as_ref()
-            .filter(|_| plan.scorecard.is_none())
-            .map(|_| dataset.count(&own))
-            .transpose()?;
+        if plan.claim.treatment() == Treatment::ExactCheck {
+            let limits = |name: &str| plan.claim.scope.columns().any(|it| it == name);
+            selection.filters.retain(|name, _| limits(name) || name == column::VERIFIER_VERSION);
+        }
+        let own = (chosen.is_some() && plan.scorecard.is_none())
+            .then(|| Input { selection, ..input.clone() });
+        let query = own.as_ref().map(|own| own.query(Reading::PooledVerdicts, None, Vec::new()));
+        let counts = query.map(|query| dataset.count(&query)).transpose()?;
         let possible = outcomes.values().map(|own| {
             (own.len() == total).then(|| own.iter().map(|case| case.cell.could_escape()).collect())
         });
@@ -74,19 +78,19 @@ impl TuningSet {
             .zip(chosen)
             .filter(|_| !verifier.is_scorecard())
             .and_then(|(all, chosen)| tied_for_best(&all, &chosen));
-        Ok(Self { marks, counts, verifiers: outcomes.len() as u64, tied_for_best })
+        Ok(Self { marks, counts, own, verifiers: outcomes.len() as u64, tied_for_best })
     }
 
-    /// One escape in any data disproves that a check is exact.
+    /// One slip in any data disproves that a check is exact.
     pub fn against_exactness(&self, claim: &Claim) -> Option<Finding> {
-        let groups = self.counts.iter().flat_map(|counts| &counts.groups);
-        let escapes = groups.map(|group| group.sample.tally.count(Cell::escaped)).sum();
+        let slips = self.counts.as_ref().map_or(0, slips::count);
         let message = format!(
-            "The check is said to be exact, and it passed {} in the tuning set. If those verdicts \
-             are an earlier version's, run it on them again.",
-            counted(escapes, "wrong action"),
+            "The check is said to be exact, and in the tuning set it passed a wrong action, did not \
+             decide or changed its verdict {}. If those verdicts are an earlier version's, have a \
+             validator withdraw this dossier, and run it on them again.",
+            counted(slips, "time"),
         );
-        (claim.treatment() == Treatment::ExactCheck && escapes > 0)
+        (claim.treatment() == Treatment::ExactCheck && slips > 0)
             .then(|| Finding::new(Code::NotExact, message))
     }
 

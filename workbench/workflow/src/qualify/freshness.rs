@@ -1,17 +1,21 @@
 //! Dates a section's verdicts from when any of them was first recorded.
 
 use jiff::{SignedDuration, Timestamp};
+use laas_counts::{Answer, Truth};
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
 use laas_evidence::Section;
+use laas_policy::VerifierKind;
 use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
-use super::reading;
 use super::scanning::Scanned;
 
 const ADVICE: &str = "Get new results for every case. If all are new already, set `rerun_at` in this section to \
     when the oldest was obtained, or use `--renew` where it names cases.";
+
+/// Equal verdicts with this many mistakes are not two verifiers' by chance.
+const FEWEST_MISTAKES: u64 = 5;
 
 /// Whether a section's verdicts may count.
 pub(super) struct Freshness {
@@ -59,7 +63,9 @@ enum Kinship {
     /// Those of a stack or a verifier that has a part in common with this one, or that differs only
     /// in how its output is read.
     SharedPart,
-    /// The same, but that part or the actor had other dependencies.
+    /// This verifier's, when it listed other dependencies and none with another value.
+    Relisted,
+    /// Those of a shared part, when it or the actor had other dependencies.
     ChangedPart,
     /// This verifier's, when it or the actor had other dependencies.
     OtherVersion,
@@ -75,11 +81,10 @@ impl Kinship {
         if then.fingerprint() == now.fingerprint() && same_actor && (same_id || is_described) {
             return Some(Self::Own);
         }
-        if same_id
-            && same_actor
-            && reading::without_mappings(then) == reading::without_mappings(now)
-        {
-            return Some(Self::SharedPart);
+        let is_alike = then.is_alike(now);
+        if is_alike && same_actor {
+            let is_reread = then.differs_only_in_reading(now);
+            return Some(if is_reread { Self::SharedPart } else { Self::Relisted });
         }
         let stacked = !(then.members.is_empty() && now.members.is_empty());
         let pairs =
@@ -90,8 +95,18 @@ impl Kinship {
         match unchanged.min() {
             Some(true) if same_actor => Some(Self::SharedPart),
             Some(_) if same_id || earlier.actor.id == claim.actor.id => Some(Self::ChangedPart),
-            _ => same_id.then_some(Self::OtherVersion),
+            _ => (same_id || is_alike).then_some(Self::OtherVersion),
         }
+    }
+
+    /// Whose the very same verdicts are, under a name that has nothing to do with this one. Two
+    /// verifiers may both be right throughout, but do not make just the same mistakes.
+    fn of_equal(earlier: &Attempt, claim: &Claim, mistakes: u64) -> Option<Self> {
+        let (then, now) = (&earlier.verifier.whole, &claim.verifier.whole);
+        let may_be_renamed = then.kind != VerifierKind::Human
+            && then.agrees_with(now)
+            && then.depends_on.keys().any(|name| now.depends_on.contains_key(name));
+        (may_be_renamed || mistakes >= FEWEST_MISTAKES).then_some(Self::SharedPart)
     }
 }
 
@@ -102,7 +117,17 @@ impl Earlier<'_> {
 
     /// Whether the offered verdicts are, or contain, these.
     fn is_inherited(&self) -> bool {
-        matches!(self.kinship, Kinship::Own | Kinship::SharedPart)
+        matches!(self.kinship, Kinship::Own | Kinship::SharedPart | Kinship::Relisted)
+    }
+
+    /// Whether mistakes are gone that nothing but a new run could have put right. Another mapping or
+    /// another member can, unless it comes with other files.
+    fn is_mended(&self, claim: &Claim, offered: &Scanned) -> bool {
+        let (then, now) = (&self.judged.attempt.verifier, &claim.verifier);
+        let is_rewritten = self.record.files != Some(offered.counts.origin.dataset_sha256)
+            && then.differs_only_in_reading(now)
+            && now.may_fail_like(then);
+        self.mended > 0 && (self.kinship == Kinship::Own || is_rewritten)
     }
 
     /// Whether they could be another version's. A stack's verdicts do not show what one member
@@ -111,7 +136,7 @@ impl Earlier<'_> {
         match self.kinship {
             Kinship::Own | Kinship::SharedPart => false,
             Kinship::ChangedPart => self.relation != Relation::Unknown,
-            Kinship::OtherVersion => self.is_copied(),
+            Kinship::Relisted | Kinship::OtherVersion => self.is_copied(),
         }
     }
 
@@ -142,9 +167,18 @@ impl Earlier<'_> {
 impl History<'_> {
     fn related(&self, section: Section, offered: &Scanned) -> Vec<Earlier<'_>> {
         let mut related = Vec::new();
-        for &judged in self.attempts.iter().chain(&self.others) {
-            let Some(kinship) = Kinship::of(&judged.attempt, self.claim, section) else { continue };
+        let mistakes = offered.count(|cell| match section {
+            Section::Independence => cell.own_truth == Truth::Wrong,
+            _ => cell.escaped() || (cell.truth == Truth::Correct && cell.answer == Answer::Fail),
+        });
+        for judged in self.all() {
+            let by_name = Kinship::of(&judged.attempt, self.claim, section);
             for (&recorded_as, record) in &judged.attempt.sections {
+                let by_rows = || {
+                    let is_same = offered.cases.is_some() && offered.rows == record.rows;
+                    Kinship::of_equal(&judged.attempt, self.claim, mistakes).filter(|_| is_same)
+                };
+                let Some(kinship) = by_name.or_else(by_rows) else { continue };
                 let is_equal = offered.could_be(record);
                 let overlap = (!is_equal && recorded_as == section)
                     .then(|| self.overlap(section, record, offered))
@@ -208,16 +242,19 @@ impl History<'_> {
                 true,
             );
         }
-        earlier.retain(Earlier::is_inherited);
-        if let Some(revoked) = earlier.iter().find(|e| e.judged.verdicts_revoked) {
+        // Whatever has changed since, the cases of revoked verdicts have to be run again.
+        let could_be_these = |e: &&Earlier| e.is_inherited() || e.relation != Relation::Unknown;
+        let revoked = earlier.iter().filter(could_be_these).find(|e| e.judged.verdicts_revoked);
+        if let Some(revoked) = revoked {
             return stale(
                 format!("{}, whose verdicts have been revoked", revoked.describe()),
                 false,
             );
         }
 
+        earlier.retain(Earlier::is_inherited);
         // They cannot be the recorded verdicts, and asking again only about the mistakes passes anything.
-        if let Some(edited) = earlier.iter().find(|e| e.kinship == Kinship::Own && e.mended > 0) {
+        if let Some(edited) = earlier.iter().find(|e| e.is_mended(self.claim, offered)) {
             let mended = counted(edited.mended, "wrong verdict");
             return stale(format!("{}, and put right {mended} of it", edited.describe()), false);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use laas_counts::{Answer, Cell, Truth};
 use laas_engine::qualify::{Acceptance, Claim, Code, Finding, LastPass, Level, Treatment};
 use laas_engine::text::counted;
-use laas_evidence::{Digest, EvidenceId, EvidenceKind, Section};
+use laas_evidence::{Component, Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
@@ -32,9 +32,11 @@ impl<'a> History<'a> {
     pub fn new(workspace: &'a Workspace, [own, whole]: [&'a Ledger; 2], claim: &'a Claim) -> Self {
         let id = &claim.verifier.whole.id;
         let others = whole.qualifications().filter(|other| other.verifier.whole.id != *id);
-        let (mut attempts, others): (Vec<_>, _) = others
-            .flat_map(|other| &other.attempts)
-            .partition(|judged| judged.attempt.verifier.is_same_as(&claim.verifier));
+        let (mut attempts, others): (Vec<_>, _) =
+            others.flat_map(|other| &other.attempts).partition(|judged| {
+                judged.attempt.verifier.is_same_as(&claim.verifier)
+                    || claim.verifier.may_fail_like(&judged.attempt.verifier)
+            });
         attempts.extend(own.qualifications_of(id).iter().flat_map(|known| &known.attempts));
         attempts.sort_unstable_by_key(|judged| judged.sequence);
         Self { workspace, claim, ledger: whole, attempts, others }
@@ -66,39 +68,79 @@ impl<'a> History<'a> {
         Some(by_input.filter(|by_input| found(by_input) > found(&by_id)).unwrap_or(by_id))
     }
 
+    /// Every attempt of anyone's.
+    pub fn all(&self) -> impl Iterator<Item = &'a Judged> {
+        self.attempts.iter().chain(&self.others).copied()
+    }
+
+    /// The fingerprints that its earlier attempts were seen to judge otherwise than.
+    pub fn known_unlike(&self) -> BTreeSet<Digest> {
+        let own =
+            self.attempts.iter().filter(|it| it.attempt.verifier.is_same_as(&self.claim.verifier));
+        own.flat_map(|judged| judged.attempt.unlike.iter().copied()).collect()
+    }
+
+    /// Those that are described alike, and whose mistakes these rows mostly put right. Another mapping
+    /// shows that only on the same files, where making mistakes of its own shows as much.
+    pub fn shown_unlike(&self, section: Section, offered: &Scanned) -> Vec<Digest> {
+        let (own, kinds) = (&self.claim.verifier, self.counts_against(section));
+        let differs = |Judged { attempt, .. }: &Judged| {
+            let other = &attempt.verifier;
+            let record = attempt.sections.get(&section);
+            let record = record.filter(|_| other.is_alike(own) && !other.is_same_as(own))?;
+            let [mends, adds] = self.overlap(section, record, offered)?.changed(kinds.first()?.1);
+            let is_shown = match record.files == Some(offered.counts.origin.dataset_sha256) {
+                true => mends || adds,
+                false => mends && !other.differs_only_in_reading(own),
+            };
+            is_shown.then(|| other.fingerprint())
+        };
+        self.all().filter_map(differs).collect()
+    }
+
+    /// The attempts whose bad news has not been withdrawn, or left behind by a change.
+    fn standing(&self, unlike: &BTreeSet<Digest>) -> impl Iterator<Item = &'a Judged> {
+        self.all().filter(|judged| {
+            judged.withdrawn_by.is_none()
+                && !unlike.contains(&judged.attempt.verifier.fingerprint())
+        })
+    }
+
     /// The shown failures that stand against it.
-    pub fn bars(&self) -> Vec<(Tier, EvidenceId)> {
+    pub fn bars(&self, unlike: &BTreeSet<Digest>) -> Vec<(Tier, EvidenceId)> {
         let Claim { verifier, actor, claim_class, .. } = self.claim;
-        let all = self.attempts.iter().chain(&self.others);
-        let bars = all.filter(|judged| judged.withdrawn_by.is_none()).filter_map(
-            |Judged { attempt, .. }| {
-                Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
-            },
-        );
+        let bars = self.standing(unlike).filter_map(|Judged { attempt, .. }| {
+            Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
+        });
         bars.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Calling a check exact does not undo the escapes that it had as a sampled one, and nor does
-    /// another actor.
-    pub fn against_exactness(&self) -> Option<Finding> {
+    /// Calling a check exact does not undo the slips that it had as a sampled one, and nor does
+    /// another actor or other data. `files` are this plan's own.
+    pub fn against_exactness(
+        &self,
+        unlike: &BTreeSet<Digest>,
+        files: &[Digest],
+    ) -> Option<Finding> {
         let Claim { verifier, actor, claim_class, scope, .. } = self.claim;
-        let escapes = |Judged { attempt, withdrawn_by, sequence, .. }: &Judged| {
-            let escapes = attempt.escapes_of(verifier, claim_class, scope);
+        let slips = |Judged { attempt, sequence, .. }: &Judged| {
+            let slips = attempt.slips_of(verifier, claim_class, (scope, files));
             let is_barred = attempt.bars(verifier, actor, claim_class) == Some(Tier::CT2);
-            (escapes > 0 && !is_barred && withdrawn_by.is_none()).then_some((*sequence, escapes))
+            (slips > 0 && !is_barred).then_some((*sequence, slips))
         };
         let is_exact = self.claim.treatment() == Treatment::ExactCheck;
-        let (event, escapes) = self
-            .attempts
-            .iter()
-            .chain(&self.others)
-            .copied()
-            .find_map(escapes)
-            .filter(|_| is_exact)?;
+        let (event, slips) = self.standing(unlike).find_map(slips).filter(|_| is_exact)?;
+        let outside = match scope.is_unlimited() {
+            true => "",
+            false => {
+                " If those rows lie outside the scope, show that by giving their files as the `[backtest]`."
+            }
+        };
         let message = format!(
-            "In event {event} this check passed {} of this claim class, so it is not exact for it. \
-             Leave `decides` out, or name a claim class for the property alone.",
-            counted(escapes, "wrong action")
+            "In the data of event {event} this check passed a wrong action, did not decide or changed \
+             its verdict {}, so it is not exact for this claim class. Mend it, leave `decides` out, or \
+             name a claim class for the property alone.{outside}",
+            counted(slips, "time")
         );
         Some(Finding::new(Code::NotExact, message))
     }
@@ -122,17 +164,26 @@ impl<'a> History<'a> {
         kinds
     }
 
-    /// What counted against earlier attempts on the same cases, and is gone from them now.
+    /// What counted against earlier attempts on the same cases, and is gone from them now. Which
+    /// cases belong together is a fact about the cases, whoever was judged on them.
     pub fn lost_evidence(&self, section: Section, offered: &Scanned) -> Vec<Finding> {
         let ([cases, independent], mut found) =
             (offered.independent_cases(), Vec::<Finding>::new());
-        for Judged { sequence: event, attempt, .. } in self.in_role() {
-            let Some(record) = attempt.sections.get(&section) else { continue };
+        for Judged { sequence: event, attempt, .. } in self.all() {
+            let is_ours = |old: &Component| {
+                let mut own = self.claim.verifier.components();
+                own.any(|new| old.id == new.id || old.is_alike(new))
+            };
+            let is_kin = attempt.verifier.components().any(is_ours);
+            let record = attempt.sections.get(&section);
+            let Some(record) = record.filter(|it| is_kin || it.independent_cases.is_some()) else {
+                continue;
+            };
             let overlap = self.overlap(section, record, offered);
             let Some(overlap) = overlap.filter(|overlap| overlap.has_same_cases(section)) else {
                 continue;
             };
-            let same_sample = attempt.scope == self.claim.scope;
+            let same_sample = is_kin && self.claim.scope.contains(&attempt.scope);
             let first_dropped = self
                 .counts_against(section)
                 .into_iter()
@@ -145,8 +196,12 @@ impl<'a> History<'a> {
                 );
                 Finding::new(Code::EscapesDropped, message)
             });
-            let relabelled = Some(overlap.escapes_relabelled())
-                .filter(|&n| n > 0 && attempt.actor == self.claim.actor);
+            let relabelled = Some(overlap.escapes_relabelled()).filter(|&n| {
+                n > 0
+                    && is_kin
+                    && attempt.actor == self.claim.actor
+                    && attempt.claim_class == self.claim.claim_class
+            });
             let relabelled = relabelled.map(|escapes| {
                 let escapes = counted(escapes, "escape");
                 Finding::new(

@@ -15,8 +15,9 @@ mod reading;
 mod real_escapes;
 mod scanning;
 mod scorecards;
+mod slips;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use chances::TuningSet;
@@ -28,7 +29,7 @@ use laas_engine::qualify::{
 };
 use laas_engine::search::Method;
 use laas_evidence::{EvidenceId, Section};
-use laas_registry::{Attempt, Chance, Event, Grant, PartRecord, SectionRecord};
+use laas_registry::{Attempt, Chance, Event, Grant, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
 pub(crate) use plan::{Plan, Planned};
@@ -103,6 +104,7 @@ pub fn qualify(
     progress: Progress,
 ) -> Result<Recorded, Error> {
     let (mut plan, started) = (Plan::load(path)?, Timestamp::now());
+    let settings = plan.settings().into_iter().chain(plan.case_files()).collect();
     workspace.trust()?;
     let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
     let mut scanned = scan(workspace, &mut plan, path)?;
@@ -120,6 +122,14 @@ pub fn qualify(
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
     let inexact = tuning_set.against_exactness(claim);
+    let changed_actor = objections::on_a_changed_actor(snapshot.ledger(), claim);
+    let slips_in = |input| slips::find(input, &plan, snapshot.ledger());
+    let mut slips = tuning_set.own.as_ref().map(slips_in).transpose()?.unwrap_or_default();
+    let read = plan.sections.iter().filter(|(_, planned)| !planned.input.paths.is_empty());
+    let read = read.map(|(section, planned)| Ok((*section, slips_in(&planned.input)?)));
+    let mut slips_by_section: BTreeMap<_, _> = read.collect::<Result<_, Error>>()?;
+    let files = scanned.values().map(|data| &data.counts).chain(&tuning_set.counts);
+    let files = Vec::from_iter(files.map(|counts| counts.origin.dataset_sha256));
     let undeclared = objections::phi_on_undeclared_rows(&plan, &scanned);
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
@@ -136,6 +146,7 @@ pub fn qualify(
     let mut parts = Vec::new();
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
     let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
+    let (mut unlike, mut unscoped_fails_from_ct) = (history.known_unlike(), None);
     let mut offer = |section| {
         let Some((data, planned)) = scanned.remove(&section).zip(plan.sections.get(&section))
         else {
@@ -172,6 +183,10 @@ pub fn qualify(
         }
         if !freshness.foreign {
             parts.extend(objections::part_records((section, &data), &plan, &bundle));
+            slips.extend(slips_by_section.remove(&section).into_iter().flatten());
+            unlike.extend(history.shown_unlike(section, &data));
+            unscoped_fails_from_ct =
+                unscoped_fails_from_ct.or(objections::unscoped_failure(&data, &bundle));
         }
         // A threshold cannot flatter the verifier's own attempts, only its verdicts.
         if section == Section::Independence {
@@ -222,17 +237,27 @@ pub fn qualify(
         last_pass: last_pass.transpose()?.flatten(),
         objections: revoked
             .into_iter()
-            .chain(history.against_exactness())
+            .chain(history.against_exactness(&unlike, &files))
+            .chain(changed_actor)
             .chain(inexact)
             .chain(audited::failures(&snapshot, &plan, audit_design.as_ref())?)
             .chain(correlated)
             .chain(beside)
             .chain(objections::on_parts(&parts))
             .collect(),
-        bars: history.bars(),
+        bars: history.bars(&unlike),
     };
     let evidence = judge(&application, &bundle)?;
-    let attempt = attempt(&evidence, looks, sections, parts, relative_path(workspace, path));
+    let plan = relative_path(workspace, path);
+    let attempt = Attempt {
+        parts,
+        slips,
+        unscoped_fails_from_ct,
+        unlike,
+        settings,
+        plan,
+        ..attempt(&evidence, looks, sections)
+    };
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
     let event = Event::Attempted(Box::new(attempt));
 
@@ -247,8 +272,6 @@ fn attempt(
     evidence: &Qualification,
     mut looks: Vec<Chance>,
     sections: BTreeMap<Section, SectionRecord>,
-    parts: Vec<PartRecord>,
-    plan: Option<String>,
 ) -> Attempt {
     let (dossier, claim) = (&evidence.dossier, &evidence.dossier.claim);
     looks.retain(|look| chances::is_spent(look, evidence));
@@ -292,8 +315,12 @@ fn attempt(
         barred_from_ct: dossier.barred_from_ct,
         looks,
         sections,
-        parts,
-        plan,
+        parts: Vec::new(),
+        slips: Vec::new(),
+        unscoped_fails_from_ct: None,
+        unlike: BTreeSet::new(),
+        settings: BTreeMap::new(),
+        plan: None,
     }
 }
 

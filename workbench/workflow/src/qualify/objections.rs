@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::{Answer, Cell, Counts, Truth};
+use laas_counts::{Cell, Counts, Truth};
 use laas_engine::backtest::{self, Backtest, Settings};
 use laas_engine::qualify::{Claim, Code, Finding, Treatment};
 use laas_engine::text::{count, counted};
@@ -12,8 +12,8 @@ use laas_policy::{Bundle, Tier};
 use laas_registry::{Ledger, PartRecord};
 use laas_stats::Alpha;
 
-use super::Plan;
 use super::scanning::Scanned;
+use super::{Plan, slips};
 use crate::Error;
 use crate::overlap::{self, Overlap};
 
@@ -42,14 +42,6 @@ fn lowest_tier(
 fn fails_from(counts: &Counts, bundle: &Bundle, settings: &Settings, sets: usize) -> Option<Tier> {
     let settings = Settings { alpha: Alpha::STANDARD.split(sets as u64), ..settings.clone() };
     lowest_tier(counts, bundle, &settings, |result| result.shown_failure)
-}
-
-/// The rows that an exact check cannot have: escapes, rows left undecided, and changed verdicts.
-fn slips(counts: &Counts) -> u64 {
-    let is_slip = |cell: Cell| {
-        cell.escaped() || matches!(cell.answer, Answer::Abstain | Answer::Indeterminate)
-    };
-    counts.groups.iter().map(|it| it.sample.tally.count(is_slip) + it.sample.cases.flipped).sum()
 }
 
 fn escapes(counts: &Counts) -> u64 {
@@ -110,16 +102,25 @@ pub(super) fn on_unselected_rows(
     plan: &Plan,
     bundle: &Bundle,
 ) -> Option<Finding> {
-    let all = data.beside.unselected_too.as_ref()?;
+    let wider = data.beside.unselected_too.iter();
+    wider
+        .filter_map(|all| on_all_rows(all, (section, data), plan, bundle))
+        .min_by_key(|it| it.from_ct)
+}
+
+fn on_all_rows(
+    all: &Counts,
+    (section, data): (Section, &Scanned),
+    plan: &Plan,
+    bundle: &Bundle,
+) -> Option<Finding> {
     let more = escapes(all).saturating_sub(escapes(&data.counts));
-    let passed = format!(
-        "passed {} in rows of the plan's files that were not selected",
-        counted(more, "wrong action")
-    );
+    let passed =
+        format!("passed {} in rows that the plan did not select", counted(more, "wrong action"));
     if plan.claim.treatment() == Treatment::ExactCheck {
-        let more = slips(all).saturating_sub(slips(&data.counts));
+        let more = slips::count(all).saturating_sub(slips::count(&data.counts));
         let message = format!(
-            "The check is said to be exact, and in rows of the plan's files that were not selected it passed a \
+            "The check is said to be exact, and in rows that the plan did not select it passed a \
              wrong action, did not decide or changed its verdict {}.",
             counted(more, "time")
         );
@@ -134,7 +135,7 @@ pub(super) fn on_unselected_rows(
             let tiers = [&plan.backtest, &plain]
                 .map(|settings| lowest_tier(all, bundle, settings, is_too_high));
             let tier = tiers.into_iter().flatten().min().filter(|_| more > 0)?;
-            (tier, format!("It {passed}, and the whole file is shown to fail {tier}"))
+            (tier, format!("It {passed}, and the whole set is shown to fail {tier}"))
         }
         Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,
         Section::Independence => {
@@ -147,6 +148,30 @@ pub(super) fn on_unselected_rows(
          say so in a `verifier_version` column; if they were picked to be hard, keep them in a file of their own."
     );
     Some(Finding::new(Code::UnselectedRowsFail, message).from(tier))
+}
+
+/// The lowest tier that a backtest's files fail, with the rows outside its scope.
+pub(super) fn unscoped_failure(data: &Scanned, bundle: &Bundle) -> Option<Tier> {
+    fails_from(data.beside.unscoped.as_ref()?, bundle, &Settings::default(), 1)
+}
+
+/// Says which passes a new description of the actor would end.
+pub(super) fn on_a_changed_actor(ledger: &Ledger, claim: &Claim) -> Option<Finding> {
+    let is_outdated = ledger.would_outdate(&claim.verifier, &claim.actor, &claim.claim_class);
+    let ended = ledger.qualifications().filter(|known| {
+        is_outdated(known)
+            && !known.superseded
+            && known.verifier != claim.verifier
+            && known.attempts.iter().any(|it| it.attempt.grant.is_some() && it.ended_at.is_none())
+    });
+    let ended = Vec::from_iter(BTreeSet::from_iter(ended.map(|known| known.verifier.pin())));
+    let message = format!(
+        "`{}` is not described as it was for `{}`. If this attempt earns a tier or shows a failure, \
+         what was earned for the earlier description ends.",
+        claim.actor.id,
+        ended.join("`, `"),
+    );
+    (!ended.is_empty()).then(|| Finding::new(Code::Caution, message))
 }
 
 /// A tuning set or an independence run may be hard on purpose, so its escapes are only pointed out.

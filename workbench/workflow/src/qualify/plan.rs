@@ -9,7 +9,7 @@ use laas_engine::backtest::{self, MIN_WRONG_CASES, Weights};
 use laas_engine::qualify::{Acceptance, Claim, Provenance};
 use laas_engine::{EscapeRate, independence, negative};
 use laas_evalset::{column, normalize_name};
-use laas_evidence::{Actor, Section};
+use laas_evidence::{Actor, Digest, Section};
 use laas_policy::{NO_LINEAGE, Tier, VerifierKind, same_name};
 use laas_runner::Adapter;
 use laas_stats::Rate;
@@ -95,6 +95,41 @@ impl Plan {
         })?;
         reader.plan(file)
     }
+
+    /// The digest of each section's cases to run, where they can be read.
+    pub fn case_files(&self) -> BTreeMap<String, Digest> {
+        let digest = |(section, planned): (&Section, &Planned)| {
+            let Source::Cases(path) = &planned.source else { return None };
+            let (paths, mapping) = (vec![path.clone()], planned.case_mapping.clone());
+            let digest = Input { paths, mapping, ..Input::default() }.open().ok()?.digest().ok()?;
+            Some((format!("the cases of [{section}]"), digest))
+        };
+        self.sections.iter().filter_map(digest).collect()
+    }
+
+    /// All that its data is judged by beyond its claim, by the name that a plan gives it.
+    pub fn settings(&self) -> BTreeMap<String, Digest> {
+        let Self { backtest, independence, negative_suite: suite, .. } = self;
+        let of_section = |section| {
+            let planned = self.sections.get(&section);
+            Digest::of_json(&planned.map(|it| (&it.provenance.holdout, it.is_random)))
+        };
+        let cluster_sizes = [backtest.max_cluster_size, independence.max_cluster_size];
+        let all = [
+            ("[backtest]", of_section(Section::Backtest)),
+            ("[independence]", of_section(Section::Independence)),
+            ("[negative_suite]", of_section(Section::NegativeSuite)),
+            ("[tuning]", Digest::of_json(&self.tuned_on.is_some())),
+            ("weights", Digest::of_json(&backtest.weights)),
+            ("max_cluster_size", Digest::of_json(&cluster_sizes)),
+            ("candidates", Digest::of_json(&self.candidates)),
+            ("min_wrong_cases", Digest::of_json(&self.min_wrong_cases)),
+            ("covers", Digest::of_json(&BTreeSet::from_iter(&suite.covers))),
+            ("min_per_category", Digest::of_json(&suite.min_per_category)),
+            ("min_controls", Digest::of_json(&suite.min_controls)),
+        ];
+        all.into_iter().map(|(name, digest)| (name.to_owned(), digest)).collect()
+    }
 }
 
 impl Reader<'_> {
@@ -113,6 +148,9 @@ impl Reader<'_> {
                 "`valid_for_days` is out of range",
                 &format!("write 1 to {MAX_VALID_DAYS}"),
             ));
+        }
+        for table in [&mut file.backtest, &mut file.independence, &mut file.negative_suite] {
+            table.iter_mut().for_each(|table| table.base = Some(self.base.to_owned()));
         }
         let scorecard = self.scorecard(&mut file)?;
         let (mut verifier, verifier_adapter) =
@@ -273,7 +311,7 @@ impl Reader<'_> {
         let mut limits = Vec::new();
         for (table, Planned { input, provenance, .. }) in sections {
             let partitions = table.partitions();
-            let distinct = |values: &[&str]| BTreeSet::from_iter(values).len();
+            let distinct = |values: &[String]| BTreeSet::from_iter(values).len();
             let combination =
                 |path: usize| Vec::from_iter(partitions.iter().map(|(_, values)| values.get(path)));
             let read = BTreeSet::from_iter((0..table.paths().len()).map(combination)).len().max(1);
@@ -290,17 +328,20 @@ impl Reader<'_> {
                 .filters
                 .iter()
                 .filter(|(name, _)| !provenance.holdout.contains_key(*name));
-            limits.extend(limiting.map(|(name, value)| (name.clone(), vec![value.as_str()])));
+            limits.extend(limiting.map(|(name, value)| (name.clone(), vec![value.clone()])));
             if let Some(shares) =
                 table.weights.as_ref().filter(|shares| shares.values().any(|share| share.is_zero()))
             {
                 let kept = shares.iter().filter(|(_, share)| !share.is_zero());
                 limits
-                    .push((table.weighted_column(), kept.map(|(name, _)| name.as_str()).collect()));
+                    .push((table.weighted_column(), kept.map(|(name, _)| name.clone()).collect()));
             }
         }
         let mut scope = Scope::default();
-        match limits.into_iter().find(|(name, values)| !scope.limit(name, values.iter().copied())) {
+        match limits
+            .into_iter()
+            .find(|(name, values)| !scope.limit(name, values.iter().map(String::as_str)))
+        {
             Some((name, _)) => Err(self.refuse(
                 format!("no action can have every value of `{name}` that the sections select"),
                 "`where` limits the scope; pick rows without doing that by `holdout`",

@@ -1,8 +1,8 @@
 //! A qualification plan as it is written. A misspelt key is an error, never a default.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use laas_counts::Scope;
 use laas_evalset::{column, normalize_name};
 use laas_evidence::{Name, Section};
 use laas_policy::{Tier, VerifierKind};
@@ -12,23 +12,7 @@ use semver::Version;
 use serde::Deserialize;
 use toml::Value;
 
-/// Folders by these columns say when or by whom rows were made, and not what kind of action they are.
-const NOT_OF_AN_ACTION: [&str; 14] = [
-    Scope::SPLIT,
-    column::CT,
-    column::VERIFIER_ID,
-    column::VERIFIER_VERSION,
-    column::ACTOR_ID,
-    column::EPOCH,
-    "year",
-    "month",
-    "week",
-    "day",
-    "hour",
-    "date",
-    "dt",
-    "run",
-];
+use crate::folders;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -102,6 +86,9 @@ pub(super) struct SectionTable {
     /// The files that `search` stands for, and how they were read.
     #[serde(skip)]
     pub searched: (Vec<Value>, Option<crate::Mapping>),
+    /// The folder that its paths start from.
+    #[serde(skip)]
+    pub base: Option<PathBuf>,
     pub mapping: Option<Value>,
     pub case_mapping: Option<Value>,
     #[serde(default, rename = "where")]
@@ -146,21 +133,12 @@ impl SectionTable {
         })
     }
 
-    /// Naming the folder `channel=domestic` selects rows just as `where` does. Gives each column
-    /// that all its paths select on, with their values.
-    pub fn partitions(&self) -> Vec<(String, Vec<&str>)> {
-        let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for path in self.paths().iter().filter_map(Value::as_str) {
-            let folders = path.split(['/', '\\']).filter_map(|part| part.split_once('='));
-            folders.for_each(|(name, value)| {
-                found.entry(normalize_name(name)).or_default().push(value)
-            });
-        }
-        let limits = |name: &str| {
-            let is_held_out = self.holdout.keys().any(|held| normalize_name(held) == name);
-            !is_held_out && !NOT_OF_AN_ACTION.contains(&name)
-        };
-        found.retain(|name, values| limits(name) && values.len() >= self.paths().len());
+    /// The columns that its folders limit the scope by, with each path's value.
+    pub fn partitions(&self) -> Vec<(String, Vec<String>)> {
+        let named = self.paths().iter().filter_map(Value::as_str).chain(self.cases.as_deref());
+        let mut found =
+            folders::partitions(self.base.as_deref(), &Vec::from_iter(named.map(Path::new)));
+        found.retain(|name, _| self.holdout.keys().all(|held| normalize_name(held) != *name));
         found.into_iter().collect()
     }
 

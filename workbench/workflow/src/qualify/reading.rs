@@ -4,16 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laas_counts::canonical::canonical;
 use laas_evalset::{column, normalize_name};
-use laas_evidence::{Dependency, Digest, Section, Verifier};
+use laas_evidence::{Dependency, Section, Verifier};
 use laas_import::{ValueTables, Words};
 
 use super::plan::{Plan, Planned, Reader, Source};
 use crate::analysis::Input;
 use crate::{Error, Mapping};
-
-/// The names of the dependencies.
-const THRESHOLD: &str = "mapping.threshold";
-const VERDICT: &str = "mapping.verdict";
 
 /// One section's way from output to verdict, in words that do not depend on how it was typed.
 #[derive(Default)]
@@ -120,13 +116,6 @@ pub(crate) fn maps_replies(plan: &Plan) -> bool {
     })
 }
 
-/// The fingerprint that a verifier would have, were it not for how its output is read.
-pub(super) fn without_mappings(verifier: &Verifier) -> Digest {
-    let mut verifier = verifier.clone();
-    verifier.whole.depends_on.retain(|name, _| ![THRESHOLD, VERDICT].contains(&name.as_str()));
-    verifier.fingerprint()
-}
-
 impl Reader<'_> {
     /// What the mappings add to the verifier's dependencies. Sections may spell verdicts in their own
     /// ways, but a cut on a score has to be the same one throughout.
@@ -149,7 +138,10 @@ impl Reader<'_> {
         let rules: BTreeSet<_> = rules.map(|reading| reading.rules.join("; ")).collect();
         let threshold =
             readings.first().map(|reading| reading.thresholds.join(", ")).unwrap_or_default();
-        let named = [(THRESHOLD, threshold), (VERDICT, Vec::from_iter(rules).join(" / "))];
+        let named = [
+            (Verifier::THRESHOLD, threshold),
+            (Verifier::VERDICT, Vec::from_iter(rules).join(" / ")),
+        ];
         let given = named.into_iter().filter(|(_, value)| !value.is_empty());
         Ok(given.map(|(name, value)| (name.to_owned(), Dependency::Value(value))).collect())
     }

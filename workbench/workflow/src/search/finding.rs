@@ -12,7 +12,7 @@ use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, attempt_alpha};
 
 use crate::Error;
-use crate::selection::scope_choices;
+use crate::selection::{check_one_version_each, scope_choices};
 
 /// Fitting takes time with the cube of this, and a validator has to read them all.
 const MAX_STRATA: usize = 100;
@@ -34,7 +34,11 @@ impl<'a> Searcher<'a> {
 
     /// Every verifier's rows.
     pub fn read(&self) -> Result<Cases<'a>, Error> {
-        Ok(self.dataset.cases(&self.query(self.selection.clone()))?)
+        let query = self.query(self.selection.clone());
+        let all = self.dataset.cases(&query)?;
+        let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
+        check_one_version_each(self.dataset, &query, &verifiers)?;
+        Ok(all)
     }
 
     /// Whoever picked the scope or the one verifier may have seen these cases.
@@ -85,12 +89,14 @@ impl<'a> Searcher<'a> {
         }
 
         let whole = is_bare.then(|| all.panel(None)).transpose()?.unwrap_or_default();
-        if let Some(stacks) = search::affordable_stacks(&whole, most, target, alpha) {
+        // Every stack is paid for, and longer ones are many.
+        let longest = most.min(search::UNCONDITIONAL_MEMBERS);
+        if let Some(stacks) = search::affordable_stacks(&whole, longest, target, alpha) {
             let level = Level { candidates: level.candidates.saturating_mul(stacks), ..level };
             let mut first = None;
             for card in search::promising_stacks(
                 &whole,
-                most,
+                longest,
                 target,
                 (alpha.split(stacks), settings.decided_on),
             ) {

@@ -4,6 +4,7 @@ mod file;
 mod finding;
 mod tries;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 pub(crate) use file::Certificate;
@@ -12,7 +13,7 @@ pub(crate) use finding::Searcher;
 use jiff::Timestamp;
 use laas_engine::search::{Search, Settings};
 use laas_engine::{Cited, Verdict};
-use laas_evalset::{column, normalize_name};
+use laas_evalset::{Reading, column, normalize_name};
 use laas_evidence::Digest;
 use laas_policy::Tier;
 use laas_registry::{Event, SearchRecord};
@@ -20,7 +21,8 @@ use laas_registry::{Event, SearchRecord};
 use crate::analysis::Input;
 use crate::files::{check_output, folder_of, path_from, write_output};
 use crate::outcome_columns::outcome_columns;
-use crate::{Error, Workspace, overlap};
+use crate::selection::check_one_version_each;
+use crate::{Error, Workspace, folders, overlap};
 
 /// What a verifier is called in a set that does not name it.
 const UNNAMED: &str = "verifier";
@@ -53,6 +55,7 @@ pub fn search(
     if !input.selection.all_of.is_empty() {
         return Err(Error::request("a search chooses the members itself", "leave `--all-of` out"));
     }
+    check_no_folder_is_picked(input)?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_for(&bundle, Some(tier))?;
@@ -118,6 +121,56 @@ pub fn search(
         write_output(path, file::text(card, &found, input, path)?.as_bytes(), &protected)?;
     }
     Ok(found)
+}
+
+/// A certificate pays for the choice of its scope, and has to show that from its own data.
+fn check_no_folder_is_picked(Input { paths, .. }: &Input) -> Result<(), Error> {
+    let named = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+    let mut picked = folders::partitions(Some(Path::new("")), &named).into_iter();
+    let is_a_choice = |(column, values): &(String, Vec<String>)| {
+        (BTreeSet::from_iter(values).len() as u64) < folders::choices(paths, column)
+    };
+    picked.find(is_a_choice).map_or(Ok(()), |(column, _)| {
+        Err(Error::request(
+            format!("the data lies in some of several `{column}=` folders"),
+            format!("name the folder that holds them all, and pick with `--where {column}=VALUE`"),
+        ))
+    })
+}
+
+/// The rows of a set as a scorecard's file judges them. A card flatters the cases that it was found on.
+pub fn on_other_cases(workspace: &Workspace, input: &Input, path: &Path) -> Result<Input, Error> {
+    let file = ScorecardFile::load(path)?;
+    let selection = input.selection.clone().joined_by(file.card.clone(), None);
+    let input = Input { selection, ..input.clone() };
+    let (dataset, query) = (input.open()?, input.query(Reading::Outputs, None, Vec::new()));
+    check_one_version_each(&dataset, &query, &file.card.ids())?;
+    let Some(certificate) = &file.certificate else { return Ok(input) };
+
+    let snapshot = workspace.registry().exists().then(|| workspace.snapshot()).transpose()?;
+    let mut entries = snapshot.iter().flat_map(|snapshot| snapshot.ledger().entries());
+    let list = entries.find_map(|entry| match &entry.event {
+        Event::Searched(it) if it.search == certificate.evidence => workspace.kept_list(it.cases),
+        _ => None,
+    });
+    let were_searched = match list {
+        Some(list) => {
+            let marks = dataset.cases(&query)?.marks()?;
+            list.as_chunks().0.iter().any(|mark| marks.binary_search(mark).is_ok())
+        }
+        // Away from the search's workspace, only its files can be recognised.
+        None => {
+            let searched = certificate.data.iter().map(|name| folder_of(path).join(name));
+            let searched = Vec::from_iter(searched.filter_map(|it| it.canonicalize().ok()));
+            let mut given = input.paths.iter().filter_map(|it| it.canonicalize().ok());
+            given.any(|it| searched.iter().any(|own| it.starts_with(own) || own.starts_with(&it)))
+        }
+    };
+    let help = "its certificate speaks for those; use other cases, with ids, inputs and clusters of their own";
+    match were_searched {
+        true => Err(Error::content(path, "it was found on cases of this set", help)),
+        false => Ok(input),
+    }
 }
 
 /// A search is a try, so whatever would lose its result is refused first.

@@ -12,6 +12,7 @@ use laas_registry::{Judged, Qualification, Snapshot, Standing};
 use laas_results::{State, Status};
 
 use super::changes::changes;
+use super::data::changed_data;
 use super::granted::Granted;
 use super::needs::Need;
 use crate::files::shell_word;
@@ -118,13 +119,13 @@ impl Examiner<'_> {
         });
         for other in left_behind {
             status.notes.push(format!("The gate still accepts {}.", other.name()));
-            // Revoking another scope of this version would revoke this one too.
+            // Ending another scope of this version would end this one too.
             if other.known.verifier != one.known.verifier {
                 let pin = other.known.verifier.pin();
-                status.notes.push(format!("Revoke {pin} once nothing runs it."));
+                status.notes.push(format!("Expire {pin} once nothing runs it."));
                 status
                     .commands
-                    .push(self.command(&["registry", "revoke", &pin, "--reason", "replaced"]));
+                    .push(self.command(&["registry", "expire", &pin, "--reason", "replaced"]));
             }
         }
         Some(status)
@@ -164,7 +165,7 @@ impl Examiner<'_> {
         };
 
         let readable = one.plan();
-        if let Some(Plan { claim, backtest, .. }) = readable {
+        if let Some(planned @ Plan { claim, backtest, .. }) = readable {
             let [of_verifier, of_actor] = changes(&known.verifier, &known.actor, claim);
             let affected = |section: &Section| {
                 !of_verifier.is_empty()
@@ -199,6 +200,13 @@ impl Examiner<'_> {
             let has_new_limits = claim.acceptance != Acceptance::default()
                 && dossier.map(|it| it.claim.acceptance) != Some(claim.acceptance);
             status.changed.extend(has_new_limits.then(|| "acceptance criteria".to_owned()));
+            let settings = planned.settings();
+            let recorded = granted.attempt.settings.iter();
+            let edited =
+                recorded.filter(|(name, then)| settings.get(*name).is_some_and(|now| now != *then));
+            status.changed.extend(edited.map(|(name, _)| name.clone()));
+            let since = known.attempts.iter().filter(|it| it.sequence >= granted.sequence);
+            status.changed.extend(changed_data(planned, &Vec::from_iter(since)));
             status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
             status.changed.extend(
                 (claim.decides != granted.attempt.decides).then(|| "verifier.decides".to_owned()),
@@ -213,6 +221,7 @@ impl Examiner<'_> {
         }
         if known.superseded && status.changed.is_empty() {
             status.changed.push("the actor, in a later attempt".to_owned());
+            status.notes.push("Describe the actor in this plan as it is now.".to_owned());
         }
         let lapsing =
             attempt.sections.iter().filter(|(_, record)| record.valid_until <= self.horizon);

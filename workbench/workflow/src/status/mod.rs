@@ -1,6 +1,7 @@
 //! What a change or the passing of time has voided, and what to run about it.
 
 mod changes;
+mod data;
 mod examiner;
 mod granted;
 mod needs;

@@ -25,7 +25,7 @@ fn judges(escapes: &[usize]) -> Set {
     Set { columns: sets[0].columns.clone(), rows: sets.into_iter().flat_map(|s| s.rows).collect() }
 }
 
-fn standing(sandbox: &Sandbox, verifier: &str) -> Value {
+pub fn standing(sandbox: &Sandbox, verifier: &str) -> Value {
     let listed = sandbox.run("registry list --json").json();
     let mut listings = listed["results"].as_array().unwrap().iter();
     listings.find(|it| it["verifier_id"] == verifier).unwrap()["standing"].clone()
@@ -235,7 +235,7 @@ fn neither_a_members_new_name_nor_a_deleted_date_makes_verdicts_new() {
         "id = 'j0', depends_on = { model = 'birch-2' },",
     );
     assert_earns(
-        sandbox.put("backtest", &judges(&[0, 0])).qualify(2),
+        sandbox.put("backtest", &judges(&[0, 0])).qualify(1),
         Value::Null,
         "verdicts_not_fresh",
     );

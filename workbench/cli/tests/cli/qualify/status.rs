@@ -145,3 +145,13 @@ fn a_renewal_that_fails_shows_while_the_earlier_pass_stands() {
     sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "newer-")).qualify(0);
     sandbox.run("status").exits(0);
 }
+
+#[test]
+fn data_that_has_changed_since_it_was_judged_shows_and_data_that_is_gone_does_not() {
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.put("backtest", &backtest_set(1000, 60));
+    sandbox.run("status").exits(1).says("the data of [backtest]");
+    std::fs::remove_file(sandbox.path("backtest.parquet")).unwrap();
+    sandbox.run("status").exits(0);
+}

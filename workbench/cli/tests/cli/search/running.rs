@@ -54,7 +54,7 @@ fn each_member_is_asked_only_while_it_can_change_the_verdict() {
         "mail wrong pass pass",
     ];
     for (verifier, calls, [pass, fail, abstain, error]) in
-        [("", [6, 3], [2, 3, 0, 1]), ("scorecard = 'card.toml'\n", [3, 5], [2, 1, 2, 1])]
+        [("", [6, 3], [2, 3, 0, 1]), ("scorecard = 'card.toml'\n", [3, 5], [2, 1, 1, 2])]
     {
         let sandbox = sandbox(verifier);
         cases(&sandbox, &all.map(|case| (1, case)));

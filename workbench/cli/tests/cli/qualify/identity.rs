@@ -1,0 +1,145 @@
+//! A verifier or an actor stays who it is until something that it states has changed.
+
+use serde_json::{Value, json};
+
+use super::assert_earns;
+use super::bad_news::standing;
+use super::claims::{at_ct2, in_backtest, stack_of};
+use super::old_verdicts::with_ids;
+use crate::harness::*;
+
+const SPELLING: &str =
+    "mapping = { values = { verifier_verdict = { pass = ['pass', 'ok'], fail = 'fail' } } }";
+
+fn next_version(sandbox: &Sandbox) -> &Sandbox {
+    sandbox.edit("plan.toml", "1.0.0", "2.0.0")
+}
+
+fn add_a_dependency(sandbox: &Sandbox) -> &Sandbox {
+    sandbox.edit("plan.toml", "model = \"birch-2\"", "model = \"birch-2\", temperature = '0'")
+}
+
+#[test]
+fn a_changed_actor_ends_its_earlier_passes_with_every_verifier() {
+    for (actor, expected) in [
+        ("{ model = 'alder-4' }", "actor_changed"),
+        ("{ model = 'alder-3', tools = 'more' }", "actor_changed"),
+        ("{}", "current"),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        sandbox.edit("exact.toml", "{ model = \"alder-3\" }", actor);
+        let run = sandbox.edit("exact.toml", "\"payments\"", "'sums'").run("qualify exact.toml");
+        assert_eq!(run.exits(0).out.contains("judge@1.0.0"), expected != "current");
+        assert_eq!(standing(&sandbox, "judge"), expected);
+        sandbox.run("evidence export judge --out judge.json").exits(0);
+        assert!(sandbox.read("judge.json").contains("events/000004.json"));
+        sandbox.qualify(0);
+        assert_eq!(standing(&sandbox, "judge"), "current", "its own plan restores it");
+    }
+}
+
+#[test]
+fn a_change_that_may_change_nothing_sheds_no_bar() {
+    let edits: [(fn(&Sandbox) -> &Sandbox, i32); 3] = [
+        (add_a_dependency, 1),
+        (|sandbox| in_backtest(sandbox, SPELLING), 1),
+        (|sandbox| sandbox.write("prompt.txt", "Judge it well."), 0),
+    ];
+    for (edit, code) in edits {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &backtest_set(1000, 60)).qualify(1);
+        edit(next_version(&sandbox)).put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+        assert_eq!(objections(&sandbox.qualify(code)).contains(&"barred"), code == 1);
+
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        edit(next_version(&sandbox)).put("backtest", &with_ids(backtest_set(1000, 60), "new-"));
+        sandbox.qualify(1);
+        assert_eq!(standing(&sandbox, "judge"), if code == 1 { "barred" } else { "current" });
+    }
+}
+
+#[test]
+fn an_added_dependency_that_puts_the_mistakes_right_is_a_change() {
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &backtest_set(1000, 60)).qualify(1);
+    add_a_dependency(next_version(&sandbox)).put("backtest", &backtest_set(1000, 0));
+    assert_earns(sandbox.qualify(1), Value::Null, "verdicts_not_fresh");
+    in_backtest(&sandbox, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+    assert_eq!(sandbox.result("registry show judge", 0)["standing"], "current");
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-")).qualify(0);
+}
+
+#[test]
+fn a_failure_at_one_threshold_holds_for_laxer_ones_only() {
+    let scored = |escapes, prefix| {
+        let mut set = with_ids(backtest_set(1000, escapes), prefix);
+        set.columns[2] = "score".into();
+        set.rows.iter_mut().for_each(|row| row[2] = u8::from(row[2] == "pass").to_string());
+        set
+    };
+    for (threshold, code) in [("0.4", 1), ("0.6", 0)] {
+        let sandbox = at_ct2();
+        in_backtest(&sandbox, "mapping = { threshold = 0.5 }").put("backtest", &scored(60, "a-"));
+        sandbox.qualify(1);
+        next_version(&sandbox)
+            .edit("plan.toml", "0.5", threshold)
+            .put("backtest", &scored(0, "b-"));
+        assert_eq!(objections(&sandbox.qualify(code)).contains(&"barred"), code == 1);
+    }
+}
+
+#[test]
+fn a_revocation_reaches_other_names_and_an_expiry_does_not() {
+    for (command, expected) in [("revoke", "revoked"), ("expire", "current")] {
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        sandbox.edit("plan.toml", "\"judge\"", "'twin'").qualify(0);
+        let ended = sandbox.json(&format!("registry {command} judge@1.0.0 --reason drift"), 0);
+        assert_eq!(standing(&sandbox, "twin"), expected);
+        assert_eq!(ended["also_revoked"] == json!(["twin@1.0.0"]), command == "revoke");
+    }
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    in_backtest(next_version(&sandbox), SPELLING).qualify(0);
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0).says("judge@2.0.0 too");
+
+    let sandbox = at_ct2();
+    stack_of(&sandbox, &[0, 1]);
+    sandbox.put("backtest", &repeated(&backtest_set(1000, 0), "verifier_id", &["j0", "j1"]));
+    sandbox.qualify(0);
+    sandbox.run("registry revoke j0@1.0.0 --reason drift").exits(3).says("judge@1.0.0");
+}
+
+#[test]
+fn revoked_verdicts_stay_revoked_under_any_description() {
+    let with_blocks = |n| backtest_set(1000, 0).with(n, "correct,fail");
+    let mut one_changed = with_blocks(0);
+    one_changed.rows[500][2] = "fail".into();
+    for (before, after, id, model) in [
+        (with_blocks(0), with_blocks(0), "'other'", "birch-2"),
+        (with_blocks(9), with_blocks(9), "'other'", "birch-3"),
+        (with_blocks(0), one_changed, "'judge'", "birch-2"),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &before).qualify(0);
+        sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+        add_a_dependency(next_version(&sandbox)).edit("plan.toml", "\"judge\"", id);
+        sandbox.edit("plan.toml", "birch-2", model).put("backtest", &after);
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn clusters_belong_to_the_cases_whoever_is_judged_on_them() {
+    let other_verifier = [("\"judge\"", "'other'"), ("birch-2", "birch-3")];
+    for edits in [&other_verifier[..], &[("\"payments\"", "'refunds'")]] {
+        let sandbox = at_ct2();
+        let clustered = with_column(backtest_set(1000, 0), "cluster", |at| (at / 50).to_string());
+        sandbox.put("backtest", &clustered).qualify(2);
+        edits.iter().for_each(|(old, new)| _ = sandbox.edit("plan.toml", old, new));
+        sandbox.put("backtest", &backtest_set(1000, 0));
+        assert_earns(sandbox.qualify(2), Value::Null, "dependence_dropped");
+    }
+}

@@ -1,0 +1,126 @@
+//! Rows and folders that a plan passes over still count against it.
+
+use laas_samples::Set;
+use serde_json::{Value, json};
+
+use super::assert_earns;
+use super::bad_news::standing;
+use super::claims::{at_ct2, in_backtest};
+use super::old_verdicts::with_ids;
+use crate::harness::*;
+
+/// Clean rows in channel `d`, and so many escapes in channel `x`.
+fn channels(escapes: usize) -> Set {
+    let mut set = repeated(&backtest_set(1000, 0), "channel", &["d"]);
+    set.rows.extend(repeated(&with_ids(backtest_set(1000, escapes), "x-"), "channel", &["x"]).rows);
+    set
+}
+
+/// Writes a plan for the exact check with a backtest of one channel.
+fn exact_in(sandbox: &Sandbox, channel: &str, data: &str) -> String {
+    let backtest = format!(
+        "backtest = {{ data = '{data}.parquet', labelled_by = 'ledger', where = {{ channel = '{channel}' }} }}"
+    );
+    sandbox.write(&format!("{channel}.toml"), format!("{EXACT_PLAN}{backtest}"));
+    format!("qualify {channel}.toml")
+}
+
+#[test]
+fn a_slip_in_any_row_that_was_read_disproves_an_exact_check_wherever_it_may_lie() {
+    let sandbox = Sandbox::ready();
+    sandbox.put("both", &channels(5)).run("qualify exact.toml").exits(0);
+    let dossier = sandbox.json(&exact_in(&sandbox, "d", "both"), 0);
+    let standings = || {
+        let listed = sandbox.run("registry list --json").json();
+        Vec::from_iter(
+            listed["results"].as_array().unwrap().iter().map(|it| it["standing"].clone()),
+        )
+    };
+    assert_eq!(standings(), ["barred", "current"]);
+    assert_earns(sandbox.json("qualify exact.toml", 1), Value::Null, "not_exact");
+
+    sandbox.put("clean", &with_ids(channels(0), "new-"));
+    assert_earns(sandbox.json(&exact_in(&sandbox, "x", "clean"), 1), Value::Null, "not_exact");
+    sandbox.run(&exact_in(&sandbox, "d", "clean")).exits(0);
+    let id = dossier["dossier_id"].as_str().unwrap();
+    sandbox.run(&format!("registry withdraw {id} --reason mislabelled")).exits(0);
+    sandbox.run("qualify exact.toml").exits(0);
+}
+
+#[test]
+fn deleting_a_section_does_not_undo_an_abstention_in_it() {
+    for section in ["backtest = { labelled_by = 'ledger',", "tuning = {"] {
+        let sandbox = Sandbox::ready();
+        sandbox.put("real", &with_ids(backtest_set(1000, 0).with(3, "correct,abstain"), "real-"));
+        sandbox.write("more.toml", format!("{EXACT_PLAN}{section} data = 'real.parquet' }}"));
+        sandbox.run("qualify more.toml").exits(1);
+        assert_earns(sandbox.json("qualify exact.toml", 1), Value::Null, "not_exact");
+    }
+}
+
+#[test]
+fn a_narrow_plan_whose_file_fails_as_a_whole_ends_a_wide_pass() {
+    for (escapes, expected) in [(100, "scope_narrowed"), (0, "current")] {
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        let narrow = sandbox.read("plan.toml").replace("backtest.parquet", "both.parquet");
+        sandbox.write("narrow.toml", narrow + "where = { channel = 'd' }");
+        sandbox
+            .put("both", &with_ids(channels(escapes), "new-"))
+            .run("qualify narrow.toml")
+            .exits(0);
+        assert_eq!(standing(&sandbox, "judge"), expected);
+    }
+}
+
+#[test]
+fn a_folder_is_a_scope_however_the_path_is_written() {
+    let sandbox = at_ct2();
+    let plan = sandbox.read("plan.toml").replace("backtest.parquet", "../part/rows.parquet");
+    sandbox.put("all/channel=d/part/rows", &backtest_set(1000, 0));
+    sandbox
+        .write("all/channel=d/plans/plan.toml", plan)
+        .write("all/channel=d/plans/prompt.txt", "");
+    let dossier = sandbox.json("qualify all/channel=d/plans/plan.toml", 0);
+    assert_eq!(dossier["scope"], json!({"channel": ["d"]}));
+    sandbox.run("status").exits(0);
+}
+
+#[test]
+fn the_folders_beside_a_split_or_a_tier_are_put_back() {
+    for (own, other, prefix) in [
+        ("split=test", "split=dev", "dev-"),
+        ("split=test", "split=dev", ""),
+        ("ct=3", "ct=2", "low-"),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.edit("plan.toml", "backtest.parquet", &format!("all/{own}"));
+        sandbox.put(&format!("all/{own}/rows"), &backtest_set(1000, 0));
+        sandbox.put(&format!("all/{other}/rows"), &with_ids(backtest_set(1000, 100), prefix));
+        assert!(objections(&sandbox.qualify(2)).contains(&"unselected_rows_fail"), "{own}");
+    }
+}
+
+#[test]
+fn status_sees_every_setting_that_the_data_is_judged_by() {
+    for (line, name) in [
+        ("candidates = 20", "candidates"),
+        ("min_wrong_cases = 500", "min_wrong_cases"),
+        ("weights = { a = 0.5, b = 0.5 }", "weights"),
+        ("holdout = { fold = '1' }", "[backtest]"),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        assert_eq!(in_backtest(&sandbox, line).result("status", 1)["changed"], json!([name]));
+    }
+    let sandbox = Sandbox::qualified();
+    sandbox.edit("plan.toml", "\"amount\"", "'amount', 'injection'");
+    assert_eq!(sandbox.result("status", 1)["changed"], json!(["covers"]));
+}
+
+#[test]
+fn a_models_escapes_at_a_tier_that_it_cannot_gate_are_pointed_out() {
+    let set = with_column(backtest_set(1000, 0), "ct", |_| "2".into());
+    let set = set.with(90, "wrong,pass,4").with(210, "correct,pass,4");
+    at_ct2().put("backtest", &set).run("qualify plan.toml").exits(0).says("On the rows of CT4");
+}

@@ -1,0 +1,140 @@
+//! When two descriptions are of one party. Only something that both state can tell them apart.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laas_policy::VerifierKind;
+
+use crate::{Actor, Component, Dependency, Verifier};
+
+type Dependencies = BTreeMap<String, Dependency>;
+
+/// How the names of an adapter's settings begin, and those of a mapping's.
+const ADAPTER: &str = "adapter.";
+const MAPPING: &str = "mapping.";
+
+fn under<'a>(
+    prefix: &'a str,
+    all: &'a Dependencies,
+) -> impl Iterator<Item = (&'a String, &'a Dependency)> {
+    all.iter().filter(move |(name, _)| name.starts_with(prefix))
+}
+
+/// An adapter's settings are complete, so there one that is absent has its default.
+fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
+    [one, other].iter().all(|all| under(ADAPTER, all).next().is_some())
+        && under(ADAPTER, one).ne(under(ADAPTER, other))
+}
+
+impl Component {
+    /// Whether nothing that either states shows them to differ. A stack's member has no version,
+    /// and may list fewer dependencies than it does alone.
+    pub fn could_be(&self, other: &Self) -> bool {
+        let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
+        self.is_named_like(other) && self.depends_on.iter().all(agrees)
+    }
+
+    /// The same, however their outputs are read.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        self.is_named_like(other) && self.agrees_with(other)
+    }
+
+    /// Whether they are of one kind and family, and no dependency has another value in the other.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.kind, &self.lineage) == (other.kind, &other.lineage)
+            && self
+                .stated()
+                .all(|(name, own)| other.depends_on.get(name).is_none_or(|it| it == own))
+            && !adapters_differ(&self.depends_on, &other.depends_on)
+    }
+
+    /// What it depends on, but for how its output is read.
+    fn stated(&self) -> impl Iterator<Item = (&String, &Dependency)> {
+        self.depends_on.iter().filter(|(name, _)| !name.starts_with(MAPPING))
+    }
+
+    /// Another id is only a new name where both list the same dependencies. Two people may well
+    /// follow one guide, and two judges share a threshold.
+    fn is_named_like(&self, other: &Self) -> bool {
+        let is_renamed = self.kind == other.kind
+            && self.kind != VerifierKind::Human
+            && self.stated().eq(other.stated())
+            && self.stated().next().is_some();
+        (self.id == other.id || is_renamed) && self.lineage == other.lineage
+    }
+
+    fn value(&self, name: &str) -> &str {
+        match self.depends_on.get(name) {
+            Some(Dependency::Value(text)) => text,
+            _ => "",
+        }
+    }
+}
+
+impl Verifier {
+    /// The dependency that holds a mapping's cuts, as in `score >= 0.6, other <= 2`.
+    pub const THRESHOLD: &str = "mapping.threshold";
+    /// The dependency that says which column and values a mapping takes verdicts from.
+    pub const VERDICT: &str = "mapping.verdict";
+
+    /// Whether the two differ at most in their version number or their name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.whole.could_be(&other.whole) || !self.members.is_empty())
+            && (self.whole.kind, &self.whole.depends_on, &self.members)
+                == (other.whole.kind, &other.whole.depends_on, &other.members)
+    }
+
+    /// Whether they differ at most in that, in dependencies that only one lists, and in their mappings.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        let covers = |some: &[Component], others: &[Component]| {
+            some.iter().all(|one| others.iter().any(|it| it.is_alike(one)))
+        };
+        self.members.is_empty() == other.members.is_empty()
+            && self.whole.agrees_with(&other.whole)
+            && covers(self.parts(), other.parts())
+            && covers(other.parts(), self.parts())
+    }
+
+    /// Whether they are alike, and list the same dependencies.
+    pub fn differs_only_in_reading(&self, other: &Self) -> bool {
+        let same = |(own, its): (&Component, &Component)| own.stated().eq(its.stated());
+        self.is_alike(other) && self.components().zip(other.components()).all(same)
+    }
+
+    /// Whether nothing that it states gives a reason to think that it does better than one that
+    /// failed. Another scorecard or a stricter cut does; another spelling of verdicts does not.
+    pub fn may_fail_like(&self, failed: &Self) -> bool {
+        let [own, its] = [self, failed].map(|it| &it.whole);
+        self.is_alike(failed)
+            && own.depends_on.get(Self::SCORECARD) == its.depends_on.get(Self::SCORECARD)
+            && comparisons(own.value(Self::VERDICT)) == comparisons(its.value(Self::VERDICT))
+            && is_as_lax(own.value(Self::THRESHOLD), its.value(Self::THRESHOLD))
+    }
+}
+
+/// The values such as `>=0.8` in a mapping's rules.
+fn comparisons(rules: &str) -> BTreeSet<&str> {
+    let words = rules.split(['|', ',', ';', '/']);
+    words.filter_map(|word| word.get(word.find(['<', '>'])?..)).map(str::trim).collect()
+}
+
+/// Whether each of these cuts passes all that the other's does.
+fn is_as_lax(cuts: &str, others: &str) -> bool {
+    let passes_all = |cut: &str, other: &str| {
+        let ((test, at), (same_test, then)) = (cut.rsplit_once(' ')?, other.rsplit_once(' ')?);
+        let (at, then) = (at.parse::<f64>().ok()?, then.parse().ok()?);
+        (test == same_test).then(|| if test.ends_with("<=") { at >= then } else { at <= then })
+    };
+    let [cuts, others] = [cuts, others].map(|all| Vec::from_iter(all.split(", ")));
+    cuts.len() == others.len()
+        && cuts.iter().zip(others).all(|(a, b)| *a == b || passes_all(a, b) == Some(true))
+}
+
+impl Actor {
+    /// Whether it says all that another description does. Only some plans need an adapter for it.
+    pub fn says_all_of(&self, other: &Self) -> bool {
+        let mut listed = other.depends_on.iter().filter(|(name, _)| !name.starts_with(ADAPTER));
+        self.lineage == other.lineage
+            && listed.all(|(name, value)| self.depends_on.get(name) == Some(value))
+            && !adapters_differ(&self.depends_on, &other.depends_on)
+    }
+}
