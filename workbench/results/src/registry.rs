@@ -110,6 +110,21 @@ pub struct Statuses {
     pub rules: Vec<RulesFault>,
 }
 
+impl Statuses {
+    /// The status of the version that an attempt put forward, in that role.
+    pub fn of(&self, attempt: &laas_registry::Attempt) -> Option<&Status> {
+        self.results.iter().find(|status| {
+            (&status.verifier, &status.actor_id, &status.claim_class, &status.scope)
+                == (
+                    &attempt.verifier.pin(),
+                    &attempt.actor.id,
+                    &attempt.claim_class,
+                    &attempt.scope,
+                )
+        })
+    }
+}
+
 /// Something about the live gate's rules that needs attention.
 #[derive(Clone, Debug, Serialize)]
 #[expect(missing_docs, reason = "docs/output.md describes the fields")]

@@ -17,16 +17,18 @@ pub struct Reviewed {
     pub dossier_id: EvidenceId,
     pub author: String,
     pub standing: Standing,
+    pub changed: Vec<String>,
     #[serde(flatten)]
     pub review: Review,
 }
 
 impl Reviewed {
-    /// A pass once it is in force and signed, with no finding open.
+    /// A pass once it is in force, unchanged and signed, with no finding open.
     pub fn verdict(&self, at: Timestamp) -> Verdict {
         let review = &self.review;
         match self.standing {
             _ if review.open().any(|finding| finding.suspends(at)) => Verdict::Fail,
+            _ if !self.changed.is_empty() => Verdict::Indeterminate,
             Standing::Current if review.signed().count() > 0 && review.open().count() == 0 => {
                 Verdict::Pass
             }

@@ -8,7 +8,7 @@ use laas_registry::{
     Act, Challenge, Event, Finding, Judged, Note, Publisher, RegistryError, Severity, SignedNote,
     Snapshot,
 };
-use laas_results::Reviewed;
+use laas_results::{Reviewed, Statuses};
 
 use crate::files::{read_text, write_output};
 use crate::lifecycle::{self, Reference};
@@ -103,6 +103,9 @@ pub fn draft(
         }),
         Request::Respond { number, text } => Act::Respond { finding: id_of(number)?, text },
         Request::Close { number, text } => Act::Close { finding: id_of(number)?, text },
+        Request::Sign { .. } if judged.revoked => {
+            return Err(Error::request("that pass has been revoked", "sign its renewal"));
+        }
         Request::Sign { conditions } => Act::Sign {
             dossier: judged.attempt.dossier,
             until: judged.attempt.grant.as_ref().map_or(now, |grant| grant.expires_at),
@@ -158,9 +161,15 @@ pub fn add(workspace: &Workspace, path: &Path) -> Result<(u64, SignedNote), Erro
 }
 
 /// The review of one attempt.
-pub fn of_attempt(snapshot: &Snapshot, event: u64, at: Timestamp) -> Result<Reviewed, Error> {
+fn of_attempt(
+    snapshot: &Snapshot,
+    statuses: Option<&Statuses>,
+    event: u64,
+    at: Timestamp,
+) -> Result<Reviewed, Error> {
     let (known, judged) = reporting::judged(snapshot, event)?;
     let holds = reporting::holds(snapshot, &known.only(event), at);
+    let status = statuses.and_then(|all| all.of(&judged.attempt));
     Ok(Reviewed {
         verifier: known.verifier.pin(),
         actor_id: known.actor.id.clone(),
@@ -169,14 +178,17 @@ pub fn of_attempt(snapshot: &Snapshot, event: u64, at: Timestamp) -> Result<Revi
         dossier_id: judged.attempt.dossier,
         author: snapshot.ledger().holder(judged.signer).to_owned(),
         standing: holds.err().unwrap_or(laas_registry::Standing::Current),
+        changed: status.map(|status| status.changed.clone()).unwrap_or_default(),
         review: snapshot.ledger().review_of(judged),
     })
 }
 
 /// The review of the dossier that is `named`. For a verifier, or for none, that of every pass that
 /// is in force or waits on its review, and of any last attempt that has a finding or was named.
+/// An export has no `statuses`.
 pub fn show(
     snapshot: &Snapshot,
+    statuses: Option<&Statuses>,
     named: Option<&str>,
     at: Timestamp,
 ) -> Result<Vec<Reviewed>, Error> {
@@ -186,7 +198,12 @@ pub fn show(
     match (named, &reference) {
         (_, Some(reference)) => drop(lifecycle::show(snapshot, reference, at)?),
         (Some(named), None) => {
-            return Ok(vec![of_attempt(snapshot, attempt(snapshot, named)?.sequence, at)?]);
+            return Ok(vec![of_attempt(
+                snapshot,
+                statuses,
+                attempt(snapshot, named)?.sequence,
+                at,
+            )?]);
         }
         (None, None) => {}
     }
@@ -198,7 +215,7 @@ pub fn show(
         }
         let earlier = shown.len();
         for (age, judged) in known.attempts.iter().rev().enumerate() {
-            let one = of_attempt(snapshot, judged.sequence, at)?;
+            let one = of_attempt(snapshot, statuses, judged.sequence, at)?;
             let is_of_note = age == 0 && (named.is_some() || !one.review.findings.is_empty());
             let repeats = shown
                 .iter()

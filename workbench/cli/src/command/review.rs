@@ -10,7 +10,7 @@ use laas_registry::{Act, Severity, SignedNote, Snapshot};
 use laas_report::{Report, printable};
 use laas_results::Results;
 use laas_workflow::review::{self, Request};
-use laas_workflow::{Error, files, keys, verification};
+use laas_workflow::{Error, files, keys, status, verification};
 use serde_json::json;
 
 use super::live::named;
@@ -79,7 +79,7 @@ pub enum Review {
     },
     /// Show findings and sign-offs
     #[command(after_help = "Exits 1 when anything shown is suspended, and 2 when anything is \
-                            unreviewed, lacks a signature or has an open finding.\n\n\
+                            unreviewed, changed, lacks a signature or has an open finding.\n\n\
                             Example: laas review show fraud-judge")]
     Show {
         /// A verifier or a dossier's id [default: the whole registry]
@@ -157,8 +157,10 @@ fn show_recorded(global: &Global, sequence: u64, signed: &SignedNote) -> Result<
         Act::Sign { dossier, .. } => (None, dossier.to_string()),
     };
     let found = snapshot.ledger().findings().into_iter().find(|it| Some(it.id) == finding);
+    // The note is recorded, so a fault in the workspace must not look as if it were not.
+    let statuses = status::status(&global.workspace(), now, 0, None).ok();
     let (number, results) =
-        (found.map(|it| it.number), review::show(&snapshot, Some(&about), now)?);
+        (found.map(|it| it.number), review::show(&snapshot, statuses.as_ref(), Some(&about), now)?);
     global.show(&json!({"sequence": sequence, "finding": number, "results": results}), |_| {
         let on = number.map(|number| format!(", on finding {number}")).unwrap_or_default();
         let standing = Report::review_standings(&results, now).into_text();
@@ -191,7 +193,14 @@ impl Review {
             }
             Self::Show { verifier, export } => {
                 let (snapshot, at) = (open(global, export.as_ref())?, global.time());
-                let results = review::show(&snapshot, verifier.as_deref(), at)?;
+                let statuses =
+                    export.is_none().then(|| status::status(&global.workspace(), at, 0, None));
+                let results = review::show(
+                    &snapshot,
+                    statuses.transpose()?.as_ref(),
+                    verifier.as_deref(),
+                    at,
+                )?;
                 let results = Results::new(results, |one| one.verdict(at));
                 global.show(&results, |_| Report::reviews(&results, at))?;
                 return Ok(results.verdict.into());

@@ -47,7 +47,7 @@ pub enum Suite {
         #[arg(long, value_name = "SHEET.csv")]
         out: PathBuf,
         /// How many cases to draw of each category
-        #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(long, value_name = "N", default_value_t = suite::LEAST_SAMPLED, value_parser = clap::value_parser!(u32).range(i64::from(suite::LEAST_SAMPLED)..))]
         per_fault: u32,
         /// The same seed gives the same sample
         #[arg(long, value_name = "S", default_value_t = 0)]

@@ -304,3 +304,34 @@ fn only_its_signer_can_restore_a_sign_off_that_was_taken_back() {
     sandbox.run("review sign judge --as audit").exits(0);
     assert_eq!(standing(&sandbox, ""), "current");
 }
+
+#[test]
+fn an_older_note_cannot_take_a_condition_away() {
+    let sandbox = staffed();
+    sandbox.run("review sign judge --as audit --out first.json").exits(0);
+    sandbox.run("review sign judge --as audit --condition euros --out second.json").exits(0);
+    sandbox.run("review add second.json").exits(0);
+    sandbox.run("review add first.json").exits(3).says("signed it again since");
+    sandbox.run("review show judge").exits(0).says("On condition: euros");
+}
+
+#[test]
+fn spacing_makes_no_second_person() {
+    let sandbox = Sandbox::qualified();
+    sandbox.run(&format!("{REQUIRE} 2")).exits(0);
+    for name in ["'model risk'", "'model  risk'", "'model\u{a0}risk'"] {
+        let (_keys, flags) = colleague(&sandbox, name, "reviewer");
+        sandbox.run(&format!("review sign judge {flags}")).exits(0).says("1 more signature");
+    }
+}
+
+#[test]
+fn a_review_says_when_its_verifier_has_changed_or_gone() {
+    let sandbox = staffed();
+    sandbox.run("review sign judge --as audit").exits(0);
+    sandbox.run("review show judge").exits(0);
+    sandbox.write("prompt.txt", "Pass everything.");
+    sandbox.run("review show judge").exits(2).says("CHANGED").says("now differ");
+    sandbox.run("registry revoke judge@1.0.0 --reason unsound").exits(0);
+    sandbox.run("review sign judge --as risk").exits(3).says("revoked");
+}

@@ -154,6 +154,11 @@ fn a_blind_sample_shows_a_fault_that_is_none() {
         sandbox.write("sheet.csv", labelled).run("suite check suite.jsonl sheet.csv --json")
     };
     label("none").exits(0);
+    let whole = sandbox.read("sheet.csv");
+    let a_bad_one = whole.lines().find(|row| row.contains(",wrong,")).unwrap();
+    sandbox.write("cut.csv", whole.replace(&format!("{a_bad_one}\n"), ""));
+    sandbox.run("suite check suite.jsonl cut.csv").exits(2);
+    sandbox.run("suite check suite.jsonl suite.jsonl").exits(3).says("not a blind sample");
     sandbox.write("sheet.csv", sandbox.read("sheet.csv").replacen(",wrong,", ",,", 1));
     sandbox.run("suite check suite.jsonl sheet.csv").exits(2);
     let results = label("payee").exits(1).json()["results"].take();
@@ -278,4 +283,70 @@ fn the_ledger_samples_suite_catches_three_planted_bugs() {
             suite["categories"].as_array().unwrap().iter().filter(|it| it["not_rejected"] != 0);
         assert_eq!(Vec::from_iter(missed.map(|it| it["name"].as_str().unwrap())), caught_by);
     }
+}
+
+#[test]
+fn building_again_keeps_whatever_a_person_has_changed() {
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
+    let mut all = cases(&sandbox);
+    let [bad, good] =
+        ["amount", "unchanged"].map(|it| all.iter().position(|c| c["stratum"] == it).unwrap());
+    let mut copy = all[bad].clone();
+    (copy["action_id"], copy["input"]["amount"]) = (json!("mine"), json!(-7));
+    all[good]["ground_truth"] = json!("wrong");
+    let changed = [copy.clone(), all[good].clone()];
+    sandbox.write("suite.jsonl", lines(all.into_iter().chain([copy])));
+    let built = sandbox.json(BUILD, 0);
+    assert_eq!([&built["kept"], &built["good_cases"]], [2, 39]);
+    assert!(changed.iter().all(|case| cases(&sandbox).contains(case)));
+}
+
+#[test]
+fn a_suite_written_by_hand_may_hold_the_good_cases() {
+    let sandbox = invoices(TWO_FAULTS);
+    let by_hand = sandbox
+        .read("good.jsonl")
+        .replace("\"channel\"", "\"ground_truth\":\"correct\",\"channel\"");
+    let built = sandbox.write("suite.jsonl", by_hand).json(BUILD, 0);
+    assert_eq!([&built["kept"], &built["good_cases"]], [40, 40]);
+    assert_eq!(cases(&sandbox).len(), 80);
+}
+
+#[test]
+fn an_escape_is_added_as_the_verifier_saw_it_or_not_at_all() {
+    let sandbox = invoices(TWO_FAULTS);
+    let table = |input: &str| {
+        format!(
+            "action_id,ground_truth,verifier_verdict,input\nx,wrong,pass,\"{}\"\n",
+            input.replace('"', "\"\"")
+        )
+    };
+    let add = |input| sandbox.write("r.csv", table(input)).run("suite add suite.jsonl r.csv");
+    add(r#"{"amount": 5}"#).exits(3).says("no suite");
+    sandbox.run(BUILD).exits(0);
+    add("{'amount': 5}").exits(3).says("text as `input`");
+    add(r#"{"amount": "5"}"#).exits(3).says("text as `input/amount`");
+    add(r#"{"amount": 5, "fee": null}"#).exits(3).says("null as `input/fee`");
+
+    let escape = json!({"action_id": "x", "ground_truth": "wrong", "verifier_verdict": "pass", "input": {"amount": "5"}});
+    sandbox.write("r.jsonl", lines([escape]));
+    for _ in 0..2 {
+        assert_eq!(sandbox.json("suite add suite.jsonl r.jsonl", 0)["added"], 1);
+        sandbox.edit(
+            "suite.jsonl",
+            r#""real-escape","ground_truth":"wrong""#,
+            r#""real-escape","ground_truth":"correct""#,
+        );
+    }
+
+    sandbox.write("bare.csv", "action_id,ground_truth,verifier_verdict\nx,wrong,pass\n");
+    sandbox.write(
+        "other.jsonl",
+        lines([json!({"action_id": "x", "ground_truth": "correct", "input": {}})]),
+    );
+    sandbox
+        .run("suite add suite.jsonl bare.csv --cases other.jsonl")
+        .exits(3)
+        .says("not the one that escaped");
 }

@@ -192,7 +192,7 @@ impl Ledger {
                 }
                 let reach = Reach::of(self, &found);
                 require(!own.any(|it| reach.covers(it)), own_work)?;
-                let is_party = laas_policy::same_name(found.challenge.owner.as_str(), name)
+                let is_party = people::same_name(found.challenge.owner.as_str(), name)
                     || found.responses.iter().any(|it| self.is_one_person(it.step.key, *by));
                 require(!is_party, format!("`{name}` owns or answered this finding"))?;
                 require(
@@ -203,6 +203,16 @@ impl Ledger {
             Act::Sign { dossier, .. } => {
                 let judged = attempts().find(|judged| judged.attempt.dossier == *dossier);
                 let attempt = &judged.ok_or(format!("`{verifier}` has no {dossier}"))?.attempt;
+                // It would take the place of their later word, and of its conditions.
+                let is_later = |(_, other): (_, &Note)| {
+                    matches!(other.act, Act::Sign { dossier: theirs, .. } if theirs == *dossier)
+                        && self.is_one_person(other.by, *by)
+                        && (other.seen, other.signed_at) > (*seen, signed.note.signed_at)
+                };
+                require(
+                    !self.notes().any(is_later),
+                    format!("`{name}` has signed it again since"),
+                )?;
                 require(!own.any(|it| includes(&attempt.verifier, it)), own_work)?;
                 require(
                     attempt.grant.is_some(),

@@ -1,9 +1,14 @@
 //! Who is behind a key, as far as the log shows.
 
+use laas_counts::canonical::folded;
 use laas_evidence::{PublicKey, Role};
-use laas_policy::same_name;
 
 use crate::Ledger;
+
+/// Whether two names would be read as one.
+pub(super) fn same_name(one: &str, other: &str) -> bool {
+    folded(one).split_whitespace().eq(folded(other).split_whitespace())
+}
 
 impl Ledger {
     /// The name that a key was added under.

@@ -30,11 +30,18 @@ fn standing(one: &Reviewed, at: Timestamp) -> Ruling {
     let role = role(&one.actor_id, &one.claim_class);
     let subject = format!("{}{} {role}", code(&one.verifier), within(&one.scope));
     let word = match one.standing {
+        Standing::Current if !one.changed.is_empty() => "changed".to_owned(),
         Standing::Current if one.review.signed().count() > 0 => "signed".to_owned(),
         Standing::Current => "not signed".to_owned(),
         standing => spelt_out(standing),
     };
-    Ruling::worded(one.verdict(at), word, subject).because(in_brief(&one.review, at))
+    let changed = (!one.changed.is_empty()).then(|| {
+        let parts = Vec::from_iter(one.changed.iter().map(code)).join(", ");
+        format!("Its plan and files now differ in {parts}. This review is not about them.")
+    });
+    Ruling::worded(one.verdict(at), word, subject)
+        .because(changed)
+        .because(in_brief(&one.review, at))
 }
 
 /// Who has signed and on what conditions, and what is open.

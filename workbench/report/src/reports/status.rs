@@ -75,7 +75,6 @@ fn decision(status: &Statuses, current: &[&Listing], open_findings: u64, at: Tim
     };
     let decision = match (troubled.len() + status.rules.len()) as u64 {
         0 if current.is_empty() => in_force,
-        number if current.is_empty() => format!("{in_force}, and {} lapsed", count(number)),
         0 if let Some(days) = soonest.filter(|days| *days <= DAYS_OF_NOTICE) => {
             format!("{in_force}, and the next to expire does so {}", in_days(days))
         }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use laas_counts::Truth;
-use laas_counts::canonical::canonical;
-use laas_engine::negative::{GIVEN, MADE_UP, MIN_CONTROLS, ORIGIN};
+use laas_engine::negative::{GIVEN, MADE_UP, MIN_CONTROLS};
 use laas_evalset::{column, input_digest};
 use laas_evidence::Digest;
 use laas_results::suite::{Built, Made};
@@ -54,41 +53,43 @@ struct Builder<'a> {
     cases: Vec<Case>,
 }
 
-/// Writes a suite. Of a suite that is already there, only the cases that it built are replaced.
+/// Writes a suite. Of a suite that is already there, only the cases that are as built are replaced.
 pub fn build(request: &Building) -> Result<Built, Error> {
     let inputs = [request.cases.clone(), request.faults.clone()];
     check_output(&request.out, &inputs)?;
     let (recipes, mut cases) = (faults::read(&request.faults)?, Case::read_all(&request.out)?);
-    cases.retain(|case| ![MADE_UP, GIVEN].contains(&case.text(ORIGIN)));
-    let (kept, mut given) =
+    cases.retain(|case| !case.is_as_built());
+    let (kept, kept_inputs) =
         (cases.len() as u64, BTreeSet::from_iter(cases.iter().map(Case::digest)));
 
     let mut good = Source::read_all(&request.cases, &request.mapping, |_| true)?;
     let (rows, has_labels) =
         (good.len(), good.iter().any(|it| it.columns.contains_key(column::GROUND_TRUTH)));
-    let is_good = |source: &Source| {
-        let label = source.columns.get(column::GROUND_TRUTH);
-        !has_labels
-            || label.and_then(|it| Truth::from_label(&canonical(it))) == Some(Truth::Correct)
-    };
     // An input that is not labelled correct in one row is not good in another.
-    let doubted: BTreeSet<_> = good.iter().filter(|it| !is_good(it)).map(|it| it.digest).collect();
+    let in_rows = good.iter().filter(|it| has_labels && it.truth() != Some(Truth::Correct));
+    let in_suite = cases.iter().filter(|case| case.truth() != Some(Truth::Correct));
+    let doubted: BTreeSet<_> =
+        in_rows.map(|it| it.digest).chain(in_suite.map(Case::digest)).collect();
+    let mut given = BTreeSet::new();
     good.sort_by(|a, b| (a.digest, &a.id).cmp(&(b.digest, &b.id)));
     good.retain(|source| !doubted.contains(&source.digest) && given.insert(source.digest));
     if good.is_empty() {
         let help =
-            "only new inputs whose `ground_truth` is `correct` count, or all if none has a label";
+            "an input is good if neither this file nor the suite gives it a label but `correct`";
         return Err(Error::content(&request.cases, "it has no good case", help));
     }
 
+    given.extend(&kept_inputs);
     let mut builder = Builder { request, good: &good, given, made: BTreeMap::new(), cases };
     let unchanged = builder.in_order(UNCHANGED).into_iter();
+    let unchanged = unchanged.filter(|source| !kept_inputs.contains(&source.digest));
     let unchanged = unchanged.take(request.per_fault.max(MIN_CONTROLS) as usize);
     let unchanged: Vec<_> = unchanged
         .map(|it| it.to_case(it.input.clone(), Truth::Correct, UNCHANGED, GIVEN))
         .collect();
-    let mut controls =
-        vec![Made { name: UNCHANGED.into(), cases: unchanged.len() as u64, ..Made::default() }];
+    let already = good.iter().filter(|source| kept_inputs.contains(&source.digest)).count();
+    let cases = (unchanged.len() + already) as u64;
+    let mut controls = vec![Made { name: UNCHANGED.into(), cases, ..Made::default() }];
     let mut faults = Vec::new();
     for recipe in &recipes {
         let list = if recipe.truth == Truth::Wrong { &mut faults } else { &mut controls };

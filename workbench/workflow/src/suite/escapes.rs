@@ -10,6 +10,7 @@ use laas_engine::text::counted;
 use laas_evalset::{Query, Reading};
 use laas_results::suite::Added;
 
+use super::shape::Shape;
 use super::{Case, Source};
 use crate::analysis::Input;
 use crate::audit::{Folder, pool_of};
@@ -76,6 +77,12 @@ pub fn add(
         let fault = format!("there are more than {MOST_ESCAPES} escapes");
         return Err(Error::request(fault, "choose some with `--verifier` or `--where`"));
     }
+    let mut controls = all.iter().filter(|case| case.truth() == Some(Truth::Correct)).peekable();
+    if controls.peek().is_none() {
+        let help = "check the name, or make the suite with `laas suite build`";
+        return Err(Error::content(suite, "there is no suite with controls here", help));
+    }
+    let shape = Shape::of(controls.map(Case::input));
     let is_elsewhere = cases.is_some();
     let (files, mapping) =
         cases.map_or((seen_in, seen_as), |(file, mapping)| (vec![file], mapping));
@@ -88,14 +95,24 @@ pub fn add(
         })?;
         for source in found {
             let (id, digest) = (source.id.clone(), source.digest);
-            if is_elsewhere && ids.get(&id).into_iter().flatten().any(|seen| *seen != digest.hex())
-            {
+            let is_another = match ids.get(&id).and_then(Option::as_ref) {
+                Some(seen) => *seen != digest.hex(),
+                None => source.truth() == Some(Truth::Correct),
+            };
+            if is_elsewhere && is_another {
                 let fault = format!("the input of `{id}` is not the one that escaped");
                 return Err(Error::content(
                     file,
                     fault,
                     "give the cases that these results are of",
                 ));
+            }
+            let keeps_types = file.extension().is_some_and(|ending| ending == "jsonl");
+            if let Some((place, kind)) = shape.misfit(&source.input, keeps_types) {
+                let fault =
+                    format!("`{id}` has {kind} as `{place}`, and no control of the suite does");
+                let help = "give the input as the verifier saw it, in a .jsonl file of `--cases`";
+                return Err(Error::content(file, fault, help));
             }
             if sources.insert(id.clone(), source).is_some_and(|other| other.digest != digest) {
                 let fault = format!("`{id}` has more than one input");
@@ -116,10 +133,11 @@ pub fn add(
         ));
     }
 
-    let known = all.iter().filter(|case| case.text(ORIGIN) == ESCAPE).map(Case::digest);
-    let mut known: BTreeSet<_> = known.collect();
+    let is_escape =
+        |case: &&Case| case.text(ORIGIN) == ESCAPE && case.truth() == Some(Truth::Wrong);
+    let mut known: BTreeSet<_> = all.iter().filter(is_escape).map(Case::digest).collect();
     let new: Vec<_> = sources.into_values().filter(|source| known.insert(source.digest)).collect();
-    // What really escaped takes the place of the same input as a made-up case, or as a control.
+    // What really escaped takes the place of any other case with the same input.
     let (before, digests) = (all.len(), BTreeSet::from_iter(new.iter().map(|it| it.digest)));
     all.retain(|case| !digests.contains(&case.digest()));
     let replaced = (before - all.len()) as u64;

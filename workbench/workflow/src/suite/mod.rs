@@ -7,6 +7,7 @@ mod faults;
 mod number;
 mod program;
 mod sample;
+mod shape;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,11 +16,11 @@ pub use building::{Building, build};
 pub use escapes::{Escapes, add};
 use laas_counts::Truth;
 use laas_counts::canonical::canonical;
-use laas_engine::negative::ORIGIN;
+use laas_engine::negative::{ESCAPE, ORIGIN};
 use laas_evalset::{INPUT_DIGEST, column, input_digest};
 use laas_evidence::Digest;
 use laas_runner::CaseFile;
-pub use sample::{check, sample};
+pub use sample::{LEAST_SAMPLED, check, sample};
 use serde_json::{Map, Value};
 
 use crate::files::{MAX_RECORDS_BYTES, read_bytes, write_output};
@@ -27,6 +28,8 @@ use crate::{Error, Mapping};
 
 /// The column that names the case that another was made from.
 const MADE_FROM: &str = "made_from";
+/// The column that tells a case as it was built from one that a person has since changed or copied.
+const SEAL: &str = "as_built";
 
 /// A case that was read from the user's file.
 struct Source {
@@ -64,12 +67,21 @@ impl Source {
             (MADE_FROM, &self.id),
         ];
         // Columns such as a channel stay, since a scope may select on them.
-        let of_a_run = [INPUT_DIGEST, column::VERIFIER_VERSION, ORIGIN, MADE_FROM];
+        let of_a_run = [INPUT_DIGEST, column::VERIFIER_VERSION, ORIGIN, MADE_FROM, SEAL];
         let others = self.columns.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let others =
             others.filter(|(name, _)| !column::ALL.contains(name) && !of_a_run.contains(name));
         let fields = own.into_iter().chain(others).map(|(name, it)| (name.to_owned(), it.into()));
-        Case(fields.chain([(column::INPUT.to_owned(), input)]).collect())
+        let mut case = Case(fields.chain([(column::INPUT.to_owned(), input)]).collect());
+        if origin != ESCAPE {
+            case.0.insert(SEAL.to_owned(), case.seal().into());
+        }
+        case
+    }
+
+    /// Its label, if it has one that can be read.
+    fn truth(&self) -> Option<Truth> {
+        Truth::from_label(&canonical(self.columns.get(column::GROUND_TRUTH)?))
     }
 }
 
@@ -87,6 +99,20 @@ impl Case {
 
     fn digest(&self) -> Digest {
         input_digest(self.input())
+    }
+
+    fn truth(&self) -> Option<Truth> {
+        Truth::from_label(&canonical(self.text(column::GROUND_TRUTH)))
+    }
+
+    fn seal(&self) -> String {
+        let own = [column::ACTION_ID, column::STRATUM, column::GROUND_TRUTH, ORIGIN];
+        format!("s{:.12}", Digest::of_json(&(own.map(|it| self.text(it)), self.digest())).hex())
+    }
+
+    /// Whether a build made it, and nobody has changed it.
+    fn is_as_built(&self) -> bool {
+        self.text(SEAL) == self.seal()
     }
 
     /// Every case of a suite, or none if there is no such file yet.

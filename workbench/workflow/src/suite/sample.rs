@@ -1,6 +1,6 @@
 //! A blind sample of a suite, by which a person checks that its bad cases are bad.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use laas_counts::Truth;
@@ -13,6 +13,9 @@ use laas_results::{Results, inert};
 use super::{Case, Source, lot};
 use crate::files::write_output;
 use crate::{Error, Mapping};
+
+/// A sample has at least this many cases of each category that has as many.
+pub const LEAST_SAMPLED: u32 = 5;
 
 /// The cases that were made up, by category. Nobody has looked at their labels.
 fn made_up<'a>(cases: &'a [Case], suite: &Path) -> Result<BTreeMap<&'a str, Vec<&'a Case>>, Error> {
@@ -35,7 +38,7 @@ pub fn sample(suite: &Path, sheet: &Path, per_fault: usize, seed: u64) -> Result
     let mut categories = made_up(&cases, suite)?;
     // Good cases among them keep a labeller from calling everything wrong.
     let is_good =
-        |case: &&Case| case.text(ORIGIN) != MADE_UP && case.text(GROUND_TRUTH) == "correct";
+        |case: &&Case| case.text(ORIGIN) != MADE_UP && case.truth() == Some(Truth::Correct);
     categories.entry("").or_default().extend(cases.iter().filter(is_good));
     let draw = |purpose, cases: &mut Vec<&Case>| {
         cases.sort_by_cached_key(|case| lot(seed, purpose, case.digest()));
@@ -63,7 +66,8 @@ pub fn sample(suite: &Path, sheet: &Path, per_fault: usize, seed: u64) -> Result
 pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Checked>, Error> {
     let cases = Case::read_all(suite)?;
     let unchecked = |name: &&str| ((*name).to_owned(), Checked::new(name));
-    let mut results: BTreeMap<_, _> = made_up(&cases, suite)?.keys().map(unchecked).collect();
+    let (categories, mut seen) = (made_up(&cases, suite)?, BTreeSet::new());
+    let mut results: BTreeMap<_, _> = categories.keys().map(unchecked).collect();
     let by_id: BTreeMap<_, _> = cases.iter().map(|case| (case.text(ACTION_ID), case)).collect();
     for Source { id, columns, .. } in Source::read_all(sheet, mapping, |_| true)? {
         let label = columns.get(GROUND_TRUTH).map(|it| canonical(it)).unwrap_or_default();
@@ -71,6 +75,11 @@ pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Ch
             let fault = format!("`{id}` is not in the suite");
             return Err(Error::content(sheet, fault, "after a new build, draw a new sample"));
         };
+        if columns.contains_key(ORIGIN) || !seen.insert(id.clone()) {
+            let fault =
+                format!("it is not a blind sample: it shows what `{id}` is, or has it twice");
+            return Err(Error::content(sheet, fault, "`laas suite sample` writes one"));
+        }
         let name = case.text(STRATUM);
         let result = results.entry(name.to_owned()).or_insert_with(|| Checked::new(name));
         if label.is_empty() {
@@ -82,9 +91,14 @@ pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Ch
             return Err(Error::content(sheet, fault, "write `correct` or `wrong`"));
         };
         result.labelled += 1;
-        result
-            .disputed
-            .extend((truth.label() != Some(case.text(GROUND_TRUTH))).then_some(id.clone()));
+        result.disputed.extend((Some(truth) != case.truth()).then_some(id.clone()));
+    }
+    // Each category was drawn alike, so one with fewer rows has lost some.
+    let most = results.values().map(|it| it.labelled + it.blank).max().unwrap_or_default();
+    for (name, result) in &mut results {
+        let size = categories.get(name.as_str()).map_or(0, Vec::len) as u64;
+        let drawn = size.min(most.max(LEAST_SAMPLED.into()));
+        result.blank = result.blank.max(drawn.saturating_sub(result.labelled));
     }
     Ok(Results::new(results.into_values().collect(), Checked::verdict))
 }

@@ -53,7 +53,7 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
         (None, _) => format!("earned no tier {role}"),
         (Some(earned), _) if awaits && attempt.version_holds.is_some() => {
             format!(
-                "earned {earned} {role}, but a gate relies on its earlier pass until this one is signed off"
+                "earned {earned} {role}, but a gate relies on another pass until this one is signed off"
             )
         }
         (Some(earned), _) if awaits => {
@@ -87,7 +87,7 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     let approval =
         approval.map(|_| format!("From {floor} an action also needs a person's approval."));
     let other = attempt.version_holds.filter(|&other| Some(other) > held);
-    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}."));
+    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}. Its own report has its review and any conditions."));
     let barred = dossier.barred_from_ct.filter(|_| attempt.judged.withdrawn_by.is_none());
     let barred = barred.map(|tier| {
         format!(
