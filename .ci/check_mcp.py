@@ -7,6 +7,7 @@ What reached a tool is read from the server's own record of its calls.
 
 import asyncio
 import contextlib
+import http.client
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -140,6 +142,20 @@ async def over_http_on_both_sides(here: Workspace) -> None:
         with here.listening(*words.split(), "--upstream", upstream) as url:
             async with Client(url) as client:
                 await the_four_outcomes(here, client)
+        with here.listening(*words.split(), "--upstream", upstream, LAAS_MCP_TOKEN="s3") as url:
+            shown = [None, "Bearer s", "Bearer s33", "s3", "Bearer s3"]
+            expect([status_of_handshake(url, it) for it in shown], [401, 401, 401, 401, 200])
+
+
+def status_of_handshake(url: str, authorization: str | None) -> int:
+    client = {"name": "check", "version": "1"}
+    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    headers |= {"Authorization": authorization} if authorization else {}
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request("POST", "/mcp", body, headers)
+        return connection.getresponse().status
 
 
 async def waiting_giving_up_distrust_and_change(here: Workspace) -> None:
