@@ -319,8 +319,11 @@ fn an_older_note_cannot_take_a_condition_away() {
 fn spacing_makes_no_second_person() {
     let sandbox = Sandbox::qualified();
     sandbox.run(&format!("{REQUIRE} 2")).exits(0);
-    for name in ["'model risk'", "'model  risk'", "'model\u{a0}risk'"] {
-        let (_keys, flags) = colleague(&sandbox, name, "reviewer");
+    for name in ["model risk", "model  risk", "model\u{a0}risk"] {
+        let theirs = Sandbox::new();
+        let add = format!("key add {} --role reviewer --name", theirs.run("key new").out.trim());
+        assert!(sandbox.command(&add).arg(name).output().unwrap().status.success());
+        let flags = format!("--key-dir {}", theirs.keys.path().display());
         sandbox.run(&format!("review sign judge {flags}")).exits(0).says("1 more signature");
     }
 }

@@ -227,7 +227,8 @@ fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
 
 #[test]
 fn an_audits_escapes_join_too() {
-    let sandbox = Sandbox::ready();
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
     let action = |at: u32| json!({"action_id": format!("a{at}"), "verifier_verdict": "pass", "input": {"n": at}});
     sandbox.write("pool.jsonl", lines((0..2000).map(action)));
     let sheet = sandbox.json("audit start march pool.jsonl --ct 2 --seed 1", 2)["sheet"].take();
