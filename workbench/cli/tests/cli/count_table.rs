@@ -240,7 +240,7 @@ fn the_query_never_changes() {
     for (engine, now, first_body) in [
         (
             "spark",
-            "3febee356b287733",
+            "2db0fe80b4da529c",
             "dfd7d76aa28d6d1b90cdfba50801c2db62abbe25a8d2f191b7b6435655ad2d60",
         ),
         (

@@ -2,6 +2,8 @@
 
 use laas_counts::SqlEngine;
 
+use super::lines::Version;
+
 /// One engine's spelling.
 #[derive(Clone, Copy)]
 pub(super) struct Dialect(pub SqlEngine);
@@ -53,12 +55,23 @@ impl Dialect {
     }
 
     /// The first 60 bits of a text's MD5, which both engines have. It only tells sets apart.
-    pub fn checksum(self, text: &str) -> String {
+    fn checksum(self, text: &str, spark_type: &str) -> String {
         let digits = format!("substr(md5({text}), 1, 15)");
         match self.0 {
-            SqlEngine::Spark => format!("CAST(conv({digits}, 16, 10) AS DECIMAL(38, 0))"),
+            SqlEngine::Spark => format!("CAST(conv({digits}, 16, 10) AS {spark_type})"),
             SqlEngine::Duckdb => format!("CAST('0x' || {digits} AS BIGINT)"),
         }
+    }
+
+    /// The aggregate that adds up the checksums of texts.
+    pub fn sum_of_checksums(self, text: &str, version: Version) -> String {
+        const HALF: u64 = 1 << 30;
+        if (self.0, version) != (SqlEngine::Spark, Version::Canonical) {
+            return format!("sum({})", self.checksum(text, "DECIMAL(38, 0)"));
+        }
+        // Spark's decimals are slow. Each half fits a whole number for 8 billion rows.
+        let one = self.checksum(text, "BIGINT");
+        format!("CAST(sum({one} DIV {HALF}) AS DECIMAL(20, 0)) * {HALF} + sum({one} % {HALF})")
     }
 
     /// A query for the text `kind`, which holds the names of the fields inside a table's columns.

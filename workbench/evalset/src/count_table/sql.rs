@@ -127,7 +127,9 @@ impl Writer<'_> {
                 } else {
                     "id"
                 };
-                SqlValues(self.dialect).matches(names, UNCOMPOSED)
+                // The pattern is slow, and ASCII text cannot match it.
+                let matches = SqlValues(self.dialect).matches(names, UNCOMPOSED);
+                format!("octet_length({names}) > length({names}) AND {matches}")
             }
             SqlEngine::Duckdb => "false".to_owned(),
         };
@@ -139,10 +141,10 @@ impl Writer<'_> {
         [
             self.respelled("laas_rows", &self.aliases().collect::<Vec<_>>(), |_, name| self.stored(name), &stored, table),
             format!(
-                "laas_stored AS (\n  SELECT {keys}, count(*) AS n, sum({}) AS checksum,\n    \
+                "laas_stored AS (\n  SELECT {keys}, count(*) AS n, {} AS checksum,\n    \
                  count_if(id = '') AS no_id, count_if({unit} = '') AS no_cluster,\n    \
                  count_if({uncomposed}) AS uncomposed\n  FROM laas_rows GROUP BY {keys})",
-                self.dialect.checksum("id"),
+                self.dialect.sum_of_checksums("id", self.version),
             ),
             self.respelled("laas_kinds", &categories, |alias, _| format!("stored_{alias}"), &sums, "laas_stored"),
             // Spark reads the rows once for all of this step's users only if each needs every sum.
@@ -198,11 +200,11 @@ impl Writer<'_> {
     /// The same steps for [`Version::Trimmed`].
     fn trimmed_steps(&self, table: &str, all: &str) -> String {
         format!(
-            "{},\nlaas_counted AS (\n  SELECT {all}, count(*) AS n, sum({}) AS checksum,\n    \
+            "{},\nlaas_counted AS (\n  SELECT {all}, count(*) AS n, {} AS checksum,\n    \
              count_if(id = '') AS no_id, count_if(unit = '') AS no_cluster\n  \
              FROM laas_rows GROUP BY {all})",
             step("laas_rows", self.trimmed_columns(), table),
-            self.dialect.checksum("id"),
+            self.dialect.sum_of_checksums("id", self.version),
         )
     }
 
