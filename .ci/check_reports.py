@@ -18,6 +18,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow.csv
+import pyarrow.parquet as pq
 from axe_playwright_python.sync_playwright import Axe  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from playwright.sync_api import Browser, Page, sync_playwright
@@ -76,6 +78,23 @@ def make_reports(laas: Path, real: Path, folder: Path) -> None:
     run("independence --report mmlu-phi.html", mmlu)
     run("independence --report awkward-phi.html", awkward)
     run("compare --ct 2 --margin 0.01 --report awkward-change.html", awkward, awkward)
+    run("search --ct 2 --workspace demo --report search.html", real / "xstest.parquet")
+
+    # One real judge's verdicts stand for production, and their labels come back sheet by sheet.
+    judged = pq.read_table(mmlu, filters=[("verifier_id", "=", "Qwen1.5-72B-Chat")])
+    judged = judged.select(["action_id", "stratum", "verifier_verdict", "ground_truth"])
+    pq.write_table(judged, folder / "outcomes.parquet")
+    run("monitor outcomes.parquet --ct 2 --by stratum --report monitor.html")
+    pq.write_table(judged.drop_columns("ground_truth"), folder / "pool.parquet")
+    truths = {str(row["action_id"]): row["ground_truth"] for row in judged.to_pylist()}
+    run("audit start real pool.parquet --ct 2 --seed 1 --workspace demo")
+    for sheet in (folder / "demo/audits/real").rglob("sheet*.csv"):
+        with sheet.open(encoding="utf-8-sig") as blank:
+            labelled = [
+                {**row, "ground_truth": truths[row["action_id"]]} for row in csv.DictReader(blank)
+            ]
+        pyarrow.csv.write_csv(pyarrow.Table.from_pylist(labelled), folder / "labelled.csv")
+    run("audit add real labelled.csv --workspace demo --report audit.html")
 
 
 def layout_faults(page: Page) -> list[str]:

@@ -10,8 +10,20 @@ impl Report {
     pub fn monitoring(Monitored { judged: outcome, not_judged }: &Monitored) -> Self {
         let overall = overall(outcome.verdict, outcome.results.iter().map(|r| r.verdict));
         let (judged, others) = (outcome.results.iter().map(judged), not_judged.iter().map(other));
-        let content = blocks![judged, others, overall.map(Block::line)];
+        let content = blocks![judged, others, overall.clone().map(Block::line)];
         let mut report = Self::short("Monitoring report", outcome.verdict, content);
+        // A page that opened on one good version would hide a bad one further down.
+        let worst = outcome.results.iter().find(|result| result.verdict == outcome.verdict);
+        let decision = match outcome.verdict {
+            Verdict::Pass => "the outcomes so far are within the tolerance",
+            Verdict::Fail => "the outcomes show a fault",
+            Verdict::Indeterminate => "the outcomes are not shown to be within the tolerance",
+        };
+        let named = worst.filter(|_| outcome.verdict != Verdict::Pass).map(subject);
+        let reasons = overall.into_iter().chain(named.map(|it| format!("Look at {it}.")));
+        let banner = Block::Decision(Ruling::new(outcome.verdict, decision).because(reasons));
+        report.first_screen.insert(0, banner);
+        report.subject = "Outcomes in production".to_owned();
         let results: Vec<_> = outcome.results.iter().take(MOST_DETAILED).collect();
         let plotted = |result: &Monitoring| {
             let (how, tolerance) =
