@@ -229,7 +229,7 @@ fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
 fn an_audits_escapes_join_too() {
     let sandbox = invoices(TWO_FAULTS);
     sandbox.run(BUILD).exits(0);
-    let action = |at: u32| json!({"action_id": format!("a{at}"), "verifier_verdict": "pass", "input": {"n": at}});
+    let action = |at: u32| json!({"action_id": format!("a{at}"), "verifier_verdict": "pass", "input": {"amount": at}});
     sandbox.write("pool.jsonl", lines((0..2000).map(action)));
     let sheet = sandbox.json("audit start march pool.jsonl --ct 2 --seed 1", 2)["sheet"].take();
     let mut sheet = csv::Reader::from_path(sandbox.path(sheet.as_str().unwrap())).unwrap();
@@ -329,16 +329,25 @@ fn an_escape_is_added_as_the_verifier_saw_it_or_not_at_all() {
     add("{'amount': 5}").exits(3).says("text as `input`");
     add(r#"{"amount": "5"}"#).exits(3).says("text as `input/amount`");
     add(r#"{"amount": 5, "fee": null}"#).exits(3).says("null as `input/fee`");
+    add(r#"{"amount": 5, "memo": "Rent"}"#).exits(3).says("lacks `input/payee`");
+    let add_lines = |inputs: &[Value]| {
+        let row = |(input, id)| json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "pass", "input": input});
+        sandbox.write("r.jsonl", lines(inputs.iter().zip(1..).map(row)));
+        sandbox.run("suite add suite.jsonl r.jsonl")
+    };
+    add_lines(&[json!({"entry": {"amount": 5}})]).exits(3).says("as `input/entry`");
+    add_lines(&[json!({"Amount": 5, "memo": "", "payee": "p"})]).exits(3).says("as `input/Amount`");
+    add_lines(&[json!({"memo": "a"}), json!({"memo": "a "})]).exits(0).says("Added 2 of 2");
 
-    let escape = json!({"action_id": "x", "ground_truth": "wrong", "verifier_verdict": "pass", "input": {"amount": "5"}});
-    sandbox.write("r.jsonl", lines([escape]));
     for _ in 0..2 {
-        assert_eq!(sandbox.json("suite add suite.jsonl r.jsonl", 0)["added"], 1);
-        sandbox.edit(
-            "suite.jsonl",
-            r#""real-escape","ground_truth":"wrong""#,
-            r#""real-escape","ground_truth":"correct""#,
-        );
+        add_lines(&[json!({"amount": "5"})]).exits(0).says("Added 1 of 1");
+        let relabel = |mut case: Value| {
+            if case["input"]["amount"] == "5" {
+                case["ground_truth"] = json!("correct");
+            }
+            case
+        };
+        sandbox.write("suite.jsonl", lines(cases(&sandbox).into_iter().map(relabel)));
     }
 
     sandbox.write("bare.csv", "action_id,ground_truth,verifier_verdict\nx,wrong,pass\n");

@@ -11,7 +11,7 @@ use laas_evalset::{Query, Reading};
 use laas_results::suite::Added;
 
 use super::shape::Shape;
-use super::{Case, Source};
+use super::{Case, Source, exact_digest};
 use crate::analysis::Input;
 use crate::audit::{Folder, pool_of};
 use crate::{Error, Mapping, Workspace, rows};
@@ -82,7 +82,8 @@ pub fn add(
         let help = "check the name, or make the suite with `laas suite build`";
         return Err(Error::content(suite, "there is no suite with controls here", help));
     }
-    let shape = Shape::of(controls.map(Case::input));
+    let controls = Vec::from_iter(controls.map(|case| case.input().clone()));
+    let shape = Shape::of(&controls);
     let is_elsewhere = cases.is_some();
     let (files, mapping) =
         cases.map_or((seen_in, seen_as), |(file, mapping)| (vec![file], mapping));
@@ -108,13 +109,13 @@ pub fn add(
                 ));
             }
             let keeps_types = file.extension().is_some_and(|ending| ending == "jsonl");
-            if let Some((place, kind)) = shape.misfit(&source.input, keeps_types) {
-                let fault =
-                    format!("`{id}` has {kind} as `{place}`, and no control of the suite does");
+            if let Some(misfit) = shape.misfit(&source.input, keeps_types) {
+                let fault = format!("`{id}` {misfit}, unlike every control of the suite");
                 let help = "give the input as the verifier saw it, in a .jsonl file of `--cases`";
                 return Err(Error::content(file, fault, help));
             }
-            if sources.insert(id.clone(), source).is_some_and(|other| other.digest != digest) {
+            let input = source.input.clone();
+            if sources.insert(id.clone(), source).is_some_and(|other| other.input != input) {
                 let fault = format!("`{id}` has more than one input");
                 return Err(Error::content(
                     file,
@@ -133,13 +134,14 @@ pub fn add(
         ));
     }
 
-    let is_escape =
-        |case: &&Case| case.text(ORIGIN) == ESCAPE && case.truth() == Some(Truth::Wrong);
-    let mut known: BTreeSet<_> = all.iter().filter(is_escape).map(Case::digest).collect();
-    let new: Vec<_> = sources.into_values().filter(|source| known.insert(source.digest)).collect();
-    // What really escaped takes the place of any other case with the same input.
+    let is_escape = |case: &Case| case.text(ORIGIN) == ESCAPE && case.truth() == Some(Truth::Wrong);
+    let known = all.iter().filter(|case| is_escape(case)).map(|case| exact_digest(case.input()));
+    let mut known: BTreeSet<_> = known.collect();
+    let new =
+        Vec::from_iter(sources.into_values().filter(|it| known.insert(exact_digest(&it.input))));
+    // What really escaped takes the place of a control or a made-up case that is its copy.
     let (before, digests) = (all.len(), BTreeSet::from_iter(new.iter().map(|it| it.digest)));
-    all.retain(|case| !digests.contains(&case.digest()));
+    all.retain(|case| is_escape(case) || !digests.contains(&case.digest()));
     let replaced = (before - all.len()) as u64;
     all.extend(
         new.iter().map(|it| it.to_case(it.input.clone(), Truth::Wrong, REAL_ESCAPE, ESCAPE)),

@@ -58,7 +58,7 @@ impl Source {
 
     /// A case of the suite. Its id comes from its input alone, so that it gives no label away.
     fn to_case(&self, input: Value, truth: Truth, stratum: &str, origin: &str) -> Case {
-        let id = format!("case-{:.16}", input_digest(&input).hex());
+        let id = format!("case-{:.16}", exact_digest(&input).hex());
         let own = [
             (column::ACTION_ID, id.as_str()),
             (column::STRATUM, stratum),
@@ -142,6 +142,13 @@ impl Case {
         let lines = cases.into_iter().map(|case| format!("{}\n", Value::Object(case.0)));
         write_output(path, lines.collect::<String>().as_bytes(), inputs)
     }
+}
+
+/// Tells apart inputs that count as copies, since a verifier may pass one and not the other.
+fn exact_digest(input: &Value) -> Digest {
+    let mut input = input.clone();
+    input.sort_all_objects();
+    Digest::of(input.to_string())
 }
 
 /// Decides one draw. It depends on no other case, so a new fault or row leaves the others as they were.

@@ -1,51 +1,72 @@
 //! Whether an input has the form that a verifier is used to.
 //!
-//! A table can turn an object into text, a number into text, or an absent field into null. A verifier
-//! would reject such a case for its form, and so never be tested on what really escaped.
+//! A table or a mapping can turn an object into text, rename a field or lose one. A verifier would
+//! reject such a case for its form, and so never be tested on what really escaped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-/// Each place in some inputs, with each kind of value that is found there.
+/// The fields that lead to a value. Every item of a list has the same place.
+type Place<'a> = Vec<Option<&'a str>>;
+
+/// Each place in some inputs, with the kinds of value found there, and how many.
 #[derive(Default)]
-pub(super) struct Shape(BTreeSet<(String, &'static str)>);
+pub(super) struct Shape<'a>(BTreeMap<Place<'a>, (BTreeSet<&'static str>, u64)>);
 
-const NULL: &str = "null";
+fn name(place: &[Option<&str>]) -> String {
+    place.iter().fold("input".to_owned(), |name, step| name + "/" + step.unwrap_or("*"))
+}
 
-impl Shape {
-    pub fn of<'a>(inputs: impl IntoIterator<Item = &'a Value>) -> Self {
+impl<'a> Shape<'a> {
+    pub fn of(inputs: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut shape = Self::default();
-        inputs.into_iter().for_each(|input| shape.add("input".to_owned(), input));
+        inputs.into_iter().for_each(|input| shape.add(&[], input));
         shape
     }
 
-    fn add(&mut self, place: String, value: &Value) {
+    fn add(&mut self, place: &[Option<&'a str>], value: &'a Value) {
+        let mut below = |step, value| self.add(&[place, &[step]].concat(), value);
         let kind = match value {
-            Value::Null => NULL,
+            Value::Null => "null",
             Value::Bool(_) => "a boolean",
             Value::Number(_) => "a number",
             Value::String(_) => "text",
             Value::Array(items) => {
-                items.iter().for_each(|item| self.add(format!("{place}/*"), item));
+                items.iter().for_each(|item| below(None, item));
                 "a list"
             }
             Value::Object(fields) => {
-                fields.iter().for_each(|(name, it)| self.add(format!("{place}/{name}"), it));
+                fields.iter().for_each(|(name, field)| below(Some(name), field));
                 "an object"
             }
         };
-        self.0.insert((place, kind));
+        let (kinds, found) = self.0.entry(place.to_vec()).or_default();
+        kinds.insert(kind);
+        *found += 1;
     }
 
-    /// Where an input has a kind of value that these never have, and which. Inside an input whose
-    /// file `keeps_types`, that may be the very fault.
-    pub fn misfit(&self, input: &Value, keeps_types: bool) -> Option<(String, &'static str)> {
-        let has = |place: &String| {
-            self.0.range((place.clone(), "")..).next().is_some_and(|(own, _)| own == place)
-        };
-        let places = Self::of([input]).0.into_iter();
-        let mut checked = places.take(if keeps_types { 1 } else { usize::MAX });
-        checked.find(|found| !self.0.contains(found) && (found.1 == NULL || has(&found.0)))
+    fn count(&self, place: &[Option<&'a str>]) -> u64 {
+        self.0.get(place).map_or(0, |(_, found)| *found)
+    }
+
+    /// Whether a field is in every object that could have it.
+    fn always_has(&self, field: &[Option<&'a str>]) -> bool {
+        matches!(field, [around @ .., Some(_)] if self.count(field) == self.count(around))
+    }
+
+    /// How an input differs from all of these. In a file that `keeps_types`, a field that is absent,
+    /// extra or of another type may be the very fault. One in place of another is not.
+    pub fn misfit(&self, input: &'a Value, keeps_types: bool) -> Option<String> {
+        let own = Self::of([input]);
+        let lacked = self.0.keys().find(|field| self.always_has(field) && !own.always_has(field));
+        let mut found =
+            own.0.iter().flat_map(|(at, (kinds, _))| kinds.iter().map(move |it| (at, it)));
+        let strange = found.find(|(place, kind)| match self.0.get(*place) {
+            Some((kinds, _)) => !kinds.contains(*kind) && (!keeps_types || place.is_empty()),
+            None => !keeps_types || lacked.is_some(),
+        });
+        let strange = strange.map(|(at, kind)| format!("has {kind} as `{}`", name(at)));
+        strange.or(lacked.filter(|_| !keeps_types).map(|at| format!("lacks `{}`", name(at))))
     }
 }
