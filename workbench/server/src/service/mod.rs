@@ -25,6 +25,7 @@ use lookups::Lookups;
 use metrics::{Metrics, Survey};
 use turns::Consultations;
 use waiting::Waiters;
+pub use worker::wait;
 use worker::{Outlets, Worker};
 
 use crate::CallerRole::{Actor, Monitor, Operator, Proxy};
@@ -92,12 +93,6 @@ struct Parts {
     waiters: Waiters,
     outlets: Arc<Outlets>,
     clock: Clock,
-}
-
-/// Runs one of the service's futures on this thread.
-pub fn wait<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().build();
-    runtime.map_err(|cause| Error::Unavailable(cause.to_string()))?.block_on(call)
 }
 
 impl GateService {
