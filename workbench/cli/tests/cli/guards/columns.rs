@@ -1,0 +1,104 @@
+//! Columns under other names, inside cells or given twice.
+
+use serde_json::json;
+
+use crate::harness::*;
+use crate::ordinary_files::{counts, with_files};
+
+/// pandas wrote it from an index of two levels: two wrong steps of one task, and a correct step.
+#[test]
+fn a_merged_cell_is_the_value_of_each_of_its_rows() {
+    assert_eq!(counts(&with_files(), "merged.xlsx --ct 2 --where ground_truth=*"), [3, 1, 0]);
+}
+
+#[test]
+fn a_column_that_is_given_twice_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,verifier_verdict.1\n1,wrong,fail,pass\n",
+    );
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("more than one column");
+    sandbox.write("a.csv", "action_id,ground_truth,verifier_verdict,ct\n1,wrong,fail,CT3\n");
+    sandbox.run("backtest a.csv --constant ct=3").exits(2);
+    sandbox.run("backtest a.csv --constant ct=2").exits(3).says("is not the constant tier");
+}
+
+#[test]
+fn a_column_that_may_hold_epochs_tiers_or_verifiers_has_to_be_used_or_ruled_out() {
+    for (name, column) in [
+        ("metadata.epoch", "epoch"),
+        ("epoch_num", "epoch"),
+        ("consequence_tier", "ct"),
+        ("verifierId", "verifier_id"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.put("a", &with_column(backtest_set(400, 0), name, |at| (2 + at % 2).to_string()));
+        sandbox
+            .run("backtest a.parquet --ct 2")
+            .exits(3)
+            .says(&format!("--column {column}={name}"));
+        sandbox.run(&format!("backtest a.parquet --ct 2 --column {column}=")).exits(0);
+    }
+    let timed = with_column(backtest_set(400, 0), "epoch_ms", |at| at.to_string());
+    Sandbox::new().put("a", &timed).run("backtest a.parquet --ct 2").exits(0);
+}
+
+#[test]
+fn a_tier_inside_a_cell_or_after_a_join_is_noticed() {
+    let sandbox = Sandbox::new();
+    for (name, cell, found) in [
+        ("info", "{'ct': 3}", "`info.ct`"),
+        ("ct_x", "3", "`ct_x`"),
+        ("ct_level", "3", "`ct_level`"),
+        ("tier", "3", "`tier`"),
+    ] {
+        sandbox.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,{cell}\n"),
+        );
+        sandbox.run("backtest a.csv --ct 2").exits(3).says(found);
+    }
+}
+
+#[test]
+fn a_column_of_an_object_of_objects_may_lack_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.json",
+        json!({"ground_truth": {"a": "wrong", "b": "wrong"}, "verifier_verdict": {"b": "pass"}})
+            .to_string(),
+    );
+    assert_eq!(counts(&sandbox, "a.json --ct 2 --column action_id=index"), [2, 1, 1]);
+}
+
+#[test]
+fn a_constant_may_rename_a_party_but_not_pool_several() {
+    let sandbox = Sandbox::new();
+    for name in ["actor_id", "verifier_id"] {
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n1,wrong,fail,old\n2,wrong,fail,new\n"));
+        let command = format!("backtest a.csv --ct 2 --constant {name}=mine");
+        sandbox.run(&command).exits(3).says("drop the constant");
+        sandbox.edit("a.csv", "new", "old").run(&command).exits(2);
+    }
+}
+
+#[test]
+fn a_dictionary_that_cannot_be_parsed_hides_no_cluster_and_no_label() {
+    let sandbox = Sandbox::new();
+    for cell in ["\"{'at': array([1]), 'cluster': 'a'}\"", "{cluster=a}"] {
+        sandbox.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,m\n1,wrong,fail,{cell}\n"),
+        );
+        sandbox.run("backtest a.csv --ct 2").exits(3).says("`m.cluster`");
+    }
+    sandbox.write(
+        "a.csv",
+        "action_id,h,j\n1,{'x': 'wrong'},{'x': 'fail'}\n2,{'x': 'wrong'},{'x': 'pa\n",
+    );
+    let flags = "a.csv --ct 2 --column ground_truth=h.x --column verifier_verdict=j.x";
+    assert_eq!(counts(&sandbox, flags), [2, 0, 1]);
+    sandbox.edit("a.csv", "2,{'x': 'wrong'}", "2,{'x': np.str_('wrong')}");
+    sandbox.run(&format!("backtest {flags}")).exits(3).says("is not JSON");
+}

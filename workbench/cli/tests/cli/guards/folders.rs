@@ -1,0 +1,114 @@
+//! Folders, and files that are a part of something larger.
+
+use laas_samples::Set;
+use serde_json::json;
+
+use crate::harness::*;
+use crate::ordinary_files::{counts, with_files};
+
+fn numbered(set: Set, first: usize) -> Set {
+    let mut set = set;
+    set.rows.iter_mut().zip(first..).for_each(|(row, id)| row[0] = id.to_string());
+    set
+}
+
+#[test]
+fn every_file_of_a_folder_is_read_refused_or_named() {
+    let escaping = numbered(backtest_set(400, 100), 1000);
+    for name in
+        ["file=CHANGES.md/p", "readme_generation", "readme-tasks/p", "_hard/p", ".more/p", "~p"]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.put("set/a", &backtest_set(1000, 0)).put(&format!("set/{name}"), &escaping);
+        sandbox
+            .write("set/_SUCCESS", "")
+            .write("set/README.md", "Notes")
+            .write("set/.a.parquet.crc", "crc");
+        assert_eq!(counts(&sandbox, "set --ct 3"), [1400, 100, 0], "{name}");
+        sandbox
+            .run("backtest set --ct 3")
+            .exits(1)
+            .says("passed over `set/.a.parquet.crc`, `set/README.md`, `set/_SUCCESS`");
+        sandbox.write("set/_notes", "Notes").run("backtest set --ct 3").exits(3).says("set/_notes");
+    }
+    for (marker, said) in [
+        ("_delta_log/0.json", "a Delta table"),
+        (".hoodie/hoodie.properties", "a Hudi table"),
+        ("metadata/v1.metadata.json", "an Iceberg table"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox
+            .put("lake/t/ct=3/a", &backtest_set(1000, 0))
+            .write(&format!("lake/t/{marker}"), "{}");
+        for path in ["lake", "lake/t", "lake/t/ct=3", "lake/t/ct=3/a.parquet"] {
+            sandbox.run(&format!("backtest {path} --ct 3")).exits(3).says(said);
+        }
+    }
+    for (commit, said) in [
+        (r#"{"removed":["a.parquet"]}"#, "overwritten"),
+        (r#"{"added":["b.parquet"]}"#, "writer lists it"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.put("out/a", &backtest_set(1000, 0)).write("out/_committed_7", commit);
+        sandbox.run("backtest out --ct 3").exits(3).says(said);
+    }
+    with_files()
+        .write(
+            "out/_metadata",
+            std::fs::read(repository("workbench/cli/tests/files/summary.parquet")).unwrap(),
+        )
+        .put("out/a", &backtest_set(1000, 0))
+        .run("backtest out --ct 3")
+        .exits(3)
+        .says("`out/b.parquet` is missing");
+    for marker in ["_temporary/0/part", "_started_7"] {
+        let sandbox = Sandbox::new();
+        sandbox.put("out/a", &backtest_set(1000, 0)).write(&format!("out/{marker}"), "");
+        for path in ["out", "out/a.parquet"] {
+            sandbox.run(&format!("backtest {path} --ct 3")).exits(3).says("did not finish");
+        }
+    }
+}
+
+#[test]
+fn the_folders_of_a_folder_give_what_it_gives() {
+    let sandbox = Sandbox::new();
+    sandbox.put("lr=0.1/out/ct=2/a", &backtest_set(20_000, 0)).write("lr=0.1/out/_SUCCESS", "");
+    sandbox.put("lr=0.1/out/ct=3/a", &numbered(backtest_set(1000, 30), 20_000));
+    let whole = sandbox.result("backtest lr=0.1/out --ct 3", 1);
+    let parts = sandbox
+        .result("backtest lr=0.1/out/_SUCCESS lr=0.1/out/ct=2 lr=0.1/out/ct=3/a.parquet --ct 3", 1);
+    assert_eq!([&parts["n"], &parts["evidence_id"]], [&json!(1000), &whole["evidence_id"]]);
+    sandbox.put("lr=0.1/a", &backtest_set(1000, 0)).put("a", &backtest_set(1000, 0));
+    let digest =
+        |path| sandbox.result(&format!("backtest {path} --ct 3"), 0)["dataset_sha256"].clone();
+    assert_eq!(digest("lr=0.1/a.parquet"), digest("a.parquet"));
+}
+
+#[test]
+fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
+    let sandbox = Sandbox::new();
+    let labels = json!({"ground_truth": "wrong", "verifier_verdict": "pass"});
+    let samples = json!([{"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    for (other, exit) in [
+        (json!([{"action_id": 2, "error": "timeout"}]), 3),
+        (json!({"a": labels, "b": labels}), 3),
+        (json!({"ground_truth": ["wrong"], "verifier_verdict": ["pass"]}), 3),
+        (json!({"verifier_id": "judge", "ct": 2}), 2),
+    ] {
+        sandbox.write("a.json", json!({"samples": samples, "other": other}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
+    }
+    for (errors, exit) in [(json!({"2": "timeout"}), 3), (json!([2]), 3), (json!([]), 2)] {
+        sandbox.write("a.json", json!({"samples": samples, "errors": errors}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
+    }
+    sandbox
+        .put("a-00000-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(3);
+    sandbox
+        .put("a-00001-of-00002", &backtest_set(1000, 0))
+        .run("backtest a-00000-of-00002.parquet --ct 2")
+        .exits(0);
+}
