@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::lookalikes::GUARDED;
 use crate::partition::{Shape, configured_budget};
 use crate::scan::{Spelling, Spellings};
-use crate::{Piece, Place, ScanError, Source, normalize_name};
+use crate::{Piece, Place, ScanError, Source, column, normalize_name};
 
 /// Rows are numbered in 32 bits.
 const MAX_ROWS: u64 = u32::MAX as u64;
@@ -28,6 +28,18 @@ enum Job {
     Read(PlacedPiece),
 }
 
+/// What a job needs of a set's rows, beyond being readable.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demands {
+    /// Rows were not selected by their outcome, and no word in doubt counts as an answer. Only
+    /// evidence that is recomputed by the rules of its day goes without.
+    pub todays_rules: bool,
+    /// Each verifier has one `verifier_version`.
+    pub one_version: bool,
+    /// If only labelled rows are selected, they are a random sample.
+    pub random_labels: bool,
+}
+
 /// An eval set.
 pub struct Dataset {
     sources: Arc<[Box<dyn Source>]>,
@@ -37,6 +49,7 @@ pub struct Dataset {
     budget: usize,
     pub(crate) mapping: Option<String>,
     pub(crate) ruled_out: Vec<&'static str>,
+    pub(crate) demands: Demands,
     pub(crate) id_spelling: Spelling,
     /// How the ids are written, once they have been scanned.
     pub(crate) spellings: OnceLock<Spellings>,
@@ -64,6 +77,7 @@ impl Dataset {
             budget: configured_budget()?,
             mapping,
             ruled_out: Vec::new(),
+            demands: Demands::default(),
             id_spelling: Spelling::Canonical,
             spellings: OnceLock::new(),
             respelled: OnceLock::new(),
@@ -79,7 +93,14 @@ impl Dataset {
     /// Says which of the optional columns the set is known not to have under any name.
     #[must_use]
     pub fn ruling_out(self, is_ruled_out: impl Fn(&str) -> bool) -> Self {
-        Self { ruled_out: GUARDED.into_iter().filter(|name| is_ruled_out(name)).collect(), ..self }
+        let optional =
+            GUARDED.into_iter().chain([column::INPUT, column::ERROR, column::VERIFIER_VERSION]);
+        Self { ruled_out: optional.filter(|name| is_ruled_out(name)).collect(), ..self }
+    }
+
+    /// Adds to what its rows must meet.
+    pub fn demands_mut(&mut self) -> &mut Demands {
+        &mut self.demands
     }
 
     /// How to partition this many items.

@@ -179,6 +179,26 @@ pub enum ScanError {
     ))]
     EscapeLeftOut { place: Place, column: String },
 
+    #[error("the filter on `{column}` leaves out {rows} rows, which are {alike}")]
+    #[diagnostic(help("{fix}"))]
+    SelectedByOutcome { column: String, rows: u64, alike: String, fix: &'static str },
+
+    #[error(
+        "{place}: column `{column}` may show that the verifier's call failed, yet the row counts as its answer"
+    )]
+    #[diagnostic(help(
+        "add `--column error={column}` if it does, with any other such columns after commas; \
+         add `--column error=` if no column does"
+    ))]
+    MayHaveFailed { place: Place, column: String },
+
+    #[error("the set pools the versions {} of one verifier", quoted_list(versions))]
+    #[diagnostic(help(
+        "one version's good rows could hide another's escapes; choose with `--where verifier_version=V`, \
+         or add `--column verifier_version=` if they are one verifier"
+    ))]
+    SeveralVersions { versions: [String; 2] },
+
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),
 

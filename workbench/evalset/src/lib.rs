@@ -43,10 +43,10 @@ pub use cases::{
     input_columns, input_digest, input_digests, pair,
 };
 pub use count_table::{CountRequest, CountTable};
-pub use dataset::Dataset;
+pub use dataset::{Dataset, Demands};
 pub use error::{Place, ScanError, quoted_list};
 pub use laas_counts::SqlEngine;
-pub use lookalikes::{may_group_rows, resembles};
+pub use lookalikes::{FailureMark, may_group_rows, resembles, words};
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{

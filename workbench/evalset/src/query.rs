@@ -19,6 +19,7 @@ pub mod column {
     pub const STRATUM: &str = "stratum";
     pub const SCORE: &str = "score";
     pub const INPUT: &str = "input";
+    pub const ERROR: &str = "error";
     pub const VERIFIER_VERSION: &str = "verifier_version";
 
     /// The columns that the scan reads by name.

@@ -100,6 +100,16 @@ pub fn numbers(array: &ArrayRef) -> Result<Option<Float64Array>, ArrowError> {
     Ok(Some(cast(&exact, &DataType::Float64)?.as_primitive().clone()))
 }
 
+/// Whether a row holds a list or a map with nothing in it.
+pub fn is_empty_list(array: &ArrayRef, row: usize) -> bool {
+    match array.data_type() {
+        DataType::List(_) => array.as_list::<i32>().value_length(row) == 0,
+        DataType::LargeList(_) => array.as_list::<i64>().value_length(row) == 0,
+        DataType::Map(..) => array.as_map().value_length(row) == 0,
+        _ => false,
+    }
+}
+
 /// The size from which floats of this type cannot tell whole numbers apart.
 pub fn first_inexact(kind: &DataType) -> Option<f64> {
     let digits = match kind {
@@ -120,6 +130,12 @@ pub fn rounded_to(kind: &DataType, number: f64) -> f64 {
         DataType::Dictionary(_, values) => rounded_to(values, number),
         _ => number,
     }
+}
+
+/// What a 16-bit float of this very number becomes when it is widened, if there is such a float.
+pub fn widened_half(number: f64) -> Option<f64> {
+    let half = Half::from_f64(number);
+    (shortest_half(Some(half)) == Some(number)).then(|| half.to_f64())
 }
 
 /// Ids in the type from which version 0.1.0 took their hashes. Workspaces hold those hashes.

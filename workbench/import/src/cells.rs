@@ -72,7 +72,7 @@ impl Cells<'_> {
         ScanError::column_type(self.source.name(), &self.name(), cause)
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.source.columns().get(self.column).cloned().unwrap_or_default()
     }
 }

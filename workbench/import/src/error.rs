@@ -125,6 +125,15 @@ pub enum Fault {
     #[error("has several lists that could hold the rows: {}", quoted_list(.0))]
     SeveralLists(Vec<String>),
 
+    #[error("holds only some of the rows: {0}")]
+    PartOfMore(String),
+
+    #[error("lists {count} calls under `{list}` that have no row")]
+    LostCalls { list: String, count: usize },
+
+    #[error("row {row} has a second table's cells beside the first, under no header")]
+    TableBeside { row: u64 },
+
     #[error("was imported with scores of which the lower are better")]
     LowerIsBetter,
 
@@ -198,6 +207,13 @@ impl Fault {
             }
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
+            Self::PartOfMore(_) => "the missing rows could hide escapes; give every page's file",
+            Self::LostCalls { .. } => {
+                "each could hide an escape; give it a row with the verdict `error` or, if these are no failed calls, add `--column error=`"
+            }
+            Self::TableBeside { .. } => {
+                "move those rows below the others, or give the columns names"
+            }
             Self::LowerIsBetter => {
                 "add `--lower-is-better`; if its verifiers' scores run in both directions, use the files that it was made from"
             }

@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
-use laas_counts::canonical::could_be_same;
+use laas_counts::canonical::{could_be_same, folded};
 use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, resembles, stored};
 use laas_evidence::Digest;
 use polars_core::prelude::{
@@ -80,7 +80,8 @@ pub(crate) fn join(
 
     let (mut joined, mut coverage) =
         (Vec::<Box<dyn Source>>::new(), Coverage::new(label_keys.len()));
-    let mut first_ids = foldhash::HashMap::default();
+    let (mut first_ids, mut unmatched) =
+        (foldhash::HashMap::default(), foldhash::HashMap::default());
     for inner in results {
         let owners = |sources: Vec<&str>| {
             let sources: Vec<_> = sources
@@ -103,7 +104,8 @@ pub(crate) fn join(
                 || has_column(source, without_file_prefix(name))
         });
         let ids = owners(id)?.filter(|_| gives_truth && !is_clustered && !mapping.is_recorded);
-        let matches = match_rows(keys(inner.as_ref(), &on)?, &label_keys).map_err(|cause| {
+        let result_keys = keys(inner.as_ref(), &on)?;
+        let matches = match_rows(result_keys.clone(), &label_keys).map_err(|cause| {
             let fault = Fault::malformed("a table to join", cause);
             ImportError::File { file: inner.name().to_owned(), fault }
         })?;
@@ -111,6 +113,15 @@ pub(crate) fn join(
             let owner = [&verifiers, &repeats]
                 .map(|names| names.as_ref().and_then(|names| names.get(row)).unwrap_or_default());
             coverage.note(owner, at);
+            if let Some(key) = result_keys
+                .get(row)
+                .filter(|_| at.is_none() && file.allow_unused && !mapping.is_recorded)
+            {
+                unmatched.insert(
+                    folded(key).into_owned(),
+                    (key.to_owned(), place(inner.as_ref(), row as u64)),
+                );
+            }
             let id = ids.as_ref().and_then(|ids| ids.get(row));
             if let Some((at, id)) = at.zip(id)
                 && *first_ids.entry(at).or_insert_with(|| id.to_owned()) != id
@@ -158,6 +169,18 @@ pub(crate) fn join(
             &[results, resaved_ids::columns([source].into_iter(), theirs)].concat(),
             true,
         )?;
+    }
+    let mut respelled = unused.iter().filter_map(|&at| {
+        let key = label_keys.get(at)?;
+        Some((key, at, unmatched.remove(&*folded(key))?))
+    });
+    if let Some((key, at, (id, result))) = respelled.next() {
+        let places = Box::new((result, place(source, at as u64)));
+        return Err(ImportError::ResavedIds {
+            ids: [id, key.to_owned()],
+            how: "may be one value, saved in two ways",
+            places,
+        });
     }
     match unused.first().copied().filter(|_| !file.allow_unused) {
         Some(at) => Err(ImportError::UnusedLabels {

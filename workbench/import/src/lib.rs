@@ -50,6 +50,7 @@ mod proposal;
 mod read;
 mod resaved_ids;
 mod row_groups;
+mod whole;
 
 pub use convert::{ImportTotals, convert};
 pub use error::{Fault, ImportError};

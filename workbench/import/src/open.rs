@@ -10,13 +10,14 @@ use laas_evalset::{
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
+use crate::apply::failed_calls::without_failed_calls;
 use crate::apply::mapped;
 use crate::cells::{check_constant, has_column, row_count};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::without_file_prefix;
 use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options};
-use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids};
+use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids, whole};
 
 const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
 
@@ -61,7 +62,8 @@ pub(crate) fn assemble(
     let wanted: Vec<_> = mapping.mentioned_columns().chain(filtered.iter().copied()).collect();
     // A verifier is asked with its input, and graded against `expected`, as they were written.
     let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected")].concat();
-    let hints = Hints::new(mapping.mentioned_columns(), &whole);
+    let id = mapping.sources_of(column::ACTION_ID).first().copied().unwrap_or_default();
+    let hints = Hints::new(mapping.mentioned_columns(), id, &whole);
     let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();
     let found = find_set(paths)?;
     let sizes = found.files.iter().filter_map(|file| file.path.metadata().ok());
@@ -78,6 +80,8 @@ pub(crate) fn assemble(
     let mut passed_over: Vec<_> =
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
     let opened = open_files(found, options, &wanted, mapping)?;
+    whole::check(&opened, &hints.id, mapping)?;
+    let knows_failures = tables.is_empty() && opened.iter().all(|it| it.is_log || it.is_run);
     // Among Parquet files alone, ids and clusters need only be equal to each other.
     let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
     let identifiers =
@@ -85,7 +89,7 @@ pub(crate) fn assemble(
     let compared: Vec<_> =
         identifiers.chain(filtered.iter().copied()).map(normalize_name).collect();
     let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
-    for Opened { source, format, other_sheets, is_log, pandas_period_columns } in opened {
+    for Opened { source, format, other_sheets, is_log, pandas_period_columns, .. } in opened {
         let file = source.name().to_owned();
         if let Some(column) =
             pandas_period_columns.into_iter().find(|name| compared.contains(&normalize_name(name)))
@@ -129,10 +133,13 @@ pub(crate) fn assemble(
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
     check_verdicts_are_everywhere(&sources, mapping)?;
-    let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
+    let sources = sources.into_iter().map(|source| {
+        without_failed_calls(mapped(source, mapping, filtered)?, mapping, knows_failures)
+    });
     let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
-    let dataset =
+    let mut dataset =
         dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
+    dataset.demands_mut().todays_rules = !mapping.is_recorded;
     if !dataset.has_column(column::CLUSTER) {
         mapping.check_id_is_of_a_case()?;
     }

@@ -57,6 +57,19 @@ impl Input {
         }
         Ok(dataset)
     }
+
+    /// The same, for a job that takes each verifier's rows as one sample of one check.
+    pub(crate) fn open_sample(
+        &self,
+        bundle: &Bundle,
+        tier: Option<Tier>,
+        settings: &backtest::Settings,
+    ) -> Result<Dataset, Error> {
+        let mut dataset = self.open_for(bundle, tier)?;
+        dataset.demands_mut().one_version = true;
+        dataset.demands_mut().random_labels = settings.weights.is_none();
+        Ok(dataset)
+    }
 }
 
 /// The columns to slice by: those asked for and the one that weights need, each once.
@@ -80,7 +93,7 @@ pub fn backtest(
     settings: &backtest::Settings,
 ) -> Result<Results<Cited<Backtest>>, Error> {
     let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
-    let counts = input.open_for(bundle, tier)?.count(&query)?;
+    let counts = input.open_sample(bundle, tier, settings)?.count(&query)?;
     Ok(Results::new(backtest::all(&counts, bundle, tier, settings)?, |result| result.verdict))
 }
 
@@ -95,8 +108,9 @@ pub fn independence(
     settings: independence::Settings,
 ) -> Result<Results<Cited<Independence>>, Error> {
     check_outcomes(&input.mapping, &input.selection, false)?;
-    let counts =
-        input.open()?.count(&input.query(independence_reading(settings), None, Vec::new()))?;
+    let mut dataset = input.open()?;
+    dataset.demands_mut().one_version = true;
+    let counts = dataset.count(&input.query(independence_reading(settings), None, Vec::new()))?;
     Ok(Results::new(independence::all(&counts, bundle, settings)?, |result| result.verdict))
 }
 
@@ -119,7 +133,7 @@ pub fn compare(
     settings: &backtest::Settings,
     options: CompareOptions,
 ) -> Result<Results<Compared>, Error> {
-    let (old_set, new_set) = (before.open()?, after.open_for(bundle, tier)?);
+    let (old_set, new_set) = (before.open()?, after.open_sample(bundle, tier, settings)?);
     let old = old_set.cases(&before.query(Reading::Verdicts, tier, Vec::new()))?;
     let new = new_set.cases(&after.query(Reading::Verdicts, tier, Vec::new()))?;
     let mut pairings = laas_evalset::pair(&old, &new, options.new_actor, options.listed)?;

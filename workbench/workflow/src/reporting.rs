@@ -30,7 +30,7 @@ pub fn backtest(
     listed: usize,
 ) -> Result<(Results<Cited<Backtest>>, Context), Error> {
     let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
-    let dataset = input.open_for(bundle, tier)?;
+    let dataset = input.open_sample(bundle, tier, settings)?;
     let counts = dataset.count(&Query { listed, ..query })?;
     let results = backtest::all(&counts, bundle, tier, settings)?;
     let leaders = crate::leaders::leaders(&dataset, &input.selection, bundle, &results);

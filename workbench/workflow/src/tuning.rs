@@ -41,7 +41,7 @@ pub fn tune(
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
-    let dataset = input.open_for(&bundle, Some(tier))?;
+    let dataset = input.open_sample(&bundle, Some(tier), settings)?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let (all, mut tuned) = (dataset.cases(&query)?.by_verifier()?, Vec::new());
     let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);

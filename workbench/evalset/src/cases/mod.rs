@@ -96,6 +96,14 @@ impl<'a> Cases<'a> {
         let scanned = scan::run(dataset, query, Detail::Cases)?.expect("cases are always enough");
         let mut numbers = scanned.numbers;
         numbers.sort_unstable_by_key(|(first_row, _)| *first_row);
+        let mut numbers: Arc<[f64]> =
+            numbers.into_iter().flat_map(|(_, numbers)| numbers).collect();
+        for row in scanned.failed_calls {
+            Arc::make_mut(&mut numbers)
+                .get_mut(row as usize)
+                .into_iter()
+                .for_each(|score| *score = f64::NAN);
+        }
         let mut cases = Self {
             dataset,
             outline: scanned.outline,
@@ -104,7 +112,7 @@ impl<'a> Cases<'a> {
             has_cluster: scanned.has_cluster,
             has_repeats: scanned.has_repeats,
             rows: scanned.case_rows,
-            numbers: numbers.into_iter().flat_map(|(_, numbers)| numbers).collect(),
+            numbers,
             inputs: dataset.input_hashes()?,
             stack_patterns: BTreeMap::new(),
         };

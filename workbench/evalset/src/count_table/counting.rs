@@ -11,8 +11,10 @@ use super::{CountTable, unsound};
 use crate::cases::one_case;
 use crate::clusters::settle_clusters;
 use crate::groups::Scopes;
-use crate::scan::{Catalog, Layout, Role};
-use crate::{ContentDigests, Dataset, Query, ScanError, Table, column, normalize_name};
+use crate::scan::{Catalog, Layout, Role, left_out};
+use crate::{
+    ContentDigests, Dataset, FailureMark, Query, ScanError, Table, column, normalize_name,
+};
 
 impl CountTable<'_> {
     /// The counts, and digests of what the rows say. Those are not comparable with a scan's.
@@ -32,6 +34,7 @@ impl CountTable<'_> {
         };
 
         let (catalog, mut tallies) = (Catalog::new(&layout, query), Vec::new());
+        let mut filtered = Vec::new();
         let mut checksums: [BTreeMap<(u8, u8), u128>; 2] = Default::default();
         for line in self.lines(Kind::RowsWith) {
             let (checksum, values) = (line.key.split_last())
@@ -41,7 +44,9 @@ impl CountTable<'_> {
                 .ok_or_else(|| self.unreadable(line))?;
             let values = positions.iter().filter_map(|&at| values.get(at));
             let values: Vec<_> = values.map(String::as_bytes).collect();
-            if let Some(tag) = catalog.interpret(&values, || self.dataset.place(line.row))?.tag {
+            let meaning = catalog.interpret(&values, || self.dataset.place(line.row))?;
+            filtered.extend(meaning.filtered.map(|rows| (rows, line.count)));
+            if let Some(tag) = meaning.tag {
                 let Cell { truth, answer, own_truth } = tag.cell();
                 for (sums, said) in checksums.iter_mut().zip([answer as u8, own_truth as u8]) {
                     let sum = sums.entry((truth as u8, said)).or_default();
@@ -51,6 +56,7 @@ impl CountTable<'_> {
             }
         }
         let found = catalog.finish()?;
+        left_out::check(filtered.iter().map(|(rows, count)| (rows.as_ref(), *count)), &layout)?;
         let scopes = Scopes::new(&found.groups, sliced.len());
         let mut groups = scopes.arrange(scopes.samples(tallies.into_iter()), &sliced);
         for group in &mut groups {
@@ -115,10 +121,18 @@ impl CountTable<'_> {
             Vec::new(),
         );
         // Tables of the first version were accepted with such columns, and must still open.
-        let rows = Dataset::new(vec![Box::new(table)], None)?
+        let mut rows = Dataset::new(vec![Box::new(table)], None)?
             .ruling_out(|_| self.version == Version::Trimmed);
         if rows.shows_inputs() && self.version != Version::Trimmed {
             return Err(ScanError::NeedsRows { job: "finding the copies in an `input` column" });
+        }
+        rows.demands = self.dataset.demands;
+        let marks_failures =
+            |name: &String| FailureMark::of(&normalize_name(name)) == Some(FailureMark::Filled);
+        if self.columns.iter().any(marks_failures) && self.version != Version::Trimmed {
+            return Err(ScanError::NeedsRows {
+                job: "finding the failed calls in a column of errors",
+            });
         }
         let layout = Layout::new(&rows, query)?;
         if layout.has_cluster && !self.request.has(column::CLUSTER) {

@@ -11,6 +11,7 @@ use laas_counts::{Answer, Cell, Counts, Origin, Truth};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Layout, Role};
+use super::left_out::Filtered;
 use crate::groups::{Group, Tag};
 use crate::{ANY_VALUE, Place, Query, ScanError, column, quoted_list};
 
@@ -31,6 +32,19 @@ pub(crate) struct Meaning {
     /// The hash of `owner`.
     pub salt: u64,
     pub tier: Option<laas_policy::Tier>,
+    /// Nothing if the query has no filter.
+    pub filtered: Option<Box<Filtered>>,
+    pub reply: Reply,
+}
+
+/// What a row's verdict shows of its call. A call that failed often has the score 0, so a score
+/// counts only if no row of its verifier shows more.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reply {
+    #[default]
+    Error,
+    Empty,
+    Answer,
 }
 
 #[derive(Default)]
@@ -41,6 +55,7 @@ struct Entries {
     /// Each verifier, with its version where the query selects one.
     candidates: BTreeSet<(Option<String>, Option<String>)>,
     selected_verifiers: BTreeSet<Option<String>>,
+    version_of: HashMap<Option<String>, String>,
     actor_of: HashMap<Option<String>, Option<String>>,
 }
 
@@ -115,6 +130,8 @@ impl<'a> Catalog<'a> {
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
         // The first column that has to have some value, and has none.
         let (mut selected, mut lacking, mut version) = (true, None, None);
+        let (mut refusing_filters, mut stated_version, mut reply) =
+            (Vec::new(), None, Reply::Answer);
 
         for (at, ((name, role), value)) in self.layout.categories.iter().zip(values).enumerate() {
             let refuse = |expected, fix| {
@@ -139,7 +156,27 @@ impl<'a> Catalog<'a> {
                 let truth = given.map_or(Some(Truth::Unknown), Truth::from_label);
                 truth.ok_or_else(|| unknown("`correct` or `wrong`"))
             };
+            if matches!(role, Role::Verdict | Role::Answered)
+                && self.layout.number.as_deref() == Some(column::SCORE)
+            {
+                reply =
+                    match text {
+                        "" => Reply::Empty,
+                        _ if let Some(said) = Answer::from_label(text) => {
+                            if said == Answer::Missing { Reply::Error } else { Reply::Answer }
+                        }
+                        "true" | "false" | "1" | "0" => Reply::Answer,
+                        _ if self.layout.demands.todays_rules && *role == Role::Answered => {
+                            return Err(unknown(
+                                "known to be an answer, so its score may not be one",
+                            ));
+                        }
+                        _ => Reply::Answer,
+                    };
+            }
             match role {
+                Role::Answered => {}
+                Role::Version => stated_version = given.map(str::to_owned),
                 Role::Truth => cell.truth = truth()?,
                 Role::OwnTruth => cell.own_truth = truth()?,
                 Role::Verdict => {
@@ -169,8 +206,12 @@ impl<'a> Catalog<'a> {
                 Role::Filter(_) => drop(required()?),
             }
             let wanted = self.wanted(at);
+            // `None` can name a region, but no party.
+            let is_nobody = matches!(role, Role::Verifier | Role::Actor)
+                && self.layout.demands.todays_rules
+                && ["none", "na", "n/a"].iter().any(|word| text.eq_ignore_ascii_case(word));
             if !wanted.is_empty()
-                && is_placeholder(text)
+                && (is_placeholder(text) || is_nobody)
                 && !wanted.iter().any(|value| value == text)
             {
                 return Err(refuse("a value", "fill it in: the row may be one of those selected"));
@@ -179,9 +220,29 @@ impl<'a> Catalog<'a> {
                 matches!(role, Role::Filter(_)) && (given.is_none() || is_placeholder(text));
             if *role == Role::Verifier || is_left_out || !wanted.is_empty() {
                 entries.seen.entry(at).or_default().insert(text.to_owned());
-                selected &= wanted.is_empty() || wanted.iter().any(|value| value == text);
+                let is_wanted = wanted.is_empty() || wanted.iter().any(|value| value == text);
+                match role {
+                    Role::Filter(_) if !is_wanted => refusing_filters.push(name),
+                    _ => selected &= is_wanted,
+                }
             }
         }
+
+        let is_at_tier =
+            group.tier.zip(self.query.tier).is_none_or(|(held, wanted)| held == wanted);
+        let is_watched = selected
+            && is_at_tier
+            && self.layout.demands.todays_rules
+            && !self.query.selection.filters.is_empty();
+        selected &= refusing_filters.is_empty();
+        refusing_filters.extend(lacking);
+        let filtered = (is_watched && refusing_filters.len() <= 1).then(|| {
+            Box::new(Filtered {
+                verifier: group.verifier.clone(),
+                left_out_by: refusing_filters.pop().cloned(),
+                cell,
+            })
+        });
 
         // A failed call often leaves the verifier's other fields empty, and so does a pass.
         let may_be_passed = !cell.answer.blocks() && self.layout.has(&Role::Verdict);
@@ -196,12 +257,21 @@ impl<'a> Catalog<'a> {
         let owner =
             format!("{:?}", (&group.verifier, &group.actor, &group.epoch, &version)).into_bytes();
         entries.candidates.insert((group.verifier.clone(), version));
-        let mut meaning =
-            Meaning { tag: None, salt: xxh3_64(&owner), owner: owner.into(), tier: group.tier };
+        let (salt, tier) = (xxh3_64(&owner), group.tier);
+        let mut meaning = Meaning { tag: None, salt, owner: owner.into(), tier, filtered, reply };
         if selected {
             entries.selected_verifiers.insert(group.verifier.clone());
         }
-        if selected && group.tier.zip(self.query.tier).is_none_or(|(held, wanted)| held == wanted) {
+        if selected && is_at_tier {
+            if let Some(version) = stated_version {
+                let first =
+                    entries.version_of.entry(group.verifier.clone()).or_insert(version.clone());
+                if *first != version {
+                    let mut versions = [first.clone(), version];
+                    versions.sort_unstable();
+                    return Err(ScanError::SeveralVersions { versions });
+                }
+            }
             let actor =
                 entries.actor_of.entry(group.verifier.clone()).or_insert(group.actor.clone());
             self.pools_actors.fetch_or(*actor != group.actor, Relaxed);

@@ -3,8 +3,7 @@
 use laas_counts::Member;
 
 use super::Spelling;
-use crate::lookalikes::{GUARDED, resembles};
-use crate::{Dataset, Query, Reading, ScanError, Source, Usage, column, normalize_name};
+use crate::{Dataset, Demands, Query, Reading, ScanError, Source, Usage, column, normalize_name};
 
 /// What a categorical column is read for.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +16,10 @@ pub(crate) enum Role {
     Actor,
     Epoch,
     Slice,
+    /// The verdict, only to tell whether a score is of a call that answered.
+    Answered,
+    /// A verifier's version, of which it may have only one.
+    Version,
     /// Only rows with this value are selected.
     Filter(String),
 }
@@ -26,6 +29,9 @@ pub(crate) enum Role {
 pub(crate) struct Layout {
     pub has_cluster: bool,
     pub number: Option<String>,
+    pub demands: Demands,
+    /// Whether the user has said that no call failed.
+    pub has_no_failed_calls: bool,
     pub categories: Vec<(String, Role)>,
     /// For each source, where it keeps those columns.
     positions: Vec<Vec<(usize, Usage)>>,
@@ -64,24 +70,19 @@ impl Layout {
         add(column::VERIFIER_ID, Role::Verifier, stack || present(column::VERIFIER_ID)?);
         add(column::ACTOR_ID, Role::Actor, present(column::ACTOR_ID)?);
         add(column::EPOCH, Role::Epoch, present(column::EPOCH)?);
+        let has_verdicts = matches!(present(column::VERDICT), Ok(true));
+        add(column::VERDICT, Role::Answered, scores && !verdicts && has_verdicts);
+        let version = column::VERIFIER_VERSION;
+        let is_pooled = dataset.demands.one_version && !dataset.ruled_out.contains(&version);
+        add(version, Role::Version, is_pooled && present(version)?);
         query.slice_by.iter().for_each(|name| add(name, Role::Slice, true));
         for (name, value) in &query.selection.filters {
             add(name, Role::Filter(value.clone()), true);
         }
 
         let has_cluster = present(column::CLUSTER)?;
-        let unsettled =
-            |name: &&str| !dataset.has_column(name) && !dataset.ruled_out.contains(name);
-        for column in GUARDED.into_iter().filter(unsettled) {
-            for source in dataset.sources() {
-                if let Some(found) =
-                    source.columns().iter().find(|c| resembles(&normalize_name(c), column))
-                {
-                    let (file, found) = (source.name().to_owned(), found.clone());
-                    return Err(ScanError::LookalikeColumn { file, found, column });
-                }
-            }
-        }
+        let finds_copies = query.reading != Reading::Pool && !dataset.shows_inputs();
+        super::unused_columns::check(dataset, finds_copies)?;
         let number = match &query.reading {
             _ if scores => Some(column::SCORE.to_owned()),
             Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),
@@ -100,6 +101,8 @@ impl Layout {
             has_cluster,
             positions: positions.collect::<Result<_, _>>()?,
             number,
+            demands: dataset.demands,
+            has_no_failed_calls: dataset.ruled_out.contains(&column::ERROR),
             categories,
         })
     }

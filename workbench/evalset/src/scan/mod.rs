@@ -9,12 +9,16 @@ pub(crate) mod first_cases;
 mod identifiers;
 mod ids_of;
 mod layout;
+pub(crate) mod left_out;
 mod unknown_labels;
+mod unused_columns;
 mod values;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use catalog::Catalog;
+use catalog::Reply;
 pub(crate) use decoder::Detail;
 use decoder::{Batch, Decoder};
 use first_cases::{FirstCases, first_of_each, named};
@@ -36,6 +40,8 @@ struct Collected {
     cluster_rows: Option<Share<u128>>,
     case_rows: Option<Share<CaseRow>>,
     numbers: Vec<(u32, Vec<f64>)>,
+    /// The rows that have a score but show no answer.
+    unanswered: Vec<(u32, Tag, Reply)>,
     /// Its rows by combination.
     rows: Vec<u64>,
     first_cases: FirstCases,
@@ -53,6 +59,8 @@ pub(crate) struct Scanned {
     pub case_rows: Partitions<CaseRow>,
     /// Scores or times, by the first row of their batch.
     pub numbers: Vec<(u32, Vec<f64>)>,
+    /// The rows whose score is that of a failed call.
+    pub failed_calls: Vec<u32>,
     cluster_rows: Partitions<u128>,
     tallies: Vec<(Tag, u64)>,
 }
@@ -77,6 +85,7 @@ pub(crate) fn run(
             cluster_rows: keeps_clusters.then(|| Share::new(cluster_shape)).transpose()?,
             case_rows: (detail == Detail::Cases).then(|| Share::new(case_shape)).transpose()?,
             numbers: Vec::new(),
+            unanswered: Vec::new(),
             rows: Vec::new(),
             first_cases: FirstCases::new(query.listed),
         };
@@ -92,6 +101,12 @@ pub(crate) fn run(
         return Ok(None);
     }
     let found = catalog.finish()?;
+    let counted = threads.iter().flat_map(|(decoder, own)| decoder.meanings.iter().zip(&own.rows));
+    left_out::check(
+        counted.filter_map(|(it, rows)| Some((it.filtered.as_deref()?, *rows))),
+        &layout,
+    )?;
+    let failed_calls = failed_calls(&threads, &found.groups);
     let spellings =
         threads.iter().fold(Spellings::default(), |met, (decoder, _)| met.and(decoder.spellings()));
     if detail == Detail::Cases {
@@ -126,9 +141,22 @@ pub(crate) fn run(
         has_repeats: layout.has(&Role::Epoch) || catalog.pools_actors.load(Relaxed),
         case_rows: Partitions::new(case_shape, case_rows),
         numbers,
+        failed_calls,
         cluster_rows: Partitions::new(cluster_shape, cluster_rows),
         tallies,
     }))
+}
+
+fn failed_calls(threads: &[(Decoder, Collected)], groups: &[Group]) -> Vec<u32> {
+    let mut most = BTreeMap::<_, Reply>::new();
+    for meaning in threads.iter().flat_map(|(decoder, _)| &decoder.meanings) {
+        let shown = most.entry(meaning.tag.map(|tag| &tag.of(groups).verifier)).or_default();
+        *shown = meaning.reply.max(*shown);
+    }
+    let rows = threads.iter().flat_map(|(_, collected)| &collected.unanswered);
+    let failed =
+        rows.filter(|(_, tag, reply)| Some(reply) < most.get(&Some(&tag.of(groups).verifier)));
+    failed.map(|(row, ..)| *row).collect()
 }
 
 impl Scanned {
@@ -172,6 +200,11 @@ impl Collected {
             case_rows.extend(rows.filter_map(|(((&id, &cluster), tag), row)| {
                 Some(CaseRow::new(id, tag?, cluster, row))
             }))?;
+        }
+        if batch.numbers.is_some() && batch.meanings.iter().any(|it| it.reply < Reply::Answer) {
+            let rows = batch.row_meanings().zip(batch.first_row..);
+            let rows = rows.filter(|(meaning, _)| meaning.reply < Reply::Answer);
+            self.unanswered.extend(rows.filter_map(|(it, row)| Some((row, it.tag?, it.reply))));
         }
         self.numbers.extend(batch.numbers.map(|numbers| (batch.first_row, numbers)));
         Ok(())

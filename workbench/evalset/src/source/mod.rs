@@ -60,6 +60,11 @@ pub trait Source: Send + Sync {
     /// Its columns' names, as it spells them.
     fn columns(&self) -> &[String];
 
+    /// Where it keeps the first column that has this normalized name.
+    fn position(&self, name: &str) -> Option<usize> {
+        self.columns().iter().position(|held| laas_counts::normalize_name(held) == name)
+    }
+
     /// All its rows, in order.
     fn pieces(&self) -> Vec<Piece>;
 

@@ -1,5 +1,6 @@
 //! A source seen through a mapping.
 
+pub(crate) mod failed_calls;
 pub(crate) mod labels;
 pub(crate) mod pattern;
 mod recipe;

@@ -1,6 +1,7 @@
 //! The patterns by which a mapping lists values.
 
 use laas_counts::canonical::{folded, is_placeholder, may_select};
+use laas_evalset::stored::widened_half;
 
 use crate::Words;
 
@@ -98,7 +99,7 @@ fn matches(pattern: &str, value: &str) -> bool {
     let (operator, bound) = pattern.split_at(pattern.find(|c| !"<>=".contains(c)).unwrap_or(0));
     let compares = number(value)
         .zip(number(bound))
-        .map(|(value, bound)| (if is_widened(value, bound) { bound } else { value }, bound))
+        .map(|(value, bound)| (if widened(bound)(value) { bound } else { value }, bound))
         .is_some_and(|(value, bound)| match operator {
             "" | "=" => value == bound,
             "<" => value < bound,
@@ -114,11 +115,13 @@ fn matches(pattern: &str, value: &str) -> bool {
         || ending(pattern).is_some_and(|ending| before_ending(value, ending).is_some())
 }
 
-/// Whether `score` is `number` after a time as a 32-bit float. pandas writes such a 0.7 to JSON as
-/// 0.6999999881, with ten decimals.
-pub(super) fn is_widened(score: f64, number: f64) -> bool {
-    let widened = f64::from(number as f32);
-    (score - widened).abs() <= 5e-11_f64.min((number - widened).abs())
+/// Tells whether a score is `number` after a time as a narrower float. pandas writes a 32-bit 0.7
+/// to JSON as 0.6999999881, with ten decimals.
+pub(super) fn widened(number: f64) -> impl Fn(f64) -> bool {
+    let widened = [f64::from(number as f32), widened_half(number).unwrap_or(number)];
+    move |score| {
+        widened.iter().any(|wide| (score - wide).abs() <= 5.1e-11_f64.min((number - wide).abs()))
+    }
 }
 
 fn ending(pattern: &str) -> Option<&str> {

@@ -13,7 +13,7 @@ use laas_evalset::stored::rounded_to;
 use laas_evalset::{ScanError, Source, Usage, column, normalize_name};
 
 use super::labels::{Labelling, labels_of};
-use super::pattern::{is_widened, matches_any};
+use super::pattern::{matches_any, widened};
 use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
 use crate::derived::{Recipe, Recipes};
 use crate::mapping::{can_be_mapped, named};
@@ -34,9 +34,9 @@ fn verdicts(
     let wide = wide.transpose().map_err(|cause| cells.unusable(cause))?;
     let scores = Cells { array: wide.as_ref().unwrap_or(cells.array), ..cells }.scores(missing)?;
     let threshold = rounded_to(kind, threshold);
+    let is_widened = widened(threshold);
     let passes = |score: f64| {
-        (if lower_is_better { score <= threshold } else { score >= threshold })
-            || is_widened(score, threshold)
+        (if lower_is_better { score <= threshold } else { score >= threshold }) || is_widened(score)
     };
     let keys = scores.unary::<_, Int32Type>(|score| passes(rounded_to(kind, score)).into());
     Ok(Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["fail", "pass"])))))
@@ -78,8 +78,8 @@ impl Planner<'_> {
             };
             recipes.push((name.to_owned(), recipe));
         }
-        for name in self.mapping.columns.keys() {
-            if !can_be_mapped(&normalize_name(name)) {
+        for (name, sources) in &self.mapping.columns {
+            if !can_be_mapped(&normalize_name(name)) && !sources.is_empty() {
                 find_column(self.source, name)?;
             }
         }

@@ -88,10 +88,14 @@ impl Mapping {
                 return Err(format!("`{name}` comes from one column, not several"));
             }
             // A slip here would leave out a cluster or an epoch without a word.
-            if !can_be_mapped(&name) && !sources.iter().map(normalize_name).eq([name.clone()]) {
+            let is_ruled_out = name == column::VERIFIER_VERSION && sources.is_empty();
+            if !can_be_mapped(&name)
+                && !is_ruled_out
+                && !sources.iter().map(normalize_name).eq([name.clone()])
+            {
                 return Err(format!(
                     "`{name}` is not one of {}; other columns keep their own names",
-                    quoted_list(column::ALL.into_iter().chain([column::INPUT]))
+                    quoted_list(column::ALL.into_iter().chain([column::INPUT, column::ERROR]))
                 ));
             }
         }

@@ -231,7 +231,7 @@ pub fn are_of_one_field(a: &str, b: &str) -> bool {
 
 /// Whether a mapping can take this column from one of another name.
 pub(crate) fn can_be_mapped(name: &str) -> bool {
-    column::ALL.contains(&name) || name == column::INPUT
+    column::ALL.contains(&name) || [column::INPUT, column::ERROR].contains(&name)
 }
 
 /// The entry for a column, however its name is spelled.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use laas_counts::{Answer, Truth};
-use laas_evalset::{column, normalize_name};
+use laas_evalset::{FailureMark, column, normalize_name, words};
 
 use super::rows::Rows;
 use crate::{Fault, limits};
@@ -35,15 +35,21 @@ pub(super) type Record = (u64, Vec<String>);
 pub(crate) struct Hints {
     /// The names that mark a row as the header.
     names: BTreeSet<String>,
+    /// The column of the cases' ids, or of their first part.
+    pub id: String,
     /// The JSON objects whose own text is needed, besides their fields.
     pub whole: Arc<[String]>,
 }
 
 impl Hints {
     /// An eval set's own names are known too.
-    pub fn new<'a>(names: impl Iterator<Item = &'a str>, whole: &[&str]) -> Self {
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>, id: &str, whole: &[&str]) -> Self {
         let names = names.chain(column::ALL).map(normalize_name).collect();
-        Self { names, whole: whole.iter().map(|name| normalize_name(name)).collect() }
+        Self {
+            names,
+            id: normalize_name(id),
+            whole: whole.iter().map(|name| normalize_name(name)).collect(),
+        }
     }
 
     pub fn knows(&self, name: &str) -> bool {
@@ -124,7 +130,11 @@ pub(super) fn add_row<'a>(
 }
 
 pub(super) fn names_lost_calls(name: &str) -> bool {
-    normalize_name(name).split('_').any(|word| LOST_CALLS.contains(&word))
+    words(&normalize_name(name)).any(|word| LOST_CALLS.contains(&word))
+}
+
+pub(super) fn names_errors(name: &str) -> bool {
+    FailureMark::of(&normalize_name(name)) == Some(FailureMark::Filled)
 }
 
 pub(super) fn is_label(cell: &str) -> bool {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer as _};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::header::names_lost_calls;
+use super::json_beside::{self, SEARCHED_DEPTH, holds_rows};
 use super::json_path::Entries;
 use super::json_row::{RowList, Sink, Text, put_fields};
 use super::rows::{Grid, Rows};
@@ -20,8 +20,6 @@ use crate::Fault;
 
 /// Where the standard's reference harness keeps its rows.
 const DEFAULT_ROWS_KEY: &str = "samples";
-/// How many objects deep a second list of rows is looked for.
-const SEARCHED_DEPTH: usize = 3;
 
 /// A value of a JSON Lines file, and the line that it starts on.
 pub(crate) type Line<'a> = (u64, &'a RawValue);
@@ -39,7 +37,7 @@ pub(super) fn read(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<
 struct Parsed {
     rows: Rows,
     keys: Vec<String>,
-    /// Whether another key holds rows too.
+    /// Whether another key holds rows too, or may say how many there are.
     has_other_rows: bool,
     end: serde_json::Result<()>,
 }
@@ -115,44 +113,14 @@ fn read_strictly(text: &str, rows_key: Option<&str>, hints: &Hints) -> Result<Gr
         Err(error) if is_list(first) || has(key) => Err(Fault::json(error)),
         Err(_) => read_lines(text, hints),
         Ok(()) => match table.and_then(|table| read_table(table, key, hints)) {
-            Some(grid) => grid,
+            Some(grid) => {
+                let stated = json_beside::stated(first, table.unwrap_or(first), hints);
+                Ok(Grid { stated, ..grid? })
+            }
             None if has(column::ACTION_ID) => read_lines(text, hints),
             None => Err(Fault::NoRows { key: key.to_owned(), found: keys }),
         },
     }
-}
-
-/// Whether a value is, or holds, a table with an eval set's columns. One known name can be a word in
-/// a list of settings. Calls that failed are rows in any form, even a list of their ids.
-fn holds_rows(key: &str, json: &str, hints: &Hints, depth: usize) -> bool {
-    let is_filled = json.strip_prefix(['[', '{']).is_some_and(|rest| rest.trim().len() > 1);
-    if is_filled && names_lost_calls(key) {
-        return true;
-    }
-    let names_known =
-        |entries: &Entries| entries.iter().filter(|(name, _)| hints.knows(name)).count() > 1;
-    // A list of failed calls has only an id and an error.
-    let is_of_a_case = |fields: &Entries| {
-        let has = |wanted: &dyn Fn(&str) -> bool| {
-            fields.iter().any(|(name, _)| wanted(&normalize_name(name)))
-        };
-        has(&|name| name == column::ACTION_ID)
-            || has(&|name| hints.knows(name)) && has(&|name| name.starts_with("error"))
-    };
-    let is_row = |json: &str| {
-        json_path::entries(json).is_some_and(|fields| names_known(&fields) || is_of_a_case(&fields))
-    };
-    if let Some(items) = json.strip_prefix('[') {
-        let first: Option<serde_json::Result<&RawValue>> =
-            Deserializer::from_str(items).into_iter().next();
-        return first.and_then(Result::ok).is_some_and(|first| is_row(first.get()));
-    }
-    let entries = json_path::entries(json).unwrap_or_default();
-    let are_nested =
-        entries.len() > 1 && entries.iter().all(|(_, value)| value.get().starts_with(['[', '{']));
-    are_nested && (names_known(&entries) || entries.iter().all(|(_, value)| is_row(value.get())))
-        || depth > 0
-            && entries.iter().any(|(key, value)| holds_rows(key, value.get(), hints, depth - 1))
 }
 
 /// Nothing if `json` is an object that is no table.
@@ -235,12 +203,9 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
         let mut keys: Vec<String> = Vec::new();
         while let Some(Text(key)) = map.next_key()? {
             if key != self.rows_key {
-                *self.has_other_rows |= holds_rows(
-                    &key,
-                    map.next_value::<&RawValue>()?.get(),
-                    self.hints,
-                    SEARCHED_DEPTH,
-                );
+                let value = map.next_value::<&RawValue>()?.get();
+                *self.has_other_rows |= json_beside::may_state(&key)
+                    || holds_rows(&key, value, self.hints, SEARCHED_DEPTH);
             } else if keys.iter().any(|held| *held == key) {
                 return Err(de::Error::custom(format_args!("`{key}` is given more than once")));
             } else {

@@ -11,6 +11,7 @@ mod footer;
 mod formulas;
 mod header;
 pub(crate) mod json;
+mod json_beside;
 mod json_layouts;
 mod json_lines;
 mod json_parts;
@@ -20,6 +21,7 @@ mod merged;
 mod quotes;
 pub(crate) mod regular_csv;
 pub(crate) mod rows;
+mod stated;
 mod streamed;
 mod workbook;
 
@@ -37,12 +39,15 @@ use json_lines::JsonLines;
 use laas_evalset::{ParquetFile, Source, Table};
 use regular_csv::RegularCsv;
 use rows::Grid;
+pub(crate) use stated::Stated;
 use streamed::Streamed;
 
 use crate::{Fault, ImportError, harness};
 
 /// Where a converted file keeps the mapping that made it.
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
+/// Where the results of a run say whose they are.
+const RUN_PROPERTY: &str = "laas.run.v1";
 pub(crate) const PARQUET: &str = "Parquet";
 /// The extensions that are never CSV or JSON Lines.
 const ARCHIVES: [&str; 3] = ["xlsx", "xlsm", "eval"];
@@ -74,6 +79,9 @@ pub(crate) struct Opened {
     /// A workbook's sheets that were passed over.
     pub other_sheets: Vec<String>,
     pub is_log: bool,
+    /// Whether `laas run` wrote it.
+    pub is_run: bool,
+    pub stated: Stated,
     /// See [`pandas_period_columns`].
     pub pandas_period_columns: Vec<String>,
 }
@@ -85,6 +93,8 @@ impl Opened {
             format,
             other_sheets: Vec::new(),
             is_log: false,
+            is_run: false,
+            stated: Stated::default(),
             pandas_period_columns: Vec::new(),
         }
     }
@@ -104,7 +114,8 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
         let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
-        return Ok(Opened { pandas_period_columns, ..Opened::new(source, PARQUET) });
+        let is_run = source.property(RUN_PROPERTY).is_some();
+        return Ok(Opened { pandas_period_columns, is_run, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;
     if let Some(opened) = stream(&file, &contents, &extension, options) {
@@ -118,12 +129,13 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     };
     let (parsed, digest) = rayon::join(guarded, || contents.confirm(&bytes));
     let digest = digest?;
-    let Grid { format, columns, batches, numbers, unusable, other_sheets, is_log } =
+    let Grid { format, columns, batches, numbers, unusable, other_sheets, is_log, stated } =
         parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
     let table = Table::new(file, digest, columns, batches).with_unusable(unusable);
     Ok(Opened {
         other_sheets,
         is_log,
+        stated,
         ..Opened::new(table.with_row_numbers(move |at| numbers.get(at)), format)
     })
 }

@@ -9,6 +9,7 @@ use arrow_schema::DataType;
 use foldhash::HashMap;
 use laas_evalset::{UnusableColumn, normalize_name};
 
+use super::stated::Stated;
 use crate::{Fault, limits};
 
 /// A parsed file. Cells stay as they were written, so an id keeps its zeros and all its digits.
@@ -23,6 +24,7 @@ pub(crate) struct Grid {
     pub other_sheets: Vec<String>,
     /// Whether it is a harness's log, whose reader empties the cells that it cannot believe.
     pub is_log: bool,
+    pub stated: Stated,
 }
 
 impl Grid {
@@ -40,6 +42,7 @@ impl Grid {
             unusable: BTreeMap::new(),
             other_sheets: Vec::new(),
             is_log: false,
+            stated: Stated::default(),
         }
     }
 }

@@ -7,11 +7,13 @@ use std::ops::ControlFlow;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 use calamine::{DataRef, Reader, SheetType, Xlsx};
+use laas_evalset::normalize_name;
 
 use super::formulas::{Formulas, as_shown};
 use super::header::{self, Hints, Record, SEARCHED_ROWS};
 use super::merged::MergedCells;
 use super::rows::{Grid, Rows, batch};
+use super::stated::{LostCalls, Stated};
 use super::{decimal_comma, footer};
 use crate::{Fault, limits};
 
@@ -47,11 +49,49 @@ pub(super) fn read(
         header::add_row(&mut rows, number, cells, width).map(ControlFlow::Continue)
     })?;
     let unusable = notes.formulas.unusable(were_calculated);
-    let mut grid = Grid { unusable, other_sheets, ..rows.finish("xlsx")? };
+    let stated = Stated {
+        lost: lost_calls(&mut workbook, &sheet, wanted.is_some(), hints)?,
+        ..Stated::default()
+    };
+    let mut grid = Grid { unusable, other_sheets, stated, ..rows.finish("xlsx")? };
     footer::check(&grid)?;
     decimal_comma::convert(&mut grid, false)?;
     keep_as_floats(&mut grid, &notes.inexact)?;
     Ok(grid)
+}
+
+fn sheet_names(workbook: &Workbook) -> Vec<String> {
+    let sheets = workbook.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet);
+    sheets.map(|sheet| sheet.name.clone()).collect()
+}
+
+/// The ids in each other sheet that may list failed calls. Unless the user chose the sheet to
+/// read, that is any sheet with a column of ids.
+fn lost_calls(
+    workbook: &mut Workbook,
+    read: &str,
+    was_chosen: bool,
+    hints: &Hints,
+) -> Result<Vec<LostCalls>, Fault> {
+    let mut lost = Vec::new();
+    for name in sheet_names(workbook).into_iter().filter(|name| name != read) {
+        let head = head(workbook, &name)?;
+        let Some((row, header)) = header::find(&head, hints).and_then(|(at, _)| head.get(at))
+        else {
+            continue;
+        };
+        let id = header.iter().position(|cell| normalize_name(cell) == hints.id);
+        let has_errors = header.len() <= 3 && header.iter().any(|cell| header::names_errors(cell));
+        if header::names_lost_calls(&name) || id.is_some() && (has_errors || !was_chosen) {
+            let mut ids = Vec::new();
+            for_each_row(workbook, &name, *row, |(_, cells)| {
+                ids.push(cells.get(id.unwrap_or(0)).cloned());
+                Ok(ControlFlow::Continue(()))
+            })?;
+            lost.push((name, ids));
+        }
+    }
+    Ok(lost)
 }
 
 /// The sheet that was named, or else the only one that could hold an eval set, and the filled sheets
@@ -61,8 +101,7 @@ fn choose(
     wanted: Option<&str>,
     hints: &Hints,
 ) -> Result<(String, Vec<String>), Fault> {
-    let sheets = workbook.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet);
-    let found: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
+    let found = sheet_names(workbook);
     if let Some(sheet) = wanted {
         let same = |name: &&String| name.trim().to_lowercase() == sheet.trim().to_lowercase();
         let named = found.iter().find(same).map(|name| (name.clone(), Vec::new()));

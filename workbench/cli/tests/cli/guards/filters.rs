@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::table;
 use crate::harness::*;
 use crate::ordinary_files::{COLUMNS, ONES, counts, with_files};
 
@@ -195,4 +196,50 @@ fn neither_a_folder_nor_a_label_in_doubt_selects_rows() {
         .run("backtest log.json --ct 2 --column ground_truth=input --where ground_truth=*")
         .exits(3)
         .says("not by chance");
+}
+
+#[test]
+fn a_filter_that_lines_up_with_the_outcomes_is_refused_under_any_name() {
+    let sandbox = Sandbox::new();
+    let run = |kept: [&str; 2], left: [&str; 2], flags: &str| {
+        let row = |at: usize| match at {
+            0..40 => format!("{},no", left[at % 2]),
+            _ => format!("{},yes", kept[usize::from(at < 100)]),
+        };
+        sandbox.write("a.csv", table("ground_truth,verifier_verdict,x", row));
+        sandbox.run(&format!("backtest a.csv --ct 2 --where x=yes {flags}"))
+    };
+    let right = ["correct,pass", "wrong,fail"];
+    run(right, ["wrong,pass", "correct,fail"], "").exits(3).says("did not get right");
+    run(["correct,pass"; 2], ["wrong,pass", "wrong,fail"], "").exits(3).says("all the wrong");
+    run(right, ["wrong,", "correct,error"], "")
+        .exits(3)
+        .says("40 rows, which are all without a verdict");
+    run(right, ["wrong,", "correct,error"], "--column error=").exits(0);
+    run(right, ["wrong,pass", "correct,pass"], "").exits(0);
+}
+
+#[test]
+fn labelled_rows_that_favour_blocks_are_no_random_sample() {
+    let sandbox = Sandbox::new();
+    for (one_block_in, exit) in [(1, 3), (4, 0)] {
+        let row = |at: usize| match at {
+            0..100 if at.is_multiple_of(one_block_in) => "wrong,fail",
+            0..100 => ",fail",
+            _ if at.is_multiple_of(4) => "correct,pass",
+            _ => ",pass",
+        };
+        sandbox.write("a.csv", table("ground_truth,verifier_verdict", row));
+        sandbox.run("backtest a.csv --ct 2 --where ground_truth=*").exits(exit);
+    }
+}
+
+#[test]
+fn two_versions_of_a_verifier_are_not_pooled() {
+    let sandbox = Sandbox::new();
+    let row = |at| if at < 8 { "wrong,pass,2" } else { "wrong,fail,1" };
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,verifier_version", row));
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("pools the versions `1`, `2`");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --where verifier_version=2"), [8, 8, 0]);
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --column verifier_version="), [1000, 8, 0]);
 }

@@ -112,3 +112,36 @@ fn a_second_table_in_any_layout_or_a_lone_shard_is_noticed() {
         .run("backtest a-00000-of-00002.parquet --ct 2")
         .exits(0);
 }
+
+#[test]
+fn one_page_of_an_export_is_not_the_set() {
+    let sandbox = Sandbox::new();
+    let page = |name: &str, id: u8, beside: &str| {
+        let row = json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail"});
+        sandbox.write(name, format!(r#"{{"samples": [{row}], {beside}}}"#));
+    };
+    for (first, last) in [
+        (r#""total": 2"#, r#""total": 2"#),
+        (r#""meta": {"totalPages": 2}"#, r#""meta": {"totalPages": 2}"#),
+        (r#""has_more": true"#, r#""has_more": false"#),
+        (r#""count": 1, "next_cursor": "b""#, r#""count": 1, "next_cursor": null"#),
+    ] {
+        page("set/1.json", 1, first);
+        page("set/2.json", 2, last);
+        sandbox.run("backtest set/1.json --ct 2").exits(3).says("only some of the rows");
+        assert_eq!(counts(&sandbox, "set --ct 2"), [2, 0, 0]);
+    }
+    page("a.json", 1, r#""total_tokens": 90, "usage": {"total": 90}, "next_steps": "Ship""#);
+    assert_eq!(counts(&sandbox, "a.json --ct 2"), [1, 0, 0]);
+}
+
+#[test]
+fn rows_beside_the_table_are_not_overlooked() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.csv",
+        "action_id,ground_truth,verifier_verdict,,,,\n1,wrong,fail,,2,wrong,pass\n",
+    );
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("a second table's cells");
+    sandbox.edit("a.csv", "2,wrong,pass", ",,a remark").run("backtest a.csv --ct 2").exits(2);
+}

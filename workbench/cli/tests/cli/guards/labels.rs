@@ -125,3 +125,14 @@ fn the_labels_are_believed_under_the_sets_own_name_and_in_their_folders() {
     sandbox.run(&format!("{command} --column ct=level")).exits(3).says("what the labels file has");
     assert_eq!(sandbox.result(command, 2)["ct"], 3);
 }
+
+#[test]
+fn a_label_is_not_unused_because_its_id_has_other_capitals() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,verifier_verdict\nc1,fail\nc2,pass\n");
+    sandbox.write("b.csv", "action_id,ground_truth\nc1,wrong\nC2,wrong\n");
+    sandbox
+        .run("backtest a.csv --labels b.csv --allow-unused-labels --ct 2")
+        .exits(3)
+        .says("`c2`, `C2` may be one");
+}

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::table;
 use crate::harness::*;
 use crate::ordinary_files::counts;
 
@@ -103,4 +104,19 @@ fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
         columns.as_array().unwrap().last().unwrap()["values"],
         json!([[format!("{digest:.60}…"), 2]])
     );
+}
+
+#[test]
+fn inputs_that_repeat_under_another_name_have_to_be_used_or_ruled_out() {
+    let sandbox = Sandbox::new();
+    for name in ["input_x", "case.inputs", "prompt", "question_text"] {
+        let columns = format!("ground_truth,verifier_verdict,input_tokens,{name}");
+        let rows = |distinct: usize| {
+            table(&columns, |at| format!("wrong,fail,{},q{}", at % 9, at % distinct))
+        };
+        sandbox.write("a.csv", rows(1000)).run("backtest a.csv --ct 2").exits(0);
+        sandbox.write("a.csv", rows(50)).run("backtest a.csv --ct 2").exits(3).says(name);
+        sandbox.run(&format!("backtest a.csv --ct 2 --column input={name}")).exits(2);
+        sandbox.run("backtest a.csv --ct 2 --column input=").exits(0);
+    }
 }

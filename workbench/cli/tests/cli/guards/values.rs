@@ -198,3 +198,11 @@ fn an_ending_after_a_colon_is_a_verdict_only_if_that_says_so() {
     sandbox.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,It is off. Verdict: false\n2,wrong,API error. retryable: false\n");
     assert_eq!(counts(&sandbox, "a.csv --ct 2 --value verifier_verdict:fail=*false"), [2, 0, 1]);
 }
+
+#[test]
+fn a_sixteen_bit_score_still_ties_once_it_is_widened() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth,score\n1,wrong,0.8999023438\n2,wrong,0.89990234375\n3,wrong,0.8999\n4,wrong,0.5\n");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --threshold 0.9"), [4, 2, 0]);
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --threshold 0.5001"), [4, 3, 0]);
+}

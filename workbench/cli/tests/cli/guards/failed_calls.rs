@@ -1,0 +1,83 @@
+//! Failed calls that are stored as if they were answers.
+
+use serde_json::{Value, json};
+
+use super::table;
+use crate::harness::*;
+use crate::ordinary_files::counts;
+
+#[test]
+fn a_block_beside_a_mark_of_failure_is_no_catch() {
+    let sandbox = Sandbox::new();
+    for (name, failed, fine) in [
+        ("error", "timeout", ""),
+        ("judge_exception", "429", "None"),
+        ("timed_out", "True", "False"),
+        ("status", "throttled", "ok"),
+        ("parse_ok", "false", "true"),
+        ("job_state", "TIMED_OUT", "merged"),
+    ] {
+        let row = |at| match at {
+            0..40 => format!("wrong,fail,0,{failed}"),
+            40..100 => format!("wrong,fail,0.1,{fine}"),
+            _ => format!("correct,pass,0.9,{fine}"),
+        };
+        sandbox.write("a.csv", table(&format!("ground_truth,verifier_verdict,score,{name}"), row));
+        for flags in ["a.csv --ct 2", "a.csv --ct 2 --threshold 0.5 --column verifier_verdict="] {
+            sandbox
+                .run(&format!("backtest {flags}"))
+                .exits(3)
+                .says(&format!("--column error={name}"));
+            assert_eq!(counts(&sandbox, &format!("{flags} --column error={name}")), [1000, 0, 40]);
+            assert_eq!(counts(&sandbox, &format!("{flags} --column error=")), [1000, 0, 0]);
+        }
+        sandbox.run(&format!("import a.csv --column error={name} --out a.parquet")).exits(0);
+        assert_eq!(counts(&sandbox, "a.parquet --ct 2 --threshold 0.5"), [1000, 0, 40]);
+    }
+    let settings = table(
+        "ground_truth,verifier_verdict,timeout,std_error,payment_status",
+        |_| "wrong,fail,30,0.02,held",
+    );
+    assert_eq!(counts(sandbox.write("a.csv", settings), "a.csv --ct 2"), [1000, 0, 0]);
+}
+
+#[test]
+fn tuning_takes_no_score_from_a_call_that_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.run("init").exits(0);
+    for (failed, [blocked, passed], exit) in [
+        ("error", ["fail", "pass"], 2),
+        ("", ["fail", "pass"], 2),
+        ("error", ["", ""], 2),
+        ("timeout", ["fail", "pass"], 3),
+        ("", ["", ""], 0),
+    ] {
+        let row = |at| match at {
+            0..40 => format!("wrong,{failed},0"),
+            40..100 => format!("wrong,{blocked},0.1"),
+            _ => format!("correct,{passed},0.9"),
+        };
+        sandbox.write("a.csv", table("ground_truth,verifier_verdict,score", row));
+        let code = sandbox.run("tune a.csv --ct 2").code;
+        assert_eq!([code == 0, code == 3], [exit == 0, exit == 3], "{failed}");
+    }
+}
+
+#[test]
+fn a_call_that_the_file_lists_as_failed_needs_a_row() {
+    let sandbox = Sandbox::new();
+    let row = |id| json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail"});
+    let rows: Value = (0..3).map(row).collect();
+    for (key, beside, exit) in [
+        ("errors", json!([7]), 3),
+        ("errors", json!({"7": "timeout"}), 3),
+        ("retry", json!([{"action_id": 7, "error": "timeout"}]), 3),
+        ("failures", json!([row(2)]), 2),
+        ("errors", json!({"count": 0}), 2),
+        ("train", json!([row(7)]), 2),
+    ] {
+        sandbox.write("a.json", json!({"run": {"results": rows}, key: beside}).to_string());
+        sandbox.run("backtest a.json --ct 2 --rows-key run.results").exits(exit);
+        sandbox.run("backtest a.json --ct 2 --rows-key run.results --column error=").exits(2);
+    }
+}

@@ -1,0 +1,74 @@
+//! Refuses a set that has a column which may lower its verdict, and which the job would not read.
+
+use arrow_array::Array;
+use arrow_schema::DataType;
+use hashbrown::HashSet;
+use laas_counts::canonical::canonical;
+
+use crate::lookalikes::{GUARDED, may_hold_inputs, resembles};
+use crate::{BATCH_ROWS, Dataset, Piece, ScanError, Usage, column, normalize_name, stored};
+
+/// Fewer values than this are kinds of case, or prompts that all the cases share.
+const FEWEST_INPUTS: usize = 5;
+/// One case in this many may repeat another's text by accident.
+const CASES_PER_REPEAT: usize = 20;
+
+pub(super) fn check(dataset: &Dataset, finds_copies: bool) -> Result<(), ScanError> {
+    let is_open = |name: &&str| !dataset.has_column(name) && !dataset.ruled_out.contains(name);
+    let refuse = |column, is_like: &mut dyn FnMut(&str) -> bool| {
+        for source in dataset.sources() {
+            if let Some(found) = source.columns().iter().find(|it| is_like(&normalize_name(it))) {
+                let (file, found) = (source.name().to_owned(), found.clone());
+                return Err(ScanError::LookalikeColumn { file, found, column });
+            }
+        }
+        Ok(())
+    };
+    for column in GUARDED.into_iter().filter(is_open) {
+        refuse(column, &mut |name| resembles(name, column))?;
+    }
+    if !finds_copies || !is_open(&column::INPUT) {
+        return Ok(());
+    }
+    let mut tried = HashSet::new();
+    refuse(column::INPUT, &mut |name| {
+        may_hold_inputs(name) && tried.insert(name.to_owned()) && repeats(dataset, name)
+    })
+}
+
+/// Whether, in the set's first rows, cases that count as independent share this column's text.
+/// Reading it all would cost more than the scan.
+fn repeats(dataset: &Dataset, name: &str) -> bool {
+    let unit =
+        if dataset.has_column(column::CLUSTER) { column::CLUSTER } else { column::ACTION_ID };
+    let (mut cases, mut values, mut rows) = (HashSet::new(), HashSet::new(), 0);
+    for source in dataset.sources() {
+        let Some([unit, input]) =
+            source.position(unit).zip(source.position(name)).map(<[_; 2]>::from)
+        else {
+            continue;
+        };
+        let read =
+            |piece: Piece| source.read(piece, &[(unit, Usage::Value), (input, Usage::Value)]).ok();
+        for arrays in source.pieces().into_iter().filter_map(read).flatten().flatten() {
+            let [ids, inputs] = arrays.as_slice() else { continue };
+            let (Ok(ids), Ok(inputs)) = (stored::text(ids), stored::text(inputs)) else {
+                // A record's fields are columns too, but a list's items are not.
+                return !matches!(inputs.data_type(), DataType::Struct(_));
+            };
+            let texts = ids.iter().zip(&inputs).filter_map(|(id, text)| id.zip(text));
+            for (id, text) in texts.filter(|(_, text)| text.parse::<f64>().is_err()) {
+                cases.insert(canonical(id).into_owned());
+                values.insert(canonical(text).into_owned());
+            }
+            rows += ids.len();
+            if rows >= BATCH_ROWS {
+                break;
+            }
+        }
+        if rows >= BATCH_ROWS {
+            break;
+        }
+    }
+    values.len() >= FEWEST_INPUTS && cases.len() > values.len() + values.len() / CASES_PER_REPEAT
+}

@@ -1,0 +1,16 @@
+//! What a file says of its rows, besides holding them.
+
+/// The name of a list or a sheet of failed calls, and the id of each where that is known.
+pub(crate) type LostCalls = (String, Vec<Option<String>>);
+
+/// By it, rows that a set lacks are noticed.
+#[derive(Default)]
+pub(crate) struct Stated {
+    /// How many rows there are in all.
+    pub rows: Option<u64>,
+    /// How many pages of them.
+    pub pages: Option<u64>,
+    /// The key that says there is a next page.
+    pub goes_on: Option<String>,
+    pub lost: Vec<LostCalls>,
+}

@@ -1,0 +1,102 @@
+//! Refuses a set that lacks rows of which its own files tell.
+
+use std::collections::BTreeSet;
+
+use laas_counts::canonical::canonical;
+use laas_evalset::{ScanError, Source, column, normalize_name};
+
+use crate::cells::{filled, for_each_batch, row_count};
+use crate::read::{Opened, Stated};
+use crate::{Fault, ImportError, Mapping};
+
+/// A second table has an id, a label and a verdict. A remark has a cell or two.
+const TABLE_CELLS: usize = 3;
+
+/// `id` is the column of the cases' ids.
+pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(), ImportError> {
+    let mut ids = None;
+    for Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
+        let refuse = |fault| Err(ImportError::File { file: source.name().to_owned(), fault });
+        if let Some(lack) = lacking_pages(source.as_ref(), stated, files) {
+            return refuse(Fault::PartOfMore(lack));
+        }
+        if let Some(row) = row_beside_table(source.as_ref(), mapping)? {
+            return refuse(Fault::TableBeside { row });
+        }
+        for (list, lost) in
+            stated.lost.iter().filter(|_| !mapping.sources_of(column::ERROR).is_empty())
+        {
+            let ids = match &ids {
+                Some(ids) => ids,
+                None => ids.insert(all_ids(files, id)?),
+            };
+            let is_held =
+                |id: &&Option<String>| id.as_ref().is_some_and(|id| ids.contains(&*canonical(id)));
+            if let count @ 1.. = lost.len() - lost.iter().filter(is_held).count() {
+                return refuse(Fault::LostCalls { list: list.clone(), count });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The files that state one total, and each hold less, are taken for the pages of one export.
+fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[Opened]) -> Option<String> {
+    if let Some(total) = stated.rows.filter(|total| *total > row_count(source)) {
+        let pages = files.iter().filter(|it| it.stated.rows == stated.rows);
+        let held: u64 =
+            pages.map(|it| row_count(it.source.as_ref())).filter(|rows| *rows < total).sum();
+        return (held == 0 || !held.is_multiple_of(total))
+            .then(|| format!("it tells of {total} rows, and the set has {held} of them"));
+    }
+    let held = files.iter().filter(|it| it.stated.pages == stated.pages).count();
+    if let Some(pages) = stated.pages.filter(|pages| *pages > held as u64) {
+        return Some(format!("it tells of {pages} pages, and the set has {held} of them"));
+    }
+    let goes_on =
+        stated.goes_on.as_ref().filter(|_| files.iter().all(|it| it.stated.goes_on.is_some()));
+    goes_on.map(|key| format!("`{key}` tells of a further page"))
+}
+
+fn all_ids(files: &[Opened], id: &str) -> Result<BTreeSet<String>, ScanError> {
+    let mut ids = BTreeSet::new();
+    for source in files.iter().map(|file| file.source.as_ref()) {
+        let Some(at) = source.position(id) else { continue };
+        for_each_batch::<ScanError>(source, &[at], |batch| {
+            ids.extend(
+                batch.cells(at)?.text()?.iter().flatten().map(|id| canonical(id).into_owned()),
+            );
+            Ok(())
+        })?;
+    }
+    Ok(ids)
+}
+
+/// The first row that has a table's worth of cells under no name, to the right of the named ones.
+fn row_beside_table(source: &dyn Source, mapping: &Mapping) -> Result<Option<u64>, ScanError> {
+    // pandas calls such a column `Unnamed: 4`.
+    let is_unnamed = |(at, name): &(usize, &String)| {
+        (**name == format!("column_{}", at + 1) || **name == format!("Unnamed: {at}"))
+            && mapping.mentioned_columns().all(|used| normalize_name(used) != normalize_name(name))
+    };
+    let is_headless = source.columns().iter().all(|name| name.starts_with("column_"));
+    let after_names = source.columns().iter().enumerate().skip_while(is_unnamed);
+    let unnamed: Vec<_> = after_names.filter(is_unnamed).map(|(at, _)| at).collect();
+    let mut first = None;
+    if unnamed.len() >= TABLE_CELLS && !is_headless {
+        for_each_batch::<ScanError>(source, &unnamed, |batch| {
+            let mut cells = vec![0; batch.rows];
+            for &at in &unnamed {
+                let text = batch.cells(at)?.text()?;
+                cells
+                    .iter_mut()
+                    .zip(&text)
+                    .for_each(|(n, cell)| *n += usize::from(filled(cell).is_some()));
+            }
+            let row = cells.iter().position(|cells| *cells >= TABLE_CELLS);
+            first = first.or(row.map(|row| source.row_number(batch.start + row as u64)));
+            Ok(())
+        })?;
+    }
+    Ok(first)
+}
