@@ -40,7 +40,10 @@ pub fn backtest(
 
 /// The attempt that has just been recorded.
 pub fn recorded_attempt(snapshot: &Snapshot, recorded: &Recorded) -> Result<Attempt, Error> {
+    // An attempt's own time is rounded down, perhaps to before an expiry that came first.
+    let (known, _) = judged(snapshot, recorded.sequence)?;
     Ok(Attempt {
+        version_holds: holds(snapshot, known, Timestamp::now()).ok(),
         comparison: recorded.comparison.clone(),
         listed: recorded.listed.clone(),
         ..stored_attempt(snapshot, recorded.sequence, None)?

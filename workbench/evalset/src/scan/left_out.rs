@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use laas_counts::{Answer, Cell, Scope, Tally, Truth};
 
 use super::layout::{Layout, Role};
-use crate::ScanError;
+use crate::{ScanError, column};
 
 /// With fewer kept rows, outcomes can line up with a filter by chance, and nothing can pass.
 const FEWEST_KEPT: u64 = 100;
 /// A random sample is this many standard errors out about 3 times in 100,000.
 const MOST_ERRORS: f64 = 4.0;
+/// The columns that are known not to follow from the outcomes.
+const MADE_IN_ADVANCE: [&str; 2] = [Scope::SPLIT, column::VERIFIER_VERSION];
 const OTHER_COLUMN: &str =
     "a choice of rows by their outcome can give any result; select by another column";
 
@@ -36,8 +38,8 @@ pub(crate) fn check<'a>(
     }
     for (&(verifier, column), left) in &tallies {
         let kept = tallies.get(&(verifier, None)).filter(|kept| kept.rows() >= FEWEST_KEPT);
-        if let Some((column, kept)) = column.zip(kept)
-            && let Some((alike, fix)) = fault(column, kept, left, layout)
+        if let Some((column, kept)) = column.filter(|it| !MADE_IN_ADVANCE.contains(it)).zip(kept)
+            && let Some((alike, fix)) = fault(kept, left, layout)
         {
             let (column, rows) = (column.to_owned(), left.rows());
             return Err(ScanError::SelectedByOutcome { column, rows, alike, fix });
@@ -47,20 +49,13 @@ pub(crate) fn check<'a>(
 }
 
 /// What the rows that were left out have in common, and what to do.
-fn fault(
-    column: &str,
-    kept: &Tally,
-    left: &Tally,
-    layout: &Layout,
-) -> Option<(String, &'static str)> {
+fn fault(kept: &Tally, left: &Tally, layout: &Layout) -> Option<(String, &'static str)> {
     let all = |is: fn(Cell) -> bool| left.count(is) == left.rows();
     let parts = |is: fn(Cell) -> bool| all(is) && kept.count(is) == 0;
     let has_verdicts = layout.has(&Role::Verdict);
     if has_verdicts && all(|cell| cell.answer == Answer::Missing) {
-        // A verifier is often run on one split alone.
-        let were_asked = column != Scope::SPLIT && !layout.has_no_failed_calls;
         let fix = "a failed call could hide an escape; drop the filter or, if the verifier was never asked about them, add `--column error=`";
-        return (were_asked && left.count(Cell::could_escape) > 0)
+        return (!layout.has_no_failed_calls && left.count(Cell::could_escape) > 0)
             .then(|| ("all without a verdict".to_owned(), fix));
     }
     if all(|cell| cell.truth == Truth::Unknown) {

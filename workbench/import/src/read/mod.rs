@@ -47,7 +47,7 @@ use crate::{Fault, ImportError, harness};
 /// Where a converted file keeps the mapping that made it.
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
 /// Where the results of a run say whose they are.
-const RUN_PROPERTY: &str = "laas.run.v1";
+const RUN_PROPERTIES: [&str; 2] = ["laas.run.v1", "laas.run.unplanned.v1"];
 pub(crate) const PARQUET: &str = "Parquet";
 /// The extensions that are never CSV or JSON Lines.
 const ARCHIVES: [&str; 3] = ["xlsx", "xlsm", "eval"];
@@ -114,7 +114,7 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
             return Err(ImportError::File { file, fault: Fault::LowerIsBetter });
         }
         let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
-        let is_run = source.property(RUN_PROPERTY).is_some();
+        let is_run = RUN_PROPERTIES.iter().any(|key| source.property(key).is_some());
         return Ok(Opened { pandas_period_columns, is_run, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;

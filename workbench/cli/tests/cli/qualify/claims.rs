@@ -119,8 +119,8 @@ fn picking_the_labelled_rows_is_no_random_sample() {
     );
     sandbox
         .run("backtest backtest.parquet --ct 2 --where ground_truth=*")
-        .exits(0)
-        .says("this pass is false");
+        .exits(3)
+        .says("no random sample");
 }
 
 fn channels() -> Set {
