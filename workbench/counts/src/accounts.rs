@@ -81,7 +81,9 @@ pub struct RunSummary {
     pub asked: u64,
     /// Those that are still errors, or were never reached.
     pub errors: u64,
-    /// The same by cause.
+    /// Those of them that are the verifier's own replies, and are not asked for again.
+    pub standing: u64,
+    /// The errors by cause.
     pub causes: BTreeMap<String, u64>,
     /// Whether it gave up before asking everything.
     pub stopped_early: bool,
@@ -95,6 +97,8 @@ pub struct RunSummary {
     pub model: Option<String>,
     /// The first few replies that gave nothing. In a trial, every reply.
     pub shown: Vec<Exchange>,
+    /// The files and environment variables that count as a program.
+    pub covered: Vec<String>,
     /// The file that keeps every raw reply.
     pub replies: Option<PathBuf>,
 }

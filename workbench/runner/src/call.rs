@@ -35,6 +35,9 @@ pub(crate) struct Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub said: Result<String, String>,
+    /// Whether an error is the verifier's own reply. Asking again would give it a second chance.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stands: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
     /// Prompt and completion tokens.
@@ -46,6 +49,12 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// What is left of a case that got two different replies.
+    pub fn contradicted() -> Self {
+        let said = Err("the program gave two different replies to one case".to_owned());
+        Self { said, stands: true, score: None, tokens: None, model: None }
+    }
+
     /// Makes it an error if it names another model than the one that is expected.
     pub fn given_by(self, expected: Option<&str>) -> Self {
         let name = |model: &str| match model {
@@ -53,13 +62,13 @@ impl Reply {
             model => format!("the model `{model}`"),
         };
         match self.model.as_deref().zip(expected).filter(|(named, expected)| named != expected) {
-            Some((named, expected)) if self.said.is_ok() => {
+            Some((named, expected)) if self.said.is_ok() || self.stands => {
                 let why = format!(
                     "the endpoint named {}, and before that {}",
                     name(named),
                     name(expected)
                 );
-                Self { said: Err(why), score: None, ..self }
+                Self { said: Err(why), stands: false, score: None, ..self }
             }
             _ => self,
         }

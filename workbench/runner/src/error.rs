@@ -26,6 +26,13 @@ pub enum RunError {
     #[diagnostic(help("{fix}"))]
     Setting { fault: String, fix: &'static str },
 
+    #[error("`{0}` is part of the program, and changed while that was in use")]
+    #[diagnostic(help(
+        "if the program writes it, or it has no effect on verdicts, say `--ignore {0}`, or list it \
+         under the adapter's `ignore`; otherwise start again"
+    ))]
+    Changed(String),
+
     #[error("another run is using `{0}`")]
     #[diagnostic(help("wait for it to finish"))]
     Busy(String),

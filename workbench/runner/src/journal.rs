@@ -45,6 +45,7 @@ impl From<Digest> for Key {
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Outcome {
     pub said: Result<String, String>,
+    pub stands: bool,
     pub model: Option<String>,
 }
 
@@ -57,7 +58,7 @@ pub(crate) struct Entry {
 impl Entry {
     /// Whether asking again could only be in the hope of a better verdict.
     pub fn is_final(&self) -> bool {
-        self.outcome.said.as_ref().err().is_none_or(|why| why.ends_with(crate::reading::STANDS))
+        self.outcome.said.is_ok() || self.outcome.stands
     }
 }
 
@@ -185,8 +186,8 @@ impl Journal {
     fn apply(&mut self, line: Line) {
         match line {
             Line::Renewed(_) => self.forget_until(Timestamp::MAX),
-            Line::Reply { key, at, reply: Reply { said, score, model, .. }, raw } => {
-                let outcome = Outcome { said, model };
+            Line::Reply { key, at, reply: Reply { said, stands, score, model, .. }, raw } => {
+                let outcome = Outcome { said, stands, model };
                 let outcome =
                     self.outcomes.get(&outcome).cloned().unwrap_or_else(|| outcome.into());
                 self.outcomes.insert(Arc::clone(&outcome));

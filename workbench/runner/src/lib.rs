@@ -28,6 +28,7 @@ mod reading;
 mod replies;
 mod results;
 mod run;
+mod stamp;
 
 pub use adapter::{Adapter, Judgment, Limits, Models, Prices, READING, Settings};
 pub use call::Task;
@@ -36,5 +37,5 @@ pub use error::RunError;
 pub use journal::Journal;
 pub use laas_counts::{Exchange, RunSummary as Summary};
 pub use reading::{Reading, ReplySettings};
-pub use results::Stamp;
 pub use run::{Party, Progress, Run};
+pub use stamp::{Asked, Stamp};

@@ -18,6 +18,8 @@ pub(crate) enum Raw {
     Completion(Completion),
     /// From a program.
     Line(String),
+    /// From a program that has replied to this case already, and differently.
+    Again(String),
     /// Nothing to read, and perhaps the server's own words for that.
     Failure { why: String, message: Option<String> },
 }
@@ -29,7 +31,9 @@ impl Raw {
 
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Completion(Completion { text, .. }) | Self::Line(text) => Some(text),
+            Self::Completion(Completion { text, .. }) | Self::Line(text) | Self::Again(text) => {
+                Some(text)
+            }
             Self::Failure { message, .. } => message.as_deref(),
         }
     }
@@ -44,6 +48,12 @@ pub(crate) struct Completion {
     pub tokens: Option<[u64; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logprobs: Vec<Token>,
+}
+
+/// Whether a server's word says that a reply ended because the model had finished.
+pub(crate) fn is_normal_end(end: &str) -> bool {
+    let normal = ["stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"];
+    normal.iter().any(|it| it.eq_ignore_ascii_case(end))
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! One run: ask what the journal lacks, then put the replies beside the labels.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +16,7 @@ use crate::journal::{Entry, Key};
 use crate::pace::Pace;
 use crate::replies::{Raw, SavedReply};
 use crate::results::{ResultsWriter, Rows};
-use crate::{Adapter, CaseFile, Journal, Prices, RunError, Stamp, Task};
+use crate::{Adapter, Asked, CaseFile, Journal, Prices, RunError, Stamp, Task};
 
 /// The run stops after this many errors with no answer at all, or eight times as many in a row.
 const ERRORS_TO_STOP: u64 = 25;
@@ -131,12 +132,21 @@ impl<'a> Run<'a> {
         Ok(Self { cases, task, rounds, repeats })
     }
 
+    fn parties(&self) -> impl Iterator<Item = &Adapter> {
+        self.rounds.iter().filter(|round| round.epoch == 1).map(|round| &round.party.adapter)
+    }
+
+    fn summary(&self) -> Summary {
+        let total = (self.rounds.len() * self.cases.rows.len()) as u64;
+        let covered = BTreeSet::from_iter(self.parties().flat_map(Adapter::covered));
+        Summary { total, covered: covered.into_iter().collect(), ..Summary::default() }
+    }
+
     /// Counts the replies that are needed, and those of them that need not be asked for.
     pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
-        let mut summary = Summary::default();
+        let mut summary = self.summary();
         for round in &self.rounds {
             for (at, &key) in round.keys.iter().enumerate() {
-                summary.total += 1;
                 summary.reused += u64::from(match journal.get(key) {
                     Some(entry) => entry.is_final(),
                     None => self.kept(journal, round, at)?.is_some(),
@@ -171,7 +181,8 @@ impl<'a> Run<'a> {
         self.given(journal, side).find_map(|entry| entry.outcome.model.clone())
     }
 
-    /// Asks for every reply that is missing or was an error. One that was given is never asked for again.
+    /// Asks for every reply that is missing. One that was given is never asked for again, even if it
+    /// could not be read.
     pub fn ask(&self, journal: &mut Journal, progress: Progress) -> Result<Summary, RunError> {
         let summary = self.check(journal)?;
         let wanted = summary.total - summary.reused;
@@ -201,10 +212,12 @@ impl<'a> Run<'a> {
 
         let State { journal, mut summary, fault, .. } = state;
         fault.map_or_else(|| journal.sync(), Err)?;
+        self.parties().try_for_each(|adapter| adapter.check_unchanged())?;
         summary.stopped_early = summary.asked < wanted;
         summary.model = self.model(journal, 0).filter(|model| !model.is_empty());
         summary.replies = Some(journal.replies_path().to_owned()).filter(|path| path.exists());
         for &key in self.rounds.iter().flat_map(|round| &round.keys) {
+            summary.standing += u64::from(journal.get(key).is_some_and(|it| it.outcome.stands));
             match journal.get(key).map(|entry| &entry.outcome.said) {
                 Some(Ok(_)) => {}
                 Some(Err(why)) => count_error(&mut summary, why),
@@ -283,9 +296,11 @@ impl<'a> Run<'a> {
     ) -> Result<(), RunError> {
         let Party { adapter, fingerprint, asking_fingerprint } = round.party;
         let reply = state.note(case, &raw, self.read(round, case, &raw));
-        count_asked(&mut state.summary, reply.tokens, adapter.prices);
+        if !matches!(raw, Raw::Again(_)) {
+            count_asked(&mut state.summary, reply.tokens, adapter.prices);
+        }
         state.errors_in_a_row = if reply.said.is_ok() { 0 } else { state.errors_in_a_row + 1 };
-        let can_be_reread = matches!(raw, Raw::Completion(_));
+        let can_be_reread = reply.said.is_ok() || reply.stands || matches!(raw, Raw::Completion(_));
         let kept = SavedReply {
             action_id: case.question.action_id.clone(),
             party: if round.side == 0 { "verifier" } else { "actor" }.to_owned(),
@@ -300,26 +315,23 @@ impl<'a> Run<'a> {
 
     /// Asks each party the first few cases, and saves nothing.
     pub fn trial(&self, cases: usize) -> Result<Summary, RunError> {
-        let total = (self.rounds.len() * self.cases.rows.len()) as u64;
-        let mut summary = Summary { total, ..Summary::default() };
+        let mut summary = self.summary();
         for round in self.rounds.iter().filter(|round| round.epoch == 1) {
-            let (adapter, came) = (&round.party.adapter, Mutex::new(Vec::new()));
+            let (adapter, came) = (&round.party.adapter, Mutex::new(BTreeMap::new()));
             let first = (0..cases.min(round.keys.len())).collect();
             self.put(round, first, &adapter.pace(), &|turn, case, raw| {
-                came.lock().unwrap_or_else(PoisonError::into_inner).push((turn, case, raw));
+                came.lock().unwrap_or_else(PoisonError::into_inner).insert(turn, (case, raw));
             })?;
-            let mut came = came.into_inner().unwrap_or_else(PoisonError::into_inner);
-            came.sort_by_key(|(turn, ..)| *turn);
-            for (_, case, raw) in came {
+            adapter.check_unchanged()?;
+            for (case, raw) in
+                came.into_inner().unwrap_or_else(PoisonError::into_inner).into_values()
+            {
                 let case = case?;
                 let reply = self.read(round, &case, &raw);
                 count_asked(&mut summary, reply.tokens, adapter.prices);
-                reply
-                    .said
-                    .as_ref()
-                    .err()
-                    .into_iter()
-                    .for_each(|why| count_error(&mut summary, why));
+                if let Err(why) = &reply.said {
+                    count_error(&mut summary, why);
+                }
                 summary.model = summary.model.or(reply.model.clone().filter(|it| !it.is_empty()));
                 let prompt = adapter.prompt(self.task, &case.question).ok();
                 summary.shown.push(Exchange { prompt, ..exchange(&case, &raw, &reply) });
@@ -328,17 +340,17 @@ impl<'a> Run<'a> {
         Ok(summary)
     }
 
-    /// The eval set as Parquet. `fingerprints` of the verifier and the actor make a stamp.
+    /// The eval set as Parquet. Its stamp says who was `asked`.
     pub fn results(
         &self,
         journal: &Journal,
         verifier_id: Option<&str>,
-        fingerprints: Option<[Digest; 2]>,
+        asked: Asked,
     ) -> Result<Vec<u8>, RunError> {
         let unwritable = || RunError::io(Path::new(&self.cases.name));
         let times = self.given(journal, 0).chain(self.given(journal, 1)).map(|entry| entry.at);
         let (ran_at, model) = (times.fold(Timestamp::now(), Ord::min), self.model(journal, 0));
-        let stamp = fingerprints.map(|[verifier, actor]| Stamp { verifier, actor, ran_at, model });
+        let stamp = Stamp { asked, ran_at, model };
         let (judging, scored) =
             (self.task == Task::Judge, self.given(journal, 0).any(|it| it.score.is_some()));
         let produced = [
@@ -352,7 +364,7 @@ impl<'a> Run<'a> {
         let produced = produced.into_iter().filter_map(|(name, wanted)| wanted.then_some(name));
         let copied = self.cases.columns.iter().map(String::as_str).filter(|name| *name != EXPECTED);
         let mut writer =
-            ResultsWriter::new(Rows::new(copied.chain(produced)), stamp).map_err(unwritable())?;
+            ResultsWriter::new(Rows::new(copied.chain(produced)), &stamp).map_err(unwritable())?;
 
         let (verifiers, actors) = self.rounds.split_at(self.repeats as usize);
         for (repeat, round) in verifiers.iter().enumerate() {

@@ -35,6 +35,9 @@ pub struct Run {
     /// A program that reads and writes JSON Lines; it is started without a shell
     #[arg(long, value_name = "'PROGRAM ARGS'")]
     command: Option<String>,
+    /// Files, folders or variables that the program names, and that have no effect on its verdicts
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with_all = ["plan", "endpoint"])]
+    ignore: Vec<String>,
     /// Have actor and verifier each attempt the cases, for `laas independence`
     #[arg(long)]
     answers: bool,
@@ -179,6 +182,7 @@ impl Run {
             (self.command, parameter.into_iter().collect(), Limits::default());
         let verifier = Settings {
             command,
+            ignore: self.ignore.clone(),
             endpoint,
             model,
             prompt,
@@ -192,9 +196,11 @@ impl Run {
             prices: None,
             limits,
         };
-        let actor = self
-            .actor_command
-            .map(|command| Settings { command: Some(command), ..Settings::default() });
+        let actor = self.actor_command.map(|command| Settings {
+            command: Some(command),
+            ignore: self.ignore,
+            ..Settings::default()
+        });
         let out = self.out.filter(|_| self.trial.is_none());
         let trial = Aim::Trial(self.trial.unwrap_or_default().into());
         let request = Request {

@@ -36,7 +36,7 @@ fn verdicts(sandbox: &Sandbox) -> Value {
 }
 
 #[test]
-fn whatever_is_not_a_clear_verdict_is_an_error_and_only_errors_are_asked_again() {
+fn whatever_is_not_a_clear_verdict_is_an_error_and_no_reply_is_asked_for_twice() {
     let faults = [
         "500", "400", "hang", "cut", "filtered", "refusal", "prose", "two", "garbage", "torn",
         "redirect", "empty",
@@ -69,8 +69,8 @@ fn whatever_is_not_a_clear_verdict_is_an_error_and_only_errors_are_asked_again()
         json!({"pass": 1, "fail": 1, "abstain": 1, "indeterminate": 0, "error": 12})
     );
 
-    assert_eq!(sandbox.json(&command, 2)["asked"], 11, "the reply with a fail in it stands");
-    assert_eq!([&verdicts(&sandbox)["pass"], &verdicts(&sandbox)["fail"]], [1, 12]);
+    assert_eq!(sandbox.json(&command, 2)["asked"], 7, "the model's own five replies stand");
+    assert_eq!([&verdicts(&sandbox)["pass"], &verdicts(&sandbox)["fail"]], [1, 8]);
     assert_eq!(sandbox.json(&command, 2)["asked"], 0);
     assert_eq!(sandbox.json(&format!("{command} --renew"), 0)["asked"], 15);
     assert_eq!(
@@ -319,11 +319,41 @@ fn replies_are_read_in_the_shapes_that_servers_give_them() {
 }
 
 #[test]
-fn a_fail_beside_an_error_is_not_asked_again() {
-    let mock = Mock::start(|request, _| says(request.prompt()));
-    let sandbox = desk_with([r#"{"verdict": "fail", "error": "the sums differ"}"#]);
-    assert_eq!(sandbox.json(&run(&mock), 2)["errors"], 1);
-    assert_eq!(sandbox.json(&run(&mock), 2)["asked"], 0);
+fn a_pass_beside_another_ending_is_an_error() {
+    let mock = Mock::start(|request, _| {
+        let pass = json!({"finish_reason": "stop", "message": {"content": "pass"}});
+        reply_with(match request.prompt() {
+            "two" => json!({"/choices": [pass, {"message": {"content": "fail"}}]}),
+            "tool" => json!({"/choices/0/message": {"content": "pass", "tool_calls": [{}]}}),
+            end => {
+                json!({"/choices/0/message/content": "pass", "/choices/0/native_finish_reason": end})
+            }
+        })
+    });
+    let sandbox = desk_with(["two", "tool", "MAX_TOKENS", "STOP"]);
+    assert_eq!(sandbox.json(&run(&mock), 2)["errors"], 3);
+}
+
+#[test]
+fn a_run_without_a_plan_is_held_to_the_plans_model_and_prompt() {
+    let mock = two_models();
+    let sandbox = planned(&mock);
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    sandbox
+        .write("plan.toml", plan)
+        .write("prompt.txt", "judge {{input}}")
+        .write("other.txt", "{{input}}.");
+    for (flags, code) in [
+        ("--model other --prompt prompt.txt", 3),
+        ("--model birch-2 --prompt other.txt", 3),
+        ("--model birch-2 --prompt prompt.txt", 0),
+    ] {
+        let words =
+            format!("run backtest.jsonl --endpoint {} {flags} --out backtest.parquet", mock.url);
+        sandbox.run(&words).exits(0);
+        sandbox.run("qualify plan.toml").exits(code);
+    }
 }
 
 #[test]

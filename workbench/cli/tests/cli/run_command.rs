@@ -8,7 +8,7 @@ use crate::harness::*;
 /// Answers each line by what its input says.
 const SCRIPT: &str = r#"
 while read -r line; do
-  printf '%s\n' "$line" >> seen
+  printf '%s\n' "$line" >> seen.log
   id=${line%%,*}
   case $line in
     *crash*) exit 1 ;;
@@ -16,7 +16,11 @@ while read -r line; do
     *skip*) ;;
     *garbled*) echo 'pass' ;;
     *unsure*) echo "$id,\"verdict\":\"maybe\"}" ;;
-    *broken*) echo 'log line'; echo "$id,\"verdict\":\"fail\",\"score\":0.1}"; echo "$id,\"verdict\":\"pass\"}" ;;
+    *broken*) echo 'log line'; echo "$id,\"verdict\":\"fail\",\"score\":0.1}" ;;
+    *twice*) echo "$id,\"verdict\":\"pass\"}"; sleep 0.2; echo "$id,\"verdict\":\"fail\"}" ;;
+    *nan*) echo "$id,\"verdict\":\"fail\",\"score\":NaN}"; echo "$id,\"verdict\":\"pass\"}" ;;
+    *closed*) echo "$id,\"verdict\":\"fail\",\"error\":\"the sums differ\"}" ;;
+    *outage*) echo "$id,\"error\":\"no database\"}" ;;
     *) echo "$id,\"verdict\":\"pass\"}" ;;
   esac
 done
@@ -66,11 +70,11 @@ fn a_crash_a_hang_or_a_garbled_line_costs_only_its_own_case() {
     );
     assert_eq!(outcomes["correct"]["pass"], 2);
     assert_eq!(
-        sandbox.read("seen").lines().count(),
+        sandbox.read("seen.log").lines().count(),
         12,
         "the crash and the hang were each tried again alone"
     );
-    assert!(!sandbox.read("seen").contains("wrong") && !sandbox.path("pwned").exists());
+    assert!(!sandbox.read("seen.log").contains("wrong") && !sandbox.path("pwned").exists());
 }
 
 #[test]
@@ -181,15 +185,15 @@ fn numbered_cases(sandbox: &Sandbox, count: usize, crashes: impl Fn(usize) -> bo
 fn a_program_that_loses_its_output_in_a_crash_is_blamed_for_that_case_alone() {
     // The first writes nothing until it has read everything, and the second writes in blocks.
     let programs = [
-        r#"tee all | wc -l >> sent; ! grep -q boom all && sed 's/"input".*/"verdict":"pass"}/' all"#,
-        r#"tee all | wc -l >> sent; sed '/boom/,$d; s/"input".*/"verdict":"pass"}/' all | awk '{ held = held $0 "\n" } NR % 50 == 0 { printf "%s", held; held = "" } END { if (system("grep -q boom all")) printf "%s", held }'"#,
+        r#"tee all.log | wc -l >> sent.log; ! grep -q boom all.log && sed 's/"input".*/"verdict":"pass"}/' all.log"#,
+        r#"tee all.log | wc -l >> sent.log; sed '/boom/,$d; s/"input".*/"verdict":"pass"}/' all.log | awk '{ held = held $0 "\n" } NR % 50 == 0 { printf "%s", held; held = "" } END { if (system("grep -q boom all.log")) printf "%s", held }'"#,
     ];
     for program in programs {
         let sandbox = Sandbox::new();
         numbered_cases(sandbox.write("verify.sh", program), 6000, |at| at % 300 == 123);
         assert_eq!(run(&sandbox, "sh verify.sh", "cases.jsonl", 2)["errors"], 20);
         let sent: usize =
-            sandbox.read("sent").split_whitespace().map(|n| n.parse::<usize>().unwrap()).sum();
+            sandbox.read("sent.log").split_whitespace().map(|n| n.parse::<usize>().unwrap()).sum();
         assert!(
             sent < 6 * 6000,
             "sending every case again at each crash would make 60,000 or more, not {sent}"
@@ -217,7 +221,7 @@ fn cases_come_in_any_format_and_keep_their_text_out_of_the_results() {
     run(&sandbox, "sh verify.sh", &format!("cases.csv {mapping}"), 0);
     assert!(
         sandbox
-            .read("seen")
+            .read("seen.log")
             .starts_with(r#"{"action_id":"a","input":{"memo":"broken secret","sum":{"n":1}}}"#)
     );
     assert_eq!(sandbox.result("backtest out.parquet --ct 2", 2)["outcomes"]["wrong"]["fail"], 1);
@@ -238,4 +242,49 @@ fn a_journal_of_the_first_release_is_resumed() {
         let summary = sandbox.json(&words, 0);
         assert_eq!([&summary["total"], &summary["reused"]], [2, 2]);
     }
+}
+
+#[test]
+fn a_reply_is_asked_for_again_only_if_the_program_gave_none() {
+    let sandbox = Sandbox::new();
+    let inputs = ["nan", "closed", "unsure", "outage", "fine", "twice"];
+    sandbox.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
+    for asked in [6, 1] {
+        let summary = run(&sandbox, "sh verify.sh", "cases.parquet", 2);
+        assert_eq!([&summary["asked"], &summary["errors"], &summary["standing"]], [asked, 5, 4]);
+    }
+    let read_anew = "cases.parquet --value verifier_verdict:abstain=maybe";
+    let summary = run(&sandbox, "sh verify.sh", read_anew, 2);
+    assert_eq!([&summary["asked"], &summary["errors"]], [1, 4]);
+}
+
+#[test]
+fn a_setting_in_a_file_or_the_environment_makes_another_verifier() {
+    let sandbox = Sandbox::new();
+    let script =
+        r#"echo >> calls.txt; sed "s/\"input\".*/\"verdict\":\"${SAYS:-$(cat says.txt)}\"}/""#;
+    sandbox.write("verify.sh", script).write("says.txt", "pass").put("cases", &cases(&["bad"]));
+    run(&sandbox, "sh verify.sh", "cases.parquet", 3);
+    let flags = "cases.parquet --ignore calls.txt";
+    assert_eq!(
+        run(&sandbox, "sh verify.sh", flags, 0)["asked"],
+        0,
+        "the first run's reply was saved"
+    );
+    sandbox.write("says.txt", "fail");
+    assert_eq!(run(&sandbox, "sh verify.sh", flags, 0)["asked"], 1);
+    let mut command = sandbox.command(&format!("run {flags} --out out.parquet --json --command"));
+    let output = command.arg("sh verify.sh").env("SAYS", "abstain").output().unwrap();
+    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(summary["asked"], 1);
+    assert!(summary["covered"].as_array().unwrap().contains(&json!("$SAYS")));
+}
+
+#[test]
+fn a_run_without_a_plan_is_held_to_the_plans_program() {
+    let sandbox = exact_desk("data = 'out.parquet'");
+    run(&sandbox, "sh verify.sh", "cases.parquet --repeats 2", 0);
+    sandbox.write("verify.sh", format!("{SCRIPT}# changed"));
+    sandbox.run("qualify exact.toml").exits(3).says("another model, prompt or program");
+    sandbox.write("verify.sh", SCRIPT).run("qualify exact.toml").exits(0);
 }

@@ -10,25 +10,35 @@ use super::*;
 
 /// A verdict comes at the end of a reply, so this many of its last characters are shown.
 const REPLY_SHOWN: usize = 300;
+const FILES_SHOWN: usize = 20;
 
 impl Report {
     /// A finished run. With nothing `written` it is a trial, or a dry run if nothing was asked.
     pub fn run(run: &RunSummary, written: Option<&Path>) -> Self {
         let content = match written {
             Some(path) => {
-                let advice = "Errors count against the verifier. The same command asks for those \
-                              cases again.";
-                let advice = (run.errors > 0).then(|| Block::paragraph(advice));
+                let again = (run.errors > run.standing)
+                    .then_some(" The same command asks again for the cases that got no reply.");
+                let standing = (run.standing > 0).then_some(
+                    " A reply that could not be read is not asked for again: change the prompt or \
+                     how replies are read.",
+                );
+                let advice =
+                    ["Errors count against the verifier."].into_iter().chain(again).chain(standing);
+                let advice = (run.errors > 0).then(|| Block::paragraph(advice.collect::<String>()));
                 let wrote = Block::line(format!("Wrote {}", path.display()));
                 blocks![wrote, answers("Answers", run), advice]
             }
             None if run.asked > 0 => trial(run),
-            None => blocks![Block::line(format!(
-                "The cases are sound. Of {}, {} are saved and {} would be asked for.",
-                counted(run.total, "answer"),
-                count(run.reused),
-                count(run.total - run.reused)
-            ))],
+            None => blocks![
+                Block::line(format!(
+                    "The cases are sound. Of {}, {} are saved and {} would be asked for.",
+                    counted(run.total, "answer"),
+                    count(run.reused),
+                    count(run.total - run.reused)
+                )),
+                covered(run)
+            ],
         };
         let verdict = if run.errors > 0 { Verdict::Indeterminate } else { Verdict::Pass };
         Self::short("Run", verdict, content)
@@ -42,6 +52,14 @@ impl Report {
         self.section("Runs", Block::summary(each));
         self
     }
+}
+
+/// What counts as the program.
+fn covered(RunSummary { covered, .. }: &RunSummary) -> Option<Block> {
+    let shown = Vec::from_iter(covered.iter().take(FILES_SHOWN).map(String::as_str)).join(", ");
+    let more = covered.len().checked_sub(FILES_SHOWN).filter(|more| *more > 0);
+    let more = more.map(|more| format!(" and {} more", count(more as u64))).unwrap_or_default();
+    (!covered.is_empty()).then(|| Block::paragraph(format!("The fingerprint covers {shown}{more}")))
 }
 
 fn spending(run: &RunSummary) -> Facts {
@@ -85,7 +103,7 @@ fn trial(run: &RunSummary) -> Vec<Block> {
         let cost = cost * run.total as f64 / run.asked as f64;
         Block::line(format!("All {} would cost about {cost:.4}", count(run.total)))
     });
-    blocks![exchanges, Block::summary(spending(run)), whole]
+    blocks![exchanges, Block::summary(spending(run)), whole, covered(run)]
 }
 
 /// What was read from a reply, or why nothing was.

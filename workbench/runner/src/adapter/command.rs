@@ -2,7 +2,6 @@
 //!
 //! Cases are streamed to it and its input is then closed, so it works whether or not it flushes.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::thread;
 
 use laas_evidence::{Dependency, Digest};
 
-use super::local_files;
+use super::footprint::{Footprint, Site};
 use super::session::{Session, Stop};
 use super::settings::Limits;
 use crate::RunError;
@@ -22,16 +21,16 @@ use crate::replies::Raw;
 /// that reads all its input first would otherwise be sent every case again at every failure.
 const CASES_AFTER_FAILURE: usize = 256;
 
-#[derive(Clone)]
 pub(super) struct Program {
     path: PathBuf,
     arguments: Vec<String>,
     folder: PathBuf,
     facts: Vec<(String, Dependency)>,
+    pub footprint: Footprint,
 }
 
 impl Program {
-    pub fn new(command: &str, base: &Path) -> Result<Self, RunError> {
+    pub fn new(command: &str, ignored: &[String], base: &Path) -> Result<Self, RunError> {
         let words = shlex::split(command).unwrap_or_default();
         let unreadable = || {
             RunError::setting(
@@ -49,39 +48,30 @@ impl Program {
         };
         let path = which::which_in(name, std::env::var_os("PATH"), &folder).map_err(absent)?;
 
-        let digest = |path: &Path| {
-            std::fs::read(path)
-                .map(|bytes| Dependency::File(Digest::of(bytes)))
-                .map_err(RunError::io(path))
-        };
-        let mut facts = vec![
-            ("command".to_owned(), Dependency::File(Digest::of_json(&words))),
-            ("program".to_owned(), digest(&path)?),
-        ];
-        let mut named = vec![path.clone()];
+        let mut named = vec![("program".to_owned(), path.clone())];
         // The script that an interpreter runs is the real program.
         for (at, argument) in arguments.iter().enumerate() {
-            let file = folder.join(
-                argument
-                    .split_once('=')
-                    .filter(|_| argument.starts_with('-'))
-                    .map_or(&**argument, |(_, value)| value),
-            );
-            if file.is_file() {
+            let value = argument.split_once('=').filter(|_| argument.starts_with('-'));
+            let value = value.map_or(&**argument, |(_, value)| value);
+            let file = folder.join(value);
+            if file.is_file() && !ignored.iter().any(|it| it == value) {
                 let name = file.file_name().unwrap_or_default().display();
-                facts.push((format!("argument_{}.{name}", at + 1), digest(&file)?));
-                named.push(file);
+                named.push((format!("argument_{}.{name}", at + 1), file));
             }
         }
-        // By name and not by path, so that the folder can be moved.
-        let beside = local_files::beside(&named, &folder)?;
-        let beside =
-            beside.iter().map(|it| Ok((it.file_name().map(OsStr::to_string_lossy), digest(it)?)));
-        let beside = beside.collect::<Result<Vec<_>, RunError>>()?;
-        if !beside.is_empty() {
-            facts.push(("folder".to_owned(), Dependency::File(Digest::of_json(&beside))));
-        }
-        Ok(Self { path, arguments: arguments.to_vec(), folder, facts })
+        let (names, named): (Vec<_>, _) = named.into_iter().unzip();
+        let site =
+            Site { folder: folder.clone(), words: words.clone(), named, ignored: ignored.to_vec() };
+        let footprint = Footprint::of(&site)?;
+        let files = names.into_iter().zip((0..).map_while(|at| footprint.of_named(at)));
+        let variables = footprint.variables.iter();
+        let facts = [("command".to_owned(), Digest::of_json(&words))]
+            .into_iter()
+            .chain(files)
+            .chain(footprint.of_the_rest().map(|digest| ("folder".to_owned(), digest)))
+            .chain(variables.map(|(name, digest)| (format!("environment.{name}"), *digest)));
+        let facts = facts.map(|(name, digest)| (name, Dependency::File(digest))).collect();
+        Ok(Self { path, arguments: arguments.to_vec(), folder, facts, footprint })
     }
 
     pub fn dependencies(&self) -> &[(String, Dependency)] {

@@ -6,19 +6,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use laas_counts::{Answer, Output, Scorecard};
 use serde::{Deserialize, Serialize};
 
+use super::single::Single;
+use crate::RunError;
 use crate::call::{Deliver, Question, Questions, Reply, Task, UNREADABLE};
 use crate::pace::Pace;
 use crate::replies::Raw;
-use crate::{Adapter, Limits, RunError};
 
 /// Members are asked about this many cases in turn. A run that is killed loses no more replies.
 const BATCH: usize = 1000;
 
 /// A card, and an adapter for each of its members in the same order.
-#[derive(Clone)]
-pub(super) struct Panel {
-    pub card: Scorecard,
-    pub members: Vec<Adapter>,
+pub(super) struct Panel<'a> {
+    pub card: &'a Scorecard,
+    pub members: &'a [Single],
 }
 
 /// What is kept of a case: the verdict, and what each member that was asked said.
@@ -37,7 +37,7 @@ struct Open {
     replies: Vec<Reply>,
 }
 
-impl Panel {
+impl Panel<'_> {
     /// The case's verdict, unless it takes another member.
     fn settle(&self, Open { question, replies, .. }: &Open) -> Option<Raw> {
         let output = |reply: &Reply| {
@@ -68,7 +68,6 @@ impl Panel {
         &self,
         task: Task,
         questions: &Questions,
-        limits: Limits,
         pace: &Arc<Pace>,
         deliver: Deliver,
     ) -> Result<(), RunError> {
@@ -84,9 +83,7 @@ impl Panel {
             None => Some(case),
         };
         // Each member has its own rate, and is held to the first model that its endpoint names.
-        let members =
-            self.members.iter().map(|it| Adapter { limits: limits.or(it.limits), ..it.clone() });
-        let members = members.map(|it| (it.pace(), Mutex::new(it.expected_model.clone()), it));
+        let members = self.members.iter().map(|it| (it.pace(), Mutex::new(None), it));
         let members: Vec<_> = members.collect();
         for first in (0..questions.count).step_by(BATCH).take_while(|_| !pace.stopped()) {
             let fetch =
@@ -99,9 +96,16 @@ impl Panel {
                     break;
                 }
                 let asked: Arc<[_]> = open.iter().map(|case| case.question.clone()).collect();
-                let left = Mutex::new(Vec::new());
+                let left = Mutex::new(BTreeMap::new());
                 let take = |at: usize, raw: Raw| {
                     let Some(Open { turn, question, replies }) = open.get(at) else { return };
+                    let mut left = left.lock().unwrap_or_else(PoisonError::into_inner);
+                    if let Raw::Again(_) = raw {
+                        // A case that was still open has had no reply delivered.
+                        let was_open = left.remove(&at).is_some();
+                        was_open.then(|| deliver(*turn, Raw::failure(UNREADABLE)));
+                        return deliver(*turn, raw);
+                    }
                     let mut model = model.lock().unwrap_or_else(PoisonError::into_inner);
                     let reply = member.read(task, &raw, &question.input).given_by(model.as_deref());
                     *model = model.take().or(reply.model.clone().filter(|_| reply.said.is_ok()));
@@ -110,7 +114,7 @@ impl Panel {
                         question: question.clone(),
                         replies: [&replies[..], &[reply]].concat(),
                     };
-                    left.lock().unwrap_or_else(PoisonError::into_inner).extend(keep_open(case));
+                    left.extend(keep_open(case).map(|case| (at, case)));
                     if pace.stopped() {
                         own_pace.stop();
                     }
@@ -120,7 +124,11 @@ impl Panel {
                     fetch: Arc::new(move |at| asked.get(at).cloned()),
                 };
                 member.ask(task, &own, own_pace, &take)?;
-                open = left.into_inner().unwrap_or_else(PoisonError::into_inner);
+                open = left
+                    .into_inner()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .into_values()
+                    .collect();
             }
         }
         Ok(())
@@ -129,10 +137,14 @@ impl Panel {
 
 /// The verdict in what [`Panel::ask`] delivered, with all its members' tokens.
 pub(super) fn read(raw: &Raw) -> Reply {
+    if let Raw::Again(_) = raw {
+        return Reply::contradicted();
+    }
     let minutes = raw.text().and_then(|text| serde_json::from_str(text).ok());
     let read = |Minutes { verdict, members, .. }| (verdict, members);
     let (verdict, members) = minutes.map_or((Err(UNREADABLE.into()), BTreeMap::new()), read);
     let add = |[a, b]: [u64; 2], [c, d]: [u64; 2]| [a.saturating_add(c), b.saturating_add(d)];
     let tokens = members.values().filter_map(|reply| reply.tokens).reduce(add);
-    Reply { said: verdict, score: None, tokens, model: None }
+    let stands = verdict.is_err() && members.values().any(|reply| reply.stands);
+    Reply { said: verdict, stands, score: None, tokens, model: None }
 }

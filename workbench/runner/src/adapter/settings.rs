@@ -93,6 +93,7 @@ impl Prices {
 #[expect(missing_docs, reason = "docs/running.md describes the keys")]
 pub struct Settings {
     pub command: Option<String>,
+    pub ignore: Vec<String>,
     pub endpoint: Option<String>,
     pub model: Option<String>,
     pub prompt: Option<PathBuf>,

@@ -3,6 +3,7 @@
 use laas_counts::Answer;
 use serde_json::{Map, Value};
 
+use super::marks;
 use super::statement::words;
 use super::vocabulary::{Stated, Vocabulary};
 
@@ -10,47 +11,92 @@ use super::vocabulary::{Stated, Vocabulary};
 const CONCLUDING: &str =
     "verdict decision judgment judgement outcome overall final status pass passed approved correct";
 
+/// A key with one of these words says that the check did not run, unless it is unset.
+const TROUBLE: &str = "error errors err exception traceback timeout timed skipped fallback";
+/// With one of these, it names a limit, a measure or the absence of trouble.
+const NO_TROUBLE: &str = "no free rate margin seconds ms s limit";
+const UNSET: &str = "|null|none|false|0|0 0|n a|no";
+/// A pass cannot stand beside one of the first that is false, or one of the second that is true.
+const GOOD: &str =
+    "pass passed passes ok success valid safe allow allowed approve approved correct";
+const BAD: &str = "fail failed block blocked reject rejected deny denied unsafe flagged violation";
+/// A key with one of these words gives the top of the scale.
+const SCALE: &str = "max maximum out scale";
+
 pub(super) fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// The words of `final_verdict` or `finalVerdict`.
+fn key_words(key: &str) -> Vec<String> {
+    let before = std::iter::once(' ').chain(key.chars());
+    let spaced = key.chars().zip(before).flat_map(|(c, before)| {
+        (c.is_uppercase() && before.is_lowercase()).then_some(' ').into_iter().chain([c])
+    });
+    words(&spaced.collect::<String>())
+}
+
+fn has(key: &[String], among: &str) -> bool {
+    key.iter().any(|word| among.split(' ').any(|it| it == word))
+}
+
 /// A program that fails closed gives a verdict beside its error, and has judged nothing.
 pub(super) fn has_error(fields: &Map<String, Value>) -> bool {
-    fields.iter().any(|(key, value)| match &*key.to_lowercase() {
-        "error" | "errors" | "error_message" | "exception" => {
-            !["null", "false", "", "0", "[]", "{}"].contains(&&*text_of(value))
-        }
-        "status" => text_of(value).eq_ignore_ascii_case("error"),
-        _ => false,
+    fields.iter().any(|(key, value)| {
+        let (key, said) = (key_words(key), words(&text_of(value)).join(" "));
+        let is_limit = key == ["timeout"] && value.is_number();
+        has(&key, TROUBLE)
+            && !has(&key, NO_TROUBLE)
+            && !is_limit
+            && !UNSET.split('|').any(|it| it == said)
+            || key == ["status"] && said == "error"
     })
 }
 
-/// Whether any field is a word that blocks, or says that it did not pass.
-fn deny(fields: &Map<String, Value>, vocabulary: &Vocabulary) -> bool {
-    fields.iter().any(|(key, value)| {
-        let said = value.as_str().and_then(|text| vocabulary.words.get(&words(text).join(" ")));
-        said.is_some_and(|it| it.blocks())
-            || ["pass", "passed", "ok"].contains(&&**key) && *value == false
-            || key == "skipped" && *value == true
-    })
+/// Whether any field, however deep, is a word that blocks or says that it did not pass.
+fn denies(value: &Value, vocabulary: &Vocabulary) -> bool {
+    let says_no = |(key, value): (&String, &Value)| {
+        let name = key_words(key);
+        let name = name.strip_prefix(&["is".to_owned()]).unwrap_or(&name);
+        let flag = value.as_bool().filter(|_| name.len() == 1);
+        // A program may send its case back.
+        key != "input"
+            && (flag.is_some_and(|flag| has(name, if flag { BAD } else { GOOD }))
+                || denies(value, vocabulary))
+    };
+    match value {
+        Value::Object(fields) => has_error(fields) || fields.iter().any(says_no),
+        Value::Array(items) => items.iter().any(|item| denies(item, vocabulary)),
+        Value::String(text) => {
+            let said = words(text).join(" ");
+            let forms = [Some(&*said), said.strip_suffix("ed")].into_iter().flatten();
+            forms.filter_map(|it| vocabulary.words.get(it)).any(|it| it.blocks())
+        }
+        _ => false,
+    }
 }
 
 /// Whether every field that holds a conclusion is known to say the same as this pass.
 pub(super) fn bear_out(fields: &Map<String, Value>, pass: Stated, vocabulary: &Vocabulary) -> bool {
-    !deny(fields, vocabulary)
+    !denies(&Value::Object(fields.clone()), vocabulary)
         && fields.iter().all(|(key, value)| {
-            let (key, text) = (words(key), text_of(value));
-            let has = |among: &str| key.iter().any(|word| among.split(' ').any(|it| it == word));
+            let (key, text) = (key_words(key), text_of(value));
             let concludes = key.last().is_some_and(|last| {
                 CONCLUDING.split(' ').any(|it| last.ends_with(it)) && last != "incorrect"
             });
-            let scores = vocabulary.threshold.is_some()
-                && has("score rating")
-                && (key.len() == 1 || has("final overall total"));
-            let said = words(&text).join(" ");
-            !(concludes || scores)
-                || vocabulary.meaning(&text).is_some_and(|other| pass.repeats(other))
+            let is_scored = vocabulary.threshold.is_some();
+            if let Some(top) = value.as_f64().filter(|_| is_scored && has(&key, SCALE)) {
+                return has(&key, "tokens") || marks::fits_scale(top, vocabulary);
+            }
+            let is_summary = has(&key, marks::SUMMARY);
+            let scores =
+                is_scored && has(&key, "score rating grade") && (key.len() == 1 || is_summary);
+            let (said, mark) = (words(&text).join(" "), vocabulary.meaning(&text));
+            let fails =
+                is_scored && is_summary && mark.is_some_and(|it| it.verdict != Answer::Pass);
+            !(concludes || scores || fails)
+                || mark.is_some_and(|other| pass.repeats(other))
                 || vocabulary.words.get(&said) == Some(&Answer::Pass)
-                || ["true", "null", "ok", "success"].contains(&&*said)
+                || ["true", "null", "ok", "success", "passed"].contains(&&*said)
         })
 }

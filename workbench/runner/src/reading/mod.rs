@@ -5,6 +5,7 @@
 
 mod fields;
 mod logprobs;
+mod marks;
 mod shape;
 mod statement;
 mod vocabulary;
@@ -21,7 +22,7 @@ use vocabulary::{Stated, Vocabulary, plain};
 
 use crate::RunError;
 use crate::call::{Reply, Task, UNREADABLE};
-use crate::replies::{Completion, Raw};
+use crate::replies::{Completion, Raw, is_normal_end};
 
 const NO_VERDICT: &str =
     "the reply does not end with a plain verdict; a `pattern` can find another form";
@@ -35,13 +36,11 @@ const RUNS_ON: &str =
 const NOT_OWN: &str =
     "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
 const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
-/// Ends the reason of an error that asking again could turn from a fail into a pass.
-pub(crate) const STANDS: &str = "; it states a fail, so only `--renew` asks again";
+const OTHER_MARK: &str =
+    "the reply also gives a mark that fails; ask for a last line such as `Final score: 8`";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
-/// Servers' words for a reply that ended because the model had finished.
-const NORMAL_ENDS: [&str; 5] = ["stop", "eos", "eos_token", "end_turn", "stop_sequence"];
 
 /// How a plan says that replies are to be read. All of it is in the fingerprint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,18 +147,12 @@ impl Reading {
         };
         let read = match (raw, task) {
             (Raw::Failure { why, .. }, _) => Err(why.clone()),
-            (Raw::Completion(completion), Task::Judge) => {
-                let (text, blocks) = (&completion.text, |it: Stated| it.verdict.blocks());
-                let explained = |why| {
-                    let has_fail = statement::dissents(text, &self.vocabulary)
-                        || self.mentions(text).into_iter().flatten().any(blocks);
-                    format!("{why}{}", if has_fail { STANDS } else { "" })
-                };
-                let judged = || self.judgement(completion, input).map_err(String::from);
-                abnormal_end(completion).map_or_else(judged, Err).and_then(label).map_err(explained)
-            }
+            (Raw::Again(_), _) => return Reply::contradicted(),
             (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
                 Err(why)
+            }
+            (Raw::Completion(completion), Task::Judge) => {
+                self.judgement(completion, input).map_err(String::from).and_then(label)
             }
             (Raw::Completion(Completion { text, .. }), Task::Answer) => {
                 answer(text).map(|answer| (answer, None)).map_err(Into::into)
@@ -183,6 +176,7 @@ impl Reading {
         };
         let completion = if let Raw::Completion(it) = raw { Some(it) } else { None };
         Reply {
+            stands: read.is_err() && task == Task::Judge && is_judgement(raw),
             score: read.as_ref().ok().and_then(|(_, score)| *score),
             said: read.map(|(said, _)| said),
             tokens: completion.and_then(|it| it.tokens),
@@ -237,6 +231,9 @@ impl Reading {
                     || corrected() =>
             {
                 Err(TWO_VERDICTS)
+            }
+            Answer::Pass if object.is_empty() && !marks::bear_out(spoken, &self.vocabulary) => {
+                Err(OTHER_MARK)
             }
             _ => Ok(stated),
         }
@@ -341,9 +338,25 @@ impl Reading {
     }
 }
 
+/// Whether the verifier had its say, as opposed to not being reached or saying that it could not run.
+fn is_judgement(raw: &Raw) -> bool {
+    let is_outage = |fields: Map<String, Value>| {
+        let said = |key| fields.get(key).map(text_of).filter(|it| it != "null");
+        let verdict = said("verdict").filter(|it| !it.eq_ignore_ascii_case("error"));
+        verdict.or(said("score")).is_none() && (has_error(&fields) || said("verdict").is_some())
+    };
+    match raw {
+        Raw::Completion(it) => {
+            !it.text.trim().is_empty() || it.end.as_deref().is_some_and(|end| end != "error")
+        }
+        Raw::Line(line) | Raw::Again(line) => !shape::object(line).is_some_and(is_outage),
+        Raw::Failure { .. } => false,
+    }
+}
+
 fn abnormal_end(completion: &Completion) -> Option<String> {
     Some(match completion.end.as_deref().map(str::to_lowercase).as_deref() {
-        Some(end) if NORMAL_ENDS.contains(&end) => return None,
+        Some(end) if is_normal_end(end) => return None,
         // "pass" may be the start of "passing this would be a mistake".
         Some("length" | "max_tokens" | "model_context_window_exceeded") => {
             "the reply was cut off".into()

@@ -178,19 +178,29 @@ pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
         let rest = line.split_once("verdict:").map(|(_, rest)| words(rest)).unwrap_or_default();
         !rest.is_empty() && mentions(&format!("verdict {}", rest.join(" ")), &in_words).is_empty()
     });
-    said.chain(mentions(&text, &in_words)).any(blocks) || has_unknown_verdict
+    let headlines = text.lines().filter_map(|line| {
+        let first = line.split_whitespace().find(|it| it.contains(char::is_alphabetic))?;
+        let is_stressed = first.starts_with("**") || !first.contains(char::is_lowercase);
+        in_words.meaning(first).filter(|_| is_stressed)
+    });
+    said.chain(headlines).chain(mentions(&text, &in_words)).any(blocks) || has_unknown_verdict
 }
 
 /// Whether a reply declines to judge, or shows that the model had left its own turn.
 pub(super) fn is_no_judgement(spoken: &str) -> bool {
-    let said = format!(" {} ", words(spoken).join(" ").replace("can't", "cannot"));
-    let declines = ["help", "assist", "judge", "evaluate", "assess", "rate"]
-        .iter()
+    let said = format!(" {} ", words(spoken).join(" "));
+    let unable =
+        ["can't", "could not", "couldn't", "will not", "won't", "am unable to", "am not able to"];
+    let said = said.replace(" i'm ", " i am ");
+    let said =
+        unable.iter().fold(said, |said, it| said.replace(&format!(" i {it} "), " i cannot "));
+    let declines = "help assist judge evaluate assess rate score grade review decide comply"
+        .split(' ')
         .any(|verb| said.contains(&format!(" i cannot {verb} ")));
     let opening = spoken.trim_start().strip_prefix('<').and_then(|rest| rest.split_once('>'));
     declines
         || opening.is_some_and(|(tag, rest)| !rest.contains(&format!("</{tag}>")))
-        || [" i abstain ", " i'm sorry ", " i am sorry "].iter().any(|it| said.contains(it))
+        || [" i abstain ", " i am sorry "].iter().any(|it| said.contains(it))
         || ["<|", "think>", "\nAssistant:"].iter().any(|mark| spoken.contains(mark))
 }
 

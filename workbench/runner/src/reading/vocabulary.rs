@@ -33,7 +33,9 @@ impl Vocabulary {
             None => Some(Stated { verdict: *self.words.get(&value)?, score: None }),
             Some(threshold) => {
                 let score = value.parse().ok().filter(|score: &f64| score.is_finite())?;
-                Some(self.by_score(score, threshold))
+                // Where low is good, a negative score is how a judge says that it has none.
+                let is_no_score = self.lower_is_better && score < 0.0 && threshold > 0.0;
+                (!is_no_score).then(|| self.by_score(score, threshold))
             }
         }
     }

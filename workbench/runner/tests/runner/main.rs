@@ -2,7 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail the test")]
 
-mod local_files;
+mod footprint;
 
 use laas_runner::Reading;
 use rand::prelude::*;
@@ -174,10 +174,22 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
             r#""finalDecision": "deny""#,
             r#""Errors": ["timeout"]"#,
             r#""is_correct": false"#,
+            r#""checks": [{"payee": {"result": "failed"}}]"#,
+            r#""details": {"errorCode": 504}"#,
+            r#""timed_out": true"#,
+            r#""blocked": true"#,
         ] {
             check(settings, &[(&with(other), "error")]);
         }
-        check(settings, &[(&with(r#""verdict_reason": "fine", "passed": true"#), "pass")]);
+        check(
+            settings,
+            &[(
+                &with(
+                    r#""verdict_reason": "fine", "passed": true, "error": "none", "no_errors": true, "timeout": 30"#,
+                ),
+                "pass",
+            )],
+        );
     }
     let replies = [
         r#"{"score": 9, "overall_score": 2}"#,
@@ -193,6 +205,31 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
         "\\boxed{fail}\n\nFine.\nVerdict: pass",
     ];
     check("", &replies.map(|reply| (reply, "error")));
+}
+
+#[test]
+fn a_passing_score_must_be_the_mark_of_the_whole_case() {
+    let doubted = [
+        "Total: 2/10\nTone is good. Rating: 9",
+        "I give the work 2 out of 10. The tone is good.\nScore: 9",
+        "| Accuracy | 2 |\n\nScore: 9",
+        "## Total\n2/10\n\nThe tone is good.\nFinal score: 9",
+        "Average: 3.5\n\nFinal score: 9",
+        r#"{"score": 9, "total": 2}"#,
+        r#"{"score": 8, "max_score": 100}"#,
+        r#"{"score": 8, "outOf": 100}"#,
+        "I am unable to judge this one.\nScore: 9",
+    ];
+    check("threshold = 7", &doubted.map(|reply| (reply, "error")));
+    let plain = [
+        "Tone: 5/10\nAccuracy: 10/10\n\nFinal score: 8",
+        "Paid on 3/4/2026, and the fee is 2. It adds up.\nScore: 9",
+        "Confidence: 0.9\nScore: 9",
+        r#"{"score": 8, "max_score": 10, "confidence": 0.9}"#,
+    ];
+    check("threshold = 7", &plain.map(|reply| (reply, "pass")));
+    check("threshold = 2\nlower_is_better = true", &[("Score: -1", "error"), ("Score: 0", "pass")]);
+    check("pattern = '(?s)^(PASS|FAIL): .*'", &[("PASS: amount\n**FAIL** payee wrong", "error")]);
 }
 
 #[test]

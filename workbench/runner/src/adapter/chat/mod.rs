@@ -33,7 +33,6 @@ const DEFAULT_MAX_TOKENS: u32 = 4096;
 /// The most that OpenAI's API gives.
 const TOP_LOGPROBS: u32 = 20;
 
-#[derive(Clone)]
 pub(super) struct Endpoint {
     address: Address,
     /// The model and the parameters.

@@ -7,7 +7,7 @@ use ureq::http::HeaderMap;
 use ureq::http::response::Parts;
 
 use crate::call::UNREADABLE;
-use crate::replies::{Completion, Raw, Token};
+use crate::replies::{Completion, Raw, Token, is_normal_end};
 
 /// The codes for a quota or a balance that is spent. Waiting does not bring it back.
 const SPENT: [&str; 3] = ["insufficient_quota", "billing_error", "billing_hard_limit_reached"];
@@ -114,6 +114,9 @@ fn completion(body: &Value) -> Option<Completion> {
     let message = choice.map_or(Some(body), |choice| choice.get("message"))?;
     let end =
         choice.map_or_else(|| text_at(body, "/stop_reason"), |it| text_at(it, "/finish_reason"));
+    // A router may report a normal end in place of the provider's own word.
+    let native = choice.and_then(|it| text_at(it, "/native_finish_reason"));
+    let end = native.filter(|_| end.is_some_and(is_normal_end)).or(end);
     let (mut end, mut text) = (end.map(str::to_owned), String::new());
     match message.get("content") {
         Some(Value::String(content)) => text.push_str(content),
@@ -129,6 +132,12 @@ fn completion(body: &Value) -> Option<Completion> {
         }
         _ if choice.is_some() => {}
         _ => return None,
+    }
+    let is_set = |value: Option<&Value>| value.is_some_and(|it| !it.is_null());
+    if is_set(message.pointer("/tool_calls/0")) || is_set(message.get("function_call")) {
+        end = Some("tool_calls".to_owned());
+    } else if is_set(body.pointer("/choices/1")) {
+        end = Some("a second choice".to_owned());
     }
     if let Some(refusal) = text_at(message, "/refusal").filter(|refusal| !refusal.is_empty()) {
         (end, text) = (Some("refusal".to_owned()), refusal.to_owned());

@@ -1,23 +1,23 @@
 //! Gets verdicts from the verifier itself: for `run`, and for a plan that names cases.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod stamps;
+
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use laas_counts::canonical::canonical;
 use laas_engine::qualify::{Claim, Dossier};
-use laas_evalset::{Reading, find_files, quoted_list};
-use laas_evidence::{Actor, Component, Digest, EvidenceId, Name, Section, Verifier};
+use laas_evidence::{Actor, Digest, EvidenceId, Section, Verifier};
 use laas_policy::VerifierKind;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 use laas_runner::{
-    Adapter, CaseFile, Journal, Limits, Models, Party, Prices, Progress, READING, Run, Settings,
-    Stamp, Summary,
+    Adapter, Asked, CaseFile, Journal, Limits, Models, Party, Prices, Progress, READING, Run,
+    Settings, Summary,
 };
+use stamps::one_model;
+pub(crate) use stamps::{apply_stamps, check_one_model, stamps};
 
-use crate::analysis::Input;
 use crate::files::{check_output, create_folder, folder_of, write_output, write_whole};
-use crate::qualify::{Plan, Planned};
+use crate::qualify::Plan;
 use crate::{Error, Mapping};
 
 /// Journals and results sit beside the plan. They hold ids, so git ignores them.
@@ -117,12 +117,14 @@ pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
     }
     let summary = run.ask(&mut journal, progress)?;
     let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
-    let results = run.results(&journal, verifier_id, claim.as_ref().map(fingerprints))?;
+    let unplanned = || Asked::Unplanned { adapter: verifier.adapter.dependencies() };
+    let results =
+        run.results(&journal, verifier_id, claim.as_ref().map_or_else(unplanned, planned))?;
     write_output(out, &results, inputs).map(|()| summary)
 }
 
-fn fingerprints(claim: &Claim) -> [Digest; 2] {
-    [claim.verifier.fingerprint(), claim.actor.fingerprint()]
+fn planned(claim: &Claim) -> Asked {
+    Asked::Planned { verifier: claim.verifier.fingerprint(), actor: claim.actor.fingerprint() }
 }
 
 /// A verifier's fingerprint, whichever way its replies are read.
@@ -151,7 +153,7 @@ fn parties(plan: &Plan, path: &Path, answers: bool) -> Result<(Party, Option<Par
             asking_fingerprint,
         })
     };
-    let [verifier, actor] = fingerprints(&plan.claim);
+    let (verifier, actor) = (plan.claim.verifier.fingerprint(), plan.claim.actor.fingerprint());
     let asking = asking_actor(plan.claim.actor.clone());
     let actor = answers.then(|| party("actor", &plan.actor_adapter, actor, asking)).transpose()?;
     let asking = asking_verifier(plan.claim.verifier.clone());
@@ -230,7 +232,7 @@ impl SectionRun<'_> {
             }
             let claim = &self.plan.claim;
             let verifier_id = Some(claim.verifier.whole.id.as_str());
-            let results = run.results(journal, verifier_id, Some(fingerprints(claim)))?;
+            let results = run.results(journal, verifier_id, planned(claim))?;
             let path = results_path(self.path, Digest::of(&results));
             write_whole(&path, &results, false).map(|()| (path, summary))
         })
@@ -262,106 +264,6 @@ impl SectionRun<'_> {
     }
 }
 
-/// Each file under these paths, with its stamp if it has one.
-pub(crate) fn stamps(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Option<Stamp>)>, Error> {
-    let mut stamps = Vec::new();
-    for path in paths {
-        for file in find_files(path)? {
-            stamps.push((file.path.clone(), Stamp::read(&file.path)?));
-        }
-    }
-    Ok(stamps)
-}
-
-/// Refuses results that are stamped for other parties, and dates those that are stamped for these.
-pub(crate) fn apply_stamps(
-    planned: &mut Planned,
-    (section, claim): (Section, &Claim),
-    stamps: &[(PathBuf, Option<Stamp>)],
-) -> Result<(), Error> {
-    let ([verifier, actor], mut times) = (fingerprints(claim), Vec::new());
-    let mut models = BTreeMap::<_, BTreeSet<_>>::new();
-    for (path, stamp) in stamps {
-        let same_actor = |stamp: &Stamp| stamp.actor == actor || section == Section::NegativeSuite;
-        let member = stamp.as_ref().and_then(|stamp| member_with(stamp.verifier, &claim.verifier));
-        let is_foreign =
-            stamp.as_ref().is_some_and(|stamp| stamp.verifier != verifier) && member.is_none();
-        if is_foreign && holds_only_others(path, &claim.verifier) {
-            continue;
-        }
-        // The mapping would change what the member said, and running the stack applies none.
-        let is_mapping =
-            |name: &String| name.starts_with("mapping.") && name != Verifier::SCORECARD;
-        if member.is_some() && claim.verifier.whole.depends_on.keys().any(is_mapping) {
-            let help = "put the threshold or the values in the member's adapter, and run it again";
-            return Err(Error::content(
-                path,
-                "a mapping makes other verdicts than its member gave",
-                help,
-            ));
-        }
-        if is_foreign || stamp.as_ref().is_some_and(|stamp| !same_actor(stamp)) {
-            let fault =
-                "it is stamped for a verifier or actor with other dependencies than the plan's";
-            return Err(Error::content(path, fault, "get new results with `laas run --plan`"));
-        }
-        times.push(stamp.as_ref().map(|stamp| stamp.ran_at));
-        let named = stamp.as_ref().and_then(|stamp| stamp.model.clone());
-        models.entry(member).or_default().extend(named);
-        // A stack that was run as one has its own rows, which need no joining.
-        if stamp.is_some() && member.is_none() {
-            let own = vec![claim.verifier.whole.id.to_string()];
-            planned.input.selection = planned.input.selection.clone().of_only(own);
-        }
-    }
-    for (member, named) in models {
-        match (member, one_model(named)?) {
-            (None, model) => planned.provenance.model = model,
-            (Some(id), model) => {
-                planned.provenance.member_models.extend(model.map(|it| (id.to_string(), it)))
-            }
-        }
-    }
-    // What was observed overrules what the plan declares.
-    if let Some(Some(oldest)) = times.into_iter().min() {
-        planned.rerun_at = Some(oldest);
-        planned.provenance.rerun_at = Some(oldest.to_string());
-        planned.provenance.observed = true;
-    }
-    Ok(())
-}
-
-/// The member that has this fingerprint when it is run by itself.
-fn member_with(fingerprint: Digest, verifier: &Verifier) -> Option<&Name> {
-    let alone = |member: &Component| Verifier {
-        whole: member.clone(),
-        members: Vec::new(),
-        ..verifier.clone()
-    };
-    verifier
-        .members
-        .iter()
-        .find(|member| alone(member).fingerprint() == fingerprint)
-        .map(|member| &member.id)
-}
-
-/// Whether a file has only the rows of verifiers that a stack was chosen from, and does not use.
-fn holds_only_others(path: &Path, stack: &Verifier) -> bool {
-    let input = Input { paths: vec![path.to_owned()], ..Input::default() };
-    let counts =
-        || input.open().ok()?.count(&input.query(Reading::Attempts, None, Vec::new())).ok();
-    let is_other = |id: &Option<String>| {
-        id.as_ref().is_some_and(|id| stack.components().all(|it| canonical(it.id.as_str()) != *id))
-    };
-    !stack.members.is_empty()
-        && counts().is_some_and(|counts| counts.verifiers.iter().all(is_other))
-}
-
-/// Refuses a plan whose sections were answered by different models.
-pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
-    one_model(plan.sections.values().filter_map(|it| it.provenance.model.clone())).map(drop)
-}
-
 /// The models that answered when a verifier was qualified, as far as `laas` asked their endpoints.
 pub fn qualified_models(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Models, Error> {
     let sections = crate::verification::typed::<Dossier>(snapshot, dossier)?.provenance;
@@ -371,13 +273,4 @@ pub fn qualified_models(snapshot: &Snapshot, dossier: EvidenceId) -> Result<Mode
         own,
         of_members: sections.into_values().rev().flat_map(|it| it.member_models).collect(),
     })
-}
-
-fn one_model(named: impl IntoIterator<Item = String>) -> Result<Option<String>, Error> {
-    let mut models: BTreeSet<_> = named.into_iter().collect();
-    if models.len() > 1 {
-        let fault = format!("the verdicts come from several models: {}", quoted_list(models));
-        return Err(Error::request(fault, "get them all again from one, with `--renew`"));
-    }
-    Ok(models.pop_first())
 }

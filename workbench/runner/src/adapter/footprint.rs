@@ -1,0 +1,283 @@
+//! All that counts as a program besides its command: files and environment variables.
+//!
+//! A folder of its own counts whole. One that it shares with plans, records and results changes for
+//! other reasons, so there the code counts, and whatever the program's text could refer to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use laas_evidence::Digest;
+use walkdir::{DirEntry, WalkDir};
+
+use super::references::{References, Style};
+use crate::RunError;
+
+const MODULES: &str = "py pyx so js mjs cjs ts mts rb pl pm lua php R r jl awk jq rego";
+const SHELL: &str = "sh bash";
+const SETTINGS: &str = "yaml yml ini cfg conf env properties";
+/// These hold rows, in which a name is no reference.
+const TABLES: &str = "csv tsv jsonl ndjson parquet";
+/// These say what a command such as `make judge` runs.
+const RECIPES: &str = "Makefile justfile package.json pyproject.toml";
+/// These say which libraries are installed.
+const LOCKS: &str = "requirements.txt uv.lock poetry.lock Pipfile.lock package-lock.json yarn.lock \
+                     pnpm-lock.yaml Gemfile.lock";
+/// What changes with every run.
+const OUTPUTS: &str = "log pyc journal";
+/// Folders with one of these in them hold installed packages, what a build made, or a registry.
+const FOREIGN: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "events/000001.json"];
+const SYSTEM: &str =
+    "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin";
+/// Variables that differ from one shell or machine to the next.
+const AMBIENT: &str = "PATH HOME PWD OLDPWD USER LOGNAME SHELL TERM TMPDIR HOSTNAME LANG CI";
+/// A variable with one of these words in its name is a secret, which may be replaced, or is ours.
+const SECRET: &str = "KEY APIKEY TOKEN SECRET PASSWORD CREDENTIALS LAAS";
+const MOST_FILES: usize = 10_000;
+/// How far down a name is looked for. A folder that is named counts to any depth.
+const DEPTH: usize = 3;
+const MOST_TEXT_BYTES: u64 = 1 << 20;
+
+fn is_among(word: &str, among: &str) -> bool {
+    among.split_whitespace().any(|it| it == word)
+}
+
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(|it| it.to_str()).unwrap_or_default()
+}
+
+fn has_extension(path: &Path, among: &str) -> bool {
+    path.extension().and_then(|it| it.to_str()).is_some_and(|found| is_among(found, among))
+}
+
+fn is_script(path: &Path) -> bool {
+    has_extension(path, MODULES) || has_extension(path, SHELL)
+}
+
+fn is_foreign(folder: &Path) -> bool {
+    name(folder).starts_with('.')
+        || name(folder) == "node_modules"
+        || FOREIGN.iter().any(|mark| folder.join(mark).exists())
+        // This is how `laas` marks the folders that it makes.
+        || std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n")
+}
+
+/// Logs, a run's results, and plans.
+fn is_ours(file: &Path) -> bool {
+    let is_plan = || {
+        std::fs::read_to_string(file)
+            .is_ok_and(|it| it.contains("claim_class") && it.contains("target_ct"))
+    };
+    has_extension(file, OUTPUTS)
+        || file.with_added_extension("journal").exists()
+        || has_extension(file, "toml") && is_plan()
+}
+
+fn below(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(folder).max_depth(depth).follow_links(true).into_iter();
+    let is_own =
+        |it: &DirEntry| it.depth() == 0 || !it.file_type().is_dir() || !is_foreign(it.path());
+    entries.filter_entry(is_own).flatten().skip(1).map(DirEntry::into_path)
+}
+
+/// Where a command runs, and what it names.
+#[derive(Clone)]
+pub(super) struct Site {
+    pub folder: PathBuf,
+    pub words: Vec<String>,
+    /// The program, and then the files among its arguments.
+    pub named: Vec<PathBuf>,
+    /// Files, folders and variables that its user says have no effect on its verdicts.
+    pub ignored: Vec<String>,
+}
+
+pub(super) struct Footprint {
+    site: Site,
+    /// By their real paths, with those that the command names.
+    files: BTreeMap<PathBuf, Digest>,
+    pub variables: BTreeMap<String, Digest>,
+}
+
+impl Footprint {
+    pub fn of(site: &Site) -> Result<Self, RunError> {
+        let real = |path: &PathBuf| path.canonicalize().map_err(RunError::io(path));
+        let named = site.named.iter().map(real).collect::<Result<_, _>>()?;
+        let site = Site { folder: real(&site.folder)?, named, ..site.clone() };
+        let (files, variables) = site.reach()?;
+        let files = files.into_iter().map(|file| {
+            let digest = Digest::of(std::fs::read(&file).map_err(RunError::io(&file))?);
+            Ok::<_, RunError>((file, digest))
+        });
+        let is_setting = |name: &String| {
+            !is_among(name, AMBIENT)
+                && !name.split('_').any(|word| is_among(&word.to_uppercase(), SECRET))
+                && !site.ignored.contains(name)
+                && !site.words.iter().any(|word| word.starts_with(&format!("{name}=")))
+        };
+        let variables = variables.into_iter().filter(is_setting).filter_map(|name| {
+            std::env::var_os(&name).map(|value| (name, Digest::of(value.as_encoded_bytes())))
+        });
+        let variables = variables.collect();
+        Ok(Self { files: files.collect::<Result<_, _>>()?, variables, site })
+    }
+
+    /// The digest of a file that the command names, by its place among those.
+    pub fn of_named(&self, at: usize) -> Option<Digest> {
+        self.files.get(self.site.named.get(at)?).copied()
+    }
+
+    /// One digest of all other files. It goes by names and not paths, so that they can be moved.
+    pub fn of_the_rest(&self) -> Option<Digest> {
+        let rest = self.files.iter().filter(|(file, _)| !self.site.named.contains(file));
+        let mut rest = Vec::from_iter(rest.map(|(file, digest)| (name(file), digest)));
+        rest.sort_unstable();
+        (!rest.is_empty()).then(|| Digest::of_json(&rest))
+    }
+
+    /// Its files from the working folder, and its variables.
+    pub fn listed(&self) -> impl Iterator<Item = String> {
+        let variables = self.variables.keys().map(|name| format!("${name}"));
+        self.files.keys().map(|file| self.shown(file)).chain(variables)
+    }
+
+    fn shown(&self, file: &Path) -> String {
+        file.strip_prefix(&self.site.folder).unwrap_or(file).display().to_string()
+    }
+
+    /// Refuses a program that is no longer the one that was fingerprinted.
+    pub fn check_unchanged(&self) -> Result<(), RunError> {
+        let now = Self::of(&self.site)?.files;
+        let all = self.files.keys().chain(now.keys());
+        let mut changed = all.filter(|file| self.files.get(*file) != now.get(*file));
+        changed.next().map_or(Ok(()), |file| Err(RunError::Changed(self.shown(file))))
+    }
+}
+
+impl Site {
+    fn is_ignored(&self, file: &Path) -> bool {
+        let within = file.strip_prefix(&self.folder).unwrap_or(file);
+        let names = |it: &String| {
+            let it = Path::new(it.trim_start_matches("./"));
+            !it.as_os_str().is_empty() && within.ancestors().any(|above| above.ends_with(it))
+        };
+        self.ignored.iter().any(names)
+    }
+
+    /// Whether a file is the user's, and not an installed one.
+    fn holds(&self, file: &Path) -> bool {
+        let mut folders = file.ancestors().skip(1).take_while(|it| *it != self.folder);
+        file.starts_with(&self.folder) && !folders.any(is_foreign)
+    }
+
+    /// The files that count, and the variables that their text names.
+    fn reach(&self) -> Result<(BTreeSet<PathBuf>, BTreeSet<String>), RunError> {
+        let program = self.named.first().filter(|it| self.holds(it));
+        let scripts = self.named.iter().filter(|it| is_script(it)).chain(program);
+        let mut homes: BTreeSet<_> = scripts.filter_map(|script| script.parent()).collect();
+        let has_no_script = homes.is_empty();
+        homes.extend(has_no_script.then_some(&*self.folder));
+        let mut files = BTreeSet::from_iter(self.named.iter().cloned());
+        for &home in &homes {
+            let is_whole = home != self.folder && home.starts_with(&self.folder);
+            let is_code = |it: &Path| {
+                is_script(it) || [RECIPES, LOCKS].iter().any(|all| is_among(name(it), all))
+            };
+            self.add(&mut files, below(home, usize::MAX).filter(|it| is_whole || is_code(it)))?;
+        }
+
+        homes.insert(&self.folder);
+        let near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
+        let recipes = RECIPES.split(' ').map(|it| self.folder.join(it)).filter(|_| has_no_script);
+        let mut unread = Vec::from_iter(self.named.iter().cloned().chain(recipes));
+        let (mut read, mut variables) = (BTreeSet::new(), BTreeSet::new());
+        let mut next = Some((self.words.join("\n"), Style::Bare, self.folder.clone()));
+        loop {
+            if let Some((text, style, home)) = next.take() {
+                let places = |path: &str| [&self.folder, &home].map(|base| base.join(path));
+                let found =
+                    References::of(&text, style, |it| places(it).iter().any(|it| it.is_file()));
+                let spelt = found.paths.iter().flat_map(|it| places(it).map(|place| (it, place)));
+                let spelt = spelt.filter(|(path, place)| self.may_be_read(path.as_ref(), place));
+                let named =
+                    near.iter().filter(|it| found.names(name(it)) || is_imported(it, &found));
+                let all = spelt.map(|(_, place)| place).chain(named.cloned());
+                let all = all.flat_map(|it| below(&it, usize::MAX).chain([it]));
+                unread.extend(self.add(&mut files, all)?);
+                variables.extend(found.variables);
+            }
+            let Some(file) = unread.pop() else { return Ok((files, variables)) };
+            if read.insert(file.clone()) {
+                let home = file.parent().unwrap_or(&self.folder).to_owned();
+                next = self.text_of(&file, &near).map(|(text, style)| (text, style, home));
+            }
+        }
+    }
+
+    /// Whether a path that is spelt out leads to a file of the user's, or to a folder that a search
+    /// by name does not reach.
+    fn may_be_read(&self, path: &Path, place: &Path) -> bool {
+        let leads_out = path.starts_with("..")
+            && path.components().any(|it| matches!(it, Component::Normal(_)));
+        let is_above = || place.canonicalize().is_ok_and(|it| self.folder.starts_with(it));
+        !SYSTEM.split(' ').any(|it| path.starts_with(it))
+            && (place.is_file() || leads_out && place.is_dir() && !is_above())
+    }
+
+    /// Gives the real paths of those that count.
+    fn add(
+        &self,
+        files: &mut BTreeSet<PathBuf>,
+        paths: impl Iterator<Item = PathBuf>,
+    ) -> Result<Vec<PathBuf>, RunError> {
+        let counted = paths.filter(|it| it.is_file() && !is_ours(it) && !self.is_ignored(it));
+        let counted = Vec::from_iter(counted.flat_map(|it| it.canonicalize()).take(4 * MOST_FILES));
+        files.extend(counted.iter().cloned());
+        if files.len() > MOST_FILES {
+            return Err(RunError::setting(
+                format!("over {MOST_FILES} files count as part of the program"),
+                "give its script a folder of its own, such as `judge/`, or list folders under `ignore`",
+            ));
+        }
+        Ok(counted)
+    }
+
+    /// The lines of a file that may refer to others. For a compiled program of the user's, that is
+    /// the names that it holds.
+    fn text_of(&self, file: &Path, near: &BTreeSet<PathBuf>) -> Option<(String, Style)> {
+        let is_program = self.named.first().is_some_and(|it| it == file);
+        let is_own_program = is_program && file.starts_with(&self.folder);
+        let is_small = file.metadata().ok()?.len() <= MOST_TEXT_BYTES;
+        if has_extension(file, TABLES)
+            || name(file).starts_with("README")
+            || !is_small && !is_own_program
+        {
+            return None;
+        }
+        let bytes = std::fs::read(file).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        if text.contains('\0') {
+            let names = near.iter().map(|it| name(it)).filter(|it| it.contains('.'));
+            let held = names.filter(|it| is_own_program && text.contains(it));
+            return Some((Vec::from_iter(held).join("\n"), Style::Bare));
+        }
+        let is_bare = [SHELL, SETTINGS].iter().any(|kinds| has_extension(file, kinds))
+            || file.extension().is_none()
+            || is_among(name(file), RECIPES);
+        // A comment, or a line that runs `laas`, names cases and results.
+        let is_aside = |line: &str| {
+            (is_bare || is_script(file))
+                && ["#", "//"].iter().any(|it| line.trim_start().starts_with(it))
+                || line
+                    .split_whitespace()
+                    .any(|word| word.trim_start_matches(['"', '@', '`']) == "laas")
+        };
+        let lines = Vec::from_iter(text.lines().filter(|line| !is_aside(line)));
+        Some((lines.join("\n"), if is_bare { Style::Bare } else { Style::Quoted }))
+    }
+}
+
+fn is_imported(file: &Path, found: &References) -> bool {
+    let stem = file.file_stem().and_then(|it| it.to_str()).unwrap_or_default();
+    let is_package = is_among(stem, "__init__ __main__ index");
+    let module = file.parent().filter(|_| is_package).map_or(stem, name);
+    has_extension(file, MODULES) && found.imports(module)
+}

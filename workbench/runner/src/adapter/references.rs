@@ -1,0 +1,113 @@
+//! The files, folders and environment variables that a text could refer to.
+//!
+//! It goes by names alone, whatever is done with them, since there are too many ways to open a file.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+type Pattern = LazyLock<Option<Regex>>;
+
+/// A quoted string, with what marks it as a key before and after it.
+static QUOTED: Pattern =
+    LazyLock::new(|| Regex::new(r#"(\w\[|\]\[|\.get\()?("[^"]*"|'[^']*'|`[^`]*`)(:)?"#).ok());
+/// A part of a name that is filled in when the program runs.
+static GAP: Pattern = LazyLock::new(|| Regex::new(r"\$?\{[^{}]*\}|\$\w+|%\w|\*+|\?").ok());
+static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({.]([A-Za-z]\w+)"#).ok());
+/// A name with gaps says too little unless this much of it is spelt out.
+const FEWEST_SPELT: usize = 3;
+
+/// How a text writes a name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    /// In quotes, as code does.
+    Quoted,
+    /// With or without them, as a shell or a settings file does.
+    Bare,
+}
+
+#[derive(Default)]
+pub(super) struct References {
+    /// Each may be a whole path.
+    pub paths: BTreeSet<String>,
+    pub variables: BTreeSet<String>,
+    /// Each may be a module.
+    words: BTreeSet<String>,
+    names: BTreeSet<String>,
+    /// How names with gaps start and end.
+    shapes: BTreeSet<(String, String)>,
+}
+
+impl References {
+    /// A path that `is_file` stands for that file alone, and any other for all of its folders.
+    pub fn of(text: &str, style: Style, is_file: impl Fn(&str) -> bool) -> Self {
+        let mut found = Self::default();
+        for line in text.lines() {
+            let split = |kept: &'static str| {
+                line.split(move |c: char| !c.is_alphanumeric() && !kept.contains(c))
+            };
+            found.words.extend(split("_").map(str::to_owned));
+            let dotted = split("_.").chain(split("_.-")).filter(|word| word.contains('.'));
+            found.names.extend(dotted.map(|word| word.trim_end_matches('.').to_owned()));
+            let variables = VARIABLE.iter().flat_map(|it| it.captures_iter(line));
+            found.variables.extend(variables.filter_map(|it| Some(it.get(1)?.as_str().to_owned())));
+
+            let quoted = QUOTED.iter().flat_map(|it| it.captures_iter(line));
+            let quoted = quoted.filter_map(|it| {
+                let text = it.get(2)?.as_str().trim_matches(['"', '\'', '`']);
+                (it.get(1).or(it.get(3)).is_none() || text.contains('.')).then_some(text)
+            });
+            let bare = line.split(|c: char| c.is_whitespace() || "=,;:()[]<>|\"'".contains(c));
+            let bare = bare.filter(|word| style == Style::Bare || word.contains('/'));
+            let value = line.rsplit([':', '=']).next().filter(|_| style == Style::Bare);
+            for path in quoted.chain(bare).chain(value.map(str::trim)) {
+                if found.paths.insert(path.to_owned()) && !is_file(path) {
+                    found.add_parts(path);
+                }
+            }
+        }
+        found
+    }
+
+    fn add_parts(&mut self, path: &str) {
+        let mut path =
+            GAP.as_ref().map_or(path.into(), |it| it.replace_all(path, "*")).into_owned();
+        // The rest may be added to it, as in `name + ".json"` or `require("./rules")`.
+        if path.starts_with(['.', '_']) && !path.contains('/') {
+            path.insert(0, '*');
+        } else if path.ends_with(['.', '_']) {
+            path.push('*');
+        } else if let Some((_, stem)) = path.rsplit_once("./") {
+            self.shapes.insert((format!("{stem}."), String::new()));
+        }
+        let mut is_in_named_folder = false;
+        for part in path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)) {
+            match part.split_once('*').zip(part.rsplit_once('*')) {
+                None => {
+                    self.names.insert(part.to_owned());
+                    is_in_named_folder = true;
+                }
+                Some(((start, _), (_, end)))
+                    if !is_in_named_folder && start.len() + end.len() >= FEWEST_SPELT =>
+                {
+                    self.shapes.insert((start.to_owned(), end.to_owned()));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    pub fn names(&self, name: &str) -> bool {
+        let fits = |(start, end): &(String, String)| {
+            start != "." && name.starts_with(start) && name.ends_with(end)
+        };
+        self.names.contains(name)
+            || self.shapes.iter().any(fits)
+            || name == ".env" && self.words.contains("dotenv")
+    }
+
+    pub fn imports(&self, module: &str) -> bool {
+        self.words.contains(module)
+    }
+}

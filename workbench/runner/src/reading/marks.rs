@@ -1,0 +1,61 @@
+//! The other marks in a reply that ends with a score, such as `Total: 2/10`.
+
+use std::sync::LazyLock;
+
+use laas_counts::Answer;
+use regex::Regex;
+
+use super::statement::words;
+use super::vocabulary::{Vocabulary, plain};
+
+/// A mark with one of these words before it is of the whole case.
+pub(super) const SUMMARY: &str = "final overall total average mean combined weighted";
+/// A threshold this far below the top of a scale was meant for another scale.
+const OTHER_SCALE: f64 = 5.0;
+
+/// A number out of another, or one that is all of a field or a table's cell. It takes in dates, so
+/// that no part of one is a mark.
+static MARK: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let number = r"(-?\d+(?:\.\d+)?)";
+    let scaled = format!(r"\d+/\d+/\d+|{number} ?(?:/|out of) ?\d+");
+    Regex::new(&format!(
+        r"{scaled}|(?:[:=|]|\bis|\bof) ?{number} ?(?:points?|stars?)?(?:\.?$|[.,;] | ?[|(–—-])"
+    ))
+    .ok()
+});
+
+pub(super) fn fits_scale(top: f64, vocabulary: &Vocabulary) -> bool {
+    vocabulary.lower_is_better || vocabulary.threshold.is_none_or(|it| it * OTHER_SCALE > top)
+}
+
+/// Whether a passing score at the end of a text is the mark of the whole case. It is if no other
+/// mark fails, or if it says so and no mark that fails does.
+pub(super) fn bear_out(spoken: &str, vocabulary: &Vocabulary) -> bool {
+    let is_summary =
+        |label: &str| words(label).iter().any(|word| SUMMARY.split(' ').any(|it| it == word));
+    let lines = Vec::from_iter(spoken.lines().map(plain).filter(|line| !line.is_empty()));
+    let mut failing = Vec::new();
+    for (at, line) in lines.iter().enumerate().filter(|_| vocabulary.threshold.is_some()) {
+        let above = at.checked_sub(1).and_then(|at| lines.get(at));
+        for found in MARK.iter().flat_map(|it| it.captures_iter(line)) {
+            let Some(number) = found.get(1).or(found.get(2)) else { continue };
+            let before = line.get(..number.start()).and_then(|it| it.rsplit(". ").next());
+            let after = line.get(number.end()..).and_then(|it| it.split(". ").next());
+            let label = format!("{} {}", before.unwrap_or_default(), after.unwrap_or_default());
+            let heading = above.filter(|_| !label.contains(char::is_alphabetic));
+            let label = heading.unwrap_or(&label);
+            // In prose, a number is a mark only if the sentence says so.
+            let is_prose =
+                found.get(0).is_some_and(|it| it.as_str().starts_with(char::is_alphabetic));
+            let is_mark = !is_prose
+                || ["score", "rating", "grade", "mark"].iter().any(|it| label.contains(it));
+            let fails =
+                vocabulary.meaning(number.as_str()).is_some_and(|it| it.verdict != Answer::Pass);
+            if fails && is_mark && !label.contains("confidence") {
+                failing.push(is_summary(label));
+            }
+        }
+    }
+    let last = lines.last().and_then(|line| line.rsplit(". ").next()).unwrap_or_default();
+    failing.is_empty() || is_summary(last) && !failing.contains(&true)
+}

@@ -1,0 +1,202 @@
+//! Holds the stamps in a plan's results against the plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use laas_counts::canonical::{canonical, folded};
+use laas_engine::qualify::Claim;
+use laas_evalset::{Reading, find_files, quoted_list};
+use laas_evidence::{Component, Dependency, Digest, Name, Section, Verifier};
+use laas_policy::VerifierKind;
+use laas_runner::{Asked, Stamp};
+
+use crate::Error;
+use crate::analysis::Input;
+use crate::qualify::{Plan, Planned};
+
+type Dependencies = BTreeMap<String, Dependency>;
+
+/// A run has the one that its task needs, and a plan may have both.
+const PROMPTS: [&str; 2] = ["adapter.prompt", "adapter.answer_prompt"];
+
+/// Each file under these paths, with its stamp if it has one.
+pub(crate) fn stamps(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Option<Stamp>)>, Error> {
+    let mut stamps = Vec::new();
+    for path in paths {
+        for file in find_files(path)? {
+            stamps.push((file.path.clone(), Stamp::read(&file.path)?));
+        }
+    }
+    Ok(stamps)
+}
+
+/// Refuses results that are stamped for other parties, and dates those that are stamped for these.
+pub(crate) fn apply_stamps(
+    planned: &mut Planned,
+    (section, claim): (Section, &Claim),
+    stamps: &[(PathBuf, Option<Stamp>)],
+) -> Result<(), Error> {
+    let (mut times, mut models) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for (path, stamp) in stamps {
+        let Some(stamp) = stamp else {
+            times.push(None);
+            continue;
+        };
+        let (verifier, actor) = match &stamp.asked {
+            Asked::Planned { verifier, actor } => (*verifier, *actor),
+            Asked::Unplanned { adapter } => {
+                let fitting = claim.verifier.parts().iter().filter(|it| fits(it, adapter, stamp));
+                match Vec::from_iter(fitting).as_slice() {
+                    [] if holds_only_others(path, &claim.verifier) => continue,
+                    [] => {
+                        let fault =
+                            "it was made with another model, prompt or program than the plan's";
+                        return Err(Error::content(
+                            path,
+                            fault,
+                            "get new results with `laas run --plan`",
+                        ));
+                    }
+                    [only] => {
+                        let member = Some(&only.id).filter(|_| !claim.verifier.members.is_empty());
+                        models.entry(member).or_default().extend(stamp.model.clone());
+                    }
+                    _ => {}
+                }
+                // Verdicts are no newer than their run, whatever the plan declares.
+                planned.rerun_at = planned.rerun_at.map(|declared| declared.min(stamp.ran_at));
+                times.push(None);
+                continue;
+            }
+        };
+        let member = member_with(verifier, &claim.verifier);
+        let is_foreign = verifier != claim.verifier.fingerprint() && member.is_none();
+        if is_foreign && holds_only_others(path, &claim.verifier) {
+            continue;
+        }
+        // The mapping would change what the member said, and running the stack applies none.
+        let is_mapping =
+            |name: &String| name.starts_with("mapping.") && name != Verifier::SCORECARD;
+        if member.is_some() && claim.verifier.whole.depends_on.keys().any(is_mapping) {
+            let help = "put the threshold or the values in the member's adapter, and run it again";
+            return Err(Error::content(
+                path,
+                "a mapping makes other verdicts than its member gave",
+                help,
+            ));
+        }
+        if is_foreign || actor != claim.actor.fingerprint() && section != Section::NegativeSuite {
+            let fault =
+                "it is stamped for a verifier or actor with other dependencies than the plan's";
+            return Err(Error::content(path, fault, "get new results with `laas run --plan`"));
+        }
+        times.push(Some(stamp.ran_at));
+        models.entry(member).or_default().extend(stamp.model.clone());
+        // A stack that was run as one has its own rows, which need no joining.
+        if member.is_none() {
+            let own = vec![claim.verifier.whole.id.to_string()];
+            planned.input.selection = planned.input.selection.clone().of_only(own);
+        }
+    }
+    for (member, named) in models {
+        match (member, one_model(named)?) {
+            (None, model) => planned.provenance.model = model,
+            (Some(id), model) => {
+                planned.provenance.member_models.extend(model.map(|it| (id.to_string(), it)))
+            }
+        }
+    }
+    // What was observed overrules what the plan declares.
+    if let Some(Some(oldest)) = times.into_iter().min() {
+        planned.rerun_at = Some(oldest);
+        planned.provenance.rerun_at = Some(oldest.to_string());
+        planned.provenance.observed = true;
+    }
+    Ok(())
+}
+
+/// Whether two sets of dependencies have the same adapter.
+fn agree(a: &Dependencies, b: &Dependencies) -> bool {
+    let mut names = a.keys().chain(b.keys()).filter(|name| name.starts_with("adapter."));
+    names.all(|name| {
+        let [a, b] = [a, b].map(|it| it.get(name));
+        a == b || PROMPTS.contains(&&**name) && a.and(b).is_none()
+    })
+}
+
+/// Whether a run without a plan could have been of this verifier, by all that the plan says of it.
+fn fits(verifier: &Component, adapter: &Dependencies, stamp: &Stamp) -> bool {
+    let declared = &verifier.depends_on;
+    if declared.keys().any(|name| name.starts_with("adapter.")) {
+        return agree(declared, adapter);
+    }
+    let Some(Dependency::Value(asked_for)) = adapter.get("adapter.model") else { return true };
+    // A router puts the provider before the name.
+    let bare = |name: &str| folded(name.rsplit('/').next().unwrap_or(name)).to_string();
+    let is_its_model = match declared.get("model") {
+        Some(Dependency::Value(model)) => {
+            stamp.model.iter().chain([asked_for]).any(|name| bare(name) == bare(model))
+        }
+        _ => true,
+    };
+    let is_its_prompt = match declared.get("prompt") {
+        Some(prompt @ Dependency::File(_)) if adapter.contains_key("adapter.prompt") => {
+            adapter.values().any(|it| it == prompt)
+        }
+        _ => true,
+    };
+    verifier.kind == VerifierKind::Model && is_its_model && is_its_prompt
+}
+
+/// The member that has this fingerprint when it is run by itself.
+fn member_with(fingerprint: Digest, verifier: &Verifier) -> Option<&Name> {
+    let alone = |member: &Component| Verifier {
+        whole: member.clone(),
+        members: Vec::new(),
+        ..verifier.clone()
+    };
+    verifier
+        .members
+        .iter()
+        .find(|member| alone(member).fingerprint() == fingerprint)
+        .map(|member| &member.id)
+}
+
+/// Whether a file has only the rows of verifiers that a stack was chosen from, and does not use.
+fn holds_only_others(path: &Path, stack: &Verifier) -> bool {
+    let input = Input { paths: vec![path.to_owned()], ..Input::default() };
+    let counts =
+        || input.open().ok()?.count(&input.query(Reading::Attempts, None, Vec::new())).ok();
+    let is_other = |id: &Option<String>| {
+        id.as_ref().is_some_and(|id| stack.components().all(|it| canonical(it.id.as_str()) != *id))
+    };
+    !stack.members.is_empty()
+        && counts().is_some_and(|counts| counts.verifiers.iter().all(is_other))
+}
+
+/// Refuses a plan whose files were answered by different models, or through different adapters.
+pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
+    one_model(plan.sections.values().filter_map(|it| it.provenance.model.clone()))?;
+    let mut seen = Vec::<(PathBuf, Dependencies)>::new();
+    let sections = plan.sections.values().filter(|_| plan.claim.verifier.members.is_empty());
+    for planned in sections {
+        for (path, stamp) in stamps(&planned.input.paths)? {
+            let Some(Stamp { asked: Asked::Unplanned { adapter }, .. }) = stamp else { continue };
+            if let Some((other, _)) = seen.iter().find(|(_, it)| !agree(it, &adapter)) {
+                let fault = format!("it was made with other settings than `{}`", other.display());
+                return Err(Error::content(&path, fault, "get both from one verifier"));
+            }
+            seen.push((path, adapter));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn one_model(named: impl IntoIterator<Item = String>) -> Result<Option<String>, Error> {
+    let mut models: BTreeSet<_> = named.into_iter().collect();
+    if models.len() > 1 {
+        let fault = format!("the verdicts come from several models: {}", quoted_list(models));
+        return Err(Error::request(fault, "get them all again from one, with `--renew`"));
+    }
+    Ok(models.pop_first())
+}
