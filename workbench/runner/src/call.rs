@@ -1,5 +1,6 @@
 //! What passes between a run and an adapter.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -46,22 +47,44 @@ pub(crate) struct Reply {
     /// The model that an endpoint named, which is empty if it named none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The same for each member of a stack that was asked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub member_models: BTreeMap<String, String>,
 }
 
 impl Reply {
     /// What is left of a case that got two different replies.
     pub fn contradicted() -> Self {
         let said = Err("the program gave two different replies to one case".to_owned());
-        Self { said, stands: true, score: None, tokens: None, model: None }
+        Self {
+            said,
+            stands: true,
+            score: None,
+            tokens: None,
+            model: None,
+            member_models: BTreeMap::new(),
+        }
     }
 
     /// Makes it an error if it names another model than the one that is expected.
     pub fn given_by(self, expected: Option<&str>) -> Self {
+        let named = self.model.clone();
+        self.unless_swapped(named.as_deref(), expected)
+    }
+
+    /// The same for the members of a stack.
+    pub fn given_by_members(self, expected: &BTreeMap<String, String>) -> Self {
+        self.member_models.clone().iter().fold(self, |reply, (id, named)| {
+            reply.unless_swapped(Some(named), expected.get(id).map(String::as_str))
+        })
+    }
+
+    fn unless_swapped(self, named: Option<&str>, expected: Option<&str>) -> Self {
         let name = |model: &str| match model {
             "" => "no model".to_owned(),
             model => format!("the model `{model}`"),
         };
-        match self.model.as_deref().zip(expected).filter(|(named, expected)| named != expected) {
+        match named.zip(expected).filter(|(named, expected)| named != expected) {
             Some((named, expected)) if self.said.is_ok() || self.stands => {
                 let why = format!(
                     "the endpoint named {}, and before that {}",

@@ -47,6 +47,7 @@ pub(crate) struct Outcome {
     pub said: Result<String, String>,
     pub stands: bool,
     pub model: Option<String>,
+    pub member_models: BTreeMap<String, String>,
 }
 
 pub(crate) struct Entry {
@@ -186,8 +187,13 @@ impl Journal {
     fn apply(&mut self, line: Line) {
         match line {
             Line::Renewed(_) => self.forget_until(Timestamp::MAX),
-            Line::Reply { key, at, reply: Reply { said, stands, score, model, .. }, raw } => {
-                let outcome = Outcome { said, stands, model };
+            Line::Reply {
+                key,
+                at,
+                reply: Reply { said, stands, score, model, member_models, .. },
+                raw,
+            } => {
+                let outcome = Outcome { said, stands, model, member_models };
                 let outcome =
                     self.outcomes.get(&outcome).cloned().unwrap_or_else(|| outcome.into());
                 self.outcomes.insert(Arc::clone(&outcome));

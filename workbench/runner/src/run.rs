@@ -75,6 +75,7 @@ struct State<'a> {
     summary: Summary,
     /// The model that the party now being asked has named so far.
     model: Option<String>,
+    member_models: BTreeMap<String, String>,
     answered: u64,
     errors_in_a_row: u64,
     fault: Option<RunError>,
@@ -181,13 +182,25 @@ impl<'a> Run<'a> {
         self.given(journal, side).find_map(|entry| entry.outcome.model.clone())
     }
 
+    fn member_models(&self, journal: &Journal) -> BTreeMap<String, String> {
+        self.given(journal, 0).flat_map(|entry| entry.outcome.member_models.clone()).collect()
+    }
+
     /// Asks for every reply that is missing. One that was given is never asked for again, even if it
     /// could not be read.
     pub fn ask(&self, journal: &mut Journal, progress: Progress) -> Result<Summary, RunError> {
         let summary = self.check(journal)?;
+        let member_models = self.member_models(journal);
         let wanted = summary.total - summary.reused;
-        let mut state =
-            State { journal, summary, model: None, answered: 0, errors_in_a_row: 0, fault: None };
+        let mut state = State {
+            journal,
+            summary,
+            model: None,
+            member_models,
+            answered: 0,
+            errors_in_a_row: 0,
+            fault: None,
+        };
         for round in &self.rounds {
             if round.epoch == 1 {
                 state.model = self.model(state.journal, round.side);
@@ -350,7 +363,7 @@ impl<'a> Run<'a> {
         let unwritable = || RunError::io(Path::new(&self.cases.name));
         let times = self.given(journal, 0).chain(self.given(journal, 1)).map(|entry| entry.at);
         let (ran_at, model) = (times.fold(Timestamp::now(), Ord::min), self.model(journal, 0));
-        let stamp = Stamp { asked, ran_at, model };
+        let stamp = Stamp { asked, ran_at, model, member_models: self.member_models(journal) };
         let (judging, scored) =
             (self.task == Task::Judge, self.given(journal, 0).any(|it| it.score.is_some()));
         let produced = [
@@ -399,9 +412,10 @@ impl<'a> Run<'a> {
 impl State<'_> {
     /// Holds a reply to the model that came before it, and keeps it for showing if it gave nothing.
     fn note(&mut self, case: &Case, raw: &Raw, reply: Reply) -> Reply {
-        let reply = reply.given_by(self.model.as_deref());
+        let reply = reply.given_by(self.model.as_deref()).given_by_members(&self.member_models);
         if reply.said.is_ok() {
             self.answered += 1;
+            self.member_models.extend(reply.member_models.clone());
             self.model = self.model.take().or_else(|| reply.model.clone());
         } else if raw.text().is_some() && self.summary.shown.len() < SHOWN {
             self.summary.shown.push(exchange(case, raw, &reply));

@@ -25,6 +25,9 @@ pub struct Stamp {
     /// The model that the verifier's endpoint named in its replies.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The same for the members of a stack that was run as one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub member_models: BTreeMap<String, String>,
 }
 
 /// As much as a run knew of its parties.

@@ -590,3 +590,24 @@ fn a_programs_passing_score_needs_its_verdict_to_agree() {
     assert_eq!(command.arg("sh v.sh").output().unwrap().status.code(), Some(2));
     assert_eq!(["pass", "error"].map(|it| verdicts(&sandbox)[it].take()), [1, 2]);
 }
+
+#[test]
+fn a_stack_that_is_run_as_one_records_its_members_models() {
+    let mock = Mock::start(|request, _| {
+        let says = if request.prompt().contains("broken") { "fail" } else { "pass" };
+        let model = format!("{}-1", request.body["model"].as_str().unwrap());
+        reply_with(json!({"/model": model, "/choices/0/message/content": says}))
+    });
+    let member = |id| {
+        let adapter = format!("endpoint = '{}', model = '{id}', prompt = 'judge.txt'", mock.url);
+        format!("{{ id = '{id}', type = 'model', lineage = 'birch', adapter = {{ {adapter} }} }}")
+    };
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    let members = format!("members = [{}, {}]", member("a"), member("b"));
+    let plan = plan.replace("type = \"model\"\nlineage = \"birch\"", &members);
+    let sandbox = planned(&mock);
+    sandbox.write("plan.toml", plan.replace("data =", "cases =").replace(".parquet", ".jsonl"));
+    let models = sandbox.qualify(0)["provenance"]["backtest"]["member_models"].take();
+    assert_eq!(models, json!({"a": "a-1", "b": "b-1"}));
+}

@@ -52,7 +52,7 @@ impl Panel<'_> {
             Some((id, Reply { said: Err(why), .. })) => Err(format!("`{id}`: {why}")),
             Some((id, _)) => Err(format!("`{id}` gave no score")),
             None if answer == Answer::Missing => {
-                Err("its stratum is missing, or not spelt as on the scorecard".to_owned())
+                Err("its stratum is missing, or is not on the scorecard".to_owned())
             }
             None => Ok(answer.label().to_owned()),
         };
@@ -146,5 +146,7 @@ pub(super) fn read(raw: &Raw) -> Reply {
     let add = |[a, b]: [u64; 2], [c, d]: [u64; 2]| [a.saturating_add(c), b.saturating_add(d)];
     let tokens = members.values().filter_map(|reply| reply.tokens).reduce(add);
     let stands = verdict.is_err() && members.values().any(|reply| reply.stands);
-    Reply { said: verdict, stands, score: None, tokens, model: None }
+    let answered = members.into_iter().filter(|(_, reply)| reply.said.is_ok());
+    let member_models = answered.filter_map(|(id, reply)| Some((id, reply.model?))).collect();
+    Reply { said: verdict, stands, score: None, tokens, model: None, member_models }
 }

@@ -181,6 +181,7 @@ impl Reading {
             said: read.map(|(said, _)| said),
             tokens: completion.and_then(|it| it.tokens),
             model: completion.map(|it| it.model.clone()),
+            member_models: BTreeMap::new(),
         }
     }
 

@@ -92,6 +92,12 @@ pub(crate) fn apply_stamps(
         }
         times.push(Some(stamp.ran_at));
         models.entry(member).or_default().extend(stamp.model.clone());
+        for Component { id, .. } in &claim.verifier.members {
+            models
+                .entry(Some(id))
+                .or_default()
+                .extend(stamp.member_models.get(id.as_str()).cloned());
+        }
         // A stack that was run as one has its own rows, which need no joining.
         if member.is_none() {
             let own = vec![claim.verifier.whole.id.to_string()];
@@ -177,6 +183,11 @@ fn holds_only_others(path: &Path, stack: &Verifier) -> bool {
 /// Refuses a plan whose files were answered by different models, or through different adapters.
 pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
     one_model(plan.sections.values().filter_map(|it| it.provenance.model.clone()))?;
+    for Component { id, .. } in &plan.claim.verifier.members {
+        let named =
+            plan.sections.values().filter_map(|it| it.provenance.member_models.get(id.as_str()));
+        one_model(named.cloned())?;
+    }
     let mut seen = Vec::<(PathBuf, Dependencies)>::new();
     let sections = plan.sections.values().filter(|_| plan.claim.verifier.members.is_empty());
     for planned in sections {
