@@ -35,6 +35,7 @@ def main(laas: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     pool.select(
         action_id=pl.int_range(ROWS),
+        verifier_id=pl.lit("judge"),
         verifier_verdict=pl.when("blocked").then(pl.lit("fail")).otherwise(pl.lit("pass")),
         score="score",
         memo=pl.format("payment {}", pl.int_range(ROWS)),
@@ -46,9 +47,10 @@ def main(laas: str, folder: Path) -> None:
         costs = []
         while not state["done"]:
             with (folder / state["sheet"]).open() as sheet:
-                ids = [int(row["action_id"]) for row in csv.DictReader(sheet)]
-            labels = [f"{at},{'wrong' if wrong[at] else 'correct'}\n" for at in ids]
-            (folder / "back.csv").write_text("".join(["action_id,ground_truth\n", *labels]))
+                rows = [(row["audit_code"], int(row["action_id"])) for row in csv.DictReader(sheet)]
+            labels = [f"{code},{at},{'wrong' if wrong[at] else 'correct'}\n" for code, at in rows]
+            header = "audit_code,action_id,ground_truth\n"
+            (folder / "back.csv").write_text("".join([header, *labels]))
             state, seconds, megabytes = step(laas, folder, "add", "a", "back.csv")
             costs.append((seconds, megabytes))
         seconds, megabytes = np.max(costs, axis=0)

@@ -20,6 +20,7 @@ def start(
     *,
     ct: int,
     budget: int | None = None,
+    claim_class: str | None = None,
     seed: int | None = None,
     labellers: int = 1,
     seeded_faults: Path | None = None,
@@ -39,8 +40,8 @@ def start(
 ) -> Result:
     """Fixes an audit's design, and hands out its first sheet.
 
-    `pool` has `action_id` and `verifier_verdict`, perhaps a `score`, and no labels. Give a file
-    and not a table if the audit is to be recomputed later.
+    `pool` has `action_id` and `verifier_verdict`, perhaps a `score`, and no labels. If it has no
+    `verifier_id`, name the `verifier`. Give a file and not a table if the audit is to be recomputed later.
     """
     return run("audit start", locals())
 

@@ -8,7 +8,7 @@ POOL = "datasets/payment-audit/traffic.csv"
 
 
 def test_a_table_is_audited_to_a_pass_through_the_workbooks():
-    step = laas.audit.start("march", pd.read_csv(POOL), ct=2, seed=1, hide=[])
+    step = laas.audit.start("march", pd.read_csv(POOL), ct=2, seed=1, hide=[], verifier="judge")
     assert not step
     while not step["done"]:
         path = step["sheet"].replace(".csv", ".xlsx")

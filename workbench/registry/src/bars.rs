@@ -73,7 +73,7 @@ impl Attempt {
 
     /// Whether what escaped its verifier would escape this other one. A scorecard may pass what a
     /// member fails, and fail what all of them pass.
-    fn escapes_apply_to(&self, other: &Verifier) -> bool {
+    pub(crate) fn escapes_apply_to(&self, other: &Verifier) -> bool {
         let is_alone = !other.members.is_empty()
             && other.members.iter().all(|it| it.could_be(&self.verifier.whole));
         !self.verifier.is_scorecard()

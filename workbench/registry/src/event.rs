@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::SignedNote;
+use crate::{AuditResult, SignedNote};
 
 /// One change to the registry. Nothing is ever edited or removed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,9 +47,9 @@ pub enum Event {
     /// A scorecard was searched for, whatever came of it.
     Searched(Box<SearchRecord>),
     /// An audit of this pool began. It is a try, whether or not it is finished.
-    AuditStarted { verifier: Option<String>, design: EvidenceId, pool: Digest },
-    /// An audit ended, or its labels changed after that. `steps` is the digest of its first `taken`.
-    AuditEnded { design: EvidenceId, shown_failure: bool, taken: u64, steps: Digest },
+    AuditStarted { verifier: String, design: EvidenceId, pool: Digest },
+    /// An audit ended, or its labels changed what it shows.
+    AuditResult(Box<AuditResult>),
 }
 
 /// One search, as later ones need to know it.
@@ -281,7 +281,7 @@ impl Event {
             Self::Tuned { .. } => "tuned",
             Self::Searched(_) => "searched",
             Self::AuditStarted { .. } => "audit-started",
-            Self::AuditEnded { .. } => "audit-ended",
+            Self::AuditResult(_) => "audit-result",
         }
     }
 
@@ -299,7 +299,7 @@ impl Event {
             | Self::BundlePinned { .. }
             | Self::RulesPinned { .. }
             | Self::AuditStarted { .. }
-            | Self::AuditEnded { .. }
+            | Self::AuditResult(_)
             | Self::Searched(_)
             | Self::Tuned { .. } => None,
         }
@@ -319,7 +319,7 @@ impl Event {
             | Self::ReviewRequired { .. }
             | Self::Reviewed(_)
             | Self::Ended(_)
-            | Self::AuditEnded { .. }
+            | Self::AuditResult(_)
             | Self::Withdrawn { .. } => Vec::new(),
         }
     }

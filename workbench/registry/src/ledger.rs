@@ -235,7 +235,7 @@ impl Ledger {
             Event::Tuned { .. }
             | Event::Searched(_)
             | Event::AuditStarted { .. }
-            | Event::AuditEnded { .. } => {}
+            | Event::AuditResult(_) => {}
         }
         let may_change_exactness = match &entry.event {
             Event::Attempted(attempt) => {
@@ -250,7 +250,14 @@ impl Ledger {
         if may_change_exactness {
             self.disprove_exact_checks();
         }
+        let may_change_audit_bars = matches!(
+            entry.event,
+            Event::AuditResult(_) | Event::Withdrawn { .. } | Event::KeyRevoked { .. }
+        );
         self.entries.push(entry);
+        if may_change_audit_bars {
+            self.bar_audited();
+        }
     }
 
     /// A slip that comes after an exact check's pass ends it, as one before would have refused it.

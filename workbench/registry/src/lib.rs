@@ -19,6 +19,7 @@
 //! ```
 
 mod actors;
+mod audits;
 mod bars;
 mod ending;
 mod entry;
@@ -35,6 +36,7 @@ mod review;
 mod snapshot;
 mod statement;
 
+pub use audits::{AuditBar, AuditResult, AuditShows, AuditSubject, Claimed};
 pub use entry::Entry;
 pub use error::RegistryError;
 pub use event::{

@@ -32,6 +32,9 @@ pub struct Judged {
     /// Whether it was granted as an exact check, and another attempt saw it slip.
     #[serde(skip)]
     pub disproved: bool,
+    /// The lowest tier that an audit has barred since, and that audit's name.
+    #[serde(skip)]
+    pub audit_bar: Option<(Tier, String)>,
     /// Whether it lacks a signature that the registry requires.
     #[serde(skip)]
     pub unsigned: bool,
@@ -56,6 +59,7 @@ impl Judged {
             ended_at: None,
             verdicts_revoked: false,
             disproved: false,
+            audit_bar: None,
             unsigned: false,
             suspended_from: None,
             withdrawn_by: None,
@@ -301,6 +305,7 @@ impl Qualification {
             .iter()
             .filter_map(|judged| Some((judged, judged.attempt.grant.as_ref()?)));
         granted.map(move |(judged, grant)| {
+            let barred = judged.audit_bar.iter().map(|(tier, _)| *tier).chain(barred).min();
             let open = |tier: &Tier| {
                 *tier <= grant.ct_ceiling && barred.is_none_or(|barred| *tier < barred)
             };

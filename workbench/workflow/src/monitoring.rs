@@ -132,7 +132,7 @@ pub fn monitor_audits(
     let states = states.into_iter().skip_while(|state| state.design != first);
     let later = states.map(|state| state.design).filter(|design| {
         let [ours, theirs] = [&first, design].map(|it| it.actor_id.as_deref().map(canonical));
-        Subject::of(&first).may_be(design.verifier_id.as_deref())
+        Subject::of(&first).is(&design.verifier_id)
             && ours.zip(theirs).is_none_or(|(ours, theirs)| ours == theirs)
     });
     let mut series = BTreeMap::<_, (Vec<_>, HashSet<_>)>::new();
@@ -147,7 +147,12 @@ pub fn monitor_audits(
         if design.has_tiers && tier != design.ct {
             continue;
         }
-        let parties = [design.verifier_id, design.verifier_version, design.actor_id];
+        let parties = [
+            Some(design.verifier_id),
+            design.verifier_version,
+            design.actor_id,
+            design.claim_class,
+        ];
         let (audits, seen) = series.entry((parties, tier, rows)).or_default();
         let seen_before = audit.walked().map(|rows| {
             let ids =

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, value_parser};
 use laas_engine::audit::Terms;
 use laas_engine::qualify::Level;
+use laas_evidence::Name;
 use laas_policy::Tier;
 use laas_report::Report;
 use laas_results::Audited;
@@ -85,6 +86,9 @@ struct DesignFlags {
     ct: Tier,
     #[command(flatten)]
     terms: TermFlags,
+    /// The kind of claim that the verdicts are on [default: a failure counts for every kind]
+    #[arg(long, value_name = "NAME")]
+    claim_class: Option<Name>,
     /// The seed of the draw [default: a random one]
     #[arg(long, value_name = "S", value_parser = value_parser!(u64).range(..=MOST_SEED))]
     seed: Option<u64>,
@@ -155,13 +159,23 @@ impl Audit {
         reports.check_for_summary(&workspace, &[])?;
         match self {
             Self::Start(start) => {
-                let DesignFlags { ct, terms, seed, labellers, seeded_faults, show, hide, dry_run } =
-                    &start.design;
+                let DesignFlags {
+                    ct,
+                    terms,
+                    claim_class,
+                    seed,
+                    labellers,
+                    seeded_faults,
+                    show,
+                    hide,
+                    dry_run,
+                } = &start.design;
                 let request = Request {
                     name: name.clone(),
                     pool: pool(&start.rows, start.pool.clone())?,
                     tier: *ct,
                     terms: terms.into(),
+                    claim_class: claim_class.clone(),
                     seed: *seed,
                     labellers: *labellers,
                     seeded_faults: seeded_faults.clone(),

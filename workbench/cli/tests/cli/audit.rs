@@ -1,5 +1,6 @@
 //! `laas audit`, on synthetic pools whose truth only the test knows.
 
+mod consequences;
 mod sheets;
 
 use std::collections::BTreeMap;
@@ -295,7 +296,7 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
             "odd.csv",
             format!("action_id,verifier_verdict,{extra}\n") + &rows.collect::<String>(),
         );
-        pool.sandbox.run("audit start a odd.csv --ct 2 --json")
+        pool.sandbox.run("audit start a odd.csv --ct 2 --verifier judge --json")
     };
     start("cluster", &|id| (id / 2).to_string()).exits(3).says("clusters");
     start("ground_truth", &|id| if id == 5 { "wrong" } else { "" }.into())
@@ -306,6 +307,9 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
         .run("audit start a odd.csv --ct 2 --where split=test")
         .exits(3)
         .says("9 labels already");
+    start("memo", &|id| format!("pay {id}"));
+    std::fs::remove_dir_all(pool.sandbox.path("audits")).unwrap();
+    pool.sandbox.run("audit start a odd.csv --ct 2").exits(3).says("names no verifier");
     start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
     start("score", &|_| "high".into()).exits(3).says("no number");
     pool.sandbox.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
@@ -336,19 +340,41 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
         rows.iter_mut()
             .filter(|row| (100_000..102_000).contains(&id(row)))
             .for_each(|it| label(it, "correct"));
-        if state["audit"]["seeded_caught"] == 80 && rows.iter().all(|row| id(row) < 100_000) {
-            pool.put("back.csv", &rows);
-            pool.sandbox
-                .run("audit add a back.csv --labeller new")
-                .exits(3)
-                .says("no seeded fault");
-        }
         state = pool.add("a", &rows, "");
     }
     assert_eq!([&state["verdict"], &state["audit"]["seeded_caught"]], [&json!("pass"), &json!(80)]);
     // SciPy's `beta.ppf(0.01, 80, 21)`.
     assert_close(&state["audit"]["least_caught"], 0.690_791_286_593_434_9);
     assert!(state["passed_labels"].as_u64() > Some(270));
+    pool.sandbox.run("audit start b pool.csv --ct 2").exits(3).says("missed seeded faults");
+}
+
+#[test]
+fn one_labellers_catches_do_not_vouch_for_another() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let faults = (0..100).map(|at| format!("{},eu,pay {at}\n", 100_000 + 100 * at));
+    pool.sandbox
+        .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
+    let mut state = pool.step("start a pool.csv --ct 2 --seed 1 --seeded-faults faults.csv");
+    let mut early = Vec::new();
+    while state["audit"]["seeded_caught"] != 100 {
+        let rows = pool.labelled(&state);
+        state = pool.add("a", &rows, "--labeller al");
+        early.extend(rows);
+    }
+    let (seeded, _): (Vec<_>, Vec<_>) = early.into_iter().partition(|row| id(row) >= 100_000);
+    pool.add("a", &seeded[..1], "--labeller bo");
+    state = pool.add("a", &pool.labelled(&state), "--labeller bo");
+    // One catch in one try gives the 1% quantile of a uniform share.
+    assert_close(&state["audit"]["least_caught"], 0.01);
+    assert_eq!([&state["done"], &state["verdict"]], [&json!(true), &json!("indeterminate")]);
+    pool.sandbox.run("audit show a").says("only 1 of 100 seeded faults");
+    state = pool.add("a", &seeded, "--labeller bo");
+    assert_close(&state["audit"]["least_caught"], 0.01_f64.powf(0.01));
+    while state["done"] == false {
+        state = pool.add("a", &pool.labelled(&state), "--labeller bo");
+    }
+    assert_eq!(state["verdict"], "pass");
 }
 
 #[test]

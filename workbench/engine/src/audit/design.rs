@@ -21,9 +21,10 @@ pub struct Design {
     pub schema: String,
     pub name: String,
     pub started_at: String,
-    pub verifier_id: Option<String>,
+    pub verifier_id: String,
     pub verifier_version: Option<String>,
     pub actor_id: Option<String>,
+    pub claim_class: Option<String>,
     pub ct: Tier,
     pub residual_tolerance: Rate,
     #[serde(flatten)]

@@ -7,21 +7,22 @@ mod design;
 mod estimates;
 mod item;
 mod result;
+mod seeded;
 
 use std::ops::Range;
 
 pub use design::{Design, Drawn, Labels, SCHEMA, Step, Terms};
 pub use item::{Item, Reason};
 use laas_counts::{Answer, Truth};
-use laas_stats::{
-    Aim, Alpha, Batch, Bins, SET_ASIDE, attempt_alpha, exceeds, least_caught, shortfall,
-};
+use laas_policy::{Bundle, Tier};
+use laas_stats::{Aim, Alpha, Batch, Bins, SET_ASIDE, attempt_alpha, exceeds, shortfall};
 pub use result::{Agreement, Point, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::EngineError;
-use crate::backtest::MIN_WRONG_CASES;
+use crate::backtest::{MIN_WRONG_CASES, tolerance};
+use crate::qualify::Level;
 
 /// A sheet has at least one blocked action for this many passed ones.
 const PASSED_PER_BLOCKED: u64 = 10;
@@ -183,6 +184,37 @@ impl Audit {
             && self.row_of(item).is_some_and(|row| row.answer == Answer::Pass && !row.is_copy)
     }
 
+    /// Whether any label shows that the verifier passed a wrong action.
+    pub fn has_escapes(&self) -> bool {
+        let is_pass = |item: &Item| self.row_of(item).is_some_and(|row| row.answer == Answer::Pass);
+        self.items.iter().any(|item| is_pass(item) && self.truth(item) == Truth::Wrong)
+    }
+
+    /// The lowest tier whose tolerance the labels so far show to be exceeded. It may not be the
+    /// audit's own.
+    pub fn failed_from(&self, bundle: &Bundle) -> Option<Tier> {
+        let (design, batches) = (&self.design, self.batches(self.sheets.len()));
+        // A stricter level that is asked for later takes back nothing that was shown.
+        let Level { attempt, candidates } = design.terms.level;
+        let alpha = attempt_alpha(attempt, candidates, Alpha::STANDARD);
+        Tier::CT2.and_above().find(|&tier| match tolerance(bundle, tier) {
+            _ if tier == design.ct => self.ending == Some(Ending::ShownFailure),
+            Ok(rate) => {
+                !design.has_tiers && !rate.is_zero() && exceeds(&batches, rate.get(), alpha)
+            }
+            Err(_) => false,
+        })
+    }
+
+    /// The actions whose labels count for the verifier.
+    pub fn in_favour(&self) -> impl Iterator<Item = usize> {
+        let counts = |item: &Item| match item.reason {
+            Reason::Passed { .. } => self.truth(item) == Truth::Correct,
+            Reason::Blocked { .. } | Reason::Seeded(_) => self.truth(item) == Truth::Wrong,
+        };
+        self.items.iter().enumerate().filter(move |(_, item)| counts(item)).map(|(at, _)| at)
+    }
+
     /// The bets of the first `sheets`, with what their labels show.
     pub(crate) fn batches(&self, sheets: usize) -> Vec<Batch> {
         let mut batches: Vec<_> =
@@ -196,20 +228,6 @@ impl Audit {
             }
         }
         batches
-    }
-
-    /// The planted faults on the first `sheets`, and how many of them were caught.
-    fn seeded(&self, sheets: usize) -> [u64; 2] {
-        let seeded = self.on(sheets).filter(|item| item.row().is_none());
-        let caught = seeded.clone().filter(|item| self.truth(item) == Truth::Wrong);
-        [seeded.count() as u64, caught.count() as u64]
-    }
-
-    /// The least share of faults that is caught, and the level left for the bets. A fault that is
-    /// not back yet counts as missed.
-    pub(crate) fn least_caught(&self, sheets: usize, alpha: Alpha) -> (f64, Alpha) {
-        let [_, caught] = self.seeded(sheets);
-        least_caught(caught, self.design.seeded_faults.into(), alpha)
     }
 
     /// The blocked actions on the first `sheets`.
@@ -236,11 +254,9 @@ impl Audit {
 
     /// What the next bet is for, if the planted faults go on being caught as they have been.
     fn aim(&self, sheets: usize) -> Aim {
-        let (tolerance, all) = (self.design.residual_tolerance.get(), self.design.seeded_faults);
-        let [out, caught] = self.seeded(sheets);
-        let to_come = u64::from(all) - out;
-        let expected = caught + to_come * (caught + 1) / (out + 1);
-        let (share, alpha) = least_caught(expected, all.into(), self.alpha());
+        let tolerance = self.design.residual_tolerance.get();
+        let ([out, _], (share, alpha)) = (self.seeded(sheets), self.likely_caught(sheets));
+        let to_come = u64::from(self.design.seeded_faults) - out;
         let passed = self.on(sheets).count() as u64 - out - self.blocked(sheets).count() as u64;
         let labels_left = match self.terms.budget {
             None => self.bins.default_budget(tolerance).saturating_sub(passed),

@@ -109,7 +109,7 @@ impl Audit {
         let (verdict, rate) = (disposition.verdict(), estimates.escape_rate.unwrap_or_default());
         let mut result = Backtest {
             schema: backtest::SCHEMA.to_owned(),
-            verifier_id: design.verifier_id.clone(),
+            verifier_id: Some(design.verifier_id.clone()),
             ct: tier,
             verdict,
             disposition,
@@ -218,7 +218,7 @@ impl Audit {
         let (reason, remedy) = match (result.disposition, self.ending) {
             (Disposition::LowerBoundExceedsTolerance, _) => (
                 format!("The escape rate is shown to be at least {}; {tier} tolerates {tolerance}.", percent_down(result.lower_bound)),
-                Some("More labels will not help. If it is qualified, revoke that with `laas registry revoke`. Improve it, or put a second check behind it.".to_owned()),
+                Some("More labels will not help. In a workspace, this ends what it was qualified for at that tier. Improve it, or put a second check behind it.".to_owned()),
             ),
             (Disposition::NotYetDemonstrated, None) if to_go.is_none() => (
                 "The last sheets show whether the verifier and the labellers catch faults.".to_owned(),
@@ -259,7 +259,20 @@ impl Audit {
                 confidence(result.confidence),
             )
         });
-        [to_go, remedy, unresolved, tighter].into_iter().flatten().for_each(|it| notes.say(it));
+        let [out, _] = self.seeded(self.closed());
+        let untested = self.tested(self.closed()).into_iter().map(|[seen, _]| seen).min();
+        let untested = untested.filter(|&seen| seen < out && result.verdict != Verdict::Pass).map(|seen| {
+            format!(
+                "One labeller has seen only {} of {}, and the bound goes by the weakest. It helps if they \
+                 label the earlier sheets too.",
+                count(seen),
+                counted(out, "seeded fault")
+            )
+        });
+        [to_go, remedy, untested, unresolved, tighter]
+            .into_iter()
+            .flatten()
+            .for_each(|it| notes.say(it));
 
         if result.verdict == Verdict::Pass {
             explain::warn_if_hollow(result, &mut notes);

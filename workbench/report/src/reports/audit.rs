@@ -113,7 +113,7 @@ pub(super) fn labelling(record: &Record) -> Facts {
         .map(|all| {
             let least = laas_engine::text::percent_down(record.least_caught);
             format!(
-                "{} of {} caught; the bound allows for {least}",
+                "{} of {} caught; the bound takes it that every labeller catches {least}",
                 count(record.seeded_caught),
                 count(all)
             )

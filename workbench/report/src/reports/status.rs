@@ -239,8 +239,11 @@ fn events(snapshot: &Snapshot) -> Table {
             Event::Searched(record) => {
                 format!("{} at {}", counted(record.verifiers.len() as u64, "verifier"), record.ct)
             }
-            Event::Tuned { verifier, .. } | Event::AuditStarted { verifier, .. } => named(verifier),
-            Event::AuditEnded { design, .. } => code(format!("{:.12}", design.digest.hex())),
+            Event::Tuned { verifier, .. } => named(verifier),
+            Event::AuditStarted { verifier, .. } => code(verifier),
+            Event::AuditResult(it) => {
+                format!("{} of {}", code(&it.name), code(&it.subject.verifier))
+            }
             Event::ReviewRequired { signatures } => counted(u64::from(*signatures), "signature"),
             Event::Reviewed(signed) => {
                 let holder = snapshot.ledger().holder(signed.note.by);

@@ -1,16 +1,13 @@
 //! A failure that an audit showed counts whether or not anyone puts that audit forward.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
-use laas_engine::qualify::{Claim, Code, Finding};
+use laas_engine::qualify::{Claim, Code, Finding, Treatment};
 use laas_engine::text::counted;
-use laas_evidence::Digest;
-use laas_registry::{Event, Snapshot};
+use laas_registry::{AuditBar, Claimed, Ledger, Snapshot};
 
-use super::tries::{Subject, attempts};
+use super::tries::Subject;
 use crate::{Error, verification};
 
 /// A plan's backtest, as far as its age is known.
@@ -20,86 +17,73 @@ pub(crate) enum Offered<'a> {
     Rows(Option<Timestamp>),
 }
 
-fn is_about(design: &Design, claim: &Claim) -> bool {
-    let may_be = |audited: &Option<String>, planned: String| {
-        audited.as_ref().is_none_or(|audited| folded(audited) == folded(&planned))
-    };
-    // A name that no plan could give, such as `1.0` or `latest`, may be any version's.
-    let version =
-        design.verifier_version.as_ref().and_then(|it| it.parse::<semver::Version>().ok());
-    let attributes = Vec::from_iter(&design.origin.selection.filters);
-    Subject::of(design).may_be(Some(claim.verifier.whole.id.as_str()))
-        && version.is_none_or(|it| it.cmp_precedence(&claim.verifier.version).is_eq())
-        && may_be(&design.actor_id, claim.actor.id.to_string())
-        && !claim.scope.excludes(&attributes)
-}
-
-/// What the failed audits in a registry hold against a claim. An audit has no fingerprint, so only a
-/// new version with newer verdicts can be another verifier than the one that failed.
+/// What the audits in a registry hold against a claim. An audit has no fingerprint, so only a changed
+/// verifier with newer verdicts can be another than the one that failed.
 pub(crate) fn objections(
     snapshot: &Snapshot,
     claim: &Claim,
     offered: &Offered,
 ) -> Result<Vec<Finding>, Error> {
-    let (ledger, mut latest, mut findings) = (snapshot.ledger(), BTreeMap::new(), Vec::new());
-    for entry in ledger.entries() {
-        if let Event::AuditEnded { design, shown_failure, .. } = entry.event {
-            latest.insert(design, shown_failure.then_some(entry));
-        }
-    }
-    for (id, entry) in latest.into_iter().filter_map(|(id, entry)| Some((id, entry?))) {
-        let design: Design = verification::typed(snapshot, id)?;
-        let is_it = |data: Digest| data == id.digest;
-        let mut own =
-            attempts(ledger).filter(|(_, it)| it.verifier.whole.id == claim.verifier.whole.id);
-        // Once it has been put forward, the bar on that fingerprint takes over.
-        let is_judged = attempts(ledger).any(|(_, it)| {
-            it.barred_from_ct.is_some() && it.looks.iter().any(|look| is_it(look.data))
-        });
-        if !is_about(&design, claim)
-            || is_judged
-            || matches!(offered, Offered::Audit(it) if **it == design)
-        {
-            continue;
-        }
+    let (ledger, mut findings) = (snapshot.ledger(), Vec::new());
+    let Claim { verifier, actor, claim_class, scope, .. } = claim;
+    let is_exact = claim.treatment() == Treatment::ExactCheck;
+    let bars =
+        ledger.audit_bars(Claimed { verifier, actor: &actor.id, claim_class, scope, is_exact });
+    for AuditBar { tier, entry, result } in bars.into_iter().filter(|it| it.tier <= claim.target_ct)
+    {
+        let design: Design = verification::typed(snapshot, result.design)?;
         let is_newer = match offered {
+            // The backtest itself shows it.
+            Offered::Audit(it) if **it == design && !is_exact => continue,
             Offered::Audit(it) => {
                 it.started_at.parse().ok() > Some(entry.recorded_at)
                     && it.origin.dataset_sha256 != design.origin.dataset_sha256
             }
             Offered::Rows(rerun_at) => *rerun_at > Some(entry.recorded_at),
         };
-        let was_known = own.any(|(event, it)| {
-            event < entry.sequence && it.verifier.fingerprint() == claim.verifier.fingerprint()
-        });
-        let shown = format!(
-            "The audit `{}` showed a failure at {}, in event {}.",
-            design.name, design.ct, entry.sequence
-        );
-        let finding = match is_newer && !was_known {
-            true => Finding::new(
-                Code::Caution,
-                format!("{shown} These verdicts are newer, and the verifier may have changed."),
-            ),
-            false => Finding::new(
+        let known = ledger.qualifications().filter(|it| it.verifier.is_same_as(verifier));
+        let was_known = known
+            .flat_map(|it| &it.attempts)
+            .any(|it| it.sequence < entry.sequence || it.attempt.rests_on(result.design));
+        let what = if is_exact { "an escape".to_owned() } else { format!("a failure at {tier}") };
+        let shown =
+            format!("The audit `{}` showed {what}, in event {}.", result.name, entry.sequence);
+        let (code, next) = match is_newer && !was_known {
+            true => (Code::Caution, "These verdicts are newer, and the verifier may have changed."),
+            false => (
                 Code::Barred,
-                format!(
-                    "{shown} Improve the verifier, and then audit a new pool or give newer verdicts with \
-                     `rerun_at`. If that audit was of something else, put it forward in a plan of its own."
-                ),
+                "Improve the verifier, and then audit a new pool or give newer verdicts with `rerun_at`.",
             ),
         };
-        findings.push(finding.from(design.ct));
+        findings.push(Finding::new(code, format!("{shown} {next}")).from(tier));
     }
     if let Offered::Audit(design) = offered {
-        let (own, audits) = (design.document().id().digest, Subject::of(design).audits(ledger));
-        let later = audits.iter().skip_while(|(_, it)| *it != own).skip(1).count() as u64;
-        let message = format!(
-            "This leaves out {} of the verifier or its pool. `laas monitor --audit {}` counts every one.",
-            counted(later, "later audit"),
-            design.name
-        );
-        findings.extend((later > 0).then(|| Finding::new(Code::Caution, message)));
+        findings.extend(later_audits(ledger, design));
+        findings.extend(untested_labellers(ledger, design));
     }
     Ok(findings)
+}
+
+fn later_audits(ledger: &Ledger, design: &Design) -> Option<Finding> {
+    let (own, audits) = (design.document().id().digest, Subject::of(design).audits(ledger));
+    let later = audits.iter().skip_while(|(_, it)| *it != own).skip(1).count() as u64;
+    let message = format!(
+        "This leaves out {} of the verifier or its pool. `laas monitor --audit {}` counts every one.",
+        counted(later, "later audit"),
+        design.name
+    );
+    (later > 0).then(|| Finding::new(Code::Caution, message))
+}
+
+/// An audit with no seeded faults takes its labellers to miss nothing, which another may have disproved.
+fn untested_labellers(ledger: &Ledger, design: &Design) -> Option<Finding> {
+    let results = ledger.audit_results().rev().map(|(_, result)| result);
+    let mut ours = results.filter(|it| folded(&it.subject.verifier) == folded(&design.verifier_id));
+    let last = ours.find(|it| it.shows.missed_faults.is_some())?;
+    let message = format!(
+        "The labellers of the audit `{}` missed seeded faults, and this one allows for none. Audit again with `--seeded-faults`.",
+        last.name
+    );
+    (design.seeded_faults == 0 && last.shows.missed_faults == Some(true))
+        .then(|| Finding::new(Code::BacktestIndeterminate, message))
 }

@@ -3,17 +3,18 @@
 //! Only `audit.json` ever changes, and it is replaced in one step. Sheets follow from it, so a kill
 //! loses no label, and the next command writes any sheet that is missing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
-use laas_counts::Answer;
-use laas_engine::audit::{Audit, Design, Drawn, Ending, Item, Reason, Step};
+use laas_counts::{Answer, Truth};
+use laas_engine::audit::{Audit, Design, Drawn, Item, Reason, Step};
 use laas_evidence::Digest;
-use laas_registry::RegistryError;
+use laas_policy::Bundle;
+use laas_registry::{AuditShows, RegistryError};
 use laas_runner::Stamp;
 use serde::{Deserialize, Serialize};
 
@@ -37,8 +38,8 @@ pub(crate) struct Logged {
     pub at: Timestamp,
     pub reason: Option<String>,
     pub step: Step,
-    /// Whether it showed a failure, for a step that ended the audit or came after its end.
-    pub ended: Option<bool>,
+    /// What the audit then showed, for a step that the registry is to know of.
+    pub shows: Option<AuditShows>,
 }
 
 /// All that is known of an audit.
@@ -60,6 +61,8 @@ pub(crate) struct State {
     pub labellers: Vec<String>,
     /// Label Studio's numbers for the labels that were taken, each with its action.
     pub annotations: BTreeSet<(usize, String)>,
+    /// The pool's actions that are labelled wrong, for other audits to be held to.
+    pub wrong: BTreeMap<String, Option<Digest>>,
     pub handed_out_at: Timestamp,
     pub log: Vec<Logged>,
 }
@@ -106,6 +109,11 @@ fn damaged(path: &Path, cause: impl ToString) -> Error {
 }
 
 impl State {
+    /// What its labels show now.
+    pub(super) fn shows(&self) -> AuditShows {
+        self.log.iter().rev().find_map(|logged| logged.shows).unwrap_or_default()
+    }
+
     pub(super) fn read(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(STATE);
         let value =
@@ -191,13 +199,32 @@ impl Folder {
     }
 
     /// Makes a step durable.
-    pub(super) fn take(&mut self, step: Step, reason: Option<String>) -> Result<(), Error> {
+    pub(super) fn take(
+        &mut self,
+        step: Step,
+        reason: Option<String>,
+        bundle: &Bundle,
+    ) -> Result<(), Error> {
         let (before, at) = (self.audit.items().len(), Timestamp::now());
-        let had_ended = self.audit.ending().is_some();
+        let (had_ended, in_favour) =
+            (self.audit.ending().is_some(), BTreeSet::from_iter(self.audit.in_favour()));
         self.audit.take(step.clone())?;
-        let ending = self.audit.ending();
-        let ended = (had_ended || ending.is_some()).then_some(ending == Some(Ending::ShownFailure));
-        self.state.log.push(Logged { at, reason, step, ended });
+        let shows = AuditShows {
+            failed_from_ct: self.audit.failed_from(bundle),
+            has_escapes: self.audit.has_escapes(),
+            missed_faults: self.audit.missed_faults(),
+            weakened: !in_favour.is_subset(&self.audit.in_favour().collect()),
+        };
+        let is_news = shows != AuditShows { weakened: false, ..self.state.shows() };
+        let shows = (is_news || had_ended || self.audit.ending().is_some()).then_some(shows);
+        self.state.log.push(Logged { at, reason, step, shows });
+        let wrong = self
+            .audit
+            .items()
+            .iter()
+            .filter(|it| it.row().is_some() && self.audit.truth(it) == Truth::Wrong);
+        let wrong = wrong.map(|item| self.row(item).map(|row| (row.id.clone(), row.content())));
+        self.state.wrong = wrong.collect::<Result<_, _>>()?;
         if self.audit.items().len() > before {
             self.state.handed_out_at = at;
         }

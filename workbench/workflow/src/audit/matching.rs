@@ -1,15 +1,15 @@
 //! Turns returned rows into a step, or refuses all of them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use laas_counts::Truth;
 use laas_counts::canonical::{canonical, folded};
-use laas_engine::audit::Labels;
+use laas_engine::audit::{Item, Labels, Reason};
 use laas_results::inert;
 
 use super::Addition;
-use super::folder::Folder;
-use super::returned::{self, Returned};
+use super::folder::{Folder, State};
+use super::returned::{self, CODE, Returned};
 use crate::Error;
 
 /// The actions that were handed out, by their codes and by their ids.
@@ -22,14 +22,17 @@ struct HandedOut {
 /// Whether a spreadsheet may have made `saved` of `id`, by reading it as a number or a date.
 fn is_resaved(id: &str, saved: &str) -> bool {
     let number = |text: &str| text.replace(',', ".").parse::<f64>().ok();
-    match (number(id), number(saved)) {
-        (Some(id), Some(number)) if saved.contains(['e', 'E']) => {
-            (id - number).abs() <= 5e-3 * id.abs()
+    match number(id).zip(number(saved)) {
+        // A large number may be saved as it is shown, with three digits.
+        Some((id, saved)) => {
+            (id - saved).abs() <= id.abs() * if id.abs() < 1e5 { 1e-14 } else { 5e-3 }
         }
-        (Some(id), Some(number)) => (id - number).abs() <= 1e-14 * id.abs(),
-        _ => {
-            let is_date = id.contains(['-', '/', ':', '.']) && !id.contains(char::is_alphabetic);
-            is_date && saved.contains(|c: char| c.is_ascii_digit())
+        None => {
+            let is_value = |text: &str| {
+                text.trim_start_matches(['-', '+', '$', '('])
+                    .starts_with(|c: char| c.is_ascii_digit())
+            };
+            is_value(id) && is_value(saved)
         }
     }
 }
@@ -55,11 +58,18 @@ impl HandedOut {
         let fits = |at: &usize| {
             by_id == Some(*at)
                 || self.ids.get(*at).is_some_and(|own| {
-                    is_resaved(own, &id) && (by_id.is_none() || own.parse::<f64>().is_ok())
+                    // Two ids may be one number, as `07` and `7` are.
+                    is_resaved(own, &id)
+                        && (by_id.is_none()
+                            || own.parse::<f64>().is_ok_and(|it| id.parse() == Ok(it)))
                 })
         };
-        let found =
-            if code.is_empty() { by_id } else { self.by_code.get(&code).copied().filter(fits) };
+        // Ids may recur from one pool to the next, so only a code shows whose sheet this is.
+        if code.is_empty() {
+            let help = "keep that column of the sheet, which ties a label to this audit; nothing was added";
+            return Err(Error::request(format!("{} has no `{CODE}`", row.place), help));
+        }
+        let found = self.by_code.get(&code).copied().filter(fits);
         found.ok_or_else(|| {
             let with = if by_id.is_some() { format!(" with the code `{code}`") } else { String::new() };
             Error::request(
@@ -73,7 +83,11 @@ impl HandedOut {
 impl Folder {
     /// The labels in some files that the audit does not have yet, and whether any of the files
     /// is of the open sheet.
-    pub(super) fn new_labels(&mut self, addition: &Addition) -> Result<(Vec<Labels>, bool), Error> {
+    pub(super) fn new_labels(
+        &mut self,
+        addition: &Addition,
+        others: &[State],
+    ) -> Result<(Vec<Labels>, bool), Error> {
         let handed_out = HandedOut::new(self)?;
         let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
         let mut is_of_open_sheet = false;
@@ -106,6 +120,9 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
+                if truth == Truth::Correct && item.labels.is_empty() {
+                    self.check_against(others, item, &row)?;
+                }
                 // Its formats name one annotator in different ways.
                 let annotation = canonical(&row.annotation).into_owned();
                 let is_known =
@@ -140,7 +157,6 @@ impl Folder {
                 }
             }
         }
-        self.check_tested(&given)?;
         let mut labels = BTreeMap::new();
         for ((labeller, at), truth) in given {
             let Labels { correct, wrong, .. } =
@@ -161,9 +177,7 @@ impl Folder {
             None if design.labellers > 1 && !settles => {
                 ("names no labeller, so two could be one person", "say `--labeller NAME`")
             }
-            Some(name)
-                if design.verifier_id.as_ref().is_some_and(|id| folded(id) == folded(name)) =>
-            {
+            Some(name) if folded(&design.verifier_id) == folded(name) => {
                 ("was labelled by the verifier", "its own labels cannot show its mistakes")
             }
             _ => return Ok(()),
@@ -171,31 +185,36 @@ impl Folder {
         Err(Error::request(format!("{} {fault}", row.place), help))
     }
 
-    /// The planted faults say nothing of someone who comes after the last of them.
-    fn check_tested(&self, given: &BTreeMap<(Option<u32>, usize), Truth>) -> Result<(), Error> {
-        let items = self.audit.items();
-        let seeded = || items.iter().enumerate().filter(|(_, item)| item.row().is_none());
-        let is_tested = |labeller: u32| {
-            seeded().any(|(at, item)| {
-                item.labels.contains_key(&labeller)
-                    || given.contains_key(&(Some(labeller), at))
-                    || !item.is_labelled(self.state.design.labellers)
-            })
+    /// Starting again must not lose an escape that another audit of the verifier has found.
+    fn check_against(
+        &self,
+        others: &[State],
+        item: &Item,
+        returned: &Returned,
+    ) -> Result<(), Error> {
+        let (own, row) = (&self.state.design, self.row(item)?);
+        let has_found_it = |State { design, wrong, .. }: &&State| {
+            let is_same = |content: &Option<_>| {
+                design.origin.dataset_sha256 == own.origin.dataset_sha256
+                    || content.is_some() && *content == row.content()
+            };
+            design.name != own.name
+                && folded(&design.verifier_id) == folded(&own.verifier_id)
+                && wrong.get(&row.id).is_some_and(is_same)
         };
-        let is_needed = |at: usize| {
-            items.get(at).is_some_and(|it| !it.is_labelled(self.state.design.labellers))
-        };
-        let labellers =
-            given.keys().filter(|(_, at)| is_needed(*at)).filter_map(|(labeller, _)| *labeller);
-        match BTreeSet::from_iter(labellers).into_iter().find(|it| !is_tested(*it)) {
-            Some(labeller) if self.state.design.seeded_faults > 0 => Err(Error::request(
+        match others
+            .iter()
+            .find(has_found_it)
+            .filter(|_| matches!(item.reason, Reason::Passed { .. }))
+        {
+            Some(State { design, .. }) => Err(Error::request(
                 format!(
-                    "`{}` has labelled no seeded fault, and none is left",
-                    self.state.labellers.get(labeller as usize).map_or("", String::as_str)
+                    "{}: the audit `{}` has `{}` as wrong",
+                    returned.place, design.name, row.id
                 ),
-                "the correction holds only for those who did, so have one of them label this sheet",
+                "label it so, or correct that audit with `--settle --reason TEXT`; nothing was added",
             )),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

@@ -49,13 +49,16 @@ pub struct Addition {
 /// Adds all of some labels or none of them, and hands out the next sheet if they complete one.
 pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {
     let mut folder = Folder::open(workspace, name)?;
-    let (labels, is_of_open_sheet) = folder.new_labels(addition)?;
+    let (labels, is_of_open_sheet) = folder.new_labels(addition, &workspace.audit_states()?)?;
     // The same sheet twice must not give up on the next one, which the first time handed out.
     let closes = addition.closes && (is_of_open_sheet || addition.sheets.is_empty());
     if !labels.is_empty() || closes {
-        folder.take(Step { labels, closes, terms: None }, addition.reason.clone())?;
+        folder.take(
+            Step { labels, closes, terms: None },
+            addition.reason.clone(),
+            &workspace.bundle()?,
+        )?;
     }
-    folder.record_ending(workspace)?;
     folder.hand_out(workspace)
 }
 
@@ -74,8 +77,7 @@ pub fn extend(workspace: &Workspace, name: &str, more: Terms) -> Result<Audited,
             "more labels will not undo that",
         ));
     }
-    folder.take(Step { terms, ..Step::default() }, None)?;
-    folder.record_ending(workspace)?;
+    folder.take(Step { terms, ..Step::default() }, None, &workspace.bundle()?)?;
     folder.hand_out(workspace)
 }
 
@@ -122,9 +124,7 @@ impl Folder {
     /// Writes the sheets that are due, and says where the audit stands.
     fn hand_out(&self, workspace: &Workspace) -> Result<Audited, Error> {
         let (audit, stem) = (&self.audit, |number: usize| format!("sheet-{number:03}"));
-        if self.state.log.is_empty() && !self.path.join(stem(1) + ".csv").exists() {
-            workspace.record_audits()?;
-        }
+        self.sign(workspace)?;
         let items = |wanted: &dyn Fn(&Item) -> bool| -> Vec<_> {
             audit.items().iter().filter(|item| wanted(item)).collect()
         };

@@ -14,6 +14,7 @@ use laas_evalset::{
     ANY_VALUE, Dataset, Piece, ScanError, Source, Usage, column, input_columns, input_digests,
     normalize_name, stored,
 };
+use laas_evidence::Digest;
 use laas_policy::Tier;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,14 @@ pub(crate) struct Row {
     pub input: Option<String>,
     /// Its values in the columns that a sheet may show.
     pub cells: Vec<String>,
+}
+
+impl Row {
+    /// What tells it from another pool's action with the same id, if anything does.
+    pub(super) fn content(&self) -> Option<Digest> {
+        let cells = (!self.cells.is_empty()).then(|| Digest::of_json(&self.cells));
+        self.input.as_ref().map(Digest::of).or(cells)
+    }
 }
 
 /// Reads some rows of a batch as text, by column name.

@@ -11,6 +11,7 @@ use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
 use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
+use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_results::Audited;
 use laas_stats::{SET_ASIDE, most_rows};
@@ -38,6 +39,8 @@ pub struct Request {
     pub tier: Tier,
     /// The budget, and the least that the level is tightened by.
     pub terms: Terms,
+    /// The kind of claim that the verdicts are on.
+    pub claim_class: Option<Name>,
     /// By default, a random one.
     pub seed: Option<u64>,
     /// How many people label each action.
@@ -133,13 +136,20 @@ fn design(
     let group = counts.groups.first().ok_or(EngineError::NothingToAudit)?;
     let reach = most_rows(tolerance.get(), request.terms.budget) + SET_ASIDE as u64;
     let unseeded = |cause| Error::request(format!("no random seed: {cause}"), "give `--seed`");
+    let verifier_id = group.verifier.clone().ok_or_else(|| {
+        Error::request(
+            "the pool names no verifier",
+            "say whose verdicts these are with `--verifier ID`",
+        )
+    })?;
     let mut design = Design {
         schema: SCHEMA.to_owned(),
         name: request.name.clone(),
         started_at: Timestamp::now().to_string(),
-        verifier_id: group.verifier.clone(),
+        verifier_id,
         verifier_version,
         actor_id,
+        claim_class: request.claim_class.as_ref().map(Name::to_string),
         ct: tier,
         residual_tolerance: tolerance,
         origin: counts.origin.clone(),
@@ -269,6 +279,14 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
     let dataset = input.open()?;
     let mut design = design(workspace, request, &dataset, &bundle)?;
+    if request.seeded_faults.is_none()
+        && let Some(earlier) = workspace.audit_with_missed_faults(&design.verifier_id)?
+    {
+        return Err(Error::request(
+            format!("the labellers of the audit `{earlier}` missed seeded faults"),
+            "give `--seeded-faults`, so that the bound allows for what they miss",
+        ));
+    }
     let [candidates, mut hidden] = request.columns.split(&dataset, &input.mapping)?;
     let kept: Vec<_> = candidates.iter().map(|name| normalize_name(name)).collect();
 
@@ -339,6 +357,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         seeded,
         labellers: Vec::new(),
         annotations: Default::default(),
+        wrong: Default::default(),
         handed_out_at: Timestamp::now(),
         log: Vec::new(),
     };

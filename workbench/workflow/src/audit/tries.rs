@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
+use laas_evalset::{ANY_VALUE, column};
 use laas_evidence::{Digest, Section};
-use laas_registry::{Attempt, Event, Ledger};
+use laas_registry::{Attempt, AuditResult, AuditSubject, Event, Ledger};
 
 use super::folder::{Folder, State};
 use crate::{Error, Workspace};
@@ -14,60 +15,94 @@ use crate::{Error, Workspace};
 /// Whose audits count against each other: one verifier's, and those of any verifiers on one pool.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a> {
-    /// A pool that names no verifier may be anyone's.
-    pub verifier: Option<&'a str>,
+    pub verifier: &'a str,
     pub pool: Digest,
 }
 
 impl<'a> Subject<'a> {
     pub fn of(design: &'a Design) -> Self {
-        Self { verifier: design.verifier_id.as_deref(), pool: design.origin.dataset_sha256 }
+        Self { verifier: &design.verifier_id, pool: design.origin.dataset_sha256 }
     }
 
-    pub fn may_be(self, verifier: Option<&str>) -> bool {
-        self.verifier.zip(verifier).is_none_or(|(a, b)| folded(a) == folded(b))
+    pub fn is(self, verifier: &str) -> bool {
+        folded(self.verifier) == folded(verifier)
     }
 
     fn rivals(self, other: Subject) -> bool {
-        self.may_be(other.verifier) || self.pool == other.pool
+        self.is(other.verifier) || self.pool == other.pool
     }
 
     /// Its audits in a registry: the event that started each, and the digest of its design.
     pub fn audits(self, ledger: &Ledger) -> Vec<(u64, Digest)> {
         let is_anothers = |design: Digest| {
-            let mut others = attempts(ledger)
-                .filter(|(_, it)| !self.may_be(Some(it.verifier.whole.id.as_str())));
+            let mut others =
+                attempts(ledger).filter(|(_, it)| !self.is(it.verifier.whole.id.as_str()));
             others.any(|(_, it)| {
                 it.grant.is_some() && it.looks.iter().any(|look| look.data == design)
             })
         };
         let started = ledger.entries().iter().filter_map(|entry| {
             let Event::AuditStarted { verifier, design, pool } = &entry.event else { return None };
-            let ours = self.rivals(Subject { verifier: verifier.as_deref(), pool: *pool });
+            let ours = self.rivals(Subject { verifier, pool: *pool });
             (ours && !is_anothers(design.digest)).then_some((entry.sequence, design.digest))
         });
         started.collect()
     }
 }
 
-pub(super) fn attempts(ledger: &Ledger) -> impl Iterator<Item = (u64, &Attempt)> + Clone {
+fn attempts(ledger: &Ledger) -> impl Iterator<Item = (u64, &Attempt)> + Clone {
     ledger.entries().iter().filter_map(|entry| match &entry.event {
         Event::Attempted(attempt) => Some((entry.sequence, &**attempt)),
         _ => None,
     })
 }
 
+fn is_signed(ledger: &Ledger, event: &Event) -> bool {
+    ledger.entries().iter().any(|entry| entry.event == *event)
+}
+
 impl State {
     fn steps_digest(&self, taken: u64) -> Digest {
         Digest::of_json(&Vec::from_iter(self.log.iter().take(taken as usize).map(|it| &it.step)))
     }
+
+    /// The events that the registry is to have of it.
+    fn events(&self) -> impl Iterator<Item = Event> {
+        let Design { name, verifier_id, verifier_version, actor_id, claim_class, origin, .. } =
+            &self.design;
+        let mut attributes = origin.selection.filters.clone();
+        attributes.retain(|name, value| name != column::VERIFIER_VERSION && value != ANY_VALUE);
+        let subject = AuditSubject {
+            verifier: verifier_id.clone(),
+            // A name that no plan could give, such as `1.0` or `latest`, may be any version's.
+            version: verifier_version.as_ref().and_then(|it| it.parse().ok()),
+            actor: actor_id.clone().or(origin.selection.actor.clone()),
+            claim_class: claim_class.clone(),
+            attributes,
+        };
+        let design = self.design.document().id();
+        let results = self.log.iter().zip(1..).filter_map(move |(logged, taken)| {
+            let (shows, steps) = (logged.shows?, self.steps_digest(taken));
+            let (name, subject) = (name.clone(), subject.clone());
+            Some(Event::AuditResult(
+                AuditResult { name, design, subject, shows, taken, steps }.into(),
+            ))
+        });
+        let (verifier, pool) = (verifier_id.clone(), origin.dataset_sha256);
+        [Event::AuditStarted { verifier, design, pool }].into_iter().chain(results)
+    }
 }
 
 impl Folder {
-    pub(super) fn record_ending(&self, workspace: &Workspace) -> Result<(), Error> {
-        match self.state.log.last().and_then(|logged| logged.ended) {
-            Some(_) => workspace.record_audits(),
-            None => Ok(()),
+    /// Signs what is not signed yet, as after a kill. It needs no key when there is nothing.
+    pub(super) fn sign(&self, workspace: &Workspace) -> Result<(), Error> {
+        if !workspace.registry().exists() {
+            return Ok(());
+        }
+        let snapshot = workspace.snapshot()?;
+        match self.state.events().all(|event| is_signed(snapshot.ledger(), &event)) {
+            true => Ok(()),
+            false => self.check_is_current(workspace).and_then(|()| workspace.record_audits()),
         }
     }
 
@@ -77,11 +112,10 @@ impl Folder {
             return Ok(());
         }
         let (snapshot, own) = (workspace.snapshot()?, self.state.design.document().id());
-        let lacking = snapshot.ledger().entries().iter().find(|entry| {
-            matches!(entry.event, Event::AuditEnded { design, taken, steps, .. }
-                if design == own && self.state.steps_digest(taken) != steps)
-        });
-        lacking.map_or(Ok(()), |entry| {
+        let mut results = snapshot.ledger().audit_results();
+        let lacking = results
+            .find(|(_, it)| it.design == own && self.state.steps_digest(it.taken) != it.steps);
+        lacking.map_or(Ok(()), |(entry, _)| {
             let fault = format!("it lacks labels that event {} signed for", entry.sequence);
             Err(Error::content(&self.path, fault, "use the latest copy of the folder"))
         })
@@ -89,7 +123,7 @@ impl Folder {
 }
 
 impl Workspace {
-    /// Signs each start and end of an audit here that the registry does not know of, oldest first.
+    /// Signs each start and result of an audit here that the registry does not know of, oldest first.
     pub(crate) fn record_audits(&self) -> Result<(), Error> {
         let states = self.audit_states()?;
         if states.is_empty() || !self.registry().exists() {
@@ -97,24 +131,33 @@ impl Workspace {
         }
         let (mut publisher, key) = self.publisher(None)?;
         for state in &states {
-            let (document, Design { verifier_id, origin, .. }) =
-                (state.design.document(), &state.design);
-            let (design, verifier) = (document.id(), verifier_id.clone());
-            let mut events = vec![(
-                Event::AuditStarted { verifier, design, pool: origin.dataset_sha256 },
-                vec![document],
-            )];
-            events.extend(state.log.iter().zip(1..).filter_map(|(logged, taken)| {
-                let (shown_failure, steps) = (logged.ended?, state.steps_digest(taken));
-                Some((Event::AuditEnded { design, shown_failure, taken, steps }, Vec::new()))
-            }));
-            for (event, evidence) in events {
-                if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
+            for event in state.events() {
+                if !is_signed(publisher.ledger(), &event) {
+                    let evidence =
+                        Vec::from_iter(event.evidence().iter().map(|_| state.design.document()));
                     publisher.append(event, &evidence, None, &key, Timestamp::now())?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// The last audit of a verifier that tested its labellers, if they missed a fault in it.
+    pub(crate) fn audit_with_missed_faults(&self, verifier: &str) -> Result<Option<String>, Error> {
+        let here = self.audit_states()?;
+        let signed = self.registry().exists().then(|| self.snapshot()).transpose()?;
+        let mut events = Vec::from_iter(
+            signed.iter().flat_map(|it| it.ledger().entries()).map(|it| it.event.clone()),
+        );
+        let unsigned = here.iter().flat_map(State::events).filter(|it| !events.contains(it));
+        events.extend(Vec::from_iter(unsigned));
+        let last = events.into_iter().rev().find_map(|event| match event {
+            Event::AuditResult(it) if folded(&it.subject.verifier) == folded(verifier) => {
+                Some((it.shows.missed_faults?, it.name))
+            }
+            _ => None,
+        });
+        Ok(last.and_then(|(missed, name)| missed.then_some(name)))
     }
 
     /// Which try a new audit is. It has no plan yet, so attempts for any actor and claim class count.
@@ -143,10 +186,7 @@ impl Workspace {
                 .iter()
                 .find(|it| (it.section, it.ct) == (Section::Backtest, design.ct));
             let Some(data) = look.map(|look| look.data) else { continue };
-            let is_ours = match subject.verifier {
-                Some(_) => subject.may_be(Some(attempt.verifier.whole.id.as_str())),
-                None => audits.iter().any(|(_, design)| *design == data),
-            };
+            let is_ours = subject.is(attempt.verifier.whole.id.as_str());
             let has_passed = attempt.grant.as_ref().is_some_and(|it| it.ct_ceiling >= design.ct);
             if is_ours && has_passed && passed.insert(data) {
                 (looks, last_pass) = (BTreeSet::new(), sequence);

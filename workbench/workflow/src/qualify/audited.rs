@@ -43,7 +43,7 @@ pub(super) fn read(
         )?;
     }
     crate::running::check_one_model(plan)?;
-    scan(folder, plan).map(Some)
+    scan(folder).map(Some)
 }
 
 /// What other audits have shown against a plan, whose own backtest is `audit` if it names one.
@@ -76,7 +76,8 @@ fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (Strin
         );
     }
     let parties = [
-        (&design.verifier_id, claim.verifier.whole.id.to_string()),
+        (&Some(design.verifier_id.clone()), claim.verifier.whole.id.to_string()),
+        (&design.claim_class, claim.claim_class.to_string()),
         (&design.verifier_version, claim.verifier.version.to_string()),
         (&design.actor_id, claim.actor.id.to_string()),
         (&design.origin.selection.actor, claim.actor.id.to_string()),
@@ -122,7 +123,7 @@ fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (Strin
 }
 
 /// Every drawn row goes on the record, labelled or not, so that its verdict is known if it comes again.
-fn scan(folder: Folder, plan: &Plan) -> Result<Scanned, Error> {
+fn scan(folder: Folder) -> Result<Scanned, Error> {
     let (rows, audit) = (folder.drawn_rows()?, folder.audit);
     let design = audit.design();
     let labels: BTreeMap<_, _> =
@@ -144,8 +145,7 @@ fn scan(folder: Folder, plan: &Plan) -> Result<Scanned, Error> {
         let table = Table::new(design.name.clone(), design.origin.dataset_sha256, names, batches);
         Dataset::new(vec![Box::new(table)], None)
     };
-    let verifier =
-        design.verifier_id.clone().or_else(|| Some(plan.claim.verifier.whole.id.to_string()));
+    let verifier = Some(design.verifier_id.clone());
     let query =
         Query { selection: Selection { verifier, ..Selection::default() }, ..Query::default() };
     let labelled = dataset(labels.keys().copied().collect())?;

@@ -146,7 +146,7 @@ pub(super) fn looks(
         history.rivals(section, data)
     };
     let subject = Subject {
-        verifier: Some(plan.claim.verifier.whole.id.as_str()),
+        verifier: plan.claim.verifier.whole.id.as_str(),
         pool: data.counts.origin.dataset_sha256,
     };
     let audits =

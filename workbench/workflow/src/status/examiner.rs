@@ -293,6 +293,12 @@ impl Examiner<'_> {
                 "The failure shown in {dossier} bars {tier} and above, until the verifier changes or a validator withdraws it."
             ));
         }
+        if let Some((tier, audit)) = granted.audit_bar.as_ref().filter(|_| lowered) {
+            status
+                .notes
+                .push(format!("The audit `{audit}` has since ended it at {tier} and above."));
+            status.commands.push(self.command(&["audit", "show", audit]));
+        }
         if granted.ended_at.is_some() && best.is_err() {
             status
                 .notes

@@ -28,7 +28,7 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
     };
     let header = "Ref,Approved,score,judge_notes,status,credit_score,memo,log\n".to_owned();
     pool.sandbox.write("own.csv", header + &(0..1500).map(row).collect::<String>());
-    let mapping = "--column action_id=Ref --column verifier_verdict=Approved \
+    let mapping = "--verifier judge --column action_id=Ref --column verifier_verdict=Approved \
                    --value verifier_verdict:pass=yes --value verifier_verdict:fail=no";
     let dry = pool.sandbox.json(
         &format!("audit start a own.csv --ct 2 {mapping} --show status --hide log --dry-run"),
@@ -72,6 +72,7 @@ fn labels_come_in_parts_and_none_changes_quietly() {
     for (column, value, complaint) in [
         ("action_id", "999999", "never handed out"),
         ("action_id", &*rows[0]["action_id"], "never handed out"),
+        ("audit_code", "", "has no `audit_code`"),
         ("ground_truth", "maybe", "not `correct` or `wrong`"),
     ] {
         let mut odd = rows.clone();
@@ -94,6 +95,16 @@ fn labels_come_in_parts_and_none_changes_quietly() {
         json!([changed["done"], changed["escapes"], changed["audit"]["overruled"]]),
         json!([false, 1, 1])
     );
+}
+
+#[test]
+fn starting_again_loses_no_escape() {
+    let (pool, first) = started("");
+    let mut rows = pool.labelled(&first);
+    rows.iter_mut().for_each(|row| label(row, "wrong"));
+    pool.add("a", &rows, "");
+    pool.put("back.csv", &pool.labelled(&pool.step("start b pool.csv --ct 2 --seed 1")));
+    pool.sandbox.run("audit add b back.csv").exits(3).says("the audit `a` has");
 }
 
 #[test]

@@ -1,0 +1,70 @@
+//! What an audit's labels do to qualifications that stand.
+
+use super::*;
+
+/// The ceiling that a gate goes by, for each qualification.
+fn ceilings(sandbox: &Sandbox) -> Vec<Value> {
+    let status = sandbox.run("status --json").json();
+    status["results"].as_array().unwrap().iter().map(|it| it["ct_ceiling"].clone()).collect()
+}
+
+#[test]
+fn a_later_failure_ends_a_qualification_until_its_labels_are_corrected() {
+    let pool = Pool::on(Sandbox::qualified(), 0);
+    let first = pool.step("start april pool.csv --ct 2 --seed 1");
+    let mut rows = pool.labelled(&first);
+    rows.iter_mut().for_each(|row| label(row, "wrong"));
+    assert_eq!(pool.add("april", &rows, "")["verdict"], "fail");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+    pool.sandbox.run("status").exits(1).says("The audit `april`");
+    pool.add("april", &pool.labelled(&first), "--settle --reason misread");
+    assert_eq!(ceilings(&pool.sandbox), [3]);
+}
+
+#[test]
+fn a_failure_reaches_every_tier_that_it_is_shown_at_and_no_other() {
+    for (escapes, ct, ceiling) in [(300, 3, Value::Null), (14, 3, json!(2)), (16, 2, json!(2))] {
+        let pool = Pool::on(Sandbox::qualified(), escapes);
+        pool.finish(pool.step(&format!("start a pool.csv --ct {ct} --seed 1 --column score=")));
+        assert_eq!(ceilings(&pool.sandbox), [ceiling], "{escapes} at CT{ct}");
+    }
+}
+
+#[test]
+fn a_failure_follows_a_verifier_under_another_name_and_spares_other_claims() {
+    let pool = Pool::on(Sandbox::qualified(), 100);
+    let twin = pool.sandbox.read("plan.toml").replace("\"judge\"", "\"twin\"");
+    pool.sandbox.write("twin.toml", twin).run("qualify twin.toml").exits(0);
+    pool.audit("a pool.csv --seed 1 --claim-class refunds");
+    assert_eq!(ceilings(&pool.sandbox), [3, 3]);
+    pool.audit("b pool.csv --seed 2");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null, Value::Null]);
+    pool.sandbox.run("qualify twin.toml").exits(1);
+}
+
+#[test]
+fn one_escape_ends_an_exact_check() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    pool.sandbox.run("qualify exact.toml").exits(0);
+    pool.sandbox.write("pool.csv", pool.sandbox.read("pool.csv").replace(",judge,", ",ledger,"));
+    let mut rows = pool.labelled(&pool.step("start a pool.csv --ct 2 --seed 1"));
+    label(passed(&mut rows), "wrong");
+    pool.add("a", &rows, "");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+    pool.sandbox.run("qualify exact.toml").exits(1).says("showed an escape");
+}
+
+#[test]
+fn a_label_that_is_taken_back_ends_the_qualification_that_rests_on_it() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    let first = pool.step("start a pool.csv --ct 2 --seed 1");
+    let mut rows = pool.labelled(&first);
+    pool.finish(first);
+    pool.plan("a").qualify(0);
+    label(passed(&mut rows), "wrong");
+    let reopened = pool.add("a", &rows, "--settle --reason chargeback");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+    pool.finish(reopened);
+    pool.sandbox.qualify(0);
+    assert_eq!(ceilings(&pool.sandbox), [2]);
+}

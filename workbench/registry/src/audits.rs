@@ -1,0 +1,172 @@
+//! What an audit's labels hold against a verifier, whether or not anyone puts that audit forward.
+
+use std::collections::BTreeMap;
+
+use laas_counts::Scope;
+use laas_counts::canonical::folded;
+use laas_evidence::{Digest, EvidenceId, Name, Verifier};
+use laas_policy::Tier;
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::{Attempt, Entry, Event, Judged, Ledger};
+
+/// Where an audit stands, when it ends or its labels change what it shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuditResult {
+    /// The audit's name.
+    pub name: String,
+    /// Its design.
+    pub design: EvidenceId,
+    /// What it is of.
+    pub subject: AuditSubject,
+    /// What its labels show.
+    pub shows: AuditShows,
+    /// How many steps it has taken.
+    pub taken: u64,
+    /// The digest of those.
+    pub steps: Digest,
+}
+
+/// What an audit is of. Whatever it leaves unsaid may be anything.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the fields are those of a plan")]
+pub struct AuditSubject {
+    pub verifier: String,
+    pub version: Option<Version>,
+    pub actor: Option<String>,
+    pub claim_class: Option<String>,
+    /// The one value that its rows have in each of these columns.
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// The bad news in an audit's labels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuditShows {
+    /// The lowest tier whose tolerance the escape rate is shown to exceed.
+    pub failed_from_ct: Option<Tier>,
+    /// Whether the verifier passed any wrong action, and so is not exact.
+    pub has_escapes: bool,
+    /// Whether the labellers missed a seeded fault, once that is known.
+    pub missed_faults: Option<bool>,
+    /// Whether the last step took back a label that counted for the verifier.
+    pub weakened: bool,
+}
+
+impl AuditShows {
+    /// The lowest tier that it bars, for an exact check or for another verifier.
+    pub fn bars(&self, is_exact: bool) -> Option<Tier> {
+        if is_exact && self.has_escapes { Some(Tier::CT2) } else { self.failed_from_ct }
+    }
+}
+
+/// The parties and the actions that a qualification is for.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the fields are those of a plan")]
+pub struct Claimed<'a> {
+    pub verifier: &'a Verifier,
+    pub actor: &'a Name,
+    pub claim_class: &'a Name,
+    pub scope: &'a Scope,
+    pub is_exact: bool,
+}
+
+/// A bar that an audit sets.
+#[derive(Clone, Copy, Debug)]
+pub struct AuditBar<'a> {
+    /// The lowest tier that it bars.
+    pub tier: Tier,
+    /// The event that first showed it.
+    pub entry: &'a Entry,
+    /// What that event says.
+    pub result: &'a AuditResult,
+}
+
+impl Attempt {
+    /// Whether this audit was its backtest.
+    pub fn rests_on(&self, audit: EvidenceId) -> bool {
+        self.looks.iter().any(|look| look.data == audit.digest)
+    }
+}
+
+impl Ledger {
+    /// Every audit's results, oldest first.
+    pub fn audit_results(&self) -> impl DoubleEndedIterator<Item = (&Entry, &AuditResult)> {
+        self.entries().iter().filter_map(|entry| match &entry.event {
+            Event::AuditResult(result) => Some((entry, &**result)),
+            _ => None,
+        })
+    }
+
+    fn judged(&self) -> impl Iterator<Item = &Judged> {
+        self.qualifications().flat_map(|known| &known.attempts)
+    }
+
+    /// Whether an audit may be of this claim's verifier, under any name, in that role.
+    fn is_about(&self, subject: &AuditSubject, claim: Claimed) -> bool {
+        let may_be = |audited: &Option<String>, own: &Name| {
+            audited.as_ref().is_none_or(|audited| folded(audited) == folded(own.as_str()))
+        };
+        let is_named = |verifier: &Verifier| {
+            folded(&subject.verifier) == folded(verifier.whole.id.as_str())
+                && subject
+                    .version
+                    .as_ref()
+                    .is_none_or(|it| it.cmp_precedence(&verifier.version).is_eq())
+        };
+        let mut named = self.judged().map(|it| &it.attempt).filter(|it| is_named(&it.verifier));
+        may_be(&subject.actor, claim.actor)
+            && may_be(&subject.claim_class, claim.claim_class)
+            && !claim.scope.excludes(&Vec::from_iter(&subject.attributes))
+            && (is_named(claim.verifier)
+                || named.any(|it| {
+                    it.verifier.is_same_as(claim.verifier) || it.escapes_apply_to(claim.verifier)
+                }))
+    }
+
+    /// The bars that audits set on a claim. One lasts until its labels are corrected, or a validator
+    /// withdraws an attempt that put the audit forward.
+    pub fn audit_bars(&self, claim: Claimed) -> Vec<AuditBar<'_>> {
+        let mut latest = BTreeMap::<_, AuditBar>::new();
+        for (entry, result) in self.audit_results() {
+            let earlier = latest.remove(&result.design);
+            let bar = result.shows.bars(claim.is_exact).map(|tier| {
+                earlier.filter(|it| it.tier == tier).unwrap_or(AuditBar { tier, entry, result })
+            });
+            latest.extend(bar.map(|bar| (result.design, bar)));
+        }
+        let is_withdrawn = |AuditBar { result, entry, .. }: &AuditBar| {
+            let mut later = self.judged().filter(|it| it.sequence > entry.sequence);
+            later.any(|it| it.withdrawn_by.is_some() && it.attempt.rests_on(result.design))
+        };
+        let bars = latest.into_values().filter(|bar| self.is_about(&bar.result.subject, claim));
+        bars.filter(|bar| !is_withdrawn(bar)).collect()
+    }
+
+    /// Holds each grant to what audits have shown since. An attempt that came later was judged on that.
+    pub(crate) fn bar_audited(&mut self) {
+        if self.audit_results().next().is_none() {
+            return;
+        }
+        let bar = |Judged { attempt, sequence, .. }: &Judged| {
+            let Attempt { verifier, actor, claim_class, scope, grant, .. } = attempt;
+            let is_exact = grant.as_ref()?.is_exact();
+            let claim = Claimed { verifier, actor: &actor.id, claim_class, scope, is_exact };
+            let weakened = self
+                .audit_results()
+                .filter(|(_, result)| result.shows.weakened && attempt.rests_on(result.design))
+                .map(|(entry, result)| AuditBar { tier: Tier::CT2, entry, result });
+            let since =
+                weakened.chain(self.audit_bars(claim)).filter(|it| it.entry.sequence > *sequence);
+            Some((*sequence, since.map(|it| (it.tier, it.result.name.clone())).min()?))
+        };
+        let mut bars: BTreeMap<_, _> = self.judged().filter_map(bar).collect();
+        for judged in self.qualifications.values_mut().flatten().flat_map(|it| &mut it.attempts) {
+            judged.audit_bar = bars.remove(&judged.sequence);
+        }
+    }
+}
