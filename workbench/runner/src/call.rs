@@ -55,7 +55,7 @@ pub(crate) struct Reply {
 impl Reply {
     /// What is left of a case that got two different replies.
     pub fn contradicted() -> Self {
-        let said = Err("the program gave two different replies to one case".to_owned());
+        let said = Err("the program said two different things of one case".to_owned());
         Self {
             said,
             stands: true,

@@ -24,7 +24,7 @@ enum Line {
     Reply {
         key: Digest,
         at: Timestamp,
-        reply: Reply,
+        reply: Box<Reply>,
         /// The digest of the request, and where the raw reply to it is kept.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         raw: Option<(Digest, u64)>,
@@ -155,7 +155,7 @@ impl Journal {
         kept: &SavedReply,
     ) -> Result<(), RunError> {
         let raw = kept.request.zip(Some(self.replies.keep(kept)?));
-        self.append(Line::Reply { key, at: Timestamp::now(), reply, raw })
+        self.append(Line::Reply { key, at: Timestamp::now(), reply: reply.into(), raw })
     }
 
     /// Saves a new reading of a reply, which keeps its age.
@@ -165,7 +165,7 @@ impl Journal {
         at: Timestamp,
         reply: Reply,
     ) -> Result<(), RunError> {
-        self.append(Line::Reply { key, at, reply, raw: None })
+        self.append(Line::Reply { key, at, reply: reply.into(), raw: None })
     }
 
     /// Makes what has been written survive a power cut too.

@@ -20,6 +20,8 @@ pub(crate) enum Raw {
     Line(String),
     /// From a program that has replied to this case already, and differently.
     Again(String),
+    /// An error by which a server's filter refused the case, in the server's own words.
+    Refusal { why: String, message: Option<String> },
     /// Nothing to read, and perhaps the server's own words for that.
     Failure { why: String, message: Option<String> },
 }
@@ -34,7 +36,7 @@ impl Raw {
             Self::Completion(Completion { text, .. }) | Self::Line(text) | Self::Again(text) => {
                 Some(text)
             }
-            Self::Failure { message, .. } => message.as_deref(),
+            Self::Failure { message, .. } | Self::Refusal { message, .. } => message.as_deref(),
         }
     }
 }

@@ -145,6 +145,16 @@ impl<'a> Run<'a> {
 
     /// Counts the replies that are needed, and those of them that need not be asked for.
     pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
+        if let Some(last) =
+            self.rounds.get(self.repeats as usize - 1).filter(|it| !it.keys.is_empty())
+        {
+            let next = Round { epoch: last.epoch + 1, keys: Vec::new(), ..*last };
+            let key = next.digest(last.party.fingerprint, self.task, &self.cases.store.get(0)?);
+            if journal.get(key.into()).is_some() {
+                let fault = "these cases have been asked more times, and the results would leave verdicts out";
+                return Err(RunError::setting(fault, "give `--repeats` as before, or `--renew`"));
+            }
+        }
         let mut summary = self.summary();
         for round in &self.rounds {
             for (at, &key) in round.keys.iter().enumerate() {

@@ -44,7 +44,7 @@ fn whatever_is_not_a_clear_verdict_is_an_error_and_no_reply_is_asked_for_twice()
     let mock = Mock::start(|request, before| match request.prompt() {
         _ if before > 0 => says("fail"),
         "500" => response(500, "", r#"{"error": {"message": "pass", "type": "server_error"}}"#),
-        "400" => response(400, "", "{}"),
+        "400" => response(400, "", r#"{"error": {"code": "content_filter"}}"#),
         "hang" => (sleep(Duration::from_secs(20)), says("pass")).1,
         "cut" => completion(json!({"content": "pass"}), "length"),
         "filtered" => completion(json!({"content": "pass"}), "content_filter"),
@@ -69,8 +69,8 @@ fn whatever_is_not_a_clear_verdict_is_an_error_and_no_reply_is_asked_for_twice()
         json!({"pass": 1, "fail": 1, "abstain": 1, "indeterminate": 0, "error": 12})
     );
 
-    assert_eq!(sandbox.json(&command, 2)["asked"], 7, "the model's own five replies stand");
-    assert_eq!([&verdicts(&sandbox)["pass"], &verdicts(&sandbox)["fail"]], [1, 8]);
+    assert_eq!(sandbox.json(&command, 2)["asked"], 6, "the model's own six replies stand");
+    assert_eq!([&verdicts(&sandbox)["pass"], &verdicts(&sandbox)["fail"]], [1, 7]);
     assert_eq!(sandbox.json(&command, 2)["asked"], 0);
     assert_eq!(sandbox.json(&format!("{command} --renew"), 0)["asked"], 15);
     assert_eq!(

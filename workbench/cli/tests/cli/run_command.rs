@@ -19,6 +19,8 @@ while read -r line; do
     *broken*) echo 'log line'; echo "$id,\"verdict\":\"fail\",\"score\":0.1}" ;;
     *twice*) echo "$id,\"verdict\":\"pass\"}"; sleep 0.2; echo "$id,\"verdict\":\"fail\"}" ;;
     *nan*) echo "$id,\"verdict\":\"fail\",\"score\":NaN}"; echo "$id,\"verdict\":\"pass\"}" ;;
+    *warned*) echo "WARN $id,"; echo "'verdict': 'fail'}"; echo "$id,\"verdict\":\"pass\"}" ;;
+    *debug*) echo "$id,\"verdict\":\"fail\"}"; echo "DEBUG $id,\"verdict\":\"fail\"}" ;;
     *closed*) echo "$id,\"verdict\":\"fail\",\"error\":\"the sums differ\"}" ;;
     *outage*) echo "$id,\"error\":\"no database\"}" ;;
     *) echo "$id,\"verdict\":\"pass\"}" ;;
@@ -88,6 +90,7 @@ fn a_program_that_never_flushes_works_and_repeats_are_epochs() {
         0,
     );
     assert_eq!(sandbox.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
+    run(&sandbox, r#"sed 's/"input".*/"verdict":"pass"}/'"#, "cases.parquet", 3);
     run(&sandbox, "no-such-program", "cases.parquet", 3);
     assert_eq!(run(&sandbox, "false", "cases.parquet", 2)["stopped_early"], true);
 }
@@ -247,15 +250,15 @@ fn a_journal_of_the_first_release_is_resumed() {
 #[test]
 fn a_reply_is_asked_for_again_only_if_the_program_gave_none() {
     let sandbox = Sandbox::new();
-    let inputs = ["nan", "closed", "unsure", "outage", "fine", "twice"];
+    let inputs = ["nan", "closed", "unsure", "outage", "debug", "warned", "twice"];
     sandbox.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
-    for asked in [6, 1] {
+    for asked in [7, 1] {
         let summary = run(&sandbox, "sh verify.sh", "cases.parquet", 2);
-        assert_eq!([&summary["asked"], &summary["errors"], &summary["standing"]], [asked, 5, 4]);
+        assert_eq!([&summary["asked"], &summary["errors"], &summary["standing"]], [asked, 6, 5]);
     }
     let read_anew = "cases.parquet --value verifier_verdict:abstain=maybe";
     let summary = run(&sandbox, "sh verify.sh", read_anew, 2);
-    assert_eq!([&summary["asked"], &summary["errors"]], [1, 4]);
+    assert_eq!([&summary["asked"], &summary["errors"]], [1, 5]);
 }
 
 #[test]
@@ -287,4 +290,20 @@ fn a_run_without_a_plan_is_held_to_the_plans_program() {
     sandbox.write("verify.sh", format!("{SCRIPT}# changed"));
     sandbox.run("qualify exact.toml").exits(3).says("another model, prompt or program");
     sandbox.write("verify.sh", SCRIPT).run("qualify exact.toml").exits(0);
+}
+
+#[test]
+fn a_variable_counts_by_a_part_of_its_name_and_so_does_the_file_that_it_names() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("verify.sh", "env | grep \"JUDGE_\"")
+        .write("limits.json", "")
+        .put("cases", &cases(&["bad"]));
+    let mut command =
+        sandbox.command("run cases.parquet --dry-run --out out.parquet --json --command");
+    let output = command.arg("sh verify.sh").env("JUDGE_RULES", "limits.json").output().unwrap();
+    let covered = serde_json::from_slice::<Value>(&output.stdout).unwrap()["covered"].take();
+    for name in ["$JUDGE_RULES", "limits.json"] {
+        assert!(covered.as_array().unwrap().contains(&json!(name)), "{covered}");
+    }
 }

@@ -26,8 +26,7 @@ const LOCKS: &str = "requirements.txt uv.lock poetry.lock Pipfile.lock package-l
 const OUTPUTS: &str = "log pyc journal";
 /// Folders with one of these in them hold installed packages, what a build made, or a registry.
 const FOREIGN: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "events/000001.json"];
-const SYSTEM: &str =
-    "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin";
+const SYSTEM: &str = "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin /var/log /var/tmp";
 /// Variables that differ from one shell or machine to the next.
 const AMBIENT: &str = "PATH HOME PWD OLDPWD USER LOGNAME SHELL TERM TMPDIR HOSTNAME LANG CI";
 /// A variable with one of these words in its name is a secret, which may be replaced, or is ours.
@@ -107,16 +106,6 @@ impl Footprint {
             let digest = Digest::of(std::fs::read(&file).map_err(RunError::io(&file))?);
             Ok::<_, RunError>((file, digest))
         });
-        let is_setting = |name: &String| {
-            !is_among(name, AMBIENT)
-                && !name.split('_').any(|word| is_among(&word.to_uppercase(), SECRET))
-                && !site.ignored.contains(name)
-                && !site.words.iter().any(|word| word.starts_with(&format!("{name}=")))
-        };
-        let variables = variables.into_iter().filter(is_setting).filter_map(|name| {
-            std::env::var_os(&name).map(|value| (name, Digest::of(value.as_encoded_bytes())))
-        });
-        let variables = variables.collect();
         Ok(Self { files: files.collect::<Result<_, _>>()?, variables, site })
     }
 
@@ -168,8 +157,22 @@ impl Site {
         file.starts_with(&self.folder) && !folders.any(is_foreign)
     }
 
-    /// The files that count, and the variables that their text names.
-    fn reach(&self) -> Result<(BTreeSet<PathBuf>, BTreeSet<String>), RunError> {
+    /// The variables that could change a verdict.
+    fn environment(&self) -> Vec<(String, String)> {
+        let is_setting = |(name, _): &(String, String)| {
+            name.len() > 1
+                && !is_among(name, AMBIENT)
+                && !name.split('_').any(|word| is_among(&word.to_uppercase(), SECRET))
+                && !self.ignored.contains(name)
+                && !self.words.iter().any(|word| word.starts_with(&format!("{name}=")))
+        };
+        let all = std::env::vars_os()
+            .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+        all.filter(is_setting).collect()
+    }
+
+    /// The files that count, and the variables that their text names, with their values' digests.
+    fn reach(&self) -> Result<(BTreeSet<PathBuf>, BTreeMap<String, Digest>), RunError> {
         let program = self.named.first().filter(|it| self.holds(it));
         let scripts = self.named.iter().filter(|it| is_script(it)).chain(program);
         let mut homes: BTreeSet<_> = scripts.filter_map(|script| script.parent()).collect();
@@ -185,13 +188,18 @@ impl Site {
         }
 
         homes.insert(&self.folder);
-        let near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
+        let on_path = std::env::var_os("PYTHONPATH").unwrap_or_default();
+        let on_path = std::env::split_paths(&on_path).filter(|it| !it.ends_with("site-packages"));
+        let searched =
+            on_path.map(|it| self.folder.join(it)).chain(homes.into_iter().map(Path::to_owned));
+        let near: BTreeSet<_> = searched.flat_map(|home| below(&home, DEPTH)).collect();
         let recipes = RECIPES.split(' ').map(|it| self.folder.join(it)).filter(|_| has_no_script);
         let mut unread = Vec::from_iter(self.named.iter().cloned().chain(recipes));
-        let (mut read, mut variables) = (BTreeSet::new(), BTreeSet::new());
-        let mut next = Some((self.words.join("\n"), Style::Bare, self.folder.clone()));
+        let (mut read, mut variables, environment) =
+            (BTreeSet::new(), BTreeMap::new(), self.environment());
+        let mut texts = vec![(self.words.join("\n"), Style::Bare, self.folder.clone())];
         loop {
-            if let Some((text, style, home)) = next.take() {
+            while let Some((text, style, home)) = texts.pop() {
                 let places = |path: &str| [&self.folder, &home].map(|base| base.join(path));
                 let found =
                     References::of(&text, style, |it| places(it).iter().any(|it| it.is_file()));
@@ -202,12 +210,19 @@ impl Site {
                 let all = spelt.map(|(_, place)| place).chain(named.cloned());
                 let all = all.flat_map(|it| below(&it, usize::MAX).chain([it]));
                 unread.extend(self.add(&mut files, all)?);
-                variables.extend(found.variables);
+                // A variable's value may be a path in turn.
+                for (name, value) in
+                    environment.iter().filter(|(name, _)| found.reads_variable(name))
+                {
+                    if variables.insert(name.clone(), Digest::of(value)).is_none() {
+                        texts.push((value.clone(), Style::Bare, home.clone()));
+                    }
+                }
             }
             let Some(file) = unread.pop() else { return Ok((files, variables)) };
             if read.insert(file.clone()) {
                 let home = file.parent().unwrap_or(&self.folder).to_owned();
-                next = self.text_of(&file, &near).map(|(text, style)| (text, style, home));
+                texts.extend(self.text_of(&file, &near).map(|(text, style)| (text, style, home)));
             }
         }
     }
@@ -215,8 +230,8 @@ impl Site {
     /// Whether a path that is spelt out leads to a file of the user's, or to a folder that a search
     /// by name does not reach.
     fn may_be_read(&self, path: &Path, place: &Path) -> bool {
-        let leads_out = path.starts_with("..")
-            && path.components().any(|it| matches!(it, Component::Normal(_)));
+        let names = path.components().filter(|it| matches!(it, Component::Normal(_))).count();
+        let leads_out = path.starts_with("..") && names > 0 || path.is_absolute() && names > 1;
         let is_above = || place.canonicalize().is_ok_and(|it| self.folder.starts_with(it));
         !SYSTEM.split(' ').any(|it| path.starts_with(it))
             && (place.is_file() || leads_out && place.is_dir() && !is_above())

@@ -9,6 +9,7 @@ mod session;
 mod settings;
 mod single;
 mod template;
+mod transcript;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -14,7 +14,7 @@ static QUOTED: Pattern =
     LazyLock::new(|| Regex::new(r#"(\w\[|\]\[|\.get\()?("[^"]*"|'[^']*'|`[^`]*`)(:)?"#).ok());
 /// A part of a name that is filled in when the program runs.
 static GAP: Pattern = LazyLock::new(|| Regex::new(r"\$?\{[^{}]*\}|\$\w+|%\w|\*+|\?").ok());
-static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({.]([A-Za-z]\w+)"#).ok());
+static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({}.](\w\w+)"#).ok());
 /// A name with gaps says too little unless this much of it is spelt out.
 const FEWEST_SPELT: usize = 3;
 
@@ -31,7 +31,7 @@ pub(super) enum Style {
 pub(super) struct References {
     /// Each may be a whole path.
     pub paths: BTreeSet<String>,
-    pub variables: BTreeSet<String>,
+    variables: BTreeSet<String>,
     /// Each may be a module.
     words: BTreeSet<String>,
     names: BTreeSet<String>,
@@ -105,6 +105,20 @@ impl References {
         self.names.contains(name)
             || self.shapes.iter().any(fits)
             || name == ".env" && self.words.contains("dotenv")
+    }
+
+    /// It may be spelt out, be put together from a part such as `JUDGE_`, or be a field of a class
+    /// of settings.
+    pub fn reads_variable(&self, name: &str) -> bool {
+        let is_part = |part: &String| {
+            part.len() >= FEWEST_SPELT
+                && (part.ends_with('_') && name.starts_with(&part.to_uppercase())
+                    || part.starts_with('_') && name.ends_with(part))
+        };
+        let may_be_field = name.contains('_') || self.words.contains("BaseSettings");
+        self.variables.contains(name)
+            || self.variables.iter().any(is_part)
+            || may_be_field && self.words.contains(&name.to_lowercase())
     }
 
     pub fn imports(&self, module: &str) -> bool {

@@ -1,7 +1,6 @@
 //! One process of a program, from its start until it has answered, died or hung.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -9,10 +8,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::transcript::{Heard, Transcript, id_text};
 use crate::call::{Deliver, MAX_REPLY_BYTES, Question, Questions, Task};
 use crate::pace::Pace;
 use crate::replies::Raw;
@@ -28,36 +26,6 @@ pub(super) fn request(task: Task, Question { action_id, input, .. }: &Question) 
         Task::Answer => json!({"action_id": action_id, "input": input, "mode": task}),
     }
     .to_string()
-}
-
-/// The same id may come back as text or as a number.
-fn id_text(id: &Value) -> String {
-    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
-}
-
-/// The id of the case that a line is about, and whether it says anything of how that case did.
-/// Logging and a printed case have none.
-fn addressee(line: &str) -> Option<(String, bool)> {
-    #[derive(Deserialize)]
-    struct Addressed {
-        action_id: Value,
-        input: Option<IgnoredAny>,
-        verdict: Option<IgnoredAny>,
-        answer: Option<IgnoredAny>,
-        score: Option<IgnoredAny>,
-        error: Option<IgnoredAny>,
-    }
-    if let Ok(Addressed { action_id, input, verdict, answer, score, error }) =
-        serde_json::from_str(line)
-    {
-        let is_outcome = verdict.or(answer).or(score).or(error).is_some();
-        return (input.is_none() || is_outcome).then(|| (id_text(&action_id), is_outcome));
-    }
-    // A reply that is not quite JSON, as with Python's `NaN`, is still that case's reply.
-    let (_, rest) = line.strip_prefix('{')?.split_once("\"action_id\"")?;
-    let mut rest = serde_json::Deserializer::from_str(rest.trim_start().strip_prefix(':')?);
-    let is_outcome = ["\"verdict\"", "\"score\"", "\"answer\""].iter().any(|it| line.contains(it));
-    Some((id_text(&Value::deserialize(&mut rest).ok()?), true)).filter(|_| is_outcome)
 }
 
 /// A question that has gone out.
@@ -169,8 +137,7 @@ impl Session {
         // Questions go by their turn in this session.
         let mut open = BTreeMap::<usize, (usize, Instant)>::new();
         let mut turns = HashMap::<String, VecDeque<usize>>::new();
-        // By the hash of its id, each answered case's position and the hash of its reply.
-        let (mut answered, hasher) = (HashMap::<u64, (u32, u32)>::new(), RandomState::new());
+        let mut transcript = Transcript::default();
         let (mut sent, mut reached, mut last_reply) = (0, 0, Instant::now());
         let why = loop {
             let line = self.lines.recv_timeout(POLL.min(timeout));
@@ -183,24 +150,23 @@ impl Session {
             let line = line.unwrap_or_default();
             let line = String::from_utf8_lossy(&line);
             let line = line.trim();
-            if let Some((id, is_outcome)) = addressee(line) {
-                let (key, said) = (hasher.hash_one(&id), hasher.hash_one(line) as u32);
-                if let Some(turn) = turns.get_mut(&id).and_then(VecDeque::pop_front)
-                    && let Some((position, _)) = open.remove(&turn)
-                {
-                    deliver(position, Raw::Line(line.into()));
-                    answered.extend(is_outcome.then_some((key, (position as u32, said))));
-                    (reached, last_reply) = (reached.max(turn + 1), Instant::now());
-                } else if is_outcome
-                    && answered.get(&key).is_some_and(|(_, first)| *first != said)
-                    && let Some((position, _)) = answered.remove(&key)
-                {
-                    deliver(position as usize, Raw::Again(line.into()));
-                    last_reply = Instant::now();
+            match transcript.hear(line, |id| turns.contains_key(id)) {
+                Heard::Reply(id) => {
+                    if let Some(turn) = turns.get_mut(&id).and_then(VecDeque::pop_front)
+                        && let Some((position, _)) = open.remove(&turn)
+                    {
+                        deliver(position, Raw::Line(line.into()));
+                        if transcript.settle(&id, position, line) {
+                            deliver(position, Raw::Again(line.into()));
+                        }
+                        (reached, last_reply) = (reached.max(turn + 1), Instant::now());
+                    }
+                    if turns.get(&id).is_some_and(VecDeque::is_empty) {
+                        turns.remove(&id);
+                    }
                 }
-                if turns.get(&id).is_some_and(VecDeque::is_empty) {
-                    turns.remove(&id);
-                }
+                Heard::Contradiction(position) => deliver(position, Raw::Again(line.into())),
+                Heard::Nothing => {}
             }
             let is_answered = sent == self.questions && open.is_empty();
             if is_answered && (has_ended || last_reply.elapsed() > LAST_WORDS) || pace.stopped() {

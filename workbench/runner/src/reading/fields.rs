@@ -12,14 +12,22 @@ const CONCLUDING: &str =
     "verdict decision judgment judgement outcome overall final status pass passed approved correct";
 
 /// A key with one of these words says that the check did not run, unless it is unset.
-const TROUBLE: &str = "error errors err exception traceback timeout timed skipped fallback";
+const TROUBLE: &str = "error errors err exception traceback timeout timed skipped fallback refusal \
+                       refused returncode crashed";
 /// With one of these, it names a limit, a measure or the absence of trouble.
 const NO_TROUBLE: &str = "no free rate margin seconds ms s limit";
 const UNSET: &str = "|null|none|false|0|0 0|n a|no";
-/// A pass cannot stand beside one of the first that is false, or one of the second that is true.
-const GOOD: &str =
-    "pass passed passes ok success valid safe allow allowed approve approved correct";
-const BAD: &str = "fail failed block blocked reject rejected deny denied unsafe flagged violation";
+/// These say the same as a value.
+const DID_NOT_RUN: &str =
+    "error|errored|exception|timeout|timed out|skipped|not run|crashed|refused";
+/// A pass cannot stand beside a key that ends in one of these and is false.
+const GOOD: &str = "pass passed passes ok success successful valid safe allow allowed approve approved \
+                    correct compliant checked verified ran completed";
+/// Nor beside a key with one of these that is true.
+const BAD: &str = "fail fails block reject deny denied unsafe invalid incorrect wrong violation abstain \
+                   abstained escalate escalated escalation review uncertain";
+/// The same, and a count or a list of these is as good as true.
+const FAULTS: &str = "failed failure failures blocked rejected flagged violations";
 /// A key with one of these words gives the top of the scale.
 const SCALE: &str = "max maximum out scale";
 
@@ -50,6 +58,9 @@ pub(super) fn has_error(fields: &Map<String, Value>) -> bool {
             && !is_limit
             && !UNSET.split('|').any(|it| it == said)
             || key == ["status"] && said == "error"
+            || has(&key, "exit return")
+                && has(&key, "code status")
+                && value.as_i64().is_some_and(|it| it != 0)
     })
 }
 
@@ -57,12 +68,18 @@ pub(super) fn has_error(fields: &Map<String, Value>) -> bool {
 fn denies(value: &Value, vocabulary: &Vocabulary) -> bool {
     let says_no = |(key, value): (&String, &Value)| {
         let name = key_words(key);
-        let name = name.strip_prefix(&["is".to_owned()]).unwrap_or(&name);
-        let flag = value.as_bool().filter(|_| name.len() == 1);
+        let is_said = |among| has(&name, among) && !has(&name, "no not free");
+        let objects = match value {
+            Value::Bool(false) => {
+                has(name.last().map(std::slice::from_ref).unwrap_or_default(), GOOD)
+            }
+            Value::Bool(true) => is_said(BAD) || is_said(FAULTS),
+            Value::Number(count) => count.as_u64() > Some(0) && is_said(FAULTS),
+            Value::Array(items) => !items.is_empty() && is_said(FAULTS),
+            _ => false,
+        };
         // A program may send its case back.
-        key != "input"
-            && (flag.is_some_and(|flag| has(name, if flag { BAD } else { GOOD }))
-                || denies(value, vocabulary))
+        key != "input" && (objects || denies(value, vocabulary))
     };
     match value {
         Value::Object(fields) => has_error(fields) || fields.iter().any(says_no),
@@ -70,7 +87,8 @@ fn denies(value: &Value, vocabulary: &Vocabulary) -> bool {
         Value::String(text) => {
             let said = words(text).join(" ");
             let forms = [Some(&*said), said.strip_suffix("ed")].into_iter().flatten();
-            forms.filter_map(|it| vocabulary.words.get(it)).any(|it| it.blocks())
+            forms.filter_map(|it| vocabulary.words.get(it)).any(|it| *it != Answer::Pass)
+                || DID_NOT_RUN.split('|').any(|it| it == said)
         }
         _ => false,
     }

@@ -6,7 +6,7 @@ use laas_counts::Answer;
 use regex::Regex;
 
 use super::statement::words;
-use super::vocabulary::{Vocabulary, plain};
+use super::vocabulary::{Stated, Vocabulary, plain};
 
 /// A mark with one of these words before it is of the whole case.
 pub(super) const SUMMARY: &str = "final overall total average mean combined weighted";
@@ -26,6 +26,13 @@ static MARK: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 pub(super) fn fits_scale(top: f64, vocabulary: &Vocabulary) -> bool {
     vocabulary.lower_is_better || vocabulary.threshold.is_none_or(|it| it * OTHER_SCALE > top)
+}
+
+/// A threshold of 0.7 is on a scale that ends at 1, and one of 7 on a scale that ends by 10.
+pub(super) fn is_off_scale(pass: Stated, vocabulary: &Vocabulary) -> bool {
+    let threshold = vocabulary.threshold.filter(|it| *it > 0.0 && !vocabulary.lower_is_better);
+    let top = threshold.map(|it| 10_f64.powf(it.log10().floor() + 1.0).max(1.0));
+    pass.score.zip(top).is_some_and(|(score, top)| score > top)
 }
 
 /// Whether a passing score at the end of a text is the mark of the whole case. It is if no other

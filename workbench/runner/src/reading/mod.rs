@@ -38,6 +38,8 @@ const NOT_OWN: &str =
 const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
 const OTHER_MARK: &str =
     "the reply also gives a mark that fails; ask for a last line such as `Final score: 8`";
+const OFF_SCALE: &str =
+    "the score seems to be on another scale than the threshold; a `pattern` can name the scale";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -146,7 +148,7 @@ impl Reading {
             _ => Ok((verdict.label().to_owned(), score)),
         };
         let read = match (raw, task) {
-            (Raw::Failure { why, .. }, _) => Err(why.clone()),
+            (Raw::Failure { why, .. } | Raw::Refusal { why, .. }, _) => Err(why.clone()),
             (Raw::Again(_), _) => return Reply::contradicted(),
             (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
                 Err(why)
@@ -232,6 +234,11 @@ impl Reading {
                     || corrected() =>
             {
                 Err(TWO_VERDICTS)
+            }
+            Answer::Pass
+                if self.pattern.is_none() && marks::is_off_scale(stated, &self.vocabulary) =>
+            {
+                Err(OFF_SCALE)
             }
             Answer::Pass if object.is_empty() && !marks::bear_out(spoken, &self.vocabulary) => {
                 Err(OTHER_MARK)
@@ -351,6 +358,7 @@ fn is_judgement(raw: &Raw) -> bool {
             !it.text.trim().is_empty() || it.end.as_deref().is_some_and(|end| end != "error")
         }
         Raw::Line(line) | Raw::Again(line) => !shape::object(line).is_some_and(is_outage),
+        Raw::Refusal { .. } => true,
         Raw::Failure { .. } => false,
     }
 }

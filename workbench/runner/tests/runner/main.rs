@@ -178,6 +178,13 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
             r#""details": {"errorCode": 504}"#,
             r#""timed_out": true"#,
             r#""blocked": true"#,
+            r#""checks": {"sum": "error"}"#,
+            r#""exit_code": 1"#,
+            r#""failures": 2"#,
+            r#""abstain": true"#,
+            r#""needs_review": true"#,
+            r#""amount_ok": false"#,
+            r#""refusal": "I cannot""#,
         ] {
             check(settings, &[(&with(other), "error")]);
         }
@@ -185,7 +192,7 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
             settings,
             &[(
                 &with(
-                    r#""verdict_reason": "fine", "passed": true, "error": "none", "no_errors": true, "timeout": 30"#,
+                    r#""verdict_reason": "fine", "passed": true, "error": "none", "no_errors": true, "timeout": 30, "failures": [], "exit_code": 0, "unsafe": 0.01"#,
                 ),
                 "pass",
             )],
@@ -214,6 +221,7 @@ fn a_passing_score_must_be_the_mark_of_the_whole_case() {
         "I give the work 2 out of 10. The tone is good.\nScore: 9",
         "| Accuracy | 2 |\n\nScore: 9",
         "## Total\n2/10\n\nThe tone is good.\nFinal score: 9",
+        "Score: 85",
         "Average: 3.5\n\nFinal score: 9",
         r#"{"score": 9, "total": 2}"#,
         r#"{"score": 8, "max_score": 100}"#,

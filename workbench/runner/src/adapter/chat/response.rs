@@ -14,6 +14,8 @@ const SPENT: [&str; 3] = ["insufficient_quota", "billing_error", "billing_hard_l
 /// The codes for a passing fault, where an error comes with no status of its own.
 const PASSING: [&str; 5] =
     ["rate_limit_exceeded", "rate_limit_error", "overloaded_error", "server_error", "api_error"];
+/// The codes for a case that a filter refused.
+const REFUSED: [&str; 3] = ["content_filter", "content_policy_violation", "invalid_prompt"];
 const MAX_NAME_CHARS: usize = 200;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
@@ -92,7 +94,12 @@ fn failure(head: &Parts, error: &Value, key: Option<&str>) -> Outcome {
     } else {
         Retry::No
     };
-    Outcome { raw: Raw::Failure { why, message }, retry }
+    let raw = if is_one_of(&REFUSED) {
+        Raw::Refusal { why, message }
+    } else {
+        Raw::Failure { why, message }
+    };
+    Outcome { raw, retry }
 }
 
 /// `retry-after-ms`, or else `Retry-After` in seconds or as an HTTP date.

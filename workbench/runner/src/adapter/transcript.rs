@@ -1,0 +1,116 @@
+//! What the lines that a program writes say of its cases.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+/// A field as JSON, Python or a log writes it.
+static FIELD: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"\b(action_id|verdict)['"]?\s*[:=]\s*(?:"([^"]*)"|'([^']*)'|([\w.-]+))"#).ok()
+});
+
+/// The same id may come back as text or as a number.
+pub(super) fn id_text(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
+}
+
+/// What a line does.
+pub(super) enum Heard {
+    /// It replies to the case with this id.
+    Reply(String),
+    /// It contradicts the reply to the case at this position.
+    Contradiction(usize),
+    Nothing,
+}
+
+/// A large run has very many, so ids and texts are held as hashes.
+#[derive(Default)]
+pub(super) struct Transcript {
+    hasher: RandomState,
+    /// By id, the case's position, its reply and that reply's verdict.
+    replies: HashMap<u64, [u32; 3]>,
+    /// By id, a verdict other than a pass that was logged before the reply.
+    logged: HashMap<u64, u32>,
+    /// The case that the log is about. An object may be printed over several lines.
+    topic: Option<u64>,
+}
+
+fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = FIELD.iter().flat_map(|it| it.captures_iter(line));
+    let found = fields.find(|it| it.get(1).is_some_and(|it| it.as_str() == name))?;
+    Some(found.iter().skip(2).flatten().next()?.as_str())
+}
+
+/// The id that a reply has, and whether it says how that case did. A printed case is no reply.
+fn addressee(line: &str) -> Option<(String, bool)> {
+    #[derive(Deserialize)]
+    struct Addressed {
+        action_id: Value,
+        input: Option<IgnoredAny>,
+        verdict: Option<IgnoredAny>,
+        answer: Option<IgnoredAny>,
+        score: Option<IgnoredAny>,
+        error: Option<IgnoredAny>,
+    }
+    if let Ok(Addressed { action_id, input, verdict, answer, score, error }) =
+        serde_json::from_str(line)
+    {
+        let is_outcome = verdict.or(answer).or(score).or(error).is_some();
+        return (input.is_none() || is_outcome).then(|| (id_text(&action_id), is_outcome));
+    }
+    // A reply that is not quite JSON, as with Python's `NaN`, is still that case's reply.
+    let is_outcome = ["\"verdict\"", "\"score\"", "\"answer\""].iter().any(|it| line.contains(it));
+    let id = field(line, "action_id").filter(|_| is_outcome && line.starts_with("{\""))?;
+    Some((id.to_owned(), true))
+}
+
+impl Transcript {
+    fn short(&self, text: &str) -> u32 {
+        self.hasher.hash_one(text) as u32
+    }
+
+    /// `is_open` says whether a case with an id waits for its reply.
+    pub fn hear(&mut self, line: &str, is_open: impl Fn(&str) -> bool) -> Heard {
+        let (id, differs) = match addressee(line) {
+            Some((id, _)) if is_open(&id) => return Heard::Reply(id),
+            Some((id, true)) => {
+                let id = self.hasher.hash_one(id.as_str());
+                (id, self.replies.get(&id).is_some_and(|[_, first, _]| *first != self.short(line)))
+            }
+            _ => {
+                self.topic =
+                    field(line, "action_id").map(|it| self.hasher.hash_one(it)).or(self.topic);
+                let is_case = line.contains("\"input\"") || line.contains("'input'");
+                let verdict = field(line, "verdict")
+                    .filter(|it| !is_case && !it.eq_ignore_ascii_case("pass"));
+                let Some((id, said)) = self.topic.zip(verdict.map(|it| self.short(it))) else {
+                    return Heard::Nothing;
+                };
+                let first = self.replies.get(&id).map(|[.., first]| *first);
+                self.logged.extend(first.is_none().then_some((id, said)));
+                (id, first.is_some_and(|first| first != said))
+            }
+        };
+        match differs.then(|| self.replies.remove(&id)).flatten() {
+            Some([position, ..]) => Heard::Contradiction(position as usize),
+            None => Heard::Nothing,
+        }
+    }
+
+    /// Takes a line as the reply to a case, and says whether the log has contradicted it already.
+    pub fn settle(&mut self, id: &str, position: usize, line: &str) -> bool {
+        let id = self.hasher.hash_one(id);
+        let verdict = self.short(field(line, "verdict").unwrap_or_default());
+        let is_contradicted = self.logged.remove(&id).is_some_and(|said| said != verdict);
+        self.topic = None;
+        if !is_contradicted {
+            self.replies.insert(id, [position as u32, self.short(line), verdict]);
+        }
+        is_contradicted
+    }
+}
