@@ -124,7 +124,9 @@ impl Ledger {
             && !claim.scope.excludes(&Vec::from_iter(&subject.attributes))
             && (is_named(claim.verifier)
                 || named.any(|it| {
-                    it.verifier.is_same_as(claim.verifier) || it.escapes_apply_to(claim.verifier)
+                    it.verifier.is_same_as(claim.verifier)
+                        || claim.verifier.may_fail_like(&it.verifier)
+                        || it.escapes_apply_to(claim.verifier)
                 }))
     }
 

@@ -187,12 +187,8 @@ impl Journal {
     fn apply(&mut self, line: Line) {
         match line {
             Line::Renewed(_) => self.forget_until(Timestamp::MAX),
-            Line::Reply {
-                key,
-                at,
-                reply: Reply { said, stands, score, model, member_models, .. },
-                raw,
-            } => {
+            Line::Reply { key, at, reply, raw } => {
+                let Reply { said, stands, score, model, member_models, .. } = *reply;
                 let outcome = Outcome { said, stands, model, member_models };
                 let outcome =
                     self.outcomes.get(&outcome).cloned().unwrap_or_else(|| outcome.into());

@@ -25,7 +25,9 @@ const MOST_SEED: u64 = (1 << 53) - 1;
 #[command(after_help = "Each step exits 2 until the audit is done.")]
 pub enum Audit {
     /// Fix the design, and hand out the first sheet to label
-    #[command(after_help = "Example: laas audit start march traffic.parquet --ct 2 --budget 800")]
+    #[command(
+        after_help = "Example: laas audit start march traffic.parquet --ct 2 --verifier judge --budget 800"
+    )]
     Start(Box<Start>),
     /// Take labelled sheets back, and hand out the next
     #[command(after_help = "Example: laas audit add march audits/march/sheet-001.xlsx")]

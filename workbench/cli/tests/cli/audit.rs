@@ -220,6 +220,7 @@ fn an_older_copy_of_a_folder_does_not_qualify() {
         .run("qualify plan.toml")
         .exits(3)
         .says("lacks labels");
+    pool.sandbox.run("audit show a").exits(3).says("lacks labels");
 }
 
 #[test]
@@ -433,4 +434,23 @@ fn monitor_waits_for_late_labels_and_watches_slices() {
     let slices = sandbox.result(&format!("{watch} --by channel"), 0)["slices"].take();
     assert_eq!([&slices[0]["exceeds_tolerance"], &slices[1]["exceeds_tolerance"]], [true, false]);
     sandbox.run("monitor seen.csv --ct 2 --order-by at --constant ct=2 --wait soon").exits(3);
+}
+
+#[test]
+fn a_stored_audit_and_its_events_still_open() {
+    let stored = repository("workbench/cli/tests/fixtures/audited");
+    let sandbox = Sandbox::new();
+    for (name, bytes) in sandbox.files(stored.to_str().unwrap()) {
+        sandbox.write(name.strip_prefix(&format!("{}/", stored.display())).unwrap(), bytes);
+    }
+    sandbox.run("evidence verify").exits(0);
+    let shown = sandbox.json("audit show april", 1);
+    // Its first sheet, of which the labeller called every third action wrong.
+    let rows = sandbox.read("labelled.csv").lines().count() - 1;
+    assert_eq!(
+        [&shown["labels"], &shown["audit"]["ending"]],
+        [&json!(rows), &json!("shown_failure")]
+    );
+    assert!(sandbox.read("registry/log.txt").contains("audit-result"));
+    sandbox.run("monitor --audit april").exits(1);
 }

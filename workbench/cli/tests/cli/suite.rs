@@ -231,12 +231,15 @@ fn an_audits_escapes_join_too() {
     sandbox.run(BUILD).exits(0);
     let action = |at: u32| json!({"action_id": format!("a{at}"), "verifier_verdict": "pass", "input": {"amount": at}});
     sandbox.write("pool.jsonl", lines((0..2000).map(action)));
-    let sheet = sandbox.json("audit start march pool.jsonl --ct 2 --seed 1", 2)["sheet"].take();
+    let sheet =
+        sandbox.json("audit start march pool.jsonl --ct 2 --seed 1 --verifier judge", 2)["sheet"]
+            .take();
     let mut sheet = csv::Reader::from_path(sandbox.path(sheet.as_str().unwrap())).unwrap();
     let id = sheet.headers().unwrap().iter().position(|name| name == "action_id").unwrap();
     let rows = sheet.records().map(Result::unwrap).zip(["wrong", "correct", "wrong"]);
-    let labels: String = rows.map(|(row, truth)| format!("{},{truth}\n", &row[id])).collect();
-    sandbox.write("labels.csv", format!("action_id,ground_truth\n{labels}"));
+    let labels: String =
+        rows.map(|(row, truth)| format!("{},{},{truth}\n", &row[0], &row[id])).collect();
+    sandbox.write("labels.csv", format!("audit_code,action_id,ground_truth\n{labels}"));
     sandbox.run("audit add march labels.csv").exits(2);
     assert_eq!(sandbox.json("suite add suite.jsonl --audit march", 0)["added"], 2);
 }

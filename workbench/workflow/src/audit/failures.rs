@@ -41,7 +41,9 @@ pub(crate) fn objections(
             }
             Offered::Rows(rerun_at) => *rerun_at > Some(entry.recorded_at),
         };
-        let known = ledger.qualifications().filter(|it| it.verifier.is_same_as(verifier));
+        let known = ledger
+            .qualifications()
+            .filter(|it| it.verifier.is_same_as(verifier) || verifier.may_fail_like(&it.verifier));
         let was_known = known
             .flat_map(|it| &it.attempts)
             .any(|it| it.sequence < entry.sequence || it.attempt.rests_on(result.design));

@@ -66,6 +66,13 @@ impl State {
         Digest::of_json(&Vec::from_iter(self.log.iter().take(taken as usize).map(|it| &it.step)))
     }
 
+    /// An event that signed for steps which this copy of the audit does not have.
+    fn lacks(&self, ledger: &Ledger) -> Option<u64> {
+        let own = self.design.document().id();
+        let mut results = ledger.audit_results().filter(|(_, it)| it.design == own);
+        Some(results.find(|(_, it)| self.steps_digest(it.taken) != it.steps)?.0.sequence)
+    }
+
     /// The events that the registry is to have of it.
     fn events(&self) -> impl Iterator<Item = Event> {
         let Design { name, verifier_id, verifier_version, actor_id, claim_class, origin, .. } =
@@ -100,10 +107,9 @@ impl Folder {
             return Ok(());
         }
         let snapshot = workspace.snapshot()?;
-        match self.state.events().all(|event| is_signed(snapshot.ledger(), &event)) {
-            true => Ok(()),
-            false => self.check_is_current(workspace).and_then(|()| workspace.record_audits()),
-        }
+        self.check_against_registry(snapshot.ledger())?;
+        let is_whole = self.state.events().all(|event| is_signed(snapshot.ledger(), &event));
+        if is_whole { Ok(()) } else { workspace.record_audits() }
     }
 
     /// Refuses a copy of the folder that lacks steps which the registry has signed for.
@@ -111,12 +117,12 @@ impl Folder {
         if !workspace.registry().exists() {
             return Ok(());
         }
-        let (snapshot, own) = (workspace.snapshot()?, self.state.design.document().id());
-        let mut results = snapshot.ledger().audit_results();
-        let lacking = results
-            .find(|(_, it)| it.design == own && self.state.steps_digest(it.taken) != it.steps);
-        lacking.map_or(Ok(()), |(entry, _)| {
-            let fault = format!("it lacks labels that event {} signed for", entry.sequence);
+        self.check_against_registry(workspace.snapshot()?.ledger())
+    }
+
+    fn check_against_registry(&self, ledger: &Ledger) -> Result<(), Error> {
+        self.state.lacks(ledger).map_or(Ok(()), |event| {
+            let fault = format!("it lacks labels that event {event} signed for");
             Err(Error::content(&self.path, fault, "use the latest copy of the folder"))
         })
     }
@@ -131,6 +137,10 @@ impl Workspace {
         }
         let (mut publisher, key) = self.publisher(None)?;
         for state in &states {
+            // An older copy that has gone its own way must not take back what was signed.
+            if state.lacks(publisher.ledger()).is_some() {
+                continue;
+            }
             for event in state.events() {
                 if !is_signed(publisher.ledger(), &event) {
                     let evidence =
