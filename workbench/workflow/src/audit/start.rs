@@ -344,7 +344,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         return Err(Error::request("the budget could not pass, even with no escapes", help));
     }
     let from_here =
-        |path: &PathBuf| crate::qualify::relative_path(workspace, path).map(PathBuf::from);
+        |path: &PathBuf| crate::files::path_from(&workspace.root, path).map(PathBuf::from);
     let state = State {
         schema: folder::SCHEMA.to_owned(),
         design,
