@@ -54,6 +54,12 @@ pub struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
+    /// Adds it to `out` as a line of JSON. The command is built for size, and would do this slowly.
+    pub fn write_json_line(&self, out: &mut Vec<u8>) {
+        // Writing to memory cannot fail.
+        serde_json::to_writer(&mut *out, self).map(|()| out.push(b'\n')).unwrap_or_default()
+    }
+
     pub(crate) fn of(
         gate: &'a Gate,
         action_id: String,

@@ -49,6 +49,12 @@ pub struct Cusum {
     statistic: f64,
     limit: f64,
     tolerance: f64,
+    /// What a case that is no escape adds, as nearly all are.
+    clean_step: f64,
+}
+
+fn step(weight: f64, tolerance: f64) -> f64 {
+    ((weight - tolerance) / (1.0 - tolerance)).ln_1p()
 }
 
 impl Cusum {
@@ -60,6 +66,7 @@ impl Cusum {
             statistic: 0.0,
             limit: (2.0 * expected / alpha.get()).ln(),
             tolerance: rate,
+            clean_step: step(0.0, rate),
         })
     }
 
@@ -71,7 +78,7 @@ impl Cusum {
     /// The same where only some cases are labelled. An escape's `weight` is one over its chance of
     /// a label, and any other case's is 0.
     pub fn observe_sampled(&mut self, weight: f64) -> bool {
-        let step = ((weight - self.tolerance) / (1.0 - self.tolerance)).ln_1p();
+        let step = if weight == 0.0 { self.clean_step } else { step(weight, self.tolerance) };
         self.statistic = (self.statistic + step).max(0.0);
         self.statistic >= self.limit
     }

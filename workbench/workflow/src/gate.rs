@@ -12,7 +12,7 @@ use crate::files::{MAX_RECORDS_BYTES, open_input};
 use crate::keys::read_trust;
 use crate::{Error, Workspace};
 
-const BYTES_PER_ROUND: u64 = 4 << 20;
+const BYTES_PER_ROUND: u64 = 1 << 20;
 /// One thread decides this many records into one buffer.
 const RECORDS_PER_BATCH: usize = 128;
 
@@ -64,7 +64,7 @@ pub fn check(
             ));
         }
         let decide = |(batch, records): (usize, &[&[u8]])| {
-            let (mut rendered, mut refused) = (Vec::new(), 0);
+            let (mut rendered, mut refused) = (Vec::with_capacity(512 * records.len()), 0);
             for (record, position) in records.iter().zip(total + batch * RECORDS_PER_BATCH + 1..) {
                 let decision = match str::from_utf8(record) {
                     Ok(record) => gate.check(record, now),

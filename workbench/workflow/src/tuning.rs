@@ -47,15 +47,16 @@ pub fn tune(
     let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);
     let respelt = respelt.collect::<Result<Vec<_>, _>>()?;
     for (at, cases) in all.iter().enumerate() {
-        let (mut marks, mut id_lists) = (cases.marks()?, vec![cases.ids()?]);
-        for twin in respelt.iter().filter_map(|twins| twins.get(at)) {
-            id_lists.push(twin.ids()?);
-        }
-        marks.extend(id_lists.iter().flatten());
-        // This sort merges lists that are in order already.
-        marks.sort();
-        marks.dedup();
-        tuned.push((tune_one(cases, aim, (tier, &bundle, settings))?, marks, id_lists));
+        let listed = || {
+            let twins = respelt.iter().filter_map(|twins| twins.get(at));
+            let id_lists = [cases].into_iter().chain(twins).map(Cases::ids);
+            let id_lists = id_lists.collect::<Result<Vec<_>, _>>()?;
+            Ok::<_, Error>((cases.marks_with(id_lists.concat())?, id_lists))
+        };
+        let (result, listed) =
+            rayon::join(|| tune_one(cases, aim, (tier, &bundle, settings)), listed);
+        let (marks, id_lists) = listed?;
+        tuned.push((result?, marks, id_lists));
     }
 
     for (result, marks, id_lists) in tuned.iter().filter(|(result, ..)| result.threshold.is_some())

@@ -119,10 +119,7 @@ impl Gate {
 
 fn check(global: &Global, records: &Path, gate: &laas_gate::Gate) -> Result<Exit, Error> {
     let render = |position, decision: &Decision, out: &mut Vec<u8>| match global.json {
-        // Writing to memory cannot fail.
-        true => {
-            serde_json::to_writer(&mut *out, decision).map(|()| out.push(b'\n')).unwrap_or_default()
-        }
+        true => decision.write_json_line(out),
         false => out.extend(Report::gate_decision(position, decision).text().bytes()),
     };
     let (mut out, mut outcome) = (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Ok(()));

@@ -20,8 +20,8 @@ impl Cases<'_> {
     /// Sorts the rows by score.
     pub fn by_score(&self) -> Result<ByScore<'_>, ScanError> {
         let (mut distinct, mut scores) = (Vec::new(), HashMap::<_, (Vec<_>, _)>::new());
-        for (score, _, tag) in self.by_number(|_| true)? {
-            let (scored, unscored) = scores.entry(tag).or_default();
+        for row in self.ranked(|_| true)? {
+            let (score, (scored, unscored)) = (row.number(), scores.entry(row.tag()).or_default());
             if score.is_nan() {
                 *unscored += 1
             } else {

@@ -229,12 +229,19 @@ impl Cases<'_> {
 
     /// A hash of each id, input and named cluster, sorted. Two sets that share one are not apart.
     pub fn marks(&self) -> Result<Vec<CaseId>, ScanError> {
+        self.marks_with(self.ids()?)
+    }
+
+    /// The same, for a caller that has the [ids](Self::ids) already, and perhaps other spellings of them.
+    pub fn marks_with(&self, mut marks: Vec<CaseId>) -> Result<Vec<CaseId>, ScanError> {
         // Inverting keeps a cluster from matching an id with the same text.
         let cluster = |row: &CaseRow| (!row.cluster()).to_be_bytes().first_chunk().copied();
-        let mut marks = self.pick(|row| cluster(row).filter(|_| self.has_cluster))?;
-        marks.extend(self.ids()?);
+        if self.has_cluster {
+            marks.extend(self.pick(cluster)?);
+        }
         marks.extend(self.outcomes_by_input()?.iter().map(|case| case.id));
-        marks.par_sort_unstable();
+        // This sort merges what is in order already.
+        marks.par_sort();
         marks.dedup();
         Ok(marks)
     }

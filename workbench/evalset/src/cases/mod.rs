@@ -6,6 +6,7 @@ mod counting;
 mod listing;
 mod pairing;
 mod panel;
+mod ranked;
 mod rivals;
 mod rows;
 mod scoring;
@@ -279,25 +280,6 @@ impl<'a> Cases<'a> {
         let mut all = threads.pop().unwrap_or_default();
         threads.into_iter().for_each(|found| all.extend(found));
         Ok(all)
-    }
-
-    /// The wanted rows' scores or times, numbers and tags, lowest first.
-    fn by_number(
-        &self,
-        wanted: impl Fn(Tag) -> bool + Sync,
-    ) -> Result<Vec<(f64, u32, Tag)>, ScanError> {
-        let mut rows =
-            self.pick(|row| wanted(row.tag()).then(|| (f64::NAN, row.row(), row.tag())))?;
-        // In a loop of their own, the look-ups overlap.
-        rows.par_chunks_mut(1 << 16).flatten_iter().for_each(|(number, row, _)| {
-            *number = self.numbers.get(*row as usize).copied().unwrap_or(f64::NAN);
-        });
-        // As one whole number, in the order of `f64::total_cmp`, they compare without a branch.
-        rows.par_sort_unstable_by_key(|(number, row, _)| {
-            let bits = number.to_bits();
-            u128::from(bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)) << 32 | u128::from(*row)
-        });
-        Ok(rows)
     }
 
     fn number(&self, row: &CaseRow) -> f64 {

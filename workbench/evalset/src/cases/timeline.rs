@@ -31,15 +31,14 @@ impl Cases<'_> {
                 }
             }
         }
-        let rows =
-            self.by_number(|tag| tag.of(&self.groups).tier.is_none_or(|held| held == tier))?;
+        let rows = self.ranked(|tag| tag.of(&self.groups).tier.is_none_or(|held| held == tier))?;
         Ok(rows
             .into_iter()
-            .map(move |(time, row, tag)| Timed {
-                time,
-                slices: &tag.of(&self.groups).slices,
-                cell: tag.cell(),
-                is_copy: is_copy.get(row as usize) == Some(&true),
+            .map(move |row| Timed {
+                time: row.number(),
+                slices: &row.tag().of(&self.groups).slices,
+                cell: row.tag().cell(),
+                is_copy: is_copy.get(row.row() as usize) == Some(&true),
             })
             .collect())
     }

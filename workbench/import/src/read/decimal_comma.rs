@@ -48,10 +48,10 @@ fn with_points(array: &ArrayRef) -> ArrayRef {
 /// The parts of a number before and after its comma.
 #[inline]
 pub(super) fn split(cell: &str) -> Option<(&str, &str)> {
-    if !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '+') {
-        return None;
-    }
-    let (whole, fraction) = cell.split_once(',')?;
+    // Most cells are ruled out by their first few bytes.
+    let digits = cell.bytes().position(|byte| !byte.is_ascii_digit() && !b"+-".contains(&byte));
+    let (whole, rest) = cell.split_at_checked(digits.filter(|at| *at > 0)?)?;
+    let fraction = rest.strip_prefix(',')?;
     format!("{whole}.{}", fraction.trim_end()).parse::<f64>().is_ok().then_some((whole, fraction))
 }
 

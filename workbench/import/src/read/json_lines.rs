@@ -65,7 +65,8 @@ impl JsonLines {
     /// Parses one of this many parts.
     fn parse(&self, text: &[u8], parts: usize) -> Option<Grid> {
         let parse = |text: &str| {
-            let mut rows = Rows::one_of(parts, &self.whole);
+            let room = memchr::memchr_iter(b'\n', text.as_bytes()).count();
+            let mut rows = Rows::one_of(parts, &self.whole).with_room(room);
             let (ends, mut start) =
                 (memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]), 0);
             let lines =

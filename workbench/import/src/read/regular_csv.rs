@@ -161,12 +161,13 @@ impl ChunkFormat for RegularCsv {
             None => cell_ends(text, self.separator)?.into(),
         };
         let is_bare = memchr2(b'"', b'\r', text).is_none();
+        let may_be_doubled = !is_bare && memmem::find(text, b"\"\"").is_some();
         let buffer = Buffer::from(text.clone());
         let column = |&at: &usize| {
             let cells = spans(&ends, at, self.columns);
             let inner = |cell| text.get(content(text, cell)).unwrap_or_default();
             let has_doubled_quotes = |cell| is_quoted(text, &cell) && inner(cell).contains(&b'"');
-            let array = if !is_bare && cells.clone().any(has_doubled_quotes) {
+            let array = if may_be_doubled && cells.clone().any(has_doubled_quotes) {
                 let single = |cell| String::from_utf8_lossy(inner(cell)).replace("\"\"", "\"");
                 BinaryViewArray::from_iter_values(cells.map(single))
             } else {

@@ -12,6 +12,8 @@ use laas_evalset::{UnusableColumn, normalize_name};
 use super::stated::Stated;
 use crate::{Fault, limits};
 
+const ROOMY_COLUMNS: usize = 64;
+
 /// A parsed file. Cells stay as they were written, so an id keeps its zeros and all its digits.
 pub(crate) struct Grid {
     pub format: &'static str,
@@ -78,6 +80,8 @@ pub(crate) struct Rows {
     others: usize,
     /// See [`super::Hints::whole`].
     whole: Arc<[String]>,
+    /// How many rows the first columns are given room for.
+    room: usize,
     number: u64,
     numbers: RowNumbers,
 }
@@ -91,6 +95,11 @@ impl Rows {
     /// One of this many parts of a table, for [`Rows::join`].
     pub fn one_of(parts: usize, whole: &Arc<[String]>) -> Self {
         Self { others: parts.saturating_sub(1), whole: Arc::clone(whole), ..Self::default() }
+    }
+
+    /// Spares its columns the copying as they grow to this many rows.
+    pub fn with_room(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     /// Whether the object with this name keeps its text.
@@ -149,7 +158,8 @@ impl Rows {
         Fault::check(at + 1, limits::COLUMNS, "columns")?;
         Fault::check(name.len(), limits::NAME_BYTES, "bytes in a column's name")?;
         self.positions.insert(name.to_owned(), at);
-        self.columns.push((name.to_owned(), StringViewBuilder::with_capacity(0)));
+        let room = if self.rows <= 1 && at < ROOMY_COLUMNS { self.room } else { 0 };
+        self.columns.push((name.to_owned(), StringViewBuilder::with_capacity(room)));
         self.check_density().map(|()| at)
     }
 
