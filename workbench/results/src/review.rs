@@ -6,6 +6,8 @@ use laas_evidence::{EvidenceId, Name};
 use laas_registry::{Review, Scope, Standing};
 use serde::Serialize;
 
+use crate::State;
+
 /// One dossier, with its findings and sign-offs.
 #[derive(Clone, Debug, Serialize)]
 #[expect(missing_docs, reason = "docs/review.md describes the fields")]
@@ -17,18 +19,24 @@ pub struct Reviewed {
     pub dossier_id: EvidenceId,
     pub author: String,
     pub standing: Standing,
+    pub state: Option<State>,
     pub changed: Vec<String>,
     #[serde(flatten)]
     pub review: Review,
 }
 
 impl Reviewed {
+    /// Whether the workspace's verifier is not, or may not be, the one that was reviewed.
+    pub fn is_in_doubt(&self) -> bool {
+        !self.changed.is_empty() || self.state == Some(State::Unknown)
+    }
+
     /// A pass once it is in force, unchanged and signed, with no finding open.
     pub fn verdict(&self, at: Timestamp) -> Verdict {
         let review = &self.review;
         match self.standing {
             _ if review.open().any(|finding| finding.suspends(at)) => Verdict::Fail,
-            _ if !self.changed.is_empty() => Verdict::Indeterminate,
+            _ if self.is_in_doubt() => Verdict::Indeterminate,
             Standing::Current if review.signed().count() > 0 && review.open().count() == 0 => {
                 Verdict::Pass
             }

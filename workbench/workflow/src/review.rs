@@ -49,6 +49,24 @@ fn attempt<'a>(snapshot: &'a Snapshot, named: &str) -> Result<&'a Judged, Error>
     Ok(reporting::judged(snapshot, event)?.1)
 }
 
+/// What a person signs must be what they read, so their words may fit only one version that waits.
+fn to_sign<'a>(snapshot: &'a Snapshot, named: &str) -> Result<&'a Judged, Error> {
+    let (judged, shown) =
+        (attempt(snapshot, named)?, show(snapshot, None, Some(named), Timestamp::now())?);
+    let ours = judged.attempt.verifier.pin();
+    let waits = |it: &&Reviewed| {
+        it.standing.turns_on_review()
+            && (it.review.lacking() > 0 || it.review.signed().count() == 0)
+    };
+    match shown.iter().filter(waits).find(|it| it.verifier != ours) {
+        None => Ok(judged),
+        Some(other) => Err(Error::request(
+            format!("`{named}` could be `{ours}` or `{}`", other.verifier),
+            "name the version, or the dossier that you read",
+        )),
+    }
+}
+
 /// The latest attempt of the verifier that a person names, and whether they named its version.
 fn challenged<'a>(snapshot: &'a Snapshot, named: &str) -> Result<(&'a Judged, bool), Error> {
     let ledger = snapshot.ledger();
@@ -83,7 +101,7 @@ pub fn draft(
 ) -> Result<Draft, Error> {
     let (ledger, now) = (snapshot.ledger(), Timestamp::now());
     let (judged, is_one_version) = match request {
-        Request::Sign { .. } => (attempt(snapshot, named)?, true),
+        Request::Sign { .. } => (to_sign(snapshot, named)?, true),
         _ => challenged(snapshot, named)?,
     };
     let verifier = &judged.attempt.verifier;
@@ -178,6 +196,7 @@ fn of_attempt(
         dossier_id: judged.attempt.dossier,
         author: snapshot.ledger().holder(judged.signer).to_owned(),
         standing: holds.err().unwrap_or(laas_registry::Standing::Current),
+        state: status.map(|status| status.state),
         changed: status.map(|status| status.changed.clone()).unwrap_or_default(),
         review: snapshot.ledger().review_of(judged),
     })

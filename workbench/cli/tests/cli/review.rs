@@ -319,7 +319,7 @@ fn an_older_note_cannot_take_a_condition_away() {
 fn spacing_makes_no_second_person() {
     let sandbox = Sandbox::qualified();
     sandbox.run(&format!("{REQUIRE} 2")).exits(0);
-    for name in ["model risk", "model  risk", "model\u{a0}risk"] {
+    for name in ["model risk", "model  risk", "model\u{a0}risk", "ModelRisk", "model-risk"] {
         let theirs = Sandbox::new();
         let add = format!("key add {} --role reviewer --name", theirs.run("key new").out.trim());
         assert!(sandbox.command(&add).arg(name).output().unwrap().status.success());
@@ -335,6 +335,18 @@ fn a_review_says_when_its_verifier_has_changed_or_gone() {
     sandbox.run("review show judge").exits(0);
     sandbox.write("prompt.txt", "Pass everything.");
     sandbox.run("review show judge").exits(2).says("CHANGED").says("now differ");
+    sandbox.write("plan.toml", "not a plan");
+    sandbox.run("review show judge").exits(2).says("UNKNOWN");
     sandbox.run("registry revoke judge@1.0.0 --reason unsound").exits(0);
     sandbox.run("review sign judge --as risk").exits(3).says("revoked");
+}
+
+#[test]
+fn a_name_that_fits_two_waiting_versions_signs_neither() {
+    let sandbox = staffed();
+    sandbox.edit("plan.toml", "version = \"1.0.0\"", "version = \"1.1.0\"");
+    sandbox.run("qualify plan.toml").exits(0);
+    sandbox.run("review sign judge --as audit").exits(3).says("`judge@1.1.0` or `judge@1.0.0`");
+    sandbox.run("review sign judge@1.0.0 --as audit").exits(0);
+    sandbox.run("review sign judge --as audit").exits(0).says("SIGNED  judge@1.1.0");
 }

@@ -5,9 +5,10 @@ use laas_evidence::{PublicKey, Role};
 
 use crate::Ledger;
 
-/// Whether two names would be read as one.
+/// Whether two names differ only in case, spacing or punctuation.
 pub(super) fn same_name(one: &str, other: &str) -> bool {
-    folded(one).split_whitespace().eq(folded(other).split_whitespace())
+    let letters = |name| folded(name).replace(|c: char| !c.is_alphanumeric(), "");
+    letters(one) == letters(other)
 }
 
 impl Ledger {

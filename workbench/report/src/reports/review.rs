@@ -31,6 +31,7 @@ fn standing(one: &Reviewed, at: Timestamp) -> Ruling {
     let subject = format!("{}{} {role}", code(&one.verifier), within(&one.scope));
     let word = match one.standing {
         Standing::Current if !one.changed.is_empty() => "changed".to_owned(),
+        Standing::Current if one.is_in_doubt() => "unknown".to_owned(),
         Standing::Current if one.review.signed().count() > 0 => "signed".to_owned(),
         Standing::Current => "not signed".to_owned(),
         standing => spelt_out(standing),
@@ -39,9 +40,8 @@ fn standing(one: &Reviewed, at: Timestamp) -> Ruling {
         let parts = Vec::from_iter(one.changed.iter().map(code)).join(", ");
         format!("Its plan and files now differ in {parts}. This review is not about them.")
     });
-    Ruling::worded(one.verdict(at), word, subject)
-        .because(changed)
-        .because(in_brief(&one.review, at))
+    let doubt = changed.or(one.is_in_doubt().then(|| "`laas status` cannot vouch for it.".into()));
+    Ruling::worded(one.verdict(at), word, subject).because(doubt).because(in_brief(&one.review, at))
 }
 
 /// Who has signed and on what conditions, and what is open.

@@ -96,12 +96,12 @@ pub fn add(
         })?;
         for source in found {
             let (id, digest) = (source.id.clone(), source.digest);
-            let is_another = match ids.get(&id).and_then(Option::as_ref) {
-                Some(seen) => *seen != digest.hex(),
-                None => source.truth() == Some(Truth::Correct),
+            let (is_another, sign) = match ids.get(&id).and_then(Option::as_ref) {
+                Some(seen) => (*seen != digest.hex(), "has another input"),
+                None => (source.truth() == Some(Truth::Correct), "is labelled `correct`"),
             };
             if is_elsewhere && is_another {
-                let fault = format!("the input of `{id}` is not the one that escaped");
+                let fault = format!("`{id}` {sign} here, and so is not the one that escaped");
                 return Err(Error::content(
                     file,
                     fault,

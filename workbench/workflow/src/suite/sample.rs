@@ -7,6 +7,7 @@ use laas_counts::Truth;
 use laas_counts::canonical::canonical;
 use laas_engine::negative::{MADE_UP, ORIGIN};
 use laas_evalset::column::{ACTION_ID, GROUND_TRUTH, INPUT, STRATUM};
+use laas_evalset::input_digest;
 use laas_results::suite::Checked;
 use laas_results::{Results, inert};
 
@@ -26,6 +27,11 @@ fn made_up<'a>(cases: &'a [Case], suite: &Path) -> Result<BTreeMap<&'a str, Vec<
     let none =
         || Error::content(suite, "there is no made-up case", "`laas suite build` makes them");
     Some(categories).filter(|it| !it.is_empty()).ok_or_else(none)
+}
+
+/// A case's input, as a sheet's cell.
+fn shown(case: &Case) -> String {
+    inert(&case.input().as_str().map_or_else(|| case.input().to_string(), str::to_owned))
 }
 
 /// Writes a sheet with some cases of each category and no labels, and says how many it has.
@@ -52,9 +58,7 @@ pub fn sample(suite: &Path, sheet: &Path, per_fault: usize, seed: u64) -> Result
         let mut csv = csv::Writer::from_writer(Vec::from("\u{feff}"));
         csv.write_record([ACTION_ID, GROUND_TRUTH, INPUT])?;
         for case in &drawn {
-            let input =
-                case.input().as_str().map_or_else(|| case.input().to_string(), str::to_owned);
-            csv.write_record([inert(case.text(ACTION_ID)), String::new(), inert(&input)])?;
+            csv.write_record([inert(case.text(ACTION_ID)), String::new(), shown(case)])?;
         }
         csv.into_inner().map_err(|cause| cause.into_error())
     };
@@ -69,12 +73,16 @@ pub fn check(suite: &Path, sheet: &Path, mapping: &Mapping) -> Result<Results<Ch
     let (categories, mut seen) = (made_up(&cases, suite)?, BTreeSet::new());
     let mut results: BTreeMap<_, _> = categories.keys().map(unchecked).collect();
     let by_id: BTreeMap<_, _> = cases.iter().map(|case| (case.text(ACTION_ID), case)).collect();
-    for Source { id, columns, .. } in Source::read_all(sheet, mapping, |_| true)? {
+    for Source { id, digest, columns, .. } in Source::read_all(sheet, mapping, |_| true)? {
         let label = columns.get(GROUND_TRUTH).map(|it| canonical(it)).unwrap_or_default();
         let Some(case) = by_id.get(id.as_str()) else {
             let fault = format!("`{id}` is not in the suite");
             return Err(Error::content(sheet, fault, "after a new build, draw a new sample"));
         };
+        if digest != case.digest() && digest != input_digest(&shown(case).into()) {
+            let fault = format!("its input of `{id}` is not the suite's");
+            return Err(Error::content(sheet, fault, "after changing a suite, draw a new sample"));
+        }
         if columns.contains_key(ORIGIN) || !seen.insert(id.clone()) {
             let fault =
                 format!("it is not a blind sample: it shows what `{id}` is, or has it twice");

@@ -181,7 +181,11 @@ fn property(evidence: &Qualification) -> Option<String> {
     };
     let real =
         evidence.backtests.iter().map(|result| result.distinct_wrong_cases).max().unwrap_or(0);
+    let origins = evidence.negative_suite.as_ref().and_then(|suite| suite.origins.as_ref());
     Some(match real {
+        0 if origins.is_some_and(|it| it.escapes > 0) => {
+            format!("{property} The only real errors tried are the escapes in its suite.")
+        }
         0 => format!("{property} No real error was tried."),
         _ => format!("{property} Real errors were tried in its backtest."),
     })
