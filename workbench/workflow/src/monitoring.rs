@@ -11,6 +11,7 @@ use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream, Watched};
 use laas_evalset::{Reading, Timed, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
+use rayon::prelude::*;
 
 use crate::analysis::Input;
 use crate::audit::{Folder, Subject};
@@ -66,9 +67,10 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
         let counts = cases.counts()?;
         let judged = subjects(&counts, bundle, watch.tier)?;
         let present = counts.groups.iter().filter_map(|g| Some((g.verifier.as_deref(), g.tier?)));
-        for (verifier, tier) in
-            judged.iter().copied().chain(present.filter(|p| !judged.contains(p)))
-        {
+        let all =
+            Vec::from_iter(judged.iter().copied().chain(present.filter(|p| !judged.contains(p))));
+        let watch_tier = |(verifier, tier)| {
+            let (mut results, mut not_judged) = (Vec::new(), Vec::new());
             let mut versions = BTreeMap::<_, Vec<_>>::new();
             let rows = cases.in_order(tier)?;
             if let [first, .., last] = rows.as_slice()
@@ -80,12 +82,15 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
                     help,
                 ));
             }
-            for row in rows {
-                let version = row.slices.first().filter(|_| versioned).and_then(Option::as_deref);
-                versions.entry(version).or_default().push(row);
-            }
-            if versions.is_empty() {
-                versions.insert(None, Vec::new());
+            if versioned && !rows.is_empty() {
+                for row in rows {
+                    versions
+                        .entry(row.slices.first().and_then(Option::as_deref))
+                        .or_default()
+                        .push(row);
+                }
+            } else {
+                versions.insert(None, rows);
             }
             for (version, rows) in versions {
                 let sample = counts.at(verifier, tier).map(|group| {
@@ -114,6 +119,12 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
                 let tolerance = tolerance(bundle, tier)?;
                 results.push(monitor::monitor(&stream, &slices, tolerance, settings)?);
             }
+            Ok((results, not_judged))
+        };
+        for found in all.into_par_iter().map(watch_tier).collect::<Vec<_>>() {
+            let (judged, others) = found?;
+            results.extend(judged);
+            not_judged.extend(others);
         }
     }
     Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged })

@@ -348,5 +348,5 @@ fn a_name_that_fits_two_waiting_versions_signs_neither() {
     sandbox.run("qualify plan.toml").exits(0);
     sandbox.run("review sign judge --as audit").exits(3).says("`judge@1.1.0` or `judge@1.0.0`");
     sandbox.run("review sign judge@1.0.0 --as audit").exits(0);
-    sandbox.run("review sign judge --as audit").exits(0).says("SIGNED  judge@1.1.0");
+    sandbox.run("review sign judge --as audit").exits(0).says("SIGNED judge@1.1.0");
 }

@@ -158,6 +158,8 @@ fn a_blind_sample_shows_a_fault_that_is_none() {
     let a_bad_one = whole.lines().find(|row| row.contains(",wrong,")).unwrap();
     sandbox.write("cut.csv", whole.replace(&format!("{a_bad_one}\n"), ""));
     sandbox.run("suite check suite.jsonl cut.csv").exits(2);
+    sandbox.write("other.csv", whole.replacen("Rent", "Fees", 1));
+    sandbox.run("suite check suite.jsonl other.csv").exits(3).says("is not the suite's");
     sandbox.run("suite check suite.jsonl suite.jsonl").exits(3).says("not a blind sample");
     sandbox.write("sheet.csv", sandbox.read("sheet.csv").replacen(",wrong,", ",,", 1));
     sandbox.run("suite check suite.jsonl sheet.csv").exits(2);
