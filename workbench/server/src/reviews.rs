@@ -1,7 +1,7 @@
 //! The escalation queue.
 
 use laas_evidence::Digest;
-use laas_gate::live::{Outcome, Question};
+use laas_gate::live::{Outcome, Question, State};
 
 use crate::api::{Blocked, Review, Ticket};
 use crate::effects::MAX_LISTED;
@@ -40,8 +40,10 @@ impl Transaction<'_> {
             };
             let again = situation.task.context == Some(receipt.context_digest);
             let reopened_at = again.then_some(self.now);
+            let state = State { policy: self.policy, knowledge: self.knowledge, situation };
             let review = Question {
                 context: context.clone(),
+                answerers: state.who_may_answer(action, self.now),
                 keys: action.keys,
                 parts: action.parts.clone(),
                 reopened_at,

@@ -100,6 +100,15 @@ impl GateState {
         Ok(!options.address.is_shared() && !made.exists() && !Store::exists(&options.address)?)
     }
 
+    /// Fails if a state has gone from this address, since a new one would have forgotten it all.
+    pub fn check_none_lost(
+        StateOptions { witnesses, address, .. }: &StateOptions,
+    ) -> Result<(), Error> {
+        let is_lost =
+            Witness::address_mark(witnesses, address)?.exists() && !Store::exists(address)?;
+        if is_lost { Err(Error::StateLost(address.to_string())) } else { Ok(()) }
+    }
+
     /// Opens a state that exists. A gate on a mistyped address would have forgotten everything.
     pub fn open(options: StateOptions) -> Result<Self, Error> {
         let StateOptions { address, witnesses, .. } = &options;
@@ -114,6 +123,7 @@ impl GateState {
                 return Err(Error::NoWitness { file: path.display().to_string(), cause });
             }
             Witness::create(&Witness::registry_mark(witnesses, &in_force.checkpoint))?;
+            Witness::create(&Witness::address_mark(witnesses, address)?)?;
             Witness::create(&path).map(|()| path)
         };
         let store = Store::open_current(address, make_witness)?;

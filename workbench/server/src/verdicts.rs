@@ -1,7 +1,7 @@
 //! What the gate remembers of verdicts: passes are bound and spent, and refusals stand.
 
 use laas_evidence::Name;
-use laas_gate::live::{Action, Identity, Period, ReceivedVerdict, Reliance, Signed};
+use laas_gate::live::{Action, Identity, Period, ReceivedVerdict, Reliance, Signed, Verdict};
 
 use crate::proposal::{Proposed, Turn};
 use crate::tokenizer::Key;
@@ -80,12 +80,21 @@ impl Transaction<'_> {
     /// Stores every authentic refusal that came with an action, before anything can turn the
     /// request away. One that names another call may be of a respelling, so it holds for both.
     pub(crate) fn keep_refusals(&self, action: &Action, identity: Identity) -> Result<(), Error> {
-        if action.circumstances.verdicts.is_empty() {
+        let (carried, class) = (&action.circumstances.verdicts, self.claim_class(action));
+        if carried.is_empty() && class.is_none() {
             return Ok(());
         }
-        let ([exact, call], class) =
-            (self.refusal_keys(action, identity), self.claim_class(action));
-        for refusal in action.circumstances.verdicts.iter().filter_map(|one| self.as_refusal(one)) {
+        let [exact, call] = self.refusal_keys(action, identity);
+        let is_exact = |said: &Verdict| {
+            class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
+        };
+        // One that came alone has found its call.
+        let mut alone = self.store.refusals([exact; 2], self.now)?;
+        alone.retain(|one| one.verdict.action == action.digest && !is_exact(&one.verdict));
+        if !alone.is_empty() && !self.store.refusals([call; 2], self.now)?.is_empty() {
+            alone.clear();
+        }
+        for refusal in carried.iter().filter_map(|one| self.as_refusal(one)).chain(alone) {
             let said = &refusal.verdict;
             let named = self.key_for(action, &[&said.action.bytes()]);
             if named != exact {
@@ -93,8 +102,7 @@ impl Transaction<'_> {
             }
             // An exact verifier gives way to nothing but a correction, so its refusal is of that
             // spelling alone and costs nothing.
-            if class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
-            {
+            if is_exact(said) {
                 self.keep_refusal(exact, &refusal)?;
                 continue;
             }

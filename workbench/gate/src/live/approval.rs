@@ -11,6 +11,9 @@ use super::{
     Terms,
 };
 
+pub(super) const CANNOT_ANSWER: &str =
+    "its signer is not a qualified human verifier whose bound fits in the tolerance";
+
 /// What people have said of one action in one context.
 pub(crate) struct Approvals<'a> {
     pub moment: GateView<'a>,
@@ -187,9 +190,7 @@ impl<'a> Approvals<'a> {
             .as_ref()
             .is_some_and(|all| all.iter().all(|name| name.as_str() != approver))
         {
-            let why =
-                "its signer is not a qualified human verifier whose bound fits in the tolerance";
-            return Err(Code::ApprovalUnauthorized.on(tool).because(why));
+            return Err(Code::ApprovalUnauthorized.on(tool).because(CANNOT_ANSWER));
         }
         let code = |lapse: &GrantMismatch| match lapse {
             GrantMismatch::Binding(_) => Code::ApprovalContext,

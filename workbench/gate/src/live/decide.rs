@@ -1,7 +1,7 @@
 //! The one decision.
 
 use jiff::Timestamp;
-use laas_evidence::Digest;
+use laas_evidence::{Digest, Name};
 use laas_policy::{Obligation, Tier};
 
 use super::admission::CaseExaminer;
@@ -125,6 +125,21 @@ pub fn decide_on(action: &Action, snapshot: State, now: Timestamp) -> Receipt {
         context,
         context_digest,
         snapshot_digest: digest_of(&(policy.size(), knowledge.revision, situation)),
+    }
+}
+
+impl State<'_> {
+    /// The only approvers who can let an action through, if its verifier has left it to a person.
+    pub fn who_may_answer(self, action: &Action, now: Timestamp) -> Option<Vec<Name>> {
+        let (tiers, task) = (tiers(action, self), &self.situation.task.id);
+        let occasion =
+            ProposedUse { action, task, tier: tiers.effective, input_trusted: tiers.input_trusted };
+        let (moment, tool) = (
+            GateView::new(self.policy, self.knowledge, now),
+            self.policy.rules.tools.get(&action.tool)?,
+        );
+        let names = Verification::new(moment, occasion, tool, tiers).who_may_answer()?;
+        Some(names.into_iter().cloned().collect())
     }
 }
 

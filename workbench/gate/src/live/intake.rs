@@ -6,6 +6,7 @@ use laas_policy::Tier;
 use serde::{Deserialize, Serialize};
 
 use super::admission::CaseExaminer;
+use super::approval::CANNOT_ANSWER;
 use super::gate_view::GateView;
 use super::knowledge::{Revocable, StoredRecord};
 use super::rules::Case;
@@ -26,6 +27,9 @@ pub struct Question {
     /// See [`Action::parts`](super::Action::parts).
     #[serde(default)]
     pub parts: Vec<Digest>,
+    /// See [`State::who_may_answer`](super::State::who_may_answer).
+    #[serde(default)]
+    pub answerers: Option<Vec<Name>>,
     /// When it was opened, if an earlier review of the same context had closed by then.
     pub reopened_at: Option<Timestamp>,
 }
@@ -259,7 +263,14 @@ impl<'a> Incoming<'a> {
         self.intake.parts = review.map(|asked| asked.parts.clone()).unwrap_or_default();
         let context = review.map(|open| &open.context);
         let tool = context.map_or(&answer.tool, |context| &context.tool);
-        Ok(self.reviewer(context.map(|context| &context.actor), tool))
+        let unauthorized = self.reviewer(context.map(|context| &context.actor), tool);
+        let is_signer =
+            |name: &Name| self.holder(Role::Approver).is_some_and(|it| it.name == name.as_str());
+        let answerers = review.and_then(|asked| asked.answerers.as_ref());
+        let unqualified =
+            answer.approved && answerers.is_some_and(|all| !all.iter().any(is_signer));
+        Ok(unauthorized
+            .or(unqualified.then(|| Code::ApprovalUnauthorized.on(tool).because(CANNOT_ANSWER))))
     }
 
     fn envelope(&mut self, envelope: &StandingEnvelope) -> Admitted {

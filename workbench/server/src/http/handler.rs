@@ -88,7 +88,7 @@ async fn answer(
     let call = runtime.spawn(async move {
         let reply = (route.call)(&shared.service, &caller, &body.bytes).await;
         if matches!(reply, Err(Error::Malformed(_))) && route.operation != Operation::Shadow {
-            shared.service.keep_refusals_in(&body.bytes).await?;
+            shared.service.keep_refusals_in(&caller, &body.bytes).await?;
         }
         drop(body);
         reply

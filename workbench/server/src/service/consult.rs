@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use laas_gate::live::{ReceivedVerdict, Signed};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{GateService, wait};
@@ -59,17 +60,23 @@ impl GateService {
         answer.await.map_err(|_| Error::Stopped)?
     }
 
-    /// Keeps the refusals in a body that was turned away as malformed.
-    pub(crate) async fn keep_refusals_in(&self, body: &[u8]) -> Result<(), Error> {
-        #[derive(serde::Deserialize)]
-        struct Carrier {
-            verdicts: Vec<serde_json::Value>,
-        }
-        let Ok(Carrier { verdicts }) = serde_json::from_slice(body) else { return Ok(()) };
-        let open = |item| Signed::open(&serde_json::from_value(item).ok()?, self.now()).ok();
-        let signed = Vec::from_iter(verdicts.into_iter().take(MAX_VERDICTS).filter_map(open));
-        let keep = move |state: &mut crate::Transaction| {
-            signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop))
+    /// Keeps the refusals in a body that was turned away as malformed, with its call if that can
+    /// be read.
+    pub(crate) async fn keep_refusals_in(&self, caller: &Caller, body: &[u8]) -> Result<(), Error> {
+        let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else { return Ok(()) };
+        let Some(Value::Array(items)) = fields.remove("verdicts") else { return Ok(()) };
+        let read = items.into_iter().take(MAX_VERDICTS).flat_map(serde_json::from_value);
+        let verdicts = Vec::from_iter(read);
+        let signed = Vec::from_iter(verdicts.iter().flat_map(|one| Signed::open(one, self.now())));
+        let principal = fields.remove("principal").and_then(|it| serde_json::from_value(it).ok());
+        fields.retain(|name, _| matches!(name.as_str(), "actor" | "tool" | "arguments"));
+        let proposed = serde_json::from_value(fields.into()).ok().map(|call| {
+            let proposal = Proposal { verdicts, principal, ..call };
+            Proposed::new(caller, proposal, Aim::Propose, self.now()).0
+        });
+        let keep = move |state: &mut crate::Transaction| match proposed {
+            Some(proposed) => state.receive(&proposed.call).map(drop),
+            None => signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop)),
         };
         self.0.worker.run(keep).await
     }

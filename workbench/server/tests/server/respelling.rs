@@ -300,3 +300,20 @@ fn a_refusal_of_another_call_stops_its_request_and_a_longer_window_remembers_it(
     let honest = rig.passed_by("judge", numbered(3));
     rig.propose(&honest).is(Escalate, &["REFUSALS_SPENT"]);
 }
+
+#[test]
+fn a_refusal_bars_other_spellings_as_soon_as_the_gate_has_seen_its_call() {
+    for alone in [true, false] {
+        let mut rig = Rig::screened(|_| ());
+        let refused = rig.carrying(&invoice(), "judge", Rig::verdict("judge", &invoice(), Fail));
+        if alone {
+            rig.hand_in(&from(refused["verdicts"][0].clone())).unwrap();
+            rig.propose(&invoice()).is(Stop, &[]);
+        } else {
+            let malformed = with(refused, json!({"unknown": 1}));
+            assert_eq!(rig.call("proxy", "/v1/propose", Some(&malformed)).0, 400);
+        }
+        let respelt = rig.passed_by("judge", given(invoice(), json!({"amount": "100.0"})));
+        rig.decide(&respelt).is(Stop, &["LAAS-OBL-IRR-001"]);
+    }
+}

@@ -41,6 +41,9 @@ pub enum Operate {
         /// Let this role of the database serve, and do no more
         #[arg(long, value_name = "ROLE")]
         serving_role: Option<String>,
+        /// Make one even where a state has gone missing
+        #[arg(long)]
+        afresh: bool,
         #[command(flatten)]
         location: LocationFlags,
     },
@@ -170,8 +173,11 @@ impl Operate {
                 let pinned = live::pin(&global.workspace_to_write()?, &rules, options)?;
                 global.show(&pinned, Report::pinned)?;
             }
-            Self::Init { serving_role, location } => {
+            Self::Init { serving_role, afresh, location } => {
                 let location = location.location(global)?;
+                if !afresh {
+                    GateState::check_none_lost(&location.options(false)?)?;
+                }
                 let address = location.create().and_then(|_| location.state())?;
                 serving_role
                     .iter()
