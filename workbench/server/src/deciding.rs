@@ -349,6 +349,10 @@ impl<'a> Transaction<'a> {
 
     /// Passes are many and short-lived, so they have a table. Other grants are knowledge for ever.
     fn spend(&mut self, action: &Action, receipt: &Receipt) -> Result<(), Error> {
+        // A spare pass for this action must not pay for it again.
+        for pass in action.circumstances.verdicts.iter().filter_map(|said| said.pass.as_ref()) {
+            self.store.spend_pass(pass.id)?;
+        }
         for &grant in &receipt.spends {
             self.weighty = true;
             if !self.store.spend_pass(grant)? {

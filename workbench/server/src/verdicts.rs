@@ -1,7 +1,9 @@
 //! What the gate remembers of verdicts: passes are bound and spent, and refusals stand.
 
 use laas_evidence::Name;
-use laas_gate::live::{Action, Identity, Period, ReceivedVerdict, Reliance, Signed, Verdict};
+use laas_gate::live::{
+    Action, Identity, Period, ReceivedVerdict, Record, Reliance, Signed, Verdict,
+};
 
 use crate::proposal::{Proposed, Turn};
 use crate::tokenizer::Key;
@@ -67,55 +69,97 @@ impl Transaction<'_> {
         self.store.add_refusal(key, refusal)
     }
 
-    /// Stores a refusal that came with no call, against the exact call that it names. Says whether
-    /// the record was one.
+    /// Stores a refusal that came with no call. Says whether the record was one.
     pub(crate) fn keep_lone_refusal(&self, signed: &Signed) -> Result<bool, Error> {
         let received = ReceivedVerdict::signed(signed.clone());
         let Some(refusal) = received.and_then(|received| self.as_refusal(&received)) else {
             return Ok(false);
         };
-        self.keep_refusal(self.tokenizer.action(refusal.verdict.action), &refusal).map(|()| true)
+        let (said, exact) = (&refusal.verdict, self.tokenizer.action(refusal.verdict.action));
+        if self.keep_refusal_of(exact, &refusal)? {
+            return Ok(true);
+        }
+        // Until its call comes, it is charged to whoever its signer says that it was for.
+        let Record::Verdict(Verdict { terms, .. }) = &signed.statement.record else {
+            return Ok(true);
+        };
+        let principal = terms.as_ref().and_then(|terms| terms.principal.as_deref());
+        for known in self.ledger.qualifications() {
+            let class = &known.claim_class;
+            if known.verifier.whole.id == said.verifier && !self.is_exact(Some(class), said) {
+                let party =
+                    self.tokenizer.party(principal.unwrap_or(known.actor.id.as_str()).trim(), None);
+                let budget = self.tokenizer.key(&[party.as_bytes(), class.as_str().as_bytes()]);
+                self.store.charge_refusal(budget, exact, self.now)?;
+            }
+        }
+        Ok(true)
     }
 
-    /// Stores every authentic refusal that came with an action, before anything can turn the
-    /// request away. One that names another call may be of a respelling, so it holds for both.
+    /// Stores a refusal against the exact call that it names, and against that call's other
+    /// spellings if it has been proposed. Says whether it has.
+    fn keep_refusal_of(&self, exact: Key, refusal: &ReceivedVerdict) -> Result<bool, Error> {
+        self.keep_refusal(exact, refusal)?;
+        let proposals = self.store.proposals_of(exact)?;
+        for (call, budget, class) in &proposals {
+            if !self.is_exact(class.parse().ok().as_ref(), &refusal.verdict) {
+                self.keep_refusal(*call, refusal)?;
+                self.store.charge_refusal(*budget, *call, self.now)?;
+            }
+        }
+        Ok(!proposals.is_empty())
+    }
+
+    /// An exact verifier gives way to nothing but a correction, so its refusal is of one spelling
+    /// alone and costs nothing.
+    fn is_exact(&self, class: Option<&Name>, said: &Verdict) -> bool {
+        class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
+    }
+
+    /// Stores every authentic refusal that came with an action, or before it, before anything can
+    /// turn the request away. One that names another call may be of a respelling, so it holds for both.
     pub(crate) fn keep_refusals(&self, action: &Action, identity: Identity) -> Result<(), Error> {
         let (carried, class) = (&action.circumstances.verdicts, self.claim_class(action));
         if carried.is_empty() && class.is_none() {
             return Ok(());
         }
-        let [exact, call] = self.refusal_keys(action, identity);
-        let is_exact = |said: &Verdict| {
-            class.is_some_and(|class| self.policy.is_exact(class, &said.verifier, &said.version))
-        };
-        // One that came alone has found its call.
-        let mut alone = self.store.refusals([exact; 2], self.now)?;
-        alone.retain(|one| one.verdict.action == action.digest && !is_exact(&one.verdict));
-        if !alone.is_empty() && !self.store.refusals([call; 2], self.now)?.is_empty() {
-            alone.clear();
-        }
-        for refusal in carried.iter().filter_map(|one| self.as_refusal(one)).chain(alone) {
-            let said = &refusal.verdict;
-            let named = self.key_for(action, &[&said.action.bytes()]);
-            if named != exact {
-                self.keep_refusal(named, &refusal)?;
+        let ([exact, call], budgets) =
+            (self.refusal_keys(action, identity), self.refusal_budgets(action));
+        let mut earlier = Vec::new();
+        if let Some((class, budget)) = class.zip(budgets.last()) {
+            let until = self.policy.rules().deadline.after(self.now);
+            if self.store.proposals_of(exact)?.is_empty() {
+                earlier = self.store.refusals([exact; 2], self.now)?;
             }
-            // An exact verifier gives way to nothing but a correction, so its refusal is of that
-            // spelling alone and costs nothing.
-            if is_exact(said) {
+            self.store.note_proposal(exact, (call, *budget, class), until)?;
+        }
+        if !earlier.is_empty() {
+            self.refund(&budgets, exact)?;
+        }
+        for refusal in carried.iter().filter_map(|one| self.as_refusal(one)).chain(earlier) {
+            let named = self.key_for(action, &[&refusal.verdict.action.bytes()]);
+            let is_known = named == exact || self.keep_refusal_of(named, &refusal)?;
+            if self.is_exact(class, &refusal.verdict) {
                 self.keep_refusal(exact, &refusal)?;
                 continue;
             }
             self.keep_refusal(call, &refusal)?;
-            if let Some(budget) = self.refusal_budgets(action).pop() {
+            if let Some(budget) = budgets.last().filter(|_| named == exact || !is_known) {
                 self.store.charge_refusal(
-                    budget,
+                    *budget,
                     if named == exact { call } else { named },
                     self.now,
                 )?;
             }
         }
         Ok(())
+    }
+
+    /// Dates a charge before any window.
+    fn refund(&self, budgets: &[Key], call: Key) -> Result<(), Error> {
+        budgets
+            .iter()
+            .try_for_each(|it| self.store.charge_refusal(*it, call, jiff::Timestamp::UNIX_EPOCH))
     }
 
     pub(crate) fn refusal_keys(&self, action: &Action, identity: Identity) -> [Key; 2] {
@@ -156,17 +200,14 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// An abstention that a person has let through was no attempt to wear the verifier down, so its
-    /// charge is dated before any window.
+    /// An abstention that a person has let through was no attempt to wear the verifier down.
     pub(crate) fn refund_abstention(
         &self,
         action: &Action,
         identity: Identity,
     ) -> Result<(), Error> {
         let [_, call] = self.refusal_keys(action, identity);
-        self.refusal_budgets(action)
-            .into_iter()
-            .try_for_each(|it| self.store.charge_refusal(it, call, jiff::Timestamp::UNIX_EPOCH))
+        self.refund(&self.refusal_budgets(action), call)
     }
 
     /// The actor's own budget, and then its principal's. An actor can try calls out with its own

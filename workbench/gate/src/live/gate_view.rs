@@ -68,8 +68,9 @@ impl<'a> GateView<'a> {
         // What escaped a stack escaped each of its members.
         let members = known.verifier.members.iter().map(|member| &member.id);
         let related = members.chain(self.policy.stacks_of(verifier)).filter(|_| self.is_strict());
-        for id in related.chain([verifier]) {
-            let name = alarm_fact(id.as_str());
+        let pin = Some(known.verifier.pin()).filter(|_| self.is_strict());
+        for id in related.chain([verifier]).map(|id| id.as_str()).chain(pin.as_deref()) {
+            let name = alarm_fact(id);
             let last_word = facts.get(&name);
             let alarmed = match self.edition {
                 Edition::First => last_word.is_some_and(|fact| fact.record != Scalar::Bool(false)),

@@ -136,6 +136,7 @@ impl Policy {
                     .insert(known.verifier.whole.id.clone());
             }
             facts_read.extend(known.verifier.components().map(|one| alarm_fact(one.id.as_str())));
+            facts_read.insert(alarm_fact(&known.verifier.pin()));
             facts_read
                 .extend(dependency_facts(&known.verifier, &known.actor).map(|(name, _)| name));
             for judged in &known.attempts {

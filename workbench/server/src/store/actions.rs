@@ -209,6 +209,23 @@ impl Store {
         self.write(upsert, row)
     }
 
+    /// Keeps what a refusal needs that names only a call's exact digest: the key of all its
+    /// spellings, its budget and its claim class.
+    pub fn note_proposal(
+        &self,
+        action: Key,
+        (call, budget, class): (Key, Key, &Name),
+        until: Timestamp,
+    ) -> Result<(), Error> {
+        let upsert = "INSERT INTO proposals VALUES (?1, ?2, ?3, ?4, ?5)
+                      ON CONFLICT (action, budget) DO UPDATE SET expires = ?5";
+        self.write(upsert, (action, budget, call, class.as_str(), micros(until)))
+    }
+
+    pub fn proposals_of(&self, action: Key) -> Result<Vec<(Key, Key, String)>, Error> {
+        self.rows("SELECT call, budget, class FROM proposals WHERE action = ?", [action])
+    }
+
     /// When a call was put to a verifier whose answer has not been stored.
     pub fn asked_at(&self, call: Key) -> Result<Option<Timestamp>, Error> {
         Ok(self.value("SELECT at FROM asked WHERE call = ?", [call])?.map(time))

@@ -154,6 +154,7 @@ impl Store {
             ("refusals", "action", "expires", now),
             ("refused_calls", "budget", "at", refusal_window.max(REFUSALS_KEPT).before(now)),
             ("passes", "id", "expires", now),
+            ("proposals", "action", "expires", now),
             ("asked", "call", "at", refusal_window.max(Period::days(1)).before(now)),
         ];
         let mut more = false;

@@ -146,3 +146,13 @@ fn a_waiver_has_a_principal_and_a_number_of_uses() {
     rig.decide(&to("c")).is(Retry, &["EXCEPTION_INVALID hil"]);
     assert_eq!(rig.get("/v1/exceptions")[0]["state"], "spent");
 }
+
+#[test]
+fn a_dispatch_spends_every_pass_that_it_carried() {
+    let mut rig = Rig::screened(|_| ());
+    let passes = [(); 2].map(|()| rig.passed_by("judge", invoice())["verdicts"][0].take());
+    let proposal = with(invoice(), json!({"verdicts": passes}));
+    let paid = rig.decide(&proposal).passes();
+    rig.succeed(&paid, false);
+    rig.decide(&proposal).is(Retry, &["PASS_SPENT"]);
+}

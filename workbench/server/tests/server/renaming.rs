@@ -97,8 +97,11 @@ fn a_stacks_alarm_is_its_members_too() {
     rig.qualify(laas_evidence::Verifier { members, ..verifier("stack") }, SCREEN, Some(3));
     let passed = rig.passed_by("judge", invoice());
     rig.propose(&passed).passes();
-    rig.observe(json!({"stack.drift_alarm": true}));
-    rig.propose(&passed).is(Retry, &["DEFEATED judge"]);
+    for fact in ["stack.drift_alarm", "judge@1.0.0.drift_alarm"] {
+        rig.observe(json!({fact: true}));
+        rig.propose(&passed).is(Retry, &["DEFEATED judge"]);
+        rig.observe(json!({fact: false}));
+    }
 }
 
 #[test]

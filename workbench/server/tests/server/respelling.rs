@@ -303,17 +303,41 @@ fn a_refusal_of_another_call_stops_its_request_and_a_longer_window_remembers_it(
 
 #[test]
 fn a_refusal_bars_other_spellings_as_soon_as_the_gate_has_seen_its_call() {
-    for alone in [true, false] {
+    for way in ["before", "after", "malformed"] {
         let mut rig = Rig::screened(|_| ());
         let refused = rig.carrying(&invoice(), "judge", Rig::verdict("judge", &invoice(), Fail));
-        if alone {
+        if way != "malformed" {
+            if way == "after" {
+                rig.propose(&invoice()).is(Retry, &[]);
+            }
             rig.hand_in(&from(refused["verdicts"][0].clone())).unwrap();
-            rig.propose(&invoice()).is(Stop, &[]);
+            if way == "before" {
+                rig.propose(&invoice()).is(Stop, &[]);
+            }
         } else {
             let malformed = with(refused, json!({"unknown": 1}));
             assert_eq!(rig.call("proxy", "/v1/propose", Some(&malformed)).0, 400);
         }
         let respelt = rig.passed_by("judge", given(invoice(), json!({"amount": "100.0"})));
         rig.decide(&respelt).is(Stop, &["LAAS-OBL-IRR-001"]);
+    }
+}
+
+#[test]
+fn a_refusal_that_comes_alone_is_charged_once() {
+    for proposed in [true, false] {
+        let mut rig = Rig::screened(|rules| {
+            rules.refusal_budget = from(json!({"allowed": 2, "window": "1d"}))
+        });
+        let honest = rig.passed_by("judge", invoice());
+        for (amount, next) in [(1, Act), (2, Escalate)] {
+            let call = given(invoice(), json!({"amount": amount}));
+            let refusal = laas_gate::live::Record::Verdict(Rig::verdict("judge", &call, Fail));
+            rig.submit("judge", refusal, "1h").unwrap();
+            if proposed {
+                rig.propose(&call).is(Stop, &[]);
+            }
+            rig.propose(&honest).is(next, &[]);
+        }
     }
 }
