@@ -38,7 +38,7 @@ def verified(state: str, *flags: str) -> dict[str, object]:
 
 def made(server: Postgres, name: str) -> str:
     """Makes a state in a new database, and gives the serving role's address for it."""
-    laas("gate init --serving-role serving --state", server.database(name))
+    laas("gate init --afresh --serving-role serving --state", server.database(name))
     return server.address(name, "serving")
 
 
@@ -112,7 +112,8 @@ def moving(server: Postgres) -> None:
         assert old.send("/v1/decide", token, READ)[0] == 503
     for command in ["gate queue", "gate init"]:
         assert "has been moved" in laas(command, "--state", "../file", code=3)
-    laas("gate init --state ../other")
+    assert "--afresh" in laas("gate init --state ../other", code=3)
+    laas("gate init --afresh --state ../other")
     assert "has a state already" in laas("gate move", owner, "--state", "../other", code=3)
     restore = "gate restore --reason test --json"
     assert json.loads(laas(restore, "../early.sqlite", "--state", "../early"))["lost"]
@@ -165,7 +166,7 @@ def going_back_unwitnessed(server: Postgres) -> None:
 
 def copies(server: Postgres) -> None:
     """A copy is known for one though no witness has seen more than it holds."""
-    token = prepare(state := made(server, "original"))
+    prepare(made(server, "original"))
     assert server.sql("CREATE DATABASE clone TEMPLATE original OWNER owner") == ""
     server.database("dumped")
     dump = subprocess.check_output([program("pg_dump"), server.address("original")])
@@ -175,17 +176,60 @@ def copies(server: Postgres) -> None:
         copy = Gate(name, server.address(name, "serving"))
         assert "not the one that it was made in" in laas("gate serve", *copy.flags, code=3)
 
-    gates = Gate("first", state), Gate("second", state)
-    with serving(gates[0]):
-        server.fail_over()
-        until(lambda: gates[0].send("/v1/decide", token, READ)[0] == 200, "it to go on")
-        with serving(gates[1]):
-            assert gates[1].dispatches(token, READ)
-    server.fail_over()
-    assert "no running gate has vouched" in laas("gate serve", *gates[0].flags, code=3)
-    laas("gate restore --reason test --state", state)
-    with serving(gates[0]):
-        assert gates[0].send("/v1/decide", token, READ)[0] == 401
+
+def failover(server: Postgres, synchronous: bool = True) -> None:
+    name = "waited" if synchronous else "hurried"
+    old = made(server, name)
+    token = prepare(old)
+    Path("kept").mkdir()
+    with server.standby(synchronous) as standby:
+        state = old.replace(f"/{name}", f",127.0.0.1:{standby.port}/{name}")
+        gate = Gate("first", state, "--anchors-to", "kept")
+        with serving(gate):
+            assert gate.dispatches(token, READ)
+            server.stop()
+            assert standby.sql("SELECT pg_promote()") == "t"
+            if not synchronous:
+                until(lambda: "no running gate has vouched" in gate.log.read_text(), "a refusal")
+                laas("gate restore --reason test --state", state)
+                gate.await_health(200)
+                assert gate.send("/v1/decide", token, READ)[0] == 401
+                return
+            until(lambda: gate.send("/v1/decide", token, READ)[0] == 200, "it to go on")
+            until(partial(has_more_than, 1), "an anchor of the failover")
+            (server.folder / "data/postgresql.auto.conf").write_text("")
+            server.start()
+            assert "two of its hosts" in laas("gate queue --state", state, code=3)
+            late = Gate("second", old, "--anchors-to", "kept")
+            assert "which its archive has" in laas("gate serve", *late.flags, code=3)
+            assert gate.dispatches(token, READ)
+
+
+def failover_that_may_lose_commits(server: Postgres) -> None:
+    failover(server, synchronous=False)
+
+
+def going_back_under_a_paused_gate(server: Postgres) -> None:
+    """Only the archive has seen what was lost."""
+    token = prepare(state := made(server, "paused"))
+    Path("kept").mkdir()
+    paused, other = (Gate(name, state, "--anchors-to", "kept") for name in ["first", "second"])
+    with serving(paused):
+        assert paused.process
+        paused.process.send_signal(signal.SIGSTOP)
+        server.snapshot()
+        with serving(other):
+            assert other.dispatches(token, READ)
+            other.stop()
+        server.put_back()
+        paused.process.send_signal(signal.SIGCONT)
+
+        def is_shut() -> bool:
+            status, answer = paused.send("/v1/decide", token, READ)
+            assert status == 503
+            return "which its archive has" in answer["error"]
+
+        until(is_shut, "the gate to read its archive")
 
 
 def clocks(server: Postgres) -> None:
@@ -384,7 +428,10 @@ CHECKS = [
     moving,
     going_back,
     going_back_unwitnessed,
+    going_back_under_a_paused_gate,
     copies,
+    failover,
+    failover_that_may_lose_commits,
     clocks,
     a_gate_that_hangs,
     outside_keys,

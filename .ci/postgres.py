@@ -100,12 +100,23 @@ class Postgres:
         (self.folder / "snapshot").rename(self.folder / "data")
         self.start()
 
-    def fail_over(self) -> None:
-        """Comes back as a standby that is then promoted."""
-        self.stop()
-        (self.folder / "data/standby.signal").touch()
-        self.start()
-        assert self.sql("SELECT pg_promote()") == "t"
+    @contextmanager
+    def standby(self, synchronous: bool) -> Iterator["Postgres"]:
+        """A second server, which follows this one."""
+        with postgres() as second:
+            second.stop()
+            shutil.rmtree(second.folder / "data")
+            copy = [program("pg_basebackup"), "-RN", "-cfast", "-Ddata", "-d", self.address()]
+            subprocess.run(copy, cwd=second.folder, user=USER, check=True)
+            second.start()
+            try:
+                self.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{'*' * synchronous}'")
+                self.sql("SELECT pg_reload_conf()")
+                yield second
+            finally:
+                self.start()
+                self.sql("ALTER SYSTEM RESET synchronous_standby_names")
+                self.sql("SELECT pg_reload_conf()")
 
     def sql(self, text: str, database: str = "postgres", role: str = "postgres") -> str:
         """What the statement printed, or its error."""

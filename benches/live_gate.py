@@ -88,7 +88,7 @@ def syncs_a_second() -> float:
 def time_server(laas: Path, load: tuple[str, str, str], seconds: int, connections: int) -> None:
     name, tool, report = load
     state = f"--state state-{tool}{report}"
-    run(laas, f"gate init {state}")
+    run(laas, f"gate init --afresh {state}")
     token = run(laas, f"gate token new bench --role proxy {state}")
     serve = f"gate serve --trust trust.pub --listen 127.0.0.1:0 --json {state}"
     with subprocess.Popen([laas, *serve.split()], stdout=subprocess.PIPE) as server:

@@ -41,7 +41,7 @@ def time_gates(
 ) -> None:
     name, tool, report = load
     database = f"{tool}{report}{count}"
-    laas("gate init --serving-role serving --state", server.database(database))
+    laas("gate init --afresh --serving-role serving --state", server.database(database))
     state = server.address(database, "serving")
     token = laas("gate token new bench --role proxy --state", state)
     gates = [Gate(f"gate{at}", state) for at in range(count)]

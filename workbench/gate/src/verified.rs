@@ -80,6 +80,13 @@ impl Registry {
                 "the record names another bundle than the signed one".into(),
             ));
         }
+        if record.approval.as_ref().is_some_and(|said| !said.approved && said.approver_id.is_some())
+        {
+            faults.push((
+                Obligation::HumanApproval,
+                "the person who was asked did not approve".into(),
+            ));
+        }
         let found = record.verifier.as_ref().map(|verifier| self.look_up(&record, verifier, now));
         if let Some((verifier, found)) = record.verifier.as_ref().zip(found.as_ref()) {
             faults.extend(self.faults(bundle, &record, verifier, found.as_ref(), now));

@@ -77,11 +77,6 @@ pub enum Error {
         "name it with `--state`, bring it back with `laas gate restore`, or make a new one with `laas gate init`"
     ))]
     NoState(String),
-    #[error("a gate has kept its state in `{0}`, and it is gone")]
-    #[diagnostic(help(
-        "bring it back with `laas gate restore`, or add `--afresh` to forget all that it knew and spent"
-    ))]
-    StateLost(String),
 
     #[error("cannot make the gate's witness `{file}`: {cause}")]
     #[diagnostic(help("name a folder outside the state with `--witnesses`"))]

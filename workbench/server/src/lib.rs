@@ -28,9 +28,11 @@
 //! ```
 
 pub mod api;
+mod archive;
 pub mod attest;
 mod caller;
 mod clock;
+mod continuity;
 mod credentials;
 mod deciding;
 mod effects;
@@ -56,13 +58,14 @@ mod watch;
 mod windows;
 mod witness;
 
+pub use archive::AnchorArchive;
 pub use caller::{Caller, CallerRole, Credential};
 pub use clock::{Clock, Reading, system_clock};
 pub use error::Error;
 pub use http::{Server, openapi};
 pub use inputs::KeptInput;
 pub use recovery::{ClockSet, Restored};
-pub use service::{AnchorArchive, Anchoring, FindKey, GateService, Operation, wait};
+pub use service::{Anchoring, FindKey, GateService, Operation, wait};
 pub use state::{GateState, StateOptions, Transaction};
 pub use store::{DatabaseAddress, StateAddress};
 pub use tls::Transport;

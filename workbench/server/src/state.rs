@@ -1,19 +1,22 @@
 //! A gate's durable state, and one transaction on it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use laas_evidence::Envelope;
 use laas_gate::live::{Change, Knowledge, Policy};
 use laas_registry::Ledger;
 
+use crate::archive::{AnchorArchive, Newest};
 use crate::clock::{Time, Timekeeper};
 use crate::service::DecisionLine;
 use crate::store::{GateRow, Store};
 use crate::tokenizer::Tokenizer;
 use crate::trace::{Event, Tail};
 use crate::watch::{InForce, Origin, RegistryWatch};
-use crate::witness::{Mark, TracePosition, Witness};
+use crate::witness::{Mark, Witness};
 use crate::{Clock, Error, StateAddress};
 
 /// How the reason starts when a state is shut because it has been moved.
@@ -46,11 +49,21 @@ pub struct GateState {
     knowledge: Knowledge,
     /// The last entry that `knowledge` reflects.
     read_to: u64,
-    epoch: u64,
+    pub(crate) epoch: u64,
     /// How far this process has seen the trace get.
-    seen: Mark,
-    /// Where it last saw a database.
-    home: Option<String>,
+    pub(crate) seen: Mark,
+    /// The home in which it last saw a database, if commits there waited for a standby.
+    pub(crate) replicated: Option<String>,
+    pub(crate) archive: Option<HeldAgainst>,
+}
+
+/// An archive, as a state last read it.
+pub(crate) struct HeldAgainst {
+    pub archive: Arc<dyn AnchorArchive>,
+    /// See [`Store::back_since`]. There is none until it has been read.
+    pub session: Option<Option<Instant>>,
+    /// Until the state has been checked against it.
+    pub newest: Option<Newest>,
 }
 
 /// One transaction, at one time and under one policy.
@@ -72,6 +85,8 @@ pub struct Transaction<'a> {
     pub(crate) tail: Tail,
     /// Whether it spent a grant or learnt something, which the witness must never forget.
     pub(crate) weighty: bool,
+    /// Whether it takes the state on after a failover, which the archive must learn at once.
+    pub(crate) failed_over: bool,
     pub(crate) decided: Vec<DecisionLine>,
 }
 
@@ -92,21 +107,15 @@ impl GateState {
         state.store.gate()?.check_open().map(|()| state)
     }
 
-    /// Whether this is a folder with no state, for a registry that has had none anywhere, as far as
-    /// the witnesses show.
-    pub fn is_new(options: &StateOptions) -> Result<bool, Error> {
-        let made =
-            Witness::registry_mark(&options.witnesses, &options.origin.snapshot()?.checkpoint());
-        Ok(!options.address.is_shared() && !made.exists() && !Store::exists(&options.address)?)
+    /// Whether a state made here would be the first that its registry has had, as far as the
+    /// witnesses show.
+    pub fn is_first(StateOptions { witnesses, origin, .. }: &StateOptions) -> Result<bool, Error> {
+        Ok(!Witness::registry_mark(witnesses, &origin.snapshot()?.checkpoint()).exists())
     }
 
-    /// Fails if a state has gone from this address, since a new one would have forgotten it all.
-    pub fn check_none_lost(
-        StateOptions { witnesses, address, .. }: &StateOptions,
-    ) -> Result<(), Error> {
-        let is_lost =
-            Witness::address_mark(witnesses, address)?.exists() && !Store::exists(address)?;
-        if is_lost { Err(Error::StateLost(address.to_string())) } else { Ok(()) }
+    /// Whether there is a state at this address.
+    pub fn exists(address: &StateAddress) -> Result<bool, Error> {
+        Store::exists(address)
     }
 
     /// Opens a state that exists. A gate on a mistyped address would have forgotten everything.
@@ -123,7 +132,7 @@ impl GateState {
                 return Err(Error::NoWitness { file: path.display().to_string(), cause });
             }
             Witness::create(&Witness::registry_mark(witnesses, &in_force.checkpoint))?;
-            Witness::create(&Witness::address_mark(witnesses, address)?)?;
+
             Witness::create(&path).map(|()| path)
         };
         let store = Store::open_current(address, make_witness)?;
@@ -146,7 +155,8 @@ impl GateState {
             read_to: 0,
             epoch,
             seen: Mark::default(),
-            home: None,
+            replicated: None,
+            archive: None,
         })
     }
 
@@ -177,6 +187,7 @@ impl GateState {
         recovering: Option<Recovering>,
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        self.read_archive()?;
         self.store.begin()?;
         let revision = self.knowledge.revision();
         let outcome = self.attempt(recovering, job);
@@ -209,7 +220,8 @@ impl GateState {
             Some(Recovering::Copy) => self.lock_witness(&gate)?,
             _ => self.check_witness(&gate, tail.mark())?,
         };
-        let home = self.check_home(&gate, recovering)?;
+        self.check_return(&gate, policy)?;
+        let failed_over = self.check_home(&gate, recovering)?;
         // The database's lock orders its gates, and unlike a file's it is taken from one that hangs.
         let witness = Some(witness).filter(|_| !self.options.address.is_shared());
         in_force.extends(&gate.checkpoint)?;
@@ -238,9 +250,15 @@ impl GateState {
             clock_behind: time == Time::Behind(now),
             forgot_at: gate.forgot_at,
             tail,
-            weighty: false,
+            weighty: failed_over,
+            failed_over,
             decided: Vec::new(),
         };
+        if failed_over {
+            // The old primary lacks this entry, should it ever come back.
+            let reason = "the database failed over".to_owned();
+            transaction.append(None, Event::Restored { lost: None, reason })?;
+        }
         if leapt != gate.leapt {
             self.store.set_leapt(leapt)?;
             let leap = leapt.then_some(Event::ClockLeapt { to: reading.wall });
@@ -267,7 +285,7 @@ impl GateState {
         self.store.commit()?;
         self.read_to = tail.sequence;
         let (mark, held) = (self.mark(&gate, tail.mark()), witness.is_some());
-        (self.seen, self.home) = (mark, home);
+        self.seen = mark;
         let mut witness = witness.map_or_else(|| self.lock_witness(&gate), Ok)?;
         if held || !witness.is_past(mark) {
             witness.advance(mark)?;
@@ -276,77 +294,6 @@ impl GateState {
             witness.sync()?;
         }
         Ok(outcome)
-    }
-
-    fn mark(&self, gate: &GateRow, end: TracePosition) -> Mark {
-        Mark { epoch: if self.options.address.is_shared() { gate.epoch } else { 0 }, end }
-    }
-
-    fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
-        match self.options.address {
-            StateAddress::Folder(_) => Witness::lock(&gate.witness),
-            StateAddress::Database(_) => Witness::lock(&Witness::path_in(
-                &self.options.witnesses,
-                &self.id,
-                &self.options.address,
-            )?),
-        }
-    }
-
-    /// Fails if the state is shut, or is behind its witness. It must come first in a transaction.
-    pub(crate) fn check_witness(
-        &self,
-        gate: &GateRow,
-        end: TracePosition,
-    ) -> Result<Witness, Error> {
-        gate.check_open()?;
-        let (now, shared) = (self.mark(gate, end), self.options.address.is_shared());
-        let read =
-            self.lock_witness(gate).and_then(|own| Ok((own.missing(&self.store, now)?, own)));
-        let why = match read {
-            Ok((None, witness)) => return Ok(witness),
-            // One that has followed a restored copy elsewhere says nothing against other gates.
-            Ok((Some(why), witness)) if !shared || witness.is_of_later_epoch(now) => {
-                return Err(Error::Copied(why));
-            }
-            Ok((Some(why), _)) => why,
-            Err(Error::Copied(why)) if shared => {
-                self.seen.missing(&self.store, now)?.ok_or_else(|| {
-                    Error::Unavailable(format!("{why}; start this gate again without that file"))
-                })?
-            }
-            Err(fault) => return Err(fault),
-        };
-        // The other gates' witnesses may not have seen what this one has.
-        self.store.shut(Some(&why))?;
-        self.store.commit()?;
-        Err(Error::Copied(why))
-    }
-
-    /// Fails if a database is a copy of the one that the state was in. A failover makes such a
-    /// copy too, and only a gate that ran through it can tell that nothing was lost.
-    fn check_home(
-        &self,
-        gate: &GateRow,
-        recovering: Option<Recovering>,
-    ) -> Result<Option<String>, Error> {
-        let Some(home) = self.store.home()? else { return Ok(None) };
-        if self.store.is_just_back() {
-            return Err(Error::DatabaseAway("it has only just come back".to_owned()));
-        }
-        let stored = gate.witness.to_string_lossy();
-        if stored != home {
-            let failed_over = stored.split('/').next() == home.split('/').next();
-            let watched = failed_over && self.home.as_deref() == Some(&stored);
-            if !watched && recovering != Some(Recovering::Copy) {
-                return Err(Error::Copied(match failed_over {
-true => "its database has been recovered or has failed over, and no running gate has vouched for it",
-false => "its database is not the one that it was made in",
-}.to_owned()));
-            }
-            self.store.set_witness(home.as_ref())?;
-        }
-        Ok(Some(home))
     }
 
     fn catch_up(&mut self, last: u64) -> Result<(), Error> {
@@ -364,7 +311,7 @@ false => "its database is not the one that it was made in",
 }
 
 impl GateRow {
-    fn check_open(&self) -> Result<(), Error> {
+    pub(crate) fn check_open(&self) -> Result<(), Error> {
         let Some(why) = &self.shut else { return Ok(()) };
         let moved = why.strip_prefix(MOVED_TO).map(|to| Error::Moved(to.to_owned()));
         Err(moved.unwrap_or_else(|| Error::Copied(why.clone())))

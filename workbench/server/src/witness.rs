@@ -71,18 +71,6 @@ impl Witness {
         witnesses.join(format!("registry-{:.32}", registry.origin.hex()))
     }
 
-    /// A file that says that a state has been at this address.
-    pub fn address_mark(witnesses: &Path, state: &StateAddress) -> Result<PathBuf, Error> {
-        let name = match state {
-            StateAddress::Database(database) => Digest::of(database.to_string()),
-            StateAddress::Folder(folder) => {
-                let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
-                Digest::of(folder.components().collect::<PathBuf>().as_os_str().as_encoded_bytes())
-            }
-        };
-        Ok(witnesses.join(format!("address-{:.32}", name.hex())))
-    }
-
     /// Makes a witness that has seen nothing, unless the file is there already.
     pub fn create(path: &Path) -> Result<(), Error> {
         let made = create_private(path).and_then(|mut file| {

@@ -189,7 +189,7 @@ fn it_starts_only_on_a_verified_registry_with_signed_rules_and_bundle() {
     std::fs::remove_dir_all(sandbox.keys.path().join("gate-state")).unwrap();
     sandbox.run("gate token new second --role proxy").exits(3).says("laas gate restore");
     sandbox.run("gate token new third --role proxy --state mistyped").exits(3).says("gate init");
-    sandbox.run("gate init").exits(3).says("it is gone");
+    sandbox.run("gate init").exits(3).says("--afresh");
     sandbox.run("gate init --afresh").exits(0);
     sandbox.write("lax.json", sandbox.read("bundle/data.json").replace("0.005", "0.5"));
     sandbox

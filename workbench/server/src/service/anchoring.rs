@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use laas_evidence::{Envelope, SecretKey, TrustedKey};
 use laas_gate::live::Period;
 
-use super::archive::AnchorArchive;
+use crate::archive::AnchorArchive;
 use crate::trace::MAX_SPAN;
 use crate::{Error, Transaction, log};
 
@@ -20,7 +20,7 @@ pub struct Anchoring {
     cannot_sign: Option<String>,
     /// Asked for another key once the registry revokes this one.
     pub successor: Option<FindKey>,
-    /// Where anchors are sent, and what the state is checked against at the start.
+    /// Where anchors are sent, and what the state is checked against.
     pub archive: Option<Box<dyn AnchorArchive>>,
 }
 
@@ -67,7 +67,8 @@ impl Anchoring {
 
     pub(super) fn anchor_if_due(&mut self, transaction: &mut Transaction) -> Result<(), Error> {
         let recent = |at: Timestamp| (at..self.every.after(at)).contains(&transaction.now);
-        match self.anchored_at.is_some_and(recent) && transaction.unanchored() < MAX_SPAN {
+        let can_wait = transaction.unanchored() < MAX_SPAN && !transaction.failed_over;
+        match self.anchored_at.is_some_and(recent) && can_wait {
             true => Ok(()),
             false => self.anchor(transaction),
         }

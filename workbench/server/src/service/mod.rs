@@ -14,7 +14,7 @@ mod worker;
 use std::sync::Arc;
 
 pub use anchoring::{Anchoring, FindKey};
-pub use archive::AnchorArchive;
+
 use archive::Archiver;
 pub(crate) use decision_log::DecisionLine;
 use health::Vitals;

@@ -24,12 +24,21 @@ pub enum StateAddress {
 #[derive(Clone)]
 pub struct DatabaseAddress {
     pub(super) config: Config,
+    /// The same with its hosts in the other order, if it has several.
+    pub(super) reversed: Option<Config>,
     pub(super) tls: ClientFiles,
 }
 
 /// No message repeats the text, since any part of a mistyped address may be its password.
 fn unreadable(fault: &'static str) -> Error {
     Error::BadAddress(fault)
+}
+
+fn with_hosts_reversed(base: &str) -> String {
+    let start = base.find('@').map_or(base.find("://").map_or(0, |at| at + 3), |at| at + 1);
+    let (before, rest) = base.split_at_checked(start).unwrap_or_default();
+    let (hosts, name) = rest.split_once('/').unwrap_or((rest, ""));
+    format!("{before}{}/{name}", Vec::from_iter(hosts.rsplit(',')).join(","))
 }
 
 impl StateAddress {
@@ -90,9 +99,15 @@ impl DatabaseAddress {
                 _ => others.push(pair),
             }
         }
-        let config = format!("{base}?{}", others.join("&")).parse::<Config>();
-        let config = config.map_err(|_| unreadable("its port or one of its settings is wrong"))?;
-        let mut address = Self { config, tls };
+        let read = |base: &str, pairs: &[&str]| {
+            let config = format!("{base}?{}", pairs.join("&")).parse::<Config>();
+            config.map_err(|_| unreadable("its port or one of its settings is wrong"))
+        };
+        let config = read(base, &others)?;
+        others.reverse();
+        let reversed =
+            (config.get_hosts().len() > 1).then(|| read(&with_hosts_reversed(base), &others));
+        let mut address = Self { config, reversed: reversed.transpose()?, tls };
         if address.config.get_hosts().is_empty() || address.config.get_dbname().is_none() {
             return Err(unreadable("it needs a host and a database"));
         }
@@ -105,15 +120,18 @@ impl DatabaseAddress {
             }
             Some(_) => return Err(unreadable("its `sslmode` is not `verify-full` or `disable`")),
         };
-        let config = &mut address.config;
-        config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("laas");
-        }
-        // Not `PGPASSWORD`, which the programs that a gate starts would inherit, and may need.
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("LAAS_GATE_PASSWORD")) {
-            config.password(password);
+        for config in address.reversed.iter_mut().chain([&mut address.config]) {
+            config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+            if config.get_application_name().is_none() {
+                config.application_name("laas");
+            }
+            // Not `PGPASSWORD`, which the programs that a gate starts would inherit, and may need.
+            if let (None, Ok(password)) =
+                (config.get_password(), std::env::var("LAAS_GATE_PASSWORD"))
+            {
+                config.password(password);
+            }
         }
         Ok(address)
     }

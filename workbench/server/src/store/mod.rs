@@ -17,13 +17,14 @@ mod upkeep;
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::time::Instant;
 
 pub(crate) use actions::{EffectRow, NewEffect};
 pub use address::{DatabaseAddress, StateAddress};
 use cache::Cache;
 
 use laas_registry::Checkpoint;
-use postgres::Postgres;
+use postgres::{Home, Postgres};
 use row::{FromRow, Params, Row};
 use rusqlite::types::FromSql;
 use serde::de::DeserializeOwned;
@@ -92,7 +93,7 @@ impl Store {
             let row =
                 (hex::encode(random::<6>()?), random::<32>()?, serde_json::to_string(checkpoint)?);
             store.write("INSERT INTO gate VALUES (?, ?, ?)", row)?;
-            store.home()?.iter().try_for_each(|home| store.set_witness(home.as_ref()))?;
+            store.home()?.iter().try_for_each(|home| store.set_witness(home.id.as_ref()))?;
         }
         store.commit()
     }
@@ -209,15 +210,14 @@ impl Store {
         self.server().map_or(Ok(false), |server| server.could_rewrite(None))
     }
 
-    /// What tells a database from any copy of it, and after a `/` its timeline, which a failover
-    /// or a recovery to an earlier time changes. It needs a transaction. A file has none.
-    pub fn home(&self) -> Result<Option<String>, Error> {
+    /// It needs a transaction. A file has none.
+    pub fn home(&self) -> Result<Option<Home>, Error> {
         self.server().map(Postgres::home).transpose()
     }
 
-    /// Whether a database that was lost came back only a moment ago.
-    pub fn is_just_back(&self) -> bool {
-        self.server().is_some_and(Postgres::is_just_back)
+    /// When a database that was lost last came back.
+    pub fn back_since(&self) -> Option<Instant> {
+        self.server()?.back_since.get()
     }
 
     /// What names this gate, and its tokenizer.

@@ -115,7 +115,9 @@ fn a_candidate_waits_until_the_rules_name_it_or_the_incumbent_ends() {
     let in_force = |rig: &mut Rig| {
         rig.propose(&transfer(1.0, "operating/x")).passes().receipt.verifier.unwrap().version.major
     };
-    let second = laas_evidence::Verifier { version: "2.0.0".parse().unwrap(), ..verifier("exact") };
+    let mut second =
+        laas_evidence::Verifier { version: "2.0.0".parse().unwrap(), ..verifier("exact") };
+    second.whole.depends_on.insert("code".into(), laas_evidence::Dependency::Value("v2".into()));
     for renewed in [second, verifier("exact")] {
         rig.qualify(renewed, "ledger.entry-balances", Some(4));
         assert_eq!(in_force(&mut rig), 1);

@@ -89,15 +89,30 @@ impl GateLocation {
         })
     }
 
-    /// Opens the state, and makes it if there is none.
-    pub fn create(&self) -> Result<GateState, Error> {
-        Ok(GateState::create(self.options(false)?)?)
+    /// Opens the state, and makes it if there is none. A registry's second state would know nothing
+    /// of what its first has spent, so one is made only `afresh`.
+    pub fn create(&self, afresh: bool) -> Result<GateState, Error> {
+        let options = self.options(false)?;
+        if !afresh && !GateState::is_first(&options)? && !GateState::exists(&options.address)? {
+            return Err(Error::request(
+                format!(
+                    "this registry has had a gate's state, and there is none in `{}`",
+                    options.address
+                ),
+                "name it with `--state`, or use `laas gate move` or `laas gate restore`; `--afresh` makes another, which knows nothing of what was spent",
+            ));
+        }
+        Ok(GateState::create(options)?)
     }
 
-    /// Makes the first state that this registry has had, and says whether it did.
+    /// Makes the first state that this registry has had, in a folder, and says whether it did.
     pub fn create_if_new(&self) -> Result<bool, Error> {
-        let is_new = GateState::is_new(&self.options(false)?)?;
-        is_new.then(|| self.create()).transpose().map(|_| is_new)
+        let options = self.options(false)?;
+        let is_new = matches!(options.address, StateAddress::Folder(_))
+            && GateState::is_first(&options)?
+            && !GateState::exists(&options.address)?;
+        is_new.then(|| GateState::create(options)).transpose()?;
+        Ok(is_new)
     }
 
     /// Opens a state that exists.

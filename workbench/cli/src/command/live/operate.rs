@@ -41,7 +41,7 @@ pub enum Operate {
         /// Let this role of the database serve, and do no more
         #[arg(long, value_name = "ROLE")]
         serving_role: Option<String>,
-        /// Make one even where a state has gone missing
+        /// Make one though this registry has had another
         #[arg(long)]
         afresh: bool,
         #[command(flatten)]
@@ -175,10 +175,8 @@ impl Operate {
             }
             Self::Init { serving_role, afresh, location } => {
                 let location = location.location(global)?;
-                if !afresh {
-                    GateState::check_none_lost(&location.options(false)?)?;
-                }
-                let address = location.create().and_then(|_| location.state())?;
+
+                let address = location.create(afresh).and_then(|_| location.state())?;
                 serving_role
                     .iter()
                     .try_for_each(|role| GateState::grant_serving(&address, role))?;

@@ -163,9 +163,13 @@ fn the_gate_runs_the_members_and_escalates_what_they_cannot_decide() {
 #[test]
 fn only_a_person_whose_bound_fits_can_let_an_escalation_through() {
     let sandbox = gate("");
-    for name in ["cy", "bo", "ana"] {
-        approve(&sandbox, &decide(&sandbox, "web abstain pass 1", 2), name);
+    let waiting = decide(&sandbox, "web abstain pass 1", 2);
+    for name in ["cy", "bo"] {
+        let answer = format!("gate approve {} --as {name}", waiting["ticket"].as_str().unwrap());
+        sandbox.run(&answer).exits(1).says("APPROVAL_UNAUTHORIZED");
+        decide(&sandbox, "web abstain pass 1", 2);
     }
+    approve(&sandbox, &waiting, "ana");
     let receipt = decide(&sandbox, "web abstain pass 1", 0);
     assert_eq!(
         (&receipt["verifier"]["id"], &receipt["escalated_by"]["id"]),

@@ -29,8 +29,7 @@ const FREEZE: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 /// A session that the server has closed fails at once. A slower failure is not worth a second wait.
 const STALE_WITHIN: Duration = Duration::from_secs(1);
-/// Time for every running gate to hold a database that has come back against its witness.
-const SETTLE_FOR: Duration = Duration::from_secs(2);
+
 /// Gates follow the fastest clock among them, so one wrong clock would empty everyone's windows.
 const MAX_SKEW: SignedDuration = SignedDuration::from_secs(60);
 const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(1);
@@ -38,10 +37,21 @@ const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(1);
 /// ids. The name of a log file starts with its timeline.
 const LOOK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
     concat(system_identifier, '-', (SELECT oid FROM pg_database WHERE datname = current_database()),
-           '-', 'laas.trace'::text::regclass::oid, '/', left(pg_walfile_name(pg_current_wal_lsn()), 8))
+           '-', 'laas.trace'::text::regclass::oid, '/', left(pg_walfile_name(pg_current_wal_lsn()), 8)),
+    current_setting('synchronous_standby_names') != ''
     FROM pg_control_system()";
 const MAX_UNSENT: usize = 2048;
 const ROWS_AT_ONCE: usize = 1000;
+
+/// Where a database is.
+#[derive(Clone)]
+pub(crate) struct Home {
+    /// What tells it from any copy of it, and after a `/` its timeline, which a failover or a
+    /// recovery to an earlier time changes.
+    pub id: String,
+    /// Whether a commit waits for a standby.
+    pub is_replicated: bool,
+}
 
 pub(super) struct Postgres {
     address: DatabaseAddress,
@@ -53,9 +63,9 @@ pub(super) struct Postgres {
     unsent: RefCell<Unsent>,
     changes: Cell<u64>,
     /// When a session last took the place of a lost one.
-    back_since: Cell<Option<Instant>>,
+    pub back_since: Cell<Option<Instant>>,
     /// Its home as this session last saw it, and when by this machine's clock.
-    home: RefCell<Option<(Timestamp, String)>>,
+    home: RefCell<Option<(Timestamp, Home)>>,
 }
 
 impl Postgres {
@@ -231,12 +241,8 @@ impl Postgres {
         self.script(include_str!("version-2.sql"))
     }
 
-    pub fn is_just_back(&self) -> bool {
-        self.back_since.get().is_some_and(|since| since.elapsed() < SETTLE_FOR)
-    }
-
     /// It fails unless the two clocks agree. Any step of this machine's clock makes it look again.
-    pub fn home(&self) -> Result<String, Error> {
+    pub fn home(&self) -> Result<Home, Error> {
         let now = Timestamp::now();
         let known = self.home.take().filter(|(at, _)| now.duration_since(*at).abs() < LOOK_EVERY);
         let (at, home) = known.map_or_else(|| self.look(now), Ok)?;
@@ -244,12 +250,12 @@ impl Postgres {
         Ok(home)
     }
 
-    fn look(&self, now: Timestamp) -> Result<(Timestamp, String), Error> {
+    fn look(&self, now: Timestamp) -> Result<(Timestamp, Home), Error> {
         let row = self.query(LOOK, &[])?.pop().ok_or(Error::Database("it has no id".to_owned()))?;
         if time(row.try_get(0)?).duration_since(now).abs() > MAX_SKEW {
             let why = "the database's clock and this machine's differ by more than a minute";
             return Err(Error::Unavailable(why.to_owned()));
         }
-        Ok((now, row.try_get(1)?))
+        Ok((now, Home { id: row.try_get(1)?, is_replicated: row.try_get(2)? }))
     }
 }

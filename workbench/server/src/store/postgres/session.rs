@@ -9,7 +9,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Client, NoTls, Statement};
+use tokio_postgres::{Client, Config, NoTls, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::statement::{Request, translate};
@@ -29,6 +29,8 @@ const SETTINGS: &str = "SET search_path = laas, pg_temp;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') IN ('off', 'local')";
+
+const ABOUT: &str = "SELECT current_setting('server_encoding'), pg_postmaster_start_time()::text";
 
 pub(super) struct Session {
     client: Client,
@@ -64,14 +66,27 @@ fn finish<T>(runtime: &Runtime, work: impl Future<Output = Result<T, Error>>) ->
 }
 
 impl Session {
+    /// An old primary that comes back takes writes too, and lacks all that was spent since.
     pub fn open(address: &DatabaseAddress) -> Result<Self, Error> {
+        let (session, started) = Self::open_first(address, address.config.clone())?;
+        let last = address.reversed.clone().map(|config| Self::open_first(address, config));
+        match last.transpose()? {
+            Some((_, other)) if other != started => Err(Error::DatabaseAway(
+                "two of its hosts take writes; stop the one that was replaced".to_owned(),
+            )),
+            _ => Ok(session),
+        }
+    }
+
+    /// A session with the first host that takes writes, and when that server started.
+    fn open_first(address: &DatabaseAddress, mut config: Config) -> Result<(Self, String), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|cause| Error::Unavailable(cause.to_string()))?;
-        let mut config = address.config.clone();
+
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
         }
-        let client = finish(&runtime, async {
+        let (client, started) = finish(&runtime, async {
             let client = if config.get_ssl_mode() == SslMode::Disable {
                 let (client, connection) = config.connect(NoTls).await?;
                 tokio::spawn(connection);
@@ -83,14 +98,14 @@ impl Session {
                 client
             };
             client.batch_execute(SETTINGS).await?;
-            let about = client.query_one("SHOW server_encoding", &[]).await?;
+            let about = client.query_one(ABOUT, &[]).await?;
             if !matches!(about.try_get::<_, &str>(0)?, "UTF8" | "SQL_ASCII") {
                 return Err(Error::Database("the database's encoding is not UTF8".to_owned()));
             }
 
-            Ok(client)
+            Ok((client, about.try_get(1)?))
         })?;
-        Ok(Self { client, statements: HashMap::new(), runtime })
+        Ok((Self { client, statements: HashMap::new(), runtime }, started))
     }
 
     pub fn script(&self, sql: &str) -> Result<(), Error> {
