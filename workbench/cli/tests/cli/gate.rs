@@ -77,6 +77,9 @@ fn with_a_registry_no_claim_is_believed() {
         *record.pointer_mut(pointer).unwrap() = value;
         assert_breaks(&sandbox, &record, "", obligation);
     }
+    let mut rejected = honest.clone();
+    rejected["human_approval"] = json!({"approved": false, "approver_id": "ann"});
+    assert_breaks(&sandbox, &rejected, "", "HUM");
     for (group, key) in [("action", "claim_class"), ("verifier", "version")] {
         let mut record = honest.clone();
         record[group].as_object_mut().unwrap().remove(key);
