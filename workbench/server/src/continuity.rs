@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use laas_evidence::{Envelope, Role};
+use laas_evidence::Role;
 use laas_gate::live::Policy;
 
 use crate::archive::{AnchorArchive, Newest, listed, unreachable};
