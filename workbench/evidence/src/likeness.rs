@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_policy::VerifierKind;
+use laas_policy::{VerifierKind, same_name};
 
 use crate::{Actor, Component, Dependency, Verifier};
 
@@ -25,25 +25,42 @@ fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
         && under(ADAPTER, one).ne(under(ADAPTER, other))
 }
 
+/// Whether no dependency has another value in the other list. Letter case makes no other value.
+fn agree<'a>(
+    mut some: impl Iterator<Item = (&'a String, &'a Dependency)>,
+    other: &Dependencies,
+) -> bool {
+    some.all(|(name, own)| match (own, other.get(name)) {
+        (Dependency::Value(own), Some(Dependency::Value(its))) => same_name(own, its),
+        (own, its) => its.is_none_or(|its| its == own),
+    })
+}
+
 impl Component {
     /// Whether nothing that either states shows them to differ. A stack's member has no version,
     /// and may list fewer dependencies than it does alone.
     pub fn could_be(&self, other: &Self) -> bool {
         let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
-        self.is_named_like(other) && self.depends_on.iter().all(agrees)
+        self.is_named_like(other)
+            && self.lineage == other.lineage
+            && self.depends_on.iter().all(agrees)
     }
 
-    /// The same, however their outputs are read.
+    /// The same, however their outputs are read or their family is called.
     pub fn is_alike(&self, other: &Self) -> bool {
         self.is_named_like(other) && self.agrees_with(other)
     }
 
-    /// Whether they are of one kind and family, and no dependency has another value in the other.
+    /// Whether they are of one kind, and no dependency has another value in the other. A lineage
+    /// tells them apart only where they do not both name their model.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        (self.kind, &self.lineage) == (other.kind, &other.lineage)
-            && self
-                .stated()
-                .all(|(name, own)| other.depends_on.get(name).is_none_or(|it| it == own))
+        let names_model = |part: &Self| {
+            ["model", "adapter.model"].iter().any(|it| part.depends_on.contains_key(*it))
+        };
+        let is_described = names_model(self) && names_model(other);
+        self.kind == other.kind
+            && (is_described || same_name(self.lineage.as_str(), other.lineage.as_str()))
+            && agree(self.stated(), &other.depends_on)
             && !adapters_differ(&self.depends_on, &other.depends_on)
     }
 
@@ -59,7 +76,7 @@ impl Component {
             && self.kind != VerifierKind::Human
             && self.stated().eq(other.stated())
             && self.stated().next().is_some();
-        (self.id == other.id || is_renamed) && self.lineage == other.lineage
+        self.id == other.id || is_renamed
     }
 
     fn value(&self, name: &str) -> &str {
@@ -89,7 +106,7 @@ impl Verifier {
             some.iter().all(|one| others.iter().any(|it| it.is_alike(one)))
         };
         self.members.is_empty() == other.members.is_empty()
-            && self.whole.agrees_with(&other.whole)
+            && agree(self.whole.stated(), &other.whole.depends_on)
             && covers(self.parts(), other.parts())
             && covers(other.parts(), self.parts())
     }
@@ -130,6 +147,13 @@ fn is_as_lax(cuts: &str, others: &str) -> bool {
 }
 
 impl Actor {
+    /// Whether they have one id, and no dependency has another value in the other.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        self.id == other.id
+            && agree(self.depends_on.iter(), &other.depends_on)
+            && !adapters_differ(&self.depends_on, &other.depends_on)
+    }
+
     /// Whether it says all that another description does. Only some plans need an adapter for it.
     pub fn says_all_of(&self, other: &Self) -> bool {
         let mut listed = other.depends_on.iter().filter(|(name, _)| !name.starts_with(ADAPTER));

@@ -1,15 +1,26 @@
 //! Whom an attempt's bad news is about. It follows what was judged, whatever that is called now.
 
 use laas_counts::Scope;
-use laas_evidence::{Actor, Digest, Name, Section, Verifier};
-use laas_policy::Tier;
+use laas_evidence::{Actor, Component, Digest, Name, Section, Verifier};
+use laas_policy::{Tier, VerifierKind, same_name};
 
 use crate::{Attempt, PartRecord, Slips};
 
 impl Attempt {
     /// Whether it shows a failure of its verifier, or of some of its members.
     pub fn shows_a_failure(&self) -> bool {
-        self.barred_from_ct.is_some() || self.parts.iter().any(|part| part.barred_from_ct.is_some())
+        self.barred_from_ct.is_some()
+            || self.parts.iter().any(|part| part.barred_from_ct.is_some())
+            || self.is_of_one_lineage()
+    }
+
+    /// Whether it says that a model is of its actor's own family.
+    fn is_of_one_lineage(&self) -> bool {
+        let is_kin = |part: &Component| {
+            part.kind == VerifierKind::Model
+                && same_name(part.lineage.as_str(), self.actor.lineage.as_str())
+        };
+        self.verifier.parts().iter().any(is_kin)
     }
 
     /// The lowest tier that its shown failures bar for these parties. A suite's passes carry over to
@@ -18,7 +29,7 @@ impl Attempt {
         if self.claim_class != *claim_class {
             return None;
         }
-        let for_actor = |tier: Option<Tier>, is_of_suite: bool| match self.actor == *actor {
+        let for_actor = |tier: Option<Tier>, is_of_suite: bool| match self.actor.is_alike(actor) {
             true => tier,
             false if is_of_suite => {
                 Some(tier?.max(self.criteria.independence_floor.min(Tier::CT3)))
@@ -33,7 +44,12 @@ impl Attempt {
         let of_parts = self.parts_that_are(verifier).filter_map(|part| {
             for_actor(part.barred_from_ct, part.section == Section::NegativeSuite)
         });
-        of_parts.chain(of_whole).min()
+        // Calling one of them by another family does not part them.
+        let is_renamed = (&self.verifier.whole.lineage, &self.actor.lineage)
+            != (&verifier.whole.lineage, &actor.lineage);
+        let are_kin = self.is_of_one_lineage() && is_renamed && verifier.is_alike(&self.verifier);
+        let of_lineage = for_actor(are_kin.then_some(Tier::CT2), false);
+        of_parts.chain(of_whole).chain(of_lineage).min()
     }
 
     /// The times that it saw this check slip, alone or in a stack, within a claim class and for all

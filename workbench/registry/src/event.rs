@@ -124,6 +124,9 @@ pub struct Attempt {
     /// The fingerprints of verifiers that are described alike, and were seen to judge otherwise.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unlike: BTreeSet<Digest>,
+    /// The digest of the list of the cases that its plan says it was tuned on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuned_on: Option<Digest>,
     /// The digest of each setting that the plan had its data judged by, for `laas status`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, Digest>,
@@ -223,6 +226,9 @@ pub struct SectionRecord {
     /// The same for a list of their inputs, where those were seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,
+    /// The same for all the cases of the verifier in its files, where only some were selected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub all_cases: Option<Digest>,
     /// The same for a list of the real escapes in a negative suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub real_escapes: Option<Digest>,

@@ -73,6 +73,7 @@ impl Registry {
             parts: Vec::new(),
             slips: Vec::new(),
             unscoped_fails_from_ct: None,
+            tuned_on: None,
             unlike: Default::default(),
             settings: BTreeMap::new(),
             plan: None,

@@ -26,9 +26,11 @@ impl FromStr for Reference {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // An id may hold an `@` itself, as a person's address does.
-        let versioned = text
-            .rsplit_once('@')
-            .and_then(|(id, version)| Some((id, version, version.parse().ok()?)));
+        let versioned = text.rsplit_once('@').and_then(|(id, version)| {
+            // A bare `1.2` means 1.2.*, and not every later 1.*.
+            let operator = if version.starts_with(|c: char| c.is_ascii_digit()) { "=" } else { "" };
+            Some((id, version, format!("{operator}{version}").parse().ok()?))
+        });
         Ok(match versioned {
             Some((id, version, requirement)) => Self {
                 id: id.parse()?,
@@ -172,6 +174,15 @@ pub fn end(
         let fault =
             format!("`{}` has earned nothing alone, and is a member of others", reference.id);
         return Err(Error::request(fault, format!("end each of those: {}", stacks.join(", "))));
+    }
+    let named = before.ledger().qualifications().filter(|it| reference.names(&it.verifier));
+    let grants = named.flat_map(|it| &it.attempts).filter_map(|it| it.attempt.grant.as_ref());
+    let last = grants.map(|grant| grant.expires_at).max().filter(|last| *last > Timestamp::now());
+    if let Some(last) = last.filter(|last| expires_at >= Some(*last)) {
+        return Err(Error::request(
+            format!("it expires at {last} already"),
+            "give an earlier time",
+        ));
     }
     let ending = Ending { verifier: reference.id.clone(), version, actor, claim_class, expires_at };
     let sequence = record(workspace, Event::Ended(ending), Some(reason))?;

@@ -1,13 +1,13 @@
 //! Watches production: every labelled outcome, or audits of samples of it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use laas_counts::canonical::canonical;
-use laas_engine::EscapeRate;
 use laas_engine::audit::Design;
 use laas_engine::backtest::{subjects, tolerance};
 use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream, Watched};
+use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{Reading, Timed, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
@@ -19,6 +19,7 @@ use crate::outcome_columns::{check_outcomes, outcome_columns};
 use crate::{Error, Workspace};
 
 /// Which outcomes to watch, and how.
+#[derive(Clone)]
 pub struct Watch {
     /// The tier that is gated.
     pub tier: Option<Tier>,
@@ -32,8 +33,38 @@ pub struct Watch {
     pub settings: Settings,
 }
 
+/// A column with one of these words in its name may say when each action was made.
+const WORDS_FOR_TIME: [&str; 8] =
+    ["at", "created", "date", "datetime", "day", "time", "timestamp", "ts"];
+
 /// Watches labelled production outcomes, in the order of a column or else of the files.
 pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
+    let as_given = in_order(input, bundle, watch)?;
+    if watch.order_by.is_some() || as_given.judged.verdict != Verdict::Pass {
+        return Ok(as_given);
+    }
+    // Files that were written in parts are seldom oldest first, and drift hides in another order.
+    let dataset = input.open()?;
+    let names = dataset.sources().iter().flat_map(|source| source.columns());
+    let is_of_time = |name: &String| {
+        let mut words = name.split(|c: char| !c.is_alphabetic());
+        words.any(|word| WORDS_FOR_TIME.contains(&word)) || name.ends_with("edat")
+    };
+    let mut names =
+        BTreeSet::from_iter(names.map(|name| normalize_name(name)).filter(is_of_time)).into_iter();
+    let shows_drift = |name: &String| {
+        let watch = Watch { order_by: Some(name.clone()), ..watch.clone() };
+        in_order(input, bundle, &watch).is_ok_and(|it| it.judged.verdict == Verdict::Fail)
+    };
+    names.find(shows_drift).map_or(Ok(as_given), |name| {
+        Err(Error::request(
+            format!("the outcomes are not in the order of `{name}`, and in that order they fail"),
+            "name the column that says when each action was made with `--order-by`",
+        ))
+    })
+}
+
+fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
     let mut settings = watch.settings;
     // However the outcomes were drawn, those of them that got a label may not have been.
     if check_outcomes(&input.mapping, &input.selection, true)? {

@@ -47,7 +47,7 @@ fn differ(section: Section, then: Cell, now: Cell) -> bool {
 }
 
 /// The cases of an earlier list, against those offered now.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Overlap {
     /// By their tier now, and the codes of their cells then and now.
     shared: BTreeMap<(Option<Tier>, u8, u8), u64>,

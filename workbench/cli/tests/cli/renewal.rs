@@ -184,9 +184,12 @@ fn a_requirement_resolves_to_the_highest_version_that_it_allows() {
     let sandbox = Sandbox::qualified();
     sandbox.edit("plan.toml", "1.0.0", "1.10.0").qualify(0);
     sandbox.edit("plan.toml", "1.10.0", "2.0.0").qualify(0);
-    for (reference, version) in
-        [("judge", "2.0.0"), ("judge@^1", "1.10.0"), ("judge@1.0.0", "1.0.0")]
-    {
+    for (reference, version) in [
+        ("judge", "2.0.0"),
+        ("judge@^1", "1.10.0"),
+        ("judge@1.0.0", "1.0.0"),
+        ("judge@1.0", "1.0.0"),
+    ] {
         assert_eq!(sandbox.result(&format!("registry show {reference}"), 0)["version"], version);
     }
     sandbox.run("registry show judge@3").exits(3);

@@ -314,7 +314,7 @@ fn a_search_takes_one_version_of_each_verifier_and_no_folder_for_a_scope() {
     let (sandbox, set) = (refunds(), judges());
     sandbox
         .put("mixed", &with_column(judges(), "verifier_version", |at| format!("1.{}.0", at % 2)));
-    sandbox.run("search mixed.parquet --ct 2").exits(3).says("several versions");
+    sandbox.run("search mixed.parquet --ct 2").exits(3).says("versions");
     sandbox.put("all/region=eu/part", &set).put("all/region=us/part", &renamed(set, "us-"));
     sandbox.run("search all/region=eu --ct 2").exits(3).says("--where region=");
     assert_eq!(sandbox.json("search all --ct 2 --where region=eu", 0)["candidates"], 2);

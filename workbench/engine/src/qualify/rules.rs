@@ -1,5 +1,7 @@
 //! The rules that are about the parties and the data, and not about one tier's bound.
 
+use std::collections::BTreeMap;
+
 use laas_counts::{Answer, Cell, Counts};
 use laas_evidence::{Dependency, Name, Section};
 use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
@@ -19,15 +21,13 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
             findings
                 .push(Finding::new(Code::VerifierIsActor, format!("`{id}` cannot verify itself.")));
         }
-        if part
-            .depends_on
-            .get("model")
-            .is_some_and(|model| actor.depends_on.get("model") == Some(model))
-        {
+        let is_actors = |own: &&str| models(&actor.depends_on).any(|its| same_name(own, its));
+        if let Some(model) = models(&part.depends_on).find(is_actors) {
             let message = format!(
-                "`{id}` and the actor name the same `model`. If it is one model, this qualification is void."
+                "`{id}` and the actor name the same model, `{model}`. Use a model of another family, a \
+                 deterministic check or a person."
             );
-            findings.push(Finding::new(Code::Caution, message));
+            findings.push(Finding::new(Code::SameLineage, message));
         }
         if part.kind == VerifierKind::Human && part.depends_on.contains_key("model") {
             let message = format!(
@@ -73,6 +73,14 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
         findings.push(Finding::new(Code::Barred, message).from(*tier));
     }
     findings
+}
+
+/// The models that a party names, itself or in its adapter.
+fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
+    ["model", "adapter.model"].into_iter().filter_map(|name| match depends_on.get(name)? {
+        Dependency::Value(model) => Some(model.as_str()),
+        Dependency::File(_) => None,
+    })
 }
 
 /// A lineage up to its version number.

@@ -2,10 +2,11 @@
 //! must not thereby hide what the same files hold against them.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use laas_counts::{Counts, Scope};
 use laas_engine::qualify::{Claim, Treatment};
-use laas_evalset::{Dataset, Query, column};
+use laas_evalset::{CaseOutcome, Dataset, Query, column};
 use laas_evidence::{Name, Section};
 use laas_policy::VerifierKind;
 
@@ -21,6 +22,8 @@ pub(super) struct CrossChecks {
     pub unselected_too: Vec<Counts>,
     /// A backtest's rows together with those that its scope leaves out.
     pub unscoped: Option<Counts>,
+    /// All the verifier's and actor's cases in those files and folders, where only some are judged.
+    pub all_cases: Option<Vec<CaseOutcome>>,
     /// Each member of a stack alone, and the stack without each member.
     pub parts: Vec<(Vec<Name>, Counts)>,
 }
@@ -43,7 +46,8 @@ impl CrossChecks {
         if is_exact && dataset.has_column(column::ACTOR_ID) {
             wider.selection.actor = None;
         }
-        let mut unselected_too = with_sibling_folders(planned, &wider, is_exact);
+        let others = sibling_folders(planned, is_exact);
+        let mut unselected_too = with_others(&planned.input, &others, |set| set.count(&wider).ok());
         if wider.selection != query.selection {
             unselected_too.push(dataset.count(&wider)?);
         }
@@ -52,6 +56,13 @@ impl CrossChecks {
         // Rows of other scopes may repeat an id, and then make no set to judge.
         let unscoped = (section == Section::Backtest && unscoped.selection != wider.selection)
             .then(|| dataset.count(&unscoped).ok());
+        let mut all = query.clone();
+        all.selection.filters.retain(|name, _| name == column::VERIFIER_VERSION);
+        all.selection.split = None;
+        let outcomes = |set: &Dataset| set.cases(&all).ok()?.outcomes().ok();
+        let all_cases = with_others(&planned.input, &others, outcomes).pop();
+        let all_cases =
+            all_cases.or_else(|| (all.selection != query.selection).then(|| outcomes(dataset))?);
         let is_model = |id: &Name| {
             claim.verifier.members.iter().any(|it| it.id == *id && it.kind == VerifierKind::Model)
         };
@@ -68,28 +79,36 @@ impl CrossChecks {
         Ok(Self {
             unselected_too,
             unscoped: unscoped.flatten(),
+            all_cases,
             parts: parts.collect::<Result<_, Error>>()?,
         })
     }
 }
 
-/// A folder such as `split=test` picks rows as `holdout` does. The folders beside it are not the
-/// plan's, so one that holds no verdicts to read shows nothing.
-fn with_sibling_folders(planned: &Planned, query: &Query, is_exact: bool) -> Vec<Counts> {
-    let Planned { input, provenance, .. } = planned;
-    let others = folders::beside(&input.paths, |name| {
+/// A folder such as `split=test` picks rows as `holdout` does.
+fn sibling_folders(Planned { input, provenance, .. }: &Planned, is_exact: bool) -> Vec<PathBuf> {
+    folders::beside(&input.paths, |name| {
         [Scope::SPLIT, column::CT, column::EPOCH].contains(&name)
             || (is_exact && name == column::ACTOR_ID)
             || (provenance.holdout.contains_key(name) && name != column::VERIFIER_VERSION)
-    });
+    })
+}
+
+/// Reads the input together with other folders or, if they make no one set, each of those alone.
+/// They are not the plan's, so one that cannot be read shows nothing.
+fn with_others<T>(
+    input: &Input,
+    others: &[PathBuf],
+    read: impl Fn(&Dataset) -> Option<T>,
+) -> Vec<T> {
     if others.is_empty() {
         return Vec::new();
     }
-    let count = |paths| Input { paths, ..input.clone() }.open().ok()?.count(query).ok();
+    let read = |paths| read(&Input { paths, ..input.clone() }.open().ok()?);
     let own = input.paths.iter().filter_map(|path| path.canonicalize().ok());
-    match count(own.chain(others.clone()).collect()) {
+    match read(own.chain(others.iter().cloned()).collect()) {
         Some(together) => vec![together],
-        None => others.into_iter().filter_map(|path| count(vec![path])).collect(),
+        None => others.iter().filter_map(|path| read(vec![path.clone()])).collect(),
     }
 }
 

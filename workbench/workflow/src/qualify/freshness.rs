@@ -4,12 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Answer, Truth};
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
+use laas_evalset::column;
 use laas_evidence::Section;
 use laas_policy::VerifierKind;
 use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
 use super::scanning::Scanned;
+use crate::overlap::Overlap;
 
 const ADVICE: &str = "Get new results for every case. If all are new already, set `rerun_at` in this section to \
     when the oldest was obtained, or use `--renew` where it names cases.";
@@ -39,6 +41,8 @@ enum Relation {
     Equal,
     /// They differ only by rows added, dropped, relabelled or mended.
     Copy(u64),
+    /// They are other rows of the same files.
+    SameFiles,
     SameCases(u64),
     /// Their ids disagree as they would if rows had been dropped and the rest numbered again.
     Renumbered,
@@ -112,7 +116,7 @@ impl Kinship {
 
 impl Earlier<'_> {
     fn is_copied(&self) -> bool {
-        matches!(self.relation, Relation::Equal | Relation::Copy(_))
+        matches!(self.relation, Relation::Equal | Relation::Copy(_) | Relation::SameFiles)
     }
 
     /// Whether the offered verdicts are, or contain, these.
@@ -154,6 +158,7 @@ impl Earlier<'_> {
             Relation::Copy(cases) | Relation::SameCases(cases) => {
                 format!("These rows share {} with those of event {event}", counted(cases, "case"))
             }
+            Relation::SameFiles => format!("These rows are from the files of event {event}"),
             Relation::Renumbered => {
                 format!("These rows look like those of event {event}, trimmed and numbered again")
             }
@@ -179,43 +184,56 @@ impl History<'_> {
                     Kinship::of_equal(&judged.attempt, self.claim, mistakes).filter(|_| is_same)
                 };
                 let Some(kinship) = by_name.or_else(by_rows) else { continue };
-                let is_equal = offered.could_be(record);
-                let overlap = (!is_equal && recorded_as == section)
-                    .then(|| self.overlap(section, record, offered))
-                    .flatten();
-                let same_cases = overlap.as_ref().filter(|overlap| overlap.has_same_cases(section));
-                let mended = same_cases.map_or(0, |overlap| overlap.mended(section));
-                let relation = match () {
-                    _ if is_equal => Relation::Equal,
-                    _ if recorded_as != section => continue,
-                    _ => match overlap {
-                        None => Relation::Unknown,
-                        // Two audits of a large pool draw few of the same rows.
-                        Some(overlap)
-                            if offered.audit.is_some()
-                                && record.files == Some(offered.counts.origin.dataset_sha256) =>
-                        {
-                            Relation::Copy(overlap.shared())
-                        }
-                        // The same files cannot hold new verdicts, however they are read.
-                        Some(overlap)
-                            if overlap.is_a_copy(section)
-                                || (record.files == Some(offered.counts.origin.dataset_sha256)
-                                    && overlap.has_same_cases(section)) =>
-                        {
-                            Relation::Copy(overlap.shared())
-                        }
-                        Some(overlap) if overlap.has_same_cases(section) => {
-                            Relation::SameCases(overlap.shared())
-                        }
-                        Some(overlap) if overlap.may_be_renumbered() => Relation::Renumbered,
-                        Some(_) => continue,
-                    },
+                let is_comparable = recorded_as == section;
+                let overlap = self.overlap(section, record, offered).filter(|_| is_comparable);
+                let has_same_cases = |overlap: &Overlap| overlap.has_same_cases(section);
+                let unselected =
+                    || self.overlap_with_unselected(record, offered).filter(|_| is_comparable);
+                let same_cases = overlap.clone().filter(has_same_cases);
+                let same_cases = same_cases.or_else(|| unselected().filter(has_same_cases));
+                // The same files cannot hold new verdicts, however they are read and whichever of their
+                // rows are picked, unless a column says whose each row is.
+                let Attempt { verifier, actor, .. } = &judged.attempt;
+                let origin = &offered.counts.origin;
+                let is_same_file = record.files == Some(origin.dataset_sha256);
+                let are_other_rows = actor.id != self.claim.actor.id
+                    || (verifier.version != self.claim.verifier.version
+                        && origin.selection.filters.contains_key(column::VERIFIER_VERSION));
+                let mended = same_cases.as_ref().map_or(0, |overlap| overlap.mended(section));
+                let relation = match (&same_cases, &overlap) {
+                    _ if offered.could_be(record) => Relation::Equal,
+                    (Some(same), _) if is_same_file || same.is_a_copy(section) => {
+                        Relation::Copy(same.shared())
+                    }
+                    (_, Some(overlap)) if overlap.is_a_copy(section) => {
+                        Relation::Copy(overlap.shared())
+                    }
+                    _ if is_same_file && (!are_other_rows || offered.audit.is_some()) => {
+                        Relation::SameFiles
+                    }
+                    (Some(same), _) => Relation::SameCases(same.shared()),
+                    (_, None) if is_comparable => Relation::Unknown,
+                    (_, Some(overlap)) if overlap.may_be_renumbered() => Relation::Renumbered,
+                    _ => continue,
                 };
+                let mended = if relation == Relation::Equal { 0 } else { mended };
                 related.push(Earlier { judged, record, relation, kinship, mended });
             }
         }
         related
+    }
+
+    /// An attempt of this verifier in this role that was revoked at this time or later.
+    fn revoked_since(&self, section: Section, time: Timestamp, clock: Clock) -> Option<u64> {
+        let mut revoked = self.all().filter(|it| {
+            it.verdicts_revoked && it.ended_at.map(|ended| ended.min(clock.started)) >= Some(time)
+        });
+        let is_its = |Judged { attempt, .. }: &&Judged| {
+            (&attempt.actor.id, &attempt.claim_class)
+                == (&self.claim.actor.id, &self.claim.claim_class)
+                && Kinship::of(attempt, self.claim, section) == Some(Kinship::Own)
+        };
+        revoked.find(is_its).map(|judged| judged.sequence)
     }
 
     pub fn freshness(
@@ -252,6 +270,11 @@ impl History<'_> {
             );
         }
 
+        if let Some(event) = rerun_at.and_then(|time| self.revoked_since(section, time, clock)) {
+            let message =
+                format!("These verdicts are from before the pass of event {event} was revoked");
+            return stale(message, false);
+        }
         earlier.retain(Earlier::is_inherited);
         // They cannot be the recorded verdicts, and asking again only about the mistakes passes anything.
         if let Some(edited) = earlier.iter().find(|e| e.is_mended(self.claim, offered)) {

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use laas_counts::{Answer, Cell, Truth};
 use laas_engine::qualify::{Acceptance, Claim, Code, Finding, LastPass, Level, Treatment};
 use laas_engine::text::counted;
+use laas_evalset::CaseId;
 use laas_evidence::{Component, Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
 use super::scanning::Scanned;
 use crate::overlap::{self, Overlap};
-use crate::{Error, Workspace, verification};
+use crate::{Error, Workspace, tuning, verification};
 
 type CellKind = fn(Cell) -> bool;
 
@@ -66,6 +67,24 @@ impl<'a> History<'a> {
         let found =
             |overlap: &Overlap| if overlap.has_same_cases(section) { overlap.shared() } else { 0 };
         Some(by_input.filter(|by_input| found(by_input) > found(&by_id)).unwrap_or(by_id))
+    }
+
+    /// The same against all the cases that its files held, selected or not.
+    pub fn overlap_with_unselected(
+        &self,
+        record: &SectionRecord,
+        offered: &Scanned,
+    ) -> Option<Overlap> {
+        Some(Overlap::new(&self.workspace.kept_list(record.all_cases?)?, offered.cases.as_ref()?))
+    }
+
+    /// Taking `[tuning]` out of a plan does not make its cases new to the verifier. `own` is this plan's list.
+    pub fn tuned_on(&self, offered: Option<&[CaseId]>, own: Option<Digest>) -> Option<Finding> {
+        let mut alike = self.all().filter(|it| it.attempt.verifier.is_alike(&self.claim.verifier));
+        alike.find_map(|Judged { attempt, sequence, .. }| {
+            let list = self.workspace.kept_list(attempt.tuned_on.filter(|it| Some(*it) != own)?)?;
+            tuning::overlap(list.as_chunks().0, offered, &format!("event {sequence}"))
+        })
     }
 
     /// Every attempt of anyone's.

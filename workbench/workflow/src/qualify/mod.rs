@@ -146,6 +146,8 @@ pub fn qualify(
     let mut parts = Vec::new();
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
     let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
+    let keep_marks = |_| workspace.keep_list(tuning_set.marks.as_flattened());
+    let tuned_on = plan.tuned_on.as_ref().map(keep_marks).transpose()?;
     let (mut unlike, mut unscoped_fails_from_ct) = (history.known_unlike(), None);
     let mut offer = |section| {
         let Some((data, planned)) = scanned.remove(&section).zip(plan.sections.get(&section))
@@ -161,7 +163,11 @@ pub fn qualify(
             let keep = |cases: &[_]| workspace.keep_list(&overlap::encode(cases));
             let cases = data.cases.as_deref().map(keep).transpose()?;
             let inputs = (!data.inputs.is_empty()).then(|| keep(&data.inputs)).transpose()?;
-            sections.insert(section, SectionRecord { cases, inputs, real_escapes, ..record });
+            let all_cases = data.beside.all_cases.as_deref().map(keep).transpose()?;
+            sections.insert(
+                section,
+                SectionRecord { cases, inputs, all_cases, real_escapes, ..record },
+            );
         }
         let (chances, notes) = chances::looks(
             (section, &data),
@@ -206,6 +212,7 @@ pub fn qualify(
                 (None, None) => {}
             }
             objections.extend(tuning::overlap(&tuning_set.marks, marks, "the plan"));
+            objections.extend(history.tuned_on(marks, tuned_on));
         }
         let (provenance, foreign) = (planned.provenance.clone(), freshness.foreign);
         Ok::<_, Error>(Some(Offered {
@@ -254,6 +261,7 @@ pub fn qualify(
         slips,
         unscoped_fails_from_ct,
         unlike,
+        tuned_on,
         settings,
         plan,
         ..attempt(&evidence, looks, sections)
@@ -319,6 +327,7 @@ fn attempt(
         slips: Vec::new(),
         unscoped_fails_from_ct: None,
         unlike: BTreeSet::new(),
+        tuned_on: None,
         settings: BTreeMap::new(),
         plan: None,
     }

@@ -190,7 +190,7 @@ impl Reader<'_> {
         let sections =
             given.map(|(section, table)| Ok((section, self.section(section, table, &selection)?)));
         let mut sections: BTreeMap<_, _> = sections.collect::<Result<_, Error>>()?;
-        scorecard.iter().for_each(|file| super::scorecards::join_rows(&mut sections, file));
+        scorecard.iter().for_each(|file| join_rows(&mut sections, file));
         verifier.whole.depends_on.extend(self.verdict_rules(&sections)?);
         let all =
             tables.iter().filter_map(|(section, table)| table.as_ref().zip(sections.get(section)));
@@ -547,5 +547,19 @@ impl Reader<'_> {
         }
         let selection = Selection { filters, ..selection.clone() };
         Ok(Input { paths, mapping, selection, ..Input::default() })
+    }
+}
+
+/// Has each section's verdicts come from the card. An independence run has attempts, not verdicts.
+fn join_rows(sections: &mut BTreeMap<Section, Planned>, file: &ScorecardFile) {
+    for (_, Planned { input, source, .. }) in
+        sections.iter_mut().filter(|(section, _)| **section != Section::Independence)
+    {
+        let split = file
+            .certificate
+            .as_ref()
+            .and_then(|it| it.split)
+            .filter(|_| matches!(source, Source::Search(_)));
+        input.selection = input.selection.clone().joined_by(file.card.clone(), split);
     }
 }

@@ -23,6 +23,11 @@ pub(super) struct RealEscapes {
 
 impl RealEscapes {
     pub fn of(suite: &Input, counts: &Counts) -> Result<Self, Error> {
+        if suite.selection.filters.contains_key(ORIGIN) {
+            let fault =
+                format!("the suite is selected by `{ORIGIN}`, which can leave real escapes out");
+            return Err(Error::request(fault, "give all of its cases"));
+        }
         let judged = Origins::of(counts).map_or(0, |origins| origins.kept_escapes);
         let mut ids = BTreeSet::new();
         if judged > 0 {
@@ -50,10 +55,10 @@ impl RealEscapes {
         for judged in snapshot.ledger().qualifications().flat_map(|known| &known.attempts) {
             let earlier = &judged.attempt;
             let is_ours = earlier.verifier.whole.id == claim.verifier.whole.id
-                || earlier.verifier.is_same_as(&claim.verifier);
-            let in_role = (&earlier.actor.id, &earlier.claim_class)
-                == (&claim.actor.id, &claim.claim_class)
-                && claim.scope.contains(&earlier.scope);
+                || earlier.verifier.is_alike(&claim.verifier);
+            // A suite does not depend on the actor.
+            let in_role =
+                earlier.claim_class == claim.claim_class && claim.scope.contains(&earlier.scope);
             let id = earlier.evidence.iter().find(|id| id.kind == EvidenceKind::NegativeSuite);
             let Some(id) = id.filter(|_| is_ours && in_role) else { continue };
             let then = verification::typed::<NegativeSuite>(snapshot, *id)?.origins;

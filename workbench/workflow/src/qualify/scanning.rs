@@ -115,6 +115,7 @@ impl Scanned {
             tally,
             cases: None,
             inputs: None,
+            all_cases: None,
             real_escapes: None,
             files: Some(self.counts.origin.dataset_sha256),
             independent_cases: (independent < cases && self.audit.is_none()).then_some(independent),

@@ -1,6 +1,5 @@
 //! A scorecard in a plan, and a search's certificate as its backtest.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use laas_counts::canonical::canonical;
@@ -14,7 +13,7 @@ use laas_evidence::Section;
 use laas_registry::{Event, Ledger, Snapshot};
 use toml::Value;
 
-use super::plan::{Plan, Planned, Reader, Source};
+use super::plan::{Plan, Reader, Source};
 use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
 use crate::case_lists::CASES;
 use crate::files::folder_of;
@@ -110,20 +109,6 @@ impl Reader<'_> {
             own.or_else(like_the_whole).ok_or_else(unknown)
         };
         card.ids().into_iter().map(member).collect()
-    }
-}
-
-/// Has each section's verdicts come from the card. An independence run has attempts, not verdicts.
-pub(super) fn join_rows(sections: &mut BTreeMap<Section, Planned>, file: &ScorecardFile) {
-    for (_, Planned { input, source, .. }) in
-        sections.iter_mut().filter(|(section, _)| **section != Section::Independence)
-    {
-        let split = file
-            .certificate
-            .as_ref()
-            .and_then(|it| it.split)
-            .filter(|_| matches!(source, Source::Search(_)));
-        input.selection = input.selection.clone().joined_by(file.card.clone(), split);
     }
 }
 

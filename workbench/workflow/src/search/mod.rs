@@ -58,7 +58,7 @@ pub fn search(
     check_no_folder_is_picked(input)?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
-    let dataset = input.open_for(&bundle, Some(tier))?;
+    let dataset = input.open_sample(&bundle, Some(tier), &Default::default())?;
     let strata = match strata {
         StrataColumn::Usual => {
             dataset.has_column(column::STRATUM).then(|| column::STRATUM.to_owned())

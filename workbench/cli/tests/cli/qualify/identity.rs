@@ -41,7 +41,8 @@ fn a_changed_actor_ends_its_earlier_passes_with_every_verifier() {
 
 #[test]
 fn a_change_that_may_change_nothing_sheds_no_bar() {
-    let edits: [(fn(&Sandbox) -> &Sandbox, i32); 3] = [
+    type Edit = fn(&Sandbox) -> &Sandbox;
+    let edits: [(Edit, i32); 3] = [
         (add_a_dependency, 1),
         (|sandbox| in_backtest(sandbox, SPELLING), 1),
         (|sandbox| sandbox.write("prompt.txt", "Judge it well."), 0),
@@ -142,4 +143,47 @@ fn clusters_belong_to_the_cases_whoever_is_judged_on_them() {
         sandbox.put("backtest", &backtest_set(1000, 0));
         assert_earns(sandbox.qualify(2), Value::Null, "dependence_dropped");
     }
+}
+
+#[test]
+fn a_bar_outlasts_another_lineage_another_spelling_and_a_fuller_actor() {
+    for (old, new) in [
+        ("\"birch\"", "'cedar'"),
+        ("birch-2", "Birch-2"),
+        ("model = \"alder-3\"", "model = 'alder-3', temperature = '0'"),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &backtest_set(1000, 60)).qualify(1);
+        next_version(&sandbox).edit("plan.toml", old, new);
+        sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+        assert_earns(sandbox.qualify(1), Value::Null, "barred");
+    }
+}
+
+#[test]
+fn a_pass_ends_once_either_party_is_said_to_be_of_the_others_family() {
+    for (old, new) in [("\"birch\"", "'alder'"), ("\"alder\"", "'birch'")] {
+        let sandbox = at_ct2();
+        sandbox.qualify(0);
+        next_version(&sandbox).edit("plan.toml", old, new).qualify(1);
+        assert_eq!(standing(&sandbox, "judge"), "barred");
+    }
+    let sandbox = at_ct2();
+    assert_earns(
+        sandbox.edit("plan.toml", "birch-2", "alder-3").qualify(1),
+        Value::Null,
+        "same_lineage",
+    );
+}
+
+#[test]
+fn verdicts_from_before_a_revocation_do_not_answer_it() {
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    let late = format!("registry expire judge@1.0.0 --on {} --reason typo", in_days(400));
+    sandbox.run(&late).exits(3).says("already");
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "other-"));
+    in_backtest(&sandbox, &format!("rerun_at = {}", in_days(-13)));
+    assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
 }

@@ -124,3 +124,52 @@ fn a_models_escapes_at_a_tier_that_it_cannot_gate_are_pointed_out() {
     let set = set.with(90, "wrong,pass,4").with(210, "correct,pass,4");
     at_ct2().put("backtest", &set).run("qualify plan.toml").exits(0).says("On the rows of CT4");
 }
+
+/// Clean rows in two splits.
+fn splits(valid: usize) -> Set {
+    let mut set = repeated(&backtest_set(1000, 0), "split", &["test"]);
+    set.rows.extend(repeated(&with_ids(backtest_set(valid, 0), "v-"), "split", &["valid"]).rows);
+    set
+}
+
+#[test]
+fn the_rows_that_were_not_selected_are_as_old_as_those_that_were() {
+    let edits: [&dyn Fn(&Sandbox); 3] = [
+        &|sandbox| _ = sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0),
+        &|sandbox| {
+            _ = sandbox.edit("plan.toml", "birch-2", "birch-3").edit("plan.toml", "1.0.0", "2.0.0")
+        },
+        &|sandbox| _ = sandbox.edit("plan.toml", "alder-3", "alder-4"),
+    ];
+    for (edit, rows) in edits.iter().flat_map(|edit| [(edit, 1000), (edit, 999)]) {
+        let sandbox = at_ct2();
+        in_backtest(&sandbox, "where = { split = 'test' }")
+            .put("backtest", &splits(1000))
+            .qualify(0);
+        edit(&sandbox);
+        sandbox.put("backtest", &splits(rows)).edit("plan.toml", "'test'", "'valid'");
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn a_tuning_set_stays_one_after_it_is_taken_out_of_the_plan() {
+    let sandbox = at_ct2();
+    let plan = sandbox.read("plan.toml");
+    sandbox.put("tuning", &with_ids(backtest_set(1000, 0), "t-"));
+    sandbox.write("plan.toml", format!("{plan}[tuning]\ndata = 'tuning.parquet'")).qualify(0);
+    sandbox.write("plan.toml", plan.replace("backtest.parquet", "tuning.parquet"));
+    assert_earns(sandbox.qualify(1), Value::Null, "tuned_on_these_cases");
+}
+
+#[test]
+fn monitoring_does_not_pass_in_one_order_what_fails_in_the_order_of_time() {
+    let spread = |at: usize| if at % 150 == 75 { "wrong,pass" } else { "correct,pass" };
+    let set = (0..6000).fold(Set::new(LABELS), |set, at| set.with(1, spread(at)));
+    let (sandbox, monitor) = (Sandbox::new(), "monitor outcomes.parquet --ct 2");
+    sandbox.put("outcomes", &with_column(set.clone(), "decided_at", |at| at.to_string()));
+    sandbox.run(monitor).exits(0);
+    let late = |at| if spread(at) == "wrong,pass" { 6000 + at } else { at }.to_string();
+    sandbox.put("outcomes", &with_column(set, "decided_at", late));
+    sandbox.run(monitor).exits(3).says("order of `decided_at`");
+}

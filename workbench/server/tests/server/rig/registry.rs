@@ -100,6 +100,7 @@ impl Rig {
             parts: Vec::new(),
             slips: Vec::new(),
             unscoped_fails_from_ct: None,
+            tuned_on: None,
             unlike: Default::default(),
             settings: BTreeMap::new(),
             looks: Vec::new(),
