@@ -93,6 +93,11 @@ impl Verifier {
     /// The dependency that says which column and values a mapping takes verdicts from.
     pub const VERDICT: &str = "mapping.verdict";
 
+    /// The dependency that holds the digest of a scorecard's points, unless it is only a threshold.
+    pub const POINTS: &str = "mapping.scorecard.points";
+    /// The dependency that holds its commit cut, written as a mapping's would be.
+    pub const COMMIT: &str = "mapping.scorecard.commit";
+
     /// Whether the two differ at most in their version number or their name.
     pub fn is_same_as(&self, other: &Self) -> bool {
         (self.whole.could_be(&other.whole) || !self.members.is_empty())
@@ -105,7 +110,7 @@ impl Verifier {
         let covers = |some: &[Component], others: &[Component]| {
             some.iter().all(|one| others.iter().any(|it| it.is_alike(one)))
         };
-        self.members.is_empty() == other.members.is_empty()
+        self.parts().len() == other.parts().len()
             && agree(self.whole.stated(), &other.whole.depends_on)
             && covers(self.parts(), other.parts())
             && covers(other.parts(), self.parts())
@@ -118,13 +123,17 @@ impl Verifier {
     }
 
     /// Whether nothing that it states gives a reason to think that it does better than one that
-    /// failed. Another scorecard or a stricter cut does; another spelling of verdicts does not.
+    /// failed. Other points or a stricter cut do; another spelling of verdicts does not.
     pub fn may_fail_like(&self, failed: &Self) -> bool {
         let [own, its] = [self, failed].map(|it| &it.whole);
         self.is_alike(failed)
-            && own.depends_on.get(Self::SCORECARD) == its.depends_on.get(Self::SCORECARD)
+            && own.depends_on.get(Self::POINTS) == its.depends_on.get(Self::POINTS)
             && comparisons(own.value(Self::VERDICT)) == comparisons(its.value(Self::VERDICT))
-            && is_as_lax(own.value(Self::THRESHOLD), its.value(Self::THRESHOLD))
+            && is_as_lax(self.cuts(), failed.cuts())
+    }
+
+    fn cuts(&self) -> &str {
+        self.whole.value(if self.is_scorecard() { Self::COMMIT } else { Self::THRESHOLD })
     }
 }
 

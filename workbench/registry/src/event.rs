@@ -43,7 +43,14 @@ pub enum Event {
     /// The failure that a dossier showed no longer bars anything.
     Withdrawn { verifier: Name, dossier: EvidenceId },
     /// A threshold was chosen on the cases that the list with this digest names.
-    Tuned { verifier: Option<String>, tuning: EvidenceId, cases: Digest },
+    Tuned {
+        verifier: Option<String>,
+        tuning: EvidenceId,
+        cases: Digest,
+        /// The same for a list of their labels.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        labels: Option<Digest>,
+    },
     /// A scorecard was searched for, whatever came of it.
     Searched(Box<SearchRecord>),
     /// An audit of this pool began. It is a try, whether or not it is finished.
@@ -74,8 +81,6 @@ pub struct SearchRecord {
     pub cases: Digest,
     /// The same for a list of their labels.
     pub labels: Digest,
-    /// The digest of how its rows were selected.
-    pub selection: Digest,
     /// The paths of its files from the workspace.
     pub data: Vec<String>,
 }

@@ -27,6 +27,7 @@ pub mod search;
 mod selection;
 pub mod status;
 pub mod suite;
+mod thinning;
 pub mod tuning;
 pub mod verification;
 mod workspace;

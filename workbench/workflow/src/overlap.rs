@@ -96,6 +96,11 @@ impl Overlap {
         self.shared.values().sum()
     }
 
+    /// Whether most of the earlier cases are there.
+    pub fn keeps_most(&self) -> bool {
+        2 * self.shared() > self.earlier
+    }
+
     /// Whether the unusual rows fall mostly on the same ids. Where ids are only row numbers, and
     /// stand for other cases now, they do not.
     fn agrees_on(&self, unusual: impl Fn(Cell) -> bool) -> bool {

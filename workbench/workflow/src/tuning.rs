@@ -14,7 +14,7 @@ use laas_registry::{Event, Ledger};
 
 use crate::analysis::{Input, Results, sliced_columns};
 use crate::case_lists::CASES;
-use crate::{Error, Workspace};
+use crate::{Error, Workspace, thinning};
 
 pub(crate) fn tune_one(
     cases: &Cases,
@@ -49,17 +49,23 @@ pub fn tune(
     for (at, cases) in all.iter().enumerate() {
         let listed = || {
             let twins = respelt.iter().filter_map(|twins| twins.get(at));
-            let id_lists = [cases].into_iter().chain(twins).map(Cases::ids);
+            let outcomes = cases.outcomes()?;
+            let own = Ok(outcomes.iter().map(|case| case.id).collect());
+            let id_lists = [own].into_iter().chain(twins.map(Cases::ids));
             let id_lists = id_lists.collect::<Result<Vec<_>, _>>()?;
-            Ok::<_, Error>((cases.marks_with(id_lists.concat())?, id_lists))
+            let labels = thinning::keep_labels(workspace, &outcomes)?;
+            Ok::<_, Error>((cases.marks_with(id_lists.concat())?, id_lists, labels))
         };
         let (result, listed) =
             rayon::join(|| tune_one(cases, aim, (tier, &bundle, settings)), listed);
-        let (marks, id_lists) = listed?;
-        tuned.push((result?, marks, id_lists));
+        let (marks, id_lists, labels) = listed?;
+        tuned.push((result?, marks, id_lists, labels));
     }
+    let own = Vec::from_iter(tuned.iter().map(|(.., labels)| *labels));
+    thinning::check(workspace, publisher.ledger(), input, &own)?;
 
-    for (result, marks, id_lists) in tuned.iter().filter(|(result, ..)| result.threshold.is_some())
+    for (result, marks, id_lists, labels) in
+        tuned.iter().filter(|(result, ..)| result.threshold.is_some())
     {
         // An event of version 1 names a list of ids alone, which tuning again has to restore.
         let is_recorded = |ids: &&Vec<CaseId>| {
@@ -75,8 +81,10 @@ pub fn tune(
             verifier: result.verifier_id.clone(),
             tuning: result.evidence_id,
             cases,
+            labels: Some(*labels),
         };
-        if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
+        let is_it = |known: &Event| matches!(known, Event::Tuned { tuning, cases: list, .. } if (*tuning, *list) == (result.evidence_id, cases));
+        if !publisher.ledger().entries().iter().any(|entry| is_it(&entry.event)) {
             publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
         }
     }
@@ -94,7 +102,7 @@ pub(crate) fn objections(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for entry in ledger.entries() {
-        let Event::Tuned { verifier: tuned, tuning, cases } = &entry.event else { continue };
+        let Event::Tuned { verifier: tuned, tuning, cases, .. } = &entry.event else { continue };
         let list = workspace.kept_list(*cases);
         let could_be_ours = tuned.as_ref().is_none_or(|id| {
             verifier.components().any(|part| canonical(part.id.as_str()) == canonical(id))

@@ -102,7 +102,7 @@ fn the_searched_cases_are_no_fresh_backtest_and_other_cases_are() {
     sandbox.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
     assert!(objections(&sandbox.qualify(1)).contains(&"tuned_on_these_cases"));
     let backtest = "backtest copy.parquet --ct 2 --scorecard scorecard.toml";
-    sandbox.put("copy", &judges()).run(backtest).exits(3).says("found on cases of this set");
+    sandbox.put("copy", &judges()).run(backtest).exits(3).says("searched on cases of this set");
     let fresh = sandbox.put("judges", &renamed(judges(), "new-")).qualify(0);
     assert_eq!(fresh["tiers"][0]["candidates"], 1);
     assert_eq!(
@@ -295,6 +295,13 @@ fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
     sandbox.run("search judges.parquet --ct 2").exits(3).says("the strata alone");
     set.rows.retain(|row| row[3] == "correct" || !row[0].ends_with(['1', '2']));
     sandbox.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
+    for command in ["search", "tune", "tune --out card.toml"] {
+        let one = format!("{command} judges.parquet --ct 2 --verifier receipt");
+        sandbox.run(&one).exits(3).says("leaves out");
+    }
+    let sandbox = refunds();
+    sandbox.run("tune judges.parquet --ct 2 --min-throughput 0.95").exits(1);
+    sandbox.put("judges", &set).run(SEARCH).exits(3).says("leaves out");
 }
 
 #[test]
@@ -353,4 +360,46 @@ fn each_model_in_a_scorecard_must_be_independent_by_itself() {
         + "\n[independence]\ndata = 'hard.parquet'\nlabelled_by = 'ledger'";
     let dossier = sandbox.put("hard", &hard).write("plan.toml", plan).qualify(1);
     assert!(objections(&dossier).contains(&"correlation_shown_too_high"), "{dossier}");
+}
+
+#[test]
+fn a_scorecards_failure_is_answered_only_by_a_new_card_on_those_cases_or_newer_ones() {
+    let mut worse = renamed(judges(), "later-");
+    for row in worse.rows.iter_mut().filter(|row| row[3] == "wrong" && row[0].ends_with(['1', '2']))
+    {
+        (row[4], row[5]) = ("pass".into(), "0.99".into());
+    }
+    for (data, flags, is_barred) in [
+        (judges(), "", true),
+        (judges(), "--seed 1 --reserve 0.01", true),
+        (renamed(judges(), "newest-"), "--reserve 0.01", false),
+    ] {
+        let sandbox = refunds();
+        let plan = sandbox.read("plan.toml");
+        sandbox.run(&format!("{SEARCH} --reserve 0.01")).exits(0);
+        sandbox.edit("plan.toml", "search = \"scorecard.toml\"", "data = 'worse.parquet'");
+        sandbox.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
+        assert_eq!(sandbox.put("worse", &worse).qualify(1)["barred_from_ct"], 2);
+
+        sandbox.put("judges", &data).run(&format!("{SEARCH} --min-throughput 0 {flags}")).exits(0);
+        sandbox.write("plan.toml", plan.replace("1.0.0", "2.0.0"));
+        assert_eq!(objections(&sandbox.qualify(is_barred.into())).contains(&"barred"), is_barred);
+    }
+}
+
+#[test]
+fn a_tuned_card_is_barred_by_the_failure_of_a_stricter_threshold() {
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    let scored = |score: fn(usize) -> usize| {
+        with_column(backtest_set(1000, 0), "score", |at| score(at).to_string())
+    };
+    let sandbox = Sandbox::ready();
+    sandbox.write("plan.toml", format!("{plan}mapping = {{ threshold = 200 }}"));
+    sandbox.put("backtest", &scored(|at| 1000 - at / 2)).qualify(1);
+    sandbox.put("scores", &renamed(scored(|at| at), "new-"));
+    sandbox.run("tune scores.parquet --ct 2 --out card.toml").exits(0);
+    let plan = plan.replace("data = \"backtest.parquet\"", "search = 'card.toml'");
+    let dossier = sandbox.write("plan.toml", plan.replace("1.0.0", "2.0.0")).qualify(1);
+    assert!(objections(&dossier).contains(&"barred"), "{dossier}");
 }

@@ -17,7 +17,7 @@ use crate::{Error, Workspace, tuning, verification};
 type CellKind = fn(Cell) -> bool;
 
 pub(super) struct History<'a> {
-    workspace: &'a Workspace,
+    pub workspace: &'a Workspace,
     pub claim: &'a Claim,
     /// Everyone's events.
     pub ledger: &'a Ledger,

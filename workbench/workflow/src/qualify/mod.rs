@@ -13,6 +13,7 @@ mod plan;
 mod plan_file;
 mod reading;
 mod real_escapes;
+mod rereading;
 mod scanning;
 mod scorecards;
 mod slips;
@@ -25,7 +26,7 @@ use freshness::{Clock, whole_second};
 use history::History;
 use jiff::Timestamp;
 use laas_engine::qualify::{
-    Application, Code, Dossier, Level, Offered, Qualification, qualify as judge,
+    Application, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
 };
 use laas_engine::search::Method;
 use laas_evidence::{EvidenceId, Section};
@@ -40,7 +41,7 @@ use scorecards::Found;
 use serde::Serialize;
 
 use crate::analysis::{Compared, Results};
-use crate::{Error, Workspace, overlap, tuning};
+use crate::{Error, Workspace, overlap, thinning, tuning};
 
 /// An attempt, as it was recorded.
 #[derive(Serialize)]
@@ -122,6 +123,14 @@ pub fn qualify(
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
     let inexact = tuning_set.against_exactness(claim);
+    let backtest = plan.sections.get(&Section::Backtest).map(|planned| &planned.input);
+    let thinned = backtest.and_then(|it| thinning::fault(workspace, snapshot.ledger(), it, &[]));
+    let thinned = thinned.map(|fault| {
+        Finding::new(
+            Code::EscapesDropped,
+            format!("The set {fault}. Put them back, or draw a new set."),
+        )
+    });
     let changed_actor = objections::on_a_changed_actor(snapshot.ledger(), claim);
     let slips_in = |input| slips::find(input, &plan, snapshot.ledger());
     let mut slips = tuning_set.own.as_ref().map(slips_in).transpose()?.unwrap_or_default();
@@ -179,6 +188,10 @@ pub fn qualify(
         looks.extend(chances);
         let mut objections: Vec<_> = freshness.finding.into_iter().chain(notes).collect();
         objections.extend(history.lost_evidence(section, &data));
+        if section == Section::Backtest {
+            objections.extend(history.unanswered_failure(&data, planned.rerun_at));
+            objections.extend(thinned.clone());
+        }
         if let Some(escapes) = &escapes {
             objections.extend(escapes.dropped(workspace, &snapshot, claim)?);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use laas_counts::Scorecard;
+use laas_engine::search::threshold_card;
 use laas_evidence::{Component, Dependency, Digest, Name, Verifier};
 use laas_policy::{NO_LINEAGE, VerifierKind, same_name};
 use laas_runner::Adapter;
@@ -66,10 +67,7 @@ impl Reader<'_> {
         };
         let (mut whole, own) = self.reachable(&whole)?;
         whole.depends_on.remove(Verifier::SCORECARD);
-        let weighed = card
-            .filter(|card| !card.is_stack())
-            .map(|card| Dependency::File(Digest::of_json(card)));
-        whole.depends_on.extend(weighed.map(|digest| (Verifier::SCORECARD.to_owned(), digest)));
+        whole.depends_on.extend(card.filter(|card| !card.is_stack()).into_iter().flat_map(of_card));
         Ok((
             Verifier { whole, version: table.version.clone(), members },
             own.or(panel.transpose()?),
@@ -144,4 +142,25 @@ impl Reader<'_> {
         };
         table.iter().map(resolve).collect()
     }
+}
+
+/// A scorecard as dependencies. Its points and its cut are also given apart, so that a laxer cut can
+/// be told from another card.
+fn of_card(card: &Scorecard) -> impl Iterator<Item = (String, Dependency)> {
+    let mut points = Scorecard { commit_at_most: 0.0, block_above: None, ..card.clone() };
+    points.members.iter_mut().for_each(|member| member.id.clear());
+    let [rising, falling] = [false, true].map(|lower_is_better| {
+        points
+            == Scorecard { commit_at_most: 0.0, ..threshold_card(String::new(), lower_is_better) }
+    });
+    let commit = match (rising, falling) {
+        (true, _) => format!("score >= {}", -card.commit_at_most),
+        (_, true) => format!("score <= {}", card.commit_at_most),
+        _ => format!("risk <= {}", card.commit_at_most),
+    };
+    let points = (!rising && !falling)
+        .then(|| (Verifier::POINTS, Dependency::File(Digest::of_json(&points))));
+    let whole = (Verifier::SCORECARD, Dependency::File(Digest::of_json(card)));
+    let all = [whole, (Verifier::COMMIT, Dependency::Value(commit))].into_iter().chain(points);
+    all.map(|(name, dependency)| (name.to_owned(), dependency))
 }

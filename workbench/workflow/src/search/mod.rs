@@ -14,7 +14,6 @@ use jiff::Timestamp;
 use laas_engine::search::{Search, Settings};
 use laas_engine::{Cited, Verdict};
 use laas_evalset::{Reading, column, normalize_name};
-use laas_evidence::Digest;
 use laas_policy::Tier;
 use laas_registry::{Event, SearchRecord};
 
@@ -22,7 +21,7 @@ use crate::analysis::Input;
 use crate::files::{check_output, folder_of, path_from, write_output};
 use crate::outcome_columns::outcome_columns;
 use crate::selection::check_one_version_each;
-use crate::{Error, Workspace, folders, overlap};
+use crate::{Error, Workspace, folders, thinning};
 
 /// What a verifier is called in a set that does not name it.
 const UNNAMED: &str = "verifier";
@@ -88,17 +87,10 @@ pub fn search(
     let (origin, marks) = (&all.outline().origin, all.marks()?);
     let (identity, files) = (tries::identity(origin, tier, &settings), origin.dataset_sha256);
     let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
-    let (labels, selected) = (all.outcomes()?, Digest::of_json(&origin.selection));
-    let subject = tries::Subject {
-        identity,
-        tier,
-        files,
-        verifiers: &verifiers,
-        marks: &marks,
-        labels: &labels,
-        selection: selected,
-    };
-    let attempt = tries::attempt(workspace, publisher.ledger(), &subject)?;
+    let labels = thinning::keep_labels(workspace, &all.outcomes()?)?;
+    thinning::check(workspace, publisher.ledger(), input, &[labels])?;
+    let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
+    let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
 
     let event = Event::Searched(Box::new(SearchRecord {
@@ -110,8 +102,7 @@ pub fn search(
         verifiers,
         files,
         cases: workspace.keep_list(marks.as_flattened())?,
-        labels: workspace.keep_list(&overlap::encode(&labels))?,
-        selection: selected,
+        labels,
         data: input.paths.iter().filter_map(|path| path_from(&workspace.root, path)).collect(),
     }));
     if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
@@ -145,30 +136,32 @@ pub fn on_other_cases(workspace: &Workspace, input: &Input, path: &Path) -> Resu
     let input = Input { selection, ..input.clone() };
     let (dataset, query) = (input.open()?, input.query(Reading::Outputs, None, Vec::new()));
     check_one_version_each(&dataset, &query, &file.card.ids())?;
-    let Some(certificate) = &file.certificate else { return Ok(input) };
 
     let snapshot = workspace.registry().exists().then(|| workspace.snapshot()).transpose()?;
-    let mut entries = snapshot.iter().flat_map(|snapshot| snapshot.ledger().entries());
-    let list = entries.find_map(|entry| match &entry.event {
-        Event::Searched(it) if it.search == certificate.evidence => workspace.kept_list(it.cases),
+    let entries = snapshot.iter().flat_map(|snapshot| snapshot.ledger().entries());
+    let lists = entries.filter_map(|entry| match &entry.event {
+        Event::Searched(it) if file.card.ids().iter().any(|id| it.verifiers.contains(id)) => {
+            workspace.kept_list(it.cases)
+        }
         _ => None,
     });
-    let were_searched = match list {
-        Some(list) => {
-            let marks = dataset.cases(&query)?.marks()?;
-            list.as_chunks().0.iter().any(|mark| marks.binary_search(mark).is_ok())
-        }
-        // Away from the search's workspace, only its files can be recognised.
-        None => {
-            let searched = certificate.data.iter().map(|name| folder_of(path).join(name));
-            let searched = Vec::from_iter(searched.filter_map(|it| it.canonicalize().ok()));
-            let mut given = input.paths.iter().filter_map(|it| it.canonicalize().ok());
-            given.any(|it| searched.iter().any(|own| it.starts_with(own) || own.starts_with(&it)))
-        }
+    let lists = Vec::from_iter(lists);
+    let marks = (!lists.is_empty()).then(|| dataset.cases(&query)?.marks()).transpose()?;
+    let marks = marks.unwrap_or_default();
+    let mut searched_cases = lists.iter().flat_map(|list| list.as_chunks().0);
+    // Away from the search's workspace, only its files can be recognised.
+    let searched_files = file.certificate.iter().flat_map(|it| &it.data);
+    let mut searched_files =
+        searched_files.filter_map(|it| folder_of(path).join(it).canonicalize().ok());
+    let given = Vec::from_iter(input.paths.iter().filter_map(|it| it.canonicalize().ok()));
+    let were_searched = match lists.is_empty() {
+        true => searched_files
+            .any(|own| given.iter().any(|it| it.starts_with(&own) || own.starts_with(it))),
+        false => searched_cases.any(|mark| marks.binary_search(mark).is_ok()),
     };
     let help = "its certificate speaks for those; use other cases, with ids, inputs and clusters of their own";
     match were_searched {
-        true => Err(Error::content(path, "it was found on cases of this set", help)),
+        true => Err(Error::content(path, "its members were searched on cases of this set", help)),
         false => Ok(input),
     }
 }

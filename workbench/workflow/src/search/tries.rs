@@ -1,19 +1,17 @@
 //! Which try a search is. Splitting again until a split passes would certify anything.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
+use laas_counts::Origin;
 use laas_counts::canonical::canonical;
-use laas_counts::{Origin, Truth};
 use laas_engine::Disposition;
 use laas_engine::search::{Search, Settings};
-use laas_engine::text::counted;
-use laas_evalset::{CaseId, CaseOutcome};
-use laas_evidence::{Digest, Section};
+use laas_evalset::CaseId;
+use laas_evidence::Digest;
 use laas_policy::Tier;
 use laas_registry::{Event, Ledger, SearchRecord};
 
-use crate::overlap::Overlap;
-use crate::{Error, Workspace};
+use crate::Workspace;
 
 /// All that decides which card is certified. The same again is not a new chance.
 pub(super) fn identity(origin: &Origin, tier: Tier, settings: &Settings) -> Digest {
@@ -63,17 +61,11 @@ pub(super) struct Subject<'a> {
     pub verifiers: &'a [String],
     /// Its ids, inputs and clusters, sorted.
     pub marks: &'a [CaseId],
-    pub labels: &'a [CaseOutcome],
-    pub selection: Digest,
 }
 
 /// Every earlier search of the same files counts. So does each that shares a case or a verifier,
 /// since a stack or a scorecard of these verifiers last qualified.
-pub(super) fn attempt(
-    workspace: &Workspace,
-    ledger: &Ledger,
-    subject: &Subject,
-) -> Result<u64, Error> {
+pub(super) fn attempt(workspace: &Workspace, ledger: &Ledger, subject: &Subject) -> u64 {
     let is_ours = |id: &str| subject.verifiers.iter().any(|own| *own == canonical(id));
     let shares_a_case = |earlier: &SearchRecord| {
         let is_shared = |list: Vec<u8>| {
@@ -81,7 +73,7 @@ pub(super) fn attempt(
         };
         workspace.kept_list(earlier.cases).is_none_or(is_shared)
     };
-    let (mut tried, mut has_qualified_since) = (BTreeMap::new(), false);
+    let (mut tried, mut has_qualified_since) = (BTreeSet::new(), false);
     for entry in ledger.entries().iter().rev() {
         match &entry.event {
             Event::Attempted(attempt) if attempt.grant.is_some() => {
@@ -90,32 +82,16 @@ pub(super) fn attempt(
             }
             Event::Searched(earlier) if earlier.ct == subject.tier && earlier.spent => {
                 if earlier.identity == subject.identity {
-                    return Ok(earlier.attempt);
+                    return earlier.attempt;
                 }
                 let is_related =
                     || earlier.verifiers.iter().any(|id| is_ours(id)) || shares_a_case(earlier);
                 if earlier.files == subject.files || (!has_qualified_since && is_related()) {
-                    tried.insert(earlier.identity, earlier);
+                    tried.insert(earlier.identity);
                 }
             }
             _ => {}
         }
     }
-    let edited =
-        tried.values().filter(|it| it.selection == subject.selection && it.files != subject.files);
-    for list in edited.filter_map(|earlier| workspace.kept_list(earlier.labels)) {
-        let overlap = Overlap::new(&list, subject.labels);
-        let dropped = overlap.dropped(|cell| cell.truth == Truth::Wrong);
-        if let Some(gone) = dropped.filter(|_| overlap.has_same_cases(Section::Backtest)) {
-            let fault = format!(
-                "the set keeps other cases of an earlier search, but leaves out {}",
-                counted(gone, "wrong action")
-            );
-            return Err(Error::request(
-                fault,
-                "put them back, with new labels if the old were wrong, or draw a new set",
-            ));
-        }
-    }
-    Ok(tried.len() as u64 + 1)
+    tried.len() as u64 + 1
 }
