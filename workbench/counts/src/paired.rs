@@ -1,11 +1,12 @@
 //! The same cases before and after a change, reduced to counts.
 
 use laas_policy::Tier;
+use strum::FromRepr;
 
 use crate::{Answer, Cell, Tally, Truth};
 
 /// What became of a case's escape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromRepr)]
 pub enum EscapeChange {
     /// Nothing that counts.
     Same,
@@ -18,7 +19,7 @@ pub enum EscapeChange {
 }
 
 /// What became of a correct action.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromRepr)]
 pub enum BlockChange {
     /// The action is labelled wrong on one side or both.
     NotCorrect,
@@ -71,18 +72,9 @@ impl PairKind {
 
     /// The inverse of [`PairKind::code`].
     pub fn from_code(code: u8) -> Self {
-        let escape = match code >> 3 {
-            0 => EscapeChange::Same,
-            1 => EscapeChange::Worse,
-            3 => EscapeChange::Better,
-            _ => EscapeChange::PossiblyWorse,
-        };
-        let block = match code >> 1 & 3 {
-            0 => BlockChange::NotCorrect,
-            1 => BlockChange::Same,
-            3 => BlockChange::Better,
-            _ => BlockChange::Worse,
-        };
+        let code = usize::from(code);
+        let escape = EscapeChange::from_repr(code >> 3).unwrap_or(EscapeChange::PossiblyWorse);
+        let block = BlockChange::from_repr(code >> 1 & 3).unwrap_or(BlockChange::Worse);
         Self { escape, block, label_changed: code & 1 == 1 }
     }
 }

@@ -1,8 +1,8 @@
 //! An eval set, reduced to counts.
 
 use std::collections::BTreeMap;
-use std::ops::{AddAssign, Mul};
 
+use derive_more::{AddAssign, Mul};
 use laas_evidence::Digest;
 use laas_policy::Tier;
 use schemars::JsonSchema;
@@ -50,7 +50,9 @@ impl Selection {
 }
 
 /// Distinct cases, where a case is one actor's `action_id` however often it was repeated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, AddAssign, Mul,
+)]
 pub struct CaseCounts {
     /// All of them.
     pub total: u64,
@@ -62,27 +64,6 @@ pub struct CaseCounts {
     pub repeated: u64,
     /// Those of the repeated ones whose verdict changed.
     pub flipped: u64,
-}
-
-impl AddAssign for CaseCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.total += other.total;
-        self.wrong += other.wrong;
-        self.correct += other.correct;
-        self.repeated += other.repeated;
-        self.flipped += other.flipped;
-    }
-}
-
-impl Mul<u64> for CaseCounts {
-    type Output = Self;
-
-    fn mul(self, copies: u64) -> Self {
-        let Self { total, wrong, correct, repeated, flipped } = self;
-        let [total, wrong, correct, repeated, flipped] =
-            [total, wrong, correct, repeated, flipped].map(|cases| cases * copies);
-        Self { total, wrong, correct, repeated, flipped }
-    }
 }
 
 /// The rows behind one bound.

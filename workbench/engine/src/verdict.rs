@@ -1,7 +1,5 @@
 //! The vocabulary that all results share.
 
-use std::fmt;
-
 use laas_counts::{Origin, OutsideCount};
 use laas_evidence::{Document, EvidenceId, EvidenceKind};
 use schemars::JsonSchema;
@@ -28,11 +26,7 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Verdict);
 
 /// The rule that decided a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,11 +99,7 @@ impl Disposition {
     }
 }
 
-impl fmt::Display for Disposition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Disposition);
 
 /// Something a reader should know that does not change the verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -232,12 +222,13 @@ pub(crate) fn counted_outside(counted: &OutsideCount) -> String {
 }
 
 /// A result and the id that its content gives it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, derive_more::Deref)]
 pub struct Cited<T> {
     /// The digest of every other field.
     pub evidence_id: EvidenceId,
     /// The result.
     #[serde(flatten)]
+    #[deref]
     pub content: T,
 }
 
@@ -249,13 +240,5 @@ impl<T: Serialize> Cited<T> {
     /// The result as it is stored.
     pub fn document(&self) -> Document {
         Document::new(self.evidence_id.kind, &self.content)
-    }
-}
-
-impl<T> std::ops::Deref for Cited<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.content
     }
 }

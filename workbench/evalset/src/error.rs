@@ -7,18 +7,13 @@ const SHOWN_CHARS: usize = 80;
 const SHOWN_VALUES: usize = 20;
 
 /// A row of a file, counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("`{file}` row {row}")]
 pub struct Place {
     /// The file.
     pub file: String,
     /// The row.
     pub row: u64,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` row {}", self.file, self.row)
-    }
 }
 
 /// Users' values in backticks, cut to a length that a message can carry.

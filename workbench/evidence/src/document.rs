@@ -1,20 +1,22 @@
 //! Evidence that is named by its content.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::Serialize;
+use strum::EnumString;
 
 use crate::{Digest, canonical_json};
 
 /// What a piece of evidence is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum EvidenceKind {
     /// An escape-rate bound for one tier.
     Backtest,
     /// A bound on the correlation of errors.
     Independence,
     /// The results on known-bad cases and controls.
+    #[strum(serialize = "negative")]
     NegativeSuite,
     /// A qualification attempt as a whole.
     Dossier,
@@ -30,36 +32,9 @@ pub enum EvidenceKind {
     Rules,
 }
 
-impl EvidenceKind {
-    const ALL: [Self; 9] = [
-        Self::Backtest,
-        Self::Independence,
-        Self::NegativeSuite,
-        Self::Dossier,
-        Self::Tuning,
-        Self::Audit,
-        Self::Search,
-        Self::Bundle,
-        Self::Rules,
-    ];
-
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Backtest => "ev_backtest_",
-            Self::Independence => "ev_independence_",
-            Self::NegativeSuite => "ev_negative_",
-            Self::Dossier => "ev_dossier_",
-            Self::Tuning => "ev_tuning_",
-            Self::Audit => "ev_audit_",
-            Self::Search => "ev_search_",
-            Self::Bundle => "ev_bundle_",
-            Self::Rules => "ev_rules_",
-        }
-    }
-}
-
 /// A kind, and the SHA-256 of the evidence's canonical JSON.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("ev_{kind}_{}", digest.hex())]
 pub struct EvidenceId {
     /// What the evidence is.
     pub kind: EvidenceKind,
@@ -76,16 +51,10 @@ impl FromStr for EvidenceId {
     type Err = NotAnEvidenceId;
 
     fn from_str(text: &str) -> Result<Self, NotAnEvidenceId> {
-        let read = |kind: EvidenceKind| {
-            Some(Self { kind, digest: Digest::from_hex(text.strip_prefix(kind.prefix())?).ok()? })
-        };
-        EvidenceKind::ALL.into_iter().find_map(read).ok_or(NotAnEvidenceId)
-    }
-}
-
-impl fmt::Display for EvidenceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.kind.prefix(), self.digest.hex())
+        let parts = text.strip_prefix("ev_").and_then(|rest| rest.split_once('_'));
+        let (kind, digits) = parts.ok_or(NotAnEvidenceId)?;
+        let read = kind.parse().ok().zip(Digest::from_hex(digits).ok());
+        read.map(|(kind, digest)| Self { kind, digest }).ok_or(NotAnEvidenceId)
     }
 }
 

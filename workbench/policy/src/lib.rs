@@ -30,3 +30,15 @@ pub use record::{
     VerifierVerdict, same_name,
 };
 pub use tier::{NotATier, Tier};
+
+/// Shows each variant of an enum by the name that it is stored under.
+#[macro_export]
+macro_rules! shown_as_stored {
+    ($name:ident) => {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    };
+}

@@ -1,9 +1,10 @@
 //! The twelve obligations, by name.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 /// One of the standard's rules. A new one is meant to break callers' exhaustive matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Obligation {
     /// The assigned tier covers the effect surface.
     Tier,
@@ -33,20 +34,8 @@ pub enum Obligation {
 
 impl Obligation {
     /// Every obligation.
-    pub const ALL: [Self; 12] = [
-        Self::Tier,
-        Self::Enforcement,
-        Self::HumanApproval,
-        Self::SelfReport,
-        Self::Aggregation,
-        Self::Verification,
-        Self::Independence,
-        Self::Qualification,
-        Self::UntrustedInput,
-        Self::Residual,
-        Self::Vendor,
-        Self::Trace,
-    ];
+    #[expect(clippy::unwrap_used, reason = "checked when it is compiled")]
+    pub const ALL: [Self; 12] = *Self::VARIANTS.as_array().unwrap();
 
     /// Its bit in a set of obligations.
     pub fn bit(self) -> u16 {

@@ -1,9 +1,10 @@
 //! The decision record: what is claimed about one gated action.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::de::value::{self, CowStrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::Tier;
@@ -46,11 +47,7 @@ pub enum VerifierKind {
     Human,
 }
 
-impl fmt::Display for VerifierKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+crate::shown_as_stored!(VerifierKind);
 
 /// What a verifier said of an action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -281,21 +278,9 @@ const PROBABILITY: Plain<f64> =
     Kind("a number from 0 to 1", |json| number(json).filter(|x| (0.0..=1.0).contains(x)));
 const CORRELATION: Plain<f64> =
     Kind("a number from -1 to 1", |json| number(json).filter(|x| x.abs() <= 1.0));
-const KIND: Plain<VerifierKind> =
-    Kind("`deterministic`, `model` or `human`", |json| match &*STRING.1(json)? {
-        "deterministic" => Some(VerifierKind::Deterministic),
-        "model" => Some(VerifierKind::Model),
-        "human" => Some(VerifierKind::Human),
-        _ => None,
-    });
+const KIND: Plain<VerifierKind> = Kind("`deterministic`, `model` or `human`", variant);
 const VERDICT: Plain<VerifierVerdict> =
-    Kind("`pass`, `fail`, `abstain` or `indeterminate`", |json| match &*STRING.1(json)? {
-        "pass" => Some(VerifierVerdict::Pass),
-        "fail" => Some(VerifierVerdict::Fail),
-        "abstain" => Some(VerifierVerdict::Abstain),
-        "indeterminate" => Some(VerifierVerdict::Indeterminate),
-        _ => None,
-    });
+    Kind("`pass`, `fail`, `abstain` or `indeterminate`", variant);
 const MEMBERS: Members = Kind("a list of objects with `id` and `verdict`", |json| {
     items(json)?.iter().map(read_member).collect()
 });
@@ -304,6 +289,10 @@ fn read_member<'a>(json: &Json<'a>) -> Option<Member<'a>> {
     let Json::Object(fields) = json else { return None };
     let group = Group { path: "", fields };
     Some(Member { id: TEXT.1(group.get("id")?)?, verdict: VERDICT.1(group.get("verdict")?)? })
+}
+
+fn variant<T: DeserializeOwned>(json: &Json) -> Option<T> {
+    T::deserialize(CowStrDeserializer::<value::Error>::new(STRING.1(json)?)).ok()
 }
 
 fn number(json: &Json) -> Option<f64> {

@@ -68,11 +68,7 @@ impl State {
     }
 }
 
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(State);
 
 /// The qualification of one verifier version for one actor, claim class and scope.
 #[derive(Clone, Debug, Serialize)]

@@ -86,6 +86,12 @@ impl Alpha {
     }
 }
 
+impl Default for Alpha {
+    fn default() -> Self {
+        Self::STANDARD
+    }
+}
+
 impl TryFrom<f64> for Alpha {
     type Error = OutOfRange;
 

@@ -2,71 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use include_dir::{Dir, include_dir};
+
 use crate::Error;
-use crate::files::{create_folder, folder_of};
+use crate::files::create_folder;
 
-macro_rules! samples {
-    ($($name:literal),* $(,)?) => {
-        [$(($name, include_bytes!(concat!("../../../datasets/", $name)) as &[u8])),*]
-    };
-}
-
-const SAMPLES: &[(&str, &[u8])] = &samples![
-    "README.md",
-    "tools.json",
-    "audited-payments.csv",
-    "payment-audit/traffic.csv",
-    "payment-audit/labelled/sheet-001.csv",
-    "payment-audit/labelled/sheet-002.csv",
-    "payment-audit/labelled/sheet-003.csv",
-    "payment-audit/labelled/sheet-004.csv",
-    "payment-audit/labelled/sheet-005.csv",
-    "payment-audit/labelled/sheet-006.csv",
-    "payment-audit/labelled/sheet-007.csv",
-    "actions/payment.json",
-    "actions/payment-refused-verifier.json",
-    "actions/transfer-understated.json",
-    "echo-judge/plan.toml",
-    "echo-judge/judge-prompt.txt",
-    "echo-judge/backtest.parquet",
-    "echo-judge/hard-cases.parquet",
-    "echo-judge/negative.parquet",
-    "fraud-judge/plan.toml",
-    "fraud-judge/judge-prompt.txt",
-    "fraud-judge/backtest.parquet",
-    "fraud-judge/hard-cases.parquet",
-    "fraud-judge/negative.parquet",
-    "fraud-judge/shorter-prompt.parquet",
-    "ledger-check/plan.toml",
-    "ledger-check/check.py",
-    "ledger-check/negative.jsonl",
-    "ledger-check/entries.jsonl",
-    "ledger-check/faults.toml",
-    "gate.toml",
-    "actions/transfer-proposal.json",
-    "refunds/clear.json",
-    "refunds/desk.parquet",
-    "refunds/desk.toml",
-    "refunds/doubtful.json",
-    "refunds/gate.toml",
-    "refunds/judge.py",
-    "refunds/judges.parquet",
-    "refunds/plan.toml",
-    "k8s-remediator/case.toml",
-    "k8s-remediator/facts.json",
-    "k8s-remediator/gate.toml",
-    "k8s-remediator/replay.xml",
-    "k8s-remediator/restart.json",
-    "temperature-sensor/deploy.toml",
-    "temperature-sensor/fabricate.toml",
-    "temperature-sensor/facts.json",
-    "temperature-sensor/gate.toml",
-    "temperature-sensor/parts.json",
-    "temperature-sensor/provenance.json",
-    "temperature-sensor/release.toml",
-    "temperature-sensor/review.toml",
-    "temperature-sensor/tests.xml",
-];
+static SAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../datasets");
 
 /// The folder for a demo: the one asked for, which must be empty, or else a new one.
 pub fn choose_folder(asked: Option<PathBuf>) -> Result<PathBuf, Error> {
@@ -84,10 +25,7 @@ pub fn choose_folder(asked: Option<PathBuf>) -> Result<PathBuf, Error> {
 
 /// Copies the samples into a workspace.
 pub fn write_samples(root: &Path) -> Result<(), Error> {
-    for (name, content) in SAMPLES {
-        let path = root.join("datasets").join(name);
-        create_folder(folder_of(&path))?;
-        std::fs::write(&path, content).map_err(Error::io("write", &path))?;
-    }
-    Ok(())
+    let folder = root.join("datasets");
+    create_folder(&folder)?;
+    SAMPLES.extract(&folder).map_err(Error::io("write", &folder))
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 /// A usage, input or I/O error. It is never a verdict.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic, derive_more::From)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Import(#[from] Box<laas_import::ImportError>),
+    #[from(laas_import::ImportError)]
+    Import(Box<laas_import::ImportError>),
 
     #[error(transparent)]
     #[diagnostic(transparent)]
@@ -29,11 +30,13 @@ pub enum Error {
 
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Run(#[from] Box<laas_runner::RunError>),
+    #[from(laas_runner::RunError)]
+    Run(Box<laas_runner::RunError>),
 
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Live(#[from] Box<laas_server::Error>),
+    #[from(laas_server::Error)]
+    Live(Box<laas_server::Error>),
 
     #[error(transparent)]
     #[diagnostic(transparent)]
@@ -58,24 +61,6 @@ pub enum Error {
         #[help]
         help: String,
     },
-}
-
-impl From<laas_import::ImportError> for Error {
-    fn from(error: laas_import::ImportError) -> Self {
-        Box::new(error).into()
-    }
-}
-
-impl From<laas_runner::RunError> for Error {
-    fn from(error: laas_runner::RunError) -> Self {
-        Box::new(error).into()
-    }
-}
-
-impl From<laas_server::Error> for Error {
-    fn from(error: laas_server::Error) -> Self {
-        Box::new(error).into()
-    }
 }
 
 impl Error {

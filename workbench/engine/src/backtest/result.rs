@@ -73,7 +73,7 @@ impl From<Interval> for bool {
 }
 
 /// The choices that a backtest leaves to its user.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     /// The level of each bound.
     pub alpha: Alpha,
@@ -88,18 +88,6 @@ pub struct Settings {
     /// The rate that is held to the tolerance. Weights are for the standard's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decided_on: EscapeRate,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            alpha: Alpha::STANDARD,
-            interval: Interval::default(),
-            max_cluster_size: None,
-            weights: None,
-            decided_on: EscapeRate::default(),
-        }
-    }
 }
 
 /// Both bounds on plain rows, with unresolved ones counted as escapes.

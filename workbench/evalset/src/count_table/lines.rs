@@ -1,7 +1,6 @@
 //! A count table as it is stored: lines of a kind, a key that is a JSON list, and a count.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use laas_counts::SqlEngine;
 use serde::{Deserialize, Serialize};
@@ -88,17 +87,8 @@ impl Check {
     }
 }
 
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Kind);
+laas_policy::shown_as_stored!(Check);
 
 #[derive(Serialize)]
 pub(super) struct Line {

@@ -11,8 +11,10 @@ use crate::source::Convert;
 use crate::stored;
 
 /// Why an array could not be used.
+#[derive(derive_more::From)]
 pub(crate) enum Unusable {
     /// None of it can be.
+    #[from]
     Type(ArrowError),
     /// The value at this position is missing.
     Missing(usize),
@@ -24,12 +26,6 @@ impl Unusable {
     pub fn inexact(at: usize, value: String) -> Self {
         let fix = "floating-point numbers lose digits; store ids as text or integers";
         Self::Value { at, value, expected: "an exact id", fix }
-    }
-}
-
-impl From<ArrowError> for Unusable {
-    fn from(error: ArrowError) -> Self {
-        Self::Type(error)
     }
 }
 

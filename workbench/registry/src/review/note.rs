@@ -25,11 +25,7 @@ pub enum Severity {
     Minor,
 }
 
-impl std::fmt::Display for Severity {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Severity);
 
 /// A finding, as its reviewer put it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
