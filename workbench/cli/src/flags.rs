@@ -12,7 +12,7 @@ use laas_workflow::keys::KeyStore;
 use laas_workflow::{Error, Workspace};
 use serde::Serialize;
 
-use crate::mapping_flags::MappingFlags;
+use crate::mapping_flags::{self, MappingFlags};
 use crate::output::{Summary, pretty_json, print};
 
 #[derive(Args, Clone)]
@@ -160,11 +160,8 @@ pub fn confidence(text: &str) -> Result<Alpha, String> {
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), String> {
-    let parts =
-        text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
-    parts
-        .filter(|(name, value)| !name.is_empty() && !value.is_empty())
-        .ok_or_else(|| "write it as NAME=VALUE".to_owned())
+    let given = mapping_flags::assignment(text).ok().filter(|(_, value)| !value.is_empty());
+    given.ok_or_else(|| "write it as NAME=VALUE".to_owned())
 }
 
 fn weight(text: &str) -> Result<(String, Rate), String> {

@@ -15,19 +15,15 @@ use std::io::Write;
 use std::panic;
 use std::sync::Mutex;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::FromArgMatches;
 use command::Cli;
+pub use command::definition;
 pub use command::keywords::{Answer, Data, call};
 pub use notes::show_notes;
 use output::{Exit, complain};
 
 /// What the last panic said. The scan turns a decoder's panics into errors, so most are not shown.
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
-
-/// Every command and flag, from which help, completions and man pages are made.
-pub fn definition() -> clap::Command {
-    help::with_help_by_task(Cli::command())
-}
 
 /// Runs a command line, whose first word is the program, and gives its exit code. It takes over the
 /// process's panic hook, and may change its working folder.

@@ -172,7 +172,8 @@ fn named_twice(flag: &str, name: &str) -> Error {
     Error::request(format!("`{flag}` names `{name}` twice"), "keep one of them")
 }
 
-fn assignment(text: &str) -> Result<Assignment, String> {
+/// The value may be empty.
+pub fn assignment(text: &str) -> Result<Assignment, String> {
     let parts = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
     let (name, value) = parts.ok_or("it needs a name, `=` and a value")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))

@@ -72,11 +72,7 @@ pub fn print(text: &str) -> Result<(), Error> {
 /// A value as indented JSON with a final newline.
 pub fn pretty_json(value: &impl Serialize) -> Result<String, Error> {
     let text = serde_json::to_string_pretty(value).map_err(io::Error::from);
-    text.map(|text| text + "\n").map_err(|cause| Error::Io {
-        action: "write",
-        file: "JSON".to_owned(),
-        cause,
-    })
+    text.map(|text| text + "\n").map_err(Error::io("write", "JSON".as_ref()))
 }
 
 /// Writes an error and its advice to standard error.

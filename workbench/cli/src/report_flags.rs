@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use laas_report::{IDS_SHOWN, Report, printable};
-use laas_workflow::analysis::Input;
-use laas_workflow::reporting::LISTED_CASES;
+use laas_workflow::analysis::{Input, LISTED_CASES};
 use laas_workflow::{Error, Workspace};
 use serde::Serialize;
 

@@ -116,7 +116,7 @@ impl Dataset {
     /// Whether any file has this column. For a count table, see [`crate::CountTable::has_column`].
     pub fn has_column(&self, name: &str) -> bool {
         let name = normalize_name(name);
-        self.sources.iter().flat_map(|source| source.columns()).any(|c| normalize_name(c) == name)
+        self.sources.iter().any(|source| source.position(&name).is_some())
     }
 
     /// The same rows, with their ids hashed in another spelling.

@@ -6,7 +6,7 @@ use laas_counts::canonical::is_uuid;
 use laas_evidence::Digest;
 
 use crate::scan::{self, Detail, Spelling};
-use crate::{Cases, Dataset, Query, ScanError, Source, column, normalize_name};
+use crate::{Cases, Dataset, Query, ScanError, Source, column};
 
 impl Dataset {
     /// The digest that its evidence would carry.
@@ -48,10 +48,9 @@ impl Dataset {
     /// leading zeros. Usually there is none.
     pub fn cases_in_other_spellings(&self, query: &Query) -> Result<Vec<Cases<'_>>, ScanError> {
         let is_text_or_whole = |source: &dyn Source| {
-            let at = source.columns().iter().position(|c| normalize_name(c) == column::ACTION_ID);
-            at.and_then(|at| source.data_type(at)).is_some_and(|kind| {
-                kind.is_string() || kind.is_integer() || kind == DataType::BinaryView
-            })
+            source.position(column::ACTION_ID).and_then(|at| source.data_type(at)).is_some_and(
+                |kind| kind.is_string() || kind.is_integer() || kind == DataType::BinaryView,
+            )
         };
         let met = self.spellings.get().copied().unwrap_or_default();
         let is_respelled = met.has_respelled

@@ -51,5 +51,5 @@ pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{
     BATCH_ROWS, Batches, FoundFile, FoundSet, Pages, ParquetFile, Piece, Source, SteadyFile, Table,
-    UnusableColumn, Usage, find_files, find_set,
+    UnusableColumn, Usage, find_files, find_set, in_every_source,
 };

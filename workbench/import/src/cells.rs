@@ -69,7 +69,7 @@ impl Cells<'_> {
     }
 
     pub fn unusable(&self, cause: impl Display) -> ScanError {
-        ScanError::column_type(self.source.name(), &self.name(), cause)
+        unusable(self.source, self.column, cause)
     }
 
     pub fn name(&self) -> String {
@@ -80,6 +80,10 @@ impl Cells<'_> {
 /// A cell without its outer spaces, unless that leaves nothing.
 pub(crate) fn filled(cell: Option<&str>) -> Option<&str> {
     cell.map(str::trim).filter(|cell| !cell.is_empty())
+}
+
+pub(crate) fn unusable(source: &dyn Source, at: usize, cause: impl Display) -> ScanError {
+    ScanError::column_type(source.name(), source.columns().get(at).map_or("", |it| it), cause)
 }
 
 pub(crate) fn place(source: &dyn Source, position: u64) -> Place {
@@ -103,8 +107,7 @@ pub(crate) fn find_column(source: &dyn Source, name: &str) -> Result<usize, Scan
 }
 
 pub(crate) fn has_column(source: &dyn Source, name: &str) -> bool {
-    let name = normalize_name(name);
-    source.columns().iter().any(|held| normalize_name(held) == name)
+    source.position(&normalize_name(name)).is_some()
 }
 
 /// A source's pieces, each with the position of its first row.

@@ -6,15 +6,12 @@ use laas_policy::Tier;
 
 use crate::Mapping;
 use crate::cells::check_cells;
-use crate::mapping::named;
 
 /// A constant may give an actor or a verifier another name, but may not make one of several.
 pub(crate) fn check(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<(), ScanError> {
     sources.iter().try_for_each(|source| check_tier(source.as_ref(), mapping))?;
-    for name in [column::ACTOR_ID, column::VERIFIER_ID]
-        .into_iter()
-        .filter(|name| constant(mapping, name).is_some())
-    {
+    let is_set = |name: &&str| mapping.constant(name).is_some() && !mapping.is_recorded;
+    for name in [column::ACTOR_ID, column::VERIFIER_ID].into_iter().filter(is_set) {
         let mut firsts = foldhash::HashMap::default();
         for source in sources {
             for (at, held) in columns_like(source.as_ref(), name) {
@@ -34,10 +31,8 @@ pub(crate) fn check(sources: &[Box<dyn Source>], mapping: &Mapping) -> Result<()
 
 /// A file's own tier is not the mapping's to change.
 pub(crate) fn check_tier(source: &dyn Source, mapping: &Mapping) -> Result<(), ScanError> {
-    let Some(tier) = constant(mapping, column::CT).and_then(|tier| tier.parse::<Tier>().ok())
-    else {
-        return Ok(());
-    };
+    let given = mapping.constant(column::CT).filter(|_| !mapping.is_recorded);
+    let Some(Ok(tier)) = given.map(str::parse::<Tier>) else { return Ok(()) };
     columns_like(source, column::CT).try_for_each(|(at, name)| {
         // A column that is only named like it can hold `gold` and `silver`.
         let agrees = |cell: &str| {
@@ -45,10 +40,6 @@ pub(crate) fn check_tier(source: &dyn Source, mapping: &Mapping) -> Result<(), S
         };
         check_cells(source, at, agrees, ("the constant tier", "drop the constant, and use `--ct`"))
     })
-}
-
-fn constant<'a>(mapping: &'a Mapping, name: &str) -> Option<&'a str> {
-    named(&mapping.constants, name)?.iter().next().filter(|_| !mapping.is_recorded)
 }
 
 fn columns_like<'a>(

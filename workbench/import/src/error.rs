@@ -166,6 +166,10 @@ impl Fault {
         Self::Malformed { format, cause }
     }
 
+    pub(crate) fn in_file(self, file: impl Display) -> ImportError {
+        ImportError::File { file: file.to_string(), fault: self }
+    }
+
     pub(crate) fn json(cause: impl Display) -> Self {
         Self::malformed("JSON", cause)
     }

@@ -19,10 +19,11 @@ use polars_ops::frame::DataFrameJoinOps;
 
 use crate::cells::{
     Batch, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
+    unusable,
 };
 use crate::coverage::Coverage;
 use crate::derived::{Derived, Recipe};
-use crate::mapping::{named, without_file_prefix};
+use crate::mapping::without_file_prefix;
 use crate::{Fault, ImportError, LabelsFile, Mapping, resaved_ids};
 
 /// A joined source's column that is missing where a row matched no label.
@@ -47,7 +48,7 @@ impl Labels {
         })?;
         let whole = match parts.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
             [] => new_null_array(&DataType::Utf8View, 1),
-            parts => concat(parts).map_err(|cause| unusable(self.source.as_ref(), at, &cause))?,
+            parts => concat(parts).map_err(|cause| unusable(self.source.as_ref(), at, cause))?,
         };
         drop(held.map(|held| held.set(Arc::clone(&whole))));
         Ok(whole)
@@ -74,7 +75,11 @@ pub(crate) fn join(
             names.push(theirs);
         }
     }
-    check_constant_actor(source, mapping)?;
+    // Labels that name their actor say nothing of the one that the mapping gives every row.
+    if let Some(actor) = mapping.constant(column::ACTOR_ID) {
+        let fix = "use the labels of this actor's actions";
+        check_constant(source, column::ACTOR_ID, actor, ("the results' actor", fix))?;
+    }
     let label_keys = keys(source, &names)?;
     check_label_keys(source, &names, &label_keys)?;
 
@@ -105,10 +110,8 @@ pub(crate) fn join(
         });
         let ids = owners(id)?.filter(|_| gives_truth && !is_clustered && !mapping.is_recorded);
         let result_keys = keys(inner.as_ref(), &on)?;
-        let matches = match_rows(result_keys.clone(), &label_keys).map_err(|cause| {
-            let fault = Fault::malformed("a table to join", cause);
-            ImportError::File { file: inner.name().to_owned(), fault }
-        })?;
+        let matches = match_rows(result_keys.clone(), &label_keys)
+            .map_err(|cause| Fault::malformed("a table to join", cause).in_file(inner.name()))?;
         for (row, at) in matches.iter().enumerate() {
             let owner = [&verifiers, &repeats]
                 .map(|names| names.as_ref().and_then(|names| names.get(row)).unwrap_or_default());
@@ -218,10 +221,7 @@ fn check_something_is_joined(
         .iter()
         .any(|name| has_column(source, without_file_prefix(name)));
     if !gives_truth && !is_in_both && !mapping.is_recorded && !read.any(is_added) {
-        return Err(ImportError::File {
-            file: source.name().to_owned(),
-            fault: Fault::NothingJoined,
-        });
+        return Err(Fault::NothingJoined.in_file(source.name()));
     }
     Ok(gives_truth)
 }
@@ -253,15 +253,6 @@ fn owner_keys<'a>(
     pairs.filter(|(ours, _)| in_results(ours)).collect()
 }
 
-/// Labels that name their actor say nothing of the one that the mapping gives every row.
-fn check_constant_actor(labels: &dyn Source, mapping: &Mapping) -> Result<(), ScanError> {
-    let actor = named(&mapping.constants, column::ACTOR_ID).and_then(|value| value.iter().next());
-    let fix = "use the labels of this actor's actions";
-    actor.map_or(Ok(()), |actor| {
-        check_constant(labels, column::ACTOR_ID, actor, ("the results' actor", fix))
-    })
-}
-
 /// Where both files have a column that shapes the set, they must not tell two stories of one case.
 fn check_agreement(
     results: &dyn Source,
@@ -283,7 +274,7 @@ fn check_agreement(
         return Ok(());
     }
     let stated = stored::text(&labels.column(theirs)?)
-        .map_err(|cause| unusable(labels.source.as_ref(), theirs, &cause))?;
+        .map_err(|cause| unusable(labels.source.as_ref(), theirs, cause))?;
     for_each_batch(results, &[ours], |batch| {
         let cells = batch.cells(ours)?;
         let (text, matches) = (cells.text()?, matches.slice(batch.start as usize, batch.rows));
@@ -367,7 +358,7 @@ fn with_labels(
             let (held, matched) = (Arc::clone(held), matched.clone());
             let make = move |batch: &Batch| {
                 take(&held.column(at)?, &matched(batch), None)
-                    .map_err(|cause| unusable(held.source.as_ref(), at, &cause))
+                    .map_err(|cause| unusable(held.source.as_ref(), at, cause))
             };
             (name.clone(), Recipe::new(Vec::new(), make))
         })
@@ -385,9 +376,4 @@ fn with_labels(
     Ok(Derived::adding(inner, recipes.into_iter()).with_digest(move |results| {
         Ok(Digest::of_json(&(results, held.source.digest(&|| false)?)))
     }))
-}
-
-fn unusable(source: &dyn Source, at: usize, cause: &dyn std::fmt::Display) -> ScanError {
-    let column = source.columns().get(at).cloned().unwrap_or_default();
-    ScanError::column_type(source.name(), &column, cause)
 }

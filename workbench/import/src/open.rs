@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 pub use laas_counts::InputFile;
 use laas_evalset::{
-    Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, normalize_name, quoted_list,
+    Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, in_every_source,
+    normalize_name, quoted_list,
 };
 use laas_evidence::Digest;
 use rayon::prelude::*;
@@ -124,15 +125,15 @@ pub(crate) fn assemble(
         let Ok([Opened { source, .. }]) =
             <[_; 1]>::try_from(open_files(found, options, &wanted, mapping)?)
         else {
-            return Err(ImportError::File {
-                file: labels.file.display().to_string(),
-                fault: Fault::SeveralLabelFiles,
-            });
+            return Err(Fault::SeveralLabelFiles.in_file(labels.file.display()));
         };
         constants::check_tier(source.as_ref(), mapping)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
-    check_verdicts_are_everywhere(&sources, mapping)?;
+    // A file of failed calls may have no verdicts at all, and a threshold would give it some.
+    if mapping.threshold.is_some() && !mapping.sources_of(column::VERDICT).is_empty() {
+        in_every_source(&sources, column::VERDICT, |it| has_column(it, column::VERDICT))?;
+    }
     let sources = sources.into_iter().map(|source| {
         without_failed_calls(mapped(source, mapping, filtered)?, mapping, knows_failures)
     });
@@ -195,24 +196,4 @@ fn check_identifiers(
         }
     }
     Ok(())
-}
-
-/// A file of failed calls may have no verdicts at all, and a threshold would give it some.
-fn check_verdicts_are_everywhere(
-    sources: &[Box<dyn Source>],
-    mapping: &Mapping,
-) -> Result<(), ScanError> {
-    let first = |has_verdicts| {
-        let found = sources
-            .iter()
-            .find(|source| has_column(source.as_ref(), column::VERDICT) == has_verdicts);
-        found.map(|source| source.name().to_owned())
-    };
-    let is_checked = mapping.threshold.is_some() && !mapping.sources_of(column::VERDICT).is_empty();
-    match first(true).zip(first(false)).filter(|_| is_checked) {
-        Some((has, lacks)) => {
-            Err(ScanError::UnevenColumns { column: column::VERDICT.to_owned(), has, lacks })
-        }
-        None => Ok(()),
-    }
 }

@@ -72,11 +72,7 @@ impl Inbox {
                 axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
             })
         };
-        serve().map_err(|cause| Error::Io {
-            action: "listen on",
-            file: format!("port {port}"),
-            cause,
-        })
+        serve().map_err(Error::io("listen on", format!("port {port}").as_ref()))
     }
 }
 

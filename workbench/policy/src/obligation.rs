@@ -34,7 +34,6 @@ pub enum Obligation {
 
 impl Obligation {
     /// Every obligation.
-    #[expect(clippy::unwrap_used, reason = "checked when it is compiled")]
     pub const ALL: [Self; 12] = *Self::VARIANTS.as_array().unwrap();
 
     /// Its bit in a set of obligations.

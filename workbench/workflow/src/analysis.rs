@@ -9,8 +9,9 @@ use laas_engine::independence::{self, Independence};
 use laas_engine::{Cited, EngineError};
 use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
-pub use laas_results::{Compared, Monitored, Results};
+pub use laas_results::{Compared, Context, Monitored, Results};
 
+use crate::leaders::leaders;
 use crate::outcome_columns::check_outcomes;
 use crate::{Error, Mapping};
 
@@ -84,17 +85,25 @@ pub(crate) fn sliced_columns(asked: &[String], settings: &backtest::Settings) ->
     columns
 }
 
-/// Bounds the escape rate of each verifier at each tier.
+/// Bounds the escape rate of each verifier at each tier. For a page, `listed` is how many cases of
+/// each kind to name beside the results.
 pub fn backtest(
     input: &Input,
     bundle: &Bundle,
     tier: Option<Tier>,
     slice_by: &[String],
     settings: &backtest::Settings,
-) -> Result<Results<Cited<Backtest>>, Error> {
+    listed: Option<usize>,
+) -> Result<(Results<Cited<Backtest>>, Option<Context>), Error> {
     let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
-    let counts = input.open_sample(bundle, tier, settings)?.count(&query)?;
-    Ok(Results::new(backtest::all(&counts, bundle, tier, settings)?, |result| result.verdict))
+    let dataset = input.open_sample(bundle, tier, settings)?;
+    let counts = dataset.count(&Query { listed: listed.unwrap_or(0), ..query })?;
+    let results = backtest::all(&counts, bundle, tier, settings)?;
+    let context = listed.map(|_| {
+        let leaders = leaders(&dataset, &input.selection, bundle, &results);
+        Context { listed: counts.listed, leaders, ..Context::of(&input.paths) }
+    });
+    Ok((Results::new(results, |result| result.verdict), context))
 }
 
 pub(crate) fn independence_reading(settings: independence::Settings) -> Reading {

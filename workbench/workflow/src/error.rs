@@ -69,7 +69,8 @@ impl Error {
         Self::Request { fault: fault.into(), help: help.into() }
     }
 
-    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+    /// What could not be done to a file.
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { action, file: path.display().to_string(), cause }
     }
 

@@ -18,6 +18,7 @@ mod outcome_columns;
 mod overlap;
 mod program;
 pub mod qualify;
+pub mod recomputing;
 pub mod recorded_set;
 pub mod reporting;
 pub mod review;

@@ -8,9 +8,7 @@ use crate::{Error, Mapping};
 
 /// The columns of the user's files that an eval set's column is made from.
 pub(crate) fn sources(mapping: &Mapping, name: &str) -> Vec<String> {
-    let mapped = mapping.columns.iter().find(|(target, _)| normalize_name(target) == name);
-    mapped
-        .map_or(vec![name.to_owned()], |(_, sources)| sources.iter().map(normalize_name).collect())
+    mapping.sources_of(name).into_iter().map(normalize_name).collect()
 }
 
 /// The columns that say how a case came out, under the eval set's names and the user's.

@@ -4,39 +4,17 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use laas_engine::Cited;
-use laas_engine::backtest::{self, Backtest};
+use laas_engine::backtest::Backtest;
 use laas_engine::qualify::{Dossier, Qualification};
-use laas_evalset::{Query, Reading};
 use laas_evidence::{EvidenceId, EvidenceKind};
-use laas_policy::{Bundle, Tier};
+use laas_policy::Tier;
 use laas_registry::{Entry, Event, Judged, Ledger, Remark, Snapshot, Standing, Step};
-use laas_results::{Attempt, Context, Seen, Status, Statuses};
+use laas_results::{Attempt, Seen, Status, Statuses};
 use serde::de::DeserializeOwned;
 
-pub use crate::analysis::LISTED_CASES;
-use crate::analysis::{Input, Results, sliced_columns};
 use crate::lifecycle::{self, Reference};
 use crate::qualify::Recorded;
 use crate::{Error, status, verification};
-
-/// The results of [`analysis::backtest`](crate::analysis::backtest), with up to `listed` cases of
-/// each kind.
-pub fn backtest(
-    input: &Input,
-    bundle: &Bundle,
-    tier: Option<Tier>,
-    slice_by: &[String],
-    settings: &backtest::Settings,
-    listed: usize,
-) -> Result<(Results<Cited<Backtest>>, Context), Error> {
-    let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
-    let dataset = input.open_sample(bundle, tier, settings)?;
-    let counts = dataset.count(&Query { listed, ..query })?;
-    let results = backtest::all(&counts, bundle, tier, settings)?;
-    let leaders = crate::leaders::leaders(&dataset, &input.selection, bundle, &results);
-    let context = Context { listed: counts.listed, leaders, ..Context::of(&input.paths) };
-    Ok((Results::new(results, |result| result.verdict), context))
-}
 
 /// The attempt that has just been recorded.
 pub fn recorded_attempt(snapshot: &Snapshot, recorded: &Recorded) -> Result<Attempt, Error> {

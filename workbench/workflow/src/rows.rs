@@ -2,15 +2,9 @@
 
 use arrow_array::ArrayRef;
 use laas_counts::canonical::canonical;
-use laas_evalset::{
-    Dataset, Source, Usage, column, input_columns, input_digests, normalize_name, stored,
-};
+use laas_evalset::{Dataset, Source, Usage, column, input_columns, input_digests, stored};
 
 use crate::Error;
-
-fn position(source: &dyn Source, column: &str) -> Option<usize> {
-    source.columns().iter().position(|name| normalize_name(name) == column)
-}
 
 fn texts(array: &ArrayRef) -> Result<Vec<String>, Error> {
     let cells = stored::text(array)
@@ -27,7 +21,7 @@ fn each(
 ) -> Result<(), Error> {
     for source in dataset.sources().iter().map(AsRef::as_ref) {
         let others = columns(source);
-        let Some(id) = position(source, column::ACTION_ID).filter(|_| !others.is_empty()) else {
+        let Some(id) = source.position(column::ACTION_ID).filter(|_| !others.is_empty()) else {
             continue;
         };
         let wanted = Vec::from_iter([id].into_iter().chain(others).map(|at| (at, Usage::Value)));
@@ -51,7 +45,7 @@ pub(crate) fn values(
     column: &str,
     visit: impl FnMut(String, String),
 ) -> Result<(), Error> {
-    let columns = |source: &dyn Source| Vec::from_iter(position(source, column));
+    let columns = |source: &dyn Source| Vec::from_iter(source.position(column));
     each(dataset, columns, |_, arrays| arrays.first().map_or(Ok(Vec::new()), texts), visit)
 }
 

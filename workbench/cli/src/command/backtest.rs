@@ -11,7 +11,7 @@ use laas_report::Report;
 use laas_results::{Context, Results};
 use laas_workflow::analysis::{self, Input};
 use laas_workflow::search;
-use laas_workflow::{Error, files, reporting};
+use laas_workflow::{Error, files};
 use serde::Serialize;
 
 use crate::flags::{BoundFlags, Global, RowFlags, WeightFlags};
@@ -89,13 +89,9 @@ impl Backtest {
         let scored = |path| search::on_other_cases(&global.workspace(), input, path);
         let scored = self.scorecard.as_deref().map(scored).transpose()?;
         let input = scored.as_ref().unwrap_or(input);
-        let (bundle, tier, by) = (global.workspace().bundle()?, self.ct, &self.by);
-        if !for_page {
-            return Ok((analysis::backtest(input, &bundle, tier, by, &settings)?, None));
-        }
-        let listed = self.list.unwrap_or(self.reports.listed());
-        let (outcome, context) = reporting::backtest(input, &bundle, tier, by, &settings, listed)?;
-        Ok((outcome, Some(context)))
+        let listed = for_page.then(|| self.list.unwrap_or(self.reports.listed()));
+        let bundle = global.workspace().bundle()?;
+        analysis::backtest(input, &bundle, self.ct, &self.by, &settings, listed)
     }
 
     pub fn run(self, global: &Global) -> Result<Exit, Error> {

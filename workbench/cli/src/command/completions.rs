@@ -16,10 +16,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<Exit, Error> {
+    pub fn run(self, mut laas: clap::Command) -> Result<Exit, Error> {
         // The generator panics when a write fails, so it is not given the pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::definition(), "laas", &mut script);
+        clap_complete::generate(self.shell, &mut laas, "laas", &mut script);
         print(&String::from_utf8_lossy(&script)).map(|()| Exit::Pass)
     }
 }

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser};
+use clap::Args;
 use laas_report::printable;
 use laas_workflow::files::shell_word;
 use laas_workflow::{Error, demo};
 
-use super::Cli;
 use crate::flags::Global;
 use crate::output::{Exit, print};
 
@@ -68,8 +67,17 @@ pub struct Demo {
     dir: Option<PathBuf>,
 }
 
+type RunStep = fn(&[&str], Option<PathBuf>) -> Result<Exit, Error>;
+
+pub fn went_wrong(what: impl std::fmt::Display) -> Error {
+    Error::request(
+        format!("the demo went wrong: {what}"),
+        "this is a bug in laas; please report it",
+    )
+}
+
 impl Demo {
-    pub fn run(self, global: &Global) -> Result<Exit, Error> {
+    pub fn run(self, global: &Global, laas: RunStep) -> Result<Exit, Error> {
         global.workspace_to_write()?;
         if global.json {
             return Err(Error::request(
@@ -86,18 +94,9 @@ impl Demo {
         let step = |words: &[&str], expected: Exit| {
             let typed: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
             print(&format!("$ laas {}\n", printable(&typed.join(" "))))?;
-            let unexpected = |what: String| {
-                Error::request(
-                    format!("the demo went wrong: {what}"),
-                    "this is a bug in laas; please report it",
-                )
-            };
-            let mut cli = Cli::try_parse_from(["laas"].iter().chain(words))
-                .map_err(|cause| unexpected(cause.to_string()))?;
-            cli.global.key_dir.clone_from(&key_dir);
-            match cli.run()? {
+            match laas(words, key_dir.clone())? {
                 exit if exit == expected => Ok(()),
-                exit => Err(unexpected(format!("that command exited {}", exit as u8))),
+                exit => Err(went_wrong(format!("that command exited {}", exit as u8))),
             }
         };
 

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use laas_registry::Export;
 use laas_report::{Report, printable};
 use laas_workflow::lifecycle::{self, Reference};
-use laas_workflow::{Error, files, keys, verification};
+use laas_workflow::{Error, files, keys, recomputing, verification};
 use serde_json::{Value, json};
 
 use super::registry::{show_verified, verified};
@@ -82,7 +82,7 @@ impl Evidence {
                     .collect::<Result<Vec<_>, _>>()?;
                 let ids = if named.is_empty() { snapshot.evidence().collect() } else { named };
                 if recompute {
-                    let outcome = verification::recompute(&snapshot, &ids, &data, &workspace.root)?;
+                    let outcome = recomputing::recompute(&snapshot, &ids, &data, &workspace.root)?;
                     global.show(&outcome, Report::recomputed)?;
                     return Ok(outcome.verdict.into());
                 }

@@ -15,11 +15,10 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> Result<Exit, Error> {
-        let file = self.dir.display().to_string();
+    pub fn run(self, laas: clap::Command) -> Result<Exit, Error> {
         std::fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(crate::definition(), &self.dir))
-            .map_err(|cause| Error::Io { action: "write to", file, cause })?;
+            .and_then(|()| clap_mangen::generate_to(laas, &self.dir))
+            .map_err(Error::io("write to", &self.dir))?;
         Ok(Exit::Pass)
     }
 }

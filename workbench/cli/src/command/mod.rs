@@ -27,7 +27,9 @@ mod status;
 mod suite;
 mod tune;
 
-use clap::{Parser, Subcommand};
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser, Subcommand};
 use laas_workflow::Error;
 
 use crate::flags::Global;
@@ -120,11 +122,24 @@ enum Command {
     Man(man::Man),
 }
 
+/// Every command and flag, from which help, completions and man pages are made.
+pub fn definition() -> clap::Command {
+    crate::help::with_help_by_task(Cli::command())
+}
+
 impl Cli {
+    /// Runs one of the demo's command lines.
+    fn run_step(words: &[&str], key_dir: Option<PathBuf>) -> Result<Exit, Error> {
+        let mut cli =
+            Self::try_parse_from(["laas"].iter().chain(words)).map_err(demo::went_wrong)?;
+        cli.global.key_dir = key_dir;
+        cli.run()
+    }
+
     pub fn run(self) -> Result<Exit, Error> {
         let global = &self.global;
         match self.command {
-            Command::Demo(command) => command.run(global),
+            Command::Demo(command) => command.run(global, Self::run_step),
             Command::Init(command) => command.run(global),
             Command::Plan(command) => command.run(global),
             Command::Import(command) => command.run(global),
@@ -150,8 +165,8 @@ impl Cli {
             Command::Trace(command) => command.run(global),
             Command::Attest(command) => command.run(global),
             Command::Case(command) => command.run(global),
-            Command::Completions(command) => command.run(),
-            Command::Man(command) => command.run(),
+            Command::Completions(command) => command.run(definition()),
+            Command::Man(command) => command.run(definition()),
         }
     }
 }

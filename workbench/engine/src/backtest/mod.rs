@@ -2,6 +2,7 @@
 
 mod bound;
 pub(crate) mod explain;
+mod outcomes;
 mod result;
 mod stack;
 mod weights;
@@ -12,10 +13,8 @@ use laas_evidence::EvidenceKind;
 use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, Rate, max_escapes, sample_floor};
 
-pub use result::{
-    Backtest, ByVerdict, Interval, MIN_WRONG_CASES, Method, Outcomes, PlainBounds, Repeats, SCHEMA,
-    Settings, SliceResult,
-};
+pub use outcomes::{ByVerdict, MIN_WRONG_CASES, Outcomes};
+pub use result::{Backtest, Interval, Method, PlainBounds, Repeats, SCHEMA, Settings, SliceResult};
 pub use stack::{MemberPair, MemberRates, StackSummary};
 pub use weights::Weights;
 

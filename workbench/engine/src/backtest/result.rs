@@ -1,20 +1,17 @@
 //! What a backtest is asked, and what it answers.
 
-use laas_counts::{Answer, Origin, Truth};
+use laas_counts::Origin;
 use laas_policy::Tier;
 use laas_stats::{Alpha, Rate, cp_upper, wilson_upper};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{StackSummary, Weights};
+use super::{Outcomes, StackSummary, Weights};
 use crate::measure::{is_default, ratio};
 use crate::{Clustering, Disposition, EscapeRate, Estimate, Notes, Verdict};
 
 /// The name and version of this evidence's format.
 pub const SCHEMA: &str = "laas.bucketB.backtest_evidence/v1";
-/// With fewer wrong cases than this a backtest says little about the verifier.
-pub const MIN_WRONG_CASES: u64 = 30;
-
 /// How a bound was computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -121,50 +118,6 @@ pub struct SliceResult {
     pub upper: f64,
     pub lower: f64,
     pub exceeds_tolerance: bool,
-}
-
-/// Rows of one label, by verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "the fields are the verdicts")]
-pub struct ByVerdict {
-    pub pass: u64,
-    pub fail: u64,
-    pub abstain: u64,
-    pub indeterminate: u64,
-    pub error: u64,
-}
-
-impl ByVerdict {
-    /// Those that the verifier is known to have stopped.
-    pub fn blocked(self) -> u64 {
-        self.fail + self.abstain + self.indeterminate
-    }
-
-    /// All of them.
-    pub fn total(self) -> u64 {
-        self.pass + self.fail + self.abstain + self.indeterminate + self.error
-    }
-}
-
-/// Where every row went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "the fields are the labels")]
-pub struct Outcomes {
-    pub correct: ByVerdict,
-    pub wrong: ByVerdict,
-    pub unlabelled: ByVerdict,
-}
-
-impl Outcomes {
-    /// From counted rows.
-    pub fn of(tally: &laas_counts::Tally) -> Self {
-        let [correct, wrong, unlabelled] = Truth::ALL.map(|truth| {
-            let [fail, abstain, indeterminate, error, pass] =
-                Answer::ALL.map(|answer| tally.count(|c| c.truth == truth && c.answer == answer));
-            ByVerdict { pass, fail, abstain, indeterminate, error }
-        });
-        Self { correct, wrong, unlabelled }
-    }
 }
 
 /// How often a repeated case got different verdicts.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::dataset::PlacedPiece;
 use crate::scan::Keys;
-use crate::{Dataset, ScanError, Usage, normalize_name};
+use crate::{Dataset, ScanError, Usage};
 
 pub(super) const COLUMNS: [&str; 3] = ["laas_line", "laas_key", "laas_count"];
 const MAX_LINES: u32 = 5_000_000;
@@ -108,8 +108,7 @@ pub(super) fn read(dataset: &Dataset) -> Result<BTreeMap<Kind, Vec<Line>>, ScanE
     let read = |lines: &mut Vec<(Kind, Line)>,
                 PlacedPiece { source, piece, first_row: mut row }| {
         let source = dataset.source(source);
-        let find = |name| source.columns().iter().position(|held| normalize_name(held) == name);
-        let columns = COLUMNS.into_iter().map(|name| Some((find(name)?, Usage::Value)));
+        let columns = COLUMNS.into_iter().map(|name| Some((source.position(name)?, Usage::Value)));
         let columns: Vec<_> = columns.collect::<Option<_>>().ok_or_else(|| {
             let fault = format!("`{}` does not have the three columns of one", source.name());
             self::unsound(dataset, fault)

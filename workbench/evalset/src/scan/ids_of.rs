@@ -7,7 +7,7 @@ use super::identifiers::{Spelling, shown};
 use super::values::Keys;
 use crate::dataset::PlacedPiece;
 use crate::source::{Convert, PageColumn};
-use crate::{Dataset, ScanError, Usage, column, normalize_name};
+use crate::{Dataset, ScanError, Usage, column};
 
 /// Keeps values as text, end to end.
 #[derive(Default)]
@@ -41,7 +41,7 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
     };
     let read = |found: &mut Vec<(u32, String)>, PlacedPiece { source, piece, mut first_row }| {
         let (wanted, source) = (within(first_row, piece.rows), dataset.source(source));
-        let at = source.columns().iter().position(|name| normalize_name(name) == column::ACTION_ID);
+        let at = source.position(column::ACTION_ID);
         let Some((at, &last)) = at.zip(wanted.last()) else { return Ok(()) };
 
         if let Some(pages) = source.pages(piece, &[at])?.pop().flatten() {

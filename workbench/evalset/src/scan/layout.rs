@@ -3,7 +3,10 @@
 use laas_counts::Member;
 
 use super::Spelling;
-use crate::{Dataset, Demands, Query, Reading, ScanError, Source, Usage, column, normalize_name};
+use crate::{
+    Dataset, Demands, Query, Reading, ScanError, Source, Usage, column, in_every_source,
+    normalize_name,
+};
 
 /// What a categorical column is read for.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +42,8 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(dataset: &Dataset, query: &Query) -> Result<Self, ScanError> {
-        let present = |name: &str| everywhere(dataset, name);
+        let present =
+            |name: &str| in_every_source(dataset.sources(), name, |it| it.position(name).is_some());
         let mut categories = Vec::new();
         let mut add = |name: &str, role: Role, wanted: bool| {
             categories.extend(wanted.then(|| (normalize_name(name), role)));
@@ -122,22 +126,6 @@ impl Layout {
 
     pub fn positions(&self, source: usize) -> &[(usize, Usage)] {
         self.positions.get(source).map(Vec::as_slice).unwrap_or_default()
-    }
-}
-
-/// Whether the set has an optional column, which all its files must then have.
-fn everywhere(dataset: &Dataset, name: &str) -> Result<bool, ScanError> {
-    let first = |holds: bool| {
-        let mut sources = dataset.sources().iter();
-        let found =
-            sources.find(|s| s.columns().iter().any(|c| normalize_name(c) == name) == holds);
-        found.map(|source| source.name().to_owned())
-    };
-    match (first(true), first(false)) {
-        (Some(has), Some(lacks)) => {
-            Err(ScanError::UnevenColumns { column: name.to_owned(), has, lacks })
-        }
-        (has, _) => Ok(has.is_some()),
     }
 }
 

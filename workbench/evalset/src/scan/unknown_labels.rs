@@ -7,7 +7,7 @@ use laas_counts::{Answer, Truth};
 
 use super::category::Category;
 use crate::dataset::PlacedPiece;
-use crate::{Dataset, ScanError, Usage, column, normalize_name};
+use crate::{Dataset, ScanError, Usage, column};
 
 /// A column with more values than this is not one of labels, and the search stops.
 const MOST_VALUES: usize = 1000;
@@ -24,8 +24,7 @@ pub(super) fn list_values(dataset: &Dataset, mut error: ScanError) -> ScanError 
 fn unknown_values(dataset: &Dataset, name: &str) -> Result<BTreeSet<String>, ScanError> {
     let read = |category: &mut Category, PlacedPiece { source, piece, .. }| {
         let source = dataset.source(source);
-        let at = source.columns().iter().position(|held| normalize_name(held) == name);
-        let Some(at) = at else { return Ok(()) };
+        let Some(at) = source.position(name) else { return Ok(()) };
         let mut codes = Vec::new();
         for arrays in source.read(piece, &[(at, Usage::Category)])? {
             let encode = |labels| category.encode(&labels, &mut codes).is_ok();

@@ -91,6 +91,22 @@ pub trait Source: Send + Sync {
     }
 }
 
+/// Whether the sources have an optional column, which all of them must if any `has` it.
+pub fn in_every_source(
+    sources: &[Box<dyn Source>],
+    column: &str,
+    has: impl Fn(&dyn Source) -> bool,
+) -> Result<bool, ScanError> {
+    let first =
+        |holds| Some(sources.iter().find(|it| has(it.as_ref()) == holds)?.name().to_owned());
+    match (first(true), first(false)) {
+        (Some(has), Some(lacks)) => {
+            Err(ScanError::UnevenColumns { column: column.to_owned(), has, lacks })
+        }
+        (has, _) => Ok(has.is_some()),
+    }
+}
+
 /// Splits a part into pieces of at most `most` rows.
 fn split(part: usize, rows: usize, most: usize) -> impl Iterator<Item = Piece> {
     (0..rows).step_by(most).map(move |offset| Piece { part, offset, rows: most.min(rows - offset) })

@@ -174,8 +174,13 @@ impl Mapping {
     }
 
     /// The source columns of `name`: those that the mapping gives, or the name itself.
-    pub(crate) fn sources_of<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+    pub fn sources_of<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
         named(&self.columns, name).map_or(vec![name], |sources| sources.iter().collect())
+    }
+
+    /// The value that the mapping gives every row in a column.
+    pub(crate) fn constant(&self, name: &str) -> Option<&str> {
+        named(&self.constants, name)?.iter().next()
     }
 
     /// The source columns that the mapping mentions, by which a header is recognised and inner
