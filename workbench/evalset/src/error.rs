@@ -189,10 +189,10 @@ pub enum ScanError {
 
     #[error("the set pools the versions {} of one verifier", quoted_list(versions))]
     #[diagnostic(help(
-        "one version's good rows could hide another's escapes; choose with `--where verifier_version=V`, \
+        "one version's good rows could hide another's escapes; choose with `--where {column}=V`, \
          or add `--column verifier_version=` if they are one verifier"
     ))]
-    SeveralVersions { versions: [String; 2] },
+    SeveralVersions { column: String, versions: [String; 2] },
 
     #[error("a stack is 2 to {0} different verifiers")]
     StackSize(usize),

@@ -1,16 +1,48 @@
 //! Columns that may be one of the eval set's own under another name.
 
-use crate::column;
+use crate::{column, normalize_name};
 
 /// The columns whose absence pools rows or tightens a bound, so that one like them must be noticed.
 pub(crate) const GUARDED: [&str; 4] =
     [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
 
 /// Words that say whose call a column is about, or which side of a join it came from.
-const OF_A_CALL: [&str; 22] = [
-    "api", "call", "check", "code", "eval", "grader", "grading", "http", "is", "json", "judge",
-    "left", "llm", "parse", "request", "response", "right", "run", "verifier", "was", "x", "y",
-];
+const OF_A_CALL: &str = "api call check code eval grader grading http is json judge left llm parse \
+    request response right run verifier was x y";
+/// The other words that are looked for, and those that they often come with.
+const TELLING: &str = "completed crashed ct epoch exit failed failure fallback finish id idx input \
+    level limited model name num ok out parsed prompt question rate reason return skipped state \
+    status stop succeeded success text tier timed user valid version";
+
+/// A name in snake case, however its words were joined: `statusCode` and `STATUSCODE` are
+/// `status_code`. Databases drop the capitals, so two known words are parted without them.
+pub fn spelled_apart(name: &str) -> String {
+    let mut apart = String::new();
+    for letter in name.chars() {
+        apart.extend((letter.is_uppercase() && apart.ends_with(char::is_lowercase)).then_some('_'));
+        apart.push(letter);
+    }
+    let is_known =
+        |word: &str| word.len() > 1 && (is_among(word, OF_A_CALL) || is_among(word, TELLING));
+    let parted = |run: &str| {
+        let word = run.trim_end_matches(|c: char| !c.is_alphabetic());
+        let mut halves = (2..word.len()).filter_map(|at| word.split_at_checked(at));
+        let first = halves.find(|(first, second)| is_known(first) && is_known(second));
+        first.map_or(run.to_owned(), |(first, _)| run.replacen(first, &format!("{first}_"), 1))
+    };
+    normalize_name(&apart).split_inclusive(|c: char| !c.is_alphabetic()).map(parted).collect()
+}
+
+/// Whether a word is in a list that is parted by spaces.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// The words of a name after its last dot, but for those in `fillers`.
+fn own_words<'a>(name: &'a str, fillers: &str) -> Vec<&'a str> {
+    let last = name.rsplit('.').next().unwrap_or(name);
+    words(last).filter(|word| !is_among(word, fillers)).collect()
+}
 
 /// How a column may show that the verifier's call failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,34 +58,25 @@ pub enum FailureMark {
 }
 
 impl FailureMark {
-    /// What a column's normalized name suggests.
+    /// What a column's name suggests.
     pub fn of(name: &str) -> Option<Self> {
-        let has = |wanted: &[&str]| words(name).any(|word| wanted.contains(&word));
-        let last = name.rsplit('.').next().unwrap_or(name);
-        let own: Vec<_> = words(last).filter(|word| !OF_A_CALL.contains(word)).collect();
-        Some(match own.as_slice() {
+        let name = spelled_apart(name);
+        let has = |list: &str| words(&name).any(|word| is_among(word, list));
+        let holds = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+        Some(match own_words(&name, OF_A_CALL).as_slice() {
             _ if name.starts_with("input.") => return None,
-            _ if has(&[
-                "error",
-                "errors",
-                "errored",
-                "err",
-                "exception",
-                "exceptions",
-                "traceback",
-            ]) =>
+            _ if holds(&["error", "exception", "traceback"]) && !holds(&["terror"])
+                || has("err") =>
             {
                 Self::Filled
             }
-            _ if has(&[
-                "timeout", "timed", "timedout", "failed", "failure", "crashed", "fallback",
-            ]) =>
-            {
-                Self::True
+            ["exit" | "return"] | ["exit", "status"] if has("code status") => Self::Filled,
+            _ if has("timeout timed failed failure crashed fallback limited skipped") => Self::True,
+            [only] if is_among(only, "status ok success succeeded parsed completed valid") => {
+                Self::NoSuccess
             }
-            ["status" | "ok" | "success" | "succeeded" | "parsed" | "completed"]
-            | ["finish" | "stop", "reason"] => Self::NoSuccess,
-            _ if has(&["status", "state"]) => Self::Words,
+            ["finish" | "stop", "reason"] => Self::NoSuccess,
+            _ if has("status state level") => Self::Words,
             _ => return None,
         })
     }
@@ -64,18 +87,28 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// Whether a column with this normalized name may hold what the verifier was shown.
+/// Whether a column with this name may hold what the verifier was shown.
 pub(crate) fn may_hold_inputs(name: &str) -> bool {
-    let last = name.rsplit('.').next().unwrap_or(name);
-    let mut own =
-        words(last).filter(|word| !["x", "y", "left", "right", "text", "user"].contains(word));
-    words(name).any(|word| ["input", "inputs"].contains(&word))
-        || matches!((own.next(), own.next()), (Some("prompt" | "question"), None))
+    let name = spelled_apart(name);
+    let has = |list: &str| words(&name).any(|word| is_among(word, list));
+    has("input inputs") && !has("tokens token cost")
+        || matches!(own_words(&name, "x y left right text user")[..], ["prompt" | "question"])
+}
+
+/// Whether a column with this name may say which version of the verifier, or which model, judged a row.
+pub(crate) fn may_hold_versions(name: &str) -> bool {
+    let name = spelled_apart(name);
+    words(&name).any(|word| is_among(word, "verifier judge grader"))
+        && matches!(
+            own_words(&name, OF_A_CALL)[..],
+            ["model"] | [.., "version"] | ["model", "id" | "name"]
+        )
 }
 
 /// Whether a name such as `metadata.cluster` or `epoch_num` may stand for the column `guarded`. A field
 /// of the input is what the verifier was shown, and says nothing of the set.
 pub fn resembles(name: &str, guarded: &str) -> bool {
+    let name = &*spelled_apart(name);
     let words: Vec<_> = words(name).collect();
     let last = name.rsplit('.').next().unwrap_or(name);
     // pandas, Polars and DuckDB add these where both tables of a join have the column.
@@ -107,11 +140,11 @@ pub fn resembles(name: &str, guarded: &str) -> bool {
                 guarded,
             ]
             .contains(&last),
-            _ => [column::VERIFIER_ID, "verifierid", "verifier_name", "verifier"].contains(&last),
+            _ => [column::VERIFIER_ID, "verifier_name", "verifier"].contains(&last),
         }
 }
 
 /// Whether a column with this name could change which rows are counted together.
 pub fn may_group_rows(name: &str) -> bool {
-    GUARDED.iter().any(|guarded| resembles(&crate::normalize_name(name), guarded))
+    GUARDED.iter().any(|guarded| resembles(name, guarded))
 }

@@ -14,6 +14,7 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Float64Array, StringViewA
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
 use regex::{Captures, Regex};
+use serde_json::Value;
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
@@ -90,6 +91,37 @@ pub fn as_json(text: &str) -> Cow<'_, str> {
     tokens.map_or(text.into(), |tokens| tokens.replace_all(text, respell))
 }
 
+/// The value in an array of one.
+pub fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
+    use DataType as T;
+    let each = |items: &ArrayRef| {
+        (0..items.len()).map(|at| to_json(&items.slice(at, 1))).collect::<Result<Vec<_>, _>>()
+    };
+    let written = |cell: &ArrayRef| Ok::<_, ArrowError>(text(cell)?.value(0).to_owned());
+    Ok(match cell.data_type() {
+        _ if cell.logical_null_count() > 0 => Value::Null,
+        T::Dictionary(_, values) => to_json(&cast(cell, values)?)?,
+        T::Struct(fields) => {
+            let names = fields.iter().map(|field| field.name().clone());
+            let values = cell.as_struct().columns().iter().map(to_json);
+            names.zip(values.collect::<Result<Vec<_>, _>>()?).collect()
+        }
+        T::List(item) | T::LargeList(item) | T::FixedSizeList(item, _) => {
+            each(&cast(cell, &T::LargeList(item.clone()))?.as_list::<i64>().value(0))?.into()
+        }
+        T::Map(..) => {
+            let entries = cell.as_map().value(0);
+            let keys = text(entries.column(0))?;
+            keys.iter().map(Option::unwrap_or_default).zip(each(entries.column(1))?).collect()
+        }
+        T::Boolean => cell.as_boolean().value(0).into(),
+        kind if kind.is_integer() => written(cell)?.parse().unwrap_or_default(),
+        kind if kind.is_floating() => written(cell)?.parse::<f64>().ok().into(),
+        kind if kind.is_numeric() => arrow_cast::display::array_value_to_string(cell, 0)?.into(),
+        _ => written(cell)?.into(),
+    })
+}
+
 /// The number that each value's [`text`] names, if the values are stored as numbers.
 pub fn numbers(array: &ArrayRef) -> Result<Option<Float64Array>, ArrowError> {
     let exact = match array.data_type() {
@@ -98,16 +130,6 @@ pub fn numbers(array: &ArrayRef) -> Result<Option<Float64Array>, ArrowError> {
         _ => return Ok(None),
     };
     Ok(Some(cast(&exact, &DataType::Float64)?.as_primitive().clone()))
-}
-
-/// Whether a row holds a list or a map with nothing in it.
-pub fn is_empty_list(array: &ArrayRef, row: usize) -> bool {
-    match array.data_type() {
-        DataType::List(_) => array.as_list::<i32>().value_length(row) == 0,
-        DataType::LargeList(_) => array.as_list::<i64>().value_length(row) == 0,
-        DataType::Map(..) => array.as_map().value_length(row) == 0,
-        _ => false,
-    }
 }
 
 /// The size from which floats of this type cannot tell whole numbers apart.

@@ -46,8 +46,8 @@ fn columns_like<'a>(
     source: &'a dyn Source,
     name: &'a str,
 ) -> impl Iterator<Item = (usize, String)> {
-    let names = source.columns().iter().map(|held| normalize_name(held)).enumerate();
-    names.filter(move |(at, held)| {
+    let alike = source.columns().iter().enumerate().filter(move |(at, held)| {
         resembles(held, name) && !source.data_type(*at).is_some_and(|kind| kind.is_nested())
-    })
+    });
+    alike.map(|(at, held)| (at, normalize_name(held)))
 }

@@ -239,10 +239,7 @@ fn owner_keys<'a>(
             // Naming the columns to join on rules out those that are only named alike.
             let is_open = !mapping.is_recorded
                 && mapping.labels.as_ref().is_some_and(|file| file.on.is_empty());
-            let alike = labels
-                .columns()
-                .iter()
-                .filter(|held| is_open && resembles(&normalize_name(held), name));
+            let alike = labels.columns().iter().filter(|held| is_open && resembles(held, name));
             let theirs = [ours, name]
                 .into_iter()
                 .chain(alike.map(String::as_str))

@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
-use laas_evalset::{FailureMark, ScanError, Source, Usage, may_group_rows, normalize_name, stored};
+use laas_evalset::{ScanError, Source, Usage, may_group_rows, normalize_name, stored};
 use serde_json::value::RawValue;
 
 use crate::Mapping;
@@ -93,7 +93,7 @@ impl Field {
     }
 }
 
-/// The keys like `cluster` or `error` in the first rows of a map, or of text that holds objects. As
+/// The keys like `cluster` or `ct` in the first rows of a map, or of text that holds objects. As
 /// columns, they cannot be overlooked.
 fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
     const ROWS: usize = 1000;
@@ -124,11 +124,7 @@ fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
                 stored::text(&array).ok()?.iter().flatten().flat_map(keys).collect()
             }
         };
-        let matters = |key: &String| {
-            may_group_rows(key)
-                || FailureMark::of(&normalize_name(key)) == Some(FailureMark::Filled)
-        };
-        Some(keys.into_iter().filter(matters).collect())
+        Some(keys.into_iter().filter(|key| may_group_rows(key)).collect())
     };
     keys().unwrap_or_default()
 }

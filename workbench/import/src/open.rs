@@ -134,10 +134,10 @@ pub(crate) fn assemble(
     if mapping.threshold.is_some() && !mapping.sources_of(column::VERDICT).is_empty() {
         in_every_source(&sources, column::VERDICT, |it| has_column(it, column::VERDICT))?;
     }
-    let sources = sources.into_iter().map(|source| {
-        without_failed_calls(mapped(source, mapping, filtered)?, mapping, knows_failures)
-    });
-    let dataset = Dataset::new(sources.collect::<Result<_, _>>()?, mapping.recorded()?)?;
+    let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
+    let sources =
+        without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, knows_failures)?;
+    let dataset = Dataset::new(sources, mapping.recorded()?)?;
     let mut dataset =
         dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
     dataset.demands_mut().todays_rules = !mapping.is_recorded;

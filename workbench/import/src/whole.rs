@@ -17,6 +17,9 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
     let mut ids = None;
     for Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
         let refuse = |fault| Err(ImportError::File { file: source.name().to_owned(), fault });
+        if let Some(status) = &stated.status {
+            return refuse(Fault::Incomplete(format!("its status is `{status}`")));
+        }
         if let Some(lack) = lacking_pages(source.as_ref(), stated, files) {
             return refuse(Fault::PartOfMore(lack));
         }
@@ -53,8 +56,13 @@ fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[Opened]) -> Opti
     if let Some(pages) = stated.pages.filter(|pages| *pages > held as u64) {
         return Some(format!("it tells of {pages} pages, and the set has {held} of them"));
     }
-    let goes_on =
-        stated.goes_on.as_ref().filter(|_| files.iter().all(|it| it.stated.goes_on.is_some()));
+    let follows_one = |page: &u64| files.iter().any(|it| it.stated.page == Some(page - 1));
+    if let Some(page) = stated.page.filter(|page| *page > 1 && !follows_one(page)) {
+        return Some(format!("it is page {page}, and the set lacks the one before"));
+    }
+    let ends =
+        |it: &Opened| it.format == "JSON" && (it.stated.is_last || it.stated.goes_on.is_none());
+    let goes_on = stated.goes_on.as_ref().filter(|_| !files.iter().any(ends));
     goes_on.map(|key| format!("`{key}` tells of a further page"))
 }
 

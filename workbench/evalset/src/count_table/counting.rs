@@ -11,6 +11,7 @@ use super::{CountTable, unsound};
 use crate::cases::one_case;
 use crate::clusters::settle_clusters;
 use crate::groups::Scopes;
+use crate::lookalikes::may_hold_inputs;
 use crate::scan::{Catalog, Layout, Role, left_out};
 use crate::{
     ContentDigests, Dataset, FailureMark, Query, ScanError, Table, column, normalize_name,
@@ -123,16 +124,14 @@ impl CountTable<'_> {
         // Tables of the first version were accepted with such columns, and must still open.
         let mut rows = Dataset::new(vec![Box::new(table)], None)?
             .ruling_out(|_| self.version == Version::Trimmed);
-        if rows.shows_inputs() && self.version != Version::Trimmed {
-            return Err(ScanError::NeedsRows { job: "finding the copies in an `input` column" });
-        }
         rows.demands = self.dataset.demands;
-        let marks_failures =
-            |name: &String| FailureMark::of(&normalize_name(name)) == Some(FailureMark::Filled);
-        if self.columns.iter().any(marks_failures) && self.version != Version::Trimmed {
-            return Err(ScanError::NeedsRows {
-                job: "finding the failed calls in a column of errors",
-            });
+        let needs_rows = |name: &&String| FailureMark::of(name).is_some() || may_hold_inputs(name);
+        let mut columns = self.columns.iter().filter(|_| self.version != Version::Trimmed);
+        if let Some(column) = columns.find(needs_rows) {
+            let (file, column) = (self.request.table.clone(), column.clone());
+            let cause = "it may show failed calls or copies, which only a scan can find".to_owned();
+            let fix = "leave it out in a view, where a failed call has the verdict `error` and copies share a `cluster`";
+            return Err(ScanError::UnusableColumn { file, column, cause, fix });
         }
         let layout = Layout::new(&rows, query)?;
         if layout.has_cluster && !self.request.has(column::CLUSTER) {

@@ -55,7 +55,7 @@ struct Entries {
     /// Each verifier, with its version where the query selects one.
     candidates: BTreeSet<(Option<String>, Option<String>)>,
     selected_verifiers: BTreeSet<Option<String>>,
-    version_of: HashMap<Option<String>, String>,
+    version_of: HashMap<(Option<String>, String), String>,
     actor_of: HashMap<Option<String>, Option<String>>,
 }
 
@@ -130,8 +130,8 @@ impl<'a> Catalog<'a> {
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
         // The first column that has to have some value, and has none.
         let (mut selected, mut lacking, mut version) = (true, None, None);
-        let (mut refusing_filters, mut stated_version, mut reply) =
-            (Vec::new(), None, Reply::Answer);
+        let (mut refusing_filters, mut versions, mut reply) =
+            (Vec::new(), Vec::new(), Reply::Answer);
 
         for (at, ((name, role), value)) in self.layout.categories.iter().zip(values).enumerate() {
             let refuse = |expected, fix| {
@@ -176,7 +176,7 @@ impl<'a> Catalog<'a> {
             }
             match role {
                 Role::Answered => {}
-                Role::Version => stated_version = given.map(str::to_owned),
+                Role::Version => versions.extend(given.map(|text| (name.clone(), text.to_owned()))),
                 Role::Truth => cell.truth = truth()?,
                 Role::OwnTruth => cell.own_truth = truth()?,
                 Role::Verdict => {
@@ -263,13 +263,15 @@ impl<'a> Catalog<'a> {
             entries.selected_verifiers.insert(group.verifier.clone());
         }
         if selected && is_at_tier {
-            if let Some(version) = stated_version {
-                let first =
-                    entries.version_of.entry(group.verifier.clone()).or_insert(version.clone());
+            for (column, version) in versions {
+                let first = entries
+                    .version_of
+                    .entry((group.verifier.clone(), column.clone()))
+                    .or_insert(version.clone());
                 if *first != version {
                     let mut versions = [first.clone(), version];
                     versions.sort_unstable();
-                    return Err(ScanError::SeveralVersions { versions });
+                    return Err(ScanError::SeveralVersions { column, versions });
                 }
             }
             let actor =

@@ -1,8 +1,11 @@
 //! Which columns a query reads, and where each file keeps them.
 
+use std::collections::BTreeSet;
+
 use laas_counts::Member;
 
 use super::Spelling;
+use crate::lookalikes::may_hold_versions;
 use crate::{
     Dataset, Demands, Query, Reading, ScanError, Source, Usage, column, in_every_source,
     normalize_name,
@@ -76,9 +79,13 @@ impl Layout {
         add(column::EPOCH, Role::Epoch, present(column::EPOCH)?);
         let has_verdicts = matches!(present(column::VERDICT), Ok(true));
         add(column::VERDICT, Role::Answered, scores && !verdicts && has_verdicts);
-        let version = column::VERIFIER_VERSION;
-        let is_pooled = dataset.demands.one_version && !dataset.ruled_out.contains(&version);
-        add(version, Role::Version, is_pooled && present(version)?);
+        if dataset.demands.one_version && !dataset.ruled_out.contains(&column::VERIFIER_VERSION) {
+            let names = dataset.sources().iter().flat_map(|source| source.columns());
+            let names: BTreeSet<_> = names.collect();
+            for name in names.into_iter().filter(|name| may_hold_versions(name)) {
+                add(name, Role::Version, present(&normalize_name(name))?);
+            }
+        }
         query.slice_by.iter().for_each(|name| add(name, Role::Slice, true));
         for (name, value) in &query.selection.filters {
             add(name, Role::Filter(value.clone()), true);

@@ -17,7 +17,7 @@ pub(super) fn check(dataset: &Dataset, finds_copies: bool) -> Result<(), ScanErr
     let is_open = |name: &&str| !dataset.has_column(name) && !dataset.ruled_out.contains(name);
     let refuse = |column, is_like: &mut dyn FnMut(&str) -> bool| {
         for source in dataset.sources() {
-            if let Some(found) = source.columns().iter().find(|it| is_like(&normalize_name(it))) {
+            if let Some(found) = source.columns().iter().find(|it| is_like(it)) {
                 let (file, found) = (source.name().to_owned(), found.clone());
                 return Err(ScanError::LookalikeColumn { file, found, column });
             }
@@ -32,7 +32,9 @@ pub(super) fn check(dataset: &Dataset, finds_copies: bool) -> Result<(), ScanErr
     }
     let mut tried = HashSet::new();
     refuse(column::INPUT, &mut |name| {
-        may_hold_inputs(name) && tried.insert(name.to_owned()) && repeats(dataset, name)
+        may_hold_inputs(name)
+            && tried.insert(name.to_owned())
+            && repeats(dataset, &normalize_name(name))
     })
 }
 

@@ -215,7 +215,8 @@ fn add_outer_columns(
     files: &mut [FoundFile],
     outer: Vec<BTreeMap<String, String>>,
 ) -> Result<(), ScanError> {
-    let has_meaning = |name: &str| column::ALL.contains(&name) || may_group_rows(name);
+    let has_meaning =
+        |name: &str| column::ALL.contains(&&*normalize_name(name)) || may_group_rows(name);
     let names: BTreeSet<_> = outer.iter().flat_map(BTreeMap::keys).collect();
     let outcomes = [column::GROUND_TRUTH, column::VERDICT, column::VERIFIER_TRUTH, column::SCORE];
     if let Some(name) = names.iter().find(|name| outcomes.contains(&normalize_name(name).as_str()))
@@ -223,10 +224,7 @@ fn add_outer_columns(
         return Err(ScanError::InsideOutcomeFolder { column: (*name).clone() });
     }
     let varying = varying(&outer.iter().collect::<Vec<_>>());
-    for name in names
-        .into_iter()
-        .filter(|name| has_meaning(&normalize_name(name)) || varying.contains(*name))
-    {
+    for name in names.into_iter().filter(|name| has_meaning(name) || varying.contains(*name)) {
         for (file, value) in files.iter_mut().zip(outer.iter().map(|named| named.get(name))) {
             if let Some(value) = value {
                 file.partition.entry(name.clone()).or_insert_with(|| value.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use laas_counts::{Answer, Truth};
-use laas_evalset::{FailureMark, column, normalize_name, words};
+use laas_evalset::{FailureMark, column, normalize_name, spelled_apart, words};
 
 use super::rows::Rows;
 use crate::{Fault, limits};
@@ -130,11 +130,11 @@ pub(super) fn add_row<'a>(
 }
 
 pub(super) fn names_lost_calls(name: &str) -> bool {
-    words(&normalize_name(name)).any(|word| LOST_CALLS.contains(&word))
+    words(&spelled_apart(name)).any(|word| LOST_CALLS.contains(&word))
 }
 
 pub(super) fn names_errors(name: &str) -> bool {
-    FailureMark::of(&normalize_name(name)) == Some(FailureMark::Filled)
+    FailureMark::of(name) == Some(FailureMark::Filled)
 }
 
 pub(super) fn is_label(cell: &str) -> bool {

@@ -1,6 +1,6 @@
 //! What a JSON document holds beside its table of rows.
 
-use laas_evalset::{column, normalize_name, words};
+use laas_evalset::{column, is_among, normalize_name, spelled_apart, words};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
@@ -13,69 +13,76 @@ use super::stated::Stated;
 /// How many objects deep a second list of rows is looked for.
 pub(super) const SEARCHED_DEPTH: usize = 3;
 /// The objects in which an export describes its rows, and not their tokens or their cost.
-const DESCRIPTIONS: [&str; 14] = [
-    "cursor",
-    "header",
-    "info",
-    "links",
-    "meta",
-    "metadata",
-    "page",
-    "pageinfo",
-    "pagination",
-    "paging",
-    "run",
-    "statistics",
-    "stats",
-    "summary",
-];
-const COUNTS: [&str; 6] = ["total", "count", "number", "num", "n", "expected"];
-const ROWS: [&str; 13] = [
-    "items", "item", "rows", "row", "samples", "sample", "cases", "case", "results", "records",
-    "examples", "elements", "size",
-];
+const DESCRIPTIONS: &str = "cursor cursors header info links meta metadata page pagination paging run statistics stats summary";
+const COUNTS: &str = "total count number num n expected";
+const ROWS: &str = "of odata items item rows row samples sample cases case results result records examples elements entries hits size";
+const ONWARD: &str = "next more truncated cursor continuation marker evaluated after offset";
+const WITH_ONWARD: &str = "has is page token url uri link odata key last end results";
+const UNFINISHED: &str = "cancelled canceled aborted interrupted incomplete partial running error";
 
-/// What a key beside the rows can say of their number.
-#[derive(PartialEq)]
+/// What a key beside the rows can say of them.
 enum Statement {
     Rows,
     Pages,
-    GoesOn,
+    Page,
+    /// Whether there is more, outright.
+    HasMore,
+    /// Where any more would be, which the last page may say too.
+    WayOn,
+    Status,
 }
 
 impl Statement {
     fn of(key: &str) -> Option<Self> {
-        let key: String = words(&key.to_lowercase()).collect();
-        let counts = |things: &[&str]| {
-            let without_counts = COUNTS.iter().fold(key.as_str(), |rest, word| {
-                rest.strip_prefix(word).or_else(|| rest.strip_suffix(word)).unwrap_or(rest)
-            });
-            let rest = without_counts.trim_start_matches("of");
-            without_counts != key && things.contains(&rest)
+        let key = spelled_apart(key);
+        // Each of its words is in one of the lists, and some are in the first.
+        let is = |some: &str, others: &str| {
+            words(&key).any(|word| is_among(word, some))
+                && words(&key).all(|word| is_among(word, some) || is_among(word, others))
         };
-        if counts(&[""]) || counts(&ROWS) {
-            Some(Self::Rows)
-        } else if counts(&["pages", "page"]) && !key.ends_with("number") && !key.ends_with("num") {
-            Some(Self::Pages)
-        } else {
-            let of_next = key.trim_start_matches("has").strip_prefix("next");
-            let is_link = |rest: &str| {
-                ["", "token", "cursor", "url", "link", "offset"]
-                    .contains(&rest.trim_start_matches("page"))
-            };
-            (of_next.is_some_and(is_link) || ["hasmore", "truncated"].contains(&&*key))
-                .then_some(Self::GoesOn)
+        Some(match () {
+            _ if is(COUNTS, ROWS) => Self::Rows,
+            _ if is("page", "current number num index") => Self::Page,
+            _ if is("page pages", "total count number num n of last") => Self::Pages,
+            _ if is("more truncated", WITH_ONWARD) || key.starts_with("has_next") => Self::HasMore,
+            _ if is(ONWARD, WITH_ONWARD) => Self::WayOn,
+            _ if is("status state", "run") => Self::Status,
+            _ => return None,
+        })
+    }
+
+    fn add_to(self, stated: &mut Stated, key: &str, value: &str) {
+        // Elasticsearch writes `{"value": 1000}`.
+        let value = json_path::find(value, "value").unwrap_or(value);
+        let (text, is_given) = (
+            value.trim_matches('"'),
+            !is_among(value, r#"null false 0 "" {} []"#)
+                && (!value.starts_with('{') || !describes(key)),
+        );
+        let number = text.parse::<u64>().ok();
+        match self {
+            Self::Rows => stated.rows = stated.rows.max(number),
+            Self::Pages => stated.pages = stated.pages.max(number),
+            Self::Page => stated.page = stated.page.or(number),
+            Self::HasMore if !is_given => stated.is_last = true,
+            // A number is where this page starts, unless it is said to be the next one's.
+            Self::WayOn if number.is_some() && !key.contains("ext") => {}
+            Self::HasMore | Self::WayOn if is_given => stated.goes_on = Some(key.to_owned()),
+            Self::Status if is_among(&text.to_lowercase(), UNFINISHED) => {
+                stated.status = Some(text.to_owned())
+            }
+            Self::HasMore | Self::WayOn | Self::Status => {}
         }
     }
 }
 
-/// Whether a key could matter to [`stated`].
+/// Whether a key beside the rows could matter to [`stated`].
 pub(super) fn may_state(key: &str) -> bool {
     Statement::of(key).is_some() || describes(key)
 }
 
 fn describes(key: &str) -> bool {
-    words(&key.to_lowercase()).any(|word| DESCRIPTIONS.contains(&word))
+    words(&spelled_apart(key)).any(|word| is_among(word, DESCRIPTIONS))
 }
 
 /// What `document` says around `table`, which is a part of that very text.
@@ -105,23 +112,20 @@ fn note(
                 && holds_rows(key, value.get(), hints, depth)
         });
     for (key, value) in entries.iter().map(|(key, value)| (key.as_ref(), value.get())) {
-        let number = || value.trim_matches('"').parse::<u64>().ok();
         if value.as_ptr() == table.as_ptr() {
             continue;
         } else if holds_table(value) {
             note(stated, value, table, hints, is_of_rows, depth);
         } else if let Some(ids) = lost_calls(key, value, hints) {
             stated.lost.push((key.to_owned(), ids));
-        } else if let Some(statement) = Statement::of(key).filter(|_| is_of_rows) {
-            match statement {
-                Statement::Rows => stated.rows = stated.rows.max(number()),
-                Statement::Pages => stated.pages = stated.pages.max(number()),
-                Statement::GoesOn
-                    if ["null", "false", "0", "\"\"", "{}", "[]"].contains(&value) => {}
-                Statement::GoesOn => stated.goes_on = Some(key.to_owned()),
+        } else {
+            Statement::of(key)
+                .into_iter()
+                .filter(|_| is_of_rows)
+                .for_each(|it| it.add_to(stated, key, value));
+            if let Some(depth) = depth.checked_sub(1) {
+                note(stated, value, table, hints, is_of_rows && describes(key), depth);
             }
-        } else if let Some(depth) = depth.checked_sub(1) {
-            note(stated, value, table, hints, is_of_rows && describes(key), depth);
         }
     }
 }

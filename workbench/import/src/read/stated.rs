@@ -10,7 +10,13 @@ pub(crate) struct Stated {
     pub rows: Option<u64>,
     /// How many pages of them.
     pub pages: Option<u64>,
-    /// The key that says there is a next page.
+    /// Which of them this is.
+    pub page: Option<u64>,
+    /// The key that leads to a next page.
     pub goes_on: Option<String>,
+    /// Whether it says outright that there is none.
+    pub is_last: bool,
+    /// The status of a run that did not finish.
+    pub status: Option<String>,
     pub lost: Vec<LostCalls>,
 }

@@ -29,6 +29,8 @@ fn a_column_that_may_hold_epochs_tiers_or_verifiers_has_to_be_used_or_ruled_out(
     for (name, column) in [
         ("metadata.epoch", "epoch"),
         ("epoch_num", "epoch"),
+        ("epochNum", "epoch"),
+        ("ctlevel", "ct"),
         ("consequence_tier", "ct"),
         ("verifierId", "verifier_id"),
     ] {

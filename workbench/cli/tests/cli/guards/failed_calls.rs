@@ -13,6 +13,9 @@ fn a_block_beside_a_mark_of_failure_is_no_catch() {
         ("error", "timeout", ""),
         ("judge_exception", "429", "None"),
         ("timed_out", "True", "False"),
+        ("errorMessage", "timeout", ""),
+        ("STATUSCODE", "429", "200"),
+        ("exit_code", "137", "0"),
         ("status", "throttled", "ok"),
         ("parse_ok", "false", "true"),
         ("job_state", "TIMED_OUT", "merged"),
@@ -80,4 +83,32 @@ fn a_call_that_the_file_lists_as_failed_needs_a_row() {
         sandbox.run("backtest a.json --ct 2 --rows-key run.results").exits(exit);
         sandbox.run("backtest a.json --ct 2 --rows-key run.results --column error=").exits(2);
     }
+}
+
+#[test]
+fn a_mark_inside_a_cell_is_found_in_any_row() {
+    let sandbox = Sandbox::new();
+    for (fine, failed, path) in [
+        ("{'ms': 1}", "{'ms': 1, 'error': 'timeout'}", "m.error"),
+        ("", "{'choices': [{'finishReason': 'length'}]}", "m.choices.0.finishReason"),
+        ("[{'error': None}]", "[{'error': {'code': 429}}]", "m.0.error.code"),
+    ] {
+        let row = |at| format!("{at},wrong,fail,\"{}\"\n", if at < 9000 { fine } else { failed });
+        let rows: String = (0..9040).map(row).collect();
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,m\n{rows}"));
+        sandbox.run("backtest a.csv --ct 2").exits(3).says(&format!("--column error={path}`"));
+        assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 --column error={path}")), [9040, 0, 40]);
+    }
+}
+
+#[test]
+fn a_mapped_mark_counts_in_whichever_file_has_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth,verifier_verdict\n1,wrong,fail\n");
+    sandbox.write("b.csv", "action_id,ground_truth,verifier_verdict,error\n2,wrong,fail,late\n");
+    assert_eq!(counts(&sandbox, "a.csv b.csv --ct 2 --column error=error"), [2, 0, 1]);
+    sandbox.run("backtest a.csv b.csv --ct 2 --column error=eror").exits(3).says("no column");
+    sandbox.write("a.csv", "action_id,ground_truth,error\n2,wrong,\n");
+    sandbox.write("b.csv", "action_id,verifier_verdict,error\n2,fail,late\n");
+    assert_eq!(counts(&sandbox, "a.csv --labels b.csv --ct 2 --column error=error"), [1, 0, 1]);
 }

@@ -242,4 +242,6 @@ fn two_versions_of_a_verifier_are_not_pooled() {
     sandbox.run("backtest a.csv --ct 2").exits(3).says("pools the versions `1`, `2`");
     assert_eq!(counts(&sandbox, "a.csv --ct 2 --where verifier_version=2"), [8, 8, 0]);
     assert_eq!(counts(&sandbox, "a.csv --ct 2 --column verifier_version="), [1000, 8, 0]);
+    sandbox.edit("a.csv", "verifier_version", "judgeModel");
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("--where judgemodel=V");
 }

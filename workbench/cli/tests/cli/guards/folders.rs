@@ -123,6 +123,11 @@ fn one_page_of_an_export_is_not_the_set() {
     for (first, last) in [
         (r#""total": 2"#, r#""total": 2"#),
         (r#""meta": {"totalPages": 2}"#, r#""meta": {"totalPages": 2}"#),
+        (r#""total": {"value": 2}"#, r#""total": {"value": 2}"#),
+        (r#""@odata.nextLink": "b""#, r#""@odata.context": "c""#),
+        (r#""cursors": {"next": "b"}"#, r#""cursors": {"next": null, "prev": "a"}"#),
+        (r#""LastEvaluatedKey": {"id": 1}"#, r#""Count": 1"#),
+        (r#""current_page": 1, "last_page": 2"#, r#""current_page": 2, "last_page": 2"#),
         (r#""has_more": true"#, r#""has_more": false"#),
         (r#""count": 1, "next_cursor": "b""#, r#""count": 1, "next_cursor": null"#),
     ] {

@@ -109,7 +109,7 @@ fn an_input_is_the_same_as_json_as_python_prints_it_and_as_a_digest() {
 #[test]
 fn inputs_that_repeat_under_another_name_have_to_be_used_or_ruled_out() {
     let sandbox = Sandbox::new();
-    for name in ["input_x", "case.inputs", "prompt", "question_text"] {
+    for name in ["input_x", "case.inputs", "prompt", "userPrompt", "question_text"] {
         let columns = format!("ground_truth,verifier_verdict,input_tokens,{name}");
         let rows = |distinct: usize| {
             table(&columns, |at| format!("wrong,fail,{},q{}", at % 9, at % distinct))
