@@ -63,8 +63,15 @@ fn scan(criterion: &mut Criterion) {
             let (input, bundle) =
                 (Input { paths: vec![file.path().into()], ..Input::default() }, bundle());
             bencher.iter(|| {
-                backtest(&input, &bundle, Some(Tier::CT3), &["stratum".into()], &Default::default())
-                    .unwrap()
+                backtest(
+                    &input,
+                    &bundle,
+                    Some(Tier::CT3),
+                    &["stratum".into()],
+                    &Default::default(),
+                    None,
+                )
+                .unwrap()
             });
         });
     }
