@@ -23,6 +23,8 @@ use crate::read::json::without_non_finite;
 const NOTHING: &str = "false 0 no none na n/a - [] {}";
 const SUCCESSES: &str = "ok success succeeded successful completed complete done finished true yes \
     1 200 stop end_turn stop_sequence tool_calls tool_use parsed valid";
+/// A status that repeats the verdict shows an answer too.
+const DECISIONS: &str = "pass passed allowed approved waived blocked rejected denied escalated";
 /// The starts of the words for a failure.
 const FAILURES: [&str; 8] =
     ["error", "exception", "timeout", "timed", "fail", "crash", "abort", "cancel"];
@@ -227,7 +229,9 @@ fn shows_failure(mark: FailureMark, cell: &str) -> bool {
             !is_nothing && cell != "ok" && number.is_none_or(|n| n.fract() == 0.0)
         }
         FailureMark::True => !is_nothing && number.is_none_or(|n| n == 1.0),
-        FailureMark::NoSuccess => !cell.is_empty() && !is_among(cell, SUCCESSES),
+        FailureMark::NoSuccess => {
+            !(cell.is_empty() || is_among(cell, SUCCESSES) || is_among(cell, DECISIONS))
+        }
         FailureMark::Words => {
             words(cell).any(|word| FAILURES.iter().any(|it| word.starts_with(it)))
         }
