@@ -14,24 +14,17 @@ const FOLDER: &str = "reports";
 /// Leaves room for a version and a number in a file system's 255 bytes.
 const LONGEST_STEM: usize = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 enum Format {
+    #[strum(serialize = "html", serialize = "htm")]
     Html,
+    #[strum(serialize = "md", serialize = "markdown")]
     Markdown,
+    #[strum(serialize = "xml", serialize = "junit")]
     Junit,
+    #[strum(serialize = "csv")]
     Cases,
-}
-
-impl Format {
-    fn named(name: &str) -> Option<Self> {
-        match name.to_lowercase().as_str() {
-            "html" | "htm" => Some(Self::Html),
-            "md" | "markdown" => Some(Self::Markdown),
-            "xml" | "junit" => Some(Self::Junit),
-            "csv" => Some(Self::Cases),
-            _ => None,
-        }
-    }
 }
 
 /// A file to write a report to, and in which format: `FILE.html`, `.md`, `.xml` or `.csv`, or
@@ -46,9 +39,8 @@ impl FromStr for Target {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let stated =
-            text.split_once('=').and_then(|(name, path)| Some((Format::named(name)?, path)));
-        let implied = || Some((Format::named(Path::new(text).extension()?.to_str()?)?, text));
+        let stated = text.split_once('=').and_then(|(name, path)| Some((name.parse().ok()?, path)));
+        let implied = || Some((Path::new(text).extension()?.to_str()?.parse().ok()?, text));
         let found = stated.or_else(implied).filter(|(_, path)| !path.is_empty());
         let (format, path) =
             found.ok_or("end the name in .html, .md, .xml or .csv, or write md=FILE")?;
@@ -67,7 +59,7 @@ impl Target {
     /// The page on an attempt, in a folder beside this one that is named for it, and the way there.
     /// Only a page with a page's name has one.
     pub fn beside(&self, attempt: &Attempt) -> Option<(Self, String)> {
-        let ending = Format::named(self.path.extension()?.to_str()?)?;
+        let ending = self.path.extension()?.to_str()?.parse().ok()?;
         let way =
             format!("{}-reports/{}.html", self.path.file_stem()?.to_str()?, Self::stem(attempt));
         let page = Self { path: files::folder_of(&self.path).join(&way), format: Format::Html };

@@ -41,6 +41,7 @@ pub struct Demands {
 }
 
 /// An eval set.
+#[derive(Clone)]
 pub struct Dataset {
     sources: Arc<[Box<dyn Source>]>,
     first_rows: Vec<u32>,
@@ -121,17 +122,8 @@ impl Dataset {
 
     /// The same rows, with their ids hashed in another spelling.
     pub(crate) fn respelled_as(&self, id_spelling: Spelling) -> Self {
-        Self {
-            sources: Arc::clone(&self.sources),
-            first_rows: self.first_rows.clone(),
-            pieces: self.pieces.clone(),
-            mapping: self.mapping.clone(),
-            ruled_out: self.ruled_out.clone(),
-            id_spelling,
-            spellings: OnceLock::new(),
-            respelled: OnceLock::new(),
-            ..*self
-        }
+        let (spellings, respelled) = Default::default();
+        Self { id_spelling, spellings, respelled, ..self.clone() }
     }
 
     /// Its files, in order.

@@ -11,11 +11,11 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt64Array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
-use laas_evalset::{ScanError, Source, Usage, may_group_rows, normalize_name, stored};
+use itertools::Itertools;
+use laas_evalset::{ScanError, Source, may_group_rows, normalize_name, stored};
 use serde_json::value::RawValue;
 
 use crate::Mapping;
-use crate::cells::{batches, placed_pieces};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::can_be_mapped;
 use crate::read::json::without_non_finite;
@@ -75,12 +75,10 @@ impl Field {
     }
 
     fn occurs_in(&self, source: &dyn Source) -> Result<bool, ScanError> {
-        for piece in placed_pieces(source) {
-            for batch in batches(source, piece, vec![(self.root, Usage::Value)])? {
-                let values = self.values(source.name(), batch?.cells(self.root)?.array)?;
-                if values.logical_null_count() < values.len() {
-                    return Ok(true);
-                }
+        for outer in source.values(&[self.root]).flatten_ok() {
+            let values = self.values(source.name(), &outer?)?;
+            if values.logical_null_count() < values.len() {
+                return Ok(true);
             }
         }
         Ok(false)
@@ -98,12 +96,7 @@ impl Field {
 fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
     const ROWS: usize = 1000;
     let keys = || {
-        let array = source
-            .read(*source.pieces().first()?, &[(root, Usage::Value)])
-            .ok()?
-            .next()?
-            .ok()?
-            .pop()?;
+        let array = source.first_values(root)?;
         let array = array.slice(0, array.len().min(ROWS));
         let keys: BTreeSet<String> = match array.as_map_opt() {
             Some(maps) => maps

@@ -17,7 +17,7 @@ use crate::cells::{check_constant, has_column, row_count};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::without_file_prefix;
 use crate::nested::with_fields;
-use crate::read::{self, Hints, Opened, Options};
+use crate::read::{self, Hints, Opened, Options, Stated};
 use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids, whole};
 
 const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
@@ -82,7 +82,8 @@ pub(crate) fn assemble(
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
     let opened = open_files(found, options, &wanted, mapping)?;
     whole::check(&opened, &hints.id, mapping)?;
-    let knows_failures = tables.is_empty() && opened.iter().all(|it| it.is_log || it.is_run);
+    let knows_failures =
+        tables.is_empty() && opened.iter().all(|it| it.stated.is_log || it.stated.is_run);
     // Among Parquet files alone, ids and clusters need only be equal to each other.
     let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
     let identifiers =
@@ -90,7 +91,8 @@ pub(crate) fn assemble(
     let compared: Vec<_> =
         identifiers.chain(filtered.iter().copied()).map(normalize_name).collect();
     let (mut sources, mut files) = (Vec::<Box<dyn Source>>::new(), Vec::new());
-    for Opened { source, format, other_sheets, is_log, pandas_period_columns, .. } in opened {
+    for Opened { source, format, stated } in opened {
+        let Stated { other_sheets, is_log, pandas_period_columns, .. } = stated;
         let file = source.name().to_owned();
         if let Some(column) =
             pandas_period_columns.into_iter().find(|name| compared.contains(&normalize_name(name)))

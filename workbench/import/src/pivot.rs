@@ -10,6 +10,7 @@ use arrow_array::{Array, ArrayRef, StringViewArray, UInt32Array};
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use foldhash::HashMap;
+use itertools::Itertools;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, Place, ScanError, Source, Table, UnusableColumn, column, normalize_name, quoted_list,
@@ -104,16 +105,10 @@ impl Scores {
 
     /// The columns of any file that hold neither a score's name nor its value.
     fn other_columns(&self, pivot: &Pivot) -> Vec<String> {
-        let mut seen: Vec<_> =
-            pivot.name.iter().chain([&*pivot.value]).map(normalize_name).collect();
-        let mut others = Vec::new();
-        for name in self.0.sources().iter().flat_map(|source| source.columns()) {
-            if !seen.contains(&normalize_name(name)) {
-                seen.push(normalize_name(name));
-                others.push(name.clone());
-            }
-        }
-        others
+        let own: Vec<_> = pivot.name.iter().chain([&*pivot.value]).map(normalize_name).collect();
+        let names = self.0.sources().iter().flat_map(|source| source.columns());
+        let names = names.unique_by(|name| normalize_name(name));
+        names.filter(|name| !own.contains(&normalize_name(name))).cloned().collect()
     }
 
     /// A column's text in every row. It is missing in a file that lacks the column.

@@ -3,13 +3,12 @@
 //! pandas and spreadsheets drop the zeros of `007`, cut a long number short, garble accents and
 //! write a date in their own way. The canonical form cannot undo that, and one case would count as two.
 
-use arrow_array::StringViewArray;
 use foldhash::{HashMap, HashSet};
 use laas_counts::canonical::{canonical, glance, is_time, is_uuid, resaved_forms};
-use laas_evalset::{Place, Source, Usage};
+use laas_evalset::{Place, Source, stored};
 
 use crate::ImportError;
-use crate::cells::{batches, filled, find_column, for_each_batch, place, placed_pieces};
+use crate::cells::{filled, find_column, for_each_batch, place};
 
 /// How many files of one type are looked at to see whether all have to be read.
 const SAMPLED_FILES: usize = 16;
@@ -29,11 +28,7 @@ pub(crate) fn columns<'a>(
 /// column's type are judged by their first rows.
 pub(crate) fn is_worth_checking(columns: &[Column]) -> bool {
     let kind = |(source, at): &Column| source.data_type(*at);
-    let first_rows = |&(source, at): &Column| -> Option<StringViewArray> {
-        let mut batches =
-            batches(source, *placed_pieces(source).first()?, vec![(at, Usage::Value)]).ok()?;
-        batches.next()?.ok()?.cells(at).ok()?.text().ok()
-    };
+    let first_rows = |(source, at): &Column| stored::text(&source.first_values(*at)?).ok();
     let is_odd = |id: &str| is_time(id) || !is_uuid(id.as_bytes()) && !resaved_forms(id).is_empty();
     let mut sample = columns.iter().step_by(columns.len().div_ceil(SAMPLED_FILES).max(1));
     columns.array_windows().any(|[a, b]| kind(a) != kind(b))

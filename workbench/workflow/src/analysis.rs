@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use laas_counts::{Paired, Selection};
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::Margins;
@@ -76,13 +77,7 @@ impl Input {
 /// The columns to slice by: those asked for and the one that weights need, each once.
 pub(crate) fn sliced_columns(asked: &[String], settings: &backtest::Settings) -> Vec<String> {
     let weighted = settings.weights.as_ref().map(|weights| weights.column().to_owned());
-    let mut columns = Vec::new();
-    for name in asked.iter().map(|name| normalize_name(name)).chain(weighted) {
-        if !columns.contains(&name) {
-            columns.push(name);
-        }
-    }
-    columns
+    asked.iter().map(|name| normalize_name(name)).chain(weighted).unique().collect()
 }
 
 /// Bounds the escape rate of each verifier at each tier. For a page, `listed` is how many cases of

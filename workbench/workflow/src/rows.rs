@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use laas_counts::canonical::canonical;
-use laas_evalset::{Dataset, Source, Usage, column, input_columns, input_digests, stored};
+use laas_evalset::{Dataset, Source, column, input_columns, input_digests, stored};
 
 use crate::Error;
 
@@ -24,15 +24,10 @@ fn each(
         let Some(id) = source.position(column::ACTION_ID).filter(|_| !others.is_empty()) else {
             continue;
         };
-        let wanted = Vec::from_iter([id].into_iter().chain(others).map(|at| (at, Usage::Value)));
-        for piece in source.pieces() {
-            for arrays in source.read(piece, &wanted)? {
-                if let [ids, rest @ ..] = arrays?.as_slice() {
-                    texts(ids)?
-                        .into_iter()
-                        .zip(read(source, rest)?)
-                        .for_each(|(id, it)| visit(id, it));
-                }
+        for arrays in source.values(&[vec![id], others].concat()) {
+            if let [ids, rest @ ..] = arrays?.as_slice() {
+                let rows = texts(ids)?.into_iter().zip(read(source, rest)?);
+                rows.for_each(|(id, it)| visit(id, it));
             }
         }
     }

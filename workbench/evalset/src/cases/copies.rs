@@ -22,7 +22,7 @@ use crate::column::INPUT;
 use crate::dataset::PlacedPiece;
 use crate::groups::number;
 use crate::partition::{Partitions, Share};
-use crate::{Dataset, ScanError, Source, Usage, normalize_name, stored};
+use crate::{Dataset, ScanError, Source, Usage, in_every_source, normalize_name, stored};
 
 /// Stands in for `input` in the results of a run, which hold no case text.
 pub const INPUT_DIGEST: &str = "input_sha256";
@@ -165,16 +165,8 @@ impl Dataset {
 
     /// A hash of each row's input, by row number. Empty when no file shows any.
     pub(super) fn input_hashes(&self) -> Result<Arc<[u64]>, ScanError> {
-        let first = |shows: bool| {
-            self.sources().iter().find(|source| input_columns(source.as_ref()).is_empty() != shows)
-        };
-        match (first(true), first(false)) {
-            (None, _) => return Ok(Arc::default()),
-            (Some(has), Some(lacks)) => {
-                let [has, lacks] = [has, lacks].map(|source| source.name().to_owned());
-                return Err(ScanError::UnevenColumns { column: INPUT.to_owned(), has, lacks });
-            }
-            (Some(_), None) => {}
+        if !in_every_source(self.sources(), INPUT, |source| !input_columns(source).is_empty())? {
+            return Ok(Arc::default());
         }
         let read = |found: &mut Vec<(u32, Vec<u64>)>, PlacedPiece { source, piece, first_row }| {
             let (source, mut hashes) = (self.source(source), Vec::new());

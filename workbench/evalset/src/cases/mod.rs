@@ -25,7 +25,7 @@ use laas_policy::Tier;
 pub use pairing::{CaseLists, Pairing, pair};
 use rayon::prelude::*;
 pub(crate) use rows::CaseRow;
-use rows::{Loader, by_id};
+use rows::{Conflict, Loader, by_id};
 pub use timeline::Timed;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -37,9 +37,6 @@ use crate::{Dataset, Query, Reading, ScanError};
 
 /// A 96-bit hash of an `action_id`. It is the same in every version, so it can be stored.
 pub type CaseId = [u8; 12];
-
-/// Two rows about one case that contradict each other, and on what.
-type Conflict = (u32, u32, &'static str);
 
 /// Digests of what the rows say, whatever their order, format or other columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use laas_counts::canonical::canonical;
 
-use crate::{Dataset, ScanError, Source, Usage, normalize_name, stored};
+use crate::{Dataset, ScanError, Source, normalize_name, stored};
 
 /// This many rows are enough to tell what a column holds.
 const ROWS_READ: usize = 50_000;
@@ -35,20 +35,15 @@ impl Dataset {
 fn first_values(source: &dyn Source, column: usize) -> Result<Vec<String>, ScanError> {
     const LONGEST_OUTPUT: usize = 64;
     let mut values = Vec::new();
-    for piece in source.pieces() {
-        for arrays in source.read(piece, &[(column, Usage::Value)])? {
-            let text = arrays?.first().and_then(|array| stored::text(array).ok());
-            let Some(text) =
-                text.filter(|text| text.iter().flatten().all(|v| v.len() <= LONGEST_OUTPUT))
-            else {
-                return Ok(Vec::new());
-            };
-            values.extend(
-                text.iter().map(|value| canonical(value.unwrap_or_default()).to_lowercase()),
-            );
-            if values.len() >= ROWS_READ {
-                return Ok(values);
-            }
+    for arrays in source.values(&[column]) {
+        let text = arrays?.first().and_then(|array| stored::text(array).ok());
+        let is_short = |value: &str| value.len() <= LONGEST_OUTPUT;
+        let Some(text) = text.filter(|text| text.iter().flatten().all(is_short)) else {
+            return Ok(Vec::new());
+        };
+        values.extend(text.iter().map(|value| canonical(value.unwrap_or_default()).to_lowercase()));
+        if values.len() >= ROWS_READ {
+            break;
         }
     }
     Ok(values)

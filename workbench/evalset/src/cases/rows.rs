@@ -7,6 +7,9 @@ use crate::clusters::with_low_bits;
 use crate::groups::Tag;
 use crate::partition::{Hashed, Partitions, arrange};
 
+/// Two rows about one case that contradict each other, and on what.
+pub(super) type Conflict = (u32, u32, &'static str);
+
 /// One row.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use laas_counts::SqlEngine;
 use serde::{Deserialize, Serialize};
 
@@ -67,28 +68,19 @@ impl CountRequest {
     /// The columns whose slices have their clusters and repeats counted.
     pub(super) fn sliced(&self) -> Vec<String> {
         let stratum = self.has(column::STRATUM).then_some(column::STRATUM);
-        distinct(stratum.into_iter().chain(self.slice_by.iter().map(String::as_str)))
+        let names = stratum.into_iter().chain(self.slice_by.iter().map(String::as_str));
+        names.map(normalize_name).unique().collect()
     }
 
     /// The columns that rows are counted by, in the order of a `rows_with` line's key.
     pub(super) fn categories(&self) -> Vec<String> {
         let (known, sliced) = (LABELS.into_iter().chain(GROUPING), self.sliced());
         let chosen = sliced.iter().chain(self.filters.keys()).map(String::as_str);
-        distinct(known.filter(|name| self.has(name)).chain(chosen))
+        known.filter(|name| self.has(name)).chain(chosen).map(normalize_name).unique().collect()
     }
 
     /// Whether rows can share a cluster, so that counting them is not enough.
     pub(super) fn has_clusters(&self) -> bool {
         [column::CLUSTER, column::EPOCH, column::ACTOR_ID].into_iter().any(|name| self.has(name))
     }
-}
-
-fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut found = Vec::new();
-    for name in names.map(normalize_name) {
-        if !found.contains(&name) {
-            found.push(name);
-        }
-    }
-    found
 }

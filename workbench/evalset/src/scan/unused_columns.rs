@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 use laas_counts::canonical::canonical;
 
 use crate::lookalikes::{GUARDED, may_hold_inputs, resembles};
-use crate::{BATCH_ROWS, Dataset, Piece, ScanError, Usage, column, normalize_name, stored};
+use crate::{BATCH_ROWS, Dataset, ScanError, column, normalize_name, stored};
 
 /// Fewer values than this are kinds of case, or prompts that all the cases share.
 const FEWEST_INPUTS: usize = 5;
@@ -44,30 +44,21 @@ fn repeats(dataset: &Dataset, name: &str) -> bool {
     let unit =
         if dataset.has_column(column::CLUSTER) { column::CLUSTER } else { column::ACTION_ID };
     let (mut cases, mut values, mut rows) = (HashSet::new(), HashSet::new(), 0);
-    for source in dataset.sources() {
-        let Some([unit, input]) =
-            source.position(unit).zip(source.position(name)).map(<[_; 2]>::from)
-        else {
-            continue;
+    let sources = dataset.sources().iter();
+    let batches =
+        sources.filter_map(|it| Some(it.values(&[it.position(unit)?, it.position(name)?])));
+    for arrays in batches.flatten().map_while(Result::ok) {
+        let [ids, inputs] = arrays.as_slice() else { continue };
+        let (Ok(ids), Ok(inputs)) = (stored::text(ids), stored::text(inputs)) else {
+            // A record's fields are columns too, but a list's items are not.
+            return !matches!(inputs.data_type(), DataType::Struct(_));
         };
-        let read =
-            |piece: Piece| source.read(piece, &[(unit, Usage::Value), (input, Usage::Value)]).ok();
-        for arrays in source.pieces().into_iter().filter_map(read).flatten().flatten() {
-            let [ids, inputs] = arrays.as_slice() else { continue };
-            let (Ok(ids), Ok(inputs)) = (stored::text(ids), stored::text(inputs)) else {
-                // A record's fields are columns too, but a list's items are not.
-                return !matches!(inputs.data_type(), DataType::Struct(_));
-            };
-            let texts = ids.iter().zip(&inputs).filter_map(|(id, text)| id.zip(text));
-            for (id, text) in texts.filter(|(_, text)| text.parse::<f64>().is_err()) {
-                cases.insert(canonical(id).into_owned());
-                values.insert(canonical(text).into_owned());
-            }
-            rows += ids.len();
-            if rows >= BATCH_ROWS {
-                break;
-            }
+        let texts = ids.iter().zip(&inputs).filter_map(|(id, text)| id.zip(text));
+        for (id, text) in texts.filter(|(_, text)| text.parse::<f64>().is_err()) {
+            cases.insert(canonical(id).into_owned());
+            values.insert(canonical(text).into_owned());
         }
+        rows += ids.len();
         if rows >= BATCH_ROWS {
             break;
         }

@@ -15,6 +15,7 @@ mod whole_write;
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 pub use folder::{FoundFile, FoundSet, find_files, find_set};
+use itertools::Itertools;
 use laas_evidence::Digest;
 pub(crate) use page_column::{Convert, PageColumn, each_text};
 pub use pages::Pages;
@@ -70,6 +71,18 @@ pub trait Source: Send + Sync {
 
     /// Reads the columns at these positions, in this order.
     fn read(&self, piece: Piece, columns: &[(usize, Usage)]) -> Result<Batches<'_>, ScanError>;
+
+    /// Reads the values at these positions in all its rows, a batch at a time.
+    fn values(&self, columns: &[usize]) -> Batches<'_> {
+        let columns: Vec<_> = columns.iter().map(|&at| (at, Usage::Value)).collect();
+        let pieces = self.pieces().into_iter().map(move |piece| self.read(piece, &columns));
+        Box::new(pieces.flatten_ok().map(Result::flatten))
+    }
+
+    /// The first batch of a column, if it can be read.
+    fn first_values(&self, column: usize) -> Option<ArrayRef> {
+        self.values(&[column]).next()?.ok()?.pop()
+    }
 
     /// A quicker way to the same values, for each of these columns that has one.
     fn pages(&self, _: Piece, columns: &[usize]) -> Result<Vec<Option<Pages>>, ScanError> {

@@ -10,7 +10,7 @@ use arrow_select::nullif::nullif;
 use laas_counts::Answer;
 use laas_counts::canonical::{canonical, folded, is_placeholder};
 use laas_evalset::{
-    FailureMark, ScanError, Source, Usage, column, is_among, normalize_name, stored, words,
+    FailureMark, ScanError, Source, column, is_among, normalize_name, stored, words,
 };
 use serde_json::Value;
 
@@ -88,13 +88,11 @@ pub(crate) fn without_failed_calls(
 
 /// By its first rows. A record does not count, since its fields are columns too.
 fn may_hold_fields(source: &dyn Source, at: usize) -> bool {
-    let first_rows =
-        || source.read(*source.pieces().first()?, &[(at, Usage::Value)]).ok()?.next()?.ok()?.pop();
     let is_known = source
         .data_type(at)
         .is_some_and(|kind| kind.is_primitive() || matches!(kind, DataType::Struct(_)));
     !is_known
-        && first_rows().is_some_and(|array| {
+        && source.first_values(at).is_some_and(|array| {
             array.data_type().is_nested()
                 || stored::text(&array).is_ok_and(|text| {
                     text.null_count() == text.len()

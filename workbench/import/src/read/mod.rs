@@ -76,27 +76,12 @@ pub(crate) struct Options<'a> {
 pub(crate) struct Opened {
     pub source: Box<dyn Source>,
     pub format: &'static str,
-    /// A workbook's sheets that were passed over.
-    pub other_sheets: Vec<String>,
-    pub is_log: bool,
-    /// Whether `laas run` wrote it.
-    pub is_run: bool,
     pub stated: Stated,
-    /// See [`pandas_period_columns`].
-    pub pandas_period_columns: Vec<String>,
 }
 
 impl Opened {
     fn new(source: impl Source + 'static, format: &'static str) -> Self {
-        Self {
-            source: Box::new(source),
-            format,
-            other_sheets: Vec::new(),
-            is_log: false,
-            is_run: false,
-            stated: Stated::default(),
-            pandas_period_columns: Vec::new(),
-        }
+        Self { source: Box::new(source), format, stated: Stated::default() }
     }
 }
 
@@ -115,7 +100,8 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         }
         let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
         let is_run = RUN_PROPERTIES.iter().any(|key| source.property(key).is_some());
-        return Ok(Opened { pandas_period_columns, is_run, ..Opened::new(source, PARQUET) });
+        let stated = Stated { pandas_period_columns, is_run, ..Stated::default() };
+        return Ok(Opened { stated, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;
     if let Some(opened) = stream(&file, &contents, &extension, options) {
@@ -129,15 +115,10 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
     };
     let (parsed, digest) = rayon::join(guarded, || contents.confirm(&bytes));
     let digest = digest?;
-    let Grid { format, columns, batches, numbers, unusable, other_sheets, is_log, stated } =
+    let Grid { format, columns, batches, numbers, unusable, stated } =
         parsed.map_err(|fault| ImportError::File { file: file.clone(), fault })?;
     let table = Table::new(file, digest, columns, batches).with_unusable(unusable);
-    Ok(Opened {
-        other_sheets,
-        is_log,
-        stated,
-        ..Opened::new(table.with_row_numbers(move |at| numbers.get(at)), format)
-    })
+    Ok(Opened { stated, ..Opened::new(table.with_row_numbers(move |at| numbers.get(at)), format) })
 }
 
 /// Regular CSV or JSON Lines. Nothing, for a file that has to be read whole.
@@ -197,7 +178,6 @@ fn score_directions(file: &ParquetFile) -> Option<Vec<bool>> {
     )
 }
 
-/// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.
 fn pandas_period_columns(file: &ParquetFile) -> Option<Vec<String>> {
     let described: serde_json::Value = serde_json::from_str(file.property("pandas")?).ok()?;
     let names = described.get("columns")?.as_array()?.iter().filter_map(|column| {
@@ -246,7 +226,7 @@ fn parse(bytes: &[u8], extension: &str, options: Options) -> Result<Grid, Fault>
 
 fn parse_text(text: &str, extension: &str, options: Options) -> Result<Grid, Fault> {
     if let Some(log) = harness::read_text(text, options.truth) {
-        return Ok(Grid { is_log: true, ..log? });
+        return log.map(Grid::of_log);
     }
     match (extension, text.trim_start().chars().next()) {
         (_, None) => Err(Fault::Empty),
@@ -267,7 +247,7 @@ fn is_json(text: &str, extension: &str) -> bool {
 fn parse_archive(bytes: &[u8], options: Options) -> Result<Grid, Fault> {
     let archive = archive::Archive::open(bytes)?;
     if let Some(log) = harness::read_archive(&archive, options.truth) {
-        return Ok(Grid { is_log: true, ..log? });
+        return log.map(Grid::of_log);
     }
     let workbook_xml = archive.names().iter().position(|name| name.ends_with("workbook.xml"));
     let other = Fault::Unsupported("a zip archive other than an xlsx workbook or a harness's log");

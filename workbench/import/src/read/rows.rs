@@ -22,14 +22,14 @@ pub(crate) struct Grid {
     pub numbers: RowNumbers,
     /// The columns whose cells cannot be believed, by position.
     pub unusable: BTreeMap<usize, UnusableColumn>,
-    /// A workbook's sheets that were not read.
-    pub other_sheets: Vec<String>,
-    /// Whether it is a harness's log, whose reader empties the cells that it cannot believe.
-    pub is_log: bool,
     pub stated: Stated,
 }
 
 impl Grid {
+    pub fn of_log(self) -> Self {
+        Self { stated: Stated { is_log: true, ..self.stated }, ..self }
+    }
+
     pub fn new(
         format: &'static str,
         columns: Vec<String>,
@@ -42,8 +42,6 @@ impl Grid {
             batches,
             numbers,
             unusable: BTreeMap::new(),
-            other_sheets: Vec::new(),
-            is_log: false,
             stated: Stated::default(),
         }
     }

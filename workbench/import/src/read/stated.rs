@@ -3,9 +3,16 @@
 /// The name of a list or a sheet of failed calls, and the id of each where that is known.
 pub(crate) type LostCalls = (String, Vec<Option<String>>);
 
-/// By it, rows that a set lacks are noticed.
 #[derive(Default)]
 pub(crate) struct Stated {
+    /// A workbook's sheets that were not read.
+    pub other_sheets: Vec<String>,
+    /// Whether it is a harness's log, whose reader empties the cells that it cannot believe.
+    pub is_log: bool,
+    /// Whether `laas run` wrote it.
+    pub is_run: bool,
+    /// The columns of periods and durations, which pandas stores as bare counts: March 2027 is 686.
+    pub pandas_period_columns: Vec<String>,
     /// How many rows there are in all.
     pub rows: Option<u64>,
     /// How many pages of them.

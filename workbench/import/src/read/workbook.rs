@@ -50,10 +50,11 @@ pub(super) fn read(
     })?;
     let unusable = notes.formulas.unusable(were_calculated);
     let stated = Stated {
+        other_sheets,
         lost: lost_calls(&mut workbook, &sheet, wanted.is_some(), hints)?,
         ..Stated::default()
     };
-    let mut grid = Grid { unusable, other_sheets, stated, ..rows.finish("xlsx")? };
+    let mut grid = Grid { unusable, stated, ..rows.finish("xlsx")? };
     footer::check(&grid)?;
     decimal_comma::convert(&mut grid, false)?;
     keep_as_floats(&mut grid, &notes.inexact)?;

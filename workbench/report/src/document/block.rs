@@ -191,32 +191,21 @@ impl<I: IntoIterator<Item: Content>> Content for I {
     }
 }
 
-impl Content for Ruling {
-    fn add_to(self, blocks: &mut Vec<Block>) {
-        Block::Result(self).add_to(blocks);
-    }
+/// Each of these goes in as the block that holds it.
+macro_rules! held_by {
+    ($($content:ty => $block:path),*) => {$(
+        impl Content for $content {
+            fn add_to(self, blocks: &mut Vec<Block>) {
+                $block(self.into()).add_to(blocks);
+            }
+        }
+    )*};
 }
 
-impl Content for Facts {
-    fn add_to(self, blocks: &mut Vec<Block>) {
-        Block::Facts(self).add_to(blocks);
-    }
-}
-
-impl Content for Table {
-    fn add_to(self, blocks: &mut Vec<Block>) {
-        Block::Table(self).add_to(blocks);
-    }
-}
-
-impl Content for Figure {
-    fn add_to(self, blocks: &mut Vec<Block>) {
-        Block::Figure(Box::new(self)).add_to(blocks);
-    }
-}
-
-impl Content for CaseList {
-    fn add_to(self, blocks: &mut Vec<Block>) {
-        Block::Cases(self).add_to(blocks);
-    }
-}
+held_by!(
+    Ruling => Block::Result,
+    Facts => Block::Facts,
+    Table => Block::Table,
+    Figure => Block::Figure,
+    CaseList => Block::Cases
+);

@@ -13,7 +13,8 @@ pub(crate) struct Svg {
 }
 
 /// Good or bad, which a page shows by a word and a sign as well as by colour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Tone {
     Good,
     Bad,

@@ -3,7 +3,7 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-use crate::document::{Block, Cell, Column, Report, Table, Tone};
+use crate::document::{Block, Cell, Column, Report, Table};
 use crate::prose::{Piece, capitalized, pieces, plain, printable};
 
 /// On a phone, a table with more columns than this becomes a list of cards. So does one that has
@@ -96,17 +96,6 @@ impl Column {
 impl Cell {
     fn html(&self) -> CellView<'_> {
         CellView { cell: self }
-    }
-}
-
-impl Tone {
-    fn class(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Bad => "bad",
-            Self::Open => "open",
-            Self::Neutral => "neutral",
-        }
     }
 }
 

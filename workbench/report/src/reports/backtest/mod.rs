@@ -5,6 +5,7 @@ pub(super) mod outcomes;
 mod report;
 pub(super) mod sensitivity;
 
+use itertools::Itertools;
 use laas_engine::backtest::{Backtest, Interval, Method};
 use laas_engine::{Disposition, EscapeRate, Warning};
 use laas_stats::Alpha;
@@ -169,10 +170,7 @@ fn doubts(result: &Backtest) -> impl Iterator<Item = &String> {
 
 /// Names the bounds in a table, each kind once.
 pub(super) fn bounds_note<'a>(results: impl Iterator<Item = &'a Backtest>) -> String {
-    let mut names: Vec<_> = results.map(bound_name).collect();
-    names.sort_unstable();
-    names.dedup();
-    format!("Upper bound: {}.", names.join(", or "))
+    format!("Upper bound: {}.", results.map(bound_name).sorted().dedup().join(", or "))
 }
 
 /// One verifier's bounds against their tiers' tolerances.
@@ -204,8 +202,7 @@ pub(super) fn method(result: &Backtest) -> Facts {
 
 pub(super) fn with_settings(command: Command, result: &Backtest) -> Command {
     let (settings, weights) = (&result.settings, result.settings.weights.as_ref());
-    let mut columns: Vec<_> = result.slices.iter().map(|slice| &slice.column).collect();
-    columns.dedup();
+    let columns = result.slices.iter().map(|slice| &slice.column).dedup();
     let shares = weights.map(|weights| {
         let shares = weights.shares().iter().map(|(name, share)| format!("{name}={}", share.get()));
         shares.collect::<Vec<_>>().join(",")
