@@ -3,14 +3,16 @@
 //! Each event is a new process, so what must last between them is kept in a folder: the receipt of
 //! each call under way, and whether a session has seen an untrusted result.
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use laas_evidence::Digest;
 use laas_gate::live::{EffectOutcome, Request};
 use laas_policy::VerifierVerdict;
+use laas_workflow::Error;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::Guard;
@@ -18,99 +20,148 @@ use crate::guard::Refusal;
 
 /// The file that marks a session whose input is not trusted.
 const UNTRUSTED: &str = "untrusted";
+/// The file that marks one that has run in shadow mode, where anything may have been read.
+const SHADOWED: &str = "shadowed";
+const MAX_INPUT_BYTES: usize = 16 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 enum Stage {
     PreToolUse,
     PostToolUse,
     PostToolUseFailure,
 }
 
+/// What a tool was given and what it gave are read later, so that no fault in them hides the session.
 #[derive(Deserialize)]
-struct Event {
+struct Event<'a> {
     hook_event_name: Stage,
     session_id: String,
     tool_use_id: Option<String>,
     tool_name: String,
-    tool_input: Map<String, Value>,
-    #[serde(default)]
-    tool_response: Value,
+    #[serde(borrow)]
+    tool_input: &'a RawValue,
+    tool_response: Option<&'a RawValue>,
 }
 
-/// Handles the JSON of one event. An error is the reason to block the call.
-pub fn handle(guard: &Guard, memory: &Path, event: &str) -> Result<(), String> {
-    let event: Event = laas_policy::parse_strict_json(event)
+/// One session's folder.
+struct Session(PathBuf);
+
+impl Session {
+    fn fault(&self, cause: std::io::Error) -> String {
+        format!("`{}`: {cause}", self.0.display())
+    }
+
+    fn has(&self, file: &str) -> Result<bool, String> {
+        self.0.join(file).try_exists().map_err(|cause| self.fault(cause))
+    }
+
+    fn write(&self, file: &str, text: &str) -> Result<(), String> {
+        let written = fs::create_dir_all(&self.0).and_then(|()| fs::write(self.0.join(file), text));
+        written.map_err(|cause| self.fault(cause))
+    }
+}
+
+/// Handles the JSON of one event. An error is the reason to block the call, or what went wrong after
+/// it. The gate is opened only once the session has been marked, since that can fail.
+pub fn handle(
+    open: impl FnOnce() -> Result<Guard, Error>,
+    shadow: bool,
+    memory: &Path,
+    event: &str,
+) -> Result<(), String> {
+    let event: Event = serde_json::from_str(event)
         .map_err(|cause| format!("the hook's event cannot be read: {cause}"))?;
-    let session = memory.join(Digest::of(&event.session_id).hex());
-    match event.hook_event_name {
-        Stage::PreToolUse => event.before(guard, &session).map_err(|refusal| refusal.text),
-        _ => event.after(guard, &session),
+    let session = Session(memory.join(Digest::of(&event.session_id).hex()));
+    if shadow {
+        session.write(SHADOWED, "")?;
     }
+    if event.hook_event_name != Stage::PreToolUse {
+        return event.after(open, &session).map_err(|why| format!("The tool has run, but {why}"));
+    }
+    let guard = open().map_err(|cause| Refusal::new(cause).text)?;
+    event.before(&guard, &session).map_err(|refusal| refusal.text)
 }
 
-impl Event {
-    fn receipt_file(&self, session: &Path) -> PathBuf {
-        let call = || Digest::of_json(&(&self.tool_name, &self.tool_input));
-        session.join(self.tool_use_id.as_ref().map_or_else(call, Digest::of).hex())
+impl Event<'_> {
+    fn input(&self) -> Result<Map<String, Value>, String> {
+        let text = self.tool_input.get();
+        if text.len() > MAX_INPUT_BYTES {
+            return Err(format!("its input is larger than {} MiB", MAX_INPUT_BYTES >> 20));
+        }
+        laas_policy::parse_strict_json(text)
+            .map_err(|why| format!("its input is unreadable: {why}"))
     }
 
-    fn before(&self, guard: &Guard, session: &Path) -> Result<(), Refusal> {
-        let unusable = |cause| Refusal::new(format_args!("`{}`: {cause}", session.display()));
-        let mark = session.join(UNTRUSTED);
-        let untrusted = mark.try_exists().map_err(unusable)?;
+    /// The name of the call's file, and the digest of the call, which that file starts with.
+    fn memo(&self) -> (String, String) {
+        let call = Digest::of_json(&(&self.tool_name, self.input().ok())).hex();
+        (self.tool_use_id.as_ref().map_or(call.clone(), |id| Digest::of(id).hex()), call)
+    }
+
+    fn before(&self, guard: &Guard, session: &Session) -> Result<(), Refusal> {
+        let has = |mark| session.has(mark).map_err(Refusal::new);
+        let untrusted = has(UNTRUSTED)? || !guard.shadow && has(SHADOWED)?;
+        let input = self.input().map_err(Refusal::new)?;
         let propose = || {
-            let mut proposal =
-                guard.proposal(&self.tool_name, self.tool_input.clone(), untrusted)?;
+            let mut proposal = guard.proposal(&self.tool_name, input.clone(), untrusted)?;
             // The agent's host runs its hooks on input that it has checked against the schema.
             proposal.self_check = Some(VerifierVerdict::Pass);
             Ok(proposal)
         };
         let permit = guard.clear(propose, || true)?;
         let receipt = permit.dispatch.as_ref().filter(|_| permit.report_effect);
-        // A call with no effect to report leaves an empty file, which shows that it was decided.
-        let own = (self.receipt_file(session), receipt.map_or("", |(id, _)| id.as_str()));
-        let files = [own].into_iter().chain(permit.untrusted_result.then_some((mark, "")));
-        for (file, text) in files {
-            if let Err(cause) = fs::create_dir_all(session).and_then(|()| fs::write(file, text)) {
-                guard.settle(&permit, EffectOutcome::Failed);
-                return Err(unusable(cause));
-            }
-        }
-        Ok(())
+        let (file, call) = self.memo();
+        let memo = format!("{call} {}", receipt.map_or("", |(id, _)| id.as_str()));
+        let marked = if permit.untrusted_result { session.write(UNTRUSTED, "") } else { Ok(()) };
+        let kept = marked.and_then(|()| session.write(&file, &memo));
+        kept.map_err(Refusal::new).inspect_err(|_| guard.settle(&permit, EffectOutcome::Failed))
     }
 
-    /// The digest is of what was run, so input that another hook rewrote shows as a mismatch.
-    fn after(self, guard: &Guard, session: &Path) -> Result<(), String> {
-        let file = self.receipt_file(session);
-        let unusable = |cause| format!("`{}`: {cause}", session.display());
-        let receipt = match fs::read_to_string(&file) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                fs::create_dir_all(session)
-                    .and_then(|()| fs::write(session.join(UNTRUSTED), ""))
-                    .map_err(unusable)?;
-                return Err("a tool ran that the gate was not asked about, so this session's input is no longer trusted".into());
-            }
-            read => read.map_err(unusable)?,
-        };
-        let doubted = ["isError", "is_error", "interrupted"]
-            .iter()
-            .any(|flag| self.tool_response.get(flag).is_some_and(|set| *set != false))
-            || self.tool_response.get("success").is_some_and(|said| *said != true);
-        let outcome = match self.hook_event_name {
-            Stage::PostToolUse if !doubted => EffectOutcome::Succeeded,
-            _ => EffectOutcome::Unknown,
-        };
-        let executed = Request {
-            actor: guard.actor.clone(),
-            tool: self.tool_name.parse().map_err(|_| "the tool's name cannot be read")?,
-            arguments: self.tool_input.into(),
-            circumstances: Default::default(),
-        };
+    /// The effect's digest is of what was run, so input that another hook rewrote shows as a mismatch.
+    fn after(
+        &self,
+        open: impl FnOnce() -> Result<Guard, Error>,
+        session: &Session,
+    ) -> Result<(), String> {
+        let (file, call) = self.memo();
+        let memo = fs::read_to_string(session.0.join(&file)).unwrap_or_default();
+        let (decided, receipt) = memo.split_once(' ').unwrap_or_default();
+        if decided != call {
+            session.write(UNTRUSTED, "")?;
+        }
         if !receipt.is_empty() {
-            guard.report(&receipt, outcome, executed.digest());
+            let unreported = |why| format!("its effect was not reported: {why}");
+            let guard = open().map_err(|cause| unreported(cause.to_string()))?;
+            let executed = Request {
+                actor: guard.actor.clone(),
+                tool: self.tool_name.parse().map_err(|_| "its name cannot be read")?,
+                arguments: self.input().map_err(unreported)?.into(),
+                circumstances: Default::default(),
+            };
+            guard.report(receipt, self.outcome(), executed.digest());
         }
         // The folder stays while it holds anything else.
-        drop(fs::remove_file(file).and_then(|()| fs::remove_dir(session)));
-        Ok(())
+        drop(fs::remove_file(session.0.join(file)).and_then(|()| fs::remove_dir(&session.0)));
+        let unasked =
+            "the gate was not asked about that call, so this session's input is no longer trusted";
+        (decided == call).then_some(()).ok_or(unasked.to_owned())
+    }
+
+    fn outcome(&self) -> EffectOutcome {
+        let object = self.tool_response.map(RawValue::get).filter(|text| text.starts_with('{'));
+        let is_sound = |(name, value): (&String, &&RawValue)| match name.as_str() {
+            "isError" | "is_error" | "interrupted" | "error" | "exit_code" | "exitCode" => {
+                ["false", "null", "0", "\"\""].contains(&value.get())
+            }
+            "success" => value.get() == "true",
+            _ => true,
+        };
+        let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(object.unwrap_or("{}"));
+        match self.hook_event_name {
+            Stage::PostToolUse if fields.is_ok_and(|it| it.iter().all(is_sound)) => {
+                EffectOutcome::Succeeded
+            }
+            _ => EffectOutcome::Unknown,
+        }
     }
 }

@@ -36,7 +36,12 @@ pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
 
 /// Reads a small file as UTF-8, or as what its byte-order mark says.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    match encoding_rs::UTF_8.decode(&read_bytes(path, MAX_SETTINGS_BYTES)?) {
+    read_text_within(path, MAX_SETTINGS_BYTES)
+}
+
+/// The same for a file of up to `limit` bytes.
+pub fn read_text_within(path: &Path, limit: u64) -> Result<String, Error> {
+    match encoding_rs::UTF_8.decode(&read_bytes(path, limit)?) {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => Err(Error::content(path, "it is not valid text", "save it as UTF-8")),
     }

@@ -137,3 +137,59 @@ fn the_hook_blocks_with_2_and_remembers_effects_and_distrust() {
     ];
     assert_eq!(faults.map(|(flags, event)| send(flags, event).status.code().unwrap()), [2, 2, 0]);
 }
+
+#[test]
+fn a_session_loses_its_trust_whatever_else_goes_wrong() {
+    let sandbox = gated(json!([]));
+    let hook = |flags: &str, stage: &str, session: &str, rest: &str| {
+        let event = format!(
+            r#"{{"hook_event_name": "{stage}ToolUse", "session_id": "{session}", "tool_use_id": "1", "tool_name": "read", {rest}}}"#
+        );
+        fed(&sandbox, &format!("gate hook --actor agent {flags}"), &event).status.code().unwrap()
+    };
+    let (sound, plain) = ("--trust trust.pub", r#""tool_input": {}"#);
+    let cut = format!(r#"{plain}, "tool_response": "\ud83d""#);
+    let deep = format!(r#""tool_input": {}{}"#, "[".repeat(200), "]".repeat(200));
+    assert_eq!([hook(sound, "Pre", "a", plain), hook(sound, "Post", "a", &cut)], [0, 0]);
+    assert_eq!(hook(sound, "Pre", "a", plain), 0);
+    for (session, flags, stage, rest) in [
+        ("a", sound, "Post", r#""tool_input": {"path": "rewritten"}"#),
+        ("b", sound, "Post", &cut),
+        ("c", sound, "Post", &deep),
+        ("d", "--trust absent.pub", "Post", plain),
+        ("e", "--trust absent.pub --shadow", "Pre", plain),
+    ] {
+        hook(flags, stage, session, rest);
+        assert_eq!(hook(sound, "Pre", session, plain), 2, "{session}");
+    }
+}
+
+#[test]
+fn an_argument_is_held_to_its_branches_and_may_not_be_json_as_text() {
+    let properties = json!({
+        "to": {"anyOf": [{"$ref": "#/$defs/names"}, {"type": "null"}]},
+        "any": {},
+        "text": {"type": "string"},
+        "circle": {"$ref": "#/properties/circle"},
+    });
+    let schema = json!({"properties": properties, "$defs": {"names": {"type": "array"}}});
+    let sandbox = gated(json!([{"name": "read", "inputSchema": schema}]));
+    let calls = [
+        (json!({"to": ["a"]}), true),
+        (json!({"to": null, "text": "[1]"}), true),
+        (json!({"to": "a"}), false),
+        (json!({"to": "[\"a\"]"}), false),
+        (json!({"any": " {\"a\": 1}"}), false),
+        (json!({"circle": 1}), false),
+    ];
+    let mut lines = json!({"id": 0, "method": "initialize", "params": {}}).to_string() + "\n";
+    for ((arguments, _), id) in calls.iter().zip(1..) {
+        let params = json!({"name": "read", "arguments": arguments});
+        lines += &format!("{}\n", json!({"id": id, "method": "tools/call", "params": params}));
+    }
+    fed(&sandbox, "mcp serve --actor agent --trust trust.pub -- sh server.sh", &lines);
+    let got = sandbox.read("got.jsonl");
+    for (arguments, is_sent) in calls {
+        assert_eq!(got.contains(&arguments.to_string()), is_sent, "{arguments}");
+    }
+}

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::message::{Message, parse};
+use super::schema::Schema;
 use super::upstream::Upstream;
 
 /// These run the server's code and bring its text to the model, so each is gated as a tool of its
@@ -52,21 +53,10 @@ impl Catalogue {
         Err("the server's list of tools does not end".to_owned())
     }
 
-    /// Whether a call has the tool's required arguments, each of a type that its schema allows.
-    /// There is no answer for a tool that the server does not list.
-    pub fn fits(&self, name: &str, arguments: &Map<String, Value>) -> Option<bool> {
+    /// The schema of a tool's arguments. There is none for a tool that the server does not list.
+    pub fn schema(&self, name: &str) -> Option<Schema<'_>> {
         let (_, tool) = self.tools.iter().find(|(known, _)| known.as_str() == name)?;
-        let schema = |key: &str| tool.get("inputSchema")?.get(key);
-        let required = schema("required").and_then(Value::as_array).into_iter().flatten();
-        let typed = |(name, value): (&String, &Value)| {
-            let stated = schema("properties").and_then(|all| all.get(name)?.get("type"));
-            stated.is_none_or(|stated| match stated {
-                Value::Array(types) => types.iter().any(|one| has_type(value, one)),
-                one => has_type(value, one),
-            })
-        };
-        let complete = required.filter_map(Value::as_str).all(|name| arguments.contains_key(name));
-        Some(complete && arguments.iter().all(typed))
+        Some(Schema(tool.get("inputSchema").unwrap_or(&Value::Null)))
     }
 }
 
@@ -74,18 +64,4 @@ impl Catalogue {
 fn digest_of(tool: &Map<String, Value>) -> Digest {
     let shown = tool.iter().filter(|(key, _)| !["_meta", "icons"].contains(&key.as_str()));
     Digest::of_json(&BTreeMap::from_iter(shown))
-}
-
-fn has_type(value: &Value, stated: &Value) -> bool {
-    match value {
-        Value::Null => stated == "null",
-        Value::Bool(_) => stated == "boolean",
-        Value::Number(number) => {
-            stated == "number"
-                || (stated == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0))
-        }
-        Value::String(_) => stated == "string",
-        Value::Array(_) => stated == "array",
-        Value::Object(_) => stated == "object",
-    }
 }

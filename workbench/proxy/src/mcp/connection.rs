@@ -267,8 +267,14 @@ impl Connection {
     /// Adds what the listing shows to the proposal of a tool's call.
     fn described(&self, proposal: Proposal) -> Result<Proposal, Refusal> {
         let catalogue = self.catalogue_for(proposal.tool.as_str())?;
-        let fits = catalogue.fits(proposal.tool.as_str(), &proposal.arguments);
-        let fits = fits.ok_or_else(|| Refusal::new("the server lists no such tool"))?;
+        let schema = catalogue.schema(proposal.tool.as_str());
+        let schema = schema.ok_or_else(|| Refusal::new("the server lists no such tool"))?;
+        if let Some(name) = schema.encoded(&proposal.arguments) {
+            return Err(Refusal::new(format_args!(
+                "`{name}` is JSON as text. Give the value itself."
+            )));
+        }
+        let fits = schema.fits(&proposal.arguments);
         Ok(Proposal {
             self_check: Some(if fits { VerifierVerdict::Pass } else { VerifierVerdict::Fail }),
             manifest: Some(RunParts {

@@ -8,6 +8,7 @@ mod connection;
 mod draft;
 mod listen;
 mod message;
+mod schema;
 mod stdio;
 mod upstream;
 

@@ -17,6 +17,9 @@ use crate::output::Exit;
 /// An agent takes a hook that outlasts its timeout for no objection, so this one gives up first.
 const DECIDE_WITHIN: Duration = Duration::from_secs(45);
 
+/// An event holds all that a tool gave back.
+const MAX_EVENT_BYTES: u64 = 1 << 30;
+
 #[derive(Args)]
 #[command(after_help = "Example: laas gate hook --actor coder --server http://127.0.0.1:8750")]
 pub struct Hook {
@@ -31,16 +34,12 @@ impl Hook {
         let (shadow, global, (sender, outcome)) = (self.guard.shadow, global.clone(), channel());
         let decide = move || {
             let start = || {
-                let event = files::read_text(Path::new("-"))?;
-                Ok::<_, Error>((
-                    self.guard.open(&global)?,
-                    global.workspace().keys.beside("hook")?,
-                    event,
-                ))
+                let event = files::read_text_within(Path::new("-"), MAX_EVENT_BYTES)?;
+                Ok::<_, Error>((global.workspace().keys.beside("hook")?, event))
             };
-            let started = start().map_err(|cause| format!("The call was not made: {cause}"));
-            let handled = started.and_then(|(guard, memory, event)| {
-                laas_proxy::hook::handle(&guard, &memory, &event)
+            let started = start().map_err(|cause| format!("The hook cannot work: {cause}"));
+            let handled = started.and_then(|(memory, event)| {
+                laas_proxy::hook::handle(|| self.guard.open(&global), shadow, &memory, &event)
             });
             drop(sender.send(handled));
         };
