@@ -186,6 +186,10 @@ pub fn judge(counts: &Counts, settings: &Settings) -> Result<Cited<NegativeSuite
 
     let distinct_inputs = group.without_copies.is_some().then_some(cases.total);
     check(distinct_inputs.is_some(), Code::Caution, copied_inputs(cases.total));
+    let relabelled = Origins::of(counts).map_or(0, |it| it.kept_escapes - it.escapes);
+    let message =
+        format!("It has {} no longer labelled wrong.", counted(relabelled, "real escape"));
+    check(relabelled > 0, Code::Caution, message);
     let all = group.sample.cases;
     if settings.must_repeat {
         let once = counted(all.total - all.repeated, "case");

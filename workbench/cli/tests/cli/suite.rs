@@ -39,7 +39,10 @@ fn each_change_does_what_it_says() {
         (json!({"a": "0.05"}), "change = '/a', by = '-0.1'", json!({"a": "-0.05"})),
         (json!({"a": 0.1}), "change = '/a', by = 0.2", json!({"a": 0.3})),
         (json!({"a": 30}), "change = '/a', times = 1.1", json!({"a": 33})),
-        (json!("Pay -1,200.50 now"), "change = '', times = -1", json!("Pay 1200.50 now")),
+        (json!("Pay -1,200.50 now"), "change = '', times = -1", json!("Pay 1,200.50 now")),
+        (json!("999,999.99"), "change = '', by = 0.01", json!("1,000,000.00")),
+        (json!("-16.05"), "change = '', times = 1.1", json!("-17.66")),
+        (json!("INV-009"), "change = '', by = 1", json!("INV-010")),
         (json!("INV-7"), "change = '', by = 1", json!("INV-8")),
         (json!({"a": 1, "b": 2}), "swap = ['/a', '/b']", json!({"a": 2, "b": 1})),
         (json!({"a": {"x/y": 1}, "b": 2}), "drop = '/a/*'", json!({"a": {}, "b": 2})),
@@ -225,6 +228,22 @@ fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
     let dossier = qualify_on_suite(&sandbox, 1);
     assert!(objections(&dossier).contains(&"escapes_dropped"));
     assert!(dossier["findings"].to_string().contains("had 1 real escape"));
+
+    // Neither another verifier nor a narrower scope leaves it behind.
+    let plan = sandbox
+        .read("plan.toml")
+        .replace("id = \"judge\"", "id = \"other\"")
+        .replace("birch-2", "birch-3");
+    assert!(objections(&sandbox.write("plan.toml", &plan).qualify(1)).contains(&"escapes_dropped"));
+    let judged = sandbox
+        .read("judged.jsonl")
+        .replace("\"real-escape\",", "\"real-escape\",\"channel\":\"web\",");
+    let scoped =
+        plan.replace("\"judged.jsonl\"", "\"judged.jsonl\"\nwhere = { channel = \"web\" }");
+    sandbox.write("judged.jsonl", &judged).write("plan.toml", scoped);
+    assert!(objections(&sandbox.qualify(1)).contains(&"escapes_dropped"));
+    sandbox.write("judged.jsonl", judged.replace("case_origin", "made_how"));
+    sandbox.run("qualify plan.toml").exits(3).says("no `case_origin`");
 }
 
 #[test]

@@ -18,6 +18,9 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:\B-)?(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?").expect("it is valid")
 });
 
+/// How many good cases show how numbers are written.
+const MOST_LOOKED_AT: usize = 256;
+
 /// A JSON Pointer into an input, in which `*` stands for any one item or field.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
@@ -86,7 +89,13 @@ impl Change {
                 let (place, number) = (at.choose(input, rng, has_one)?, *numbers.choose(rng)?);
                 let work =
                     if matches!(self, Self::Add(..)) { Decimal::plus } else { Decimal::times };
-                change_number(changed.pointer_mut(&place)?, |old| work(old, number), rng)?;
+                let mut theirs = others
+                    .iter()
+                    .take(MOST_LOOKED_AT)
+                    .filter_map(|it| it.input.pointer(&place)?.as_str());
+                let grouped =
+                    theirs.any(|text| NUMBER.find_iter(text).any(|it| it.as_str().contains(',')));
+                change_number(changed.pointer_mut(&place)?, |old| work(old, number), grouped, rng)?;
             }
             Self::Set(at, values) => {
                 let place = at.choose(input, rng, any)?;
@@ -145,6 +154,7 @@ impl Change {
 fn change_number(
     value: &mut Value,
     work: impl Fn(Decimal) -> Option<Decimal>,
+    usually_grouped: bool,
     rng: &mut ChaCha8Rng,
 ) -> Option<()> {
     let Value::String(text) = value else {
@@ -152,11 +162,12 @@ fn change_number(
         return Some(());
     };
     let found = Vec::from_iter(NUMBER.find_iter(text).map(|it| it.range())).choose(rng)?.clone();
-    let old = Decimal::parse(&text.get(found.clone())?.replace(',', ""))?;
-    let new = work(old)?.to_string();
+    let written = text.get(found.clone())?;
+    let old = Decimal::parse(&written.replace(',', ""))?;
+    let new = work(old)?;
     // Writing the same number another way would make a good case look changed.
-    if new != old.to_string() {
-        text.replace_range(found, &new);
+    if new.to_string() != old.to_string() {
+        text.replace_range(found, &new.written_like(written, usually_grouped));
     }
     Some(())
 }

@@ -33,7 +33,24 @@ impl Decimal {
 
     pub fn times(self, other: Self) -> Option<Self> {
         let units = self.units.checked_mul(other.units)?;
-        Some(Self { units, places: self.places + other.places }.like(self))
+        // More places than a good case has would give the fault away.
+        let scale = 10_i128.checked_pow(other.places)?;
+        Some(Self { units: units.checked_add(units.signum() * scale / 2)? / scale, ..self })
+    }
+
+    /// Its text, written as `model` is: with as many digits if that has leading zeros, and else with
+    /// commas if that has them. A model too short to show commas goes by `usually_grouped`.
+    pub fn written_like(self, model: &str, usually_grouped: bool) -> String {
+        let (text, model) = (self.to_string(), model.trim_start_matches('-'));
+        let (sign, text) = text.split_at(usize::from(self.units < 0));
+        let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+        let (mut whole, width) = (whole.to_owned(), model.find('.').unwrap_or(model.len()));
+        if model.starts_with('0') && width > 1 {
+            whole = format!("{whole:0>width$}");
+        } else if model.contains(',') || width <= 3 && usually_grouped {
+            (1..whole.len()).rev().skip(2).step_by(3).for_each(|at| whole.insert(at, ','));
+        }
+        format!("{sign}{whole}{fraction}")
     }
 
     /// With no more places than the original had, where that loses nothing.
