@@ -230,16 +230,13 @@ fn real_escapes_join_for_good_and_the_dossier_tells_them_apart() {
     assert!(dossier["findings"].to_string().contains("had 1 real escape"));
 
     // Neither another verifier nor a narrower scope leaves it behind.
-    let plan = sandbox
-        .read("plan.toml")
-        .replace("id = \"judge\"", "id = \"other\"")
-        .replace("birch-2", "birch-3");
+    let plan = EXACT_PLAN.replace("twice.parquet", "judged.jsonl");
     assert!(objections(&sandbox.write("plan.toml", &plan).qualify(1)).contains(&"escapes_dropped"));
     let judged = sandbox
         .read("judged.jsonl")
         .replace("\"real-escape\",", "\"real-escape\",\"channel\":\"web\",");
     let scoped =
-        plan.replace("\"judged.jsonl\"", "\"judged.jsonl\"\nwhere = { channel = \"web\" }");
+        plan.replace("\"judged.jsonl\"", "\"judged.jsonl\", where = { channel = \"web\" }");
     sandbox.write("judged.jsonl", &judged).write("plan.toml", scoped);
     assert!(objections(&sandbox.qualify(1)).contains(&"escapes_dropped"));
     sandbox.write("judged.jsonl", judged.replace("case_origin", "made_how"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use laas_counts::Counts;
-use laas_engine::negative::{ESCAPE, NegativeSuite, ORIGIN, Origins};
+use laas_engine::negative::{ESCAPE, NegativeSuite, ORIGIN, Origins, REAL_ESCAPE};
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
 use laas_evidence::{Digest, EvidenceKind, Section};
@@ -28,13 +28,18 @@ impl RealEscapes {
                 format!("the suite is selected by `{ORIGIN}`, which can leave real escapes out");
             return Err(Error::request(fault, "give all of its cases"));
         }
-        let judged = Origins::of(counts).map_or(0, |origins| origins.kept_escapes);
-        let mut ids = BTreeSet::new();
-        if judged > 0 {
+        let (origins, mut ids) = (Origins::of(counts), BTreeSet::new());
+        let mut slices = counts.groups.iter().flat_map(|group| &group.slices);
+        if origins.is_none() && slices.any(|it| it.value.as_deref() == Some(REAL_ESCAPE)) {
+            let fault = format!("the suite has real escapes, but no `{ORIGIN}` to follow them by");
+            return Err(Error::request(fault, "keep that column of the suite in its results"));
+        }
+        if origins.is_some() {
             rows::values(&suite.open()?, ORIGIN, |id, origin| {
                 ids.extend((origin == ESCAPE).then(|| Digest::of(id).bytes()));
             })?;
         }
+        let judged = origins.map_or(0, |origins| origins.kept_escapes);
         Ok(Self { judged, ids })
     }
 
@@ -44,7 +49,7 @@ impl RealEscapes {
         (!list.is_empty()).then(|| workspace.keep_list(&list)).transpose()
     }
 
-    /// Objects if an earlier suite of this verifier in this role had one that is gone. Where that
+    /// Objects if an earlier suite of this claim class had one that is gone. Where that
     /// suite's list has been deleted, only their numbers can be compared.
     pub fn dropped(
         &self,
@@ -54,19 +59,23 @@ impl RealEscapes {
     ) -> Result<Option<Finding>, Error> {
         for judged in snapshot.ledger().qualifications().flat_map(|known| &known.attempts) {
             let earlier = &judged.attempt;
-            let is_ours = earlier.verifier.whole.id == claim.verifier.whole.id
-                || earlier.verifier.is_alike(&claim.verifier);
-            // A suite does not depend on the actor.
-            let in_role =
-                earlier.claim_class == claim.claim_class && claim.scope.contains(&earlier.scope);
+            // What escaped is a fact about these actions, whoever judges or makes them.
+            let applies =
+                earlier.claim_class == claim.claim_class && claim.scope.meets(&earlier.scope);
             let id = earlier.evidence.iter().find(|id| id.kind == EvidenceKind::NegativeSuite);
-            let Some(id) = id.filter(|_| is_ours && in_role) else { continue };
+            let Some(id) = id.filter(|_| applies) else { continue };
             let then = verification::typed::<NegativeSuite>(snapshot, *id)?.origins;
             let then = then.map_or(0, |origins| origins.kept_escapes);
             let list = earlier.sections.get(&Section::NegativeSuite).and_then(|it| it.real_escapes);
             let list = list.and_then(|list| workspace.kept_list(list)).unwrap_or_default();
             let unlisted = list.as_chunks::<32>().0.iter().filter(|id| !self.ids.contains(*id));
-            let gone = then.saturating_sub(self.judged).max(unlisted.count() as u64);
+            // A narrower scope judges fewer of them, but its file must still have them all.
+            let now = if claim.scope.contains(&earlier.scope) {
+                self.judged
+            } else {
+                self.ids.len() as u64
+            };
+            let gone = then.saturating_sub(now).max(unlisted.count() as u64);
             if gone > 0 {
                 let message = format!(
                     "The suite of event {} had {} that this one lacks. Put each back, with a new \
