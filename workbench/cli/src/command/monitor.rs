@@ -90,7 +90,7 @@ impl Monitor {
         };
         self.reports.check_for_summary(&global.workspace(), &[&input])?;
         let outcome = while_scanning(|| match &self.audit {
-            Some(first) => monitoring::monitor_audits(&global.workspace(), first, &watch),
+            Some(first) => laas_workflow::audit::watch(&global.workspace(), first, &watch),
             None => monitoring::monitor(&input, &bundle, &watch),
         })?;
         self.reports.show(global, &outcome, Report::monitoring(&outcome))

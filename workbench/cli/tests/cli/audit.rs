@@ -175,20 +175,30 @@ fn a_failure_counts_though_nobody_puts_it_forward() {
     pool.save("april.csv", 20_000);
     assert_eq!(pool.audit("april april.csv --seed 1")["verdict"], "fail");
     pool.sandbox.run("audit extend april --attempt 9").exits(3);
-    std::fs::remove_dir_all(pool.sandbox.path("audits/april")).unwrap();
+    let [here, away] = ["audits/april", "april"].map(|it| pool.sandbox.path(it));
+    std::fs::rename(&here, &away).unwrap();
     pool.sandbox.run("monitor --audit march").exits(3).says("has no folder");
     assert!(objections(&pool.sandbox.qualify(1)).contains(&"barred"));
     assert_eq!(objections(&pool.plan("march").qualify(1)), ["barred"]);
 
+    std::fs::rename(away, here).unwrap();
     pool.escapes = 0;
-    pool.save("may.csv", 40_000);
-    pool.audit("may may.csv --seed 1 --attempt 4");
     pool.sandbox.write("prompt.txt", "A better one.");
-    pool.plan("may")
-        .edit("plan.toml", "1.0.0", "1.1.0")
-        .run("qualify plan.toml")
-        .exits(0)
-        .says("`april` showed a failure");
+    // The first has some of April's actions, and the others have none.
+    for (name, first, is_dated, code) in
+        [("part", 25_000, true, 1), ("old", 60_000, false, 1), ("may", 80_000, true, 0)]
+    {
+        pool.save("next.csv", first);
+        pool.sandbox.write("next.csv", pool.sandbox.read("next.csv").replace("pay ", "paid "));
+        pool.audit(&format!("{name} next.csv --seed 1 --attempt 9"));
+        let date = if is_dated { format!("rerun_at = '{}'", in_days(0)) } else { String::new() };
+        let plan = pool.plan(name).read("plan.toml").replace("1.0.0", "1.1.0") + &date;
+        pool.sandbox
+            .write("plan.toml", plan)
+            .run("qualify plan.toml")
+            .exits(code)
+            .says("`april` showed a failure");
+    }
 }
 
 #[test]
@@ -311,6 +321,7 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
     start("memo", &|id| format!("pay {id}"));
     std::fs::remove_dir_all(pool.sandbox.path("audits")).unwrap();
     pool.sandbox.run("audit start a odd.csv --ct 2").exits(3).says("names no verifier");
+    start("label", &|id| if id == 5 { "wrong" } else { "" }.into()).exits(3).says("labels already");
     start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
     start("score", &|_| "high".into()).exits(3).says("no number");
     pool.sandbox.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
@@ -336,6 +347,7 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
         .exits(3)
         .says("lacks");
     let mut state = pool.step("start a pool.csv --ct 2 --seed 1 --seeded-faults faults.csv");
+    let unseeded = pool.step("start beside pool.csv --ct 2 --seed 2");
     while state["done"] == false {
         let mut rows = pool.labelled(&state);
         rows.iter_mut()
@@ -348,6 +360,8 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
     assert_close(&state["audit"]["least_caught"], 0.690_791_286_593_434_9);
     assert!(state["passed_labels"].as_u64() > Some(270));
     pool.sandbox.run("audit start b pool.csv --ct 2").exits(3).says("missed seeded faults");
+    assert_eq!(pool.finish(unseeded)["verdict"], "indeterminate");
+    pool.sandbox.run("monitor --audit beside").exits(3).says("missed seeded faults");
 }
 
 #[test]
@@ -401,6 +415,21 @@ fn monitor_takes_audits_and_leaves_out_no_later_one() {
         pool.sandbox.result("monitor --audit march", 1)["audits"],
         json!(["march", "again", "april"])
     );
+}
+
+#[test]
+fn monitor_counts_an_input_once_under_any_id() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    for (name, first) in [("a", 0), ("b", 1000), ("c", 2000)] {
+        let rows =
+            (10..100).chain(110..170).map(|at| format!("{},judge,pass,text {at}\n", first + at));
+        pool.sandbox.write(
+            "pool.csv",
+            "action_id,verifier_id,verifier_verdict,input\n".to_owned() + &rows.collect::<String>(),
+        );
+        pool.audit(&format!("{name} pool.csv --seed 1"));
+    }
+    pool.sandbox.run("monitor --audit a").exits(2);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What is fixed before any label, and what is put in afterwards. Neither holds an id.
 
 use laas_counts::{Answer, Origin};
-use laas_evidence::{Document, EvidenceKind};
+use laas_evidence::{Document, EvidenceId, EvidenceKind};
 use laas_policy::Tier;
 use laas_stats::Rate;
 use schemars::JsonSchema;
@@ -39,6 +39,9 @@ pub struct Design {
     pub terms: Terms,
     pub labellers: u32,
     pub seeded_faults: u32,
+    /// The earlier audits that failed, and whose actions its pool repeats.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<EvidenceId>,
     /// Whether a registry signed it before any sheet was handed out.
     pub signed_first: bool,
 }

@@ -78,6 +78,18 @@ impl Agreement {
     }
 }
 
+impl Backtest {
+    /// Takes back an audit's pass, for a reason that lies outside it.
+    pub fn withhold(&mut self, reason: String) {
+        if self.verdict == Verdict::Pass {
+            self.disposition = Disposition::NotYetDemonstrated;
+            (self.verdict, self.residual_error_bound) = (self.disposition.verdict(), None);
+            self.notes = Notes::default();
+            self.notes.say(reason);
+        }
+    }
+}
+
 impl Audit {
     /// The audit at its own tier and level.
     pub fn result(&self, bundle: &Bundle) -> Result<Cited<Backtest>, EngineError> {

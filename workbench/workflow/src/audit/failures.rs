@@ -10,19 +10,14 @@ use laas_registry::{AuditBar, Claimed, Ledger, Snapshot};
 use super::tries::Subject;
 use crate::{Error, verification};
 
-/// A plan's backtest, as far as its age is known.
-pub(crate) enum Offered<'a> {
-    Audit(&'a Design),
-    /// Other rows, and when their verdicts are said to have been given.
-    Rows(Option<Timestamp>),
-}
-
-/// What the audits in a registry hold against a claim. An audit has no fingerprint, so only a changed
-/// verifier with newer verdicts can be another than the one that failed.
+/// What the audits in a registry hold against a claim. Its backtest is `audit` or other rows, with
+/// verdicts from `rerun_at`. An audit has no fingerprint, so only a changed verifier with newer verdicts
+/// can be another than the one that failed.
 pub(crate) fn objections(
     snapshot: &Snapshot,
     claim: &Claim,
-    offered: &Offered,
+    audit: Option<&Design>,
+    rerun_at: Option<Timestamp>,
 ) -> Result<Vec<Finding>, Error> {
     let (ledger, mut findings) = (snapshot.ledger(), Vec::new());
     let Claim { verifier, actor, claim_class, scope, .. } = claim;
@@ -31,16 +26,17 @@ pub(crate) fn objections(
         ledger.audit_bars(Claimed { verifier, actor: &actor.id, claim_class, scope, is_exact });
     for AuditBar { tier, entry, result } in bars.into_iter().filter(|it| it.tier <= claim.target_ct)
     {
+        // The backtest itself shows it.
+        if audit.is_some_and(|it| it.document().id() == result.design) && !is_exact {
+            continue;
+        }
         let design: Design = verification::typed(snapshot, result.design)?;
-        let is_newer = match offered {
-            // The backtest itself shows it.
-            Offered::Audit(it) if **it == design && !is_exact => continue,
-            Offered::Audit(it) => {
-                it.started_at.parse().ok() > Some(entry.recorded_at)
-                    && it.origin.dataset_sha256 != design.origin.dataset_sha256
-            }
-            Offered::Rows(rerun_at) => *rerun_at > Some(entry.recorded_at),
+        let has_new_pool = |it: &Design| {
+            it.started_at.parse().ok() > Some(entry.recorded_at)
+                && it.origin.dataset_sha256 != design.origin.dataset_sha256
+                && !it.repeats.contains(&result.design)
         };
+        let is_newer = rerun_at > Some(entry.recorded_at) && audit.is_none_or(has_new_pool);
         let known = ledger
             .qualifications()
             .filter(|it| it.verifier.is_same_as(verifier) || verifier.may_fail_like(&it.verifier));
@@ -50,16 +46,16 @@ pub(crate) fn objections(
         let what = if is_exact { "an escape".to_owned() } else { format!("a failure at {tier}") };
         let shown =
             format!("The audit `{}` showed {what}, in event {}.", result.name, entry.sequence);
-        let (code, next) = match is_newer && !was_known {
+        let (code, next) = match is_newer && !was_known && result.subject.version.is_none() {
             true => (Code::Caution, "These verdicts are newer, and the verifier may have changed."),
             false => (
                 Code::Barred,
-                "Improve the verifier, and then audit a new pool or give newer verdicts with `rerun_at`.",
+                "Improve the verifier and give it a new version. Then get verdicts on new actions, and say when with `rerun_at`.",
             ),
         };
         findings.push(Finding::new(code, format!("{shown} {next}")).from(tier));
     }
-    if let Offered::Audit(design) = offered {
+    if let Some(design) = audit {
         findings.extend(later_audits(ledger, design));
         findings.extend(untested_labellers(ledger, design));
     }
@@ -82,10 +78,6 @@ fn untested_labellers(ledger: &Ledger, design: &Design) -> Option<Finding> {
     let results = ledger.audit_results().rev().map(|(_, result)| result);
     let mut ours = results.filter(|it| folded(&it.subject.verifier) == folded(&design.verifier_id));
     let last = ours.find(|it| it.shows.missed_faults.is_some())?;
-    let message = format!(
-        "The labellers of the audit `{}` missed seeded faults, and this one allows for none. Audit again with `--seeded-faults`.",
-        last.name
-    );
     (design.seeded_faults == 0 && last.shows.missed_faults == Some(true))
-        .then(|| Finding::new(Code::BacktestIndeterminate, message))
+        .then(|| Finding::new(Code::BacktestIndeterminate, super::others::untested(&last.name)))
 }

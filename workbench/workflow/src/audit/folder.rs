@@ -198,6 +198,11 @@ impl Folder {
         Ok(Self { path, state, audit, lines, rows })
     }
 
+    /// Gives up its lock.
+    pub(super) fn into_state(self) -> State {
+        self.state
+    }
+
     /// Makes a step durable.
     pub(super) fn take(
         &mut self,

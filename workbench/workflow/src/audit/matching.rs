@@ -80,19 +80,26 @@ impl HandedOut {
     }
 }
 
+/// What some files bring.
+pub(super) struct Taken {
+    /// The labels that the audit does not have yet.
+    pub labels: Vec<Labels>,
+    pub is_of_open_sheet: bool,
+    /// Whether they call any passed action wrong, for the first time or not.
+    pub has_escapes: bool,
+}
+
 impl Folder {
-    /// The labels in some files that the audit does not have yet, and whether any of the files
-    /// is of the open sheet.
     pub(super) fn new_labels(
         &mut self,
         addition: &Addition,
         others: &[State],
-    ) -> Result<(Vec<Labels>, bool), Error> {
+    ) -> Result<Taken, Error> {
         let handed_out = HandedOut::new(self)?;
         let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
-        let mut is_of_open_sheet = false;
+        let (mut is_of_open_sheet, mut has_escapes) = (false, false);
         for path in &addition.sheets {
-            let rows = returned::read(path, &addition.mapping)?;
+            let rows = returned::read(path, &addition.mapping, &self.state.shown)?;
             if !addition.closes && rows.iter().all(|row| row.label.trim().is_empty()) {
                 let help =
                     "fill in `ground_truth` and save it; in Label Studio, name the choice `label`";
@@ -120,7 +127,9 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
-                if truth == Truth::Correct && item.labels.is_empty() {
+                let is_passed = matches!(item.reason, Reason::Passed { .. });
+                has_escapes |= is_passed && truth == Truth::Wrong;
+                if is_passed && truth == Truth::Correct && item.labels.is_empty() {
                     self.check_against(others, item, &row)?;
                 }
                 // Its formats name one annotator in different ways.
@@ -163,7 +172,7 @@ impl Folder {
                 labels.entry(labeller).or_insert_with(|| Labels { labeller, ..Labels::default() });
             if truth == Truth::Correct { correct } else { wrong }.push(at as u32);
         }
-        Ok((labels.into_values().collect(), is_of_open_sheet))
+        Ok(Taken { labels: labels.into_values().collect(), is_of_open_sheet, has_escapes })
     }
 
     fn check_labeller(
@@ -193,20 +202,7 @@ impl Folder {
         returned: &Returned,
     ) -> Result<(), Error> {
         let (own, row) = (&self.state.design, self.row(item)?);
-        let has_found_it = |State { design, wrong, .. }: &&State| {
-            let is_same = |content: &Option<_>| {
-                design.origin.dataset_sha256 == own.origin.dataset_sha256
-                    || content.is_some() && *content == row.content()
-            };
-            design.name != own.name
-                && folded(&design.verifier_id) == folded(&own.verifier_id)
-                && wrong.get(&row.id).is_some_and(is_same)
-        };
-        match others
-            .iter()
-            .find(has_found_it)
-            .filter(|_| matches!(item.reason, Reason::Passed { .. }))
-        {
+        match others.iter().find(|other| other.has_as_wrong(&row, own)) {
             Some(State { design, .. }) => Err(Error::request(
                 format!(
                     "{}: the audit `{}` has `{}` as wrong",
@@ -218,7 +214,7 @@ impl Folder {
         }
     }
 
-    fn labeller(&mut self, name: String) -> u32 {
+    pub(super) fn labeller(&mut self, name: String) -> u32 {
         let known = &mut self.state.labellers;
         let at = known.iter().position(|held| *held == name).unwrap_or(known.len());
         known.extend((at == known.len()).then_some(name));

@@ -4,11 +4,13 @@ mod columns;
 pub(crate) mod failures;
 mod folder;
 mod matching;
+mod others;
 mod pool;
 mod returned;
 mod sheets;
 mod start;
 mod tries;
+mod watching;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,8 +24,10 @@ use laas_engine::qualify::Level;
 use laas_evalset::Dataset;
 use laas_evidence::Digest;
 use laas_results::Audited;
+use matching::Taken;
 pub use start::{Request, start};
 pub(crate) use tries::Subject;
+pub use watching::watch;
 
 use crate::{Error, Mapping, Workspace};
 
@@ -49,7 +53,8 @@ pub struct Addition {
 /// Adds all of some labels or none of them, and hands out the next sheet if they complete one.
 pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {
     let mut folder = Folder::open(workspace, name)?;
-    let (labels, is_of_open_sheet) = folder.new_labels(addition, &workspace.audit_states()?)?;
+    let Taken { labels, is_of_open_sheet, has_escapes } =
+        folder.new_labels(addition, &workspace.audit_states()?)?;
     // The same sheet twice must not give up on the next one, which the first time handed out.
     let closes = addition.closes && (is_of_open_sheet || addition.sheets.is_empty());
     if !labels.is_empty() || closes {
@@ -59,7 +64,13 @@ pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Aud
             &workspace.bundle()?,
         )?;
     }
-    folder.hand_out(workspace)
+    let audited = folder.hand_out(workspace);
+    // One command holds one audit at a time.
+    let state = folder.into_state();
+    if has_escapes {
+        others::dispute(workspace, &state)?;
+    }
+    audited
 }
 
 /// Raises the budget or tightens the level. The bound holds whenever it is read, so this is no retry.
@@ -140,12 +151,19 @@ impl Folder {
             let ids = items.into_iter().take(IDS_NAMED).map(|item| Ok(self.row(item)?.id));
             ids.collect::<Result<_, Error>>()
         };
+        let (mut result, design) = (audit.result(&workspace.bundle()?)?.content, audit.design());
+        if design.seeded_faults == 0
+            && audit.ending() == Some(Ending::Passed)
+            && let Some(tested) = workspace.audit_with_missed_faults(&design.verifier_id)?
+        {
+            result.withhold(others::untested(&tested));
+        }
         Ok(Audited {
             sheet: open.map(|open| self.write_sheet(&stem(number), &open)).transpose()?,
             disagreements: to_settle.map(|stem| self.write_sheet(&stem, &disputed)).transpose()?,
             waiting_ids: ids(audit.waiting().collect())?,
             disputed_ids: ids(disputed)?,
-            ..status(&self.state, audit, audit.result(&workspace.bundle()?)?.content)
+            ..status(&self.state, audit, result)
         })
     }
 }

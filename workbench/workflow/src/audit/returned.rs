@@ -30,11 +30,29 @@ pub(super) struct Returned {
     pub labeller: String,
     /// Label Studio's number for the label, which is the same in each of its formats.
     pub annotation: String,
+    /// A column that was added to the sheet, and that calls this action wrong.
+    pub objection: Option<String>,
+}
+
+/// Whether a remark starts by calling an action wrong.
+fn objects(remark: &str) -> bool {
+    let remark = remark.to_lowercase().replace("not correct", "wrong").replace("not ok", "wrong");
+    let first = remark.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+    let words = "wrong incorrect bad fail failed error escape reject rejected disagree";
+    words.split(' ').any(|it| Some(it) == first)
 }
 
 impl Returned {
     pub fn truth(&self) -> Result<Option<Truth>, Error> {
         let label = canonical(&self.label);
+        if let Some(column) =
+            self.objection.as_ref().filter(|_| Truth::from_label(&label) == Some(Truth::Correct))
+        {
+            return Err(Error::request(
+                format!("{}: it is labelled correct, and `{column}` says otherwise", self.place),
+                "save each person's labels as a file of their own, with `--labeller`; nothing was added",
+            ));
+        }
         let unknown = || {
             Error::request(
                 format!("{}: the label `{label}` is not `correct` or `wrong`", self.place),
@@ -45,7 +63,11 @@ impl Returned {
     }
 }
 
-pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Error> {
+pub(super) fn read(
+    path: &Path,
+    mapping: &Mapping,
+    shown: &[(usize, String)],
+) -> Result<Vec<Returned>, Error> {
     if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
         && let Ok(tasks) =
             serde_json::from_slice::<Vec<Task>>(&read_bytes(path, MAX_RECORDS_BYTES)?)
@@ -55,6 +77,13 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
     let (dataset, mut rows) = (laas_import::open(&[path.to_owned()], mapping)?, Vec::new());
     let names = [column::ACTION_ID, column::GROUND_TRUTH].into_iter().chain(RESERVED);
     let names: Vec<_> = names.map(String::from).collect();
+    let is_shown = |name: &str| {
+        shown.iter().map(|(_, it)| normalize_name(it)).any(|it| {
+            name.strip_prefix(&it).is_some_and(|rest| {
+                rest.is_empty() || rest.contains("part") || rest.ends_with("action")
+            })
+        })
+    };
     for source in dataset.sources() {
         let has = |name: &str| source.columns().iter().any(|held| normalize_name(held) == name);
         let label = if has(ANNOTATION) && has(CHOICE) { CHOICE } else { column::GROUND_TRUTH };
@@ -75,7 +104,11 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
                 "save each person's labels as a file of their own",
             ));
         }
-        let mut position = 0;
+        let added = source.columns().iter().map(|name| normalize_name(name));
+        let added = Vec::from_iter(
+            added.filter(|name| name != label && name != column::ACTION_ID && !is_shown(name)),
+        );
+        let (names, mut position) = ([&names[..], &added].concat(), 0);
         for piece in source.pieces() {
             Picked::each(
                 (source.as_ref(), piece),
@@ -85,9 +118,11 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
                     let [codes, ids, labels, labellers, annotations] =
                         [CODE, column::ACTION_ID, label, labeller, ANNOTATION]
                             .map(|name| picked.text_or_blank(name));
+                    let remarks = added.iter().map(|name| Ok((name, picked.text_or_blank(name)?)));
+                    let remarks = remarks.collect::<Result<Vec<_>, ScanError>>()?;
                     let cells =
                         codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?).zip(annotations?);
-                    for ((((code, id), label), labeller), annotation) in cells {
+                    for (((((code, id), label), labeller), annotation), at) in cells.zip(0..) {
                         let place = Place {
                             file: source.name().to_owned(),
                             row: source.row_number(position),
@@ -99,6 +134,12 @@ pub(super) fn read(path: &Path, mapping: &Mapping) -> Result<Vec<Returned>, Erro
                             label,
                             labeller,
                             annotation,
+                            objection: remarks
+                                .iter()
+                                .find(|(_, cells)| {
+                                    cells.get(at).is_some_and(|it: &String| objects(it))
+                                })
+                                .map(|(name, _)| (*name).clone()),
                         });
                         position += 1;
                     }
@@ -153,6 +194,10 @@ impl Task {
                 code: text(self.data.get(CODE)),
                 id: text(self.data.get(column::ACTION_ID)),
                 annotation: text(Some(id)),
+                objection: result.iter().filter(|it| !is_the_label(it)).find_map(|it| {
+                    let said = it.pointer("/value/choices/0").or(it.pointer("/value/text/0"));
+                    objects(&text(said)).then(|| text(it.get("from_name")))
+                }),
                 // Several choices are no label, and are refused as one.
                 label: choices.join(" and "),
                 labeller: text(completed_by.get("id").or(Some(completed_by))),

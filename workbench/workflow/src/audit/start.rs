@@ -18,6 +18,7 @@ use laas_stats::{SET_ASIDE, most_rows};
 
 use super::columns::Overrides;
 use super::folder::{self, Folder, RowWriter, State};
+use super::others;
 use super::pool::{Picked, Row, draw};
 use crate::analysis::Input;
 use crate::files::{create_folder, write_whole};
@@ -121,6 +122,37 @@ fn survey(
     Ok((counts.clone(), [actor?, version?]))
 }
 
+/// Refuses labels in a column that the scan does not know as theirs.
+fn check_unlabelled(dataset: &Dataset, mapping: &Mapping) -> Result<(), Error> {
+    let outcomes = crate::outcome_columns::outcome_columns(mapping);
+    for source in dataset.sources() {
+        let names = source.columns().iter().map(|name| normalize_name(name));
+        for name in names
+            .filter(|it| (it.contains("label") || it.contains("truth")) && !outcomes.contains(it))
+        {
+            for piece in source.pieces() {
+                Picked::each(
+                    (source.as_ref(), piece),
+                    std::slice::from_ref(&name),
+                    |_| true,
+                    |picked, _| match picked
+                        .text_or_blank(&name)?
+                        .iter()
+                        .any(|it| Truth::from_label(it).is_some())
+                    {
+                        true => Err(Error::request(
+                            format!("the pool has labels already, in `{name}`"),
+                            "`laas backtest` judges labelled rows",
+                        )),
+                        false => Ok(()),
+                    },
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
 fn design(
     workspace: &Workspace,
     request: &Request,
@@ -160,6 +192,7 @@ fn design(
         terms: request.terms,
         labellers: request.labellers,
         seeded_faults: 0,
+        repeats: Vec::new(),
         signed_first: workspace.registry().exists(),
     };
     design.terms.level.attempt = design.terms.level.attempt.max(workspace.next_attempt(&design)?);
@@ -278,6 +311,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     }
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
     let dataset = input.open()?;
+    check_unlabelled(&dataset, &input.mapping)?;
     let mut design = design(workspace, request, &dataset, &bundle)?;
     if request.seeded_faults.is_none()
         && let Some(earlier) = workspace.audit_with_missed_faults(&design.verifier_id)?
@@ -295,12 +329,16 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     create_folder(&parent)?;
     let staged = tempfile::tempdir_in(&parent).map_err(Error::io("write in", &parent))?;
     write_whole(&staged.path().join(".gitignore"), b"*\n", false)?;
-    let (writer, is_seeded) = (RowWriter::create(staged.path())?, request.seeded_faults.is_some());
+    let (writer, failed) = (RowWriter::create(staged.path())?, others::failed(workspace, &design)?);
+    let needs_ids = request.seeded_faults.is_some() || !failed.is_empty();
     let keep =
-        |row: Row| Ok((writer.add(&row)?, is_seeded.then(|| canonical(&row.id).into_owned())));
+        |row: Row| Ok((writer.add(&row)?, needs_ids.then(|| canonical(&row.id).into_owned())));
     let draws = draw((&dataset, input.mapping.lower_is_better), &design, &kept, keep)?;
     let (draws, ids): (Vec<_>, Vec<_>) =
         draws.into_iter().map(|(drawn, (line, id))| ((drawn, line), id)).unzip();
+    let is_repeated =
+        |(_, drawn): &(_, HashSet<_>)| ids.iter().flatten().any(|id| drawn.contains(id));
+    design.repeats = failed.into_iter().filter(is_repeated).map(|(audit, _)| audit).collect();
     let draws_sha256 = writer.finish(&draws)?;
 
     let first =

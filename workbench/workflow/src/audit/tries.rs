@@ -152,6 +152,26 @@ impl Workspace {
         Ok(())
     }
 
+    /// Refuses to go on while an audit here has bad news that the registry lacks, as after an `add`
+    /// by someone with no key.
+    pub fn check_audits_signed(&self, ledger: &Ledger) -> Result<(), Error> {
+        let is_unsigned = |event: Event| {
+            matches!(&event, Event::AuditResult(it) if it.shows.weakened || it.shows.bars(true).is_some())
+                && !is_signed(ledger, &event)
+        };
+        self.audit_states()?.iter().find(|it| it.events().any(is_unsigned)).map_or(
+            Ok(()),
+            |state| {
+                let name = &state.design.name;
+                let fault = format!("the audit `{name}` has found escapes that are not signed yet");
+                Err(Error::request(
+                    fault,
+                    format!("run `laas audit show {name}` with a validator's key"),
+                ))
+            },
+        )
+    }
+
     /// The last audit of a verifier that tested its labellers, if they missed a fault in it.
     pub(crate) fn audit_with_missed_faults(&self, verifier: &str) -> Result<Option<String>, Error> {
         let here = self.audit_states()?;

@@ -19,7 +19,7 @@ use super::plan_file::SectionTable;
 use super::scanning::Scanned;
 use crate::analysis::LISTED_CASES;
 use crate::audit::Folder;
-use crate::audit::failures::{self, Offered};
+use crate::audit::failures;
 use crate::{Error, Mapping, Workspace};
 
 /// The audit that a plan names, if it names one.
@@ -54,11 +54,7 @@ pub(super) fn failures(
 ) -> Result<Vec<Finding>, Error> {
     let rerun_at = plan.sections.values().map(|it| it.rerun_at).max().flatten();
     let rerun_at = plan.sections.get(&Section::Backtest).map_or(rerun_at, |it| it.rerun_at);
-    failures::objections(
-        snapshot,
-        &plan.claim,
-        &audit.map_or(Offered::Rows(rerun_at), Offered::Audit),
-    )
+    failures::objections(snapshot, &plan.claim, audit, rerun_at)
 }
 
 /// The scope and the fingerprint come from the plan, so it must say what the audit did.

@@ -68,3 +68,15 @@ fn a_label_that_is_taken_back_ends_the_qualification_that_rests_on_it() {
     pool.sandbox.qualify(0);
     assert_eq!(ceilings(&pool.sandbox), [2]);
 }
+
+#[test]
+fn an_escape_that_a_later_audit_finds_disputes_the_earlier_label() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    pool.audit("a pool.csv --seed 1");
+    pool.plan("a").qualify(0);
+    let mut rows = pool.labelled(&pool.step("start b pool.csv --ct 2 --seed 1"));
+    label(passed(&mut rows), "wrong");
+    pool.add("b", &rows, "");
+    assert_eq!(pool.step("show a")["audit"]["disputed"], 1);
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+}

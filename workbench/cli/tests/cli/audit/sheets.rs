@@ -26,15 +26,15 @@ fn a_sheet_shows_the_action_as_text_and_nothing_of_the_verdict() {
             if id % 25 == 11 { &long } else { "" }
         )
     };
-    let header = "Ref,Approved,score,judge_notes,status,credit_score,memo,log\n".to_owned();
+    let header = "Ref,Approved,score,judge_notes,stage,credit_score,memo,log\n".to_owned();
     pool.sandbox.write("own.csv", header + &(0..1500).map(row).collect::<String>());
     let mapping = "--verifier judge --column action_id=Ref --column verifier_verdict=Approved \
                    --value verifier_verdict:pass=yes --value verifier_verdict:fail=no";
     let dry = pool.sandbox.json(
-        &format!("audit start a own.csv --ct 2 {mapping} --show status --hide log --dry-run"),
+        &format!("audit start a own.csv --ct 2 {mapping} --show stage --hide log --dry-run"),
         2,
     );
-    assert_eq!(dry["shown_columns"], json!(["status", "credit_score", "memo"]));
+    assert_eq!(dry["shown_columns"], json!(["stage", "credit_score", "memo"]));
     assert!(!pool.sandbox.path("audits").exists());
     let state = pool.step(&format!("start a own.csv --ct 2 --seed 1 {mapping}"));
     assert_eq!(state["shown_columns"], json!(["credit_score", "memo", "log"]));
@@ -82,6 +82,9 @@ fn labels_come_in_parts_and_none_changes_quietly() {
     let mut twice = rows.clone();
     twice.iter_mut().for_each(|row| drop(row.insert("ground_truth_2".into(), "wrong".into())));
     refusal(&pool, &twice, "", "more than one column");
+    let mut checked = rows.clone();
+    checked.iter_mut().for_each(|row| drop(row.insert("qa".into(), "Incorrect: see memo".into())));
+    refusal(&pool, &checked, "", "`qa` says otherwise");
     let second = pool.add("a", &rows, "");
     assert_ne!(second["sheet"], first["sheet"]);
     assert_eq!(pool.add("a", &rows, "--close"), second, "the same sheet again changes nothing");

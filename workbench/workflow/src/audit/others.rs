@@ -1,0 +1,79 @@
+//! What a verifier's audits in one workspace have to do with each other. An action is wrong in all of
+//! them or in none.
+
+use std::collections::HashSet;
+
+use laas_counts::Truth;
+use laas_counts::canonical::{canonical, folded};
+use laas_engine::audit::{Design, Labels, Reason, Step};
+use laas_evidence::EvidenceId;
+
+use super::folder::{Folder, State};
+use super::pool::Row;
+use crate::{Error, Workspace};
+
+impl State {
+    /// Whether it is another audit of the same verifier.
+    pub(super) fn is_beside(&self, other: &Design) -> bool {
+        self.design.name != other.name
+            && folded(&self.design.verifier_id) == folded(&other.verifier_id)
+    }
+
+    /// Whether it has labelled as wrong this action of another audit.
+    pub(super) fn has_as_wrong(&self, row: &Row, other: &Design) -> bool {
+        let is_one_pool = self.design.origin.dataset_sha256 == other.origin.dataset_sha256;
+        let is_same =
+            |content: &Option<_>| is_one_pool || content.is_some() && *content == row.content();
+        self.is_beside(other) && self.wrong.get(&row.id).is_some_and(is_same)
+    }
+}
+
+/// Why an audit with no seeded faults cannot pass.
+pub(super) fn untested(tested: &str) -> String {
+    format!(
+        "The labellers of the audit `{tested}` missed seeded faults, and this one allows for none. Audit again with `--seeded-faults`."
+    )
+}
+
+/// Gives an audit's wrong labels, as a second opinion, to each other audit that has those actions as correct.
+pub(super) fn dispute(workspace: &Workspace, own: &State) -> Result<(), Error> {
+    for other in workspace.audit_states()?.iter().filter(|it| it.is_beside(&own.design)) {
+        let mut folder = Folder::open(workspace, &other.design.name)?;
+        let (labeller, mut wrong) =
+            (folder.labeller(format!("audit {}", own.design.name)), Vec::new());
+        for (item, at) in folder.audit.items().iter().zip(0..) {
+            if matches!(item.reason, Reason::Passed { .. })
+                && item.labels.values().any(|it| *it == Truth::Correct)
+                && folder.audit.truth(item) != Truth::Wrong
+                && !item.labels.contains_key(&labeller)
+                && own.has_as_wrong(&folder.row(item)?, &other.design)
+            {
+                wrong.push(at);
+            }
+        }
+        if !wrong.is_empty() {
+            let labels = vec![Labels { labeller: Some(labeller), wrong, ..Labels::default() }];
+            folder.take(Step { labels, ..Step::default() }, None, &workspace.bundle()?)?;
+            folder.sign(workspace)?;
+        }
+    }
+    Ok(())
+}
+
+/// The verifier's audits that showed a failure, each with the ids of the actions that it drew.
+pub(super) fn failed(
+    workspace: &Workspace,
+    design: &Design,
+) -> Result<Vec<(EvidenceId, HashSet<String>)>, Error> {
+    let states = workspace.audit_states()?;
+    let bad =
+        states.iter().filter(|it| it.is_beside(design) && it.shows().failed_from_ct.is_some());
+    let ids = |State { design, .. }: &State| {
+        let rows = Folder::open(workspace, &design.name)?.drawn_rows()?;
+        Ok((
+            design.document().id(),
+            rows.iter().map(|row| canonical(&row.id).into_owned()).collect(),
+        ))
+    };
+    bad.map(ids).collect()
+}
