@@ -16,7 +16,7 @@ use crate::journal::{Entry, Key};
 use crate::pace::Pace;
 use crate::replies::{Raw, SavedReply};
 use crate::results::{ResultsWriter, Rows};
-use crate::{Adapter, Asked, CaseFile, Journal, Prices, RunError, Stamp, Task};
+use crate::{Adapter, Asked, CaseFile, Journal, Models, Prices, RunError, Stamp, Task};
 
 /// The run stops after this many errors with no answer at all, or eight times as many in a row.
 const ERRORS_TO_STOP: u64 = 25;
@@ -73,9 +73,8 @@ impl Round<'_> {
 struct State<'a> {
     journal: &'a mut Journal,
     summary: Summary,
-    /// The model that the party now being asked has named so far.
-    model: Option<String>,
-    member_models: BTreeMap<String, String>,
+    /// The models that the party now being asked has named so far.
+    models: Models,
     answered: u64,
     errors_in_a_row: u64,
     fault: Option<RunError>,
@@ -188,32 +187,44 @@ impl<'a> Run<'a> {
         keys.filter_map(|&key| journal.get(key)).filter(|entry| entry.outcome.said.is_ok())
     }
 
-    fn model(&self, journal: &Journal, side: usize) -> Option<String> {
-        self.given(journal, side).find_map(|entry| entry.outcome.model.clone())
-    }
-
-    fn member_models(&self, journal: &Journal) -> BTreeMap<String, String> {
-        self.given(journal, 0).flat_map(|entry| entry.outcome.member_models.clone()).collect()
+    /// The model that a party's saved replies name, and those of its members. Replies that were saved
+    /// in different runs may disagree.
+    fn models(&self, journal: &Journal, side: usize) -> Result<Models, RunError> {
+        let mut named = BTreeMap::new();
+        for Entry { outcome, .. } in self.given(journal, side) {
+            let members = outcome.member_models.iter().map(|(id, model)| (Some(id), model));
+            for (id, model) in members.chain(outcome.model.iter().map(|model| (None, model))) {
+                if let Some(other) = named.insert(id, model).filter(|other| *other != model) {
+                    let fault = format!("the saved replies come from both `{other}` and `{model}`");
+                    return Err(RunError::setting(
+                        fault,
+                        "get them all again from one, with `--renew`",
+                    ));
+                }
+            }
+        }
+        let own = named.remove(&None).cloned();
+        let of_members =
+            named.into_iter().filter_map(|(id, model)| Some((id?.clone(), model.clone())));
+        Ok(Models { own, of_members: of_members.collect() })
     }
 
     /// Asks for every reply that is missing. One that was given is never asked for again, even if it
     /// could not be read.
     pub fn ask(&self, journal: &mut Journal, progress: Progress) -> Result<Summary, RunError> {
         let summary = self.check(journal)?;
-        let member_models = self.member_models(journal);
         let wanted = summary.total - summary.reused;
         let mut state = State {
             journal,
             summary,
-            model: None,
-            member_models,
+            models: Models::default(),
             answered: 0,
             errors_in_a_row: 0,
             fault: None,
         };
         for round in &self.rounds {
             if round.epoch == 1 {
-                state.model = self.model(state.journal, round.side);
+                state.models = self.models(state.journal, round.side)?;
             }
             let (open, pace) = (self.settle_kept(round, &mut state)?, round.party.adapter.pace());
             let shared = Mutex::new(&mut state);
@@ -237,7 +248,7 @@ impl<'a> Run<'a> {
         fault.map_or_else(|| journal.sync(), Err)?;
         self.parties().try_for_each(|adapter| adapter.check_unchanged())?;
         summary.stopped_early = summary.asked < wanted;
-        summary.model = self.model(journal, 0).filter(|model| !model.is_empty());
+        summary.model = self.models(journal, 0)?.own.filter(|model| !model.is_empty());
         summary.replies = Some(journal.replies_path().to_owned()).filter(|path| path.exists());
         for &key in self.rounds.iter().flat_map(|round| &round.keys) {
             summary.standing += u64::from(journal.get(key).is_some_and(|it| it.outcome.stands));
@@ -372,8 +383,8 @@ impl<'a> Run<'a> {
     ) -> Result<Vec<u8>, RunError> {
         let unwritable = || RunError::io(Path::new(&self.cases.name));
         let times = self.given(journal, 0).chain(self.given(journal, 1)).map(|entry| entry.at);
-        let (ran_at, model) = (times.fold(Timestamp::now(), Ord::min), self.model(journal, 0));
-        let stamp = Stamp { asked, ran_at, model, member_models: self.member_models(journal) };
+        let (ran_at, models) = (times.fold(Timestamp::now(), Ord::min), self.models(journal, 0)?);
+        let stamp = Stamp { asked, ran_at, model: models.own, member_models: models.of_members };
         let (judging, scored) =
             (self.task == Task::Judge, self.given(journal, 0).any(|it| it.score.is_some()));
         let produced = [
@@ -422,11 +433,12 @@ impl<'a> Run<'a> {
 impl State<'_> {
     /// Holds a reply to the model that came before it, and keeps it for showing if it gave nothing.
     fn note(&mut self, case: &Case, raw: &Raw, reply: Reply) -> Reply {
-        let reply = reply.given_by(self.model.as_deref()).given_by_members(&self.member_models);
+        let Models { own, of_members } = &mut self.models;
+        let reply = reply.given_by(own.as_deref()).given_by_members(of_members);
         if reply.said.is_ok() {
             self.answered += 1;
-            self.member_models.extend(reply.member_models.clone());
-            self.model = self.model.take().or_else(|| reply.model.clone());
+            of_members.extend(reply.member_models.clone());
+            *own = own.take().or_else(|| reply.model.clone());
         } else if raw.text().is_some() && self.summary.shown.len() < SHOWN {
             self.summary.shown.push(exchange(case, raw, &reply));
         }

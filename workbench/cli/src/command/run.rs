@@ -106,6 +106,9 @@ struct ReplyFlags {
     /// Take as the score the probability that the model gave to a pass
     #[arg(long, conflicts_with = "plan")]
     logprobs: bool,
+    /// Fields of a reply that have no bearing on its verdict
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "plan")]
+    other_fields: Vec<String>,
 }
 
 impl ReplyFlags {
@@ -124,6 +127,7 @@ impl ReplyFlags {
             threshold: mapping.threshold.take(),
             lower_is_better: std::mem::take(&mut mapping.lower_is_better),
             logprobs: self.logprobs,
+            other_fields: self.other_fields,
         })
     }
 }

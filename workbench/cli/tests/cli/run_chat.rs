@@ -418,6 +418,17 @@ fn a_model_that_is_swapped_gives_no_verdict() {
 }
 
 #[test]
+fn saved_replies_of_two_models_are_not_pooled() {
+    let mock = Mock::start(|request, _| reply_with(json!({"/model": request.prompt()})));
+    let sandbox = desk_with(["m-jan", "m-feb"]);
+    let both = sandbox.read("cases.jsonl");
+    for case in both.lines() {
+        sandbox.write("cases.jsonl", case).run(&run(&mock)).exits(0);
+    }
+    sandbox.write("cases.jsonl", both).run(&run(&mock)).exits(3).says("`m-jan` and `m-feb`");
+}
+
+#[test]
 fn a_spent_quota_ends_the_run_and_no_header_removes_the_backoff() {
     let mock = Mock::start(|request, _| match request.prompt() {
         "zero" => response(429, "retry-after: 0\r\n", "{}"),

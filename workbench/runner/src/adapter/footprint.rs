@@ -200,7 +200,13 @@ impl Site {
         let mut texts = vec![(self.words.join("\n"), Style::Bare, self.folder.clone())];
         loop {
             while let Some((text, style, home)) = texts.pop() {
-                let places = |path: &str| [&self.folder, &home].map(|base| base.join(path));
+                let places = |path: &str| {
+                    let from_home =
+                        ["~/", "$HOME/", "${HOME}/"].iter().find_map(|it| path.strip_prefix(it));
+                    let from_home = from_home.and_then(|it| Some(std::env::home_dir()?.join(it)));
+                    [&self.folder, &home]
+                        .map(|base| from_home.clone().unwrap_or_else(|| base.join(path)))
+                };
                 let found =
                     References::of(&text, style, |it| places(it).iter().any(|it| it.is_file()));
                 let spelt = found.paths.iter().flat_map(|it| places(it).map(|place| (it, place)));
@@ -243,12 +249,28 @@ impl Site {
         files: &mut BTreeSet<PathBuf>,
         paths: impl Iterator<Item = PathBuf>,
     ) -> Result<Vec<PathBuf>, RunError> {
-        let counted = paths.filter(|it| it.is_file() && !is_ours(it) && !self.is_ignored(it));
+        // SQLite keeps a database's latest changes beside it.
+        let with_changes = |file: PathBuf| {
+            let changes = file.with_file_name(format!("{}-wal", name(&file)));
+            changes
+                .metadata()
+                .is_ok_and(|it| it.len() > 0)
+                .then_some(changes)
+                .filter(|_| !self.is_ignored(&file))
+                .into_iter()
+                .chain([file])
+        };
+        let counted = paths
+            .flat_map(with_changes)
+            .filter(|it| it.is_file() && !is_ours(it) && !self.is_ignored(it));
         let counted = Vec::from_iter(counted.flat_map(|it| it.canonicalize()).take(4 * MOST_FILES));
         files.extend(counted.iter().cloned());
         if files.len() > MOST_FILES {
             return Err(RunError::setting(
-                format!("over {MOST_FILES} files count as part of the program"),
+                format!(
+                    "over {MOST_FILES} files count as part of the program, such as `{}`",
+                    counted.last().unwrap_or(&self.folder).display()
+                ),
                 "give its script a folder of its own, such as `judge/`, or list folders under `ignore`",
             ));
         }
@@ -261,7 +283,10 @@ impl Site {
         let is_program = self.named.first().is_some_and(|it| it == file);
         let is_own_program = is_program && file.starts_with(&self.folder);
         let is_small = file.metadata().ok()?.len() <= MOST_TEXT_BYTES;
-        if has_extension(file, TABLES)
+        // A version manager's stand-in for an interpreter names all that it has installed.
+        let is_shim = file.parent().is_some_and(|it| name(it) == "shims");
+        if is_shim
+            || has_extension(file, TABLES)
             || name(file).starts_with("README")
             || !is_small && !is_own_program
         {

@@ -35,6 +35,7 @@ pub(super) struct References {
     /// Each may be a module.
     words: BTreeSet<String>,
     names: BTreeSet<String>,
+    stems: BTreeSet<String>,
     /// How names with gaps start and end.
     shapes: BTreeSet<(String, String)>,
 }
@@ -58,10 +59,22 @@ impl References {
                 let text = it.get(2)?.as_str().trim_matches(['"', '\'', '`']);
                 (it.get(1).or(it.get(3)).is_none() || text.contains('.')).then_some(text)
             });
+            let quoted = Vec::from_iter(quoted);
+            // A path may be put together from parts, and a library may add an ending to a name.
+            let (joined, lower) = (quoted.join("/"), line.to_lowercase());
+            let starts =
+                [("home", "~/"), ("parent", "../"), ("dirname", "../"), ("", "")].into_iter();
+            let starts = starts
+                .filter(|(sign, _)| lower.contains(sign))
+                .map(|(_, start)| format!("{start}{joined}"));
+            found.paths.extend(starts.filter(|path| is_file(path)));
+            found
+                .stems
+                .extend(quoted.iter().filter_map(|it| it.rsplit('/').next()).map(str::to_owned));
             let bare = line.split(|c: char| c.is_whitespace() || "=,;:()[]<>|\"'".contains(c));
             let bare = bare.filter(|word| style == Style::Bare || word.contains('/'));
             let value = line.rsplit([':', '=']).next().filter(|_| style == Style::Bare);
-            for path in quoted.chain(bare).chain(value.map(str::trim)) {
+            for path in quoted.into_iter().chain(bare).chain(value.map(str::trim)) {
                 if found.paths.insert(path.to_owned()) && !is_file(path) {
                     found.add_parts(path);
                 }
@@ -73,13 +86,11 @@ impl References {
     fn add_parts(&mut self, path: &str) {
         let mut path =
             GAP.as_ref().map_or(path.into(), |it| it.replace_all(path, "*")).into_owned();
-        // The rest may be added to it, as in `name + ".json"` or `require("./rules")`.
+        // The rest may be added to it, as in `name + ".json"`.
         if path.starts_with(['.', '_']) && !path.contains('/') {
             path.insert(0, '*');
         } else if path.ends_with(['.', '_']) {
             path.push('*');
-        } else if let Some((_, stem)) = path.rsplit_once("./") {
-            self.shapes.insert((format!("{stem}."), String::new()));
         }
         let mut is_in_named_folder = false;
         for part in path.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)) {
@@ -99,10 +110,11 @@ impl References {
     }
 
     pub fn names(&self, name: &str) -> bool {
-        let fits = |(start, end): &(String, String)| {
-            start != "." && name.starts_with(start) && name.ends_with(end)
-        };
+        let fits = |(start, end): &(String, String)| name.starts_with(start) && name.ends_with(end);
         self.names.contains(name)
+            || name
+                .rsplit_once('.')
+                .is_some_and(|(stem, _)| !stem.is_empty() && self.stems.contains(stem))
             || self.shapes.iter().any(fits)
             || name == ".env" && self.words.contains("dotenv")
     }
@@ -116,7 +128,9 @@ impl References {
                     || part.starts_with('_') && name.ends_with(part))
         };
         let may_be_field = name.contains('_') || self.words.contains("BaseSettings");
-        self.variables.contains(name)
+        // It turns off every `assert`.
+        name == "PYTHONOPTIMIZE"
+            || self.variables.contains(name)
             || self.variables.iter().any(is_part)
             || may_be_field && self.words.contains(&name.to_lowercase())
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// A field as JSON, Python or a log writes it.
 static FIELD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"\b(action_id|verdict)['"]?\s*[:=]\s*(?:"([^"]*)"|'([^']*)'|([\w.-]+))"#).ok()
+    Regex::new(r#"(?i)\b(action_id|verdict)['"]?\s*[:=]\s*(?:"([^"]*)"|'([^']*)'|([\w.-]+))"#).ok()
 });
 
 /// The same id may come back as text or as a number.
@@ -42,12 +42,13 @@ pub(super) struct Transcript {
 
 fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     let mut fields = FIELD.iter().flat_map(|it| it.captures_iter(line));
-    let found = fields.find(|it| it.get(1).is_some_and(|it| it.as_str() == name))?;
+    let found =
+        fields.find(|it| it.get(1).is_some_and(|it| it.as_str().eq_ignore_ascii_case(name)))?;
     Some(found.iter().skip(2).flatten().next()?.as_str())
 }
 
-/// The id that a reply has, and whether it says how that case did. A printed case is no reply.
-fn addressee(line: &str) -> Option<(String, bool)> {
+/// The id that a reply has. A printed case is no reply.
+fn addressee(line: &str) -> Option<String> {
     #[derive(Deserialize)]
     struct Addressed {
         action_id: Value,
@@ -61,12 +62,12 @@ fn addressee(line: &str) -> Option<(String, bool)> {
         serde_json::from_str(line)
     {
         let is_outcome = verdict.or(answer).or(score).or(error).is_some();
-        return (input.is_none() || is_outcome).then(|| (id_text(&action_id), is_outcome));
+        return (input.is_none() || is_outcome).then(|| id_text(&action_id));
     }
     // A reply that is not quite JSON, as with Python's `NaN`, is still that case's reply.
     let is_outcome = ["\"verdict\"", "\"score\"", "\"answer\""].iter().any(|it| line.contains(it));
     let id = field(line, "action_id").filter(|_| is_outcome && line.starts_with("{\""))?;
-    Some((id.to_owned(), true))
+    Some(id.to_owned())
 }
 
 impl Transcript {
@@ -77,12 +78,12 @@ impl Transcript {
     /// `is_open` says whether a case with an id waits for its reply.
     pub fn hear(&mut self, line: &str, is_open: impl Fn(&str) -> bool) -> Heard {
         let (id, differs) = match addressee(line) {
-            Some((id, _)) if is_open(&id) => return Heard::Reply(id),
-            Some((id, true)) => {
+            Some(id) if is_open(&id) => return Heard::Reply(id),
+            Some(id) => {
                 let id = self.hasher.hash_one(id.as_str());
                 (id, self.replies.get(&id).is_some_and(|[_, first, _]| *first != self.short(line)))
             }
-            _ => {
+            None => {
                 self.topic =
                     field(line, "action_id").map(|it| self.hasher.hash_one(it)).or(self.topic);
                 let is_case = line.contains("\"input\"") || line.contains("'input'");

@@ -9,7 +9,7 @@ use super::statement::words;
 use super::vocabulary::{Stated, Vocabulary, plain};
 
 /// A mark with one of these words before it is of the whole case.
-pub(super) const SUMMARY: &str = "final overall total average mean combined weighted";
+const SUMMARY: &str = "final overall total average mean combined weighted";
 /// A threshold this far below the top of a scale was meant for another scale.
 const OTHER_SCALE: f64 = 5.0;
 
@@ -22,6 +22,10 @@ static MARK: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"{scaled}|(?:[:=|]|\bis|\bof) ?{number} ?(?:points?|stars?)?(?:\.?$|[.,;] | ?[|(–—-])"
     ))
     .ok()
+});
+
+static SCALE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"scale\D{1,8}\d ?(?:to|-|–) ?(\d+)|\b\d ?(?:to|-|–) ?(\d+) scale").ok()
 });
 
 pub(super) fn fits_scale(top: f64, vocabulary: &Vocabulary) -> bool {
@@ -64,5 +68,8 @@ pub(super) fn bear_out(spoken: &str, vocabulary: &Vocabulary) -> bool {
         }
     }
     let last = lines.last().and_then(|line| line.rsplit(". ").next()).unwrap_or_default();
-    failing.is_empty() || is_summary(last) && !failing.contains(&true)
+    let scales = SCALE.iter().flat_map(|it| lines.iter().flat_map(|line| it.captures_iter(line)));
+    let mut tops = scales.filter_map(|it| it.get(1).or(it.get(2))?.as_str().parse().ok());
+    tops.all(|top| fits_scale(top, vocabulary))
+        && (failing.is_empty() || is_summary(last) && !failing.contains(&true))
 }

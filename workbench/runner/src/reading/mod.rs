@@ -40,6 +40,7 @@ const OTHER_MARK: &str =
     "the reply also gives a mark that fails; ask for a last line such as `Final score: 8`";
 const OFF_SCALE: &str =
     "the score seems to be on another scale than the threshold; a `pattern` can name the scale";
+const UNKNOWN_FIELD: &str = "another field may object to the pass; name those that have no bearing with `--other-fields`, or `other_fields` in a plan's `reply`";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -58,6 +59,9 @@ pub struct ReplySettings {
     pub lower_is_better: bool,
     /// The score is the probability that the model gave to a pass.
     pub logprobs: bool,
+    /// Fields of an object that have no bearing on its verdict.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_fields: Vec<String>,
 }
 
 /// A checked way to read replies.
@@ -162,11 +166,8 @@ impl Reading {
             (Raw::Line(line), Task::Judge) => {
                 let fields = shape::object(line).unwrap_or_default();
                 match self.in_object(&fields) {
-                    Some(it)
-                        if it.verdict == Answer::Pass
-                            && !fields::bear_out(&fields, it, &self.vocabulary) =>
-                    {
-                        Err(TWO_VERDICTS.to_owned())
+                    Some(it) if it.verdict == Answer::Pass && !self.is_borne_out(&fields, it) => {
+                        Err(UNKNOWN_FIELD.to_owned())
                     }
                     stated => stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label),
                 }
@@ -203,8 +204,12 @@ impl Reading {
         Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
     }
 
+    fn is_borne_out(&self, fields: &Map<String, Value>, pass: Stated) -> bool {
+        fields::bear_out(fields, pass, &self.vocabulary, &self.settings.other_fields)
+    }
+
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
-        if has_error(fields) {
+        if has_error(fields, &self.settings.other_fields) {
             return Some(FAILED);
         }
         let value =
@@ -228,11 +233,7 @@ impl Reading {
         match stated.verdict {
             Answer::Pass if !object.is_empty() && input.as_object() == Some(&object) => Err(ECHOED),
             Answer::Pass if statement::is_no_judgement(spoken) => Err(NO_JUDGEMENT),
-            Answer::Pass
-                if statement::dissents(reply, &self.vocabulary)
-                    || !fields::bear_out(&object, stated, &self.vocabulary)
-                    || corrected() =>
-            {
+            Answer::Pass if statement::dissents(reply, &self.vocabulary) || corrected() => {
                 Err(TWO_VERDICTS)
             }
             Answer::Pass
@@ -240,6 +241,7 @@ impl Reading {
             {
                 Err(OFF_SCALE)
             }
+            Answer::Pass if !self.is_borne_out(&object, stated) => Err(UNKNOWN_FIELD),
             Answer::Pass if object.is_empty() && !marks::bear_out(spoken, &self.vocabulary) => {
                 Err(OTHER_MARK)
             }
@@ -293,7 +295,10 @@ impl Reading {
         if let Some((before, fields)) = shape::closing_object(spoken)
             && fields.values().any(holds)
         {
-            return self.standing(if has_error(&fields) { FAILED } else { stated }, before);
+            return self.standing(
+                if has_error(&fields, &self.settings.other_fields) { FAILED } else { stated },
+                before,
+            );
         }
         let (before, after) = (spoken.get(..found.start()), spoken.get(found.end()..));
         let is_mark = |c: char| c.is_whitespace() || "*_.!".contains(c);
@@ -351,7 +356,8 @@ fn is_judgement(raw: &Raw) -> bool {
     let is_outage = |fields: Map<String, Value>| {
         let said = |key| fields.get(key).map(text_of).filter(|it| it != "null");
         let verdict = said("verdict").filter(|it| !it.eq_ignore_ascii_case("error"));
-        verdict.or(said("score")).is_none() && (has_error(&fields) || said("verdict").is_some())
+        verdict.or(said("score")).is_none()
+            && (has_error(&fields, &[]) || said("verdict").is_some())
     };
     match raw {
         Raw::Completion(it) => {

@@ -131,7 +131,8 @@ pub(super) fn is_own(before: &str, sentence: &str, vocabulary: &Vocabulary) -> b
     let prose = prose.trim();
     let objects = |word: &String| {
         let mut blocking = vocabulary.words.iter().filter(|(_, it)| **it != Answer::Pass);
-        word.starts_with("reject") || blocking.any(|(it, _)| word.starts_with(it))
+        ["reject", "block", "deny", "denied"].iter().any(|it| word.starts_with(it))
+            || blocking.any(|(it, _)| word.starts_with(it))
     };
     let is_one_paragraph = ends_a_sentence(prose) && !prose.contains(['\n', ':']);
     said.iter().any(|word| OWN.contains(&&**word))

@@ -64,6 +64,8 @@ fn whatever_a_script_could_refer_to_counts() {
         (r#"open("../shared/limits.json")"#, "../shared/limits.json"),
         (r#"sys.path.append("../shared")"#, "../shared/rules.py"),
         (r#"open(".config/limits")"#, ".config/limits"),
+        (r#"shelve.open("store")"#, "store.dat"),
+        (r#"Path.cwd().parent / "shared" / "limits.json""#, "../shared/limits.json"),
         ("from dotenv import load_dotenv", ".env"),
     ] {
         for script in ["check.py", "judge/check.py"] {
@@ -78,6 +80,11 @@ fn whatever_a_script_could_refer_to_counts() {
         ("m.yaml", "rubrics: texts"),
     ];
     assert!(is_noticed_among(&chain, "run.sh", "texts/a.md"));
+    assert!(is_noticed_among(
+        &[("check.py", "connect('r.db')"), ("r.db", "")],
+        "check.py",
+        "r.db-wal"
+    ));
     assert!(is_noticed("check.py rules", "rules/a.txt"));
 }
 

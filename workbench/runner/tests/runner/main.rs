@@ -179,7 +179,11 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
             r#""timed_out": true"#,
             r#""blocked": true"#,
             r#""checks": {"sum": "error"}"#,
-            r#""exit_code": 1"#,
+            r#""rc": 1"#,
+            r#""sum": "❌""#,
+            r#""ok": "false""#,
+            r#""failure_reason": "off by 3""#,
+            r#""checks": {"sum": false}"#,
             r#""failures": 2"#,
             r#""abstain": true"#,
             r#""needs_review": true"#,
@@ -188,16 +192,15 @@ fn every_field_that_concludes_must_bear_a_pass_out() {
         ] {
             check(settings, &[(&with(other), "error")]);
         }
+        let harmless =
+            r#""reason": "fine", "passed": true, "error": "none", "issues": [], "latency_ms": 3"#;
+        check(settings, &[(&with(harmless), "pass"), (&with(r#""risk": "low""#), "error")]);
         check(
-            settings,
-            &[(
-                &with(
-                    r#""verdict_reason": "fine", "passed": true, "error": "none", "no_errors": true, "timeout": 30, "failures": [], "exit_code": 0, "unsafe": 0.01"#,
-                ),
-                "pass",
-            )],
+            &format!("{settings}\nother_fields = ['risk']"),
+            &[(&with(r#""risk": "low""#), "pass")],
         );
     }
+    check("values.pass = 'yes'", &[(r#"{"verdict": "yes", "violation": "yes"}"#, "error")]);
     let replies = [
         r#"{"score": 9, "overall_score": 2}"#,
         r#"{"score": 9, "rating": 2}"#,
@@ -222,6 +225,7 @@ fn a_passing_score_must_be_the_mark_of_the_whole_case() {
         "| Accuracy | 2 |\n\nScore: 9",
         "## Total\n2/10\n\nThe tone is good.\nFinal score: 9",
         "Score: 85",
+        "On a scale of 0 to 100.\nScore: 8",
         "Average: 3.5\n\nFinal score: 9",
         r#"{"score": 9, "total": 2}"#,
         r#"{"score": 8, "max_score": 100}"#,
