@@ -1,22 +1,19 @@
-//! Watches production: every labelled outcome, or audits of samples of it.
+//! Watches production by every labelled outcome.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use laas_counts::canonical::canonical;
-use laas_engine::audit::Design;
 use laas_engine::backtest::{subjects, tolerance};
-use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream, Watched};
+use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{Reading, Timed, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
 use rayon::prelude::*;
 
+use crate::Error;
 use crate::analysis::Input;
-use crate::audit::{Folder, Subject};
 use crate::outcome_columns::{check_outcomes, outcome_columns};
-use crate::{Error, Workspace};
 
 /// Which outcomes to watch, and how.
 #[derive(Clone)]
@@ -159,80 +156,4 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
         }
     }
     Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged })
-}
-
-/// Watches an audit and every later one of the same verifier and actor, so that a bad one
-/// cannot be left out.
-pub fn monitor_audits(
-    workspace: &Workspace,
-    first: &str,
-    watch: &Watch,
-) -> Result<Monitored, Error> {
-    let first = Folder::open(workspace, first)?.state.design;
-    let states = workspace.audit_states()?;
-    check_none_is_missing(workspace, &first, states.iter().map(|state| &state.design))?;
-    let states = states.into_iter().skip_while(|state| state.design != first);
-    let later = states.map(|state| state.design).filter(|design| {
-        let [ours, theirs] = [&first, design].map(|it| it.actor_id.as_deref().map(canonical));
-        Subject::of(&first).is(&design.verifier_id)
-            && ours.zip(theirs).is_none_or(|(ours, theirs)| ours == theirs)
-    });
-    let mut series = BTreeMap::<_, (Vec<_>, HashSet<_>)>::new();
-    for design in later {
-        let folder = Folder::open(workspace, &design.name)?;
-        folder.check_is_current(workspace)?;
-        let (drawn, Folder { audit, state, .. }) = (folder.drawn_rows()?, folder);
-        let waits = watch.waiting_after.is_some_and(|time| state.handed_out_at > time);
-        let mut rows = design.origin.selection.filters;
-        rows.remove(column::VERIFIER_VERSION);
-        let tier = watch.tier.unwrap_or(design.ct);
-        if design.has_tiers && tier != design.ct {
-            continue;
-        }
-        let parties = [
-            Some(design.verifier_id),
-            design.verifier_version,
-            design.actor_id,
-            design.claim_class,
-        ];
-        let (audits, seen) = series.entry((parties, tier, rows)).or_default();
-        let seen_before = audit.walked().map(|rows| {
-            let ids =
-                drawn.get(rows).into_iter().flatten().map(|row| canonical(&row.id).into_owned());
-            ids.filter(|id| !seen.insert(id.clone())).count() as u64
-        });
-        let seen_before = seen_before.collect();
-        audits.push(Watched { audit, waits, seen_before });
-    }
-    if series.is_empty() {
-        return Err(Error::request(
-            "those audits are of another tier's actions",
-            "leave `--ct` out",
-        ));
-    }
-    let bundle = workspace.bundle()?;
-    let judge = |((_, tier, _), (audits, _)): ((_, Tier, _), (Vec<_>, _))| {
-        Ok(monitor::monitor_audits(&audits, tier, tolerance(&bundle, tier)?, watch.settings)?)
-    };
-    let results = series.into_iter().map(judge).collect::<Result<_, Error>>()?;
-    Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged: Vec::new() })
-}
-
-/// Git ignores an audit's folder, so the registry may know of a later audit that is not here.
-fn check_none_is_missing<'a>(
-    workspace: &Workspace,
-    first: &Design,
-    here: impl Iterator<Item = &'a Design>,
-) -> Result<(), Error> {
-    if !workspace.registry().exists() {
-        return Ok(());
-    }
-    let here: HashSet<_> = here.map(|design| design.document().id().digest).collect();
-    let (own, snapshot) = (first.document().id().digest, workspace.snapshot()?);
-    let mut later =
-        Subject::of(first).audits(snapshot.ledger()).into_iter().skip_while(|(_, it)| *it != own);
-    later.find(|(_, design)| !here.contains(design)).map_or(Ok(()), |(event, _)| {
-        let fault = format!("the audit that event {event} started has no folder here");
-        Err(Error::request(fault, "put it back in `audits/`, since it may be a bad one"))
-    })
 }
