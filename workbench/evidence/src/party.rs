@@ -153,11 +153,7 @@ pub enum Basis {
     Human,
 }
 
-impl fmt::Display for Basis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Basis);
 
 /// The three kinds of data in a qualification plan.
 #[derive(
@@ -173,8 +169,4 @@ pub enum Section {
     NegativeSuite,
 }
 
-impl fmt::Display for Section {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Section);

@@ -5,11 +5,6 @@ use laas_evidence::{Actor, Name, Verifier};
 
 use crate::{Judged, Ledger, Qualification};
 
-/// Whether it says something of its actor: it earned a tier or showed a failure.
-pub(crate) fn is_decisive(judged: &Judged) -> bool {
-    judged.attempt.grant.is_some() || judged.attempt.shows_a_failure()
-}
-
 impl Ledger {
     /// Says of a qualification whether a decisive attempt for these parties would end it.
     ///
@@ -22,7 +17,9 @@ impl Ledger {
         claim_class: &'a Name,
     ) -> impl Fn(&Qualification) -> bool + use<'a> {
         let is_in_force = |known: &Qualification| {
-            known.actor == *actor && !known.superseded && known.attempts.iter().any(is_decisive)
+            known.actor == *actor
+                && !known.superseded
+                && known.attempts.iter().any(Judged::is_decisive)
         };
         let is_news = !self.qualifications().any(is_in_force);
         move |known| {

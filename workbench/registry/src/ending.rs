@@ -21,11 +21,6 @@ impl Ending {
     }
 }
 
-/// The events that first recorded an attempt's verdicts.
-pub(crate) fn sources(judged: &Judged) -> impl Iterator<Item = u64> {
-    judged.attempt.sections.values().map(|record| record.first_event.unwrap_or(judged.sequence))
-}
-
 impl Ledger {
     /// A member of a stack that stands revoked in the stack's role. Members have no versions, so a
     /// member is any version that it does not contradict, under any name.
@@ -57,8 +52,8 @@ impl Ledger {
         let is_reached = |known: &Qualification, judged: &Judged| {
             let rests_on = |earlier: &Judged| {
                 earlier.sequence < judged.sequence
-                    && sources(judged).any(|event| {
-                        event == earlier.sequence || sources(earlier).any(|own| own == event)
+                    && judged.sources().any(|event| {
+                        event == earlier.sequence || earlier.sources().any(|own| own == event)
                     })
             };
             let is_its = |named: &&Qualification| {

@@ -47,9 +47,9 @@ pub enum Event {
         verifier: Option<String>,
         tuning: EvidenceId,
         cases: Digest,
-        /// The same for a list of their labels.
+        /// What later sets are held against.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        labels: Option<Digest>,
+        labels: Option<Labels>,
     },
     /// A scorecard was searched for, whatever came of it.
     Searched(Box<SearchRecord>),
@@ -57,6 +57,18 @@ pub enum Event {
     AuditStarted { verifier: String, design: EvidenceId, pool: Digest },
     /// An audit ended, or its labels changed what it shows.
     AuditResult(Box<AuditResult>),
+}
+
+/// The labels of the cases that a cut was chosen on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Labels {
+    /// The digest of their list, which is kept outside the registry.
+    pub list: Digest,
+    /// Whether clusters made several of the cases one.
+    pub has_clusters: bool,
+    /// Whether equal inputs did.
+    pub has_copies: bool,
 }
 
 /// One search, as later ones need to know it.
@@ -79,8 +91,8 @@ pub struct SearchRecord {
     pub files: Digest,
     /// The digest of the list of its cases, which is kept outside the registry.
     pub cases: Digest,
-    /// The same for a list of their labels.
-    pub labels: Digest,
+    /// What later sets are held against.
+    pub labels: Labels,
     /// The paths of its files from the workspace.
     pub data: Vec<String>,
 }

@@ -8,7 +8,7 @@ use laas_evidence::{
 use laas_policy::VerifierKind;
 use serde::Serialize;
 
-use crate::{Attempt, Entry, Event, Grant, Judged, Qualification, RegistryError, actors, ending};
+use crate::{Attempt, Entry, Event, Grant, Judged, Qualification, RegistryError};
 
 /// A key that the registry knows.
 #[derive(Clone, Debug, Serialize)]
@@ -105,7 +105,7 @@ impl Ledger {
     /// in, its other names, those whose verdicts it took over, and any that describe its actor anew.
     pub fn kin_of(&self, id: &Name) -> BTreeSet<Name> {
         let own = self.qualifications_of(id);
-        let events = own.iter().flat_map(|known| &known.attempts).flat_map(ending::sources);
+        let events = own.iter().flat_map(|known| &known.attempts).flat_map(Judged::sources);
         let events = BTreeSet::from_iter(events);
         let is_source =
             |other: &&Qualification| other.attempts.iter().any(|it| events.contains(&it.sequence));
@@ -210,7 +210,7 @@ impl Ledger {
                     .revoked_member(&attempt.verifier, &attempt.actor.id, &attempt.claim_class)
                     .is_some();
                 // An attempt in the first format spoke only for its own verifier version.
-                if actors::is_decisive(&judged) && !entry.first_format {
+                if judged.is_decisive() && !entry.first_format {
                     let Attempt { verifier, actor, claim_class, .. } = attempt.as_ref();
                     let is_outdated = self.would_outdate(verifier, actor, claim_class);
                     let all = self.qualifications.values_mut().flatten();

@@ -40,7 +40,7 @@ pub use audits::{AuditBar, AuditResult, AuditShows, AuditSubject, Claimed};
 pub use entry::Entry;
 pub use error::RegistryError;
 pub use event::{
-    Attempt, Chance, Ending, Event, Grant, PartRecord, SearchRecord, SectionRecord, Slips,
+    Attempt, Chance, Ending, Event, Grant, Labels, PartRecord, SearchRecord, SectionRecord, Slips,
 };
 pub use export::Export;
 pub use laas_counts::Scope;

@@ -1,14 +1,12 @@
 //! What one verifier version has earned for one actor and claim class.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use jiff::Timestamp;
 use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Verifier};
 use laas_policy::{Criteria, Tier};
 use serde::Serialize;
 
-use crate::actors::is_decisive;
 use crate::{Attempt, Entry, Grant, Scope};
 
 /// An attempt, as later events have left it.
@@ -67,6 +65,16 @@ impl Judged {
         }
     }
 
+    /// Whether it says something of its actor: it earned a tier or showed a failure.
+    pub(crate) fn is_decisive(&self) -> bool {
+        self.attempt.grant.is_some() || self.attempt.shows_a_failure()
+    }
+
+    /// The events that first recorded its verdicts.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = u64> {
+        self.attempt.sections.values().map(|record| record.first_event.unwrap_or(self.sequence))
+    }
+
     /// Its verdicts end with it, so that running the same plan again does not undo this.
     pub(crate) fn end(&mut self, expires_at: Option<Timestamp>, now: Timestamp) {
         self.revoked |= expires_at.is_none();
@@ -115,11 +123,7 @@ impl Standing {
     }
 }
 
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Standing);
 
 /// A grant that holds.
 #[derive(Clone, Copy, Debug)]
@@ -173,7 +177,7 @@ impl Qualification {
         let same_role = |q: &Self| {
             q.verifier == *verifier && q.actor.id == actor.id && q.claim_class == *claim_class
         };
-        let decisive = is_decisive(&judged);
+        let decisive = judged.is_decisive();
         for other in known.iter_mut().filter(|q| decisive && same_role(q)) {
             other.superseded = other.actor != *actor;
         }

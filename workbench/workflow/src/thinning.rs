@@ -1,11 +1,11 @@
-//! Leaving out wrong cases would certify any cut, so a set is held against those that were searched
-//! or tuned on before.
+//! Leaving out wrong cases, or what ties cases together, would certify any cut. So a set is held
+//! against those that were searched or tuned on before.
 
-use laas_counts::{Selection, Truth};
+use laas_counts::{Sample, Selection, Truth};
 use laas_engine::text::counted;
-use laas_evalset::{CaseOutcome, Query, Reading};
-use laas_evidence::{Digest, Section};
-use laas_registry::{Event, Ledger};
+use laas_evalset::{CaseOutcome, Cases, Dataset, Query, Reading, column};
+use laas_evidence::Section;
+use laas_registry::{Event, Labels, Ledger};
 
 use crate::analysis::Input;
 use crate::overlap::{self, Overlap};
@@ -14,9 +14,25 @@ use crate::{Error, Workspace};
 /// Cases are in the order of their hashes, so the first are a random sample, and this many are enough.
 const MOST_KEPT: usize = 200_000;
 
-/// Keeps a list of these cases' labels, for later sets to be held against.
-pub(crate) fn keep_labels(workspace: &Workspace, cases: &[CaseOutcome]) -> Result<Digest, Error> {
-    workspace.keep_list(&overlap::encode(cases.get(..MOST_KEPT).unwrap_or(cases)))
+/// Keeps what later sets are held against. `outcomes` are those of `cases`.
+pub(crate) fn keep_labels(
+    workspace: &Workspace,
+    (dataset, cases): (&Dataset, &Cases),
+    outcomes: &[CaseOutcome],
+) -> Result<Labels, Error> {
+    let list =
+        workspace.keep_list(&overlap::encode(outcomes.get(..MOST_KEPT).unwrap_or(outcomes)))?;
+    let is_clustered = dataset.has_column(column::CLUSTER);
+    let counts = (is_clustered || dataset.shows_inputs()).then(|| cases.counts()).transpose()?;
+    let groups = || counts.iter().flat_map(|counts| &counts.groups);
+    let joins_cases = |Sample { clusters, cases, .. }: &Sample| {
+        (1..cases.total).contains(&clusters.iter().map(|(_, copies)| copies).sum())
+    };
+    Ok(Labels {
+        list,
+        has_clusters: is_clustered && groups().any(|group| joins_cases(&group.sample)),
+        has_copies: groups().any(|group| group.without_copies.is_some()),
+    })
 }
 
 /// What an input's files lack of an earlier set, whichever rows and verifiers are selected now. `own`
@@ -25,11 +41,11 @@ pub(crate) fn fault(
     workspace: &Workspace,
     ledger: &Ledger,
     input: &Input,
-    own: &[Digest],
+    own: &[Labels],
 ) -> Option<String> {
     let lists = ledger.entries().iter().filter_map(|entry| match &entry.event {
-        Event::Searched(search) => Some(search.labels),
-        Event::Tuned { labels, .. } => *labels,
+        Event::Searched(search) => Some(&search.labels),
+        Event::Tuned { labels, .. } => labels.as_ref(),
         _ => None,
     });
     let mut lists = lists.filter(|list| !own.contains(list)).peekable();
@@ -41,13 +57,18 @@ pub(crate) fn fault(
     };
     // Rows that are told apart only by a selection make no one set without it.
     let cases = read(Selection::default()).or_else(|| read(input.selection.clone()))?;
-    let gone = lists.filter_map(|list| workspace.kept_list(list)).find_map(|list| {
-        let overlap = Overlap::new(&list, &cases);
-        let dropped = overlap.dropped(|cell| cell.truth == Truth::Wrong);
-        dropped.filter(|_| overlap.has_same_cases(Section::Backtest))
+    let lack = lists.find_map(|earlier| {
+        let overlap = Overlap::new(&workspace.kept_list(earlier.list)?, &cases);
+        let gone = overlap.dropped(|cell| cell.truth == Truth::Wrong);
+        let lacks = [
+            gone.map(|gone| counted(gone, "wrong action")),
+            (earlier.has_clusters && !dataset.has_column(column::CLUSTER))
+                .then(|| "their clusters".into()),
+            (earlier.has_copies && !dataset.shows_inputs()).then(|| "their inputs".into()),
+        ];
+        lacks.into_iter().flatten().next().filter(|_| overlap.has_same_cases(Section::Backtest))
     })?;
-    let gone = counted(gone, "wrong action");
-    Some(format!("keeps other cases of an earlier search or tuning, but leaves out {gone}"))
+    Some(format!("has cases of an earlier search or tuning, but leaves out {lack}"))
 }
 
 /// Refuses such an input.
@@ -55,7 +76,7 @@ pub(crate) fn check(
     workspace: &Workspace,
     ledger: &Ledger,
     input: &Input,
-    own: &[Digest],
+    own: &[Labels],
 ) -> Result<(), Error> {
     let help = "put them back, with new labels if the old were wrong, and narrow with `--where`; or draw a new set";
     fault(workspace, ledger, input, own)

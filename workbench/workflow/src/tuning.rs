@@ -53,7 +53,7 @@ pub fn tune(
             let own = Ok(outcomes.iter().map(|case| case.id).collect());
             let id_lists = [own].into_iter().chain(twins.map(Cases::ids));
             let id_lists = id_lists.collect::<Result<Vec<_>, _>>()?;
-            let labels = thinning::keep_labels(workspace, &outcomes)?;
+            let labels = thinning::keep_labels(workspace, (&dataset, cases), &outcomes)?;
             Ok::<_, Error>((cases.marks_with(id_lists.concat())?, id_lists, labels))
         };
         let (result, listed) =
@@ -61,7 +61,7 @@ pub fn tune(
         let (marks, id_lists, labels) = listed?;
         tuned.push((result?, marks, id_lists, labels));
     }
-    let own = Vec::from_iter(tuned.iter().map(|(.., labels)| *labels));
+    let own = Vec::from_iter(tuned.iter().map(|(.., labels)| labels.clone()));
     thinning::check(workspace, publisher.ledger(), input, &own)?;
 
     for (result, marks, id_lists, labels) in
@@ -81,7 +81,7 @@ pub fn tune(
             verifier: result.verifier_id.clone(),
             tuning: result.evidence_id,
             cases,
-            labels: Some(*labels),
+            labels: Some(labels.clone()),
         };
         let is_it = |known: &Event| matches!(known, Event::Tuned { tuning, cases: list, .. } if (*tuning, *list) == (result.evidence_id, cases));
         if !publisher.ledger().entries().iter().any(|entry| is_it(&entry.event)) {

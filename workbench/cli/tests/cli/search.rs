@@ -403,3 +403,13 @@ fn a_tuned_card_is_barred_by_the_failure_of_a_stricter_threshold() {
     let dossier = sandbox.write("plan.toml", plan.replace("1.0.0", "2.0.0")).qualify(1);
     assert!(objections(&dossier).contains(&"barred"), "{dossier}");
 }
+
+#[test]
+fn a_search_cannot_drop_the_clusters_or_inputs_that_an_earlier_one_saw() {
+    for (column, lack) in [("cluster", "their clusters"), ("input", "their inputs")] {
+        let sandbox = refunds();
+        let grouped = with_column(judges(), column, |at| (at / 360).to_string());
+        sandbox.put("judges", &grouped).run(SEARCH).exits(2);
+        sandbox.put("judges", &judges()).run(SEARCH).exits(3).says(lack);
+    }
+}

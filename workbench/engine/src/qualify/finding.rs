@@ -1,7 +1,5 @@
 //! The reasons that a dossier gives.
 
-use std::fmt;
-
 use laas_evidence::Section;
 use laas_policy::Tier;
 use schemars::JsonSchema;
@@ -130,11 +128,7 @@ impl Code {
     }
 }
 
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(Code);
 
 /// One reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

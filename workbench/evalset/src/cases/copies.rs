@@ -159,7 +159,7 @@ pub fn input_digests(source: &dyn Source, arrays: &[ArrayRef]) -> Result<StringA
 
 impl Dataset {
     /// Whether any file shows what the verifier was given, so that copies can be found.
-    pub(crate) fn shows_inputs(&self) -> bool {
+    pub fn shows_inputs(&self) -> bool {
         self.sources().iter().any(|source| !input_columns(source.as_ref()).is_empty())
     }
 

@@ -72,7 +72,8 @@ pub struct Recorded {
 pub fn dry_run(workspace: &Workspace, path: &Path) -> Result<DryRun, Error> {
     let (mut plan, criteria) = (Plan::load(path)?, workspace.bundle()?.criteria());
     let to_run = gathering::check(&mut plan, path)?;
-    let scanned = scan(workspace, &mut plan, path)?;
+    let audited = audited::read(workspace, &mut plan, path)?;
+    let scanned = scan(workspace, &plan, path, audited)?;
 
     let needed = |section: &Section| {
         plan.claim
@@ -108,7 +109,8 @@ pub fn qualify(
     let settings = plan.settings().into_iter().chain(plan.case_files()).collect();
     workspace.trust()?;
     let (runs, comparison) = gathering::gather(workspace, &mut plan, path, renew, progress)?;
-    let mut scanned = scan(workspace, &mut plan, path)?;
+    let audited = audited::read(workspace, &mut plan, path)?;
+    let mut scanned = scan(workspace, &plan, path, audited)?;
     workspace.record_audits()?;
     let audit = scanned.get(&Section::Backtest).and_then(|data| data.audit.clone());
     let audit_design = audit.as_ref().map(|audit| audit.design().clone());

@@ -127,13 +127,13 @@ impl Scanned {
     }
 }
 
-/// Reads every section that has results.
+/// Reads every section that has results. `audited` is the backtest, if an audit is that.
 pub(super) fn scan(
     workspace: &Workspace,
-    plan: &mut Plan,
+    plan: &Plan,
     path: &Path,
+    audited: Option<Scanned>,
 ) -> Result<BTreeMap<Section, Scanned>, Error> {
-    let (audited, plan) = (super::audited::read(workspace, plan, path)?, &*plan);
     let mut scanned = BTreeMap::from_iter(audited.map(|data| (Section::Backtest, data)));
     for (&section, planned) in &plan.sections {
         if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {

@@ -87,8 +87,8 @@ pub fn search(
     let (origin, marks) = (&all.outline().origin, all.marks()?);
     let (identity, files) = (tries::identity(origin, tier, &settings), origin.dataset_sha256);
     let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
-    let labels = thinning::keep_labels(workspace, &all.outcomes()?)?;
-    thinning::check(workspace, publisher.ledger(), input, &[labels])?;
+    let labels = thinning::keep_labels(workspace, (&dataset, &all), &all.outcomes()?)?;
+    thinning::check(workspace, publisher.ledger(), input, std::slice::from_ref(&labels))?;
     let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
