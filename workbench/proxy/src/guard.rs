@@ -113,7 +113,9 @@ impl Guard {
         }
         let deadline = Instant::now() + self.wait;
         loop {
-            let answer = self.gate.decide(propose()?).map_err(Refusal::unanswered)?;
+            let proposal = propose()?;
+            let is_distrusted = proposal.input_trusted == Some(false);
+            let answer = self.gate.decide(proposal).map_err(Refusal::unanswered)?;
             if answer.dispatch {
                 let Answer { id, report_effect, untrusted_result, receipt, .. } = answer;
                 let dispatch = Some((id, receipt.context.action));
@@ -128,7 +130,11 @@ impl Guard {
                 answered = self.gate.wait_until(ticket, until).map_err(Refusal::unanswered)?;
             }
             if !answered || !wanted() {
-                return Err(Refusal::of(&answer));
+                let mut refusal = Refusal::of(&answer);
+                if is_distrusted {
+                    refusal.text += "\nThis conversation has seen untrusted input, so each call is CT3 at least.";
+                }
+                return Err(refusal);
             }
         }
     }

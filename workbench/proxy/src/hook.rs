@@ -71,6 +71,10 @@ pub fn handle(
 ) -> Result<(), String> {
     let event: Event = serde_json::from_str(event)
         .map_err(|cause| format!("the hook's event cannot be read: {cause}"))?;
+    // The agent's working folder changes, and a session's distrust must not go with it.
+    if memory.is_relative() {
+        return Err("The hook cannot work: give the key folder by its whole path".to_owned());
+    }
     let session = Session(memory.join(Digest::of(&event.session_id).hex()));
     if shadow {
         session.write(SHADOWED, "")?;
@@ -150,9 +154,8 @@ impl Event<'_> {
     fn outcome(&self) -> EffectOutcome {
         let object = self.tool_response.map(RawValue::get).filter(|text| text.starts_with('{'));
         let is_sound = |(name, value): (&String, &&RawValue)| match name.as_str() {
-            "isError" | "is_error" | "interrupted" | "error" | "exit_code" | "exitCode" => {
-                ["false", "null", "0", "\"\""].contains(&value.get())
-            }
+            "isError" | "is_error" | "interrupted" | "error" | "exit_code" | "exitCode"
+            | "returncode" => ["false", "null", "0", "\"\""].contains(&value.get()),
             "success" => value.get() == "true",
             _ => true,
         };

@@ -162,6 +162,11 @@ fn a_session_loses_its_trust_whatever_else_goes_wrong() {
         hook(flags, stage, session, rest);
         assert_eq!(hook(sound, "Pre", session, plain), 2, "{session}");
     }
+    let event = r#"{"hook_event_name": "PreToolUse", "session_id": "a", "tool_name": "read", "tool_input": {}}"#;
+    for (flags, said) in [("", "has seen untrusted input"), ("--key-dir keys", "whole path")] {
+        let refused = fed(&sandbox, &format!("gate hook --actor agent {sound} {flags}"), event);
+        assert!(String::from_utf8(refused.stderr).unwrap().contains(said), "{said}");
+    }
 }
 
 #[test]

@@ -85,7 +85,7 @@ struct ToolCall {
 #[derive(Deserialize)]
 struct ToolResult {
     content: Option<Vec<IgnoredAny>>,
-    #[serde(rename = "isError")]
+    #[serde(rename = "isError", alias = "is_error")]
     is_error: Option<bool>,
 }
 
