@@ -60,6 +60,8 @@ pub struct Attempt {
     pub holds: Result<Tier, Standing>,
     /// What the best of this version's attempts allows.
     pub version_holds: Option<Tier>,
+    /// The conditions on which its other passes that hold were signed.
+    pub other_conditions: Vec<String>,
     /// What else is known of it.
     pub seen: Seen,
     /// Who revoked it or brought its expiry forward, and why.

@@ -64,6 +64,7 @@ pub fn stored_attempt(
         events: snapshot.checkpoint().size,
         holds: holds(snapshot, &known.only(event), at),
         version_holds: holds(snapshot, known, at).ok(),
+        other_conditions: other_conditions(snapshot, known, event, at),
         seen: Seen::AsRecorded,
         ending: ending(ledger, judged),
         review: ledger.review_of(judged),
@@ -72,6 +73,18 @@ pub fn stored_attempt(
         comparison: None,
         listed: BTreeMap::new(),
     })
+}
+
+fn other_conditions(
+    snapshot: &Snapshot,
+    known: &laas_registry::Qualification,
+    event: u64,
+    at: Timestamp,
+) -> Vec<String> {
+    let others = known.attempts.iter().filter(|other| other.sequence != event);
+    let holding = others.filter(|other| holds(snapshot, &known.only(other.sequence), at).is_ok());
+    let signatures = holding.flat_map(|other| snapshot.ledger().review_of(other).signatures);
+    signatures.filter(|it| it.counts).flat_map(|it| it.conditions).collect()
 }
 
 /// The same, held against its plan and files as `statuses` found them.

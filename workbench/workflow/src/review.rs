@@ -187,7 +187,8 @@ fn of_attempt(
 ) -> Result<Reviewed, Error> {
     let (known, judged) = reporting::judged(snapshot, event)?;
     let holds = reporting::holds(snapshot, &known.only(event), at);
-    let status = statuses.and_then(|all| all.of(&judged.attempt));
+    let status =
+        statuses.filter(|_| judged.attempt.grant.is_some()).and_then(|all| all.of(&judged.attempt));
     Ok(Reviewed {
         verifier: known.verifier.pin(),
         actor_id: known.actor.id.clone(),

@@ -82,10 +82,12 @@ fn each_required_signature_is_another_persons() {
 fn a_signature_is_on_one_dossier() {
     let sandbox = staffed();
     sandbox.run(&format!("{REQUIRE} 1")).exits(0);
-    sandbox.run("review sign judge --as audit").exits(0);
+    sandbox.run("review sign judge --as audit --condition euros").exits(0);
     sandbox.edit("plan.toml", "labelled_by = \"ledger\"", "labelled_by = \"someone\"");
     sandbox.run("qualify plan.toml").exits(0).says("UNSIGNED");
     sandbox.run("status").exits(2).says("Its latest pass needs 1 more signature");
+    sandbox.run("report judge --out page.md").exits(2);
+    assert!(sandbox.read("page.md").contains("was signed on condition: euros"));
     let shown = sandbox.json("review show judge", 2);
     let standings = [0, 1].map(|at| &shown["results"][at]["standing"]);
     assert_eq!(standings, ["unsigned", "current"]);
@@ -349,4 +351,30 @@ fn a_name_that_fits_two_waiting_versions_signs_neither() {
     sandbox.run("review sign judge --as audit").exits(3).says("`judge@1.1.0` or `judge@1.0.0`");
     sandbox.run("review sign judge@1.0.0 --as audit").exits(0);
     sandbox.run("review sign judge --as audit").exits(0).says("SIGNED judge@1.1.0");
+}
+
+#[test]
+fn the_author_of_a_member_may_neither_sign_its_stack_nor_close_a_finding_on_it() {
+    let sandbox = staffed();
+    let (_keys, as_author) = colleague(&sandbox, "author", "validator,reviewer");
+    let rest = EXACT_PLAN.lines().filter(|line| !line.starts_with("verifier"));
+    let rest = rest.collect::<Vec<_>>().join("\n");
+    let part = |id| format!("id = '{id}', type = 'deterministic', depends_on.code = '{id}'");
+    let (one, other) = (part("j"), part("z"));
+    sandbox.write("j.toml", format!("{rest}\nverifier = {{ {one}, version = '1.0.0' }}"));
+    let members = format!("members = [{{ {one} }}, {{ {other} }}]");
+    sandbox.write(
+        "s.toml",
+        format!("{rest}\nverifier = {{ id = 's', version = '1.0.0', {members} }}"),
+    );
+    assert!(sandbox.run(&format!("qualify j.toml {as_author}")).code < 3);
+    let twice = repeated(&suite("fail", "pass"), "epoch", &["1", "2"]);
+    sandbox.put("twice", &repeated(&twice, "verifier_id", &["j", "z"]));
+    assert!(sandbox.run("qualify s.toml").code < 3);
+    sandbox.run(&BLOCK.replace("judge", "s")).exits(0);
+    sandbox.run("review respond s 1 --text mended").exits(0);
+    for step in ["sign s", "close s 1 --text fine"] {
+        sandbox.run(&format!("review {step} {as_author}")).exits(3).says("cannot review it");
+    }
+    sandbox.run("review close s 1 --text fine --as risk").exits(0);
 }

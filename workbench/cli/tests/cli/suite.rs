@@ -381,3 +381,41 @@ fn an_escape_is_added_as_the_verifier_saw_it_or_not_at_all() {
         .exits(3)
         .says("not the one that escaped");
 }
+
+#[test]
+fn an_escape_stays_judged_and_unedited_in_each_scope_that_it_escaped_in() {
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.write(
+        "good.jsonl",
+        sandbox.read("good.jsonl").replace("channel\":\"web", "split\":\"test"),
+    );
+    sandbox.run(BUILD).exits(0);
+    let add = |split: &str| {
+        let escape = json!({"action_id": "x", "ground_truth": "wrong", "verifier_verdict": "pass", "split": split, "input": {"memo": "secret"}});
+        sandbox.write("r.jsonl", lines([escape])).json("suite add suite.jsonl r.jsonl", 0)["added"]
+            .take()
+    };
+    assert_eq!(add("test"), 1);
+    qualify_on_suite(&sandbox, 0);
+    sandbox.edit("suite.jsonl", "secret", "redacted");
+    assert!(qualify_on_suite(&sandbox, 1)["findings"].to_string().contains("has edited"));
+
+    assert_eq!([add("test"), add("test"), add("live")], [1, 0, 1]);
+    qualify_on_suite(&sandbox, 0);
+    sandbox.edit("plan.toml", "\"judged.jsonl\"", "\"judged.jsonl\"\nwhere = { split = \"test\" }");
+    assert!(sandbox.qualify(1)["findings"].to_string().contains("leaves out 1 real escape"));
+}
+
+#[test]
+fn a_case_is_in_the_cluster_of_the_one_that_it_was_made_from() {
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.write("good.jsonl", sandbox.read("good.jsonl").replace("channel", "cluster"));
+    sandbox.write(
+        "suite.jsonl",
+        lines([json!({"action_id": "mine", "ground_truth": "wrong", "input": {}})]),
+    );
+    sandbox.run(BUILD).exits(0);
+    for case in cases(&sandbox) {
+        assert_eq!(case["cluster"], if case["action_id"] == "mine" { "mine" } else { "web" });
+    }
+}

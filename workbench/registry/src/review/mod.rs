@@ -191,7 +191,8 @@ impl Ledger {
                     return Ok(());
                 }
                 let reach = Reach::of(self, &found);
-                require(!own.any(|it| reach.covers(it)), own_work)?;
+                let is_part = |part| attempts().any(|it| includes(&it.attempt.verifier, part));
+                require(!own.any(|it| reach.covers(it) || is_part(it)), own_work)?;
                 let is_party = people::same_name(found.challenge.owner.as_str(), name)
                     || found.responses.iter().any(|it| self.is_one_person(it.step.key, *by));
                 require(!is_party, format!("`{name}` owns or answered this finding"))?;

@@ -7,11 +7,11 @@ use laas_counts::canonical::canonical;
 use laas_counts::{Answer, Concern, Truth};
 use laas_engine::negative::{ESCAPE, ORIGIN, REAL_ESCAPE};
 use laas_engine::text::counted;
-use laas_evalset::{Query, Reading};
+use laas_evalset::{Query, Reading, column};
 use laas_results::suite::Added;
 
 use super::shape::Shape;
-use super::{Case, Source, exact_digest};
+use super::{Case, Source};
 use crate::analysis::Input;
 use crate::audit::{Folder, pool_of};
 use crate::{Error, Mapping, Workspace, rows};
@@ -134,26 +134,37 @@ pub fn add(
         ));
     }
 
-    let is_escape = |case: &Case| case.text(ORIGIN) == ESCAPE && case.truth() == Some(Truth::Wrong);
-    let known = all.iter().filter(|case| is_escape(case)).map(|case| exact_digest(case.input()));
-    let mut known: BTreeSet<_> = known.collect();
-    let new =
-        Vec::from_iter(sources.into_values().filter(|it| known.insert(exact_digest(&it.input))));
+    let (mut added, mut replaced) = (0, 0);
+    let digests = BTreeSet::from_iter(sources.values().map(|source| source.digest));
     // What really escaped takes the place of a control or a made-up case that is its copy.
-    let (before, digests) = (all.len(), BTreeSet::from_iter(new.iter().map(|it| it.digest)));
-    all.retain(|case| is_escape(case) || !digests.contains(&case.digest()));
-    let replaced = (before - all.len()) as u64;
-    all.extend(
-        new.iter().map(|it| it.to_case(it.input.clone(), Truth::Wrong, REAL_ESCAPE, ESCAPE)),
-    );
-    if !new.is_empty() {
+    let mut by_id = BTreeMap::new();
+    for mut case in std::mem::take(&mut all) {
+        let is_copy = digests.contains(&case.digest());
+        match case.text(ORIGIN) {
+            ESCAPE => {
+                if is_copy && case.truth() != Some(Truth::Wrong) {
+                    case.0.insert(column::GROUND_TRUTH.to_owned(), Truth::Wrong.label().into());
+                    added += 1;
+                }
+                all.extend(by_id.insert(case.text(column::ACTION_ID).to_owned(), case));
+            }
+            _ if is_copy => replaced += 1,
+            _ => all.push(case),
+        }
+    }
+    for source in sources.values() {
+        let case = source.to_case(source.input.clone(), Truth::Wrong, REAL_ESCAPE, ESCAPE);
+        let id = case.text(column::ACTION_ID).to_owned();
+        if by_id.get(&id).is_none_or(|known| *known.input() != source.input) {
+            by_id.insert(id, case);
+            added += 1;
+        }
+    }
+    let total = by_id.len() as u64;
+    all.extend(by_id.into_values());
+    if added + replaced > 0 {
         Case::write_all(all, suite, &files)?;
     }
-    Ok(Added {
-        file: suite.display().to_string(),
-        escapes: ids.len() as u64,
-        added: new.len() as u64,
-        replaced,
-        total: known.len() as u64,
-    })
+    let (file, escapes) = (suite.display().to_string(), ids.len() as u64);
+    Ok(Added { file, escapes, added: escapes.min(added), replaced, total })
 }

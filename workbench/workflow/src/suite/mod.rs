@@ -21,7 +21,7 @@ use laas_evalset::{INPUT_DIGEST, column, input_digest};
 use laas_evidence::Digest;
 use laas_runner::CaseFile;
 pub use sample::{LEAST_SAMPLED, check, sample};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::files::{MAX_RECORDS_BYTES, read_bytes, write_output};
 use crate::{Error, Mapping};
@@ -56,9 +56,18 @@ impl Source {
         Ok(sources)
     }
 
-    /// A case of the suite. Its id comes from its input alone, so that it gives no label away.
+    /// A case of the suite. Its id gives no label away.
     fn to_case(&self, input: Value, truth: Truth, stratum: &str, origin: &str) -> Case {
-        let id = format!("case-{:.16}", exact_digest(&input).hex());
+        // Columns such as a channel stay, since a scope may select on them.
+        let of_a_run = [INPUT_DIGEST, column::VERIFIER_VERSION, ORIGIN, MADE_FROM, SEAL];
+        let is_kept = |name: &str| {
+            name == column::CLUSTER || !column::ALL.contains(&name) && !of_a_run.contains(&name)
+        };
+        let others = self.columns.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let others = others.filter(|(name, _)| is_kept(name));
+        // One input can escape in several scopes.
+        let setting = BTreeMap::from_iter(others.clone().filter(|_| origin == ESCAPE));
+        let id = format!("case-{:.16}", exact_digest(&json!([input, setting])).hex());
         let own = [
             (column::ACTION_ID, id.as_str()),
             (column::STRATUM, stratum),
@@ -66,11 +75,6 @@ impl Source {
             (ORIGIN, origin),
             (MADE_FROM, &self.id),
         ];
-        // Columns such as a channel stay, since a scope may select on them.
-        let of_a_run = [INPUT_DIGEST, column::VERIFIER_VERSION, ORIGIN, MADE_FROM, SEAL];
-        let others = self.columns.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let others =
-            others.filter(|(name, _)| !column::ALL.contains(name) && !of_a_run.contains(name));
         let fields = own.into_iter().chain(others).map(|(name, it)| (name.to_owned(), it.into()));
         let mut case = Case(fields.chain([(column::INPUT.to_owned(), input)]).collect());
         if origin != ESCAPE {
@@ -139,6 +143,12 @@ impl Case {
     /// In the order of their ids, which is as good as shuffled.
     fn write_all(mut cases: Vec<Self>, path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
         cases.sort_by(|a, b| a.text(column::ACTION_ID).cmp(b.text(column::ACTION_ID)));
+        if cases.iter().any(|case| case.0.contains_key(column::CLUSTER)) {
+            for case in &mut cases {
+                let alone = case.text(column::ACTION_ID).into();
+                case.0.entry(column::CLUSTER).or_insert(alone);
+            }
+        }
         let lines = cases.into_iter().map(|case| format!("{}\n", Value::Object(case.0)));
         write_output(path, lines.collect::<String>().as_bytes(), inputs)
     }

@@ -87,7 +87,7 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     let approval =
         approval.map(|_| format!("From {floor} an action also needs a person's approval."));
     let other = attempt.version_holds.filter(|&other| Some(other) > held);
-    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}. Its own report has its review and any conditions."));
+    let other = other.map(|tier| format!("Another attempt lets this version gate up to {tier}."));
     let barred = dossier.barred_from_ct.filter(|_| attempt.judged.withdrawn_by.is_none());
     let barred = barred.map(|tier| {
         format!(
@@ -119,6 +119,9 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     Ruling::worded(verdict, word, subject)
         .because(reasons.into_iter().flatten())
         .because(review.into_iter().flatten())
+        .because(attempt.other_conditions.iter().map(|condition| {
+            format!("Another pass that holds was signed on condition: {}", literal(condition))
+        }))
 }
 
 /// What the page could and could not see of the verifier as it is today.
