@@ -214,7 +214,7 @@ impl Registry {
             known.is_scorecard() || known.members.iter().all(|member| reported(member.id.as_str()));
         check(
             Verification,
-            !complete,
+            !complete && record.passed_by().is_some(),
             "`verifier.members` lacks the verdict of a member of the stack",
         );
 
