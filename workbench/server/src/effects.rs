@@ -29,7 +29,12 @@ impl Transaction<'_> {
         let [exact, call, _] = self.effect_keys(action);
         // An argument that no rule reads may tell two honest calls apart, until one is overdue.
         let due = if action.fully_read { jiff::Timestamp::MAX } else { self.now };
-        action.effects().try_fold(self.store.is_in_flight([exact, call])?, |found, effect| {
+        let mut in_flight = self.store.is_in_flight([exact, call])?;
+        for then in &action.renamed {
+            in_flight |=
+                self.store.is_in_flight(then.map(|digest| self.tokenizer.action(digest)))?;
+        }
+        action.effects().try_fold(in_flight, |found, effect| {
             Ok(found || self.store.is_unknown_by(self.tokenizer.action(effect), due)?)
         })
     }
@@ -67,8 +72,12 @@ impl Transaction<'_> {
         let (sequence, entry) = self.entry(&effect.receipt)?;
         let EffectRow { action, case, deadline, succeeded: known, reported, harmful: was_harmful } =
             self.store.effect(sequence)?.ok_or(Error::NotFound("dispatched effect"))?;
+        let mismatch =
+            effect.observed.is_some_and(|observed| self.tokenizer.action(observed) != action);
         let said = match effect.outcome {
             EffectOutcome::Succeeded => Some(true),
+            // Something else was executed, so it is not known that nothing happened.
+            EffectOutcome::Failed if mismatch => None,
             EffectOutcome::Failed => Some(false),
             EffectOutcome::Unknown => None,
         };
@@ -87,8 +96,7 @@ impl Transaction<'_> {
             ),
             _ => (said, None),
         };
-        let mismatch =
-            effect.observed.is_some_and(|observed| self.tokenizer.action(observed) != action);
+
         let settled = Settled {
             receipt: effect.receipt.clone(),
             outcome: match succeeded {

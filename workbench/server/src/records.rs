@@ -73,7 +73,9 @@ impl Transaction<'_> {
                 findings = self.settle(effect, Some(id))?.findings
             }
             (Record::Facts(facts), _) => {
-                consequences = policy.on_facts(facts, self.knowledge, self.now);
+                let mut own = facts.clone();
+                own.retain(|name, _| signed.intake.iter().all(|it| !it.left_out.contains(name)));
+                consequences = policy.on_facts(&own, self.knowledge, self.now);
             }
             _ => {}
         }

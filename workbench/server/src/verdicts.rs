@@ -191,7 +191,11 @@ impl Transaction<'_> {
                 self.store.bind_pass(pass.id, &pass.terms, received.expires)?;
             }
         }
-        let refusals = self.store.refusals(self.refusal_keys(action, identity), self.now)?;
+        let mut refusals = self.store.refusals(self.refusal_keys(action, identity), self.now)?;
+        for then in &action.renamed {
+            let keys = then.map(|digest| self.key_for(action, &[&digest.bytes()]));
+            refusals.extend(self.store.refusals(keys, self.now)?);
+        }
         verdicts.extend(refusals.into_iter().map(|mut refusal| {
             refusal.verdict.action = action.digest;
             refusal

@@ -7,6 +7,7 @@ use laas_evidence::{Digest, Independence, Name, Role};
 use laas_policy::Tier;
 use laas_registry::Standing;
 
+use super::edition::Edition;
 use super::gate_view::GateView;
 use super::grant::ProposedUse;
 use super::knowledge::StoredRecord;
@@ -78,11 +79,12 @@ pub(crate) fn uncovered<'a>(
 pub(crate) fn defeats<'a>(
     claim: &Claim,
     pins: &Facts,
+    edition: Edition,
     fact: impl Fn(&str) -> Option<&'a Scalar>,
 ) -> Vec<Finding> {
     let doubts = claim.defeaters.iter().filter_map(|defeater| {
         let (name, value) = (&defeater.fact, fact(&defeater.fact));
-        let (code, message) = match (defeater.holds(value, pins), value) {
+        let (code, message) = match (defeater.holds(value, pins, edition), value) {
             (Some(false), _) => return None,
             (Some(true), Some(value)) => (Code::Defeated, format!("`{name}` is {value}")),
             (None, Some(_)) => (Code::Unknown, format!("`{name}` is not of the defeater's type")),
@@ -110,7 +112,7 @@ impl<'a> CaseExaminer<'a> {
 
     /// Examines a claim, and adds what it rests on to `grounds`.
     pub fn examine(&self, claim: &Claim, grounds: &mut Vec<u8>) -> Support<'a> {
-        let doubts = defeats(claim, self.pins, |fact| self.value(fact));
+        let doubts = defeats(claim, self.pins, self.moment.edition, |fact| self.value(fact));
         let mut support = Support { doubts, ..Support::default() };
         if let Some(qualified) = &claim.qualified {
             let doubts = self.qualification(claim, qualified).into_iter();
@@ -366,12 +368,11 @@ fn differ(ours: &Facts, theirs: &Facts) -> bool {
 }
 
 impl<'a> GateView<'a> {
-    /// The first item that was read from the same file, for any of the same properties. One that
-    /// missed its mark, as a mistyped one does, may be put right.
+    /// The first item that was read from the same file, for any of the same properties.
     pub fn first_submission(&self, evidence: &Evidence) -> Option<&'a StoredRecord<Evidence>> {
         self.knowledge.evidence.get(&evidence.subject.reference)?.iter().find(|item| {
             let counted = || match &item.intake {
-                Some(intake) => intake.authentic && !intake.missed,
+                Some(intake) => intake.authentic,
                 None => self.policy.source_of(&item.record, item.signer).is_ok(),
             };
             item.record.payload_digest == evidence.payload_digest

@@ -195,7 +195,9 @@ pub(crate) fn objection(
         let gaps = match claim.fallback {
             Some(_) => examiner.gaps(claim, &support),
             None => {
-                let doubts = super::admission::defeats(claim, examiner.pins, |f| examiner.value(f));
+                let doubts = super::admission::defeats(claim, examiner.pins, moment.edition, |f| {
+                    examiner.value(f)
+                });
                 let due = claim.is_due(moment.now);
                 doubts.into_iter().filter(|doubt| due || doubt.is(Code::Defeated)).collect()
             }

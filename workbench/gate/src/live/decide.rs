@@ -7,10 +7,10 @@ use laas_policy::{Obligation, Tier};
 use super::admission::CaseExaminer;
 use super::approval::Approvals;
 use super::authority::Reasons;
+use super::edition::Edition;
 use super::gate_view::GateView;
 use super::grant::ProposedUse;
 use super::receipt::digest_of;
-use super::request::Edition;
 use super::rules::{Case, Rung};
 use super::verification::{Tiers, Verification};
 use super::{

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use laas_evidence::Role;
 use laas_registry::{Current, Qualification};
 
+use super::edition::Edition;
 use super::knowledge::StoredRecord;
-use super::request::Edition;
 use super::{Code, Finding, Knowledge, Policy, Scalar, alarm_fact, dependency_facts};
 
 #[derive(Clone, Copy)]

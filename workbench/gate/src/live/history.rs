@@ -56,7 +56,7 @@ pub(crate) struct History {
     pub sessionless: HashMap<Name, UnchangedSince>,
     /// The same for each tool, and the last rules that gave it no window.
     pub windowless: HashMap<Name, UnchangedSince>,
-    /// The same for the last that gave it no `amount`.
+    /// The same for the last that gave it no `amount`, or another.
     pub amountless: HashMap<Name, UnchangedSince>,
     /// The same for each rate that a currency has had. Rules that list none count any as 1.
     pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
@@ -132,7 +132,9 @@ impl History {
     fn follow_counting(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         for (name, tool) in &old.tools {
             self.windowless.extend(tool.effect_class.is_none().then(|| (name.clone(), here)));
-            self.amountless.extend(tool.amount.is_none().then(|| (name.clone(), here)));
+            let is_moved = new.tools.get(name).is_some_and(|now| now.amount != tool.amount);
+            self.amountless
+                .extend((tool.amount.is_none() || is_moved).then(|| (name.clone(), here)));
         }
         for (name, tool) in new.tools.iter().filter(|(name, _)| !old.tools.contains_key(*name)) {
             let gone = old.tools.iter().filter(|(name, was)| {

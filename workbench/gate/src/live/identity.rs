@@ -51,7 +51,7 @@ impl Identity {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct EffectReading {
     /// The tool, by the name that it had.
-    tool: Option<Name>,
+    pub tool: Option<Name>,
     pointers: BTreeSet<String>,
     /// The pointers of the amount and its legs. What the legs move then stands for the amount.
     legs: Option<(String, String)>,

@@ -9,7 +9,7 @@ use super::admission::CaseExaminer;
 use super::approval::CANNOT_ANSWER;
 use super::gate_view::GateView;
 use super::knowledge::{Revocable, StoredRecord};
-use super::rules::Case;
+
 use super::spelling::may_be_same;
 use super::{
     ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
@@ -180,19 +180,24 @@ impl<'a> Incoming<'a> {
         self.intake.terms = Some(dated.or(Terms { rules: None, ..defaults }));
     }
 
-    fn facts(&self, facts: &std::collections::BTreeMap<String, Option<Scalar>>) -> Admitted {
+    fn facts(&mut self, facts: &std::collections::BTreeMap<String, Option<Scalar>>) -> Admitted {
         let (GateView { policy, knowledge, .. }, issued) =
             (self.moment, self.signed.statement.issued);
         let Some(observer) = self.holder(Role::Observer) else {
             let why = "facts need the key of an observer who is not an actor";
             return refuse(Code::Unauthenticated, self.signed.id, why);
         };
-        if facts.contains_key(Case::BUDGET_FACT) {
-            let why = "the gate derives `budget_remaining` itself";
-            return refuse(Code::InputInvalid, Case::BUDGET_FACT, why);
-        }
-        if let Some(foreign) = self.moment.foreign_fact(facts, &observer.name) {
-            return Err(Refusal(foreign));
+        // One fact that is not its to state must not lose the bad news beside it.
+        let moment = self.moment;
+        let foreign = facts
+            .iter()
+            .filter_map(|(name, value)| moment.foreign_fact(name, value.as_ref(), &observer.name));
+        let foreign = Vec::from_iter(foreign);
+        self.intake.left_out = foreign.iter().map(|finding| finding.target.clone()).collect();
+        match foreign.into_iter().next() {
+            Some(first) if self.intake.left_out.len() == facts.len() => return Err(Refusal(first)),
+            Some(first) => return Ok(Some(first)),
+            None => {}
         }
         // Bad news under a mistyped name would otherwise be lost in silence.
         let unread =
@@ -223,13 +228,12 @@ impl<'a> Incoming<'a> {
         let modest = Evidence { independence: Independence::I0, properties, ..evidence.clone() };
         let fails = evidence.result != TestResult::Pass
             && policy.source_of(&modest, self.signed.signer).is_ok();
-        (self.intake.authentic, self.intake.missed) =
-            (unauthentic.is_none() || fails, missed.is_some());
+        self.intake.authentic = unauthentic.is_none() || fails;
         // So that a finding on a failure always means that it does not count.
         if fails && evidence.result.is_failure() {
             return self.moment.misses(evidence);
         }
-        missed.or_else(|| self.repeat(evidence))
+        self.repeat(evidence).filter(|_| unauthentic.is_none()).or(missed)
     }
 
     /// Why a pass that was read from a file that the gate has seen adds nothing.

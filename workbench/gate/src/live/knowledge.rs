@@ -257,7 +257,11 @@ impl Knowledge {
             };
         }
         match record {
-            Record::Facts(facts) => {
+            Record::Facts(mut facts) => {
+                intake
+                    .iter()
+                    .flat_map(|intake| &intake.left_out)
+                    .for_each(|name| _ = facts.remove(name));
                 for (name, value) in facts {
                     if let Some(value) = &value {
                         self.note_observer(&name, held!(*value != Scalar::Bool(false)));

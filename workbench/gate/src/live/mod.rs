@@ -33,6 +33,7 @@ mod admission;
 mod approval;
 mod authority;
 mod decide;
+mod edition;
 mod exception;
 mod finding;
 mod gate_view;
@@ -57,6 +58,7 @@ mod verification;
 mod view;
 
 pub use decide::{decide, decide_on};
+use edition::Edition;
 pub use finding::{Code, Finding, Next};
 pub use identity::{ActionKeys, Identity};
 pub use intake::{Arrival, Question, Refusal};

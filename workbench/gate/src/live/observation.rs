@@ -60,19 +60,25 @@ impl<'a> GateView<'a> {
         first.filter(observes).into_iter().collect()
     }
 
-    /// Why this observer may not state these facts. Anyone may raise an alarm.
-    pub fn foreign_fact(&self, facts: &Stated, observer: &str) -> Option<Finding> {
-        let raises = |name: &str, value: &Option<Scalar>| {
-            is_alarm(name) && value.as_ref().is_some_and(|value| *value != Scalar::Bool(false))
-        };
-        facts.iter().filter(|(name, value)| !raises(name, value)).find_map(|(name, _)| {
-            let owners = self.owners(name);
-            (!owners.is_empty() && !owners.contains(&observer)).then(|| {
-                Code::Unauthenticated.on(name).because(format!(
-                    "`{name}` belongs to `{}`; the rules' `observers` can name another",
-                    owners.join("`, `")
-                ))
-            })
+    /// Why this observer may not state this fact. Anyone may raise an alarm.
+    pub fn foreign_fact(
+        &self,
+        name: &str,
+        value: Option<&Scalar>,
+        observer: &str,
+    ) -> Option<Finding> {
+        if name == Case::BUDGET_FACT {
+            return Some(
+                Code::InputInvalid.on(name).because("the gate derives `budget_remaining` itself"),
+            );
+        }
+        let raises = is_alarm(name) && value.is_some_and(|value| *value != Scalar::Bool(false));
+        let owners = self.owners(name);
+        (!raises && !owners.is_empty() && !owners.contains(&observer)).then(|| {
+            Code::Unauthenticated.on(name).because(format!(
+                "`{name}` belongs to `{}`; the rules' `observers` can name another",
+                owners.join("`, `")
+            ))
         })
     }
 
@@ -111,7 +117,7 @@ impl<'a> GateView<'a> {
     fn defeated_by(&self, case: &Case, facts: &Stated) -> Vec<Demotion> {
         let pins = self.examiner(case, 0, Tier::CT0, None).pins;
         let defeated = |claim: &Claim| {
-            let mut found = defeats(claim, pins, |name| facts.get(name)?.as_ref());
+            let mut found = defeats(claim, pins, self.edition, |name| facts.get(name)?.as_ref());
             found.retain(|finding| finding.is(Code::Defeated));
             found
         };

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::{Rung, SourceKind};
-use super::{ActionKeys, Amount, Facts, Period, Scalar, Terms, is_default};
+use super::{ActionKeys, Amount, Facts, Period, Scalar, Terms};
 
 const PAYLOAD_TYPE: &str = "application/vnd.laas.record.v1+json";
 /// A signer's clock may be this far ahead of the gate's.
@@ -292,9 +292,9 @@ pub struct Intake {
     pub registry_size: u64,
     /// Whether its signer could say this.
     pub authentic: bool,
-    /// Whether it is evidence about something other than what was observed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub missed: bool,
+    /// The facts in it that its signer may not state, which count for nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// What an envelope or an exception is bound to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,

@@ -1,6 +1,6 @@
 //! What a decision is made from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name, PublicKey};
@@ -12,16 +12,9 @@ use serde_json::Value;
 use super::identity::{EffectReading, Effects, TOO_MANY_PARTS};
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
-    ActionKeys, Amount, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict, is_default,
+    ActionKeys, Amount, Edition, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict,
+    is_default,
 };
-
-/// The rules by which a decision is made. A stored receipt replays by those that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Edition {
-    /// Those of state version 1. They are used for nothing but replay.
-    First,
-    Current,
-}
 
 /// A proposed call of a tool.
 #[derive(Clone, Debug)]
@@ -158,6 +151,9 @@ pub struct Action {
     /// What it does as earlier rules would have read it, since their bad news is kept that way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Digest>,
+    /// Its exact digest and its call's key under each name that its tool may have had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renamed: Vec<[Digest; 2]>,
     /// Whether the rules read all of its arguments, so that what it does is all there is to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fully_read: bool,
@@ -214,6 +210,10 @@ impl Request {
         let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
         let related =
             earlier.map(effects).flat_map(|old| old.parts.into_iter().flatten().chain([old.whole]));
+        let names = policy.readings(&self.actor, &self.tool).filter_map(|old| old.tool.as_ref());
+        let names = BTreeSet::from_iter(names.filter(|name| **name != self.tool));
+        let renamed =
+            names.into_iter().map(|name| Self { tool: name.clone(), ..self.clone() }.identity());
         let sprawls = parts.is_none() && !tool.is_some_and(|tool| tool.read_only);
         let ambiguity = identity.ambiguity.or(sprawls.then_some(TOO_MANY_PARTS));
         Action {
@@ -229,6 +229,7 @@ impl Request {
             keys: Some(ActionKeys { call: identity.call, effect }),
             parts: parts.unwrap_or_default(),
             related: related.collect(),
+            renamed: renamed.map(|then| [then.digest, then.call]).collect(),
             fully_read: reading.covers(arguments),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::defeats;
 use super::authority::Reasons;
+use super::edition::Edition;
 use super::gate_view::GateView;
 use super::grant::GrantMismatch;
 use super::rules::{Case, Claim, Op, Rung};
@@ -106,7 +107,11 @@ impl ClaimView {
             let limit = defeater.limit(pins).map_or("its pin".to_owned(), Scalar::to_string);
             let value = fact(&defeater.fact);
             let condition = format!("{} {sign} {limit}", defeater.fact);
-            DefeaterView { condition, value: value.cloned(), holds: defeater.holds(value, pins) }
+            DefeaterView {
+                condition,
+                value: value.cloned(),
+                holds: defeater.holds(value, pins, Edition::Current),
+            }
         });
         let qualified = claim.qualified.iter().map(|q| format!("{} at {}", q.verifier, q.ct));
         Self {
@@ -169,7 +174,7 @@ impl Argument {
     pub fn dry_run(case: &Case, facts: &Facts) -> Self {
         let mut rung = case.rung;
         let claims = case.claims.iter().map(|claim| {
-            let mut findings = defeats(claim, &case.pins, |name| facts.get(name));
+            let mut findings = defeats(claim, &case.pins, Edition::Current, |name| facts.get(name));
             if !findings.is_empty() {
                 // Without a mandatory claim nothing may be done at all.
                 rung = rung.min(claim.fallback.unwrap_or(Rung::Disabled));

@@ -179,6 +179,16 @@ fn a_mistaken_failure_can_be_taken_back_with_all_its_parts() {
 }
 
 #[test]
+fn a_failure_that_executed_something_else_is_unknown() {
+    let mut rig = Rig::k8s(|_| ());
+    let dispatched = rig.decide(&restart()).passes();
+    let report =
+        json!({"receipt": dispatched.id, "outcome": "failed", "observed": Digest::of("other")});
+    assert_eq!(rig.post("/v1/effect", &report)["outcome"], "unknown");
+    rig.decide(&restart()).is(Defer, &["EFFECT_UNKNOWN"]);
+}
+
+#[test]
 fn harm_counts_though_its_report_is_turned_away() {
     let mut rig = Rig::k8s(|_| ());
     let dispatched = rig.decide(&restart()).passes();

@@ -49,8 +49,52 @@ fn a_renamed_tool_keeps_its_rejections_and_unknown_effects() {
 }
 
 #[test]
+fn a_renamed_tool_keeps_its_refusals() {
+    let mut rig = Rig::payments(|_| ());
+    let call = transfer(5.0, "operating/x");
+    let refused = rig.carrying(
+        &call,
+        "exact",
+        Rig::verdict("exact", &call, laas_policy::VerifierVerdict::Fail),
+    );
+    rig.propose(&refused).is(Stop, &[]);
+    rig.pin(rename_transfer);
+    rig.pay(with(call, json!({"tool": "pay"}))).is(Stop, &["LAAS-OBL-IRR-001"]);
+}
+
+#[test]
+fn a_pass_that_came_before_its_build_is_not_dated_again() {
+    for revoked in [true, false] {
+        let mut rig = Rig::k8s(|_| ());
+        let (holder, mut early) = rig.evidence("incident_replay");
+        (early.subject.digest, early.payload_digest) =
+            (name("build-42"), laas_evidence::Digest::of("early"));
+        let id = rig.submit(&holder, Record::Evidence(early.clone()), "1d").unwrap().id;
+        match revoked {
+            true => _ = rig.revoke(&holder, id).unwrap(),
+            false => early.subject.digest = name("build-43"),
+        }
+        rig.observe(json!({"agent_build": early.subject.digest}));
+        assert!(!rig.submit(&holder, Record::Evidence(early), "1d").unwrap().findings.is_empty());
+        assert!(rig.argument("k8s-remediator").claims[0].evidence.is_empty());
+    }
+}
+
+#[test]
+fn a_defeater_holds_beside_a_foreign_fact_and_in_any_spelling() {
+    let mut rig = Rig::k8s(|case| {
+        case.claims[1].defeaters =
+            from(json!([{"fact": "tool_schema", "op": "eq", "value": "frozen"}]))
+    });
+    let facts = json!({"tool_schema": "FROZEN", "budget_remaining": 1});
+    let stored = rig.submit("observer", Record::Facts(from(facts)), "1d").unwrap();
+    assert_eq!(stored.findings[0].target, "budget_remaining");
+    assert!(rig.decide(&restart()).receipt.has("DEFEATED"));
+}
+
+#[test]
 fn a_window_is_full_for_a_tool_that_it_did_not_count() {
-    for (lacks_window, renamed) in [(true, false), (true, true), (false, false)] {
+    for (lacks_window, renamed) in [(true, false), (true, true), (false, false), (false, true)] {
         let mut rig = Rig::payments(|_| ());
         let counted = rig.rules.tools.clone();
         rig.pin(|rules| {

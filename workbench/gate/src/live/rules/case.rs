@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Review, shaped, toml_as_json};
 use crate::GateError;
-use crate::live::{Facts, Period, Scalar};
+use crate::live::{Edition, Facts, Period, Scalar};
 
 /// How much an actor may do by itself.
 #[derive(
@@ -181,9 +181,18 @@ impl Defeater {
     }
 
     /// `None` when the fact is missing or cannot be compared.
-    pub(crate) fn holds(&self, fact: Option<&Scalar>, pins: &Facts) -> Option<bool> {
+    pub(crate) fn holds(
+        &self,
+        fact: Option<&Scalar>,
+        pins: &Facts,
+        edition: Edition,
+    ) -> Option<bool> {
         let (fact, limit) = (fact?, self.limit(pins)?);
         match self.op {
+            // Any spelling of a bad value is bad, where only one of a good value is good.
+            Op::Eq if edition == Edition::Current => {
+                fact.same(limit).map(|_| !fact.differs_from(limit))
+            }
             Op::Eq => fact.same(limit),
             Op::Ne => fact.same(limit).map(|same| !same),
             Op::Lt => fact.order(limit).map(Ordering::is_lt),
