@@ -13,6 +13,7 @@ import ssl
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from gates import PAYMENTS_IN_A_WINDOW, Gate, call, grant, laas, prepare, serving, workspace
@@ -52,7 +53,7 @@ def roles(server: Postgres) -> None:
     prepare(state)
     server.sql(f"CREATE ROLE deputy LOGIN NOINHERIT PASSWORD '{PASSWORD}' IN ROLE serving, owner")
     server.sql(f"CREATE ROLE sweeper LOGIN PASSWORD '{PASSWORD}' IN ROLE serving")
-    server.sql("GRANT TRUNCATE ON laas.trace TO sweeper", "roles")
+    server.sql("GRANT TRUNCATE ON laas.anchors TO sweeper", "roles")
     server.sql("GRANT USAGE ON SCHEMA laas TO deputy", "roles")
     server.sql("GRANT SELECT ON ALL TABLES IN SCHEMA laas TO deputy", "roles")
     for role in ["owner", "postgres", "deputy", "sweeper"]:
@@ -116,7 +117,8 @@ def moving(server: Postgres) -> None:
     laas("gate init --afresh --state ../other")
     assert "has a state already" in laas("gate move", owner, "--state", "../other", code=3)
     restore = "gate restore --reason test --json"
-    assert json.loads(laas(restore, "../early.sqlite", "--state", "../early"))["lost"]
+    rehearsal = f"{restore} --witnesses ../rehearsal"
+    assert json.loads(laas(rehearsal, "../early.sqlite", "--state", "../early"))["lost"]
     assert (verified(state), laas("gate queue --json --state", state)) == before
 
     gates = Gate("first", state), Gate("second", state)
@@ -127,11 +129,11 @@ def moving(server: Postgres) -> None:
         deploys = [gates[at].dispatches(token, call("deploy", "al", build=3 + at)) for at in (0, 1)]
         assert deploys == [True, False]
         laas("gate backup ../backup.sqlite --state", state)
-    for target in ["../restored", server.database("restored")]:
+    # Each restore ends this machine's use of the state before it, and not the gates'.
+    for original, target in pairwise([state, "../restored", server.database("restored")]):
         assert json.loads(laas(restore, "../backup.sqlite", "--state", target))["lost"]
         assert verified(target)["replayed"] == verified(state)["replayed"]
-    # Trying a restore ends this machine's use of the original, and not the gates'.
-    assert "put back from a copy" in laas("gate queue --state", state, code=3)
+        assert "put back from a copy" in laas("gate queue --state", original, code=3)
     with serving(*gates):
         assert gates[0].dispatches(token, READ)
 
@@ -199,10 +201,12 @@ def failover(server: Postgres, synchronous: bool = True) -> None:
             until(partial(has_more_than, 1), "an anchor of the failover")
             (server.folder / "data/postgresql.auto.conf").write_text("")
             server.start()
-            assert "two of its hosts" in laas("gate queue --state", state, code=3)
+            assert "hosts take writes" in laas("gate queue --state", state, code=3)
+            gate.await_health(503)
             late = Gate("second", old, "--anchors-to", "kept")
             assert "which its archive has" in laas("gate serve", *late.flags, code=3)
-            assert gate.dispatches(token, READ)
+            server.stop()
+            gate.await_health(200)
 
 
 def failover_that_may_lose_commits(server: Postgres) -> None:
@@ -417,6 +421,13 @@ def anchors(server: Postgres) -> None:
     Path("blind.sh").write_text(script.replace("ls -l kept", "true"))
     assert "leaves out" in laas(serve, state, "--anchors-command", "sh blind.sh", code=3)
     shutil.rmtree("../fresh")
+    # An anchor that another copy of the state has signed.
+    with serving(gate := Gate("first", state, *ways[0])):
+        last = max(Path("kept").iterdir())
+        foreign = last.with_name(f"{last.stem[:-10]}{int(last.stem[-10:]) + 1:010}.json")
+        shutil.copy(last, foreign)
+        gate.await_health(503)
+    foreign.unlink()
     server.put_back()
     for way in ways:
         assert "which its archive has" in laas(serve, state, *way, code=3)

@@ -24,11 +24,9 @@ impl GateState {
     pub(crate) fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
         match self.options.address {
             StateAddress::Folder(_) => Witness::lock(&gate.witness),
-            StateAddress::Database(_) => Witness::lock(&Witness::path_in(
-                &self.options.witnesses,
-                &self.id,
-                &self.options.address,
-            )?),
+            StateAddress::Database(_) => {
+                Witness::lock(&Witness::path_in(&self.options.witnesses, &self.id, true)?)
+            }
         }
     }
 

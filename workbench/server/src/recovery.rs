@@ -73,7 +73,7 @@ impl GateState {
             StateAddress::Folder(_) => state.take_on_witness(&gate, Mark { epoch: 0, end })?,
         };
         let restored = Restored { entries: end.0, lost: gate.shut.or(lost) };
-        state.transact_as(Some(Recovering::Copy), |transaction| {
+        let restored = state.transact_as(Some(Recovering::Copy), |transaction| {
             let (lost, now) = (restored.lost.clone(), transaction.now);
             transaction.append(None, Event::Restored { lost, reason })?;
             transaction.weighty = true;
@@ -85,17 +85,28 @@ impl GateState {
                 transaction.reset()?;
             }
             Ok(restored)
-        })
+        })?;
+        state.retire_other_kind().map(|()| restored)
+    }
+
+    /// A folder and a database have a witness each. The other's is shown the restore's entry, which
+    /// the original lacks.
+    fn retire_other_kind(&self) -> Result<(), Error> {
+        let is_shared = !self.options.address.is_shared();
+        let path = Witness::path_in(&self.options.witnesses, &self.id, is_shared)?;
+        let mark =
+            Mark { epoch: if is_shared { self.store.gate()?.epoch } else { 0 }, ..self.seen };
+        Witness::create(&path)?;
+        let mut witness = Witness::lock(&path)?;
+        witness.advance(mark).and_then(|()| witness.sync())
     }
 
     /// Finds or makes a file's witness, and says what that shows to be lost.
     fn take_on_witness(&self, gate: &GateRow, end: Mark) -> Result<Option<String>, Error> {
         // On another machine, the witness may have been brought to where new ones go.
         let known = Some(gate.witness.clone()).filter(|path| path.exists());
-        let path = known.map_or_else(
-            || Witness::path_in(&self.options.witnesses, &self.id, &self.options.address),
-            Ok,
-        )?;
+        let path =
+            known.map_or_else(|| Witness::path_in(&self.options.witnesses, &self.id, false), Ok)?;
         let lost = match Witness::lock(&path).and_then(|witness| witness.missing(&self.store, end))
         {
             Err(Error::Copied(why)) => Some(why),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use laas_evidence::Envelope;
@@ -21,6 +21,8 @@ use crate::{Clock, Error, StateAddress};
 
 /// How the reason starts when a state is shut because it has been moved.
 pub(crate) const MOVED_TO: &str = "it was moved to ";
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Where a gate's state is, and what it runs on.
 #[derive(Clone)]
@@ -54,6 +56,8 @@ pub struct GateState {
     pub(crate) seen: Mark,
     /// The home in which it last saw a database, if commits there waited for a standby.
     pub(crate) replicated: Option<String>,
+    /// When it last tried a transaction. A running gate does so every second.
+    looked: Instant,
     pub(crate) archive: Option<HeldAgainst>,
 }
 
@@ -124,7 +128,7 @@ impl GateState {
         let mut watch = RegistryWatch::start(options.origin.clone())?;
         let in_force = watch.current((options.clock)().steady)?;
         let make_witness = |gate: &str| {
-            let path = Witness::path_in(witnesses, gate, address)?;
+            let path = Witness::path_in(witnesses, gate, address.is_shared())?;
             if let StateAddress::Folder(folder) = address
                 && std::path::absolute(folder).is_ok_and(|own| path.starts_with(own))
             {
@@ -156,6 +160,7 @@ impl GateState {
             epoch,
             seen: Mark::default(),
             replicated: None,
+            looked: Instant::now(),
             archive: None,
         })
     }
@@ -187,7 +192,18 @@ impl GateState {
         recovering: Option<Recovering>,
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.read_archive()?;
+        // One that was paused did not see whether commits went on waiting for a standby.
+        self.replicated.take_if(|_| self.looked.elapsed() > LONGEST_PAUSE);
+        let outcome = self.read_archive().and_then(|()| self.begin_and_attempt(recovering, job));
+        self.looked = Instant::now();
+        outcome
+    }
+
+    fn begin_and_attempt<T>(
+        &mut self,
+        recovering: Option<Recovering>,
+        job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.store.begin()?;
         let revision = self.knowledge.revision();
         let outcome = self.attempt(recovering, job);

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use laas_evidence::Digest;
 use laas_registry::Checkpoint;
 
+use crate::Error;
 use crate::store::{Store, create_private};
-use crate::{Error, StateAddress};
 
 /// An entry's number and hash. Before the first entry it is the default.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -58,10 +58,10 @@ impl Mark {
 }
 
 impl Witness {
-    /// Where a gate's witness goes in a folder of them. A database's is apart from that of any file
-    /// that is made from its backup, so that trying a restore cannot shut it.
-    pub fn path_in(folder: &Path, gate: &str, state: &StateAddress) -> Result<PathBuf, Error> {
-        let kind = if state.is_shared() { "database" } else { "gate" };
+    /// Where a gate's witness goes in a folder of them. A database's is apart from that of the
+    /// file that it was moved from.
+    pub fn path_in(folder: &Path, gate: &str, is_shared: bool) -> Result<PathBuf, Error> {
+        let kind = if is_shared { "database" } else { "gate" };
         std::path::absolute(folder.join(format!("{kind}-{gate}.witness")))
             .map_err(Error::io(folder))
     }

@@ -87,6 +87,10 @@ impl Archiver {
 }
 
 impl Outbox {
+    fn shut(&self, lacking: Place) -> Error {
+        self.store.shut(Some(&lacking.lack())).err().unwrap_or(Error::Copied(lacking.lack()))
+    }
+
     fn kept(&self, place: Place) -> Option<Envelope> {
         serde_json::from_slice(&self.archive.get(&place.name()).ok()?).ok()
     }
@@ -109,10 +113,7 @@ impl Outbox {
             match self.kept(place) {
                 Some(kept) if kept == own => {}
                 // Two states have gone on from one, and nobody can tell what the other has spent.
-                Some(_) => {
-                    self.store.shut(Some(&place.lack()))?;
-                    return Err(Error::Copied(place.lack()));
-                }
+                Some(_) => return Err(self.shut(place)),
                 None => self
                     .archive
                     .put(&place.name(), (text + "\n").as_bytes())
@@ -126,6 +127,11 @@ impl Outbox {
             }
             (self.sent, self.proven) = (place, true);
             unsent.set(all.saturating_sub(number) as i64);
+        }
+        // Another state may have gone on from this one, as after a failover that it has missed.
+        let next = Place { number: all + 1, ..self.sent };
+        if self.kept(next).is_some() && self.store.anchor_count()? == all {
+            return Err(self.shut(next));
         }
         Ok(self.sent.number < all)
     }

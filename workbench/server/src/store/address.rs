@@ -24,8 +24,8 @@ pub enum StateAddress {
 #[derive(Clone)]
 pub struct DatabaseAddress {
     pub(super) config: Config,
-    /// The same with its hosts in the other order, if it has several.
-    pub(super) reversed: Option<Config>,
+    /// The same for each host alone, whether or not it takes writes, if there are several.
+    pub(super) hosts: Vec<Config>,
     pub(super) tls: ClientFiles,
 }
 
@@ -34,11 +34,12 @@ fn unreadable(fault: &'static str) -> Error {
     Error::BadAddress(fault)
 }
 
-fn with_hosts_reversed(base: &str) -> String {
+/// An address for each of the hosts in one.
+fn each_host(base: &str) -> Vec<String> {
     let start = base.find('@').map_or(base.find("://").map_or(0, |at| at + 3), |at| at + 1);
     let (before, rest) = base.split_at_checked(start).unwrap_or_default();
     let (hosts, name) = rest.split_once('/').unwrap_or((rest, ""));
-    format!("{before}{}/{name}", Vec::from_iter(hosts.rsplit(',')).join(","))
+    hosts.split(',').map(|host| format!("{before}{host}/{name}")).collect()
 }
 
 impl StateAddress {
@@ -99,15 +100,18 @@ impl DatabaseAddress {
                 _ => others.push(pair),
             }
         }
-        let read = |base: &str, pairs: &[&str]| {
-            let config = format!("{base}?{}", pairs.join("&")).parse::<Config>();
+        let read = |base: &str| {
+            let config = format!("{base}?{}", others.join("&")).parse::<Config>();
             config.map_err(|_| unreadable("its port or one of its settings is wrong"))
         };
-        let config = read(base, &others)?;
-        others.reverse();
-        let reversed =
-            (config.get_hosts().len() > 1).then(|| read(&with_hosts_reversed(base), &others));
-        let mut address = Self { config, reversed: reversed.transpose()?, tls };
+        let (config, mut hosts) = (read(base)?, Vec::new());
+        if config.get_hosts().len() > 1 {
+            hosts = each_host(base).iter().map(|host| read(host)).collect::<Result<_, _>>()?;
+        }
+        if hosts.iter().any(|host| host.get_hosts().len() > 1) || config.get_hostaddrs().len() > 1 {
+            return Err(unreadable("several hosts must be written HOST:PORT,HOST:PORT"));
+        }
+        let mut address = Self { config, hosts, tls };
         if address.config.get_hosts().is_empty() || address.config.get_dbname().is_none() {
             return Err(unreadable("it needs a host and a database"));
         }
@@ -120,9 +124,9 @@ impl DatabaseAddress {
             }
             Some(_) => return Err(unreadable("its `sslmode` is not `verify-full` or `disable`")),
         };
-        for config in address.reversed.iter_mut().chain([&mut address.config]) {
+        address.config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        for config in address.hosts.iter_mut().chain([&mut address.config]) {
             config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
             if config.get_application_name().is_none() {
                 config.application_name("laas");
             }

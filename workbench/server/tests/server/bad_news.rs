@@ -144,8 +144,8 @@ fn the_same_file_cannot_be_dated_again() {
         let stored = rig.submit("ci", Record::Evidence(run), "30d").unwrap();
         stored.findings.first().map(|found| found.code.to_string()).unwrap_or_default()
     };
-    assert_eq!(hand_in(&mut rig, |run| run.subject.digest = name("mistyped")), "SUBJECT_MISMATCH");
     assert_eq!(hand_in(&mut rig, |_| ()), "");
+    assert_eq!(hand_in(&mut rig, |run| run.subject.digest = name("other")), "SUBJECT_MISMATCH");
     rig.propose(&release()).passes();
 
     rig.observe(json!({"board": "rev-c"}));

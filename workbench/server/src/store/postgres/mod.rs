@@ -3,6 +3,7 @@
 //! One lock orders every gate's transactions, so each sees just what it would in one SQLite file.
 //! Writes wait, and travel with the next statement whose answer is needed.
 
+mod rivals;
 mod roles;
 mod session;
 mod statement;
@@ -11,6 +12,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
+use rivals::Rivals;
 use rusqlite::types::ValueRef;
 use session::{Reply, Session};
 use statement::{Request, Unsent};
@@ -62,6 +64,8 @@ pub(super) struct Postgres {
     in_transaction: Cell<bool>,
     unsent: RefCell<Unsent>,
     changes: Cell<u64>,
+    /// From its first transaction.
+    rivals: RefCell<Option<Rivals>>,
     /// When a session last took the place of a lost one.
     pub back_since: Cell<Option<Instant>>,
     /// Its home as this session last saw it, and when by this machine's clock.
@@ -70,8 +74,11 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub fn connect(address: &DatabaseAddress) -> Result<Self, Error> {
+        let session = Session::open(address)?;
+        Rivals::watch(address)?.check(&session)?;
         Ok(Self {
-            session: Some(Session::open(address)?).into(),
+            session: Some(session).into(),
+            rivals: None.into(),
             address: address.clone(),
             last_refusal: None.into(),
             in_transaction: false.into(),
@@ -148,6 +155,9 @@ impl Postgres {
     }
 
     pub fn begin(&self) -> Result<(), Error> {
+        if self.rivals.borrow().is_none() {
+            self.rivals.replace(Some(Rivals::watch(&self.address)?));
+        }
         self.script(BEGIN).map(|()| self.in_transaction.set(true))
     }
 
@@ -156,6 +166,9 @@ impl Postgres {
     }
 
     pub fn commit(&self) -> Result<(), Error> {
+        if let (Some(rivals), Some(own)) = (&*self.rivals.borrow(), &*self.session.borrow()) {
+            rivals.check(own)?;
+        }
         self.query("COMMIT", &[]).map(|_| self.in_transaction.set(false))
     }
 

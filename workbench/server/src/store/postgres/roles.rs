@@ -32,11 +32,12 @@ impl Postgres {
         }
     }
 
-    /// Whether a role, or else the one that logged in, could change or drop the trace, or could
+    /// Whether a role, or else the one that logged in, could change or drop the trace or its anchors, or could
     /// become a role that could.
     pub fn could_rewrite(&self, role: Option<&str>) -> Result<bool, Error> {
         let query = "SELECT true FROM pg_roles AS other, pg_class AS trace, pg_namespace AS home, pg_database AS base
-            WHERE trace.oid = 'laas.trace'::regclass AND home.oid = relnamespace AND datname = current_database()
+            WHERE trace.oid IN ('laas.trace'::regclass, 'laas.anchors'::regclass)
+              AND home.oid = relnamespace AND datname = current_database()
             AND pg_has_role(coalesce(?::text, session_user::text)::name, other.oid, 'MEMBER')
             AND (rolsuper OR rolcreaterole OR other.oid IN (relowner, nspowner, datdba)
                    OR rolname IN ('pg_write_server_files', 'pg_execute_server_program')

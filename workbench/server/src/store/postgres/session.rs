@@ -9,7 +9,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Client, Config, NoTls, Statement};
+use tokio_postgres::{Client, NoTls, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::statement::{Request, translate};
@@ -30,10 +30,12 @@ const SETTINGS: &str = "SET search_path = laas, pg_temp;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') IN ('off', 'local')";
 
-const ABOUT: &str = "SELECT current_setting('server_encoding'), pg_postmaster_start_time()::text";
+const ABOUT: &str = "SELECT current_setting('server_encoding'), extract(epoch FROM pg_postmaster_start_time())::text";
 
 pub(super) struct Session {
     client: Client,
+    /// When its server started, which tells one server from another.
+    pub started: String,
     statements: HashMap<String, Statement>,
     /// It drives the connection only while an answer is awaited. Dropping it closes the socket.
     runtime: Runtime,
@@ -66,23 +68,11 @@ fn finish<T>(runtime: &Runtime, work: impl Future<Output = Result<T, Error>>) ->
 }
 
 impl Session {
-    /// An old primary that comes back takes writes too, and lacks all that was spent since.
     pub fn open(address: &DatabaseAddress) -> Result<Self, Error> {
-        let (session, started) = Self::open_first(address, address.config.clone())?;
-        let last = address.reversed.clone().map(|config| Self::open_first(address, config));
-        match last.transpose()? {
-            Some((_, other)) if other != started => Err(Error::DatabaseAway(
-                "two of its hosts take writes; stop the one that was replaced".to_owned(),
-            )),
-            _ => Ok(session),
-        }
-    }
-
-    /// A session with the first host that takes writes, and when that server started.
-    fn open_first(address: &DatabaseAddress, mut config: Config) -> Result<(Self, String), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|cause| Error::Unavailable(cause.to_string()))?;
 
+        let mut config = address.config.clone();
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
         }
@@ -105,7 +95,12 @@ impl Session {
 
             Ok((client, about.try_get(1)?))
         })?;
-        Ok((Self { client, statements: HashMap::new(), runtime }, started))
+        Ok(Self { client, started, statements: HashMap::new(), runtime })
+    }
+
+    pub fn takes_writes(&self) -> Result<bool, Error> {
+        let query = "SELECT NOT pg_is_in_recovery()";
+        finish(&self.runtime, async { Ok(self.client.query_one(query, &[]).await?.try_get(0)?) })
     }
 
     pub fn script(&self, sql: &str) -> Result<(), Error> {
@@ -114,7 +109,7 @@ impl Session {
 
     /// Sends every request before it waits for any answer.
     pub fn exchange(&mut self, requests: &[Request]) -> Result<Vec<Reply>, Error> {
-        let Self { client, statements, runtime } = self;
+        let Self { client, statements, runtime, .. } = self;
         finish(runtime, async {
             let mut prepared = Vec::with_capacity(requests.len());
             for Request { sql, .. } in requests {
