@@ -83,6 +83,14 @@ pub struct ScorePoints {
 }
 
 impl ScorePoints {
+    /// Whether a score is better than the best that was learned from by three times their whole range.
+    /// A judge that has slipped to another scale gives such scores for its worst marks too.
+    fn is_off_scale(&self, score: f64) -> bool {
+        let [low, .., high] = self.ranked_among.as_slice() else { return false };
+        let beyond = if self.per_unit < 0.0 { score - high } else { low - score };
+        high > low && beyond > 3.0 * (high - low)
+    }
+
     /// The points for this score.
     pub fn of(&self, score: f64) -> f64 {
         let is_ranked = !self.ranked_among.is_empty();
@@ -96,7 +104,7 @@ impl Member {
         self.pass != self.undecided || self.fail != self.undecided
     }
 
-    /// Nothing for a failed call. A verdict without the score that should go with it is one too.
+    /// Nothing for a failed call. A verdict without the usable score that should go with it is one too.
     pub fn points(&self, Output { answer, score }: Output) -> Option<f64> {
         let of_verdict = match answer {
             Answer::Pass => self.pass,
@@ -105,7 +113,10 @@ impl Member {
             Answer::Missing => return None,
         };
         match &self.score {
-            Some(points) => Some(of_verdict + points.of(score.filter(|score| !score.is_nan())?)),
+            Some(points) => {
+                let is_usable = |score: &f64| !score.is_nan() && !points.is_off_scale(*score);
+                Some(of_verdict + points.of(score.filter(is_usable)?))
+            }
             None => Some(of_verdict),
         }
     }

@@ -25,13 +25,22 @@ fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
         && under(ADAPTER, one).ne(under(ADAPTER, other))
 }
 
-/// Whether no dependency has another value in the other list. Letter case makes no other value.
+/// Whether no dependency has another value in the other list. Letter case, outer spaces and
+/// the spelling of a number make no other value.
 fn agree<'a>(
     mut some: impl Iterator<Item = (&'a String, &'a Dependency)>,
     other: &Dependencies,
 ) -> bool {
     some.all(|(name, own)| match (own, other.get(name)) {
-        (Dependency::Value(own), Some(Dependency::Value(its))) => same_name(own, its),
+        (Dependency::Value(own), Some(Dependency::Value(its))) => {
+            let [own, its] = [own, its].map(|it| it.trim());
+            // A version such as 1.10 is not 1.1, so only zeros after a whole number are dropped.
+            let bare = |text: &str| match text.split_once('.') {
+                Some((whole, zeros)) if zeros.bytes().all(|it| it == b'0') => whole.to_owned(),
+                _ => text.to_owned(),
+            };
+            same_name(&bare(own), &bare(its))
+        }
         (own, its) => its.is_none_or(|its| its == own),
     })
 }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use laas_engine::backtest::{subjects, tolerance};
 use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
 use laas_engine::{EscapeRate, Verdict};
-use laas_evalset::{Reading, Timed, column, normalize_name};
+use laas_evalset::{
+    Dataset, Reading, Source, Timed, column, is_among, normalize_name, spelled_apart, stored, words,
+};
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
 use rayon::prelude::*;
@@ -22,6 +24,8 @@ pub struct Watch {
     pub tier: Option<Tier>,
     /// The column of times or numbers that gives the order.
     pub order_by: Option<String>,
+    /// Whether the rows are declared to be in order, whatever their columns say.
+    pub is_oldest_first: bool,
     /// Outcomes after this time may still get their labels.
     pub waiting_after: Option<Timestamp>,
     /// Columns to slice by, each on its own.
@@ -31,34 +35,57 @@ pub struct Watch {
 }
 
 /// A column with one of these words in its name may say when each action was made.
-const WORDS_FOR_TIME: [&str; 8] =
-    ["at", "created", "date", "datetime", "day", "time", "timestamp", "ts"];
+const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time timestamp ts when";
+
+/// The columns whose type, name or first value suggests a time.
+fn columns_of_times(dataset: &Dataset) -> BTreeSet<String> {
+    let of_source = |source: &dyn Source, at: usize, name: &str| {
+        let first = source.first_values(at).and_then(|it| stored::text(&it).ok());
+        let first = first.as_ref().and_then(|it| it.iter().flatten().find(|it| !it.is_empty()));
+        let is_date = first.is_some_and(|text| {
+            let parts =
+                Vec::from_iter(text.split(['-', '/', ' ', 'T']).take(3).map(str::parse::<u16>));
+            parts.len() == 3 && parts.iter().all(Result::is_ok)
+        });
+        let is_named = words(&spelled_apart(name)).any(|word| is_among(word, WORDS_FOR_TIME));
+        source.data_type(at).is_some_and(|it| it.is_temporal())
+            || is_date
+            || (is_named && first.is_some_and(|text| text.contains(char::is_numeric)))
+    };
+    let all = dataset.sources().iter().flat_map(|source| {
+        let names = source.columns().iter().enumerate();
+        let names = names.filter(|(_, name)| !column::ALL.contains(&normalize_name(name).as_str()));
+        names.filter(|(at, name)| of_source(source.as_ref(), *at, name))
+    });
+    all.map(|(_, name)| normalize_name(name)).collect()
+}
 
 /// Watches labelled production outcomes, in the order of a column or else of the files.
 pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
     let as_given = in_order(input, bundle, watch)?;
-    if watch.order_by.is_some() || as_given.judged.verdict != Verdict::Pass {
+    if watch.order_by.is_some() || watch.is_oldest_first || as_given.judged.verdict != Verdict::Pass
+    {
         return Ok(as_given);
     }
     // Files that were written in parts are seldom oldest first, and drift hides in another order.
-    let dataset = input.open()?;
-    let names = dataset.sources().iter().flat_map(|source| source.columns());
-    let is_of_time = |name: &String| {
-        let mut words = name.split(|c: char| !c.is_alphabetic());
-        words.any(|word| WORDS_FOR_TIME.contains(&word)) || name.ends_with("edat")
-    };
-    let mut names =
-        BTreeSet::from_iter(names.map(|name| normalize_name(name)).filter(is_of_time)).into_iter();
-    let shows_drift = |name: &String| {
-        let watch = Watch { order_by: Some(name.clone()), ..watch.clone() };
-        in_order(input, bundle, &watch).is_ok_and(|it| it.judged.verdict == Verdict::Fail)
-    };
-    names.find(shows_drift).map_or(Ok(as_given), |name| {
-        Err(Error::request(
-            format!("the outcomes are not in the order of `{name}`, and in that order they fail"),
-            "name the column that says when each action was made with `--order-by`",
-        ))
-    })
+    for name in columns_of_times(&input.open()?) {
+        let fault =
+            match in_order(input, bundle, &Watch { order_by: Some(name.clone()), ..watch.clone() })
+            {
+                Ok(ordered) if ordered.judged.verdict == Verdict::Fail => {
+                    format!(
+                        "the outcomes are not in the order of `{name}`, and in that order they fail"
+                    )
+                }
+                Err(Error::Scan(cause)) => {
+                    format!("`{name}` looks like a time, and cannot show the order: {cause}")
+                }
+                _ => continue,
+            };
+        let help = "name the column that says when each action was made with `--order-by`, or declare `--oldest-first`";
+        return Err(Error::request(fault, help));
+    }
+    Ok(as_given)
 }
 
 fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
@@ -75,10 +102,11 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
             "name its column with `--order-by`",
         ));
     }
-    let dataset = input.open_for(bundle, watch.tier)?;
+    let mut dataset = input.open_for(bundle, watch.tier)?;
     let reading = watch.order_by.clone().map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
     // A good version's outcomes must not dilute a bad one's.
     let versioned = dataset.has_column(column::VERIFIER_VERSION);
+    dataset.demands_mut().one_version = !versioned;
     let mut sliced = Vec::from_iter(versioned.then(|| column::VERIFIER_VERSION.to_owned()));
     for name in watch.slice_by.iter().map(|name| normalize_name(name)) {
         sliced.extend((!sliced.contains(&name)).then_some(name));

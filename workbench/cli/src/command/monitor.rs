@@ -31,6 +31,9 @@ pub struct Monitor {
     /// A column of times or numbers that gives the order [default: the order of the rows]
     #[arg(long, value_name = "COLUMN")]
     order_by: Option<String>,
+    /// Declare that the rows are oldest first, whatever any column of times says
+    #[arg(long, conflicts_with_all = ["order_by", "audit"])]
+    oldest_first: bool,
     /// How long labels take, such as 7d or 36h; newer outcomes wait, and can only sound the alarm
     #[arg(long, value_name = "TIME", value_parser = duration)]
     wait: Option<SignedDuration>,
@@ -84,6 +87,7 @@ impl Monitor {
         let watch = Watch {
             tier: self.ct,
             order_by: self.order_by,
+            is_oldest_first: self.oldest_first,
             waiting_after,
             slice_by: self.by,
             settings,

@@ -413,3 +413,12 @@ fn a_search_cannot_drop_the_clusters_or_inputs_that_an_earlier_one_saw() {
         sandbox.put("judges", &judges()).run(SEARCH).exits(3).says(lack);
     }
 }
+
+#[test]
+fn scores_on_another_scale_commit_nothing() {
+    let (sandbox, mut percent) = (refunds(), renamed(judges(), "new-"));
+    sandbox.run(SEARCH).exits(0);
+    percent.rows.iter_mut().for_each(|row| row[5] = "20".into());
+    let backtest = "backtest percent.parquet --ct 2 --scorecard scorecard.toml";
+    assert_eq!(sandbox.put("percent", &percent).result(backtest, 2)["committed_passes"], 0);
+}

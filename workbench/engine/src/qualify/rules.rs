@@ -77,10 +77,13 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
 
 /// The models that a party names, itself or in its adapter.
 fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
-    ["model", "adapter.model"].into_iter().filter_map(|name| match depends_on.get(name)? {
-        Dependency::Value(model) => Some(model.as_str()),
-        Dependency::File(_) => None,
-    })
+    ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"]
+        .into_iter()
+        .filter_map(|name| match depends_on.get(name)? {
+            // A router puts the provider first.
+            Dependency::Value(model) => model.trim().rsplit('/').next(),
+            Dependency::File(_) => None,
+        })
 }
 
 /// A lineage up to its version number.

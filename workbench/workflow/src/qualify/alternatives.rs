@@ -38,9 +38,18 @@ impl Alternatives {
             if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
         let by_folder = plan.claim.scope.columns().map(|column| folders(column).max(1));
         let versions = folders(column::VERIFIER_VERSION).max(1);
+        // The scan has counted the values of `verifier_version` as candidates already.
+        let mut picked = plan.claim.scope.clone();
+        for (name, value) in &planned.provenance.holdout {
+            if super::whose::picks_own_rows(name)
+                && ![column::VERIFIER_VERSION, "claim_class"].contains(&name.as_str())
+            {
+                picked.limit(name, [value.as_str()]);
+            }
+        }
         let scopes = by_folder
             .chain([versions])
-            .fold(scope_choices(dataset, query, &plan.claim.scope)?, u64::saturating_mul);
+            .fold(scope_choices(dataset, query, &picked)?, u64::saturating_mul);
         Ok(Self { verifier_folders, verifier_columns, scopes })
     }
 }

@@ -11,6 +11,7 @@ use laas_evidence::{Name, Section};
 use laas_policy::VerifierKind;
 
 use super::Planned;
+use super::whose::picks_own_rows;
 use crate::analysis::Input;
 use crate::selection::check_one_version_each;
 use crate::{Error, folders};
@@ -39,7 +40,7 @@ impl CrossChecks {
         let mut wider = query.clone();
         let is_exact = claim.treatment() == Treatment::ExactCheck;
         wider.selection.filters.retain(|name, value| {
-            name == column::VERIFIER_VERSION
+            picks_own_rows(name)
                 || (value == Scope::ANY && !is_exact)
                 || !planned.provenance.holdout.contains_key(name)
         });
@@ -57,7 +58,7 @@ impl CrossChecks {
         let unscoped = (section == Section::Backtest && unscoped.selection != wider.selection)
             .then(|| dataset.count(&unscoped).ok());
         let mut all = query.clone();
-        all.selection.filters.retain(|name, _| name == column::VERIFIER_VERSION);
+        all.selection.filters.retain(|name, _| picks_own_rows(name));
         all.selection.split = None;
         let outcomes = |set: &Dataset| set.cases(&all).ok()?.outcomes().ok();
         let all_cases = with_others(&planned.input, &others, outcomes).pop();
@@ -90,7 +91,7 @@ fn sibling_folders(Planned { input, provenance, .. }: &Planned, is_exact: bool) 
     folders::beside(&input.paths, |name| {
         [Scope::SPLIT, column::CT, column::EPOCH].contains(&name)
             || (is_exact && name == column::ACTOR_ID)
-            || (provenance.holdout.contains_key(name) && name != column::VERIFIER_VERSION)
+            || (provenance.holdout.contains_key(name) && !picks_own_rows(name))
     })
 }
 

@@ -64,7 +64,7 @@ impl TuningSet {
         };
         if plan.claim.treatment() == Treatment::ExactCheck {
             let limits = |name: &str| plan.claim.scope.columns().any(|it| it == name);
-            selection.filters.retain(|name, _| limits(name) || name == column::VERIFIER_VERSION);
+            selection.filters.retain(|name, _| limits(name) || super::whose::picks_own_rows(name));
         }
         let own = (chosen.is_some() && plan.scorecard.is_none())
             .then(|| Input { selection, ..input.clone() });

@@ -4,13 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Answer, Truth};
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
-use laas_evalset::column;
 use laas_evidence::Section;
 use laas_policy::VerifierKind;
 use laas_registry::{Attempt, Judged, SectionRecord};
 
 use super::history::History;
 use super::scanning::Scanned;
+use super::whose::picks_own_rows;
 use crate::overlap::Overlap;
 
 const ADVICE: &str = "Get new results for every case. If all are new already, set `rerun_at` in this section to \
@@ -198,7 +198,7 @@ impl History<'_> {
                 let is_same_file = record.files == Some(origin.dataset_sha256);
                 let are_other_rows = actor.id != self.claim.actor.id
                     || (verifier.version != self.claim.verifier.version
-                        && origin.selection.filters.contains_key(column::VERIFIER_VERSION));
+                        && origin.selection.filters.keys().any(|name| picks_own_rows(name)));
                 let mended = same_cases.as_ref().map_or(0, |overlap| overlap.mended(section));
                 let relation = match (&same_cases, &overlap) {
                     _ if offered.could_be(record) => Relation::Equal,
@@ -270,6 +270,9 @@ impl History<'_> {
             );
         }
 
+        // An audit's verdicts are no newer than its start, whether or not the plan dates them.
+        let audited_at = offered.audit.as_ref().and_then(|it| it.design().started_at.parse().ok());
+        let rerun_at = rerun_at.into_iter().chain(audited_at).min();
         if let Some(event) = rerun_at.and_then(|time| self.revoked_since(section, time, clock)) {
             let message =
                 format!("These verdicts are from before the pass of event {event} was revoked");

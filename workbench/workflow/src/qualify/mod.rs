@@ -17,6 +17,7 @@ mod rereading;
 mod scanning;
 mod scorecards;
 mod slips;
+mod whose;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

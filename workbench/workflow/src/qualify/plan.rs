@@ -443,7 +443,8 @@ impl Reader<'_> {
         // Having a label says nothing about an action, so asking for one limits no scope.
         let limits_scope = |name: &str| {
             table.filters.keys().any(|given| normalize_name(given) == name)
-                && ![Scope::SPLIT, column::VERIFIER_VERSION].contains(&name)
+                && name != Scope::SPLIT
+                && !super::whose::picks_own_rows(name)
                 && !outcome_columns(&input.mapping).iter().any(|outcome| outcome == name)
         };
         let holdout = input

@@ -14,9 +14,9 @@ use laas_evidence::{Digest, Section};
 use laas_policy::{Bundle, VerifierKind};
 use laas_registry::SectionRecord;
 
-use super::Plan;
 use super::alternatives::Alternatives;
 use super::beside::CrossChecks;
+use super::{Plan, whose};
 use crate::analysis::{LISTED_CASES, sliced_columns};
 use crate::{Error, Workspace};
 
@@ -193,6 +193,9 @@ pub(super) fn scan(
                 );
                 return Err(Error::content(path, fault, "only the plan's own version counts"));
             }
+        }
+        if table.is_none() {
+            whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
         }
         if section == Section::Independence
             && (verifier.is_scorecard() || verifier.members.len() == 1)

@@ -51,7 +51,7 @@ pub(super) fn find(input: &Input, plan: &Plan, ledger: &Ledger) -> Result<Vec<Sl
     let columns = BTreeSet::from_iter(columns.map(str::to_owned));
 
     let mut all = Selection { actor: None, split: None, ..input.selection.clone() };
-    all.filters.clear();
+    all.filters.retain(|name, _| super::whose::picks_own_rows(name));
     if verifier.members.is_empty() && has(&column::VERIFIER_VERSION) {
         all.filters.insert(column::VERIFIER_VERSION.to_owned(), verifier.version.to_string());
     }

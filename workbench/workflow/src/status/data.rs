@@ -1,23 +1,30 @@
 //! Whether a plan's files are still those that were judged.
 
+use std::path::PathBuf;
+
+use laas_engine::qualify::Dossier;
 use laas_registry::Judged;
 
 use crate::qualify::Plan;
 
-/// The sections whose files none of these attempts has read. Files that are not here, as in a fresh
-/// clone, show no change.
-pub(super) fn changed_data(plan: &Plan, attempts: &[&Judged]) -> Vec<String> {
+/// The sections whose files none of these attempts has read. Where all of a section's files are away,
+/// as in a fresh clone, only their names can be compared.
+pub(super) fn changed_data(
+    plan: &Plan,
+    attempts: &[&Judged],
+    dossier: Option<&Dossier>,
+) -> Vec<String> {
     let attempts = || attempts.iter().map(|judged| &judged.attempt);
     let is_new = |recorded: Vec<_>, now| !recorded.is_empty() && !recorded.contains(&now);
-    let named = plan.sections.iter().filter(|(_, planned)| {
-        !planned.input.paths.is_empty() && planned.input.paths.iter().all(|path| path.exists())
-    });
-    let results = named.filter(|(section, planned)| {
-        let recorded = attempts().filter_map(|attempt| attempt.sections.get(section)?.files);
-        is_new(
-            recorded.map(Some).collect(),
-            planned.input.open().ok().and_then(|it| it.digest().ok()),
-        )
+    let results = plan.sections.iter().filter(|(section, planned)| {
+        let is_here = |path: &PathBuf| path.exists();
+        if planned.input.paths.iter().any(is_here) {
+            let recorded = attempts().filter_map(|attempt| attempt.sections.get(section)?.files);
+            let now = planned.input.open().ok().and_then(|it| it.digest().ok());
+            return is_new(recorded.map(Some).collect(), now);
+        }
+        let then = dossier.and_then(|it| it.provenance.get(section)).map(|it| &it.files);
+        then.is_some_and(|then| !then.is_empty() && *then != planned.provenance.files)
     });
     let cases = plan.case_files().into_iter().filter(|(name, now)| {
         let recorded = attempts().filter_map(|attempt| attempt.settings.get(name).copied());

@@ -183,6 +183,7 @@ impl Examiner<'_> {
                     .then(|| "target_ct".to_owned()),
             );
             if claim.verifier.version != known.verifier.version {
+                status.changed.push("verifier.version".to_owned());
                 status.notes.push(format!(
                     "Its plan now says version {}, which is not this one.",
                     claim.verifier.version
@@ -198,7 +199,7 @@ impl Examiner<'_> {
                 dossier.as_ref().is_some_and(|it| claim.valid_for_days < it.claim.valid_for_days);
             status.changed.extend(is_shorter.then(|| "valid_for_days".to_owned()));
             let has_new_limits = claim.acceptance != Acceptance::default()
-                && dossier.map(|it| it.claim.acceptance) != Some(claim.acceptance);
+                && dossier.as_ref().map(|it| it.claim.acceptance) != Some(claim.acceptance);
             status.changed.extend(has_new_limits.then(|| "acceptance criteria".to_owned()));
             let settings = planned.settings();
             let recorded = granted.attempt.settings.iter();
@@ -206,7 +207,7 @@ impl Examiner<'_> {
                 recorded.filter(|(name, then)| settings.get(*name).is_some_and(|now| now != *then));
             status.changed.extend(edited.map(|(name, _)| name.clone()));
             let since = known.attempts.iter().filter(|it| it.sequence >= granted.sequence);
-            status.changed.extend(changed_data(planned, &Vec::from_iter(since)));
+            status.changed.extend(changed_data(planned, &Vec::from_iter(since), dossier.as_ref()));
             status.changed.extend((claim.scope != attempt.scope).then(|| "scope".to_owned()));
             status.changed.extend(
                 (claim.decides != granted.attempt.decides).then(|| "verifier.decides".to_owned()),

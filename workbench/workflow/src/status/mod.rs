@@ -29,6 +29,7 @@ pub fn status(
     since: Option<&Path>,
 ) -> Result<Statuses, Error> {
     let (snapshot, criteria) = (workspace.snapshot()?, workspace.bundle()?.criteria());
+    workspace.check_audits_signed(snapshot.ledger())?;
     if let Some(checkpoint) = since {
         snapshot.prove_consistency(&verification::read_checkpoint(checkpoint)?)?;
     }

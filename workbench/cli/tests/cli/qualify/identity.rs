@@ -150,6 +150,7 @@ fn a_bar_outlasts_another_lineage_another_spelling_and_a_fuller_actor() {
     for (old, new) in [
         ("\"birch\"", "'cedar'"),
         ("birch-2", "Birch-2"),
+        ("birch-2", "birch-2 "),
         ("model = \"alder-3\"", "model = 'alder-3', temperature = '0'"),
     ] {
         let sandbox = at_ct2();

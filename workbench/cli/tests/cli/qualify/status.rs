@@ -152,6 +152,11 @@ fn data_that_has_changed_since_it_was_judged_shows_and_data_that_is_gone_does_no
     sandbox.qualify(0);
     sandbox.put("backtest", &backtest_set(1000, 60));
     sandbox.run("status").exits(1).says("the data of [backtest]");
+    let plan = sandbox.read("plan.toml");
+    sandbox.edit("plan.toml", "\"backtest.parquet\"", "['backtest.parquet', 'gone.parquet']");
+    sandbox.run("status").exits(1);
     std::fs::remove_file(sandbox.path("backtest.parquet")).unwrap();
-    sandbox.run("status").exits(0);
+    sandbox.run("status").exits(1);
+    sandbox.write("plan.toml", plan).run("status").exits(0);
+    sandbox.edit("plan.toml", "1.0.0", "1.1.0").run("status").exits(1).says("verifier.version");
 }

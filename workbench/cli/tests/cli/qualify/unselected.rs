@@ -172,4 +172,35 @@ fn monitoring_does_not_pass_in_one_order_what_fails_in_the_order_of_time() {
     let late = |at| if spread(at) == "wrong,pass" { 6000 + at } else { at }.to_string();
     sandbox.put("outcomes", &with_column(set, "decided_at", late));
     sandbox.run(monitor).exits(3).says("order of `decided_at`");
+    sandbox.run(&format!("{monitor} --oldest-first")).exits(0);
+    let unreadable = |at| format!("11/{}/2026 05:45", at % 28 + 1);
+    sandbox.put("outcomes", &with_column(backtest_set(6000, 0), "made", unreadable));
+    sandbox.run(monitor).exits(3).says("cannot show the order");
+}
+
+#[test]
+fn another_versions_or_partys_rows_are_not_pooled_whatever_their_column_is_called() {
+    for (column, own, other) in [
+        ("judge_version", "1.0.0", "0.9.0"),
+        ("judgeModel", "birch-2", "birch-1"),
+        ("claim_class", "payments", "refunds"),
+        ("agent_id", "agent", "other"),
+    ] {
+        let (sandbox, others) = (at_ct2(), repeated(&backtest_set(1000, 0), column, &[other]));
+        let mut set = repeated(&with_ids(backtest_set(1000, 0), "own-"), column, &[own]);
+        set.rows.extend(others.rows.clone());
+        sandbox.put("backtest", &set).run("qualify plan.toml").exits(3).says(other);
+        if column == "agent_id" {
+            continue;
+        }
+        if column != "claim_class" {
+            sandbox.run("monitor backtest.parquet --ct 2").exits(3).says(other);
+        }
+        sandbox.put("backtest", &others).run("qualify plan.toml").exits(3).says(other);
+        in_backtest(&sandbox, &format!("where = {{ {column} = '{own}' }}")).put("backtest", &set);
+        assert_eq!(sandbox.qualify(0)["scope"], Value::Null);
+    }
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &repeated(&backtest_set(1000, 0), "judge_model", &["alias"]));
+    in_backtest(&sandbox, "mapping = { columns = { verifier_version = [] } }").qualify(0);
 }

@@ -1,0 +1,148 @@
+//! Columns such as `judge_model` that say whose a row is. The plan speaks for one verifier, actor and
+//! claim class, and another's good rows would dilute its bad ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laas_counts::canonical::folded;
+use laas_engine::qualify::Claim;
+use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list};
+use laas_evidence::{Component, Dependency};
+
+use crate::outcome_columns::sources;
+use crate::{Error, Mapping};
+
+/// What a column may name.
+#[derive(Clone, Copy, PartialEq)]
+enum Names {
+    Version,
+    /// The version of something that the verifier depends on.
+    OtherVersion,
+    Model,
+    ClaimClass,
+    /// A party, if it holds one of the plan's names at all.
+    Party,
+}
+
+impl Names {
+    fn of(column: &str) -> Option<Self> {
+        let last = column.rsplit('.').next().filter(|_| !column.starts_with("input."))?;
+        let word = String::from_iter(last.chars().filter(|c| c.is_alphabetic()));
+        let word = ["id", "name"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(&word);
+        let after = |starts: &[&str]| starts.iter().find_map(|it| word.strip_prefix(it));
+        match (after(&["verifier", "judge", "grader"]), after(&["actor", "agent"]), word) {
+            (Some("version"), ..) => Some(Self::Version),
+            (Some(rest), ..) if rest.ends_with("version") => Some(Self::OtherVersion),
+            (Some("model"), ..) => Some(Self::Model),
+            (.., "claimclass") => Some(Self::ClaimClass),
+            (Some(""), ..) | (_, Some("" | "model"), _) | (.., "model" | "version") => {
+                Some(Self::Party)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether selecting on a column picks the plan's own rows, and so neither limits the scope nor
+/// leaves out any that are like them.
+pub(super) fn picks_own_rows(column: &str) -> bool {
+    Names::of(column).is_some_and(|names| names != Names::Party)
+}
+
+fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
+    let named = depends_on.iter().filter(|(name, _)| name.contains("model"));
+    named.filter_map(|(_, value)| match value {
+        Dependency::Value(model) => Some(model.as_str()),
+        Dependency::File(_) => None,
+    })
+}
+
+/// Refuses selected rows that such a column shows not to be the plan's.
+pub(super) fn check(
+    (dataset, query): (&Dataset, &Query),
+    mapping: &Mapping,
+    claim: &Claim,
+) -> Result<(), Error> {
+    let is_one_verifier = sources(mapping, column::VERIFIER_VERSION).is_empty();
+    let columns = dataset.sources().iter().flat_map(|source| source.columns());
+    for name in BTreeSet::from_iter(columns.map(|name| normalize_name(name))) {
+        let is_read = column::ALL.contains(&name.as_str()) || name == column::VERIFIER_VERSION;
+        let is_open =
+            |names: &Names| !is_one_verifier || matches!(names, Names::ClaimClass | Names::Party);
+        let Some(names) = Names::of(&name).filter(|names| !is_read && is_open(names)) else {
+            continue;
+        };
+        let is_joined = !query.selection.all_of.is_empty();
+        let verifier = &claim.verifier;
+        for part in if is_joined { verifier.parts() } else { std::slice::from_ref(&verifier.whole) }
+        {
+            let mut own = Query { slice_by: vec![name.clone()], listed: 0, ..query.clone() };
+            if is_joined {
+                own.selection = own.selection.of_only(vec![part.id.to_string()]);
+                if own.reading != Reading::Attempts {
+                    own.reading = Reading::Outputs;
+                }
+            }
+            let counts = match dataset.count(&own) {
+                // It may well be a column of text, or of many users' ids.
+                Err(_) if names == Names::Party => continue,
+                counts => counts?,
+            };
+            let slices = counts.groups.iter().flat_map(|group| &group.slices);
+            let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_deref()));
+            if !are_its_own(names, &values, part, claim) {
+                let help = match names {
+                    Names::Party => {
+                        "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows"
+                            .into()
+                    }
+                    Names::ClaimClass => {
+                        format!("pick the plan's own with `where = {{ {name} = \"…\" }}`")
+                    }
+                    _ => format!(
+                        "pick the plan's own with `where = {{ {name} = \"…\" }}`; if all are its own, say so with \
+                         `mapping = {{ columns = {{ verifier_version = [] }} }}`"
+                    ),
+                };
+                let fault = format!(
+                    "not all rows are the plan's own: `{name}` holds {}",
+                    quoted_list(values)
+                );
+                return Err(Error::request(fault, help));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &Claim) -> bool {
+    let version = claim.verifier.version.to_string();
+    let is = |value: &str, own: &str| folded(value) == folded(own);
+    // A provider adds its own name or a date to a model's.
+    let is_like = |value: &str, own: &str| {
+        let [value, own] = [value, own].map(str::to_lowercase);
+        value.contains(&own) || own.contains(&value)
+    };
+    let is_version = |value: &str| {
+        let given = value.trim_start_matches(['v', 'V']);
+        ["", ".0", ".0.0"].iter().any(|rest| format!("{given}{rest}") == version)
+    };
+    let only = Vec::from_iter(values.iter().copied());
+    match (names, only.as_slice()) {
+        (Names::Party, [_, _, ..]) => {
+            let ids = [part.id.as_str(), claim.actor.id.as_str(), &version];
+            let mut own = ids
+                .into_iter()
+                .chain(models(&part.depends_on))
+                .chain(models(&claim.actor.depends_on));
+            !own.any(|own| only.iter().any(|value| is(value, own)))
+        }
+        (_, [_, _, ..]) => false,
+        (Names::Version, [value]) => !claim.verifier.members.is_empty() || is_version(value),
+        (Names::Model, [value]) => {
+            let listed = Vec::from_iter(models(&part.depends_on));
+            listed.is_empty() || listed.iter().any(|own| is_like(value, own))
+        }
+        (Names::ClaimClass, [value]) => is(value, claim.claim_class.as_str()),
+        _ => true,
+    }
+}
