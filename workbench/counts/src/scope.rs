@@ -78,6 +78,20 @@ impl Scope {
         self.matches(attributes).any(|matched| matched == Some(false))
     }
 
+    /// Whether rows with these values are outside it, however either side spells them.
+    pub fn rules_out(&self, values: &BTreeMap<String, String>) -> bool {
+        let spelt = |text: &str| {
+            String::from_iter(text.to_lowercase().chars().filter(|c| c.is_alphanumeric()))
+        };
+        self.0.iter().filter(|(_, allowed)| !allowed.contains(Self::ANY)).any(
+            |(column, allowed)| {
+                values
+                    .get(column)
+                    .is_some_and(|value| allowed.iter().all(|it| spelt(it) != spelt(value)))
+            },
+        )
+    }
+
     /// For each column, whether the action's value is allowed, if it has one.
     fn matches(
         &self,

@@ -121,7 +121,7 @@ impl Ledger {
         let mut named = self.judged().map(|it| &it.attempt).filter(|it| is_named(&it.verifier));
         may_be(&subject.actor, claim.actor)
             && may_be(&subject.claim_class, claim.claim_class)
-            && !claim.scope.excludes(&Vec::from_iter(&subject.attributes))
+            && !claim.scope.rules_out(&subject.attributes)
             && (is_named(claim.verifier)
                 || named.any(|it| {
                     it.verifier.is_same_as(claim.verifier)

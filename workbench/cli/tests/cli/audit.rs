@@ -353,7 +353,9 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
         rows.iter_mut()
             .filter(|row| (100_000..102_000).contains(&id(row)))
             .for_each(|it| label(it, "correct"));
-        state = pool.add("a", &rows, "");
+        pool.put("back.csv", &rows);
+        pool.sandbox.run("audit add a back.csv").exits(3).says("names no labeller");
+        state = pool.add("a", &rows, "--labeller al");
     }
     assert_eq!([&state["verdict"], &state["audit"]["seeded_caught"]], [&json!("pass"), &json!(80)]);
     // SciPy's `beta.ppf(0.01, 80, 21)`.

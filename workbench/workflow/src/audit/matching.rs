@@ -127,6 +127,9 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
+                if truth == Truth::Correct && !row.objections.is_empty() {
+                    self.check_remarks(item, &row)?;
+                }
                 let is_passed = matches!(item.reason, Reason::Passed { .. });
                 has_escapes |= is_passed && truth == Truth::Wrong;
                 if is_passed && truth == Truth::Correct && item.labels.is_empty() {
@@ -186,12 +189,36 @@ impl Folder {
             None if design.labellers > 1 && !settles => {
                 ("names no labeller, so two could be one person", "say `--labeller NAME`")
             }
+            None if design.seeded_faults > 0 && !settles => (
+                "names no labeller, and each is judged by their own seeded faults",
+                "say `--labeller NAME`",
+            ),
             Some(name) if folded(&design.verifier_id) == folded(name) => {
                 ("was labelled by the verifier", "its own labels cannot show its mistakes")
             }
             _ => return Ok(()),
         };
         Err(Error::request(format!("{} {fault}", row.place), help))
+    }
+
+    /// Refuses a remark that calls an action wrong, unless that text is the action's own.
+    fn check_remarks(&self, item: &Item, returned: &Returned) -> Result<(), Error> {
+        let letters = |text: &str| String::from_iter(text.chars().filter(|c| c.is_alphanumeric()));
+        let own = Vec::from_iter(self.row(item)?.cells.iter().map(|cell| letters(cell)));
+        match returned
+            .objections
+            .iter()
+            .find(|(_, text)| !own.iter().any(|it| it.contains(&letters(text))))
+        {
+            Some((column, _)) => Err(Error::request(
+                format!(
+                    "{}: it is labelled correct, and `{column}` says otherwise",
+                    returned.place
+                ),
+                "save each person's labels as a file of their own, with `--labeller`; nothing was added",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Starting again must not lose an escape that another audit of the verifier has found.

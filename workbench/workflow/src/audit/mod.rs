@@ -54,7 +54,7 @@ pub struct Addition {
 pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {
     let mut folder = Folder::open(workspace, name)?;
     let Taken { labels, is_of_open_sheet, has_escapes } =
-        folder.new_labels(addition, &workspace.audit_states()?)?;
+        folder.new_labels(addition, &others::all_here(workspace, &folder.state.design)?)?;
     // The same sheet twice must not give up on the next one, which the first time handed out.
     let closes = addition.closes && (is_of_open_sheet || addition.sheets.is_empty());
     if !labels.is_empty() || closes {

@@ -10,7 +10,7 @@ use laas_evidence::EvidenceId;
 
 use super::folder::{Folder, State};
 use super::pool::Row;
-use crate::{Error, Workspace};
+use crate::{Error, Workspace, verification};
 
 impl State {
     /// Whether it is another audit of the same verifier.
@@ -26,6 +26,34 @@ impl State {
             |content: &Option<_>| is_one_pool || content.is_some() && *content == row.content();
         self.is_beside(other) && self.wrong.get(&row.id).is_some_and(is_same)
     }
+}
+
+/// The audits here. Refuses if one that found escapes in the same pool is missing, since new labels
+/// could not be held to it.
+pub(super) fn all_here(workspace: &Workspace, own: &Design) -> Result<Vec<State>, Error> {
+    let states = workspace.audit_states()?;
+    if !workspace.registry().exists() {
+        return Ok(states);
+    }
+    let (snapshot, here) = (
+        workspace.snapshot()?,
+        HashSet::<_>::from_iter(states.iter().map(|it| it.design.document().id().digest)),
+    );
+    for (_, result) in snapshot.ledger().audit_results() {
+        if result.shows.has_escapes
+            && !here.contains(&result.design.digest)
+            && folded(&result.subject.verifier) == folded(&own.verifier_id)
+            && verification::typed::<Design>(&snapshot, result.design)?.origin.dataset_sha256
+                == own.origin.dataset_sha256
+        {
+            let fault = format!(
+                "the audit `{}` found escapes in this pool, and has no folder here",
+                result.name
+            );
+            return Err(Error::request(fault, "put it back in `audits/`; nothing was added"));
+        }
+    }
+    Ok(states)
 }
 
 /// Why an audit with no seeded faults cannot pass.

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::pool::Picked;
 use crate::files::{MAX_RECORDS_BYTES, read_bytes};
+use crate::outcome_columns::sources;
 use crate::{Error, Mapping};
 
 pub(super) const CODE: &str = "audit_code";
@@ -21,6 +22,10 @@ const CHOICE: &str = "label";
 /// An action's own column must not come back under one of these names.
 pub(super) const RESERVED: [&str; 5] = [CODE, LABELLER, ANNOTATOR, ANNOTATION, CHOICE];
 
+/// A column with one of these words in its name is for remarks, or is a tool's own.
+const ASIDES: &str =
+    "note notes comment comments remark remarks date time created updated unnamed index agreement";
+
 /// One row, which may have no label yet.
 pub(super) struct Returned {
     pub place: String,
@@ -30,8 +35,8 @@ pub(super) struct Returned {
     pub labeller: String,
     /// Label Studio's number for the label, which is the same in each of its formats.
     pub annotation: String,
-    /// A column that was added to the sheet, and that calls this action wrong.
-    pub objection: Option<String>,
+    /// The other columns that call this action wrong, each with its text.
+    pub objections: Vec<(String, String)>,
 }
 
 /// Whether a remark starts by calling an action wrong.
@@ -45,14 +50,6 @@ fn objects(remark: &str) -> bool {
 impl Returned {
     pub fn truth(&self) -> Result<Option<Truth>, Error> {
         let label = canonical(&self.label);
-        if let Some(column) =
-            self.objection.as_ref().filter(|_| Truth::from_label(&label) == Some(Truth::Correct))
-        {
-            return Err(Error::request(
-                format!("{}: it is labelled correct, and `{column}` says otherwise", self.place),
-                "save each person's labels as a file of their own, with `--labeller`; nothing was added",
-            ));
-        }
         let unknown = || {
             Error::request(
                 format!("{}: the label `{label}` is not `correct` or `wrong`", self.place),
@@ -92,23 +89,20 @@ pub(super) fn read(
             let (file, found) = (source.name().to_owned(), source.columns().to_vec());
             return Err(ScanError::MissingColumn { file, column: lacking.to_owned(), found }.into());
         }
-        let is_alike = |held: &&String| {
-            let held = normalize_name(held);
-            held.starts_with(label) || held == CHOICE && mapping.columns.is_empty()
+        let mapped =
+            mapping.columns.keys().flat_map(|name| sources(mapping, &normalize_name(name)));
+        let known = [&names[..], &Vec::from_iter(mapped)].concat();
+        let others = source.columns().iter().map(|name| normalize_name(name));
+        let others =
+            Vec::from_iter(others.filter(|name| name != label && name != column::ACTION_ID));
+        // Any other may hold a second opinion, or say who labelled.
+        let is_known = |name: &String| {
+            known.contains(name) && (name != CHOICE || !mapping.columns.is_empty())
+                || is_shown(name)
+                || ["", "id"].contains(&&**name)
+                || name.split('_').any(|word| ASIDES.split(' ').any(|it| it == word))
         };
-        if !has(ANNOTATION) && source.columns().iter().filter(is_alike).count() > 1 {
-            let fault = format!("it has more than one column of labels, such as `{label}`");
-            return Err(Error::content(
-                path,
-                fault,
-                "save each person's labels as a file of their own",
-            ));
-        }
-        let added = source.columns().iter().map(|name| normalize_name(name));
-        let added = Vec::from_iter(
-            added.filter(|name| name != label && name != column::ACTION_ID && !is_shown(name)),
-        );
-        let (names, mut position) = ([&names[..], &added].concat(), 0);
+        let (names, mut position) = ([&names[..], &others].concat(), 0);
         for piece in source.pieces() {
             Picked::each(
                 (source.as_ref(), piece),
@@ -118,11 +112,25 @@ pub(super) fn read(
                     let [codes, ids, labels, labellers, annotations] =
                         [CODE, column::ACTION_ID, label, labeller, ANNOTATION]
                             .map(|name| picked.text_or_blank(name));
-                    let remarks = added.iter().map(|name| Ok((name, picked.text_or_blank(name)?)));
+                    let remarks = others
+                        .iter()
+                        .map(|name| picked.text_or_blank(name).map(|cells| (name, cells)));
                     let remarks = remarks.collect::<Result<Vec<_>, ScanError>>()?;
+                    let is_filled = |cells: &[String]| cells.iter().any(|it| !it.trim().is_empty());
+                    if let Some((name, _)) =
+                        remarks.iter().find(|(name, cells)| !is_known(name) && is_filled(cells))
+                    {
+                        let help = "save a second opinion as a file of its own, name people in `labeller`, and put remarks in `notes`; nothing was added";
+                        return Err(Error::content(
+                            path,
+                            format!("its column `{name}` was not on the sheet"),
+                            help,
+                        ));
+                    }
                     let cells =
                         codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?).zip(annotations?);
-                    for (((((code, id), label), labeller), annotation), at) in cells.zip(0..) {
+                    for (((((code, id), label), labeller), annotation), at) in cells.zip(0_usize..)
+                    {
                         let place = Place {
                             file: source.name().to_owned(),
                             row: source.row_number(position),
@@ -134,12 +142,15 @@ pub(super) fn read(
                             label,
                             labeller,
                             annotation,
-                            objection: remarks
+                            objections: remarks
                                 .iter()
-                                .find(|(_, cells)| {
-                                    cells.get(at).is_some_and(|it: &String| objects(it))
+                                .filter_map(|(name, cells)| {
+                                    Some((
+                                        (*name).clone(),
+                                        cells.get(at).filter(|it| objects(it))?.clone(),
+                                    ))
                                 })
-                                .map(|(name, _)| (*name).clone()),
+                                .collect(),
                         });
                         position += 1;
                     }
@@ -194,10 +205,15 @@ impl Task {
                 code: text(self.data.get(CODE)),
                 id: text(self.data.get(column::ACTION_ID)),
                 annotation: text(Some(id)),
-                objection: result.iter().filter(|it| !is_the_label(it)).find_map(|it| {
-                    let said = it.pointer("/value/choices/0").or(it.pointer("/value/text/0"));
-                    objects(&text(said)).then(|| text(it.get("from_name")))
-                }),
+                objections: result
+                    .iter()
+                    .filter(|it| !is_the_label(it))
+                    .filter_map(|it| {
+                        let said =
+                            text(it.pointer("/value/choices/0").or(it.pointer("/value/text/0")));
+                        objects(&said).then(|| (text(it.get("from_name")), said))
+                    })
+                    .collect(),
                 // Several choices are no label, and are refused as one.
                 label: choices.join(" and "),
                 labeller: text(completed_by.get("id").or(Some(completed_by))),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use laas_counts::canonical::canonical;
-use laas_counts::{Counts, Truth};
+use laas_counts::{Answer, Counts, Truth};
 use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
@@ -13,6 +13,7 @@ use laas_engine::{Disposition, EngineError};
 use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
+use laas_registry::Snapshot;
 use laas_results::Audited;
 use laas_stats::{SET_ASIDE, most_rows};
 
@@ -28,6 +29,8 @@ use crate::{Error, Mapping, Workspace};
 const MOST_DRAWN: u64 = 2_000_000;
 /// The rows on which a column is tested for telling the verdict.
 const ROWS_TO_TELL: usize = 2000;
+/// Columns that hold labels, in whatever words.
+const ANSWERS: [&str; 4] = ["correct", "is_correct", "wrong", "is_wrong"];
 const MOST_SEEDED: usize = 10_000;
 
 /// What `audit start` leaves to its user.
@@ -127,19 +130,19 @@ fn check_unlabelled(dataset: &Dataset, mapping: &Mapping) -> Result<(), Error> {
     let outcomes = crate::outcome_columns::outcome_columns(mapping);
     for source in dataset.sources() {
         let names = source.columns().iter().map(|name| normalize_name(name));
-        for name in names
-            .filter(|it| (it.contains("label") || it.contains("truth")) && !outcomes.contains(it))
-        {
+        for name in names.filter(|it| {
+            (it.contains("label") || it.contains("truth") || ANSWERS.contains(&&**it))
+                && !outcomes.contains(it)
+        }) {
             for piece in source.pieces() {
                 Picked::each(
                     (source.as_ref(), piece),
                     std::slice::from_ref(&name),
                     |_| true,
-                    |picked, _| match picked
-                        .text_or_blank(&name)?
-                        .iter()
-                        .any(|it| Truth::from_label(it).is_some())
-                    {
+                    |picked, _| match picked.text_or_blank(&name)?.iter().any(|it| {
+                        Truth::from_label(it).is_some()
+                            || !it.is_empty() && ANSWERS.contains(&&*name)
+                    }) {
                         true => Err(Error::request(
                             format!("the pool has labels already, in `{name}`"),
                             "`laas backtest` judges labelled rows",
@@ -174,6 +177,22 @@ fn design(
             "say whose verdicts these are with `--verifier ID`",
         )
     })?;
+    // `laas status` writes a verifier as `judge@1.0.0`.
+    let (verifier_id, verifier_version) = match verifier_id
+        .rsplit_once('@')
+        .filter(|(_, it)| it.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()))
+    {
+        None => (verifier_id, verifier_version),
+        Some((id, version)) if verifier_version.as_ref().is_none_or(|it| it == version) => {
+            (id.to_owned(), Some(version.to_owned()))
+        }
+        Some(_) => {
+            return Err(Error::request(
+                "the pool's `verifier_version` is another",
+                "give `--verifier` the id alone",
+            ));
+        }
+    };
     let mut design = Design {
         schema: SCHEMA.to_owned(),
         name: request.name.clone(),
@@ -242,7 +261,7 @@ fn seeded_rows(
     let mut rows = Vec::new();
     for source in dataset.sources() {
         let inputs = input_columns(source.as_ref()).into_iter().map(|(name, _)| name);
-        let own = [column::ACTION_ID, column::GROUND_TRUTH].map(String::from);
+        let own = [column::ACTION_ID, column::GROUND_TRUTH, column::VERDICT].map(String::from);
         let names: Vec<_> = inputs.chain(own).chain(kept.iter().cloned()).collect();
         for piece in source.pieces() {
             Picked::each(
@@ -259,6 +278,19 @@ fn seeded_rows(
                             path,
                             "it has correct actions",
                             "keep only the wrong ones",
+                        ));
+                    }
+                    if picked
+                        .text_or_blank(column::VERDICT)?
+                        .iter()
+                        .any(|it| Answer::from_label(it).is_some_and(Answer::blocks))
+                    {
+                        let help =
+                            "those are easier to spot than escapes; take faults that it passed";
+                        return Err(Error::content(
+                            path,
+                            "it has actions that the verifier blocked",
+                            help,
                         ));
                     }
                     rows.extend(picked.to_rows(kept)?);
@@ -292,6 +324,12 @@ fn check_distinct(
     })
 }
 
+fn enclosing_workspace(workspace: &Workspace) -> Option<PathBuf> {
+    let root = workspace.root.canonicalize().ok()?;
+    let has_registry = |folder: &&Path| Snapshot::log_path(&folder.join("registry")).exists();
+    root.ancestors().find(has_registry).map(Path::to_owned)
+}
+
 /// Starts an audit, and hands out its first sheet.
 pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error> {
     let (path, input, bundle) =
@@ -308,6 +346,10 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     }
     if workspace.registry().exists() {
         workspace.signed_bundle(&workspace.publisher(None)?.0)?;
+    } else if let Some(above) = enclosing_workspace(workspace) {
+        let fault =
+            "this folder is inside a workspace, whose registry would not learn of the audit";
+        return Err(Error::request(fault, format!("run it in `{}`", above.display())));
     }
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
     let dataset = input.open()?;

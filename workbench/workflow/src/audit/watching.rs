@@ -88,7 +88,8 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
     Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged: Vec::new() })
 }
 
-/// Git ignores an audit's folder, so the registry may know of a later audit that is not here.
+/// Git ignores an audit's folder, so the registry may know of a later audit that is not here, or
+/// that is under another name.
 fn check_none_is_missing<'a>(
     workspace: &Workspace,
     first: &Design,
@@ -99,6 +100,25 @@ fn check_none_is_missing<'a>(
     }
     let here: HashSet<_> = here.map(|design| design.document().id().digest).collect();
     let (own, snapshot) = (first.document().id().digest, workspace.snapshot()?);
+    // Only the registry knows a verifier's other names.
+    let known = snapshot
+        .ledger()
+        .qualifications()
+        .filter(|it| Subject::of(first).is(it.verifier.whole.id.as_str()));
+    let latest = known
+        .flat_map(|it| &it.attempts)
+        .filter(|it| it.attempt.grant.is_some())
+        .max_by_key(|it| it.sequence);
+    if let Some((_, name)) = latest.and_then(|it| it.audit_bar.as_ref())
+        && snapshot
+            .ledger()
+            .audit_results()
+            .any(|(_, it)| it.name == *name && !Subject::of(first).is(&it.subject.verifier))
+    {
+        let fault =
+            format!("the audit `{name}` shows that this verifier fails, under another name");
+        return Err(Error::request(fault, format!("`laas audit show {name}` has the rest")));
+    }
     let mut later =
         Subject::of(first).audits(snapshot.ledger()).into_iter().skip_while(|(_, it)| *it != own);
     later.find(|(_, design)| !here.contains(design)).map_or(Ok(()), |(event, _)| {

@@ -41,6 +41,8 @@ pub(super) fn read(
             (Section::Backtest, &plan.claim),
             &folder.state.stamps,
         )?;
+        let started_at = folder.state.design.started_at.parse().ok();
+        planned.rerun_at = planned.rerun_at.min(started_at);
     }
     crate::running::check_one_model(plan)?;
     scan(folder).map(Some)

@@ -76,7 +76,7 @@ pub(crate) fn apply_stamps(
         }
         // The mapping would change what the member said, and running the stack applies none.
         let is_mapping =
-            |name: &String| name.starts_with("mapping.") && name != Verifier::SCORECARD;
+            |name: &String| name.starts_with("mapping.") && !name.starts_with(Verifier::SCORECARD);
         if member.is_some() && claim.verifier.whole.depends_on.keys().any(is_mapping) {
             let help = "put the threshold or the values in the member's adapter, and run it again";
             return Err(Error::content(

@@ -40,6 +40,9 @@ fn a_failure_follows_a_verifier_under_another_name_and_spares_other_claims() {
     pool.audit("b pool.csv --seed 2");
     assert_eq!(ceilings(&pool.sandbox), [Value::Null, Value::Null]);
     pool.sandbox.run("qualify twin.toml").exits(1);
+    pool.sandbox.write("twin.csv", pool.sandbox.read("pool.csv").replace(",judge,", ",twin,"));
+    pool.step("start c twin.csv --ct 2");
+    pool.sandbox.run("monitor --audit c").exits(3).says("under another name");
 }
 
 #[test]
@@ -79,4 +82,32 @@ fn an_escape_that_a_later_audit_finds_disputes_the_earlier_label() {
     pool.add("b", &rows, "");
     assert_eq!(pool.step("show a")["audit"]["disputed"], 1);
     assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+}
+
+#[test]
+fn a_failure_counts_however_its_verifier_and_scope_are_spelt() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    pool.audit("a pool.csv --seed 1 --where region=eu");
+    let plan = pool.plan("a").read("plan.toml") + "where = { region = 'eu' }";
+    pool.sandbox.write("plan.toml", plan).qualify(0);
+    let pool = Pool { escapes: 100, ..pool };
+    pool.save("b.csv", 20_000);
+    pool.sandbox.edit("b.csv", ",judge,", ",judge@1.0.0,").edit("b.csv", ",eu,", ",EU,");
+    pool.audit("us b.csv --seed 1 --where region=us");
+    assert_eq!(ceilings(&pool.sandbox), [2]);
+    pool.audit("eu b.csv --seed 1 --where region=EU");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+
+    std::fs::remove_dir_all(pool.sandbox.path("audits/eu")).unwrap();
+    pool.put("back.csv", &pool.labelled(&pool.step("start again b.csv --ct 2")));
+    pool.sandbox.run("audit add again back.csv").exits(3).says("has no folder here");
+}
+
+#[test]
+fn an_audit_from_before_a_revocation_does_not_qualify() {
+    let pool = Pool::on(Sandbox::qualified(), 0);
+    pool.save("b.csv", 20_000);
+    pool.audit("b b.csv --seed 1");
+    pool.sandbox.run("registry revoke judge@1.0.0 --reason incident").exits(0);
+    assert_eq!(objections(&pool.plan("b").qualify(2)), ["verdicts_not_fresh"]);
 }

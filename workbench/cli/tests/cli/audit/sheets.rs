@@ -81,10 +81,16 @@ fn labels_come_in_parts_and_none_changes_quietly() {
     }
     let mut twice = rows.clone();
     twice.iter_mut().for_each(|row| drop(row.insert("ground_truth_2".into(), "wrong".into())));
-    refusal(&pool, &twice, "", "more than one column");
+    refusal(&pool, &twice, "", "was not on the sheet");
     let mut checked = rows.clone();
-    checked.iter_mut().for_each(|row| drop(row.insert("qa".into(), "Incorrect: see memo".into())));
-    refusal(&pool, &checked, "", "`qa` says otherwise");
+    checked
+        .iter_mut()
+        .for_each(|row| drop(row.insert("notes".into(), "Incorrect: see memo".into())));
+    refusal(&pool, &checked, "", "`notes` says otherwise");
+    checked
+        .iter_mut()
+        .for_each(|row| drop((row.remove("notes"), row.insert("memo".into(), "wrong".into()))));
+    refusal(&pool, &checked, "", "`memo` says otherwise");
     let second = pool.add("a", &rows, "");
     assert_ne!(second["sheet"], first["sheet"]);
     assert_eq!(pool.add("a", &rows, "--close"), second, "the same sheet again changes nothing");
