@@ -8,7 +8,7 @@ const K: &str = "datasets/k8s-remediator";
 const SENSOR: &str = "datasets/temperature-sensor";
 
 /// A workspace with the samples, these rules signed, and these keys.
-pub fn gate_desk(rules: &str, keys: &[&str]) -> Sandbox {
+pub fn gate_with_rules(rules: &str, keys: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.run("init").exits(0);
     laas_workflow::demo::write_samples(sandbox.folder.path()).unwrap();
@@ -20,12 +20,12 @@ pub fn gate_desk(rules: &str, keys: &[&str]) -> Sandbox {
     sandbox
 }
 
-pub fn k8s_desk() -> Sandbox {
+pub fn promoted_k8s_remediator() -> Sandbox {
     let keys = [
         "--name sre-lead --role approver,observer,gate --group on-call",
         "--name replay-harness --role source",
     ];
-    let sandbox = gate_desk(&format!("{K}/gate.toml"), &keys);
+    let sandbox = gate_with_rules(&format!("{K}/gate.toml"), &keys);
     sandbox.run("gate observe agent_build=build-41 model=model-2026-09-01 context_pack=ctx-v7 tool_schema=a41f09 pdb_min_available=2 telemetry_completeness=0.997").exits(0);
     sandbox
         .run("case promote k8s-remediator --reason early")
@@ -48,7 +48,7 @@ fn propose(file: &str) -> String {
 
 #[test]
 fn a_fact_given_twice_must_have_one_value() {
-    let sandbox = k8s_desk();
+    let sandbox = promoted_k8s_remediator();
     sandbox.run("gate observe model=new model=old").exits(3).says("`model` is given twice");
     let facts = format!("gate observe --facts {K}/facts.json");
     sandbox.run(&format!("{facts} model=new")).exits(3).says("`model` is given twice");
@@ -64,7 +64,7 @@ fn a_fact_given_twice_must_have_one_value() {
 
 #[test]
 fn a_failure_that_stands_against_nothing_has_an_exit_code_of_its_own() {
-    let sandbox = k8s_desk();
+    let sandbox = promoted_k8s_remediator();
     sandbox
         .write("failed.xml", r#"<testsuite><testcase name="a"><failure/></testcase></testsuite>"#);
     let failure = replay("failed.xml", "model-2026-09-01");
@@ -112,7 +112,7 @@ fn a_dry_run_gives_the_rung_and_the_undermined_claims() {
 
 #[test]
 fn the_kubernetes_case_is_demoted_and_promoted_again() {
-    let (sandbox, restart) = (k8s_desk(), propose(&format!("{K}/restart.json")));
+    let (sandbox, restart) = (promoted_k8s_remediator(), propose(&format!("{K}/restart.json")));
     sandbox.run(&restart).exits(0).says("PASS k8s.restart_deployment");
     sandbox.run(&restart.replace(" --out-of-process", "")).exits(1).says("LAAS-OBL-ENF-001");
     sandbox.run("gate observe model=model-2026-11-04").exits(0);
@@ -160,7 +160,7 @@ fn sensor_desk() -> Sandbox {
         "--name ci --role source --independence I2",
         "--name electrical-reviewer --role source --independence I3",
     ];
-    let sandbox = gate_desk(&format!("{SENSOR}/gate.toml"), &keys);
+    let sandbox = gate_with_rules(&format!("{SENSOR}/gate.toml"), &keys);
     sandbox.run(&format!("gate observe --facts {SENSOR}/facts.json")).exits(0);
     sandbox
 }

@@ -13,7 +13,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::cases::{gate_desk, k8s_desk};
+use crate::cases::{gate_with_rules, promoted_k8s_remediator};
 use crate::harness::Sandbox;
 
 const SERVE: &str = "gate serve --trust trust.pub --listen 127.0.0.1:0 --json";
@@ -62,7 +62,7 @@ fn token(sandbox: &Sandbox, role: &str) -> String {
 }
 
 fn payments_desk() -> Sandbox {
-    gate_desk(
+    gate_with_rules(
         "datasets/gate.toml",
         &[
             "--name gate --role gate,observer",
@@ -212,7 +212,7 @@ fn restart(deployment: &str) -> Value {
 
 #[test]
 fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_window() {
-    let sandbox = k8s_desk();
+    let sandbox = promoted_k8s_remediator();
     let rules = "datasets/k8s-remediator/gate.toml";
     let counted = "[tools.count]\nread_only = true\neffect_class = \"counted\"\n[windows.counted]\nperiod = \"1d\"\nthresholds = [{ total = 1e9, ct = 4 }]\n[sources";
     sandbox.edit(rules, "[sources", counted).edit(rules, "tools = [", "tools = [\"count\", ");
@@ -338,7 +338,7 @@ fn fifty_kills_under_load_lose_no_decision_spend_no_approval_twice_and_keep_the_
 
 #[test]
 fn with_a_full_disk_it_blocks_and_what_it_acknowledged_stays() {
-    let sandbox = k8s_desk();
+    let sandbox = promoted_k8s_remediator();
     let (proxy, serve) = (token(&sandbox, "proxy"), sandbox.command(SERVE));
     let mut limited = Command::new("sh");
     limited

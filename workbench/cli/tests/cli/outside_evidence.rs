@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cases::gate_desk;
+use crate::cases::gate_with_rules;
 use crate::harness::{Run, Sandbox, repository};
 
 const RULES: &str = "datasets/temperature-sensor/gate.toml";
@@ -29,7 +29,7 @@ impl Gate {
             "--name product-lead --role approver,observer",
             "--name ci --role source --independence I2",
         ];
-        let sandbox = gate_desk(RULES, &people);
+        let sandbox = gate_with_rules(RULES, &people);
         let signers: Vec<_> =
             keys.iter().map(|key| fixture(&format!("in-toto/{key}.pub"))).collect();
         let types = json!([PROVENANCE, SUMMARY, TESTS, OTHER]);
