@@ -141,7 +141,7 @@ impl Dataset {
         let at = self.first_rows.partition_point(|&first| first <= row).saturating_sub(1);
         let position = row - self.first_rows.get(at).unwrap_or(&0);
         let source = self.source(at);
-        Place { file: source.name().to_owned(), row: source.row_number(position.into()) }
+        source.place(position.into())
     }
 
     /// Reads every piece and takes every file's digest, all in parallel. Returns each thread's

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
 use laas_counts::canonical::{canonical, could_be_same, is_rounded};
-use laas_evalset::{BATCH_ROWS, Piece, Place, ScanError, Source, Usage, normalize_name, stored};
+use laas_evalset::{BATCH_ROWS, Piece, ScanError, Source, Usage, normalize_name, stored};
 
 use crate::Words;
 use crate::apply::pattern::matches_any;
@@ -64,7 +64,7 @@ impl Cells<'_> {
         expected: &'static str,
         fix: &'static str,
     ) -> ScanError {
-        let place = place(self.source, self.start + at as u64);
+        let place = self.source.place(self.start + at as u64);
         ScanError::Value { place, column: self.name(), value: value.to_owned(), expected, fix }
     }
 
@@ -84,10 +84,6 @@ pub(crate) fn filled(cell: Option<&str>) -> Option<&str> {
 
 pub(crate) fn unusable(source: &dyn Source, at: usize, cause: impl Display) -> ScanError {
     ScanError::column_type(source.name(), source.columns().get(at).map_or("", |it| it), cause)
-}
-
-pub(crate) fn place(source: &dyn Source, position: u64) -> Place {
-    Place { file: source.name().to_owned(), row: source.row_number(position) }
 }
 
 /// Where a source keeps a column. An exact spelling settles a name that two columns share.

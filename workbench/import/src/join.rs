@@ -9,6 +9,7 @@ use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
+use itertools::Itertools;
 use laas_counts::canonical::{could_be_same, folded};
 use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, resembles, stored};
 use laas_evidence::Digest;
@@ -18,8 +19,7 @@ use polars_core::prelude::{
 use polars_ops::frame::DataFrameJoinOps;
 
 use crate::cells::{
-    Batch, check_constant, composite, filled, find_column, for_each_batch, has_column, place,
-    unusable,
+    Batch, check_constant, composite, filled, find_column, for_each_batch, has_column, unusable,
 };
 use crate::coverage::Coverage;
 use crate::derived::{Derived, Recipe};
@@ -41,11 +41,7 @@ impl Labels {
         if let Some(known) = held.and_then(OnceLock::get) {
             return Ok(Arc::clone(known));
         }
-        let mut parts = Vec::new();
-        for_each_batch::<ScanError>(self.source.as_ref(), &[at], |batch| {
-            parts.push(Arc::clone(batch.cells(at)?.array));
-            Ok(())
-        })?;
+        let parts: Vec<_> = self.source.values(&[at]).flatten_ok().try_collect()?;
         let whole = match parts.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
             [] => new_null_array(&DataType::Utf8View, 1),
             parts => concat(parts).map_err(|cause| unusable(self.source.as_ref(), at, cause))?,
@@ -120,20 +116,15 @@ pub(crate) fn join(
                 .get(row)
                 .filter(|_| at.is_none() && file.allow_unused && !mapping.is_recorded)
             {
-                unmatched.insert(
-                    folded(key).into_owned(),
-                    (key.to_owned(), place(inner.as_ref(), row as u64)),
-                );
+                unmatched
+                    .insert(folded(key).into_owned(), (key.to_owned(), inner.place(row as u64)));
             }
             let id = ids.as_ref().and_then(|ids| ids.get(row));
             if let Some((at, id)) = at.zip(id)
                 && *first_ids.entry(at).or_insert_with(|| id.to_owned()) != id
             {
                 let key = label_keys.get(at as usize).unwrap_or_default().to_owned();
-                return Err(ImportError::SharedLabel {
-                    key,
-                    place: place(inner.as_ref(), row as u64),
-                });
+                return Err(ImportError::SharedLabel { key, place: inner.place(row as u64) });
             }
         }
         let shaping =
@@ -147,20 +138,15 @@ pub(crate) fn join(
                 && (inputs.iter().any(is_within)
                     || name == INPUT_DIGEST && inputs == [column::INPUT])
         });
-        for name in shaping.chain(filtered.iter().copied()).chain(inputs) {
-            check_agreement(inner.as_ref(), &labels, &matches, [name; 2])?;
-        }
+        let alike = shaping.chain(filtered.iter().copied()).chain(inputs).map(|name| [name; 2]);
         // The labels file can have the eval set's own name for a column that the results need mapped.
-        for name in [column::CLUSTER, column::CT, column::INPUT]
-            .into_iter()
-            .filter(|_| !mapping.is_recorded)
-        {
-            if let [own] = mapping.sources_of(name)[..]
-                && own != name
-                && own == without_file_prefix(own)
-            {
-                check_agreement(inner.as_ref(), &labels, &matches, [own, name])?;
-            }
+        let mapped = [column::CLUSTER, column::CT, column::INPUT].into_iter().filter_map(|name| {
+            let [own] = mapping.sources_of(name)[..] else { return None };
+            (!mapping.is_recorded && own != name && own == without_file_prefix(own))
+                .then_some([own, name])
+        });
+        for names in alike.chain(mapped) {
+            check_agreement(inner.as_ref(), &labels, &matches, names)?;
         }
         joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
     }
@@ -178,7 +164,7 @@ pub(crate) fn join(
         Some((key, at, unmatched.remove(&*folded(key))?))
     });
     if let Some((key, at, (id, result))) = respelled.next() {
-        let places = Box::new((result, place(source, at as u64)));
+        let places = Box::new((result, source.place(at as u64)));
         return Err(ImportError::ResavedIds {
             ids: [id, key.to_owned()],
             how: "may be one value, saved in two ways",
@@ -190,7 +176,7 @@ pub(crate) fn join(
             verifier,
             count,
             key: label_keys.get(at).unwrap_or_default().to_owned(),
-            first: place(source, at as u64),
+            first: source.place(at as u64),
         }),
         None => Ok((joined, count)),
     }
@@ -308,10 +294,10 @@ fn check_label_keys(
     let mut seen = foldhash::HashMap::default();
     for (key, at) in keys.iter().zip(0..) {
         let missing =
-            || ScanError::MissingValue { place: place(source, at), column: names.join(",") };
+            || ScanError::MissingValue { place: source.place(at), column: names.join(",") };
         let key = key.ok_or_else(missing)?;
         if let Some(earlier) = seen.insert(key, at) {
-            let (first, second) = (place(source, earlier), place(source, at));
+            let (first, second) = (source.place(earlier), source.place(at));
             return Err(ImportError::RepeatedLabel { key: key.to_owned(), first, second });
         }
     }

@@ -8,7 +8,7 @@ use laas_counts::canonical::{canonical, glance, is_time, is_uuid, resaved_forms}
 use laas_evalset::{Place, Source, stored};
 
 use crate::ImportError;
-use crate::cells::{filled, find_column, for_each_batch, place};
+use crate::cells::{filled, find_column, for_each_batch};
 
 /// How many files of one type are looked at to see whether all have to be read.
 const SAMPLED_FILES: usize = 16;
@@ -41,7 +41,7 @@ pub(crate) fn is_worth_checking(columns: &[Column]) -> bool {
 /// Checks a column that several files share. Whole clusters are compared without their zeros anyway.
 pub(crate) fn check(columns: &[Column], zeros_matter: bool) -> Result<(), ImportError> {
     let located =
-        |(_, file, row): &Sighting| -> Option<Place> { Some(place(columns.get(*file)?.0, *row)) };
+        |(_, file, row): &Sighting| -> Option<Place> { Some(columns.get(*file)?.0.place(*row)) };
     let refuse = |how, a: Sighting, b: Sighting| {
         let places = located(&a).zip(located(&b)).map(Box::new);
         places

@@ -31,14 +31,14 @@ pub use record::{
 };
 pub use tier::{NotATier, Tier};
 
-/// Shows each variant of an enum by the name that it is stored under.
+/// Shows each variant of these enums by the name that it is stored under.
 #[macro_export]
 macro_rules! shown_as_stored {
-    ($name:ident) => {
+    ($($name:ty),*) => {$(
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 serde::Serialize::serialize(self, f)
             }
         }
-    };
+    )*};
 }

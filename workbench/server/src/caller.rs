@@ -1,7 +1,5 @@
 //! Who is calling.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use laas_evidence::Name;
 use schemars::JsonSchema;
@@ -23,11 +21,7 @@ pub enum CallerRole {
     Monitor,
 }
 
-impl fmt::Display for CallerRole {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+laas_policy::shown_as_stored!(CallerRole);
 
 /// Who is calling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

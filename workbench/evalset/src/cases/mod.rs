@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use by_score::ByScore;
 pub use copies::{INPUT_DIGEST, input_columns, input_digest, input_digests};
 pub(crate) use counting::one_case;
-use laas_counts::{Cell, Counts, StackPattern};
+use laas_counts::{Cell, Counts, MAX_MEMBERS, Selection, StackPattern};
 use laas_evidence::Digest;
 use laas_policy::Tier;
 pub use pairing::{CaseLists, Pairing, pair};
@@ -84,7 +84,7 @@ pub struct Cases<'a> {
 
 impl<'a> Cases<'a> {
     pub(crate) fn read(dataset: &'a Dataset, query: &Query) -> Result<Self, ScanError> {
-        stack::check_members(&query.selection)?;
+        check_members(&query.selection)?;
         let (asked_slices, mut query) = (query.slice_by.len(), query.clone());
         let strata = query.selection.scorecard.iter().flat_map(|card| &card.strata);
         let strata = strata.map(|strata| crate::normalize_name(&strata.column));
@@ -290,4 +290,12 @@ impl<'a> Cases<'a> {
         let [first, second] = [first.min(second), first.max(second)].map(|r| self.dataset.place(r));
         Err(ScanError::Disagreement { id, what, first, second })
     }
+}
+
+fn check_members(selection: &Selection) -> Result<(), ScanError> {
+    let (members, fewest) = (&selection.all_of, if selection.scorecard.is_some() { 1 } else { 2 });
+    let distinct = members.iter().collect::<BTreeSet<_>>().len();
+    let valid = members.is_empty()
+        || (distinct == members.len() && (fewest..=MAX_MEMBERS).contains(&distinct));
+    if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
 }

@@ -1,9 +1,9 @@
 //! Joins several verifiers' rows into the rows of one check that passes when all of them do, or
 //! when its scorecard says so.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use laas_counts::{Answer, Cell, MAX_MEMBERS, Selection, StackPattern, Truth};
+use laas_counts::{Answer, Cell, Selection, StackPattern, Truth};
 use laas_policy::Tier;
 
 use super::{CaseRow, Cases, Conflict, Loader};
@@ -13,14 +13,6 @@ use crate::partition::{Partitions, Share};
 
 /// Rows by tier, by whether the action was wrong, and by which members passed it.
 type Patterns = BTreeMap<(Option<Tier>, bool, u32), u64>;
-
-pub(super) fn check_members(selection: &Selection) -> Result<(), ScanError> {
-    let (members, fewest) = (&selection.all_of, if selection.scorecard.is_some() { 1 } else { 2 });
-    let distinct = members.iter().collect::<BTreeSet<_>>().len();
-    let valid = members.is_empty()
-        || (distinct == members.len() && (fewest..=MAX_MEMBERS).contains(&distinct));
-    if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
-}
 
 /// What one thread has joined.
 struct Joined {

@@ -23,7 +23,7 @@ pub use parquet_file::ParquetFile;
 pub use steady_file::SteadyFile;
 pub use table::{Table, UnusableColumn};
 
-use crate::ScanError;
+use crate::{Place, ScanError};
 
 /// Rows decoded at a time: few enough that every column of a batch stays in cache.
 pub const BATCH_ROWS: usize = 8192;
@@ -97,6 +97,11 @@ pub trait Source: Send + Sync {
     /// The digest of the bytes behind every row that [`Source::read`] has given or will give.
     /// Gives nothing if `abandoned` turns true on the way.
     fn digest(&self, abandoned: &dyn Fn() -> bool) -> Result<Option<Digest>, ScanError>;
+
+    /// Where a person would find the row at this position.
+    fn place(&self, position: u64) -> Place {
+        Place { file: self.name().to_owned(), row: self.row_number(position) }
+    }
 
     /// The number by which a person would find the row at this position.
     fn row_number(&self, position: u64) -> u64 {

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::fmt;
 use std::str::FromStr;
 
 use laas_evidence::Digest;
@@ -33,7 +32,8 @@ pub enum Next {
 macro_rules! codes {
     ($($variant:ident $name:literal $next:ident $message:literal)*) => {
         /// A stable name for a kind of finding.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+        #[display("{}", self.name())]
         pub enum Code {
             $(#[doc = $message] $variant,)*
             /// One of the standard's obligations is not met. Its id is the code.
@@ -134,12 +134,6 @@ impl Ord for Code {
 impl PartialOrd for Code {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

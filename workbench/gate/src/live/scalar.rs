@@ -16,7 +16,7 @@ use super::spelling::may_be_same;
 pub type Facts = BTreeMap<String, Scalar>;
 
 /// The value of a fact.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, derive_more::Display)]
 #[serde(untagged, expecting = "a fact is text, a number, true or false")]
 #[expect(missing_docs, reason = "the variants are JSON's")]
 pub enum Scalar {
@@ -53,16 +53,6 @@ impl From<&str> for Scalar {
     fn from(typed: &str) -> Self {
         let exact = |value: &Self| matches!(value, Self::Text(_)) || value.to_string() == typed;
         serde_json::from_str(typed).ok().filter(exact).unwrap_or_else(|| Self::Text(typed.into()))
-    }
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool(value) => value.fmt(f),
-            Self::Number(value) => value.fmt(f),
-            Self::Text(value) => value.fmt(f),
-        }
     }
 }
 

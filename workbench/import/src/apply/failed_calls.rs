@@ -15,7 +15,7 @@ use laas_evalset::{
 use serde_json::Value;
 
 use crate::Mapping;
-use crate::cells::{Batch, Cells, find_column, has_column, place};
+use crate::cells::{Batch, Cells, find_column, has_column};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::named;
 use crate::read::json::without_non_finite;
@@ -135,7 +135,7 @@ impl Marks {
             let cells = batch.cells(at)?;
             for (row, column) in self.marked(cells, mark, &blocks)? {
                 if !self.are_mapped {
-                    let place = place(cells.source, cells.start + row as u64);
+                    let place = cells.source.place(cells.start + row as u64);
                     return Err(ScanError::MayHaveFailed { place, column });
                 }
                 failed.get_mut(row).into_iter().for_each(|failed| *failed = true);

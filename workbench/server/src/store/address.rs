@@ -12,9 +12,11 @@ use crate::Error;
 use crate::tls::ClientFiles;
 
 /// Where a gate's state is. It is shown without its password.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display, derive_more::From)]
 pub enum StateAddress {
     /// A folder, which holds one SQLite file.
+    #[display("{}", _0.display())]
+    #[from]
     Folder(PathBuf),
     /// A PostgreSQL database, which any number of gates may share.
     Database(Box<DatabaseAddress>),
@@ -59,21 +61,6 @@ impl StateAddress {
 
     pub(crate) fn is_shared(&self) -> bool {
         matches!(self, Self::Database(_))
-    }
-}
-
-impl From<PathBuf> for StateAddress {
-    fn from(folder: PathBuf) -> Self {
-        Self::Folder(folder)
-    }
-}
-
-impl fmt::Display for StateAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Folder(folder) => folder.display().fmt(f),
-            Self::Database(database) => database.fmt(f),
-        }
     }
 }
 
