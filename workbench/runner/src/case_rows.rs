@@ -4,13 +4,10 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
-use arrow_cast::cast;
-use arrow_schema::{ArrowError, DataType};
+use arrow_schema::ArrowError;
 use encoding_rs::UTF_8;
 use laas_evalset::column::INPUT;
-use laas_evalset::{Place, ScanError, Source, Usage, normalize_name, stored};
+use laas_evalset::{Place, ScanError, Source, normalize_name, stored};
 use laas_import::Mapping;
 use serde_json::{Map, Value};
 
@@ -82,27 +79,24 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
     };
     let kept: Vec<_> = names.iter().enumerate().filter(is_kept).collect();
     let wanted = parts.iter().chain(kept.iter().map(|(at, _)| at));
-    let wanted: Vec<_> = wanted.map(|&at| (at, Usage::Value)).collect();
+    let wanted: Vec<_> = wanted.copied().collect();
 
     let mut position = 0;
-    for piece in source.pieces() {
-        for arrays in source.read(piece, &wanted)? {
-            let arrays = arrays?;
-            for row in 0..arrays.first().map_or(0, |array| array.len()) {
-                let place =
-                    Place { file: source.name().to_owned(), row: source.row_number(position) };
-                let cells = arrays.iter().map(|array| to_json(&array.slice(row, 1)));
-                let cells = cells.collect::<Result<Vec<_>, _>>();
-                let refuse = |cause: ArrowError| RunError::Case {
-                    place: place.to_string(),
-                    fault: cause.to_string(),
-                };
-                let mut cells = cells.map_err(refuse)?.into_iter();
-                let input = input_from(inputs, cells.by_ref().take(inputs.len()).collect());
-                let fields = kept.iter().map(|(_, name)| (*name).clone()).zip(cells);
-                visit(place, fields.chain([(INPUT.to_owned(), input)]).collect())?;
-                position += 1;
-            }
+    for arrays in source.values(&wanted) {
+        let arrays = arrays?;
+        for row in 0..arrays.first().map_or(0, |array| array.len()) {
+            let place = source.place(position);
+            let cells = arrays.iter().map(|array| stored::to_json(&array.slice(row, 1)));
+            let cells = cells.collect::<Result<Vec<_>, _>>();
+            let refuse = |cause: ArrowError| RunError::Case {
+                place: place.to_string(),
+                fault: cause.to_string(),
+            };
+            let mut cells = cells.map_err(refuse)?.into_iter();
+            let input = input_from(inputs, cells.by_ref().take(inputs.len()).collect());
+            let fields = kept.iter().map(|(_, name)| (*name).clone()).zip(cells);
+            visit(place, fields.chain([(INPUT.to_owned(), input)]).collect())?;
+            position += 1;
         }
     }
     Ok(())
@@ -118,35 +112,4 @@ fn input_from(names: &[&str], cells: Vec<Value>) -> Value {
         [] | [_] => cells.next().filter(|cell| cell != "").unwrap_or_default(),
         _ => names.iter().map(|name| name.replace('.', "_")).zip(cells).collect(),
     }
-}
-
-/// The value in an array of one.
-fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
-    use DataType as T;
-    let each = |items: &ArrayRef| {
-        (0..items.len()).map(|at| to_json(&items.slice(at, 1))).collect::<Result<Vec<_>, _>>()
-    };
-    let text = |cell: &ArrayRef| Ok::<_, ArrowError>(stored::text(cell)?.value(0).to_owned());
-    Ok(match cell.data_type() {
-        _ if cell.logical_null_count() > 0 => Value::Null,
-        T::Dictionary(_, values) => to_json(&cast(cell, values)?)?,
-        T::Struct(fields) => {
-            let names = fields.iter().map(|field| field.name().clone());
-            let values = cell.as_struct().columns().iter().map(to_json);
-            names.zip(values.collect::<Result<Vec<_>, _>>()?).collect()
-        }
-        T::List(item) | T::LargeList(item) | T::FixedSizeList(item, _) => {
-            each(&cast(cell, &T::LargeList(item.clone()))?.as_list::<i64>().value(0))?.into()
-        }
-        T::Map(..) => {
-            let entries = cell.as_map().value(0);
-            let keys = stored::text(entries.column(0))?;
-            keys.iter().map(Option::unwrap_or_default).zip(each(entries.column(1))?).collect()
-        }
-        T::Boolean => cell.as_boolean().value(0).into(),
-        kind if kind.is_integer() => text(cell)?.parse().unwrap_or_default(),
-        kind if kind.is_floating() => text(cell)?.parse::<f64>().ok().into(),
-        kind if kind.is_numeric() => arrow_cast::display::array_value_to_string(cell, 0)?.into(),
-        _ => text(cell)?.into(),
-    })
 }

@@ -39,3 +39,12 @@ pub use laas_counts::{Exchange, RunSummary as Summary};
 pub use reading::{Reading, ReplySettings};
 pub use run::{Party, Progress, Run};
 pub use stamp::{Asked, Stamp};
+
+/// Keeps the environment variables whose names start with `prefix` from a program.
+pub fn withhold_variables(command: &mut std::process::Command, prefix: &str) {
+    for (variable, _) in std::env::vars_os() {
+        if variable.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            command.env_remove(variable);
+        }
+    }
+}

@@ -36,11 +36,7 @@ pub(crate) fn run_in(
         command.current_dir(folder);
     }
     // They hold the gate's token and its database's password.
-    for (variable, _) in std::env::vars_os() {
-        if variable.as_encoded_bytes().starts_with(b"LAAS_GATE_") {
-            command.env_remove(variable);
-        }
-    }
+    laas_runner::withhold_variables(&mut command, "LAAS_GATE_");
     let unstarted = |cause| format!("could not be started: {cause}");
     let mut child = command.spawn().map_err(unstarted)?;
 

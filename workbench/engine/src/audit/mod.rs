@@ -6,6 +6,7 @@
 mod design;
 mod estimates;
 mod item;
+mod record;
 mod result;
 mod seeded;
 
@@ -16,9 +17,7 @@ pub use item::{Item, Reason};
 use laas_counts::{Answer, Truth};
 use laas_policy::{Bundle, Tier};
 use laas_stats::{Aim, Alpha, Batch, Bins, SET_ASIDE, attempt_alpha, exceeds, shortfall};
-pub use result::{Agreement, Point, Record};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use record::{Agreement, Ending, Point, Record};
 
 use crate::EngineError;
 use crate::backtest::{MIN_WRONG_CASES, tolerance};
@@ -30,20 +29,6 @@ const PASSED_PER_BLOCKED: u64 = 10;
 const MOST_BLOCKED_TO_SHOW: u64 = 300;
 /// The fewest blocked or planted actions that are worth a sheet.
 const FEWEST_EXTRA: u64 = 10;
-
-/// Why an audit hands out no more sheets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    /// The bound is within the tolerance.
-    Passed,
-    /// The rate is shown to be above it.
-    ShownFailure,
-    /// What is left of the budget could not pass.
-    OutOfLabels,
-    /// The drawn rows are used up.
-    OutOfRows,
-}
 
 /// One sheet's bet, which has no rows if the sheet has only blocked and planted actions.
 #[derive(Clone, Debug)]

@@ -1,13 +1,11 @@
 //! An audit as a backtest, with all that it takes to replay it.
 
 use laas_counts::{Answer, Cell, Truth};
-use laas_evidence::{EvidenceId, EvidenceKind};
+use laas_evidence::EvidenceKind;
 use laas_policy::{Bundle, Tier};
-use laas_stats::{Alpha, Batch, betting_lower, shortfall};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use laas_stats::{Alpha, betting_lower, shortfall};
 
-use super::{Audit, Design, Ending, Item, Reason, Step, Terms};
+use super::{Agreement, Audit, Ending, Item, Point, Reason, Record};
 use crate::backtest::{
     self, Backtest, Method, Outcomes, PlainBounds, Settings, explain, tolerance,
 };
@@ -17,66 +15,6 @@ use crate::{Cited, Disposition, EngineError, Notes, Verdict, Warning};
 
 /// A plot needs no more points than this.
 const MOST_POINTS: usize = 40;
-
-/// The bound after some sheets.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Point {
-    /// The actions on them, of every kind.
-    pub labels: u64,
-    /// The escapes among those, known or possible.
-    pub escapes: u64,
-    /// The bound.
-    pub upper: f64,
-}
-
-/// How far labellers agree, on the actions that two or more of them labelled.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Agreement {
-    /// Those actions.
-    pub actions: u64,
-    /// The ones on which all agreed.
-    pub agreed: u64,
-    /// Krippendorff's alpha: 1 is full agreement, and 0 is chance. Nothing, if all labels are equal.
-    pub alpha: Option<f64>,
-}
-
-/// What a backtest holds of its audit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "docs/auditing.md describes the fields")]
-pub struct Record {
-    pub design_id: EvidenceId,
-    pub design: Design,
-    pub terms: Terms,
-    pub ending: Option<Ending>,
-    pub labels: u64,
-    pub passed_labels: u64,
-    pub seeded_caught: u64,
-    pub least_caught: f64,
-    pub agreement: Option<Agreement>,
-    pub disputed: u64,
-    pub overruled: u64,
-    pub bounds: Vec<Point>,
-    pub batches: Vec<Batch>,
-    pub steps: Vec<Step>,
-}
-
-impl Agreement {
-    fn of(items: &[Item]) -> Option<Self> {
-        let (mut actions, mut agreed, mut differing, mut totals) = (0, 0, 0.0, [0.0; 2]);
-        for item in items.iter().filter(|item| item.labels.len() > 1) {
-            let [correct, wrong] = [Truth::Correct, Truth::Wrong]
-                .map(|truth| item.labels.values().filter(|it| **it == truth).count() as f64);
-            (actions, agreed) = (actions + 1, agreed + u64::from(correct * wrong == 0.0));
-            differing += correct * wrong / (correct + wrong - 1.0);
-            let [all_correct, all_wrong] = totals;
-            totals = [all_correct + correct, all_wrong + wrong];
-        }
-        let [correct, wrong] = totals;
-        let by_chance = correct * wrong / (correct + wrong - 1.0);
-        let alpha = (by_chance > 0.0).then(|| 1.0 - differing / by_chance);
-        (actions > 0).then_some(Self { actions, agreed, alpha })
-    }
-}
 
 impl Backtest {
     /// Takes back an audit's pass, for a reason that lies outside it.

@@ -89,11 +89,7 @@ impl Session {
         pace: Arc<Pace>,
     ) -> io::Result<Self> {
         // With a gate's token or its database's password, a verifier could act as the gate.
-        for (variable, _) in std::env::vars_os() {
-            if variable.as_encoded_bytes().starts_with(b"LAAS_GATE_") {
-                command.env_remove(variable);
-            }
-        }
+        crate::withhold_variables(&mut command, "LAAS_GATE_");
         let (mut group, questions) = (in_own_group(&mut command), positions.len());
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.inspect_err(|_| drop(group.as_mut().map(Child::wait)))?;

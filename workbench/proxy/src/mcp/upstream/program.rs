@@ -31,14 +31,8 @@ impl Program {
         let mut command = Command::new(name);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         // With the gate's token, a server could report its own effects.
-        for (variable, _) in std::env::vars_os() {
-            if variable
-                .to_str()
-                .is_some_and(|name| name.starts_with("LAAS_GATE_") || name.starts_with("LAAS_MCP_"))
-            {
-                command.env_remove(variable);
-            }
-        }
+        laas_runner::withhold_variables(&mut command, "LAAS_GATE_");
+        laas_runner::withhold_variables(&mut command, "LAAS_MCP_");
         let started = command.spawn().and_then(|mut child| {
             let (streams, (input, queued)) =
                 (child.stdin.take().zip(child.stdout.take()), channel());
