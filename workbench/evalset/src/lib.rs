@@ -46,7 +46,9 @@ pub use count_table::{CountRequest, CountTable};
 pub use dataset::{Dataset, Demands};
 pub use error::{Place, ScanError, quoted_list};
 pub use laas_counts::SqlEngine;
-pub use lookalikes::{FailureMark, is_among, may_group_rows, resembles, spelled_apart, words};
+pub use lookalikes::{
+    FailureMark, is_among, may_group_rows, may_hold_versions, resembles, spelled_apart, words,
+};
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{

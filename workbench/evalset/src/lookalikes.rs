@@ -66,17 +66,21 @@ impl FailureMark {
         Some(match own_words(&name, OF_A_CALL).as_slice() {
             _ if name.starts_with("input.") => return None,
             _ if holds(&["error", "exception", "traceback"]) && !holds(&["terror"])
-                || has("err") =>
+                || has("err exc stacktrace incomplete") =>
             {
                 Self::Filled
             }
             ["exit" | "return"] | ["exit", "status"] if has("code status") => Self::Filled,
+            ["rc"] | ["stack", "trace"] => Self::Filled,
+            ["truncated" | "invalid"] | ["used", "default"] => Self::True,
+            [] if has("code") && has("http response") => Self::NoSuccess,
             _ if has("timeout timed failed failure crashed fallback limited skipped") => Self::True,
             [only] if is_among(only, "status ok success succeeded parsed completed valid") => {
                 Self::NoSuccess
             }
-            ["finish" | "stop", "reason"] => Self::NoSuccess,
-            _ if has("status state level") => Self::Words,
+            ["finish" | "stop" | "done", "reason"] => Self::NoSuccess,
+            ["outcome"] | ["fail", "reason"] => Self::Words,
+            _ if has("status state level") || holds(&["result_type", "result.type"]) => Self::Words,
             _ => return None,
         })
     }
@@ -96,7 +100,7 @@ pub(crate) fn may_hold_inputs(name: &str) -> bool {
 }
 
 /// Whether a column with this name may say which version of the verifier, or which model, judged a row.
-pub(crate) fn may_hold_versions(name: &str) -> bool {
+pub fn may_hold_versions(name: &str) -> bool {
     let name = spelled_apart(name);
     words(&name).any(|word| is_among(word, "verifier judge grader"))
         && matches!(

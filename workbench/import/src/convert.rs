@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int32Array, StringArray, StringViewArray};
 use arrow_schema::{DataType, Field, Schema};
+use itertools::Itertools;
 use laas_counts::Answer;
 pub use laas_counts::ImportTotals;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, INPUT_DIGEST, Piece, Query, Reading, ScanError, Source, Usage, column, input_columns,
-    input_digests, normalize_name,
+    input_digests, may_hold_versions, normalize_name,
 };
 use laas_policy::Tier;
 use parquet::basic::{Compression, ZstdLevel};
@@ -23,7 +24,7 @@ use crate::cells::{Cells, batches, filled, find_column, placed_pieces};
 use crate::join::MATCHED;
 use crate::mapping::can_be_mapped;
 use crate::open::{Assembled, assemble};
-use crate::read::MAPPING_PROPERTY;
+use crate::read::{LOG_PROPERTY, MAPPING_PROPERTY};
 use crate::row_groups::{self, Write};
 use crate::{ImportError, Mapping, Words};
 
@@ -52,7 +53,7 @@ pub fn convert(
         .map(String::as_str)
         .filter(|name| !can_be_mapped(&normalize_name(name)));
     let kept: Vec<_> = kept.chain([column::STRATUM]).collect();
-    let Assembled { dataset, files, passed_over, unused_labels } =
+    let Assembled { dataset, files, passed_over, unused_labels, is_graded_by_log } =
         assemble(paths, &[], mapping, &kept)?;
     let inputs = files.iter().map(|input| Path::new(&input.file));
     let mut inputs = inputs.chain(mapping.labels.iter().map(|labels| labels.file.as_path()));
@@ -70,6 +71,11 @@ pub fn convert(
     let known = column::ALL.into_iter().chain([column::VERIFIER_VERSION]);
     let known = known.filter(|name| dataset.has_column(name));
     let mut columns: Vec<_> = known.map(str::to_owned).collect();
+    // Without these, two versions of a verifier would be pooled unseen.
+    let names = dataset.sources().iter().flat_map(|source| source.columns());
+    let has_versions = !mapping.sources_of(column::VERIFIER_VERSION).is_empty();
+    let versions = names.filter(|name| has_versions && may_hold_versions(name));
+    let others = others.chain(versions.map(|name| normalize_name(name))).unique();
     let others: Vec<_> =
         others.filter(|name| !columns.contains(name) && name != INPUT_DIGEST).collect();
     columns.extend(others);
@@ -80,15 +86,14 @@ pub fn convert(
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let joined = mapping.labels.is_some();
     let mapping = mapping.recorded()?;
+    let mut stated = vec![KeyValue::new(MAPPING_PROPERTY.into(), mapping.clone())];
+    stated.extend(is_graded_by_log.then(|| KeyValue::new(LOG_PROPERTY.into(), "true".to_owned())));
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         // Ids seldom repeat, and nothing is looked up by their range.
         .set_column_dictionary_enabled(column::ACTION_ID.into(), false)
         .set_statistics_enabled(EnabledStatistics::None)
-        .set_key_value_metadata(Some(vec![KeyValue::new(
-            MAPPING_PROPERTY.into(),
-            mapping.clone(),
-        )]));
+        .set_key_value_metadata(Some(stated));
     let mut groups = Vec::new();
     for source in dataset.sources() {
         let pieces = placed_pieces(source.as_ref());

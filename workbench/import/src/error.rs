@@ -128,6 +128,9 @@ pub enum Fault {
     #[error("holds only some of the rows: {0}")]
     PartOfMore(String),
 
+    #[error("has {value} as its `{key}`, and another file has {other}")]
+    AnotherJudge { key: String, value: String, other: String },
+
     #[error("lists {count} calls under `{list}` that have no row")]
     LostCalls { list: String, count: usize },
 
@@ -212,6 +215,9 @@ impl Fault {
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
             Self::PartOfMore(_) => "the missing rows could hide escapes; give every page's file",
+            Self::AnotherJudge { .. } => {
+                "one's rows could hide the other's escapes; judge the files apart or, if they are of one check, add `--column verifier_version=`"
+            }
             Self::LostCalls { .. } => {
                 "each could hide an escape; give it a row with the verdict `error` or, if these are no failed calls, add `--column error=`"
             }

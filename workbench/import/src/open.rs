@@ -11,7 +11,7 @@ use laas_evalset::{
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
-use crate::apply::failed_calls::without_failed_calls;
+use crate::apply::failed_calls::{Writer, without_failed_calls};
 use crate::apply::mapped;
 use crate::cells::{check_constant, has_column, row_count};
 use crate::derived::{Derived, Recipe};
@@ -28,6 +28,8 @@ pub(crate) struct Assembled {
     pub files: Vec<InputFile>,
     pub passed_over: Vec<String>,
     pub unused_labels: u64,
+    /// Whether its ground truth is from a harness's log, where a missing one is no random gap.
+    pub is_graded_by_log: bool,
 }
 
 /// Opens files and folders as one eval set.
@@ -81,9 +83,13 @@ pub(crate) fn assemble(
     let mut passed_over: Vec<_> =
         found.passed_over.iter().map(|p| p.display().to_string()).collect();
     let opened = open_files(found, options, &wanted, mapping)?;
-    whole::check(&opened, &hints.id, mapping)?;
-    let knows_failures =
-        tables.is_empty() && opened.iter().all(|it| it.stated.is_log || it.stated.is_run);
+    let all = |is: fn(&Stated) -> bool| tables.is_empty() && opened.iter().all(|it| is(&it.stated));
+    let writer = match (all(|it| it.is_run), all(|it| it.is_run || it.is_log)) {
+        (true, _) => Writer::Run,
+        (_, true) => Writer::Harness,
+        _ => Writer::Unknown,
+    };
+    let mut is_graded_by_log = false;
     // Among Parquet files alone, ids and clusters need only be equal to each other.
     let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
     let identifiers =
@@ -101,10 +107,8 @@ pub(crate) fn assemble(
             let fix = "save it with `.astype(str)`";
             return Err(ScanError::UnusableColumn { file, column, cause, fix }.into());
         }
-        if is_log
-            && mapping.selects_by_label(filtered)
-            && has_column(source.as_ref(), options.truth)
-        {
+        is_graded_by_log |= is_log && has_column(source.as_ref(), options.truth);
+        if is_graded_by_log && mapping.selects_by_label(filtered) {
             return Err(ImportError::File { file, fault: Fault::LabelledPartOfLog });
         }
         passed_over.extend(other_sheets.iter().map(|sheet| format!("sheet {sheet} of {file}")));
@@ -137,8 +141,7 @@ pub(crate) fn assemble(
         in_every_source(&sources, column::VERDICT, |it| has_column(it, column::VERDICT))?;
     }
     let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
-    let sources =
-        without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, knows_failures)?;
+    let sources = without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, writer)?;
     let dataset = Dataset::new(sources, mapping.recorded()?)?;
     let mut dataset =
         dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
@@ -146,7 +149,13 @@ pub(crate) fn assemble(
     if !dataset.has_column(column::CLUSTER) {
         mapping.check_id_is_of_a_case()?;
     }
-    Ok(Assembled { dataset, files, passed_over, unused_labels: unused_labels as u64 })
+    Ok(Assembled {
+        dataset,
+        files,
+        passed_over,
+        unused_labels: unused_labels as u64,
+        is_graded_by_log,
+    })
 }
 
 fn open_files(
@@ -167,7 +176,10 @@ fn open_files(
         Ok(Opened { source: with_folders(source, partition), ..opened })
     };
     // Collected in two steps, so that the error is that of the first bad file whatever the timing.
-    found.files.into_par_iter().map(open).collect::<Vec<_>>().into_iter().collect()
+    let opened: Vec<Result<_, ImportError>> = found.files.into_par_iter().map(open).collect();
+    let opened = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
+    whole::check(&opened, &options.hints.id, mapping)?;
+    Ok(whole::with_listed_failures(opened, &options.hints.id))
 }
 
 /// Adds the `column=value` folders that a file is in as columns, unless it has them itself.

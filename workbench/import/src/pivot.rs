@@ -64,15 +64,21 @@ pub(crate) fn pivot(
             }
             cells => cells?,
         };
+        let mut given = cells.iter().zip(0..).filter_map(|(cell, row)| filled(cell).map(|_| row));
+        let shared = choose(&cells, &mut given);
+        // A field inside may mark a failed call, so each score's own cell must stay readable.
+        let has_own_fields =
+            shared.is_err() && cells.iter().flatten().any(|cell| cell.starts_with(['{', '[']));
         // `judge.comment` is the column `comment` of the rows named `judge`.
         for ((name, _), rows) in names.iter().zip(&rows_of) {
             let name = format!("{name}.{other}");
-            if wanted.iter().any(|wanted| normalize_name(wanted) == normalize_name(&name)) {
+            if has_own_fields
+                || wanted.iter().any(|wanted| normalize_name(wanted) == normalize_name(&name))
+            {
                 made.push((name, cells.clone(), choose(&cells, &mut rows.iter().copied())));
             }
         }
-        let mut given = cells.iter().zip(0..).filter_map(|(cell, row)| filled(cell).map(|_| row));
-        made.push((other, cells.clone(), choose(&cells, &mut given)));
+        made.push((other, cells.clone(), shared));
     }
 
     let (mut columns, mut arrays, mut unusable) = (Vec::new(), Vec::new(), BTreeMap::new());

@@ -1,20 +1,25 @@
 //! Refuses a set that lacks rows of which its own files tell.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use arrow_array::BooleanArray;
 use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column, normalize_name};
 
-use crate::cells::{filled, for_each_batch, row_count};
+use crate::cells::{filled, for_each_batch, has_column, row_count};
+use crate::derived::{Derived, Recipe};
 use crate::read::{Opened, Stated};
 use crate::{Fault, ImportError, Mapping};
 
 /// A second table has an id, a label and a verdict. A remark has a cell or two.
 const TABLE_CELLS: usize = 3;
+/// The column that marks the rows of the cases that a file lists as failed calls.
+pub(crate) const LISTED: &str = "listed_as_error";
 
 /// `id` is the column of the cases' ids.
 pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(), ImportError> {
-    let mut ids = None;
+    let (mut ids, mut judges) = (None, BTreeMap::new());
     for Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
         let refuse = |fault| Err(ImportError::File { file: source.name().to_owned(), fault });
         if let Some(status) = &stated.status {
@@ -22,6 +27,15 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
         }
         if let Some(lack) = lacking_pages(source.as_ref(), stated, files) {
             return refuse(Fault::PartOfMore(lack));
+        }
+        for (key, value) in &stated.judge {
+            let other = *judges.entry(key).or_insert(value);
+            let is_pooled = !has_column(source.as_ref(), key)
+                && !mapping.sources_of(column::VERIFIER_VERSION).is_empty();
+            if other != value && is_pooled {
+                let [key, value, other] = [key, value, other].map(String::clone);
+                return refuse(Fault::AnotherJudge { key, value, other });
+            }
         }
         if let Some(row) = row_beside_table(source.as_ref(), mapping)? {
             return refuse(Fault::TableBeside { row });
@@ -41,6 +55,24 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// Adds the column [`LISTED`] to files of which any lists failed calls.
+pub(crate) fn with_listed_failures(files: Vec<Opened>, id: &str) -> Vec<Opened> {
+    let lists = files.iter().flat_map(|file| &file.stated.lost);
+    let lost = lists.flat_map(|(_, ids)| ids).flatten().map(|id| canonical(id).into_owned());
+    let lost = Arc::new(BTreeSet::from_iter(lost));
+    let mark = |file: Opened| {
+        let Some(at) = file.source.position(id).filter(|_| !lost.is_empty()) else { return file };
+        let lost = Arc::clone(&lost);
+        let recipe = Recipe::new(vec![at], move |batch| {
+            let is_listed = |id: Option<&str>| id.map(|id| lost.contains(&*canonical(id)));
+            Ok(Arc::new(BooleanArray::from_iter(batch.cells(at)?.text()?.iter().map(is_listed))))
+        });
+        let source = Derived::adding(file.source, [(LISTED.to_owned(), recipe)].into_iter());
+        Opened { source: Box::new(source), ..file }
+    };
+    files.into_iter().map(mark).collect()
 }
 
 /// The files that state one total, and each hold less, are taken for the pages of one export.

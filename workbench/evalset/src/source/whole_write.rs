@@ -44,7 +44,8 @@ pub(super) fn refuse_missing_shards<'a>(
     let mut shards = BTreeMap::<_, (usize, &Path)>::new();
     for path in files {
         let name = lower_name(path).replace("_of_", "-of-");
-        let Some((before, after)) = name.rsplit_once("-of-") else { continue };
+        let joined = || name.rsplit_once("of").filter(|_| name.contains("shard"));
+        let Some((before, after)) = name.rsplit_once("-of-").or_else(joined) else { continue };
         let (stem, digits) = (
             before.trim_end_matches(|c: char| c.is_ascii_digit()),
             after.split(['.', '-', '_']).next(),

@@ -19,6 +19,7 @@ use crate::cells::{Batch, Cells, find_column, has_column};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::named;
 use crate::read::json::without_non_finite;
+use crate::whole::LISTED;
 
 const NOTHING: &str = "false 0 no none na n/a - [] {}";
 const SUCCESSES: &str = "ok success succeeded successful completed complete done finished true yes \
@@ -26,8 +27,21 @@ const SUCCESSES: &str = "ok success succeeded successful completed complete done
 /// A status that repeats the verdict shows an answer too.
 const DECISIONS: &str = "pass passed allowed approved waived blocked rejected denied escalated";
 /// The starts of the words for a failure.
-const FAILURES: [&str; 8] =
-    ["error", "exception", "timeout", "timed", "fail", "crash", "abort", "cancel"];
+const FAILURES: [&str; 9] =
+    ["error", "exception", "timeout", "timed", "fail", "crash", "abort", "cancel", "expire"];
+
+/// Where a harness's log keeps what its user's own code noted.
+pub(crate) const NOTED: &str = "metadata";
+
+/// Who wrote a set's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writer {
+    /// `laas run`, which stores no failure as an answer.
+    Run,
+    /// A harness, whose own failures its reader knows.
+    Harness,
+    Unknown,
+}
 
 /// The columns of one source that may mark a failed call.
 struct Marks {
@@ -44,7 +58,7 @@ struct Marks {
 pub(crate) fn without_failed_calls(
     sources: Vec<Box<dyn Source>>,
     mapping: &Mapping,
-    knows_failures: bool,
+    writer: Writer,
 ) -> Result<Vec<Box<dyn Source>>, ScanError> {
     let mapped = named(&mapping.columns, column::ERROR);
     // A writer may leave the column out of a file in which no call failed.
@@ -52,8 +66,7 @@ pub(crate) fn without_failed_calls(
         let having = sources.iter().find(|source| has_column(source.as_ref(), name));
         having.or(sources.first()).map(|source| find_column(source.as_ref(), name)).transpose()?;
     }
-    // It is known how a harness's log and a run's results store a failure.
-    if mapped.is_none() && (mapping.is_recorded || knows_failures) {
+    if mapped.is_none() && (mapping.is_recorded || writer == Writer::Run) {
         return Ok(sources);
     }
     let used: Vec<_> = mapping.mentioned_columns().map(normalize_name).collect();
@@ -65,10 +78,11 @@ pub(crate) fn without_failed_calls(
                     || name == normalize_name(given)
             };
             match mapped {
-                Some(names) => {
-                    names.iter().any(is_named).then_some((at, mark.or(Some(FailureMark::Filled))))
-                }
+                Some(names) => (names.iter().any(is_named)
+                    || !names.is_empty() && name.ends_with(LISTED))
+                .then_some((at, mark.or(Some(FailureMark::Filled)))),
                 None if used.contains(&name)
+                    || writer == Writer::Harness && !name.starts_with(NOTED)
                     || column::ALL.contains(&&*name)
                     || name.split('.').next() == Some(column::INPUT) =>
                 {
@@ -231,7 +245,8 @@ fn shows_failure(mark: FailureMark, cell: &str) -> bool {
             !(cell.is_empty() || is_among(cell, SUCCESSES) || is_among(cell, DECISIONS))
         }
         FailureMark::Words => {
-            words(cell).any(|word| FAILURES.iter().any(|it| word.starts_with(it)))
+            // `fail` itself is a verdict.
+            words(cell).any(|word| word != "fail" && FAILURES.iter().any(|it| word.starts_with(it)))
         }
     }
 }

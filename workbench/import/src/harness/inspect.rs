@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::UTF_8;
-use laas_evalset::{column, normalize_name};
+use laas_evalset::{FailureMark, column, normalize_name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::parts::{Fields, check_total, has_keys};
 use crate::Fault;
+use crate::apply::failed_calls::NOTED;
 use crate::read::archive::Archive;
 use crate::read::decode;
 use crate::read::json::without_non_finite;
@@ -40,6 +41,7 @@ struct Eval {
     model: String,
     task: Option<String>,
     scorers: Option<Vec<Scorer>>,
+    model_roles: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -276,10 +278,20 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
                 read.decided(&log.eval, scorer, &replies)
             });
             put_value(&mut rows, scorer, cell.unwrap_or(RawValue::NULL))?;
+            let noted = score.metadata.iter().filter_map(Value::as_object).flatten();
+            for (key, value) in noted.filter(|(key, _)| FailureMark::of(key).is_some()) {
+                if scorer != truth && !value.is_null() {
+                    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                    rows.put(&format!("{NOTED}.{scorer}.{key}"), Some(&text))?;
+                }
+            }
         }
         put_value(&mut rows, "metadata", sample.metadata.as_deref().unwrap_or(RawValue::NULL))?;
     }
-    rows.finish("Inspect AI log")
+    let mut grid = rows.finish("Inspect AI log")?;
+    let grader = log.eval.model_roles.as_ref().and_then(|roles| roles.pointer("/grader/model"));
+    grid.stated.judge.extend(grader.map(|model| ("grader".to_owned(), model.to_string())));
+    Ok(grid)
 }
 
 fn malformed(cause: serde_json::Error) -> Fault {

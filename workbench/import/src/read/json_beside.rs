@@ -1,6 +1,8 @@
 //! What a JSON document holds beside its table of rows.
 
-use laas_evalset::{column, is_among, normalize_name, spelled_apart, words};
+use laas_evalset::{
+    column, is_among, may_hold_versions, normalize_name, resembles, spelled_apart, words,
+};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
@@ -29,7 +31,10 @@ enum Statement {
     HasMore,
     /// Where any more would be, which the last page may say too.
     WayOn,
+    /// Whether there is no more.
+    IsLast,
     Status,
+    Judge,
 }
 
 impl Statement {
@@ -41,12 +46,16 @@ impl Statement {
                 && words(&key).all(|word| is_among(word, some) || is_among(word, others))
         };
         Some(match () {
-            _ if is(COUNTS, ROWS) => Self::Rows,
+            _ if is(COUNTS, ROWS) || key == "rows_before_limit_at_least" => Self::Rows,
+            _ if is("last", "is") || key == "is_last_page" => Self::IsLast,
             _ if is("page", "current number num index") => Self::Page,
             _ if is("page pages", "total count number num n of last") => Self::Pages,
-            _ if is("more truncated", WITH_ONWARD) || key.starts_with("has_next") => Self::HasMore,
+            _ if is("more truncated incomplete", WITH_ONWARD) || key.starts_with("has_next") => {
+                Self::HasMore
+            }
             _ if is(ONWARD, WITH_ONWARD) => Self::WayOn,
             _ if is("status state", "run") => Self::Status,
+            _ if may_hold_versions(&key) || resembles(&key, column::VERIFIER_ID) => Self::Judge,
             _ => return None,
         })
     }
@@ -64,6 +73,10 @@ impl Statement {
             Self::Rows => stated.rows = stated.rows.max(number),
             Self::Pages => stated.pages = stated.pages.max(number),
             Self::Page => stated.page = stated.page.or(number),
+            Self::Judge => stated.judge.push((key.to_owned(), value.to_owned())),
+            Self::IsLast if value == "false" => stated.goes_on = Some(key.to_owned()),
+            // In `links`, it is the last page's address.
+            Self::IsLast => stated.is_last |= value == "true",
             Self::HasMore if !is_given => stated.is_last = true,
             // A number is where this page starts, unless it is said to be the next one's.
             Self::WayOn if number.is_some() && !key.contains("ext") => {}
@@ -82,7 +95,9 @@ pub(super) fn may_state(key: &str) -> bool {
 }
 
 fn describes(key: &str) -> bool {
-    words(&spelled_apart(key)).any(|word| is_among(word, DESCRIPTIONS))
+    let key = spelled_apart(key);
+    is_among(&key, "request_counts result_counts")
+        || words(&key).any(|word| is_among(word, DESCRIPTIONS))
 }
 
 /// What `document` says around `table`, which is a part of that very text.

@@ -46,6 +46,8 @@ use crate::{Fault, ImportError, harness};
 
 /// Where a converted file keeps the mapping that made it.
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
+/// Where it says that its ground truth is from a harness's log.
+pub(crate) const LOG_PROPERTY: &str = "laas.graded_by_log";
 /// Where the results of a run say whose they are.
 const RUN_PROPERTIES: [&str; 2] = ["laas.run.v1", "laas.run.unplanned.v1"];
 pub(crate) const PARQUET: &str = "Parquet";
@@ -100,7 +102,8 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         }
         let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
         let is_run = RUN_PROPERTIES.iter().any(|key| source.property(key).is_some());
-        let stated = Stated { pandas_period_columns, is_run, ..Stated::default() };
+        let is_log = source.property(LOG_PROPERTY).is_some();
+        let stated = Stated { pandas_period_columns, is_log, is_run, ..Stated::default() };
         return Ok(Opened { stated, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;

@@ -25,5 +25,7 @@ pub(crate) struct Stated {
     pub is_last: bool,
     /// The status of a run that did not finish.
     pub status: Option<String>,
+    /// Each key that names the verifier or its version, with its value.
+    pub judge: Vec<(String, String)>,
     pub lost: Vec<LostCalls>,
 }

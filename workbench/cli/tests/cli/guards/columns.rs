@@ -104,3 +104,24 @@ fn a_dictionary_that_cannot_be_parsed_hides_no_cluster_and_no_label() {
     sandbox.edit("a.csv", "2,{'x': 'wrong'}", "2,{'x': np.str_('wrong')}");
     sandbox.run(&format!("backtest {flags}")).exits(3).says("is not JSON");
 }
+
+#[test]
+fn two_versions_stay_apart_when_converted_or_named_beside_the_rows() {
+    let sandbox = Sandbox::new();
+    let row = |at| format!("wrong,fail,v{}", at % 2);
+    sandbox.write("a.csv", super::table("ground_truth,verifier_verdict,judge_version", row));
+    sandbox.run("import a.csv --out a.parquet").exits(0);
+    sandbox.run("backtest a.parquet --ct 2").exits(3).says("judge_version");
+
+    for at in [1, 2] {
+        let rows = format!(
+            r#"[{{"action_id": {at}, "ground_truth": "wrong", "verifier_verdict": "fail"}}]"#
+        );
+        sandbox.write(
+            &format!("{at}.json"),
+            format!(r#"{{"judge_version": {at}, "samples": {rows}}}"#),
+        );
+    }
+    sandbox.run("backtest 1.json 2.json --ct 2").exits(3).says("judge the files apart");
+    sandbox.run("backtest 1.json 2.json --ct 2 --column verifier_version=").exits(2);
+}

@@ -18,6 +18,8 @@ fn a_block_beside_a_mark_of_failure_is_no_catch() {
         ("exit_code", "137", "0"),
         ("status", "throttled", "ok"),
         ("parse_ok", "false", "true"),
+        ("http_code", "429", "200"),
+        ("outcome", "expired", "fail"),
         ("job_state", "TIMED_OUT", "merged"),
     ] {
         let row = |at| match at {
@@ -75,7 +77,7 @@ fn a_call_that_the_file_lists_as_failed_needs_a_row() {
         ("errors", json!([7]), 3),
         ("errors", json!({"7": "timeout"}), 3),
         ("retry", json!([{"action_id": 7, "error": "timeout"}]), 3),
-        ("failures", json!([row(2)]), 2),
+        ("failures", json!([row(2)]), 3),
         ("errors", json!({"count": 0}), 2),
         ("train", json!([row(7)]), 2),
     ] {
@@ -111,4 +113,24 @@ fn a_mapped_mark_counts_in_whichever_file_has_it() {
     sandbox.write("a.csv", "action_id,ground_truth,error\n2,wrong,\n");
     sandbox.write("b.csv", "action_id,verifier_verdict,error\n2,fail,late\n");
     assert_eq!(counts(&sandbox, "a.csv --labels b.csv --ct 2 --column error=error"), [1, 0, 1]);
+}
+
+#[test]
+fn a_block_that_its_file_lists_as_failed_is_no_catch() {
+    let sandbox = Sandbox::new();
+    let row = |id| json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail"});
+    let file = json!({"rows": Value::from_iter((0..9).map(row)), "errors": [2, 3]});
+    let flags = "a.json --ct 2 --rows-key rows";
+    sandbox.write("a.json", file.to_string());
+    sandbox.run(&format!("backtest {flags}")).exits(3).says("--column error=listed_as_error");
+    assert_eq!(counts(&sandbox, &format!("{flags} --column error=listed_as_error")), [9, 0, 2]);
+}
+
+#[test]
+fn a_pivot_keeps_the_mark_inside_one_scores_cell() {
+    let sandbox = Sandbox::new();
+    let rows = "1,ground_truth,wrong,{'by': 'ada'}\n1,verifier_verdict,fail,{'error': 'timeout'}";
+    sandbox.write("a.csv", format!("action_id,name,value,m\n{rows}\n"));
+    let refused = sandbox.run("backtest a.csv --ct 2 --pivot name=value");
+    refused.exits(3).says("--column error=verifier_verdict.m.error");
 }

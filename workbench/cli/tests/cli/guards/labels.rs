@@ -136,3 +136,14 @@ fn a_label_is_not_unused_because_its_id_has_other_capitals() {
         .exits(3)
         .says("`c2`, `C2` may be one");
 }
+
+#[test]
+fn a_labels_file_that_is_one_page_of_several_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "action_id,ground_truth\n1,wrong\n");
+    let rows = r#"[{"action_id": 1, "verifier_verdict": "fail"}]"#;
+    for beside in [r#""total": 2"#, r#""isLast": false"#, r#""request_counts": {"total": 2}"#] {
+        sandbox.write("b.json", format!(r#"{{"samples": {rows}, {beside}}}"#));
+        sandbox.run("backtest a.csv --labels b.json --ct 2").exits(3).says("only some of the rows");
+    }
+}
