@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use laas_counts::{ColumnSummary, Preview};
-use laas_evalset::{ScanError, Source, Usage};
+use laas_evalset::{ScanError, Source};
 
 use crate::cells::{filled, for_each_batch};
 use crate::join::MATCHED;
@@ -55,11 +55,7 @@ fn add_source(tallies: &mut Vec<Tally>, source: &dyn Source) -> Result<(), ScanE
     }
     let mut usable = Vec::new();
     for (at, &slot) in slots.iter().enumerate() {
-        let tried = source
-            .pieces()
-            .first()
-            .map(|&piece| source.read(piece, &[(at, Usage::Value)]).map(drop));
-        match (tried, tallies.get_mut(slot)) {
+        match (source.values(&[at]).next(), tallies.get_mut(slot)) {
             (Some(Err(ScanError::UnusableColumn { cause, .. })), Some(tally)) => {
                 tally.add(Some(&format!("({cause})")))
             }

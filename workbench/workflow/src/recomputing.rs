@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use laas_counts::Origin;
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::independence::{self, Independence};
@@ -29,6 +30,9 @@ use crate::{Error, Mapping, tuning};
 const RELATIVE_ERROR: f64 = 1e-9;
 /// Wording may improve between versions without a result being any different.
 const PROSE: [&str; 2] = ["notes", "message"];
+/// The kinds of evidence that hold no numbers of their own.
+const NOT_COMPUTED: [EvidenceKind; 4] =
+    [EvidenceKind::Audit, EvidenceKind::Dossier, EvidenceKind::Bundle, EvidenceKind::Rules];
 
 /// Makes results again, a dossier standing for all that it cites.
 ///
@@ -45,15 +49,7 @@ pub fn recompute(
         let cited = first_recorded(snapshot, id).filter(|_| id.kind == EvidenceKind::Dossier);
         wanted.extend(cited.map_or(vec![id], |entry| entry.event.evidence()));
     }
-    wanted.retain(|id| {
-        !matches!(
-            id.kind,
-            EvidenceKind::Audit
-                | EvidenceKind::Dossier
-                | EvidenceKind::Bundle
-                | EvidenceKind::Rules
-        )
-    });
+    wanted.retain(|id| !NOT_COMPUTED.contains(&id.kind));
     let results = wanted.into_iter().map(|id| recompute_one(snapshot, id, data, workspace));
     Ok(Results::new(results.collect::<Result<_, _>>()?, |result| result.verdict))
 }
@@ -257,20 +253,11 @@ fn make_again(
                 typed(snapshot, id)?;
             let cases =
                 dataset.cases(&query(Reading::Scores, Some(ct), sliced_columns(&[], &settings)))?;
-            let tuned = cases.by_verifier()?.into_iter().map(|cases| {
-                tuning::tune_one(
-                    &cases,
-                    Aim { lower_is_better, min_throughput },
-                    (ct, bundle, &settings),
-                )
-            });
-            let tuned = tuned.collect::<Result<Vec<_>, _>>()?;
-            json!(
-                tuned
-                    .iter()
-                    .map(|result| &result.content)
-                    .find(|result| result.verifier_id == verifier_id)
-            )
+            let aim = Aim { lower_is_better, min_throughput };
+            let tune = |cases| tuning::tune_one(&cases, aim, (ct, bundle, &settings));
+            let tuned: Vec<_> = cases.by_verifier()?.into_iter().map(tune).try_collect()?;
+            let own = tuned.into_iter().find(|result| result.verifier_id == verifier_id);
+            json!(own.map(|result| result.content))
         }
         EvidenceKind::Audit
         | EvidenceKind::Dossier

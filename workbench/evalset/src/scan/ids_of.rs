@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::decoder::explain;
 use super::identifiers::{Spelling, shown};
 use super::values::Keys;
@@ -32,9 +34,7 @@ pub(crate) fn ids_of(dataset: &Dataset, rows: &[u32]) -> Result<BTreeMap<u32, St
     if rows.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let mut rows = rows.to_vec();
-    rows.sort_unstable();
-    rows.dedup();
+    let rows = rows.iter().copied().sorted_unstable().dedup().collect_vec();
     let within = |first: u32, count: usize| {
         let before = |limit: usize| rows.partition_point(|&row| (row as usize) < limit);
         rows.get(before(first as usize)..before(first as usize + count)).unwrap_or_default()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema};
+use itertools::Itertools;
 use laas_evidence::Digest;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -133,9 +134,7 @@ impl Source for ParquetFile {
         let input = self.file.reader()?;
         let mut reader = guarded(&self.file, || self.batch_reader(input, piece, columns))?;
         // The reader gives each column once, in the file's order.
-        let mut given: Vec<_> = columns.iter().map(|(at, _)| *at).collect();
-        given.sort_unstable();
-        given.dedup();
+        let given = columns.iter().map(|(at, _)| *at).sorted().dedup().collect_vec();
         let order: Vec<_> =
             columns.iter().map(|(at, _)| given.partition_point(|g| g < at)).collect();
 

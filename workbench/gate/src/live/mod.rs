@@ -9,17 +9,7 @@
 //! `laas-server` keeps the last two durably. A host that keeps them itself must decide, spend the
 //! receipt's grants and add to the window in one transaction.
 
-/// Shows each of these by the name that it is stored under.
-macro_rules! shown_as_stored {
-    ($($name:ty),*) => {$(
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                serde::Serialize::serialize(self, f)
-            }
-        }
-    )*};
-}
-shown_as_stored!(
+laas_policy::shown_as_stored!(
     ApprovalBasis,
     EffectOutcome,
     ExceptionKind,

@@ -1,5 +1,7 @@
 //! The first screen of a report, as a comment on a pull request.
 
+use itertools::Itertools;
+
 use crate::document::{Block, CaseList, Cell, Report, Ruling, Table, Tone};
 use crate::prose::{Piece, capitalized, code, pieces};
 
@@ -42,8 +44,7 @@ fn parts(block: &Block) -> Vec<String> {
         Block::Line(text) | Block::Paragraph(text) | Block::Aside(text) => prose(text),
         Block::Items(items) => list(&mut items.iter().map(cell)),
         Block::Answers(questions) => list(&mut questions.iter().map(|(question, answers)| {
-            let answers: Vec<_> = answers.iter().map(|answer| prose(answer)).collect();
-            format!("**{question}** {}", answers.join(" "))
+            format!("**{question}** {}", answers.iter().map(|answer| prose(answer)).join(" "))
         })),
         Block::Facts(facts) | Block::Tiles(facts) => list(
             &mut facts.0.iter().map(|(label, value)| format!("{}: {}", prose(label), cell(value))),
@@ -74,8 +75,7 @@ fn table(whole: &Table) -> String {
     let line = |cells: Vec<String>| {
         let kept = cells.iter().zip(&table.columns).filter(|(_, column)| column.axis.is_none());
         // A table is cut into cells before code spans are found.
-        let kept: Vec<_> = kept.map(|(cell, _)| cell.replace('|', "\\|")).collect();
-        format!("| {} |", kept.join(" | "))
+        format!("| {} |", kept.map(|(cell, _)| cell.replace('|', "\\|")).join(" | "))
     };
     let rule = |numeric| if numeric { "--:" } else { "---" }.to_owned();
     let mut lines = vec![

@@ -1,5 +1,6 @@
 //! An assurance case: its argument, drawn in its current state.
 
+use itertools::Itertools;
 use laas_gate::live::rules::Rung;
 use laas_gate::live::{Argument, ClaimView, DefeaterView, ExceptionView, Status};
 
@@ -217,9 +218,9 @@ fn defeaters(argument: &Argument) -> Option<Table> {
 
 fn evidence(argument: &Argument) -> Option<Table> {
     let ids = |ids: &[laas_evidence::Digest]| {
-        let first: Vec<_> =
-            ids.iter().take(LEADING_ROWS).map(|id| code(format!("{:.12}", id.hex()))).collect();
-        Cell::detailed(count(ids.len() as u64), first.join(" "))
+        let first =
+            ids.iter().take(LEADING_ROWS).map(|id| code(format!("{:.12}", id.hex()))).join(" ");
+        Cell::detailed(count(ids.len() as u64), first)
     };
     let claims = argument.claims.iter().filter(|claim| claim.subject.is_some());
     table_of(

@@ -190,9 +190,9 @@ pub(super) fn bounds(results: &[&Backtest]) -> Table {
 pub(super) fn method(result: &Backtest) -> Facts {
     let weights = result.settings.weights.as_ref().map(|weights| {
         let shares = weights.shares().iter();
-        let shares: Vec<_> =
-            shares.map(|(name, s)| format!("{} {}", code(name), percent(s.get()))).collect();
-        format!("By {}: {}", code(weights.column()), shares.join(", "))
+        let shares =
+            shares.map(|(name, s)| format!("{} {}", code(name), percent(s.get()))).join(", ");
+        format!("By {}: {}", code(weights.column()), shares)
     });
     let audit = result.audit.as_deref().map(|it| audit::design(it).and(audit::labelling(it)));
     data::clustering(result.clusters)

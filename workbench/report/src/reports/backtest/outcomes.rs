@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 
+use itertools::Itertools;
 use laas_counts::{Concern, ListedCase};
 use laas_engine::backtest::{ByVerdict, MemberRates, Outcomes, SliceResult, StackSummary};
 
@@ -65,11 +66,11 @@ fn other_bounds(result: &Backtest) -> Option<String> {
         (Method::Wilson, result.bounds.wilson),
     ];
     let others = plain.into_iter().filter(|(method, _)| Some(*method) != deciding);
-    let others: Vec<_> =
-        others.map(|(method, bound)| format!("{} {}", method.name(), percent_up(bound))).collect();
+    let others =
+        others.map(|(method, bound)| format!("{} {}", method.name(), percent_up(bound))).join(", ");
     match result.interval_method {
-        Method::ClopperPearson | Method::Wilson => Some(others.join(", ")),
-        Method::Gaffke | Method::FayFeuer => Some(others.join(", ") + " (as plain rows)"),
+        Method::ClopperPearson | Method::Wilson => Some(others),
+        Method::Gaffke | Method::FayFeuer => Some(others + " (as plain rows)"),
         Method::Betting => None,
     }
 }

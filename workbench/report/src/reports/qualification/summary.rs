@@ -1,5 +1,6 @@
 //! A qualification's first screen.
 
+use itertools::Itertools;
 use laas_engine::backtest::ByVerdict;
 use laas_engine::negative::NegativeSuite;
 use laas_engine::qualify::{
@@ -43,9 +44,9 @@ fn particulars(attempt: &Attempt) -> Facts {
     let decided =
         dossier.decided_on.iter().map(|on| format!("The {}. {}", on.rate.name(), on.reason));
     let held_out = dossier.provenance.iter().filter_map(|(section, provenance)| {
-        let held: Vec<_> =
-            provenance.holdout.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-        (!held.is_empty()).then(|| format!("{section}: {}", literal(held.join(", "))))
+        let held =
+            provenance.holdout.iter().map(|(name, value)| format!("{name} = {value}")).join(", ");
+        (!held.is_empty()).then(|| format!("{section}: {}", literal(held)))
     });
     let declared = dossier.provenance.iter().filter(|(_, provenance)| !provenance.observed);
     let declared: Vec<_> = declared.map(|(section, _)| section.to_string()).collect();
