@@ -46,11 +46,7 @@ impl Program {
             })?;
             Ok(program)
         });
-        started.map_err(|cause| Error::Io {
-            action: "start",
-            file: name.display().to_string(),
-            cause,
-        })
+        started.map_err(Error::io("start", name.as_ref()))
     }
 
     pub fn send(&self, message: &Message) {
