@@ -105,7 +105,8 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         json!({"samples": row, "failed": {"samples": row}, "settings": [{"ct": 2}]}).to_string(),
     );
     sandbox.run("backtest a.json --ct 2").exits(3).says("could hold the rows: `samples`, `failed`");
-    assert_eq!(counts(&sandbox, "a.json --ct 2 --rows-key samples"), [1, 0, 0]);
+    sandbox.run("backtest a.json --ct 2 --rows-key samples").exits(3).says("listed_as_error");
+    assert_eq!(counts(&sandbox, "a.json --ct 2 --rows-key samples --column error="), [1, 0, 0]);
 }
 
 #[test]
