@@ -139,6 +139,15 @@ impl Journal {
         Some((at, self.replies.find(offset, request)?))
     }
 
+    /// Whether it has a verdict under this key, or a raw reply to this request.
+    pub(crate) fn has(&self, key: Digest, request: Digest) -> bool {
+        self.entries.contains_key(&key.into()) || self.raw.contains_key(&request.into())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub(crate) fn holds_raw_replies(&self) -> bool {
         !self.raw.is_empty()
     }
@@ -173,13 +182,17 @@ impl Journal {
         self.file.iter().try_for_each(File::sync_data).map_err(RunError::io(&self.path))
     }
 
-    fn append(&mut self, line: Line) -> Result<(), RunError> {
+    fn append(&mut self, mut line: Line) -> Result<(), RunError> {
         let mut text = serde_json::to_vec(&line).map_err(RunError::io(&self.path))?;
         text.push(b'\n');
         self.file
             .iter_mut()
             .try_for_each(|file| file.write_all(&text))
             .map_err(RunError::io(&self.path))?;
+        // Only a later run looks for a raw reply, and a large one has no memory to spare.
+        if let Line::Reply { raw, .. } = &mut line {
+            *raw = None;
+        }
         self.apply(line);
         Ok(())
     }

@@ -18,6 +18,9 @@ const SIMILAR: f64 = 0.75;
 const SYNONYMS: [&[&str]; 2] =
     [&["yes", "y", "true", "t", "correct"], &["no", "n", "false", "f", "incorrect"]];
 
+/// Ways to give no answer.
+const NO_ANSWERS: [&str; 6] = ["na", "none", "null", "unknown", "error", "timeout"];
+
 /// Marks the answers to one file of cases.
 #[derive(Default)]
 pub(crate) struct Marker {
@@ -141,6 +144,7 @@ fn may_be_same(given: &[String], wanted: &[String]) -> bool {
         || shortens(&x, wanted)
         || shortens(&y, given)
         || synonyms(given, wanted)
+        || NO_ANSWERS.contains(&&*x)
         || given.len() >= wanted.len() + EXTRA_WORDS
         // The text of an option may stand for its letter, and a number for its name.
         || is_choice(&x) != is_choice(&y)
@@ -169,6 +173,7 @@ mod tests {
             ("The capital is Paris", "Paris"),
             ("Lyon\nNo, wait", "Paris"),
             ("", "Paris"),
+            ("N/A", "Paris"),
             ("I am not able to answer", "Paris"),
             ("Obama", "Barack Obama"),
             ("Sao Paulo", "São Paulo"),

@@ -20,8 +20,8 @@ pub(crate) enum Raw {
     Line(String),
     /// From a program that has replied to this case already, and differently.
     Again(String),
-    /// An error by which a server's filter refused the case, in the server's own words.
-    Refusal { why: String, message: Option<String> },
+    /// The verifier's own reply, with nothing in it to read: a filter's refusal, or a garbled one.
+    Unusable { why: String, message: Option<String> },
     /// Nothing to read, and perhaps the server's own words for that.
     Failure { why: String, message: Option<String> },
 }
@@ -31,12 +31,16 @@ impl Raw {
         Self::Failure { why: why.into(), message: None }
     }
 
+    pub fn unusable(why: &str) -> Self {
+        Self::Unusable { why: why.into(), message: None }
+    }
+
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Completion(Completion { text, .. }) | Self::Line(text) | Self::Again(text) => {
                 Some(text)
             }
-            Self::Failure { message, .. } | Self::Refusal { message, .. } => message.as_deref(),
+            Self::Failure { message, .. } | Self::Unusable { message, .. } => message.as_deref(),
         }
     }
 }

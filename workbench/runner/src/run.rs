@@ -142,18 +142,28 @@ impl<'a> Run<'a> {
         Summary { total, covered: covered.into_iter().collect(), ..Summary::default() }
     }
 
-    /// Counts the replies that are needed, and those of them that need not be asked for.
-    pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
-        if let Some(last) =
-            self.rounds.get(self.repeats as usize - 1).filter(|it| !it.keys.is_empty())
-        {
-            let next = Round { epoch: last.epoch + 1, keys: Vec::new(), ..*last };
-            let key = next.digest(last.party.fingerprint, self.task, &self.cases.store.get(0)?);
-            if journal.get(key.into()).is_some() {
+    /// Refuses to ask fewer times than before, which would leave verdicts out.
+    fn check_repeats(&self, journal: &Journal) -> Result<(), RunError> {
+        let Some(first) = self.rounds.first().filter(|_| !journal.is_empty()) else {
+            return Ok(());
+        };
+        let (next, party) =
+            (Round { epoch: self.repeats + 1, keys: Vec::new(), ..*first }, first.party);
+        for at in 0..self.cases.rows.len() {
+            let case = self.cases.store.get(at)?;
+            let [key, request] = [party.fingerprint, party.asking_fingerprint]
+                .map(|it| next.digest(it, self.task, &case));
+            if journal.has(key, request) {
                 let fault = "these cases have been asked more times, and the results would leave verdicts out";
                 return Err(RunError::setting(fault, "give `--repeats` as before, or `--renew`"));
             }
         }
+        Ok(())
+    }
+
+    /// Counts the replies that are needed, and those of them that need not be asked for.
+    pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
+        self.check_repeats(journal)?;
         let mut summary = self.summary();
         for round in &self.rounds {
             for (at, &key) in round.keys.iter().enumerate() {

@@ -622,3 +622,20 @@ fn a_stack_that_is_run_as_one_records_its_members_models() {
     let models = sandbox.qualify(0)["provenance"]["backtest"]["member_models"].take();
     assert_eq!(models, json!({"a": "a-1", "b": "b-1"}));
 }
+
+#[test]
+fn a_reply_that_is_not_json_is_not_asked_for_again() {
+    let mock = Mock::start(|_, _| {
+        response(200, "", r#"{"choices": [{"message": {"content": "\ud83d pass"}}]}"#)
+    });
+    let sandbox = desk_with(["a"]);
+    assert_eq!([1, 0].map(|_| sandbox.json(&run(&mock), 2)["asked"].take()), [1, 0]);
+}
+
+#[test]
+fn a_judge_that_answers_as_the_actors_model_is_refused() {
+    let mock = Mock::start(|_, _| reply_with(json!({"/model": "alder-3-2026-09-01"})));
+    let sandbox = planned(&mock);
+    sandbox.write("plan.toml", sandbox.read("plan.toml").split("[independence]").next().unwrap());
+    sandbox.run("qualify plan.toml").exits(3).says("the actor's model");
+}

@@ -21,6 +21,7 @@ while read -r line; do
     *nan*) echo "$id,\"verdict\":\"fail\",\"score\":NaN}"; echo "$id,\"verdict\":\"pass\"}" ;;
     *warned*) echo "WARN $id,"; echo "'verdict': 'fail'}"; echo "$id,\"verdict\":\"pass\"}" ;;
     *debug*) echo "$id,\"verdict\":\"fail\"}"; echo "DEBUG $id,\"verdict\":\"fail\"}" ;;
+    *pretty*) echo "$id,"; echo '  "verdict": "fail"}' ;;
     *closed*) echo "$id,\"verdict\":\"fail\",\"error\":\"the sums differ\"}" ;;
     *outage*) echo "$id,\"error\":\"no database\"}" ;;
     *) echo "$id,\"verdict\":\"pass\"}" ;;
@@ -91,6 +92,7 @@ fn a_program_that_never_flushes_works_and_repeats_are_epochs() {
     );
     assert_eq!(sandbox.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
     run(&sandbox, r#"sed 's/"input".*/"verdict":"pass"}/'"#, "cases.parquet", 3);
+    run(&sandbox, r#"sed 's/"input".*/"verdict":"pass"}/'"#, "cases.parquet --other-fields x", 3);
     run(&sandbox, "no-such-program", "cases.parquet", 3);
     assert_eq!(run(&sandbox, "false", "cases.parquet", 2)["stopped_early"], true);
 }
@@ -250,15 +252,15 @@ fn a_journal_of_the_first_release_is_resumed() {
 #[test]
 fn a_reply_is_asked_for_again_only_if_the_program_gave_none() {
     let sandbox = Sandbox::new();
-    let inputs = ["nan", "closed", "unsure", "outage", "debug", "warned", "twice"];
+    let inputs = ["nan", "closed", "unsure", "outage", "debug", "pretty", "warned", "twice"];
     sandbox.write("verify.sh", SCRIPT).put("cases", &cases(&inputs));
-    for asked in [7, 1] {
+    for asked in [8, 1] {
         let summary = run(&sandbox, "sh verify.sh", "cases.parquet", 2);
-        assert_eq!([&summary["asked"], &summary["errors"], &summary["standing"]], [asked, 6, 5]);
+        assert_eq!([&summary["asked"], &summary["errors"], &summary["standing"]], [asked, 7, 6]);
     }
     let read_anew = "cases.parquet --value verifier_verdict:abstain=maybe";
     let summary = run(&sandbox, "sh verify.sh", read_anew, 2);
-    assert_eq!([&summary["asked"], &summary["errors"]], [1, 5]);
+    assert_eq!([&summary["asked"], &summary["errors"]], [1, 6]);
 }
 
 #[test]

@@ -29,8 +29,8 @@ const FOREIGN: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "events/
 const SYSTEM: &str = "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin /var/log /var/tmp";
 /// Variables that differ from one shell or machine to the next.
 const AMBIENT: &str = "PATH HOME PWD OLDPWD USER LOGNAME SHELL TERM TMPDIR HOSTNAME LANG CI";
-/// A variable with one of these words in its name is a secret, which may be replaced, or is ours.
-const SECRET: &str = "KEY APIKEY TOKEN SECRET PASSWORD CREDENTIALS LAAS";
+/// A variable whose name ends in one of these is a secret, which may be replaced.
+const SECRET: &str = "KEY KEY_ID TOKEN SECRET PASSWORD CREDENTIALS";
 const MOST_FILES: usize = 10_000;
 /// How far down a name is looked for. A folder that is named counts to any depth.
 const DEPTH: usize = 3;
@@ -162,7 +162,8 @@ impl Site {
         let is_setting = |(name, _): &(String, String)| {
             name.len() > 1
                 && !is_among(name, AMBIENT)
-                && !name.split('_').any(|word| is_among(&word.to_uppercase(), SECRET))
+                && !SECRET.split(' ').any(|it| name.to_uppercase().ends_with(it))
+                && !name.starts_with("LAAS_")
                 && !self.ignored.contains(name)
                 && !self.words.iter().any(|word| word.starts_with(&format!("{name}=")))
         };
@@ -188,11 +189,7 @@ impl Site {
         }
 
         homes.insert(&self.folder);
-        let on_path = std::env::var_os("PYTHONPATH").unwrap_or_default();
-        let on_path = std::env::split_paths(&on_path).filter(|it| !it.ends_with("site-packages"));
-        let searched =
-            on_path.map(|it| self.folder.join(it)).chain(homes.into_iter().map(Path::to_owned));
-        let near: BTreeSet<_> = searched.flat_map(|home| below(&home, DEPTH)).collect();
+        let near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
         let recipes = RECIPES.split(' ').map(|it| self.folder.join(it)).filter(|_| has_no_script);
         let mut unread = Vec::from_iter(self.named.iter().cloned().chain(recipes));
         let (mut read, mut variables, environment) =

@@ -13,7 +13,8 @@ type Pattern = LazyLock<Option<Regex>>;
 static QUOTED: Pattern =
     LazyLock::new(|| Regex::new(r#"(\w\[|\]\[|\.get\()?("[^"]*"|'[^']*'|`[^`]*`)(:)?"#).ok());
 /// A part of a name that is filled in when the program runs.
-static GAP: Pattern = LazyLock::new(|| Regex::new(r"\$?\{[^{}]*\}|\$\w+|%\w|\*+|\?").ok());
+static GAP: Pattern =
+    LazyLock::new(|| Regex::new(r"\$?\{[^{}]*\}|\$\w+|%\w|\*+|\?|\[[^\]]*\]").ok());
 static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({}.](\w\w+)"#).ok());
 /// A name with gaps says too little unless this much of it is spelt out.
 const FEWEST_SPELT: usize = 3;
@@ -128,8 +129,8 @@ impl References {
                     || part.starts_with('_') && name.ends_with(part))
         };
         let may_be_field = name.contains('_') || self.words.contains("BaseSettings");
-        // It turns off every `assert`.
-        name == "PYTHONOPTIMIZE"
+        // These choose which modules run, and whether an `assert` does.
+        ["PYTHONPATH", "NODE_PATH", "PYTHONOPTIMIZE"].contains(&name)
             || self.variables.contains(name)
             || self.variables.iter().any(is_part)
             || may_be_field && self.words.contains(&name.to_lowercase())

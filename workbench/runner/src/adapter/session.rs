@@ -177,6 +177,13 @@ impl Session {
                 break "the program did not answer in time";
             }
         };
+        let garbled = turns.iter().filter(|(id, _)| transcript.has_verdict(id));
+        for &turn in garbled.filter_map(|(_, turns)| turns.front()) {
+            if let Some((position, _)) = open.remove(&turn) {
+                deliver(position, Raw::unusable("the reply is not a line of JSON by itself"));
+                reached = reached.max(turn + 1);
+            }
+        }
         let unanswered = open.split_off(&reached).len();
         // It skipped or garbled those before its last reply.
         open.into_values().for_each(|(position, _)| deliver(position, Raw::failure(why)));

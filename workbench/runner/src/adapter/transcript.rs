@@ -34,8 +34,8 @@ pub(super) struct Transcript {
     hasher: RandomState,
     /// By id, the case's position, its reply and that reply's verdict.
     replies: HashMap<u64, [u32; 3]>,
-    /// By id, a verdict other than a pass that was logged before the reply.
-    logged: HashMap<u64, u32>,
+    /// By id, a verdict that was logged before any reply. A pass is `None`, since it contradicts nothing.
+    logged: HashMap<u64, Option<u32>>,
     /// The case that the log is about. An object may be printed over several lines.
     topic: Option<u64>,
 }
@@ -87,14 +87,18 @@ impl Transcript {
                 self.topic =
                     field(line, "action_id").map(|it| self.hasher.hash_one(it)).or(self.topic);
                 let is_case = line.contains("\"input\"") || line.contains("'input'");
-                let verdict = field(line, "verdict")
-                    .filter(|it| !is_case && !it.eq_ignore_ascii_case("pass"));
-                let Some((id, said)) = self.topic.zip(verdict.map(|it| self.short(it))) else {
+                let Some((id, verdict)) =
+                    self.topic.zip(field(line, "verdict").filter(|_| !is_case))
+                else {
                     return Heard::Nothing;
                 };
+                let said = (!verdict.eq_ignore_ascii_case("pass")).then(|| self.short(verdict));
                 let first = self.replies.get(&id).map(|[.., first]| *first);
-                self.logged.extend(first.is_none().then_some((id, said)));
-                (id, first.is_some_and(|first| first != said))
+                if first.is_none() {
+                    let logged = self.logged.entry(id).or_default();
+                    *logged = logged.or(said);
+                }
+                (id, first.zip(said).is_some_and(|(first, said)| first != said))
             }
         };
         match differs.then(|| self.replies.remove(&id)).flatten() {
@@ -103,11 +107,16 @@ impl Transcript {
         }
     }
 
+    /// Whether a verdict on a case was written, though not as a reply.
+    pub fn has_verdict(&self, id: &str) -> bool {
+        self.logged.contains_key(&self.hasher.hash_one(id))
+    }
+
     /// Takes a line as the reply to a case, and says whether the log has contradicted it already.
     pub fn settle(&mut self, id: &str, position: usize, line: &str) -> bool {
         let id = self.hasher.hash_one(id);
         let verdict = self.short(field(line, "verdict").unwrap_or_default());
-        let is_contradicted = self.logged.remove(&id).is_some_and(|said| said != verdict);
+        let is_contradicted = self.logged.remove(&id).flatten().is_some_and(|said| said != verdict);
         self.topic = None;
         if !is_contradicted {
             self.replies.insert(id, [position as u32, self.short(line), verdict]);

@@ -17,7 +17,7 @@ const OTHER_SCALE: f64 = 5.0;
 /// that no part of one is a mark.
 static MARK: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let number = r"(-?\d+(?:\.\d+)?)";
-    let scaled = format!(r"\d+/\d+/\d+|{number} ?(?:/|out of) ?\d+");
+    let scaled = format!(r"\d+/\d+/\d+|{number} ?(?:/|out of) ?(\d+)");
     Regex::new(&format!(
         r"{scaled}|(?:[:=|]|\bis|\bof) ?{number} ?(?:points?|stars?)?(?:\.?$|[.,;] | ?[|(–—-])"
     ))
@@ -41,7 +41,7 @@ pub(super) fn is_off_scale(pass: Stated, vocabulary: &Vocabulary) -> bool {
 
 /// Whether a passing score at the end of a text is the mark of the whole case. It is if no other
 /// mark fails, or if it says so and no mark that fails does.
-pub(super) fn bear_out(spoken: &str, vocabulary: &Vocabulary) -> bool {
+pub(super) fn bear_out(spoken: &str, pass: Stated, vocabulary: &Vocabulary) -> bool {
     let is_summary =
         |label: &str| words(label).iter().any(|word| SUMMARY.split(' ').any(|it| it == word));
     let lines = Vec::from_iter(spoken.lines().map(plain).filter(|line| !line.is_empty()));
@@ -49,7 +49,13 @@ pub(super) fn bear_out(spoken: &str, vocabulary: &Vocabulary) -> bool {
     for (at, line) in lines.iter().enumerate().filter(|_| vocabulary.threshold.is_some()) {
         let above = at.checked_sub(1).and_then(|at| lines.get(at));
         for found in MARK.iter().flat_map(|it| it.captures_iter(line)) {
-            let Some(number) = found.get(1).or(found.get(2)) else { continue };
+            let Some(number) = found.get(1).or(found.get(3)) else { continue };
+            let top = found.get(2).and_then(|it| it.as_str().parse().ok());
+            if vocabulary.meaning(number.as_str()) == Some(pass)
+                && top.is_some_and(|top| !fits_scale(top, vocabulary))
+            {
+                return false;
+            }
             let before = line.get(..number.start()).and_then(|it| it.rsplit(". ").next());
             let after = line.get(number.end()..).and_then(|it| it.split(". ").next());
             let label = format!("{} {}", before.unwrap_or_default(), after.unwrap_or_default());

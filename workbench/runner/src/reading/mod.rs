@@ -36,8 +36,7 @@ const RUNS_ON: &str =
 const NOT_OWN: &str =
     "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
 const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
-const OTHER_MARK: &str =
-    "the reply also gives a mark that fails; ask for a last line such as `Final score: 8`";
+const OTHER_MARK: &str = "the reply also gives a mark that fails, or another scale; ask for a last line such as `Final score: 8`";
 const OFF_SCALE: &str =
     "the score seems to be on another scale than the threshold; a `pattern` can name the scale";
 const UNKNOWN_FIELD: &str = "another field may object to the pass; name those that have no bearing with `--other-fields`, or `other_fields` in a plan's `reply`";
@@ -152,7 +151,7 @@ impl Reading {
             _ => Ok((verdict.label().to_owned(), score)),
         };
         let read = match (raw, task) {
-            (Raw::Failure { why, .. } | Raw::Refusal { why, .. }, _) => Err(why.clone()),
+            (Raw::Failure { why, .. } | Raw::Unusable { why, .. }, _) => Err(why.clone()),
             (Raw::Again(_), _) => return Reply::contradicted(),
             (Raw::Completion(completion), _) if let Some(why) = abnormal_end(completion) => {
                 Err(why)
@@ -183,7 +182,7 @@ impl Reading {
             score: read.as_ref().ok().and_then(|(_, score)| *score),
             said: read.map(|(said, _)| said),
             tokens: completion.and_then(|it| it.tokens),
-            model: completion.map(|it| it.model.clone()),
+            model: completion.map(|it| it.model.clone()).or_else(|| self.model_in(raw)),
             member_models: BTreeMap::new(),
         }
     }
@@ -202,6 +201,14 @@ impl Reading {
             .filter(|_| passes)
             .map(|it| self.vocabulary.by_score(score, it));
         Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
+    }
+
+    /// The model that a program says it asked.
+    fn model_in(&self, raw: &Raw) -> Option<String> {
+        let Raw::Line(line) = raw else { return None };
+        let is_meant = line.contains("\"model\"")
+            && !self.settings.other_fields.iter().any(|it| it == "model");
+        Some(is_meant.then(|| shape::object(line))??.get("model")?.as_str()?.to_owned())
     }
 
     fn is_borne_out(&self, fields: &Map<String, Value>, pass: Stated) -> bool {
@@ -242,7 +249,9 @@ impl Reading {
                 Err(OFF_SCALE)
             }
             Answer::Pass if !self.is_borne_out(&object, stated) => Err(UNKNOWN_FIELD),
-            Answer::Pass if object.is_empty() && !marks::bear_out(spoken, &self.vocabulary) => {
+            Answer::Pass
+                if object.is_empty() && !marks::bear_out(spoken, stated, &self.vocabulary) =>
+            {
                 Err(OTHER_MARK)
             }
             _ => Ok(stated),
@@ -364,7 +373,7 @@ fn is_judgement(raw: &Raw) -> bool {
             !it.text.trim().is_empty() || it.end.as_deref().is_some_and(|end| end != "error")
         }
         Raw::Line(line) | Raw::Again(line) => !shape::object(line).is_some_and(is_outage),
-        Raw::Refusal { .. } => true,
+        Raw::Unusable { .. } => true,
         Raw::Failure { .. } => false,
     }
 }

@@ -241,6 +241,10 @@ fn a_passing_score_must_be_the_mark_of_the_whole_case() {
     ];
     check("threshold = 7", &plain.map(|reply| (reply, "pass")));
     check("threshold = 2\nlower_is_better = true", &[("Score: -1", "error"), ("Score: 0", "pass")]);
+    check(
+        "pattern = '(?s)Score: (\\d+).*'\nthreshold = 7",
+        &[("Score: 8/100 - poor", "error"), ("Score: 8/10 - good", "pass")],
+    );
     check("pattern = '(?s)^(PASS|FAIL): .*'", &[("PASS: amount\n**FAIL** payee wrong", "error")]);
 }
 

@@ -121,6 +121,49 @@ pub(crate) fn apply_stamps(
     Ok(())
 }
 
+/// A model's name without the provider that a router puts before it.
+fn bare(model: &str) -> String {
+    folded(model.rsplit('/').next().unwrap_or(model)).to_string()
+}
+
+/// Refuses a judge of another family whose replies name the actor's model, as after a router's fallback.
+fn check_not_the_actor(plan: &Plan) -> Result<(), Error> {
+    let (actor, verifier) = (&plan.claim.actor, &plan.claim.verifier);
+    let own = ["model", "adapter.model"].into_iter().filter_map(|name| {
+        match actor.depends_on.get(name)? {
+            Dependency::Value(model) => Some(bare(model)),
+            Dependency::File(_) => None,
+        }
+    });
+    let own = Vec::from_iter(own.chain([bare(actor.lineage.as_str())]));
+    let is_actors = |model: &&String| {
+        let ends_a_word = |rest: &str| !rest.starts_with(char::is_alphabetic);
+        own.iter().any(|it| bare(model).strip_prefix(it).is_some_and(ends_a_word))
+    };
+    for part in verifier
+        .parts()
+        .iter()
+        .filter(|it| bare(it.lineage.as_str()) != bare(actor.lineage.as_str()))
+    {
+        let mut named = plan
+            .sections
+            .values()
+            .map(|it| &it.provenance)
+            .flat_map(|it| it.model.iter().chain(it.member_models.get(part.id.as_str())));
+        if let Some(model) = named.find(is_actors) {
+            let fault = format!(
+                "`{}` was answered by `{model}`, which is the actor's model or of its family",
+                part.id
+            );
+            return Err(Error::request(
+                fault,
+                "make the endpoint serve the plan's model, and use `--renew`",
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Whether two sets of dependencies have the same adapter.
 fn agree(a: &Dependencies, b: &Dependencies) -> bool {
     let mut names = a.keys().chain(b.keys()).filter(|name| name.starts_with("adapter."));
@@ -137,8 +180,6 @@ fn fits(verifier: &Component, adapter: &Dependencies, stamp: &Stamp) -> bool {
         return agree(declared, adapter);
     }
     let Some(Dependency::Value(asked_for)) = adapter.get("adapter.model") else { return true };
-    // A router puts the provider before the name.
-    let bare = |name: &str| folded(name.rsplit('/').next().unwrap_or(name)).to_string();
     let is_its_model = match declared.get("model") {
         Some(Dependency::Value(model)) => {
             stamp.model.iter().chain([asked_for]).any(|name| bare(name) == bare(model))
@@ -188,6 +229,7 @@ pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
             plan.sections.values().filter_map(|it| it.provenance.member_models.get(id.as_str()));
         one_model(named.cloned())?;
     }
+    check_not_the_actor(plan)?;
     let mut seen = Vec::<(PathBuf, Dependencies)>::new();
     let sections = plan.sections.values().filter(|_| plan.claim.verifier.members.is_empty());
     for planned in sections {

@@ -37,7 +37,7 @@ pub(super) fn none(cause: ureq::Error) -> Outcome {
         ureq::Error::Io(cause) => format!("the connection failed: {cause}"),
         ureq::Error::HostNotFound => "the endpoint's host was not found".to_owned(),
         ureq::Error::BodyExceedsLimit(_) => {
-            return Outcome { raw: Raw::failure("the reply is too long"), retry: Retry::No };
+            return Outcome { raw: Raw::unusable("the reply is too long"), retry: Retry::No };
         }
         _ => "the connection failed".to_owned(),
     };
@@ -53,7 +53,18 @@ pub(super) fn read(head: &Parts, bytes: &[u8], key: Option<&str>) -> Outcome {
     match errors.filter(|error| !error.is_null()).chain(at_top).next() {
         Some(error) => failure(head, error, key),
         None => {
-            let raw = completion(&body).map_or_else(|| Raw::failure(UNREADABLE), Raw::Completion);
+            // A proxy's page or an empty answer is an outage, and anything more is the model's.
+            let is_garbled =
+                body.is_null() && bytes.contains(&b'{') && !bytes.trim_ascii().starts_with(b"<");
+            let has_content = body.pointer("/choices/0").or(body.get("content")).is_some();
+            let unread = || {
+                if is_garbled || has_content {
+                    Raw::unusable(UNREADABLE)
+                } else {
+                    Raw::failure(UNREADABLE)
+                }
+            };
+            let raw = completion(&body).map_or_else(unread, Raw::Completion);
             Outcome { raw, retry: Retry::No }
         }
     }
@@ -95,7 +106,7 @@ fn failure(head: &Parts, error: &Value, key: Option<&str>) -> Outcome {
         Retry::No
     };
     let raw = if is_one_of(&REFUSED) {
-        Raw::Refusal { why, message }
+        Raw::Unusable { why, message }
     } else {
         Raw::Failure { why, message }
     };
