@@ -175,9 +175,10 @@ fn an_argument_is_held_to_its_branches_and_may_not_be_json_as_text() {
         "to": {"anyOf": [{"$ref": "#/$defs/names"}, {"type": "null"}]},
         "any": {},
         "text": {"type": "string"},
-        "circle": {"$ref": "#/properties/circle"},
+        "circle": {"$ref": "#/$defs/call/properties/circle"},
     });
-    let schema = json!({"properties": properties, "$defs": {"names": {"type": "array"}}});
+    let parts = json!({"names": {"type": "array"}, "call": {"properties": properties}});
+    let schema = json!({"allOf": [{"$ref": "#/$defs/call"}], "$defs": parts});
     let sandbox = gated(json!([{"name": "read", "inputSchema": schema}]));
     let calls = [
         (json!({"to": ["a"]}), true),
@@ -196,5 +197,35 @@ fn an_argument_is_held_to_its_branches_and_may_not_be_json_as_text() {
     let got = sandbox.read("got.jsonl");
     for (arguments, is_sent) in calls {
         assert_eq!(got.contains(&arguments.to_string()), is_sent, "{arguments}");
+    }
+}
+
+#[test]
+fn a_call_under_way_when_the_proxy_is_ended_has_an_unknown_effect() {
+    let sandbox = gated(json!([{"name": "write"}]));
+    sandbox.edit(
+        "server.sh",
+        "*) result='{\"content",
+        "*) kill -$SIGNAL $PPID; id=; result='{\"content",
+    );
+    for (signal, unsettled) in [("TERM", 1), ("INT", 2), ("HUP", 3)] {
+        let params = json!({"name": "write", "arguments": {"path": signal}});
+        let lines = format!(
+            "{}\n{}\n",
+            json!({"id": 0, "method": "initialize", "params": {}}),
+            json!({"id": 1, "method": "tools/call", "params": params})
+        );
+        let serve = format!(
+            "mcp serve --actor agent --trust trust.pub -- env SIGNAL={signal} sh server.sh"
+        );
+        assert_eq!(fed(&sandbox, &serve, &lines).status.code(), Some(130));
+        let listed = fed(&sandbox, "gate queue --unsettled --trust trust.pub --json", "").stdout;
+        let listed: Value = serde_json::from_slice(&listed).unwrap();
+        let reported = listed["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["needs_reconciliation"] == true);
+        assert_eq!(reported.count(), unsettled, "{listed}");
     }
 }

@@ -16,6 +16,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::catalogue::{Catalogue, READS};
+use super::interruption;
 use super::message::{INTERNAL, INVALID_PARAMS, INVALID_REQUEST, Message, NO_SUCH_METHOD, parse};
 use super::upstream::{Listener, Reply, Target, Upstream};
 use crate::Guard;
@@ -303,7 +304,8 @@ impl Connection {
             match is_tool {
                 _ if self.upstream.has_ended() => Err(Refusal::new("the server has ended")),
                 true => self.described(proposal),
-                false => Ok(proposal),
+                // `read_call` has kept only the arguments that the method takes.
+                false => Ok(Proposal { self_check: Some(VerifierVerdict::Pass), ..proposal }),
             }
         };
         let permit =
@@ -330,19 +332,19 @@ impl Connection {
             false => arguments,
         };
         params.insert("_meta".into(), own.into());
-        let reply = self.upstream.ask_on(Message::call(&method, &params.into()), channel);
-
-        let succeeded = reply.as_ref().is_ok_and(|reply| {
+        let succeeded = |reply: &Message| {
             let clean =
                 |result: ToolResult| result.content.is_some() && result.is_error != Some(true);
             reply.error.is_none()
                 && reply.result.is_some()
                 && (!is_tool || parse(&reply.result).is_some_and(clean))
+        };
+        let reply = interruption::settled(guard, &permit, || {
+            let reply = self.upstream.ask_on(Message::call(&method, &params.into()), channel);
+            // A client that has given up never learns of a success, and would make the call again.
+            let known = reply.as_ref().is_ok_and(succeeded) && !self.is_cancelled(&id);
+            (reply, if known { EffectOutcome::Succeeded } else { EffectOutcome::Unknown })
         });
-        // A client that has given up never learns of a success, and would make the call again.
-        let known = succeeded && !self.is_cancelled(&id);
-        guard
-            .settle(&permit, if known { EffectOutcome::Succeeded } else { EffectOutcome::Unknown });
         if permit.report_effect {
             self.stale.store(true, SeqCst);
             lock(&self.listing).reads.remove(&tool);

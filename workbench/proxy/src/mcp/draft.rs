@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::catalogue::{Catalogue, READS};
 use super::message::{Message, parse};
+use super::schema::Schema;
 use super::upstream::{Target, Upstream};
 
 const PROTOCOL_VERSION: &str = "2025-11-25";
@@ -69,12 +70,8 @@ pub fn draft_rules(target: &Target, actor: &Name) -> Result<String, Error> {
     );
     for (name, tool) in &tools {
         text += &format!("\n{}[tools.{}]\n", claims(tool), key(name.as_str()));
-        let properties =
-            tool.get("inputSchema").and_then(|schema| schema.get("properties")?.as_object());
-        text += &format!(
-            "arguments = {}\n",
-            list(properties.into_iter().flat_map(Map::keys).map(String::as_str))
-        );
+        let schema = Schema(tool.get("inputSchema").unwrap_or(&Value::Null));
+        text += &format!("arguments = {}\n", list(schema.names().into_iter()));
         text.extend(digests.get(name).map(|digest| format!("definition = \"{digest}\"\n")));
     }
     for (name, capability, takes) in reads {

@@ -69,6 +69,8 @@ impl IntoResponse for Refused {
 
 /// Serves at `/mcp` until the process ends. With a `token`, clients must show it.
 pub fn listen(proxy: Arc<Proxy>, listener: TcpListener, token: Option<&str>) -> Result<(), Error> {
+    let failed = |cause| Error::Io { action: "serve", file: "/mcp".to_owned(), cause };
+    super::interruption::watch(Arc::clone(&proxy)).map_err(failed)?;
     let authorization = token.map(|token| Digest::of(format!("Bearer {token}")));
     let sessions = Arc::new(Sessions { proxy, authorization, open: Mutex::default() });
     let router = Router::new().route("/mcp", axum::routing::any(handle)).with_state(sessions);
@@ -79,7 +81,7 @@ pub fn listen(proxy: Arc<Proxy>, listener: TcpListener, token: Option<&str>) -> 
             axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
         })
     });
-    served.map_err(|cause| Error::Io { action: "serve", file: "/mcp".to_owned(), cause })
+    served.map_err(failed)
 }
 
 async fn handle(

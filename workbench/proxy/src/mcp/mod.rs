@@ -6,6 +6,7 @@
 mod catalogue;
 mod connection;
 mod draft;
+mod interruption;
 mod listen;
 mod message;
 mod schema;

@@ -69,6 +69,8 @@ impl<Lines: Iterator<Item = io::Result<Vec<u8>>> + Send> Client<Lines> {
 
 /// Serves one client until its input ends, and then finishes the calls that are under way.
 pub fn serve(proxy: Arc<Proxy>) -> Result<(), Error> {
+    let failed = |cause| Error::Io { action: "serve", file: "standard input".to_owned(), cause };
+    super::interruption::watch(Arc::clone(&proxy)).map_err(failed)?;
     let client = Client {
         connection: Connection::open(proxy, Box::new(write))?,
         input: lines(io::BufReader::new(io::stdin()), MAX_CLIENT_BYTES).fuse().into(),
@@ -76,7 +78,5 @@ pub fn serve(proxy: Arc<Proxy>) -> Result<(), Error> {
         fault: OnceLock::new(),
     };
     std::thread::scope(|threads| client.work(threads));
-    let failed =
-        |cause| Err(Error::Io { action: "read", file: "standard input".to_owned(), cause });
-    client.fault.into_inner().map_or(Ok(()), failed)
+    client.fault.into_inner().map(failed).map_or(Ok(()), Err)
 }
