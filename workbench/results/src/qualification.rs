@@ -60,6 +60,8 @@ pub struct Attempt {
     pub holds: Result<Tier, Standing>,
     /// What the best of this version's attempts allows.
     pub version_holds: Option<Tier>,
+    /// What the record holds against it, though it stands.
+    pub doubt: Option<String>,
     /// The conditions on which its other passes that hold were signed.
     pub other_conditions: Vec<String>,
     /// What else is known of it.

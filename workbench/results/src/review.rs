@@ -21,14 +21,15 @@ pub struct Reviewed {
     pub standing: Standing,
     pub state: Option<State>,
     pub changed: Vec<String>,
+    pub doubt: Option<String>,
     #[serde(flatten)]
     pub review: Review,
 }
 
 impl Reviewed {
-    /// Whether the workspace's verifier is not, or may not be, the one that was reviewed.
+    /// Whether the record or the workspace has put what was reviewed in doubt.
     pub fn is_in_doubt(&self) -> bool {
-        !self.changed.is_empty() || self.state == Some(State::Unknown)
+        !self.changed.is_empty() || self.doubt.is_some() || self.state == Some(State::Unknown)
     }
 
     /// A pass once it is in force, unchanged and signed, with no finding open.

@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod audit;
 mod case_lists;
 pub mod demo;
+mod doubts;
 mod error;
 pub mod files;
 mod folders;

@@ -22,6 +22,7 @@ pub fn recorded_attempt(snapshot: &Snapshot, recorded: &Recorded) -> Result<Atte
     let (known, _) = judged(snapshot, recorded.sequence)?;
     Ok(Attempt {
         version_holds: holds(snapshot, known, Timestamp::now()).ok(),
+        doubt: None,
         comparison: recorded.comparison.clone(),
         listed: recorded.listed.clone(),
         ..stored_attempt(snapshot, recorded.sequence, None)?
@@ -64,6 +65,7 @@ pub fn stored_attempt(
         events: snapshot.checkpoint().size,
         holds: holds(snapshot, &known.only(event), at),
         version_holds: holds(snapshot, known, at).ok(),
+        doubt: crate::doubts::on_record(known, judged),
         other_conditions: other_conditions(snapshot, known, event, at),
         seen: Seen::AsRecorded,
         ending: ending(ledger, judged),

@@ -197,6 +197,7 @@ fn of_attempt(
         dossier_id: judged.attempt.dossier,
         author: snapshot.ledger().holder(judged.signer).to_owned(),
         standing: holds.err().unwrap_or(laas_registry::Standing::Current),
+        doubt: crate::doubts::on_record(known, judged),
         state: status.map(|status| status.state),
         changed: status.map(|status| status.changed.clone()).unwrap_or_default(),
         review: snapshot.ledger().review_of(judged),

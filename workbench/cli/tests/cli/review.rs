@@ -378,3 +378,21 @@ fn the_author_of_a_member_may_neither_sign_its_stack_nor_close_a_finding_on_it()
     }
     sandbox.run("review close s 1 --text fine --as risk").exits(0);
 }
+
+#[test]
+fn an_export_shows_a_later_setback_on_the_pass_before_it() {
+    let sandbox = Sandbox::ready();
+    let dossier = sandbox.qualify(0)["dossier_id"].as_str().unwrap().to_owned();
+    sandbox.run("key add --role reviewer --name audit").exits(0);
+    sandbox.run("review sign judge").exits(0);
+    let from_export = |code| {
+        sandbox.run("evidence export judge --out e.json").exits(0);
+        let flags = format!("{dossier} --export e.json --trust trust.pub");
+        sandbox.run(&format!("report {flags} --out page.md")).exits(code);
+        sandbox.run(&format!("review show {flags}")).exits(code).out + &sandbox.read("page.md")
+    };
+    from_export(0);
+    sandbox.edit("plan.toml", "\"amount\"]", "\"amount\", \"currency\"]");
+    sandbox.qualify(2);
+    assert_eq!(from_export(2).matches("A later attempt, event").count(), 2);
+}

@@ -356,6 +356,7 @@ fn an_escape_is_added_as_the_verifier_saw_it_or_not_at_all() {
         sandbox.write("r.jsonl", lines(inputs.iter().zip(1..).map(row)));
         sandbox.run("suite add suite.jsonl r.jsonl")
     };
+    add_lines(&[json!({"amount": "[5]"})]).exits(3).says("bracketed text as `input/amount`");
     add_lines(&[json!({"entry": {"amount": 5}})]).exits(3).says("as `input/entry`");
     add_lines(&[json!({"Amount": 5, "memo": "", "payee": "p"})]).exits(3).says("as `input/Amount`");
     add_lines(&[json!({"memo": "a"}), json!({"memo": "a "})]).exits(0).says("Added 2 of 2");

@@ -40,7 +40,9 @@ fn standing(one: &Reviewed, at: Timestamp) -> Ruling {
         let parts = Vec::from_iter(one.changed.iter().map(code)).join(", ");
         format!("Its plan and files now differ in {parts}. This review is not about them.")
     });
-    let doubt = changed.or(one.is_in_doubt().then(|| "`laas status` cannot vouch for it.".into()));
+    let doubt = changed
+        .or(one.doubt.clone())
+        .or(one.is_in_doubt().then(|| "`laas status` cannot vouch for it.".into()));
     Ruling::worded(one.verdict(at), word, subject).because(doubt).because(in_brief(&one.review, at))
 }
 

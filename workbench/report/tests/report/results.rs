@@ -166,6 +166,7 @@ pub fn attempt(verifier: &str, holds: Result<Tier, Standing>) -> Attempt {
         events: registry.checkpoint().size,
         holds,
         version_holds: holds.ok(),
+        doubt: None,
         other_conditions: Vec::new(),
         review: registry.ledger().review_of(judged),
         seen: laas_results::Seen::AsRecorded,

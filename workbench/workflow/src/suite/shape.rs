@@ -14,6 +14,8 @@ type Place<'a> = Vec<Option<&'a str>>;
 #[derive(Default)]
 pub(super) struct Shape<'a>(BTreeMap<Place<'a>, (BTreeSet<&'static str>, u64)>);
 
+const ENCODED: &str = "bracketed text";
+
 fn name(place: &[Option<&str>]) -> String {
     place.iter().fold("input".to_owned(), |name, step| name + "/" + step.unwrap_or("*"))
 }
@@ -31,6 +33,7 @@ impl<'a> Shape<'a> {
             Value::Null => "null",
             Value::Bool(_) => "a boolean",
             Value::Number(_) => "a number",
+            Value::String(text) if text.trim_start().starts_with(['[', '{']) => ENCODED,
             Value::String(_) => "text",
             Value::Array(items) => {
                 items.iter().for_each(|item| below(None, item));
@@ -63,6 +66,7 @@ impl<'a> Shape<'a> {
         let mut found =
             own.0.iter().flat_map(|(at, (kinds, _))| kinds.iter().map(move |it| (at, it)));
         let strange = found.find(|(place, kind)| match self.0.get(*place) {
+            Some((kinds, _)) if **kind == ENCODED => kinds.is_disjoint(&[ENCODED, "text"].into()),
             Some((kinds, _)) => !kinds.contains(*kind) && (!keeps_types || place.is_empty()),
             None => !keeps_types || lacked.is_some(),
         });

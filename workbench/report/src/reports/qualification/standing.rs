@@ -16,10 +16,13 @@ pub(super) fn changes(attempt: &Attempt) -> &[String] {
     }
 }
 
-/// Whether a pass that holds cannot be checked against its plan and files.
+/// Whether a pass that holds is doubted by the record, or cannot be checked against its files.
 fn is_in_doubt(attempt: &Attempt) -> bool {
-    attempt.holds.is_ok()
-        && matches!(&attempt.seen, Seen::InWorkspace(Some(it)) if it.state == State::Unknown)
+    attempt.holds.is_ok() && (attempt.doubt.is_some() || is_unknown(attempt))
+}
+
+fn is_unknown(attempt: &Attempt) -> bool {
+    matches!(&attempt.seen, Seen::InWorkspace(Some(it)) if it.state == State::Unknown)
 }
 
 /// Whether a gate would give it less than it earned.
@@ -106,6 +109,8 @@ pub(super) fn decision(attempt: &Attempt) -> Ruling {
     let reasons = [
         lapse,
         ending,
+        attempt.doubt.clone().filter(|_| !is_unknown(attempt)),
+        relabelled(&attempt.evidence),
         seen(attempt),
         refusal(dossier),
         property(&attempt.evidence),
@@ -156,6 +161,12 @@ fn refusal(dossier: &Dossier) -> Option<String> {
     let (said, others) = (worst.message.split_inclusive(". ").next()?, against.count() as u64 - 1);
     let more = (others > 0).then(|| format!(" It has {} too.", counted(others, "other objection")));
     Some(format!("Why it was refused: {}{}", said.trim_end(), more.unwrap_or_default()))
+}
+
+fn relabelled(evidence: &Qualification) -> Option<String> {
+    let origins = evidence.negative_suite.as_ref()?.origins.as_ref()?;
+    let number = origins.kept_escapes.checked_sub(origins.escapes).filter(|it| *it > 0)?;
+    Some(format!("Its suite has {} no longer labelled wrong.", counted(number, "real escape")))
 }
 
 fn tries(attempt: &Attempt) -> Option<String> {
