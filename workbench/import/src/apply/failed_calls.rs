@@ -19,6 +19,7 @@ use crate::cells::{Batch, Cells, find_column, has_column};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::named;
 use crate::read::json::without_non_finite;
+use crate::read::stated::NOTED;
 use crate::whole::LISTED;
 
 const NOTHING: &str = "false 0 no none na n/a - [] {}";
@@ -29,9 +30,6 @@ const DECISIONS: &str = "pass passed allowed approved waived blocked rejected de
 /// The starts of the words for a failure.
 const FAILURES: [&str; 9] =
     ["error", "exception", "timeout", "timed", "fail", "crash", "abort", "cancel", "expire"];
-
-/// Where a harness's log keeps what its user's own code noted.
-pub(crate) const NOTED: &str = "metadata";
 
 /// Who wrote a set's files.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,12 +11,12 @@ use serde_json::{Map, Value, json};
 
 use super::parts::{Fields, check_total, has_keys};
 use crate::Fault;
-use crate::apply::failed_calls::NOTED;
 use crate::read::archive::Archive;
 use crate::read::decode;
 use crate::read::json::without_non_finite;
 use crate::read::json_row::put_value;
 use crate::read::rows::{Grid, Rows};
+use crate::read::stated::NOTED;
 
 /// Before `reason` existed, the model grader scored a reply without a grade `I` and said this.
 const NO_GRADE: &str = "Grade not found in model output";

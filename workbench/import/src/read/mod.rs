@@ -21,7 +21,7 @@ mod merged;
 mod quotes;
 pub(crate) mod regular_csv;
 pub(crate) mod rows;
-mod stated;
+pub(crate) mod stated;
 mod streamed;
 mod workbook;
 

@@ -1,5 +1,8 @@
 //! What a file says of its rows, besides holding them.
 
+/// Where a harness's log keeps what its user's own code noted.
+pub(crate) const NOTED: &str = "metadata";
+
 /// The name of a list or a sheet of failed calls, and the id of each where that is known.
 pub(crate) type LostCalls = (String, Vec<Option<String>>);
 
