@@ -135,10 +135,13 @@ impl Marks {
     fn checked(&self, batch: &Batch, output: usize) -> Result<ArrayRef, ScanError> {
         let (output, mut failed) = (batch.cells(output)?, vec![false; batch.rows]);
         let verdicts = self.verdict.map(|at| batch.cells(at)?.text()).transpose()?;
+        // Another cut can make a block of a pass's score.
+        let is_score = self.verdict != Some(output.column);
+        let could_block = |answer: Answer| answer.blocks() || is_score && answer == Answer::Pass;
         let may_block = |row: &usize| match &verdicts {
             Some(said) => {
                 said.is_valid(*row)
-                    && Answer::from_label(&canonical(said.value(*row))).is_some_and(Answer::blocks)
+                    && Answer::from_label(&canonical(said.value(*row))).is_some_and(could_block)
             }
             None => output.array.is_valid(*row),
         };
