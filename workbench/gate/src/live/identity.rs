@@ -180,7 +180,7 @@ impl EffectReading {
             key(
                 actor,
                 self.tool.as_ref().unwrap_or(tool),
-                named.flat_map(|(at, items)| [Digest::of(at), Digest::of(items.concat())]),
+                named.flat_map(|(at, items)| [Digest::of(at), Digest::of(items.as_flattened())]),
             )
         };
         let whole = digest(&values);
@@ -246,8 +246,8 @@ fn key(actor: &Name, tool: &Name, parts: impl IntoIterator<Item = Digest>) -> Di
 
 /// The digest of a value without its spelling, or none if it is empty.
 fn meaning(value: &Value) -> Option<Digest> {
-    let joined = |tag: u8, parts: Vec<[u8; 32]>| {
-        (!parts.is_empty()).then(|| Digest::of([&[tag], parts.concat().as_slice()].concat()))
+    let joined = |tag: u8, parts: &[[u8; 32]]| {
+        (!parts.is_empty()).then(|| Digest::of([&[tag], parts.as_flattened()].concat()))
     };
     let text = |text: &str| Some(plain(text)).filter(|text| !text.is_empty()).map(Digest::of);
     match value {
@@ -260,7 +260,7 @@ fn meaning(value: &Value) -> Option<Digest> {
             items.sort_unstable();
             match items.as_slice() {
                 [only] => Some((*only).into()),
-                _ => joined(0xfe, items),
+                _ => joined(0xfe, &items),
             }
         }
         Value::Object(fields) => {
@@ -269,7 +269,7 @@ fn meaning(value: &Value) -> Option<Digest> {
             };
             let mut fields: Vec<_> = fields.iter().filter_map(field).collect();
             fields.sort_unstable();
-            joined(0xff, fields.concat())
+            joined(0xff, fields.as_flattened())
         }
     }
 }
@@ -284,9 +284,11 @@ fn ambiguity(value: &Value, depth: usize) -> Option<&'static str> {
         }
         Value::Array(items) => items.iter().find_map(inner),
         Value::Object(fields) => {
-            let names: HashSet<_> = fields.keys().map(|name| folded(name)).collect();
-            let twins =
-                (names.len() < fields.len()).then_some("two arguments differ only in letter case");
+            let is_folded =
+                |name: &String| name.bytes().all(|b| b.is_ascii() && !b.is_ascii_uppercase());
+            let distinct = || HashSet::<_>::from_iter(fields.keys().map(|name| folded(name))).len();
+            let has_twins = !fields.keys().all(is_folded) && distinct() < fields.len();
+            let twins = has_twins.then_some("two arguments differ only in letter case");
             twins.or_else(|| fields.values().find_map(inner))
         }
         _ => None,

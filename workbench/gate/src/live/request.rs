@@ -34,22 +34,31 @@ pub struct Request {
 #[serde(default, deny_unknown_fields)]
 pub struct Circumstances {
     /// From the actor. It never changes a tier.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub self_reported_ct: Option<Tier>,
     /// From the actor: the check that CT1 asks of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub self_check: Option<VerifierVerdict>,
     /// From the actor. Low confidence needs an approval, and high confidence changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,
     /// From the host. Without it the actor's envelope says.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input_trusted: Option<bool>,
     /// From the host: the digest of what the actor was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Digest>,
     /// From the host: the model or service that produced the proposal.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<Name>,
     /// From the host: each observation of the actor's fingerprint.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub actor_fingerprints: Vec<Digest>,
     /// From the host: what verifiers have said.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub verdicts: Vec<ReceivedVerdict>,
     /// From the host: the verifier was called and gave no verdict.
+    #[serde(skip_serializing_if = "is_default")]
     pub provider_error: bool,
     /// From the host: the actor can touch neither the gate nor its append-only trace.
     pub protected: bool,

@@ -112,11 +112,11 @@ pub struct Decided {
     /// The approval that it spent or would spend.
     pub approval: Option<Digest>,
     /// Every grant that it spent or would spend.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Digest>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verifier_version: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vendor: Option<Vendor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Digest>,
