@@ -59,6 +59,9 @@ fn a_fact_given_twice_must_have_one_value() {
     ] {
         sandbox.run(&twice).exits(3).says("`model` is given twice");
     }
+    sandbox.run("gate observe model=").exits(3);
+    sandbox.run("gate observe telemetry_completeness=1.0").exits(0);
+    sandbox.run("case show").exits(0);
     sandbox.run("gate observe model=new model=new").exits(0);
 }
 

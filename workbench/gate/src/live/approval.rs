@@ -51,7 +51,12 @@ impl<'a> Approvals<'a> {
     fn answers(&self) -> impl Iterator<Item = &'a StoredRecord<Approval>> {
         let action = self.occasion.action;
         let call = action.keys.map(|keys| keys.call);
-        action.effects().chain(call).chain([action.digest]).flat_map(|key| self.answers_to(key))
+        action
+            .effects()
+            .chain(action.renamed.iter().flatten().copied())
+            .chain(call)
+            .chain([action.digest])
+            .flat_map(|key| self.answers_to(key))
     }
 
     fn reviewer(&self, key: PublicKey) -> Result<&'a TrustedKey, Code> {
@@ -83,9 +88,15 @@ impl<'a> Approvals<'a> {
         let overruled = |rejection: &StoredRecord<Approval>| {
             let effect = |held: &StoredRecord<Approval>| Some(held.intake.as_ref()?.keys?.effect);
             let (action, whole) = (rejection.record.action, effect(rejection));
-            // What this call does is known by another key since its tool was renamed.
+            // What this call does is known by another key since the rules have changed.
             let own = self.occasion.action;
-            let renamed = own.keys.filter(|_| whole.is_some_and(|key| own.related.contains(&key)));
+            let renamed = own.keys.filter(|_| {
+                let keys = rejection.intake.as_ref().and_then(|intake| intake.keys);
+                keys.is_some_and(|then| {
+                    own.related.contains(&then.effect)
+                        || own.renamed.iter().any(|[_, call]| *call == then.call)
+                })
+            });
             let same = [whole, renamed.map(|keys| keys.effect)];
             let answers =
                 same.into_iter().flatten().chain([action]).flat_map(|key| self.answers_to(key));

@@ -47,7 +47,7 @@ pub(crate) struct History {
     /// The same for each case.
     pub cases: HashMap<Name, (Digest, UnchangedSince)>,
     /// By actor and then tool, every way in which rules have told what a call does.
-    pub readings: HashMap<Name, HashMap<Name, BTreeSet<EffectReading>>>,
+    pub readings: HashMap<Name, BTreeMap<Name, BTreeSet<EffectReading>>>,
     /// For each window, those that it has taken over from, and when each was last added to.
     pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
     /// For each window, the periods that it has had, and the pin that ended the last rules with each.
@@ -56,7 +56,7 @@ pub(crate) struct History {
     pub sessionless: HashMap<Name, UnchangedSince>,
     /// The same for each tool, and the last rules that gave it no window.
     pub windowless: HashMap<Name, UnchangedSince>,
-    /// The same for the last that gave it no `amount`, or another.
+    /// The same for the last that gave it no `amount`, or read it otherwise.
     pub amountless: HashMap<Name, UnchangedSince>,
     /// The same for each rate that a currency has had. Rules that list none count any as 1.
     pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
@@ -113,13 +113,7 @@ impl History {
         }
         for (actor, tool) in rules.uses() {
             let readings = self.readings.entry(actor.clone()).or_default();
-            let own = EffectReading::of(rules, actor, tool);
-            // A new tool that is read as one that has gone may be that one renamed.
-            let is_new = !readings.contains_key(tool);
-            let gone = readings.iter().filter(|(old, _)| is_new && !rules.tools.contains_key(*old));
-            let alike = gone.filter(|(_, had)| had.iter().any(|old| old.is_like(&own)));
-            let inherited = Vec::from_iter(alike.flat_map(|(_, had)| had).cloned());
-            readings.entry(tool.clone()).or_default().extend(inherited.into_iter().chain([own]));
+            readings.entry(tool.clone()).or_default().insert(EffectReading::of(rules, actor, tool));
             let pair = (actor.clone(), tool.clone());
             match rules.case_for(actor, tool) {
                 Some(case) => self.covered.insert(pair, case.id.clone()),
@@ -132,7 +126,10 @@ impl History {
     fn follow_counting(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         for (name, tool) in &old.tools {
             self.windowless.extend(tool.effect_class.is_none().then(|| (name.clone(), here)));
-            let is_moved = new.tools.get(name).is_some_and(|now| now.amount != tool.amount);
+            let is_moved = new.tools.get(name).is_some_and(|now| {
+                now.amount != tool.amount
+                    || (tool.currency.is_some() && now.currency != tool.currency)
+            });
             self.amountless
                 .extend((tool.amount.is_none() || is_moved).then(|| (name.clone(), here)));
         }

@@ -53,6 +53,10 @@ pub(crate) struct EffectReading {
     /// The tool, by the name that it had.
     pub tool: Option<Name>,
     pointers: BTreeSet<String>,
+    /// The same, in the order of their roles.
+    roles: Vec<String>,
+    /// For some of them, what earlier rules called it.
+    formerly: BTreeMap<String, String>,
     /// The pointers of the amount and its legs. What the legs move then stands for the amount.
     legs: Option<(String, String)>,
     currency: Option<String>,
@@ -86,17 +90,37 @@ impl EffectReading {
     pub fn of(rules: &Rules, actor: &Name, tool: &Name) -> Self {
         let Some(known) = rules.tools.get(tool) else { return Self::default() };
         let pointers = known.deciding_arguments().chain(rules.subject_arguments(actor, tool));
+        let roles = Vec::from_iter(pointers.cloned());
         Self {
             tool: Some(tool.clone()),
-            pointers: pointers.cloned().collect(),
+            pointers: roles.iter().cloned().collect(),
+            roles,
+            formerly: BTreeMap::new(),
             legs: known.amount.clone().zip(known.legs.clone()),
             currency: known.currency_pointer().cloned(),
         }
     }
 
-    /// Whether two tools' calls are read alike, so that one may be the other renamed.
-    pub fn is_like(&self, other: &Self) -> bool {
-        (&self.pointers, &self.legs) == (&other.pointers, &other.legs)
+    pub fn is_empty(&self) -> bool {
+        self.pointers.is_empty()
+    }
+
+    /// Whether a call has every argument that it reads.
+    pub fn fits(&self, arguments: &Value) -> bool {
+        self.pointers.iter().all(|pointer| values_at(arguments, pointer).is_some())
+    }
+
+    /// This reading with an earlier one's keys, if that one may differ only in its arguments' names.
+    pub fn named_as(&self, old: &Self) -> Option<Self> {
+        let only = |ours: &Self, theirs: &Self| {
+            Vec::from_iter(ours.roles.iter().filter(|it| !theirs.pointers.contains(*it)).cloned())
+        };
+        let (added, dropped) = (only(self, old), only(old, self));
+        (!added.is_empty() && added.len() == dropped.len()).then(|| Self {
+            tool: old.tool.clone(),
+            formerly: added.into_iter().zip(dropped).collect(),
+            ..self.clone()
+        })
     }
 
     /// Whether it reads something of every argument that a call has.
@@ -176,7 +200,10 @@ impl EffectReading {
             values = self.variant(&values, moved, |_| None);
         }
         let digest = |values: &[Items]| {
-            let named = self.pointers.iter().zip(values);
+            let names = self.pointers.iter().map(|at| self.formerly.get(at).unwrap_or(at));
+            let mut named = Vec::from_iter(names.zip(values));
+            named.sort_unstable_by_key(|(at, _)| *at);
+            let named = named.into_iter();
             key(
                 actor,
                 self.tool.as_ref().unwrap_or(tool),

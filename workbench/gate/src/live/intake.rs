@@ -10,6 +10,7 @@ use super::approval::CANNOT_ANSWER;
 use super::gate_view::GateView;
 use super::knowledge::{Revocable, StoredRecord};
 
+use super::rules::Defeater;
 use super::spelling::may_be_same;
 use super::{
     ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
@@ -210,7 +211,20 @@ impl<'a> Incoming<'a> {
             self.moment.is_late(name, issued) && differs && !raises
         });
         let late = late.map(|(name, _)| Code::Stale.on(name).because("the gate has a newer value"));
-        Ok(unread.or(late))
+        let mut claims = policy
+            .rules
+            .cases
+            .iter()
+            .flat_map(|case| case.claims.iter().map(move |claim| (case, claim)));
+        let untestable = claims.find_map(|(case, claim)| {
+            let is_untestable = |it: &&Defeater| {
+                let value = facts.get(&it.fact).and_then(Option::as_ref);
+                value.is_some() && it.holds(value, &case.pins, moment.edition).is_none()
+            };
+            let defeater = claim.defeaters.iter().find(is_untestable)?;
+            Some(Code::Unknown.on(&defeater.fact).because("it is not of its defeater's type"))
+        });
+        Ok(unread.or(late).or(untestable))
     }
 
     fn evidence(&mut self, evidence: &Evidence) -> Option<Finding> {
@@ -267,7 +281,12 @@ impl<'a> Incoming<'a> {
         self.intake.parts = review.map(|asked| asked.parts.clone()).unwrap_or_default();
         let context = review.map(|open| &open.context);
         let tool = context.map_or(&answer.tool, |context| &context.tool);
-        let unauthorized = self.reviewer(context.map(|context| &context.actor), tool);
+        let unauthorized =
+            self.reviewer(context.map(|context| &context.actor), tool).map(|found| {
+                found.because(
+                    "this answer does not count, since its signer is not in the review role",
+                )
+            });
         let is_signer =
             |name: &Name| self.holder(Role::Approver).is_some_and(|it| it.name == name.as_str());
         let answerers = review.and_then(|asked| asked.answerers.as_ref());

@@ -260,13 +260,19 @@ impl Policy {
         earlier.map(|(id, _)| id).chain([&case.id])
     }
 
-    /// Every way in which rules have told what this actor's calls of this tool do.
-    pub(crate) fn readings(
-        &self,
+    /// Every way in which rules have told what this actor's calls of this tool do. Any tool that the
+    /// actor has lost may be this one under another name, unless this one only reads.
+    pub(crate) fn readings<'a>(
+        &'a self,
         actor: &Name,
-        tool: &Name,
-    ) -> impl Iterator<Item = &EffectReading> {
-        self.history.readings.get(actor).and_then(|tools| tools.get(tool)).into_iter().flatten()
+        tool: &'a Name,
+    ) -> impl Iterator<Item = &'a EffectReading> {
+        let kept = self.rules.actors.get(actor).map_or(&[][..], |own| &own.tools);
+        let acts =
+            self.rules.tools.get(tool).is_some_and(|it| !it.read_only || it.claim_class.is_some());
+        let had = self.history.readings.get(actor).into_iter().flatten();
+        had.filter(move |(name, _)| *name == tool || (acts && !kept.contains(name)))
+            .flat_map(|(_, all)| all)
     }
 
     /// The earlier windows whose amounts still count in this one.

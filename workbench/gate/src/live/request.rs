@@ -205,7 +205,8 @@ impl Request {
         let determined = tool.zip(amount).filter(|(tool, _)| {
             resources.is_some() && (tool.read_only || tool.has_attributes_in(arguments))
         });
-        let surface = determined.map(|(t, amount)| t.surface(arguments, amount, &policy.bundle));
+        let surface = determined
+            .map(|(t, amount)| t.surface(arguments, amount, &rules.currencies, &policy.bundle));
         let refused = || tool?.fault_in(arguments);
 
         let about = rules.subject_arguments(&self.actor, &self.tool);
@@ -217,10 +218,16 @@ impl Request {
         let reading = EffectReading::of(rules, &self.actor, &self.tool);
         let Effects { whole: effect, parts } = effects(&reading);
         let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
-        let related =
-            earlier.map(effects).flat_map(|old| old.parts.into_iter().flatten().chain([old.whole]));
-        let names = policy.readings(&self.actor, &self.tool).filter_map(|old| old.tool.as_ref());
-        let names = BTreeSet::from_iter(names.filter(|name| **name != self.tool));
+        let (mut related, mut names) = (Vec::new(), BTreeSet::new());
+        for old in earlier {
+            let name = old.tool.as_ref().filter(|name| **name != self.tool);
+            names.extend(name.filter(|_| old.fits(arguments)));
+            // What reads nothing would take every call of this tool for one of the other.
+            let as_it_was = Some(old).filter(|_| name.is_none() || !old.is_empty());
+            for then in as_it_was.into_iter().chain(&reading.named_as(old)).map(effects) {
+                related.extend(then.parts.into_iter().flatten().chain([then.whole]));
+            }
+        }
         let renamed =
             names.into_iter().map(|name| Self { tool: name.clone(), ..self.clone() }.identity());
         let sprawls = parts.is_none() && !tool.is_some_and(|tool| tool.read_only);
@@ -237,7 +244,7 @@ impl Request {
             circumstances: self.circumstances.clone(),
             keys: Some(ActionKeys { call: identity.call, effect }),
             parts: parts.unwrap_or_default(),
-            related: related.collect(),
+            related,
             renamed: renamed.map(|then| [then.digest, then.call]).collect(),
             fully_read: reading.covers(arguments),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),

@@ -49,6 +49,48 @@ fn a_renamed_tool_keeps_its_rejections_and_unknown_effects() {
 }
 
 #[test]
+fn an_unknown_effect_outlasts_a_rename_in_steps_or_with_other_arguments() {
+    fn read_also(rules: &mut Rules) {
+        rename_transfer(rules);
+        rules.tools.get_mut("pay").unwrap().resources =
+            from(json!(["/from", "/postings/0/currency"]));
+    }
+    fn add_copy(rules: &mut Rules) {
+        rules.tools.insert(name("pay"), rules.tools["payments.transfer"].clone());
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+    }
+    fn rename_payee(rules: &mut Rules) {
+        *rules = serde_json::from_str(&json!(rules).to_string().replace("to\"", "dest\"")).unwrap();
+        rename_transfer(rules);
+    }
+    type Edits = &'static [fn(&mut Rules)];
+    let ways: [(Edits, _); 3] =
+        [(&[read_also], "to"), (&[add_copy, rename_transfer], "to"), (&[rename_payee], "dest")];
+    for (edits, payee) in ways {
+        let mut rig = Rig::payments(|_| ());
+        rig.pay(transfer(5.0, "operating/x")).passes();
+        edits.iter().for_each(|edit| rig.pin(edit));
+        rig.wait("1h");
+        for (amount, next) in [(5.0, Defer), (6.0, Act)] {
+            let call = with(transfer(amount, "operating/x"), json!({"tool": "pay"})).to_string();
+            rig.pay(
+                serde_json::from_str(&call.replace("\"to\"", &format!("\"{payee}\""))).unwrap(),
+            )
+            .is(next, &[]);
+        }
+    }
+}
+
+#[test]
+fn a_number_that_is_sent_as_text_can_defeat_and_not_support() {
+    for (value, code) in [("0.50", "DEFEATED"), ("1.0", "UNKNOWN")] {
+        let mut rig = Rig::k8s(|_| ());
+        rig.observe(json!({"telemetry_completeness": value}));
+        assert!(rig.decide(&restart()).receipt.has(code));
+    }
+}
+
+#[test]
 fn a_renamed_tool_keeps_its_refusals() {
     let mut rig = Rig::payments(|_| ());
     let call = transfer(5.0, "operating/x");

@@ -160,3 +160,18 @@ fn a_window_keeps_its_amounts_through_a_second_renaming_with_its_tool() {
     pin_window(&mut rig, "cash", "24h");
     assert_eq!(tier(&mut rig, with(transfer(4000.0, "operating/x"), json!({"tool": "pay"}))), 3);
 }
+
+#[test]
+fn a_limit_on_a_leg_is_in_the_rules_unit() {
+    let mut rig = Rig::payments(|rules| {
+        rules.currencies.insert("GBP".into(), "2".parse().unwrap());
+        let raise =
+            json!([{"argument": "/postings/1/amount", "at_least": 1000, "consequence": "high"}]);
+        rules.tools.get_mut("payments.transfer").unwrap().raise = from(raise);
+    });
+    let tiers = ["EUR", "GBP"].map(|currency| {
+        let call = transfer(600.0, "operating/x").to_string().replace("EUR", currency);
+        tier(&mut rig, serde_json::from_str(&call).unwrap())
+    });
+    assert_eq!(tiers, [1, 4]);
+}

@@ -88,15 +88,26 @@ pub fn by_name<V: PartialEq>(
     Ok(named)
 }
 
+/// `1.0` is typed as text, since it may be a version. Where a case needs a number, it is one.
+fn as_measured(cases: &[Case], (name, value): (String, Scalar)) -> (String, Scalar) {
+    let number = value.to_string().parse::<f64>().ok().filter(|number| number.is_finite());
+    let number = number.filter(|_| cases.iter().any(|case| case.measures(&name)));
+    (name, number.map_or(value, Scalar::Number))
+}
+
 /// The facts that were typed, with those of a JSON file, a monitor's output and a plan.
 pub fn observation(
+    gate: &GateClient,
     typed: Vec<(String, Scalar)>,
     file: Option<&Path>,
     monitor: Option<&Path>,
     plan: Option<&Path>,
 ) -> Result<Record, Error> {
     let alarms = monitor.map(monitor_facts).transpose()?.into_iter().flatten();
-    let known = alarms.chain(typed).map(|(name, value)| (name, Some(value)));
+    let cases = gate.policy()?.rules.cases;
+    let known = alarms
+        .chain(typed.into_iter().map(|fact| as_measured(&cases, fact)))
+        .map(|(name, value)| (name, Some(value)));
     let mut stated = by_name(file.map(read_facts).transpose()?.into_iter().flatten().chain(known))?;
     // A plan holds the qualified values, which must not hide one that was observed.
     for (name, value) in plan.map(plan_facts).transpose()?.into_iter().flatten() {
@@ -177,7 +188,15 @@ impl CaseStanding {
             case_digest: Digest::of_json(&self.case),
             rung: rung.unwrap_or(self.case.rung),
             evidence: counting.collect(),
-            pins: self.argument.pins.clone().into_iter().chain(pins).collect(),
+            pins: self
+                .argument
+                .pins
+                .clone()
+                .into_iter()
+                .chain(
+                    pins.into_iter().map(|pin| as_measured(std::slice::from_ref(&self.case), pin)),
+                )
+                .collect(),
             rationale,
         }))
     }

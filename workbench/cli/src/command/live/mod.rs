@@ -41,7 +41,7 @@ pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Err
 fn fact(text: &str) -> Result<(String, Scalar), &'static str> {
     let (name, value) = text
         .split_once('=')
-        .filter(|(name, _)| !name.trim().is_empty())
+        .filter(|(name, value)| !name.trim().is_empty() && !value.trim().is_empty())
         .ok_or("write NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().into()))
 }

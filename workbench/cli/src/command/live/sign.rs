@@ -219,13 +219,15 @@ impl Sign {
                 ONCE,
             ),
             Self::Observe { facts, file, plan, monitor, valid_for, signing } => {
+                let gate = signing.gate.open(global)?;
                 let record = signing::observation(
+                    &gate,
                     facts,
                     file.as_deref(),
                     monitor.as_deref(),
                     plan.as_deref(),
                 )?;
-                submit(&signing, &[Observer], record, valid_for)
+                signing.submit(global, &gate, &[Observer], record, valid_for)
             }
             Self::Verdict { proposal, plan, verdict, valid_for, location } => {
                 let location = location.location(global)?;

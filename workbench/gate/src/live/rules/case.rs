@@ -146,6 +146,13 @@ impl Case {
         case.check().map(|()| case)
     }
 
+    /// Whether a defeater compares this fact with a number.
+    pub fn measures(&self, fact: &str) -> bool {
+        let mut defeaters = self.claims.iter().flat_map(|claim| &claim.defeaters);
+        defeaters
+            .any(|it| it.fact == fact && matches!(it.limit(&self.pins), Some(Scalar::Number(_))))
+    }
+
     pub fn claim(&self, id: &str) -> Option<&Claim> {
         self.claims.iter().find(|claim| claim.id.as_str() == id)
     }
@@ -188,6 +195,16 @@ impl Defeater {
         edition: Edition,
     ) -> Option<bool> {
         let (fact, limit) = (fact?, self.limit(pins)?);
+        match (fact, limit) {
+            _ if edition == Edition::First => {}
+            (Scalar::Text(text), _) if text.trim().is_empty() => return None,
+            // A number that is sent as text supports nothing, and can still defeat.
+            (Scalar::Text(text), Scalar::Number(_)) => {
+                let number = Scalar::Number(text.trim().parse().ok()?);
+                return self.holds(Some(&number), pins, edition).filter(|holds| *holds);
+            }
+            _ => {}
+        }
         match self.op {
             // Any spelling of a bad value is bad, where only one of a good value is good.
             Op::Eq if edition == Edition::Current => {

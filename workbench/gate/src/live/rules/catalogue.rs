@@ -173,13 +173,17 @@ impl Raise {
     }
 
     /// `None` when the argument is missing or unreadable. `amount` is given if that is the
-    /// argument, since the limit is not in the call's own currency.
-    fn applies(&self, arguments: &Value, amount: Option<Amount>) -> Option<bool> {
+    /// argument, and `rate` is what one of its units counts as, since the limit is not in the
+    /// call's own currency.
+    fn applies(&self, arguments: &Value, amount: Option<Amount>, rate: Amount) -> Option<bool> {
         match (&self.at_least, &self.unless_in) {
             (Some(least), _) => {
                 let read = || {
                     let values = values_at(arguments, &self.argument)?.into_iter();
-                    values.map(Amount::read).try_fold(Amount(0), |sum, one| Some(sum.plus(one?)))
+                    values
+                        .map(Amount::read)
+                        .try_fold(Amount(0), |sum, one| Some(sum.plus(one?)))?
+                        .times(rate)
                 };
                 Some(amount.or_else(read)? >= *least)
             }
@@ -201,12 +205,18 @@ impl Tool {
         &self,
         arguments: &Value,
         amount: Amount,
+        rates: &BTreeMap<String, Amount>,
         bundle: &Bundle,
     ) -> [Option<String>; 3] {
         let mut axes = self.axes().map(Option::clone);
         for raise in &self.raise {
             let amount = (self.amount.as_ref() == Some(&raise.argument)).then_some(amount);
-            let Some(applies) = raise.applies(arguments, amount) else { return Default::default() };
+
+            let of_legs = self.legs.as_ref().is_some_and(|legs| names_alike(legs, &raise.argument));
+            let rate = if of_legs { self.rate_in(arguments, rates) } else { Some(Amount::ONE) };
+            let Some(applies) = rate.and_then(|rate| raise.applies(arguments, amount, rate)) else {
+                return Default::default();
+            };
             let raised = axes.iter_mut().zip(raise.axes()).zip(bundle.axes()).filter(|_| applies);
             for ((axis, to), ranks) in raised.filter(|((_, to), _)| to.is_some()) {
                 let rank = |value: &Option<String>| {
@@ -235,13 +245,18 @@ impl Tool {
         let Some(pointer) = &self.amount else { return Some(Amount::ONE) };
         let stated = Amount::read(arguments.pointer(pointer)?)?;
         let moved = self.legs.as_ref().map_or(Some(stated), |legs| moved_by(arguments, legs))?;
+        stated.max(moved).times(self.rate_in(arguments, rates)?)
+    }
+
+    /// The highest rate of a call's currencies.
+    fn rate_in(&self, arguments: &Value, rates: &BTreeMap<String, Amount>) -> Option<Amount> {
         let currencies = match (&self.currency, self.currency_pointer()) {
-            (None, _) => return Some(stated.max(moved)),
+            (None, _) => return Some(Amount::ONE),
             (_, Some(pointer)) => names_at(arguments, pointer)?,
             (Some(fixed), None) => vec![fixed.clone()],
         };
         let rates: Option<Vec<_>> = currencies.iter().map(|code| rates.get(code)).collect();
-        stated.max(moved).times(*rates?.into_iter().max()?)
+        rates?.into_iter().max().copied()
     }
 
     /// Why the tool does not take these arguments. Their own names are the actor's text, which is
@@ -273,13 +288,19 @@ impl Tool {
 
 /// The values that a pointer names. A `*` stands for every item of a list, and each must have one.
 pub(crate) fn values_at<'a>(arguments: &'a Value, pointer: &str) -> Option<Vec<&'a Value>> {
-    let fan_out = pointer.split_once("/*").and_then(|(list, rest)| {
-        let whole_step = rest.is_empty() || rest.starts_with('/');
-        Some((arguments.pointer(list)?.as_array().filter(|_| whole_step)?, rest))
-    });
-    let Some((items, rest)) = fan_out else { return Some(vec![arguments.pointer(pointer)?]) };
+    let fan_out =
+        pointer.split_once("/*").filter(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
+    let Some((list, rest)) = fan_out else { return Some(vec![arguments.pointer(pointer)?]) };
+    let items = arguments.pointer(list)?.as_array()?;
     let found: Option<Vec<_>> = items.iter().map(|item| values_at(item, rest)).collect();
     Some(found?.concat()).filter(|found| !found.is_empty())
+}
+
+/// Whether a pointer names all of what a pointer with `*` names, or one item of it.
+fn names_alike(all: &str, pointer: &str) -> bool {
+    let (ours, theirs) = (all.split('/'), pointer.split('/'));
+    ours.clone().count() == theirs.clone().count()
+        && ours.zip(theirs).all(|(a, b)| a == b || a == "*")
 }
 
 fn moved_by(arguments: &Value, legs: &str) -> Option<Amount> {
@@ -299,14 +320,13 @@ pub(crate) fn moved_in(legs: Vec<&Value>) -> Option<Amount> {
 
 /// A single value as text, unless it is too long to keep.
 pub(crate) fn short_text(value: &Value) -> Option<String> {
-    let text = if value.is_boolean() { Some(value.to_string()) } else { name_in(value) };
-    text.filter(|text| text.len() <= MAX_TEXT_BYTES)
+    name_in(value).filter(|text| text.len() <= MAX_TEXT_BYTES)
 }
 
 fn name_in(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }
 }

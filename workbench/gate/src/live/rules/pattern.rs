@@ -26,10 +26,14 @@ pub(crate) fn listed_by_prefix(patterns: &[String], name: &str) -> bool {
 pub fn never_matches(pattern: &str) -> Option<&'static str> {
     // An address may hold these as they are.
     let foreign = pattern.contains(['?', '[', '{', '|']) && !pattern.contains("://");
+    let open_host = pattern.split_once("://").is_some_and(|(_, rest)| {
+        rest.len() > 1 && rest.ends_with('*') && rest.contains('.') && !rest.contains('/')
+    });
     let faults = [
         (pattern.is_empty() || pattern.trim() != pattern, "is empty, or has outer spaces"),
         (pattern.contains("**"), "has `**`; one `*` at the end matches every depth"),
         (pattern.contains('*') && pattern.contains(".."), "has both `*` and `..`"),
+        (open_host, "would match other hosts; put a `/` before its last `*`"),
         (foreign || pattern.starts_with('^'), "has a wildcard other than `*`"),
     ];
     faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
