@@ -129,10 +129,12 @@ def moving(server: Postgres) -> None:
         deploys = [gates[at].dispatches(token, call("deploy", "al", build=3 + at)) for at in (0, 1)]
         assert deploys == [True, False]
         laas("gate backup ../backup.sqlite --state", state)
+    replayed = verified(state)["replayed"]
     # Each restore ends this machine's use of the state before it, and not the gates'.
     for original, target in pairwise([state, "../restored", server.database("restored")]):
         assert json.loads(laas(restore, "../backup.sqlite", "--state", target))["lost"]
-        assert verified(target)["replayed"] == verified(state)["replayed"]
+        assert verified(target)["replayed"] == replayed
+        assert "its witness has seen" in laas("trace verify --state", original, code=1)
         assert "put back from a copy" in laas("gate queue --state", original, code=3)
     with serving(*gates):
         assert gates[0].dispatches(token, READ)
@@ -417,6 +419,7 @@ def anchors(server: Postgres) -> None:
             until(partial(has_more_than, count), "an anchor")
             gate.stop()
     assert verified(state, "--anchors", "kept")["anchors"] == len(os.listdir("kept"))
+    shutil.copytree("kept", "years/2027")
     shutil.rmtree("../fresh")
     Path("blind.sh").write_text(script.replace("ls -l kept", "true"))
     assert "leaves out" in laas(serve, state, "--anchors-command", "sh blind.sh", code=3)
@@ -432,6 +435,7 @@ def anchors(server: Postgres) -> None:
     for way in ways:
         assert "which its archive has" in laas(serve, state, *way, code=3)
         server.sql("UPDATE laas.gate SET shut = NULL", "anchors")
+    assert "that was kept" in laas("trace verify --anchors years --state", state, code=1)
 
 
 CHECKS = [

@@ -9,9 +9,9 @@ use laas_gate::live::Policy;
 use crate::archive::{AnchorArchive, Newest, listed, unreachable};
 use crate::state::{HeldAgainst, Recovering};
 use crate::store::{GateRow, Store};
-use crate::trace::Anchor;
+use crate::trace::{Anchor, Tail};
 use crate::witness::{Mark, TracePosition, Witness};
-use crate::{Error, GateState, StateAddress};
+use crate::{Error, GateState, StateAddress, StateOptions};
 
 /// Longer than a running gate takes to connect again and look at the trace.
 const SETTLE_FOR: Duration = Duration::from_secs(2);
@@ -58,6 +58,26 @@ impl GateState {
         Err(self.shut_for(why)?)
     }
 
+    /// Fails if a witness here has seen an entry that a state lacks. It changes nothing, and a
+    /// reader on another machine has no witness to ask.
+    pub fn check_not_behind(
+        StateOptions { address, witnesses, .. }: &StateOptions,
+    ) -> Result<(), Error> {
+        let store = Store::open(address)?;
+        // A state of version 1 has no witness.
+        let Ok(gate) = store.gate() else { return Ok(()) };
+        let (path, epoch) = match address.is_shared() {
+            true => (Witness::path_in(witnesses, &gate.id, true)?, gate.epoch),
+            false => (gate.witness, 0),
+        };
+        let Ok(witness) = Witness::lock(&path) else { return Ok(()) };
+        let lack = match witness.missing(&store, Mark { epoch, end: Tail::read(&store)?.mark() }) {
+            Err(Error::Copied(_damaged)) => None,
+            told => told?,
+        };
+        lack.map_or(Ok(()), |why| Err(Error::Unsound(format!("{why}, which its witness has seen"))))
+    }
+
     /// Stored, so that every gate stops and `gate restore` starts over.
     fn shut_for(&self, why: String) -> Result<Error, Error> {
         self.store.shut(Some(&why))?;
@@ -83,11 +103,7 @@ impl GateState {
     /// A database that has come back decides nothing until every running gate has had time to
     /// check it against its witness, and this one has checked it against its archive.
     pub(crate) fn check_return(&mut self, gate: &GateRow, policy: &Policy) -> Result<(), Error> {
-        let back_since = self.store.back_since();
-        let unread = self.archive.as_ref().is_some_and(|held| held.session != Some(back_since));
-        if unread || back_since.is_some_and(|since| since.elapsed() < SETTLE_FOR) {
-            return Err(Error::DatabaseAway("it has only just come back".to_owned()));
-        }
+        self.check_settled()?;
         let Some(newest) = self.archive.as_ref().and_then(|held| held.newest.as_ref()) else {
             return Ok(());
         };
@@ -96,6 +112,15 @@ impl GateState {
         }
         self.archive.iter_mut().for_each(|held| held.newest = None);
         Ok(())
+    }
+
+    fn check_settled(&self) -> Result<(), Error> {
+        let back_since = self.store.back_since();
+        let unread = self.archive.as_ref().is_some_and(|held| held.session != Some(back_since));
+        match unread || back_since.is_some_and(|since| since.elapsed() < SETTLE_FOR) {
+            true => Err(Error::DatabaseAway("it has only just come back or changed".to_owned())),
+            false => Ok(()),
+        }
     }
 
     /// Fails if a database is a copy of the one that the state was in. A failover makes such a copy
@@ -110,7 +135,7 @@ impl GateState {
         let stored = gate.witness.to_string_lossy();
         if stored == home.id {
             self.replicated = home.is_replicated.then_some(home.id);
-            return Ok(false);
+            return self.check_settled().map(|()| false);
         }
         let failed_over = stored.split('/').next() == home.id.split('/').next();
         let vouches = failed_over && self.replicated.as_deref() == Some(&stored);

@@ -38,6 +38,8 @@ pub enum Error {
     #[error("the state's address cannot be read: {0}")]
     #[diagnostic(help("give a folder, or postgres://USER@HOST:5432/DATABASE"))]
     BadAddress(&'static str),
+    #[error("two of the database's hosts take writes; stop the one that was replaced")]
+    TwoPrimaries,
 
     #[error("the database role that would serve could rewrite the trace")]
     #[diagnostic(help(

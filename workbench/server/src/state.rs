@@ -196,6 +196,8 @@ impl GateState {
         self.replicated.take_if(|_| self.looked.elapsed() > LONGEST_PAUSE);
         let outcome = self.read_archive().and_then(|()| self.begin_and_attempt(recovering, job));
         self.looked = Instant::now();
+        // Either of the two may have commits that the other lacks.
+        self.replicated.take_if(|_| matches!(outcome, Err(Error::TwoPrimaries)));
         outcome
     }
 

@@ -171,7 +171,7 @@ impl Store {
     pub fn commit(&self) -> Result<(), Error> {
         self.write_cache()?;
         match &self.database {
-            Database::Sqlite(file) => file.run("COMMIT", &[]).map(drop),
+            Database::Sqlite(file) => file.commit(),
             Database::Postgres(server) => server.commit(),
         }
     }

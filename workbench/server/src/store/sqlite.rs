@@ -1,6 +1,6 @@
 //! The state as one SQLite file.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ pub(super) struct Sqlite {
     connection: Connection,
     /// Whether the write-ahead log may hold arguments that have been deleted.
     pub stale_log: Cell<bool>,
+    /// The file and its log, each with the inode that it had at the first commit.
+    places: OnceCell<[(PathBuf, Option<u64>); 2]>,
 }
 
 pub(super) fn file_in(folder: &Path) -> PathBuf {
@@ -37,6 +39,14 @@ pub(crate) fn create_private(path: &Path) -> std::io::Result<std::fs::File> {
     file.write(true).create_new(true).open(path)
 }
 
+fn inode(path: &Path) -> Option<u64> {
+    #[cfg(unix)]
+    return path.metadata().ok().map(|known| std::os::unix::fs::MetadataExt::ino(&known));
+    // Elsewhere a file that is open cannot be removed.
+    #[cfg(not(unix))]
+    None
+}
+
 impl Sqlite {
     pub fn connect(file: &Path) -> Result<Self, Error> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -45,7 +55,7 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(96);
         // It applies only to a file that is still empty.
         connection.execute_batch("PRAGMA page_size = 8192")?;
-        Ok(Self { connection, stale_log: Cell::new(false) })
+        Ok(Self { connection, stale_log: Cell::new(false), places: OnceCell::new() })
     }
 
     /// From here a commit returns only once it is on the disk, and what is deleted is overwritten.
@@ -76,6 +86,26 @@ impl Sqlite {
 
     pub fn script(&self, sql: &str) -> Result<(), Error> {
         Ok(self.connection.execute_batch(sql)?)
+    }
+
+    /// SQLite would go on writing to files that have been removed, and all that would be lost.
+    pub fn commit(&self) -> Result<(), Error> {
+        let file = self.connection.path().unwrap_or_default();
+        let place = |end| {
+            let path = PathBuf::from(format!("{file}{end}"));
+            let inode = inode(&path);
+            (path, inode)
+        };
+        let places = self.places.get_or_init(|| ["", "-wal"].map(place));
+        if let Some((path, _)) =
+            places.iter().find(|(path, was)| was.is_some() && inode(path) != *was)
+        {
+            return Err(Error::Unavailable(format!(
+                "`{}` has been removed or replaced",
+                path.display()
+            )));
+        }
+        self.run("COMMIT", &[]).map(drop)
     }
 
     pub fn roll_back(&self) {

@@ -249,3 +249,16 @@ fn a_pass_from_before_the_upgrade_counts_as_spent() {
     let later = rig.passed_by("judge", invoice());
     rig.decide(&later).passes();
 }
+
+#[test]
+fn a_gate_decides_nothing_into_files_that_have_been_removed() {
+    on_sqlite();
+    for file in ["gate.sqlite", "gate.sqlite-wal"] {
+        let mut rig = Rig::payments(|_| ());
+        (rig.restarts, rig.verifies) = (false, false);
+        let read = json!({"actor": "payments-agent", "tool": "ledger.read"});
+        rig.decide(&read).passes();
+        fs::remove_file(rig.state().join(file)).unwrap();
+        assert_eq!(rig.call("proxy", "/v1/decide", Some(&read)).0, 503);
+    }
+}

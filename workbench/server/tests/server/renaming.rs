@@ -52,6 +52,7 @@ fn a_renamed_tool_keeps_its_rejections_and_unknown_effects() {
 fn an_unknown_effect_outlasts_a_rename_in_steps_or_with_other_arguments() {
     fn read_also(rules: &mut Rules) {
         rename_transfer(rules);
+        rules.actors.get_mut("payments-agent").unwrap().resources = None;
         rules.tools.get_mut("pay").unwrap().resources =
             from(json!(["/from", "/postings/0/currency"]));
     }

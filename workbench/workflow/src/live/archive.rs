@@ -22,12 +22,20 @@ impl FolderArchive {
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
-    /// Every anchor in it, one to a line.
+    /// Every anchor in it and in its folders, one to a line.
     pub(super) fn everything(&self) -> Result<Vec<u8>, Error> {
         let names = self.names().map_err(Error::io("read", &self.0))?.into_iter();
-        let files = names.filter(|name| name.starts_with("anchor-")).map(|name| self.0.join(name));
-        let read = files.map(|file| std::fs::read(&file).map_err(Error::io("read", &file)));
-        Ok(read.collect::<Result<Vec<_>, _>>()?.concat())
+
+        let mut all = Vec::new();
+        for path in names.map(|name| self.0.join(name)) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if path.is_dir() && !path.is_symlink() && name != "lost+found" {
+                all.extend(Self(path).everything()?);
+            } else if name.starts_with("anchor-") {
+                all.extend(std::fs::read(&path).map_err(Error::io("read", &path))?);
+            }
+        }
+        Ok(all)
     }
 
     /// A file appears whole or not at all, and none is ever replaced.

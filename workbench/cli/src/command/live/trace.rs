@@ -89,6 +89,7 @@ impl Trace {
                     .verify(&location.origin()?, &kept, Timestamp::now())
                     .map_err(Error::from);
                 let shown = verified.and_then(|found| {
+                    laas_server::GateState::check_not_behind(&location.options(false)?)?;
                     global.show(&found, |found| Report::trace(found, anchors.is_some()))
                 });
                 return or_unsound(global, shown.map(|()| Exit::Pass));

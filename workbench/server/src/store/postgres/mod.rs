@@ -66,7 +66,7 @@ pub(super) struct Postgres {
     changes: Cell<u64>,
     /// From its first transaction.
     rivals: RefCell<Option<Rivals>>,
-    /// When a session last took the place of a lost one.
+    /// When a session last took the place of a lost one, or commits ceased to wait for a standby.
     pub back_since: Cell<Option<Instant>>,
     /// Its home as this session last saw it, and when by this machine's clock.
     home: RefCell<Option<(Timestamp, Home)>>,
@@ -257,8 +257,15 @@ impl Postgres {
     /// It fails unless the two clocks agree. Any step of this machine's clock makes it look again.
     pub fn home(&self) -> Result<Home, Error> {
         let now = Timestamp::now();
-        let known = self.home.take().filter(|(at, _)| now.duration_since(*at).abs() < LOOK_EVERY);
+        let last = self.home.take();
+        let was_replicated = last.as_ref().is_some_and(|(_, home)| home.is_replicated);
+        let known =
+            last.filter(|(at, _)| !was_replicated && now.duration_since(*at).abs() < LOOK_EVERY);
         let (at, home) = known.map_or_else(|| self.look(now), Ok)?;
+        if was_replicated && !home.is_replicated {
+            // The other gates must see this too before a commit waits for no standby.
+            self.back_since.set(Some(Instant::now()));
+        }
         self.home.replace(Some((at, home.clone())));
         Ok(home)
     }

@@ -54,10 +54,7 @@ impl Rivals {
             *started != own.started && at.elapsed() < BELIEVE_FOR
         };
         match self.0.iter().any(|sighting| lock(sighting).as_ref().is_some_and(is_rival)) {
-            true => Err(Error::Unavailable(
-                "two of the database's hosts take writes; stop the one that was replaced"
-                    .to_owned(),
-            )),
+            true => Err(Error::TwoPrimaries),
             false => Ok(()),
         }
     }
