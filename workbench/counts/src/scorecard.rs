@@ -80,15 +80,21 @@ pub struct ScorePoints {
     /// The unit is the score's normal rank among these, lowest first. With none it is the score.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranked_among: Vec<f64>,
+    /// For a score that is not ranked, the lowest and the highest that it was certified on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub range: Vec<f64>,
 }
 
 impl ScorePoints {
     /// Whether a score is better than the best that was learned from by three times their whole range.
     /// A judge that has slipped to another scale gives such scores for its worst marks too.
     fn is_off_scale(&self, score: f64) -> bool {
-        let [low, .., high] = self.ranked_among.as_slice() else { return false };
+        let seen = if self.ranked_among.is_empty() { &self.range } else { &self.ranked_among };
+        let [low, .., high] = seen.as_slice() else { return false };
         let beyond = if self.per_unit < 0.0 { score - high } else { low - score };
-        high > low && beyond > 3.0 * (high - low)
+        // Where lower is better, a failed call is often marked by -1.
+        let is_a_mark = self.per_unit > 0.0 && *low >= 0.0 && score < 0.0;
+        is_a_mark || (high > low && beyond > 3.0 * (high - low))
     }
 
     /// The points for this score.

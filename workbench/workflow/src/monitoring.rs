@@ -42,10 +42,14 @@ fn columns_of_times(dataset: &Dataset) -> BTreeSet<String> {
     let of_source = |source: &dyn Source, at: usize, name: &str| {
         let first = source.first_values(at).and_then(|it| stored::text(&it).ok());
         let first = first.as_ref().and_then(|it| it.iter().flatten().find(|it| !it.is_empty()));
-        let is_date = first.is_some_and(|text| {
-            let parts =
-                Vec::from_iter(text.split(['-', '/', ' ', 'T']).take(3).map(str::parse::<u16>));
-            parts.len() == 3 && parts.iter().all(Result::is_ok)
+        // However a date is written, it has a year.
+        let is_a_name =
+            words(&spelled_apart(name)).any(|it| is_among(it, "id input model version"));
+        let is_date = first.filter(|text| !is_a_name && text.len() <= 40).is_some_and(|text| {
+            let mut numbers = text.split(|c: char| !c.is_ascii_digit());
+            let mut parts = text.split(['-', '/', ' ', 'T']).map(str::parse::<u16>);
+            numbers.any(|it| [4, 6, 8, 12, 14].contains(&it.len()) && it.starts_with("20"))
+                || (0..3).all(|_| parts.next().is_some_and(|it| it.is_ok()))
         });
         let is_named = words(&spelled_apart(name)).any(|word| is_among(word, WORDS_FOR_TIME));
         source.data_type(at).is_some_and(|it| it.is_temporal())

@@ -228,6 +228,11 @@ fn a_tuned_threshold_can_keep_its_cases_as_its_backtest() {
         [json!(88.0), json!(-88.0)]
     );
     sandbox.qualify(0);
+    let rescaled = with_column(renamed(backtest_set(1000, 0), "new-"), "score", |_| "9000".into());
+    let backtest = "backtest rescaled.parquet --ct 2 --scorecard card.toml";
+    assert_eq!(sandbox.put("rescaled", &rescaled).result(backtest, 2)["committed_passes"], 0);
+    sandbox.edit("plan.toml", "[backtest]", "[backtest]\ncandidates = 1000");
+    assert_eq!(sandbox.qualify(1)["tiers"][0]["candidates"], 1000);
 }
 
 #[test]
@@ -421,4 +426,22 @@ fn scores_on_another_scale_commit_nothing() {
     percent.rows.iter_mut().for_each(|row| row[5] = "20".into());
     let backtest = "backtest percent.parquet --ct 2 --scorecard scorecard.toml";
     assert_eq!(sandbox.put("percent", &percent).result(backtest, 2)["committed_passes"], 0);
+}
+
+#[test]
+fn a_gate_refuses_a_card_whose_scores_or_verdicts_a_mapping_rewrote() {
+    for flags in [
+        "--column score=safety",
+        "--value verifier_verdict:pass=fail --value verifier_verdict:fail=pass",
+    ] {
+        let (sandbox, set) = (refunds(), judges());
+        sandbox.put("judges", &with_column(judges(), "safety", |at| set.rows[at][5].clone()));
+        sandbox.run(&format!("{SEARCH} {flags}")).exits(0);
+        sandbox.run("key add --name gate --role gate").exits(0);
+        sandbox.qualify(0);
+        sandbox.run("gate pin gate.toml").exits(0);
+        sandbox.run("gate init").exits(0);
+        let decide = "gate decide clear.json --trust trust.pub --out-of-process --plan plan.toml";
+        sandbox.run(decide).exits(3).says("a gate applies none");
+    }
 }

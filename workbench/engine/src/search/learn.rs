@@ -56,8 +56,11 @@ impl<'a> Candidate<'a> {
     fn member(&self, weights: &mut impl Iterator<Item = f64>) -> Member {
         let pass = weights.next().unwrap_or(0.0);
         let per_unit = weights.take(self.columns.len() - 1).next().filter(|it| *it != 0.0);
-        let score = per_unit
-            .map(|per_unit| ScorePoints { per_unit, ranked_among: self.ranked_among.clone() });
+        let score = per_unit.map(|per_unit| ScorePoints {
+            per_unit,
+            ranked_among: self.ranked_among.clone(),
+            range: Vec::new(),
+        });
         // Nothing has been learned of an answer that it never gave, so that counts as its worst.
         let is_seen = self
             .outputs

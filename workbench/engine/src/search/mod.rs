@@ -138,6 +138,7 @@ pub fn threshold_card(id: String, lower_is_better: bool) -> Scorecard {
     let score = ScorePoints {
         per_unit: if lower_is_better { 1.0 } else { -1.0 },
         ranked_among: Vec::new(),
+        range: Vec::new(),
     };
     let members = vec![Member { id, pass: 0.0, undecided: 0.0, fail: 0.0, score: Some(score) }];
     Scorecard { commit_at_most: f64::MAX, block_above: None, base: 0.0, strata: None, members }
@@ -203,7 +204,14 @@ pub fn certify<E: From<EngineError>>(
             Method::Threshold => Some(card.commit_at_most),
         }))
     };
-    let certified = commit.map(|cut| with_block_cut(committing(cut))).transpose()?;
+    let mut certified = commit.map(|cut| with_block_cut(committing(cut))).transpose()?;
+    let members = certified.iter_mut().flat_map(|card| &mut card.members);
+    for score in members.filter_map(|it| it.score.as_mut()).filter(|_| *method == Method::Threshold)
+    {
+        let ends = risks.first().into_iter().chain(risks.last());
+        score.range = ends.map(|risk| risk / score.per_unit + 0.0).collect();
+        score.range.sort_unstable_by(f64::total_cmp);
+    }
 
     let plotted = if *method == Method::Stack { &cuts } else { risks };
     let plotted =

@@ -136,7 +136,7 @@ pub(super) fn looks(
         // The suite claims no rate that a choice could flatter.
         Section::NegativeSuite => (1, None),
         // A search chose it on other cases, or has paid for its choice already.
-        _ if found.is_some() => (1, None),
+        _ if found.is_some() => (plan.candidates.unwrap_or(1), None),
         Section::Backtest | Section::Independence => tuning.candidates(plan, data),
     };
     let certificate = found.filter(|found| found.is_backtest && section == Section::Backtest);

@@ -110,7 +110,10 @@ impl Kinship {
         let may_be_renamed = then.kind != VerifierKind::Human
             && then.agrees_with(now)
             && then.depends_on.keys().any(|name| now.depends_on.contains_key(name));
-        (may_be_renamed || mistakes >= FEWEST_MISTAKES).then_some(Self::SharedPart)
+        match may_be_renamed {
+            true => Some(Self::SharedPart),
+            false => (mistakes >= FEWEST_MISTAKES).then_some(Self::OtherVersion),
+        }
     }
 }
 

@@ -148,7 +148,10 @@ impl Reader<'_> {
 /// be told from another card.
 fn of_card(card: &Scorecard) -> impl Iterator<Item = (String, Dependency)> {
     let mut points = Scorecard { commit_at_most: 0.0, block_above: None, ..card.clone() };
-    points.members.iter_mut().for_each(|member| member.id.clear());
+    for member in &mut points.members {
+        member.id.clear();
+        member.score.iter_mut().for_each(|score| score.range.clear());
+    }
     let [rising, falling] = [false, true].map(|lower_is_better| {
         points
             == Scorecard { commit_at_most: 0.0, ..threshold_card(String::new(), lower_is_better) }

@@ -96,7 +96,7 @@ impl Plan {
         reader.plan(file)
     }
 
-    /// The digest of each section's cases to run, where they can be read.
+    /// The digest of each section's cases to run and of its labels, where they can be read.
     pub fn case_files(&self) -> BTreeMap<String, Digest> {
         let digest = |(section, planned): (&Section, &Planned)| {
             let Source::Cases(path) = &planned.source else { return None };
@@ -104,7 +104,14 @@ impl Plan {
             let digest = Input { paths, mapping, ..Input::default() }.open().ok()?.digest().ok()?;
             Some((format!("the cases of [{section}]"), digest))
         };
-        self.sections.iter().filter_map(digest).collect()
+        let labels = |(section, planned): (&Section, &Planned)| {
+            let files = planned.input.mapping.labels.iter();
+            let digests = files.map(|it| std::fs::read(&it.file).ok().map(Digest::of));
+            let digests = digests.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
+            Some((format!("the labels of [{section}]"), Digest::of_json(&digests)))
+        };
+        let sections = || self.sections.iter();
+        sections().filter_map(digest).chain(sections().filter_map(labels)).collect()
     }
 
     /// All that its data is judged by beyond its claim, by the name that a plan gives it.
@@ -128,7 +135,18 @@ impl Plan {
             ("min_per_category", Digest::of_json(&suite.min_per_category)),
             ("min_controls", Digest::of_json(&suite.min_controls)),
         ];
-        all.into_iter().map(|(name, digest)| (name.to_owned(), digest)).collect()
+        let reading = self.sections.iter().map(|(section, planned)| {
+            let Provenance { labelled_by, rerun_at, .. } = &planned.provenance;
+            // A file of labels is known by its content, wherever the command is run from.
+            let mappings = [&planned.input.mapping, &planned.case_mapping].map(|mapping| {
+                let mut mapping = mapping.clone();
+                mapping.labels.iter_mut().for_each(|labels| labels.file = Default::default());
+                toml::to_string(&mapping).unwrap_or_else(|cause| cause.to_string())
+            });
+            let name = format!("the mapping, `labelled_by` or `rerun_at` of [{section}]");
+            (name, Digest::of_json(&(mappings, labelled_by, rerun_at)))
+        });
+        all.into_iter().map(|(name, digest)| (name.to_owned(), digest)).chain(reading).collect()
     }
 }
 

@@ -18,6 +18,8 @@ struct Reading {
     /// The comparisons among its values, which are thresholds by another name.
     comparisons: BTreeSet<String>,
     rules: Vec<String>,
+    /// Whether it gives one of the standard's own verdicts another meaning, or a scorecard another score.
+    rewrites: bool,
 }
 
 fn listed(words: &Words) -> String {
@@ -49,6 +51,13 @@ impl Reading {
             .rules
             .extend(entry(constants, output).map(|value| format!("{output} is {}", listed(value))));
         reading.values(output, entry(values, output));
+        if selection.scorecard.iter().flat_map(|card| &card.members).any(|it| it.score.is_some()) {
+            let known = reading.rules.len();
+            let sources =
+                entry(columns, column::SCORE).into_iter().flat_map(|sources| sources.iter());
+            reading.source(column::SCORE, sources);
+            reading.rewrites |= reading.rules.len() > known;
+        }
         let ours = |id: &&String| {
             selection
                 .verifier
@@ -94,6 +103,10 @@ impl Reading {
                 .map(|(label, words)| format!("{} = {}", label.to_lowercase(), listed(words)));
             self.rules.push(format!("{of}: {}", Vec::from_iter(when.chain(labels)).join(", ")));
             for (label, words) in &table.labels {
+                self.rewrites |= ["pass", "fail", "abstain"].iter().any(|own| {
+                    !label.eq_ignore_ascii_case(own)
+                        && words.iter().any(|it| it.eq_ignore_ascii_case(own))
+                });
                 let compared = words.iter().filter(|word| word.starts_with(['<', '>']));
                 self.comparisons.extend(compared.map(|word| {
                     format!("{of} {} {}", label.to_lowercase(), word.replace(' ', ""))
@@ -109,8 +122,9 @@ pub(crate) fn maps_replies(plan: &Plan) -> bool {
     let mut judging =
         plan.sections.iter().filter(|(section, _)| **section != Section::Independence);
     judging.any(|(_, planned)| {
-        let Reading { thresholds, comparisons, rules } = Reading::of(&planned.input);
-        !thresholds.is_empty()
+        let Reading { thresholds, comparisons, rules, rewrites } = Reading::of(&planned.input);
+        rewrites
+            || !thresholds.is_empty()
             || !comparisons.is_empty()
             || !rules.is_empty() && matches!(planned.source, Source::Cases(_))
     })

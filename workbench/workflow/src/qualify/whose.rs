@@ -19,6 +19,8 @@ enum Names {
     OtherVersion,
     Model,
     ClaimClass,
+    Actor,
+    ActorModel,
     /// A party, if it holds one of the plan's names at all.
     Party,
 }
@@ -34,9 +36,9 @@ impl Names {
             (Some(rest), ..) if rest.ends_with("version") => Some(Self::OtherVersion),
             (Some("model"), ..) => Some(Self::Model),
             (.., "claimclass") => Some(Self::ClaimClass),
-            (Some(""), ..) | (_, Some("" | "model"), _) | (.., "model" | "version") => {
-                Some(Self::Party)
-            }
+            (_, Some(""), _) => Some(Self::Actor),
+            (_, Some("model"), _) => Some(Self::ActorModel),
+            (Some(""), ..) | (.., "model" | "version") => Some(Self::Party),
             _ => None,
         }
     }
@@ -63,11 +65,16 @@ pub(super) fn check(
     claim: &Claim,
 ) -> Result<(), Error> {
     let is_one_verifier = sources(mapping, column::VERIFIER_VERSION).is_empty();
+    let is_one_actor = sources(mapping, column::ACTOR_ID).is_empty();
     let columns = dataset.sources().iter().flat_map(|source| source.columns());
     for name in BTreeSet::from_iter(columns.map(|name| normalize_name(name))) {
         let is_read = column::ALL.contains(&name.as_str()) || name == column::VERIFIER_VERSION;
-        let is_open =
-            |names: &Names| !is_one_verifier || matches!(names, Names::ClaimClass | Names::Party);
+        let is_open = |names: &Names| match names {
+            Names::Actor => !is_one_actor && !dataset.has_column(column::ACTOR_ID),
+            Names::ActorModel => !is_one_actor,
+            Names::ClaimClass | Names::Party => true,
+            Names::Version | Names::OtherVersion | Names::Model => !is_one_verifier,
+        };
         let Some(names) = Names::of(&name).filter(|names| !is_read && is_open(names)) else {
             continue;
         };
@@ -95,6 +102,10 @@ pub(super) fn check(
                         "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows"
                             .into()
                     }
+                    Names::Actor | Names::ActorModel => format!(
+                        "pick the plan's own with `where = {{ {name} = \"…\" }}`; if all are its actor's, say so with \
+                         `mapping = {{ columns = {{ actor_id = [] }} }}`"
+                    ),
                     Names::ClaimClass => {
                         format!("pick the plan's own with `where = {{ {name} = \"…\" }}`")
                     }
@@ -138,8 +149,11 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
         }
         (_, [_, _, ..]) => false,
         (Names::Version, [value]) => !claim.verifier.members.is_empty() || is_version(value),
-        (Names::Model, [value]) => {
-            let listed = Vec::from_iter(models(&part.depends_on));
+        (Names::Actor, [value]) => is(value, claim.actor.id.as_str()),
+        (Names::Model | Names::ActorModel, [value]) => {
+            let party =
+                if names == Names::Model { &part.depends_on } else { &claim.actor.depends_on };
+            let listed = Vec::from_iter(models(party));
             listed.is_empty() || listed.iter().any(|own| is_like(value, own))
         }
         (Names::ClaimClass, [value]) => is(value, claim.claim_class.as_str()),

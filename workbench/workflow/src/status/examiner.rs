@@ -7,14 +7,15 @@ use jiff::Timestamp;
 use laas_engine::EscapeRate;
 use laas_engine::qualify::{Acceptance, Dossier};
 use laas_evidence::Section;
-use laas_policy::{Criteria, Tier, VerifierKind};
-use laas_registry::{Judged, Qualification, Snapshot, Standing};
+use laas_policy::{Criteria, Tier};
+use laas_registry::{Qualification, Snapshot, Standing};
 use laas_results::{State, Status};
 
 use super::changes::changes;
 use super::data::changed_data;
 use super::granted::Granted;
 use super::needs::Need;
+use crate::doubts;
 use crate::files::shell_word;
 use crate::qualify::Plan;
 use crate::{Workspace, verification};
@@ -228,9 +229,7 @@ impl Examiner<'_> {
             attempt.sections.iter().filter(|(_, record)| record.valid_until <= self.horizon);
         status.rerun.extend(lapsing.map(|(section, _)| *section));
 
-        let undeclared = known.actor.depends_on.is_empty()
-            || (known.verifier.whole.kind != VerifierKind::Human
-                && known.verifier.components().all(|part| part.depends_on.is_empty()));
+        let undeclared = doubts::lists_no_dependencies(known);
         // The highest tier that it once earned and is still sought.
         let earned = known
             .attempts
@@ -239,21 +238,8 @@ impl Examiner<'_> {
             .filter_map(|j| Some(j.attempt.grant.as_ref()?.ct_ceiling));
         let sought = known.attempts.last().map(|judged| judged.attempt.target_ct);
         let lowered = status.ct_ceiling < earned.max().min(sought);
-        // Passing again on older verdicts does not answer newer ones that failed.
-        let newest = granted
-            .attempt
-            .sections
-            .values()
-            .map(|r| r.first_event.unwrap_or(granted.sequence))
-            .max();
         let standing = best.map_or(granted.sequence, |held| held.judged.sequence);
-        let setback = known.attempts.iter().rfind(|Judged { attempt, sequence, .. }| {
-            let has_new_verdicts =
-                attempt.sections.values().any(|record| record.first_event.is_none());
-            let earned = attempt.grant.as_ref().map(|grant| grant.ct_ceiling);
-            (*sequence > standing || (has_new_verdicts && Some(*sequence) > newest))
-                && earned < status.ct_ceiling.min(Some(attempt.target_ct))
-        });
+        let setback = doubts::setback(known, granted, standing, status.ct_ceiling);
         let (state, why) = match (best.err(), &plan) {
             _ if !status.changed.is_empty() => (State::RevalidationRequired, None),
             (Some(Standing::Expired), _) => (State::Stale, Some("It has expired.".to_owned())),

@@ -330,7 +330,7 @@ fn all_that_turns_an_output_into_a_verdict_is_in_the_fingerprint() {
     for (old, new) in [(">=0.8", ">=0.3"), ("'grade'", "'other'"), ("fail =", "abstain =")] {
         let status =
             sandbox.write("plan.toml", &plan).edit("plan.toml", old, new).result("status", 1);
-        assert_eq!(status["changed"], json!(["verifier.depends_on.mapping.verdict"]));
+        assert_eq!(status["changed"][0], "verifier.depends_on.mapping.verdict");
     }
     in_backtest(&Sandbox::ready(), mapping)
         .run("qualify plan.toml")

@@ -150,6 +150,7 @@ fn a_bar_outlasts_another_lineage_another_spelling_and_a_fuller_actor() {
     for (old, new) in [
         ("\"birch\"", "'cedar'"),
         ("birch-2", "Birch-2"),
+        ("\"agent\"", "'agent-2'"),
         ("birch-2", "birch-2 "),
         ("model = \"alder-3\"", "model = 'alder-3', temperature = '0'"),
     ] {
@@ -186,5 +187,13 @@ fn verdicts_from_before_a_revocation_do_not_answer_it() {
     sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
     sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "other-"));
     in_backtest(&sandbox, &format!("rerun_at = {}", in_days(-13)));
+    assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+}
+
+#[test]
+fn one_models_verdicts_do_not_qualify_another() {
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &backtest_set(1000, 0).with(9, "correct,fail")).qualify(0);
+    sandbox.edit("plan.toml", "\"judge\"", "'other'").edit("plan.toml", "birch", "cedar");
     assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
 }

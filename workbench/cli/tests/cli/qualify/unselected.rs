@@ -108,6 +108,14 @@ fn status_sees_every_setting_that_the_data_is_judged_by() {
         ("min_wrong_cases = 500", "min_wrong_cases"),
         ("weights = { a = 0.5, b = 0.5 }", "weights"),
         ("holdout = { fold = '1' }", "[backtest]"),
+        (
+            "rerun_at = 2020-01-01T00:00:00Z",
+            "the mapping, `labelled_by` or `rerun_at` of [backtest]",
+        ),
+        (
+            "mapping = { columns = { cluster = 'action_id' } }",
+            "the mapping, `labelled_by` or `rerun_at` of [backtest]",
+        ),
     ] {
         let sandbox = at_ct2();
         sandbox.qualify(0);
@@ -173,7 +181,7 @@ fn monitoring_does_not_pass_in_one_order_what_fails_in_the_order_of_time() {
     sandbox.put("outcomes", &with_column(set, "decided_at", late));
     sandbox.run(monitor).exits(3).says("order of `decided_at`");
     sandbox.run(&format!("{monitor} --oldest-first")).exits(0);
-    let unreadable = |at| format!("11/{}/2026 05:45", at % 28 + 1);
+    let unreadable = |at| format!("{}-Oct-2026", at % 28 + 1);
     sandbox.put("outcomes", &with_column(backtest_set(6000, 0), "made", unreadable));
     sandbox.run(monitor).exits(3).says("cannot show the order");
 }
@@ -185,15 +193,13 @@ fn another_versions_or_partys_rows_are_not_pooled_whatever_their_column_is_calle
         ("judgeModel", "birch-2", "birch-1"),
         ("claim_class", "payments", "refunds"),
         ("agent_id", "agent", "other"),
+        ("actor_model", "alder-3", "alder-2"),
     ] {
         let (sandbox, others) = (at_ct2(), repeated(&backtest_set(1000, 0), column, &[other]));
         let mut set = repeated(&with_ids(backtest_set(1000, 0), "own-"), column, &[own]);
         set.rows.extend(others.rows.clone());
         sandbox.put("backtest", &set).run("qualify plan.toml").exits(3).says(other);
-        if column == "agent_id" {
-            continue;
-        }
-        if column != "claim_class" {
+        if column.starts_with("judge") {
             sandbox.run("monitor backtest.parquet --ct 2").exits(3).says(other);
         }
         sandbox.put("backtest", &others).run("qualify plan.toml").exits(3).says(other);
