@@ -420,3 +420,17 @@ fn a_case_is_in_the_cluster_of_the_one_that_it_was_made_from() {
         assert_eq!(case["cluster"], if case["action_id"] == "mine" { "mine" } else { "web" });
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_plan_does_not_run_an_escape_that_has_lost_so_much_as_a_space() {
+    let sandbox = invoices(TWO_FAULTS);
+    sandbox.run(BUILD).exits(0);
+    let escape = json!({"action_id": "x", "ground_truth": "wrong", "verifier_verdict": "pass", "channel": "web", "input": {"memo": "odd "}});
+    sandbox.write("r.jsonl", lines([escape])).run("suite add suite.jsonl r.jsonl").exits(0);
+    let plan = EXACT_PLAN.replace("data = \"twice.parquet\"", "cases = \"suite.jsonl\"");
+    let plan = plan
+        .replace("depends_on = { code", "adapter = { command = \"false\" }, depends_on = { code");
+    sandbox.write("plan.toml", plan).edit("suite.jsonl", "odd ", "odd");
+    sandbox.run("qualify plan.toml").exits(3).says("has been edited since it was added");
+}

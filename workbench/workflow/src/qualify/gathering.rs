@@ -38,6 +38,11 @@ fn read_stamps(plan: &mut Plan) -> Result<(), Error> {
 /// Checks stamps and cases without asking anything, and counts the replies that each section needs.
 pub(super) fn check(plan: &mut Plan, path: &Path) -> Result<BTreeMap<Section, u64>, Error> {
     read_stamps(plan)?;
+    if let Some(suite) = plan.sections.get(&Section::NegativeSuite)
+        && let Source::Cases(cases) = &suite.source
+    {
+        crate::suite::check_escapes(cases, &suite.case_mapping)?;
+    }
     runs(plan, path).map(|run| Ok((run.section, run.check()?.total))).collect()
 }
 

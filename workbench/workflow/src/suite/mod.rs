@@ -77,9 +77,7 @@ impl Source {
         ];
         let fields = own.into_iter().chain(others).map(|(name, it)| (name.to_owned(), it.into()));
         let mut case = Case(fields.chain([(column::INPUT.to_owned(), input)]).collect());
-        if origin != ESCAPE {
-            case.0.insert(SEAL.to_owned(), case.seal().into());
-        }
+        case.0.insert(SEAL.to_owned(), case.seal().into());
         case
     }
 
@@ -109,14 +107,18 @@ impl Case {
         Truth::from_label(&canonical(self.text(column::GROUND_TRUTH)))
     }
 
+    /// An escape's covers its input alone, since its label may be corrected.
     fn seal(&self) -> String {
+        if self.text(ORIGIN) == ESCAPE {
+            return escape_seal(self.input());
+        }
         let own = [column::ACTION_ID, column::STRATUM, column::GROUND_TRUTH, ORIGIN];
         format!("s{:.12}", Digest::of_json(&(own.map(|it| self.text(it)), self.digest())).hex())
     }
 
     /// Whether a build made it, and nobody has changed it.
     fn is_as_built(&self) -> bool {
-        self.text(SEAL) == self.seal()
+        self.text(ORIGIN) != ESCAPE && self.text(SEAL) == self.seal()
     }
 
     /// Every case of a suite, or none if there is no such file yet.
@@ -152,6 +154,22 @@ impl Case {
         let lines = cases.into_iter().map(|case| format!("{}\n", Value::Object(case.0)));
         write_output(path, lines.collect::<String>().as_bytes(), inputs)
     }
+}
+
+/// Refuses a suite in which a real escape is no longer exactly what was added.
+pub(crate) fn check_escapes(suite: &Path, mapping: &Mapping) -> Result<(), Error> {
+    let is_edited = |source: &Source| {
+        let seal = source.columns.get(SEAL).filter(|seal| seal.starts_with('e'));
+        seal.is_some_and(|seal| *seal != escape_seal(&source.input))
+    };
+    Source::read_all(suite, mapping, is_edited)?.first().map_or(Ok(()), |edited| {
+        let fault = format!("the real escape `{}` has been edited since it was added", edited.id);
+        Err(Error::content(suite, fault, "put it back, or add it again with `laas suite add`"))
+    })
+}
+
+fn escape_seal(input: &Value) -> String {
+    format!("e{:.12}", exact_digest(input).hex())
 }
 
 /// Tells apart inputs that count as copies, since a verifier may pass one and not the other.
