@@ -46,6 +46,12 @@ pub struct Proxy {
     pub client_context: bool,
 }
 
+impl AsRef<Guard> for Proxy {
+    fn as_ref(&self) -> &Guard {
+        &self.guard
+    }
+}
+
 pub(super) struct Connection {
     proxy: Arc<Proxy>,
     upstream: Upstream,

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex};
 use laas_evidence::Digest;
 use laas_gate::live::EffectOutcome;
 
-use super::Proxy;
 use crate::guard::{Guard, Permit};
 use crate::support::{lock, spawn};
 
@@ -33,7 +32,7 @@ pub(super) fn settled<T>(
 }
 
 /// From now on, a signal ends the process only once those effects are reported as unknown.
-pub(super) fn watch(proxy: Arc<Proxy>) -> io::Result<()> {
+pub(super) fn watch(proxy: Arc<impl AsRef<Guard> + Send + Sync + 'static>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let signalled = {
         let _inside = runtime.enter();
@@ -46,7 +45,7 @@ pub(super) fn watch(proxy: Arc<Proxy>) -> io::Result<()> {
         let under_way = lock(&UNDER_WAY);
         if let Some(proxy) = proxy.upgrade() {
             for (receipt, action) in under_way.iter() {
-                proxy.guard.report(receipt, EffectOutcome::Unknown, *action);
+                (*proxy).as_ref().report(receipt, EffectOutcome::Unknown, *action);
             }
         }
         std::process::exit(EXIT_CODE)
