@@ -404,7 +404,7 @@ pub fn monitor_audits(
     };
     let latest = audits.last().ok_or(EngineError::NothingToAudit)?.audit.design();
     let stream = Stream {
-        verifier: Some(&latest.verifier_id),
+        verifier: latest.verifier(),
         version: latest.verifier_version.as_deref(),
         tier,
         outcomes: &outcomes,

@@ -86,6 +86,11 @@ pub struct AuditBar<'a> {
     pub result: &'a AuditResult,
 }
 
+/// Whether two ids may be one verifier's. That of an audit which names none is empty.
+pub fn may_be_one(id: &str, other: &str) -> bool {
+    id.is_empty() || other.is_empty() || folded(id) == folded(other)
+}
+
 impl Attempt {
     /// Whether this audit was its backtest.
     pub fn rests_on(&self, audit: EvidenceId) -> bool {
@@ -112,7 +117,7 @@ impl Ledger {
             audited.as_ref().is_none_or(|audited| folded(audited) == folded(own.as_str()))
         };
         let is_named = |verifier: &Verifier| {
-            folded(&subject.verifier) == folded(verifier.whole.id.as_str())
+            may_be_one(&subject.verifier, verifier.whole.id.as_str())
                 && subject
                     .version
                     .as_ref()

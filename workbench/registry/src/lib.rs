@@ -36,7 +36,7 @@ mod review;
 mod snapshot;
 mod statement;
 
-pub use audits::{AuditBar, AuditResult, AuditShows, AuditSubject, Claimed};
+pub use audits::{AuditBar, AuditResult, AuditShows, AuditSubject, Claimed, may_be_one};
 pub use entry::Entry;
 pub use error::RegistryError;
 pub use event::{

@@ -318,10 +318,9 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
         .run("audit start a odd.csv --ct 2 --where split=test")
         .exits(3)
         .says("9 labels already");
-    start("memo", &|id| format!("pay {id}"));
-    std::fs::remove_dir_all(pool.sandbox.path("audits")).unwrap();
-    pool.sandbox.run("audit start a odd.csv --ct 2").exits(3).says("names no verifier");
     start("label", &|id| if id == 5 { "wrong" } else { "" }.into()).exits(3).says("labels already");
+    start("judge_model", &|id| format!("birch-{}", id % 2)).exits(3).says("pools the versions");
+    start("prompt", &|id| format!("text {}", id % 40)).exits(3).says("`prompt`");
     start("actor_id", &|id| format!("agent-{}", id % 2)).exits(3).says("several values");
     start("score", &|_| "high".into()).exits(3).says("no number");
     pool.sandbox.run("audit start ../a pool.csv --ct 2").exits(3).says("cannot name");
@@ -484,4 +483,27 @@ fn a_stored_audit_and_its_events_still_open() {
     );
     assert!(sandbox.read("registry/log.txt").contains("audit-result"));
     sandbox.run("monitor --audit april").exits(1);
+}
+
+#[test]
+fn a_pools_own_columns_are_held_to_the_plan() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    pool.sandbox
+        .edit("pool.csv", "region", "judge_version")
+        .edit("pool.csv", ",eu,", ",0.9.0,")
+        .edit("pool.csv", ",us,", ",0.9.0,");
+    pool.audit("a pool.csv --seed 1");
+    pool.plan("a").run("qualify plan.toml").exits(3).says("`judge_version` holds");
+    pool.sandbox.edit("plan.toml", "1.0.0", "0.9.0").qualify(0);
+}
+
+#[test]
+fn monitor_does_not_wait_for_a_second_opinion_on_an_escape() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    pool.audit("a pool.csv --seed 1");
+    pool.save("b.csv", 20_000);
+    let mut rows = pool.labelled(&pool.step("start b b.csv --ct 2 --seed 1 --labellers 2"));
+    label(passed(&mut rows), "wrong");
+    pool.add("b", &rows, "--labeller ann");
+    pool.sandbox.run("monitor --audit a --wait 7d").exits(2);
 }

@@ -47,6 +47,11 @@ pub struct Design {
 }
 
 impl Design {
+    /// Its verifier. Where the pool names none, `verifier_id` is empty, and it may be anyone's.
+    pub fn verifier(&self) -> Option<&str> {
+        Some(&*self.verifier_id).filter(|id| !id.is_empty())
+    }
+
     /// The design as it is stored.
     pub fn document(&self) -> Document {
         Document::new(EvidenceKind::Audit, self)

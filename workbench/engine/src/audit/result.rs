@@ -59,7 +59,7 @@ impl Audit {
         let (verdict, rate) = (disposition.verdict(), estimates.escape_rate.unwrap_or_default());
         let mut result = Backtest {
             schema: backtest::SCHEMA.to_owned(),
-            verifier_id: Some(design.verifier_id.clone()),
+            verifier_id: design.verifier().map(str::to_owned),
             ct: tier,
             verdict,
             disposition,

@@ -17,7 +17,9 @@ impl Audit {
 
     /// The planted faults on the first `sheets`, and how many of them were caught.
     pub(super) fn seeded(&self, sheets: usize) -> [u64; 2] {
-        let caught = self.planted(sheets).filter(|item| self.truth(item) == Truth::Wrong);
+        let was_seen = |item: &Item| item.labels.values().any(|it| *it == Truth::Wrong);
+        let caught =
+            self.planted(sheets).filter(|it| self.truth(it) == Truth::Wrong && was_seen(it));
         [self.planted(sheets).count() as u64, caught.count() as u64]
     }
 

@@ -92,8 +92,7 @@ impl Layout {
         }
 
         let has_cluster = present(column::CLUSTER)?;
-        let finds_copies = query.reading != Reading::Pool && !dataset.shows_inputs();
-        super::unused_columns::check(dataset, finds_copies)?;
+        super::unused_columns::check(dataset, !dataset.shows_inputs())?;
         let number = match &query.reading {
             _ if scores => Some(column::SCORE.to_owned()),
             Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),

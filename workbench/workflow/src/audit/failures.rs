@@ -1,11 +1,10 @@
 //! A failure that an audit showed counts whether or not anyone puts that audit forward.
 
 use jiff::Timestamp;
-use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
 use laas_engine::qualify::{Claim, Code, Finding, Treatment};
 use laas_engine::text::counted;
-use laas_registry::{AuditBar, Claimed, Ledger, Snapshot};
+use laas_registry::{AuditBar, Claimed, Ledger, Snapshot, may_be_one};
 
 use super::tries::Subject;
 use crate::{Error, verification};
@@ -56,6 +55,19 @@ pub(crate) fn objections(
         findings.push(Finding::new(code, format!("{shown} {next}")).from(tier));
     }
     if let Some(design) = audit {
+        // An audit that names no verifier belongs to the first that is put forward on it.
+        let id = design.document().id();
+        let mut attempts =
+            ledger.qualifications().flat_map(|it| &it.attempts).map(|it| &it.attempt);
+        let first =
+            attempts.find(|it| it.rests_on(id) && it.verifier.whole.id != verifier.whole.id);
+        if let Some(first) = first.filter(|_| design.verifier().is_none()) {
+            let fault = format!(
+                "the audit `{}` has been put forward for `{}`",
+                design.name, first.verifier.whole.id
+            );
+            return Err(Error::request(fault, "audit this verifier's own verdicts"));
+        }
         findings.extend(later_audits(ledger, design));
         findings.extend(untested_labellers(ledger, design));
     }
@@ -76,7 +88,7 @@ fn later_audits(ledger: &Ledger, design: &Design) -> Option<Finding> {
 /// An audit with no seeded faults takes its labellers to miss nothing, which another may have disproved.
 fn untested_labellers(ledger: &Ledger, design: &Design) -> Option<Finding> {
     let results = ledger.audit_results().rev().map(|(_, result)| result);
-    let mut ours = results.filter(|it| folded(&it.subject.verifier) == folded(&design.verifier_id));
+    let mut ours = results.filter(|it| may_be_one(&it.subject.verifier, &design.verifier_id));
     let last = ours.find(|it| it.shows.missed_faults.is_some())?;
     (design.seeded_faults == 0 && last.shows.missed_faults == Some(true))
         .then(|| Finding::new(Code::BacktestIndeterminate, super::others::untested(&last.name)))

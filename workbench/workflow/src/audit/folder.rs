@@ -51,6 +51,9 @@ pub(crate) struct State {
     pub named: Vec<PathBuf>,
     pub pool: Vec<PathBuf>,
     pub stamps: Vec<(PathBuf, Option<Stamp>)>,
+    /// The values of the pool's columns that say whose a row is, for a plan to be held to.
+    #[serde(default)]
+    pub marks: BTreeMap<String, BTreeSet<String>>,
     pub draws_sha256: Digest,
     /// The columns of a sheet, each with its place among a row's cells.
     pub shown: Vec<(usize, String)>,

@@ -17,6 +17,8 @@ struct HandedOut {
     ids: Vec<String>,
     by_code: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
+    /// Whether no audit here is of another pool, so that an id is enough.
+    is_alone: bool,
 }
 
 /// Whether a spreadsheet may have made `saved` of `id`, by reading it as a number or a date.
@@ -38,7 +40,7 @@ fn is_resaved(id: &str, saved: &str) -> bool {
 }
 
 impl HandedOut {
-    fn new(folder: &Folder) -> Result<Self, Error> {
+    fn new(folder: &Folder, others: &[State]) -> Result<Self, Error> {
         let items = folder.audit.items();
         let ids =
             items.iter().map(|item| Ok(folder.row(item)?.id)).collect::<Result<Vec<_>, Error>>()?;
@@ -49,6 +51,9 @@ impl HandedOut {
             by_code: items.iter().map(|item| folder.code(item)).zip(0..).collect(),
             by_id: spelt(inert).chain(spelt(str::to_owned)).collect(),
             ids,
+            is_alone: others.iter().all(|it| {
+                it.design.origin.dataset_sha256 == folder.state.design.origin.dataset_sha256
+            }),
         })
     }
 
@@ -65,11 +70,12 @@ impl HandedOut {
                 })
         };
         // Ids may recur from one pool to the next, so only a code shows whose sheet this is.
-        if code.is_empty() {
+        if code.is_empty() && !self.is_alone {
             let help = "keep that column of the sheet, which ties a label to this audit; nothing was added";
             return Err(Error::request(format!("{} has no `{CODE}`", row.place), help));
         }
-        let found = self.by_code.get(&code).copied().filter(fits);
+        let found =
+            if code.is_empty() { by_id } else { self.by_code.get(&code).copied().filter(fits) };
         found.ok_or_else(|| {
             let with = if by_id.is_some() { format!(" with the code `{code}`") } else { String::new() };
             Error::request(
@@ -95,7 +101,7 @@ impl Folder {
         addition: &Addition,
         others: &[State],
     ) -> Result<Taken, Error> {
-        let handed_out = HandedOut::new(self)?;
+        let handed_out = HandedOut::new(self, others)?;
         let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
         let (mut is_of_open_sheet, mut has_escapes) = (false, false);
         for path in &addition.sheets {

@@ -4,9 +4,10 @@
 use std::collections::HashSet;
 
 use laas_counts::Truth;
-use laas_counts::canonical::{canonical, folded};
+use laas_counts::canonical::canonical;
 use laas_engine::audit::{Design, Labels, Reason, Step};
 use laas_evidence::EvidenceId;
+use laas_registry::may_be_one;
 
 use super::folder::{Folder, State};
 use super::pool::Row;
@@ -15,8 +16,7 @@ use crate::{Error, Workspace, verification};
 impl State {
     /// Whether it is another audit of the same verifier.
     pub(super) fn is_beside(&self, other: &Design) -> bool {
-        self.design.name != other.name
-            && folded(&self.design.verifier_id) == folded(&other.verifier_id)
+        self.design.name != other.name && may_be_one(&self.design.verifier_id, &other.verifier_id)
     }
 
     /// Whether it has labelled as wrong this action of another audit.
@@ -42,7 +42,7 @@ pub(super) fn all_here(workspace: &Workspace, own: &Design) -> Result<Vec<State>
     for (_, result) in snapshot.ledger().audit_results() {
         if result.shows.has_escapes
             && !here.contains(&result.design.digest)
-            && folded(&result.subject.verifier) == folded(&own.verifier_id)
+            && may_be_one(&result.subject.verifier, &own.verifier_id)
             && verification::typed::<Design>(&snapshot, result.design)?.origin.dataset_sha256
                 == own.origin.dataset_sha256
         {

@@ -177,6 +177,8 @@ struct Annotation {
     id: Value,
     #[serde(default)]
     was_cancelled: bool,
+    #[serde(default)]
+    last_action: Value,
     /// A user's number, or an object that has it.
     #[serde(default)]
     completed_by: Value,
@@ -191,7 +193,13 @@ fn text(value: Option<&Value>) -> String {
 
 impl Task {
     fn rows(&self, path: &Path) -> Vec<Returned> {
-        let made = self.annotations.iter().filter(|annotation| !annotation.was_cancelled);
+        let made = self
+            .annotations
+            .iter()
+            .filter(|annotation| !annotation.was_cancelled && annotation.last_action != "rejected");
+        // A sheet may have been labelled once before it was imported.
+        let imported = self.data.iter().map(|(name, value)| (name.clone(), text(Some(value))));
+        let imported = imported.filter(|(name, said)| name != column::ACTION_ID && objects(said));
         let row = |Annotation { id, completed_by, result, .. }: &Annotation| {
             let is_the_label =
                 |it: &&Value| [CHOICE, column::GROUND_TRUTH].contains(&&*text(it.get("from_name")));
@@ -213,6 +221,7 @@ impl Task {
                             text(it.pointer("/value/choices/0").or(it.pointer("/value/text/0")));
                         objects(&said).then(|| (text(it.get("from_name")), said))
                     })
+                    .chain(imported.clone())
                     .collect(),
                 // Several choices are no label, and are refused as one.
                 label: choices.join(" and "),

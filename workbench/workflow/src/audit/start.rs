@@ -1,6 +1,6 @@
 //! Fixes an audit's design, and draws its rows, before any label is seen.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -10,7 +10,9 @@ use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
-use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
+use laas_evalset::{
+    Dataset, Reading, column, input_columns, may_hold_versions, normalize_name, quoted_list,
+};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_registry::Snapshot;
@@ -125,6 +127,28 @@ fn survey(
     Ok((counts.clone(), [actor?, version?]))
 }
 
+/// The values of the columns that say whose a row is, such as `judge_model`.
+fn marks(
+    input: &Input,
+    dataset: &Dataset,
+    tier: Tier,
+) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+    let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
+    let says_whose = |name: &String| {
+        name != column::VERIFIER_VERSION && may_hold_versions(name) || name == "claim_class"
+    };
+    let (names, mut marks) =
+        (BTreeSet::from_iter(names.filter(says_whose)), BTreeMap::<_, BTreeSet<_>>::new());
+    if !names.is_empty() {
+        let counts =
+            dataset.count(&input.query(Reading::Pool, Some(tier), names.into_iter().collect()))?;
+        for slice in counts.groups.iter().flat_map(|group| &group.slices) {
+            marks.entry(slice.column.clone()).or_default().extend(slice.value.clone());
+        }
+    }
+    Ok(marks)
+}
+
 /// Refuses labels in a column that the scan does not know as theirs.
 fn check_unlabelled(dataset: &Dataset, mapping: &Mapping) -> Result<(), Error> {
     let outcomes = crate::outcome_columns::outcome_columns(mapping);
@@ -171,12 +195,7 @@ fn design(
     let group = counts.groups.first().ok_or(EngineError::NothingToAudit)?;
     let reach = most_rows(tolerance.get(), request.terms.budget) + SET_ASIDE as u64;
     let unseeded = |cause| Error::request(format!("no random seed: {cause}"), "give `--seed`");
-    let verifier_id = group.verifier.clone().ok_or_else(|| {
-        Error::request(
-            "the pool names no verifier",
-            "say whose verdicts these are with `--verifier ID`",
-        )
-    })?;
+    let verifier_id = group.verifier.clone().unwrap_or_default();
     // `laas status` writes a verifier as `judge@1.0.0`.
     let (verifier_id, verifier_version) = match verifier_id
         .rsplit_once('@')
@@ -352,7 +371,8 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         return Err(Error::request(fault, format!("run it in `{}`", above.display())));
     }
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
-    let dataset = input.open()?;
+    let mut dataset = input.open()?;
+    dataset.demands_mut().one_version = true;
     check_unlabelled(&dataset, &input.mapping)?;
     let mut design = design(workspace, request, &dataset, &bundle)?;
     if request.seeded_faults.is_none()
@@ -431,6 +451,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         named: input.paths.clone(),
         pool: input.paths.iter().filter_map(from_here).collect(),
         stamps: crate::running::stamps(&input.paths)?,
+        marks: marks(input, &dataset, request.tier)?,
         draws_sha256,
         shown,
         hidden,

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use laas_counts::canonical::folded;
 use laas_engine::audit::Design;
 use laas_evalset::{ANY_VALUE, column};
 use laas_evidence::{Digest, Section};
-use laas_registry::{Attempt, AuditResult, AuditSubject, Event, Ledger};
+use laas_registry::{Attempt, AuditResult, AuditSubject, Event, Ledger, may_be_one};
 
 use super::folder::{Folder, State};
 use crate::{Error, Workspace};
@@ -25,7 +24,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn is(self, verifier: &str) -> bool {
-        folded(self.verifier) == folded(verifier)
+        may_be_one(self.verifier, verifier)
     }
 
     fn rivals(self, other: Subject) -> bool {
@@ -182,7 +181,7 @@ impl Workspace {
         let unsigned = here.iter().flat_map(State::events).filter(|it| !events.contains(it));
         events.extend(Vec::from_iter(unsigned));
         let last = events.into_iter().rev().find_map(|event| match event {
-            Event::AuditResult(it) if folded(&it.subject.verifier) == folded(verifier) => {
+            Event::AuditResult(it) if may_be_one(&it.subject.verifier, verifier) => {
                 Some((it.shows.missed_faults?, it.name))
             }
             _ => None,

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use laas_counts::Truth;
 use laas_counts::canonical::canonical;
-use laas_engine::audit::{Design, Drawn};
+use laas_engine::audit::{Design, Drawn, Item, Reason};
 use laas_engine::backtest::tolerance;
 use laas_engine::monitor::{self, Watched};
 use laas_evalset::column;
 use laas_policy::Tier;
+use laas_registry::AuditResult;
 use laas_results::{Monitored, Results};
 
 use super::folder::Folder;
@@ -33,7 +35,15 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
         let folder = Folder::open(workspace, &design.name)?;
         folder.check_is_current(workspace)?;
         let (drawn, Folder { audit, state, .. }) = (folder.drawn_rows()?, folder);
-        let waits = watch.waiting_after.is_some_and(|time| state.handed_out_at > time);
+        // No label that is still to come can clear an action that someone has called wrong.
+        let is_suspect = |item: &Item| {
+            matches!(item.reason, Reason::Passed { .. })
+                && audit.truth(item) == Truth::Unknown
+                && item.labels.values().any(|it| *it == Truth::Wrong)
+        };
+        let mut open = audit.items().iter().filter(|item| Some(item.sheet) == audit.open_sheet());
+        let waits = watch.waiting_after.is_some_and(|time| state.handed_out_at > time)
+            && !open.any(is_suspect);
         let mut rows = design.origin.selection.filters;
         rows.remove(column::VERIFIER_VERSION);
         let tier = watch.tier.unwrap_or(design.ct);
@@ -88,8 +98,8 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
     Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged: Vec::new() })
 }
 
-/// Git ignores an audit's folder, so the registry may know of a later audit that is not here, or
-/// that is under another name.
+/// Git ignores an audit's folder, so the registry may know of a later audit that is not here, or of
+/// another failure.
 fn check_none_is_missing<'a>(
     workspace: &Workspace,
     first: &Design,
@@ -100,23 +110,25 @@ fn check_none_is_missing<'a>(
     }
     let here: HashSet<_> = here.map(|design| design.document().id().digest).collect();
     let (own, snapshot) = (first.document().id().digest, workspace.snapshot()?);
-    // Only the registry knows a verifier's other names.
-    let known = snapshot
-        .ledger()
-        .qualifications()
-        .filter(|it| Subject::of(first).is(it.verifier.whole.id.as_str()));
-    let latest = known
-        .flat_map(|it| &it.attempts)
-        .filter(|it| it.attempt.grant.is_some())
-        .max_by_key(|it| it.sequence);
-    if let Some((_, name)) = latest.and_then(|it| it.audit_bar.as_ref())
+    // It may be an earlier audit, or one under another name.
+    let subject = Subject::of(first);
+    let started = subject.audits(snapshot.ledger());
+    let is_watched = |it: &AuditResult| {
+        let mut later = started.iter().skip_while(|(_, design)| *design != own);
+        subject.is(&it.subject.verifier) && later.any(|(_, design)| *design == it.design.digest)
+    };
+    let known =
+        snapshot.ledger().qualifications().filter(|it| subject.is(it.verifier.whole.id.as_str()));
+    let granted = known.flat_map(|it| &it.attempts).filter(|it| it.attempt.grant.is_some());
+    if let Some((_, name)) =
+        granted.max_by_key(|it| it.sequence).and_then(|it| it.audit_bar.as_ref())
         && snapshot
             .ledger()
             .audit_results()
-            .any(|(_, it)| it.name == *name && !Subject::of(first).is(&it.subject.verifier))
+            .any(|(_, it)| it.name == *name && it.shows.failed_from_ct.is_some() && !is_watched(it))
     {
         let fault =
-            format!("the audit `{name}` shows that this verifier fails, under another name");
+            format!("the audit `{name}` shows that this verifier fails, and would be left out");
         return Err(Error::request(fault, format!("`laas audit show {name}` has the rest")));
     }
     let mut later =

@@ -35,6 +35,7 @@ pub(super) fn read(
     let folder = Folder::open(workspace, name)?;
     check(&folder, plan).map_err(|(fault, help)| Error::content(path, fault, help))?;
     folder.check_is_current(workspace)?;
+    check_whose(&folder, plan)?;
     if let Some(planned) = plan.sections.get_mut(&Section::Backtest) {
         crate::running::apply_stamps(
             planned,
@@ -45,7 +46,7 @@ pub(super) fn read(
         planned.rerun_at = planned.rerun_at.min(started_at);
     }
     crate::running::check_one_model(plan)?;
-    scan(folder).map(Some)
+    scan(folder, plan).map(Some)
 }
 
 /// What other audits have shown against a plan, whose own backtest is `audit` if it names one.
@@ -74,7 +75,7 @@ fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (Strin
         );
     }
     let parties = [
-        (&Some(design.verifier_id.clone()), claim.verifier.whole.id.to_string()),
+        (&design.verifier().map(str::to_owned), claim.verifier.whole.id.to_string()),
         (&design.claim_class, claim.claim_class.to_string()),
         (&design.verifier_version, claim.verifier.version.to_string()),
         (&design.actor_id, claim.actor.id.to_string()),
@@ -91,7 +92,10 @@ fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (Strin
     let recorded = design.origin.mapping.as_deref().unwrap_or_default();
     let planned = Mapping { is_recorded: true, ..input.mapping.clone() };
     if !Mapping::recorded_as(recorded, ".".as_ref()).is_ok_and(|it| it == planned) {
-        let help = format!("give `[backtest]` the same `mapping`, which is:\n{recorded}");
+        let help = format!(
+            "give `[backtest]` the same `mapping`, which is: {}",
+            recorded.trim().replace('\n', "; ")
+        );
         return refuse("read its pool with another mapping than the plan's", help);
     }
     let paths = state.named.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
@@ -120,8 +124,26 @@ fn check(Folder { state, audit, .. }: &Folder, plan: &Plan) -> Result<(), (Strin
     Ok(())
 }
 
+/// Holds columns such as `judge_model` to the plan, by a row for each of their values.
+fn check_whose(Folder { state, .. }: &Folder, plan: &Plan) -> Result<(), Error> {
+    let Some(planned) = plan.sections.get(&Section::Backtest) else { return Ok(()) };
+    for (name, values) in state.marks.iter().filter(|(_, values)| !values.is_empty()) {
+        let all = |text: &str| StringArray::from(vec![text; values.len()]);
+        let own = || StringArray::from_iter_values(values);
+        let columns = [(column::ACTION_ID, own()), (column::VERDICT, all("pass")), (name, own())];
+        let names = columns.iter().map(|(name, _)| (*name).to_owned()).collect();
+        let columns = columns.map(|(name, cells)| (name, Arc::new(cells) as ArrayRef));
+        let batches = RecordBatch::try_from_iter(columns).into_iter().collect();
+        let table = Table::new(state.design.name.clone(), state.draws_sha256, names, batches);
+        let query = Query { reading: laas_evalset::Reading::Pool, ..Query::default() };
+        let dataset = Dataset::new(vec![Box::new(table)], None)?;
+        super::whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
+    }
+    Ok(())
+}
+
 /// Every drawn row goes on the record, labelled or not, so that its verdict is known if it comes again.
-fn scan(folder: Folder) -> Result<Scanned, Error> {
+fn scan(folder: Folder, plan: &Plan) -> Result<Scanned, Error> {
     let (rows, audit) = (folder.drawn_rows()?, folder.audit);
     let design = audit.design();
     let labels: BTreeMap<_, _> =
@@ -143,7 +165,8 @@ fn scan(folder: Folder) -> Result<Scanned, Error> {
         let table = Table::new(design.name.clone(), design.origin.dataset_sha256, names, batches);
         Dataset::new(vec![Box::new(table)], None)
     };
-    let verifier = Some(design.verifier_id.clone());
+    let verifier =
+        Some(design.verifier().unwrap_or(plan.claim.verifier.whole.id.as_str()).to_owned());
     let query =
         Query { selection: Selection { verifier, ..Selection::default() }, ..Query::default() };
     let labelled = dataset(labels.keys().copied().collect())?;

@@ -42,7 +42,7 @@ fn a_failure_follows_a_verifier_under_another_name_and_spares_other_claims() {
     pool.sandbox.run("qualify twin.toml").exits(1);
     pool.sandbox.write("twin.csv", pool.sandbox.read("pool.csv").replace(",judge,", ",twin,"));
     pool.step("start c twin.csv --ct 2");
-    pool.sandbox.run("monitor --audit c").exits(3).says("under another name");
+    pool.sandbox.run("monitor --audit c").exits(3).says("would be left out");
 }
 
 #[test]
@@ -110,4 +110,28 @@ fn an_audit_from_before_a_revocation_does_not_qualify() {
     pool.audit("b b.csv --seed 1");
     pool.sandbox.run("registry revoke judge@1.0.0 --reason incident").exits(0);
     assert_eq!(objections(&pool.plan("b").qualify(2)), ["verdicts_not_fresh"]);
+}
+
+#[test]
+fn an_audit_that_names_no_verifier_qualifies_one_and_its_failure_counts_against_any() {
+    let mut pool = Pool::on(Sandbox::ready(), 0);
+    pool.sandbox.edit("pool.csv", "verifier_id,", "").edit("pool.csv", ",judge,", ",");
+    let mut state = pool.step("start a pool.csv --ct 2 --seed 1");
+    while state["done"] == false {
+        let mut rows = pool.labelled(&state);
+        rows.iter_mut().for_each(|row| drop(row.remove("audit_code")));
+        state = pool.add("a", &rows, "");
+    }
+    pool.plan("a").qualify(0);
+    let other = pool.sandbox.read("plan.toml").replace("\"judge\"", "\"other\"");
+    pool.sandbox
+        .write("other.toml", other)
+        .run("qualify other.toml")
+        .exits(3)
+        .says("put forward for `judge`");
+    pool.escapes = 100;
+    pool.save("b.csv", 20_000);
+    pool.sandbox.edit("b.csv", "verifier_id,", "").edit("b.csv", ",judge,", ",");
+    pool.audit("b b.csv --seed 1");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
 }

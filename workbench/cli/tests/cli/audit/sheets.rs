@@ -67,6 +67,8 @@ fn labels_come_in_parts_and_none_changes_quietly() {
     let (pool, first) = started("");
     let mut rows = pool.labelled(&first);
     refusal(&pool, &pool.rows(&first["sheet"]), "", "no label");
+    pool.save("other.csv", 5);
+    pool.step("start other other.csv --ct 2");
     let part = pool.add("a", &rows[..10], "");
     assert_eq!([&part["sheet"], &part["waiting"]], [&first["sheet"], &json!(rows.len() - 10)]);
     for (column, value, complaint) in [
@@ -178,6 +180,19 @@ fn label_studios_exports_are_read() {
         // Of four tasks, one has two labels that differ, one was skipped and one is untouched.
         assert_eq!([&state["labels"], &state["audit"]["disputed"]], [2, 1], "{name}");
     }
+}
+
+#[test]
+fn a_label_that_went_into_label_studio_is_not_lost() {
+    let (pool, _) = started("");
+    let export = std::fs::read_to_string(repository(
+        "workbench/cli/tests/cli/audit/label-studio/export.json",
+    ));
+    pool.sandbox.write(
+        "export.json",
+        export.unwrap().replace(r#""ground_truth":"""#, r#""ground_truth":"wrong""#),
+    );
+    pool.sandbox.run("audit add a export.json").exits(3).says("`ground_truth` says otherwise");
 }
 
 #[test]
