@@ -424,10 +424,10 @@ def anchors(server: Postgres) -> None:
     Path("blind.sh").write_text(script.replace("ls -l kept", "true"))
     assert "leaves out" in laas(serve, state, "--anchors-command", "sh blind.sh", code=3)
     shutil.rmtree("../fresh")
-    # An anchor that another copy of the state has signed.
+    # An anchor of a copy that was restored elsewhere, and so has a later epoch.
     with serving(gate := Gate("first", state, *ways[0])):
         last = max(Path("kept").iterdir())
-        foreign = last.with_name(f"{last.stem[:-10]}{int(last.stem[-10:]) + 1:010}.json")
+        foreign = last.with_name(f"anchor-{1:016}-{1:010}.json")
         shutil.copy(last, foreign)
         gate.await_health(503)
     foreign.unlink()

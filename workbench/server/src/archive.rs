@@ -35,7 +35,7 @@ impl Place {
         format!("it lacks anchor {}, which its archive has", self.number)
     }
 
-    fn of(name: &str) -> Option<Self> {
+    pub fn of(name: &str) -> Option<Self> {
         let (epoch, number) =
             name.strip_prefix("anchor-")?.strip_suffix(".json")?.split_once('-')?;
         let place = Self { epoch: epoch.parse().ok()?, number: number.parse().ok()? };

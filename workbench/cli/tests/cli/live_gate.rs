@@ -78,6 +78,25 @@ fn transfer(amount: u32, to: &str) -> Value {
 }
 
 #[test]
+fn a_refusal_counts_though_its_proposal_is_malformed() {
+    let sandbox = Sandbox::new();
+    sandbox.run("demo .").exits(0);
+    for step in
+        ["key add --name ledger-check --role verifier", "gate pin datasets/gate.toml", "gate init"]
+    {
+        sandbox.run(step).exits(0);
+    }
+    let file = "datasets/actions/transfer-proposal.json";
+    let sign = format!("gate verdict {file} --plan datasets/ledger-check/plan.toml --verdict fail");
+    let mut proposal: serde_json::Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+    proposal["verdicts"] = vec![sandbox.json(&sign, 0)].into();
+    proposal["session"] = 42.into();
+    let decide = |file| format!("gate decide {file} --trust trust.pub --out-of-process");
+    sandbox.write("slip.json", proposal.to_string()).run(&decide("slip.json")).exits(3);
+    sandbox.run(&decide(file)).exits(1).says("did not pass the action");
+}
+
+#[test]
 #[ignore = "needs Python 3"]
 fn the_worked_cases_hold_over_http() {
     let sandbox = payments_desk();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use laas_evidence::Envelope;
 
@@ -14,6 +14,10 @@ use crate::{Error, GateState, log};
 
 const SEND_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The archive is listed this often, or less if that would take more than one part in
+/// `LISTING_SHARE` of the time.
+const LIST_EVERY: Duration = Duration::from_secs(1);
+const LISTING_SHARE: u32 = 5;
 const AT_ONCE: i64 = 100;
 
 /// The thread that sends anchors.
@@ -29,6 +33,7 @@ struct Outbox {
     sent: Place,
     /// Whether it has been seen to list and give back an anchor that was put.
     proven: bool,
+    next_listing: Instant,
     metrics: Arc<Metrics>,
 }
 
@@ -54,6 +59,7 @@ impl Archiver {
             store: Store::open(&state.options.address)?,
             sent,
             proven: false,
+            next_listing: Instant::now(),
             metrics,
         };
         let (stop, stopped) = channel();
@@ -87,6 +93,16 @@ impl Archiver {
 }
 
 impl Outbox {
+    /// Another state may have gone on from this one, after a failover or a restore that it missed.
+    fn look_ahead(&mut self) -> Result<(), Error> {
+        let began = Instant::now();
+        let names = self.archive.list().map_err(unreachable)?;
+        self.next_listing = began + LIST_EVERY.max(began.elapsed() * LISTING_SHARE);
+        let own = Place { epoch: self.store.gate()?.epoch, number: self.store.anchor_count()? };
+        let newest = names.iter().filter_map(|name| Place::of(name)).max();
+        newest.filter(|newest| *newest > own).map_or(Ok(()), |newest| Err(self.shut(newest)))
+    }
+
     fn shut(&self, lacking: Place) -> Error {
         self.store.shut(Some(&lacking.lack())).err().unwrap_or(Error::Copied(lacking.lack()))
     }
@@ -128,10 +144,8 @@ impl Outbox {
             (self.sent, self.proven) = (place, true);
             unsent.set(all.saturating_sub(number) as i64);
         }
-        // Another state may have gone on from this one, as after a failover that it has missed.
-        let next = Place { number: all + 1, ..self.sent };
-        if self.kept(next).is_some() && self.store.anchor_count()? == all {
-            return Err(self.shut(next));
+        if Instant::now() >= self.next_listing {
+            self.look_ahead()?;
         }
         Ok(self.sent.number < all)
     }

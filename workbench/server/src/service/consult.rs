@@ -62,7 +62,7 @@ impl GateService {
 
     /// Keeps the refusals in a body that was turned away as malformed, with its call if that can
     /// be read.
-    pub(crate) async fn keep_refusals_in(&self, caller: &Caller, body: &[u8]) -> Result<(), Error> {
+    pub async fn keep_refusals_in(&self, caller: &Caller, body: &[u8]) -> Result<(), Error> {
         let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else { return Ok(()) };
         let Some(Value::Array(items)) = fields.remove("verdicts") else { return Ok(()) };
         let read = items.into_iter().take(MAX_VERDICTS).flat_map(serde_json::from_value);

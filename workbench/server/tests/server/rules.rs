@@ -33,7 +33,7 @@ fn a_slip_in_the_rules_or_a_case_is_named() {
             ".",
             "entry\" }",
             "entry\", rehearsed_at = 2027-01-01, evidence = \"drill\" }",
-            "anything in the registry",
+            "a backtest in the registry",
         ),
         (
             ".",
@@ -175,4 +175,24 @@ fn each_tool_that_nobody_could_clear_is_named() {
 payments.pay_invoice: it is CT3, and has no `rollback` plan
 payments.transfer: it is CT4, and that is above the actor's `max_ct`";
     assert_eq!(named(&rig), expected);
+}
+
+#[test]
+fn a_rehearsals_bound_is_no_lower_than_its_evidence_shows() {
+    let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture-2");
+    let trusted = std::fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
+    let registry =
+        laas_server::Origin { registry: fixture.join("registry"), trusted }.snapshot().unwrap();
+    // This backtest's bound is 0.03167.
+    let backtest = "ev_backtest_154a74d8306518386ce303787af1989ac44233419cfbf83f9c5fb54de90dfb60";
+    let bundle = registry.ledger().bundle().unwrap().to_string();
+    for (bound, evidence, fits) in
+        [(0.0317, backtest, true), (0.00317, backtest, false), (0.5, &bundle, false)]
+    {
+        let rollback = serde_json::json!({"plan": "undo", "rehearsed_at": "2027-01-01T00:00:00Z", "residual_error_bound": bound, "evidence": evidence});
+        let rules: laas_gate::live::Rules = crate::rig::from(
+            serde_json::json!({"tools": {"t": {"arguments": "any", "rollback": rollback}}}),
+        );
+        assert_eq!(rules.check_new(&registry).is_ok(), fits, "{bound}");
+    }
 }

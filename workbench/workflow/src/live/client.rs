@@ -77,6 +77,19 @@ calls! {
 }
 
 impl GateClient {
+    /// Reads a request. The gate is shown one that is malformed, since a refusal in it still counts.
+    pub fn read_request<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Error> {
+        let request = laas_server::api::read(body);
+        match self {
+            _ if request.is_ok() => {}
+            Self::Local(service) => {
+                wait(service.keep_refusals_in(&Caller::local(CallerRole::Proxy)?, body))?
+            }
+            Self::Remote(server) => drop(server.send(Operation::Propose.path(), Some(body))),
+        }
+        Ok(request?)
+    }
+
     /// Waits until a review closes, and says whether it did so in time.
     pub fn wait_until(&self, ticket: &str, deadline: Instant) -> Result<bool, Error> {
         loop {

@@ -277,7 +277,7 @@ impl Ask {
                 )?)
             }
         };
-        show(global, &call(&gate, read(&self.file)?)?)
+        show(global, &call(&gate, gate.read_request(files::read_text(&self.file)?.as_bytes())?)?)
     }
 }
 

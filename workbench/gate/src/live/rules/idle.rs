@@ -83,8 +83,14 @@ impl Rules {
         let place = format!("tool `{name}`");
         let rollback = tool.rollback.as_ref();
         let rehearsal = rollback.filter(|r| r.rehearsed_at.is_some());
-        let stored = |id: EvidenceId| registry.evidence().any(|known| known == id);
-        let cited = rehearsal.and_then(|r| r.evidence.as_ref()?.as_str().parse().ok());
+        let shown = |id: EvidenceId| {
+            let report: serde_json::Value =
+                serde_json::from_slice(registry.document(id).ok()?.bytes()).ok()?;
+            report.get("residual_error_bound")?.as_f64()
+        };
+        let cited =
+            rehearsal.and_then(|r| r.evidence.as_ref()?.as_str().parse().ok()).and_then(shown);
+        let claimed = rehearsal.and_then(|r| r.residual_error_bound);
         let listed = |code: &String| code.starts_with('/') || self.currencies.contains_key(code);
         let sized = tool.raise.iter().any(|raise| raise.at_least.is_some());
         let singles = tool.amount.iter().chain(tool.attributes.values()).chain(&tool.keep);
@@ -120,8 +126,12 @@ impl Rules {
                 "has `show_reason` or `keep_inputs`, but no `claim_class` for a verifier to judge",
             ),
             (
-                rehearsal.is_some() && !cited.is_some_and(stored),
-                "has a rehearsal whose `evidence` is not the id of anything in the registry",
+                rehearsal.is_some() && cited.is_none(),
+                "has a rehearsal whose `evidence` is not the id of a backtest in the registry",
+            ),
+            (
+                claimed.zip(cited).is_some_and(|(claimed, shown)| claimed < shown),
+                "has a `residual_error_bound` below the one in its `evidence`",
             ),
             (
                 rehearsal.is_none()
