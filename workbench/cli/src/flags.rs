@@ -6,10 +6,11 @@ use clap::Args;
 use jiff::Timestamp;
 use laas_engine::backtest::{Settings, Weights};
 use laas_evalset::normalize_name;
+use laas_registry::Snapshot;
 use laas_stats::{Alpha, Rate};
 use laas_workflow::analysis::Input;
 use laas_workflow::keys::KeyStore;
-use laas_workflow::{Error, Workspace};
+use laas_workflow::{Error, Workspace, keys, verification};
 use serde::Serialize;
 
 use crate::mapping_flags::{self, MappingFlags};
@@ -46,6 +47,22 @@ impl Global {
             trust_file: self.trust.clone(),
             keys: KeyStore::at(self.key_dir.clone()),
         }
+    }
+
+    /// The registry in an export, or else the workspace's.
+    pub fn snapshot(&self, export: Option<&PathBuf>) -> Result<Snapshot, Error> {
+        let Some((export, trust)) = export.zip(self.trust.as_ref()) else {
+            return self.workspace().snapshot();
+        };
+        let snapshot = verification::read_export(export, &keys::read_trust(trust)?)?;
+        if self.bundle.is_some() && !snapshot.pins(&self.workspace().bundle()?) {
+            let fault = "an export is judged by the bundle that it pins, and `--bundle` is another";
+            return Err(Error::request(
+                fault,
+                "leave it out, or run `laas backtest` with it on the data",
+            ));
+        }
+        Ok(snapshot)
     }
 
     /// The workspace, for a command that signs something, and so cannot choose its own time.

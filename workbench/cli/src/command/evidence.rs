@@ -6,7 +6,7 @@ use clap::Subcommand;
 use laas_registry::Export;
 use laas_report::{Report, printable};
 use laas_workflow::lifecycle::{self, Reference};
-use laas_workflow::{Error, files, keys, recomputing, verification};
+use laas_workflow::{Error, files, recomputing, verification};
 use serde_json::{Value, json};
 
 use super::registry::{show_verified, verified};
@@ -53,10 +53,7 @@ pub enum Evidence {
 impl Evidence {
     pub fn run(self, global: &Global) -> Result<Exit, Error> {
         let workspace = global.workspace();
-        let open = |export: Option<PathBuf>| match export.zip(global.trust.as_ref()) {
-            Some((export, trust)) => verification::read_export(&export, &keys::read_trust(trust)?),
-            None => workspace.snapshot(),
-        };
+        let open = |export: Option<PathBuf>| global.snapshot(export.as_ref());
         match self {
             Self::Show { id, export } => {
                 let snapshot = open(export)?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use laas_registry::Snapshot;
 use laas_report::{Pages, Report as Document};
 use laas_results::Statuses;
-use laas_workflow::{Error, keys, lifecycle, reporting, status, verification};
+use laas_workflow::{Error, lifecycle, reporting, status};
 use serde_json::json;
 
 use crate::flags::Global;
@@ -39,10 +39,7 @@ impl Report {
     pub fn run(mut self, global: &Global) -> Result<Exit, Error> {
         let (workspace, at) = (global.workspace(), global.time());
         self.reports.check_without_cases(&workspace)?;
-        let snapshot = match self.export.as_ref().zip(global.trust.as_ref()) {
-            Some((export, trust)) => verification::read_export(export, &keys::read_trust(trust)?)?,
-            None => workspace.snapshot()?,
-        };
+        let snapshot = global.snapshot(self.export.as_ref())?;
         let statuses = || status::status(&workspace, at, self.warn_days, None);
         let attempt = self.subject.as_ref().map(|subject| {
             let event = reporting::find_attempt(&snapshot, subject, at)?;

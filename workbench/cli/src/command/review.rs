@@ -6,11 +6,11 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use laas_evidence::Name;
-use laas_registry::{Act, Severity, SignedNote, Snapshot};
+use laas_registry::{Act, Severity, SignedNote};
 use laas_report::{Report, printable};
 use laas_results::Results;
 use laas_workflow::review::{self, Request};
-use laas_workflow::{Error, files, keys, status, verification};
+use laas_workflow::{Error, files, status};
 use serde_json::json;
 
 use super::live::named;
@@ -120,17 +120,10 @@ fn end_of_day(text: &str) -> Result<Timestamp, jiff::Error> {
     format!("{}T00:00:00Z", text.parse::<Date>()?.tomorrow()?).parse()
 }
 
-fn open(global: &Global, export: Option<&PathBuf>) -> Result<Snapshot, Error> {
-    match export.zip(global.trust.as_ref()) {
-        Some((export, trust)) => verification::read_export(export, &keys::read_trust(trust)?),
-        None => global.workspace().snapshot(),
-    }
-}
-
 impl Signing {
     fn take(self, global: &Global, named: &str, request: Request) -> Result<(), Error> {
         let (workspace, snapshot) =
-            (global.workspace_to_write()?, open(global, self.export.as_ref())?);
+            (global.workspace_to_write()?, global.snapshot(self.export.as_ref())?);
         let draft = review::draft(&workspace, &snapshot, named, request, self.holder.as_deref())?;
         let Some(out) = self.out else {
             return show_recorded(global, draft.record(&workspace)?, &draft.signed);
@@ -192,7 +185,7 @@ impl Review {
                 show_recorded(global, sequence, &signed)?;
             }
             Self::Show { verifier, export } => {
-                let (snapshot, at) = (open(global, export.as_ref())?, global.time());
+                let (snapshot, at) = (global.snapshot(export.as_ref())?, global.time());
                 let statuses =
                     export.is_none().then(|| status::status(&global.workspace(), at, 0, None));
                 let results = review::show(

@@ -392,6 +392,15 @@ fn an_export_shows_a_later_setback_on_the_pass_before_it() {
         sandbox.run(&format!("review show {flags}")).exits(code).out + &sandbox.read("page.md")
     };
     from_export(0);
+    let bundle = std::fs::read_to_string(repository("bundle/data.json")).unwrap();
+    for (file, text, code) in
+        [("same.json", bundle.clone(), 0), ("strict.json", bundle.replace("0.005", "0.001"), 3)]
+    {
+        for command in ["report judge", "review show judge"] {
+            let words = format!("{command} --export e.json --trust trust.pub --bundle {file}");
+            sandbox.write(file, &text).run(&words).exits(code);
+        }
+    }
     sandbox.edit("plan.toml", "\"amount\"]", "\"amount\", \"currency\"]");
     sandbox.qualify(2);
     assert_eq!(from_export(2).matches("A later attempt, event").count(), 2);

@@ -97,7 +97,7 @@ impl RealEscapes {
             Vec::from_iter(snapshot.ledger().qualifications().flat_map(|it| &it.attempts));
         all.sort_by_key(|judged| judged.sequence);
         // An edit that was refused is on the record too, so only an escape's first input counts.
-        let mut shown = BTreeSet::new();
+        let (mut shown, mut caution) = (BTreeSet::new(), None);
         for judged in all {
             let earlier = &judged.attempt;
             // What escaped is a fact about these actions, whoever judges or makes them.
@@ -109,6 +109,10 @@ impl RealEscapes {
             let then = then.map_or(0, |origins| origins.kept_escapes);
             let list = earlier.sections.get(&Section::NegativeSuite).and_then(|it| it.real_escapes);
             let list = list.and_then(|list| workspace.kept_list(list)).unwrap_or_default();
+            if then > 0 && list.is_empty() {
+                let message = "The list of an earlier suite's real escapes is missing from `cases/`, so only their number was compared.";
+                caution = Some(Finding::new(Code::Caution, message));
+            }
             let is_first = |[id, input]: &&Entry| *input == [0; 32] || shown.insert(*id);
             let unlisted = list.as_chunks().0.as_chunks().0.iter().filter(is_first);
             let unlisted = unlisted.filter(|it| !self.has(it));
@@ -123,6 +127,6 @@ impl RealEscapes {
                 return Ok(Some(Finding::new(Code::EscapesDropped, message)));
             }
         }
-        Ok(None)
+        Ok(caution)
     }
 }
