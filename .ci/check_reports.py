@@ -129,7 +129,8 @@ def page_faults(browser: Browser, path: Path) -> Iterator[str]:
         sheets = [
             sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
         ]
-        if page.locator(".verdict").inner_text() not in sheets[0].replace(" ", ""):
+        verdict = page.locator(".verdict").inner_text()
+        if verdict.replace(" ", "") not in sheets[0].replace(" ", ""):
             yield "the PDF's first page has no verdict"
         if f"Page {len(sheets)} of {len(sheets)}" not in sheets[-1]:
             yield "the PDF's pages are not numbered"
