@@ -182,11 +182,12 @@ def test_a_result_is_shown_as_its_report_and_text_stays_text():
     assert "598" in laas.plan(ct=3)._repr_html_()
 
 
-def test_search_writes_a_scorecard_that_backtest_and_qualify_take(command):
+def test_search_writes_a_scorecard_that_qualify_takes(command):
     judges, card = "datasets/refunds/judges.parquet", "datasets/refunds/scorecard.toml"
     found = laas.search(judges, ct=2, strata="channel", out=card)
     same = command(f"search {judges} --ct 2 --strata channel")
     assert found["evidence_id"] == same["evidence_id"]
     assert "<svg" in found.html()
-    assert laas.backtest(judges, ct=2, scorecard=card)["results"][0]["n"] == 2400
+    with pytest.raises(laas.InputError, match="searched on cases of this set"):
+        laas.backtest(judges, ct=2, scorecard=card)
     assert laas.qualify("datasets/refunds/plan.toml")
