@@ -4,17 +4,20 @@ use std::path::PathBuf;
 
 use clap::Args;
 use jiff::Timestamp;
+use laas_engine::Verdict;
 use laas_engine::backtest::{Settings, Weights};
 use laas_evalset::normalize_name;
 use laas_registry::Snapshot;
+use laas_report::Report;
 use laas_stats::{Alpha, Rate};
 use laas_workflow::analysis::Input;
 use laas_workflow::keys::KeyStore;
 use laas_workflow::{Error, Workspace, keys, verification};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::mapping_flags::{self, MappingFlags};
-use crate::output::{Summary, pretty_json, print};
+use crate::output::{Exit, Summary, pretty_json, print};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Every command")]
@@ -87,6 +90,13 @@ impl Global {
         summary: impl FnOnce(&T) -> S,
     ) -> Result<(), Error> {
         print(&if self.json { pretty_json(&value)? } else { summary(value).into_text() })
+    }
+
+    /// Prints a refusal, or why a file is unsound. That is a command's answer, not a failure to run it.
+    pub fn failed(&self, reason: &dyn ToString) -> Result<Exit, Error> {
+        let reason = reason.to_string();
+        let said = |_: &_| Report::statement(Verdict::Fail, &reason, None);
+        self.show(&json!({"verdict": "fail", "reason": reason}), said).map(|()| Exit::Fail)
     }
 }
 

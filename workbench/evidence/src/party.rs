@@ -1,7 +1,6 @@
 //! Whom evidence is about.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
 
 use laas_policy::VerifierKind;
@@ -14,7 +13,7 @@ use crate::Digest;
 const MAX_NAME_BYTES: usize = 200;
 
 /// The id of a verifier, an actor, a lineage or a claim class.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub struct Name(String);
 
 /// Text that a decision record could not repeat exactly.
@@ -42,12 +41,6 @@ impl FromStr for Name {
         let text = text.trim();
         let valid = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control);
         if valid { Ok(Self(text.to_owned())) } else { Err(NotAName) }
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

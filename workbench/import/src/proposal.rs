@@ -4,7 +4,7 @@ use laas_counts::{Answer, Truth};
 use laas_evalset::{column, normalize_name};
 use toml::Value;
 
-use crate::ColumnSummary;
+use laas_counts::ColumnSummary;
 
 /// Words that people put in the names of each column, the likeliest first.
 const NAME_WORDS: [(&str, &[&str]); 6] = [

@@ -19,6 +19,7 @@
 //! ```
 
 mod actors;
+mod audit_result;
 mod audits;
 mod bars;
 mod ending;
@@ -36,7 +37,8 @@ mod review;
 mod snapshot;
 mod statement;
 
-pub use audits::{AuditBar, AuditResult, AuditShows, AuditSubject, Claimed, may_be_one};
+pub use audit_result::{AuditResult, AuditShows, AuditSubject};
+pub use audits::{AuditBar, Claimed, may_be_one};
 pub use entry::Entry;
 pub use error::RegistryError;
 pub use event::{

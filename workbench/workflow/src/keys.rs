@@ -14,7 +14,7 @@ use crate::{Error, program};
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn sign_with(command: &str, message: &[u8]) -> Result<Vec<u8>, String> {
-    program::run(command, &[], message, SIGNING_TIMEOUT)
+    program::run(None, command, &[], message, SIGNING_TIMEOUT)
 }
 
 /// Reads a trust file.

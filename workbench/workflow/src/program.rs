@@ -9,19 +9,10 @@ use std::time::{Duration, Instant};
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
-/// Gives what it printed. The command line is split as a shell would, but no shell runs it. An
-/// error says what the program did, and never repeats its arguments, which may hold a PIN.
+/// Runs it in `folder`, or else in the current one, and gives what it printed. The command line is
+/// split as a shell would, but no shell runs it. An error says what the program did, and never
+/// repeats its arguments, which may hold a PIN.
 pub(crate) fn run(
-    line: &str,
-    more: &[&str],
-    input: &[u8],
-    timeout: Duration,
-) -> Result<Vec<u8>, String> {
-    run_in(None, line, more, input, timeout)
-}
-
-/// The same, in a folder other than the current one.
-pub(crate) fn run_in(
     folder: Option<&Path>,
     line: &str,
     more: &[&str],

@@ -112,10 +112,7 @@ pub fn verified(
 ) -> Result<Option<Snapshot>, Error> {
     match outcome {
         Err(Error::Registry(fault)) if fault.is_verification_failure() => {
-            let report = json!({"verdict": "fail", "reason": fault.to_string()});
-            global
-                .show(&report, |_| Report::statement(Verdict::Fail, &fault.to_string(), None))
-                .map(|()| None)
+            global.failed(&fault).map(|_| None)
         }
         other => other.map(Some),
     }

@@ -76,6 +76,16 @@ impl<'a> Picked<'a> {
         Ok(())
     }
 
+    /// Shows `visit` every row of a source.
+    pub fn all(
+        source: &'a dyn Source,
+        names: &[String],
+        mut visit: impl FnMut(&Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let each = |piece| Self::each((source, piece), names, |_| true, |rows, _| visit(rows));
+        source.pieces().into_iter().try_for_each(each)
+    }
+
     fn unusable(&self, column: usize, cause: impl ToString) -> ScanError {
         ScanError::UnusableColumn {
             file: self.source.name().to_owned(),

@@ -103,61 +103,46 @@ pub(super) fn read(
                 || name.split('_').any(|word| ASIDES.split(' ').any(|it| it == word))
         };
         let (names, mut position) = ([&names[..], &others].concat(), 0);
-        for piece in source.pieces() {
-            Picked::each(
-                (source.as_ref(), piece),
-                &names,
-                |_| true,
-                |picked, _| {
-                    let [codes, ids, labels, labellers, annotations] =
-                        [CODE, column::ACTION_ID, label, labeller, ANNOTATION]
-                            .map(|name| picked.text_or_blank(name));
-                    let remarks = others
+        Picked::all(source.as_ref(), &names, |picked| {
+            let [codes, ids, labels, labellers, annotations] =
+                [CODE, column::ACTION_ID, label, labeller, ANNOTATION]
+                    .map(|name| picked.text_or_blank(name));
+            let remarks =
+                others.iter().map(|name| picked.text_or_blank(name).map(|cells| (name, cells)));
+            let remarks = remarks.collect::<Result<Vec<_>, ScanError>>()?;
+            let is_filled = |cells: &[String]| cells.iter().any(|it| !it.trim().is_empty());
+            if let Some((name, _)) =
+                remarks.iter().find(|(name, cells)| !is_known(name) && is_filled(cells))
+            {
+                let help = "save a second opinion as a file of its own, name people in `labeller`, and put remarks in `notes`; nothing was added";
+                return Err(Error::content(
+                    path,
+                    format!("its column `{name}` was not on the sheet"),
+                    help,
+                ));
+            }
+            let cells = codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?).zip(annotations?);
+            for (((((code, id), label), labeller), annotation), at) in cells.zip(0_usize..) {
+                let place =
+                    Place { file: source.name().to_owned(), row: source.row_number(position) };
+                rows.push(Returned {
+                    place: place.to_string(),
+                    code,
+                    id,
+                    label,
+                    labeller,
+                    annotation,
+                    objections: remarks
                         .iter()
-                        .map(|name| picked.text_or_blank(name).map(|cells| (name, cells)));
-                    let remarks = remarks.collect::<Result<Vec<_>, ScanError>>()?;
-                    let is_filled = |cells: &[String]| cells.iter().any(|it| !it.trim().is_empty());
-                    if let Some((name, _)) =
-                        remarks.iter().find(|(name, cells)| !is_known(name) && is_filled(cells))
-                    {
-                        let help = "save a second opinion as a file of its own, name people in `labeller`, and put remarks in `notes`; nothing was added";
-                        return Err(Error::content(
-                            path,
-                            format!("its column `{name}` was not on the sheet"),
-                            help,
-                        ));
-                    }
-                    let cells =
-                        codes?.into_iter().zip(ids?).zip(labels?).zip(labellers?).zip(annotations?);
-                    for (((((code, id), label), labeller), annotation), at) in cells.zip(0_usize..)
-                    {
-                        let place = Place {
-                            file: source.name().to_owned(),
-                            row: source.row_number(position),
-                        };
-                        rows.push(Returned {
-                            place: place.to_string(),
-                            code,
-                            id,
-                            label,
-                            labeller,
-                            annotation,
-                            objections: remarks
-                                .iter()
-                                .filter_map(|(name, cells)| {
-                                    Some((
-                                        (*name).clone(),
-                                        cells.get(at).filter(|it| objects(it))?.clone(),
-                                    ))
-                                })
-                                .collect(),
-                        });
-                        position += 1;
-                    }
-                    Ok(())
-                },
-            )?;
-        }
+                        .filter_map(|(name, cells)| {
+                            Some(((*name).clone(), cells.get(at).filter(|it| objects(it))?.clone()))
+                        })
+                        .collect(),
+                });
+                position += 1;
+            }
+            Ok(())
+        })?;
     }
     Ok(rows)
 }

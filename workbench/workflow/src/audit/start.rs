@@ -158,23 +158,16 @@ fn check_unlabelled(dataset: &Dataset, mapping: &Mapping) -> Result<(), Error> {
             (it.contains("label") || it.contains("truth") || ANSWERS.contains(&&**it))
                 && !outcomes.contains(it)
         }) {
-            for piece in source.pieces() {
-                Picked::each(
-                    (source.as_ref(), piece),
-                    std::slice::from_ref(&name),
-                    |_| true,
-                    |picked, _| match picked.text_or_blank(&name)?.iter().any(|it| {
-                        Truth::from_label(it).is_some()
-                            || !it.is_empty() && ANSWERS.contains(&&*name)
-                    }) {
-                        true => Err(Error::request(
-                            format!("the pool has labels already, in `{name}`"),
-                            "`laas backtest` judges labelled rows",
-                        )),
-                        false => Ok(()),
-                    },
-                )?;
-            }
+            let is_label = |it: &String| {
+                Truth::from_label(it).is_some() || !it.is_empty() && ANSWERS.contains(&&*name)
+            };
+            let fault = format!("the pool has labels already, in `{name}`");
+            Picked::all(source.as_ref(), std::slice::from_ref(&name), |picked| {
+                match picked.text_or_blank(&name)?.iter().any(is_label) {
+                    true => Err(Error::request(&fault, "`laas backtest` judges labelled rows")),
+                    false => Ok(()),
+                }
+            })?;
         }
     }
     Ok(())
@@ -282,41 +275,21 @@ fn seeded_rows(
         let inputs = input_columns(source.as_ref()).into_iter().map(|(name, _)| name);
         let own = [column::ACTION_ID, column::GROUND_TRUTH, column::VERDICT].map(String::from);
         let names: Vec<_> = inputs.chain(own).chain(kept.iter().cloned()).collect();
-        for piece in source.pieces() {
-            Picked::each(
-                (source.as_ref(), piece),
-                &names,
-                |_| true,
-                |picked, _| {
-                    let labels = picked.text_or_blank(column::GROUND_TRUTH)?;
-                    if labels
-                        .iter()
-                        .any(|it| Truth::from_label(&canonical(it)) == Some(Truth::Correct))
-                    {
-                        return Err(Error::content(
-                            path,
-                            "it has correct actions",
-                            "keep only the wrong ones",
-                        ));
-                    }
-                    if picked
-                        .text_or_blank(column::VERDICT)?
-                        .iter()
-                        .any(|it| Answer::from_label(it).is_some_and(Answer::blocks))
-                    {
-                        let help =
-                            "those are easier to spot than escapes; take faults that it passed";
-                        return Err(Error::content(
-                            path,
-                            "it has actions that the verifier blocked",
-                            help,
-                        ));
-                    }
-                    rows.extend(picked.to_rows(kept)?);
-                    Ok(())
-                },
-            )?;
-        }
+        Picked::all(source.as_ref(), &names, |picked| {
+            let is_correct =
+                |it: &String| Truth::from_label(&canonical(it)) == Some(Truth::Correct);
+            if picked.text_or_blank(column::GROUND_TRUTH)?.iter().any(is_correct) {
+                let help = "keep only the wrong ones";
+                return Err(Error::content(path, "it has correct actions", help));
+            }
+            let is_blocked = |it: &String| Answer::from_label(it).is_some_and(Answer::blocks);
+            if picked.text_or_blank(column::VERDICT)?.iter().any(is_blocked) {
+                let help = "those are easier to spot than escapes; take faults that it passed";
+                return Err(Error::content(path, "it has actions that the verifier blocked", help));
+            }
+            rows.extend(picked.to_rows(kept)?);
+            Ok(())
+        })?;
     }
     Ok(rows)
 }

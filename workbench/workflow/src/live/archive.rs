@@ -79,7 +79,7 @@ impl AnchorArchive for FolderArchive {
 
 impl ProgramArchive {
     fn run(&self, words: &[&str], input: &[u8]) -> Result<Vec<u8>, String> {
-        program::run(&self.0, words, input, TIMEOUT)
+        program::run(None, &self.0, words, input, TIMEOUT)
             .map_err(|fault| format!("given `{}`, its command {fault}", words.join(" ")))
     }
 }

@@ -38,7 +38,7 @@ impl Program {
             )
         };
         let output =
-            program::run_in(Some(&self.folder), &self.command, &[], asked.as_bytes(), TIMEOUT)
+            program::run(Some(&self.folder), &self.command, &[], asked.as_bytes(), TIMEOUT)
                 .map_err(refuse)?;
         let mut replies = HashMap::new();
         for reply in serde_json::Deserializer::from_slice(&output).into_iter::<Reply>() {

@@ -30,7 +30,7 @@ use laas_workflow::live::{GateClient, GateLocation, RemoteGate};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::json;
 
-use crate::flags::Global;
+use crate::flags::{Global, assignment};
 use crate::output::Exit;
 
 /// Reads a value by the name that it is stored under.
@@ -38,12 +38,8 @@ pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Err
     T::deserialize(text.into_deserializer())
 }
 
-fn fact(text: &str) -> Result<(String, Scalar), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .filter(|(name, value)| !name.trim().is_empty() && !value.trim().is_empty())
-        .ok_or("write NAME=VALUE")?;
-    Ok((name.trim().to_owned(), value.trim().into()))
+fn fact(text: &str) -> Result<(String, Scalar), String> {
+    assignment(text).map(|(name, value)| (name, value.as_str().into()))
 }
 
 #[derive(Args)]
@@ -105,12 +101,8 @@ pub struct TermsFlags {
     #[arg(long)]
     untrusted_input: bool,
     /// The highest tier that it covers [default: 4 for an envelope, its case's for an exception]
-    #[arg(long, value_name = "N", value_parser = tier)]
+    #[arg(long, value_name = "N")]
     max_ct: Option<Tier>,
-}
-
-fn tier(text: &str) -> Result<Tier, &'static str> {
-    text.parse::<u8>().ok().and_then(|number| number.try_into().ok()).ok_or("a tier is 0 to 4")
 }
 
 impl TermsFlags {
@@ -166,7 +158,7 @@ impl SigningFlags {
         let key = self.key(global, gate, roles)?;
         let envelope = Statement::new(record, Timestamp::now(), valid_for).seal(&key)?;
         match gate.submit(envelope) {
-            Err(Error::Live(refusal)) if refusal.status() == 409 => failed(global, &refusal),
+            Err(Error::Live(refusal)) if refusal.status() == 409 => global.failed(&refusal),
             stored => {
                 let stored = stored?;
                 show(&stored)?;
@@ -196,19 +188,10 @@ fn create_if_new(location: &GateLocation) -> Result<(), Error> {
     Ok(())
 }
 
-/// A refusal or an unsound file is a command's answer, not a failure to run it.
-fn failed(global: &Global, reason: &dyn ToString) -> Result<Exit, Error> {
-    let reason = reason.to_string();
-    global.show(&json!({"verdict": "fail", "reason": reason}), |_| {
-        Report::statement(laas_engine::Verdict::Fail, &reason, None)
-    })?;
-    Ok(Exit::Fail)
-}
-
 fn or_unsound(global: &Global, outcome: Result<Exit, Error>) -> Result<Exit, Error> {
     match outcome {
         Err(Error::Live(fault)) if matches!(*fault, laas_server::Error::Unsound(_)) => {
-            failed(global, &fault)
+            global.failed(&fault)
         }
         outcome => outcome,
     }
