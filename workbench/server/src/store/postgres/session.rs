@@ -21,12 +21,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// A gate that hangs loses its lock before the others give up waiting for it. A plan is made once,
-/// perhaps while its table is empty, so it must use an index whatever the table's size.
+/// perhaps while its table is empty, so it must use an index whatever the table's size. That
+/// makes reading the one row of `gate` look so costly that the server would start workers for it.
 const SETTINGS: &str = "SET search_path = laas, pg_temp;
     SET idle_in_transaction_session_timeout = '15s'; SET lock_timeout = '20s';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
+    SET max_parallel_workers_per_gather = 0;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') IN ('off', 'local')";
 
