@@ -1,8 +1,7 @@
-//! The thread that works on the state. Jobs that wait together share one transaction and one sync.
+//! The thread that owns the state. Jobs that wait together share one transaction and one sync.
 
-use std::cell::Cell;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -19,17 +18,9 @@ const MAX_BATCH: usize = 256;
 const MAX_WAITING: usize = 4096;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 
-thread_local! {
-    /// Whether this thread has nothing to do but wait for a job, and so may as well run it.
-    static IS_WAITING: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Runs one of the service's futures on this thread.
 pub fn wait<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let before = IS_WAITING.replace(true);
-    let outcome = pollster::block_on(call);
-    IS_WAITING.set(before);
-    outcome
+    pollster::block_on(call)
 }
 
 /// Where the worker says what it has done.
@@ -80,11 +71,7 @@ impl<T: Send, F: FnOnce(&mut Transaction) -> Result<T, Error> + Send> Job for Ty
     }
 }
 
-struct Running {
-    queue: SyncSender<Box<dyn Job>>,
-    thread: JoinHandle<Result<(), Error>>,
-    desk: Weak<Mutex<Desk>>,
-}
+type Running = (SyncSender<Box<dyn Job>>, JoinHandle<Result<(), Error>>);
 
 pub(super) struct Worker(Mutex<Option<Running>>, Arc<Outlets>);
 
@@ -96,24 +83,15 @@ impl Worker {
         outlets: Arc<Outlets>,
         ticker: watch::Sender<()>,
     ) -> Result<Self, Error> {
-        let ((queue, receiver), own) = (sync_channel(MAX_WAITING), Arc::clone(&outlets));
-        let (next_tidy, health) = (Instant::now(), Health::default());
-        let shared = Arc::new(Mutex::new(Desk {
-            state,
-            anchoring,
-            ticker,
-            next_tidy,
-            health,
-            is_open: true,
-        }));
-        let desk = Arc::downgrade(&shared);
+        let (sender, receiver) = sync_channel(MAX_WAITING);
+        let own = Arc::clone(&outlets);
         let thread = std::thread::Builder::new().spawn(move || {
-            let worked = work(shared, &receiver, &own);
+            let worked = work(state, anchoring, &receiver, &own, &ticker);
             own.decisions.finish();
             worked.and(archiver.map_or(Ok(()), Archiver::finish))
         });
         let thread = thread.map_err(|_| Error::Busy("threads"))?;
-        Ok(Self(Mutex::new(Some(Running { queue, thread, desk })), outlets))
+        Ok(Self(Mutex::new(Some((sender, thread))), outlets))
     }
 
     /// A job that has been sent is run even if this future is dropped.
@@ -137,33 +115,22 @@ impl Worker {
             outcome: Err(Error::Busy("jobs")),
             caller,
         });
-        self.start_job(job)?;
-        answer.await.map_err(|_| Error::Stopped)?
-    }
-
-    /// Waking the worker and being woken by it would take longer than most decisions.
-    fn start_job(&self, job: Box<dyn Job>) -> Result<(), Error> {
-        if IS_WAITING.get() {
-            let desk = lock(&self.0).as_ref().and_then(|running| running.desk.upgrade());
-            let free = desk.as_ref().and_then(|desk| desk.try_lock().ok());
-            if let Some(mut desk) = free.filter(|desk| desk.is_open) {
-                desk.run(vec![job], &self.1);
-                return Ok(());
-            }
+        let sent = lock(&self.0).as_ref().ok_or(Error::Stopped)?.0.try_send(job).is_ok();
+        if sent {
+            self.1.metrics.waiting_calls.inc();
+            answer.await.map_err(|_| Error::Stopped)?
+        } else {
+            Err(Error::Busy("waiting calls"))
         }
-        let sent = lock(&self.0).as_ref().ok_or(Error::Stopped)?.queue.try_send(job);
-        sent.map_err(|_| Error::Busy("waiting calls"))?;
-        self.1.metrics.waiting_calls.inc();
-        Ok(())
     }
 
     pub fn is_alive(&self) -> bool {
-        lock(&self.0).as_ref().is_some_and(|running| !running.thread.is_finished())
+        lock(&self.0).as_ref().is_some_and(|(_, thread)| !thread.is_finished())
     }
 
     pub fn stop(&self) -> Result<(), Error> {
-        let Some(Running { queue, thread, .. }) = lock(&self.0).take() else { return Ok(()) };
-        drop(queue);
+        let Some((sender, thread)) = lock(&self.0).take() else { return Ok(()) };
+        drop(sender);
         thread.join().unwrap_or(Err(Error::Stopped))
     }
 }
@@ -175,52 +142,32 @@ impl Drop for Worker {
 }
 
 fn work(
-    desk: Arc<Mutex<Desk>>,
+    mut state: GateState,
+    mut anchoring: Option<Anchoring>,
     waiting: &Receiver<Box<dyn Job>>,
-    outlets: &Outlets,
+    Outlets { vitals, metrics, decisions }: &Outlets,
+    ticker: &watch::Sender<()>,
 ) -> Result<(), Error> {
-    // After a panic in a job, nothing more is decided.
-    let (take, mut due) = (|| desk.lock().map_err(|_| Error::Stopped), Instant::now());
+    let (mut next_tidy, mut health) = (Instant::now(), Health::default());
     loop {
-        let first = match waiting.recv_timeout(due.saturating_duration_since(Instant::now())) {
-            Err(RecvTimeoutError::Disconnected) => return take()?.close(),
+        let first = match waiting.recv_timeout(next_tidy.saturating_duration_since(Instant::now()))
+        {
+            Err(RecvTimeoutError::Disconnected) => break,
             first => first.ok(),
         };
-        let mut desk = take()?;
-        let jobs: Vec<_> = first.into_iter().chain(waiting.try_iter()).take(MAX_BATCH).collect();
-        outlets.metrics.waiting_calls.dec_by(jobs.len() as i64);
-        desk.run(jobs, outlets);
-        due = desk.next_tidy;
-    }
-}
-
-/// What one thread at a time works on.
-struct Desk {
-    state: GateState,
-    anchoring: Option<Anchoring>,
-    ticker: watch::Sender<()>,
-    next_tidy: Instant,
-    health: Health,
-    is_open: bool,
-}
-
-impl Desk {
-    fn run(
-        &mut self,
-        mut jobs: Vec<Box<dyn Job>>,
-        Outlets { vitals, metrics, decisions }: &Outlets,
-    ) {
-        let Self { state, anchoring, ticker, next_tidy, health, .. } = self;
-        if Instant::now() >= *next_tidy {
+        let mut jobs: Vec<_> =
+            first.into_iter().chain(waiting.try_iter()).take(MAX_BATCH).collect();
+        metrics.waiting_calls.dec_by(jobs.len() as i64);
+        if Instant::now() >= next_tidy {
             ticker.send_replace(());
         }
         anchoring.iter_mut().for_each(Anchoring::retry_signer);
         let mut decided = Vec::new();
         let outcome = state.transact(|transaction| {
             anchoring.iter_mut().try_for_each(|own| own.check_key(transaction))?;
-            if Instant::now() >= *next_tidy {
+            if Instant::now() >= next_tidy {
                 let backlog = transaction.tidy()?;
-                *next_tidy = Instant::now() + if backlog { TIDY_EVERY / 20 } else { TIDY_EVERY };
+                next_tidy = Instant::now() + if backlog { TIDY_EVERY / 20 } else { TIDY_EVERY };
             }
             transaction.foresee(jobs.iter().filter_map(|job| job.call()))?;
             jobs.iter_mut().try_for_each(|job| job.run(transaction))?;
@@ -240,18 +187,14 @@ impl Desk {
         }
         jobs.into_iter().for_each(|job| job.finish(outcome.as_ref().err()));
         if outcome.is_err() {
-            *next_tidy = (*next_tidy).max(Instant::now() + TIDY_EVERY / 4);
+            next_tidy = next_tidy.max(Instant::now() + TIDY_EVERY / 4);
         }
     }
-
-    fn close(&mut self) -> Result<(), Error> {
-        self.is_open = false;
-        let Some(anchoring) = &mut self.anchoring else { return Ok(()) };
-        anchoring.retry_signer();
-        self.state.transact(|transaction| {
-            // So that a clock that is put back while the gate is stopped can be noticed.
-            transaction.store.set_time(transaction.now)?;
-            anchoring.anchor(transaction)
-        })
-    }
+    let Some(anchoring) = &mut anchoring else { return Ok(()) };
+    anchoring.retry_signer();
+    state.transact(|transaction| {
+        // So that a clock that is put back while the gate is stopped can be noticed.
+        transaction.store.set_time(transaction.now)?;
+        anchoring.anchor(transaction)
+    })
 }
