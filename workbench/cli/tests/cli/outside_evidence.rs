@@ -142,8 +142,23 @@ fn a_trace_of_a_bad_run_outweighs_an_exit_code_of_zero() {
         );
     }
     gate.reads("tests", "<testsuite tests='0'/>", "--exit-code 0", "indeterminate");
-    gate.submit("tests", "<testsuite><testcase/>", "").exits(3).says("not valid XML");
-    gate.submit("tests", "<html><testcase/></html>", "").exits(3).says("not a JUnit report");
+    gate.reads("tests", "<html><testcase/></html>", "--exit-code 0", "indeterminate");
+}
+
+#[test]
+fn a_run_counts_though_its_report_is_cut_short_or_missing() {
+    let gate = Gate::new();
+    gate.run("tests", "--exit-code 0").exits(3);
+    gate.run("tests", "--exit-code 137").exits(1).says("`error`");
+    for (report, more, result) in [
+        ("", "--exit-code 0", "indeterminate"),
+        ("<testsuite failures='0'><testcase name='a'/>", "", "indeterminate"),
+        ("<testsuite><testcase name='a'/>", "--exit-code 137", "error"),
+        ("<testsuite failures=\"2\"><testc", "", "fail"),
+        ("<testsuite><testcase name='a'><failure mess", "--exit-code 0", "fail"),
+    ] {
+        gate.reads("tests", report, more, result);
+    }
 }
 
 #[test]
@@ -157,7 +172,7 @@ fn a_report_may_state_its_runs_exit_code() {
     gate.reads("tests", &report("0"), "", "pass");
     gate.reads("tests", &report("0"), "--exit-code 1", "error");
     gate.reads("tests", &report("1"), "--exit-code 0", "error");
-    gate.submit("tests", &report("fine"), "").exits(3).says("not a whole number");
+    gate.reads("tests", &report("fine"), "--exit-code 0", "indeterminate");
 }
 
 #[test]
@@ -177,7 +192,7 @@ fn the_test_command_is_run_and_its_exit_code_is_signed() {
     }
     gate.0.run("case show release").exits(1).says("CONTRADICTED");
 
-    gate.run("tests", "-- true").exits(3).says("the command did not write it");
+    gate.run("tests", "-- true").says("`indeterminate`: the command did not write the report");
     gate.run("tests", "-- ./absent").exits(3).says("./absent");
     gate.run("tests", "--exit-code 0 -- true").exits(3).says("cannot be used with");
     for (source, more) in [("mistyped", ""), ("bom", ""), ("tests", "--as nobody")] {

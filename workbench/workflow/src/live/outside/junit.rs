@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use laas_gate::live::TestResult::{Error, Fail};
 use roxmltree::{Document, Node};
 
-use super::shown::{Refusal, Shortfall, Shown, doubt};
+use super::shown::{Shortfall, Shown, doubt};
 
 /// The elements of a report in which every test ran once and passed.
 const PLAIN_ELEMENTS: [&str; 7] =
@@ -29,25 +29,49 @@ const UNFINISHED: [&str; 10] = [
 /// The suite's property in which a runner may state its own exit code.
 const EXIT_CODE: &str = "exit_code";
 
-pub(super) fn read(text: &str, exit_code: Option<i32>) -> Result<Shown, Refusal> {
-    let document =
-        Document::parse(text).map_err(|cause| format!("it is not valid XML: {cause}"))?;
-    if !is_suite(&document.root_element()) {
-        return Err("it is not a JUnit report".into());
-    }
-    let report = Report(document.root());
-    let codes: Vec<_> = exit_code.into_iter().chain(report.stated_exit_codes()?).collect();
+/// A run whose report is missing or cannot be read is still a run that did not pass.
+pub(super) fn read(text: Result<&str, String>, exit_code: Option<i32>) -> Shown {
+    let (mut codes, mut failure) = (Vec::from_iter(exit_code), None);
+    let examine = |text| {
+        let document = Document::parse(text).map_err(|cause| {
+            failure = failure_in_remains(text);
+            format!("it is not valid XML: {cause}")
+        })?;
+        let report = Report(document.root());
+        if !is_suite(&document.root_element()) {
+            return Err("it is not a JUnit report".to_owned());
+        }
+        failure = report.failure();
+        codes.extend(report.stated_exit_codes()?);
+        report.doubt().map_or(Ok(()), Err)
+    };
+    let doubted = text.and_then(examine).err();
     let exit_code = codes.iter().find(|&&code| code != 0).or(codes.first()).copied();
-    let shortfall = report.failure().or_else(|| match exit_code {
-        Some(0) => report.doubt().map(doubt),
-        Some(code) => Some((Error, format!("the test command ended with the exit code {code}"))),
-        None => Some(doubt(report.doubt().unwrap_or_else(|| {
+    let shortfall = failure.or_else(|| match exit_code {
+        Some(0) => doubted.map(doubt),
+        Some(code) => {
+            let also = doubted.map(|why| format!(", and {why}")).unwrap_or_default();
+            Some((Error, format!("the test command ended with the exit code {code}{also}")))
+        }
+        None => Some(doubt(doubted.unwrap_or_else(|| {
             "a report can leave out a failure, so a pass needs the run's exit code: \
              put the test command after `--`, or give `--exit-code`"
                 .to_owned()
         }))),
     });
-    Ok(Shown { shortfall, exit_code, subjects: None })
+    Shown { shortfall, exit_code, subjects: None }
+}
+
+/// What a report that was cut short or garbled still shows, by an element or a count.
+fn failure_in_remains(text: &str) -> Option<Shortfall> {
+    let shows = |name: &str| {
+        let count = format!(" {name}s=");
+        let mut counts = text.split(&count).skip(1).map(|it| it.trim_start_matches(['"', '\'']));
+        text.contains(&format!("<{name}"))
+            || counts.any(|it| it.starts_with(|c| matches!(c, '1'..='9')))
+    };
+    let (_, result) = [("failure", Fail), ("error", Error)].into_iter().find(|it| shows(it.0))?;
+    Some((result, "it is not valid XML, and shows a test that did not pass".to_owned()))
 }
 
 fn is_suite(node: &Node) -> bool {

@@ -68,15 +68,28 @@ pub fn evidence(
 ) -> Result<Reading, Error> {
     let (known, kind) = look_up(rules, &offer)?;
     let Offer { source, subject, digest, properties, independence, deps, run } = offer;
-    let exit_code = match run {
-        Some(TestRun::Command(program, words)) => Some(test_command::run(&program, &words, path)?),
-        Some(TestRun::Ended(code)) => Some(code),
-        None => None,
+    let (exit_code, is_written) = match run {
+        Some(TestRun::Command(program, words)) => {
+            test_command::run(&program, &words, path).map(|(code, wrote)| (Some(code), wrote))?
+        }
+        Some(TestRun::Ended(code)) => (Some(code), true),
+        None => (None, true),
     };
-    let bytes = read_bytes(path, MAX_EVIDENCE_BYTES)?;
+    let (bytes, unread) = match is_written.then(|| read_bytes(path, MAX_EVIDENCE_BYTES)) {
+        None => (Vec::new(), Some("the command did not write the report".to_owned())),
+        Some(Ok(bytes)) => (bytes, None),
+        // With nothing to say that a run went wrong, the path is only mistyped.
+        Some(Err(fault))
+            if known.kind != SourceKind::TestRun
+                || (!path.is_file() && exit_code.unwrap_or(0) == 0) =>
+        {
+            return Err(fault);
+        }
+        Some(Err(fault)) => (Vec::new(), Some(fault.to_string())),
+    };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let shown = match known.kind {
-        SourceKind::TestRun => junit::read(&text, exit_code),
+        SourceKind::TestRun => Ok(junit::read(unread.map_or(Ok(&text), Err), exit_code)),
         SourceKind::InToto => in_toto::read(&text, known),
         SourceKind::MlBom => ml_bom::read(&text, digest.as_ref().map(Name::as_str)),
         SourceKind::Review => review(&text),
