@@ -7,6 +7,7 @@ mod operations;
 mod rules;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use operations::World;
 
@@ -58,11 +59,27 @@ fn the_gate_is_never_laxer_than_the_model() {
         |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let (operations, first) =
         (setting("LAAS_MODEL_OPERATIONS", 4000), setting("LAAS_MODEL_SEED", 0));
+    let seeds = Mutex::new(first..first + operations.div_ceil(EPISODE));
+    let play = || {
+        let mut tally = Tally::default();
+        for seed in std::iter::from_fn(|| seeds.lock().unwrap().next()) {
+            let mut world = World::new(seed, &mut tally);
+            (0..EPISODE).for_each(|_| world.step());
+        }
+        tally
+    };
     let mut tally = Tally::default();
-    for seed in first..first + operations.div_ceil(EPISODE) {
-        let mut world = World::new(seed, &mut tally);
-        (0..EPISODE).for_each(|_| world.step());
-    }
+    std::thread::scope(|threads| {
+        let cores = 0..std::thread::available_parallelism().unwrap().get();
+        for player in Vec::from_iter(cores.map(|_| threads.spawn(play))) {
+            let Tally { allowed, dispatched, sole_reasons } = player.join().unwrap();
+            tally.allowed += allowed;
+            tally.dispatched += dispatched;
+            for (rule, count) in sole_reasons {
+                *tally.sole_reasons.entry(rule).or_default() += count;
+            }
+        }
+    });
     println!("{operations} operations: {tally:#?}");
     assert!(tally.dispatched * 20 >= operations, "{tally:#?}");
     // The model knows nothing of stale receipts, changed contexts or a full queue.
