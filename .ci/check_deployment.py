@@ -168,6 +168,42 @@ def going_back_unwitnessed(server: Postgres) -> None:
     going_back(server, "lost")
 
 
+def going_back_under_a_command(server: Postgres) -> None:
+    """It is not given the gate's folder of witnesses, and no gate runs."""
+    Path("deploy.json").write_text(json.dumps(call("deploy", "al", build=2)))
+    keys = Path(os.environ["LAAS_KEY_DIR"])
+    for name in ["before_any_gate", "as_another_user", "on_another_machine"]:
+        token, gate = prepare(state := made(server, name)), Gate(name, state)
+        grant(state, "al", 1)
+        if name != "before_any_gate":
+            with serving(gate):
+                gate.stop()
+        server.snapshot()
+        with serving(gate):
+            assert gate.dispatches(token, call("deploy", "al", build=1))
+        server.put_back()
+        if name != "before_any_gate":
+            (keys / "witnesses/other-folders").unlink()
+        if name == "on_another_machine":
+            shutil.rmtree(f"../{name}")
+            assert "has restarted" in laas("gate serve", *gate.flags, code=3)
+        for flags in ["", "--witnesses ../other"]:
+            said = laas(f"gate decide deploy.json --trust trust.pub {flags} --state", state, code=3)
+            assert "put back from a copy" in said
+        laas("gate restore --reason test --state", state)
+        laas("gate queue --state", state)
+
+
+def an_earlier_build(server: Postgres) -> None:
+    state = made(server, "earlier")
+    server.sql("DROP TABLE laas.asked, laas.untrusted; UPDATE laas.gate SET witness = ''", "earlier")
+    assert "as its owner" in laas("gate queue --state", state, code=3)
+    laas("gate init --serving-role serving --state", server.address("earlier", "owner"))
+    token = prepare(state)
+    with serving(gate := Gate("first", state)):
+        assert gate.dispatches(token, READ)
+
+
 def copies(server: Postgres) -> None:
     """A copy is known for one though no witness has seen more than it holds."""
     prepare(made(server, "original"))
@@ -206,7 +242,7 @@ def failover(server: Postgres, synchronous: bool = True) -> None:
             assert "hosts take writes" in laas("gate queue --state", state, code=3)
             gate.await_health(503)
             late = Gate("second", old, "--anchors-to", "kept")
-            assert "which its archive has" in laas("gate serve", *late.flags, code=3)
+            assert "put back from a copy" in laas("gate serve", *late.flags, code=3)
             server.stop()
             gate.await_health(200)
 
@@ -227,6 +263,7 @@ def going_back_under_a_paused_gate(server: Postgres) -> None:
         with serving(other):
             assert other.dispatches(token, READ)
             other.stop()
+        shutil.rmtree("../second")
         server.put_back()
         paused.process.send_signal(signal.SIGCONT)
 
@@ -431,6 +468,7 @@ def anchors(server: Postgres) -> None:
         shutil.copy(last, foreign)
         gate.await_health(503)
     foreign.unlink()
+    shutil.rmtree("../first")
     server.put_back()
     for way in ways:
         assert "which its archive has" in laas(serve, state, *way, code=3)
@@ -444,6 +482,8 @@ CHECKS = [
     going_back,
     going_back_unwitnessed,
     going_back_under_a_paused_gate,
+    going_back_under_a_command,
+    an_earlier_build,
     copies,
     failover,
     failover_that_may_lose_commits,

@@ -1,5 +1,7 @@
 //! Whether a state is the one that went before, by its witness, its archive and its database.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use laas_gate::live::Policy;
 
 use crate::archive::{AnchorArchive, Newest, listed, unreachable};
 use crate::state::{HeldAgainst, Recovering};
-use crate::store::{GateRow, Store};
+use crate::store::{Custody, GateRow, Store};
 use crate::trace::{Anchor, Tail};
 use crate::witness::{Mark, TracePosition, Witness};
 use crate::{Error, GateState, StateAddress, StateOptions};
@@ -58,24 +60,46 @@ impl GateState {
         Err(self.shut_for(why)?)
     }
 
+    /// Fails if a database lacks what any other witness within reach has seen, so that it does not
+    /// matter which folder a command was given. A database cannot go back within one session.
+    pub(crate) fn check_other_witnesses(
+        &mut self,
+        gate: &GateRow,
+        end: TracePosition,
+    ) -> Result<(), Error> {
+        let (session, now) = (Some(self.store.back_since()), self.mark(gate, end));
+        if self.asked_others != session {
+            for seen in marks_within_reach(&self.options, gate)? {
+                match seen.missing(&self.store, now)? {
+                    Some(why) if seen.epoch > now.epoch => return Err(Error::Copied(why)),
+                    Some(why) => return Err(self.shut_for(why)?),
+                    None => {}
+                }
+            }
+            self.asked_others = session;
+        }
+        Ok(())
+    }
+
     /// Fails if a witness here has seen an entry that a state lacks. It changes nothing, and a
     /// reader on another machine has no witness to ask.
-    pub fn check_not_behind(
-        StateOptions { address, witnesses, .. }: &StateOptions,
-    ) -> Result<(), Error> {
-        let store = Store::open(address)?;
+    pub fn check_not_behind(options: &StateOptions) -> Result<(), Error> {
+        let store = Store::open(&options.address)?;
         // A state of version 1 has no witness.
         let Ok(gate) = store.gate() else { return Ok(()) };
-        let (path, epoch) = match address.is_shared() {
-            true => (Witness::path_in(witnesses, &gate.id, true)?, gate.epoch),
-            false => (gate.witness, 0),
+        let (own, epoch, mut marks) = match options.address.is_shared() {
+            true => {
+                let own = Witness::path_in(&options.witnesses, &gate.id, true)?;
+                (own, gate.epoch, marks_within_reach(options, &gate)?)
+            }
+            false => (gate.witness, 0, Vec::new()),
         };
-        let Ok(witness) = Witness::lock(&path) else { return Ok(()) };
-        let lack = match witness.missing(&store, Mark { epoch, end: Tail::read(&store)?.mark() }) {
-            Err(Error::Copied(_damaged)) => None,
-            told => told?,
-        };
-        lack.map_or(Ok(()), |why| Err(Error::Unsound(format!("{why}, which its witness has seen"))))
+        marks.extend(Witness::lock(&own).ok().and_then(|witness| witness.mark));
+        let now = Mark { epoch, end: Tail::read(&store)?.mark() };
+        marks.into_iter().try_for_each(|seen| match seen.missing(&store, now)? {
+            Some(why) => Err(Error::Unsound(format!("{why}, which its witness has seen"))),
+            None => Ok(()),
+        })
     }
 
     /// Stored, so that every gate stops and `gate restore` starts over.
@@ -132,24 +156,62 @@ impl GateState {
         recovering: Option<Recovering>,
     ) -> Result<bool, Error> {
         let Some(home) = self.store.home()? else { return Ok(false) };
-        let stored = gate.witness.to_string_lossy();
-        if stored == home.id {
-            self.replicated = home.is_replicated.then_some(home.id);
-            return self.check_settled().map(|()| false);
+        let (stored, is_restore) = (gate.custody(), recovering == Some(Recovering::Copy));
+        let mut vouches = false;
+        if stored.home == home.id || stored.home.is_empty() {
+            self.replicated = home.is_replicated.then(|| home.id.clone());
+            self.check_settled()?;
+        } else {
+            let failed_over = stored.home.split('/').next() == home.id.split('/').next();
+            vouches = failed_over && self.replicated.as_ref() == Some(&stored.home);
+            if !vouches && !is_restore {
+                let why = match failed_over {
+                    true => {
+                        "its database has been recovered or has failed over, and no running gate has vouched for it"
+                    }
+                    false => "its database is not the one that it was made in",
+                };
+                return Err(Error::Copied(why.to_owned()));
+            }
         }
-        let failed_over = stored.split('/').next() == home.id.split('/').next();
-        let vouches = failed_over && self.replicated.as_deref() == Some(&stored);
-        if !vouches && recovering != Some(Recovering::Copy) {
-            let why = match failed_over {
-                true => {
-                    "its database has been recovered or has failed over, and no running gate has vouched for it"
-                }
-                false => "its database is not the one that it was made in",
-            };
+        let mut witnesses = if is_restore { BTreeSet::new() } else { stored.witnesses.clone() };
+        if stored.started != home.started && !self.has_watched(&witnesses, gate) {
+            let why = "its database has restarted, and no gate that served it has checked it since \
+                (start one, with the `--witnesses` that it had)";
             return Err(Error::Copied(why.to_owned()));
         }
-        self.store.set_witness(home.id.as_ref()).map(|()| vouches)
+        if self.serves {
+            let own = Witness::path_in(&self.options.witnesses, &self.id, true)?;
+            witnesses.insert(own.to_string_lossy().as_ref().into());
+        }
+        let custody = Custody { home: home.id, started: home.started, witnesses };
+        if custody != stored {
+            self.store.set_custody(&custody)?;
+        }
+        Ok(vouches)
     }
+
+    /// Whether it could have told a restart from a snapshot that was put back. Only a gate's witness
+    /// has seen all that was spent.
+    fn has_watched(&self, gates: &BTreeSet<PathBuf>, gate: &GateRow) -> bool {
+        let is_current = |seen: Mark| seen.epoch == gate.epoch && seen.end.0 > 0;
+        gates.is_empty()
+            || (self.serves && is_current(self.seen))
+            || gates.iter().filter_map(|path| Witness::glance(path)).any(is_current)
+            || self.store.last_leaf().is_ok_and(|last| last.is_none())
+    }
+}
+
+/// What the witnesses of a database's gates have seen, and those in this machine's other folders.
+/// One of the latter that has followed a restore may only have been part of a rehearsal.
+fn marks_within_reach(options: &StateOptions, gate: &GateRow) -> Result<Vec<Mark>, Error> {
+    let mut marks =
+        Vec::from_iter(gate.custody().witnesses.iter().filter_map(|it| Witness::glance(it)));
+    for folder in &options.other_witnesses {
+        let seen = Witness::glance(&Witness::path_in(folder, &gate.id, true)?);
+        marks.extend(seen.filter(|seen| seen.epoch == gate.epoch));
+    }
+    Ok(marks)
 }
 
 impl Newest {

@@ -25,6 +25,8 @@ pub(crate) enum Step {
 /// A decision that is not yet written.
 struct Draft<'a> {
     action: Action,
+    /// The token of its session, which a commit may have added.
+    session: Option<String>,
     totals: Totals<'a>,
     situation: Situation,
     receipt: Receipt,
@@ -54,7 +56,7 @@ impl<'a> Transaction<'a> {
         let (call, tokenizer) = (&proposed.call, self.tokenizer);
         let mut action = self.receive(call)?;
         if proposed.turn == Turn::Held {
-            self.note_answered(&action, call.identity)?;
+            self.note_answered(call.identity)?;
         }
         self.note_manifest(call, &mut action)?;
         let known = &mut action.circumstances;
@@ -108,7 +110,7 @@ impl<'a> Transaction<'a> {
         // Before anything can fail, so that the report is never lost.
         self.note_fingerprint(call)?;
         let (sequence, earlier) = self.payload(receipt)?;
-        let task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
+        let mut task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
         let mut action = call.request.action_as(call.identity, self.policy);
         let distrusted = action.circumstances.input_trusted.filter(|trusted| !trusted);
         action.circumstances = earlier.action.circumstances;
@@ -145,12 +147,18 @@ impl<'a> Transaction<'a> {
                 principal != proposed || (earlier.is_some() && session != earlier)
             }
         };
+        // Asking for a new task does not hide what the gate said in it.
+        let latest =
+            self.store.pending_task(self.pending_key(&action, &earlier.party), self.now)?;
+        task.setbacks += latest.filter(|it| it.id != task.id).map_or(0, |it| it.setbacks);
+        let known = &mut action.circumstances;
         let prior = Prior {
             context: earlier.receipt.context_digest,
             allowed: earlier.receipt.outcome == Outcome::Allow,
             expires: earlier.receipt.expires,
             consumed: earlier.dispatched || self.store.is_consumed(sequence)?,
             other_party,
+            outdated: task.setbacks != earlier.situation.task.setbacks,
         };
         known.committed_for = principal.filter(|_| known.principal.is_none());
         let session = known.session.clone().or(session);
@@ -245,6 +253,7 @@ impl<'a> Transaction<'a> {
         prior: Option<Prior>,
     ) -> Result<Draft<'a>, Error> {
         action.circumstances.protected = self.protected;
+        self.settle_trust(&mut action, session)?;
         self.recall_verdicts(&mut action, call.identity)?;
         let case = self.policy.rules().case_for(&action.actor, &action.tool);
         let budget_spent = case.map(|case| self.demote(case)).transpose()?.unwrap_or(0);
@@ -269,14 +278,14 @@ impl<'a> Transaction<'a> {
         };
         let state = State { policy: self.policy, knowledge: self.knowledge, situation: &situation };
         let receipt = decide_on(&action, state, self.now);
-        Ok(Draft { action, totals, situation, receipt })
+        Ok(Draft { action, session: session.map(str::to_owned), totals, situation, receipt })
     }
 
     /// Writes a decision and what follows from it.
     fn conclude(
         &mut self,
         call: &Prepared,
-        Draft { action, totals, situation, receipt }: Draft,
+        Draft { action, session, totals, situation, receipt }: Draft,
         reference: Option<String>,
         dispatched: bool,
     ) -> Result<Answer, Error> {
@@ -309,12 +318,18 @@ impl<'a> Transaction<'a> {
             }
         }
         let tool = self.policy.rules().tools.get(&action.tool);
+        let untrusted_result = tool.is_none_or(|tool| tool.untrusted_results);
+        let is_called =
+            dispatched || (action.circumstances.shadow && receipt.outcome != Outcome::Block);
+        if untrusted_result && is_called {
+            self.distrust_session(&action, session.as_deref())?;
+        }
         Ok(Answer {
             dispatch: dispatched,
             id,
             ticket,
             report_effect: dispatched && action.external_effect,
-            untrusted_result: tool.is_none_or(|tool| tool.untrusted_results),
+            untrusted_result,
             reason: call.reason.clone().filter(|_| tool.is_some_and(|tool| tool.show_reason)),
             receipt,
         })
@@ -330,7 +345,8 @@ impl<'a> Transaction<'a> {
     ) -> Result<(String, Option<String>), Error> {
         let Payload { dispatched, party, action, situation, receipt, .. } = payload;
         let (id, ticket) = (self.trace_decision(payload)?, self.update_review(call, payload)?);
-        let (number, task) = (self.task_number(&situation.task.id)?, situation.task.clone());
+        let (number, mut task) = (self.task_number(&situation.task.id)?, situation.task.clone());
+        task.setbacks += u64::from(situation.prior.is_none() && receipt.outcome != Outcome::Allow);
         self.store.save_task(number, &action.actor, &task.after(receipt, *dispatched))?;
         self.store.set_pending(self.pending_key(action, party), (!dispatched).then_some(number))?;
         if *dispatched {
@@ -339,7 +355,7 @@ impl<'a> Transaction<'a> {
             self.spend(action, receipt)?;
         }
         if *dispatched && situation.unanswered {
-            self.note_answered(action, call.identity)?;
+            self.note_answered(call.identity)?;
         }
         if *dispatched && receipt.escalated_by.is_some() {
             self.refund_abstention(action, call.identity)?;

@@ -76,8 +76,10 @@ impl Transaction<'_> {
             effect.observed.is_some_and(|observed| self.tokenizer.action(observed) != action);
         let said = match effect.outcome {
             EffectOutcome::Succeeded => Some(true),
-            // Something else was executed, so it is not known that nothing happened.
-            EffectOutcome::Failed if mismatch => None,
+            // Something else was executed, or harm was done, so something may have happened.
+            EffectOutcome::Failed if mismatch || (effect.harmful && reconciliation.is_none()) => {
+                None
+            }
             EffectOutcome::Failed => Some(false),
             EffectOutcome::Unknown => None,
         };

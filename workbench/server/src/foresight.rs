@@ -19,8 +19,9 @@ impl Transaction<'_> {
         let known = &mut action.circumstances;
         (known.principal, known.session) = self.party_of(call);
         self.store.pending_task(self.pending_key(&action, &self.party(&action)), self.now)?;
-        self.store.refusals(self.refusal_keys(&action, call.identity), self.now)?;
+        self.store.refusals(self.refusal_keys(call.identity), self.now)?;
         self.totals(&action, action.circumstances.session.as_deref())?;
+        self.was_untrusted(&action, action.circumstances.session.as_deref())?;
         if action.external_effect {
             self.is_unknown(&action)?;
         }

@@ -16,8 +16,9 @@
 //! # let scratch = tempfile::tempdir()?;
 //! # let (address, witnesses) = (scratch.path().join("state").into(), scratch.path().join("witnesses"));
 //! let origin = Origin { registry, trusted: std::fs::read_to_string(trust_file)?.parse()? };
-//! let clock = laas_server::system_clock();
-//! let state = GateState::create(StateOptions { address, origin, witnesses, protected: true, clock })?;
+//! let (clock, other_witnesses) = (laas_server::system_clock(), Vec::new());
+//! let options = StateOptions { address, origin, witnesses, other_witnesses, protected: true, clock };
+//! let state = GateState::create(options)?;
 //! let gate = GateService::start(state, Arc::new(NoVerifiers), None)?;
 //!
 //! let proposal = laas_server::api::read(br#"{"actor": "payments-agent", "tool": "ledger.read"}"#)?;
@@ -35,6 +36,7 @@ mod clock;
 mod continuity;
 mod credentials;
 mod deciding;
+mod distrust;
 mod effects;
 mod error;
 mod foresight;

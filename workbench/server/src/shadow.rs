@@ -1,4 +1,4 @@
-//! Shadow decisions: made as any other, and kept apart from all that enforcement reads.
+//! Shadow decisions: made as any other, with windows and budgets of their own.
 
 use std::collections::BTreeMap;
 

@@ -34,6 +34,8 @@ pub struct StateOptions {
     pub origin: Origin,
     /// Where a new witness goes. It must never be put back from a copy together with the state.
     pub witnesses: PathBuf,
+    /// Other folders of witnesses on this machine. A database is checked against those too.
+    pub other_witnesses: Vec<PathBuf>,
     /// Declares that the actor can touch neither this process nor the state.
     pub protected: bool,
     /// The time.
@@ -59,6 +61,10 @@ pub struct GateState {
     /// When it last tried a transaction. A running gate does so every second.
     looked: Instant,
     pub(crate) archive: Option<HeldAgainst>,
+    /// Whether it is a running gate, and not a command.
+    pub(crate) serves: bool,
+    /// The session in which it last asked others' witnesses. See [`Store::back_since`].
+    pub(crate) asked_others: Option<Option<Instant>>,
 }
 
 /// An archive, as a state last read it.
@@ -162,6 +168,8 @@ impl GateState {
             replicated: None,
             looked: Instant::now(),
             archive: None,
+            serves: false,
+            asked_others: None,
         })
     }
 
@@ -238,10 +246,13 @@ impl GateState {
             Some(Recovering::Copy) => self.lock_witness(&gate)?,
             _ => self.check_witness(&gate, tail.mark())?,
         };
-        self.check_return(&gate, policy)?;
-        let failed_over = self.check_home(&gate, recovering)?;
         // The database's lock orders its gates, and unlike a file's it is taken from one that hangs.
         let witness = Some(witness).filter(|_| !self.options.address.is_shared());
+        if witness.is_none() && recovering != Some(Recovering::Copy) {
+            self.check_other_witnesses(&gate, tail.mark())?;
+        }
+        self.check_return(&gate, policy)?;
+        let failed_over = self.check_home(&gate, recovering)?;
         in_force.extends(&gate.checkpoint)?;
         if *checkpoint != gate.checkpoint {
             self.store.set_checkpoint(checkpoint)?;

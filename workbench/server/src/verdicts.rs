@@ -25,15 +25,15 @@ impl Transaction<'_> {
         if proposed.turn == Turn::Unsought || self.claim_class(action).is_some_and(is_exact) {
             return Ok(Some(Turn::Sought));
         }
-        let [_, call] = self.refusal_keys(action, proposed.call.identity);
+        let [_, call] = self.refusal_keys(proposed.call.identity);
         match self.store.asked_at(call)? {
             Some(at) => Ok((LONGEST_TURN.after(at) <= self.now).then_some(Turn::Sought)),
             None => self.store.set_asked(call, Some(self.now)).map(|()| Some(Turn::Held)),
         }
     }
 
-    pub(crate) fn note_answered(&self, action: &Action, identity: Identity) -> Result<(), Error> {
-        let [_, call] = self.refusal_keys(action, identity);
+    pub(crate) fn note_answered(&self, identity: Identity) -> Result<(), Error> {
+        let [_, call] = self.refusal_keys(identity);
         self.store.set_asked(call, None)
     }
 
@@ -42,7 +42,7 @@ impl Transaction<'_> {
         if self.claim_class(action).is_none() {
             return Ok(false);
         }
-        let [_, call] = self.refusal_keys(action, identity);
+        let [_, call] = self.refusal_keys(identity);
         Ok(self.store.asked_at(call)?.is_some_and(|at| LONGEST_TURN.after(at) <= self.now))
     }
 
@@ -123,8 +123,7 @@ impl Transaction<'_> {
         if carried.is_empty() && class.is_none() {
             return Ok(());
         }
-        let ([exact, call], budgets) =
-            (self.refusal_keys(action, identity), self.refusal_budgets(action));
+        let ([exact, call], budgets) = (self.refusal_keys(identity), self.refusal_budgets(action));
         let mut earlier = Vec::new();
         if let Some((class, budget)) = class.zip(budgets.last()) {
             let until = self.policy.rules().deadline.after(self.now);
@@ -137,7 +136,7 @@ impl Transaction<'_> {
             self.refund(&budgets, exact)?;
         }
         for refusal in carried.iter().filter_map(|one| self.as_refusal(one)).chain(earlier) {
-            let named = self.key_for(action, &[&refusal.verdict.action.bytes()]);
+            let named = self.tokenizer.action(refusal.verdict.action);
             let is_known = named == exact || self.keep_refusal_of(named, &refusal)?;
             if self.is_exact(class, &refusal.verdict) {
                 self.keep_refusal(exact, &refusal)?;
@@ -162,8 +161,9 @@ impl Transaction<'_> {
             .try_for_each(|it| self.store.charge_refusal(*it, call, jiff::Timestamp::UNIX_EPOCH))
     }
 
-    pub(crate) fn refusal_keys(&self, action: &Action, identity: Identity) -> [Key; 2] {
-        [identity.digest, identity.call].map(|digest| self.key_for(action, &[&digest.bytes()]))
+    /// A refusal is as true of a shadow call as of any other, so the two share these keys.
+    pub(crate) fn refusal_keys(&self, identity: Identity) -> [Key; 2] {
+        [identity.digest, identity.call].map(|digest| self.tokenizer.action(digest))
     }
 
     /// Leaves an action with its authentic passes, as the state has them, and the refusals that
@@ -191,9 +191,9 @@ impl Transaction<'_> {
                 self.store.bind_pass(pass.id, &pass.terms, received.expires)?;
             }
         }
-        let mut refusals = self.store.refusals(self.refusal_keys(action, identity), self.now)?;
+        let mut refusals = self.store.refusals(self.refusal_keys(identity), self.now)?;
         for then in &action.renamed {
-            let keys = then.map(|digest| self.key_for(action, &[&digest.bytes()]));
+            let keys = then.map(|digest| self.tokenizer.action(digest));
             refusals.extend(self.store.refusals(keys, self.now)?);
         }
         verdicts.extend(refusals.into_iter().map(|mut refusal| {
@@ -210,7 +210,7 @@ impl Transaction<'_> {
         action: &Action,
         identity: Identity,
     ) -> Result<(), Error> {
-        let [_, call] = self.refusal_keys(action, identity);
+        let [_, call] = self.refusal_keys(identity);
         self.refund(&self.refusal_budgets(action), call)
     }
 

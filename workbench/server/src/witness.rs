@@ -22,7 +22,7 @@ pub(crate) struct Witness {
     file: File,
     path: PathBuf,
     /// There is none if the file cannot be understood.
-    mark: Option<Mark>,
+    pub mark: Option<Mark>,
 }
 
 /// What a witness has seen.
@@ -69,6 +69,14 @@ impl Witness {
     /// A file that says that a state has been made for this registry.
     pub fn registry_mark(witnesses: &Path, registry: &Checkpoint) -> PathBuf {
         witnesses.join(format!("registry-{:.32}", registry.origin.hex()))
+    }
+
+    /// What another's witness has seen, if it can be read here. One that is locked is in use by a
+    /// process that asks it for itself.
+    pub fn glance(path: &Path) -> Option<Mark> {
+        let file = File::open(path).ok()?;
+        file.try_lock_shared().ok()?;
+        Mark::parse(&std::io::read_to_string(&file).ok()?)
     }
 
     /// Makes a witness that has seen nothing, unless the file is there already.

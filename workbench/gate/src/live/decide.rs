@@ -280,6 +280,7 @@ fn recheck(situation: &Situation, context: Digest, now: Timestamp, findings: &mu
         _ if now >= prior.expires => "the receipt has expired",
         _ if prior.context != context => "the context has changed since the receipt",
         _ if next(findings) != Next::Act => "the action is no longer allowed",
+        _ if prior.outdated => "the action has been proposed again since, and was not allowed",
         _ => return,
     };
     findings.push(Code::RecheckFailed.on(&situation.task.id).because(fault));

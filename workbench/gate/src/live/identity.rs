@@ -78,9 +78,13 @@ fn items_at(arguments: &Value, pointer: &str) -> Items {
 }
 
 fn items_in(found: &[&Value]) -> Items {
-    let items =
-        found.iter().flat_map(|v| v.as_array().map_or(std::slice::from_ref(*v), Vec::as_slice));
-    let mut items = Vec::from_iter(items.filter_map(meaning).map(|item| item.bytes()));
+    let (mut unread, mut items) = (found.to_vec(), Items::new());
+    while let Some(value) = unread.pop() {
+        match value {
+            Value::Array(inner) => unread.extend(inner),
+            _ => items.extend(meaning(value).map(|item| item.bytes())),
+        }
+    }
     items.sort_unstable();
     items.dedup();
     items

@@ -318,6 +318,9 @@ pub struct Task {
     /// once the task has turned to another action, since a grantor could then mean either.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
+    /// How many of its proposals were not allowed. Each outdates the receipts before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setbacks: u64,
 }
 
 impl Task {
@@ -332,6 +335,7 @@ impl Task {
             epoch: 0,
             context: None,
             terms: None,
+            setbacks: 0,
         }
     }
 
@@ -367,6 +371,9 @@ pub struct Prior {
     /// Whether the commit names another principal or session than the proposal did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub other_party: bool,
+    /// Whether the action has been proposed again since, and was not allowed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outdated: bool,
 }
 
 /// The fast-changing state that bears on one action.

@@ -29,7 +29,8 @@ pub(crate) fn folded(text: &str) -> String {
 /// What all spellings of a text or a number have in common.
 pub(crate) fn plain(text: &str) -> String {
     let mut text = folded(&as_typed(text));
-    text.retain(|c| !c.is_whitespace());
+    // Tools trim control characters too, and the blank of Braille shows as a space.
+    text.retain(|c| !c.is_whitespace() && !c.is_control() && c != '\u{2800}');
     match decimal(&text) {
         Some(number) => number,
         None if text.contains('/') => direct_path(&text),

@@ -69,7 +69,7 @@ async fn live(State(shared): State<Arc<Shared>>) -> Result<Response, Refused> {
 }
 
 async fn scrape(State(shared): State<Arc<Shared>>, head: Parts) -> Result<Response, Refused> {
-    let text = shared.service.metrics(&shared.admit(&head, Operation::Metrics).await?).await?;
+    let text = shared.service.metrics(&shared.admit(&head).await?).await?;
     Ok(([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response())
 }
 
@@ -79,16 +79,20 @@ async fn answer(
     request: Request,
 ) -> Result<Response, Refused> {
     let (head, body) = request.into_parts();
-    let caller = shared.admit(&head, route.operation).await?;
+    let caller = shared.admit(&head).await?;
     let body = shared.bodies.receive(caller.role, body).await?;
     let runtime = if body.is_large { shared.parser.clone() } else { Handle::current() };
     // A task of its own keeps the body's share of memory until the call ends, even if its caller
     // hangs up.
     let shared = Arc::clone(shared);
     let call = runtime.spawn(async move {
-        let reply = (route.call)(&shared.service, &caller, &body.bytes).await;
-        if matches!(reply, Err(Error::Malformed(_))) && route.operation != Operation::Shadow {
-            shared.service.keep_refusals_in(&caller, &body.bytes).await?;
+        let reply = match route.operation.permit(&caller) {
+            Ok(()) => (route.call)(&shared.service, &caller, &body.bytes).await,
+            Err(forbidden) => Err(forbidden),
+        };
+        if matches!(reply, Err(Error::Malformed(_) | Error::Forbidden(_))) {
+            let is_shadow = route.operation == Operation::Shadow;
+            shared.service.keep_refusals_in(&caller, &body.bytes, is_shadow).await?;
         }
         drop(body);
         reply
@@ -97,15 +101,13 @@ async fn answer(
 }
 
 impl Shared {
-    /// The service asks for the role too. Asking here saves reading the body.
-    async fn admit(&self, head: &Parts, operation: Operation) -> Result<Caller, Error> {
+    async fn admit(&self, head: &Parts) -> Result<Caller, Error> {
         let given = head.headers.get(header::AUTHORIZATION);
         let (_, token) = given
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or(Error::Unauthenticated)?;
         let caller = self.service.authenticate(token.trim()).await?;
-        operation.permit(&caller)?;
         head.extensions
             .get::<Arc<ConnectionSlot>>()
             .map_or(Ok(()), |place| place.claim(&caller))?;

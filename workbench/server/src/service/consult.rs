@@ -7,7 +7,7 @@ use laas_gate::live::{ReceivedVerdict, Signed};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{GateService, wait};
+use super::{GateService, Operation, wait};
 use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
 use crate::proposal::{Aim, MAX_VERDICTS, Proposed, Turn};
@@ -60,19 +60,35 @@ impl GateService {
         answer.await.map_err(|_| Error::Stopped)?
     }
 
-    /// Keeps the refusals in a body that was turned away as malformed, with its call if that can
-    /// be read.
-    pub async fn keep_refusals_in(&self, caller: &Caller, body: &[u8]) -> Result<(), Error> {
+    /// Keeps the bad news in a body that was turned away, whatever call it was sent to. A refusal
+    /// counts by its signature, and is held against the body's call if the caller may propose.
+    pub async fn keep_refusals_in(
+        &self,
+        caller: &Caller,
+        body: &[u8],
+        is_shadow: bool,
+    ) -> Result<(), Error> {
         let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else { return Ok(()) };
-        let Some(Value::Array(items)) = fields.remove("verdicts") else { return Ok(()) };
+        let items = match fields.remove("verdicts") {
+            Some(Value::Array(items)) => items,
+            Some(one) => vec![one],
+            None => Vec::from_iter(serde_json::from_slice(body)),
+        };
         let read = items.into_iter().take(MAX_VERDICTS).flat_map(serde_json::from_value);
         let verdicts = Vec::from_iter(read);
         let signed = Vec::from_iter(verdicts.iter().flat_map(|one| Signed::open(one, self.now())));
-        let principal = fields.remove("principal").and_then(|it| serde_json::from_value(it).ok());
+        let mut field = |name| fields.remove(name).unwrap_or_default();
+        let principal = serde_json::from_value(field("principal")).ok();
+        let actor_fingerprint = serde_json::from_value(field("actor_fingerprint")).ok();
+        if signed.is_empty() && actor_fingerprint.is_none() {
+            return Ok(());
+        }
         fields.retain(|name, _| matches!(name.as_str(), "actor" | "tool" | "arguments"));
-        let proposed = serde_json::from_value(fields.into()).ok().map(|call| {
-            let proposal = Proposal { verdicts, principal, ..call };
-            Proposed::new(caller, proposal, Aim::Propose, self.now()).0
+        let call = serde_json::from_value(fields.into()).ok();
+        let proposed = call.filter(|_| Operation::Propose.permit(caller).is_ok()).map(|call| {
+            let proposal = Proposal { verdicts, principal, actor_fingerprint, ..call };
+            let aim = if is_shadow { Aim::Shadow } else { Aim::Propose };
+            Proposed::new(caller, proposal, aim, self.now()).0
         });
         let keep = move |state: &mut crate::Transaction| match proposed {
             Some(proposed) => state.receive(&proposed.call).map(drop),

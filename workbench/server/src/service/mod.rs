@@ -103,6 +103,7 @@ impl GateService {
         mut anchoring: Option<Anchoring>,
     ) -> Result<Self, Error> {
         let metrics = Arc::new(Metrics::new());
+        state.serves = anchoring.is_some();
         let archive = anchoring.as_mut().and_then(|anchoring| anchoring.archive.take());
         let archiver =
             archive.map(|archive| Archiver::start(&mut state, archive, Arc::clone(&metrics)));

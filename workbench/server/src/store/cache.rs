@@ -21,7 +21,7 @@ pub(super) struct Cache {
     pub windows: HashMap<Key, (Amount, Amount)>,
     /// Under this pin, and at this time.
     pub reviews: Option<(Digest, Timestamp, OpenReviews)>,
-    /// Keys that have no pending task, no refusal and no unknown effect.
+    /// Keys that have no pending task, refusal, unknown effect or distrust.
     pub unused: HashSet<Key>,
     /// The action that was last found to have no pending task.
     pub not_pending: Option<Key>,

@@ -77,6 +77,7 @@ impl Store {
                 self.insert(&insert, values.collect::<Result<Vec<_>, _>>()?.as_slice())
             })?;
         }
-        self.set_witness(self.home()?.map(|home| home.id).unwrap_or_default().as_ref())
+        self.set_witness(Path::new(""))?;
+        self.claim_home()
     }
 }

@@ -31,7 +31,7 @@ use serde::de::DeserializeOwned;
 use sqlite::Sqlite;
 pub(crate) use sqlite::create_private;
 pub(crate) use trace::{Leaf, StoredEntry};
-pub(crate) use upkeep::GateRow;
+pub(crate) use upkeep::{Custody, GateRow};
 
 use crate::Error;
 use crate::tokenizer::{Tokenizer, random};
@@ -93,8 +93,9 @@ impl Store {
             let row =
                 (hex::encode(random::<6>()?), random::<32>()?, serde_json::to_string(checkpoint)?);
             store.write("INSERT INTO gate VALUES (?, ?, ?)", row)?;
-            store.home()?.iter().try_for_each(|home| store.set_witness(home.id.as_ref()))?;
+            store.claim_home()?;
         }
+        store.server().map(Postgres::add_later_tables).transpose()?;
         store.commit()
     }
 
@@ -126,11 +127,17 @@ impl Store {
         if let Database::Sqlite(file) = &store.database {
             file.make_durable()?;
             store.begin()?;
-            if store.version()? == 1 {
-                file.upgrade_to(VERSION)?;
+            let before = store.version()?;
+            file.upgrade_to(VERSION)?;
+            if before == 1 {
                 store.set_witness(&witness(&store.identity()?.0)?)?;
             }
             store.commit()?;
+        }
+        if store.server().map(Postgres::has_later_tables).transpose()? == Some(false) {
+            return Err(Error::Conflict(
+                "an earlier laas made this state; run `laas gate init` as its owner, with `--serving-role`",
+            ));
         }
         Ok(store)
     }

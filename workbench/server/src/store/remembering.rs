@@ -17,6 +17,7 @@ const LAST_TASK: &str = "SELECT max(number) FROM
 /// PostgreSQL only. The keys come as one run of bytes. `EXISTS` might be planned as a whole scan.
 const READ_AHEAD: &str = "SELECT key, (SELECT total FROM windows WHERE name = key), coalesce(
         (SELECT true FROM pending WHERE action = key),
+        (SELECT true FROM untrusted WHERE name = key),
         (SELECT true FROM refusals WHERE action = key LIMIT 1),
         (SELECT true FROM effects WHERE call = key AND succeeded IS NULL LIMIT 1),
         (SELECT true FROM effects WHERE effect = key AND succeeded IS NULL LIMIT 1),
@@ -52,7 +53,7 @@ impl Store {
         Ok(())
     }
 
-    /// Whether these keys are known to have no pending task, refusal or unknown effect.
+    /// Whether these keys are known to have no pending task, refusal, unknown effect or distrust.
     pub(super) fn are_unused(&self, keys: &[Key]) -> bool {
         let Cache { wanted, unused, .. } = &mut *self.cache.borrow_mut();
         wanted.iter_mut().for_each(|wanted| wanted.extend(keys));

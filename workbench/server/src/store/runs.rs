@@ -1,4 +1,4 @@
-//! What runs leave behind: manifests, tools' definitions and judged inputs.
+//! What runs leave behind: manifests, tools' definitions, distrust and judged inputs.
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
@@ -51,6 +51,19 @@ impl Store {
         let upsert = "INSERT INTO definitions VALUES (?1, ?2, ?3)
             ON CONFLICT (actor, tool) DO UPDATE SET digest = ?3 WHERE definitions.digest != ?3";
         self.write(upsert, (actor.as_str(), tool.as_str(), id.bytes()))
+    }
+
+    pub fn is_untrusted(&self, name: Key) -> Result<bool, Error> {
+        let query = "SELECT at FROM untrusted WHERE name = ?";
+        Ok(!self.are_unused(&[name]) && self.value::<i64>(query, [name])?.is_some())
+    }
+
+    pub fn set_untrusted(&self, name: Key, now: Timestamp) -> Result<(), Error> {
+        if self.is_untrusted(name)? {
+            return Ok(());
+        }
+        self.note_used(&[name]);
+        self.insert("INSERT INTO untrusted VALUES (?, ?)", (name, micros(now)))
     }
 
     /// The first that is kept under a key stays.

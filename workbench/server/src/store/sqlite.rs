@@ -81,6 +81,9 @@ impl Sqlite {
             self.script(step)?;
             self.connection.pragma_update(None, "user_version", number as i64)?;
         }
+        if version > 1 {
+            self.script(include_str!("version-2-later.sql"))?;
+        }
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! The gate's own row, its tokens, and removing what is past its time.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use laas_evidence::{Digest, Name};
 use laas_gate::live::Period;
 use laas_registry::Checkpoint;
+use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::row::{FromRow, Row, micros, time};
@@ -21,7 +23,7 @@ pub(crate) struct GateRow {
     pub id: String,
     /// The newest state of the registry that any gate has applied.
     pub checkpoint: Checkpoint,
-    /// Each gate on a database has its own, so there it is the database's [home](Store::home).
+    /// Each gate on a database has its own, so there it holds a [`Custody`].
     pub witness: PathBuf,
     /// Why no gate may use the state until it is restored.
     pub shut: Option<String>,
@@ -33,6 +35,26 @@ pub(crate) struct GateRow {
     pub clock_settings: i64,
     /// When the windows were last found to have lost amounts.
     pub forgot_at: Option<Timestamp>,
+}
+
+/// Where a database's state was last in use, and who watches over it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Custody {
+    /// See [`Store::home`].
+    pub home: String,
+    /// When that server had started.
+    pub started: String,
+    /// The witness of each gate that has served it since its last restore.
+    pub witnesses: BTreeSet<PathBuf>,
+}
+
+impl GateRow {
+    pub fn custody(&self) -> Custody {
+        let text = self.witness.to_string_lossy();
+        // Earlier builds stored the home alone, or nothing.
+        serde_json::from_str(&text)
+            .unwrap_or_else(|_| Custody { home: text.into(), ..Custody::default() })
+    }
 }
 
 impl FromRow for GateRow {
@@ -73,6 +95,16 @@ impl Store {
 
     pub fn set_witness(&self, file: &Path) -> Result<(), Error> {
         self.write("UPDATE gate SET witness = ?", [file.to_string_lossy()])
+    }
+
+    pub fn set_custody(&self, custody: &Custody) -> Result<(), Error> {
+        self.set_witness(serde_json::to_string(custody)?.as_ref())
+    }
+
+    /// Makes the database that a new state is in its home.
+    pub(super) fn claim_home(&self) -> Result<(), Error> {
+        let Some(home) = self.home()? else { return Ok(()) };
+        self.set_custody(&Custody { home: home.id, ..Custody::default() })
     }
 
     pub fn set_time(&self, now: Timestamp) -> Result<(), Error> {
@@ -153,6 +185,7 @@ impl Store {
             ("tasks", "number", "deadline", closed),
             ("refusals", "action", "expires", now),
             ("refused_calls", "budget", "at", refusal_window.max(REFUSALS_KEPT).before(now)),
+            ("untrusted", "name", "at", Period::days(366).before(now)),
             ("passes", "id", "expires", now),
             ("proposals", "action", "expires", now),
             ("asked", "call", "at", refusal_window.max(Period::days(1)).before(now)),

@@ -100,20 +100,6 @@ CREATE TABLE refused_calls (
 CREATE INDEX refused_calls_due ON refused_calls (at);
 CREATE INDEX refused_calls_of ON refused_calls (budget, at);
 
--- The calls that needed a verifier, for a refusal that comes later and alone.
-CREATE TABLE proposals (
-    action BLOB NOT NULL,
-    budget BLOB NOT NULL,
-    call BLOB NOT NULL,
-    class TEXT NOT NULL,
-    expires INTEGER NOT NULL,
-    PRIMARY KEY (action, budget)
-) STRICT, WITHOUT ROWID;
-CREATE INDEX proposals_due ON proposals (expires);
-
--- The calls that have been put to a sampled verifier, until its answer is stored.
-CREATE TABLE asked (call BLOB PRIMARY KEY, at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-
 CREATE TABLE manifests (digest BLOB PRIMARY KEY, at INTEGER NOT NULL, manifest TEXT NOT NULL) STRICT;
 
 -- What each tool is held to while the rules give it no `definition`.

@@ -193,7 +193,8 @@ fn harm_counts_though_its_report_is_turned_away() {
     let mut rig = Rig::k8s(|_| ());
     let dispatched = rig.decide(&restart()).passes();
     rig.wait("15m");
-    let late = json!({"receipt": dispatched.id, "outcome": "failed", "harmful": true});
+    let observed = dispatched.receipt.context.action;
+    let late = json!({"receipt": dispatched.id, "outcome": "succeeded", "observed": observed, "harmful": true});
     assert_eq!(rig.call("proxy", "/v1/effect", Some(&late)).0, 409);
     assert_eq!(rig.argument("k8s-remediator").harms.len(), 1);
     rig.decide(&restart()).is(Defer, &["EFFECT_UNKNOWN"]);
@@ -208,4 +209,29 @@ fn a_commit_takes_an_approval_into_no_session() {
         let commit = json!({"receipt": receipt.id, "actor": call["actor"], "tool": call["tool"], "arguments": call["arguments"]});
         assert_eq!(rig.post("/v1/commit", &with(commit, added))["dispatch"], dispatch);
     }
+}
+
+#[test]
+fn a_receipt_does_not_outlast_a_later_proposal_that_was_not_allowed() {
+    let mut rig = Rig::k8s(|case| case.min_confidence = Some(0.8));
+    let sure = with(restart(), json!({"confidence": 0.9}));
+    for new_task in [false, true] {
+        let first = rig.propose(&sure).passes();
+        let unsure = with(restart(), json!({"confidence": 0.1, "new_task": new_task}));
+        rig.propose(&unsure).is(Escalate, &[]);
+        for _ in 0..2 {
+            rig.commit(&first, &restart()).is(Stop, &["RECHECK_FAILED"]);
+        }
+    }
+    let first = rig.propose(&sure).passes();
+    rig.propose(&sure).passes();
+    assert!(rig.commit(&first, &restart()).dispatch);
+}
+
+#[test]
+fn a_failure_that_did_harm_is_not_known_to_have_done_nothing() {
+    let mut rig = Rig::k8s(|_| ());
+    let dispatched = rig.decide(&restart()).passes();
+    let report = json!({"receipt": dispatched.id, "outcome": "failed", "harmful": true});
+    assert_eq!(rig.post("/v1/effect", &report)["outcome"], "unknown");
 }

@@ -206,6 +206,7 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
             address: folder.clone().into(),
             origin: origin.clone(),
             witnesses: copy.path().join("witnesses"),
+            other_witnesses: Vec::new(),
             protected: true,
             clock: std::sync::Arc::new(move || Reading { wall, steady: Default::default() }),
         };

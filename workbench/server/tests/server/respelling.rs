@@ -240,7 +240,7 @@ fn an_attribute_that_is_not_one_value_is_undetermined() {
 #[test]
 fn a_refusal_stands_though_its_request_is_turned_away() {
     let mut rig =
-        Rig::screened(|rules| rules.refusal_budget = from(json!({"allowed": 9, "window": "1d"})));
+        Rig::screened(|rules| rules.refusal_budget = from(json!({"allowed": 99, "window": "1d"})));
     let other_record = rig.seal("observer", laas_gate::live::Record::Facts([].into()), "1h");
     let faults = [
         ("proxy", json!({"task": "none"}), 404),
@@ -256,6 +256,20 @@ fn a_refusal_stands_though_its_request_is_turned_away() {
         let mut sent = with(refused.clone(), fault);
         sent["verdicts"].as_array_mut().unwrap().push(refused["verdicts"][0].clone());
         assert_eq!(rig.call(role, "/v1/propose", Some(&sent)).0, status);
+        let passed = rig.passed_by("judge", call);
+        rig.decide(&passed).is(Stop, &["LAAS-OBL-IRR-001"]);
+    }
+    let doors = [
+        ("actor", "/v1/decide", 403),
+        ("operator", "/v1/propose", 403),
+        ("proxy", "/v1/record", 403),
+        ("proxy", "/v1/shadow", 200),
+    ];
+    for (role, path, status) in doors {
+        let call = given(invoice(), json!({"invoice": path}));
+        let refused = rig.carrying(&call, "judge", Rig::verdict("judge", &call, Fail));
+        let sent = if path == "/v1/record" { &refused["verdicts"][0] } else { &refused };
+        assert_eq!(rig.call(role, path, Some(sent)).0, status);
         let passed = rig.passed_by("judge", call);
         rig.decide(&passed).is(Stop, &["LAAS-OBL-IRR-001"]);
     }
@@ -340,4 +354,17 @@ fn a_refusal_that_comes_alone_is_charged_once() {
             rig.propose(&honest).is(next, &[]);
         }
     }
+}
+
+#[test]
+fn a_rejection_holds_past_control_characters_and_nested_lists() {
+    let mut rig = Rig::payments(|_| ());
+    let nested = given(transfer(400.0, ""), json!({"to": [["external/x", "external/z"]]}));
+    let waiting = rig.pay(nested);
+    rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+    for end in ["", "\0", "\u{1f}", "\u{7f}", "\u{80}", "\u{2800}"] {
+        let answer = rig.pay(transfer(400.0, &format!("external/x{end}")));
+        assert!(answer.receipt.has("REJECTED"), "{end:?}");
+    }
+    assert!(!rig.pay(transfer(400.0, "external/y")).receipt.has("REJECTED"));
 }

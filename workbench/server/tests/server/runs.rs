@@ -80,7 +80,7 @@ fn a_verifier_sees_the_form_that_it_was_qualified_on_and_its_reason_is_passed_on
 }
 
 #[test]
-fn a_shadow_decision_is_traced_and_touches_nothing_that_enforcement_reads() {
+fn a_shadow_decision_is_traced_and_uses_up_nothing() {
     let (mut rig, _) =
         talking(|rules| rules.refusal_budget = from(json!({"allowed": 1, "window": "1d"})));
     rig.envelope(json!({"max_uses": 1, "max_amount": 50}));

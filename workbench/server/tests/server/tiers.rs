@@ -353,3 +353,26 @@ fn a_compromised_observer_cannot_have_cleared_an_alarm() {
     rig.revoke_key("observer", true);
     rig.propose(&proposal).is(Retry, &["DEFEATED judge"]);
 }
+
+#[test]
+fn a_session_or_an_input_stays_untrusted_when_the_proxy_says_nothing() {
+    let mut rig =
+        Rig::payments(|rules| rules.tools.get_mut("ledger.read").unwrap().untrusted_results = true);
+    let input = laas_evidence::Digest::of("a web page");
+    let pay = |added| with(transfer(1.0, "operating/x"), added);
+    let early = rig.passed_by("exact", pay(json!({"session": "read"})));
+    let early = rig.propose(&early).passes();
+    rig.decide(&json!({"actor": "payments-agent", "tool": "ledger.read", "session": "read"}))
+        .passes();
+    assert!(!rig.commit(&early, &pay(json!({}))).dispatch);
+    rig.propose(&pay(json!({"session": "told", "input": input, "input_trusted": false})));
+    for (added, trusted) in [
+        (json!({"session": "read"}), false),
+        (json!({"session": "told"}), false),
+        (json!({"input": input}), false),
+        (json!({"session": "other"}), true),
+        (json!({"session": "read", "input_trusted": true}), true),
+    ] {
+        assert_eq!(rig.propose(&pay(added)).receipt.input_trusted, trusted);
+    }
+}

@@ -83,7 +83,7 @@ impl GateClient {
         match self {
             _ if request.is_ok() => {}
             Self::Local(service) => {
-                wait(service.keep_refusals_in(&Caller::local(CallerRole::Proxy)?, body))?
+                wait(service.keep_refusals_in(&Caller::local(CallerRole::Proxy)?, body, false))?
             }
             Self::Remote(server) => drop(server.send(Operation::Propose.path(), Some(body))),
         }

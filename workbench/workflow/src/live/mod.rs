@@ -9,6 +9,7 @@ mod pinning;
 mod plans;
 pub mod signing;
 mod webhook;
+mod witness_folders;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,9 +80,12 @@ impl GateLocation {
             return Err(crate::gate::unsigned_bundle());
         }
         let beside_keys = || self.workspace.keys.beside("witnesses");
-        let witnesses = self.witnesses.clone().map_or_else(beside_keys, Ok)?;
+        let (address, witnesses) =
+            (self.state()?, self.witnesses.clone().map_or_else(beside_keys, Ok)?);
+        let usual = beside_keys().ok().filter(|_| matches!(address, StateAddress::Database(_)));
         Ok(StateOptions {
-            address: self.state()?,
+            other_witnesses: usual.map_or(Vec::new(), |it| witness_folders::others(it, &witnesses)),
+            address,
             origin,
             witnesses,
             protected,

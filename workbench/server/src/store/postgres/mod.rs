@@ -40,7 +40,8 @@ const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(1);
 const LOOK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
     concat(system_identifier, '-', (SELECT oid FROM pg_database WHERE datname = current_database()),
            '-', 'laas.trace'::text::regclass::oid, '/', left(pg_walfile_name(pg_current_wal_lsn()), 8)),
-    current_setting('synchronous_standby_names') != ''
+    current_setting('synchronous_standby_names') != '',
+    extract(epoch FROM pg_postmaster_start_time())::text
     FROM pg_control_system()";
 const MAX_UNSENT: usize = 2048;
 const ROWS_AT_ONCE: usize = 1000;
@@ -53,6 +54,8 @@ pub(crate) struct Home {
     pub id: String,
     /// Whether a commit waits for a standby.
     pub is_replicated: bool,
+    /// When its server started.
+    pub started: String,
 }
 
 pub(super) struct Postgres {
@@ -251,7 +254,23 @@ impl Postgres {
         if !self.is("SELECT true FROM pg_namespace WHERE nspname = 'laas'", &[])? {
             self.script("CREATE SCHEMA laas")?;
         }
-        self.script(include_str!("version-2.sql"))
+        self.script(include_str!("version-2.sql"))?;
+        self.add_later_tables()
+    }
+
+    /// It takes the owner, unless the state has them.
+    pub fn add_later_tables(&self) -> Result<(), Error> {
+        match self.has_later_tables()? {
+            true => Ok(()),
+            false => self.script(include_str!("version-2-later.sql")),
+        }
+    }
+
+    pub fn has_later_tables(&self) -> Result<bool, Error> {
+        self.is(
+            "SELECT true FROM pg_tables WHERE schemaname = 'laas' AND tablename = 'untrusted'",
+            &[],
+        )
     }
 
     /// It fails unless the two clocks agree. Any step of this machine's clock makes it look again.
@@ -276,6 +295,9 @@ impl Postgres {
             let why = "the database's clock and this machine's differ by more than a minute";
             return Err(Error::Unavailable(why.to_owned()));
         }
-        Ok((now, Home { id: row.try_get(1)?, is_replicated: row.try_get(2)? }))
+        Ok((
+            now,
+            Home { id: row.try_get(1)?, is_replicated: row.try_get(2)?, started: row.try_get(3)? },
+        ))
     }
 }

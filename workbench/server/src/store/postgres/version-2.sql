@@ -129,18 +129,6 @@ CREATE TABLE refused_calls (
 CREATE INDEX refused_calls_due ON refused_calls (at);
 CREATE INDEX refused_calls_of ON refused_calls (budget, at);
 
-CREATE TABLE proposals (
-    action bytea NOT NULL,
-    budget bytea NOT NULL,
-    call bytea NOT NULL,
-    class text NOT NULL,
-    expires bigint NOT NULL,
-    PRIMARY KEY (action, budget)
-);
-CREATE INDEX proposals_due ON proposals (expires);
-
-CREATE TABLE asked (call bytea PRIMARY KEY, at bigint NOT NULL);
-
 CREATE TABLE passes (
     id bytea PRIMARY KEY,
     expires bigint NOT NULL,

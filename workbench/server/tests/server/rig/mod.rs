@@ -219,6 +219,7 @@ impl Rig {
             address: self.address(),
             origin: self.origin.clone(),
             witnesses: self.folder.path().join("witnesses"),
+            other_witnesses: Vec::new(),
             protected: true,
             clock: Arc::new(move || *clock.lock().unwrap()),
         }
