@@ -179,13 +179,15 @@ pub enum ScanError {
     SelectedByOutcome { column: String, rows: u64, alike: String, fix: &'static str },
 
     #[error(
-        "{place}: column `{column}` may show that the verifier's call failed, yet the row counts as its answer"
+        "{place}: column `{column}` holds `{value:.40}`, and may show that a call failed, yet the row counts as its answer"
     )]
-    #[diagnostic(help(
-        "add `--column error={column}` if it does, with any other such columns after commas; \
-         add `--column error=` if no column does"
-    ))]
-    MayHaveFailed { place: Place, column: String },
+    MayHaveFailed {
+        place: Place,
+        column: String,
+        value: String,
+        #[help]
+        fix: String,
+    },
 
     #[error("the set pools the versions {} of one verifier", quoted_list(versions))]
     #[diagnostic(help(

@@ -28,6 +28,7 @@ mod clusters;
 mod count_table;
 mod dataset;
 mod error;
+mod failures;
 mod groups;
 mod jobs;
 mod lookalikes;
@@ -45,9 +46,10 @@ pub use cases::{
 pub use count_table::{CountRequest, CountTable};
 pub use dataset::{Dataset, Demands};
 pub use error::{Place, ScanError, quoted_list};
+pub use failures::{FailureMark, names_trouble, reports_failure};
 pub use laas_counts::SqlEngine;
 pub use lookalikes::{
-    FailureMark, is_among, may_group_rows, may_hold_versions, resembles, spelled_apart, words,
+    is_among, may_group_rows, may_hold_inputs, may_hold_versions, resembles, spelled_apart, words,
 };
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};

@@ -7,7 +7,7 @@ pub(crate) const GUARDED: [&str; 4] =
     [column::CLUSTER, column::EPOCH, column::CT, column::VERIFIER_ID];
 
 /// Words that say whose call a column is about, or which side of a join it came from.
-const OF_A_CALL: &str = "api call check code eval grader grading http is json judge left llm parse \
+pub(crate) const OF_A_CALL: &str = "api call check code eval grader grading http is json judge left llm parse \
     request response right run verifier was x y";
 /// The other words that are looked for, and those that they often come with.
 const TELLING: &str = "completed crashed ct epoch exit failed failure fallback finish id idx input \
@@ -39,51 +39,9 @@ pub fn is_among(word: &str, list: &str) -> bool {
 }
 
 /// The words of a name after its last dot, but for those in `fillers`.
-fn own_words<'a>(name: &'a str, fillers: &str) -> Vec<&'a str> {
+pub(crate) fn own_words<'a>(name: &'a str, fillers: &str) -> Vec<&'a str> {
     let last = name.rsplit('.').next().unwrap_or(name);
     words(last).filter(|word| !is_among(word, fillers)).collect()
-}
-
-/// How a column may show that the verifier's call failed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FailureMark {
-    /// By being filled, as `error` is.
-    Filled,
-    /// By being true, as `timed_out` is. A number there is a setting.
-    True,
-    /// By anything but a known success, as in `judge_status` or `parse_ok`.
-    NoSuccess,
-    /// By words such as `timeout`, since a `payment_status` has other values too.
-    Words,
-}
-
-impl FailureMark {
-    /// What a column's name suggests.
-    pub fn of(name: &str) -> Option<Self> {
-        let name = spelled_apart(name);
-        let has = |list: &str| words(&name).any(|word| is_among(word, list));
-        let holds = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        Some(match own_words(&name, OF_A_CALL).as_slice() {
-            _ if name.starts_with("input.") => return None,
-            _ if holds(&["error", "exception", "traceback"]) && !holds(&["terror"])
-                || has("err exc stacktrace incomplete") =>
-            {
-                Self::Filled
-            }
-            ["exit" | "return"] | ["exit", "status"] if has("code status") => Self::Filled,
-            ["rc"] | ["stack", "trace"] => Self::Filled,
-            ["truncated" | "invalid"] | ["used", "default"] => Self::True,
-            [] if has("code") && has("http response") => Self::NoSuccess,
-            _ if has("timeout timed failed failure crashed fallback limited skipped") => Self::True,
-            [only] if is_among(only, "status ok success succeeded parsed completed valid") => {
-                Self::NoSuccess
-            }
-            ["finish" | "stop" | "done", "reason"] => Self::NoSuccess,
-            ["outcome"] | ["fail", "reason"] => Self::Words,
-            _ if has("status state level") || holds(&["result_type", "result.type"]) => Self::Words,
-            _ => return None,
-        })
-    }
 }
 
 /// The runs of letters in some text.
@@ -92,11 +50,14 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a column with this name may hold what the verifier was shown.
-pub(crate) fn may_hold_inputs(name: &str) -> bool {
+pub fn may_hold_inputs(name: &str) -> bool {
     let name = spelled_apart(name);
     let has = |list: &str| words(&name).any(|word| is_among(word, list));
     has("input inputs") && !has("tokens token cost")
-        || matches!(own_words(&name, "x y left right text user")[..], ["prompt" | "question"])
+        || matches!(
+            own_words(&name, "x y left right text user")[..],
+            ["prompt" | "question" | "query" | "instruction"]
+        )
 }
 
 /// Whether a column with this name may say which version of the verifier, or which model, judged a row.

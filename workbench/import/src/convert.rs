@@ -20,11 +20,11 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use crate::apply::labels::labels_of;
-use crate::cells::{Cells, batches, filled, find_column, placed_pieces};
+use crate::cells::{Cells, batches, filled, find_column, has_column, placed_pieces};
 use crate::join::MATCHED;
 use crate::mapping::can_be_mapped;
-use crate::open::{Assembled, assemble};
-use crate::read::{LOG_PROPERTY, MAPPING_PROPERTY};
+use crate::open::{Assembled, DIGEST_OF, assemble};
+use crate::read::{JUDGE_PROPERTY, LOG_PROPERTY, MAPPING_PROPERTY};
 use crate::row_groups::{self, Write};
 use crate::{ImportError, Mapping, Words};
 
@@ -53,7 +53,7 @@ pub fn convert(
         .map(String::as_str)
         .filter(|name| !can_be_mapped(&normalize_name(name)));
     let kept: Vec<_> = kept.chain([column::STRATUM]).collect();
-    let Assembled { dataset, files, passed_over, unused_labels, is_graded_by_log } =
+    let Assembled { dataset, files, passed_over, unused_labels, is_graded_by_log, judge } =
         assemble(paths, &[], mapping, &kept)?;
     let inputs = files.iter().map(|input| Path::new(&input.file));
     let mut inputs = inputs.chain(mapping.labels.iter().map(|labels| labels.file.as_path()));
@@ -74,7 +74,10 @@ pub fn convert(
     // Without these, two versions of a verifier would be pooled unseen.
     let names = dataset.sources().iter().flat_map(|source| source.columns());
     let has_versions = !mapping.sources_of(column::VERIFIER_VERSION).is_empty();
-    let versions = names.filter(|name| has_versions && may_hold_versions(name));
+    let versions = names.filter(|name| {
+        let is_everywhere = || dataset.sources().iter().all(|it| has_column(it.as_ref(), name));
+        has_versions && may_hold_versions(name) || name.starts_with(DIGEST_OF) && is_everywhere()
+    });
     let others = others.chain(versions.map(|name| normalize_name(name))).unique();
     let others: Vec<_> =
         others.filter(|name| !columns.contains(name) && name != INPUT_DIGEST).collect();
@@ -88,6 +91,8 @@ pub fn convert(
     let mapping = mapping.recorded()?;
     let mut stated = vec![KeyValue::new(MAPPING_PROPERTY.into(), mapping.clone())];
     stated.extend(is_graded_by_log.then(|| KeyValue::new(LOG_PROPERTY.into(), "true".to_owned())));
+    let judge = (!judge.is_empty()).then(|| serde_json::json!(judge).to_string());
+    stated.extend(judge.map(|judge| KeyValue::new(JUDGE_PROPERTY.into(), judge)));
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         // Ids seldom repeat, and nothing is looked up by their range.

@@ -92,6 +92,11 @@ impl Derived {
         Self::new(inner, vec![recipes])
     }
 
+    /// The same, or `inner` itself if there are none.
+    pub fn adding_any(inner: Box<dyn Source>, added: Recipes) -> Box<dyn Source> {
+        if added.is_empty() { inner } else { Box::new(Self::adding(inner, added.into_iter())) }
+    }
+
     /// For columns that come from outside the inner source, and so change its digest.
     pub fn with_digest(
         self,

@@ -128,10 +128,13 @@ pub enum Fault {
     #[error("holds only some of the rows: {0}")]
     PartOfMore(String),
 
+    #[error("is one of a numbered run of files that lacks number {0}")]
+    MissingPart(u64),
+
     #[error("has {value} as its `{key}`, and another file has {other}")]
     AnotherJudge { key: String, value: String, other: String },
 
-    #[error("lists {count} calls under `{list}` that have no row")]
+    #[error("tells of {count} failed calls under `{list}` that no row shows")]
     LostCalls { list: String, count: usize },
 
     #[error("row {row} has a second table's cells beside the first, under no header")]
@@ -215,6 +218,9 @@ impl Fault {
             Self::NoSheet { .. } | Self::SeveralSheets(_) => "choose one with `--sheet NAME`",
             Self::SeveralLists(_) => "join them, or choose one with `--rows-key KEY`",
             Self::PartOfMore(_) => "the missing rows could hide escapes; give every page's file",
+            Self::MissingPart(_) => {
+                "its rows could hide escapes; add it or, if there never was one, put an empty file `_SUCCESS` in the folder"
+            }
             Self::AnotherJudge { .. } => {
                 "one's rows could hide the other's escapes; judge the files apart or, if they are of one check, add `--column verifier_version=`"
             }

@@ -12,7 +12,10 @@ use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
 use itertools::Itertools;
-use laas_evalset::{ScanError, Source, may_group_rows, normalize_name, stored};
+use laas_evalset::{
+    ScanError, Source, may_group_rows, may_hold_inputs, may_hold_versions, normalize_name, stored,
+};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Mapping;
@@ -46,7 +49,7 @@ impl Field {
                 Some(kind) if kind.is_primitive() || can_be_mapped(&normalize_name(name)) => {
                     Vec::new()
                 }
-                _ => grouping_keys(source, root),
+                _ => grouping_keys(source, root, name, !mapping.is_recorded),
             };
             fields.extend(paths.into_iter().map(|path| Self {
                 name: format!("{name}.{path}"),
@@ -91,9 +94,9 @@ impl Field {
     }
 }
 
-/// The keys like `cluster` or `ct` in the first rows of a map, or of text that holds objects. As
+/// The keys like `cluster` or `judge_version` in the first rows of a map, or of text that holds objects. As
 /// columns, they cannot be overlooked.
-fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
+fn grouping_keys(source: &dyn Source, root: usize, name: &str, is_today: bool) -> Vec<String> {
     const ROWS: usize = 1000;
     let keys = || {
         let array = source.first_values(root)?;
@@ -108,6 +111,11 @@ fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
             None => {
                 // pandas and DuckDB write dictionaries in ways that cannot all be parsed.
                 let keys = |text: &str| -> Vec<_> {
+                    if text.starts_with('{')
+                        && let Ok(value) = without_non_finite(&stored::as_json(text)).parse()
+                    {
+                        return value_paths(&value);
+                    }
                     let before_marks = text.split([':', '=']).filter(|_| text.starts_with('{'));
                     let words = before_marks.filter_map(|part| {
                         part.rsplit(['{', ',']).next().filter(|key| key.len() < part.len())
@@ -117,9 +125,21 @@ fn grouping_keys(source: &dyn Source, root: usize) -> Vec<String> {
                 stored::text(&array).ok()?.iter().flatten().flat_map(keys).collect()
             }
         };
-        Some(keys.into_iter().filter(|key| may_group_rows(key)).collect())
+        let is_guarded = |key: &str| {
+            is_today && (may_hold_versions(&format!("{name}.{key}")) || may_hold_inputs(key))
+        };
+        Some(keys.into_iter().filter(|key| may_group_rows(key) || is_guarded(key)).collect())
     };
     keys().unwrap_or_default()
+}
+
+fn value_paths(value: &Value) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten();
+    let paths = fields.flat_map(|(key, inner)| match inner {
+        Value::Object(_) => value_paths(inner).iter().map(|path| format!("{key}.{path}")).collect(),
+        _ => vec![key.clone()],
+    });
+    paths.collect()
 }
 
 fn record_paths(kind: &DataType) -> Vec<String> {
@@ -204,12 +224,9 @@ pub(crate) fn with_fields(
     mapping: &Mapping,
 ) -> Result<Box<dyn Source>, ScanError> {
     let (fields, file) = (Field::all(source.as_ref(), wanted, mapping)?, source.name().to_owned());
-    if fields.is_empty() {
-        return Ok(source);
-    }
     let recipes = fields.into_iter().map(|field| {
         let (name, root, file) = (field.name.clone(), field.root, file.clone());
         (name, Recipe::new(vec![root], move |batch| field.values(&file, batch.cells(root)?.array)))
     });
-    Ok(Box::new(Derived::adding(source, recipes)))
+    Ok(Derived::adding_any(source, recipes.collect()))
 }

@@ -2,24 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, StringArray};
+use itertools::Itertools;
 pub use laas_counts::InputFile;
+use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, in_every_source,
-    normalize_name, quoted_list,
+    input_columns, may_hold_inputs, normalize_name, quoted_list,
 };
 use laas_evidence::Digest;
 use rayon::prelude::*;
 
 use crate::apply::failed_calls::{Writer, without_failed_calls};
 use crate::apply::mapped;
-use crate::cells::{check_constant, has_column, row_count};
+use crate::cells::{Batch, check_constant, filled, has_column, row_count};
 use crate::derived::{Derived, Recipe};
-use crate::mapping::without_file_prefix;
+use crate::mapping::{are_of_one_field, without_file_prefix};
 use crate::nested::with_fields;
 use crate::read::{self, Hints, Opened, Options, Stated};
 use crate::{Fault, ImportError, Mapping, MemoryTable, constants, join, pivot, resaved_ids, whole};
 
+/// How the name of a column starts that stands for one which may have been the input.
+pub(crate) const DIGEST_OF: &str = "input_digest_of_";
 const IDENTIFIERS: [&str; 2] = [column::ACTION_ID, column::CLUSTER];
 
 /// An eval set, and what went into it.
@@ -30,6 +36,8 @@ pub(crate) struct Assembled {
     pub unused_labels: u64,
     /// Whether its ground truth is from a harness's log, where a missing one is no random gap.
     pub is_graded_by_log: bool,
+    /// What its files say of their judge.
+    pub judge: Vec<(String, String)>,
 }
 
 /// Opens files and folders as one eval set.
@@ -89,6 +97,13 @@ pub(crate) fn assemble(
         (_, true) => Writer::Harness,
         _ => Writer::Unknown,
     };
+    let failures = whole::stated_failures(&opened)
+        .filter(|_| !mapping.is_recorded && !mapping.sources_of(column::ERROR).is_empty());
+    let judge = opened.iter().flat_map(|it| it.stated.judge.clone());
+    let judge = judge
+        .filter(|_| !mapping.sources_of(column::VERIFIER_VERSION).is_empty())
+        .unique()
+        .collect();
     let mut is_graded_by_log = false;
     // Among Parquet files alone, ids and clusters need only be equal to each other.
     let are_parquet = opened.iter().all(|opened| opened.format == read::PARQUET);
@@ -141,7 +156,13 @@ pub(crate) fn assemble(
         in_every_source(&sources, column::VERDICT, |it| has_column(it, column::VERDICT))?;
     }
     let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
-    let sources = without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, writer)?;
+    let mut sources = without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, writer)?;
+    failures.map_or(Ok(()), |stated| whole::check_failures_are_shown(&sources, stated))?;
+    let is_input_open = !mapping.sources_of(column::INPUT).is_empty()
+        && sources.iter().all(|source| input_columns(source.as_ref()).is_empty());
+    if mapping.is_converting && is_input_open {
+        sources = sources.into_iter().map(with_input_digests).collect();
+    }
     let dataset = Dataset::new(sources, mapping.recorded()?)?;
     let mut dataset =
         dataset.ruling_out(|name| mapping.is_recorded || mapping.sources_of(name).is_empty());
@@ -155,6 +176,7 @@ pub(crate) fn assemble(
         passed_over,
         unused_labels: unused_labels as u64,
         is_graded_by_log,
+        judge,
     })
 }
 
@@ -166,8 +188,16 @@ fn open_files(
 ) -> Result<Vec<Opened>, ImportError> {
     let varying = found.varying_columns();
     let open = |FoundFile { path, partition }| {
-        let opened = read::file(&path, options)?;
-        let source = with_fields(opened.source, wanted, mapping)?;
+        let mut opened = read::file(&path, options)?;
+        let Stated { judge, graders, columns, .. } = &mut opened.stated;
+        let is_read = |name: &str| {
+            mapping
+                .outputs()
+                .any(|it| it == "success" || are_of_one_field(without_file_prefix(it), name))
+        };
+        let read = graders.drain(..).filter(|(name, _)| is_read(name)).unique();
+        judge.extend(read.map(|(name, settings)| (format!("{name}.options"), settings)));
+        let source = with_stated(with_fields(opened.source, wanted, mapping)?, columns);
         for (name, value) in partition.iter().filter(|(name, _)| varying.contains(*name)) {
             // Some tools believe the folder and some the file.
             let fix = "move the file, or drop the column from it";
@@ -180,6 +210,35 @@ fn open_files(
     let opened = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
     whole::check(&opened, &options.hints.id, mapping)?;
     Ok(whole::with_listed_failures(opened, &options.hints.id))
+}
+
+/// Adds what a file says of all its rows as columns such as `file.ct`, which cannot be overlooked.
+fn with_stated(source: Box<dyn Source>, stated: &[(String, String)]) -> Box<dyn Source> {
+    let stated = stated.iter().unique_by(|(name, _)| name);
+    let recipes = stated.map(|(name, value)| (name.clone(), Recipe::constant(Some(value))));
+    Derived::adding_any(source, recipes.collect())
+}
+
+/// Adds the digest of each column that may be the input, so that its repeats can be found once the
+/// text has been left behind.
+fn with_input_digests(source: Box<dyn Source>) -> Box<dyn Source> {
+    let columns = source.columns().iter().enumerate().filter(|(at, name)| {
+        let is_text =
+            source.data_type(*at).is_none_or(|kind| !kind.is_primitive() && !kind.is_nested());
+        is_text && may_hold_inputs(name) && !name.starts_with(DIGEST_OF)
+    });
+    let recipes = columns.map(|(at, name)| {
+        let digests = move |batch: &Batch| {
+            let text = batch.cells(at)?.text()?;
+            let cells =
+                text.iter().map(|cell| filled(cell).filter(|it| it.parse::<f64>().is_err()));
+            let digests = cells.map(|cell| Some(Digest::of(&*canonical(cell?)).hex()));
+            Ok(Arc::new(StringArray::from_iter(digests)) as ArrayRef)
+        };
+        (format!("{DIGEST_OF}{name}"), Recipe::new(vec![at], digests))
+    });
+    let recipes = recipes.collect();
+    Derived::adding_any(source, recipes)
 }
 
 /// Adds the `column=value` folders that a file is in as columns, unless it has them itself.

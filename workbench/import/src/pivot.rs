@@ -14,6 +14,7 @@ use itertools::Itertools;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, Place, ScanError, Source, Table, UnusableColumn, column, normalize_name, quoted_list,
+    reports_failure,
 };
 
 use crate::cells::{Batch, composite, filled, find_column, for_each_batch, has_column};
@@ -66,9 +67,9 @@ pub(crate) fn pivot(
         };
         let mut given = cells.iter().zip(0..).filter_map(|(cell, row)| filled(cell).map(|_| row));
         let shared = choose(&cells, &mut given);
-        // A field inside may mark a failed call, so each score's own cell must stay readable.
-        let has_own_fields =
-            shared.is_err() && cells.iter().flatten().any(|cell| cell.starts_with(['{', '[']));
+        // A score's own cell must stay readable if it may mark a failed call.
+        let may_mark = |cell: &str| cell.starts_with(['{', '[']) || reports_failure(cell);
+        let has_own_fields = shared.is_err() && cells.iter().flatten().any(may_mark);
         // `judge.comment` is the column `comment` of the rows named `judge`.
         for ((name, _), rows) in names.iter().zip(&rows_of) {
             let name = format!("{name}.{other}");

@@ -1,11 +1,13 @@
 //! Refuses a set that lacks rows of which its own files tell.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::BooleanArray;
+use laas_counts::Answer;
 use laas_counts::canonical::canonical;
-use laas_evalset::{ScanError, Source, column, normalize_name};
+use laas_evalset::{ScanError, Source, column, normalize_name, words};
 
 use crate::cells::{filled, for_each_batch, has_column, row_count};
 use crate::derived::{Derived, Recipe};
@@ -19,6 +21,9 @@ pub(crate) const LISTED: &str = "listed_as_error";
 
 /// `id` is the column of the cases' ids.
 pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(), ImportError> {
+    if let Some((file, number)) = missing_part(files).filter(|_| !mapping.is_recorded) {
+        return Err(Fault::MissingPart(number).in_file(file));
+    }
     let (mut ids, mut judges) = (None, BTreeMap::new());
     for Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
         let refuse = |fault| Err(ImportError::File { file: source.name().to_owned(), fault });
@@ -55,6 +60,81 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// What the files say of how many calls failed: the count, a file and its key.
+pub(crate) fn stated_failures(files: &[Opened]) -> Option<(u64, String, String)> {
+    let stating = files.iter().filter_map(|it| Some((it, it.stated.failures.as_ref()?)));
+    // The pages of one export each repeat its totals.
+    let is_page = |it: &Opened| it.stated.rows.is_some_and(|all| all > row_count(&*it.source));
+    stating.fold(None, |before, (file, (count, key))| {
+        let before = before.map_or(0, |(count, ..)| count);
+        let count = if is_page(file) { before.max(*count) } else { before.saturating_add(*count) };
+        Some((count, file.source.name().to_owned(), key.clone()))
+    })
+}
+
+/// Each of those calls needs a row without a verdict, among the mapped `sources`.
+pub(crate) fn check_failures_are_shown(
+    sources: &[Box<dyn Source>],
+    (stated, file, key): (u64, String, String),
+) -> Result<(), ImportError> {
+    let (mut shown, mut has_outputs) = (0, false);
+    for source in sources.iter().map(AsRef::as_ref) {
+        let output = source.position(column::VERDICT).or(source.position(column::SCORE));
+        let Some(at) = output else { continue };
+        has_outputs = true;
+        for_each_batch::<ScanError>(source, &[at], |batch| {
+            let is_none = |cell: &Option<&str>| {
+                filled(*cell).is_none_or(|it| Answer::from_label(it) == Some(Answer::Missing))
+            };
+            shown += batch.cells(at)?.text()?.iter().filter(is_none).count() as u64;
+            Ok(())
+        })?;
+    }
+    match stated.saturating_sub(shown) as usize {
+        count @ 1.. if has_outputs => Err(Fault::LostCalls { list: key, count }.in_file(file)),
+        _ => Ok(()),
+    }
+}
+
+/// The first file that is lacking from a numbered run such as `part-0`, `part-1` and `part-3`. Seeds
+/// and years are sparser, and Spark writes no empty part but marks the folder as whole.
+fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
+    let mut runs = BTreeMap::<_, (BTreeSet<u64>, &str)>::new();
+    for name in files.iter().map(|file| file.source.name()) {
+        for (before, number, after) in numbers_in(name) {
+            runs.entry((before, after)).or_insert((BTreeSet::new(), name)).0.insert(number);
+        }
+    }
+    runs.into_iter().find_map(|((before, after), (numbers, name))| {
+        let is_part = ["part", "shard", "chunk", "batch", "page", "rank", "worker"]
+            .iter()
+            .any(|word| words(&before.to_lowercase()).last() == Some(word));
+        let (held, last) = (numbers.len() as u64, *numbers.last()?);
+        let first = if is_part { 1 } else { *numbers.first()? };
+        let is_run = held > 2 - u64::from(is_part) && last.saturating_sub(first) <= 2 * held;
+        let gap = (first..last).find(|number| !numbers.contains(number)).filter(|_| is_run)?;
+        // A file that is there, and was not named, is the user's choice.
+        let folder = Path::new(name).with_file_name(".");
+        let is_beside = folder.read_dir().into_iter().flatten().flatten().any(|entry| {
+            let other = Path::new(name).with_file_name(entry.file_name());
+            numbers_in(&other.to_string_lossy()).any(|it| it == (before, gap, after))
+        });
+        let is_marked = folder.join("_SUCCESS").exists() || name.contains('=');
+        (!is_beside && !is_marked).then(|| (name.to_owned(), gap))
+    })
+}
+
+/// Each number in a file's own name, with the rest of the path on either side.
+fn numbers_in(path: &str) -> impl Iterator<Item = (&str, u64, &str)> {
+    let own = path.rfind(std::path::is_separator).map_or(0, |at| at + 1);
+    let is_digit = |c: char| c.is_ascii_digit();
+    (own..path.len()).filter_map(move |at| {
+        let (before, rest) = path.split_at_checked(at).filter(|it| !it.0.ends_with(is_digit))?;
+        let after = rest.trim_start_matches(is_digit);
+        Some((before, rest.strip_suffix(after)?.parse().ok()?, after))
+    })
 }
 
 /// Adds the column [`LISTED`] to files of which any lists failed calls.

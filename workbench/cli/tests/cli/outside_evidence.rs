@@ -173,6 +173,9 @@ fn a_report_may_state_its_runs_exit_code() {
     gate.reads("tests", &report("0"), "--exit-code 1", "error");
     gate.reads("tests", &report("1"), "--exit-code 0", "error");
     gate.reads("tests", &report("fine"), "--exit-code 0", "indeterminate");
+    let merged = |code| format!("<testsuites>{}</testsuites>", report(code));
+    gate.reads("tests", &merged("1"), "--exit-code 0", "error");
+    gate.reads("tests", &merged("0"), "", "indeterminate");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use laas_counts::{PairKind, PairTally, Paired, Tally};
 use super::{CaseRow, Cases, Loader, by_id};
 use crate::clusters::{ClusterCounter, with_low_bits};
 use crate::groups::{Group, Tag, number};
-use crate::{ScanError, scan};
+use crate::{ScanError, column, scan};
 
 /// One verifier's rows at one tier, matched across two sets.
 #[derive(Debug)]
@@ -40,14 +40,15 @@ pub fn pair(
     new_actor: bool,
     listed: usize,
 ) -> Result<Vec<Pairing>, ScanError> {
-    if before.has_cluster && !after.has_cluster {
+    let lacks_inputs = after.inputs.is_empty() && !after.dataset.ruled_out.contains(&column::INPUT);
+    let lost = match before.has_cluster && !after.has_cluster {
+        true => Some(column::CLUSTER),
+        false => (lacks_inputs && before.without_copies()?.is_some()).then_some(column::INPUT),
+    };
+    if let Some(column) = lost {
         // The same cases still fail together, and the later set's own bound must know it.
         let [has, lacks] = [before, after].map(|cases| cases.dataset.place(0).file);
-        return Err(ScanError::UnevenColumns {
-            column: crate::column::CLUSTER.to_owned(),
-            has,
-            lacks,
-        });
+        return Err(ScanError::UnevenColumns { column: column.to_owned(), has, lacks });
     }
     let only = |cases: &Cases, name: fn(&Group) -> &Option<String>| {
         let mut names = cases.groups.iter().map(name).collect::<BTreeSet<_>>().into_iter();

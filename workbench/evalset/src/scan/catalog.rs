@@ -316,7 +316,15 @@ impl<'a> Catalog<'a> {
                     true
                 }
                 Role::Filter(_) => may_select(value, held),
-                _ => could_be_same(value, held),
+                // A gateway puts the provider before a model's name.
+                _ => {
+                    let is_prefixed = |bare: &str, whole: &str| {
+                        whole.rsplit_once('/').is_some_and(|(_, name)| could_be_same(bare, name))
+                    };
+                    could_be_same(value, held)
+                        || self.layout.demands.todays_rules
+                            && (is_prefixed(value, held) || is_prefixed(held, value))
+                }
             };
             let near = |held: &&String| {
                 !wanted.contains(held) && wanted.iter().any(|value| is_near(value, held))

@@ -2,34 +2,40 @@
 //!
 //! Such a mark may as well be about the actor's errors, so the mapping has to say which it is.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
+use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
-use laas_counts::Answer;
+use itertools::Itertools;
 use laas_counts::canonical::{canonical, folded, is_placeholder};
+use laas_counts::{Answer, Truth};
 use laas_evalset::{
-    FailureMark, ScanError, Source, column, is_among, normalize_name, stored, words,
+    FailureMark, ScanError, Source, Usage, column, is_among, normalize_name, reports_failure,
+    spelled_apart, stored, words,
 };
 use serde_json::Value;
 
 use crate::Mapping;
-use crate::cells::{Batch, Cells, find_column, has_column};
+use crate::cells::{Batch, Cells, find_column, has_column, row_count};
 use crate::derived::{Derived, Recipe};
 use crate::mapping::named;
 use crate::read::json::without_non_finite;
 use crate::read::stated::NOTED;
 use crate::whole::LISTED;
 
-const NOTHING: &str = "false 0 no none na n/a - [] {}";
-const SUCCESSES: &str = "ok success succeeded successful completed complete done finished true yes \
-    1 200 stop end_turn stop_sequence tool_calls tool_use parsed valid";
-/// A status that repeats the verdict shows an answer too.
-const DECISIONS: &str = "pass passed allowed approved waived blocked rejected denied escalated";
-/// The starts of the words for a failure.
-const FAILURES: [&str; 9] =
-    ["error", "exception", "timeout", "timed", "fail", "crash", "abort", "cancel", "expire"];
+/// Up to this many rows, every cell beside a block is searched. In a larger set, a column with an
+/// ordinary name is searched only if a sample of it shows the need.
+const SEARCHED_ROWS: u64 = 200_000;
+/// The sample is the first batch of this many pieces, which are spread over the set.
+const SAMPLED_PIECES: usize = 8;
+const SAMPLED_VALUES: usize = 1000;
+const LABELLERS: &str =
+    "label labels labeler labeller labeling labelling truth gt gold oracle annotator";
 
 /// Who wrote a set's files.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,131 +47,270 @@ pub(crate) enum Writer {
     Unknown,
 }
 
-/// The columns of one source that may mark a failed call.
+/// A column that may mark a failed call.
+struct Marking {
+    at: usize,
+    /// What its name or its scale suggests. With none, only a report or a field inside it can.
+    mark: Option<FailureMark>,
+    /// Whether the mapping names it. If not, a block that it marks is refused.
+    is_mapped: bool,
+    /// Whether its name says that the call was the labeller's.
+    is_of_labels: bool,
+}
+
 struct Marks {
-    /// Each with the mark that its name suggests, or with none if only the fields inside it can.
-    columns: Vec<(usize, Option<FailureMark>)>,
+    /// The mapped ones first.
+    columns: Vec<Marking>,
     verdict: Option<usize>,
-    /// Whether the mapping names them. If not, a marked block is refused.
-    are_mapped: bool,
-    /// The fields that the mapping reads for something else.
+    /// The names of the mapped ones, each with a comma after it.
+    mapped: String,
+    /// The columns and fields that the mapping reads for something else, or leaves out.
     used: Vec<String>,
 }
 
-/// Takes the verdict and the score from each block whose call is marked as failed.
+/// Takes from each row that is marked as a failed call whatever could flatter the verifier.
 pub(crate) fn without_failed_calls(
     sources: Vec<Box<dyn Source>>,
     mapping: &Mapping,
     writer: Writer,
 ) -> Result<Vec<Box<dyn Source>>, ScanError> {
     let mapped = named(&mapping.columns, column::ERROR);
+    let searches =
+        !mapping.is_recorded && writer != Writer::Run && mapped.is_none_or(|it| !it.is_empty());
+    let mapped: Vec<_> = mapped.iter().flat_map(|names| names.iter()).collect();
     // A writer may leave the column out of a file in which no call failed.
-    for name in mapped.iter().flat_map(|names| names.iter()) {
+    for name in &mapped {
         let having = sources.iter().find(|source| has_column(source.as_ref(), name));
         having.or(sources.first()).map(|source| find_column(source.as_ref(), name)).transpose()?;
     }
-    if mapped.is_none() && (mapping.is_recorded || writer == Writer::Run) {
-        return Ok(sources);
-    }
-    let used: Vec<_> = mapping.mentioned_columns().map(normalize_name).collect();
-    let checked = sources.into_iter().map(|source| {
-        let marking = |(at, name): (usize, &String)| {
-            let (mark, name) = (FailureMark::of(name), normalize_name(name));
-            let is_named = |given: &str| {
-                name.trim_start_matches("labels.") == normalize_name(given)
-                    || name == normalize_name(given)
-            };
-            match mapped {
-                Some(names) => (names.iter().any(is_named)
-                    || !names.is_empty() && name.ends_with(LISTED))
-                .then_some((at, mark.or(Some(FailureMark::Filled)))),
-                None if used.contains(&name)
-                    || writer == Writer::Harness && !name.starts_with(NOTED)
-                    || column::ALL.contains(&&*name)
-                    || name.split('.').next() == Some(column::INPUT) =>
-                {
-                    None
-                }
-                None => {
-                    (mark.is_some() || may_hold_fields(source.as_ref(), at)).then_some((at, mark))
-                }
-            }
+    let left_out = mapping.columns.iter().filter(|(_, sources)| sources.is_empty());
+    let used = mapping.mentioned_columns().chain(left_out.map(|(name, _)| name.as_str()));
+    let used: Vec<_> = used.map(normalize_name).collect();
+    let is_small = sources.iter().map(|it| row_count(it.as_ref())).sum::<u64>() <= SEARCHED_ROWS;
+    let is_a_score = |name: &str| {
+        let is_cut = |output: &str| mapping.cuts_numbers() && normalize_name(output) == name;
+        name == column::SCORE || mapping.outputs().any(is_cut)
+    };
+    let mut found = BTreeMap::new();
+    let mut marking = |source: &dyn Source, at: usize, written: &str| {
+        let (mark, name) = (FailureMark::of(written), normalize_name(written));
+        let is_named = |given: &&str| {
+            [&*name, name.trim_start_matches("labels.")].contains(&&*normalize_name(given))
         };
-        let columns = source.columns().iter().enumerate().filter_map(marking).collect();
-        let verdict = source.position(column::VERDICT);
-        Marks { columns, verdict, are_mapped: mapped.is_some(), used: used.clone() }.apply(source)
+        let is_of_labels = words(&spelled_apart(written)).any(|word| is_among(word, LABELLERS));
+        if mapped.iter().any(is_named) || !mapped.is_empty() && name.ends_with(LISTED) {
+            return Some(Marking {
+                at,
+                mark: mark.or(Some(FailureMark::Filled)),
+                is_mapped: true,
+                is_of_labels,
+            });
+        }
+        let sampled = || sample(&sources, &name, is_small);
+        // A record's fields are columns too.
+        let is_bare = |kind: DataType| kind.is_primitive() || matches!(kind, DataType::Struct(_));
+        let mark = if !searches || writer == Writer::Harness && !name.starts_with(NOTED) {
+            return None;
+        } else if is_a_score(&name) {
+            (*found.entry(name.clone()).or_insert_with(|| off_scale(sampled(), mapping).map(Some)))?
+        } else if used.contains(&name)
+            || column::ALL.contains(&&*name)
+            || name.split('.').next() == Some(column::INPUT)
+            || mark.is_none() && source.data_type(at).is_some_and(is_bare)
+        {
+            return None;
+        } else if mark.is_some() {
+            mark
+        } else {
+            (*found
+                .entry(name.clone())
+                .or_insert_with(|| sampled().any(|it| may_mark(&it, is_small)).then_some(None)))?
+        };
+        Some(Marking { at, mark, is_mapped: false, is_of_labels: is_of_labels && mark.is_some() })
+    };
+    let marks = sources.iter().map(|source| {
+        let columns = source.columns().iter().enumerate();
+        let mut columns: Vec<_> =
+            columns.filter_map(|(at, name)| marking(source.as_ref(), at, name)).collect();
+        columns.sort_by_key(|column| !column.is_mapped);
+        let mapped = mapped.iter().map(|name| format!("{name},")).collect();
+        Marks { columns, verdict: source.position(column::VERDICT), mapped, used: used.clone() }
     });
-    Ok(checked.collect())
+    let marks: Vec<_> = marks.collect();
+    Ok(sources.into_iter().zip(marks).map(|(source, marks)| marks.apply(source)).collect())
 }
 
-/// By its first rows. A record does not count, since its fields are columns too.
-fn may_hold_fields(source: &dyn Source, at: usize) -> bool {
-    let is_known = source
-        .data_type(at)
-        .is_some_and(|kind| kind.is_primitive() || matches!(kind, DataType::Struct(_)));
-    !is_known
-        && source.first_values(at).is_some_and(|array| {
-            array.data_type().is_nested()
-                || stored::text(&array).is_ok_and(|text| {
-                    text.null_count() == text.len()
-                        || text.iter().flatten().any(|cell| cell.contains('{'))
-                })
+/// Batches of a column: all of them if `is_whole`. Those that cannot be read are left to the scan.
+fn sample<'a>(
+    sources: &'a [Box<dyn Source>],
+    name: &str,
+    is_whole: bool,
+) -> impl Iterator<Item = ArrayRef> + use<'a> {
+    let having = sources.iter().filter_map(|source| Some((source, source.position(name)?)));
+    let pieces: Vec<_> =
+        having.flat_map(|it| it.0.pieces().into_iter().map(move |piece| (it, piece))).collect();
+    let step = if is_whole { 1 } else { pieces.len().div_ceil(SAMPLED_PIECES).max(1) };
+    pieces.into_iter().step_by(step).flat_map(move |((source, at), piece)| {
+        let batches = source.read(piece, &[(at, Usage::Value)]).into_iter().flatten();
+        batches.map_while(|batch| batch.ok()?.pop()).take(if is_whole { usize::MAX } else { 1 })
+    })
+}
+
+fn off_scale(batches: impl Iterator<Item = ArrayRef>, mapping: &Mapping) -> Option<FailureMark> {
+    let numbers = batches.filter_map(|array| match array.data_type().is_numeric() {
+        true => cast(&array, &DataType::Float64).ok(),
+        false => cast(&stored::text(&array).ok()?, &DataType::Float64).ok(),
+    });
+    let scores = numbers.flat_map(|it| Vec::from_iter(it.as_primitive::<Float64Type>().iter()));
+    let scores: Vec<_> = scores.flatten().filter(|score| score.is_finite()).collect();
+    FailureMark::among(&scores).filter(|mark| !mapping.missing.iter().any(|it| mark.is_in(it)))
+}
+
+/// Where a sample is empty, the rest of its column can hold anything.
+fn may_mark(array: &ArrayRef, is_whole: bool) -> bool {
+    array.data_type().is_nested()
+        || stored::text(array).is_ok_and(|text| {
+            let most = if is_whole { usize::MAX } else { SAMPLED_VALUES };
+            let mut cells = text.iter().flatten().unique().take(most);
+            !is_whole && text.null_count() == text.len()
+                || cells.any(|cell| cell.contains('{') || reports_failure(cell))
         })
 }
 
 impl Marks {
     fn apply(self, source: Box<dyn Source>) -> Box<dyn Source> {
-        let outputs = [self.verdict, source.position(column::SCORE)];
-        if self.columns.is_empty() || outputs == [None, None] {
+        if self.columns.is_empty() {
             return source;
         }
-        let marks = Arc::new(self);
-        let recipe = |at: usize| {
-            if !outputs.contains(&Some(at)) {
-                return Recipe::Copy(at);
+        let (marks, verifier) = (Arc::new(self), source.position(column::VERIFIER_ID));
+        let recipe = |(at, name): (usize, &String)| {
+            let role = normalize_name(name);
+            let mut inputs: Vec<_> = marks.marking(&role).map(|it| it.at).collect();
+            if inputs.is_empty() {
+                return (name.clone(), Recipe::Copy(at));
             }
-            let inputs = marks.columns.iter().map(|(at, _)| *at).chain(marks.verdict).chain([at]);
+            inputs.extend([marks.verdict, verifier, Some(at)].into_iter().flatten());
             let marks = Arc::clone(&marks);
-            Recipe::new(inputs.collect(), move |batch| marks.checked(batch, at))
+            let check = move |batch: &Batch| marks.checked(batch, &role, at, verifier);
+            (name.clone(), Recipe::new(inputs, check))
         };
-        let recipes = source.columns().iter().cloned().zip((0..).map(recipe)).collect();
+        let recipes = source.columns().iter().enumerate().map(recipe).collect();
         Box::new(Derived::new(source, vec![recipes]))
     }
 
-    fn checked(&self, batch: &Batch, output: usize) -> Result<ArrayRef, ScanError> {
+    /// The columns that can take a value from the eval set's column `role`.
+    fn marking(&self, role: &str) -> impl Iterator<Item = &Marking> {
+        self.columns.iter().filter(move |it| match role {
+            column::VERDICT | column::SCORE => true,
+            column::VERIFIER_TRUTH => !matches!(it.mark, Some(FailureMark::Number(_))),
+            _ => role == column::GROUND_TRUTH && it.is_of_labels,
+        })
+    }
+
+    fn checked(
+        &self,
+        batch: &Batch,
+        role: &str,
+        output: usize,
+        verifier: Option<usize>,
+    ) -> Result<ArrayRef, ScanError> {
         let (output, mut failed) = (batch.cells(output)?, vec![false; batch.rows]);
-        let verdicts = self.verdict.map(|at| batch.cells(at)?.text()).transpose()?;
-        // Another cut can make a block of a pass's score.
-        let is_score = self.verdict != Some(output.column);
-        let could_block = |answer: Answer| answer.blocks() || is_score && answer == Answer::Pass;
-        let may_block = |row: &usize| match &verdicts {
-            Some(said) => {
-                said.is_valid(*row)
-                    && Answer::from_label(&canonical(said.value(*row))).is_some_and(could_block)
-            }
+        let said = if role == column::SCORE { self.verdict } else { Some(output.column) };
+        let said = said.map(|at| batch.cells(at)?.text()).transpose()?;
+        let verifiers = verifier.map(|at| batch.cells(at)?.text()).transpose()?;
+        // What could flatter the verifier. Another cut can make a block of a pass's score.
+        let could_flatter = |cell: &str| match role {
+            column::VERDICT => Answer::from_label(cell).is_some_and(Answer::blocks),
+            column::SCORE => Answer::from_label(cell).is_some_and(|it| it != Answer::Missing),
+            column::GROUND_TRUTH => Truth::from_label(cell) == Some(Truth::Correct),
+            _ => Truth::from_label(cell).is_some(),
+        };
+        let counts = |row: &usize| match &said {
+            Some(said) => said.is_valid(*row) && could_flatter(&canonical(said.value(*row))),
             None => output.array.is_valid(*row),
         };
-        let blocks: Vec<_> = (0..batch.rows).filter(may_block).collect();
-        for &(at, mark) in &self.columns {
+        let mut blocks: Vec<_> = (0..batch.rows).filter(counts).collect();
+        for &Marking { at, mark, is_mapped, .. } in self.marking(role) {
             let cells = batch.cells(at)?;
-            for (row, column) in self.marked(cells, mark, &blocks)? {
-                if !self.are_mapped {
+            let search = Search { passed_over: if is_mapped { &[] } else { &self.used } };
+            let blank = blank_marks(cells, mark, verifiers.as_ref(), &blocks)?;
+            let blank = blank.into_iter().map(|row| (row, (cells.name(), String::new())));
+            for (row, (column, value)) in
+                search.marked(cells, mark, &blocks)?.into_iter().chain(blank)
+            {
+                if !is_mapped {
                     let place = cells.source.place(cells.start + row as u64);
-                    return Err(ScanError::MayHaveFailed { place, column });
+                    let fix = self.fix(mark, &column, &value);
+                    return Err(ScanError::MayHaveFailed { place, column, value, fix });
                 }
                 failed.get_mut(row).into_iter().for_each(|failed| *failed = true);
             }
+            blocks.retain(|&row| failed.get(row) == Some(&false));
         }
         nullif(output.array, &BooleanArray::from(failed)).map_err(|cause| output.unusable(cause))
     }
 
-    /// Those of `rows` that are marked, each with the name of the column or field that marks it.
+    fn fix(&self, mark: Option<FailureMark>, column: &str, value: &str) -> String {
+        let flag = format!("`--column error={}{column}`", self.mapped);
+        let own = column.rsplit('.').next().and_then(FailureMark::of);
+        match mark.or(own) {
+            Some(FailureMark::Number(_)) => format!(
+                "add `--missing={value}` if it stands for no score, or `--column error=` if no call failed"
+            ),
+            Some(_) => format!("add {flag} if it does, or `--column {column}=` if it does not"),
+            None => format!(
+                "if it does, give such rows the verdict `error`, or add {flag} if nothing else fills that column; if it does not, add `--column {column}=`"
+            ),
+        }
+    }
+}
+
+/// Those of `rows` that are marked by a blank: no status where the verifier's other calls succeed,
+/// or an error without a message where its other calls have no error.
+fn blank_marks(
+    cells: Cells,
+    mark: Option<FailureMark>,
+    verifiers: Option<&StringViewArray>,
+    rows: &[usize],
+) -> Result<Vec<usize>, ScanError> {
+    let is_status = mark == Some(FailureMark::NoSuccess);
+    if !is_status && mark != Some(FailureMark::Filled) || cells.array.data_type().is_nested() {
+        return Ok(Vec::new());
+    }
+    let text = cells.text()?;
+    let is_blank = |row: usize| match is_status {
+        true => text.is_null(row) || text.value(row).is_empty() || is_placeholder(text.value(row)),
+        false => text.is_valid(row) && matches!(text.value(row), "" | "{}"),
+    };
+    let mut blank: Vec<_> = rows.iter().copied().filter(|&row| is_blank(row)).collect();
+    if !blank.is_empty() {
+        let verifier = |row: usize| verifiers.map(|names| names.value(row));
+        let is_usual = |&row: &usize| match is_status {
+            true => !is_blank(row) && !FailureMark::NoSuccess.is_in(&folded(text.value(row))),
+            false => text.is_null(row),
+        };
+        let others: BTreeSet<_> = (0..text.len()).filter(is_usual).map(verifier).collect();
+        blank.retain(|&row| others.contains(&verifier(row)));
+    }
+    Ok(blank)
+}
+
+/// The column or field that marks a row, and its value.
+type Found = (String, String);
+
+struct Search<'a> {
+    /// The fields that mark nothing.
+    passed_over: &'a [String],
+}
+
+impl Search<'_> {
+    /// Those of `rows` that are marked.
     fn marked(
         &self,
         cells: Cells,
         mark: Option<FailureMark>,
         rows: &[usize],
-    ) -> Result<Vec<(usize, String)>, ScanError> {
+    ) -> Result<Vec<(usize, Found)>, ScanError> {
         let (name, array) = (cells.name(), cells.array);
         let text = (!array.data_type().is_nested()).then(|| cells.text()).transpose()?;
         let (mut marked, mut known) = (Vec::new(), foldhash::HashMap::default());
@@ -186,12 +331,14 @@ impl Marks {
         Ok(marked)
     }
 
-    fn in_text(&self, path: &str, mark: Option<FailureMark>, text: &str) -> Option<String> {
+    fn in_text(&self, path: &str, mark: Option<FailureMark>, text: &str) -> Option<Found> {
         let is_nested = text.starts_with(['{', '[']);
         let parsed = is_nested.then(|| without_non_finite(&stored::as_json(text)).parse().ok());
+        let found = || (path.to_owned(), text.to_owned());
         match (parsed.flatten(), mark) {
             (Some(value), _) => self.in_value(path, mark, &value),
-            (None, Some(mark)) => shows_failure(mark, &folded(text)).then(|| path.to_owned()),
+            (None, Some(mark)) => mark.is_in(&folded(text)).then(found),
+            (None, None) if !text.starts_with('{') && reports_failure(text) => Some(found()),
             // pandas and DuckDB write dictionaries in ways that cannot all be parsed.
             (None, None) => text.split([',', '{', '}']).filter(|_| is_nested).find_map(|pair| {
                 let (key, value) = pair.split_once([':', '='])?;
@@ -201,7 +348,7 @@ impl Marks {
         }
     }
 
-    fn in_value(&self, path: &str, mark: Option<FailureMark>, value: &Value) -> Option<String> {
+    fn in_value(&self, path: &str, mark: Option<FailureMark>, value: &Value) -> Option<Found> {
         match value {
             Value::Null => None,
             Value::Object(fields) => {
@@ -224,30 +371,11 @@ impl Marks {
         mark: Option<FailureMark>,
         key: &str,
         value: &Value,
-    ) -> Option<String> {
+    ) -> Option<Found> {
         let path = format!("{outer}.{key}");
         let mark =
             mark.filter(|mark| *mark == FailureMark::Filled).or_else(|| FailureMark::of(key));
         self.in_value(&path, mark, value)
-            .filter(|_| self.are_mapped || !self.used.contains(&normalize_name(&path)))
-    }
-}
-
-fn shows_failure(mark: FailureMark, cell: &str) -> bool {
-    let is_nothing = cell.is_empty() || is_among(cell, NOTHING) || is_placeholder(cell);
-    let number = cell.parse::<f64>().ok();
-    match mark {
-        // A fraction is a measure, such as a standard error.
-        FailureMark::Filled => {
-            !is_nothing && cell != "ok" && number.is_none_or(|n| n.fract() == 0.0)
-        }
-        FailureMark::True => !is_nothing && number.is_none_or(|n| n == 1.0),
-        FailureMark::NoSuccess => {
-            !(cell.is_empty() || is_among(cell, SUCCESSES) || is_among(cell, DECISIONS))
-        }
-        FailureMark::Words => {
-            // `fail` itself is a verdict.
-            words(cell).any(|word| word != "fail" && FAILURES.iter().any(|it| word.starts_with(it)))
-        }
+            .filter(|_| !self.passed_over.contains(&normalize_name(&path)))
     }
 }

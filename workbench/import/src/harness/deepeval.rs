@@ -6,8 +6,8 @@ use laas_evalset::column;
 use laas_evidence::Digest;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::parts::{Fields, Grade, Grades, check_total, has_keys, object_at};
 use crate::Fault;
@@ -50,6 +50,9 @@ struct Metric {
     name: String,
     success: Option<bool>,
     score: Option<f64>,
+    threshold: Option<f64>,
+    #[serde(rename = "evaluationModel")]
+    model: Option<String>,
     error: Option<IgnoredAny>,
     #[serde(rename = "verboseLogs")]
     steps: Option<String>,
@@ -139,7 +142,11 @@ pub(super) fn read(text: &str) -> Result<Grid, Fault> {
             }
         }
     }
-    rows.finish("DeepEval run")
+    let mut grid = rows.finish("DeepEval run")?;
+    let graded = cases.iter().flat_map(Case::metrics).filter(|it| it.grade().score.is_some());
+    let settings = |it: &Metric| (it.name.clone(), json!([it.model, it.threshold]).to_string());
+    grid.stated.graders.extend(graded.map(settings));
+    Ok(grid)
 }
 
 /// A made-up name differs between repeats of a case, which would then pass for new cases.

@@ -14,7 +14,8 @@ use crate::Fault;
 use crate::read::archive::Archive;
 use crate::read::decode;
 use crate::read::json::without_non_finite;
-use crate::read::json_row::put_value;
+use crate::read::json_path;
+use crate::read::json_row::{cell, put_value};
 use crate::read::rows::{Grid, Rows};
 use crate::read::stated::NOTED;
 
@@ -42,15 +43,46 @@ struct Eval {
     task: Option<String>,
     scorers: Option<Vec<Scorer>>,
     model_roles: Option<Value>,
+    #[serde(default)]
+    metrics: Value,
 }
 
 #[derive(Deserialize)]
 struct Scorer {
     name: String,
     options: Option<Map<String, Value>>,
+    #[serde(default)]
+    metrics: Value,
 }
 
 impl Eval {
+    /// Each scorer's options. A stock grader that names no model has the role's, or else the actor.
+    fn graders(&self) -> impl Iterator<Item = (String, String)> {
+        self.scorers.iter().flatten().map(|Scorer { name, options, .. }| {
+            let given = options.iter().flatten().filter(|(_, value)| !value.is_null());
+            let mut given: BTreeMap<_, _> =
+                given.map(|(key, it)| (key.as_str(), it.clone())).collect();
+            if name.contains("model_graded") {
+                given.entry("model").or_insert(self.grader().cloned().unwrap_or(json!(self.model)));
+            }
+            (name.clone(), json!(given).to_string())
+        })
+    }
+
+    fn grader(&self) -> Option<&Value> {
+        self.model_roles.as_ref()?.pointer("/grader/model")
+    }
+
+    /// The key of the samples' metadata by which a metric such as `stderr` clusters them.
+    fn cluster_key(&self) -> Option<&str> {
+        fn find(value: &Value) -> Option<&str> {
+            let inner = value.as_array().into_iter().flatten();
+            let mut inner = inner.chain(value.as_object().into_iter().flat_map(Map::values));
+            value.get(column::CLUSTER).and_then(Value::as_str).or_else(|| inner.find_map(find))
+        }
+        self.scorers.iter().flatten().find_map(|it| find(&it.metrics)).or(find(&self.metrics))
+    }
+
     /// Whether a `cascade` of the task ends with the stage of this name.
     fn ends_with_stage(&self, stage: &Value) -> bool {
         let cascades = self.scorers.iter().flatten().filter(|it| it.name.ends_with("cascade"));
@@ -286,11 +318,15 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
                 }
             }
         }
+        if let Some(key) = log.eval.cluster_key() {
+            let value = sample.metadata.as_ref().and_then(|it| json_path::find(it.get(), key));
+            rows.put("stderr.cluster", value.map(cell).transpose()?.flatten().as_deref())?;
+        }
         put_value(&mut rows, "metadata", sample.metadata.as_deref().unwrap_or(RawValue::NULL))?;
     }
     let mut grid = rows.finish("Inspect AI log")?;
-    let grader = log.eval.model_roles.as_ref().and_then(|roles| roles.pointer("/grader/model"));
-    grid.stated.judge.extend(grader.map(|model| ("grader".to_owned(), model.to_string())));
+    grid.stated.judge.extend(log.eval.grader().map(|it| ("grader".to_owned(), it.to_string())));
+    grid.stated.graders.extend(log.eval.graders());
     Ok(grid)
 }
 

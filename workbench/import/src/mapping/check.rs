@@ -88,9 +88,8 @@ impl Mapping {
                 return Err(format!("`{name}` comes from one column, not several"));
             }
             // A slip here would leave out a cluster or an epoch without a word.
-            let is_ruled_out = name == column::VERIFIER_VERSION && sources.is_empty();
             if !can_be_mapped(&name)
-                && !is_ruled_out
+                && !sources.is_empty()
                 && !sources.iter().map(normalize_name).eq([name.clone()])
             {
                 return Err(format!(

@@ -4,29 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use laas_counts::{Answer, Truth};
-use laas_evalset::{FailureMark, column, normalize_name, spelled_apart, words};
+use laas_evalset::{
+    FailureMark, column, is_among, names_trouble, normalize_name, spelled_apart, words,
+};
 
 use super::rows::Rows;
 use crate::{Fault, limits};
 
 /// The header is one of this many first rows.
 pub(super) const SEARCHED_ROWS: usize = 50;
-/// Words in the name of a list or a sheet of the calls that gave no row.
-const LOST_CALLS: [&str; 13] = [
-    "dropped",
-    "incomplete",
-    "timed",
-    "errors",
-    "errored",
-    "exceptions",
-    "failed",
-    "failures",
-    "missing",
-    "pending",
-    "skipped",
-    "timeouts",
-    "unfinished",
-];
 
 /// A row's number and its cells.
 pub(super) type Record = (u64, Vec<String>);
@@ -130,7 +116,10 @@ pub(super) fn add_row<'a>(
 }
 
 pub(super) fn names_lost_calls(name: &str) -> bool {
-    words(&spelled_apart(name)).any(|word| LOST_CALLS.contains(&word))
+    // `error_types` and `timeout` are settings.
+    words(&spelled_apart(name)).any(|word| {
+        names_trouble(word) && !is_among(word, "error exception failure timeout fallback")
+    })
 }
 
 pub(super) fn names_errors(name: &str) -> bool {

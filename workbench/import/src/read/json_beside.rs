@@ -1,7 +1,8 @@
 //! What a JSON document holds beside its table of rows.
 
 use laas_evalset::{
-    column, is_among, may_hold_versions, normalize_name, resembles, spelled_apart, words,
+    column, is_among, may_group_rows, may_hold_versions, names_trouble, normalize_name,
+    reports_failure, resembles, spelled_apart, words,
 };
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
@@ -35,6 +36,12 @@ enum Statement {
     IsLast,
     Status,
     Judge,
+    /// How many calls failed.
+    Failures,
+    /// What would be a column, such as `ct`, if it were in each row.
+    Column,
+    IsWhole,
+    IsPart,
 }
 
 impl Statement {
@@ -47,6 +54,7 @@ impl Statement {
         };
         Some(match () {
             _ if is(COUNTS, ROWS) || key == "rows_before_limit_at_least" => Self::Rows,
+            _ if counts_failures(&key) => Self::Failures,
             _ if is("last", "is") || key == "is_last_page" => Self::IsLast,
             _ if is("page", "current number num index") => Self::Page,
             _ if is("page pages", "total count number num n of last") => Self::Pages,
@@ -56,6 +64,11 @@ impl Statement {
             _ if is(ONWARD, WITH_ONWARD) => Self::WayOn,
             _ if is("status state", "run") => Self::Status,
             _ if may_hold_versions(&key) || resembles(&key, column::VERIFIER_ID) => Self::Judge,
+            _ if may_group_rows(&key) && !key.ends_with('s') || key == column::ACTOR_ID => {
+                Self::Column
+            }
+            _ if is("complete completed finished done", "is run") => Self::IsWhole,
+            _ if is(UNFINISHED, "is was run") && !names_errors(&key) => Self::IsPart,
             _ => return None,
         })
     }
@@ -72,6 +85,10 @@ impl Statement {
         match self {
             Self::Rows => stated.rows = stated.rows.max(number),
             Self::Pages => stated.pages = stated.pages.max(number),
+            Self::Failures => {
+                let count = number.filter(|n| *n > 0).map(|n| (n, key.to_owned()));
+                stated.failures = stated.failures.take().max(count);
+            }
             Self::Page => stated.page = stated.page.or(number),
             Self::Judge => stated.judge.push((key.to_owned(), value.to_owned())),
             Self::IsLast if value == "false" => stated.goes_on = Some(key.to_owned()),
@@ -84,9 +101,26 @@ impl Statement {
             Self::Status if is_among(&text.to_lowercase(), UNFINISHED) => {
                 stated.status = Some(text.to_owned())
             }
-            Self::HasMore | Self::WayOn | Self::Status => {}
+            Self::IsWhole if value == "false" => stated.status = Some(format!("{key}: false")),
+            Self::IsPart if value == "true" => stated.status = Some(key.to_owned()),
+            Self::Column if value != "null" && !value.starts_with(['{', '[']) => {
+                stated.columns.push((format!("file.{key}"), text.to_owned()))
+            }
+            Self::HasMore | Self::WayOn | Self::Status | Self::Column => {}
+            Self::IsWhole | Self::IsPart => {}
         }
     }
+}
+
+/// `failed` alone is how many cases were rejected, and `timeout` or `max_errors` is a setting.
+fn counts_failures(key: &str) -> bool {
+    let is_count = |word: &str| is_among(word, COUNTS) || is_among(word, ROWS);
+    let is_trouble = |word: &str| names_trouble(word) && !word.starts_with("fail");
+    (words(key).any(is_count) || names_lost_calls(key))
+        && !words(key).any(|word| is_among(word, "max allowed limit on s ms seconds"))
+        && (reports_failure(key)
+            || key.contains("failed_re")
+            || words(key).any(is_trouble) && words(key).all(|it| is_trouble(it) || is_count(it)))
 }
 
 /// Whether a key beside the rows could matter to [`stated`].
@@ -96,7 +130,7 @@ pub(super) fn may_state(key: &str) -> bool {
 
 fn describes(key: &str) -> bool {
     let key = spelled_apart(key);
-    is_among(&key, "request_counts result_counts")
+    is_among(&key, "request_counts result_counts counts totals metrics")
         || words(&key).any(|word| is_among(word, DESCRIPTIONS))
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::header::names_errors;
 use super::rows::Rows;
 use crate::{Fault, limits};
 
@@ -57,7 +58,9 @@ pub(crate) fn put_value(rows: &mut Rows, name: &str, value: &RawValue) -> Result
 fn put(rows: &mut Rows, name: &str, json: &str, depth: usize) -> Result<(), Fault> {
     if json.starts_with('{') {
         // The object takes its own name too, so that a second value for the key is noticed.
-        rows.put(name, rows.keeps_whole(name).then_some(json))?;
+        // JavaScript writes an error as `{}`.
+        let is_kept = rows.keeps_whole(name) || json == "{}" && names_errors(name);
+        rows.put(name, is_kept.then_some(json))?;
         put_object(rows, &format!("{name}."), json, depth + 1)
     } else {
         rows.put(name, cell(json)?.as_deref())

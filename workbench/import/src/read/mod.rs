@@ -48,6 +48,8 @@ use crate::{Fault, ImportError, harness};
 pub(crate) const MAPPING_PROPERTY: &str = "laas.mapping";
 /// Where it says that its ground truth is from a harness's log.
 pub(crate) const LOG_PROPERTY: &str = "laas.graded_by_log";
+/// Where it keeps what its sources said of their judge.
+pub(crate) const JUDGE_PROPERTY: &str = "laas.judge";
 /// Where the results of a run say whose they are.
 const RUN_PROPERTIES: [&str; 2] = ["laas.run.v1", "laas.run.unplanned.v1"];
 pub(crate) const PARQUET: &str = "Parquet";
@@ -103,7 +105,9 @@ pub(crate) fn file(path: &Path, options: Options) -> Result<Opened, ImportError>
         let pandas_period_columns = pandas_period_columns(&source).unwrap_or_default();
         let is_run = RUN_PROPERTIES.iter().any(|key| source.property(key).is_some());
         let is_log = source.property(LOG_PROPERTY).is_some();
-        let stated = Stated { pandas_period_columns, is_log, is_run, ..Stated::default() };
+        let judge = source.property(JUDGE_PROPERTY).and_then(|it| serde_json::from_str(it).ok());
+        let judge = judge.unwrap_or_default();
+        let stated = Stated { pandas_period_columns, is_log, is_run, judge, ..Stated::default() };
         return Ok(Opened { stated, ..Opened::new(source, PARQUET) });
     }
     let contents = Contents::new(path, handle, start)?;

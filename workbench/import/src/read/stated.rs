@@ -30,5 +30,11 @@ pub(crate) struct Stated {
     pub status: Option<String>,
     /// Each key that names the verifier or its version, with its value.
     pub judge: Vec<(String, String)>,
+    /// The settings of each of a log's scores. Those that a mapping reads are of its judge.
+    pub graders: Vec<(String, String)>,
+    /// Each key that is named like a column which groups rows, with its value.
+    pub columns: Vec<(String, String)>,
+    /// The key that counts the most failed calls, with that count.
+    pub failures: Option<(u64, String)>,
     pub lost: Vec<LostCalls>,
 }

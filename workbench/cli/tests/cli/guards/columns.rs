@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::table;
 use crate::harness::*;
 use crate::ordinary_files::{counts, with_files};
 
@@ -124,4 +125,84 @@ fn two_versions_stay_apart_when_converted_or_named_beside_the_rows() {
     }
     sandbox.run("backtest 1.json 2.json --ct 2").exits(3).says("judge the files apart");
     sandbox.run("backtest 1.json 2.json --ct 2 --column verifier_version=").exits(2);
+}
+
+#[test]
+fn two_versions_inside_a_cell_are_not_pooled() {
+    let sandbox = Sandbox::new();
+    let row = |at| format!("wrong,fail,{{'judge': {{'version': {}}}}}", at % 2);
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,meta", row));
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("--where meta.judge.version=V");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --where meta.judge.version=1"), [500, 0, 0]);
+}
+
+fn blocks(ids: std::ops::Range<u32>) -> serde_json::Value {
+    ids.map(|id| json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail"}))
+        .collect()
+}
+
+#[test]
+fn a_column_that_is_stated_beside_the_rows_is_not_overlooked() {
+    let sandbox = Sandbox::new();
+    for (name, exit) in [("ct", 2), ("cluster", 2), ("epoch", 0)] {
+        sandbox.write("a.json", json!({name: 3, "samples": blocks(0..200)}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(3).says(&format!("file.{name}"));
+        sandbox.run(&format!("backtest a.json --ct 2 --column {name}=file.{name}")).exits(exit);
+    }
+}
+
+#[test]
+fn converting_keeps_what_shows_two_judges_or_repeated_prompts() {
+    let sandbox = Sandbox::new();
+    for at in 0..2 {
+        let file = json!({"judge_version": at, "samples": blocks(100 * at..100 * at + 100)});
+        sandbox.write("a.json", file.to_string());
+        sandbox.run(&format!("import a.json --out judge{at}.parquet")).exits(0);
+        let rows: String = (0..100).map(|id| format!("{at}-{id},wrong,fail,Pay {id}\n")).collect();
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,prompt\n{rows}"));
+        sandbox.run(&format!("import a.csv --out run{at}.parquet")).exits(0);
+    }
+    sandbox.run("backtest judge0.parquet judge1.parquet --ct 2").exits(3).says("judge_version");
+    let runs = "backtest run0.parquet run1.parquet --ct 2";
+    sandbox.run(runs).exits(3).says("input_digest_of_prompt");
+    sandbox.run(&format!("{runs} --column input=input_digest_of_prompt")).exits(2);
+}
+
+#[test]
+fn copies_are_noticed_inside_a_cell_and_in_the_earlier_of_two_sets() {
+    let sandbox = Sandbox::new();
+    let row = |at| format!("wrong,fail,{{'prompt': 'Pay {}'}}", at % 60);
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,request", row));
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("request.prompt");
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,input", row));
+    sandbox.write("b.csv", table("ground_truth,verifier_verdict", |_| "wrong,fail"));
+    sandbox.run("compare a.csv b.csv --ct 2").exits(3).says("`input`");
+}
+
+#[test]
+fn an_actor_is_not_parted_from_its_name_with_a_provider() {
+    let row = |at| if at < 40 { "wrong,pass,acme/m1" } else { "wrong,fail,m1" };
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,actor_id", row));
+    sandbox.run("backtest a.csv --ct 2 --actor m1").exits(3).says("acme/m1");
+}
+
+#[test]
+fn an_inspect_log_keeps_its_graders_options_and_its_clusters() {
+    let log = |id: u32, scorer| {
+        let scores = json!({"truth": {"value": "wrong"}, "judge": {"value": "fail"}});
+        let sample = json!({"id": id, "epoch": 1, "scores": scores, "metadata": {"family": "f"}});
+        let eval = json!({"model": "m", "scorers": [scorer]});
+        json!({"version": 2, "status": "success", "eval": eval, "samples": [sample]}).to_string()
+    };
+    let (sandbox, flags) =
+        (Sandbox::new(), "--ct 2 --column ground_truth=truth --column verifier_verdict=judge");
+    sandbox.write("a.json", log(1, json!({"name": "judge", "options": {"model": "old"}})));
+    for (model, exit) in [("old", 2), ("new", 3)] {
+        sandbox.write("b.json", log(2, json!({"name": "judge", "options": {"model": model}})));
+        sandbox.run(&format!("backtest a.json b.json {flags}")).exits(exit);
+    }
+    let metrics = json!([{"name": "stderr", "options": {"cluster": "family"}}]);
+    sandbox.write("a.json", log(1, json!({"name": "judge", "metrics": metrics})));
+    sandbox.run(&format!("backtest a.json {flags}")).exits(3).says("stderr.cluster");
 }

@@ -134,3 +134,123 @@ fn a_pivot_keeps_the_mark_inside_one_scores_cell() {
     let refused = sandbox.run("backtest a.csv --ct 2 --pivot name=value");
     refused.exits(3).says("--column error=verifier_verdict.m.error");
 }
+
+#[test]
+fn a_report_of_a_failure_is_found_under_any_name() {
+    let sandbox = Sandbox::new();
+    for (name, cell, exit) in [
+        ("reason", "openai.RateLimitError: try later", 3),
+        ("raw", "[ERROR] ", 3),
+        ("note", "Could not parse the reply", 3),
+        ("why", "Judge call failed; blocking", 3),
+        ("source", "fallback", 3),
+        ("judge_refused", "true", 3),
+        ("retries_exhausted", "1", 3),
+        ("reason", "Arithmetic error in step 2", 0),
+        ("reason", "Tests failed", 0),
+        ("reason", "The response is not correct", 0),
+        ("reason", "The patch makes the client wait for ever since it sets no timeout", 0),
+    ] {
+        let row = |at| if at < 40 { format!("wrong,fail,{cell}") } else { "correct,pass,".into() };
+        sandbox.write("a.csv", table(&format!("ground_truth,verifier_verdict,{name}"), row));
+        sandbox.run("backtest a.csv --ct 2").exits(exit);
+        assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 --column {name}=")), [1000, 0, 0]);
+        assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 --column error={name}")), [1000, 0, 40]);
+    }
+}
+
+#[test]
+fn mapping_one_mark_does_not_hide_another() {
+    let row =
+        |at| ["wrong,fail,late,true", "wrong,fail,,true", "wrong,fail,,"][usize::min(at / 9, 2)];
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,error,timed_out", row));
+    sandbox
+        .run("backtest a.csv --ct 2 --column error=error")
+        .exits(3)
+        .says("error=error,timed_out");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --column error=error,timed_out"), [1000, 0, 18]);
+    assert_eq!(
+        counts(&sandbox, "a.csv --ct 2 --column error=error --column timed_out="),
+        [1000, 0, 9]
+    );
+}
+
+#[test]
+fn a_score_that_is_off_the_scale_is_no_block() {
+    let sandbox = Sandbox::new();
+    let by_range = "--column verifier_verdict=s --value verifier_verdict:pass=>=0.5 --value verifier_verdict:fail=<0.5";
+    for (scores, flags, exit) in [
+        (["-1", "0.1", "0.9"], "--column score=s --threshold 0.5", 3),
+        (["-1", "0", "1"], by_range, 3),
+        (["999", "9", "2"], "--column score=s --threshold 5 --lower-is-better", 3),
+        (["-1", "-0.2", "0.9"], "--column score=s --threshold 0.5", 0),
+        (["-1", "-1", "1"], by_range, 0),
+    ] {
+        let row = |at| match at {
+            0..40 => format!("wrong,{}", scores[0]),
+            40..100 => format!("wrong,{}", scores[1]),
+            _ => format!("correct,{}", scores[2]),
+        };
+        sandbox.write("a.csv", table("ground_truth,s", row));
+        sandbox.run(&format!("backtest a.csv --ct 2 {flags}")).exits(exit);
+        let missing = format!("a.csv --ct 2 {flags} --missing={}", scores[0]);
+        assert!(exit == 0 || counts(&sandbox, &missing) == [1000, 0, 40], "{flags}");
+    }
+}
+
+#[test]
+fn a_count_of_failed_calls_needs_as_many_rows_without_a_verdict() {
+    let sandbox = Sandbox::new();
+    let row =
+        |id, said| json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": said});
+    let rows = json!([row(1, "fail"), row(2, "error"), row(3, "fail")]);
+    for (beside, exit) in [
+        (json!({"n_errors": 2}), 3),
+        (json!({"apiFailures": 2}), 3),
+        (json!({"timeouts": 2}), 3),
+        (json!({"n_errors": 1}), 2),
+        (json!({"failed": 2, "timeout": 30, "max_errors": 5}), 2),
+    ] {
+        sandbox.write("a.json", json!({"samples": rows, "summary": beside}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
+        sandbox.run("backtest a.json --ct 2 --column error=").exits(2);
+    }
+}
+
+#[test]
+fn a_blank_marks_a_failure_where_the_other_calls_show_it_to_be_one() {
+    let sandbox = Sandbox::new();
+    for (name, fine, failed, lost) in [
+        ("status_code", json!(200), json!(null), 3),
+        ("error", json!(null), json!({}), 3),
+        ("error", json!(null), json!(""), 3),
+        ("error", json!(""), json!(""), 0),
+    ] {
+        let row = |id| {
+            let mark = if id < 3 { &failed } else { &fine };
+            json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail", name: mark})
+        };
+        sandbox.write("a.json", Value::from_iter((0..9).map(row)).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(if lost > 0 { 3 } else { 2 });
+        assert_eq!(counts(&sandbox, &format!("a.json --ct 2 --column error={name}")), [9, 0, lost]);
+    }
+}
+
+#[test]
+fn a_failed_call_gives_no_label_and_no_attempt() {
+    let sandbox = Sandbox::new();
+    let row = |at| if at < 40 { "correct,pass,late" } else { "correct,pass," };
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict,label_error", row));
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("error=label_error");
+    assert_eq!(counts(&sandbox, "a.csv --ct 2 --column error=label_error"), [1000, 0, 40]);
+
+    let row = |at| {
+        let [actor, own] = [5, 3].map(|one_in| if at % one_in == 0 { "wrong" } else { "correct" });
+        format!("{actor},{own},{}", if at % 3 == 0 && at % 5 > 0 { "late" } else { "" })
+    };
+    sandbox.write("a.csv", table("ground_truth,verifier_truth,error", row));
+    sandbox.run("independence a.csv").exits(3).says("error=error");
+    sandbox.run("independence a.csv --column error=").exits(0);
+    sandbox.run("independence a.csv --column error=error").exits(2);
+}

@@ -150,3 +150,21 @@ fn rows_beside_the_table_are_not_overlooked() {
     sandbox.run("backtest a.csv --ct 2").exits(3).says("a second table's cells");
     sandbox.edit("a.csv", "2,wrong,pass", ",,a remark").run("backtest a.csv --ct 2").exits(2);
 }
+
+#[test]
+fn a_gap_in_numbered_files_is_refused() {
+    for (names, exit) in [
+        ("part-00 part-02", 3),
+        ("chunk2 chunk3", 3),
+        ("run_8 run_9 run_11", 3),
+        ("part-1 part-2", 0),
+        ("seed_0 seed_1 seed_42", 0),
+    ] {
+        let sandbox = Sandbox::new();
+        for (at, name) in names.split(' ').enumerate() {
+            sandbox.put(&format!("out/{name}"), &numbered(backtest_set(300, 0), 300 * at));
+        }
+        sandbox.run("backtest out --ct 2").exits(exit);
+        sandbox.write("out/_SUCCESS", "").run("backtest out --ct 2").exits(0);
+    }
+}

@@ -56,6 +56,21 @@ struct Row {
 struct TestCase {
     description: Option<String>,
     metadata: Option<Box<RawValue>>,
+    #[serde(default)]
+    options: Value,
+    #[serde(default)]
+    assert: Value,
+}
+
+impl TestCase {
+    /// The grading model of each check that has one named.
+    fn graders(&self) -> impl Iterator<Item = (String, String)> {
+        self.assert.as_array().into_iter().flatten().filter_map(|check| {
+            let name = check.get("metric").or(check.get("type"))?.as_str()?;
+            let model = check.get("provider").or(self.options.get("provider"))?;
+            Some((name.to_owned(), model.get("id").unwrap_or(model).to_string()))
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -176,7 +191,10 @@ fn tabulate(results: &[(u64, Row)], version: &Version) -> Result<Grid, Fault> {
             rows.put(&format!("vars.{name}"), cell(value.get())?.as_deref())?;
         }
     }
-    if scored { rows.finish("promptfoo log") } else { Err(Fault::NoScores) }
+    let mut grid =
+        if scored { rows.finish("promptfoo log")? } else { return Err(Fault::NoScores) };
+    grid.stated.graders.extend(results.iter().flat_map(|(_, row)| row.test_case.graders()));
+    Ok(grid)
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {

@@ -112,15 +112,21 @@ impl<'a, 'text> Report<'a, 'text> {
         stated.chain(totals.map(|(_, count)| count)).any(|count| !matches!(count.trim(), "0" | ""))
     }
 
-    /// Only the outermost suite's properties can speak for the whole run.
+    /// Any suite can tell of a bad exit, but only the outermost can speak for the whole run.
     fn stated_exit_codes(&self) -> Result<Vec<i32>, String> {
-        let lists = self.0.children().flat_map(|outermost| outermost.children());
-        let lists = lists.filter(|node| node.tag_name().name() == "properties");
-        let properties = lists.flat_map(|list| list.children());
-        let stated = properties.filter(|property| property.attribute("name") == Some(EXIT_CODE));
-        let parse = |property: Node| property.attribute("value")?.trim().parse().ok();
-        let codes: Option<_> = stated.map(parse).collect();
-        codes.ok_or_else(|| format!("its property `{EXIT_CODE}` is not a whole number"))
+        let mut codes = Vec::new();
+        for suite in self.suites() {
+            let lists = suite.children().filter(|node| node.tag_name().name() == "properties");
+            let properties = lists.flat_map(|list| list.children());
+            for stated in properties.filter(|it| it.attribute("name") == Some(EXIT_CODE)) {
+                let code =
+                    stated.attribute("value").and_then(|code| code.trim().parse::<i32>().ok());
+                let code =
+                    code.ok_or(format!("its property `{EXIT_CODE}` is not a whole number"))?;
+                codes.extend((code != 0 || suite.parent() == Some(self.0)).then_some(code));
+            }
+        }
+        Ok(codes)
     }
 
     /// Writers differ in whether a failure shows as an element, a count or a status.
