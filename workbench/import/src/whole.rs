@@ -121,7 +121,8 @@ fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
             let other = Path::new(name).with_file_name(entry.file_name());
             numbers_in(&other.to_string_lossy()).any(|it| it == (before, gap, after))
         });
-        let is_marked = folder.join("_SUCCESS").exists() || name.contains('=');
+        let is_marked = Path::new(name).ancestors().any(|it| it.join("_SUCCESS").exists())
+            || name.contains('=');
         (!is_beside && !is_marked).then(|| (name.to_owned(), gap))
     })
 }

@@ -1,6 +1,7 @@
 //! The patterns by which a mapping lists values.
 
 use laas_counts::canonical::{folded, is_placeholder, may_select};
+use laas_evalset::reports_failure;
 use laas_evalset::stored::widened_half;
 
 use crate::Words;
@@ -87,6 +88,7 @@ pub(super) fn matches_any_strictly(patterns: &Words, value: &str) -> bool {
         };
         first_line.strip_prefix(start).is_some_and(|rest| {
             splits_word(start, rest.strip_prefix([' ', '_', '-', '/', '.']).unwrap_or(rest))
+                || reports_failure(rest.trim_start_matches(|c: char| !c.is_alphanumeric()))
         })
     };
     patterns.iter().map(comparable).any(|pattern| matches(&pattern, &value) && !is_loose(&pattern))

@@ -254,3 +254,14 @@ fn a_failed_call_gives_no_label_and_no_attempt() {
     sandbox.run("independence a.csv --column error=").exits(0);
     sandbox.run("independence a.csv --column error=error").exits(2);
 }
+
+#[test]
+fn a_start_that_leads_to_a_failure_is_no_block() {
+    let (sandbox, flags) = (Sandbox::new(), "a.csv --ct 2 --value verifier_verdict:fail=FAIL*");
+    let row = |at| if at < 40 { "wrong,FAIL: timeout" } else { "wrong,FAIL: bad sum" };
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict", row));
+    assert_eq!(
+        counts(&sandbox, &format!("{flags} --value verifier_verdict:error=*")),
+        [1000, 0, 40]
+    );
+}
