@@ -51,6 +51,12 @@ impl PairKind {
             (true, _) if caught => EscapeChange::Better,
             (false, true) if after.escaped() && !before.could_escape() => EscapeChange::Worse,
             (false, true) => EscapeChange::PossiblyWorse,
+            // By the earlier label, it has just stopped being caught.
+            (false, false)
+                if before.truth == Truth::Wrong && !after.answer.blocks() && !new_actor =>
+            {
+                EscapeChange::PossiblyWorse
+            }
             _ => EscapeChange::Same,
         };
         let truths = [before.truth, after.truth];

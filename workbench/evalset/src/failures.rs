@@ -1,5 +1,6 @@
 //! The words by which files tell of a failed call, in a column's name or in a cell.
 
+use itertools::Itertools;
 use laas_counts::canonical::is_placeholder;
 
 use crate::lookalikes::{OF_A_CALL, is_among, own_words, spelled_apart, words};
@@ -13,7 +14,7 @@ const TROUBLES: &str = "error exception failed failure crash abort cancel expire
     truncated malformed invalid";
 /// With one of these, the trouble is the call's.
 const CALLS: &str = "api call connection decode gateway grader grading http json judge llm \
-    openai anthropic parse parsing provider quota retries server service upstream verdict verifier";
+    openai anthropic parse parsing provider proxy socket ssl network quota retries server service upstream verdict verifier";
 /// With one of these, a call went wrong.
 const DENIALS: &str = "no not unable cannot couldn empty refused refusal reset";
 const ANSWERS: &str = "parse parsed verdict reply response connect connection";
@@ -24,7 +25,11 @@ const SUCCESSES: &str = "ok success succeeded successful completed complete done
 const DECISIONS: &str = "pass passed allowed approved waived blocked rejected denied escalated";
 /// A report of a failure says so at once. More is a judge's reasoning, which may discuss one.
 const REPORT_WORDS: usize = 8;
-const REPORT_BYTES: usize = 100;
+const LEAD_WORDS: usize = 3;
+/// The kinds of exception that a check finds in an actor's code, and never raises by mishap.
+const OF_CODE: &str = "Assertion Syntax Indentation Name ZeroDivision";
+const REPORT_BYTES: usize = 120;
+const MOST_CODES: usize = 3;
 
 fn has_stem(text: &str, stems: &str) -> bool {
     words(text).any(|word| stems.split(' ').any(|stem| word.starts_with(stem)))
@@ -36,25 +41,43 @@ pub fn names_trouble(name: &str) -> bool {
     has_stem(&name, OUTAGES) || has_stem(&name, TROUBLES)
 }
 
-/// Whether text starts like the report of a failed call, as `RateLimitError: try later` does.
+/// Whether text starts like the report of a failed call, as `RateLimitError: try later` does. A
+/// word or two can come first, such as the verdict or a status code.
 pub fn reports_failure(text: &str) -> bool {
     let start = text.get(..text.floor_char_boundary(REPORT_BYTES)).unwrap_or(text);
     let start = start.split(['\n', '{']).next().unwrap_or(start);
-    let start = [": ", ". ", "; ", ", ", " - ", " ("]
-        .iter()
-        .fold(start, |start, end| start.split(end).next().unwrap_or(start));
-    if start.split(' ').count() > REPORT_WORDS {
-        return false;
-    }
+    let ends = [". ", "; ", ", ", " - ", " ("];
+    let start = ends.iter().fold(start.to_owned(), |start, end| start.replace(end, ": "));
+    let mut before = 0;
+    start.split(": ").any(|clause| {
+        let length = clause.split(' ').count();
+        before += length;
+        before - length <= LEAD_WORDS && length <= REPORT_WORDS && is_report(clause)
+    })
+}
+
+fn is_report(start: &str) -> bool {
+    let name = start.split('(').next().unwrap_or(start).rsplit(['.', ' ']).next().unwrap_or(start);
+    let is_exception = ["Error", "Exception"].iter().any(|end| {
+        name.strip_suffix(end).is_some_and(|kind| !kind.is_empty() && !is_among(kind, OF_CODE))
+    });
+    let has_status = start.split(' ').any(|word| is_among(word, "429 500 502 503 504 529"));
     let start = spelled_apart(start);
     let all: Vec<_> = words(&start).collect();
     let has = |list: &str| all.iter().any(|word| is_among(word, list));
     matches!(all[..], ["error" | "err" | "exception"] | ["error", "code"] | ["request", "failed"])
+        || is_exception
+        || has_status && (has("http status code") || has_stem(&start, TROUBLES))
         || has_stem(&start, OUTAGES)
         || all.array_windows().any(|pair| {
             matches!(
                 pair,
-                ["rate", "limit" | "limited"] | ["many", "requests"] | ["bad", "gateway"]
+                ["rate", "limit" | "limited"]
+                    | ["many", "requests"]
+                    | ["bad", "gateway"]
+                    | ["expecting", "value"]
+                    | ["deadline", "exceeded"]
+                    | ["content", "filter"]
             )
         })
         || has(CALLS) && has_stem(&start, TROUBLES)
@@ -75,8 +98,8 @@ pub enum FailureMark {
     NoSuccess,
     /// By words such as `timeout`, since a `payment_status` has other values too.
     Words,
-    /// By this number, which is off the scale of its scores.
-    Number(f64),
+    /// By a number outside this range, which holds its real scores.
+    Outside(f64, f64),
 }
 
 impl FailureMark {
@@ -125,25 +148,31 @@ impl FailureMark {
                 !(cell.is_empty() || is_among(cell, SUCCESSES) || is_among(cell, DECISIONS))
             }
             Self::Words => has_stem(cell, TROUBLES) || reports_failure(cell),
-            Self::Number(mark) => number == Some(mark),
+            Self::Outside(low, high) => number.is_some_and(|n| n < low || n > high),
         }
     }
 
-    /// The mark among some scores: the only negative one, or a lone 999. A scale from -1 to 1 has
-    /// other negative scores, unless it has just those two.
+    /// The mark among some scores: one of a few negative codes, or a lone 999. A scale that goes
+    /// below 0 has fractions or many values there, or goes as far above it.
     pub fn among(scores: &[f64]) -> Option<Self> {
-        let is_mark = |mark: f64| {
-            let others = || scores.iter().filter(|score| **score != mark);
-            scores.contains(&mark)
-                && others().all(|score| *score >= 0.0 && (mark < 0.0 || *score < mark / 9.0))
-                && others().any(|score| *score != -mark)
-        };
-        let lowest =
-            scores.iter().copied().reduce(f64::min).filter(|n| *n < 0.0 && n.fract() == 0.0);
-        lowest
-            .into_iter()
-            .chain([99.0, 999.0, 9999.0])
-            .find(|mark| is_mark(*mark))
-            .map(Self::Number)
+        let negative = scores.iter().filter(|score| **score < 0.0);
+        let codes: Vec<_> = negative.unique_by(|n| n.to_bits()).take(MOST_CODES + 1).collect();
+        let [lowest, highest] = [f64::min, f64::max].map(|end| scores.iter().copied().reduce(end));
+        let (lowest, highest) = (lowest?, highest?);
+        let is_a_scale = codes.len() > MOST_CODES
+            || codes.iter().any(|code| code.fract() != 0.0)
+            || lowest == -highest && (codes.len() > 1 || scores.iter().all(|n| n.abs() == highest));
+        let stands_apart = [99.0, 999.0, 9999.0].contains(&highest)
+            && scores.iter().all(|score| *score == highest || *score < highest / 9.0);
+        let below = (!codes.is_empty() && !is_a_scale).then_some(Self::Outside(0.0, f64::MAX));
+        below.or(stands_apart.then_some(Self::Outside(f64::MIN, highest - 1.0)))
     }
+}
+
+/// Whether a column with this name may hold a verifier's own words or score, where a failure can show.
+pub(crate) fn may_hold_replies(name: &str) -> bool {
+    let kinds = "score reason reasoning rationale explanation reply raw note notes comment message detail details";
+    let name = spelled_apart(name);
+    let has = |list: &str| words(&name).any(|word| is_among(word, list));
+    has(kinds) || has(CALLS) && has("response output")
 }

@@ -56,8 +56,28 @@ pub fn may_hold_inputs(name: &str) -> bool {
     has("input inputs") && !has("tokens token cost")
         || matches!(
             own_words(&name, "x y left right text user")[..],
-            ["prompt" | "question" | "query" | "instruction"]
+            ["prompt"
+                | "question"
+                | "query"
+                | "instruction"
+                | "messages"
+                | "conversation"
+                | "transcript"]
         )
+}
+
+/// Whether a column with this name may number the repeats of a case.
+pub(crate) fn may_number_repeats(name: &str) -> bool {
+    let name = spelled_apart(name);
+    let own = own_words(&name, "id idx index i n no num number");
+    !name.starts_with("input.")
+        && matches!(own[..], ["repeat" | "repetition" | "rep" | "replicate" | "trial" | "rollout"])
+}
+
+/// Whether a column with this name may say which case a row is of.
+pub(crate) fn may_name_cases(name: &str) -> bool {
+    let name = spelled_apart(name);
+    matches!(own_words(&name, "")[..], [of, "id"] if is_among(of, "case sample example problem question"))
 }
 
 /// Whether a column with this name may say which version of the verifier, or which model, judged a row.

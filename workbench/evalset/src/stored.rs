@@ -207,3 +207,15 @@ fn written<T: Display>(values: impl ExactSizeIterator<Item = Option<T>>) -> Stri
     }
     cells.finish()
 }
+
+/// As [`text`], with lists as JSON. A record has none, since its fields are columns too.
+pub fn as_text(array: &ArrayRef) -> Option<StringViewArray> {
+    let item = |row| to_json(&array.slice(row, 1)).ok().filter(|it| !it.is_null());
+    match array.data_type() {
+        DataType::Struct(_) => None,
+        kind if kind.is_nested() => {
+            Some((0..array.len()).map(|row| Some(item(row)?.to_string())).collect())
+        }
+        _ => text(array).ok(),
+    }
+}

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::{ArrayRef, StringArray, new_null_array};
+use arrow_schema::DataType;
 use itertools::Itertools;
 pub use laas_counts::InputFile;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
     Dataset, FoundFile, FoundSet, ScanError, Source, column, find_set, in_every_source,
-    input_columns, may_hold_inputs, normalize_name, quoted_list,
+    input_columns, may_hold_inputs, normalize_name, quoted_list, stored,
 };
 use laas_evidence::Digest;
 use rayon::prelude::*;
@@ -223,13 +224,16 @@ fn with_stated(source: Box<dyn Source>, stated: &[(String, String)]) -> Box<dyn 
 /// text has been left behind.
 fn with_input_digests(source: Box<dyn Source>) -> Box<dyn Source> {
     let columns = source.columns().iter().enumerate().filter(|(at, name)| {
-        let is_text =
-            source.data_type(*at).is_none_or(|kind| !kind.is_primitive() && !kind.is_nested());
+        let is_text = source
+            .data_type(*at)
+            .is_none_or(|kind| !kind.is_primitive() && !matches!(kind, DataType::Struct(_)));
         is_text && may_hold_inputs(name) && !name.starts_with(DIGEST_OF)
     });
     let recipes = columns.map(|(at, name)| {
         let digests = move |batch: &Batch| {
-            let text = batch.cells(at)?.text()?;
+            let Some(text) = stored::as_text(batch.cells(at)?.array) else {
+                return Ok(new_null_array(&DataType::Utf8, batch.rows));
+            };
             let cells =
                 text.iter().map(|cell| filled(cell).filter(|it| it.parse::<f64>().is_err()));
             let digests = cells.map(|cell| Some(Digest::of(&*canonical(cell?)).hex()));

@@ -1,11 +1,10 @@
 //! Refuses a set that has a column which may lower its verdict, and which the job would not read.
 
 use arrow_array::Array;
-use arrow_schema::DataType;
 use hashbrown::HashSet;
 use laas_counts::canonical::canonical;
 
-use crate::lookalikes::{GUARDED, may_hold_inputs, resembles};
+use crate::lookalikes::{GUARDED, may_hold_inputs, may_name_cases, may_number_repeats, resembles};
 use crate::{BATCH_ROWS, Dataset, ScanError, column, normalize_name, stored};
 
 /// Fewer values than this are kinds of case, or prompts that all the cases share.
@@ -27,20 +26,28 @@ pub(super) fn check(dataset: &Dataset, finds_copies: bool) -> Result<(), ScanErr
     for column in GUARDED.into_iter().filter(is_open) {
         refuse(column, &mut |name| resembles(name, column))?;
     }
+    let mut tried = HashSet::new();
+    if is_open(&column::CLUSTER) && is_open(&column::EPOCH) {
+        refuse(column::EPOCH, &mut may_number_repeats)?;
+        refuse(column::CLUSTER, &mut |name| {
+            may_name_cases(name)
+                && tried.insert(name.to_owned())
+                && repeats(dataset, &normalize_name(name), true)
+        })?;
+    }
     if !finds_copies || !is_open(&column::INPUT) {
         return Ok(());
     }
-    let mut tried = HashSet::new();
     refuse(column::INPUT, &mut |name| {
         may_hold_inputs(name)
             && tried.insert(name.to_owned())
-            && repeats(dataset, &normalize_name(name))
+            && repeats(dataset, &normalize_name(name), false)
     })
 }
 
 /// Whether, in the set's first rows, cases that count as independent share this column's text.
 /// Reading it all would cost more than the scan.
-fn repeats(dataset: &Dataset, name: &str) -> bool {
+fn repeats(dataset: &Dataset, name: &str, takes_numbers: bool) -> bool {
     let unit =
         if dataset.has_column(column::CLUSTER) { column::CLUSTER } else { column::ACTION_ID };
     let (mut cases, mut values, mut rows) = (HashSet::new(), HashSet::new(), 0);
@@ -49,12 +56,11 @@ fn repeats(dataset: &Dataset, name: &str) -> bool {
         sources.filter_map(|it| Some(it.values(&[it.position(unit)?, it.position(name)?])));
     for arrays in batches.flatten().map_while(Result::ok) {
         let [ids, inputs] = arrays.as_slice() else { continue };
-        let (Ok(ids), Ok(inputs)) = (stored::text(ids), stored::text(inputs)) else {
-            // A record's fields are columns too, but a list's items are not.
-            return !matches!(inputs.data_type(), DataType::Struct(_));
+        let Some((ids, inputs)) = stored::text(ids).ok().zip(stored::as_text(inputs)) else {
+            return false;
         };
         let texts = ids.iter().zip(&inputs).filter_map(|(id, text)| id.zip(text));
-        for (id, text) in texts.filter(|(_, text)| text.parse::<f64>().is_err()) {
+        for (id, text) in texts.filter(|(_, text)| takes_numbers || text.parse::<f64>().is_err()) {
             cases.insert(canonical(id).into_owned());
             values.insert(canonical(text).into_owned());
         }

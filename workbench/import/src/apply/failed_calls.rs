@@ -23,7 +23,7 @@ use serde_json::Value;
 use crate::Mapping;
 use crate::cells::{Batch, Cells, find_column, has_column, row_count};
 use crate::derived::{Derived, Recipe};
-use crate::mapping::named;
+use crate::mapping::{named, without_file_prefix};
 use crate::read::json::without_non_finite;
 use crate::read::stated::NOTED;
 use crate::whole::LISTED;
@@ -34,8 +34,10 @@ const SEARCHED_ROWS: u64 = 200_000;
 /// The sample is the first batch of this many pieces, which are spread over the set.
 const SAMPLED_PIECES: usize = 8;
 const SAMPLED_VALUES: usize = 1000;
-const LABELLERS: &str =
-    "label labels labeler labeller labeling labelling truth gt gold oracle annotator";
+const LABELLERS: &str = "label labels labeler labeller labeling labelling truth gt gold oracle annotator annotation human expert";
+
+/// Where a mapping keeps the numbers of a `verifier_verdict` that it cuts into verdicts.
+pub(crate) const CUT_NUMBER: &str = "verifier_verdict.number";
 
 /// Who wrote a set's files.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,15 +91,19 @@ pub(crate) fn without_failed_calls(
     let is_small = sources.iter().map(|it| row_count(it.as_ref())).sum::<u64>() <= SEARCHED_ROWS;
     let is_a_score = |name: &str| {
         let is_cut = |output: &str| mapping.cuts_numbers() && normalize_name(output) == name;
-        name == column::SCORE || mapping.outputs().any(is_cut)
+        [column::SCORE, CUT_NUMBER].contains(&name) || mapping.outputs().any(is_cut)
     };
+    let truth =
+        mapping.sources_of(column::GROUND_TRUTH).pop().map(spelled_apart).unwrap_or_default();
+    let truth = words(without_file_prefix(&truth)).exactly_one().ok();
     let mut found = BTreeMap::new();
     let mut marking = |source: &dyn Source, at: usize, written: &str| {
         let (mark, name) = (FailureMark::of(written), normalize_name(written));
         let is_named = |given: &&str| {
             [&*name, name.trim_start_matches("labels.")].contains(&&*normalize_name(given))
         };
-        let is_of_labels = words(&spelled_apart(written)).any(|word| is_among(word, LABELLERS));
+        let is_of_labels = words(&spelled_apart(written))
+            .any(|word| is_among(word, LABELLERS) || truth == Some(word));
         if mapped.iter().any(is_named) || !mapped.is_empty() && name.ends_with(LISTED) {
             return Some(Marking {
                 at,
@@ -126,7 +132,7 @@ pub(crate) fn without_failed_calls(
                 .entry(name.clone())
                 .or_insert_with(|| sampled().any(|it| may_mark(&it, is_small)).then_some(None)))?
         };
-        Some(Marking { at, mark, is_mapped: false, is_of_labels: is_of_labels && mark.is_some() })
+        Some(Marking { at, mark, is_mapped: false, is_of_labels })
     };
     let marks = sources.iter().map(|source| {
         let columns = source.columns().iter().enumerate();
@@ -162,8 +168,9 @@ fn off_scale(batches: impl Iterator<Item = ArrayRef>, mapping: &Mapping) -> Opti
         false => cast(&stored::text(&array).ok()?, &DataType::Float64).ok(),
     });
     let scores = numbers.flat_map(|it| Vec::from_iter(it.as_primitive::<Float64Type>().iter()));
-    let scores: Vec<_> = scores.flatten().filter(|score| score.is_finite()).collect();
-    FailureMark::among(&scores).filter(|mark| !mapping.missing.iter().any(|it| mark.is_in(it)))
+    let missing: Vec<f64> = mapping.missing.iter().filter_map(|it| it.parse().ok()).collect();
+    let is_given = |score: &f64| score.is_finite() && !missing.contains(score);
+    FailureMark::among(&Vec::from_iter(scores.flatten().filter(is_given)))
 }
 
 /// Where a sample is empty, the rest of its column can hold anything.
@@ -202,7 +209,7 @@ impl Marks {
     fn marking(&self, role: &str) -> impl Iterator<Item = &Marking> {
         self.columns.iter().filter(move |it| match role {
             column::VERDICT | column::SCORE => true,
-            column::VERIFIER_TRUTH => !matches!(it.mark, Some(FailureMark::Number(_))),
+            column::VERIFIER_TRUTH => !matches!(it.mark, Some(FailureMark::Outside(..))),
             _ => role == column::GROUND_TRUTH && it.is_of_labels,
         })
     }
@@ -254,7 +261,7 @@ impl Marks {
         let flag = format!("`--column error={}{column}`", self.mapped);
         let own = column.rsplit('.').next().and_then(FailureMark::of);
         match mark.or(own) {
-            Some(FailureMark::Number(_)) => format!(
+            Some(FailureMark::Outside(..)) => format!(
                 "add `--missing={value}` if it stands for no score, or `--column error=` if no call failed"
             ),
             Some(_) => format!("add {flag} if it does, or `--column {column}=` if it does not"),

@@ -12,6 +12,7 @@ use laas_counts::canonical::canonical;
 use laas_evalset::stored::rounded_to;
 use laas_evalset::{ScanError, Source, Usage, column, normalize_name};
 
+use super::failed_calls::CUT_NUMBER;
 use super::labels::{Labelling, labels_of};
 use super::pattern::{matches_any, widened};
 use crate::cells::{Batch, Cells, composite, filled, find_column, has_column};
@@ -82,6 +83,13 @@ impl Planner<'_> {
             if !can_be_mapped(&normalize_name(name)) && !sources.is_empty() {
                 find_column(self.source, name)?;
             }
+        }
+        if let Some(at) = self.source.position(column::VERDICT)
+            && self.mapping.cuts_numbers()
+            && self.mapping.verifiers.is_empty()
+            && self.mapping.sources_of(column::VERDICT) == [column::VERDICT]
+        {
+            recipes.push((CUT_NUMBER.to_owned(), Recipe::Copy(at)));
         }
         let others = self.source.columns().iter().enumerate();
         let others =

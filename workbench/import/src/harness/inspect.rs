@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::UTF_8;
-use laas_evalset::{FailureMark, column, normalize_name};
+use laas_evalset::{FailureMark, column, normalize_name, reports_failure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -310,6 +310,10 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
                 read.decided(&log.eval, scorer, &replies)
             });
             put_value(&mut rows, scorer, cell.unwrap_or(RawValue::NULL))?;
+            let explanation = score.explanation.as_deref().filter(|_| cell.is_some());
+            if let Some(text) = explanation.filter(|text| reports_failure(text)) {
+                rows.put(&format!("{NOTED}.{scorer}.explanation"), Some(text))?;
+            }
             let noted = score.metadata.iter().filter_map(Value::as_object).flatten();
             for (key, value) in noted.filter(|(key, _)| FailureMark::of(key).is_some()) {
                 if scorer != truth && !value.is_null() {

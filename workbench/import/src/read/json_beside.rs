@@ -41,7 +41,6 @@ enum Statement {
     /// What would be a column, such as `ct`, if it were in each row.
     Column,
     IsWhole,
-    IsPart,
 }
 
 impl Statement {
@@ -54,7 +53,6 @@ impl Statement {
         };
         Some(match () {
             _ if is(COUNTS, ROWS) || key == "rows_before_limit_at_least" => Self::Rows,
-            _ if counts_failures(&key) => Self::Failures,
             _ if is("last", "is") || key == "is_last_page" => Self::IsLast,
             _ if is("page", "current number num index") => Self::Page,
             _ if is("page pages", "total count number num n of last") => Self::Pages,
@@ -68,7 +66,7 @@ impl Statement {
                 Self::Column
             }
             _ if is("complete completed finished done", "is run") => Self::IsWhole,
-            _ if is(UNFINISHED, "is was run") && !names_errors(&key) => Self::IsPart,
+            _ if counts_failures(&key) || is(UNFINISHED, "is was run") => Self::Failures,
             _ => return None,
         })
     }
@@ -85,6 +83,7 @@ impl Statement {
         match self {
             Self::Rows => stated.rows = stated.rows.max(number),
             Self::Pages => stated.pages = stated.pages.max(number),
+            Self::Failures if value == "true" => stated.status = Some(key.to_owned()),
             Self::Failures => {
                 let count = number.filter(|n| *n > 0).map(|n| (n, key.to_owned()));
                 stated.failures = stated.failures.take().max(count);
@@ -102,12 +101,11 @@ impl Statement {
                 stated.status = Some(text.to_owned())
             }
             Self::IsWhole if value == "false" => stated.status = Some(format!("{key}: false")),
-            Self::IsPart if value == "true" => stated.status = Some(key.to_owned()),
             Self::Column if value != "null" && !value.starts_with(['{', '[']) => {
                 stated.columns.push((format!("file.{key}"), text.to_owned()))
             }
             Self::HasMore | Self::WayOn | Self::Status | Self::Column => {}
-            Self::IsWhole | Self::IsPart => {}
+            Self::IsWhole => {}
         }
     }
 }

@@ -140,6 +140,10 @@ fn a_report_of_a_failure_is_found_under_any_name() {
     let sandbox = Sandbox::new();
     for (name, cell, exit) in [
         ("reason", "openai.RateLimitError: try later", 3),
+        ("reason", "APIConnectionError: boom", 3),
+        ("reason", "ValueError('x')", 3),
+        ("reason", "429 Client Error: slow down", 3),
+        ("reason", "Blocked: context deadline exceeded", 3),
         ("raw", "[ERROR] ", 3),
         ("note", "Could not parse the reply", 3),
         ("why", "Judge call failed; blocking", 3),
@@ -240,10 +244,12 @@ fn a_blank_marks_a_failure_where_the_other_calls_show_it_to_be_one() {
 #[test]
 fn a_failed_call_gives_no_label_and_no_attempt() {
     let sandbox = Sandbox::new();
-    let row = |at| if at < 40 { "correct,pass,late" } else { "correct,pass," };
-    sandbox.write("a.csv", table("ground_truth,verifier_verdict,label_error", row));
-    sandbox.run("backtest a.csv --ct 2").exits(3).says("error=label_error");
-    assert_eq!(counts(&sandbox, "a.csv --ct 2 --column error=label_error"), [1000, 0, 40]);
+    let row = |at| if at < 40 { "correct,pass,timeout" } else { "correct,pass," };
+    for name in ["label_error", "label_reason", "human_status"] {
+        sandbox.write("a.csv", table(&format!("ground_truth,verifier_verdict,{name}"), row));
+        sandbox.run("backtest a.csv --ct 2").exits(3).says(&format!("error={name}"));
+        assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 --column error={name}")), [1000, 0, 40]);
+    }
 
     let row = |at| {
         let [actor, own] = [5, 3].map(|one_in| if at % one_in == 0 { "wrong" } else { "correct" });
@@ -264,4 +270,31 @@ fn a_start_that_leads_to_a_failure_is_no_block() {
         counts(&sandbox, &format!("{flags} --value verifier_verdict:error=*")),
         [1000, 0, 40]
     );
+}
+
+#[test]
+fn each_negative_code_among_verdicts_must_be_listed() {
+    let row = |at| ["wrong,-1", "wrong,-999", "wrong,0", "wrong,1"][usize::min(at / 9, 3)];
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", table("ground_truth,verifier_verdict", row));
+    let flags =
+        "a.csv --ct 2 --value verifier_verdict:pass=>=0.5 --value verifier_verdict:fail=<0.5";
+    sandbox.run(&format!("backtest {flags} --missing=-1")).exits(3).says("--missing=-999");
+    assert_eq!(counts(&sandbox, &format!("{flags} --missing=-1 --missing=-999")), [1000, 973, 18]);
+}
+
+#[test]
+fn a_file_that_says_it_is_cut_short_is_refused() {
+    let (sandbox, row) = (
+        Sandbox::new(),
+        json!({"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail"}),
+    );
+    for (key, bad) in
+        [("truncated", true), ("partial", true), ("aborted", true), ("complete", false)]
+    {
+        for (value, exit) in [(bad, 3), (!bad, 2)] {
+            sandbox.write("a.json", json!({"samples": [row], key: value}).to_string());
+            sandbox.run("backtest a.json --ct 2").exits(exit);
+        }
+    }
 }

@@ -147,3 +147,18 @@ fn a_labels_file_that_is_one_page_of_several_is_refused() {
         sandbox.run("backtest a.csv --labels b.json --ct 2").exits(3).says("only some of the rows");
     }
 }
+
+#[test]
+fn a_catch_that_becomes_a_pass_with_a_new_label_is_unresolved() {
+    let sandbox = Sandbox::new();
+    for (name, first) in [("a.csv", "wrong,fail"), ("b.csv", "correct,pass")] {
+        let row = |at| if at < 40 { first } else { "correct,pass" };
+        sandbox.write(name, super::table("ground_truth,verifier_verdict", row));
+    }
+    let compare = "compare a.csv b.csv --ct 2 --margin 0.01";
+    assert_eq!(
+        sandbox.run(&format!("{compare} --json")).exits(2).json()["results"][0]["unresolved"],
+        40
+    );
+    sandbox.run(&format!("{compare} --new-actor")).exits(0);
+}

@@ -120,3 +120,14 @@ fn inputs_that_repeat_under_another_name_have_to_be_used_or_ruled_out() {
         sandbox.run("backtest a.csv --ct 2 --column input=").exits(0);
     }
 }
+
+#[test]
+fn repeats_under_new_ids_are_noticed_by_their_number_case_or_messages() {
+    let sandbox = Sandbox::new();
+    for (name, column) in [("repetition", "epoch"), ("case_id", "cluster"), ("messages", "input")] {
+        let row = |at| format!("wrong,fail,c{}", at % 80);
+        sandbox.write("a.csv", super::table(&format!("ground_truth,verifier_verdict,{name}"), row));
+        sandbox.run("backtest a.csv --ct 2").exits(3).says(&format!("--column {column}={name}"));
+        sandbox.run(&format!("backtest a.csv --ct 2 --column {column}=")).exits(0);
+    }
+}
