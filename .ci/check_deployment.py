@@ -73,6 +73,8 @@ def roles(server: Postgres) -> None:
     assert "append-only" in server.sql("DELETE FROM laas.trace", "roles", "owner")
     wrong = state.replace(PASSWORD, PASSWORD + "x")
     assert "password authentication failed" in laas("gate queue --state", wrong, code=3)
+    for slip in [f"{state}&password={PASSWORD}", state.removeprefix("postgres://")]:
+        assert "address cannot be read" in laas("gate init --state", slip, code=3)
     os.environ.update(
         LAAS_GATE_STATE=state.replace(f":{PASSWORD}", ""), LAAS_GATE_PASSWORD=PASSWORD
     )

@@ -3,17 +3,24 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use laas_evidence::{Document, EvidenceId, Name, TrustedKeys};
+use laas_evidence::{Digest, Document, EvidenceId, Name, TrustedKeys};
 use laas_policy::Bundle;
 use rayon::prelude::*;
 
 use crate::files::{self, FORMAT_FILE, Files, GIT_FILES, LOG, event_path, evidence_path};
 use crate::log::Log;
-use crate::{Checkpoint, Ledger, Proof, RegistryError};
+use crate::{Checkpoint, Ledger, Proof, RegistryError, statement};
 
-/// The kinds of event that a reader may be a little late to see. Any other takes something away.
-const CAN_WAIT: [&str; 6] =
-    ["key-added", "bundle-pinned", "rules-pinned", "qualified", "tuned", "audit-started"];
+/// The kinds of event that a reader may be a little late to see. Any other can take something away.
+const CAN_WAIT: [&str; 4] = ["key-added", "tuned", "searched", "audit-started"];
+
+/// An addition to a registry, of which some files have yet to come.
+pub struct Addition {
+    /// Whether all that has come of it is harmless to miss.
+    pub can_wait: bool,
+    /// Where its log ends, if a key that is known already signed that.
+    pub checkpoint: Option<Checkpoint>,
+}
 
 /// A verified registry, as it stood when it was read.
 pub struct Snapshot {
@@ -83,19 +90,25 @@ impl Snapshot {
         folder.join(LOG)
     }
 
-    /// Whether a later reading's fault can be that of an addition whose files are still arriving:
-    /// it is in no file that this reading verified, and the log announces nothing that cannot wait.
-    pub fn awaits(&self, fault: &RegistryError) -> bool {
-        let RegistryError::Damaged { file, .. } = fault else { return false };
-        let log = self.files.read(LOG).and_then(|bytes| Log::parse(LOG, &bytes));
-        let can_wait = log.is_ok_and(|(log, _)| {
-            let mut added = log.lines().filter(|line| line.sequence > self.log.size());
-            log.prove_consistency(&self.checkpoint()).is_ok()
-                && added.all(|line| {
-                    line.text.split(' ').nth(2).is_some_and(|kind| CAN_WAIT.contains(&kind))
-                })
-        });
-        can_wait && !Self::names(&self.ledger, &self.evidence).contains(file)
+    /// The addition that a later reading's fault can be put down to, if that is in no file that this
+    /// reading verified.
+    pub fn addition(&self, fault: &RegistryError) -> Option<Addition> {
+        let RegistryError::Damaged { file, .. } = fault else { return None };
+        let (log, signer) = Log::parse(LOG, &self.files.read(LOG).ok()?).ok()?;
+        log.prove_consistency(&self.checkpoint()).ok()?;
+        let added = log.lines().filter(|line| line.sequence > self.log.size());
+        let mut kinds = Vec::from_iter(added.map(|line| line.text.split(' ').nth(2).unwrap_or("")));
+        // An event's file may come before the log that lists it.
+        let mut previous = log.last_digest();
+        for name in (log.size() + 1..).map(event_path) {
+            let Ok(bytes) = self.files.read(&name) else { break };
+            kinds.push(statement::open(&name, &bytes, previous).map_or("", |it| it.event.kind()));
+            previous = Digest::of(bytes);
+        }
+        (!Self::names(&self.ledger, &self.evidence).contains(file)).then(|| Addition {
+            can_wait: kinds.iter().all(|kind| CAN_WAIT.contains(kind)),
+            checkpoint: self.ledger.may_append(signer).then(|| log.checkpoint()),
+        })
     }
 
     /// The files that a registry with these events has.

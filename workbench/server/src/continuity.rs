@@ -12,6 +12,7 @@ use crate::archive::{AnchorArchive, Newest, listed, unreachable};
 use crate::state::{HeldAgainst, Recovering};
 use crate::store::{Custody, GateRow, Store};
 use crate::trace::{Anchor, Tail};
+use crate::watch::InForce;
 use crate::witness::{Mark, TracePosition, Witness};
 use crate::{Error, GateState, StateAddress, StateOptions};
 
@@ -23,13 +24,15 @@ impl GateState {
         Mark { epoch: if self.options.address.is_shared() { gate.epoch } else { 0 }, end }
     }
 
-    pub(crate) fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
+    pub(crate) fn witness_path(&self, gate: &GateRow) -> Result<PathBuf, Error> {
         match self.options.address {
-            StateAddress::Folder(_) => Witness::lock(&gate.witness),
-            StateAddress::Database(_) => {
-                Witness::lock(&Witness::path_in(&self.options.witnesses, &self.id, true)?)
-            }
+            StateAddress::Folder(_) => Ok(gate.witness.clone()),
+            StateAddress::Database(_) => Witness::path_in(&self.options.witnesses, &self.id, true),
         }
+    }
+
+    pub(crate) fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
+        Witness::lock(&self.witness_path(gate)?)
     }
 
     /// Fails if the state is shut, or is behind its witness. It must come first in a transaction.
@@ -200,6 +203,31 @@ impl GateState {
             || gates.iter().filter_map(|path| Witness::glance(path)).any(is_current)
             || self.store.last_leaf().is_ok_and(|last| last.is_none())
     }
+}
+
+/// Fails if a witness has seen a later registry. One that is put back together with the state
+/// would undo its revocations.
+pub(crate) fn check_registry(
+    options: &StateOptions,
+    gate: &GateRow,
+    in_force: &InForce,
+) -> Result<(), Error> {
+    let mut witnesses = gate.custody().witnesses;
+    witnesses.extend((!options.address.is_shared()).then(|| gate.witness.clone()));
+    for folder in options.other_witnesses.iter().chain([&options.witnesses]) {
+        witnesses.insert(Witness::path_in(folder, &gate.id, false)?);
+        witnesses.insert(Witness::path_in(folder, &gate.id, true)?);
+    }
+    for (file, seen) in witnesses.iter().filter_map(|path| Witness::registry_seen(path)) {
+        in_force.extends(&seen).map_err(|why| {
+            Error::Unavailable(format!(
+                "{why}; bring back the registry that had {} events or, if it is lost for good, remove `{}`",
+                seen.size,
+                file.display()
+            ))
+        })?;
+    }
+    Ok(())
 }
 
 /// What the witnesses of a database's gates have seen, and those in this machine's other folders.

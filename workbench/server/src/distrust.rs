@@ -1,4 +1,4 @@
-//! A session or an input that was untrusted stays so, unless a proxy says otherwise.
+//! A session or an input that was untrusted stays so, whatever a proxy says later.
 
 use laas_gate::live::Action;
 
@@ -27,7 +27,7 @@ impl Transaction<'_> {
         keys.try_fold(false, |found, key| Ok(found || self.store.is_untrusted(key)?))
     }
 
-    /// Stores that an action's input is said to be untrusted or, if nothing is said, recalls it.
+    /// Stores that an action's input is said to be untrusted or else recalls that it was.
     pub(crate) fn settle_trust(
         &self,
         action: &mut Action,
@@ -38,7 +38,7 @@ impl Transaction<'_> {
                 let mut keys = self.distrust_keys(action, session);
                 keys.try_for_each(|key| self.store.set_untrusted(key, self.now))?
             }
-            None if self.was_untrusted(action, session)? => {
+            _ if self.was_untrusted(action, session)? => {
                 action.circumstances.input_trusted = Some(false)
             }
             _ => {}

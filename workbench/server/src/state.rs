@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use laas_evidence::Envelope;
 use laas_gate::live::{Change, Knowledge, Policy};
-use laas_registry::Ledger;
+use laas_registry::{Checkpoint, Ledger};
 
 use crate::archive::{AnchorArchive, Newest};
 use crate::clock::{Time, Timekeeper};
+use crate::continuity::check_registry;
 use crate::service::DecisionLine;
 use crate::store::{GateRow, Store};
 use crate::tokenizer::Tokenizer;
@@ -61,6 +62,7 @@ pub struct GateState {
     /// When it last tried a transaction. A running gate does so every second.
     looked: Instant,
     pub(crate) archive: Option<HeldAgainst>,
+    witnessed_registry: Option<Checkpoint>,
     /// Whether it is a running gate, and not a command.
     pub(crate) serves: bool,
     /// The session in which it last asked others' witnesses. See [`Store::back_since`].
@@ -119,8 +121,10 @@ impl GateState {
 
     /// Whether a state made here would be the first that its registry has had, as far as the
     /// witnesses show.
-    pub fn is_first(StateOptions { witnesses, origin, .. }: &StateOptions) -> Result<bool, Error> {
-        Ok(!Witness::registry_mark(witnesses, &origin.snapshot()?.checkpoint()).exists())
+    pub fn is_first(options: &StateOptions) -> Result<bool, Error> {
+        let registry = options.origin.snapshot()?.checkpoint();
+        let mut folders = options.other_witnesses.iter().chain([&options.witnesses]);
+        Ok(!folders.any(|folder| Witness::registry_mark(folder, &registry).exists()))
     }
 
     /// Whether there is a state at this address.
@@ -151,7 +155,9 @@ impl GateState {
         if address.is_shared() {
             make_witness(&id)?;
         }
-        watch.current((options.clock)().steady)?.extends(&gate.checkpoint)?;
+        let in_force = watch.current((options.clock)().steady)?;
+        in_force.extends(&gate.checkpoint)?;
+        check_registry(&options, &gate, &in_force)?;
         let (timekeeper, knowledge, epoch) =
             (Timekeeper::default(), Knowledge::default(), gate.epoch);
         Ok(Self {
@@ -168,6 +174,7 @@ impl GateState {
             replicated: None,
             looked: Instant::now(),
             archive: None,
+            witnessed_registry: None,
             serves: false,
             asked_others: None,
         })
@@ -234,7 +241,10 @@ impl GateState {
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<Result<T, Error>, Error> {
         // Only now, since another gate may have applied a newer registry while this one waited.
-        let in_force = self.watch.current((self.options.clock)().steady)?;
+        let in_force = match self.watch.current((self.options.clock)().steady) {
+            Ok(in_force) => in_force,
+            Err(fault) => return self.keep_announced().and(Err(fault)),
+        };
         let InForce { snapshot, checkpoint, policy } = &*in_force;
         let (gate, tail) = (self.store.gate()?, Tail::read(&self.store)?);
         if gate.id != self.id {
@@ -256,6 +266,10 @@ impl GateState {
         in_force.extends(&gate.checkpoint)?;
         if *checkpoint != gate.checkpoint {
             self.store.set_checkpoint(checkpoint)?;
+        }
+        if self.witnessed_registry != Some(*checkpoint) {
+            Witness::note_registry(&self.witness_path(&gate)?, checkpoint)?;
+            self.witnessed_registry = Some(*checkpoint);
         }
         if std::mem::replace(&mut self.epoch, gate.epoch) != gate.epoch {
             (self.knowledge, self.read_to) = (Knowledge::default(), 0);
@@ -323,6 +337,18 @@ impl GateState {
             witness.sync()?;
         }
         Ok(outcome)
+    }
+
+    /// Stores the end of a log whose files have yet to come, so that no gate decides by an older one.
+    fn keep_announced(&self) -> Result<(), Error> {
+        let Some(end) = &self.watch.announced else { return Ok(()) };
+        let gate = self.store.gate()?;
+        if gate.id == self.id && self.watch.newest().extends(&gate.checkpoint).is_ok() {
+            Witness::note_registry(&self.witness_path(&gate)?, end)?;
+            self.store.set_checkpoint(end)?;
+            self.store.commit()?;
+        }
+        Ok(())
     }
 
     fn catch_up(&mut self, last: u64) -> Result<(), Error> {

@@ -16,6 +16,8 @@ use crate::Error;
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// For this long, an addition that has partly arrived is as one that has not arrived yet.
 const LONGEST_ARRIVAL: Duration = Duration::from_secs(60);
+/// One that could take something away holds up decisions for this long, before they are refused.
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
 const OVERWRITE_PAUSE: Duration = Duration::from_millis(50);
 /// Every file is looked at this often, or less in a registry so large that it would cost more than
 /// one part in `SURVEY_SHARE` of the gate's time.
@@ -66,9 +68,10 @@ pub(crate) struct InForce {
 struct Fault {
     cause: String,
     tried: Instant,
-    /// If all that is amiss is an addition that has not wholly arrived: since when, by the
+    /// If all that is amiss is a harmless addition that has not wholly arrived: since when, by the
     /// steady clock.
     arriving_since: Option<Duration>,
+    is_addition: bool,
 }
 
 pub(crate) struct RegistryWatch {
@@ -78,6 +81,8 @@ pub(crate) struct RegistryWatch {
     next_survey: Instant,
     newest: Arc<InForce>,
     fault: Option<Fault>,
+    /// The end of a signed log that could take something away, until its files have come.
+    pub announced: Option<Checkpoint>,
 }
 
 impl InForce {
@@ -102,7 +107,7 @@ impl RegistryWatch {
         let (stamp, survey, newest) =
             (origin.stamp(), origin.survey(), InForce::read(&origin, None)?);
         let next_survey = Instant::now() + SURVEY_EVERY;
-        Ok(Self { origin, stamp, survey, next_survey, newest, fault: None })
+        Ok(Self { origin, stamp, survey, next_survey, newest, fault: None, announced: None })
     }
 
     /// The registry as it stands now, by the steady clock. An older one is used in its place only
@@ -119,10 +124,13 @@ impl RegistryWatch {
             (self.stamp, self.survey) = (stamp, survey);
             let was_deciding = self.blocking(now).is_none();
             self.reload(now);
-            if was_deciding && self.blocking(now).is_some() {
-                // A copy may have been writing over an old file just then.
+            // A copy may have been writing over an old file just then, or be about to end.
+            let mut waits = was_deciding && self.blocking(now).is_some();
+            while waits {
                 std::thread::sleep(OVERWRITE_PAUSE);
                 self.reload(now);
+                waits = started.elapsed() < LONGEST_HOLD
+                    && self.blocking(now).is_some_and(|it| it.is_addition);
             }
         }
         match self.blocking(now) {
@@ -131,21 +139,34 @@ impl RegistryWatch {
         }
     }
 
+    /// The last registry that verified, whether or not it may be used.
+    pub fn newest(&self) -> &InForce {
+        &self.newest
+    }
+
     fn blocking(&self, now: Duration) -> Option<&Fault> {
         let overdue = |since: Duration| now.saturating_sub(since) >= LONGEST_ARRIVAL;
         self.fault.as_ref().filter(|fault| fault.arriving_since.is_none_or(overdue))
     }
 
     fn reload(&mut self, now: Duration) {
-        match InForce::read(&self.origin, Some(&self.newest.checkpoint)) {
-            Ok(read) => (self.newest, self.fault) = (read, None),
+        let earlier = self.announced.unwrap_or(self.newest.checkpoint);
+        match InForce::read(&self.origin, Some(&earlier)) {
+            Ok(read) => (self.newest, self.fault, self.announced) = (read, None, None),
             Err(cause) => {
-                let arriving =
-                    matches!(&cause, Error::Registry(cause) if self.newest.snapshot.awaits(cause));
+                let addition = match &cause {
+                    Error::Registry(cause) => self.newest.snapshot.addition(cause),
+                    _ => None,
+                };
+                let (is_addition, can_wait) =
+                    (addition.is_some(), addition.as_ref().is_some_and(|it| it.can_wait));
+                let end = addition.filter(|_| !can_wait).and_then(|it| it.checkpoint);
+                self.announced = end.filter(|end| end.size > earlier.size).or(self.announced);
                 let since = self.fault.as_ref().and_then(|fault| fault.arriving_since);
-                let arriving_since = arriving.then(|| since.unwrap_or(now));
-                self.fault =
-                    Some(Fault { cause: cause.to_string(), tried: Instant::now(), arriving_since });
+                let arriving_since =
+                    (can_wait && self.announced.is_none()).then(|| since.unwrap_or(now));
+                let (cause, tried) = (cause.to_string(), Instant::now());
+                self.fault = Some(Fault { cause, tried, arriving_since, is_addition });
             }
         }
     }

@@ -71,6 +71,25 @@ impl Witness {
         witnesses.join(format!("registry-{:.32}", registry.origin.hex()))
     }
 
+    /// The newest registry that the gate with this witness has seen, and the file that says so.
+    pub fn registry_seen(path: &Path) -> Option<(PathBuf, Checkpoint)> {
+        let file = path.with_extension("registry");
+        let seen = serde_json::from_slice(&std::fs::read(&file).ok()?).ok()?;
+        Some((file, seen))
+    }
+
+    /// It needs a transaction, which keeps other writers out.
+    pub fn note_registry(path: &Path, newest: &Checkpoint) -> Result<(), Error> {
+        if Self::registry_seen(path).is_some_and(|(_, seen)| seen.size >= newest.size) {
+            return Ok(());
+        }
+        let (file, draft) = (path.with_extension("registry"), path.with_extension("draft"));
+        let text = serde_json::to_vec(newest)?;
+        let written = File::create(&draft)
+            .and_then(|mut new| new.write_all(&text).and_then(|()| new.sync_all()));
+        written.and_then(|()| std::fs::rename(draft, &file)).map_err(Error::io(&file))
+    }
+
     /// What another's witness has seen, if it can be read here. One that is locked is in use by a
     /// process that asks it for itself.
     pub fn glance(path: &Path) -> Option<Mark> {

@@ -207,6 +207,7 @@ impl Report {
                 SIGN_AGAIN,
                 "Every token is revoked, and each window counts as full for one period.",
                 "Hand in again any failure, alarm or rejection from after that entry.",
+                "This machine now refuses every other copy of this state, in a folder or a database.",
             ])
         });
         Self::notice("Restore", blocks![Block::Line(restored), consequences])

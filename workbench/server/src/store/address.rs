@@ -53,7 +53,10 @@ impl StateAddress {
             return Ok(Self::Database(Box::new(DatabaseAddress::parse(&text)?)));
         }
         let marks = ["://", "postgres:", "postgresql:", "password=", "dbname="];
-        match marks.iter().any(|mark| lower.contains(mark)) {
+        // As in `user:password@host/database`.
+        let first = text.split(['/', '\\']).next().and_then(|first| first.split_once(':'));
+        let has_login = first.is_some_and(|(_, rest)| rest.contains('@'));
+        match has_login || marks.iter().any(|mark| lower.contains(mark)) {
             true => Err(unreadable("it does not start with `postgres://`")),
             false => Ok(Self::Folder(given.to_owned())),
         }
@@ -75,6 +78,9 @@ impl DatabaseAddress {
             return Err(unreadable("an `@`, `/` or `?` in it must be written %40, %2F or %3F"));
         }
         let (base, query) = text.split_once('?').unwrap_or((text, ""));
+        if base.rsplit('@').next().is_some_and(|place| place.contains('=')) {
+            return Err(unreadable("its settings must follow a `?`"));
+        }
         let (mut tls, mut mode, mut others) = (ClientFiles::default(), None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));

@@ -152,11 +152,60 @@ fn a_registry_that_is_arriving_stops_the_gate_only_if_it_is_late_or_takes_someth
     assert!(recovers(&mut rig));
 
     let pay = rig.passed_by("exact", transfer(20_000.0, "operating/x"));
+    let log = rig.origin.registry.join("log.txt");
+    let older = fs::read(&log).unwrap();
     let (file, bytes) = arriving(&mut rig, &|rig| rig.revoke_verifier("exact"));
     assert_eq!([status(&mut rig), status(&mut rig)], [503; 2]);
+    let newer = fs::read(&log).unwrap();
+    fs::write(&log, older).unwrap();
+    assert_eq!([status(&mut rig), status(&mut rig)], [503; 2]);
+    assert!(rig.service().is_err());
+    fs::write(&log, newer).unwrap();
     fs::write(file, bytes).unwrap();
     assert!(recovers(&mut rig));
     rig.propose(&pay).is(Retry, &["LAAS-OBL-VQ-001"]);
+}
+
+#[test]
+fn an_event_that_comes_before_its_log_counts_by_its_kind() {
+    let mut rig = Rig::payments(|_| ());
+    let gate = rig.service().unwrap();
+    let log = rig.origin.registry.join("log.txt");
+    let older = fs::read(&log).unwrap();
+    let mut before_its_log = |change: &dyn Fn(&mut Rig)| {
+        let (live, staged) = (rig.origin.registry.clone(), rig.folder.path().join("staged"));
+        if !staged.exists() {
+            copy_folder(&live, &staged);
+        }
+        rig.origin.registry = staged.clone();
+        change(&mut rig);
+        rig.origin.registry = live.clone();
+        copy_folder(&staged.join("events"), &live.join("events"));
+        // A new time on the log makes the gate look at once.
+        fs::write(&log, &older).unwrap();
+        decide(&gate, read()).is_ok()
+    };
+    assert!(before_its_log(&|rig| rig.add_key("late", &[Role::Observer], None)));
+    assert!(!before_its_log(&|rig| rig.revoke_verifier("exact")));
+    rig.verifies = false;
+}
+
+#[test]
+fn a_registry_that_is_put_back_with_the_state_is_refused() {
+    on_sqlite();
+    let mut rig = Rig::payments(|_| ());
+    rig.stop();
+    let (mut then, backup) = (rig.options(), rig.folder.path().join("backup"));
+    then.address = rig.folder.path().join("restored").into();
+    then.origin.registry = rig.folder.path().join("old");
+    copy_folder(&rig.origin.registry, &then.origin.registry);
+    GateState::back_up(&rig.address(), &backup).unwrap();
+    rig.revoke_verifier("exact");
+    drop(rig.service().unwrap());
+    let refused = GateState::restore(then.clone(), Some(&backup), "test".into()).unwrap_err();
+    assert!(refused.to_string().contains("rolled back"), "{refused}");
+    then.origin = rig.origin.clone();
+    assert!(GateState::restore(then, None, "test".into()).unwrap().lost.is_none());
 }
 
 #[test]

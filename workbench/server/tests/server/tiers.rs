@@ -355,7 +355,7 @@ fn a_compromised_observer_cannot_have_cleared_an_alarm() {
 }
 
 #[test]
-fn a_session_or_an_input_stays_untrusted_when_the_proxy_says_nothing() {
+fn a_session_or_an_input_stays_untrusted_whatever_the_proxy_says_later() {
     let mut rig =
         Rig::payments(|rules| rules.tools.get_mut("ledger.read").unwrap().untrusted_results = true);
     let input = laas_evidence::Digest::of("a web page");
@@ -371,7 +371,7 @@ fn a_session_or_an_input_stays_untrusted_when_the_proxy_says_nothing() {
         (json!({"session": "told"}), false),
         (json!({"input": input}), false),
         (json!({"session": "other"}), true),
-        (json!({"session": "read", "input_trusted": true}), true),
+        (json!({"session": "read", "input_trusted": true}), false),
     ] {
         assert_eq!(rig.propose(&pay(added)).receipt.input_trusted, trusted);
     }

@@ -82,7 +82,7 @@ impl GateLocation {
         let beside_keys = || self.workspace.keys.beside("witnesses");
         let (address, witnesses) =
             (self.state()?, self.witnesses.clone().map_or_else(beside_keys, Ok)?);
-        let usual = beside_keys().ok().filter(|_| matches!(address, StateAddress::Database(_)));
+        let usual = beside_keys().ok();
         Ok(StateOptions {
             other_witnesses: usual.map_or(Vec::new(), |it| witness_folders::others(it, &witnesses)),
             address,

@@ -1,4 +1,4 @@
-//! The folders of witnesses that a user has named for databases.
+//! The folders of witnesses that a user has named.
 //!
 //! A database names its gates' witnesses too, but a snapshot lacks those that came after it.
 

@@ -66,9 +66,11 @@ fn body(request: &Request) -> Value {
         arguments["extra"] = json!("");
     }
     let named = |who: Option<u8>| who.map(|number| format!("n{number}"));
+    // A session stays untrusted, so those are kept apart from the rest.
+    let session = named(request.session).map(|name| format!("{name}-{}", request.trusted));
     json!({
         "actor": "payments-agent", "tool": tool, "arguments": arguments, "input_trusted": request.trusted,
-        "principal": named(request.principal), "session": named(request.session),
+        "principal": named(request.principal), "session": session,
     })
 }
 
