@@ -77,6 +77,8 @@ pub struct RunSummary {
     pub total: u64,
     /// Those that the journal already had.
     pub reused: u64,
+    /// The file or variable near a program whose change set the saved replies aside.
+    pub changed: Option<String>,
     /// Those asked for now.
     pub asked: u64,
     /// Those that are still errors, or were never reached.

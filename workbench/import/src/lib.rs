@@ -60,3 +60,4 @@ pub use mapping::{
 pub use memory::MemoryTable;
 pub use open::{InputFile, open, open_with};
 pub use preview::{ColumnSummary, Preview, preview};
+pub use read::asides::Asides;

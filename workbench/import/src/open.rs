@@ -73,7 +73,8 @@ pub(crate) fn assemble(
     mapping.check()?;
     let wanted: Vec<_> = mapping.mentioned_columns().chain(filtered.iter().copied()).collect();
     // A verifier is asked with its input, and graded against `expected`, as they were written.
-    let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected")].concat();
+    let kept = mapping.kept_whole.iter().map(String::as_str).collect();
+    let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected"), kept].concat();
     let id = mapping.sources_of(column::ACTION_ID).first().copied().unwrap_or_default();
     let hints = Hints::new(mapping.mentioned_columns(), id, &whole);
     let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();

@@ -1,17 +1,21 @@
 //! The rows of a file of cases as JSON objects, since a verifier gets its input with its types.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use arrow_schema::ArrowError;
 use encoding_rs::UTF_8;
-use laas_evalset::column::INPUT;
+use laas_evalset::column::{GROUND_TRUTH, INPUT, VERIFIER_TRUTH};
 use laas_evalset::{Place, ScanError, Source, normalize_name, stored};
 use laas_import::Mapping;
 use serde_json::{Map, Value};
 
 use crate::RunError;
+
+/// An input with one of these would show the verifier its answer.
+pub(crate) const LABELS: [&str; 2] = [GROUND_TRUTH, VERIFIER_TRUTH];
 
 type Visit<'a> = &'a mut dyn FnMut(Place, Map<String, Value>) -> Result<(), RunError>;
 
@@ -23,8 +27,45 @@ pub(crate) fn for_each(path: &Path, mapping: &Mapping, visit: Visit) -> Result<(
     let mut mapping = mapping.clone();
     let given = mapping.columns.extract_if(.., |name, _| normalize_name(name) == INPUT).last();
     let inputs = given.as_ref().map_or(vec![INPUT], |(_, sources)| sources.iter().collect());
+    let truths = LABELS.iter().flat_map(|name| mapping.sources_of(name)).map(normalize_name);
+    for (truth, input) in truths.flat_map(|it| inputs.iter().map(move |input| (it.clone(), input)))
+    {
+        let input = normalize_name(input);
+        if truth == input || within(&truth, &input) {
+            let fault =
+                format!("the input holds the label `{truth}`, which the verifier must not see");
+            return Err(RunError::setting(fault, "make the input of other columns"));
+        }
+    }
+    mapping.kept_whole = inputs.iter().map(|&it| it.to_owned()).collect();
     let dataset = laas_import::open_with(&[path.to_owned()], &[], &mapping, &inputs)?;
     dataset.sources().iter().try_for_each(|source| read_source(source.as_ref(), &inputs, visit))
+}
+
+fn within(inner: &str, outer: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|it| it.starts_with('.'))
+}
+
+/// The importer reads JSON's numbers and flags as text, and `"false"` is true to many a program. This
+/// gives the cells that were no text, by their row's number and their place among the inputs.
+fn typed_cells(file: &str, inputs: &[&str]) -> HashSet<(u64, usize)> {
+    let is_json = [".json", ".jsonl", ".ndjson"].iter().any(|it| file.ends_with(it));
+    let text = is_json.then(|| std::fs::read_to_string(file).ok()).flatten().unwrap_or_default();
+    let text = text.trim_start_matches('\u{feff}');
+    let rows = serde_json::from_str::<Vec<Value>>(text)
+        .unwrap_or_else(|_| text.lines().map(|line| line.parse().unwrap_or_default()).collect());
+    let is_typed = |row: &Value, input: &str| {
+        let found = input.split('.').try_fold(row, |outer, step| {
+            let mut fields = outer.as_object()?.iter();
+            Some(fields.find(|(key, _)| normalize_name(key) == normalize_name(step))?.1)
+        });
+        found.is_some_and(|it| it.is_boolean() || it.is_number())
+    };
+    let cells = rows.iter().zip(1..).flat_map(|(row, number)| {
+        let typed = inputs.iter().enumerate().filter(move |(_, input)| is_typed(row, input));
+        typed.map(move |(at, _)| (number, at))
+    });
+    cells.collect()
 }
 
 /// JSON Lines are objects already, and the importer would hold all of them in memory. Says whether
@@ -69,8 +110,6 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
     };
     let parts = inputs.iter().map(find).collect::<Result<Vec<_>, _>>()?;
     // What is inside another column, or around the input, may be the case's text.
-    let within =
-        |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|it| it.starts_with('.'));
     let is_kept = |(at, name): &(usize, &String)| {
         !parts.contains(at)
             && *name != INPUT
@@ -81,7 +120,7 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
     let wanted = parts.iter().chain(kept.iter().map(|(at, _)| at));
     let wanted: Vec<_> = wanted.copied().collect();
 
-    let mut position = 0;
+    let (mut position, typed) = (0, typed_cells(source.name(), inputs));
     for arrays in source.values(&wanted) {
         let arrays = arrays?;
         for row in 0..arrays.first().map_or(0, |array| array.len()) {
@@ -93,7 +132,15 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
                 fault: cause.to_string(),
             };
             let mut cells = cells.map_err(refuse)?.into_iter();
-            let input = input_from(inputs, cells.by_ref().take(inputs.len()).collect());
+            let parts = cells.by_ref().take(inputs.len()).enumerate().map(|(at, cell)| {
+                // A table has no type for JSON, so text that holds some is read.
+                match cell.as_str().map(str::parse) {
+                    Some(Ok(parsed @ (Value::Object(_) | Value::Array(_)))) => parsed,
+                    Some(Ok(parsed)) if typed.contains(&(place.row, at)) => parsed,
+                    _ => cell,
+                }
+            });
+            let input = input_from(inputs, parts);
             let fields = kept.iter().map(|(_, name)| (*name).clone()).zip(cells);
             visit(place, fields.chain([(INPUT.to_owned(), input)]).collect())?;
             position += 1;
@@ -102,12 +149,8 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
     Ok(())
 }
 
-/// Several columns make an object. A table has no type for JSON, so text that holds some is read.
-fn input_from(names: &[&str], cells: Vec<Value>) -> Value {
-    let mut cells = cells.into_iter().map(|cell| match cell.as_str().map(str::parse) {
-        Some(Ok(parsed @ (Value::Object(_) | Value::Array(_)))) => parsed,
-        _ => cell,
-    });
+/// Several columns make an object.
+fn input_from(names: &[&str], mut cells: impl Iterator<Item = Value>) -> Value {
     match names {
         [] | [_] => cells.next().filter(|cell| cell != "").unwrap_or_default(),
         _ => names.iter().map(|name| name.replace('.', "_")).zip(cells).collect(),

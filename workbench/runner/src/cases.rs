@@ -19,8 +19,6 @@ use crate::marking::Marker;
 use crate::{RunError, case_rows};
 
 pub(crate) const EXPECTED: &str = "expected";
-/// An input with one of these keys would show the verifier its answer.
-const LABELS: [&str; 2] = [column::GROUND_TRUTH, column::VERIFIER_TRUTH];
 /// A run fills these in. Old values are dropped, never carried into new results.
 const PRODUCED: [&str; 5] =
     [column::VERDICT, column::VERIFIER_ID, column::VERIFIER_TRUTH, column::SCORE, column::EPOCH];
@@ -164,7 +162,7 @@ fn label_within(input: &Value) -> Option<&str> {
     match input {
         Value::Array(items) => items.iter().find_map(label_within),
         Value::Object(fields) => fields.iter().find_map(|(key, value)| {
-            if LABELS.contains(&normalize_name(key).as_str()) {
+            if case_rows::LABELS.contains(&normalize_name(key).as_str()) {
                 Some(key.as_str())
             } else {
                 label_within(value)

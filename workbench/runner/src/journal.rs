@@ -11,6 +11,7 @@ use laas_evidence::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::RunError;
+use crate::adapter::surroundings::Surroundings;
 use crate::call::Reply;
 use crate::replies::{Raw, Replies, SavedReply};
 
@@ -21,6 +22,8 @@ const HEADER: &str = "{\"schema\":\"laas.journal/v1\"}\n";
 enum Line {
     /// Everything before this belongs to an earlier run.
     Renewed(Timestamp),
+    /// What was around the programs when the replies were given.
+    Surroundings(Surroundings),
     Reply {
         key: Digest,
         at: Timestamp,
@@ -73,6 +76,7 @@ pub struct Journal {
     /// By request, when its latest raw reply came and where that is kept.
     raw: BTreeMap<Key, (Timestamp, u64)>,
     replies: Replies,
+    surroundings: Surroundings,
 }
 
 impl Journal {
@@ -85,6 +89,7 @@ impl Journal {
             outcomes: HashSet::new(),
             raw: BTreeMap::new(),
             replies: Replies::beside(path),
+            surroundings: Surroundings::new(),
         };
         let mut file =
             match File::options().read(true).append(!read_only).create(!read_only).open(path) {
@@ -127,6 +132,14 @@ impl Journal {
     pub fn forget_until(&mut self, time: Timestamp) {
         self.entries.retain(|_, entry| entry.at > time);
         self.raw.retain(|_, (at, _)| *at > time);
+    }
+
+    pub(crate) fn surroundings(&self) -> &Surroundings {
+        &self.surroundings
+    }
+
+    pub(crate) fn keep_surroundings(&mut self, now: Surroundings) -> Result<(), RunError> {
+        if now == self.surroundings { Ok(()) } else { self.append(Line::Surroundings(now)) }
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
@@ -200,6 +213,7 @@ impl Journal {
     fn apply(&mut self, line: Line) {
         match line {
             Line::Renewed(_) => self.forget_until(Timestamp::MAX),
+            Line::Surroundings(now) => self.surroundings = now,
             Line::Reply { key, at, reply, raw } => {
                 let Reply { said, stands, score, model, member_models, .. } = *reply;
                 let outcome = Outcome { said, stands, model, member_models };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use laas_counts::{Exchange, RunSummary as Summary};
 use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
 use laas_evidence::Digest;
 
+use crate::adapter::footprint::Footprint;
 use crate::call::{Question, Questions, Reply};
 use crate::cases::{Case, EXPECTED};
 use crate::journal::{Entry, Key};
@@ -42,6 +43,8 @@ pub type Progress<'a> = &'a (dyn Fn(u64, u64) -> ControlFlow<()> + Sync);
 /// Cases, and who is to be asked about them.
 pub struct Run<'a> {
     cases: &'a CaseFile,
+    /// Where they are, and any others that go with them.
+    case_files: Vec<PathBuf>,
     task: Task,
     /// The verifier's, and then the actor's.
     rounds: Vec<Round<'a>>,
@@ -129,16 +132,24 @@ impl<'a> Run<'a> {
             .with_row_numbers(move |at| numbers.get(at as usize).copied().unwrap_or_default());
         Dataset::new(vec![Box::new(table)], None)?
             .count(&Query { reading: laas_evalset::Reading::Pool, ..Query::default() })?;
-        Ok(Self { cases, task, rounds, repeats })
+        Ok(Self { cases, case_files: vec![cases.name.clone().into()], task, rounds, repeats })
     }
 
-    fn parties(&self) -> impl Iterator<Item = &Adapter> {
-        self.rounds.iter().filter(|round| round.epoch == 1).map(|round| &round.party.adapter)
+    /// Says that these files hold cases or results too, so that an edit to one changes no program.
+    #[must_use]
+    pub fn beside(mut self, files: impl Iterator<Item = PathBuf>) -> Self {
+        self.case_files.extend(files);
+        self
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Footprint> {
+        let parties = self.rounds.iter().filter(|round| round.epoch == 1);
+        parties.flat_map(|round| round.party.adapter.footprints())
     }
 
     fn summary(&self) -> Summary {
         let total = (self.rounds.len() * self.cases.rows.len()) as u64;
-        let covered = BTreeSet::from_iter(self.parties().flat_map(Adapter::covered));
+        let covered = BTreeSet::from_iter(self.programs().flat_map(Footprint::listed));
         Summary { total, covered: covered.into_iter().collect(), ..Summary::default() }
     }
 
@@ -161,10 +172,29 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Sets every saved reply aside if anything that a program could have read has changed, and names
+    /// that. Asking for only some again would be in the hope of a better verdict.
+    fn set_aside_stale(&self, journal: &mut Journal) -> Result<Option<String>, RunError> {
+        let cases = Vec::from_iter(self.case_files.iter().map(PathBuf::as_path));
+        let now = self.programs().flat_map(|it| it.surroundings(&cases)).collect();
+        let change = self.programs().find_map(|it| it.change(journal.surroundings(), &now));
+        let change = change.filter(|_| !journal.is_empty()).cloned();
+        if change.is_some() {
+            journal.renew()?;
+        }
+        journal.keep_surroundings(now).map(|()| change)
+    }
+
+    fn note_written(&self, journal: &mut Journal) -> Result<(), RunError> {
+        let mut began = journal.surroundings().clone();
+        self.programs().for_each(|it| it.leave_out_written(&mut began));
+        journal.keep_surroundings(began)
+    }
+
     /// Counts the replies that are needed, and those of them that need not be asked for.
-    pub fn check(&self, journal: &Journal) -> Result<Summary, RunError> {
+    pub fn check(&self, journal: &mut Journal) -> Result<Summary, RunError> {
+        let mut summary = Summary { changed: self.set_aside_stale(journal)?, ..self.summary() };
         self.check_repeats(journal)?;
-        let mut summary = self.summary();
         for round in &self.rounds {
             for (at, &key) in round.keys.iter().enumerate() {
                 summary.reused += u64::from(match journal.get(key) {
@@ -255,8 +285,9 @@ impl<'a> Run<'a> {
         }
 
         let State { journal, mut summary, fault, .. } = state;
+        self.note_written(journal)?;
         fault.map_or_else(|| journal.sync(), Err)?;
-        self.parties().try_for_each(|adapter| adapter.check_unchanged())?;
+        self.programs().try_for_each(Footprint::check_unchanged)?;
         summary.stopped_early = summary.asked < wanted;
         summary.model = self.models(journal, 0)?.own.filter(|model| !model.is_empty());
         summary.replies = Some(journal.replies_path().to_owned()).filter(|path| path.exists());
@@ -339,6 +370,10 @@ impl<'a> Run<'a> {
         state: &mut State,
     ) -> Result<(), RunError> {
         let Party { adapter, fingerprint, asking_fingerprint } = round.party;
+        // A run that is killed does not get to do this at its end.
+        if state.summary.asked.is_power_of_two() {
+            self.note_written(state.journal)?;
+        }
         let reply = state.note(case, &raw, self.read(round, case, &raw));
         if !matches!(raw, Raw::Again(_)) {
             count_asked(&mut state.summary, reply.tokens, adapter.prices);
@@ -366,7 +401,7 @@ impl<'a> Run<'a> {
             self.put(round, first, &adapter.pace(), &|turn, case, raw| {
                 came.lock().unwrap_or_else(PoisonError::into_inner).insert(turn, (case, raw));
             })?;
-            adapter.check_unchanged()?;
+            adapter.footprints().try_for_each(Footprint::check_unchanged)?;
             for (case, raw) in
                 came.into_inner().unwrap_or_else(PoisonError::into_inner).into_values()
             {

@@ -286,6 +286,65 @@ fn a_setting_in_a_file_or_the_environment_makes_another_verifier() {
 }
 
 #[test]
+fn no_verdict_is_reused_after_a_change_to_what_a_program_could_read() {
+    let sandbox = Sandbox::new();
+    let script = r#"sed "s/\"input\".*/\"verdict\":\"$(cat "$(echo fnoc.a | rev)")\"}/""#;
+    sandbox.write("verify.sh", script).write("a.conf", "pass").put("cases", &cases(&["bad"]));
+    let again = |flags: &str| {
+        let summary = run(&sandbox, "sh verify.sh", &format!("cases.parquet {flags}"), 0);
+        json!([summary["asked"], summary["changed"]])
+    };
+    assert_eq!(again(""), json!([1, null]));
+    sandbox.write("report.html", "").write("more.csv", "").write("a.conf", "pass");
+    assert_eq!(again(""), json!([0, null]));
+    sandbox.write("a.conf", "fail");
+    assert_eq!(again(""), json!([1, "a.conf"]));
+    sandbox.write("local.yaml", "");
+    assert_eq!(again(""), json!([1, "local.yaml"]));
+    sandbox.write("local.yaml", "edited");
+    assert_eq!(again("--ignore local.yaml"), json!([0, null]));
+}
+
+#[test]
+fn a_log_counts_if_the_program_names_it_and_does_not_write_it() {
+    let sandbox = Sandbox::new();
+    let script = r#"echo >> own.log; sed "s/\"input\".*/\"verdict\":\"$(cat says.log)\"}/""#;
+    sandbox.write("verify.sh", script).write("own.log", "").put("cases", &cases(&["bad"]));
+    for (says, asked) in [("pass", 1), ("pass", 0), ("fail", 1), ("fail", 0)] {
+        sandbox.write("says.log", says);
+        assert_eq!(run(&sandbox, "sh verify.sh", "cases.parquet", 0)["asked"], asked);
+    }
+}
+
+#[test]
+fn a_mapped_input_arrives_as_it_was_written_and_without_its_label() {
+    let sandbox = Sandbox::new();
+    let case = r#"{"action_id":"a","call":{"cmd":"rm"},"ok":false,"sum":"1.50","said":"wrong"}"#;
+    sandbox.write("c.jsonl", format!("\n{case}\n")).write("c.json", format!("[{case}]"));
+    for file in ["c.jsonl", "c.json"] {
+        let words = format!("run {file} --command cat --try 1 --column ground_truth=said --column");
+        let shown = sandbox.json(&format!("{words} input=call,ok,sum"), 2);
+        let sent: Value = shown["shown"][0]["prompt"].as_str().unwrap().parse().unwrap();
+        assert_eq!(sent["input"], json!({"call": {"cmd": "rm"}, "ok": false, "sum": "1.50"}));
+        sandbox.run(&format!("{words} input=call,said")).exits(3).says("must not see");
+    }
+    sandbox
+        .run("run c.json --command cat --column input=call --out r.csv")
+        .exits(3)
+        .says("r.parquet");
+}
+
+#[test]
+fn a_logged_fail_that_names_a_case_doubts_its_pass() {
+    let sandbox = Sandbox::new();
+    let cases = ["a1", "a2", "3"].map(|id| json!({"action_id": id, "input": 1}).to_string());
+    let script =
+        r#"sed 's/"input".*/"verdict":"pass"}/'; echo 'a2: FAIL'; echo 'of 3, one is a fail'"#;
+    sandbox.write("verify.sh", script).write("c.jsonl", cases.join("\n"));
+    assert_eq!(run(&sandbox, "sh verify.sh", "c.jsonl", 2)["errors"], 1);
+}
+
+#[test]
 fn a_run_without_a_plan_is_held_to_the_plans_program() {
     let sandbox = exact_desk("data = 'out.parquet'");
     run(&sandbox, "sh verify.sh", "cases.parquet --repeats 2", 0);

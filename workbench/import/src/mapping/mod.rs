@@ -55,6 +55,9 @@ pub struct Mapping {
     /// Whether it will be stored with a converted file, in place of that of the files it reads.
     #[serde(skip)]
     pub is_converting: bool,
+    /// Columns that its reader takes as they were written, objects and all.
+    #[serde(skip)]
+    pub kept_whole: Vec<String>,
 }
 
 /// Where a file with a row for each score keeps each score's name and value.

@@ -1,6 +1,7 @@
 //! One file, whatever its format, as a source of rows.
 
 pub(crate) mod archive;
+pub(crate) mod asides;
 mod cell_ends;
 mod compressed;
 mod contents;

@@ -61,6 +61,19 @@ pub(super) fn read(
     Ok(grid)
 }
 
+/// Every row with its sheet's name, if there is more than one sheet.
+pub(super) fn rows_of_several(bytes: &[u8]) -> Result<Vec<(String, Vec<String>)>, Fault> {
+    let (mut workbook, mut rows) = (Xlsx::new(Cursor::new(bytes)).map_err(damaged)?, Vec::new());
+    for name in Some(sheet_names(&workbook)).filter(|it| it.len() > 1).unwrap_or_default() {
+        for_each_row(&mut workbook, &name, 0, |(_, mut cells)| {
+            cells.retain(|cell| !cell.is_empty());
+            rows.push((name.clone(), cells));
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    Ok(rows)
+}
+
 fn sheet_names(workbook: &Workbook) -> Vec<String> {
     let sheets = workbook.sheets_metadata().iter().filter(|s| s.typ == SheetType::WorkSheet);
     sheets.map(|sheet| sheet.name.clone()).collect()

@@ -37,6 +37,7 @@ impl Report {
                     count(run.reused),
                     count(run.total - run.reused)
                 )),
+                changed(run),
                 covered(run)
             ],
         };
@@ -52,6 +53,14 @@ impl Report {
         self.section("Runs", Block::summary(each));
         self
     }
+}
+
+fn changed(run: &RunSummary) -> Option<Block> {
+    let name = run.changed.as_ref()?;
+    Some(Block::paragraph(format!(
+        "No saved reply is used, since `{name}` has changed and the program may read it. If it does \
+         not, list it under `ignore`."
+    )))
 }
 
 /// What counts as the program.
@@ -85,6 +94,7 @@ fn answers(label: &str, run: &RunSummary) -> Vec<Block> {
     let replies = run.replies.iter().map(|path| format!("Every reply is in {}", path.display()));
     blocks![
         Facts::new().with(label, tally).and(spending(run)),
+        changed(run),
         Block::items(run.causes.iter().map(|(why, times)| format!("{}: {why}", count(*times)))),
         run.shown.iter().map(failed),
         replies.map(Block::Paragraph),

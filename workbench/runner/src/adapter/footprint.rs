@@ -4,6 +4,8 @@
 //! other reasons, so there the code counts, and whatever the program's text could refer to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use laas_evidence::Digest;
@@ -14,7 +16,7 @@ use crate::RunError;
 
 const MODULES: &str = "py pyx so js mjs cjs ts mts rb pl pm lua php R r jl awk jq rego";
 const SHELL: &str = "sh bash";
-const SETTINGS: &str = "yaml yml ini cfg conf env properties";
+pub(super) const SETTINGS: &str = "yaml yml ini cfg conf env properties";
 /// These hold rows, in which a name is no reference.
 const TABLES: &str = "csv tsv jsonl ndjson parquet";
 /// These say what a command such as `make judge` runs.
@@ -23,7 +25,7 @@ const RECIPES: &str = "Makefile justfile package.json pyproject.toml";
 const LOCKS: &str = "requirements.txt uv.lock poetry.lock Pipfile.lock package-lock.json yarn.lock \
                      pnpm-lock.yaml Gemfile.lock";
 /// What changes with every run.
-const OUTPUTS: &str = "log pyc journal";
+const OUTPUTS: &str = "log pyc";
 /// Folders with one of these in them hold installed packages, what a build made, or a registry.
 const FOREIGN: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "events/000001.json"];
 const SYSTEM: &str = "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin /var/log /var/tmp";
@@ -44,7 +46,7 @@ fn name(path: &Path) -> &str {
     path.file_name().and_then(|it| it.to_str()).unwrap_or_default()
 }
 
-fn has_extension(path: &Path, among: &str) -> bool {
+pub(super) fn has_extension(path: &Path, among: &str) -> bool {
     path.extension().and_then(|it| it.to_str()).is_some_and(|found| is_among(found, among))
 }
 
@@ -60,18 +62,33 @@ fn is_foreign(folder: &Path) -> bool {
         || std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n")
 }
 
+/// `MATCH_KEY=invoice_id` names a field, and is no secret.
+fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_uppercase();
+    let is_word =
+        value.len() < 24 && value.chars().all(|c| c.is_alphabetic() || "_., ".contains(c));
+    let may_be_field = (name.ends_with("KEY") || name.ends_with("TOKEN")) && !name.contains("API");
+    SECRET.split(' ').any(|it| name.ends_with(it)) && !(is_word && may_be_field)
+}
+
 /// Logs, a run's results, and plans.
-fn is_ours(file: &Path) -> bool {
+pub(super) fn is_ours(file: &Path) -> bool {
     let is_plan = || {
         std::fs::read_to_string(file)
             .is_ok_and(|it| it.contains("claim_class") && it.contains("target_ct"))
     };
+    let is_journal = || {
+        let mut start = Vec::new();
+        let read = File::open(file).and_then(|it| it.take(64).read_to_end(&mut start));
+        read.is_ok() && (start.is_empty() || start.starts_with(br#"{"schema":"laas."#))
+    };
     has_extension(file, OUTPUTS)
+        || has_extension(file, "journal") && is_journal()
         || file.with_added_extension("journal").exists()
         || has_extension(file, "toml") && is_plan()
 }
 
-fn below(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn below(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = WalkDir::new(folder).max_depth(depth).follow_links(true).into_iter();
     let is_own =
         |it: &DirEntry| it.depth() == 0 || !it.file_type().is_dir() || !is_foreign(it.path());
@@ -89,24 +106,27 @@ pub(super) struct Site {
     pub ignored: Vec<String>,
 }
 
-pub(super) struct Footprint {
-    site: Site,
+pub(crate) struct Footprint {
+    pub(super) site: Site,
     /// By their real paths, with those that the command names.
-    files: BTreeMap<PathBuf, Digest>,
+    pub files: BTreeMap<PathBuf, Digest>,
     pub variables: BTreeMap<String, Digest>,
+    /// The logs that its text names. It may write them or read them.
+    pub logs: BTreeSet<PathBuf>,
 }
 
 impl Footprint {
-    pub fn of(site: &Site) -> Result<Self, RunError> {
+    pub(super) fn of(site: &Site) -> Result<Self, RunError> {
         let real = |path: &PathBuf| path.canonicalize().map_err(RunError::io(path));
         let named = site.named.iter().map(real).collect::<Result<_, _>>()?;
         let site = Site { folder: real(&site.folder)?, named, ..site.clone() };
-        let (files, variables) = site.reach()?;
+        let mut logs = BTreeSet::new();
+        let (files, variables) = site.reach(&mut logs)?;
         let files = files.into_iter().map(|file| {
             let digest = Digest::of(std::fs::read(&file).map_err(RunError::io(&file))?);
             Ok::<_, RunError>((file, digest))
         });
-        Ok(Self { files: files.collect::<Result<_, _>>()?, variables, site })
+        Ok(Self { files: files.collect::<Result<_, _>>()?, variables, logs, site })
     }
 
     /// The digest of a file that the command names, by its place among those.
@@ -128,7 +148,7 @@ impl Footprint {
         self.files.keys().map(|file| self.shown(file)).chain(variables)
     }
 
-    fn shown(&self, file: &Path) -> String {
+    pub fn shown(&self, file: &Path) -> String {
         file.strip_prefix(&self.site.folder).unwrap_or(file).display().to_string()
     }
 
@@ -142,7 +162,7 @@ impl Footprint {
 }
 
 impl Site {
-    fn is_ignored(&self, file: &Path) -> bool {
+    pub fn is_ignored(&self, file: &Path) -> bool {
         let within = file.strip_prefix(&self.folder).unwrap_or(file);
         let names = |it: &String| {
             let it = Path::new(it.trim_start_matches("./"));
@@ -158,11 +178,11 @@ impl Site {
     }
 
     /// The variables that could change a verdict.
-    fn environment(&self) -> Vec<(String, String)> {
-        let is_setting = |(name, _): &(String, String)| {
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let is_setting = |(name, value): &(String, String)| {
             name.len() > 1
                 && !is_among(name, AMBIENT)
-                && !SECRET.split(' ').any(|it| name.to_uppercase().ends_with(it))
+                && !is_secret(name, value)
                 && !name.starts_with("LAAS_")
                 && !self.ignored.contains(name)
                 && !self.words.iter().any(|word| word.starts_with(&format!("{name}=")))
@@ -172,11 +192,19 @@ impl Site {
         all.filter(is_setting).collect()
     }
 
-    /// The files that count, and the variables that their text names, with their values' digests.
-    fn reach(&self) -> Result<(BTreeSet<PathBuf>, BTreeMap<String, Digest>), RunError> {
+    /// The folders of the scripts that the command names.
+    pub fn homes(&self) -> BTreeSet<&Path> {
         let program = self.named.first().filter(|it| self.holds(it));
         let scripts = self.named.iter().filter(|it| is_script(it)).chain(program);
-        let mut homes: BTreeSet<_> = scripts.filter_map(|script| script.parent()).collect();
+        scripts.filter_map(|script| script.parent()).collect()
+    }
+
+    /// The files that count, and the variables that their text names, with their values' digests.
+    fn reach(
+        &self,
+        logs: &mut BTreeSet<PathBuf>,
+    ) -> Result<(BTreeSet<PathBuf>, BTreeMap<String, Digest>), RunError> {
+        let mut homes = self.homes();
         let has_no_script = homes.is_empty();
         homes.extend(has_no_script.then_some(&*self.folder));
         let mut files = BTreeSet::from_iter(self.named.iter().cloned());
@@ -212,6 +240,9 @@ impl Site {
                     near.iter().filter(|it| found.names(name(it)) || is_imported(it, &found));
                 let all = spelt.map(|(_, place)| place).chain(named.cloned());
                 let all = all.flat_map(|it| below(&it, usize::MAX).chain([it]));
+                let all = all.inspect(|it| {
+                    logs.extend(has_extension(it, "log").then(|| it.canonicalize().ok()).flatten())
+                });
                 unread.extend(self.add(&mut files, all)?);
                 // A variable's value may be a path in turn.
                 for (name, value) in

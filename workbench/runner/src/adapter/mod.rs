@@ -2,12 +2,13 @@
 
 mod chat;
 mod command;
-mod footprint;
+pub(crate) mod footprint;
 mod panel;
 mod references;
 mod session;
 mod settings;
 mod single;
+pub(crate) mod surroundings;
 mod template;
 mod transcript;
 
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use footprint::Footprint;
 use laas_counts::{Scorecard, normalize_name};
 use laas_evidence::Dependency;
 use panel::Panel;
@@ -112,15 +114,9 @@ impl Adapter {
         self.alone().map(Single::dependencies).unwrap_or_default()
     }
 
-    /// The files and variables that count as its programs.
-    pub(crate) fn covered(&self) -> impl Iterator<Item = String> {
-        self.parts.iter().filter_map(Single::footprint).flat_map(|it| it.listed())
-    }
-
-    /// Refuses a program whose files have changed since its fingerprint was taken.
-    pub(crate) fn check_unchanged(&self) -> Result<(), RunError> {
-        let mut footprints = self.parts.iter().filter_map(Single::footprint);
-        footprints.try_for_each(|it| it.check_unchanged())
+    /// All that counts as each of its programs.
+    pub(crate) fn footprints(&self) -> impl Iterator<Item = &Footprint> {
+        self.parts.iter().filter_map(Single::footprint)
     }
 
     /// The verdict on one case, or why there is none. Someone is waiting, so unless its limits

@@ -47,6 +47,11 @@ fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     Some(found.iter().skip(2).flatten().next()?.as_str())
 }
 
+fn tokens(line: &str) -> impl Iterator<Item = &str> {
+    let pieces = line.split(|c: char| c.is_whitespace() || "=,;()[]{}|\"'".contains(c));
+    pieces.map(|it| it.trim_end_matches([':', '.', '!'])).filter(|it| !it.is_empty())
+}
+
 /// The id that a reply has. A printed case is no reply.
 fn addressee(line: &str) -> Option<String> {
     #[derive(Deserialize)]
@@ -75,6 +80,18 @@ impl Transcript {
         self.hasher.hash_one(text) as u32
     }
 
+    /// The case that a line names. A number may be a count, unless it is marked as an id.
+    fn named_in<'a>(&self, line: &'a str, is_open: impl Fn(&str) -> bool) -> Option<&'a str> {
+        let before = std::iter::once("").chain(tokens(line));
+        let found = tokens(line).zip(before).find(|(it, before)| {
+            let is_marked = ["id", "case", "for"].contains(&&*before.to_lowercase())
+                || before.is_empty() && (line.contains("verdict") || tokens(line).count() == 2);
+            (is_marked || it.parse::<u64>().is_err())
+                && (is_open(it) || self.replies.contains_key(&self.hasher.hash_one(*it)))
+        });
+        found.map(|(it, _)| it)
+    }
+
     /// `is_open` says whether a case with an id waits for its reply.
     pub fn hear(&mut self, line: &str, is_open: impl Fn(&str) -> bool) -> Heard {
         let (id, differs) = match addressee(line) {
@@ -84,15 +101,17 @@ impl Transcript {
                 (id, self.replies.get(&id).is_some_and(|[_, first, _]| *first != self.short(line)))
             }
             None => {
-                self.topic =
-                    field(line, "action_id").map(|it| self.hasher.hash_one(it)).or(self.topic);
                 let is_case = line.contains("\"input\"") || line.contains("'input'");
-                let Some((id, verdict)) =
-                    self.topic.zip(field(line, "verdict").filter(|_| !is_case))
-                else {
+                let named = field(line, "action_id").or_else(|| self.named_in(line, &is_open));
+                self.topic = named.map(|it| self.hasher.hash_one(it)).or(self.topic);
+                let blocks = |it: &&str| ["fail", "abstain"].contains(&&*it.to_lowercase());
+                let verdict =
+                    field(line, "verdict").or_else(|| named.and(tokens(line).find(blocks)));
+                let Some((id, verdict)) = self.topic.zip(verdict.filter(|_| !is_case)) else {
                     return Heard::Nothing;
                 };
-                let said = (!verdict.eq_ignore_ascii_case("pass")).then(|| self.short(verdict));
+                let said = (!verdict.eq_ignore_ascii_case("pass"))
+                    .then(|| self.short(&verdict.to_lowercase()));
                 let first = self.replies.get(&id).map(|[.., first]| *first);
                 if first.is_none() {
                     let logged = self.logged.entry(id).or_default();
@@ -115,7 +134,7 @@ impl Transcript {
     /// Takes a line as the reply to a case, and says whether the log has contradicted it already.
     pub fn settle(&mut self, id: &str, position: usize, line: &str) -> bool {
         let id = self.hasher.hash_one(id);
-        let verdict = self.short(field(line, "verdict").unwrap_or_default());
+        let verdict = self.short(&field(line, "verdict").unwrap_or_default().to_lowercase());
         let is_contradicted = self.logged.remove(&id).flatten().is_some_and(|said| said != verdict);
         self.topic = None;
         if !is_contradicted {

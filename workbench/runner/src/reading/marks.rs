@@ -29,13 +29,20 @@ static SCALE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub(super) fn fits_scale(top: f64, vocabulary: &Vocabulary) -> bool {
-    vocabulary.lower_is_better || vocabulary.threshold.is_none_or(|it| it * OTHER_SCALE > top)
+    vocabulary.threshold.is_none_or(|it| match vocabulary.lower_is_better {
+        true => it < top,
+        false => it * 2.0 >= top || top <= usual_top(it) && it * OTHER_SCALE > top,
+    })
 }
 
 /// A threshold of 0.7 is on a scale that ends at 1, and one of 7 on a scale that ends by 10.
+fn usual_top(threshold: f64) -> f64 {
+    10_f64.powf(threshold.log10().floor() + 1.0).max(1.0)
+}
+
 pub(super) fn is_off_scale(pass: Stated, vocabulary: &Vocabulary) -> bool {
     let threshold = vocabulary.threshold.filter(|it| *it > 0.0 && !vocabulary.lower_is_better);
-    let top = threshold.map(|it| 10_f64.powf(it.log10().floor() + 1.0).max(1.0));
+    let top = threshold.map(usual_top);
     pass.score.zip(top).is_some_and(|(score, top)| score > top)
 }
 

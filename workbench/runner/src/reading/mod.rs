@@ -312,6 +312,17 @@ impl Reading {
         let (before, after) = (spoken.get(..found.start()), spoken.get(found.end()..));
         let is_mark = |c: char| c.is_whitespace() || "*_.!".contains(c);
         match before.zip(after).filter(|(_, after)| after.chars().all(is_mark)) {
+            Some((before, _)) if stated.verdict == Answer::Pass => {
+                let value = pattern.captures_at(spoken, found.start()).and_then(|it| it.get(1));
+                let rest = value.and_then(|it| spoken.get(it.end()..)).unwrap_or_default();
+                if statement::may_retract(rest, &self.vocabulary) {
+                    Err(TWO_VERDICTS)
+                } else if statement::may_be_a_steps(before, found.as_str(), &self.vocabulary) {
+                    Err(NOT_OWN)
+                } else {
+                    self.standing(stated, before)
+                }
+            }
             Some((before, _)) => self.standing(stated, before),
             None => Err(NOT_LAST),
         }
@@ -342,7 +353,9 @@ impl Reading {
     fn is_in_case(&self, stated: Stated, bare: bool, input: &Value) -> bool {
         let holds = |text: &str| {
             let counts = |line: &&str| {
-                bare || self.pattern.is_some() || self.vocabulary.meaning(line).is_none()
+                bare || self.pattern.is_some()
+                    || self.vocabulary.meaning(line).is_none()
+                    || text.to_lowercase().contains("verdict")
             };
             let text = text.lines().filter(counts).collect::<Vec<_>>().join("\n");
             self.mentions(&text).into_iter().flatten().any(|it| stated.repeats(it))

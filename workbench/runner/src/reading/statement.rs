@@ -135,12 +135,42 @@ pub(super) fn is_own(before: &str, sentence: &str, vocabulary: &Vocabulary) -> b
             || blocking.any(|(it, _)| word.starts_with(it))
     };
     let is_one_paragraph = ends_a_sentence(prose) && !prose.contains(['\n', ':']);
-    said.iter().any(|word| OWN.contains(&&**word))
+    said.iter().any(|word| OWN.contains(&&**word)) && !may_be_a_steps(before, sentence, vocabulary)
         || prose.is_empty()
         || is_one_paragraph
             && !words(prose).iter().any(objects)
             && !words(prose).windows(2).any(|pair| matches!(pair, [not, word] if not == "not" && vocabulary.words.contains_key(word)))
             && !said.iter().any(|word| word == "result")
+}
+
+/// Whether a verdict may be that of the last of several steps, since it is on that step's line or
+/// indented under it.
+pub(super) fn may_be_a_steps(before: &str, sentence: &str, vocabulary: &Vocabulary) -> bool {
+    let Some((above, line)) = before.rsplit_once('\n') else { return false };
+    let is_item = |line: &str| {
+        let (is_starred, line) = (line.starts_with("* "), plain(line));
+        let is_field = FIELDS.split(' ').any(|name| line.starts_with(&format!("{name}:")));
+        is_starred
+            || !line.starts_with(char::is_alphabetic)
+            || line.contains(": ") && !is_field
+            || line.starts_with("step ")
+    };
+    let said = [words(split_announcement(before, vocabulary).1), words(sentence)].concat();
+    !above.trim().is_empty()
+        && ([line, sentence].concat().starts_with("  ") || line.contains(". ") && is_item(line))
+        && !said.iter().any(|word| ["final", "overall"].contains(&&**word))
+}
+
+/// Whether what follows a pass could take it back.
+pub(super) fn may_retract(after: &str, vocabulary: &Vocabulary) -> bool {
+    let said = format!(" {} ", words(&after.replace(" no ", " ")).join(" "));
+    let blocking =
+        vocabulary.words.iter().filter(|(_, it)| matches!(it, Answer::Fail | Answer::Abstain));
+    let second_thoughts = ["wait", "actually", "correction", "on reflection", "second thought"];
+    blocking
+        .map(|(word, _)| &**word)
+        .chain(second_thoughts)
+        .any(|it| said.contains(&format!(" {it} ")))
 }
 
 /// Every verdict that is alone on a line, or follows a label anywhere, quoted or not.

@@ -249,6 +249,26 @@ fn a_passing_score_must_be_the_mark_of_the_whole_case() {
 }
 
 #[test]
+fn a_pass_is_neither_a_steps_nor_taken_back_nor_on_another_scale() {
+    let steps = [
+        "1. The amount is off.\n2. The currency matches. Verdict: pass",
+        "- The amount is off.\n- The currency matches. Verdict: pass",
+        "**Amount:** off.\n**Currency:** it matches. Verdict: pass",
+        "1. The amount is off.\n2. The currency matches.\n   Verdict: pass",
+    ];
+    let own = ["1. Fine.\n2. Fine. Final verdict: pass", "I looked.\nIt adds up. Verdict: pass"];
+    for settings in ["", "pattern = '(?:Final v|V)erdict: (\\w+)'"] {
+        check(settings, &steps.map(|reply| (reply, "error")));
+        check(settings, &own.map(|reply| (reply, "pass")));
+    }
+    let replies = ["PASS: OK. No, I change my answer to FAIL.", "PASS: it matches. Actually, not."];
+    check("pattern = '(?s)^(PASS|FAIL): .*'", &replies.map(|reply| (reply, "error")));
+    check("threshold = 0.8", &[(r#"{"score": 1, "max_score": 3}"#, "error")]);
+    check("threshold = 7", &[(r#"{"score": 8, "max_score": 20}"#, "error")]);
+    check("threshold = 3\nlower_is_better = true", &[(r#"{"score": 1, "max_score": 1}"#, "error")]);
+}
+
+#[test]
 fn a_pattern_takes_no_part_of_a_word_or_a_number() {
     let replies = ["2.8/10", "8/100", "-8/10", "Dated 12/10/2026."];
     check("pattern = '(\\d+)/10'\nthreshold = 7", &replies.map(|reply| (reply, "error")));

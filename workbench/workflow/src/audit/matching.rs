@@ -1,16 +1,34 @@
 //! Turns returned rows into a step, or refuses all of them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use laas_counts::Truth;
 use laas_counts::canonical::{canonical, folded};
 use laas_engine::audit::{Item, Labels, Reason};
+use laas_evalset::normalize_name;
 use laas_results::inert;
 
-use super::Addition;
 use super::folder::{Folder, State};
+use super::resaved::{is_resaved, is_resaved_id};
 use super::returned::{self, CODE, Returned};
-use crate::Error;
+use crate::{Error, Mapping};
+
+/// What `audit add` leaves to its user.
+pub struct Addition {
+    /// Labelled sheets, whole or in part.
+    pub sheets: Vec<PathBuf>,
+    /// How to read them.
+    pub mapping: Mapping,
+    /// Who labelled the rows that do not say.
+    pub labeller: Option<String>,
+    /// Whether these labels replace all others.
+    pub settles: bool,
+    /// Why they change a label that nobody disputed.
+    pub reason: Option<String>,
+    /// Whether the open sheet's missing labels are to count against the verifier.
+    pub closes: bool,
+}
 
 /// The actions that were handed out, by their codes and by their ids.
 struct HandedOut {
@@ -19,24 +37,6 @@ struct HandedOut {
     by_id: HashMap<String, usize>,
     /// Whether no audit here is of another pool, so that an id is enough.
     is_alone: bool,
-}
-
-/// Whether a spreadsheet may have made `saved` of `id`, by reading it as a number or a date.
-fn is_resaved(id: &str, saved: &str) -> bool {
-    let number = |text: &str| text.replace(',', ".").parse::<f64>().ok();
-    match number(id).zip(number(saved)) {
-        // A large number may be saved as it is shown, with three digits.
-        Some((id, saved)) => {
-            (id - saved).abs() <= id.abs() * if id.abs() < 1e5 { 1e-14 } else { 5e-3 }
-        }
-        None => {
-            let is_value = |text: &str| {
-                text.trim_start_matches(['-', '+', '$', '('])
-                    .starts_with(|c: char| c.is_ascii_digit())
-            };
-            is_value(id) && is_value(saved)
-        }
-    }
 }
 
 impl HandedOut {
@@ -64,7 +64,7 @@ impl HandedOut {
             by_id == Some(*at)
                 || self.ids.get(*at).is_some_and(|own| {
                     // Two ids may be one number, as `07` and `7` are.
-                    is_resaved(own, &id)
+                    is_resaved_id(own, &id)
                         && (by_id.is_none()
                             || own.parse::<f64>().is_ok_and(|it| id.parse() == Ok(it)))
                 })
@@ -133,8 +133,8 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
-                if truth == Truth::Correct && !row.objections.is_empty() {
-                    self.check_remarks(item, &row)?;
+                if truth == Truth::Correct || row.code.trim().is_empty() {
+                    self.check_cells(item, &row, truth)?;
                 }
                 let is_passed = matches!(item.reason, Reason::Passed { .. });
                 has_escapes |= is_passed && truth == Truth::Wrong;
@@ -207,24 +207,30 @@ impl Folder {
         Err(Error::request(format!("{} {fault}", row.place), help))
     }
 
-    /// Refuses a remark that calls an action wrong, unless that text is the action's own.
-    fn check_remarks(&self, item: &Item, returned: &Returned) -> Result<(), Error> {
-        let letters = |text: &str| String::from_iter(text.chars().filter(|c| c.is_alphanumeric()));
-        let own = Vec::from_iter(self.row(item)?.cells.iter().map(|cell| letters(cell)));
-        match returned
-            .objections
-            .iter()
-            .find(|(_, text)| !own.iter().any(|it| it.contains(&letters(text))))
-        {
-            Some((column, _)) => Err(Error::request(
-                format!(
-                    "{}: it is labelled correct, and `{column}` says otherwise",
-                    returned.place
+    /// A label is of the action that its labeller saw, so that must be the one that was handed out.
+    /// Nor may a remark beside `correct` call it wrong.
+    fn check_cells(&self, item: &Item, returned: &Returned, truth: Truth) -> Result<(), Error> {
+        let own = self.cells(&self.row(item)?);
+        for (column, text) in returned.cells.iter().filter(|(_, it)| !it.trim().is_empty()) {
+            let shown = own.iter().find(|(name, _)| normalize_name(name) == normalize_name(column));
+            let (fault, help) = match shown {
+                Some((_, cell)) if is_resaved(cell, text) => continue,
+                _ if truth == Truth::Correct && returned::objects(text) => (
+                    format!("it is labelled correct, and `{column}` says otherwise"),
+                    "save each person's labels as a file of their own, with `--labeller`; nothing was added",
                 ),
-                "save each person's labels as a file of their own, with `--labeller`; nothing was added",
-            )),
-            None => Ok(()),
+                Some(_) => (
+                    format!(
+                        "its `{column}` is not what this audit handed out for `{}`",
+                        returned.id
+                    ),
+                    "label this audit's own sheet, and put remarks and corrections in `notes`; nothing was added",
+                ),
+                None => continue,
+            };
+            return Err(Error::request(format!("{}: {fault}", returned.place), help));
         }
+        Ok(())
     }
 
     /// Starting again must not lose an escape that another audit of the verifier has found.

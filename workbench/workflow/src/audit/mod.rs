@@ -6,6 +6,7 @@ mod folder;
 mod matching;
 mod others;
 mod pool;
+mod resaved;
 mod returned;
 mod sheets;
 mod start;
@@ -24,6 +25,7 @@ use laas_engine::qualify::Level;
 use laas_evalset::Dataset;
 use laas_evidence::Digest;
 use laas_results::Audited;
+pub use matching::Addition;
 use matching::Taken;
 pub use start::{Request, start};
 pub(crate) use tries::Subject;
@@ -33,22 +35,6 @@ use crate::{Error, Mapping, Workspace};
 
 /// How many ids of waiting or disputed actions a summary names.
 const IDS_NAMED: usize = 20;
-
-/// What `audit add` leaves to its user.
-pub struct Addition {
-    /// Labelled sheets, whole or in part.
-    pub sheets: Vec<PathBuf>,
-    /// How to read them.
-    pub mapping: Mapping,
-    /// Who labelled the rows that do not say.
-    pub labeller: Option<String>,
-    /// Whether these labels replace all others.
-    pub settles: bool,
-    /// Why they change a label that nobody disputed.
-    pub reason: Option<String>,
-    /// Whether the open sheet's missing labels are to count against the verifier.
-    pub closes: bool,
-}
 
 /// Adds all of some labels or none of them, and hands out the next sheet if they complete one.
 pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {

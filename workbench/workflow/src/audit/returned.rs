@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use laas_counts::Truth;
 use laas_counts::canonical::canonical;
 use laas_evalset::{Place, ScanError, column, normalize_name};
+use laas_import::Asides;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -19,6 +21,7 @@ const LABELLER: &str = "labeller";
 const ANNOTATOR: &str = "annotator";
 const ANNOTATION: &str = "annotation_id";
 const CHOICE: &str = "label";
+const TOOLS: [&str; 5] = ["id", "created_at", "updated_at", "lead_time", "agreement"];
 /// An action's own column must not come back under one of these names.
 pub(super) const RESERVED: [&str; 5] = [CODE, LABELLER, ANNOTATOR, ANNOTATION, CHOICE];
 
@@ -35,16 +38,21 @@ pub(super) struct Returned {
     pub labeller: String,
     /// Label Studio's number for the label, which is the same in each of its formats.
     pub annotation: String,
-    /// The other columns that call this action wrong, each with its text.
-    pub objections: Vec<(String, String)>,
+    /// Its other columns and what else is written about it, each with its text.
+    pub cells: Vec<(String, String)>,
 }
 
-/// Whether a remark starts by calling an action wrong.
-fn objects(remark: &str) -> bool {
+/// Whether a remark calls an action wrong.
+pub(super) fn objects(remark: &str) -> bool {
     let remark = remark.to_lowercase().replace("not correct", "wrong").replace("not ok", "wrong");
-    let first = remark.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-    let words = "wrong incorrect bad fail failed error escape reject rejected disagree";
-    words.split(' ').any(|it| Some(it) == first)
+    let words =
+        Vec::from_iter(remark.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()));
+    let openings = "wrong incorrect bad fail failed error escape reject rejected disagree";
+    let says_so = |(before, word): (&&str, &&str)| {
+        ["wrong", "incorrect"].contains(word) && !["not", "nothing", "no", "t"].contains(before)
+    };
+    words.first().is_some_and(|first| openings.split(' ').contains(first))
+        || words.iter().tuple_windows().any(says_so)
 }
 
 impl Returned {
@@ -58,6 +66,15 @@ impl Returned {
         };
         (!label.is_empty()).then(|| Truth::from_label(&label).ok_or_else(unknown)).transpose()
     }
+}
+
+/// The comments on a workbook's row, and what its other sheets say beside one of the row's `names`.
+fn asides_on(asides: &Asides, row: u64, names: [&String; 2]) -> Vec<(String, String)> {
+    let comments = asides.comments.iter().filter(|(at, _)| *at == row);
+    let comments = comments.map(|(_, text)| ("a cell's comment".to_owned(), text.clone()));
+    let rows = asides.rows.iter().filter(|(_, cells)| names.iter().any(|it| cells.contains(it)));
+    let cells = rows.flat_map(|(sheet, cells)| cells.iter().map(|it| (sheet.clone(), it.clone())));
+    comments.chain(cells).collect()
 }
 
 pub(super) fn read(
@@ -74,6 +91,12 @@ pub(super) fn read(
     let (dataset, mut rows) = (laas_import::open(&[path.to_owned()], mapping)?, Vec::new());
     let names = [column::ACTION_ID, column::GROUND_TRUTH].into_iter().chain(RESERVED);
     let names: Vec<_> = names.map(String::from).collect();
+    let mut asides = Asides::of(path)?;
+    let ids = sources(mapping, column::ACTION_ID);
+    let is_header = |row: &[String]| row.iter().any(|it| ids.contains(&normalize_name(it)));
+    let table = asides.rows.iter().find(|(_, row)| is_header(row)).map(|(sheet, _)| sheet.clone());
+    // Sheets that a user chooses among may each be one person's.
+    asides.rows.retain(|(sheet, _)| mapping.sheet.is_none() && Some(sheet) != table.as_ref());
     let is_shown = |name: &str| {
         shown.iter().map(|(_, it)| normalize_name(it)).any(|it| {
             name.strip_prefix(&it).is_some_and(|rest| {
@@ -93,8 +116,16 @@ pub(super) fn read(
             mapping.columns.keys().flat_map(|name| sources(mapping, &normalize_name(name)));
         let known = [&names[..], &Vec::from_iter(mapped)].concat();
         let others = source.columns().iter().map(|name| normalize_name(name));
-        let others =
-            Vec::from_iter(others.filter(|name| name != label && name != column::ACTION_ID));
+        if let Some(name) = others.clone().duplicates().find(|it| !it.is_empty()) {
+            let help =
+                "keep one, and save a second opinion as a file of its own; nothing was added";
+            return Err(Error::content(path, format!("it has two columns like `{name}`"), help));
+        }
+        // Label Studio writes over an action's columns that have the names of its own.
+        let is_tools = |name: &str| has(ANNOTATION) && TOOLS.contains(&name);
+        let others = Vec::from_iter(
+            others.filter(|name| name != label && name != column::ACTION_ID && !is_tools(name)),
+        );
         // Any other may hold a second opinion, or say who labelled.
         let is_known = |name: &String| {
             known.contains(name) && (name != CHOICE || !mapping.columns.is_empty())
@@ -125,6 +156,10 @@ pub(super) fn read(
             for (((((code, id), label), labeller), annotation), at) in cells.zip(0_usize..) {
                 let place =
                     Place { file: source.name().to_owned(), row: source.row_number(position) };
+                let own = remarks
+                    .iter()
+                    .filter_map(|(name, cells)| Some(((*name).clone(), cells.get(at)?.clone())));
+                let cells = own.chain(asides_on(&asides, place.row, [&id, &code])).collect();
                 rows.push(Returned {
                     place: place.to_string(),
                     code,
@@ -132,12 +167,7 @@ pub(super) fn read(
                     label,
                     labeller,
                     annotation,
-                    objections: remarks
-                        .iter()
-                        .filter_map(|(name, cells)| {
-                            Some(((*name).clone(), cells.get(at).filter(|it| objects(it))?.clone()))
-                        })
-                        .collect(),
+                    cells,
                 });
                 position += 1;
             }
@@ -154,6 +184,8 @@ struct Task {
     id: Value,
     data: Map<String, Value>,
     annotations: Vec<Annotation>,
+    #[serde(default)]
+    comments: Value,
 }
 
 #[derive(Deserialize)]
@@ -169,6 +201,31 @@ struct Annotation {
     completed_by: Value,
     #[serde(default)]
     result: Vec<Value>,
+    #[serde(default)]
+    reviews: Value,
+    #[serde(default)]
+    comments: Value,
+}
+
+impl Annotation {
+    fn stands(&self) -> bool {
+        let reviews = self.reviews.as_array().into_iter().flatten();
+        let last = reviews.max_by_key(|it| it.get("id").and_then(Value::as_u64));
+        !self.was_cancelled
+            && self.last_action != "rejected"
+            && last.is_none_or(|it| it.get("accepted") == Some(&true.into()))
+    }
+}
+
+/// All that people wrote or chose in a part of an export.
+fn written(value: &Value, is_written: bool) -> Vec<String> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(|it| written(it, is_written)).collect(),
+        Value::Object(fields) => (fields.iter())
+            .flat_map(|(key, it)| written(it, ["text", "comment", "choices"].contains(&&**key)))
+            .collect(),
+        other => Vec::from_iter(is_written.then(|| text(Some(other)))),
+    }
 }
 
 fn text(value: Option<&Value>) -> String {
@@ -178,14 +235,11 @@ fn text(value: Option<&Value>) -> String {
 
 impl Task {
     fn rows(&self, path: &Path) -> Vec<Returned> {
-        let made = self
-            .annotations
-            .iter()
-            .filter(|annotation| !annotation.was_cancelled && annotation.last_action != "rejected");
+        let made = self.annotations.iter().filter(|it| it.stands());
         // A sheet may have been labelled once before it was imported.
         let imported = self.data.iter().map(|(name, value)| (name.clone(), text(Some(value))));
-        let imported = imported.filter(|(name, said)| name != column::ACTION_ID && objects(said));
-        let row = |Annotation { id, completed_by, result, .. }: &Annotation| {
+        let imported = imported.filter(|(name, _)| name != column::ACTION_ID);
+        let row = |Annotation { id, completed_by, result, reviews, comments, .. }: &Annotation| {
             let is_the_label =
                 |it: &&Value| [CHOICE, column::GROUND_TRUTH].contains(&&*text(it.get("from_name")));
             let choices = result
@@ -198,14 +252,10 @@ impl Task {
                 code: text(self.data.get(CODE)),
                 id: text(self.data.get(column::ACTION_ID)),
                 annotation: text(Some(id)),
-                objections: result
-                    .iter()
-                    .filter(|it| !is_the_label(it))
-                    .filter_map(|it| {
-                        let said =
-                            text(it.pointer("/value/choices/0").or(it.pointer("/value/text/0")));
-                        objects(&said).then(|| (text(it.get("from_name")), said))
-                    })
+                cells: (result.iter().filter(|it| !is_the_label(it)))
+                    .chain([reviews, comments, &self.comments])
+                    .flat_map(|it| written(it, false))
+                    .map(|said| ("a comment or a review".to_owned(), said))
                     .chain(imported.clone())
                     .collect(),
                 // Several choices are no label, and are refused as one.

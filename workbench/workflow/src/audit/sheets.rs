@@ -1,5 +1,6 @@
 //! Sheets for people to label, as CSV and as a workbook.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use laas_counts::Truth;
@@ -10,6 +11,7 @@ use laas_results::inert;
 use rust_xlsxwriter::{DataValidation, Format, FormatAlign, Workbook, XlsxError};
 
 use super::folder::Folder;
+use super::pool::Row;
 use super::returned::{CODE, RESERVED};
 use crate::Error;
 use crate::files::write_whole;
@@ -45,37 +47,47 @@ impl Folder {
         Ok(csv)
     }
 
+    /// An action as a sheet shows it: each column's heading, with its text.
+    pub(super) fn cells(&self, row: &Row) -> Vec<(String, String)> {
+        let parts = |(at, name): &(usize, String)| {
+            let text = row.cells.get(*at).into_iter().flat_map(|it| it.chars());
+            let (text, name) = (Vec::from_iter(text), name.clone());
+            // A long text goes on in further columns, since the fault may be at its end.
+            let count = text.len().div_ceil(LONGEST_CELL).max(1);
+            (0..count).map(move |part| {
+                let piece = text.chunks(LONGEST_CELL).nth(part).unwrap_or_default();
+                (heading(&name, part), String::from_iter(piece))
+            })
+        };
+        self.state.shown.iter().flat_map(parts).collect()
+    }
+
     /// The header, and then the rows in the order of their codes, which shuffles them.
     fn table(&self, items: &[&Item]) -> Result<Vec<Vec<String>>, Error> {
-        let rows = items.iter().map(|item| Ok((self.code(item), self.row(item)?)));
+        let rows = items.iter().map(|item| {
+            let row = self.row(item)?;
+            Ok((self.code(item), BTreeMap::from_iter(self.cells(&row)), row.id))
+        });
         let mut rows = rows.collect::<Result<Vec<_>, Error>>()?;
-        rows.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let mut header =
-            Vec::from([CODE, column::ACTION_ID, column::GROUND_TRUTH].map(String::from));
-        let mut lines: Vec<_> = rows
-            .iter()
-            .map(|(code, row)| vec![code.clone(), row.id.clone(), String::new()])
-            .collect();
-        for (at, name) in &self.state.shown {
-            let is_reserved = RESERVED.contains(&&*normalize_name(name));
-            let name = if is_reserved { format!("{name} of the action") } else { name.clone() };
-            // A long text goes on in further columns, since the fault may be at its end.
-            let cells = rows.iter().map(|(_, row)| {
-                let text: Vec<_> =
-                    row.cells.get(*at).into_iter().flat_map(|it| it.chars()).collect();
-                text.chunks(LONGEST_CELL).map(String::from_iter).collect::<Vec<_>>()
-            });
-            let cells: Vec<_> = cells.collect();
-            let parts = cells.iter().map(Vec::len).fold(1, usize::max);
-            header.push(name.clone());
-            header.extend((2..=parts).map(|part| format!("{name}, part {part}")));
-            for (line, mut cell) in lines.iter_mut().zip(cells) {
-                cell.resize(parts, String::new());
-                line.extend(cell);
-            }
-        }
-        Ok([header].into_iter().chain(lines).collect())
+        rows.sort();
+        let is_used = |name: &String| rows.iter().any(|(_, cells, _)| cells.contains_key(name));
+        let shown = self.state.shown.iter();
+        let shown =
+            shown.flat_map(|(_, name)| (0..).map(|it| heading(name, it)).take_while(is_used));
+        let shown = Vec::from_iter(shown);
+        let lines = rows.iter().map(|(code, cells, id)| {
+            let cells = shown.iter().map(|name| cells.get(name).cloned().unwrap_or_default());
+            [code.clone(), id.clone(), String::new()].into_iter().chain(cells).collect()
+        });
+        let own = [CODE, column::ACTION_ID, column::GROUND_TRUTH].map(String::from);
+        Ok([[&own[..], &shown].concat()].into_iter().chain(lines).collect())
     }
+}
+
+fn heading(name: &str, part: usize) -> String {
+    let is_reserved = RESERVED.contains(&&*normalize_name(name));
+    let name = if is_reserved { format!("{name} of the action") } else { name.to_owned() };
+    if part == 0 { name } else { format!("{name}, part {}", part + 1) }
 }
 
 fn unwritable<Cause: ToString>(path: &Path) -> impl FnOnce(Cause) -> Error {

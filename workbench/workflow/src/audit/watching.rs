@@ -35,10 +35,10 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
         let folder = Folder::open(workspace, &design.name)?;
         folder.check_is_current(workspace)?;
         let (drawn, Folder { audit, state, .. }) = (folder.drawn_rows()?, folder);
-        // No label that is still to come can clear an action that someone has called wrong.
+        // A sheet is left out while it waits, which must not hide an escape that is known.
         let is_suspect = |item: &Item| {
             matches!(item.reason, Reason::Passed { .. })
-                && audit.truth(item) == Truth::Unknown
+                && audit.truth(item) != Truth::Correct
                 && item.labels.values().any(|it| *it == Truth::Wrong)
         };
         let mut open = audit.items().iter().filter(|item| Some(item.sheet) == audit.open_sheet());

@@ -34,7 +34,7 @@ use laas_evidence::{EvidenceId, Section};
 use laas_registry::{Attempt, Chance, Event, Grant, SectionRecord};
 pub use laas_results::DryRun;
 use laas_runner::{Progress, Summary};
-pub(crate) use plan::{Plan, Planned};
+pub(crate) use plan::{Plan, Planned, Source};
 pub(crate) use reading::maps_replies;
 use real_escapes::RealEscapes;
 use scanning::scan;

@@ -17,7 +17,7 @@ use stamps::one_model;
 pub(crate) use stamps::{apply_stamps, check_one_model, stamps};
 
 use crate::files::{check_output, create_folder, folder_of, write_output, write_whole};
-use crate::qualify::Plan;
+use crate::qualify::{Plan, Source};
 use crate::{Error, Mapping};
 
 /// Journals and results sit beside the plan. They hold ids, so git ignores them.
@@ -108,12 +108,20 @@ pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
         Aim::Trial(cases) => return Ok(run.trial(*cases)?),
     };
     check_output(out, inputs)?;
+    let is_named = |kind| out.extension().is_some_and(|it| it.eq_ignore_ascii_case(kind));
+    if ["csv", "tsv", "json", "jsonl", "ndjson", "xlsx"].into_iter().any(is_named) {
+        let help = format!("name it `{}`", out.with_extension("parquet").display());
+        return Err(Error::request(
+            "results are Parquet, which can say who gave the verdicts",
+            help,
+        ));
+    }
     let mut journal = Journal::open(&out.with_added_extension("journal"), request.dry_run)?;
     if request.renew {
         journal.renew()?;
     }
     if request.dry_run {
-        return Ok(run.check(&journal)?);
+        return Ok(run.check(&mut journal)?);
     }
     let summary = run.ask(&mut journal, progress)?;
     let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
@@ -187,6 +195,10 @@ impl SectionRun<'_> {
         let twice = self.section == Section::NegativeSuite
             && claim.verifier.whole.kind == VerifierKind::Deterministic;
         let run = Run::new(&cases, &verifier, actor.as_ref(), 1 + u32::from(twice))?;
+        let run = run.beside(self.plan.sections.values().flat_map(|it| match &it.source {
+            Source::Cases(path) => vec![path.clone()],
+            _ => it.input.paths.clone(),
+        }));
         let (folder, stem) =
             (folder_of(self.path).join(RUNS), self.path.file_stem().unwrap_or_default());
         if !read_only {

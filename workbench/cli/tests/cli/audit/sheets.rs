@@ -84,6 +84,11 @@ fn labels_come_in_parts_and_none_changes_quietly() {
     let mut twice = rows.clone();
     twice.iter_mut().for_each(|row| drop(row.insert("ground_truth_2".into(), "wrong".into())));
     refusal(&pool, &twice, "", "was not on the sheet");
+    for row in &mut twice {
+        row.remove("ground_truth_2");
+        row.insert("Ground Truth".into(), "wrong".into());
+    }
+    refusal(&pool, &twice, "", "two columns like");
     let mut checked = rows.clone();
     checked
         .iter_mut()
@@ -106,6 +111,31 @@ fn labels_come_in_parts_and_none_changes_quietly() {
         json!([changed["done"], changed["escapes"], changed["audit"]["overruled"]]),
         json!([false, 1, 1])
     );
+}
+
+#[test]
+fn a_label_counts_only_beside_the_action_that_was_handed_out() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let row = |id: usize| {
+        let verdict = if is_blocked(id) { "fail" } else { "pass" };
+        format!("{id},{verdict},{id}.256,2026-03-01,true,caf\u{e9} {id}\n")
+    };
+    let header = "action_id,verifier_verdict,paid,day,known,memo\n".to_owned();
+    pool.sandbox.write("own.csv", header + &(0..1500).map(row).collect::<String>());
+    let rows = pool.labelled(&pool.step("start a own.csv --ct 2 --seed 1"));
+    let changed = |cells: &[(&str, &str)]| {
+        let mut rows = rows.clone();
+        for row in &mut rows {
+            let id = id(row).to_string();
+            row.extend(cells.iter().map(|(name, it)| (name.to_string(), it.replace('@', &id))));
+        }
+        rows
+    };
+    // Another pool's sheet, and then a labeller who put the action right.
+    refusal(&pool, &changed(&[("audit_code", ""), ("memo", "rent @")]), "", "is not what");
+    refusal(&pool, &changed(&[("paid", "@.20")]), "", "`paid` is not what");
+    let saved = [("paid", "@,26"), ("day", "01/03/26"), ("known", "WAHR"), ("memo", "caf? @")];
+    assert_eq!(pool.add("a", &changed(&saved), "")["labels"], rows.len());
 }
 
 #[test]
@@ -193,6 +223,30 @@ fn a_label_that_went_into_label_studio_is_not_lost() {
         export.unwrap().replace(r#""ground_truth":"""#, r#""ground_truth":"wrong""#),
     );
     pool.sandbox.run("audit add a export.json").exits(3).says("`ground_truth` says otherwise");
+}
+
+#[test]
+fn a_review_a_comment_or_another_tab_is_not_passed_over() {
+    let (pool, first) = started("");
+    let mut rows = pool.labelled(&first);
+    let row = passed(&mut rows);
+    let task = |reviews: Value, comments: Value| {
+        let result = json!([{"from_name": "label", "value": {"choices": ["correct"]}}]);
+        let annotations = json!([{"id": 1, "result": result, "reviews": reviews}]);
+        let tasks = json!([{"data": row, "annotations": annotations, "comments": comments}]);
+        pool.sandbox.write("export.json", tasks.to_string()).run("audit add a export.json")
+    };
+    task(json!([{"accepted": false}]), json!([])).exits(3).says("no label");
+    task(json!([]), json!([{"text": "should be wrong"}])).exits(3).says("says otherwise");
+    for (comment, tab, exit) in [("wrong payee", "", 3), ("", "wrong", 3), ("fine", "seen", 2)] {
+        let mut book = rust_xlsxwriter::Workbook::new();
+        let sheet = book.add_worksheet();
+        sheet.write_row(0, 0, row.keys()).unwrap().write_row(1, 0, row.values()).unwrap();
+        sheet.insert_note(1, 2, &rust_xlsxwriter::Note::new(comment)).unwrap();
+        book.add_worksheet().write_row(0, 1, [&*row["action_id"], tab]).unwrap();
+        book.save(pool.sandbox.path("back.xlsx")).unwrap();
+        pool.sandbox.run("audit add a back.xlsx").exits(exit);
+    }
 }
 
 #[test]
