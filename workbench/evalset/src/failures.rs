@@ -168,11 +168,3 @@ impl FailureMark {
         below.or(stands_apart.then_some(Self::Outside(f64::MIN, highest - 1.0)))
     }
 }
-
-/// Whether a column with this name may hold a verifier's own words or score, where a failure can show.
-pub(crate) fn may_hold_replies(name: &str) -> bool {
-    let kinds = "score reason reasoning rationale explanation reply raw note notes comment message detail details";
-    let name = spelled_apart(name);
-    let has = |list: &str| words(&name).any(|word| is_among(word, list));
-    has(kinds) || has(CALLS) && has("response output")
-}

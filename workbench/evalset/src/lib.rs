@@ -49,7 +49,8 @@ pub use error::{Place, ScanError, quoted_list};
 pub use failures::{FailureMark, names_trouble, reports_failure};
 pub use laas_counts::SqlEngine;
 pub use lookalikes::{
-    is_among, may_group_rows, may_hold_inputs, may_hold_versions, resembles, spelled_apart, words,
+    is_among, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
+    may_number_repeats, resembles, spelled_apart, words,
 };
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};

@@ -67,7 +67,7 @@ pub fn may_hold_inputs(name: &str) -> bool {
 }
 
 /// Whether a column with this name may number the repeats of a case.
-pub(crate) fn may_number_repeats(name: &str) -> bool {
+pub fn may_number_repeats(name: &str) -> bool {
     let name = spelled_apart(name);
     let own = own_words(&name, "id idx index i n no num number");
     !name.starts_with("input.")
@@ -75,7 +75,7 @@ pub(crate) fn may_number_repeats(name: &str) -> bool {
 }
 
 /// Whether a column with this name may say which case a row is of.
-pub(crate) fn may_name_cases(name: &str) -> bool {
+pub fn may_name_cases(name: &str) -> bool {
     let name = spelled_apart(name);
     matches!(own_words(&name, "")[..], [of, "id"] if is_among(of, "case sample example problem question"))
 }

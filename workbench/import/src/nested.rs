@@ -13,7 +13,8 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
 use itertools::Itertools;
 use laas_evalset::{
-    ScanError, Source, may_group_rows, may_hold_inputs, may_hold_versions, normalize_name, stored,
+    ScanError, Source, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
+    may_number_repeats, normalize_name, stored,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -126,7 +127,11 @@ fn grouping_keys(source: &dyn Source, root: usize, name: &str, is_today: bool) -
             }
         };
         let is_guarded = |key: &str| {
-            is_today && (may_hold_versions(&format!("{name}.{key}")) || may_hold_inputs(key))
+            is_today
+                && (may_hold_versions(&format!("{name}.{key}"))
+                    || may_hold_inputs(key)
+                    || may_number_repeats(key)
+                    || may_name_cases(key))
         };
         Some(keys.into_iter().filter(|key| may_group_rows(key) || is_guarded(key)).collect())
     };

@@ -76,7 +76,13 @@ pub(crate) fn assemble(
     let kept = mapping.kept_whole.iter().map(String::as_str).collect();
     let whole = [mapping.sources_of(column::INPUT), mapping.sources_of("expected"), kept].concat();
     let id = mapping.sources_of(column::ACTION_ID).first().copied().unwrap_or_default();
-    let hints = Hints::new(mapping.mentioned_columns(), id, &whole);
+    let mut hints = Hints::new(mapping.mentioned_columns(), id, &whole);
+    hints.labels = mapping
+        .label_patterns()
+        .filter(|it| {
+            !mapping.is_recorded && !it.starts_with(['<', '>']) && it.parse::<f64>().is_err()
+        })
+        .collect();
     let truth = mapping.sources_of(column::GROUND_TRUTH).first().copied().unwrap_or_default();
     let found = find_set(paths)?;
     let sizes = found.files.iter().filter_map(|file| file.path.metadata().ok());

@@ -10,7 +10,6 @@ use super::lines::{Kind, Line, Version};
 use super::{CountTable, unsound};
 use crate::cases::one_case;
 use crate::clusters::settle_clusters;
-use crate::failures::may_hold_replies;
 use crate::groups::Scopes;
 use crate::lookalikes::may_hold_inputs;
 use crate::scan::{Catalog, Layout, Role, left_out};
@@ -126,11 +125,7 @@ impl CountTable<'_> {
         let mut rows = Dataset::new(vec![Box::new(table)], None)?
             .ruling_out(|_| self.version == Version::Trimmed);
         rows.demands = self.dataset.demands;
-        let needs_rows = |name: &&String| {
-            FailureMark::of(name).is_some()
-                || may_hold_inputs(name)
-                || rows.demands.todays_rules && may_hold_replies(name)
-        };
+        let needs_rows = |name: &&String| FailureMark::of(name).is_some() || may_hold_inputs(name);
         let mut columns = self.columns.iter().filter(|_| self.version != Version::Trimmed);
         if let Some(column) = columns.find(needs_rows) {
             let (file, column) = (self.request.table.clone(), column.clone());

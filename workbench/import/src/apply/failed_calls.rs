@@ -28,8 +28,8 @@ use crate::read::json::without_non_finite;
 use crate::read::stated::NOTED;
 use crate::whole::LISTED;
 
-/// Up to this many rows, every cell beside a block is searched. In a larger set, a column with an
-/// ordinary name is searched only if a sample of it shows the need.
+/// Up to this many rows, every score is looked at. In a larger set, and for a column with an ordinary
+/// name, a sample shows whether there is any need.
 const SEARCHED_ROWS: u64 = 200_000;
 /// The sample is the first batch of this many pieces, which are spread over the set.
 const SAMPLED_PIECES: usize = 8;
@@ -112,13 +112,19 @@ pub(crate) fn without_failed_calls(
                 is_of_labels,
             });
         }
-        let sampled = || sample(&sources, &name, is_small);
         // A record's fields are columns too.
         let is_bare = |kind: DataType| kind.is_primitive() || matches!(kind, DataType::Struct(_));
         let mark = if !searches || writer == Writer::Harness && !name.starts_with(NOTED) {
             return None;
         } else if is_a_score(&name) {
-            (*found.entry(name.clone()).or_insert_with(|| off_scale(sampled(), mapping).map(Some)))?
+            (*found.entry(name.clone()).or_insert_with(|| {
+                off_scale(
+                    sample(&sources, &name, is_small),
+                    mapping,
+                    is_small && name == column::SCORE,
+                )
+                .map(Some)
+            }))?
         } else if used.contains(&name)
             || column::ALL.contains(&&*name)
             || name.split('.').next() == Some(column::INPUT)
@@ -130,7 +136,7 @@ pub(crate) fn without_failed_calls(
         } else {
             (*found
                 .entry(name.clone())
-                .or_insert_with(|| sampled().any(|it| may_mark(&it, is_small)).then_some(None)))?
+                .or_insert_with(|| sample(&sources, &name, false).any(may_mark).then_some(None)))?
         };
         Some(Marking { at, mark, is_mapped: false, is_of_labels })
     };
@@ -162,24 +168,31 @@ fn sample<'a>(
     })
 }
 
-fn off_scale(batches: impl Iterator<Item = ArrayRef>, mapping: &Mapping) -> Option<FailureMark> {
+/// What marks a failed call among these scores. With `minds_gaps`, a score that is absent does.
+fn off_scale(
+    batches: impl Iterator<Item = ArrayRef>,
+    mapping: &Mapping,
+    minds_gaps: bool,
+) -> Option<FailureMark> {
     let numbers = batches.filter_map(|array| match array.data_type().is_numeric() {
         true => cast(&array, &DataType::Float64).ok(),
         false => cast(&stored::text(&array).ok()?, &DataType::Float64).ok(),
     });
-    let scores = numbers.flat_map(|it| Vec::from_iter(it.as_primitive::<Float64Type>().iter()));
+    let scores: Vec<_> =
+        numbers.flat_map(|it| Vec::from_iter(it.as_primitive::<Float64Type>().iter())).collect();
     let missing: Vec<f64> = mapping.missing.iter().filter_map(|it| it.parse().ok()).collect();
     let is_given = |score: &f64| score.is_finite() && !missing.contains(score);
-    FailureMark::among(&Vec::from_iter(scores.flatten().filter(is_given)))
+    let given: Vec<_> = scores.iter().copied().flatten().filter(is_given).collect();
+    let has_gaps = minds_gaps && given.len() < scores.len();
+    FailureMark::among(&given).or(has_gaps.then_some(FailureMark::Outside(f64::MIN, f64::MAX)))
 }
 
 /// Where a sample is empty, the rest of its column can hold anything.
-fn may_mark(array: &ArrayRef, is_whole: bool) -> bool {
+fn may_mark(array: ArrayRef) -> bool {
     array.data_type().is_nested()
-        || stored::text(array).is_ok_and(|text| {
-            let most = if is_whole { usize::MAX } else { SAMPLED_VALUES };
-            let mut cells = text.iter().flatten().unique().take(most);
-            !is_whole && text.null_count() == text.len()
+        || stored::text(&array).is_ok_and(|text| {
+            let mut cells = text.iter().flatten().unique().take(SAMPLED_VALUES);
+            text.null_count() == text.len()
                 || cells.any(|cell| cell.contains('{') || reports_failure(cell))
         })
 }
@@ -240,7 +253,12 @@ impl Marks {
         for &Marking { at, mark, is_mapped, .. } in self.marking(role) {
             let cells = batch.cells(at)?;
             let search = Search { passed_over: if is_mapped { &[] } else { &self.used } };
-            let blank = blank_marks(cells, mark, verifiers.as_ref(), &blocks)?;
+            let mut blank = blank_marks(cells, mark, verifiers.as_ref(), &blocks)?;
+            if matches!(mark, Some(FailureMark::Outside(..))) {
+                // A verifier that declines has no score to give.
+                let said = |row| Answer::from_label(&canonical(said.as_ref()?.value(row)));
+                blank.retain(|&row| role == column::VERDICT && said(row) == Some(Answer::Fail));
+            }
             let blank = blank.into_iter().map(|row| (row, (cells.name(), String::new())));
             for (row, (column, value)) in
                 search.marked(cells, mark, &blocks)?.into_iter().chain(blank)
@@ -261,6 +279,10 @@ impl Marks {
         let flag = format!("`--column error={}{column}`", self.mapped);
         let own = column.rsplit('.').next().and_then(FailureMark::of);
         match mark.or(own) {
+            Some(FailureMark::Outside(..)) if value.is_empty() => {
+                "give a call that failed the verdict `error`, or add `--column error=` if none did"
+                    .into()
+            }
             Some(FailureMark::Outside(..)) => format!(
                 "add `--missing={value}` if it stands for no score, or `--column error=` if no call failed"
             ),
@@ -272,7 +294,7 @@ impl Marks {
     }
 }
 
-/// Those of `rows` that are marked by a blank: no status where the verifier's other calls succeed,
+/// Those of `rows` that are marked by a blank: no status or score where the verifier's other calls succeed,
 /// or an error without a message where its other calls have no error.
 fn blank_marks(
     cells: Cells,
@@ -280,8 +302,9 @@ fn blank_marks(
     verifiers: Option<&StringViewArray>,
     rows: &[usize],
 ) -> Result<Vec<usize>, ScanError> {
-    let is_status = mark == Some(FailureMark::NoSuccess);
-    if !is_status && mark != Some(FailureMark::Filled) || cells.array.data_type().is_nested() {
+    let Some(mark) = mark else { return Ok(Vec::new()) };
+    let is_status = matches!(mark, FailureMark::NoSuccess | FailureMark::Outside(..));
+    if !is_status && mark != FailureMark::Filled || cells.array.data_type().is_nested() {
         return Ok(Vec::new());
     }
     let text = cells.text()?;
@@ -293,7 +316,7 @@ fn blank_marks(
     if !blank.is_empty() {
         let verifier = |row: usize| verifiers.map(|names| names.value(row));
         let is_usual = |&row: &usize| match is_status {
-            true => !is_blank(row) && !FailureMark::NoSuccess.is_in(&folded(text.value(row))),
+            true => !is_blank(row) && !mark.is_in(&folded(text.value(row))),
             false => text.is_null(row),
         };
         let others: BTreeSet<_> = (0..text.len()).filter(is_usual).map(verifier).collect();

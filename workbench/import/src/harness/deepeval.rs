@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_evalset::{column, reports_failure};
+use laas_evalset::column;
 use laas_evidence::Digest;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -50,7 +50,6 @@ struct Metric {
     name: String,
     success: Option<bool>,
     score: Option<f64>,
-    reason: Option<String>,
     threshold: Option<f64>,
     #[serde(rename = "evaluationModel")]
     model: Option<String>,
@@ -72,8 +71,8 @@ impl Metric {
     /// A metric that raised, or ended with no score, is stored as one that rejected.
     fn grade(&self) -> Grade {
         let in_range = |score: &f64| !self.name.ends_with("GEval]") || (0.0..=1.0).contains(score);
-        let failed = self.error.is_some() || self.reason.as_deref().is_some_and(reports_failure);
-        let score = self.score.filter(in_range).filter(|_| !failed && !self.lacks_verdicts());
+        let score =
+            self.score.filter(in_range).filter(|_| self.error.is_none() && !self.lacks_verdicts());
         Grade { pass: score.and(self.success), score }
     }
 }

@@ -208,14 +208,16 @@ impl Mapping {
             .chain(own.map(String::as_str))
     }
 
-    /// Whether a verdict is made by comparing a number with a limit.
+    /// Every pattern that stands for a label, in any column.
+    pub(crate) fn label_patterns(&self) -> impl Iterator<Item = &str> {
+        let tables = self.values.values().chain(self.verifiers.values().flat_map(|v| &v.values));
+        tables.flat_map(|it| &it.0).flat_map(|table| table.labels.values()).flat_map(Words::iter)
+    }
+
+    /// Whether a label is made by comparing a number with a limit.
     pub(crate) fn cuts_numbers(&self) -> bool {
-        let own = self.verifiers.values().flat_map(|own| &own.values);
-        let tables =
-            named(&self.values, column::VERDICT).into_iter().chain(own).flat_map(|it| &it.0);
-        let mut patterns = tables.flat_map(|table| table.labels.values()).flat_map(Words::iter);
         self.verifiers.values().any(|own| own.score.is_some())
-            || patterns.any(|pattern| pattern.starts_with(['<', '>']))
+            || self.label_patterns().any(|pattern| pattern.starts_with(['<', '>']))
     }
 
     /// Whether one of these filters keeps only the rows that have a label.

@@ -9,7 +9,7 @@ use laas_evalset::{
 };
 
 use super::rows::Rows;
-use crate::{Fault, limits};
+use crate::{Fault, Words, limits};
 
 /// The header is one of this many first rows.
 pub(super) const SEARCHED_ROWS: usize = 50;
@@ -25,6 +25,8 @@ pub(crate) struct Hints {
     pub id: String,
     /// The JSON objects whose own text is needed, besides their fields.
     pub whole: Arc<[String]>,
+    /// The values that stand for a label.
+    pub labels: Words,
 }
 
 impl Hints {
@@ -35,6 +37,7 @@ impl Hints {
             names,
             id: normalize_name(id),
             whole: whole.iter().map(|name| normalize_name(name)).collect(),
+            labels: Words::default(),
         }
     }
 

@@ -15,6 +15,7 @@ use super::merged::MergedCells;
 use super::rows::{Grid, Rows, batch};
 use super::stated::{LostCalls, Stated};
 use super::{decimal_comma, footer};
+use crate::apply::pattern::matches_any;
 use crate::{Fault, limits};
 
 /// From here on a number has lost digits, so it cannot be an id.
@@ -134,7 +135,7 @@ fn choose(
         tables.is_empty()
             || head.len() > 1 && header::names_lost_calls(name)
             || *known_names > 1
-            || tables.iter().any(|(.., table)| could_continue(table, head))
+            || tables.iter().any(|(.., table)| could_continue(table, head, hints))
     });
     let names = |sheets: Vec<&(String, _, _)>| -> Vec<_> {
         sheets.iter().map(|(name, ..)| name.clone()).collect()
@@ -148,14 +149,13 @@ fn choose(
 
 /// Whether a sheet with no header could hold more of a table's rows: one of its rows has two values
 /// that the table has in the same columns, as a label and a verdict would be.
-fn could_continue(table: &[Record], sheet: &[Record]) -> bool {
+fn could_continue(table: &[Record], sheet: &[Record], hints: &Hints) -> bool {
+    let is_label = |cell: &&String| header::is_label(cell) || matches_any(&hints.labels, cell);
     let held: BTreeSet<_> = table.iter().flat_map(|(_, cells)| cells.iter().enumerate()).collect();
     let shared = |cells: &[String]| {
         cells.iter().enumerate().filter(|cell| !cell.1.is_empty() && held.contains(cell)).count()
     };
-    sheet.iter().any(|(_, cells)| {
-        shared(cells) > 1 || cells.iter().filter(|cell| header::is_label(cell)).count() > 1
-    })
+    sheet.iter().any(|(_, cells)| shared(cells) > 1 || cells.iter().filter(is_label).count() > 1)
 }
 
 fn head(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Record>, Fault> {

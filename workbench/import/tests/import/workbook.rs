@@ -85,3 +85,12 @@ fn a_formula_counts_only_where_it_was_calculated() {
         refused("a.xlsx", book(settings, result), mapping, &["`score`", "row 2 holds a formula"]);
     }
 }
+
+#[test]
+fn a_sheet_with_the_mappings_values_is_no_sheet_of_notes() {
+    let table = format!("{HEADER}\na,correct,pass");
+    let bytes = workbook(&[("S", &table), ("More", "ID,Truth,Judge\nb,Incorrect,Approved")]);
+    let mapping =
+        "values.ground_truth.wrong = 'incorrect'\nvalues.verifier_verdict.pass = 'approved'";
+    refused("a.xlsx", bytes, mapping, &["`S`, `More`"]);
+}

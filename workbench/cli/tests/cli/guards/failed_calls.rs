@@ -298,3 +298,13 @@ fn a_file_that_says_it_is_cut_short_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_rejection_without_the_score_that_the_others_have_is_refused() {
+    let sandbox = Sandbox::new();
+    for (first, exit) in [("a,fail,NaN", 3), ("a,fail,", 3), ("a,abstain,", 0), ("b,fail,", 0)] {
+        let row = |at| format!("wrong,{}", if at < 400 { first } else { "a,fail,0.1" });
+        sandbox.write("a.csv", table("ground_truth,verifier_id,verifier_verdict,score", row));
+        sandbox.run("backtest a.csv --ct 2").exits(exit);
+    }
+}

@@ -4,7 +4,6 @@
 //! `pass: false` with a score of 0, often with no mark. `not-` can turn that into a pass with a
 //! score of 1, and `weight: 0` turns every result into a pass.
 
-use laas_evalset::reports_failure;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -199,13 +198,6 @@ impl Check {
     fn was_answered(&self, assertion: &Assertion, version: &Version) -> bool {
         let (kind, inverted) = assertion.base_type();
         let Some(score) = self.score.filter(|_| !self.says(&CAUGHT)) else { return false };
-        // A script can catch an error, and give its text as the reason.
-        if GUARDED.contains(&kind)
-            && !self.says(&SCRIPT_REJECTED)
-            && self.reason.as_deref().is_some_and(reports_failure)
-        {
-            return false;
-        }
         if version.marks_failures_of(kind) && !assertion.runs_script_file() {
             return true;
         }
