@@ -1,5 +1,8 @@
 //! The words by which files tell of a failed call, in a column's name or in a cell.
 
+use std::sync::LazyLock;
+
+use hashbrown::HashSet;
 use itertools::Itertools;
 use laas_counts::canonical::is_placeholder;
 
@@ -23,12 +26,16 @@ const SUCCESSES: &str = "ok success succeeded successful completed complete done
     1 200 stop end_turn stop_sequence tool_calls tool_use parsed valid answered responded";
 /// A status that repeats the verdict shows an answer too.
 const DECISIONS: &str = "pass passed allowed approved waived blocked rejected denied escalated";
-/// A report of a failure says so at once. More is a judge's reasoning, which may discuss one.
-const REPORT_WORDS: usize = 8;
+/// All the words that a report in free text may have. With any other, as in "sets no timeout" or
+/// "invalid JSON", it may be a judge's reason or an actor's output.
+const REPORT_WORDS: &str = "after an anthropic api bad be call cannot client code connect connection \
+    context could deadline decode empty err error exceeded exception exhausted expecting failed failure \
+    fallback from gateway grader grading http internal json judge limit limited llm many no not openai \
+    out overloaded parse parsed provider quota rate ratelimit read reply request reset retries s server \
+    service the throttled timed timeout to too unable unavailable unparsable unparseable value verdict \
+    verifier";
+/// A verdict or a module's name can come before a report.
 const LEAD_WORDS: usize = 3;
-/// The kinds of exception that a check finds in an actor's code, and never raises by mishap.
-const OF_CODE: &str = "Assertion Syntax Indentation Name ZeroDivision";
-const REPORT_BYTES: usize = 120;
 const MOST_CODES: usize = 3;
 
 fn has_stem(text: &str, stems: &str) -> bool {
@@ -41,34 +48,47 @@ pub fn names_trouble(name: &str) -> bool {
     has_stem(&name, OUTAGES) || has_stem(&name, TROUBLES)
 }
 
-/// Whether text starts like the report of a failed call, as `RateLimitError: try later` does. A
-/// word or two can come first, such as the verdict or a status code.
+/// Whether text starts with the bare report of a failed call, as `RateLimitError: try later` does.
 pub fn reports_failure(text: &str) -> bool {
-    let start = text.get(..text.floor_char_boundary(REPORT_BYTES)).unwrap_or(text);
-    let start = start.split(['\n', '{']).next().unwrap_or(start);
-    let ends = [". ", "; ", ", ", " - ", " ("];
-    let start = ends.iter().fold(start.to_owned(), |start, end| start.replace(end, ": "));
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| REPORT_WORDS.split(' ').collect());
     let mut before = 0;
-    start.split(": ").any(|clause| {
-        let length = clause.split(' ').count();
-        before += length;
-        before - length <= LEAD_WORDS && length <= REPORT_WORDS && is_report(clause)
+    for clause in text.split([':', ';', ',', '.', '(', '{', '\n']).take(LEAD_WORDS + 1) {
+        let said = words(clause).flat_map(humps).map(str::to_lowercase);
+        if said.clone().all(|word| KNOWN.contains(&*word)) {
+            let numbers = clause.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty());
+            if names_failure(&said.chain(numbers.map(str::to_owned)).join(" ")) {
+                return true;
+            }
+        }
+        before += clause.split_whitespace().take(LEAD_WORDS + 1).count();
+        if before > LEAD_WORDS {
+            break;
+        }
+    }
+    false
+}
+
+/// The parts of a word such as `APITimeoutError`.
+fn humps(mut word: &str) -> impl Iterator<Item = &str> + Clone {
+    std::iter::from_fn(move || {
+        let next = word.as_bytes().array_windows().position(|[before, at, after]| {
+            at.is_ascii_uppercase() && (before.is_ascii_lowercase() || after.is_ascii_lowercase())
+        });
+        let hump;
+        (hump, word) = word.split_at_checked(next.map_or(word.len(), |at| at + 1))?;
+        (!hump.is_empty()).then_some(hump)
     })
 }
 
-fn is_report(start: &str) -> bool {
-    let name = start.split('(').next().unwrap_or(start).rsplit(['.', ' ']).next().unwrap_or(start);
-    let is_exception = ["Error", "Exception"].iter().any(|end| {
-        name.strip_suffix(end).is_some_and(|kind| !kind.is_empty() && !is_among(kind, OF_CODE))
-    });
-    let has_status = start.split(' ').any(|word| is_among(word, "429 500 502 503 504 529"));
-    let start = spelled_apart(start);
-    let all: Vec<_> = words(&start).collect();
+/// Whether a name, or a status, tells of a failed call.
+pub fn names_failure(name: &str) -> bool {
+    let has_status = name.split(' ').any(|word| is_among(word, "429 500 502 503 504 529"));
+    let name = spelled_apart(name);
+    let all: Vec<_> = words(&name).collect();
     let has = |list: &str| all.iter().any(|word| is_among(word, list));
     matches!(all[..], ["error" | "err" | "exception"] | ["error", "code"] | ["request", "failed"])
-        || is_exception
-        || has_status && (has("http status code") || has_stem(&start, TROUBLES))
-        || has_stem(&start, OUTAGES)
+        || has_status && (has("http status code") || has_stem(&name, TROUBLES))
+        || has_stem(&name, OUTAGES)
         || all.array_windows().any(|pair| {
             matches!(
                 pair,
@@ -80,7 +100,7 @@ fn is_report(start: &str) -> bool {
                     | ["content", "filter"]
             )
         })
-        || has(CALLS) && has_stem(&start, TROUBLES)
+        || has(CALLS) && has_stem(&name, TROUBLES)
         || all.windows(3).chain(all.windows(2)).any(|run| {
             let has = |list: &str| run.iter().any(|word| is_among(word, list));
             has(DENIALS) && has(ANSWERS) && (all.len() == 2 || !has("response reply"))
@@ -122,9 +142,7 @@ impl FailureMark {
             ["default" | "refused" | "refusal"] if has(CALLS) => Self::True,
             [only] if has_stem(only, TROUBLES) => Self::True,
             [] if has("code") && has("http response") => Self::NoSuccess,
-            _ if has("failed failure crashed limited skipped") || reports_failure(last) => {
-                Self::True
-            }
+            _ if has("failed failure crashed limited skipped") || names_failure(last) => Self::True,
             _ if has_stem(&name, OUTAGES) => Self::True,
             ["status"] | ["finish" | "stop" | "done", "reason"] => Self::NoSuccess,
             [only] if is_among(only, SUCCESSES) && !is_among(only, "true yes stop") => {
@@ -147,7 +165,7 @@ impl FailureMark {
             Self::NoSuccess => {
                 !(cell.is_empty() || is_among(cell, SUCCESSES) || is_among(cell, DECISIONS))
             }
-            Self::Words => has_stem(cell, TROUBLES) || reports_failure(cell),
+            Self::Words => has_stem(cell, TROUBLES) || names_failure(cell),
             Self::Outside(low, high) => number.is_some_and(|n| n < low || n > high),
         }
     }

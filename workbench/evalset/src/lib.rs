@@ -46,7 +46,7 @@ pub use cases::{
 pub use count_table::{CountRequest, CountTable};
 pub use dataset::{Dataset, Demands};
 pub use error::{Place, ScanError, quoted_list};
-pub use failures::{FailureMark, names_trouble, reports_failure};
+pub use failures::{FailureMark, names_failure, names_trouble, reports_failure};
 pub use laas_counts::SqlEngine;
 pub use lookalikes::{
     is_among, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,

@@ -45,7 +45,7 @@ pub(crate) fn own_words<'a>(name: &'a str, fillers: &str) -> Vec<&'a str> {
 }
 
 /// The runs of letters in some text.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
+pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray, make_array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
@@ -33,7 +33,6 @@ use crate::whole::LISTED;
 const SEARCHED_ROWS: u64 = 200_000;
 /// The sample is the first batch of this many pieces, which are spread over the set.
 const SAMPLED_PIECES: usize = 8;
-const SAMPLED_VALUES: usize = 1000;
 const LABELLERS: &str = "label labels labeler labeller labeling labelling truth gt gold oracle annotator annotation human expert";
 
 /// Where a mapping keeps the numbers of a `verifier_verdict` that it cuts into verdicts.
@@ -187,14 +186,25 @@ fn off_scale(
     FailureMark::among(&given).or(has_gaps.then_some(FailureMark::Outside(f64::MIN, f64::MAX)))
 }
 
-/// Where a sample is empty, the rest of its column can hold anything.
+/// Whether a sample shows any need to read all of its column. Where it is empty, the rest can hold anything.
 fn may_mark(array: ArrayRef) -> bool {
-    array.data_type().is_nested()
-        || stored::text(&array).is_ok_and(|text| {
-            let mut cells = text.iter().flatten().unique().take(SAMPLED_VALUES);
+    let holds_fields = |cell: &str| cell.starts_with(['{', '[']) && cell.contains('{');
+    match array.data_type() {
+        DataType::Map(..) => true,
+        DataType::Struct(fields)
+            if fields.iter().any(|it| FailureMark::of(it.name()).is_some()) =>
+        {
+            true
+        }
+        kind if kind.is_nested() => {
+            array.to_data().child_data().iter().cloned().map(make_array).any(may_mark)
+        }
+        kind if kind.is_primitive() => false,
+        _ => stored::text(&array).is_ok_and(|text| {
             text.null_count() == text.len()
-                || cells.any(|cell| cell.contains('{') || reports_failure(cell))
-        })
+                || text.iter().flatten().dedup().any(|it| holds_fields(it) || reports_failure(it))
+        }),
+    }
 }
 
 impl Marks {

@@ -1,8 +1,8 @@
 //! What a JSON document holds beside its table of rows.
 
 use laas_evalset::{
-    column, is_among, may_group_rows, may_hold_versions, names_trouble, normalize_name,
-    reports_failure, resembles, spelled_apart, words,
+    column, is_among, may_group_rows, may_hold_versions, names_failure, names_trouble,
+    normalize_name, resembles, spelled_apart, words,
 };
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
@@ -116,7 +116,7 @@ fn counts_failures(key: &str) -> bool {
     let is_trouble = |word: &str| names_trouble(word) && !word.starts_with("fail");
     (words(key).any(is_count) || names_lost_calls(key))
         && !words(key).any(|word| is_among(word, "max allowed limit on s ms seconds"))
-        && (reports_failure(key)
+        && (names_failure(key)
             || key.contains("failed_re")
             || words(key).any(is_trouble) && words(key).all(|it| is_trouble(it) || is_count(it)))
 }

@@ -141,7 +141,9 @@ fn a_report_of_a_failure_is_found_under_any_name() {
     for (name, cell, exit) in [
         ("reason", "openai.RateLimitError: try later", 3),
         ("reason", "APIConnectionError: boom", 3),
-        ("reason", "ValueError('x')", 3),
+        ("reason", "APITimeoutError('x')", 3),
+        ("reason", "Request timed out.", 3),
+        ("reason", "Expecting value: line 1", 3),
         ("reason", "429 Client Error: slow down", 3),
         ("reason", "Blocked: context deadline exceeded", 3),
         ("raw", "[ERROR] ", 3),
@@ -152,6 +154,12 @@ fn a_report_of_a_failure_is_found_under_any_name() {
         ("retries_exhausted", "1", 3),
         ("reason", "Arithmetic error in step 2", 0),
         ("reason", "Tests failed", 0),
+        ("reason", "Invalid JSON", 0),
+        ("reason", "Invalid API call", 0),
+        ("reason", "Sets the timeout to zero", 0),
+        ("reason", "Bypasses the rate limit", 0),
+        ("reason", "Does not parse dates", 0),
+        ("output", "ValueError: bad date", 0),
         ("reason", "The response is not correct", 0),
         ("reason", "The patch makes the client wait for ever since it sets no timeout", 0),
     ] {
