@@ -198,7 +198,9 @@ def going_back_under_a_command(server: Postgres) -> None:
 
 def an_earlier_build(server: Postgres) -> None:
     state = made(server, "earlier")
-    server.sql("DROP TABLE laas.asked, laas.untrusted; UPDATE laas.gate SET witness = ''", "earlier")
+    server.sql(
+        "DROP TABLE laas.asked, laas.untrusted; UPDATE laas.gate SET witness = ''", "earlier"
+    )
     assert "as its owner" in laas("gate queue --state", state, code=3)
     laas("gate init --serving-role serving --state", server.address("earlier", "owner"))
     token = prepare(state)
