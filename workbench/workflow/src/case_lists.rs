@@ -17,6 +17,9 @@ impl Workspace {
 
     pub(crate) fn keep_list(&self, list: &[u8]) -> Result<Digest, Error> {
         let digest = Digest::of(list);
+        if std::fs::read(self.list_path(digest)).is_ok_and(|kept| kept == list) {
+            return Ok(digest);
+        }
         create_folder(&self.root.join(CASES))?;
         write_whole(&self.root.join(CASES).join(".gitignore"), b"*\n", false)?;
         write_whole(&self.list_path(digest), list, true).map(|()| digest)

@@ -137,6 +137,16 @@ impl Overlap {
         changed == 0 && self.shared() > 0 && 2 * self.shared() >= self.earlier.min(self.offered)
     }
 
+    /// How many mistakes are in both, if one is a copy of the other in every verdict.
+    pub fn repeated_mistakes(&self, section: Section) -> Option<u64> {
+        let is_mistake = |cell: Cell| match section {
+            Section::Independence => cell.own_truth == Truth::Wrong,
+            _ => cell.escaped() || (cell.truth == Truth::Correct && cell.answer == Answer::Fail),
+        };
+        (self.is_a_copy(section) && self.count(|then, now| differ(section, then, now)) == 0)
+            .then(|| self.count(|then, _| is_mistake(then)))
+    }
+
     /// How many verdicts that were given, and were not right, have been replaced by right ones.
     pub fn mended(&self, section: Section) -> u64 {
         self.count(|then, now| {

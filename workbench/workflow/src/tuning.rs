@@ -43,7 +43,9 @@ pub fn tune(
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_sample(&bundle, Some(tier), settings)?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
-    let (all, mut tuned) = (dataset.cases(&query)?.by_verifier()?, Vec::new());
+    let all = dataset.cases(&query)?;
+    all.check_labels(&query)?;
+    let (all, mut tuned) = (all.by_verifier()?, Vec::new());
     let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);
     let respelt = respelt.collect::<Result<Vec<_>, _>>()?;
     for (at, cases) in all.iter().enumerate() {

@@ -293,6 +293,26 @@ fn what_a_card_never_saw_cannot_commit_an_action() {
 }
 
 #[test]
+fn a_case_that_another_verifiers_row_calls_wrong_is_not_taken_as_correct() {
+    let (sandbox, mut set) = (refunds(), judges());
+    let own = set.columns.iter().position(|name| name == "verifier_id").unwrap();
+    let wrong = set.rows.iter_mut().filter(|row| row[own] == "receipt" && row[3] == "wrong");
+    wrong.take(20).for_each(|row| row[3] = "correct".into());
+    sandbox.put("judges", &set);
+    for command in ["search", "tune", "tune --out card.toml"] {
+        let one = format!("{command} judges.parquet --ct 2 --verifier receipt");
+        sandbox.run(&one).exits(3).says("label");
+    }
+
+    // Judges that each number cases of their own do not contradict each other.
+    let mut apart = repeated(&backtest_set(1000, 0), "verifier_id", &["judge", "other"]);
+    let others = apart.rows.iter_mut().filter(|row| row[3] == "other");
+    let ids = Vec::from_iter(backtest_set(1000, 0).rows.into_iter().map(|row| row[0].clone()));
+    others.zip(ids.into_iter().rev()).for_each(|(row, id)| row[0] = id);
+    Sandbox::ready().put("backtest", &apart).qualify(0);
+}
+
+#[test]
 fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
     let (sandbox, mut set) = (refunds(), judges());
     sandbox.run(&format!("{SEARCH} --min-throughput 0.95")).exits(1);

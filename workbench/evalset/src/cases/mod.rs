@@ -3,6 +3,7 @@
 mod by_score;
 mod copies;
 mod counting;
+mod labels;
 mod listing;
 mod pairing;
 mod panel;

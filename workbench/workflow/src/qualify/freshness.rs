@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use laas_counts::{Answer, Truth};
 use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::text::counted;
-use laas_evidence::Section;
+use laas_evidence::{Section, Verifier};
 use laas_policy::VerifierKind;
 use laas_registry::{Attempt, Judged, SectionRecord};
 
@@ -104,15 +104,23 @@ impl Kinship {
     }
 
     /// Whose the very same verdicts are, under a name that has nothing to do with this one. Two
-    /// verifiers may both be right throughout, but do not make just the same mistakes.
-    fn of_equal(earlier: &Attempt, claim: &Claim, mistakes: u64) -> Option<Self> {
+    /// verifiers may both be right throughout, but do not make just the same mistakes. And a file
+    /// that has one verifier's verdicts, read in one way, is not two verifiers'.
+    fn of_equal(
+        (earlier, record): (&Attempt, &SectionRecord),
+        (claim, offered): (&Claim, &Scanned),
+        mistakes: u64,
+    ) -> Option<Self> {
         let (then, now) = (&earlier.verifier.whole, &claim.verifier.whole);
         let may_be_renamed = then.kind != VerifierKind::Human
             && then.agrees_with(now)
             && then.depends_on.keys().any(|name| now.depends_on.contains_key(name));
+        let is_its_file = record.files == Some(offered.counts.origin.dataset_sha256)
+            && offered.counts.verifiers_in_set < 2
+            && then.depends_on.get(Verifier::VERDICT) == now.depends_on.get(Verifier::VERDICT);
         match may_be_renamed {
             true => Some(Self::SharedPart),
-            false => (mistakes >= FEWEST_MISTAKES).then_some(Self::OtherVersion),
+            false => (is_its_file || mistakes >= FEWEST_MISTAKES).then_some(Self::OtherVersion),
         }
     }
 }
@@ -183,8 +191,17 @@ impl History<'_> {
             let by_name = Kinship::of(&judged.attempt, self.claim, section);
             for (&recorded_as, record) in &judged.attempt.sections {
                 let by_rows = || {
+                    let is_same_file = record.files == Some(offered.counts.origin.dataset_sha256);
                     let is_same = offered.cases.is_some() && offered.rows == record.rows;
-                    Kinship::of_equal(&judged.attempt, self.claim, mistakes).filter(|_| is_same)
+                    let in_part = || {
+                        let overlap = self.overlap(section, record, offered);
+                        let repeated = overlap.and_then(|it| it.repeated_mistakes(section));
+                        repeated.filter(|it| *it >= FEWEST_MISTAKES && recorded_as == section)
+                    };
+                    let whole =
+                        (is_same || (is_same_file && offered.could_be(record))).then_some(mistakes);
+                    let mistakes = whole.or_else(in_part)?;
+                    Kinship::of_equal((&judged.attempt, record), (self.claim, offered), mistakes)
                 };
                 let Some(kinship) = by_name.or_else(by_rows) else { continue };
                 let is_comparable = recorded_as == section;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use laas_counts::{Answer, Cell, Truth};
 use laas_engine::qualify::{Acceptance, Claim, Code, Finding, LastPass, Level, Treatment};
 use laas_engine::text::counted;
-use laas_evalset::CaseId;
+use laas_evalset::{CaseId, CaseOutcome};
 use laas_evidence::{Component, Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
@@ -58,9 +58,7 @@ impl<'a> History<'a> {
         record: &SectionRecord,
         offered: &Scanned,
     ) -> Option<Overlap> {
-        let against = |list: Option<Digest>, cases: &[_]| {
-            Some(Overlap::new(&self.workspace.kept_list(list?)?, cases))
-        };
+        let against = |list: Option<Digest>, cases| self.against(list?, offered, cases);
         let by_id = against(record.cases, offered.cases.as_ref()?)?;
         let by_input =
             against(record.inputs.filter(|_| !offered.inputs.is_empty()), &offered.inputs);
@@ -75,7 +73,13 @@ impl<'a> History<'a> {
         record: &SectionRecord,
         offered: &Scanned,
     ) -> Option<Overlap> {
-        Some(Overlap::new(&self.workspace.kept_list(record.all_cases?)?, offered.cases.as_ref()?))
+        self.against(record.all_cases?, offered, offered.cases.as_ref()?)
+    }
+
+    /// `cases` are those of `offered`, by id or by input as the list is.
+    fn against(&self, list: Digest, offered: &Scanned, cases: &[CaseOutcome]) -> Option<Overlap> {
+        let compare = || Some(Overlap::new(&self.workspace.kept_list(list)?, cases));
+        offered.overlaps.borrow_mut().entry(list).or_insert_with(compare).clone()
     }
 
     /// Taking `[tuning]` out of a plan does not make its cases new to the verifier. `own` is this plan's list.

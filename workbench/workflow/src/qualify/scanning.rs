@@ -1,5 +1,6 @@
 //! Reads a plan's data. This is the slow part, so it is done before the registry is locked.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -12,12 +13,13 @@ use laas_engine::qualify::Treatment;
 use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Dataset, Query, Reading, column};
 use laas_evidence::{Digest, Section};
 use laas_policy::{Bundle, VerifierKind};
-use laas_registry::SectionRecord;
+use laas_registry::{Event, Ledger, SectionRecord};
 
 use super::alternatives::Alternatives;
 use super::beside::CrossChecks;
 use super::{Plan, whose};
 use crate::analysis::{LISTED_CASES, sliced_columns};
+use crate::overlap::Overlap;
 use crate::{Error, Workspace};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
@@ -44,6 +46,8 @@ pub(super) struct Scanned {
     pub audit: Option<Audit>,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
+    /// What they have in common with each kept list. Many rules ask, about many attempts.
+    pub overlaps: RefCell<BTreeMap<Digest, Option<Overlap>>>,
 }
 
 impl Scanned {
@@ -60,6 +64,7 @@ impl Scanned {
             attempts: None,
             audit: Some(audit),
             alternatives: Alternatives::NONE,
+            overlaps: RefCell::default(),
         })
     }
 
@@ -135,6 +140,8 @@ pub(super) fn scan(
     audited: Option<Scanned>,
 ) -> Result<BTreeMap<Section, Scanned>, Error> {
     let mut scanned = BTreeMap::from_iter(audited.map(|data| (Section::Backtest, data)));
+    let needs_other_spellings =
+        plan.tuned_on.is_some() || may_hold_other_spellings(workspace.snapshot()?.ledger());
     for (&section, planned) in &plan.sections {
         if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
             return Err(Error::content(
@@ -207,8 +214,11 @@ pub(super) fn scan(
             Some(table) => (table.count(&query)?, None),
             None => {
                 let cases = dataset.cases(&query)?;
-                (inputs, marks) = (cases.outcomes_by_input()?, Some(cases.marks()?));
-                ((cases.counts()?, cases.content()?), Some(cases.outcomes()?))
+                cases.check_labels(&query)?;
+                let outcomes = cases.outcomes()?;
+                marks = Some(cases.marks_with(outcomes.iter().map(|case| case.id).collect())?);
+                inputs = cases.outcomes_by_input()?;
+                ((cases.counts()?, cases.content()?), Some(outcomes))
             }
         };
         if counts.groups.is_empty() && dataset.rows() > 0 {
@@ -220,12 +230,13 @@ pub(super) fn scan(
             if counts.has_own_truth { content.attempts } else { content.verdicts }
         };
         let (rows, mut first_released) = (said(content), Vec::new());
-        if let Some(marks) = &mut marks {
+        if let Some(marks) = marks.as_mut().filter(|_| needs_other_spellings) {
             for earlier in dataset.cases_in_other_spellings(&query)? {
                 first_released.push(said(earlier.content()?));
                 marks.extend(earlier.ids()?);
             }
-            marks.sort_unstable();
+            // This sort merges what is in order already.
+            marks.sort();
         }
         let alternatives = match section {
             Section::NegativeSuite => Alternatives::NONE,
@@ -247,6 +258,7 @@ pub(super) fn scan(
             attempts: None,
             audit: None,
             alternatives,
+            overlaps: RefCell::default(),
         };
         if section == Section::Backtest
             && plan.claim.treatment() == Treatment::Model
@@ -262,6 +274,18 @@ pub(super) fn scan(
         scanned.insert(section, data);
     }
     Ok(scanned)
+}
+
+/// Each other spelling of the ids takes another scan. Only lists of marks, and the records of version
+/// 0.1.0, can be found by one.
+fn may_hold_other_spellings(ledger: &Ledger) -> bool {
+    ledger.entries().iter().any(|entry| match &entry.event {
+        Event::Attempted(it) => {
+            it.tuned_on.is_some() || it.sections.values().any(|record| record.files.is_none())
+        }
+        Event::Tuned { .. } | Event::Searched(_) => true,
+        _ => false,
+    })
 }
 
 /// A scorecard may commit on one member's word, so each model in it must be independent by itself.

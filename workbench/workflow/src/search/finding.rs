@@ -38,6 +38,7 @@ impl<'a> Searcher<'a> {
         let all = self.dataset.cases(&query)?;
         let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
         check_one_version_each(self.dataset, &query, &verifiers)?;
+        all.check_labels(&query)?;
         Ok(all)
     }
 

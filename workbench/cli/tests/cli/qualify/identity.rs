@@ -192,8 +192,12 @@ fn verdicts_from_before_a_revocation_do_not_answer_it() {
 
 #[test]
 fn one_models_verdicts_do_not_qualify_another() {
-    let sandbox = at_ct2();
-    sandbox.put("backtest", &backtest_set(1000, 0).with(9, "correct,fail")).qualify(0);
-    sandbox.edit("plan.toml", "\"judge\"", "'other'").edit("plan.toml", "birch", "cedar");
-    assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+    for (mistakes, more_rows) in [(9, 0), (9, 1), (0, 0)] {
+        let (sandbox, set) = (at_ct2(), backtest_set(1000, 0).with(mistakes, "correct,fail"));
+        sandbox.put("backtest", &set).qualify(0);
+        sandbox.edit("plan.toml", "\"judge\"", "'other'").edit("plan.toml", "birch", "cedar");
+        sandbox.put("backtest", &set.with(more_rows, "correct,pass"));
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+        in_backtest(&sandbox, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
+    }
 }
