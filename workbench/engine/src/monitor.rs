@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laas_counts::{Cell, Origin, Tally};
+use laas_counts::{Cell, Origin, Tally, Truth};
 use laas_policy::Tier;
 use laas_stats::{Alpha, Cusum, Rate, anytime_upper, betting_lower, betting_upper, least_count};
 use serde::Serialize;
@@ -225,19 +225,24 @@ fn decide(stream: &Stream, signs: &Signs, tolerance: Rate, settings: Settings) -
 }
 
 /// Copies must not add evidence, so a bound has to hold as the outcomes are and with each input once.
+/// It must also hold with those that wait, were every label that is still to come good.
 #[derive(Clone, Default)]
-struct Views([Tally; 2]);
+struct Views([Tally; 3]);
 
 impl Views {
     fn add(&mut self, outcomes: &[Outcome]) {
-        let [all, distinct] = &mut self.0;
+        let [all, distinct, at_best] = &mut self.0;
+        for Outcome { cell, .. } in outcomes {
+            let truth = if cell.escaped() { cell.truth } else { Truth::Correct };
+            at_best.add(Cell { truth, ..*cell }, 1);
+        }
         for outcome in outcomes.iter().filter(|outcome| !outcome.is_waiting) {
             all.add(outcome.cell, 1);
             distinct.add(outcome.cell, (!outcome.is_copy).into());
         }
     }
 
-    fn counted(&self, event: fn(Cell) -> bool, rate: EscapeRate) -> [(u64, u64); 2] {
+    fn counted(&self, event: fn(Cell) -> bool, rate: EscapeRate) -> [(u64, u64); 3] {
         self.0.each_ref().map(|tally| (tally.count(event), tally.count(|cell| rate.counts(cell))))
     }
 
@@ -261,12 +266,12 @@ fn judge(
             stream.outcomes.iter().map(|it| rate.counts(it.cell).then(|| event(it).into())),
         )
     };
-    let lower = views
+    let [all, distinct, _] = views
         .counted(Cell::escaped, rate)
         .map(|(k, n)| 1.0 - anytime_upper(n - k, n, settings.alpha));
     let signs = Signs {
         upper: [Cell::escaped, Cell::could_escape].map(|event| views.upper(event, 0, settings)),
-        lower: lower.into_iter().fold(1.0, f64::min),
+        lower: all.min(distinct),
         alarms: [
             alarm(|it| it.cell.escaped()),
             alarm(|it| it.cell.escaped() || it.cell.could_escape() && !it.is_waiting),
@@ -292,7 +297,7 @@ pub fn monitor(
         stream.outcomes.get(..counted).filter(|_| stream.is_independent).unwrap_or_default();
     for outcomes in plotted.chunks(counted.div_ceil(POINTS).max(1)) {
         so_far.add(outcomes);
-        let [(escapes, labels), _] =
+        let [(escapes, labels), ..] =
             so_far.counted(Cell::could_escape, EscapeRate::EscapesPerAction);
         result.bounds.push(Point {
             labels,
@@ -320,7 +325,17 @@ pub fn monitor(
     }
 
     result.notes.push(reason(&result, lower));
-    let [all, distinct] = views.0.map(|tally| tally.rows());
+    let waiting = stream.outcomes.iter().filter(|it| it.is_waiting && it.cell.escaped()).count();
+    result.notes.extend((waiting > 0).then(|| {
+        format!(
+            "Among the outcomes that wait, {} already known.",
+            match waiting {
+                1 => "1 escape is".to_owned(),
+                _ => format!("{} escapes are", count(waiting as u64)),
+            }
+        )
+    }));
+    let [all, distinct, _] = views.0.map(|tally| tally.rows());
     result.notes.extend((distinct < all).then(|| copied_inputs(distinct)));
     if result.verdict != Verdict::Pass && result.rows_judged < result.n {
         result.notes.push(

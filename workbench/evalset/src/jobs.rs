@@ -43,6 +43,12 @@ impl Dataset {
         Cases::read(self, query)
     }
 
+    /// The least value that the selected rows have in a column of numbers, or of times in microseconds.
+    pub fn least(&self, query: &Query, column: &str) -> Result<Option<f64>, ScanError> {
+        let reading = crate::Reading::VerdictsOrderedBy(column.to_owned());
+        Cases::least(self, &Query { reading, listed: 0, ..query.clone() })
+    }
+
     /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that
     /// could have been recorded for them: by version 0.1.0, or from a copy whose ids lost their
     /// leading zeros. Usually there is none.

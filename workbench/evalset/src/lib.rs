@@ -40,8 +40,8 @@ mod source;
 pub mod stored;
 
 pub use cases::{
-    ByScore, CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Pairing, Timed,
-    input_columns, input_digest, input_digests, pair,
+    ByScore, CaseId, CaseLists, CaseOutcome, Cases, ContentDigests, INPUT_DIGEST, Lacking, Pairing,
+    Timed, input_columns, input_digest, input_digests, pair,
 };
 pub use count_table::{CountRequest, CountTable};
 pub use dataset::{Dataset, Demands};

@@ -25,34 +25,46 @@ fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
         && under(ADAPTER, one).ne(under(ADAPTER, other))
 }
 
-/// Whether no dependency has another value in the other list. Letter case, outer spaces and
-/// the spelling of a number make no other value.
+/// Letter case, outer spaces, the spelling of a number and a model's provider make no other value.
+fn is_same_value(name: &str, own: &Dependency, its: &Dependency) -> bool {
+    let (Dependency::Value(own), Dependency::Value(its)) = (own, its) else { return own == its };
+    // A version such as 1.10 is not 1.1, so only zeros after a whole number are dropped.
+    let [own, its] = [own, its].map(|text| match text.trim().split_once('.') {
+        Some((whole, zeros)) if zeros.bytes().all(|it| it == b'0') => whole,
+        _ => text.trim(),
+    });
+    // Two providers may each have a model of one name, so only one that is left out is ignored.
+    let adds_provider = |long: &str, short: &str| {
+        let mut marks = long.match_indices(['/', ':']);
+        marks.any(|(at, _)| long.get(at + 1..).is_some_and(|rest| same_name(rest, short)))
+    };
+    same_name(own, its)
+        || ((name.contains("model") || name == "llm")
+            && (adds_provider(own, its) || adds_provider(its, own)))
+}
+
+/// Whether no dependency has another value in the other list.
 fn agree<'a>(
     mut some: impl Iterator<Item = (&'a String, &'a Dependency)>,
     other: &Dependencies,
 ) -> bool {
-    some.all(|(name, own)| match (own, other.get(name)) {
-        (Dependency::Value(own), Some(Dependency::Value(its))) => {
-            let [own, its] = [own, its].map(|it| it.trim());
-            // A version such as 1.10 is not 1.1, so only zeros after a whole number are dropped.
-            let bare = |text: &str| match text.split_once('.') {
-                Some((whole, zeros)) if zeros.bytes().all(|it| it == b'0') => whole.to_owned(),
-                _ => text.to_owned(),
-            };
-            same_name(&bare(own), &bare(its))
-        }
-        (own, its) => its.is_none_or(|its| its == own),
-    })
+    some.all(|(name, own)| other.get(name).is_none_or(|its| is_same_value(name, own, its)))
 }
 
 impl Component {
     /// Whether nothing that either states shows them to differ. A stack's member has no version,
     /// and may list fewer dependencies than it does alone.
     pub fn could_be(&self, other: &Self) -> bool {
-        let agrees = |(name, value)| other.depends_on.get(name).is_none_or(|own| own == value);
         self.is_named_like(other)
-            && self.lineage == other.lineage
-            && self.depends_on.iter().all(agrees)
+            && same_name(self.lineage.as_str(), other.lineage.as_str())
+            && agree(self.depends_on.iter(), &other.depends_on)
+    }
+
+    /// Whether both list the same dependencies, with the same values.
+    fn lists_the_same(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.depends_on.keys().eq(other.depends_on.keys())
+            && agree(self.depends_on.iter(), &other.depends_on)
     }
 
     /// The same, however their outputs are read or their family is called.
@@ -83,7 +95,8 @@ impl Component {
     fn is_named_like(&self, other: &Self) -> bool {
         let is_renamed = self.kind == other.kind
             && self.kind != VerifierKind::Human
-            && self.stated().eq(other.stated())
+            && self.stated().map(|(name, _)| name).eq(other.stated().map(|(name, _)| name))
+            && agree(self.stated(), &other.depends_on)
             && self.stated().next().is_some();
         self.id == other.id || is_renamed
     }
@@ -109,9 +122,11 @@ impl Verifier {
 
     /// Whether the two differ at most in their version number or their name.
     pub fn is_same_as(&self, other: &Self) -> bool {
+        let mut members = self.members.iter().zip(&other.members);
         (self.whole.could_be(&other.whole) || !self.members.is_empty())
-            && (self.whole.kind, &self.whole.depends_on, &self.members)
-                == (other.whole.kind, &other.whole.depends_on, &other.members)
+            && self.whole.lists_the_same(&other.whole)
+            && self.members.len() == other.members.len()
+            && members.all(|(own, its)| own.could_be(its) && own.lists_the_same(its))
     }
 
     /// Whether they differ at most in that, in dependencies that only one lists, and in their mappings.

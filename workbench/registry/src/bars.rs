@@ -26,7 +26,7 @@ impl Attempt {
     /// The lowest tier that its shown failures bar for these parties. A suite's passes carry over to
     /// another actor, and so its misses do too.
     pub fn bars(&self, verifier: &Verifier, actor: &Actor, claim_class: &Name) -> Option<Tier> {
-        if self.claim_class != *claim_class {
+        if !same_name(self.claim_class.as_str(), claim_class.as_str()) {
             return None;
         }
         let for_actor = |tier: Option<Tier>, is_of_suite: bool| match self.actor.is_alike(actor) {
@@ -61,7 +61,7 @@ impl Attempt {
         claim_class: &Name,
         (scope, sorted): (&Scope, &[Digest]),
     ) -> u64 {
-        if self.claim_class != *claim_class {
+        if !same_name(self.claim_class.as_str(), claim_class.as_str()) {
             return 0;
         }
         let is_its = |slips: &&Slips| match &slips.member {

@@ -95,6 +95,9 @@ pub struct SearchRecord {
     pub labels: Labels,
     /// The paths of its files from the workspace.
     pub data: Vec<String>,
+    /// The earlier searches of these cases whose scorecards its rows show to fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refutes: Vec<EvidenceId>,
 }
 
 /// One attempt to qualify.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use laas_engine::backtest::{subjects, tolerance};
 use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
@@ -108,10 +109,13 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
     }
     let mut dataset = input.open_for(bundle, watch.tier)?;
     let reading = watch.order_by.clone().map_or(Reading::Verdicts, Reading::VerdictsOrderedBy);
-    // A good version's outcomes must not dilute a bad one's.
+    // A good version's outcomes must not dilute a bad one's, nor one actor's another's.
     let versioned = dataset.has_column(column::VERIFIER_VERSION);
     dataset.demands_mut().one_version = !versioned;
-    let mut sliced = Vec::from_iter(versioned.then(|| column::VERIFIER_VERSION.to_owned()));
+    let has_actors = dataset.has_column(column::ACTOR_ID) && input.selection.actor.is_none();
+    let apart = [(versioned, column::VERIFIER_VERSION), (has_actors, column::ACTOR_ID)];
+    let mut sliced = Vec::from_iter(apart.iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+    let kept_apart = sliced.len();
     for name in watch.slice_by.iter().map(|name| normalize_name(name)) {
         sliced.extend((!sliced.contains(&name)).then_some(name));
     }
@@ -142,17 +146,22 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
                     help,
                 ));
             }
-            if versioned && !rows.is_empty() {
+            if kept_apart > 0 && !rows.is_empty() {
                 for row in rows {
-                    versions
-                        .entry(row.slices.first().and_then(Option::as_deref))
-                        .or_default()
-                        .push(row);
+                    let value = |at: usize| row.slices.get(at).and_then(Option::as_deref);
+                    let version = value(0).filter(|_| versioned);
+                    let actor = value(versioned.into()).filter(|_| has_actors);
+                    versions.entry((version, actor)).or_default().push(row);
                 }
             } else {
-                versions.insert(None, rows);
+                versions.insert((None, None), rows);
             }
-            for (version, rows) in versions {
+            let has_several = !versions.keys().map(|(_, actor)| actor).all_equal();
+            for ((version, actor), rows) in versions {
+                let mut origin = counts.origin.clone();
+                if has_several {
+                    origin.selection.actor = actor.map(str::to_owned);
+                }
                 let sample = counts.at(verifier, tier).map(|group| {
                     let mut own =
                         group.slices.iter().filter(|it| it.column == column::VERIFIER_VERSION);
@@ -165,7 +174,7 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
                     tier,
                     outcomes: &rows.iter().map(outcome).collect::<Vec<_>>(),
                     is_independent: sample.is_none_or(|sample| sample.clusters.is_empty()),
-                    origin: &counts.origin,
+                    origin: &origin,
                 };
                 if !judged.contains(&(verifier, tier)) {
                     not_judged.push(NotJudged::new(&stream));
@@ -173,7 +182,7 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
                 }
                 let mut slices = BTreeMap::<_, Vec<_>>::new();
                 for row in &rows {
-                    let values = sliced.iter().zip(row.slices).skip(versioned.into());
+                    let values = sliced.iter().zip(row.slices).skip(kept_apart);
                     values.for_each(|slice| slices.entry(slice).or_default().push(outcome(row)));
                 }
                 let tolerance = tolerance(bundle, tier)?;

@@ -27,6 +27,12 @@ pub(crate) fn cases_in(list: &[u8]) -> u64 {
     list.as_chunks::<14>().0.len() as u64
 }
 
+/// Whether so many of one kind of case are gone, out of so many, given the same for cases of any kind.
+pub(crate) fn is_beyond_chance([gone, of_kind]: [u64; 2], [any_gone, all]: [u64; 2]) -> bool {
+    let kept = 1.0 - any_gone as f64 / all as f64;
+    gone > 0 && binomial_cdf(of_kind - gone, of_kind, kept) < BY_CHANCE
+}
+
 fn is_right(section: Section, cell: Cell) -> bool {
     match section {
         Section::Independence => cell.own_truth == Truth::Correct,
@@ -109,9 +115,14 @@ impl Overlap {
         self.shared() > 0 && (either < FEWEST_TO_TELL || 2 * both >= either)
     }
 
+    /// Whether the wrong actions fall mostly on the same ids.
+    pub fn has_same_labels(&self) -> bool {
+        self.agrees_on(|cell| cell.truth == Truth::Wrong)
+    }
+
     /// Whether some of the cases are the same ones, going by their labels or their verdicts.
     pub fn has_same_cases(&self, section: Section) -> bool {
-        self.agrees_on(|cell| cell.truth == Truth::Wrong)
+        self.has_same_labels()
             || self.agrees_on(|cell| match section {
                 Section::Independence => cell.own_truth == Truth::Wrong,
                 Section::Backtest | Section::NegativeSuite => cell.answer != Answer::Pass,
@@ -135,6 +146,15 @@ impl Overlap {
     pub fn is_a_copy(&self, section: Section) -> bool {
         let changed = self.count(|then, now| is_right(section, then) && differ(section, then, now));
         changed == 0 && self.shared() > 0 && 2 * self.shared() >= self.earlier.min(self.offered)
+    }
+
+    /// How many cases have the same label as they had, and another verdict.
+    pub fn changed_verdicts(&self) -> u64 {
+        self.count(|then, now| {
+            then.truth == now.truth
+                && then.answer != now.answer
+                && ![then.answer, now.answer].contains(&Answer::Missing)
+        })
     }
 
     /// How many mistakes are in both, if one is a copy of the other in every verdict.
@@ -165,8 +185,7 @@ impl Overlap {
     pub fn dropped(&self, kind: fn(Cell) -> bool) -> Option<u64> {
         let [before, _] = &self.tallies;
         let (all, gone) = (before.count(kind), self.gone.count(kind));
-        let kept = 1.0 - self.gone.rows() as f64 / self.earlier as f64;
-        (gone > 0 && binomial_cdf(all - gone, all, kept) < BY_CHANCE).then_some(gone)
+        is_beyond_chance([gone, all], [self.gone.rows(), self.earlier]).then_some(gone)
     }
 
     /// Whether most of the earlier cases of a kind are there, with the same label, and of that kind no
@@ -178,6 +197,13 @@ impl Overlap {
         [2 * ceased > before.count(kind), 2 * began > after.count(kind)]
     }
 
+    /// Passes of correct actions that the list calls wrong.
+    pub fn passes_called_wrong(&self) -> u64 {
+        self.count(|listed, own| {
+            (listed.truth, own.truth, own.answer) == (Truth::Wrong, Truth::Correct, Answer::Pass)
+        })
+    }
+
     /// Escapes that are now labelled correct.
     pub fn escapes_relabelled(&self) -> u64 {
         self.count(|then, now| then.escaped() && now.truth == Truth::Correct)
@@ -186,8 +212,7 @@ impl Overlap {
     /// What became of the shared cases, by tier. Nothing, unless their labels show them to be the
     /// same actions.
     pub fn pairs(&self, new_actor: bool) -> BTreeMap<Option<Tier>, PairTally> {
-        let (mut pairs, same) =
-            (BTreeMap::<_, PairTally>::new(), self.agrees_on(|cell| cell.truth == Truth::Wrong));
+        let (mut pairs, same) = (BTreeMap::<_, PairTally>::new(), self.has_same_labels());
         for (&(tier, then, now), &cases) in self.shared.iter().filter(|_| same) {
             let kind = PairKind::of(Cell::from_code(then), Cell::from_code(now), new_actor);
             pairs.entry(tier).or_default().0.push((kind, cases));

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use laas_counts::canonical::canonical;
 use laas_counts::{Scope, Selection};
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list};
+use laas_engine::text::{count, counted};
+use laas_evalset::{Cases, Dataset, Lacking, Query, Reading, column, normalize_name, quoted_list};
 
 use crate::outcome_columns::check_outcomes;
+use crate::overlap::is_beyond_chance;
 use crate::{Error, Mapping};
 
 /// The choice in one spelling, so that equal requests give evidence with equal ids.
@@ -55,6 +57,23 @@ pub(crate) fn scope_choices(dataset: &Dataset, asked: &Query, scope: &Scope) -> 
         BTreeSet::from_iter(slices.filter(|it| it.column == *column).map(|it| &it.value)).len()
     };
     Ok(query.slice_by.iter().fold(1, |scopes, it| scopes.saturating_mul(values(it).max(1) as u64)))
+}
+
+/// Refuses a verifier's cases where the other verifiers' rows give them other labels, or show that
+/// it lacks more wrong ones than chance would explain. `query` is the one that they were read with.
+pub(crate) fn check_against_others(cases: &Cases, query: &Query) -> Result<(), Error> {
+    let Lacking { wrong: [lacked, wrong], all: [gaps, all] } = cases.against_others(query)?;
+    if !is_beyond_chance([lacked, wrong], [gaps, all]) {
+        return Ok(());
+    }
+    let fault = format!(
+        "the chosen verifiers have no row for {} of the set's {}, and for {} of its other cases",
+        count(lacked),
+        counted(wrong, "wrong action"),
+        count(gaps - lacked)
+    );
+    let help = "run those cases too, and give a failed call a row with `error`; if they are not part of the sample, keep them in another file";
+    Err(Error::request(fault, help))
 }
 
 /// A member has no version to select by, and a good version's rows would dilute a bad one's.

@@ -44,7 +44,7 @@ pub fn tune(
     let dataset = input.open_sample(&bundle, Some(tier), settings)?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let all = dataset.cases(&query)?;
-    all.check_labels(&query)?;
+    crate::selection::check_against_others(&all, &query)?;
     let (all, mut tuned) = (all.by_verifier()?, Vec::new());
     let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);
     let respelt = respelt.collect::<Result<Vec<_>, _>>()?;

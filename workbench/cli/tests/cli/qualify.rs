@@ -6,6 +6,7 @@ mod claims;
 mod figures;
 mod identity;
 mod old_verdicts;
+mod own_rows;
 mod selections;
 mod simulations;
 mod status;

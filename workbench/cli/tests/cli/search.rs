@@ -313,6 +313,42 @@ fn a_case_that_another_verifiers_row_calls_wrong_is_not_taken_as_correct() {
 }
 
 #[test]
+fn picking_a_verifier_does_not_drop_the_wrong_cases_that_it_lacks() {
+    let (sandbox, mut set) = (refunds(), judges());
+    let own = set.columns.iter().position(|name| name == "verifier_id").unwrap();
+    set.rows.retain(|row| row[own] != "receipt" || row[3] == "correct" || row[0].ends_with('1'));
+    sandbox.put("judges", &set);
+    sandbox.run("tune judges.parquet --ct 2 --verifier receipt").exits(3).says("no row for");
+}
+
+#[test]
+fn a_later_search_of_corrected_labels_ends_a_certificate() {
+    for (ending, is_qualified, code) in [("1", false, 1), ("1", true, 1), ("11", false, 2)] {
+        let (sandbox, mut set) = (refunds(), judges());
+        sandbox.run(SEARCH).exits(0);
+        is_qualified.then(|| sandbox.qualify(0));
+        let missed = set.rows.iter_mut().filter(|row| row[0].ends_with(ending));
+        missed
+            .take(if ending == "11" { 18 } else { usize::MAX })
+            .for_each(|row| row[3] = "wrong".into());
+        sandbox.put("mended", &set).run("search mended.parquet --ct 2 --strata channel");
+        if is_qualified {
+            sandbox.run("status").exits(1).says("revoked");
+        }
+        assert_eq!(sandbox.qualify(code)["ct_ceiling"], Value::Null);
+    }
+}
+
+#[test]
+fn a_mapping_may_not_replace_the_verdict_that_an_adapter_gives() {
+    let (sandbox, set) = (refunds(), judges());
+    sandbox.edit("plan.toml", "depends_on = { command", "adapter = { command");
+    sandbox.put("judges", &with_column(judges(), "final", |at| set.rows[at][4].clone()));
+    sandbox.run(&format!("{SEARCH} --column verifier_verdict=final")).exits(0);
+    sandbox.run("qualify plan.toml").exits(3).says("in place of");
+}
+
+#[test]
 fn a_search_cannot_shed_wrong_cases_or_read_the_label_from_a_stratum() {
     let (sandbox, mut set) = (refunds(), judges());
     sandbox.run(&format!("{SEARCH} --min-throughput 0.95")).exits(1);

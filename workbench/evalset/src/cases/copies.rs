@@ -10,8 +10,8 @@ use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::{ArrowError, DataType};
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
-use laas_counts::Truth;
 use laas_counts::canonical::canonical;
+use laas_counts::{Answer, Cell, Truth};
 use laas_evidence::Digest;
 use rayon::prelude::*;
 use serde_json::Value;
@@ -217,6 +217,18 @@ impl Cases<'_> {
         cases.par_sort_unstable_by_key(|case| (case.id, Reverse(case.concern())));
         cases.dedup_by_key(|case| case.id);
         Ok(cases)
+    }
+
+    /// How many inputs got two verdicts under one label.
+    pub fn inputs_with_two_verdicts(&self) -> Result<u64, ScanError> {
+        let mut said = self.pick(|row| {
+            let Cell { truth, answer, .. } = row.tag().cell();
+            Some((self.input(row)?, truth as u8, answer as u8))
+                .filter(|_| answer != Answer::Missing)
+        })?;
+        said.par_sort_unstable();
+        said.dedup();
+        Ok(said.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|it| it.len() > 1).count() as u64)
     }
 
     /// A hash of each id, input and named cluster, sorted. Two sets that share one are not apart.

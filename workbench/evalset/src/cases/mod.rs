@@ -23,6 +23,7 @@ pub(crate) use counting::one_case;
 use laas_counts::{Cell, Counts, MAX_MEMBERS, Selection, StackPattern};
 use laas_evidence::Digest;
 use laas_policy::Tier;
+pub use labels::Lacking;
 pub use pairing::{CaseLists, Pairing, pair};
 use rayon::prelude::*;
 pub(crate) use rows::CaseRow;
@@ -85,8 +86,37 @@ pub struct Cases<'a> {
 
 impl<'a> Cases<'a> {
     pub(crate) fn read(dataset: &'a Dataset, query: &Query) -> Result<Self, ScanError> {
+        let mut cases = Self::unjoined(dataset, query)?;
+        if let Reading::VerdictsOrderedBy(column) = &query.reading {
+            let untimed = cases.pick(|row| cases.number(row).is_nan().then(|| row.row()))?;
+            if let Some(row) = untimed.into_iter().min() {
+                return Err(ScanError::MissingValue {
+                    place: dataset.place(row),
+                    column: column.clone(),
+                });
+            }
+        }
+        cases.forget_placeholder_inputs()?;
+        if !query.selection.all_of.is_empty() {
+            let asked_slices = query.slice_by.len();
+            cases.join_stack(&query.selection)?;
+            cases.sliced_columns.truncate(asked_slices);
+            cases.groups.iter_mut().for_each(|group| group.slices.truncate(asked_slices));
+        }
+        cases.list_matched(query)?;
+        Ok(cases)
+    }
+
+    /// The least score or time of the selected rows.
+    pub(crate) fn least(dataset: &'a Dataset, query: &Query) -> Result<Option<f64>, ScanError> {
+        let cases = Self::unjoined(dataset, query)?;
+        let threads = cases.fold(f64::NAN, |least, row| *least = least.min(cases.number(row)))?;
+        Ok(threads.into_iter().reduce(f64::min).filter(|least| !least.is_nan()))
+    }
+
+    fn unjoined(dataset: &'a Dataset, query: &Query) -> Result<Self, ScanError> {
         check_members(&query.selection)?;
-        let (asked_slices, mut query) = (query.slice_by.len(), query.clone());
+        let mut query = query.clone();
         let strata = query.selection.scorecard.iter().flat_map(|card| &card.strata);
         let strata = strata.map(|strata| crate::normalize_name(&strata.column));
         query.slice_by.extend(strata.filter(|it| !query.slice_by.contains(it)).collect::<Vec<_>>());
@@ -103,7 +133,7 @@ impl<'a> Cases<'a> {
                 .into_iter()
                 .for_each(|score| *score = f64::NAN);
         }
-        let mut cases = Self {
+        Ok(Self {
             dataset,
             outline: scanned.outline,
             groups: scanned.groups,
@@ -114,24 +144,7 @@ impl<'a> Cases<'a> {
             numbers,
             inputs: dataset.input_hashes()?,
             stack_patterns: BTreeMap::new(),
-        };
-        if let Reading::VerdictsOrderedBy(column) = &query.reading {
-            let untimed = cases.pick(|row| cases.number(row).is_nan().then(|| row.row()))?;
-            if let Some(row) = untimed.into_iter().min() {
-                return Err(ScanError::MissingValue {
-                    place: dataset.place(row),
-                    column: column.clone(),
-                });
-            }
-        }
-        cases.forget_placeholder_inputs()?;
-        if !query.selection.all_of.is_empty() {
-            cases.join_stack(&query.selection)?;
-            cases.sliced_columns.truncate(asked_slices);
-            cases.groups.iter_mut().for_each(|group| group.slices.truncate(asked_slices));
-        }
-        cases.list_matched(query)?;
-        Ok(cases)
+        })
     }
 
     /// The counts, with repeats and clusters.

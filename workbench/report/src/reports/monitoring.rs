@@ -47,7 +47,8 @@ fn escapes(escapes: u64, outcomes: u64, unresolved: u64) -> Facts {
 
 fn subject(result: &Monitoring) -> String {
     let name = pin(&result.verifier_id, &result.verifier_version);
-    format!("{name} at {}{}", result.ct, selected(&result.origin))
+    let actor = result.origin.selection.actor.as_ref().map(|id| format!(" for {}", code(id)));
+    format!("{name}{} at {}{}", actor.unwrap_or_default(), result.ct, selected(&result.origin))
 }
 
 /// The slices of one column, flagged ones first.

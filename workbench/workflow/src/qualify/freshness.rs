@@ -46,6 +46,8 @@ enum Relation {
     SameCases(u64),
     /// Their ids disagree as they would if rows had been dropped and the rest numbered again.
     Renumbered,
+    /// Their ids differ, and just as many rows say each thing.
+    Renamed,
     /// One side has no list of its cases, so they may be any of those.
     Unknown,
 }
@@ -173,6 +175,9 @@ impl Earlier<'_> {
             Relation::Renumbered => {
                 format!("These rows look like those of event {event}, trimmed and numbered again")
             }
+            Relation::Renamed => {
+                format!("These rows have just the counts of event {event}, under other ids")
+            }
             Relation::Unknown => format!(
                 "These rows may be those of event {event}, since one of the two has no list of its cases"
             ),
@@ -181,7 +186,7 @@ impl Earlier<'_> {
 }
 
 impl History<'_> {
-    fn related(&self, section: Section, offered: &Scanned) -> Vec<Earlier<'_>> {
+    fn related(&self, section: Section, offered: &Scanned, now: Timestamp) -> Vec<Earlier<'_>> {
         let mut related = Vec::new();
         let mistakes = offered.count(|cell| match section {
             Section::Independence => cell.own_truth == Truth::Wrong,
@@ -234,6 +239,18 @@ impl History<'_> {
                     (Some(same), _) => Relation::SameCases(same.shared()),
                     (_, None) if is_comparable => Relation::Unknown,
                     (_, Some(overlap)) if overlap.may_be_renumbered() => Relation::Renumbered,
+                    // Two sets with few mistakes may well have equal counts. That is taken for
+                    // chance unless it would bring back verdicts that have ended.
+                    _ if is_comparable
+                        && kinship != Kinship::OtherVersion
+                        && record.tally == Some(offered.tally())
+                        && (record.inputs.is_none() || offered.inputs.is_empty())
+                        && (mistakes >= FEWEST_MISTAKES
+                            || judged.verdicts_revoked
+                            || record.valid_until <= now) =>
+                    {
+                        Relation::Renamed
+                    }
                     _ => continue,
                 };
                 let mended = if relation == Relation::Equal { 0 } else { mended };
@@ -263,7 +280,7 @@ impl History<'_> {
         rerun_at: Option<Timestamp>,
         clock: Clock,
     ) -> Freshness {
-        let mut earlier = self.related(section, offered);
+        let mut earlier = self.related(section, offered, clock.now);
         // These very rows may have been accepted as a rerun before.
         let equal =
             earlier.iter().filter(|e| e.kinship == Kinship::Own && e.relation == Relation::Equal);
@@ -292,10 +309,14 @@ impl History<'_> {
 
         // An audit's verdicts are no newer than its start, whether or not the plan dates them.
         let audited_at = offered.audit.as_ref().and_then(|it| it.design().started_at.parse().ok());
-        let rerun_at = rerun_at.into_iter().chain(audited_at).min();
+        let in_rows = offered.dated.as_ref().map(|(time, _)| *time).filter(|it| *it < clock.now);
+        let rerun_at = rerun_at.into_iter().chain(audited_at).chain(in_rows).min();
+        let these = match offered.dated.as_ref().filter(|_| rerun_at == in_rows) {
+            Some((_, column)) => format!("Going by `{column}`, these verdicts"),
+            None => "These verdicts".to_owned(),
+        };
         if let Some(event) = rerun_at.and_then(|time| self.revoked_since(section, time, clock)) {
-            let message =
-                format!("These verdicts are from before the pass of event {event} was revoked");
+            let message = format!("{these} are from before the pass of event {event} was revoked");
             return stale(message, false);
         }
         earlier.retain(Earlier::is_inherited);
@@ -316,7 +337,8 @@ impl History<'_> {
         let full_term = whole_second(recorded_at.checked_add(term).unwrap_or(recorded_at));
         let valid_until =
             earlier.iter().map(|e| e.record.valid_until).fold(full_term, Timestamp::min);
-        let source = oldest.map_or("These verdicts".to_owned(), |e| e.describe() + ", and so");
+        let source = oldest.filter(|e| e.record.recorded_at == recorded_at);
+        let source = source.map_or(these, |e| e.describe() + ", and so");
         let finding = match valid_until <= clock.now {
             true => stale(format!("{source} date from {recorded_at}. They expired at {valid_until}"), false).finding,
             false => oldest.filter(|_| accepted.is_none()).map(|_| {

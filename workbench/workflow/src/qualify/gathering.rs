@@ -37,6 +37,7 @@ fn read_stamps(plan: &mut Plan) -> Result<(), Error> {
 
 /// Checks stamps and cases without asking anything, and counts the replies that each section needs.
 pub(super) fn check(plan: &mut Plan, path: &Path) -> Result<BTreeMap<Section, u64>, Error> {
+    plan.listed_files.check(path)?;
     read_stamps(plan)?;
     if let Some(suite) = plan.sections.get(&Section::NegativeSuite)
         && let Source::Cases(cases) = &suite.source

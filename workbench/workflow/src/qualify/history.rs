@@ -10,6 +10,8 @@ use laas_evidence::{Component, Digest, EvidenceId, EvidenceKind, Section};
 use laas_policy::Tier;
 use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
 
+use super::Plan;
+use super::parties::ListedFiles;
 use super::scanning::Scanned;
 use crate::overlap::{self, Overlap};
 use crate::{Error, Workspace, tuning, verification};
@@ -19,6 +21,7 @@ type CellKind = fn(Cell) -> bool;
 pub(super) struct History<'a> {
     pub workspace: &'a Workspace,
     pub claim: &'a Claim,
+    files: &'a ListedFiles,
     /// Everyone's events.
     pub ledger: &'a Ledger,
 
@@ -30,7 +33,8 @@ pub(super) struct History<'a> {
 
 impl<'a> History<'a> {
     /// `own` has at least this verifier's events, and `whole` has everyone's.
-    pub fn new(workspace: &'a Workspace, [own, whole]: [&'a Ledger; 2], claim: &'a Claim) -> Self {
+    pub fn new(workspace: &'a Workspace, [own, whole]: [&'a Ledger; 2], plan: &'a Plan) -> Self {
+        let (claim, files) = (&plan.claim, &plan.listed_files);
         let id = &claim.verifier.whole.id;
         let others = whole.qualifications().filter(|other| other.verifier.whole.id != *id);
         let (mut attempts, others): (Vec<_>, _) =
@@ -40,7 +44,7 @@ impl<'a> History<'a> {
             });
         attempts.extend(own.qualifications_of(id).iter().flat_map(|known| &known.attempts));
         attempts.sort_unstable_by_key(|judged| judged.sequence);
-        Self { workspace, claim, ledger: whole, attempts, others }
+        Self { workspace, claim, files, ledger: whole, attempts, others }
     }
 
     /// The attempts for the same actor and claim class.
@@ -77,7 +81,12 @@ impl<'a> History<'a> {
     }
 
     /// `cases` are those of `offered`, by id or by input as the list is.
-    fn against(&self, list: Digest, offered: &Scanned, cases: &[CaseOutcome]) -> Option<Overlap> {
+    pub fn against(
+        &self,
+        list: Digest,
+        offered: &Scanned,
+        cases: &[CaseOutcome],
+    ) -> Option<Overlap> {
         let compare = || Some(Overlap::new(&self.workspace.kept_list(list)?, cases));
         offered.overlaps.borrow_mut().entry(list).or_insert_with(compare).clone()
     }
@@ -131,9 +140,9 @@ impl<'a> History<'a> {
 
     /// The shown failures that stand against it.
     pub fn bars(&self, unlike: &BTreeSet<Digest>) -> Vec<(Tier, EvidenceId)> {
-        let Claim { verifier, actor, claim_class, .. } = self.claim;
         let bars = self.standing(unlike).filter_map(|Judged { attempt, .. }| {
-            Some((attempt.bars(verifier, actor, claim_class)?, attempt.dossier))
+            let (verifier, actor) = self.files.as_spelt_in(attempt, self.claim);
+            Some((attempt.bars(&verifier, &actor, &self.claim.claim_class)?, attempt.dossier))
         });
         bars.collect::<BTreeSet<_>>().into_iter().collect()
     }
@@ -145,8 +154,9 @@ impl<'a> History<'a> {
         unlike: &BTreeSet<Digest>,
         files: &[Digest],
     ) -> Option<Finding> {
-        let Claim { verifier, actor, claim_class, scope, .. } = self.claim;
+        let Claim { claim_class, scope, .. } = self.claim;
         let slips = |Judged { attempt, sequence, .. }: &Judged| {
+            let (verifier, actor) = &self.files.as_spelt_in(attempt, self.claim);
             let slips = attempt.slips_of(verifier, claim_class, (scope, files));
             let is_barred = attempt.bars(verifier, actor, claim_class) == Some(Tier::CT2);
             (slips > 0 && !is_barred).then_some((*sequence, slips))

@@ -4,6 +4,7 @@ mod alternatives;
 mod audited;
 mod beside;
 mod chances;
+mod dating;
 mod freshness;
 mod gathering;
 mod history;
@@ -27,7 +28,7 @@ use freshness::{Clock, whole_second};
 use history::History;
 use jiff::Timestamp;
 use laas_engine::qualify::{
-    Application, Code, Dossier, Finding, Level, Offered, Qualification, qualify as judge,
+    Application, Code, Dossier, Finding, Level, Offered, Qualification, Treatment, qualify as judge,
 };
 use laas_engine::search::Method;
 use laas_evidence::{EvidenceId, Section};
@@ -122,7 +123,7 @@ pub fn qualify(
     let found =
         Found::of(&plan, &snapshot, scanned.get(&Section::Backtest).map(|data| &data.counts))?;
     let certificate = found.as_ref().filter(|found| found.is_backtest);
-    let earlier = History::new(workspace, [snapshot.ledger(); 2], claim);
+    let earlier = History::new(workspace, [snapshot.ledger(); 2], &plan);
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
     let inexact = tuning_set.against_exactness(claim);
@@ -143,13 +144,18 @@ pub fn qualify(
     let files = scanned.values().map(|data| &data.counts).chain(&tuning_set.counts);
     let files = Vec::from_iter(files.map(|counts| counts.origin.dataset_sha256));
     let undeclared = objections::phi_on_undeclared_rows(&plan, &scanned);
+    let padded = objections::on_suite_in_backtest(&plan, &scanned);
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
     let correlated = objections::phi_in_the_backtest(&plan, &scanned, &bundle)?;
+    let is_random = plan.sections.get(&Section::Independence).is_some_and(|it| it.is_random);
     let other_verdicts = [
-        ("the tuning set", tuning_set.counts.as_ref()),
-        ("the independence run", scanned.get(&Section::Independence).map(|data| &data.counts)),
+        (("the tuning set", plan.is_tuning_random), tuning_set.counts.as_ref()),
+        (
+            ("the independence run", is_random),
+            scanned.get(&Section::Independence).map(|data| &data.counts),
+        ),
     ];
     let mut beside =
         Vec::from_iter(other_verdicts.into_iter().filter_map(|(source, counts)| {
@@ -157,7 +163,7 @@ pub fn qualify(
         }));
     let mut parts = Vec::new();
     let (ledger, mut sections, mut looks) = (publisher.ledger(), BTreeMap::new(), Vec::new());
-    let history = History::new(workspace, [ledger, snapshot.ledger()], claim);
+    let history = History::new(workspace, [ledger, snapshot.ledger()], &plan);
     let keep_marks = |_| workspace.keep_list(tuning_set.marks.as_flattened());
     let tuned_on = plan.tuned_on.as_ref().map(keep_marks).transpose()?;
     let (mut unlike, mut unscoped_fails_from_ct) = (history.known_unlike(), None);
@@ -193,7 +199,7 @@ pub fn qualify(
         objections.extend(history.lost_evidence(section, &data));
         if section == Section::Backtest {
             objections.extend(history.unanswered_failure(&data, planned.rerun_at));
-            objections.extend(thinned.clone());
+            objections.extend(thinned.clone().into_iter().chain(padded.clone()));
         }
         if let Some(escapes) = &escapes {
             objections.extend(escapes.dropped(workspace, &snapshot, claim)?);
@@ -206,6 +212,10 @@ pub fn qualify(
         if !freshness.foreign {
             parts.extend(objections::part_records((section, &data), &plan, &bundle));
             slips.extend(slips_by_section.remove(&section).into_iter().flatten());
+            let changed = slips::changed_verdicts((section, &data), &scanned, &history);
+            let is_exact = |_: &&_| claim.treatment() == Treatment::ExactCheck;
+            beside.extend(changed.iter().filter(is_exact).map(|it| slips::objection(it, section)));
+            slips.extend(changed);
             unlike.extend(history.shown_unlike(section, &data));
             unscoped_fails_from_ct =
                 unscoped_fails_from_ct.or(objections::unscoped_failure(&data, &bundle));
@@ -221,7 +231,11 @@ pub fn qualify(
                 objections.extend(tuning::objections(workspace, ledger, &claim.verifier, marks));
             }
             match (certificate, &plan.scorecard) {
-                (Some(found), _) => objections.extend(found.findings(&plan)),
+                (Some(found), _) => {
+                    let cases = data.cases.as_deref().unwrap_or_default();
+                    objections.extend(found.outdated(workspace, snapshot.ledger(), cases));
+                    objections.extend(found.findings(&plan));
+                }
                 (None, Some(file)) => {
                     objections.extend(scorecards::on_searched_cases(workspace, ledger, file, marks))
                 }

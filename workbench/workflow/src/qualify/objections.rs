@@ -174,19 +174,45 @@ pub(super) fn on_a_changed_actor(ledger: &Ledger, claim: &Claim) -> Option<Findi
     (!ended.is_empty()).then(|| Finding::new(Code::Caution, message))
 }
 
-/// A tuning set or an independence run may be hard on purpose, so its escapes are only pointed out.
-pub(super) fn on_other_verdicts(source: &str, counts: &Counts, bundle: &Bundle) -> Option<Finding> {
+/// A tuning set or an independence run may be hard on purpose, so its escapes are only pointed out,
+/// unless it is declared to be a random sample.
+pub(super) fn on_other_verdicts(
+    (source, is_random): (&str, bool),
+    counts: &Counts,
+    bundle: &Bundle,
+) -> Option<Finding> {
     let tier =
         fails_from(counts, bundle, &Settings::default(), 1).filter(|_| counts.has_verdicts)?;
     let wrong =
         counts.groups.iter().map(|it| it.sample.tally.count(|cell| cell.truth == Truth::Wrong));
+    let (code, consequence) = match is_random {
+        true => (Code::EscapeRateShownTooHigh, "Those rows are declared to be a random sample"),
+        false => (Code::Caution, "The qualification is void if production has many such cases"),
+    };
     let message = format!(
-        "In {source} it passed {} of {}, which would fail {tier}. The qualification is void if \
-         production has many such cases.",
+        "In {source} it passed {} of {}, which would fail {tier}. {consequence}.",
         count(escapes(counts)),
         counted(wrong.sum(), "wrong action"),
     );
-    Some(Finding::new(Code::Caution, message).from(tier))
+    Some(Finding::new(code, message).from(tier))
+}
+
+/// A suite's cases were picked or made to be wrong, so they are no part of a sample of traffic.
+pub(super) fn on_suite_in_backtest(
+    plan: &Plan,
+    scanned: &BTreeMap<Section, Scanned>,
+) -> Option<Finding> {
+    let [backtest, suite] = [Section::Backtest, Section::NegativeSuite].map(|section| {
+        let paths = plan.sections.get(&section)?.input.paths.iter();
+        let paths = Vec::from_iter(paths.filter_map(|path| path.canonicalize().ok()));
+        Some((paths, scanned.get(&section)?.cases.as_ref()?))
+    });
+    let ((holding, sample), (files, known_bad)) = (backtest?, suite?);
+    let is_included = files.iter().any(|file| holding.iter().any(|it| file.starts_with(it)))
+        && Overlap::new(&overlap::encode(known_bad), sample).shared() > 0;
+    let message = "The backtest has the rows of the negative suite, which are not a sample of \
+        traffic. Take them out of its `data`.";
+    is_included.then(|| Finding::new(Code::BacktestIndeterminate, message))
 }
 
 /// An error that both parties make is one that the verifier passes. So keeping fewer passes than

@@ -1,11 +1,15 @@
 //! The verifier and the actor of a plan, with all that they depend on.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use itertools::iproduct;
 use laas_counts::Scorecard;
+use laas_engine::qualify::Claim;
 use laas_engine::search::threshold_card;
-use laas_evidence::{Component, Dependency, Digest, Name, Verifier};
+use laas_evidence::{Actor, Component, Dependency, Digest, Name, Verifier};
 use laas_policy::{NO_LINEAGE, VerifierKind, same_name};
+use laas_registry::Attempt;
 use laas_runner::Adapter;
 use toml::Value;
 
@@ -125,9 +129,10 @@ impl Reader<'_> {
     ) -> Result<BTreeMap<String, Dependency>, Error> {
         let resolve = |(name, value): (&String, &Value)| {
             let dependency = match (value, value.get("file").and_then(Value::as_str)) {
-                (Value::Table(fields), Some(file)) if fields.len() == 1 => Dependency::File(
-                    Digest::of(read_bytes(&self.base.join(file), MAX_RECORDS_BYTES)?),
-                ),
+                (Value::Table(fields), Some(file)) if fields.len() == 1 => {
+                    let content = read_bytes(&self.base.join(file), MAX_RECORDS_BYTES)?;
+                    Dependency::File(self.listed_files.borrow_mut().add(&content))
+                }
                 (Value::Table(_) | Value::Array(_), _) => {
                     let fault = format!("dependency `{name}` is neither a value nor a file");
                     return Err(self.refuse(
@@ -135,12 +140,71 @@ impl Reader<'_> {
                         "write `name = \"value\"` or `name = { file = \"path\" }`",
                     ));
                 }
-                (Value::String(text), _) => Dependency::Value(text.clone()),
+                (Value::String(text), _) => {
+                    if self.base.join(text).is_file() {
+                        self.listed_files.borrow_mut().by_name = Some((name.clone(), text.clone()));
+                    }
+                    Dependency::Value(text.clone())
+                }
                 (other, _) => Dependency::Value(other.to_string()),
             };
             Ok((name.clone(), dependency))
         };
         table.iter().map(resolve).collect()
+    }
+}
+
+/// The files among a plan's dependencies.
+#[derive(Default)]
+pub(crate) struct ListedFiles {
+    /// Each one's digest, by those that another editor or checkout would give it.
+    spellings: BTreeMap<Digest, Digest>,
+    /// A dependency whose value is only the name of a file, and that value.
+    by_name: Option<(String, String)>,
+}
+
+impl ListedFiles {
+    fn add(&mut self, content: &[u8]) -> Digest {
+        const LONGEST_TEXT: usize = 1 << 20;
+        let own = Digest::of(content);
+        if let Some(text) = str::from_utf8(content).ok().filter(|it| it.len() <= LONGEST_TEXT) {
+            let bare = text.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n");
+            for (mark, end, newline) in
+                iproduct!(["", "\u{feff}"], ["", "\n", "\n\n"], ["\n", "\r\n"])
+            {
+                let spelt = format!("{mark}{bare}{end}").replace('\n', newline);
+                self.spellings.insert(Digest::of(spelt), own);
+            }
+        }
+        own
+    }
+
+    /// Refuses a file that is listed by its name alone, since an edit to it would go unseen.
+    pub(super) fn check(&self, plan: &Path) -> Result<(), Error> {
+        let Some((name, file)) = &self.by_name else { return Ok(()) };
+        let fault = format!("dependency `{name}` names a file, and would not follow its content");
+        Err(Error::content(plan, fault, format!("write `{name} = {{ file = \"{file}\" }}`")))
+    }
+
+    /// A claim's parties, with each file as an attempt had it where only line ends differ.
+    pub(super) fn as_spelt_in(&self, attempt: &Attempt, claim: &Claim) -> (Verifier, Actor) {
+        let theirs = attempt.verifier.components().flat_map(|part| part.depends_on.values());
+        let theirs = Vec::from_iter(theirs.chain(attempt.actor.depends_on.values()));
+        let (mut verifier, mut actor) = (claim.verifier.clone(), claim.actor.clone());
+        let parts = verifier.members.iter_mut().chain([&mut verifier.whole]);
+        let lists = parts.map(|part| &mut part.depends_on).chain([&mut actor.depends_on]);
+        for own in lists.flat_map(BTreeMap::values_mut) {
+            let is_respelt = |its: &&&Dependency| match (its, &*own) {
+                (Dependency::File(its), Dependency::File(own)) => {
+                    self.spellings.get(its) == Some(own)
+                }
+                _ => false,
+            };
+            if let Some(its) = theirs.iter().find(is_respelt) {
+                *own = Dependency::clone(its);
+            }
+        }
+        (verifier, actor)
     }
 }
 

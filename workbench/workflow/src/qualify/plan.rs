@@ -1,5 +1,6 @@
 //! The qualification plan: a TOML file, checked and resolved against the files beside it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ use laas_runner::Adapter;
 use laas_stats::Rate;
 use toml::Value;
 
+use super::parties::ListedFiles;
 use super::plan_file::{PlanFile, SectionTable};
 use crate::analysis::Input;
 use crate::files::{folder_of, read_text};
@@ -64,6 +66,9 @@ pub(crate) struct Plan {
     pub min_wrong_cases: u64,
     /// A set that the verifier was tuned on outside this workspace.
     pub tuned_on: Option<Input>,
+    /// Whether the plan says that it is a random sample.
+    pub is_tuning_random: bool,
+    pub listed_files: ListedFiles,
     /// How its members are combined, if not simply as a stack.
     pub scorecard: Option<ScorecardFile>,
     pub verifier_adapter: Option<Adapter>,
@@ -73,11 +78,12 @@ pub(crate) struct Plan {
 pub(super) struct Reader<'a> {
     path: &'a Path,
     pub base: &'a Path,
+    pub listed_files: RefCell<ListedFiles>,
 }
 
 impl Plan {
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let reader = Reader { path, base: folder_of(path) };
+        let reader = Reader { path, base: folder_of(path), listed_files: RefCell::default() };
         let text = read_text(path)?;
         let file: PlanFile = toml::from_str(&text).map_err(|cause| {
             let line = cause
@@ -304,6 +310,8 @@ impl Reader<'_> {
                 MIN_WRONG_CASES,
             )?,
             tuned_on,
+            is_tuning_random: file.tuning.is_some_and(|table| table.sampling.is_some()),
+            listed_files: self.listed_files.take(),
             scorecard,
             verifier_adapter,
             actor_adapter,
@@ -403,8 +411,9 @@ impl Reader<'_> {
         selection: &Selection,
     ) -> Result<Planned, Error> {
         if let Some(key) = table.misplaced_key(section) {
-            return Err(self
-                .refuse(format!("`{key}` does not belong in `[{section}]`"), "move or remove it"));
+            let beside = if table.search.is_some() { " beside `search`" } else { "" };
+            let fault = format!("`{key}` does not belong in `[{section}]`{beside}");
+            return Err(self.refuse(fault, "move or remove it"));
         }
         if table.sources() > 1 {
             let fault =

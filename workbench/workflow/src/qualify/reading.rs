@@ -1,6 +1,7 @@
 //! How a plan's mappings turn a verifier's output into a verdict. That is part of the verifier.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use laas_counts::canonical::canonical;
 use laas_evalset::{column, normalize_name};
@@ -9,6 +10,7 @@ use laas_import::{ValueTables, Words};
 
 use super::plan::{Plan, Planned, Reader, Source};
 use crate::analysis::Input;
+use crate::outcome_columns::sources;
 use crate::{Error, Mapping};
 
 /// One section's way from output to verdict, in words that do not depend on how it was typed.
@@ -128,6 +130,27 @@ pub(crate) fn maps_replies(plan: &Plan) -> bool {
             || !comparisons.is_empty()
             || !rules.is_empty() && matches!(planned.source, Source::Cases(_))
     })
+}
+
+/// An adapter gives the verifier's own verdict. Where a file has that, a mapping that takes another
+/// column in its place judges something that a gate would not run.
+pub(super) fn check_own_verdicts(
+    Planned { input, .. }: &Planned,
+    plan: &Path,
+) -> Result<(), Error> {
+    let Some(other) =
+        sources(&input.mapping, column::VERDICT).into_iter().find(|it| it != column::VERDICT)
+    else {
+        return Ok(());
+    };
+    let as_stored = Input { paths: input.paths.clone(), ..Input::default() }.open();
+    if !as_stored.is_ok_and(|it| it.has_column(column::VERDICT)) {
+        return Ok(());
+    }
+    let fault =
+        format!("a mapping takes `{other}` in place of the file's own `{}`", column::VERDICT);
+    let help = "a gate would use the adapter's verdict; judge that one, or drop the column that the adapter does not give";
+    Err(Error::content(plan, fault, help))
 }
 
 impl Reader<'_> {

@@ -17,9 +17,10 @@ use laas_registry::{Event, Ledger, SectionRecord};
 
 use super::alternatives::Alternatives;
 use super::beside::CrossChecks;
-use super::{Plan, whose};
+use super::{Plan, dating, reading, whose};
 use crate::analysis::{LISTED_CASES, sliced_columns};
 use crate::overlap::Overlap;
+use crate::selection::check_against_others;
 use crate::{Error, Workspace};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
@@ -46,6 +47,10 @@ pub(super) struct Scanned {
     pub audit: Option<Audit>,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
+    /// The earliest time that a column gives its verdicts, and that column.
+    pub dated: Option<(Timestamp, String)>,
+    /// For a deterministic check, how many inputs got two verdicts.
+    pub inputs_with_two_verdicts: u64,
     /// What they have in common with each kept list. Many rules ask, about many attempts.
     pub overlaps: RefCell<BTreeMap<Digest, Option<Overlap>>>,
 }
@@ -64,6 +69,8 @@ impl Scanned {
             attempts: None,
             audit: Some(audit),
             alternatives: Alternatives::NONE,
+            dated: None,
+            inputs_with_two_verdicts: 0,
             overlaps: RefCell::default(),
         })
     }
@@ -201,8 +208,17 @@ pub(super) fn scan(
                 return Err(Error::content(path, fault, "only the plan's own version counts"));
             }
         }
+        let (mut dated, mut inputs_with_two_verdicts) = (None, 0);
         if table.is_none() {
             whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
+            if section != Section::Independence && plan.verifier_adapter.is_some() {
+                reading::check_own_verdicts(planned, path)?;
+            }
+            dated = dating::earliest(&dataset, &query, planned.rerun_at.is_some());
+            if section == Section::Backtest && has_made_up_cases(&dataset, &query)? {
+                let fault = "`[backtest]` has cases that `laas suite` made up";
+                return Err(Error::content(path, fault, "they belong in `[negative_suite]` alone"));
+            }
         }
         if section == Section::Independence
             && (verifier.is_scorecard() || verifier.members.len() == 1)
@@ -214,10 +230,13 @@ pub(super) fn scan(
             Some(table) => (table.count(&query)?, None),
             None => {
                 let cases = dataset.cases(&query)?;
-                cases.check_labels(&query)?;
+                check_against_others(&cases, &query)?;
                 let outcomes = cases.outcomes()?;
                 marks = Some(cases.marks_with(outcomes.iter().map(|case| case.id).collect())?);
                 inputs = cases.outcomes_by_input()?;
+                if verifier.whole.kind == VerifierKind::Deterministic {
+                    inputs_with_two_verdicts = cases.inputs_with_two_verdicts()?;
+                }
                 ((cases.counts()?, cases.content()?), Some(outcomes))
             }
         };
@@ -258,6 +277,8 @@ pub(super) fn scan(
             attempts: None,
             audit: None,
             alternatives,
+            dated,
+            inputs_with_two_verdicts,
             overlaps: RefCell::default(),
         };
         if section == Section::Backtest
@@ -274,6 +295,16 @@ pub(super) fn scan(
         scanned.insert(section, data);
     }
     Ok(scanned)
+}
+
+fn has_made_up_cases(dataset: &Dataset, query: &Query) -> Result<bool, Error> {
+    if !dataset.has_column(negative::ORIGIN) {
+        return Ok(false);
+    }
+    let slice_by = vec![negative::ORIGIN.to_owned()];
+    let counts = dataset.count(&Query { slice_by, listed: 0, ..query.clone() })?;
+    let mut slices = counts.groups.iter().flat_map(|group| &group.slices);
+    Ok(slices.any(|slice| slice.value.as_deref() == Some(negative::MADE_UP)))
 }
 
 /// Each other spelling of the ids takes another scan. Only lists of marks, and the records of version

@@ -6,17 +6,18 @@ use laas_counts::canonical::canonical;
 use laas_counts::{Counts, Scorecard};
 use laas_engine::qualify::{Code, Finding};
 use laas_engine::search::Search;
-use laas_engine::text::percent_up;
+use laas_engine::text::{counted, percent_up};
 use laas_engine::{EscapeRate, Verdict};
-use laas_evalset::{CaseId, normalize_name};
-use laas_evidence::Section;
-use laas_registry::{Event, Ledger, Snapshot};
+use laas_evalset::{CaseId, CaseOutcome, normalize_name};
+use laas_evidence::{EvidenceId, Section};
+use laas_registry::{Entry, Event, Ledger, Snapshot};
 use toml::Value;
 
 use super::plan::{Plan, Reader, Source};
 use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
 use crate::case_lists::CASES;
 use crate::files::folder_of;
+use crate::overlap::Overlap;
 use crate::search::{Certificate, ScorecardFile};
 use crate::{Error, Workspace, tuning, verification};
 
@@ -115,6 +116,7 @@ impl Reader<'_> {
 /// The recorded search that found a plan's scorecard.
 pub(super) struct Found {
     pub search: Search,
+    id: EvidenceId,
     /// Whether its certificate is the plan's backtest.
     pub is_backtest: bool,
 }
@@ -135,14 +137,18 @@ impl Found {
         let Some(Source::Search(path)) = plan.sections.get(&Section::Backtest).map(|it| &it.source)
         else {
             let same_card = search.filter(|search| search.scorecard.as_ref() == Some(card));
-            return Ok(same_card.map(|search| Self { search, is_backtest: false }));
+            return Ok(same_card.zip(id).map(|(search, id)| Self {
+                search,
+                id,
+                is_backtest: false,
+            }));
         };
         let again = format!(
             "run `laas search` in this workspace, with `--out` in `{}`",
             folder_of(path).display()
         );
-        let (Some(search), Some(counts)) =
-            (search.filter(|it| it.verdict == Verdict::Pass), backtest)
+        let (Some((search, id)), Some(counts)) =
+            (search.filter(|it| it.verdict == Verdict::Pass).zip(id), backtest)
         else {
             return Err(Error::content(
                 path,
@@ -184,15 +190,50 @@ impl Found {
                 format!("{what} is not what was certified"),
                 "put it back, or search again; `--actor` picks an actor",
             )),
-            None => Ok(Some(Self { search, is_backtest: true })),
+            None => Ok(Some(Self { search, id, is_backtest: true })),
         }
+    }
+
+    /// What later searches and tunings have shown against its certificate. `cases` are the certifying ones.
+    pub fn outdated(
+        &self,
+        workspace: &Workspace,
+        ledger: &Ledger,
+        cases: &[CaseOutcome],
+    ) -> Option<Finding> {
+        let is_its =
+            |entry: &&Entry| matches!(&entry.event, Event::Searched(it) if it.search == self.id);
+        let mut later = ledger.entries().iter().skip_while(|entry| !is_its(entry));
+        let Event::Searched(own) = &later.next()?.event else { return None };
+        later.find_map(|Entry { sequence, event, .. }| {
+            let labels = match event {
+                Event::Searched(it) if it.refutes.contains(&self.id) => {
+                    let message = format!(
+                        "The search of event {sequence} had these cases, and its rows show that this \
+                         scorecard fails."
+                    );
+                    return Some(Finding::new(Code::Barred, message));
+                }
+                Event::Searched(it) if it.files != own.files => &it.labels,
+                Event::Tuned { labels, .. } => labels.as_ref().filter(|it| **it != own.labels)?,
+                _ => return None,
+            };
+            let same = Overlap::new(&workspace.kept_list(labels.list)?, cases);
+            let passes = Some(same.passes_called_wrong()).filter(|it| *it > 0)?;
+            let message = format!(
+                "The set of event {sequence} has other labels, and by those the scorecard passed {} \
+                 more. Qualify a search of the labels that are right.",
+                counted(passes, "wrong action")
+            );
+            same.has_same_labels().then(|| Finding::new(Code::BacktestIndeterminate, message))
+        })
     }
 
     /// What a reader of the dossier must know of the certificate.
     pub fn findings(&self, plan: &Plan) -> Vec<Finding> {
         let bound = percent_up(self.search.residual_error_bound.unwrap_or(1.0));
         let note = format!(
-            "The backtest is a search's certificate. Its rows chose the cut, so a gate relies on the certified bound, {bound}."
+            "The backtest is a search's certificate. Its rows chose the cut, so a gate relies on no less than the certified bound, {bound}."
         );
         let rates = [plan.backtest.decided_on, self.search.settings.decided_on];
         let undeclared = (rates == [EscapeRate::EscapesPerCommit, EscapeRate::EscapesPerAction]).then(|| {

@@ -1,16 +1,22 @@
 //! What a plan's files hold against calling a deterministic check exact. One slip is enough, so all
 //! their rows go on the record, whichever the plan selects and whatever it claims.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use laas_counts::{Answer, Cell, Counts, Sample, Scope, Selection};
+use laas_engine::qualify::{Code, Finding};
+use laas_engine::text::counted;
 use laas_evalset::{Query, Reading, column};
+use laas_evidence::Section;
 use laas_policy::VerifierKind;
-use laas_registry::{Ledger, Slips};
+use laas_registry::{Judged, Ledger, Slips};
 
 use super::Plan;
+use super::history::History;
+use super::scanning::Scanned;
 use crate::analysis::Input;
+use crate::overlap::{self, Overlap};
 use crate::{Error, folders};
 
 /// With more values than this, a column is not recorded.
@@ -75,6 +81,54 @@ pub(super) fn find(input: &Input, plan: &Plan, ledger: &Ledger) -> Result<Vec<Sl
         found.extend((rows > 0).then_some(Slips { member, files, rows, within }));
     }
     Ok(found)
+}
+
+/// The verdicts that a deterministic check changed other than between epochs: on one input under two
+/// ids or in two sections, and on the cases of its earlier attempts.
+pub(super) fn changed_verdicts(
+    (section, data): (Section, &Scanned),
+    later_sections: &BTreeMap<Section, Scanned>,
+    history: &History,
+) -> Option<Slips> {
+    let claim = history.claim;
+    if claim.verifier.whole.kind != VerifierKind::Deterministic || section == Section::Independence
+    {
+        return None;
+    }
+    let own = overlap::encode(&data.inputs);
+    let in_plan = later_sections.values().map(|it| Overlap::new(&own, &it.inputs));
+    let earlier = history.attempts.iter().filter(|judged| {
+        judged.withdrawn_by.is_none()
+            && judged.attempt.claim_class == claim.claim_class
+            && judged.attempt.verifier.is_same_as(&claim.verifier)
+    });
+    let earlier = earlier.flat_map(|Judged { attempt, .. }| {
+        attempt.sections.iter().filter_map(move |(&recorded_as, record)| {
+            match record.inputs.filter(|_| !data.inputs.is_empty()) {
+                Some(list) => history.against(list, data, &data.inputs),
+                // An id names the same action only in one section, and in a backtest for one actor.
+                None => history.overlap(section, record, data).filter(|it| {
+                    recorded_as == section
+                        && (section == Section::NegativeSuite || attempt.actor == claim.actor)
+                        && it.has_same_labels()
+                }),
+            }
+        })
+    });
+    let changed = in_plan.chain(earlier).map(|it| it.changed_verdicts());
+    let rows = changed.fold(data.inputs_with_two_verdicts, u64::max);
+    let files = data.counts.origin.dataset_sha256;
+    (rows > 0).then(|| Slips { member: None, files, rows, within: claim.scope.clone() })
+}
+
+/// What those mean for a check that is said to be exact.
+pub(super) fn objection(changed: &Slips, section: Section) -> Finding {
+    let message = format!(
+        "The check is said to be exact, and on {} of `[{section}]` it has given two verdicts: under \
+         another id, in another section or in an earlier attempt.",
+        counted(changed.rows, "case")
+    );
+    Finding::new(Code::NotExact, message)
 }
 
 /// A scope that holds every slip.

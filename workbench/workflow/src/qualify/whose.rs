@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::canonical::folded;
+use laas_counts::canonical::{folded, is_placeholder};
 use laas_engine::qualify::Claim;
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list};
+use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list, words};
 use laas_evidence::{Component, Dependency};
+use laas_policy::{NO_LINEAGE, VerifierKind};
 
 use crate::outcome_columns::sources;
 use crate::{Error, Mapping};
@@ -18,8 +19,12 @@ enum Names {
     /// The version of something that the verifier depends on.
     OtherVersion,
     Model,
+    /// Whether the verifier is a model, a person or a program.
+    Kind,
+    Lineage,
     ClaimClass,
     Actor,
+    ActorLineage,
     ActorModel,
     /// A party, if it holds one of the plan's names at all.
     Party,
@@ -31,10 +36,15 @@ impl Names {
         let word = String::from_iter(last.chars().filter(|c| c.is_alphabetic()));
         let word = ["id", "name"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(&word);
         let after = |starts: &[&str]| starts.iter().find_map(|it| word.strip_prefix(it));
+        let is_lineage =
+            |rest: &str| ["lineage", "family"].contains(&rest.trim_start_matches("model"));
         match (after(&["verifier", "judge", "grader"]), after(&["actor", "agent"]), word) {
             (Some("version"), ..) => Some(Self::Version),
             (Some(rest), ..) if rest.ends_with("version") => Some(Self::OtherVersion),
             (Some("model"), ..) => Some(Self::Model),
+            (Some("type" | "kind"), ..) => Some(Self::Kind),
+            (Some(rest), ..) if is_lineage(rest) => Some(Self::Lineage),
+            (_, Some(rest), _) if is_lineage(rest) => Some(Self::ActorLineage),
             (.., "claimclass") => Some(Self::ClaimClass),
             (_, Some(""), _) => Some(Self::Actor),
             (_, Some("model"), _) => Some(Self::ActorModel),
@@ -71,9 +81,9 @@ pub(super) fn check(
         let is_read = column::ALL.contains(&name.as_str()) || name == column::VERIFIER_VERSION;
         let is_open = |names: &Names| match names {
             Names::Actor => !is_one_actor && !dataset.has_column(column::ACTOR_ID),
-            Names::ActorModel => !is_one_actor,
+            Names::ActorModel | Names::ActorLineage => !is_one_actor,
             Names::ClaimClass | Names::Party => true,
-            Names::Version | Names::OtherVersion | Names::Model => !is_one_verifier,
+            _ => !is_one_verifier,
         };
         let Some(names) = Names::of(&name).filter(|names| !is_read && is_open(names)) else {
             continue;
@@ -102,7 +112,7 @@ pub(super) fn check(
                         "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows"
                             .into()
                     }
-                    Names::Actor | Names::ActorModel => format!(
+                    Names::Actor | Names::ActorModel | Names::ActorLineage => format!(
                         "pick the plan's own with `where = {{ {name} = \"…\" }}`; if all are its actor's, say so with \
                          `mapping = {{ columns = {{ actor_id = [] }} }}`"
                     ),
@@ -125,6 +135,15 @@ pub(super) fn check(
     Ok(())
 }
 
+fn kind_named(value: &str) -> Option<VerifierKind> {
+    words(&value.to_lowercase()).find_map(|word| match word {
+        "model" | "llm" | "ai" => Some(VerifierKind::Model),
+        "human" | "person" | "manual" => Some(VerifierKind::Human),
+        "deterministic" | "rule" | "rules" | "code" | "regex" => Some(VerifierKind::Deterministic),
+        _ => None,
+    })
+}
+
 fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &Claim) -> bool {
     let version = claim.verifier.version.to_string();
     let is = |value: &str, own: &str| folded(value) == folded(own);
@@ -137,6 +156,8 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
         let given = value.trim_start_matches(['v', 'V']);
         ["", ".0", ".0.0"].iter().any(|rest| format!("{given}{rest}") == version)
     };
+    let is_none = |value: &str| is_placeholder(value) || is(value, NO_LINEAGE) || is(value, "none");
+    let is_stack = !claim.verifier.members.is_empty();
     let only = Vec::from_iter(values.iter().copied());
     match (names, only.as_slice()) {
         (Names::Party, [_, _, ..]) => {
@@ -148,7 +169,18 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
             !own.any(|own| only.iter().any(|value| is(value, own)))
         }
         (_, [_, _, ..]) => false,
-        (Names::Version, [value]) => !claim.verifier.members.is_empty() || is_version(value),
+        // A stack's rows may describe any of its members.
+        (Names::Kind | Names::Lineage, _) if *part == claim.verifier.whole && is_stack => true,
+        (Names::Model | Names::Lineage | Names::ActorLineage, [value]) if is_none(value) => true,
+        (Names::Kind, [value]) => kind_named(value).is_none_or(|kind| kind == part.kind),
+        (Names::Model | Names::Lineage, [value]) if part.kind != VerifierKind::Model => {
+            is_like(value, part.id.as_str())
+                || is(value, part.lineage.as_str())
+                || kind_named(value) == Some(part.kind)
+        }
+        (Names::Lineage, [value]) => is_like(value, part.lineage.as_str()),
+        (Names::ActorLineage, [value]) => is_like(value, claim.actor.lineage.as_str()),
+        (Names::Version, [value]) => is_stack || is_version(value),
         (Names::Actor, [value]) => is(value, claim.actor.id.as_str()),
         (Names::Model | Names::ActorModel, [value]) => {
             let party =

@@ -12,7 +12,7 @@ use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, attempt_alpha};
 
 use crate::Error;
-use crate::selection::{check_one_version_each, scope_choices};
+use crate::selection::{check_against_others, check_one_version_each, scope_choices};
 
 /// Fitting takes time with the cube of this, and a validator has to read them all.
 const MAX_STRATA: usize = 100;
@@ -38,7 +38,7 @@ impl<'a> Searcher<'a> {
         let all = self.dataset.cases(&query)?;
         let verifiers = Vec::from_iter(all.outline().verifiers.iter().flatten().cloned());
         check_one_version_each(self.dataset, &query, &verifiers)?;
-        all.check_labels(&query)?;
+        check_against_others(&all, &query)?;
         Ok(all)
     }
 

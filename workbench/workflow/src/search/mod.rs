@@ -2,6 +2,7 @@
 
 mod file;
 mod finding;
+mod refuting;
 mod tries;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use laas_registry::{Event, SearchRecord};
 use crate::analysis::Input;
 use crate::files::{check_output, folder_of, path_from, write_output};
 use crate::outcome_columns::outcome_columns;
-use crate::selection::check_one_version_each;
+use crate::selection::{check_against_others, check_one_version_each};
 use crate::{Error, Workspace, folders, thinning};
 
 /// What a verifier is called in a set that does not name it.
@@ -55,6 +56,8 @@ pub fn search(
         return Err(Error::request("a search chooses the members itself", "leave `--all-of` out"));
     }
     check_no_folder_is_picked(input)?;
+    workspace.trust()?;
+    let snapshot = workspace.snapshot()?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_sample(&bundle, Some(tier), &Default::default())?;
@@ -92,6 +95,7 @@ pub fn search(
     let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
+    let refuted = refuting::find((workspace, &snapshot), &searcher, (files, &marks));
 
     let event = Event::Searched(Box::new(SearchRecord {
         search: found.evidence_id,
@@ -104,9 +108,13 @@ pub fn search(
         cases: workspace.keep_list(marks.as_flattened())?,
         labels,
         data: input.paths.iter().filter_map(|path| path_from(&workspace.root, path)).collect(),
+        refutes: refuted.iter().map(|it| it.certificate).collect(),
     }));
     if publisher.ledger().entries().iter().all(|entry| entry.event != event) {
         publisher.append(event, &[found.document()], None, &key, Timestamp::now())?;
+    }
+    for card in refuted {
+        card.revoke(workspace, (&mut publisher, &key), found.evidence_id)?;
     }
     if let (Verdict::Pass, Some(card), Some(path)) = (found.verdict, &found.scorecard, out) {
         write_output(path, file::text(card, &found, input, path)?.as_bytes(), &protected)?;
@@ -136,6 +144,9 @@ pub fn on_other_cases(workspace: &Workspace, input: &Input, path: &Path) -> Resu
     let input = Input { selection, ..input.clone() };
     let (dataset, query) = (input.open()?, input.query(Reading::Outputs, None, Vec::new()));
     check_one_version_each(&dataset, &query, &file.card.ids())?;
+    if dataset.count_table()?.is_none() {
+        check_against_others(&dataset.cases(&query)?, &query)?;
+    }
 
     let snapshot = workspace.registry().exists().then(|| workspace.snapshot()).transpose()?;
     let entries = snapshot.iter().flat_map(|snapshot| snapshot.ledger().entries());

@@ -110,6 +110,7 @@ fn a_verifier_that_was_ended_is_retired_once_nothing_needs_it() {
     std::fs::remove_file(deleted.path("plan.toml")).unwrap();
     pin(&unneeded, &RULES.replace("payments", "ledger"));
     replaced
+        .put("backtest", &with_ids(backtest_set(1200, 0), "new-"))
         .write(
             "other.toml",
             replaced

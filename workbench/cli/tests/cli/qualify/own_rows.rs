@@ -1,0 +1,140 @@
+//! What a plan's rows say of themselves is held against the plan.
+
+use laas_samples::Set;
+use serde_json::Value;
+
+use super::assert_earns;
+use super::bad_news::standing;
+use super::claims::{at_ct2, in_backtest};
+use super::old_verdicts::with_ids;
+use crate::harness::*;
+
+fn exact(sandbox: &Sandbox, code: i32) -> Value {
+    sandbox.json("qualify exact.toml", code)
+}
+
+#[test]
+fn an_exact_check_gives_an_input_one_verdict_wherever_it_is_asked() {
+    let with_inputs = |set| with_column(set, "input", |at| format!("input {at}"));
+    let twice = |set: &Set| repeated(set, "epoch", &["1", "2"]);
+    let mut flipped = suite("fail", "pass");
+    flipped.rows[49][3] = "fail".into();
+
+    let (sandbox, mut copies) = (Sandbox::ready(), with_inputs(suite("fail", "pass")));
+    copies.rows.push(with_ids(with_inputs(flipped.clone()), "copy-").rows.remove(49));
+    assert_earns(exact(sandbox.put("twice", &twice(&copies)), 1), Value::Null, "not_exact");
+
+    let sandbox = Sandbox::ready();
+    sandbox.put("twice", &twice(&with_inputs(suite("fail", "pass"))));
+    sandbox.put("real", &with_ids(with_inputs(flipped.clone()), "real-"));
+    let backtest = "backtest = { data = 'real.parquet', labelled_by = 'ledger' }\nnegative_suite";
+    sandbox.edit("exact.toml", "negative_suite", backtest);
+    assert_earns(exact(&sandbox, 1), Value::Null, "not_exact");
+
+    let sandbox = Sandbox::ready();
+    exact(&sandbox, 0);
+    assert_earns(exact(sandbox.put("twice", &twice(&flipped)), 1), Value::Null, "not_exact");
+    assert_eq!(standing(&sandbox, "ledger"), "barred");
+}
+
+#[test]
+fn a_bar_outlasts_a_providers_name_and_other_line_ends() {
+    for (file, old, new) in
+        [("plan.toml", "birch-2", "vendor/birch-2"), ("prompt.txt", "it.", "it.\r\n")]
+    {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &backtest_set(1000, 60)).qualify(1);
+        sandbox.edit("plan.toml", "1.0.0", "2.0.0").edit(file, old, new);
+        sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+        assert_earns(sandbox.qualify(1), Value::Null, "barred");
+    }
+}
+
+#[test]
+fn a_file_that_is_listed_by_name_alone_is_refused() {
+    let sandbox = at_ct2();
+    sandbox.edit("plan.toml", "{ file = \"prompt.txt\" }", "'prompt.txt'");
+    sandbox.run("qualify plan.toml").exits(3).says("names a file");
+}
+
+#[test]
+fn columns_must_agree_with_the_plans_type_and_lineages() {
+    for (column, own, other) in [
+        ("verifier_type", "LLM", "human"),
+        ("verifier_model_lineage", "Birch", "alder"),
+        ("actor_lineage", "alder", "birch"),
+    ] {
+        let sandbox = at_ct2();
+        for (value, code) in [(other, 3), (own, 0)] {
+            sandbox.put("backtest", &with_column(backtest_set(1000, 0), column, |_| value.into()));
+            sandbox.run("qualify plan.toml").exits(code);
+        }
+    }
+    let (sandbox, twice) =
+        (Sandbox::ready(), repeated(&suite("fail", "pass"), "epoch", &["1", "2"]));
+    for (value, code) in [("birch-2", 3), ("n/a", 0)] {
+        sandbox.put("twice", &with_column(twice.clone(), "judge_model", |_| value.into()));
+        sandbox.run("qualify exact.toml").exits(code);
+    }
+}
+
+#[test]
+fn a_random_sample_shows_a_failure_in_whichever_section_it_is() {
+    let (sandbox, hard) = (Sandbox::ready(), joint_set([10, 90, 90, 810]));
+    sandbox.put("hard", &with_column(hard, "verifier_verdict", |_| "pass".into())).qualify(0);
+    sandbox.edit("plan.toml", "[independence]", "[independence]\nsampling = 'random'");
+    assert_earns(sandbox.qualify(1), Value::Null, "escape_rate_shown_too_high");
+}
+
+#[test]
+fn revoked_verdicts_are_known_by_their_counts_under_other_ids() {
+    let sandbox = at_ct2();
+    sandbox.qualify(0);
+    sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "case-"));
+    assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+}
+
+#[test]
+fn verdicts_are_as_old_as_their_rows_say() {
+    for (column, days, is_rerun, code) in [
+        ("judged_at", -100, false, 2),
+        ("judged_at", -100, true, 2),
+        ("judged_at", -10, false, 0),
+        ("decided_at", -100, false, 2),
+        ("decided_at", -100, true, 0),
+        ("created_at", -100, false, 0),
+    ] {
+        let (sandbox, time) = (at_ct2(), in_days(days).to_string());
+        if is_rerun {
+            in_backtest(&sandbox, &format!("rerun_at = {}", in_days(-1)));
+        }
+        sandbox.put("backtest", &with_column(backtest_set(1000, 0), column, |_| time.clone()));
+        assert_eq!(objections(&sandbox.qualify(code)).contains(&"verdicts_not_fresh"), code == 2);
+    }
+}
+
+#[test]
+fn a_suite_does_not_pad_a_backtest() {
+    let sandbox = Sandbox::ready();
+    let real = with_column(with_ids(backtest_set(1000, 0), "real-"), "stratum", |_| "all".into());
+    sandbox.put("backtest", &real);
+    sandbox.edit("plan.toml", "\"backtest.parquet\"", "['backtest.parquet', 'negative.parquet']");
+    assert_earns(sandbox.qualify(2), Value::Null, "backtest_indeterminate");
+}
+
+#[test]
+fn monitoring_judges_each_actor_and_counts_the_escapes_that_wait() {
+    let sandbox = Sandbox::ready();
+    let set = Set::new(LABELS).with(3000, "correct,pass").with(100, "correct,pass");
+    let mut set = with_column(set, "actor_id", |at| if at % 31 == 0 { "b" } else { "a" }.into());
+    set.rows.iter_mut().step_by(124).for_each(|row| row[1] = "wrong".into());
+    sandbox.put("all", &set).run("monitor all.parquet --ct 2").exits(1).says("for `b`");
+
+    // 3% of the newer outcomes have escaped already, which is too few for the alarm.
+    let mut set = Set::new(LABELS).with(1300, "correct,pass");
+    set.rows.iter_mut().skip(300).step_by(34).for_each(|row| row[1] = "wrong".into());
+    let times = [in_days(-30), in_days(-1)].map(|time| time.to_string());
+    sandbox.put("late", &with_column(set, "at", |at| times[usize::from(at >= 300)].clone()));
+    sandbox.run("monitor late.parquet --ct 2 --order-by at --wait 7d").exits(2).says("30 escapes");
+}
