@@ -53,7 +53,7 @@ fn row_numbers_that_are_used_again_for_other_cases_are_new_cases() {
     let sandbox = at_ct2();
     sandbox.qualify(0);
     sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
-    let others = Set::new(LABELS).with(900, "correct,pass").with(100, "wrong,fail");
+    let others = Set::new(LABELS).with(890, "correct,pass").with(110, "wrong,fail");
     sandbox.put("backtest", &others).qualify(0);
 }
 
