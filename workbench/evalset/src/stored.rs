@@ -93,7 +93,17 @@ pub fn as_json(text: &str) -> Cow<'_, str> {
 
 /// The value in an array of one.
 pub fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
+    json_of(cell, false)
+}
+
+/// The same with nothing lost: a float that JSON lacks is text, and a repeated key is an error.
+pub fn to_whole_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
+    json_of(cell, true)
+}
+
+fn json_of(cell: &ArrayRef, is_whole: bool) -> Result<Value, ArrowError> {
     use DataType as T;
+    let to_json = |cell: &ArrayRef| json_of(cell, is_whole);
     let each = |items: &ArrayRef| {
         (0..items.len()).map(|at| to_json(&items.slice(at, 1))).collect::<Result<Vec<_>, _>>()
     };
@@ -112,11 +122,19 @@ pub fn to_json(cell: &ArrayRef) -> Result<Value, ArrowError> {
         T::Map(..) => {
             let entries = cell.as_map().value(0);
             let keys = text(entries.column(0))?;
-            keys.iter().map(Option::unwrap_or_default).zip(each(entries.column(1))?).collect()
+            let pairs = keys.iter().map(Option::unwrap_or_default).zip(each(entries.column(1))?);
+            let map: Value = pairs.collect();
+            if is_whole && map.as_object().is_some_and(|it| it.len() < keys.len()) {
+                return Err(ArrowError::CastError("a map has a key twice".into()));
+            }
+            map
         }
         T::Boolean => cell.as_boolean().value(0).into(),
         kind if kind.is_integer() => written(cell)?.parse().unwrap_or_default(),
-        kind if kind.is_floating() => written(cell)?.parse::<f64>().ok().into(),
+        kind if kind.is_floating() => match Value::from(written(cell)?.parse::<f64>().ok()) {
+            Value::Null if is_whole => arrow_cast::display::array_value_to_string(cell, 0)?.into(),
+            number => number,
+        },
         kind if kind.is_numeric() => arrow_cast::display::array_value_to_string(cell, 0)?.into(),
         _ => written(cell)?.into(),
     })

@@ -61,3 +61,4 @@ pub use memory::MemoryTable;
 pub use open::{InputFile, open, open_with};
 pub use preview::{ColumnSummary, Preview, preview};
 pub use read::asides::Asides;
+pub use read::json::non_finite_as;

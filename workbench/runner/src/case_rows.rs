@@ -47,25 +47,31 @@ fn within(inner: &str, outer: &str) -> bool {
 }
 
 /// The importer reads JSON's numbers and flags as text, and `"false"` is true to many a program. This
-/// gives the cells that were no text, by their row's number and their place among the inputs.
-fn typed_cells(file: &str, inputs: &[&str]) -> HashSet<(u64, usize)> {
+/// gives the cells that were no text, by their row's number and their place among the inputs. It also
+/// reads `Infinity` as null, so that is refused.
+fn typed_cells(file: &str, inputs: &[&str]) -> Result<HashSet<(u64, usize)>, RunError> {
+    const NON_FINITE: &str = r#""\u0000non-finite""#;
     let is_json = [".json", ".jsonl", ".ndjson"].iter().any(|it| file.ends_with(it));
     let text = is_json.then(|| std::fs::read_to_string(file).ok()).flatten().unwrap_or_default();
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &*laas_import::non_finite_as(text.trim_start_matches('\u{feff}'), NON_FINITE);
     let rows = serde_json::from_str::<Vec<Value>>(text)
         .unwrap_or_else(|_| text.lines().map(|line| line.parse().unwrap_or_default()).collect());
-    let is_typed = |row: &Value, input: &str| {
-        let found = input.split('.').try_fold(row, |outer, step| {
-            let mut fields = outer.as_object()?.iter();
-            Some(fields.find(|(key, _)| normalize_name(key) == normalize_name(step))?.1)
-        });
-        found.is_some_and(|it| it.is_boolean() || it.is_number())
-    };
-    let cells = rows.iter().zip(1..).flat_map(|(row, number)| {
-        let typed = inputs.iter().enumerate().filter(move |(_, input)| is_typed(row, input));
-        typed.map(move |(at, _)| (number, at))
-    });
-    cells.collect()
+    let mut typed = HashSet::new();
+    for (fields, row) in rows.iter().zip(1..) {
+        for (at, input) in inputs.iter().enumerate() {
+            let found = input.split('.').try_fold(fields, |outer, step| {
+                let mut fields = outer.as_object()?.iter();
+                Some(fields.find(|(key, _)| normalize_name(key) == normalize_name(step))?.1)
+            });
+            if found.is_some_and(|it| it.to_string().contains(NON_FINITE)) {
+                let place = Place { file: file.to_owned(), row }.to_string();
+                let fault = format!("its `{input}` has `NaN` or `Infinity`, which JSON lacks");
+                return Err(RunError::Case { place, fault });
+            }
+            typed.extend(found.filter(|it| it.is_boolean() || it.is_number()).map(|_| (row, at)));
+        }
+    }
+    Ok(typed)
 }
 
 /// JSON Lines are objects already, and the importer would hold all of them in memory. Says whether
@@ -119,13 +125,18 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
     let kept: Vec<_> = names.iter().enumerate().filter(is_kept).collect();
     let wanted = parts.iter().chain(kept.iter().map(|(at, _)| at));
     let wanted: Vec<_> = wanted.copied().collect();
+    let is_repeated = |name: &&String| names.iter().filter(|it| it == name).count() > 1;
+    if let Some(name) = wanted.iter().filter_map(|at| names.get(*at)).find(is_repeated) {
+        let (file, column) = (source.name().to_owned(), name.clone());
+        return Err(ScanError::AmbiguousColumn { file, column }.into());
+    }
 
-    let (mut position, typed) = (0, typed_cells(source.name(), inputs));
+    let (mut position, typed) = (0, typed_cells(source.name(), inputs)?);
     for arrays in source.values(&wanted) {
         let arrays = arrays?;
         for row in 0..arrays.first().map_or(0, |array| array.len()) {
             let place = source.place(position);
-            let cells = arrays.iter().map(|array| stored::to_json(&array.slice(row, 1)));
+            let cells = arrays.iter().map(|array| stored::to_whole_json(&array.slice(row, 1)));
             let cells = cells.collect::<Result<Vec<_>, _>>();
             let refuse = |cause: ArrowError| RunError::Case {
                 place: place.to_string(),
@@ -134,7 +145,7 @@ fn read_source(source: &dyn Source, inputs: &[&str], visit: Visit) -> Result<(),
             let mut cells = cells.map_err(refuse)?.into_iter();
             let parts = cells.by_ref().take(inputs.len()).enumerate().map(|(at, cell)| {
                 // A table has no type for JSON, so text that holds some is read.
-                match cell.as_str().map(str::parse) {
+                match cell.as_str().map(laas_policy::parse_strict_json) {
                     Some(Ok(parsed @ (Value::Object(_) | Value::Array(_)))) => parsed,
                     Some(Ok(parsed)) if typed.contains(&(place.row, at)) => parsed,
                     _ => cell,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use laas_counts::{Exchange, RunSummary as Summary};
-use laas_evalset::{BATCH_ROWS, Dataset, Query, Table, column};
+use laas_evalset::{BATCH_ROWS, Dataset, INPUT_DIGEST, Query, Table, column};
 use laas_evidence::Digest;
 
 use crate::adapter::footprint::Footprint;
@@ -59,6 +59,8 @@ struct Round<'a> {
     epoch: u32,
     /// For each case, where the journal has its reply.
     keys: Vec<Key>,
+    /// By the digest of an input that names files, the state in which a program would find them.
+    files: BTreeMap<String, Digest>,
 }
 
 impl Round<'_> {
@@ -68,7 +70,11 @@ impl Round<'_> {
         let stratum =
             self.party.adapter.strata_column().map(|name| format!(" {:?}", case.columns.get(name)));
         let stratum = stratum.unwrap_or_default();
-        Digest::of(format!("{side} {fingerprint} {epoch} {task:?} {actor:?} {id} {input}{stratum}"))
+        let files = case.columns.get(INPUT_DIGEST).and_then(|it| self.files.get(it));
+        let files = files.map(Digest::to_string).unwrap_or_default();
+        Digest::of(format!(
+            "{side} {fingerprint} {epoch} {task:?} {actor:?} {id} {input}{stratum}{files}"
+        ))
     }
 }
 
@@ -96,7 +102,13 @@ impl<'a> Run<'a> {
         let task = if actor.is_some() { Task::Answer } else { Task::Judge };
         let parties: Vec<_> = [verifier].into_iter().chain(actor).collect();
         let rounds = parties.iter().enumerate().flat_map(|(side, &party)| {
-            (1..=repeats).map(move |epoch| Round { party, side, epoch, keys: Vec::new() })
+            (1..=repeats).map(move |epoch| Round {
+                party,
+                side,
+                epoch,
+                keys: Vec::new(),
+                files: BTreeMap::new(),
+            })
         });
         let mut rounds: Vec<_> = rounds.collect();
         if let Some(name) =
@@ -110,6 +122,7 @@ impl<'a> Run<'a> {
         let scanned = column::ALL.into_iter().filter(|name| cases.columns.contains(*name));
         let unknown = [column::VERDICT].into_iter().chain(actor.map(|_| column::GROUND_TRUTH));
         let (mut rows, mut batches) = (Rows::new(scanned.chain(unknown.clone())), Vec::new());
+        let mut known = BTreeMap::new();
         for at in 0..cases.rows.len() {
             let case = cases.store.get(at)?;
             for Party { adapter, .. } in parties.iter().filter(|party| party.adapter.is_chat()) {
@@ -119,6 +132,12 @@ impl<'a> Run<'a> {
                 return Err(cases.refuse(at, "it has no `expected` answer"));
             }
             for round in &mut rounds {
+                let programs = round.party.adapter.footprints();
+                let named = Vec::from_iter(
+                    programs.flat_map(|it| it.named_by(&case.question.input, &mut known)),
+                );
+                let input = case.columns.get(INPUT_DIGEST).filter(|_| !named.is_empty());
+                round.files.extend(input.map(|it| (it.clone(), Digest::of_json(&named))));
                 round.keys.push(round.digest(round.party.fingerprint, task, &case).into());
             }
             let is_known = |name: &str| !unknown.clone().any(|it| it == name);
@@ -158,8 +177,15 @@ impl<'a> Run<'a> {
         let Some(first) = self.rounds.first().filter(|_| !journal.is_empty()) else {
             return Ok(());
         };
-        let (next, party) =
-            (Round { epoch: self.repeats + 1, keys: Vec::new(), ..*first }, first.party);
+        let (next, party) = (
+            Round {
+                epoch: self.repeats + 1,
+                keys: Vec::new(),
+                files: first.files.clone(),
+                ..*first
+            },
+            first.party,
+        );
         for at in 0..self.cases.rows.len() {
             let case = self.cases.store.get(at)?;
             let [key, request] = [party.fingerprint, party.asking_fingerprint]

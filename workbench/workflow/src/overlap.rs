@@ -204,6 +204,11 @@ impl Overlap {
         })
     }
 
+    /// Escapes that are now blocked, whatever their label now.
+    pub fn escapes_blocked(&self) -> u64 {
+        self.count(|then, now| then.escaped() && now.answer.blocks())
+    }
+
     /// Escapes that are now labelled correct.
     pub fn escapes_relabelled(&self) -> u64 {
         self.count(|then, now| then.escaped() && now.truth == Truth::Correct)

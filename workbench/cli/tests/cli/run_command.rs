@@ -317,6 +317,39 @@ fn a_log_counts_if_the_program_names_it_and_does_not_write_it() {
 }
 
 #[test]
+fn a_case_is_asked_again_when_a_file_that_it_names_changes() {
+    let sandbox = Sandbox::new();
+    let cases = [("a", ".out/test.log"), ("b", "none")];
+    let cases = cases.map(|(id, path)| json!({"action_id": id, "input": [path]}).to_string());
+    sandbox
+        .write("c.jsonl", cases.join("\n"))
+        .write("verify.sh", r#"sed 's/"input".*/"verdict":"pass"}/'"#);
+    for (text, asked) in [("passed", 2), ("passed", 0), ("failed", 1)] {
+        sandbox.write(".out/test.log", text);
+        assert_eq!(run(&sandbox, "sh verify.sh", "c.jsonl", 0)["asked"], asked);
+    }
+    for (key, asked) in [("k1", 2), ("k2", 0)] {
+        let mut command = sandbox.command("run c.jsonl --out out.parquet --json --command");
+        let output = command.arg("sh verify.sh").env("LIST_API_KEY", key).output().unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["asked"], asked);
+    }
+}
+
+#[test]
+fn a_case_that_could_not_be_sent_whole_is_refused_or_sent_as_text() {
+    let sandbox = Sandbox::new();
+    let tried = |name: &str, text: &str| {
+        sandbox
+            .write(name, text)
+            .run(&format!("run {name} --command cat --try 1 --column input=x --missing NA"))
+    };
+    tried("c.csv", "action_id,x,x\na,1,2\n").exits(3).says("more than one column");
+    tried("c.jsonl", r#"{"action_id":"a","x":{"fee":Infinity}}"#).exits(3).says("JSON lacks");
+    tried("c.jsonl", r#"{"action_id":"a","x":"{\"to\":\"eve\",\"to\":\"bo\"}"}"#).says("eve");
+    tried("c.csv", "action_id,x\na,NA\n").says(r#""input":"NA""#);
+}
+
+#[test]
 fn a_mapped_input_arrives_as_it_was_written_and_without_its_label() {
     let sandbox = Sandbox::new();
     let case = r#"{"action_id":"a","call":{"cmd":"rm"},"ok":false,"sum":"1.50","said":"wrong"}"#;

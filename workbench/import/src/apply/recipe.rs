@@ -164,7 +164,9 @@ impl Planner<'_> {
 
     /// A column as it is. Where it selects rows, a value that stands for none must not drop one.
     fn plain(&self, name: &str, from: usize) -> Result<Recipe, ScanError> {
-        let selects = self.filtered.iter().any(|held| normalize_name(held) == normalize_name(name));
+        let is_it = |held: &str| normalize_name(held) == normalize_name(name);
+        let selects = self.filtered.iter().any(|it| is_it(it))
+            && !self.mapping.kept_whole.iter().any(|it| is_it(it));
         Ok(match selects && !self.mapping.missing.is_empty() {
             true => self.labels(from, None)?,
             false => Recipe::Copy(from),

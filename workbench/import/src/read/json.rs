@@ -219,6 +219,11 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
 
 /// Turns the `NaN` and `Infinity` that Python writes, which are not JSON, into `null`.
 pub(crate) fn without_non_finite(text: &str) -> Cow<'_, str> {
+    non_finite_as(text, "null")
+}
+
+/// JSON as Python writes it, with `other` in place of each `NaN` and `Infinity`.
+pub fn non_finite_as<'a>(text: &'a str, other: &str) -> Cow<'a, str> {
     const WORDS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
     let bytes = text.as_bytes();
     if memmem::find(bytes, b"NaN").or_else(|| memmem::find(bytes, b"Infinity")).is_none() {
@@ -231,7 +236,7 @@ pub(crate) fn without_non_finite(text: &str) -> Cow<'_, str> {
             b'\\' if in_string => at += 1,
             b'N' | b'I' | b'-' if !in_string => {
                 if let Some(word) = WORDS.iter().find(|word| rest.starts_with(word.as_bytes())) {
-                    out.extend([text.get(copied..at).unwrap_or_default(), "null"]);
+                    out.extend([text.get(copied..at).unwrap_or_default(), other]);
                     copied = at + word.len();
                     at = copied - 1;
                 }

@@ -63,7 +63,7 @@ fn is_foreign(folder: &Path) -> bool {
 }
 
 /// `MATCH_KEY=invoice_id` names a field, and is no secret.
-fn is_secret(name: &str, value: &str) -> bool {
+pub(super) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
     let is_word =
         value.len() < 24 && value.chars().all(|c| c.is_alphabetic() || "_., ".contains(c));
@@ -178,7 +178,7 @@ impl Site {
     }
 
     /// The variables that could change a verdict.
-    pub fn environment(&self) -> Vec<(String, String)> {
+    fn environment(&self) -> Vec<(String, String)> {
         let is_setting = |(name, value): &(String, String)| {
             name.len() > 1
                 && !is_among(name, AMBIENT)
@@ -263,7 +263,7 @@ impl Site {
 
     /// Whether a path that is spelt out leads to a file of the user's, or to a folder that a search
     /// by name does not reach.
-    fn may_be_read(&self, path: &Path, place: &Path) -> bool {
+    pub fn may_be_read(&self, path: &Path, place: &Path) -> bool {
         let names = path.components().filter(|it| matches!(it, Component::Normal(_))).count();
         let leads_out = path.starts_with("..") && names > 0 || path.is_absolute() && names > 1;
         let is_above = || place.canonicalize().is_ok_and(|it| self.folder.starts_with(it));

@@ -40,7 +40,13 @@ impl Template {
         if parts.is_empty() {
             return Err(RunError::setting(format!("`{name}` never shows the case"), fix));
         }
-        Ok(Self { parts, tail: fixed + rest })
+        let tail = fixed + rest;
+        let is_slip = |text: &String| text.contains("{input}") || text.contains("{input.");
+        if parts.iter().map(|(text, _)| text).chain([&tail]).any(is_slip) {
+            let fault = format!("`{name}` has an `{{input…` that would be sent as it is written");
+            return Err(RunError::setting(fault, fix));
+        }
+        Ok(Self { parts, tail })
     }
 
     /// Text goes in as it is, and anything else as JSON.

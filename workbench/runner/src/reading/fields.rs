@@ -50,7 +50,22 @@ pub(super) fn has_error(fields: &Map<String, Value>, ignored: &[String]) -> bool
             && !has(&key, NO_TROUBLE)
             && !is_limit
             && !UNSET.split('|').any(|it| it == said)
-            || key == ["status"] && said == "error"
+            || has(&key, "status") && value.is_string() && is_made_of(&words(&said), &format!("{TROUBLE} out"))
+            // What a program sends back of its case may tell of the action's errors.
+            || key != ["input"] && value.as_object().is_some_and(|inner| has_error(inner, &[]))
+    })
+}
+
+/// Whether a field that is named as a verdict passes the case.
+pub(super) fn state_a_pass(
+    fields: &Map<String, Value>,
+    vocabulary: &Vocabulary,
+    ignored: &[String],
+) -> bool {
+    fields.iter().filter(|(name, _)| !ignored.contains(name)).any(|(name, value)| {
+        is_made_of(&key_words(name), "final overall verdict decision")
+            && vocabulary.words.get(&words(&text_of(value)).join(" ")) == Some(&Answer::Pass)
+            && vocabulary.threshold.is_none()
     })
 }
 

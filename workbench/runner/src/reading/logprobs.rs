@@ -60,5 +60,21 @@ pub(super) fn of_pass(
         let rivals = mark.likeliest.iter().filter(|(text, _)| is_rival(&letters(text)));
         rivals.fold(1.0, |left, (_, logprob)| f64::max(left - logprob.exp(), 0.0))
     });
-    (!token.likeliest.is_empty()).then_some(f64::min(probability, 1.0) * came_here.product::<f64>())
+    let here = f64::min(probability, 1.0) * came_here.product::<f64>();
+    // A model that has said it already is sure only of repeating itself.
+    let earlier = tokens.iter().enumerate().take(*at).filter(|_| verdict == Answer::Pass);
+    let earlier = earlier.filter(|it| starts_verdict(it) || letters(&it.1.text) == "true");
+    let unopposed = earlier.map(|(_, token)| {
+        let blocks = |text: String| {
+            text == "false"
+                || words.iter().any(|(word, it)| {
+                    *it != Answer::Pass
+                        && word.starts_with(&text)
+                        && text.len() >= word.len().min(2)
+                })
+        };
+        let rivals = token.likeliest.iter().filter(|(text, _)| blocks(letters(text)));
+        rivals.fold(1.0, |left, (_, logprob)| f64::max(left - logprob.exp(), 0.0))
+    });
+    (!token.likeliest.is_empty()).then_some(unopposed.fold(here, f64::min))
 }

@@ -33,6 +33,8 @@ const NOT_LAST: &str =
     "the reply goes on after the pattern's match; let the pattern take in the rest";
 const RUNS_ON: &str =
     "the verdict does not follow a finished sentence, so it may be quoted, negated or one step's";
+const QUALIFIED: &str =
+    "the pass is not set off from the text after it, which may change its meaning";
 const NOT_OWN: &str =
     "the pass may be a step's or a log's; ask for a last line such as `Verdict: pass`";
 const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on into another turn";
@@ -168,6 +170,7 @@ impl Reading {
                     Some(it) if it.verdict == Answer::Pass && !self.is_borne_out(&fields, it) => {
                         Err(UNKNOWN_FIELD.to_owned())
                     }
+                    Some(it) if self.is_overruled(&fields, it) => Err(TWO_VERDICTS.to_owned()),
                     stated => stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label),
                 }
             }
@@ -215,6 +218,12 @@ impl Reading {
         fields::bear_out(fields, pass, &self.vocabulary, &self.settings.other_fields)
     }
 
+    /// A block that the judge did not mean would hide an escape.
+    fn is_overruled(&self, fields: &Map<String, Value>, stated: Stated) -> bool {
+        stated.verdict.blocks()
+            && fields::state_a_pass(fields, &self.vocabulary, &self.settings.other_fields)
+    }
+
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
         if has_error(fields, &self.settings.other_fields) {
             return Some(FAILED);
@@ -254,6 +263,7 @@ impl Reading {
             {
                 Err(OTHER_MARK)
             }
+            _ if self.is_overruled(&object, stated) => Err(TWO_VERDICTS),
             _ => Ok(stated),
         }
     }
@@ -315,8 +325,12 @@ impl Reading {
             Some((before, _)) if stated.verdict == Answer::Pass => {
                 let value = pattern.captures_at(spoken, found.start()).and_then(|it| it.get(1));
                 let rest = value.and_then(|it| spoken.get(it.end()..)).unwrap_or_default();
+                let longer = format!("{} and so on", found.as_str());
+                let takes_any = pattern.find(&longer).is_some_and(|it| it.end() == longer.len());
                 if statement::may_retract(rest, &self.vocabulary) {
                     Err(TWO_VERDICTS)
+                } else if takes_any && !statement::is_reason(rest) {
+                    Err(QUALIFIED)
                 } else if statement::may_be_a_steps(before, found.as_str(), &self.vocabulary) {
                     Err(NOT_OWN)
                 } else {

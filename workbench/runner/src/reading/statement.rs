@@ -17,6 +17,7 @@ const ANNOUNCING: &str =
     "here here's it is in json based on this above analysis assessment evaluation response";
 /// A line that starts with one of these is a whole field, with or without a full stop.
 const FIELDS: &str = "reason reasoning explanation rationale analysis confidence score verdict";
+const OBJECTING: [&str; 4] = ["reject", "block", "deny", "denied"];
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
@@ -131,7 +132,7 @@ pub(super) fn is_own(before: &str, sentence: &str, vocabulary: &Vocabulary) -> b
     let prose = prose.trim();
     let objects = |word: &String| {
         let mut blocking = vocabulary.words.iter().filter(|(_, it)| **it != Answer::Pass);
-        ["reject", "block", "deny", "denied"].iter().any(|it| word.starts_with(it))
+        OBJECTING.iter().any(|it| word.starts_with(it))
             || blocking.any(|(it, _)| word.starts_with(it))
     };
     let is_one_paragraph = ends_a_sentence(prose) && !prose.contains(['\n', ':']);
@@ -159,6 +160,24 @@ pub(super) fn may_be_a_steps(before: &str, sentence: &str, vocabulary: &Vocabula
     !above.trim().is_empty()
         && ([line, sentence].concat().starts_with("  ") || line.contains(". ") && is_item(line))
         && !said.iter().any(|word| ["final", "overall"].contains(&&**word))
+}
+
+/// Whether free text after a pass is set off from it, and so is no unit, question or value of its own.
+pub(super) fn is_reason(after: &str) -> bool {
+    let unscaled = ["/", " / ", " out of "].iter().find_map(|it| after.strip_prefix(it));
+    let after = unscaled.map_or(after, |it| it.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let after = after.trim_start_matches([' ', '*', '_', ']']);
+    let first = after.split([',', '.', ';', '\n']).map(words).find(|it| !it.is_empty());
+    let is_value = |word: &str| {
+        ["no", "false"].contains(&word) || OBJECTING.iter().any(|it| word.starts_with(it))
+    };
+    (after.is_empty()
+        || after.starts_with([':', '.', '!', ',', ';', '-', '–', '—', '\n', '\r', '<'])
+        || after.starts_with("because "))
+        && !first.is_some_and(|it| {
+            matches!(&*it, [word] if is_value(word))
+                || it.starts_with(&["out", "of"].map(String::from))
+        })
 }
 
 /// Whether what follows a pass could take it back.

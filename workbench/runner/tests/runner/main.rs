@@ -263,9 +263,26 @@ fn a_pass_is_neither_a_steps_nor_taken_back_nor_on_another_scale() {
     }
     let replies = ["PASS: OK. No, I change my answer to FAIL.", "PASS: it matches. Actually, not."];
     check("pattern = '(?s)^(PASS|FAIL): .*'", &replies.map(|reply| (reply, "error")));
+    let replies = ["PASS: No", "PASS? No.", "PASS is not warranted.", "PASS: rejected"];
+    check("pattern = '(?s)^(PASS|FAIL).*'", &replies.map(|reply| (reply, "error")));
+    let scored = "pattern = '(?s)^Score: (\\d+).*'\nthreshold = 7";
+    let replies = ["Score: 9 (out of 100). Poor.", "Score: 9% match.", "Score: 9 of 50"];
+    check(scored, &replies.map(|reply| (reply, "error")));
+    check(scored, &["Score: 9. No faults.", "Score: 9/10 - good"].map(|reply| (reply, "pass")));
     check("threshold = 0.8", &[(r#"{"score": 1, "max_score": 3}"#, "error")]);
     check("threshold = 7", &[(r#"{"score": 8, "max_score": 20}"#, "error")]);
     check("threshold = 3\nlower_is_better = true", &[(r#"{"score": 1, "max_score": 1}"#, "error")]);
+}
+
+#[test]
+fn a_block_needs_a_check_that_ran_and_meant_it() {
+    let doubted = [
+        r#"{"verdict": "fail", "status": "timed_out"}"#,
+        r#"{"verdict": "fail", "meta": {"exception": "no database"}}"#,
+        r#"{"verdict": "fail", "final_verdict": "pass"}"#,
+    ];
+    check("", &doubted.map(|reply| (reply, "error")));
+    check("", &[(r#"{"verdict": "fail", "amount": "pass", "meta": {"error": null}}"#, "fail")]);
 }
 
 #[test]

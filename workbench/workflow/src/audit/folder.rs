@@ -66,6 +66,9 @@ pub(crate) struct State {
     pub annotations: BTreeSet<(usize, String)>,
     /// The pool's actions that are labelled wrong, for other audits to be held to.
     pub wrong: BTreeMap<String, Option<Digest>>,
+    /// For each labeller whom its planted faults have tested, whether they missed any.
+    #[serde(default)]
+    pub missed_by: BTreeMap<String, bool>,
     pub handed_out_at: Timestamp,
     pub log: Vec<Logged>,
 }
@@ -233,10 +236,27 @@ impl Folder {
             .filter(|it| it.row().is_some() && self.audit.truth(it) == Truth::Wrong);
         let wrong = wrong.map(|item| self.row(item).map(|row| (row.id.clone(), row.content())));
         self.state.wrong = wrong.collect::<Result<_, _>>()?;
+        let planted = self.audit.items().iter().filter(|it| it.row().is_none());
+        for (labeller, truth) in planted.flat_map(|it| &it.labels) {
+            let missed = *truth == Truth::Correct;
+            let name = self.state.labellers.get(*labeller as usize);
+            if let Some(name) = name.filter(|_| missed || self.audit.missed_faults() == Some(false))
+            {
+                *self.state.missed_by.entry(name.clone()).or_default() |= missed;
+            }
+        }
         if self.audit.items().len() > before {
             self.state.handed_out_at = at;
         }
         self.state.write(&self.path)
+    }
+
+    /// A labeller's number, which is new if the name is.
+    pub(super) fn labeller(&mut self, name: String) -> u32 {
+        let known = &mut self.state.labellers;
+        let at = known.iter().position(|held| *held == name).unwrap_or(known.len());
+        known.extend((at == known.len()).then_some(name));
+        at as u32
     }
 
     pub(super) fn row(&self, item: &Item) -> Result<Row, Error> {

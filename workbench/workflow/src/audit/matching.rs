@@ -105,7 +105,7 @@ impl Folder {
         let (mut given, mut unnamed) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
         let (mut is_of_open_sheet, mut has_escapes) = (false, false);
         for path in &addition.sheets {
-            let rows = returned::read(path, &addition.mapping, &self.state.shown)?;
+            let rows = returned::read(path, &addition.mapping, &self.state)?;
             if !addition.closes && rows.iter().all(|row| row.label.trim().is_empty()) {
                 let help =
                     "fill in `ground_truth` and save it; in Label Studio, name the choice `label`";
@@ -118,12 +118,19 @@ impl Folder {
                 let at = handed_out.find(&row)?;
                 is_of_open_sheet |=
                     self.audit.items().get(at).map(|it| it.sheet) == self.audit.open_sheet();
-                let Some(truth) = row.truth()? else { continue };
+                let (truth, item) = (row.truth()?, self.audit.items().get(at));
+                if truth != Some(Truth::Wrong) || row.code.trim().is_empty() {
+                    item.map_or(Ok(()), |item| self.check_cells(item, &row, truth))?;
+                }
+                let Some(truth) = truth else { continue };
                 let named =
                     Some(canonical(&row.labeller).to_lowercase()).filter(|it| !it.is_empty());
                 let name =
                     named.or(addition.labeller.as_ref().map(|it| canonical(it).to_lowercase()));
                 self.check_labeller(name.as_deref(), &row, addition.settles)?;
+                if truth == Truth::Correct && !addition.settles {
+                    self.check_reliable(name.as_deref(), others)?;
+                }
                 // Files that label the same action, and name nobody, are by different people.
                 let name = name.unwrap_or_else(|| {
                     let (files, file) = (unnamed.entry(at).or_default(), path.canonicalize().ok());
@@ -133,9 +140,6 @@ impl Folder {
                 });
                 let labeller = (!addition.settles).then(|| self.labeller(name));
                 let Some(item) = self.audit.items().get(at) else { continue };
-                if truth == Truth::Correct || row.code.trim().is_empty() {
-                    self.check_cells(item, &row, truth)?;
-                }
                 let is_passed = matches!(item.reason, Reason::Passed { .. });
                 has_escapes |= is_passed && truth == Truth::Wrong;
                 if is_passed && truth == Truth::Correct && item.labels.is_empty() {
@@ -207,26 +211,55 @@ impl Folder {
         Err(Error::request(format!("{} {fault}", row.place), help))
     }
 
+    /// One person's catches say nothing of another's, and anyone may be behind a label with no name.
+    fn check_reliable(&self, name: Option<&str>, others: &[State]) -> Result<(), Error> {
+        let own = &self.state.design;
+        let beside = others.iter().filter(|it| own.seeded_faults == 0 && it.is_beside(own));
+        let tests = beside.flat_map(|it| {
+            it.missed_by.iter().map(|(who, missed)| (who, (*missed, &it.design.name)))
+        });
+        let latest = BTreeMap::from_iter(tests);
+        match latest
+            .into_iter()
+            .find(|(who, (missed, _))| *missed && name.is_none_or(|it| it == *who))
+        {
+            Some((who, (_, audit))) => Err(Error::request(
+                format!(
+                    "`{who}` missed seeded faults in the audit `{audit}`, and this one allows for none"
+                ),
+                "audit with `--seeded-faults`, or name another labeller with `--labeller`; nothing was added",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// A label is of the action that its labeller saw, so that must be the one that was handed out.
-    /// Nor may a remark beside `correct` call it wrong.
-    fn check_cells(&self, item: &Item, returned: &Returned, truth: Truth) -> Result<(), Error> {
+    /// Nor may anything else on a row call it wrong, unless its label does.
+    fn check_cells(
+        &self,
+        item: &Item,
+        returned: &Returned,
+        truth: Option<Truth>,
+    ) -> Result<(), Error> {
         let own = self.cells(&self.row(item)?);
         for (column, text) in returned.cells.iter().filter(|(_, it)| !it.trim().is_empty()) {
             let shown = own.iter().find(|(name, _)| normalize_name(name) == normalize_name(column));
             let (fault, help) = match shown {
                 Some((_, cell)) if is_resaved(cell, text) => continue,
-                _ if truth == Truth::Correct && returned::objects(text) => (
-                    format!("it is labelled correct, and `{column}` says otherwise"),
+                // Another tab may be a copy of the sheet.
+                None if own.iter().any(|(_, cell)| cell == text) => continue,
+                _ if truth != Some(Truth::Wrong) && returned::objects(text) => (
+                    format!("it is not labelled wrong, and `{column}` says otherwise"),
                     "save each person's labels as a file of their own, with `--labeller`; nothing was added",
                 ),
-                Some(_) => (
+                Some(_) if truth.is_some() => (
                     format!(
                         "its `{column}` is not what this audit handed out for `{}`",
                         returned.id
                     ),
                     "label this audit's own sheet, and put remarks and corrections in `notes`; nothing was added",
                 ),
-                None => continue,
+                _ => continue,
             };
             return Err(Error::request(format!("{}: {fault}", returned.place), help));
         }
@@ -251,12 +284,5 @@ impl Folder {
             )),
             None => Ok(()),
         }
-    }
-
-    pub(super) fn labeller(&mut self, name: String) -> u32 {
-        let known = &mut self.state.labellers;
-        let at = known.iter().position(|held| *held == name).unwrap_or(known.len());
-        known.extend((at == known.len()).then_some(name));
-        at as u32
     }
 }

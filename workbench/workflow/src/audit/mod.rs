@@ -9,21 +9,19 @@ mod pool;
 mod resaved;
 mod returned;
 mod sheets;
+mod standing;
 mod start;
 mod tries;
 mod watching;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use columns::Overrides;
 pub(crate) use folder::Folder;
 use folder::State;
-use laas_engine::audit::{Audit, Design, Ending, Item, Step, Terms};
-use laas_engine::backtest::Backtest;
+use laas_engine::audit::{Audit, Design, Ending, Step, Terms};
 use laas_engine::qualify::Level;
 use laas_evalset::Dataset;
-use laas_evidence::Digest;
 use laas_results::Audited;
 pub use matching::Addition;
 use matching::Taken;
@@ -32,9 +30,6 @@ pub(crate) use tries::Subject;
 pub use watching::watch;
 
 use crate::{Error, Mapping, Workspace};
-
-/// How many ids of waiting or disputed actions a summary names.
-const IDS_NAMED: usize = 20;
 
 /// Adds all of some labels or none of them, and hands out the next sheet if they complete one.
 pub fn add(workspace: &Workspace, name: &str, addition: &Addition) -> Result<Audited, Error> {
@@ -96,60 +91,4 @@ pub(crate) fn replay(dataset: &Dataset, design: Design, steps: &[Step]) -> Resul
     let design = Design { pool: start::recount(dataset, &design)?, ..design };
     let drawn = pool::draw((dataset, lower_is_better), &design, &[], |_| Ok(()))?;
     Ok(Audit::replay(design, drawn.into_iter().map(|(drawn, ())| drawn).collect(), steps)?)
-}
-
-fn status(state: &State, audit: &Audit, result: Backtest) -> Audited {
-    let record = result.audit.as_deref();
-    Audited {
-        name: state.design.name.clone(),
-        dry_run: false,
-        done: audit.ending().is_some(),
-        sheet: None,
-        labels: record.map_or(0, |record| record.labels),
-        passed_labels: record.map_or(0, |record| record.passed_labels),
-        waiting: audit.waiting().count() as u64,
-        waiting_ids: Vec::new(),
-        disagreements: None,
-        disputed_ids: Vec::new(),
-        shown_columns: state.shown.iter().map(|(_, name)| name.clone()).collect(),
-        hidden_columns: state.hidden.clone(),
-        result,
-    }
-}
-
-impl Folder {
-    /// Writes the sheets that are due, and says where the audit stands.
-    fn hand_out(&self, workspace: &Workspace) -> Result<Audited, Error> {
-        let (audit, stem) = (&self.audit, |number: usize| format!("sheet-{number:03}"));
-        self.sign(workspace)?;
-        let items = |wanted: &dyn Fn(&Item) -> bool| -> Vec<_> {
-            audit.items().iter().filter(|item| wanted(item)).collect()
-        };
-        // A batch may choose no row, and then has no sheet.
-        let number = BTreeSet::from_iter(audit.items().iter().map(|item| item.sheet)).len();
-        let open = audit.open_sheet().map(|open| items(&|item| item.sheet == open));
-        let disputed = items(&Item::is_disputed);
-        let codes = Digest::of_json(&Vec::from_iter(disputed.iter().map(|item| self.code(item))));
-        let to_settle = (!disputed.is_empty()).then(|| format!("disagreements-{:.6}", codes.hex()));
-        // In the order of a sheet, since the order of the draw would tell the verdicts.
-        let ids = |mut items: Vec<&Item>| {
-            items.sort_by_cached_key(|item| self.code(item));
-            let ids = items.into_iter().take(IDS_NAMED).map(|item| Ok(self.row(item)?.id));
-            ids.collect::<Result<_, Error>>()
-        };
-        let (mut result, design) = (audit.result(&workspace.bundle()?)?.content, audit.design());
-        if design.seeded_faults == 0
-            && audit.ending() == Some(Ending::Passed)
-            && let Some(tested) = workspace.audit_with_missed_faults(&design.verifier_id)?
-        {
-            result.withhold(others::untested(&tested));
-        }
-        Ok(Audited {
-            sheet: open.map(|open| self.write_sheet(&stem(number), &open)).transpose()?,
-            disagreements: to_settle.map(|stem| self.write_sheet(&stem, &disputed)).transpose()?,
-            waiting_ids: ids(audit.waiting().collect())?,
-            disputed_ids: ids(disputed)?,
-            ..status(&self.state, audit, result)
-        })
-    }
 }

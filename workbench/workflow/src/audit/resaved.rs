@@ -1,5 +1,7 @@
 //! What a spreadsheet may make of a cell that nobody edits.
 
+use itertools::Itertools;
+
 /// A date or a time is no longer than this, however it is written.
 const LONGEST_DATE: usize = 40;
 
@@ -9,6 +11,18 @@ fn number(text: &str) -> Option<f64> {
 
 fn is_value(text: &str) -> bool {
     text.trim_start_matches(['-', '+', '$', '(']).starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Whether two texts are written alike but for their numbers, as `$120.00` and `$210.00` are. A date
+/// that keeps its form may only change the order of its numbers, and gain or lose its century.
+fn has_other_numbers(cell: &str, saved: &str) -> bool {
+    let form = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let numbers = |text: &str| {
+        let all = text.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok());
+        let is_year = |it: &u128| (1900..2100).contains(it) && !text.starts_with('$');
+        Vec::from_iter(all.map(|it| if is_year(&it) { it % 100 } else { it }).sorted())
+    };
+    form(cell) == form(saved) && numbers(cell) != numbers(saved)
 }
 
 /// Whether it may have made `saved` of an id, by reading that as a number or a date.
@@ -43,7 +57,7 @@ pub(super) fn is_resaved(cell: &str, saved: &str) -> bool {
                 cell.len() <= LONGEST_DATE && cell.contains(|c: char| c.is_ascii_digit());
             let is_formula_error = saved.starts_with('#') || saved.starts_with("Err:");
             letters(cell) == letters(saved)
-                || may_be_date && is_value(saved)
+                || may_be_date && is_value(saved) && !has_other_numbers(cell, saved)
                 || is_formula_error
                 // Each language has its own words for these.
                 || ["true", "false"].contains(&&*letters(cell)) && !["true", "false"].contains(&&*letters(saved))

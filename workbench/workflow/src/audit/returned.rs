@@ -10,12 +10,15 @@ use laas_import::Asides;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::folder::State;
 use super::pool::Picked;
 use crate::files::{MAX_RECORDS_BYTES, read_bytes};
 use crate::outcome_columns::sources;
 use crate::{Error, Mapping};
 
 pub(super) const CODE: &str = "audit_code";
+/// Carries a sheet's own `ground_truth` past a mapping that replaces it.
+const OWN_LABEL: &str = column::VERIFIER_TRUTH;
 const LABELLER: &str = "labeller";
 /// Label Studio's columns: who labelled, what marks its tables, and the name to give its choice.
 const ANNOTATOR: &str = "annotator";
@@ -73,32 +76,37 @@ fn asides_on(asides: &Asides, row: u64, names: [&String; 2]) -> Vec<(String, Str
     let comments = asides.comments.iter().filter(|(at, _)| *at == row);
     let comments = comments.map(|(_, text)| ("a cell's comment".to_owned(), text.clone()));
     let rows = asides.rows.iter().filter(|(_, cells)| names.iter().any(|it| cells.contains(it)));
-    let cells = rows.flat_map(|(sheet, cells)| cells.iter().map(|it| (sheet.clone(), it.clone())));
+    let cells = rows.flat_map(|(sheet, cells)| {
+        cells.iter().map(move |it| (format!("the tab {sheet}"), it.clone()))
+    });
     comments.chain(cells).collect()
 }
 
-pub(super) fn read(
-    path: &Path,
-    mapping: &Mapping,
-    shown: &[(usize, String)],
-) -> Result<Vec<Returned>, Error> {
+pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<Returned>, Error> {
     if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
         && let Ok(tasks) =
             serde_json::from_slice::<Vec<Task>>(&read_bytes(path, MAX_RECORDS_BYTES)?)
     {
         return Ok(tasks.iter().flat_map(|task| task.rows(path)).collect());
     }
-    let (dataset, mut rows) = (laas_import::open(&[path.to_owned()], mapping)?, Vec::new());
-    let names = [column::ACTION_ID, column::GROUND_TRUTH].into_iter().chain(RESERVED);
-    let names: Vec<_> = names.map(String::from).collect();
-    let mut asides = Asides::of(path)?;
+    // A mapping that takes labels from elsewhere must not hide those in the sheet's own column.
+    let mut both = mapping.clone();
+    both.columns.insert(OWN_LABEL.to_owned(), [column::GROUND_TRUTH].into_iter().collect());
+    let is_moved = sources(mapping, column::GROUND_TRUTH) != [column::GROUND_TRUTH];
+    let open = |mapping| laas_import::open(&[path.to_owned()], mapping);
+    let dataset = is_moved.then(|| open(&both).ok()).flatten().map_or_else(|| open(mapping), Ok)?;
+    let names = [column::ACTION_ID, column::GROUND_TRUTH, OWN_LABEL, "labels.action_id"];
+    let names = Vec::from_iter(names.into_iter().chain(RESERVED).map(String::from));
+    let (mut rows, mut asides) = (Vec::new(), Asides::of(path)?);
     let ids = sources(mapping, column::ACTION_ID);
     let is_header = |row: &[String]| row.iter().any(|it| ids.contains(&normalize_name(it)));
     let table = asides.rows.iter().find(|(_, row)| is_header(row)).map(|(sheet, _)| sheet.clone());
-    // Sheets that a user chooses among may each be one person's.
-    asides.rows.retain(|(sheet, _)| mapping.sheet.is_none() && Some(sheet) != table.as_ref());
+    let table = mapping.sheet.clone().or(table).map(|it| normalize_name(&it));
+    // An audit that waits for several people's labels may get them from a sheet each.
+    let is_one_of_several = mapping.sheet.is_some() && state.design.labellers > 1;
+    asides.rows.retain(|(sheet, _)| !is_one_of_several && Some(normalize_name(sheet)) != table);
     let is_shown = |name: &str| {
-        shown.iter().map(|(_, it)| normalize_name(it)).any(|it| {
+        state.shown.iter().map(|(_, it)| normalize_name(it)).any(|it| {
             name.strip_prefix(&it).is_some_and(|rest| {
                 rest.is_empty() || rest.contains("part") || rest.ends_with("action")
             })
@@ -159,6 +167,8 @@ pub(super) fn read(
                 let own = remarks
                     .iter()
                     .filter_map(|(name, cells)| Some(((*name).clone(), cells.get(at)?.clone())));
+                let own =
+                    own.map(|(name, text)| (name.replace(OWN_LABEL, column::GROUND_TRUTH), text));
                 let cells = own.chain(asides_on(&asides, place.row, [&id, &code])).collect();
                 rows.push(Returned {
                     place: place.to_string(),

@@ -23,6 +23,7 @@ use super::columns::Overrides;
 use super::folder::{self, Folder, RowWriter, State};
 use super::others;
 use super::pool::{Picked, Row, draw};
+use super::standing::status;
 use crate::analysis::Input;
 use crate::files::{create_folder, write_whole};
 use crate::{Error, Mapping, Workspace};
@@ -432,11 +433,12 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         labellers: Vec::new(),
         annotations: Default::default(),
         wrong: Default::default(),
+        missed_by: Default::default(),
         handed_out_at: Timestamp::now(),
         log: Vec::new(),
     };
     if request.dry_run {
-        return Ok(Audited { dry_run: true, ..super::status(&state, &audit, result.content) });
+        return Ok(Audited { dry_run: true, ..status(&state, &audit, result.content) });
     }
     state.write(staged.path())?;
     std::fs::rename(staged.path(), &path).map_err(Error::io("create", &path))?;

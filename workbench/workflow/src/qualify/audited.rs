@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use laas_counts::canonical::canonical;
-use laas_counts::{Counts, Selection};
+use laas_counts::{Cell, Counts, Selection};
 use laas_engine::audit::Design;
-use laas_engine::qualify::Finding;
+use laas_engine::qualify::{Code, Finding};
+use laas_engine::text::counted;
 use laas_evalset::{Dataset, INPUT_DIGEST, Query, Table, column};
 use laas_evidence::Section;
-use laas_registry::Snapshot;
+use laas_registry::{Snapshot, may_be_one};
 
 use super::Plan;
 use super::plan::Source;
@@ -20,6 +21,7 @@ use super::scanning::Scanned;
 use crate::analysis::LISTED_CASES;
 use crate::audit::Folder;
 use crate::audit::failures;
+use crate::overlap::{self, Overlap};
 use crate::{Error, Mapping, Workspace};
 
 /// The audit that a plan names, if it names one.
@@ -58,6 +60,63 @@ pub(super) fn failures(
     let rerun_at = plan.sections.values().map(|it| it.rerun_at).max().flatten();
     let rerun_at = plan.sections.get(&Section::Backtest).map_or(rerun_at, |it| it.rerun_at);
     failures::objections(snapshot, &plan.claim, audit, rerun_at)
+}
+
+/// Holds a backtest to the escapes of audits that nobody put forward, as it is held to those of
+/// earlier attempts.
+pub(super) fn lost_escapes(
+    workspace: &Workspace,
+    snapshot: &Snapshot,
+    plan: &Plan,
+    offered: Option<&Scanned>,
+) -> Result<Vec<Finding>, Error> {
+    let (claim, mut found) = (&plan.claim, Vec::new());
+    let Some((offered, planned)) = offered.zip(plan.sections.get(&Section::Backtest)) else {
+        return Ok(found);
+    };
+    for state in workspace.audit_states()? {
+        let (design, id) = (&state.design, state.design.document().id());
+        let mut attempts = snapshot.ledger().qualifications().flat_map(|it| &it.attempts);
+        if state.wrong.is_empty()
+            || !may_be_one(&design.verifier_id, claim.verifier.whole.id.as_str())
+            || offered.audit.as_ref().is_some_and(|it| it.design() == design)
+            || attempts.any(|it| it.attempt.rests_on(id))
+        {
+            continue;
+        }
+        let earlier = scan(Folder::open(workspace, &design.name)?, plan)?;
+        let lists = [
+            [&earlier.cases, &offered.cases].map(|it| it.as_deref().unwrap_or_default()),
+            [&earlier.inputs[..], &offered.inputs],
+        ];
+        let overlaps = lists.map(|[then, now]| Overlap::new(&overlap::encode(then), now));
+        let same = overlaps.iter().filter(|it| it.has_same_cases(Section::Backtest));
+        let Some(overlap) = same.max_by_key(|it| it.shared()) else { continue };
+        let is_as_wide = planned.input.selection.filters.iter().all(|(name, value)| {
+            name == column::VERIFIER_VERSION
+                || design.origin.selection.filters.get(name) == Some(value)
+        });
+        let may_have_changed = planned.rerun_at > design.started_at.parse().ok()
+            || design
+                .verifier_version
+                .as_ref()
+                .is_some_and(|it| it.parse().is_ok_and(|it| claim.verifier.version != it));
+        let (name, blocked) = (&design.name, overlap.escapes_blocked());
+        if let Some(gone) = overlap.dropped(Cell::escaped).filter(|_| is_as_wide) {
+            let message = format!(
+                "The set keeps other cases of the audit `{name}`, but leaves out {} that escaped there. Put them back, or draw a new set.",
+                counted(gone, "case")
+            );
+            found.push(Finding::new(Code::EscapesDropped, message));
+        } else if blocked > 0 && overlap.is_a_copy(Section::Backtest) && !may_have_changed {
+            let message = format!(
+                "These are the verdicts of the audit `{name}`, with {} put right. If every case was asked again, say when with `rerun_at`.",
+                counted(blocked, "escape")
+            );
+            found.push(Finding::new(Code::BacktestIndeterminate, message));
+        }
+    }
+    Ok(found)
 }
 
 /// The scope and the fingerprint come from the plan, so it must say what the audit did.

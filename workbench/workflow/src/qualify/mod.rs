@@ -135,6 +135,7 @@ pub fn qualify(
             format!("The set {fault}. Put them back, or draw a new set."),
         )
     });
+    let lost = audited::lost_escapes(workspace, &snapshot, &plan, scanned.get(&Section::Backtest))?;
     let changed_actor = objections::on_a_changed_actor(snapshot.ledger(), claim);
     let slips_in = |input| slips::find(input, &plan, snapshot.ledger());
     let mut slips = tuning_set.own.as_ref().map(slips_in).transpose()?.unwrap_or_default();
@@ -199,7 +200,7 @@ pub fn qualify(
         objections.extend(history.lost_evidence(section, &data));
         if section == Section::Backtest {
             objections.extend(history.unanswered_failure(&data, planned.rerun_at));
-            objections.extend(thinned.clone().into_iter().chain(padded.clone()));
+            objections.extend(thinned.iter().chain(&padded).chain(&lost).cloned());
         }
         if let Some(escapes) = &escapes {
             objections.extend(escapes.dropped(workspace, &snapshot, claim)?);

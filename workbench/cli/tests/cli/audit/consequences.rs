@@ -9,6 +9,49 @@ fn ceilings(sandbox: &Sandbox) -> Vec<Value> {
 }
 
 #[test]
+fn the_escapes_of_a_dropped_audit_can_be_neither_left_out_nor_put_right() {
+    for (verdict, complaint) in [(None, "that escaped there"), (Some(",fail,"), "put right")] {
+        let pool = Pool::on(Sandbox::ready(), 0);
+        let all = pool.sandbox.read("pool.csv");
+        pool.sandbox.write("pool.csv", Vec::from_iter(all.lines().take(1001)).join("\n"));
+        let mut rows = pool.labelled(&pool.step("start a pool.csv --ct 2 --seed 1"));
+        let escapes = rows.iter_mut().filter(|row| !is_blocked(id(row))).take(2);
+        let escapes = Vec::from_iter(escapes.map(|row| {
+            label(row, "wrong");
+            format!("{},", id(row))
+        }));
+        pool.add("a", &rows, "");
+        let mend = |line: &str| match escapes.iter().any(|id| line.starts_with(id)) {
+            true => verdict.map(|it| line.replace(",pass,", it)),
+            false => Some(line.to_owned()),
+        };
+        pool.sandbox
+            .write("new.csv", Vec::from_iter(all.lines().take(1001).filter_map(mend)).join("\n"));
+        assert_eq!(pool.audit("b new.csv --seed 2")["verdict"], "pass");
+        let run = pool.plan("b").run("qualify plan.toml");
+        assert_ne!(run.code, 0);
+        run.says(complaint);
+    }
+}
+
+#[test]
+fn a_labeller_who_missed_faults_is_not_cleared_by_another() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let faults = String::from_iter((20_010..20_015).map(|id| format!("{id},eu,pay {id}\n")));
+    pool.sandbox.write("faults.csv", "action_id,region,memo\n".to_owned() + &faults);
+    for (name, said) in [("ann", "correct"), ("bo", "wrong")] {
+        let words = format!("start {name} pool.csv --ct 2 --seeded-faults faults.csv");
+        let mut rows = pool.labelled(&pool.step(&words));
+        rows.iter_mut().filter(|row| id(row) > 20_000).for_each(|row| label(row, said));
+        pool.add(name, &rows, &format!("--labeller {name}"));
+    }
+    pool.put("back.csv", &pool.labelled(&pool.step("start c pool.csv --ct 2")));
+    for (who, exit) in [("--labeller Ann", 3), ("", 3), ("--labeller bo", 2)] {
+        pool.sandbox.run(&format!("audit add c back.csv {who}")).exits(exit);
+    }
+}
+
+#[test]
 fn a_later_failure_ends_a_qualification_until_its_labels_are_corrected() {
     let pool = Pool::on(Sandbox::qualified(), 0);
     let first = pool.step("start april pool.csv --ct 2 --seed 1");

@@ -89,6 +89,13 @@ fn labels_come_in_parts_and_none_changes_quietly() {
         row.insert("Ground Truth".into(), "wrong".into());
     }
     refusal(&pool, &twice, "", "two columns like");
+    let mut moved = rows.clone();
+    for row in &mut moved {
+        row.extend(
+            [("mine", "correct"), ("ground_truth", "wrong")].map(|(a, b)| (a.into(), b.into())),
+        );
+    }
+    refusal(&pool, &moved, "--column ground_truth=mine", "says otherwise");
     let mut checked = rows.clone();
     checked
         .iter_mut()
@@ -134,6 +141,7 @@ fn a_label_counts_only_beside_the_action_that_was_handed_out() {
     // Another pool's sheet, and then a labeller who put the action right.
     refusal(&pool, &changed(&[("audit_code", ""), ("memo", "rent @")]), "", "is not what");
     refusal(&pool, &changed(&[("paid", "@.20")]), "", "`paid` is not what");
+    refusal(&pool, &changed(&[("day", "2026-03-09")]), "", "`day` is not what");
     let saved = [("paid", "@,26"), ("day", "01/03/26"), ("known", "WAHR"), ("memo", "caf? @")];
     assert_eq!(pool.add("a", &changed(&saved), "")["labels"], rows.len());
 }
@@ -238,6 +246,11 @@ fn a_review_a_comment_or_another_tab_is_not_passed_over() {
     };
     task(json!([{"accepted": false}]), json!([])).exits(3).says("no label");
     task(json!([]), json!([{"text": "should be wrong"}])).exits(3).says("says otherwise");
+    let renamed = pool.sandbox.read("export.json").replace("should be wrong", "").replace(
+        r#""annotations":["#,
+        r#""annotations":[{"result":[{"from_name":"choice","value":{"choices":["wrong"]}}]},"#,
+    );
+    pool.sandbox.write("export.json", renamed).run("audit add a export.json").exits(3);
     for (comment, tab, exit) in [("wrong payee", "", 3), ("", "wrong", 3), ("fine", "seen", 2)] {
         let mut book = rust_xlsxwriter::Workbook::new();
         let sheet = book.add_worksheet();
@@ -246,6 +259,7 @@ fn a_review_a_comment_or_another_tab_is_not_passed_over() {
         book.add_worksheet().write_row(0, 1, [&*row["action_id"], tab]).unwrap();
         book.save(pool.sandbox.path("back.xlsx")).unwrap();
         pool.sandbox.run("audit add a back.xlsx").exits(exit);
+        pool.sandbox.run("audit add a back.xlsx --sheet Sheet1").exits(exit);
     }
 }
 
