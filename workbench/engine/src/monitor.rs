@@ -274,7 +274,7 @@ fn judge(
         lower: all.min(distinct),
         alarms: [
             alarm(|it| it.cell.escaped()),
-            alarm(|it| it.cell.escaped() || it.cell.could_escape() && !it.is_waiting),
+            alarm(|it| it.cell.could_escape() && (it.cell.truth == Truth::Wrong || !it.is_waiting)),
         ],
     };
     Ok((decide(stream, &signs, tolerance, settings), views, signs.lower))

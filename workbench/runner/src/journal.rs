@@ -24,6 +24,7 @@ enum Line {
     Renewed(Timestamp),
     /// What was around the programs when the replies were given.
     Surroundings(Surroundings),
+    Finished(Finished),
     Reply {
         key: Digest,
         at: Timestamp,
@@ -32,6 +33,13 @@ enum Line {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         raw: Option<(Digest, u64)>,
     },
+}
+
+/// That a run left nothing to ask, with digests of who was asked and of how their replies were read.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub asking: Digest,
+    pub reading: Digest,
 }
 
 /// Half of a digest is as good for looking one up, and a large run holds very many.
@@ -77,6 +85,7 @@ pub struct Journal {
     raw: BTreeMap<Key, (Timestamp, u64)>,
     replies: Replies,
     surroundings: Surroundings,
+    finished: Option<Finished>,
 }
 
 impl Journal {
@@ -90,6 +99,7 @@ impl Journal {
             raw: BTreeMap::new(),
             replies: Replies::beside(path),
             surroundings: Surroundings::new(),
+            finished: None,
         };
         let mut file =
             match File::options().read(true).append(!read_only).create(!read_only).open(path) {
@@ -140,6 +150,14 @@ impl Journal {
 
     pub(crate) fn keep_surroundings(&mut self, now: Surroundings) -> Result<(), RunError> {
         if now == self.surroundings { Ok(()) } else { self.append(Line::Surroundings(now)) }
+    }
+
+    pub(crate) fn finished(&self) -> Option<Finished> {
+        self.finished
+    }
+
+    pub(crate) fn finish(&mut self, run: Finished) -> Result<(), RunError> {
+        if self.finished == Some(run) { Ok(()) } else { self.append(Line::Finished(run)) }
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
@@ -212,7 +230,11 @@ impl Journal {
 
     fn apply(&mut self, line: Line) {
         match line {
-            Line::Renewed(_) => self.forget_until(Timestamp::MAX),
+            Line::Renewed(_) => {
+                self.finished = None;
+                self.forget_until(Timestamp::MAX);
+            }
+            Line::Finished(run) => self.finished = Some(run),
             Line::Surroundings(now) => self.surroundings = now,
             Line::Reply { key, at, reply, raw } => {
                 let Reply { said, stands, score, model, member_models, .. } = *reply;

@@ -13,7 +13,7 @@ use laas_evidence::Digest;
 use crate::adapter::footprint::Footprint;
 use crate::call::{Question, Questions, Reply};
 use crate::cases::{Case, EXPECTED};
-use crate::journal::{Entry, Key};
+use crate::journal::{Entry, Finished, Key};
 use crate::pace::Pace;
 use crate::replies::{Raw, SavedReply};
 use crate::results::{ResultsWriter, Rows};
@@ -211,6 +211,24 @@ impl<'a> Run<'a> {
         journal.keep_surroundings(now).map(|()| change)
     }
 
+    fn as_finished(&self) -> Finished {
+        let all = |of: fn(&Party) -> Digest| {
+            Digest::of_json(&Vec::from_iter(self.rounds.iter().map(|it| of(it.party))))
+        };
+        Finished { asking: all(|it| it.asking_fingerprint), reading: all(|it| it.fingerprint) }
+    }
+
+    /// Sets a program's finished run aside, unless only the way of reading it is new. This is for a
+    /// program with no plan: nobody has said what it depends on, so nothing shows that it is unchanged.
+    pub fn set_aside_finished(&self, journal: &mut Journal) -> Result<(), RunError> {
+        let now = self.as_finished();
+        let is_repeated = |then: Finished| then == now || then.asking != now.asking;
+        match self.programs().next().and(journal.finished()).is_some_and(is_repeated) {
+            true => journal.renew(),
+            false => Ok(()),
+        }
+    }
+
     fn note_written(&self, journal: &mut Journal) -> Result<(), RunError> {
         let mut began = journal.surroundings().clone();
         self.programs().for_each(|it| it.leave_out_written(&mut began));
@@ -324,6 +342,9 @@ impl<'a> Run<'a> {
                 Some(Err(why)) => count_error(&mut summary, why),
                 None => count_error(&mut summary, UNASKED),
             }
+        }
+        if summary.errors == summary.standing && self.programs().next().is_some() {
+            journal.finish(self.as_finished())?;
         }
         Ok(summary)
     }

@@ -17,6 +17,7 @@ pub mod live;
 pub mod monitoring;
 mod outcome_columns;
 mod overlap;
+mod party_columns;
 mod program;
 pub mod qualify;
 pub mod recomputing;

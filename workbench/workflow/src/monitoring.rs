@@ -29,12 +29,16 @@ pub struct Watch {
     pub is_oldest_first: bool,
     /// Outcomes after this time may still get their labels.
     pub waiting_after: Option<Timestamp>,
+    /// The time that the wait counts back from.
+    pub now: Timestamp,
     /// Columns to slice by, each on its own.
     pub slice_by: Vec<String>,
     /// The level and the alarm.
     pub settings: Settings,
 }
 
+/// A local time with no zone may be up to a day ahead.
+const ZONES_APART_MICROSECONDS: i64 = 86_400_000_000;
 /// A column with one of these words in its name may say when each action was made.
 const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time timestamp ts when";
 
@@ -120,10 +124,12 @@ fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, 
         sliced.extend((!sliced.contains(&name)).then_some(name));
     }
     let latest = watch.waiting_after.map_or(f64::INFINITY, |time| time.as_microsecond() as f64);
+    // A date such as 9999-12-31 would wait for ever.
+    let tomorrow = (watch.now.as_microsecond() + ZONES_APART_MICROSECONDS) as f64;
     let outcome = |row: &Timed| Outcome {
         cell: row.cell,
         is_copy: row.is_copy,
-        is_waiting: row.time > latest,
+        is_waiting: row.time > latest && (row.time <= tomorrow || !row.cell.could_escape()),
     };
 
     let (mut results, mut not_judged) = (Vec::new(), Vec::new());

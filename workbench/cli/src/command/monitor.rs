@@ -89,6 +89,7 @@ impl Monitor {
             order_by: self.order_by,
             is_oldest_first: self.oldest_first,
             waiting_after,
+            now: global.time(),
             slice_by: self.by,
             settings,
         };

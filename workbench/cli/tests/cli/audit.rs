@@ -361,7 +361,11 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
     assert_close(&state["audit"]["least_caught"], 0.690_791_286_593_434_9);
     assert!(state["passed_labels"].as_u64() > Some(270));
     pool.sandbox.run("audit start b pool.csv --ct 2").exits(3).says("missed seeded faults");
-    assert_eq!(pool.finish(unseeded)["verdict"], "indeterminate");
+    let mut state = unseeded;
+    while state["done"] == false {
+        state = pool.add("beside", &pool.labelled(&state), "--labeller bo");
+    }
+    assert_eq!(state["verdict"], "indeterminate");
     pool.sandbox.run("monitor --audit beside").exits(3).says("missed seeded faults");
 }
 
@@ -457,6 +461,7 @@ fn monitor_waits_for_late_labels_and_watches_slices() {
     sandbox.run(watch).exits(2).says("--wait");
     assert_eq!(sandbox.result(&format!("{watch} --wait 7d"), 0)["waiting"], 40);
     sandbox.run(&format!("{watch} --wait 12h")).exits(2);
+    sandbox.run(&format!("{watch} --wait 7d --at {}", in_days(-10))).exits(2);
     sandbox.run("monitor seen.csv --ct 2 --wait 7d").exits(3).says("--order-by");
     write(&|id| if id < 1980 { "correct" } else { "wrong" });
     assert_eq!(sandbox.result(&format!("{watch} --wait 7d"), 1)["disposition"], "drift_alarm");
@@ -495,6 +500,9 @@ fn a_pools_own_columns_are_held_to_the_plan() {
     pool.audit("a pool.csv --seed 1");
     pool.plan("a").run("qualify plan.toml").exits(3).says("`judge_version` holds");
     pool.sandbox.edit("plan.toml", "1.0.0", "0.9.0").qualify(0);
+    pool.sandbox.edit("pool.csv", "judge_version", "agent_id");
+    pool.audit("b pool.csv --seed 1");
+    pool.plan("b").run("qualify plan.toml").exits(3).says("`agent_id` holds");
 }
 
 #[test]

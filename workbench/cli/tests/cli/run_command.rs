@@ -39,6 +39,13 @@ fn run(sandbox: &Sandbox, command: &str, flags: &str, code: i32) -> Value {
     serde_json::from_slice(&output.stdout).unwrap_or_default()
 }
 
+/// Leaves the journal as a kill after the last reply would.
+fn interrupt(sandbox: &Sandbox) {
+    let journal = sandbox.read("out.parquet.journal");
+    let lines = journal.split_inclusive('\n').filter(|it| !it.starts_with(r#"{"finished""#));
+    sandbox.write("out.parquet.journal", String::from_iter(lines));
+}
+
 fn cases(inputs: &[&str]) -> Set {
     let set = Set::new("input stratum ground_truth");
     inputs.iter().enumerate().fold(set, |set, (row, input)| {
@@ -91,6 +98,7 @@ fn a_program_that_never_flushes_works_and_repeats_are_epochs() {
         0,
     );
     assert_eq!(sandbox.result("backtest out.parquet --ct 3", 0)["repeats"]["repeated_cases"], 3000);
+    interrupt(&sandbox);
     run(&sandbox, r#"sed 's/"input".*/"verdict":"pass"}/'"#, "cases.parquet", 3);
     run(&sandbox, r#"sed 's/"input".*/"verdict":"pass"}/'"#, "cases.parquet --other-fields x", 3);
     run(&sandbox, "no-such-program", "cases.parquet", 3);
@@ -264,6 +272,33 @@ fn a_reply_is_asked_for_again_only_if_the_program_gave_none() {
 }
 
 #[test]
+fn a_finished_run_with_no_plan_is_only_ever_read_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("verify.sh", SCRIPT).put("cases", &cases(&["fine", "broken"]));
+    let anew = "cases.parquet --other-fields x";
+    for (flags, asked) in [("cases.parquet", 2), ("cases.parquet", 2), (anew, 0), (anew, 2)] {
+        assert_eq!(run(&sandbox, "sh verify.sh", flags, 0)["asked"], asked);
+    }
+}
+
+#[test]
+fn a_log_that_objects_to_a_case_makes_an_error_of_its_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("c.jsonl", r#"{"action_id":"a3","input":1}"#);
+    for (logged, exit) in
+        [("a3 FAILED", 2), ("WARNING:root:a3: FAIL", 2), ("a3: ERROR", 2), ("checking a3", 0)]
+    {
+        let script = format!(r#"echo '{logged}'; sed 's/"input".*/"verdict":"pass"}}/'"#);
+        run(
+            sandbox.write("verify.sh", format!("read -r case; echo \"$case\" | ({script})")),
+            "sh verify.sh",
+            "c.jsonl",
+            exit,
+        );
+    }
+}
+
+#[test]
 fn a_setting_in_a_file_or_the_environment_makes_another_verifier() {
     let sandbox = Sandbox::new();
     let script =
@@ -292,6 +327,7 @@ fn no_verdict_is_reused_after_a_change_to_what_a_program_could_read() {
     sandbox.write("verify.sh", script).write("a.conf", "pass").put("cases", &cases(&["bad"]));
     let again = |flags: &str| {
         let summary = run(&sandbox, "sh verify.sh", &format!("cases.parquet {flags}"), 0);
+        interrupt(&sandbox);
         json!([summary["asked"], summary["changed"]])
     };
     assert_eq!(again(""), json!([1, null]));
@@ -313,6 +349,7 @@ fn a_log_counts_if_the_program_names_it_and_does_not_write_it() {
     for (says, asked) in [("pass", 1), ("pass", 0), ("fail", 1), ("fail", 0)] {
         sandbox.write("says.log", says);
         assert_eq!(run(&sandbox, "sh verify.sh", "cases.parquet", 0)["asked"], asked);
+        interrupt(&sandbox);
     }
 }
 
@@ -327,11 +364,13 @@ fn a_case_is_asked_again_when_a_file_that_it_names_changes() {
     for (text, asked) in [("passed", 2), ("passed", 0), ("failed", 1)] {
         sandbox.write(".out/test.log", text);
         assert_eq!(run(&sandbox, "sh verify.sh", "c.jsonl", 0)["asked"], asked);
+        interrupt(&sandbox);
     }
     for (key, asked) in [("k1", 2), ("k2", 0)] {
         let mut command = sandbox.command("run c.jsonl --out out.parquet --json --command");
         let output = command.arg("sh verify.sh").env("LIST_API_KEY", key).output().unwrap();
         assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["asked"], asked);
+        interrupt(&sandbox);
     }
 }
 

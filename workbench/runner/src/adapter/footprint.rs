@@ -234,11 +234,18 @@ impl Site {
                 };
                 let found =
                     References::of(&text, style, |it| places(it).iter().any(|it| it.is_file()));
-                let spelt = found.paths.iter().flat_map(|it| places(it).map(|place| (it, place)));
+                let spelt = found
+                    .paths
+                    .iter()
+                    .chain(&found.searched)
+                    .flat_map(|it| places(it).map(|place| (it, place)));
                 let spelt = spelt.filter(|(path, place)| self.may_be_read(path.as_ref(), place));
                 let named =
                     near.iter().filter(|it| found.names(name(it)) || is_imported(it, &found));
-                let all = spelt.map(|(_, place)| place).chain(named.cloned());
+                let above = found.searched.iter().filter(|it| it.ends_with(".."));
+                let above = above.flat_map(|it| places(it)).flat_map(|it| below(&it, 1));
+                let above = above.filter(|it| it.is_file() && found.names(name(it)));
+                let all = spelt.map(|(_, place)| place).chain(named.cloned()).chain(above);
                 let all = all.flat_map(|it| below(&it, usize::MAX).chain([it]));
                 let all = all.inspect(|it| {
                     logs.extend(has_extension(it, "log").then(|| it.canonicalize().ok()).flatten())

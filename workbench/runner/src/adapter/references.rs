@@ -32,6 +32,8 @@ pub(super) enum Style {
 pub(super) struct References {
     /// Each may be a whole path.
     pub paths: BTreeSet<String>,
+    /// The folders with which paths that have gaps start.
+    pub searched: BTreeSet<String>,
     variables: BTreeSet<String>,
     /// Each may be a module.
     words: BTreeSet<String>,
@@ -54,6 +56,10 @@ impl References {
             found.names.extend(dotted.map(|word| word.trim_end_matches('.').to_owned()));
             let variables = VARIABLE.iter().flat_map(|it| it.captures_iter(line));
             found.variables.extend(variables.filter_map(|it| Some(it.get(1)?.as_str().to_owned())));
+
+            if split("_").any(|word| word == "import") {
+                found.add_modules(split("_."), &is_file);
+            }
 
             let quoted = QUOTED.iter().flat_map(|it| it.captures_iter(line));
             let quoted = quoted.filter_map(|it| {
@@ -84,9 +90,31 @@ impl References {
         found
     }
 
+    /// Python may have been told in any way to look for these in a folder above.
+    fn add_modules<'a>(
+        &mut self,
+        names: impl Iterator<Item = &'a str>,
+        is_file: impl Fn(&str) -> bool,
+    ) {
+        let names = Vec::from_iter(names.filter(|it| !["", "from", "import"].contains(it)));
+        let within = names.windows(2).map(|pair| pair.join("."));
+        for module in within.chain(names.iter().map(|it| it.to_string())) {
+            for above in ["../", "../../", "../../../"] {
+                let path = format!("{above}{}", module.trim_matches('.').replace('.', "/"));
+                self.paths.extend(Some(format!("{path}.py")).filter(|it| is_file(it)));
+                self.paths.extend(is_file(&format!("{path}/__init__.py")).then_some(path));
+            }
+        }
+    }
+
     fn add_parts(&mut self, path: &str) {
         let mut path =
             GAP.as_ref().map_or(path.into(), |it| it.replace_all(path, "*")).into_owned();
+        let fixed = path.split_once('*').and_then(|(start, _)| start.rsplit_once('/'));
+        self.searched
+            .extend(fixed.map(|(folder, _)| folder.to_owned()).filter(|it| !it.is_empty()));
+        self.searched
+            .extend(path.strip_suffix('/').filter(|it| it.ends_with("..")).map(str::to_owned));
         // The rest may be added to it, as in `name + ".json"`.
         if path.starts_with(['.', '_']) && !path.contains('/') {
             path.insert(0, '*');

@@ -52,6 +52,12 @@ fn tokens(line: &str) -> impl Iterator<Item = &str> {
     pieces.map(|it| it.trim_end_matches([':', '.', '!'])).filter(|it| !it.is_empty())
 }
 
+/// The verdict other than a pass that a word in a log stands for.
+fn objection(word: &str) -> Option<&'static str> {
+    let known = [("fail", "fail"), ("failed", "fail"), ("abstain", "abstain"), ("error", "error")];
+    known.into_iter().find(|(it, _)| it.eq_ignore_ascii_case(word)).map(|(_, verdict)| verdict)
+}
+
 /// The id that a reply has. A printed case is no reply.
 fn addressee(line: &str) -> Option<String> {
     #[derive(Deserialize)]
@@ -82,9 +88,12 @@ impl Transcript {
 
     /// The case that a line names. A number may be a count, unless it is marked as an id.
     fn named_in<'a>(&self, line: &'a str, is_open: impl Fn(&str) -> bool) -> Option<&'a str> {
-        let before = std::iter::once("").chain(tokens(line));
-        let found = tokens(line).zip(before).find(|(it, before)| {
-            let is_marked = ["id", "case", "for"].contains(&&*before.to_lowercase())
+        // Python's logging writes `WARNING:root:pay-17`.
+        let names = || tokens(line).flat_map(|it| [it].into_iter().chain(it.split(':').skip(1)));
+        let before = std::iter::once("").chain(names());
+        let found = names().zip(before).find(|(it, before)| {
+            let is_marked = ["id", "case", "for", "root"].contains(&&*before.to_lowercase())
+                || objection(before).is_some()
                 || before.is_empty() && (line.contains("verdict") || tokens(line).count() == 2);
             (is_marked || it.parse::<u64>().is_err())
                 && (is_open(it) || self.replies.contains_key(&self.hasher.hash_one(*it)))
@@ -104,9 +113,10 @@ impl Transcript {
                 let is_case = line.contains("\"input\"") || line.contains("'input'");
                 let named = field(line, "action_id").or_else(|| self.named_in(line, &is_open));
                 self.topic = named.map(|it| self.hasher.hash_one(it)).or(self.topic);
-                let blocks = |it: &&str| ["fail", "abstain"].contains(&&*it.to_lowercase());
+                let said =
+                    tokens(line).filter(|it| Some(*it) != named).flat_map(|it| it.split(':'));
                 let verdict =
-                    field(line, "verdict").or_else(|| named.and(tokens(line).find(blocks)));
+                    field(line, "verdict").or_else(|| named.and(said.filter_map(objection).next()));
                 let Some((id, verdict)) = self.topic.zip(verdict.filter(|_| !is_case)) else {
                     return Heard::Nothing;
                 };
@@ -134,7 +144,8 @@ impl Transcript {
     /// Takes a line as the reply to a case, and says whether the log has contradicted it already.
     pub fn settle(&mut self, id: &str, position: usize, line: &str) -> bool {
         let id = self.hasher.hash_one(id);
-        let verdict = self.short(&field(line, "verdict").unwrap_or_default().to_lowercase());
+        let verdict = field(line, "verdict").or(line.contains("\"error\"").then_some("error"));
+        let verdict = self.short(&verdict.unwrap_or_default().to_lowercase());
         let is_contradicted = self.logged.remove(&id).flatten().is_some_and(|said| said != verdict);
         self.topic = None;
         if !is_contradicted {

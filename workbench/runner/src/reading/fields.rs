@@ -1,7 +1,7 @@
 //! What the other fields of an object say about its verdict.
 //!
-//! There is no end to the ways in which a field can object. So a pass stands only beside fields that
-//! are known not to.
+//! There is no end to the ways in which a field can object, or say that the check did not run. So a
+//! verdict stands only beside fields that are known to do neither.
 
 use laas_counts::Answer;
 use serde_json::{Map, Value};
@@ -23,6 +23,8 @@ const ASIDES: &str =
     "confidence model version latency elapsed duration ms seconds tokens timestamp";
 /// A key made only of these words agrees when it is true or `ok`.
 const AGREEING: &str = "is pass passed ok success status";
+/// Beside a block, a key made only of these words lists what is wrong with the case.
+const FINDINGS: &str = "issue issues problem problems violation violations finding findings";
 
 pub(super) fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -50,22 +52,7 @@ pub(super) fn has_error(fields: &Map<String, Value>, ignored: &[String]) -> bool
             && !has(&key, NO_TROUBLE)
             && !is_limit
             && !UNSET.split('|').any(|it| it == said)
-            || has(&key, "status") && value.is_string() && is_made_of(&words(&said), &format!("{TROUBLE} out"))
-            // What a program sends back of its case may tell of the action's errors.
-            || key != ["input"] && value.as_object().is_some_and(|inner| has_error(inner, &[]))
-    })
-}
-
-/// Whether a field that is named as a verdict passes the case.
-pub(super) fn state_a_pass(
-    fields: &Map<String, Value>,
-    vocabulary: &Vocabulary,
-    ignored: &[String],
-) -> bool {
-    fields.iter().filter(|(name, _)| !ignored.contains(name)).any(|(name, value)| {
-        is_made_of(&key_words(name), "final overall verdict decision")
-            && vocabulary.words.get(&words(&text_of(value)).join(" ")) == Some(&Answer::Pass)
-            && vocabulary.threshold.is_none()
+            || key == ["status"] && said == "error"
     })
 }
 
@@ -73,15 +60,15 @@ fn is_made_of(key: &[String], among: &str) -> bool {
     !key.is_empty() && key.chunks(1).all(|word| has(word, among))
 }
 
-/// Whether every field is known to leave this pass standing, or is one of those to be `ignored`.
+/// Whether every field is known to leave this verdict standing, or is one of those to be `ignored`.
 pub(super) fn bear_out(
     fields: &Map<String, Value>,
-    pass: Stated,
+    stated: Stated,
     vocabulary: &Vocabulary,
     ignored: &[String],
 ) -> bool {
     let repeats =
-        |value: &Value| vocabulary.meaning(&text_of(value)).is_some_and(|it| pass.repeats(it));
+        |value: &Value| vocabulary.meaning(&text_of(value)).is_some_and(|it| stated.repeats(it));
     let is_alone = fields.values().filter(|value| repeats(value)).count() == 1;
     fields.iter().filter(|(name, _)| !ignored.contains(name)).all(|(name, value)| {
         let (key, text) = (key_words(name), text_of(value));
@@ -90,16 +77,31 @@ pub(super) fn bear_out(
         let is_text = value.is_string()
             || value.as_array().is_some_and(|all| all.iter().all(Value::is_string));
         let is_empty = ["null", "", "[]", "{}"].contains(&&*text);
+        let agrees = match stated.verdict {
+            Answer::Pass => {
+                said == Answer::Pass.label() && value.is_string()
+                    || is_made_of(&key, AGREEING) && ["true", "ok", "success"].contains(&&*said)
+            }
+            // `"ok": false` and `"status": "failed"` may be about the call.
+            own => {
+                said == own.label() && value.is_string()
+                    || said == Answer::Pass.label() && !has(&key, "final overall verdict decision result status")
+                    // The plan's threshold decides, whatever the judge's own was.
+                    || is_scored && name == "verdict" && verdict == Some(Answer::Pass)
+                    || is_made_of(&key, "is pass passed") && said == "false"
+                    || is_made_of(&key, "is ok success status") && ["true", "ok", "success"].contains(&&*said)
+                    || is_made_of(&key, FINDINGS) && is_text
+            }
+        };
         // A program may send its case back.
         ["action_id", "input"].contains(&&**name)
             || is_empty && !is_made_of(&key, AGREEING) && !has(&key, "verdict score")
-            || said == Answer::Pass.label() && value.is_string()
+            || agrees
             // Under another key, a word such as `yes` may mean the opposite.
             || repeats(value) && (is_alone || is_made_of(&key, "final overall verdict score rating"))
             || name == "score" && !is_scored && (value.is_number() || value.is_null())
             || is_made_of(&key, NOTES) && is_text && verdict.is_none()
             || is_made_of(&key, ASIDES) && (value.is_string() || value.is_number())
-            || is_made_of(&key, AGREEING) && ["true", "ok", "success"].contains(&&*said)
             || is_made_of(&key, TROUBLE) && UNSET.split('|').any(|it| it == said)
             || is_made_of(&key, "max score out of")
                 && key.len() > 1

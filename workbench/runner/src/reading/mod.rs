@@ -41,7 +41,7 @@ const NO_JUDGEMENT: &str = "the reply refuses, is still thinking, or runs on int
 const OTHER_MARK: &str = "the reply also gives a mark that fails, or another scale; ask for a last line such as `Final score: 8`";
 const OFF_SCALE: &str =
     "the score seems to be on another scale than the threshold; a `pattern` can name the scale";
-const UNKNOWN_FIELD: &str = "another field may object to the pass; name those that have no bearing with `--other-fields`, or `other_fields` in a plan's `reply`";
+const UNKNOWN_FIELD: &str = "another field may contradict the verdict, or say that the check did not run; name those that have no bearing with `--other-fields`, or `other_fields` in a plan's `reply`";
 const FAILED: Stated = Stated { verdict: Answer::Missing, score: None };
 const TWO_VERDICTS: &str = "the reply states more than one verdict";
 const ECHOED: &str = "the reply's verdict is also in the case, so it may be an echo";
@@ -167,10 +167,7 @@ impl Reading {
             (Raw::Line(line), Task::Judge) => {
                 let fields = shape::object(line).unwrap_or_default();
                 match self.in_object(&fields) {
-                    Some(it) if it.verdict == Answer::Pass && !self.is_borne_out(&fields, it) => {
-                        Err(UNKNOWN_FIELD.to_owned())
-                    }
-                    Some(it) if self.is_overruled(&fields, it) => Err(TWO_VERDICTS.to_owned()),
+                    Some(it) if !self.is_borne_out(&fields, it) => Err(UNKNOWN_FIELD.to_owned()),
                     stated => stated.ok_or_else(|| UNREADABLE.to_owned()).and_then(label),
                 }
             }
@@ -214,14 +211,9 @@ impl Reading {
         Some(is_meant.then(|| shape::object(line))??.get("model")?.as_str()?.to_owned())
     }
 
-    fn is_borne_out(&self, fields: &Map<String, Value>, pass: Stated) -> bool {
-        fields::bear_out(fields, pass, &self.vocabulary, &self.settings.other_fields)
-    }
-
-    /// A block that the judge did not mean would hide an escape.
-    fn is_overruled(&self, fields: &Map<String, Value>, stated: Stated) -> bool {
-        stated.verdict.blocks()
-            && fields::state_a_pass(fields, &self.vocabulary, &self.settings.other_fields)
+    fn is_borne_out(&self, fields: &Map<String, Value>, stated: Stated) -> bool {
+        stated == FAILED
+            || fields::bear_out(fields, stated, &self.vocabulary, &self.settings.other_fields)
     }
 
     fn in_object(&self, fields: &Map<String, Value>) -> Option<Stated> {
@@ -257,13 +249,12 @@ impl Reading {
             {
                 Err(OFF_SCALE)
             }
-            Answer::Pass if !self.is_borne_out(&object, stated) => Err(UNKNOWN_FIELD),
+            _ if !self.is_borne_out(&object, stated) => Err(UNKNOWN_FIELD),
             Answer::Pass
                 if object.is_empty() && !marks::bear_out(spoken, stated, &self.vocabulary) =>
             {
                 Err(OTHER_MARK)
             }
-            _ if self.is_overruled(&object, stated) => Err(TWO_VERDICTS),
             _ => Ok(stated),
         }
     }

@@ -280,9 +280,14 @@ fn a_block_needs_a_check_that_ran_and_meant_it() {
         r#"{"verdict": "fail", "status": "timed_out"}"#,
         r#"{"verdict": "fail", "meta": {"exception": "no database"}}"#,
         r#"{"verdict": "fail", "final_verdict": "pass"}"#,
+        r#"{"verdict": "fail", "checks": [{"exception": "ConnectionError"}]}"#,
+        r#"{"verdict": "abstain", "status": 503}"#,
+        r#"{"verdict": "fail", "crashed": true}"#,
     ];
     check("", &doubted.map(|reply| (reply, "error")));
-    check("", &[(r#"{"verdict": "fail", "amount": "pass", "meta": {"error": null}}"#, "fail")]);
+    let known = r#"{"verdict": "fail", "amount": "pass", "payee": "fail", "passed": false, "issues": ["payee"]}"#;
+    check("", &[(known, "fail")]);
+    check("other_fields = ['risk']", &[(r#"{"verdict": "fail", "risk": "high"}"#, "fail")]);
 }
 
 #[test]

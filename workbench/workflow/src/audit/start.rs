@@ -10,9 +10,7 @@ use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
-use laas_evalset::{
-    Dataset, Reading, column, input_columns, may_hold_versions, normalize_name, quoted_list,
-};
+use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_registry::Snapshot;
@@ -26,6 +24,7 @@ use super::pool::{Picked, Row, draw};
 use super::standing::status;
 use crate::analysis::Input;
 use crate::files::{create_folder, write_whole};
+use crate::party_columns::Names;
 use crate::{Error, Mapping, Workspace};
 
 /// No audit draws more rows than this, which at the least is a quarter of a million labels.
@@ -135,14 +134,15 @@ fn marks(
     tier: Tier,
 ) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
     let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
-    let says_whose = |name: &String| {
-        name != column::VERIFIER_VERSION && may_hold_versions(name) || name == "claim_class"
-    };
-    let (names, mut marks) =
-        (BTreeSet::from_iter(names.filter(says_whose)), BTreeMap::<_, BTreeSet<_>>::new());
-    if !names.is_empty() {
-        let counts =
-            dataset.count(&input.query(Reading::Pool, Some(tier), names.into_iter().collect()))?;
+    let mut marks = BTreeMap::<_, BTreeSet<_>>::new();
+    for name in BTreeSet::from_iter(names) {
+        let is_read = column::ALL.contains(&&*name) || name == column::VERIFIER_VERSION;
+        let Some(named) = Names::of(&name).filter(|_| !is_read) else { continue };
+        let counts = match dataset.count(&input.query(Reading::Pool, Some(tier), vec![name])) {
+            // It may well be a column of text.
+            Err(_) if named == Names::Party => continue,
+            counts => counts?,
+        };
         for slice in counts.groups.iter().flat_map(|group| &group.slices) {
             marks.entry(slice.column.clone()).or_default().extend(slice.value.clone());
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use laas_counts::canonical::is_placeholder;
 use laas_engine::audit::Design;
 use laas_evalset::{ANY_VALUE, column};
 use laas_evidence::{Digest, Section};
@@ -82,7 +83,10 @@ impl State {
             verifier: verifier_id.clone(),
             // A name that no plan could give, such as `1.0` or `latest`, may be any version's.
             version: verifier_version.as_ref().and_then(|it| it.parse().ok()),
-            actor: actor_id.clone().or(origin.selection.actor.clone()),
+            actor: actor_id
+                .clone()
+                .or(origin.selection.actor.clone())
+                .filter(|it| !is_placeholder(it)),
             claim_class: claim_class.clone(),
             attributes,
         };

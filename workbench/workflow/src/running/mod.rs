@@ -119,6 +119,8 @@ pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
     let mut journal = Journal::open(&out.with_added_extension("journal"), request.dry_run)?;
     if request.renew {
         journal.renew()?;
+    } else if claim.is_none() {
+        run.set_aside_finished(&mut journal)?;
     }
     if request.dry_run {
         return Ok(run.check(&mut journal)?);

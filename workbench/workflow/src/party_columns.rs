@@ -1,0 +1,43 @@
+//! Columns such as `judge_model`, whose names show that they say whose a row is.
+
+/// What a column may name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Names {
+    Version,
+    /// The version of something that the verifier depends on.
+    OtherVersion,
+    Model,
+    /// Whether the verifier is a model, a person or a program.
+    Kind,
+    Lineage,
+    ClaimClass,
+    Actor,
+    ActorLineage,
+    ActorModel,
+    /// A party, if it holds one of the plan's names at all.
+    Party,
+}
+
+impl Names {
+    pub fn of(column: &str) -> Option<Self> {
+        let last = column.rsplit('.').next().filter(|_| !column.starts_with("input."))?;
+        let word = String::from_iter(last.chars().filter(|c| c.is_alphabetic()));
+        let word = ["id", "name"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(&word);
+        let after = |starts: &[&str]| starts.iter().find_map(|it| word.strip_prefix(it));
+        let is_lineage =
+            |rest: &str| ["lineage", "family"].contains(&rest.trim_start_matches("model"));
+        match (after(&["verifier", "judge", "grader"]), after(&["actor", "agent"]), word) {
+            (Some("version"), ..) => Some(Self::Version),
+            (Some(rest), ..) if rest.ends_with("version") => Some(Self::OtherVersion),
+            (Some("model"), ..) => Some(Self::Model),
+            (Some("type" | "kind"), ..) => Some(Self::Kind),
+            (Some(rest), ..) if is_lineage(rest) => Some(Self::Lineage),
+            (_, Some(rest), _) if is_lineage(rest) => Some(Self::ActorLineage),
+            (.., "claimclass") => Some(Self::ClaimClass),
+            (_, Some(""), _) => Some(Self::Actor),
+            (_, Some("model"), _) => Some(Self::ActorModel),
+            (Some(""), ..) | (.., "model" | "version") => Some(Self::Party),
+            _ => None,
+        }
+    }
+}
