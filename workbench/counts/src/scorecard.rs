@@ -86,11 +86,22 @@ pub struct ScorePoints {
 }
 
 impl ScorePoints {
+    fn seen(&self) -> &[f64] {
+        if self.ranked_among.is_empty() { &self.range } else { &self.ranked_among }
+    }
+
+    /// Whether a mark out of `top` can be weighed as those that were learned from. They must all be on
+    /// that scale and, where higher is better, reach its upper half.
+    pub fn fits_scale(&self, top: f64) -> bool {
+        self.seen()
+            .last()
+            .is_none_or(|&high| high <= top && (self.per_unit > 0.0 || top < 2.0 * high))
+    }
+
     /// Whether a score is better than the best that was learned from by three times their whole range.
     /// A judge that has slipped to another scale gives such scores for its worst marks too.
     fn is_off_scale(&self, score: f64) -> bool {
-        let seen = if self.ranked_among.is_empty() { &self.range } else { &self.ranked_among };
-        let [low, .., high] = seen.as_slice() else { return false };
+        let [low, .., high] = self.seen() else { return false };
         let beyond = if self.per_unit < 0.0 { score - high } else { low - score };
         // Where lower is better, a failed call is often marked by -1.
         let is_a_mark = self.per_unit > 0.0 && *low >= 0.0 && score < 0.0;

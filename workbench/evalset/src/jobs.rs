@@ -45,8 +45,12 @@ impl Dataset {
 
     /// The least value that the selected rows have in a column of numbers, or of times in microseconds.
     pub fn least(&self, query: &Query, column: &str) -> Result<Option<f64>, ScanError> {
-        let reading = crate::Reading::VerdictsOrderedBy(column.to_owned());
-        Cases::least(self, &Query { reading, listed: 0, ..query.clone() })
+        let mut selection = query.selection.clone();
+        if !selection.all_of.is_empty() {
+            selection = selection.of_only(query.selection.all_of.clone());
+        }
+        let reading = crate::Reading::Times(column.to_owned());
+        Cases::least(self, &Query { reading, selection, ..Query::default() })
     }
 
     /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that

@@ -59,6 +59,8 @@ pub enum Reading {
     Outputs,
     /// Its verdicts, with this column of times or numbers to put them in order.
     VerdictsOrderedBy(String),
+    /// Only this column of times or numbers, all tiers together.
+    Times(String),
 }
 
 /// What to count.

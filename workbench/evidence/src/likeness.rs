@@ -180,10 +180,15 @@ fn is_as_lax(cuts: &str, others: &str) -> bool {
 }
 
 impl Actor {
+    /// Whether they have one id, in any letter case.
+    pub fn is_named_like(&self, other: &Self) -> bool {
+        same_name(self.id.as_str(), other.id.as_str())
+    }
+
     /// Whether they have one id or list the same dependencies, and none has another value in the other.
     pub fn is_alike(&self, other: &Self) -> bool {
         let is_renamed = !self.depends_on.is_empty() && self.depends_on == other.depends_on;
-        (same_name(self.id.as_str(), other.id.as_str()) || is_renamed)
+        (self.is_named_like(other) || is_renamed)
             && agree(self.depends_on.iter(), &other.depends_on)
             && !adapters_differ(&self.depends_on, &other.depends_on)
     }

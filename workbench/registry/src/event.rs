@@ -128,6 +128,9 @@ pub struct Attempt {
     pub grant: Option<Grant>,
     /// The lowest tier at which a failure was shown.
     pub barred_from_ct: Option<Tier>,
+    /// The escape rate that its backtest shows to be exceeded, at each tier where that is above 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub escape_rates_above: BTreeMap<Tier, f64>,
     /// The chances to pass that it used.
     pub looks: Vec<Chance>,
     /// The verdicts that it put on the record.

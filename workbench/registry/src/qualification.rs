@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Verifier};
+use laas_evidence::{Actor, EvidenceId, Name, PublicKey, Section, Verifier};
 use laas_policy::{Criteria, Tier};
 use serde::Serialize;
 
@@ -140,6 +140,30 @@ impl Current<'_> {
     /// The actions that it covers.
     pub fn scope(&self) -> &Scope {
         &self.judged.attempt.scope
+    }
+
+    /// Whether other evidence shows the escape rate to be above this grant's bound for a tier. The
+    /// grant may stand all the same, since it claims only the tolerance. `own` is its qualification,
+    /// and `in_role` has all those for that actor and claim class.
+    pub fn is_bound_refuted<'a>(
+        &self,
+        tier: Tier,
+        own: &Qualification,
+        in_role: impl Iterator<Item = &'a Qualification>,
+    ) -> bool {
+        let Some(&bound) = self.grant.residual_error_bounds.get(&tier) else { return false };
+        let Judged { attempt, sequence, audit_bar, .. } = self.judged;
+        let mut barred = own.bars().map(|(tier, _)| tier).chain(audit_bar.iter().map(|it| it.0));
+        let tolerances = &attempt.criteria.tolerances;
+        let backtest = attempt.sections.get(&Section::Backtest);
+        let since = backtest.and_then(|it| it.first_event).unwrap_or(*sequence);
+        let same = in_role.filter(|it| it.verifier.is_same_as(&own.verifier));
+        let mut later = same.flat_map(|it| &it.attempts).filter(|it| {
+            it.sequence > since && it.withdrawn_by.is_none() && it.attempt.scope.meets(self.scope())
+        });
+        barred.any(|from| tolerances.get(&from).is_some_and(|limit| bound <= limit.get()))
+            || later
+                .any(|it| it.attempt.escape_rates_above.get(&tier).is_some_and(|it| *it > bound))
     }
 }
 

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use laas_counts::Scope;
 use laas_evalset::{column, normalize_name};
+use laas_stats::possible_stacks;
 use percent_encoding::percent_decode_str;
 
 use crate::workspace::TRUST;
@@ -60,6 +62,21 @@ fn siblings(folder: &Path, column: &str) -> impl Iterator<Item = PathBuf> {
 /// Each column of an action that all these paths select on, with each path's value. Without the
 /// folder that they start from, only what is written in them is seen.
 pub(crate) fn partitions(base: Option<&Path>, paths: &[&Path]) -> BTreeMap<String, Vec<String>> {
+    let mut found = selected(base, paths);
+    found.retain(|name, _| !NOT_OF_AN_ACTION.contains(&name.as_str()));
+    found
+}
+
+/// The columns in which all these paths have one value. A scan sees few of them, since they tell no
+/// files apart.
+pub(crate) fn shared(paths: &[PathBuf]) -> BTreeMap<String, String> {
+    let found = selected(Some(Path::new("")), &Vec::from_iter(paths.iter().map(AsRef::as_ref)));
+    let only =
+        |(name, values): (_, Vec<_>)| Some((name, values.into_iter().all_equal_value().ok()?));
+    found.into_iter().filter_map(only).collect()
+}
+
+fn selected(base: Option<&Path>, paths: &[&Path]) -> BTreeMap<String, Vec<String>> {
     let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for path in paths {
         let real = base.map(|base| around(&base.join(path))).unwrap_or_default();
@@ -70,9 +87,7 @@ pub(crate) fn partitions(base: Option<&Path>, paths: &[&Path]) -> BTreeMap<Strin
             found.entry(column).or_default().push(value);
         }
     }
-    found.retain(|name, values| {
-        values.len() == paths.len() && !NOT_OF_AN_ACTION.contains(&name.as_str())
-    });
+    found.retain(|_, values| values.len() == paths.len());
     found
 }
 
@@ -83,6 +98,14 @@ pub(crate) fn choices(paths: &[PathBuf], column: &str) -> u64 {
         Vec::from_iter(siblings(&folder, column).map(|it| it.file_name().map(OsStr::to_owned)))
     });
     BTreeSet::from_iter(names).len() as u64
+}
+
+/// How many ways there were to pick as many of a column's folders as these paths lie in.
+pub(crate) fn combinations(paths: &[PathBuf], column: &str) -> u64 {
+    let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);
+    let (picked, all) =
+        (own.map(|(.., value)| value).unique().count() as u64, choices(paths, column));
+    if picked < all { possible_stacks(all, picked) } else { all.max(1) }
 }
 
 /// The same paths in the other folders of some columns, where they exist.

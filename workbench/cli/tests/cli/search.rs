@@ -501,3 +501,13 @@ fn a_gate_refuses_a_card_whose_scores_or_verdicts_a_mapping_rewrote() {
         sandbox.run(decide).exits(3).says("a gate applies none");
     }
 }
+
+#[test]
+fn a_certificate_is_as_old_as_its_rows_say() {
+    let (sandbox, old) = (refunds(), in_days(-200).to_string());
+    sandbox
+        .put("judges", &with_column(judges(), "judged_at", |_| old.clone()))
+        .run(SEARCH)
+        .exits(0);
+    assert!(objections(&sandbox.qualify(2)).contains(&"verdicts_not_fresh"));
+}

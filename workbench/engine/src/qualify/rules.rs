@@ -77,13 +77,15 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
 
 /// The models that a party names, itself or in its adapter.
 fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
-    ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"]
-        .into_iter()
-        .filter_map(|name| match depends_on.get(name)? {
+    const NAMES: [&str; 6] =
+        ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"];
+    depends_on.iter().filter(|(name, _)| NAMES.iter().any(|it| same_name(name, it))).filter_map(
+        |(_, value)| match value {
             // A router puts the provider first.
             Dependency::Value(model) => model.trim().rsplit('/').next(),
             Dependency::File(_) => None,
-        })
+        },
+    )
 }
 
 /// A lineage up to its version number.

@@ -64,10 +64,14 @@ impl Layout {
                 let scores = present(column::SCORE).inspect_err(uneven).unwrap_or(false);
                 (!scores || present(column::VERDICT)?, scores)
             }
+            (None, Reading::Times(_)) => (false, false),
             (None, Reading::Scores) => (false, true),
             (None, _) => (!attempts || present(column::VERDICT)?, false),
         };
-        let pooled = matches!(query.reading, Reading::Attempts | Reading::PooledVerdicts);
+        let pooled = matches!(
+            query.reading,
+            Reading::Attempts | Reading::PooledVerdicts | Reading::Times(_)
+        );
         let stack = query.selection.all_of.len() > 1;
         let labelled = query.reading != Reading::Pool || present(column::GROUND_TRUTH)?;
         add(column::GROUND_TRUTH, Role::Truth, labelled);
@@ -95,7 +99,7 @@ impl Layout {
         super::unused_columns::check(dataset, !dataset.shows_inputs())?;
         let number = match &query.reading {
             _ if scores => Some(column::SCORE.to_owned()),
-            Reading::VerdictsOrderedBy(name) => Some(normalize_name(name)),
+            Reading::VerdictsOrderedBy(name) | Reading::Times(name) => Some(normalize_name(name)),
             _ => None,
         };
         let as_stored = dataset.id_spelling == Spelling::AsStored;

@@ -117,16 +117,21 @@ impl<'a> Verification<'a> {
     fn answerers(&self) -> impl Iterator<Item = QualifiedVerifier<'a>> {
         let (GateView { policy, now, .. }, action, tier) =
             (self.moment, self.action, self.tiers.effective);
-        let classes = self.tool.claim_class.iter();
-        let known = classes.flat_map(move |class| {
-            policy.registry.put_forward(action.actor.as_str(), class.as_str())
-        });
-        known.filter_map(move |qualification| {
+        let class = self.tool.claim_class.as_ref();
+        let in_role = move || {
+            class.into_iter().flat_map(move |class| {
+                policy.registry.put_forward(action.actor.as_str(), class.as_str())
+            })
+        };
+        in_role().filter_map(move |qualification| {
             let (first, person) = (self.picked.as_ref()?, &qualification.verifier.whole);
             let held =
                 qualification.best_for(&policy.registry.criteria, now, &action.attributes)?;
             let bounds =
-                [first.held, held].map(|it| it.grant.residual_error_bounds.get(&tier).copied());
+                [(first.qualification, first.held), (qualification, held)].map(|(own, it)| {
+                    let bound = it.grant.residual_error_bounds.get(&tier).copied();
+                    bound.filter(|_| !it.is_bound_refuted(tier, own, in_role()))
+                });
             let sum = bounds.into_iter().sum::<Option<f64>>();
             let may_answer = person.kind == VerifierKind::Human
                 && qualification.verifier.members.is_empty()
@@ -162,7 +167,8 @@ impl<'a> Verification<'a> {
             Some(_) => abstained.only_explaining(),
             None if is_unstaffed => abstained.because(
                 "the verifier left the decision to a person, who can only reject it: no qualified \
-                 human verifier's bound fits in what this one leaves of the tolerance",
+                 human verifier's bound fits in what this one leaves of the tolerance, or later \
+                 evidence has shown one of the two bounds to be too low",
             ),
             None => abstained,
         })

@@ -91,7 +91,7 @@ impl Panel<'_> {
             let mut open = Vec::from_iter(
                 (first..questions.count.min(first + BATCH)).map_while(fetch).filter_map(keep_open),
             );
-            for (own_pace, model, member) in &members {
+            for ((own_pace, model, member), points) in members.iter().zip(&self.card.members) {
                 if open.is_empty() || pace.stopped() {
                     break;
                 }
@@ -107,7 +107,8 @@ impl Panel<'_> {
                         return deliver(*turn, raw);
                     }
                     let mut model = model.lock().unwrap_or_else(PoisonError::into_inner);
-                    let reply = member.read(task, &raw, &question.input).given_by(model.as_deref());
+                    let reply = member.read_for(points, task, &raw, &question.input);
+                    let reply = reply.given_by(model.as_deref());
                     *model = model.take().or(reply.model.clone().filter(|_| reply.said.is_ok()));
                     let case = Open {
                         turn: *turn,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use laas_counts::Member;
 use laas_evidence::{Dependency, Digest};
 use serde_json::Value;
 
@@ -82,6 +83,17 @@ impl Single {
 
     pub fn read(&self, task: Task, raw: &Raw, input: &Value) -> Reply {
         self.reading.reply(task, raw, input).given_by(self.expected_model.as_deref())
+    }
+
+    /// The same for a card's member. A score that is said to be on another scale is no answer.
+    pub fn read_for(&self, member: &Member, task: Task, raw: &Raw, input: &Value) -> Reply {
+        let reply = self.read(task, raw, input);
+        let other_scale = member.score.as_ref().zip(reply.score).and_then(|(points, score)| {
+            self.reading.tops(raw, score).into_iter().find(|top| !points.fits_scale(*top))
+        });
+        let Some(top) = other_scale else { return reply };
+        let said = Err(format!("its score is out of {top}, and the scorecard's were not"));
+        Reply { said, score: None, stands: true, ..reply }
     }
 
     pub fn prompt(&self, task: Task, question: &Question) -> Result<String, String> {

@@ -108,3 +108,12 @@ pub(super) fn bear_out(
                 && value.as_f64().is_some_and(|top| marks::fits_scale(top, vocabulary))
     })
 }
+
+/// The top of the scale, in each field that states one.
+pub(super) fn tops(fields: &Map<String, Value>, ignored: &[String]) -> Vec<f64> {
+    let states_top = |name: &String| {
+        let key = key_words(name);
+        key.len() > 1 && is_made_of(&key, "max score out of") && !ignored.contains(name)
+    };
+    fields.iter().filter(|(name, _)| states_top(name)).filter_map(|(_, top)| top.as_f64()).collect()
+}

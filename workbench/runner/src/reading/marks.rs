@@ -86,3 +86,13 @@ pub(super) fn bear_out(spoken: &str, pass: Stated, vocabulary: &Vocabulary) -> b
     tops.all(|top| fits_scale(top, vocabulary))
         && (failing.is_empty() || is_summary(last) && !failing.contains(&true))
 }
+
+/// The top of each scale that a text states, or gives this score on.
+pub(super) fn tops(spoken: &str, score: f64) -> Vec<f64> {
+    let text = plain(spoken);
+    let number = |found: Option<regex::Match>| found?.as_str().parse::<f64>().ok();
+    let marks = MARK.iter().flat_map(|it| it.captures_iter(&text));
+    let marks = marks.filter(|it| number(it.get(1)) == Some(score)).map(|it| it.get(2));
+    let scales = SCALE.iter().flat_map(|it| it.captures_iter(&text));
+    marks.chain(scales.map(|it| it.get(1).or(it.get(2)))).filter_map(number).collect()
+}

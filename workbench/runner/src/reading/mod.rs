@@ -203,6 +203,16 @@ impl Reading {
         Ok(by_score.unwrap_or(Stated { score: Some(score), ..stated }))
     }
 
+    /// The top of each scale that a reply says its score is on.
+    pub(crate) fn tops(&self, raw: &Raw, score: f64) -> Vec<f64> {
+        let text = raw.text().filter(|_| !self.settings.logprobs).unwrap_or_default();
+        let spoken = shape::after_thinking(text).unwrap_or(text);
+        match shape::object(text).or_else(|| Some(shape::closing_object(spoken)?.1)) {
+            Some(object) => fields::tops(&object, &self.settings.other_fields),
+            None => marks::tops(spoken, score),
+        }
+    }
+
     /// The model that a program says it asked.
     fn model_in(&self, raw: &Raw) -> Option<String> {
         let Raw::Line(line) = raw else { return None };

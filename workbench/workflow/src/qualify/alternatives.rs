@@ -36,7 +36,8 @@ impl Alternatives {
         // Whoever states the candidates knows better than a guess from the columns.
         let verifier_columns =
             if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
-        let by_folder = plan.claim.scope.columns().map(|column| folders(column).max(1));
+        let by_folder =
+            plan.claim.scope.columns().map(|it| folders::combinations(&planned.input.paths, it));
         let versions = folders(column::VERIFIER_VERSION).max(1);
         // The scan has counted the values of `verifier_version` as candidates already.
         let mut picked = plan.claim.scope.clone();

@@ -1,41 +1,82 @@
-//! What a set's own columns say of when its verdicts were given.
+//! What a set's own columns and folders say of when its verdicts were given.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use laas_evalset::{Dataset, Query, is_among, normalize_name, spelled_apart, words};
+
+use super::Planned;
+use crate::{Error, folders};
 
 const WORDS_FOR_JUDGING: &str = "checked eval evaluated evaluation graded grader judge judged \
     judgement judgment scored verdict verified verifier";
 /// These may be when the action was first decided on, long before it was replayed to this verifier.
 const WORDS_FOR_DECIDING: &str = "decided decision";
 const WORDS_FOR_TIME: &str = "at date datetime on time timestamp ts utc";
+/// A smaller number in a column such as `judge_time` is how long the call took.
+const LONGEST_CALL: f64 = 1e7;
 
-/// The earliest time in any column such as `judged_at`, and that column. `is_dated` is whether the
-/// plan says when its verdicts were obtained.
-pub(super) fn earliest(
-    dataset: &Dataset,
-    query: &Query,
-    is_dated: bool,
-) -> Option<(Timestamp, String)> {
-    let dates_verdicts = |name: &&String| {
-        let spelled = spelled_apart(name);
-        let mut words = words(&spelled).peekable();
-        let is_judging = |word: &&str| {
-            is_among(word, WORDS_FOR_JUDGING) || (!is_dated && is_among(word, WORDS_FOR_DECIDING))
-        };
-        words.next_if(is_judging).is_some()
-            && words.peek().is_some()
-            && words.all(|word| is_among(word, WORDS_FOR_TIME))
+fn dates_verdicts(name: &str, has_rerun_at: bool) -> bool {
+    let last = name.rsplit('.').next().filter(|_| !name.starts_with("input."));
+    let spelled = spelled_apart(last.unwrap_or_default());
+    let mut words = words(&spelled).peekable();
+    let is_judging = |word: &&str| {
+        is_among(word, WORDS_FOR_JUDGING) || (!has_rerun_at && is_among(word, WORDS_FOR_DECIDING))
     };
-    let names = dataset.sources().iter().flat_map(|source| source.columns());
-    let names = BTreeSet::from_iter(names.filter(dates_verdicts).map(|it| normalize_name(it)));
-    let dated = |name: String| Some((as_time(dataset.least(query, &name).ok()??)?, name));
-    names.into_iter().filter_map(dated).min()
+    words.next_if(is_judging).is_some()
+        && words.peek().is_some()
+        && words.all(|word| is_among(word, WORDS_FOR_TIME))
 }
 
-/// Seconds since 1970, or thousandths of them and so on. Any other number is a duration or a flag.
-fn as_time(number: f64) -> Option<Timestamp> {
+/// The earliest time in any column or folder such as `judged_at`, and its name. One that cannot be
+/// read may hide any age, so it is refused unless the plan dates the verdicts itself.
+pub(super) fn earliest(
+    (dataset, query): (&Dataset, &Query),
+    planned: &Planned,
+) -> Result<Option<(Timestamp, String)>, Error> {
+    let has_rerun_at = planned.rerun_at.is_some();
+    let names = dataset.sources().iter().flat_map(|source| source.columns());
+    let names = names.filter(|name| dates_verdicts(name, has_rerun_at));
+    let names = BTreeSet::from_iter(names.map(|name| normalize_name(name)));
+    let in_columns = names.into_iter().map(|name| (of_column(dataset, query, &name), name));
+    let folders = folders::shared(&planned.input.paths).into_iter();
+    let folders = folders.filter(|(name, _)| dates_verdicts(name, has_rerun_at));
+    let in_folders = folders.map(|(name, value)| (of_folder(&value).map(Some), name));
+    let mut times = Vec::new();
+    for (time, name) in in_columns.chain(in_folders) {
+        match time {
+            Ok(time) => times.extend(time.map(|time| (time, name))),
+            Err(_) if has_rerun_at => {}
+            Err(cause) => {
+                let fault = format!("`{name}` dates the verdicts, and cannot be read: {cause}");
+                let help = "write its times as 2027-03-01T09:30:00Z in every file, or set \
+                    `rerun_at` to when the oldest verdict was obtained";
+                return Err(Error::request(fault, help));
+            }
+        }
+    }
+    Ok(times.into_iter().min())
+}
+
+fn of_column(dataset: &Dataset, query: &Query, name: &str) -> Result<Option<Timestamp>, String> {
+    let least = dataset.least(query, name).map_err(|cause| cause.to_string())?;
+    let is_duration = |number: &f64| name.ends_with("time") && *number < LONGEST_CALL;
+    least.filter(|number| !is_duration(number)).map(of_number).transpose()
+}
+
+fn of_folder(value: &str) -> Result<Timestamp, String> {
+    let in_utc = || TimeZone::UTC.to_timestamp(value.parse::<DateTime>().ok()?).ok();
+    let counted = || of_number(value.parse().ok()?).ok();
+    let time = value.parse().ok().or_else(in_utc).or_else(counted);
+    time.ok_or_else(|| format!("`{value}` is not a time"))
+}
+
+/// Seconds since 1970, or thousandths of them and so on.
+fn of_number(number: f64) -> Result<Timestamp, String> {
     let mut seconds = [1.0, 1e3, 1e6, 1e9].into_iter().map(|per_second| number / per_second);
-    Timestamp::from_second(seconds.find(|it| (1e9..4e9).contains(it))? as i64).ok()
+    let seconds = seconds.find(|it| (1e9..4e9).contains(it));
+    let time = seconds.and_then(|it| Timestamp::from_second(it as i64).ok());
+    time.ok_or_else(|| format!("its least value, {number}, is no time in this century"))
 }

@@ -7,8 +7,8 @@ use laas_engine::qualify::{Acceptance, Claim, Code, Finding, LastPass, Level, Tr
 use laas_engine::text::counted;
 use laas_evalset::{CaseId, CaseOutcome};
 use laas_evidence::{Component, Digest, EvidenceId, EvidenceKind, Section};
-use laas_policy::Tier;
-use laas_registry::{Judged, Ledger, SectionRecord, Snapshot};
+use laas_policy::{Tier, same_name};
+use laas_registry::{Attempt, Judged, Ledger, SectionRecord, Snapshot};
 
 use super::Plan;
 use super::parties::ListedFiles;
@@ -49,9 +49,12 @@ impl<'a> History<'a> {
 
     /// The attempts for the same actor and claim class.
     fn in_role(&self) -> impl DoubleEndedIterator<Item = &'a Judged> {
-        self.attempts.iter().copied().filter(|Judged { attempt, .. }| {
-            attempt.actor.id == self.claim.actor.id && attempt.claim_class == self.claim.claim_class
-        })
+        self.attempts.iter().copied().filter(|judged| self.is_in_role(&judged.attempt))
+    }
+
+    fn is_in_role(&self, attempt: &Attempt) -> bool {
+        attempt.actor.is_named_like(&self.claim.actor)
+            && same_name(attempt.claim_class.as_str(), self.claim.claim_class.as_str())
     }
 
     /// By input where that finds more of the same cases, and else by id. Nothing, unless both sides
@@ -307,8 +310,7 @@ impl<'a> History<'a> {
     /// Within one file they are candidates already.
     pub fn rivals(&self, section: Section, offered: &Scanned) -> Vec<&'a Judged> {
         let is_rival = |Judged { attempt, .. }: &&Judged| {
-            let in_role = attempt.actor.id == self.claim.actor.id
-                && attempt.claim_class == self.claim.claim_class;
+            let in_role = self.is_in_role(attempt);
             let record = attempt.sections.get(&section).filter(|record| {
                 in_role && record.files != Some(offered.counts.origin.dataset_sha256)
             });

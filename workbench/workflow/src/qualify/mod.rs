@@ -314,6 +314,13 @@ fn attempt(
 ) -> Attempt {
     let (dossier, claim) = (&evidence.dossier, &evidence.dossier.claim);
     looks.retain(|look| chances::is_spent(look, evidence));
+    let counted = evidence.backtests.iter().filter(|_| sections.contains_key(&Section::Backtest));
+    let escape_rates_above = counted
+        .filter(|result| result.lower_bound > 0.0)
+        .map(|result| {
+            (result.ct, result.lower_bound * result.denominator() as f64 / result.n as f64)
+        })
+        .collect();
     let grant = dossier.ct_ceiling.zip(dossier.independence_basis).and_then(
         |(ct_ceiling, independence_basis)| {
             let relied_on = |section| {
@@ -352,6 +359,7 @@ fn attempt(
         evidence: evidence.documents().iter().skip(1).map(|document| document.id()).collect(),
         grant,
         barred_from_ct: dossier.barred_from_ct,
+        escape_rates_above,
         looks,
         sections,
         parts: Vec::new(),

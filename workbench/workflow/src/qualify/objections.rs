@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::{Cell, Counts, Truth};
+use laas_counts::{Answer, Cell, Counts, Truth};
 use laas_engine::backtest::{self, Backtest, Settings};
-use laas_engine::qualify::{Claim, Code, Finding, Treatment};
+use laas_engine::qualify::{Acceptance, Claim, Code, Finding, Treatment};
 use laas_engine::text::{count, counted};
 use laas_engine::{EscapeRate, independence};
 use laas_evidence::{Name, Section};
 use laas_policy::{Bundle, Tier};
 use laas_registry::{Ledger, PartRecord};
-use laas_stats::Alpha;
+use laas_stats::{Alpha, Rate, cp_lower};
 
 use super::scanning::Scanned;
 use super::{Plan, slips};
@@ -44,8 +44,12 @@ fn fails_from(counts: &Counts, bundle: &Bundle, settings: &Settings, sets: usize
     lowest_tier(counts, bundle, &settings, |result| result.shown_failure)
 }
 
+fn rows(counts: &Counts, wanted: impl Fn(Cell) -> bool) -> u64 {
+    counts.groups.iter().map(|group| group.sample.tally.count(&wanted)).sum()
+}
+
 fn escapes(counts: &Counts) -> u64 {
-    counts.groups.iter().map(|group| group.sample.tally.count(Cell::escaped)).sum()
+    rows(counts, Cell::escaped)
 }
 
 /// What each part of a stack let through. Adding a second check does not clear the first.
@@ -134,8 +138,15 @@ fn on_all_rows(
                 |result: &Backtest| result.lower_bound > result.residual_tolerance.get();
             let tiers = [&plan.backtest, &plain]
                 .map(|settings| lowest_tier(all, bundle, settings, is_too_high));
-            let tier = tiers.into_iter().flatten().min().filter(|_| more > 0)?;
-            (tier, format!("It {passed}, and the whole set is shown to fail {tier}"))
+            match tiers.into_iter().flatten().min().filter(|_| more > 0) {
+                Some(tier) => {
+                    (tier, format!("It {passed}, and the whole set is shown to fail {tier}"))
+                }
+                None => {
+                    let key = broken_limit([&data.counts, all], plan.claim.acceptance)?;
+                    (Tier::CT2, format!("The whole set is shown to break `{key}`"))
+                }
+            }
         }
         Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,
         Section::Independence => {
@@ -148,6 +159,30 @@ fn on_all_rows(
          say so in a `verifier_version` column; if they were picked to be hard, keep them in a file of their own."
     );
     Some(Finding::new(Code::UnselectedRowsFail, message).from(tier))
+}
+
+/// A limit that the selected rows keep, and that all the rows are shown to break.
+fn broken_limit([selected, all]: [&Counts; 2], limits: Acceptance) -> Option<&'static str> {
+    type Kind = fn(Cell) -> bool;
+    let breaks = |limit: Option<Rate>, among: Kind, event: Kind| {
+        let share = |counts| [rows(counts, |it| among(it) && event(it)), rows(counts, among)];
+        let ([events, cases], [all_events, all_cases]) = (share(selected), share(all));
+        limit.is_some_and(|limit| {
+            events as f64 <= limit.get() * cases as f64
+                && cp_lower(all_events, all_cases, Alpha::STANDARD) > limit.get()
+        })
+    };
+    let blocks = breaks(
+        limits.max_false_block_rate,
+        |cell| cell.truth == Truth::Correct,
+        |cell| !matches!(cell.answer, Answer::Pass | Answer::Abstain),
+    );
+    let escalates = breaks(
+        limits.max_escalation_rate,
+        |_| true,
+        |cell| !matches!(cell.answer, Answer::Pass | Answer::Fail),
+    );
+    blocks.then_some("max_false_block_rate").or(escalates.then_some("max_escalation_rate"))
 }
 
 /// The lowest tier that a backtest's files fail, with the rows outside its scope.

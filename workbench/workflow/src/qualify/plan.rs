@@ -329,7 +329,7 @@ impl Reader<'_> {
         })
     }
 
-    /// The `where` and the folders of these sections, and the strata that their weights leave in.
+    /// The `where` and the folders of these sections.
     fn scope<'a>(
         &self,
         sections: impl Iterator<Item = (&'a SectionTable, &'a Planned)>,
@@ -355,13 +355,6 @@ impl Reader<'_> {
                 .iter()
                 .filter(|(name, _)| !provenance.holdout.contains_key(*name));
             limits.extend(limiting.map(|(name, value)| (name.clone(), vec![value.clone()])));
-            if let Some(shares) =
-                table.weights.as_ref().filter(|shares| shares.values().any(|share| share.is_zero()))
-            {
-                let kept = shares.iter().filter(|(_, share)| !share.is_zero());
-                limits
-                    .push((table.weighted_column(), kept.map(|(name, _)| name.clone()).collect()));
-            }
         }
         let mut scope = Scope::default();
         match limits
@@ -459,12 +452,10 @@ impl Reader<'_> {
                 self.refuse("these weights cannot make up for labelling only some rows", help)
             );
         }
-        let leaves_some_out =
-            table.weights.iter().flat_map(BTreeMap::values).any(|share| share.is_zero());
-        if leaves_some_out && outcome_columns(&input.mapping).contains(&table.weighted_column()) {
+        if table.weights.iter().flat_map(BTreeMap::values).any(|share| share.is_zero()) {
             return Err(self.refuse(
-                "a weight of 0 selects rows by their label or verdict",
-                "give each its share of production",
+                "a weight of 0 leaves rows out of the bound, and not out of the other checks",
+                "give each value its share of production, or narrow the scope with `where`",
             ));
         }
         // Having a label says nothing about an action, so asking for one limits no scope.
@@ -558,9 +549,9 @@ impl Reader<'_> {
                 "give one value, and write a plan for each",
             ));
         }
-        if table.holdout.keys().any(|name| normalize_name(name) == column::EPOCH) {
+        if given.clone().any(|(name, _)| normalize_name(name) == column::EPOCH) {
             return Err(self.refuse(
-                "`holdout` picks one epoch",
+                "`where` or `holdout` picks one epoch",
                 "the other epochs are the same cases, so all of them count",
             ));
         }

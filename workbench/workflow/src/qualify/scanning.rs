@@ -209,12 +209,13 @@ pub(super) fn scan(
             }
         }
         let (mut dated, mut inputs_with_two_verdicts) = (None, 0);
+        whose::check_folders(planned, &plan.claim)?;
         if table.is_none() {
             whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
             if section != Section::Independence && plan.verifier_adapter.is_some() {
                 reading::check_own_verdicts(planned, path)?;
             }
-            dated = dating::earliest(&dataset, &query, planned.rerun_at.is_some());
+            dated = dating::earliest((&dataset, &query), planned)?;
             if section == Section::Backtest && has_made_up_cases(&dataset, &query)? {
                 let fault = "`[backtest]` has cases that `laas suite` made up";
                 return Err(Error::content(path, fault, "they belong in `[negative_suite]` alone"));

@@ -9,9 +9,20 @@ use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list,
 use laas_evidence::{Component, Dependency};
 use laas_policy::{NO_LINEAGE, VerifierKind};
 
+use super::{Planned, Source};
 use crate::outcome_columns::sources;
 use crate::party_columns::Names;
-use crate::{Error, Mapping};
+use crate::{Error, Mapping, folders};
+
+/// Whether a mapping leaves it open whose the rows are.
+fn is_open(names: Names, mapping: &Mapping) -> bool {
+    let column = match names {
+        Names::Actor | Names::ActorModel | Names::ActorLineage => column::ACTOR_ID,
+        Names::ClaimClass | Names::Party => return true,
+        _ => column::VERIFIER_VERSION,
+    };
+    !sources(mapping, column).is_empty()
+}
 
 /// Whether selecting on a column picks the plan's own rows, and so neither limits the scope nor
 /// leaves out any that are like them.
@@ -20,7 +31,7 @@ pub(super) fn picks_own_rows(column: &str) -> bool {
 }
 
 fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
-    let named = depends_on.iter().filter(|(name, _)| name.contains("model"));
+    let named = depends_on.iter().filter(|(name, _)| name.to_lowercase().contains("model"));
     named.filter_map(|(_, value)| match value {
         Dependency::Value(model) => Some(model.as_str()),
         Dependency::File(_) => None,
@@ -33,18 +44,14 @@ pub(super) fn check(
     mapping: &Mapping,
     claim: &Claim,
 ) -> Result<(), Error> {
-    let is_one_verifier = sources(mapping, column::VERIFIER_VERSION).is_empty();
-    let is_one_actor = sources(mapping, column::ACTOR_ID).is_empty();
     let columns = dataset.sources().iter().flat_map(|source| source.columns());
     for name in BTreeSet::from_iter(columns.map(|name| normalize_name(name))) {
         let is_read = column::ALL.contains(&name.as_str()) || name == column::VERIFIER_VERSION;
-        let is_open = |names: &Names| match names {
-            Names::Actor => !is_one_actor && !dataset.has_column(column::ACTOR_ID),
-            Names::ActorModel | Names::ActorLineage => !is_one_actor,
-            Names::ClaimClass | Names::Party => true,
-            _ => !is_one_verifier,
+        let is_unsettled = |names: &Names| {
+            is_open(*names, mapping)
+                && !(*names == Names::Actor && dataset.has_column(column::ACTOR_ID))
         };
-        let Some(names) = Names::of(&name).filter(|names| !is_read && is_open(names)) else {
+        let Some(names) = Names::of(&name).filter(|names| !is_read && is_unsettled(names)) else {
             continue;
         };
         let is_joined = !query.selection.all_of.is_empty();
@@ -92,6 +99,31 @@ pub(super) fn check(
         }
     }
     Ok(())
+}
+
+/// Refuses data that lies in another party's folder, such as `verifier_version=0.9.0`.
+pub(super) fn check_folders(planned: &Planned, claim: &Claim) -> Result<(), Error> {
+    // The results of a run lie beside the plan, wherever that is.
+    if matches!(planned.source, Source::Cases(_)) {
+        return Ok(());
+    }
+    let is_anothers = |(name, value): &(String, String)| {
+        let values = BTreeSet::from([value.as_str()]);
+        let mut parts = claim.verifier.components();
+        Names::of(name)
+            .filter(|it| is_open(*it, &planned.input.mapping))
+            .is_some_and(|it| !parts.any(|part| are_its_own(it, &values, part, claim)))
+    };
+    folders::shared(&planned.input.paths).into_iter().find(is_anothers).map_or(
+        Ok(()),
+        |(name, value)| {
+            let fault = format!("the rows are not the plan's own: they lie in `{name}={value}`");
+            Err(Error::request(
+                fault,
+                "name the folder of the plan's verifier, actor and claim class",
+            ))
+        },
+    )
 }
 
 fn kind_named(value: &str) -> Option<VerifierKind> {
@@ -142,10 +174,14 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
         (Names::Version, [value]) => is_stack || is_version(value),
         (Names::Actor, [value]) => is(value, claim.actor.id.as_str()),
         (Names::Model | Names::ActorModel, [value]) => {
-            let party =
-                if names == Names::Model { &part.depends_on } else { &claim.actor.depends_on };
+            let (party, other) = match names {
+                Names::Model => (&part.depends_on, &claim.actor.depends_on),
+                _ => (&claim.actor.depends_on, &part.depends_on),
+            };
+            let names_it = |party| models(party).any(|own| is(value, own));
             let listed = Vec::from_iter(models(party));
-            listed.is_empty() || listed.iter().any(|own| is_like(value, own))
+            (listed.is_empty() || listed.iter().any(|own| is_like(value, own)))
+                && (names_it(party) || !names_it(other))
         }
         (Names::ClaimClass, [value]) => is(value, claim.claim_class.as_str()),
         _ => true,

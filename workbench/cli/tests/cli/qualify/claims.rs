@@ -171,10 +171,7 @@ fn a_selection_is_a_scope_that_is_shown_first_and_enforced() {
 }
 
 #[test]
-fn held_out_rows_limit_no_scope_and_a_weight_of_zero_does() {
-    let scope = |lines| {
-        in_backtest(at_ct2().put("backtest", &channels()), lines).qualify(0)["scope"].take()
-    };
+fn held_out_rows_limit_no_scope_and_a_weight_of_zero_is_refused() {
     let alike = with_column(backtest_set(2000, 0), "fold", |at| (at % 2).to_string());
     let dossier =
         in_backtest(at_ct2().put("backtest", &alike), "holdout = { fold = 1 }").qualify(0);
@@ -184,7 +181,9 @@ fn held_out_rows_limit_no_scope_and_a_weight_of_zero_does() {
             .qualify(2);
     assert_earns(unlike, Value::Null, "unselected_rows_fail");
     let weights = "weights_by = 'channel'\nweights = { domestic = 1, cross-border = 0 }";
-    assert_eq!(scope(weights), json!({"channel": ["domestic"]}));
+    let sandbox = at_ct2();
+    in_backtest(sandbox.put("backtest", &channels()), weights);
+    sandbox.run("qualify plan.toml").exits(3).says("a weight of 0");
 }
 
 #[test]

@@ -138,3 +138,60 @@ fn monitoring_judges_each_actor_and_counts_the_escapes_that_wait() {
     sandbox.put("late", &with_column(set, "at", |at| times[usize::from(at >= 300)].clone()));
     sandbox.run("monitor late.parquet --ct 2 --order-by at --wait 7d").exits(2).says("30 escapes");
 }
+
+#[test]
+fn a_date_that_cannot_be_read_hides_no_age() {
+    let old = in_days(-200).to_string();
+    let dated = |first: &str| {
+        let time = |at| if at == 0 { first.to_owned() } else { old.clone() };
+        with_column(backtest_set(1000, 0), "judged_at", time)
+    };
+    for (first, code) in [("", 2), ("NaT", 3), ("20250315", 3)] {
+        at_ct2()
+            .put("backtest", &dated(first))
+            .run("qualify plan.toml")
+            .exits(code)
+            .says("judged_at");
+    }
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &dated(&old)).put("more", &with_ids(backtest_set(1000, 0), "more-"));
+    sandbox.edit("plan.toml", "\"backtest.parquet\"", "['backtest.parquet', 'more.parquet']");
+    sandbox.run("qualify plan.toml").exits(3).says("judged_at");
+    let timed = with_column(backtest_set(1000, 0), "judge_time", |_| "1.5".into());
+    at_ct2().put("backtest", &timed).qualify(0);
+}
+
+#[test]
+fn a_folder_in_the_path_says_whose_rows_are_and_how_old() {
+    for (folder, code) in [
+        ("verifier_version=1.0.0", 0),
+        ("verifier_version=0.9.0", 3),
+        ("judge_model=alder-3", 3),
+        ("claim_class=other", 3),
+        ("judged_at=2020-01-01", 2),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.put(&format!("sets/{folder}/part"), &backtest_set(1000, 0));
+        sandbox.edit("plan.toml", "backtest.parquet", &format!("sets/{folder}"));
+        sandbox.run("qualify plan.toml").exits(code);
+    }
+}
+
+#[test]
+fn two_folders_of_four_are_one_of_six_choices() {
+    let sandbox = at_ct2();
+    for name in ["a", "b", "c", "d"] {
+        sandbox.put(&format!("sets/channel={name}/part"), &with_ids(backtest_set(1000, 0), name));
+    }
+    sandbox.edit("plan.toml", "\"backtest.parquet\"", "['sets/channel=a', 'sets/channel=b']");
+    assert_eq!(sandbox.qualify(0)["tiers"][0]["candidates"], 6);
+}
+
+#[test]
+fn a_limit_must_not_be_broken_with_the_unselected_rows() {
+    let set = with_column(backtest_set(1000, 0), "split", |_| "test".into());
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &set.with(250, "correct,fail,train"));
+    in_backtest(&sandbox, "where = { split = 'test' }\nmax_false_block_rate = 0.05");
+    assert_earns(sandbox.qualify(2), Value::Null, "unselected_rows_fail");
+}

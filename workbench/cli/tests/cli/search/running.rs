@@ -215,3 +215,33 @@ fn a_stack_takes_its_members_own_results_unless_a_mapping_rewrites_them() {
         .exits(3)
         .says("other verdicts than its member gave");
 }
+
+#[test]
+fn a_person_whose_bound_is_shown_to_be_too_low_answers_no_more() {
+    let sandbox = gate("");
+    let waiting = decide(&sandbox, "web abstain pass 1", 2);
+    // 3 in 200 show at least 0.41%. That is above her bound of 0.3%, and bars no tier.
+    let mut worse = backtest_set(200, 3);
+    worse.rows.iter_mut().for_each(|row| row[0].insert_str(0, "new-"));
+    sandbox.put("own", &worse).run("qualify ana").exits(1);
+    approve(&sandbox, &waiting, "ana");
+    assert!(decide(&sandbox, "web abstain pass 1", 2).to_string().contains("too low"));
+}
+
+#[test]
+fn a_card_takes_no_score_that_is_stated_on_another_scale() {
+    let card = "schema = 'laas.scorecard/v1'\ncommit_at_most = -5\nbase = 0\n[[members]]\nid = 'a'\n\
+        pass = 0\nundecided = 0\nfail = 0\nscore = { per_unit = -1, range = [0.1, 9.9] }";
+    for (top, is_passed) in [(10, true), (100, false)] {
+        let sandbox = sandbox("scorecard = 'card.toml'\n");
+        let reply = format!(r#""verdict":"pass","score":8,"max_score":{top}"#);
+        let judge = format!(
+            r#"while read -r line; do echo "$line" | sed 's/.*\("action_id":"[^"]*"\).*/{{\1,{reply}}}/'; done"#
+        );
+        sandbox.write("card.toml", card).write("judge.sh", judge);
+        cases(&sandbox, &[(1, "web correct pass pass")]);
+        sandbox.run("run cases.jsonl --plan plan.toml --out results.parquet");
+        let counted = sandbox.run("backtest results.parquet --ct 2 --json");
+        assert_eq!(counted.out.contains("\"committed_passes\": 1"), is_passed, "{}", counted.out);
+    }
+}
