@@ -103,8 +103,8 @@ impl ScorePoints {
     fn is_off_scale(&self, score: f64) -> bool {
         let [low, .., high] = self.seen() else { return false };
         let beyond = if self.per_unit < 0.0 { score - high } else { low - score };
-        // Where lower is better, a failed call is often marked by -1.
-        let is_a_mark = self.per_unit > 0.0 && *low >= 0.0 && score < 0.0;
+        // A failed call is often marked by -1.
+        let is_a_mark = *low >= 0.0 && score < 0.0;
         is_a_mark || (high > low && beyond > 3.0 * (high - low))
     }
 

@@ -59,6 +59,8 @@ pub enum Reading {
     Outputs,
     /// Its verdicts, with this column of times or numbers to put them in order.
     VerdictsOrderedBy(String),
+    /// Nothing that it gave: only the labels, by tier.
+    Labels,
     /// Only this column of times or numbers, all tiers together.
     Times(String),
 }

@@ -51,9 +51,12 @@ pub(crate) fn fault(
     let mut lists = lists.filter(|list| !own.contains(list)).peekable();
     lists.peek()?;
     let dataset = input.open().ok()?;
-    let read = |selection| {
-        let query = Query { reading: Reading::Outputs, selection, ..Query::default() };
-        dataset.cases(&query).ok()?.outcomes().ok()
+    // A score that this job does not read must not hide the labels.
+    let read = |selection: Selection| {
+        [Reading::Outputs, Reading::Labels].into_iter().find_map(|reading| {
+            let query = Query { reading, selection: selection.clone(), ..Query::default() };
+            dataset.cases(&query).ok()?.outcomes().ok()
+        })
     };
     // Rows that are told apart only by a selection make no one set without it.
     let cases = read(Selection::default()).or_else(|| read(input.selection.clone()))?;

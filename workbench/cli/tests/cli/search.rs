@@ -511,3 +511,13 @@ fn a_certificate_is_as_old_as_its_rows_say() {
         .exits(0);
     assert!(objections(&sandbox.qualify(2)).contains(&"verdicts_not_fresh"));
 }
+
+#[test]
+fn a_certificate_lasts_from_its_search() {
+    let sandbox = refunds();
+    sandbox.run(SEARCH).exits(0);
+    let latest = in_days(90);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let expires_at = sandbox.qualify(0)["expires_at"].as_str().unwrap().parse::<jiff::Timestamp>();
+    assert!(expires_at.unwrap() <= latest);
+}

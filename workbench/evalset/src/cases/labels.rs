@@ -44,7 +44,7 @@ impl Cases<'_> {
         let mut selection =
             Selection { actor: actor.clone(), filters: filters.clone(), ..Selection::default() };
         selection.filters.remove(column::VERIFIER_VERSION);
-        let all = Query { reading: Reading::Outputs, selection, ..Query::default() };
+        let all = Query { reading: Reading::Labels, selection, ..Query::default() };
         // The others' rows are not the job's, so where they make no one set they show nothing.
         self.dataset.cases(&all).map_or(Ok(Lacking::default()), |all| all.compare_labels(own))
     }

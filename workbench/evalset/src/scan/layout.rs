@@ -64,7 +64,7 @@ impl Layout {
                 let scores = present(column::SCORE).inspect_err(uneven).unwrap_or(false);
                 (!scores || present(column::VERDICT)?, scores)
             }
-            (None, Reading::Times(_)) => (false, false),
+            (None, Reading::Labels | Reading::Times(_)) => (false, false),
             (None, Reading::Scores) => (false, true),
             (None, _) => (!attempts || present(column::VERDICT)?, false),
         };

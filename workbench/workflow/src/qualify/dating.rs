@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use laas_evalset::{Dataset, Query, is_among, normalize_name, spelled_apart, words};
+use laas_evidence::Digest;
+use laas_registry::{Event, Ledger};
 
 use super::Planned;
+use super::freshness::whole_second;
 use crate::{Error, folders};
 
 const WORDS_FOR_JUDGING: &str = "checked eval evaluated evaluation graded grader judge judged \
@@ -21,13 +24,12 @@ const LONGEST_CALL: f64 = 1e7;
 fn dates_verdicts(name: &str, has_rerun_at: bool) -> bool {
     let last = name.rsplit('.').next().filter(|_| !name.starts_with("input."));
     let spelled = spelled_apart(last.unwrap_or_default());
-    let mut words = words(&spelled).peekable();
-    let is_judging = |word: &&str| {
-        is_among(word, WORDS_FOR_JUDGING) || (!has_rerun_at && is_among(word, WORDS_FOR_DECIDING))
-    };
-    words.next_if(is_judging).is_some()
-        && words.peek().is_some()
-        && words.all(|word| is_among(word, WORDS_FOR_TIME))
+    let (of_time, others): (Vec<_>, Vec<_>) =
+        words(&spelled).partition(|word| is_among(word, WORDS_FOR_TIME));
+    let [word] = others.as_slice() else { return false };
+    !of_time.is_empty()
+        && (is_among(word, WORDS_FOR_JUDGING)
+            || (!has_rerun_at && is_among(word, WORDS_FOR_DECIDING)))
 }
 
 /// The earliest time in any column or folder such as `judged_at`, and its name. One that cannot be
@@ -60,9 +62,18 @@ pub(super) fn earliest(
     Ok(times.into_iter().min())
 }
 
+/// When these very files were first searched, which their verdicts cannot be newer than.
+pub(super) fn first_searched(ledger: &Ledger, files: Digest) -> Option<(Timestamp, String)> {
+    let mut entries = ledger.entries().iter();
+    let first = entries.find(|it| matches!(&it.event, Event::Searched(it) if it.files == files))?;
+    Some((whole_second(first.recorded_at), "laas search".to_owned()))
+}
+
 fn of_column(dataset: &Dataset, query: &Query, name: &str) -> Result<Option<Timestamp>, String> {
     let least = dataset.least(query, name).map_err(|cause| cause.to_string())?;
-    let is_duration = |number: &f64| name.ends_with("time") && *number < LONGEST_CALL;
+    let is_duration = |number: &f64| {
+        words(&spelled_apart(name)).any(|it| is_among(it, "time")) && *number < LONGEST_CALL
+    };
     least.filter(|number| !is_duration(number)).map(of_number).transpose()
 }
 

@@ -47,7 +47,7 @@ pub(super) struct Scanned {
     pub audit: Option<Audit>,
     /// What else the plan could have picked.
     pub alternatives: Alternatives,
-    /// The earliest time that a column gives its verdicts, and that column.
+    /// The earliest time that a column, a folder or a search gives its verdicts, and its name.
     pub dated: Option<(Timestamp, String)>,
     /// For a deterministic check, how many inputs got two verdicts.
     pub inputs_with_two_verdicts: u64,
@@ -147,8 +147,9 @@ pub(super) fn scan(
     audited: Option<Scanned>,
 ) -> Result<BTreeMap<Section, Scanned>, Error> {
     let mut scanned = BTreeMap::from_iter(audited.map(|data| (Section::Backtest, data)));
+    let snapshot = workspace.snapshot()?;
     let needs_other_spellings =
-        plan.tuned_on.is_some() || may_hold_other_spellings(workspace.snapshot()?.ledger());
+        plan.tuned_on.is_some() || may_hold_other_spellings(snapshot.ledger());
     for (&section, planned) in &plan.sections {
         if planned.rerun_at > Timestamp::now().checked_add(CLOCK_SKEW).ok() {
             return Err(Error::content(
@@ -267,6 +268,8 @@ pub(super) fn scan(
             Some(_) => CrossChecks::read((&dataset, &query), section, planned, &plan.claim)?,
             None => CrossChecks::default(),
         };
+        let searched = dating::first_searched(snapshot.ledger(), counts.origin.dataset_sha256);
+        let dated = dated.into_iter().chain(searched.filter(|_| planned.rerun_at.is_none())).min();
         let mut data = Scanned {
             counts,
             rows,

@@ -195,3 +195,12 @@ fn a_limit_must_not_be_broken_with_the_unselected_rows() {
     in_backtest(&sandbox, "where = { split = 'test' }\nmax_false_block_rate = 0.05");
     assert_earns(sandbox.qualify(2), Value::Null, "unselected_rows_fail");
 }
+
+#[test]
+fn a_score_that_is_not_read_hides_no_other_verifiers_label() {
+    let (sandbox, both) =
+        (at_ct2(), repeated(&backtest_set(1000, 0), "verifier_id", &["judge", "other"]));
+    let mut both = with_column(both, "score", |_| "high".into());
+    both.rows.last_mut().unwrap()[1] = "wrong".into();
+    sandbox.put("backtest", &both).run("qualify plan.toml").exits(3).says("label");
+}
