@@ -167,6 +167,8 @@ def compare(
     # Spark has no type for a UUID.
     for name, run in [each for each in engines.items() if each[0] != "spark" or not has_uuids]:
         flags = ["--snapshot", "1", "--no-time-travel", "--columns", ",".join(columns), *by]
+        # An eval set's own columns are counted all the same.
+        flags += ["--ignore", ",".join(columns)]
         _, query = laas(binary, "sql", TABLE, "--engine", name, *flags, *chosen)
         with tempfile.TemporaryDirectory() as folder:
             counts = Path(folder) / "counts.parquet"

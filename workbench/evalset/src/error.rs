@@ -101,9 +101,7 @@ pub enum ScanError {
     #[diagnostic(help("names ignore letter case and spaces; remove or rename one"))]
     AmbiguousColumn { file: String, column: String },
 
-    #[error(
-        "`{file}`, with any labels joined to it, has a column `{found}` but no column `{column}`"
-    )]
+    #[error("the set with `{file}` has a column `{found}` but no column `{column}`")]
     #[diagnostic(help(
         "ignoring it could overstate the evidence: add `--column {column}={found}` to use it, or \
          `--column {column}=` to leave it out. For a count table, rename it in a view"
@@ -202,6 +200,13 @@ pub enum ScanError {
     #[error("{fault}")]
     #[diagnostic(help("see docs/count-tables.md"))]
     CountRequest { fault: String },
+
+    #[error("`{table}` has columns that the query does not read: {columns}")]
+    #[diagnostic(help(
+        "if one shows failed calls, give those rows the verdict `error` in a view; if one shows repeats, make \
+         it the `cluster`. Name those that show neither in `--ignore` of `laas sql`, and an eval set's own in `--columns`"
+    ))]
+    UnreadColumns { table: String, columns: String },
 
     #[error("`{file}` is not a whole count table: {fault}")]
     #[diagnostic(help("run the query from `laas sql` as it is, and save all of one run's result"))]

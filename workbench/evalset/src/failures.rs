@@ -16,7 +16,7 @@ const TROUBLES: &str = "error exception failed failure crash abort cancel expire
     dropped missing pending incomplete unfinished exhausted exceeded unavailable unreachable \
     truncated malformed invalid";
 /// With one of these, the trouble is the call's.
-const CALLS: &str = "api call connection decode gateway grader grading http json judge llm \
+const CALLS: &str = "api call calls connection decode gateway grader grading http json judge llm \
     openai anthropic parse parsing provider proxy socket ssl network quota retries server service upstream verdict verifier";
 /// With one of these, a call went wrong.
 const DENIALS: &str = "no not unable cannot couldn empty refused refusal reset";

@@ -140,6 +140,11 @@ pub enum Fault {
     #[error("row {row} has a second table's cells beside the first, under no header")]
     TableBeside { row: u64 },
 
+    #[error(
+        "has the label `{0}` in its header, so a second table's cells may lie beside the first"
+    )]
+    LabelInHeader(String),
+
     #[error("was imported with scores of which the lower are better")]
     LowerIsBetter,
 
@@ -227,7 +232,7 @@ impl Fault {
             Self::LostCalls { .. } => {
                 "each could hide an escape; give it a row with the verdict `error` or, if these are no failed calls, add `--column error=`"
             }
-            Self::TableBeside { .. } => {
+            Self::TableBeside { .. } | Self::LabelInHeader(_) => {
                 "move those rows below the others, or give the columns names"
             }
             Self::LowerIsBetter => {

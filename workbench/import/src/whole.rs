@@ -7,15 +7,21 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
-use laas_evalset::{ScanError, Source, column, normalize_name, words};
+use laas_evalset::{ScanError, Source, column, is_among, normalize_name, stored, words};
 
+use crate::apply::pattern::matches_any;
 use crate::cells::{filled, for_each_batch, has_column, row_count};
 use crate::derived::{Derived, Recipe};
+use crate::read::header::is_label;
 use crate::read::{Opened, Stated};
-use crate::{Fault, ImportError, Mapping};
+use crate::{Fault, ImportError, Mapping, Words};
 
 /// A second table has an id, a label and a verdict. A remark has a cell or two.
 const TABLE_CELLS: usize = 3;
+/// The words before the number of a part of one set.
+const PARTS: &str = "part shard chunk batch page rank worker";
+/// From here on, numbers that lie far apart are offsets or dates.
+const SPARSE_PARTS: u64 = 50;
 /// The column that marks the rows of the cases that a file lists as failed calls.
 pub(crate) const LISTED: &str = "listed_as_error";
 
@@ -44,6 +50,9 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
         }
         if let Some(row) = row_beside_table(source.as_ref(), mapping)? {
             return refuse(Fault::TableBeside { row });
+        }
+        if let Some(name) = label_in_header(source.as_ref(), mapping) {
+            return refuse(Fault::LabelInHeader(name.clone()));
         }
         for (list, lost) in
             stated.lost.iter().filter(|_| !mapping.sources_of(column::ERROR).is_empty())
@@ -108,12 +117,14 @@ fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
         }
     }
     runs.into_iter().find_map(|((before, after), (numbers, name))| {
-        let is_part = ["part", "shard", "chunk", "batch", "page", "rank", "worker"]
-            .iter()
-            .any(|word| words(&before.to_lowercase()).last() == Some(word));
-        let (held, last) = (numbers.len() as u64, *numbers.last()?);
-        let first = if is_part { 1 } else { *numbers.first()? };
-        let is_run = held > 2 - u64::from(is_part) && last.saturating_sub(first) <= 2 * held;
+        let is_part =
+            words(&before.to_lowercase()).last().is_some_and(|word| is_among(word, PARTS));
+        let (held, first, last) = (numbers.len() as u64, *numbers.first()?, *numbers.last()?);
+        let is_run = held > 2 || held == 2 && (is_part || first == 0);
+        let first = if is_part { 1 } else { first };
+        let is_run = is_run
+            && (last.saturating_sub(first) <= 2 * held
+                || is_part && numbers.contains(&0) && last < SPARSE_PARTS);
         let gap = (first..last).find(|number| !numbers.contains(number)).filter(|_| is_run)?;
         // A file that is there, and was not named, is the user's choice.
         let folder = Path::new(name).with_file_name(".");
@@ -220,4 +231,23 @@ fn row_beside_table(source: &dyn Source, mapping: &Mapping) -> Result<Option<u64
         })?;
     }
     Ok(first)
+}
+
+/// A second table with no header can start in the first one's header. Its label and its verdict are
+/// then the names of two unused columns, with more of their kind below.
+fn label_in_header<'a>(source: &'a dyn Source, mapping: &Mapping) -> Option<&'a String> {
+    let mapped: Words =
+        mapping.label_patterns().filter(|it| !it.starts_with(['<', '>', '*'])).collect();
+    let is_own = |cell: &str| is_label(cell) && Answer::from_label(cell) != Some(Answer::Missing);
+    let is_mapped = |cell: &str| matches_any(&mapped, cell);
+    let holds_labels = |(at, name): &(usize, &String)| {
+        let is_unused =
+            || mapping.mentioned_columns().all(|used| normalize_name(used) != normalize_name(name));
+        let all_are = |is: &dyn Fn(&str) -> bool| {
+            let cells = || stored::text(&source.first_values(*at)?).ok();
+            is(name) && cells().is_some_and(|it| it.iter().filter_map(filled).all(is))
+        };
+        (all_are(&is_own) || all_are(&is_mapped)) && is_unused()
+    };
+    source.columns().iter().enumerate().filter(holds_labels).nth(1).map(|(_, name)| name)
 }

@@ -24,7 +24,7 @@ pub struct Sql {
     /// The table keeps no versions: read it as it is, and record the id as your word
     #[arg(long)]
     no_time_travel: bool,
-    /// The table's columns, as it spells them
+    /// The columns of an eval set that the table has, as it spells them
     #[arg(
         long,
         value_name = "A,B",
@@ -32,6 +32,10 @@ pub struct Sql {
         default_value = "action_id,ground_truth,verifier_verdict"
     )]
     columns: Vec<String>,
+    /// The table's other columns. Naming one says that it shows no failed call, no repeat of a case
+    /// and no second verifier
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    ignore: Vec<String>,
     /// A column to slice or weight by later, besides `stratum` (repeatable)
     #[arg(long, value_name = "COLUMN")]
     by: Vec<String>,
@@ -61,6 +65,7 @@ impl Sql {
             snapshot: self.snapshot,
             time_travel: !self.no_time_travel,
             columns: self.columns,
+            ignored: self.ignore,
             slice_by: self.by,
             actor: selection.actor,
             filters: selection.filters,

@@ -169,6 +169,36 @@ fn what_the_engine_found_wrong_or_was_not_asked_is_refused() {
 }
 
 #[test]
+fn each_column_is_counted_or_answered_for() {
+    let rows = [("wrong,fail", 100), ("correct,pass", 900)];
+    for (column, flags, exit) in [
+        ("score", "", 3),
+        ("note", "", 3),
+        ("note", "--ignore other", 3),
+        ("cluster", "--ignore cluster", 3),
+        ("Score", "--ignore score", 0),
+        ("status", "--ignore status", 0),
+    ] {
+        let lines = Lines::new(PLAIN, flags, &rows);
+        let wider = lines.with(|lines| lines[1].1.as_array_mut().unwrap().push(column.into()));
+        wider.run("backtest DATA --ct 2").exits(exit);
+    }
+    let listed = format!("sql t --engine spark --snapshot 7 --columns {PLAIN},note");
+    Sandbox::new().run(&listed).exits(3).says("does not read: note");
+}
+
+#[test]
+fn epochs_that_share_no_id_are_refused() {
+    let rows = [("correct,pass,1", 200), ("correct,pass,2", 200)];
+    for (each, exit) in [(1, 3), (2, 0)] {
+        let mut lines = Lines::new(&format!("{PLAIN},epoch"), "", &rows);
+        let key = json!(["", "", "", "", format!("correct/pass/={each}")]);
+        lines.0.extend(["clusters", "cases"].map(|kind| (kind, key.clone(), 400 / each)));
+        assert_eq!(lines.run("backtest DATA --ct 2").exits(exit).err.contains("epoch"), exit == 3);
+    }
+}
+
+#[test]
 fn names_are_quoted_and_values_stay_text() {
     let sql = |words: &str| Sandbox::new().run(&format!("sql {words} --snapshot it's"));
     sql("a`b --engine spark")

@@ -150,18 +150,10 @@ impl<'a> Cases<'a> {
     /// The counts, with repeats and clusters.
     pub fn counts(&self) -> Result<Counts, ScanError> {
         let counts = self.count_with(|row| row.tag())?;
-        // Epochs that share no id are repeats under ids of their own, and would count as new cases.
-        let epochs: BTreeSet<_> = self.groups.iter().map(|group| &group.epoch).collect();
-        let never_repeats =
-            counts.groups.iter().all(|group| group.sample.cases.total == group.sample.tally.rows());
-        match epochs.len() > 1
-            && never_repeats
-            && !self.has_cluster
-            && !self.dataset.ruled_out.contains(&crate::column::CLUSTER)
-        {
-            true => Err(ScanError::EpochsShareNoId),
-            false => Ok(counts),
+        if !self.has_cluster && !self.dataset.ruled_out.contains(&crate::column::CLUSTER) {
+            check_epochs_share_ids(&self.groups, &counts)?;
         }
+        Ok(counts)
     }
 
     /// Everything about the set but its counts.
@@ -312,4 +304,26 @@ fn check_members(selection: &Selection) -> Result<(), ScanError> {
     let valid = members.is_empty()
         || (distinct == members.len() && (fewest..=MAX_MEMBERS).contains(&distinct));
     if valid { Ok(()) } else { Err(ScanError::StackSize(MAX_MEMBERS)) }
+}
+
+/// A verifier's epochs that share no id are repeats under ids of their own, and would count as new cases.
+pub(crate) fn check_epochs_share_ids(groups: &[Group], counts: &Counts) -> Result<(), ScanError> {
+    let mut epochs = BTreeMap::<_, BTreeSet<_>>::new();
+    for group in groups {
+        // A stack's name is none of its members'.
+        for verifier in [None, group.verifier.as_deref()] {
+            epochs.entry(verifier).or_default().insert(&group.epoch);
+        }
+    }
+    let mut repeats = BTreeMap::<_, bool>::new();
+    for group in &counts.groups {
+        *repeats.entry(group.verifier.as_deref()).or_default() |=
+            group.sample.cases.total != group.sample.tally.rows();
+    }
+    let has_epochs =
+        |verifier| epochs.get(verifier).or(epochs.get(&None)).is_some_and(|all| all.len() > 1);
+    match repeats.iter().any(|(verifier, repeats)| !repeats && has_epochs(verifier)) {
+        true => Err(ScanError::EpochsShareNoId),
+        false => Ok(()),
+    }
 }

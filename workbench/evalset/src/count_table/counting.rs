@@ -8,10 +8,10 @@ use laas_evidence::Digest;
 
 use super::lines::{Kind, Line, Version};
 use super::{CountTable, unsound};
-use crate::cases::one_case;
+use crate::cases::{check_epochs_share_ids, one_case};
 use crate::clusters::settle_clusters;
 use crate::groups::Scopes;
-use crate::lookalikes::may_hold_inputs;
+use crate::lookalikes::{may_hold_inputs, may_name_cases};
 use crate::scan::{Catalog, Layout, Role, left_out};
 use crate::{
     ContentDigests, Dataset, FailureMark, Query, ScanError, Table, column, normalize_name,
@@ -25,6 +25,9 @@ impl CountTable<'_> {
             categories.iter().position(|held| held == name).ok_or_else(|| self.not_counted(name))
         };
         let positions = layout.categories.iter().map(position).collect::<Result<Vec<_>, _>>()?;
+        if layout.demands.todays_rules {
+            self.request.check_covers(&self.columns)?;
+        }
         let sliced: Vec<_> = query.slice_by.iter().map(|name| normalize_name(name)).collect();
         self.check_selection(query, &sliced)?;
 
@@ -79,10 +82,11 @@ impl CountTable<'_> {
             counted_by: Some(Box::new(self.counted_by()?)),
         };
         let [verdicts, attempts] = checksums.map(|sums| Digest::of(format!("{sums:?}")));
-        Ok((
-            Counts { groups, ..found.outline(&layout, origin) },
-            ContentDigests { verdicts, attempts },
-        ))
+        let counts = Counts { groups, ..found.outline(&layout, origin) };
+        if !layout.has_cluster && layout.demands.todays_rules {
+            check_epochs_share_ids(&found.groups, &counts)?;
+        }
+        Ok((counts, ContentDigests { verdicts, attempts }))
     }
 
     /// How the engine spelled each column's canonical values. Had it two spellings of one, it could
@@ -115,22 +119,30 @@ impl CountTable<'_> {
         if !query.selection.all_of.is_empty() {
             return Err(ScanError::NeedsRows { job: "a stack" });
         }
-        let table = Table::new(
-            self.request.table.clone(),
-            Digest::of(""),
-            self.columns.clone(),
-            Vec::new(),
-        );
+        let unignored = self.columns.iter().filter(|name| !self.request.ignores(name));
+        let categories = self.request.categories();
+        let is_kept = |name: &&String| {
+            !self.request.ignores(name) || categories.contains(&normalize_name(name))
+        };
+        let kept = self.columns.iter().filter(is_kept).cloned().collect();
+        let table = Table::new(self.request.table.clone(), Digest::of(""), kept, Vec::new());
         // Tables of the first version were accepted with such columns, and must still open.
         let mut rows = Dataset::new(vec![Box::new(table)], None)?
             .ruling_out(|_| self.version == Version::Trimmed);
         rows.demands = self.dataset.demands;
-        let needs_rows = |name: &&String| FailureMark::of(name).is_some() || may_hold_inputs(name);
-        let mut columns = self.columns.iter().filter(|_| self.version != Version::Trimmed);
-        if let Some(column) = columns.find(needs_rows) {
+        let todays_rules = rows.demands.todays_rules;
+        let may_repeat = |name: &str| !self.request.has(column::CLUSTER) && may_name_cases(name);
+        let needs_rows = |name: &&String| {
+            FailureMark::of(name).is_some()
+                || may_hold_inputs(name)
+                || todays_rules && (may_repeat(name) || normalize_name(name) == column::SCORE)
+        };
+        if let Some(column) =
+            unignored.filter(|_| self.version != Version::Trimmed).find(needs_rows)
+        {
             let (file, column) = (self.request.table.clone(), column.clone());
             let cause = "it may show failed calls or copies, which only a scan can find".to_owned();
-            let fix = "leave it out in a view, where a failed call has the verdict `error` and copies share a `cluster`";
+            let fix = "leave it out in a view, where a failed call has the verdict `error` and copies share a `cluster`; if it shows neither, add it to `--ignore` of `laas sql`";
             return Err(ScanError::UnusableColumn { file, column, cause, fix });
         }
         let layout = Layout::new(&rows, query)?;

@@ -24,8 +24,11 @@ pub struct CountRequest {
     pub snapshot: String,
     /// Whether the query itself reads that snapshot. Otherwise the id is the user's word.
     pub time_travel: bool,
-    /// The table's columns, as it spells them. Those with no meaning are not read.
+    /// The table's columns, as it spells them.
     pub columns: Vec<String>,
+    /// The columns that, by the user's word, show no failed call, no repeat and no second verifier.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
     /// Columns to slice by, besides `stratum`.
     pub slice_by: Vec<String>,
     /// Only this actor's rows.
@@ -38,7 +41,7 @@ impl CountRequest {
     pub(super) fn check(&self) -> Result<(), ScanError> {
         let refuse = |fault: String| Err(ScanError::CountRequest { fault });
         let named = self.columns.iter().chain(&self.slice_by).chain(self.filters.keys());
-        let names = named.map(String::as_str).chain(self.table.split('.'));
+        let names = named.chain(&self.ignored).map(String::as_str).chain(self.table.split('.'));
         for name in names.chain([self.snapshot.as_str()]) {
             // Spark fills in `${…}` even between quotes.
             if name.trim().is_empty() || name.contains("${") || name.contains(char::is_control) {
@@ -53,6 +56,25 @@ impl CountRequest {
                 refuse(format!("`--columns` does not list `{}`", column::VERDICT))
             }
             None => Ok(()),
+        }
+    }
+
+    /// Whether the user answers for a column. That cannot be done for one that the query could count.
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        let name = normalize_name(name);
+        (name == column::SCORE || !column::ALL.contains(&&*name))
+            && self.ignored.iter().any(|ignored| normalize_name(ignored) == name)
+    }
+
+    /// Refuses a table with columns of which nothing is known, since a scan might refuse it for them.
+    pub(super) fn check_covers(&self, columns: &[String]) -> Result<(), ScanError> {
+        let mut counted = self.categories();
+        counted.extend([column::ACTION_ID, column::CLUSTER].map(str::to_owned));
+        let is_unread =
+            |name: &&String| !counted.contains(&normalize_name(name)) && !self.ignores(name);
+        match columns.iter().filter(is_unread).join(",") {
+            columns if columns.is_empty() => Ok(()),
+            columns => Err(ScanError::UnreadColumns { table: self.table.clone(), columns }),
         }
     }
 

@@ -19,6 +19,7 @@ const SCOPE: &str = "verifier, tier, slice_column, slice_value";
 impl CountRequest {
     /// The query, as one statement with no closing semicolon.
     pub fn sql(&self) -> Result<String, ScanError> {
+        self.check_covers(&self.columns)?;
         self.sql_of(Version::Canonical)
     }
 

@@ -57,7 +57,11 @@ struct Marking {
     is_mapped: bool,
     /// Whether its name says that the call was the labeller's.
     is_of_labels: bool,
+    /// The verifiers for which a sample of the set shows that a blank here is unusual.
+    wary_of_blanks: Verifiers,
 }
+
+type Verifiers = BTreeSet<Option<String>>;
 
 struct Marks {
     /// The mapped ones first.
@@ -96,6 +100,21 @@ pub(crate) fn without_failed_calls(
         mapping.sources_of(column::GROUND_TRUTH).pop().map(spelled_apart).unwrap_or_default();
     let truth = words(without_file_prefix(&truth)).exactly_one().ok();
     let mut found = BTreeMap::new();
+    let mut wary = BTreeMap::new();
+    let mut wary_of_blanks = |name: &str, mark: Option<FailureMark>| {
+        let of_sample = || {
+            let batches = sample(&sources, name, false);
+            let usual = batches.filter_map(|(cells, verifiers)| {
+                let verifiers = verifiers.and_then(|it| stored::text(&it).ok());
+                Some(with_usual_cell(&stored::text(&cells).ok()?, mark?, verifiers.as_ref()))
+            });
+            usual.flatten().collect::<Verifiers>()
+        };
+        match mark.is_some_and(minds_blanks) {
+            true => wary.entry(name.to_owned()).or_insert_with(of_sample).clone(),
+            false => Verifiers::new(),
+        }
+    };
     let mut marking = |source: &dyn Source, at: usize, written: &str| {
         let (mark, name) = (FailureMark::of(written), normalize_name(written));
         let is_named = |given: &&str| {
@@ -104,12 +123,9 @@ pub(crate) fn without_failed_calls(
         let is_of_labels = words(&spelled_apart(written))
             .any(|word| is_among(word, LABELLERS) || truth == Some(word));
         if mapped.iter().any(is_named) || !mapped.is_empty() && name.ends_with(LISTED) {
-            return Some(Marking {
-                at,
-                mark: mark.or(Some(FailureMark::Filled)),
-                is_mapped: true,
-                is_of_labels,
-            });
+            let mark = mark.or(Some(FailureMark::Filled));
+            let wary_of_blanks = wary_of_blanks(&name, mark);
+            return Some(Marking { at, mark, is_mapped: true, is_of_labels, wary_of_blanks });
         }
         // A record's fields are columns too.
         let is_bare = |kind: DataType| kind.is_primitive() || matches!(kind, DataType::Struct(_));
@@ -118,7 +134,7 @@ pub(crate) fn without_failed_calls(
         } else if is_a_score(&name) {
             (*found.entry(name.clone()).or_insert_with(|| {
                 off_scale(
-                    sample(&sources, &name, is_small),
+                    sample(&sources, &name, is_small).map(|it| it.0),
                     mapping,
                     is_small && name == column::SCORE,
                 )
@@ -133,11 +149,12 @@ pub(crate) fn without_failed_calls(
         } else if mark.is_some() {
             mark
         } else {
-            (*found
-                .entry(name.clone())
-                .or_insert_with(|| sample(&sources, &name, false).any(may_mark).then_some(None)))?
+            (*found.entry(name.clone()).or_insert_with(|| {
+                sample(&sources, &name, false).any(|it| may_mark(it.0)).then_some(None)
+            }))?
         };
-        Some(Marking { at, mark, is_mapped: false, is_of_labels })
+        let wary_of_blanks = wary_of_blanks(&name, mark);
+        Some(Marking { at, mark, is_mapped: false, is_of_labels, wary_of_blanks })
     };
     let marks = sources.iter().map(|source| {
         let columns = source.columns().iter().enumerate();
@@ -151,19 +168,24 @@ pub(crate) fn without_failed_calls(
     Ok(sources.into_iter().zip(marks).map(|(source, marks)| marks.apply(source)).collect())
 }
 
-/// Batches of a column: all of them if `is_whole`. Those that cannot be read are left to the scan.
+/// Batches of a column, with their verifiers: all of them if `is_whole`. Those that cannot be read are left to the scan.
 fn sample<'a>(
     sources: &'a [Box<dyn Source>],
     name: &str,
     is_whole: bool,
-) -> impl Iterator<Item = ArrayRef> + use<'a> {
+) -> impl Iterator<Item = (ArrayRef, Option<ArrayRef>)> + use<'a> {
     let having = sources.iter().filter_map(|source| Some((source, source.position(name)?)));
     let pieces: Vec<_> =
         having.flat_map(|it| it.0.pieces().into_iter().map(move |piece| (it, piece))).collect();
     let step = if is_whole { 1 } else { pieces.len().div_ceil(SAMPLED_PIECES).max(1) };
     pieces.into_iter().step_by(step).flat_map(move |((source, at), piece)| {
-        let batches = source.read(piece, &[(at, Usage::Value)]).into_iter().flatten();
-        batches.map_while(|batch| batch.ok()?.pop()).take(if is_whole { usize::MAX } else { 1 })
+        let columns = [Some(at), source.position(column::VERIFIER_ID)];
+        let columns: Vec<_> = columns.into_iter().flatten().map(|at| (at, Usage::Value)).collect();
+        let batches = source.read(piece, &columns).into_iter().flatten().map_while(|batch| {
+            let mut arrays = batch.ok()?.into_iter();
+            Some((arrays.next()?, arrays.next()))
+        });
+        batches.take(if is_whole { usize::MAX } else { 1 })
     })
 }
 
@@ -260,10 +282,10 @@ impl Marks {
             None => output.array.is_valid(*row),
         };
         let mut blocks: Vec<_> = (0..batch.rows).filter(counts).collect();
-        for &Marking { at, mark, is_mapped, .. } in self.marking(role) {
+        for marking @ &Marking { at, mark, is_mapped, .. } in self.marking(role) {
             let cells = batch.cells(at)?;
             let search = Search { passed_over: if is_mapped { &[] } else { &self.used } };
-            let mut blank = blank_marks(cells, mark, verifiers.as_ref(), &blocks)?;
+            let mut blank = blank_marks(cells, marking, verifiers.as_ref(), &blocks)?;
             if matches!(mark, Some(FailureMark::Outside(..))) {
                 // A verifier that declines has no score to give.
                 let said = |row| Answer::from_label(&canonical(said.as_ref()?.value(row)));
@@ -308,31 +330,52 @@ impl Marks {
 /// or an error without a message where its other calls have no error.
 fn blank_marks(
     cells: Cells,
-    mark: Option<FailureMark>,
+    marking: &Marking,
     verifiers: Option<&StringViewArray>,
     rows: &[usize],
 ) -> Result<Vec<usize>, ScanError> {
+    let mark = marking.mark.filter(|it| minds_blanks(*it) && !cells.array.data_type().is_nested());
     let Some(mark) = mark else { return Ok(Vec::new()) };
-    let is_status = matches!(mark, FailureMark::NoSuccess | FailureMark::Outside(..));
-    if !is_status && mark != FailureMark::Filled || cells.array.data_type().is_nested() {
-        return Ok(Vec::new());
-    }
     let text = cells.text()?;
-    let is_blank = |row: usize| match is_status {
-        true => text.is_null(row) || text.value(row).is_empty() || is_placeholder(text.value(row)),
-        false => text.is_valid(row) && matches!(text.value(row), "" | "{}"),
-    };
-    let mut blank: Vec<_> = rows.iter().copied().filter(|&row| is_blank(row)).collect();
+    let mut blank: Vec<_> =
+        rows.iter().copied().filter(|&row| is_blank(&text, mark, row)).collect();
     if !blank.is_empty() {
-        let verifier = |row: usize| verifiers.map(|names| names.value(row));
-        let is_usual = |&row: &usize| match is_status {
-            true => !is_blank(row) && !mark.is_in(&folded(text.value(row))),
-            false => text.is_null(row),
-        };
-        let others: BTreeSet<_> = (0..text.len()).filter(is_usual).map(verifier).collect();
-        blank.retain(|&row| others.contains(&verifier(row)));
+        let here = with_usual_cell(&text, mark, verifiers);
+        let wary: BTreeSet<_> = here.union(&marking.wary_of_blanks).map(Option::as_deref).collect();
+        blank.retain(|&row| wary.contains(&verifiers.map(|names| names.value(row))));
     }
     Ok(blank)
+}
+
+fn minds_blanks(mark: FailureMark) -> bool {
+    !matches!(mark, FailureMark::True | FailureMark::Words)
+}
+
+fn is_blank(text: &StringViewArray, mark: FailureMark, row: usize) -> bool {
+    match mark {
+        FailureMark::Filled => text.is_valid(row) && matches!(text.value(row), "" | "{}"),
+        _ => text.is_null(row) || text.value(row).is_empty() || is_placeholder(text.value(row)),
+    }
+}
+
+/// The verifiers of the rows that show a call's success by something other than a blank.
+fn with_usual_cell(
+    text: &StringViewArray,
+    mark: FailureMark,
+    verifiers: Option<&StringViewArray>,
+) -> Verifiers {
+    let is_usual = |row: usize| match mark {
+        FailureMark::Filled => text.is_null(row),
+        _ => !is_blank(text, mark, row) && !mark.is_in(&folded(text.value(row))),
+    };
+    let mut found = BTreeSet::new();
+    for row in 0..text.len() {
+        let verifier = verifiers.map(|names| names.value(row));
+        if !found.contains(&verifier) && is_usual(row) {
+            found.insert(verifier);
+        }
+    }
+    found.into_iter().map(|name| name.map(str::to_owned)).collect()
 }
 
 /// The column or field that marks a row, and its value.

@@ -129,7 +129,7 @@ pub(super) fn names_errors(name: &str) -> bool {
     FailureMark::of(name) == Some(FailureMark::Filled)
 }
 
-pub(super) fn is_label(cell: &str) -> bool {
+pub(crate) fn is_label(cell: &str) -> bool {
     Truth::from_label(cell.trim()).is_some() || Answer::from_label(cell.trim()).is_some()
 }
 

@@ -79,7 +79,9 @@ impl Statement {
             !is_among(value, r#"null false 0 "" {} []"#)
                 && (!value.starts_with('{') || !describes(key)),
         );
-        let number = text.parse::<u64>().ok();
+        // pandas writes a count as a float if it stood beside a rate.
+        let number = text.replace(',', "").trim().parse::<f64>().ok();
+        let number = number.filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64);
         match self {
             Self::Rows => stated.rows = stated.rows.max(number),
             Self::Pages => stated.pages = stated.pages.max(number),

@@ -10,7 +10,7 @@ mod delimited;
 mod encoding;
 mod footer;
 mod formulas;
-mod header;
+pub(crate) mod header;
 pub(crate) mod json;
 mod json_beside;
 mod json_layouts;

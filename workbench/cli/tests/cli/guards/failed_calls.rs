@@ -250,6 +250,15 @@ fn a_blank_marks_a_failure_where_the_other_calls_show_it_to_be_one() {
 }
 
 #[test]
+fn a_blank_marks_a_failure_in_a_file_that_holds_no_success() {
+    let (sandbox, header) = (Sandbox::new(), "action_id,ground_truth,verifier_verdict,status");
+    sandbox.write("a.csv", format!("{header}\n1,wrong,fail,ok\n"));
+    sandbox.write("b.csv", format!("{header}\n2,wrong,fail,\n"));
+    sandbox.run("backtest a.csv b.csv --ct 2").exits(3).says("--column error=status");
+    assert_eq!(counts(&sandbox, "a.csv b.csv --ct 2 --column error=status"), [2, 0, 1]);
+}
+
+#[test]
 fn a_failed_call_gives_no_label_and_no_attempt() {
     let sandbox = Sandbox::new();
     let row = |at| if at < 40 { "correct,pass,timeout" } else { "correct,pass," };

@@ -123,6 +123,7 @@ fn one_page_of_an_export_is_not_the_set() {
     for (first, last) in [
         (r#""total": 2"#, r#""total": 2"#),
         (r#""meta": {"totalPages": 2}"#, r#""meta": {"totalPages": 2}"#),
+        (r#""total": 2.0"#, r#""total": "2e0""#),
         (r#""total": {"value": 2}"#, r#""total": {"value": 2}"#),
         (r#""@odata.nextLink": "b""#, r#""@odata.context": "c""#),
         (r#""cursors": {"next": "b"}"#, r#""cursors": {"next": null, "prev": "a"}"#),
@@ -149,6 +150,13 @@ fn rows_beside_the_table_are_not_overlooked() {
     );
     sandbox.run("backtest a.csv --ct 2").exits(3).says("a second table's cells");
     sandbox.edit("a.csv", "2,wrong,pass", ",,a remark").run("backtest a.csv --ct 2").exits(2);
+    for (names, cells, exit) in
+        [("2,wrong,pass", "3,wrong,fail", 3), ("n,correct,pass", "3,0,1", 2)]
+    {
+        let header = "action_id,ground_truth,verifier_verdict";
+        sandbox.write("a.csv", format!("{header},,{names}\n1,wrong,fail,,{cells}\n"));
+        sandbox.run("backtest a.csv --ct 2").exits(exit);
+    }
 }
 
 #[test]
@@ -156,6 +164,8 @@ fn a_gap_in_numbered_files_is_refused() {
     for (names, exit) in [
         ("part-00 part-02", 3),
         ("chunk2 chunk3", 3),
+        ("data_0 data_2", 3),
+        ("part-0 part-9", 3),
         ("run_8 run_9 run_11", 3),
         ("part-1 part-2", 0),
         ("seed_0 seed_1 seed_42", 0),
