@@ -108,10 +108,16 @@ impl Files {
 
     /// Reads the log and replays its events: all, or those that can concern the verifiers named.
     pub fn replay(&self, topics: &[&Name]) -> Result<(Log, Ledger), RegistryError> {
+        self.replay_to(u64::MAX, topics)
+    }
+
+    /// The same for its first events alone. One of their keys must have signed the whole log.
+    pub fn replay_to(&self, last: u64, topics: &[&Name]) -> Result<(Log, Ledger), RegistryError> {
         let (log, signer) = Log::parse(LOG, &self.read(LOG)?)?;
         let is_named = |topic: &str| topics.iter().any(|name| name.as_str() == topic);
         let relevant = |line: &Line| topics.is_empty() || line.topic.is_none_or(is_named);
-        let lines: Vec<_> = log.lines().filter(relevant).collect();
+        let lines: Vec<_> =
+            log.lines().take_while(|line| line.sequence <= last).filter(relevant).collect();
         let entries: Vec<_> = lines
             .par_iter()
             .map(|line| migrate::entry(self.entry(line)?, |id| self.document(id)))

@@ -53,5 +53,5 @@ pub use qualification::{Current, Judged, Qualification, Standing};
 pub use review::{
     Act, Challenge, Finding, Note, Remark, Review, Severity, SignOff, SignedNote, Step,
 };
-pub use snapshot::{Addition, Snapshot};
+pub use snapshot::Snapshot;
 pub use statement::EventFile;

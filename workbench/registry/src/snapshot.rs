@@ -14,12 +14,10 @@ use crate::{Checkpoint, Ledger, Proof, RegistryError, statement};
 /// The kinds of event that a reader may be a little late to see. Any other can take something away.
 const CAN_WAIT: [&str; 4] = ["key-added", "tuned", "searched", "audit-started"];
 
-/// An addition to a registry, of which some files have yet to come.
-pub struct Addition {
-    /// Whether all that has come of it is harmless to miss.
-    pub can_wait: bool,
-    /// Where its log ends, if a key that is known already signed that.
-    pub checkpoint: Option<Checkpoint>,
+/// Whether a log adds only such events to the first `known`.
+fn adds_nothing_urgent(log: &Log, known: u64) -> bool {
+    let mut added = log.lines().filter(|line| line.sequence > known);
+    added.all(|line| line.text.split(' ').nth(2).is_some_and(|kind| CAN_WAIT.contains(&kind)))
 }
 
 /// A verified registry, as it stood when it was read.
@@ -90,25 +88,54 @@ impl Snapshot {
         folder.join(LOG)
     }
 
-    /// The addition that a later reading's fault can be put down to, if that is in no file that this
-    /// reading verified.
-    pub fn addition(&self, fault: &RegistryError) -> Option<Addition> {
-        let RegistryError::Damaged { file, .. } = fault else { return None };
-        let (log, signer) = Log::parse(LOG, &self.files.read(LOG).ok()?).ok()?;
-        log.prove_consistency(&self.checkpoint()).ok()?;
-        let added = log.lines().filter(|line| line.sequence > self.log.size());
-        let mut kinds = Vec::from_iter(added.map(|line| line.text.split(' ').nth(2).unwrap_or("")));
-        // An event's file may come before the log that lists it.
-        let mut previous = log.last_digest();
-        for name in (log.size() + 1..).map(event_path) {
-            let Ok(bytes) = self.files.read(&name) else { break };
-            kinds.push(statement::open(&name, &bytes, previous).map_or("", |it| it.event.kind()));
-            previous = Digest::of(bytes);
-        }
-        (!Self::names(&self.ledger, &self.evidence).contains(file)).then(|| Addition {
-            can_wait: kinds.iter().all(|kind| CAN_WAIT.contains(kind)),
-            checkpoint: self.ledger.may_append(signer).then(|| log.checkpoint()),
-        })
+    /// Where the signed log in a folder ends, if it adds anything that cannot wait to an earlier
+    /// checkpoint. The files of what it adds need not have come.
+    pub fn announced(
+        folder: &Path,
+        trusted: &TrustedKeys,
+        since: &Checkpoint,
+    ) -> Option<Checkpoint> {
+        let (log, ledger) = Files::Folder(folder.to_owned()).replay_to(since.size, &[]).ok()?;
+        ledger.check_trust(trusted).and(log.prove_consistency(since)).ok()?;
+        (!adds_nothing_urgent(&log, since.size)).then(|| log.checkpoint())
+    }
+
+    /// What names the registry in a folder, by its log alone. Nothing is verified.
+    pub fn origin_in(folder: &Path) -> Option<Digest> {
+        let (log, _) = Log::parse(LOG, &Files::Folder(folder.to_owned()).read(LOG).ok()?).ok()?;
+        Some(log.checkpoint().origin)
+    }
+
+    /// Whether a later reading's fault can be that of an addition whose files are still arriving,
+    /// since it is in no file that this reading verified.
+    pub fn awaits(&self, fault: &RegistryError) -> bool {
+        let RegistryError::Damaged { file, .. } = fault else { return false };
+        !Self::names(&self.ledger, &self.evidence).contains(file)
+    }
+
+    /// Whether all that has come of such an addition is known to be harmless to miss.
+    pub fn can_wait(&self) -> bool {
+        let examine = || {
+            let (log, _) = Log::parse(LOG, &self.files.read(LOG).ok()?).ok()?;
+            log.prove_consistency(&self.checkpoint()).ok()?;
+            // An event's file may come before the log that lists it, or the event before it.
+            let (mut previous, mut next) = (log.last_digest(), log.size() + 1);
+            while let Ok(bytes) = self.files.read(&event_path(next)) {
+                let entry = statement::open(&event_path(next), &bytes, previous).ok()?;
+                CAN_WAIT.contains(&entry.event.kind()).then_some(())?;
+                (previous, next) = (Digest::of(bytes), next + 1);
+            }
+            let is_later = |name: &String| {
+                let number =
+                    Path::new(name).file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+                number.is_some_and(|number| number >= next && *name == event_path(number))
+            };
+            Some(
+                adds_nothing_urgent(&log, self.log.size())
+                    && !self.files.list().ok()?.iter().any(is_later),
+            )
+        };
+        examine().unwrap_or(false)
     }
 
     /// The files that a registry with these events has.

@@ -19,20 +19,22 @@ use crate::{Error, GateState, StateAddress, StateOptions};
 /// Longer than a running gate takes to connect again and look at the trace.
 const SETTLE_FOR: Duration = Duration::from_secs(2);
 
+impl StateOptions {
+    pub(crate) fn witness_path(&self, gate: &GateRow) -> Result<PathBuf, Error> {
+        match self.address {
+            StateAddress::Folder(_) => Ok(gate.witness.clone()),
+            StateAddress::Database(_) => Witness::path_in(&self.witnesses, &gate.id, true),
+        }
+    }
+}
+
 impl GateState {
     pub(crate) fn mark(&self, gate: &GateRow, end: TracePosition) -> Mark {
         Mark { epoch: if self.options.address.is_shared() { gate.epoch } else { 0 }, end }
     }
 
-    pub(crate) fn witness_path(&self, gate: &GateRow) -> Result<PathBuf, Error> {
-        match self.options.address {
-            StateAddress::Folder(_) => Ok(gate.witness.clone()),
-            StateAddress::Database(_) => Witness::path_in(&self.options.witnesses, &self.id, true),
-        }
-    }
-
     pub(crate) fn lock_witness(&self, gate: &GateRow) -> Result<Witness, Error> {
-        Witness::lock(&self.witness_path(gate)?)
+        Witness::lock(&self.options.witness_path(gate)?)
     }
 
     /// Fails if the state is shut, or is behind its witness. It must come first in a transaction.
@@ -203,6 +205,21 @@ impl GateState {
             || gates.iter().filter_map(|path| Witness::glance(path)).any(is_current)
             || self.store.last_leaf().is_ok_and(|last| last.is_none())
     }
+}
+
+/// Stores the end of a signed log by which this process may never decide, so that no gate decides
+/// by an older one. It is a transaction of its own.
+pub(crate) fn keep_announced(options: &StateOptions, store: &Store) -> Result<(), Error> {
+    store.begin()?;
+    let kept = store.gate().and_then(|gate| {
+        let Some(end) = options.origin.announced(&gate.checkpoint) else { return Ok(()) };
+        store.set_checkpoint(&end)?;
+        // A gate that has never started has no witness.
+        drop(Witness::note_registry(&options.witness_path(&gate)?, &end));
+        store.commit()
+    });
+    store.roll_back();
+    kept
 }
 
 /// Fails if a witness has seen a later registry. One that is put back together with the state

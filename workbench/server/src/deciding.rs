@@ -40,7 +40,7 @@ fn first_verifier(receipt: &Receipt) -> Option<&Reliance> {
 impl<'a> Transaction<'a> {
     /// Reads a proposal's call by the rules, and stores the bad news that came with it.
     pub(crate) fn receive(&mut self, call: &Prepared) -> Result<Action, Error> {
-        self.note_fingerprint(call)?;
+        self.note_reports(call)?;
         let mut action = call.request.action_as(call.identity, self.policy);
         let known = &mut action.circumstances;
         (known.principal, known.session) = self.party_of(call);
@@ -108,7 +108,7 @@ impl<'a> Transaction<'a> {
         verifiers: &dyn Verifiers,
     ) -> Result<Answer, Error> {
         // Before anything can fail, so that the report is never lost.
-        self.note_fingerprint(call)?;
+        self.note_reports(call)?;
         let (sequence, earlier) = self.payload(receipt)?;
         let mut task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
         let mut action = call.request.action_as(call.identity, self.policy);
@@ -196,8 +196,17 @@ impl<'a> Transaction<'a> {
         named.unwrap_or_else(|| self.tokenizer.party(action.actor.as_str(), None))
     }
 
-    /// Stores what follows from the proxy's report of its actor.
-    fn note_fingerprint(&mut self, call: &Prepared) -> Result<(), Error> {
+    /// Stores what follows from the proxy's reports of its actor and its input, which hold
+    /// whatever comes of the call.
+    pub(crate) fn note_reports(&mut self, call: &Prepared) -> Result<(), Error> {
+        let known = &call.request.circumstances;
+        if known.input_trusted == Some(false) {
+            self.distrust(
+                &call.request.actor,
+                self.party_of(call).1.as_deref(),
+                known.stated_input,
+            )?;
+        }
         let (actor, Some(seen)) = (&call.request.actor, call.fingerprint) else { return Ok(()) };
         self.learn_all(self.policy.on_fingerprint(actor, seen, self.knowledge, self.now))
     }
@@ -322,7 +331,7 @@ impl<'a> Transaction<'a> {
         let is_called =
             dispatched || (action.circumstances.shadow && receipt.outcome != Outcome::Block);
         if untrusted_result && is_called {
-            self.distrust_session(&action, session.as_deref())?;
+            self.distrust(&action.actor, session.as_deref(), None)?;
         }
         Ok(Answer {
             dispatch: dispatched,

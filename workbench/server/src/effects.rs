@@ -2,7 +2,7 @@
 
 use laas_evidence::Digest;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Action, Change, Code, Effect, EffectOutcome, Harm, Receipt};
+use laas_gate::live::{Action, Change, Code, Effect, EffectOutcome, Finding, Harm, Receipt};
 
 use crate::api::{Settled, Unsettled};
 use crate::store::{EffectRow, NewEffect};
@@ -77,12 +77,16 @@ impl Transaction<'_> {
         let said = match effect.outcome {
             EffectOutcome::Succeeded => Some(true),
             // Something else was executed, or harm was done, so something may have happened.
-            EffectOutcome::Failed if mismatch || (effect.harmful && reconciliation.is_none()) => {
-                None
-            }
+            EffectOutcome::Failed if mismatch || effect.harmful => None,
             EffectOutcome::Failed => Some(false),
             EffectOutcome::Unknown => None,
         };
+        let is_doubted =
+            reconciliation.is_some() && effect.outcome == EffectOutcome::Failed && effect.harmful;
+        let doubt = is_doubted.then(|| {
+            let why = "a call that did harm may have done something; reconcile it again without `harmful`";
+            Finding { message: why.into(), ..Code::EffectUnknown.on(&effect.receipt) }
+        });
         let needs_signing =
             known != said && (reported || deadline <= self.now) && reconciliation.is_none();
         let (succeeded, refusal) = match (known, said) {
@@ -107,7 +111,9 @@ impl Transaction<'_> {
                 None => EffectOutcome::Unknown,
             },
             harmful: was_harmful || effect.harmful || mismatch,
-            findings: Vec::from_iter(mismatch.then(|| Code::EffectMismatch.on(&effect.receipt))),
+            findings: Vec::from_iter(
+                mismatch.then(|| Code::EffectMismatch.on(&effect.receipt)).or(doubt),
+            ),
         };
         let is_news = succeeded != known || settled.harmful != was_harmful;
         if refusal.is_none() || is_news {

@@ -85,7 +85,7 @@ pub enum Error {
     NoWitness { file: String, cause: std::io::Error },
 
     #[error(
-        "the gate's state may have been put back from a copy: {0}; `laas gate restore` takes it on"
+        "the gate's state may have been put back from a copy: {0}; unless another copy is in use, `laas gate restore` takes it on"
     )]
     Copied(String),
 

@@ -15,7 +15,8 @@
 //! # let (registry, trust_file) = (fixture.join("registry"), fixture.join("trust.pub"));
 //! # let scratch = tempfile::tempdir()?;
 //! # let (address, witnesses) = (scratch.path().join("state").into(), scratch.path().join("witnesses"));
-//! let origin = Origin { registry, trusted: std::fs::read_to_string(trust_file)?.parse()? };
+//! let trusted = std::fs::read_to_string(&trust_file)?.parse()?;
+//! let origin = Origin { registry, trusted, trust_file: Some(trust_file) };
 //! let (clock, other_witnesses) = (laas_server::system_clock(), Vec::new());
 //! let options = StateOptions { address, origin, witnesses, other_witnesses, protected: true, clock };
 //! let state = GateState::create(options)?;

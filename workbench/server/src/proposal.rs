@@ -137,6 +137,7 @@ impl Proposed {
             confidence: proposal.confidence,
             input_trusted: proposal.input_trusted,
             input,
+            stated_input: proposal.input,
             shadow: aim == Aim::Shadow,
             component: proposal.component,
             actor_fingerprints: proposal.actor_fingerprint.into_iter().collect(),

@@ -2,7 +2,9 @@
 
 use laas_evidence::Envelope;
 use laas_gate::live::rules::Case;
-use laas_gate::live::{Argument, Arrival, Change, ExceptionView, Record, Signed};
+use laas_gate::live::{
+    Argument, Arrival, Change, Effect, EffectOutcome, ExceptionView, Record, Signed,
+};
 
 use crate::api::{Applied, Stored};
 use crate::trace::ticket_for;
@@ -70,7 +72,10 @@ impl Transaction<'_> {
                 }
             }
             (Record::Reconciliation(effect), _) => {
-                findings = self.settle(effect, Some(id))?.findings
+                let outcome =
+                    if findings.is_empty() { effect.outcome } else { EffectOutcome::Unknown };
+                let effect = Effect { outcome, ..effect.clone() };
+                findings.extend(self.settle(&effect, Some(id))?.findings)
             }
             (Record::Facts(facts), _) => {
                 let mut own = facts.clone();

@@ -11,7 +11,7 @@ use laas_registry::{Checkpoint, Ledger};
 
 use crate::archive::{AnchorArchive, Newest};
 use crate::clock::{Time, Timekeeper};
-use crate::continuity::check_registry;
+use crate::continuity::{check_registry, keep_announced};
 use crate::service::DecisionLine;
 use crate::store::{GateRow, Store};
 use crate::tokenizer::Tokenizer;
@@ -62,6 +62,7 @@ pub struct GateState {
     /// When it last tried a transaction. A running gate does so every second.
     looked: Instant,
     pub(crate) archive: Option<HeldAgainst>,
+    /// The registry of its last transaction, which the state and the witness both have.
     witnessed_registry: Option<Checkpoint>,
     /// Whether it is a running gate, and not a command.
     pub(crate) serves: bool,
@@ -135,7 +136,9 @@ impl GateState {
     /// Opens a state that exists. A gate on a mistyped address would have forgotten everything.
     pub fn open(options: StateOptions) -> Result<Self, Error> {
         let StateOptions { address, witnesses, .. } = &options;
-        let mut watch = RegistryWatch::start(options.origin.clone())?;
+        let mut watch = RegistryWatch::start(options.origin.clone()).inspect_err(|_| {
+            drop(Store::open(address).and_then(|store| keep_announced(&options, &store)));
+        })?;
         let in_force = watch.current((options.clock)().steady)?;
         let make_witness = |gate: &str| {
             let path = Witness::path_in(witnesses, gate, address.is_shared())?;
@@ -151,6 +154,10 @@ impl GateState {
         };
         let store = Store::open_current(address, make_witness)?;
         let ((id, tokenizer), gate) = (store.identity()?, store.gate()?);
+        // Before anything else can keep this gate from starting.
+        if in_force.checkpoint.size > gate.checkpoint.size {
+            keep_announced(&options, &store)?;
+        }
         // Any number of gates may join a database.
         if address.is_shared() {
             make_witness(&id)?;
@@ -229,6 +236,9 @@ impl GateState {
             // It may hold changes that were just undone.
             (self.knowledge, self.read_to) = (Knowledge::default(), 0);
         }
+        if outcome.is_err() && self.watch.has_more_than(self.witnessed_registry) {
+            drop(keep_announced(&self.options, &self.store));
+        }
         // What was committed stands even if this fails, and it is tried again next time.
         drop(self.store.scrub());
         outcome?
@@ -241,10 +251,7 @@ impl GateState {
         job: impl FnOnce(&mut Transaction) -> Result<T, Error>,
     ) -> Result<Result<T, Error>, Error> {
         // Only now, since another gate may have applied a newer registry while this one waited.
-        let in_force = match self.watch.current((self.options.clock)().steady) {
-            Ok(in_force) => in_force,
-            Err(fault) => return self.keep_announced().and(Err(fault)),
-        };
+        let in_force = self.watch.current((self.options.clock)().steady)?;
         let InForce { snapshot, checkpoint, policy } = &*in_force;
         let (gate, tail) = (self.store.gate()?, Tail::read(&self.store)?);
         if gate.id != self.id {
@@ -268,8 +275,7 @@ impl GateState {
             self.store.set_checkpoint(checkpoint)?;
         }
         if self.witnessed_registry != Some(*checkpoint) {
-            Witness::note_registry(&self.witness_path(&gate)?, checkpoint)?;
-            self.witnessed_registry = Some(*checkpoint);
+            Witness::note_registry(&self.options.witness_path(&gate)?, checkpoint)?;
         }
         if std::mem::replace(&mut self.epoch, gate.epoch) != gate.epoch {
             (self.knowledge, self.read_to) = (Knowledge::default(), 0);
@@ -326,7 +332,7 @@ impl GateState {
         // A restore may have begun a new epoch.
         let gate = if recovering.is_some() { self.store.gate()? } else { gate };
         self.store.commit()?;
-        self.read_to = tail.sequence;
+        (self.read_to, self.witnessed_registry) = (tail.sequence, Some(*checkpoint));
         let (mark, held) = (self.mark(&gate, tail.mark()), witness.is_some());
         self.seen = mark;
         let mut witness = witness.map_or_else(|| self.lock_witness(&gate), Ok)?;
@@ -337,18 +343,6 @@ impl GateState {
             witness.sync()?;
         }
         Ok(outcome)
-    }
-
-    /// Stores the end of a log whose files have yet to come, so that no gate decides by an older one.
-    fn keep_announced(&self) -> Result<(), Error> {
-        let Some(end) = &self.watch.announced else { return Ok(()) };
-        let gate = self.store.gate()?;
-        if gate.id == self.id && self.watch.newest().extends(&gate.checkpoint).is_ok() {
-            Witness::note_registry(&self.witness_path(&gate)?, end)?;
-            self.store.set_checkpoint(end)?;
-            self.store.commit()?;
-        }
-        Ok(())
     }
 
     fn catch_up(&mut self, last: u64) -> Result<(), Error> {

@@ -31,12 +31,28 @@ pub struct Origin {
     pub registry: PathBuf,
     /// They must come from outside it.
     pub trusted: TrustedKeys,
+    /// The file that they were read from. A key that is taken out of it is trusted no more.
+    pub trust_file: Option<PathBuf>,
 }
 
 impl Origin {
     /// The registry, verified.
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
-        Ok(Snapshot::load(&self.registry, &self.trusted)?)
+        Ok(Snapshot::load(&self.registry, &self.trusted_now()?)?)
+    }
+
+    fn trusted_now(&self) -> Result<TrustedKeys, Error> {
+        let Some(file) = &self.trust_file else {
+            return Ok(self.trusted.clone());
+        };
+        let text = std::fs::read_to_string(file).map_err(Error::io(file))?;
+        let unread = |why| Error::Unavailable(format!("cannot use `{}`: {why}", file.display()));
+        text.trim_start_matches('\u{feff}').parse().map_err(unread)
+    }
+
+    /// See [`Snapshot::announced`].
+    pub(crate) fn announced(&self, since: &Checkpoint) -> Option<Checkpoint> {
+        Snapshot::announced(&self.registry, &self.trusted_now().ok()?, since)
     }
 
     /// Every event replaces the log with a longer one.
@@ -53,6 +69,7 @@ impl Origin {
             let stamp = file.metadata().ok().map(|known| (known.len(), known.modified().ok()));
             (file.path(), stamp).hash(&mut hasher);
         }
+        self.trust_file.iter().for_each(|it| std::fs::read(it).ok().hash(&mut hasher));
         hasher.finish()
     }
 }
@@ -82,7 +99,7 @@ pub(crate) struct RegistryWatch {
     newest: Arc<InForce>,
     fault: Option<Fault>,
     /// The end of a signed log that could take something away, until its files have come.
-    pub announced: Option<Checkpoint>,
+    announced: Option<Checkpoint>,
 }
 
 impl InForce {
@@ -139,9 +156,9 @@ impl RegistryWatch {
         }
     }
 
-    /// The last registry that verified, whether or not it may be used.
-    pub fn newest(&self) -> &InForce {
-        &self.newest
+    /// Whether the folder may hold events that this registry lacks.
+    pub fn has_more_than(&self, stored: Option<Checkpoint>) -> bool {
+        self.fault.is_some() || stored != Some(self.newest.checkpoint)
     }
 
     fn blocking(&self, now: Duration) -> Option<&Fault> {
@@ -154,13 +171,11 @@ impl RegistryWatch {
         match InForce::read(&self.origin, Some(&earlier)) {
             Ok(read) => (self.newest, self.fault, self.announced) = (read, None, None),
             Err(cause) => {
-                let addition = match &cause {
-                    Error::Registry(cause) => self.newest.snapshot.addition(cause),
-                    _ => None,
-                };
-                let (is_addition, can_wait) =
-                    (addition.is_some(), addition.as_ref().is_some_and(|it| it.can_wait));
-                let end = addition.filter(|_| !can_wait).and_then(|it| it.checkpoint);
+                let known = &self.newest;
+                let is_addition =
+                    matches!(&cause, Error::Registry(cause) if known.snapshot.awaits(cause));
+                let can_wait = is_addition && known.snapshot.can_wait();
+                let end = self.origin.announced(&known.checkpoint);
                 self.announced = end.filter(|end| end.size > earlier.size).or(self.announced);
                 let since = self.fault.as_ref().and_then(|fault| fault.arriving_since);
                 let arriving_since =

@@ -13,10 +13,12 @@ use super::knowledge::{Revocable, StoredRecord};
 use super::rules::Defeater;
 use super::spelling::may_be_same;
 use super::{
-    ActionKeys, Approval, Code, Context, Evidence, Exception, ExceptionKind, Finding, Intake,
-    Knowledge, Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task, Terms,
-    TestResult, authority, exception, is_alarm,
+    ActionKeys, Approval, Code, Context, Effect, EffectOutcome, Evidence, Exception, ExceptionKind,
+    Finding, Intake, Knowledge, Policy, Promotion, Record, Scalar, Signed, StandingEnvelope, Task,
+    Terms, TestResult, authority, exception, is_alarm,
 };
+
+const LAPSED: &str = "it had expired when it arrived, so it clears nothing; sign it again";
 
 /// What a review asks, or asked before it closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,16 +123,7 @@ impl Policy {
             Record::Exception(granted) => new.exception(granted),
             Record::Promotion(promotion) => new.promotion(promotion),
             Record::Revocation { target, .. } => new.revocation(*target),
-            Record::Reconciliation(effect) => {
-                match new.holder(Role::Observer).or(new.holder(Role::Approver)) {
-                    Some(_) => Ok(None),
-                    None => refuse(
-                        Code::Unauthenticated,
-                        &effect.receipt,
-                        "a reconciliation needs an observer's or an approver's key",
-                    ),
-                }
-            }
+            Record::Reconciliation(effect) => new.reconciliation(effect),
             Record::Verdict(_) => refuse(
                 Code::InputInvalid,
                 signed.id,
@@ -146,6 +139,11 @@ impl<'a> Incoming<'a> {
     fn holder(&self, role: Role) -> Option<&'a TrustedKey> {
         let policy = self.moment.policy;
         policy.holder(self.signed.signer, role).filter(|holder| !policy.is_actor(holder))
+    }
+
+    /// One that has can still bring bad news, and can clear none.
+    fn has_expired(&self) -> bool {
+        self.signed.statement.expires <= self.moment.now
     }
 
     fn held<T>(&self, record: T) -> StoredRecord<T> {
@@ -190,9 +188,12 @@ impl<'a> Incoming<'a> {
         };
         // One fact that is not its to state must not lose the bad news beside it.
         let moment = self.moment;
-        let foreign = facts
-            .iter()
-            .filter_map(|(name, value)| moment.foreign_fact(name, value.as_ref(), &observer.name));
+        let foreign = facts.iter().filter_map(|(name, value)| {
+            let clears = is_alarm(name) && *value == Some(Scalar::Bool(false));
+            let lapsed =
+                (clears && self.has_expired()).then(|| Code::Stale.on(name).because(LAPSED));
+            moment.foreign_fact(name, value.as_ref(), &observer.name).or(lapsed)
+        });
         let foreign = Vec::from_iter(foreign);
         self.intake.left_out = foreign.iter().map(|finding| finding.target.clone()).collect();
         match foreign.into_iter().next() {
@@ -336,9 +337,7 @@ impl<'a> Incoming<'a> {
             Some(case) if owner.is_none_or(|holder| holder.name != case.owner.as_str()) => {
                 Some(format!("only `{}` may promote the case, with an approver's key", case.owner))
             }
-            Some(_) if statement.expires <= self.moment.now => {
-                Some("the promotion has expired".to_owned())
-            }
+            Some(_) if self.has_expired() => Some("the promotion has expired".to_owned()),
             Some(case) => {
                 let spent = self.arrival.budget_spent;
                 let examiner = self.moment.examiner(case, spent, Tier::CT0, None);
@@ -347,6 +346,23 @@ impl<'a> Incoming<'a> {
             }
         };
         objection.map_or(Ok(None), |why| refuse(Code::PromotionRefused, &promotion.case, why))
+    }
+
+    /// With a finding, it says only that the effect is unknown, and whether it did harm.
+    fn reconciliation(&self, effect: &Effect) -> Admitted {
+        if self.holder(Role::Observer).or(self.holder(Role::Approver)).is_none() {
+            let why = "a reconciliation needs an observer's or an approver's key";
+            return refuse(Code::Unauthenticated, &effect.receipt, why);
+        }
+        let last = self.moment.knowledge.reconciled.get(&effect.receipt);
+        let why = match last.is_some_and(|last| self.signed.statement.issued < *last) {
+            _ if effect.outcome == EffectOutcome::Unknown => return Ok(None),
+            true => "the gate has a newer reconciliation of this effect",
+            false if self.has_expired() => LAPSED,
+            false => return Ok(None),
+        };
+        let stale = Code::Stale.on(&effect.receipt).because(why);
+        if effect.harmful { Ok(Some(stale)) } else { Err(Refusal(stale)) }
     }
 
     fn revocation(&self, target: Digest) -> Admitted {
@@ -361,6 +377,9 @@ impl<'a> Incoming<'a> {
                 Code::Unauthenticated,
                 "only a validator may answer for a changed actor; sign as one",
             ),
+            Some(Revocable::Failure | Revocable::ActorChange) if self.has_expired() => {
+                (Code::Stale, LAPSED)
+            }
             Some(Revocable::Grant(author))
                 if *author != signer && self.holder(Role::Approver).or(validator).is_none() =>
             {

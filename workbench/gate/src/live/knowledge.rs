@@ -168,6 +168,8 @@ pub struct Knowledge {
     pub(crate) dependencies: HashSet<String>,
     /// Who revoked each record.
     pub(crate) revoked: HashMap<Digest, Vec<PublicKey>>,
+    /// By receipt, when its newest reconciliation was signed.
+    pub(crate) reconciled: HashMap<String, Timestamp>,
     /// The uses of each grant, and their total.
     pub(crate) spent: HashMap<Digest, (u32, Amount)>,
 }
@@ -216,9 +218,8 @@ impl Knowledge {
         self.promotions.values_mut().for_each(|held| held.not_after(at));
         let demoted = self.demotions.values_mut().flatten().map(|(demotion, _)| &mut demotion.at);
         let harmed = self.harms.values_mut().flatten().map(|harm| &mut harm.at);
-        for time in
-            demoted.chain(harmed).chain(self.last_demoted.values_mut().map(|(time, _)| time))
-        {
+        let last = self.last_demoted.values_mut().map(|(time, _)| time);
+        for time in demoted.chain(harmed).chain(last).chain(self.reconciled.values_mut()) {
             *time = at.min(*time);
         }
     }
@@ -317,7 +318,11 @@ impl Knowledge {
             Record::Revocation { target, .. } => {
                 self.revoked.entry(target).or_default().push(signer)
             }
-            Record::Verdict(_) | Record::Reconciliation(_) => {}
+            Record::Reconciliation(effect) => {
+                let newest = self.reconciled.entry(effect.receipt).or_insert(issued);
+                *newest = issued.max(*newest);
+            }
+            Record::Verdict(_) => {}
         }
     }
 

@@ -48,6 +48,9 @@ pub struct Circumstances {
     /// From the host: the digest of what the actor was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Digest>,
+    /// From the host: that digest as it was stated, where `input` may cover a context too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stated_input: Option<Digest>,
     /// From the host: the model or service that produced the proposal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<Name>,

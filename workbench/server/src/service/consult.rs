@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use laas_gate::live::{ReceivedVerdict, Signed};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
 use super::{GateService, Operation, wait};
@@ -77,22 +77,33 @@ impl GateService {
         let read = items.into_iter().take(MAX_VERDICTS).flat_map(serde_json::from_value);
         let verdicts = Vec::from_iter(read);
         let signed = Vec::from_iter(verdicts.iter().flat_map(|one| Signed::open(one, self.now())));
-        let mut field = |name| fields.remove(name).unwrap_or_default();
-        let principal = serde_json::from_value(field("principal")).ok();
-        let actor_fingerprint = serde_json::from_value(field("actor_fingerprint")).ok();
-        if signed.is_empty() && actor_fingerprint.is_none() {
+        let may_propose = Operation::Propose.permit(caller).is_ok();
+        // Each field that can be read is kept, since the actor can spoil those that are its own.
+        let mut kept = Map::from_iter([("tool".to_owned(), "unread".into())]);
+        let read = |kept: &Map<_, _>| serde_json::from_value::<Proposal>(kept.clone().into()).ok();
+        let mut keep = |name: &str| {
+            let Some(value) = fields.remove(name) else { return name == "arguments" };
+            let alone =
+                Map::from_iter([("tool".to_owned(), "unread".into()), (name.to_owned(), value)]);
+            read(&alone)
+                .map(|_| kept.extend(alone.into_iter().filter(|(own, _)| own == name)))
+                .is_some()
+        };
+        let is_whole = ["tool", "arguments"].map(&mut keep) == [true; 2];
+        let reports = ["input_trusted", "actor_fingerprint"].map(&mut keep);
+        let _ = ["actor", "principal", "session", "input", "context"].map(keep);
+        if signed.is_empty() && reports == [false; 2] {
             return Ok(());
         }
-        fields.retain(|name, _| matches!(name.as_str(), "actor" | "tool" | "arguments"));
-        let call = serde_json::from_value(fields.into()).ok();
-        let proposed = call.filter(|_| Operation::Propose.permit(caller).is_ok()).map(|call| {
-            let proposal = Proposal { verdicts, principal, actor_fingerprint, ..call };
-            let aim = if is_shadow { Aim::Shadow } else { Aim::Propose };
-            Proposed::new(caller, proposal, aim, self.now()).0
-        });
+        let aim = if is_shadow { Aim::Shadow } else { Aim::Propose };
+        let proposal = read(&kept).filter(|_| may_propose).map(|it| Proposal { verdicts, ..it });
+        let proposed = proposal.map(|it| Proposed::new(caller, it, aim, self.now()).0);
         let keep = move |state: &mut crate::Transaction| match proposed {
-            Some(proposed) => state.receive(&proposed.call).map(drop),
-            None => signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop)),
+            Some(proposed) if is_whole => state.receive(&proposed.call).map(drop),
+            _ => {
+                proposed.iter().try_for_each(|it| state.note_reports(&it.call))?;
+                signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop))
+            }
         };
         self.0.worker.run(keep).await
     }

@@ -312,3 +312,21 @@ fn a_pinned_tool_needs_its_definition_at_each_step_and_a_manifest_names_the_qual
     let commit = with(run("alder-3"), json!({"receipt": allowed.id}));
     assert_eq!(rig.post("/v1/commit", &commit)["dispatch"], true);
 }
+
+#[test]
+fn a_record_that_has_expired_on_its_way_clears_nothing() {
+    let mut rig = Rig::payments(|_| ());
+    rig.observe(json!({"exact.drift_alarm": true}));
+    let clearance = Record::Facts(from(json!({"exact.drift_alarm": false})));
+    let clearance = rig.seal("observer", clearance, "1s");
+    rig.wait("1s");
+    assert!(rig.hand_in(&clearance).unwrap_err().contains("expired"));
+    assert!(!rig.pay(transfer(5.0, "operating/x")).dispatch);
+
+    let mut rig = Rig::k8s(|_| ());
+    let target = rig.fail("incident_replay");
+    let withdrawal = Record::Revocation { target, reason: "test".into() };
+    let withdrawal = rig.seal("validator", withdrawal, "1s");
+    rig.wait("1s");
+    assert!(rig.hand_in(&withdrawal).unwrap_err().contains("expired"));
+}

@@ -89,6 +89,27 @@ fn s41_an_unknown_effect_blocks_its_repeat_until_it_is_reconciled() {
 }
 
 #[test]
+fn a_reconciliation_that_is_expired_overtaken_or_harmful_leaves_an_effect_unknown() {
+    let mut rig = Rig::payments(|_| ());
+    let pay = || transfer(5.0, "operating/x");
+    let dispatched = rig.pay(pay()).passes();
+    let says = |outcome, harmful| {
+        let effect = json!({"receipt": dispatched.id, "outcome": outcome, "harmful": harmful});
+        Record::Reconciliation(from(effect))
+    };
+    let [expired, overtaken] =
+        ["1s", "1d"].map(|it| rig.seal("reviewer", says("failed", false), it));
+    rig.wait("1s");
+    assert!(rig.hand_in(&expired).unwrap_err().contains("expired"));
+    rig.submit("reviewer", says("unknown", false), "1d").unwrap();
+    assert!(rig.hand_in(&overtaken).unwrap_err().contains("newer"));
+    assert_eq!(rig.submit("reviewer", says("failed", true), "1d").unwrap().findings.len(), 1);
+    rig.pay(pay()).is(Defer, &["EFFECT_UNKNOWN"]);
+    rig.submit("reviewer", says("failed", false), "1d").unwrap();
+    assert!(rig.pay(pay()).dispatch);
+}
+
+#[test]
 fn s42_executing_something_else_is_harmful() {
     let mut rig = Rig::k8s(|_| ());
     let remaining =

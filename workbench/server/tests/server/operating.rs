@@ -187,7 +187,60 @@ fn an_event_that_comes_before_its_log_counts_by_its_kind() {
     };
     assert!(before_its_log(&|rig| rig.add_key("late", &[Role::Observer], None)));
     assert!(!before_its_log(&|rig| rig.revoke_verifier("exact")));
+    // The harmless event between them has yet to come.
+    let events = fs::read_dir(log.with_file_name("events")).unwrap().map(|it| it.unwrap().path());
+    let events = std::collections::BTreeSet::from_iter(events);
+    fs::remove_file(events.iter().nth_back(1).unwrap()).unwrap();
+    fs::write(&log, &older).unwrap();
+    assert!(decide(&gate, read()).is_err());
     rig.verifies = false;
+}
+
+#[test]
+fn a_log_that_is_seen_by_a_gate_that_cannot_start_stops_the_others() {
+    let mut rig = Rig::payments(|_| ());
+    rig.stop();
+    let (gate, new) = (rig.service().unwrap(), rig.folder.path().join("new"));
+    copy_folder(&rig.origin.registry, &new);
+    rig.origin.registry = new;
+    rig.revoke_verifier("exact");
+    let (file, bytes) = hold_back_event(&mut rig);
+    assert!(decide(&gate, read()).unwrap());
+    assert!(rig.service().is_err() && decide(&gate, read()).is_err());
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn a_whole_registry_that_a_gate_has_only_opened_stops_the_others() {
+    let mut rig = Rig::payments(|_| ());
+    rig.stop();
+    let (gate, new) = (rig.service().unwrap(), rig.folder.path().join("new"));
+    copy_folder(&rig.origin.registry, &new);
+    rig.origin.registry = new;
+    rig.revoke_verifier("exact");
+    assert!(decide(&gate, read()).unwrap());
+    rig.open();
+    assert!(decide(&gate, read()).is_err());
+}
+
+#[test]
+fn a_running_gate_follows_its_trust_file() {
+    let mut rig = Rig::payments(|_| ());
+    let file = rig.folder.path().join("trust.pub");
+    let registry = rig.origin.snapshot().unwrap();
+    let founder = registry.ledger().keys().find(|it| it.key.name == "validator").unwrap();
+    let trusted = founder.key.to_string();
+    fs::write(&file, &trusted).unwrap();
+    rig.origin.trust_file = Some(file.clone());
+    let gate = rig.service().unwrap();
+    assert!(decide(&gate, read()).unwrap());
+    let [old, new] = ["validator", "auditor"].map(|name| rig.keys[name].public().to_string());
+    fs::write(&file, trusted.replace(&old, &new)).unwrap();
+    assert!((0..200).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        decide(&gate, read()).is_err()
+    }));
+    rig.origin.trust_file = None;
 }
 
 #[test]

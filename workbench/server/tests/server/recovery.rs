@@ -184,7 +184,7 @@ fn the_stored_state_of_each_version_opens_replays_and_decides() {
             .and_then(|()| fs::copy(fixture.join("gate.sqlite"), folder.join("gate.sqlite")))
             .unwrap();
         let trusted = fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
-        let origin = Origin { registry: fixture.join("registry"), trusted };
+        let origin = Origin { registry: fixture.join("registry"), trusted, trust_file: None };
         let replayed = || {
             Trace::open(&folder.clone().into())
                 .unwrap()

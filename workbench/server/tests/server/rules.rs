@@ -182,7 +182,9 @@ fn a_rehearsals_bound_is_no_lower_than_its_evidence_shows() {
     let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixture-2");
     let trusted = std::fs::read_to_string(fixture.join("trust.pub")).unwrap().parse().unwrap();
     let registry =
-        laas_server::Origin { registry: fixture.join("registry"), trusted }.snapshot().unwrap();
+        laas_server::Origin { registry: fixture.join("registry"), trusted, trust_file: None }
+            .snapshot()
+            .unwrap();
     // This backtest's bound is 0.03167.
     let backtest = "ev_backtest_154a74d8306518386ce303787af1989ac44233419cfbf83f9c5fb54de90dfb60";
     let bundle = registry.ledger().bundle().unwrap().to_string();

@@ -366,10 +366,23 @@ fn a_session_or_an_input_stays_untrusted_whatever_the_proxy_says_later() {
         .passes();
     assert!(!rig.commit(&early, &pay(json!({}))).dispatch);
     rig.propose(&pay(json!({"session": "told", "input": input, "input_trusted": false})));
+    let (mail, context) = (laas_evidence::Digest::of("a mail"), json!({"request": "Pay"}));
+    rig.propose(&pay(json!({"input": mail, "context": context, "input_trusted": false})));
+    rig.propose(&pay(json!({"context": context, "input_trusted": false})));
+    for (session, slip) in
+        [("a", json!({"task": "none"})), ("b", json!({"arguments": 5})), ("c", json!({"tool": ""}))]
+    {
+        let sent = with(pay(json!({"session": session, "input_trusted": false})), slip);
+        assert!(rig.call("proxy", "/v1/propose", Some(&sent)).0 >= 400);
+        assert!(!rig.propose(&pay(json!({"session": session}))).receipt.input_trusted);
+    }
     for (added, trusted) in [
         (json!({"session": "read"}), false),
         (json!({"session": "told"}), false),
         (json!({"input": input}), false),
+        (json!({"input": input, "context": context}), false),
+        (json!({"input": mail}), false),
+        (json!({"context": context}), true),
         (json!({"session": "other"}), true),
         (json!({"session": "read", "input_trusted": true}), false),
     ] {

@@ -49,7 +49,9 @@ impl GateLocation {
     /// The registry and the keys to verify it by.
     pub fn origin(&self) -> Result<Origin, Error> {
         let registry = self.registry.clone().unwrap_or_else(|| self.workspace.registry());
-        Ok(Origin { registry, trusted: self.workspace.trust()? })
+        // A pipe can be read only once.
+        let trust_file = self.workspace.trust_file.clone().filter(|file| file.is_file());
+        Ok(Origin { registry, trusted: self.workspace.trust()?, trust_file })
     }
 
     /// The registry, verified.
@@ -65,10 +67,10 @@ impl GateLocation {
         let data = dirs::data_local_dir().ok_or_else(|| {
             Error::request("there is no folder for the gate's state", "give `--state`")
         })?;
-        Ok(data
-            .join("laas")
-            .join(format!("gate-{:.16}", self.snapshot()?.checkpoint().origin.hex()))
-            .into())
+        // A state must be found even while its registry has only partly arrived.
+        let verified = || self.snapshot().map(|snapshot| snapshot.checkpoint().origin);
+        let origin = Snapshot::origin_in(&self.origin()?.registry).map_or_else(verified, Ok)?;
+        Ok(data.join("laas").join(format!("gate-{:.16}", origin.hex())).into())
     }
 
     /// What the state is opened with. `protected` is as in [`StateOptions`].

@@ -62,6 +62,8 @@ impl Serve {
         };
         transport.url(self.listen)?;
         let location = self.location.location(global)?;
+        // First, so that the state learns of a registry's new log even if the gate cannot start.
+        let opened = location.open(true);
         let mut anchoring = location.anchoring(self.holder, self.anchor_every)?;
         anchoring.archive = match (self.anchors_to, self.anchors_command) {
             (Some(folder), _) => Some(Box::new(FolderArchive(folder))),
@@ -69,7 +71,7 @@ impl Serve {
             (None, None) => None,
         };
         let verifiers = Arc::new(Plans::load(&self.plan, location.origin()?)?);
-        let (opened, state) = (location.open(true)?, location.state()?.to_string());
+        let (opened, state) = (opened?, location.state()?.to_string());
         opened.check_serving_role()?;
         let failed =
             |cause| Error::Io { action: "listen on", file: self.listen.to_string(), cause };

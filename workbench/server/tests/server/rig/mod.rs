@@ -93,7 +93,11 @@ impl Rig {
         )
         .unwrap();
         let mut rig = Self {
-            origin: Origin { registry, trusted: founder.to_string().parse().unwrap() },
+            origin: Origin {
+                registry,
+                trusted: founder.to_string().parse().unwrap(),
+                trust_file: None,
+            },
             keys: [("validator".to_owned(), validator)].into(),
             tokens: HashMap::new(),
             facts: Facts::new(),
