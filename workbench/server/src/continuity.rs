@@ -12,7 +12,6 @@ use crate::archive::{AnchorArchive, Newest, listed, unreachable};
 use crate::state::{HeldAgainst, Recovering};
 use crate::store::{Custody, GateRow, Store};
 use crate::trace::{Anchor, Tail};
-use crate::watch::InForce;
 use crate::witness::{Mark, TracePosition, Witness};
 use crate::{Error, GateState, StateAddress, StateOptions};
 
@@ -205,46 +204,6 @@ impl GateState {
             || gates.iter().filter_map(|path| Witness::glance(path)).any(is_current)
             || self.store.last_leaf().is_ok_and(|last| last.is_none())
     }
-}
-
-/// Stores the end of a signed log by which this process may never decide, so that no gate decides
-/// by an older one. It is a transaction of its own.
-pub(crate) fn keep_announced(options: &StateOptions, store: &Store) -> Result<(), Error> {
-    store.begin()?;
-    let kept = store.gate().and_then(|gate| {
-        let Some(end) = options.origin.announced(&gate.checkpoint) else { return Ok(()) };
-        store.set_checkpoint(&end)?;
-        // A gate that has never started has no witness.
-        drop(Witness::note_registry(&options.witness_path(&gate)?, &end));
-        store.commit()
-    });
-    store.roll_back();
-    kept
-}
-
-/// Fails if a witness has seen a later registry. One that is put back together with the state
-/// would undo its revocations.
-pub(crate) fn check_registry(
-    options: &StateOptions,
-    gate: &GateRow,
-    in_force: &InForce,
-) -> Result<(), Error> {
-    let mut witnesses = gate.custody().witnesses;
-    witnesses.extend((!options.address.is_shared()).then(|| gate.witness.clone()));
-    for folder in options.other_witnesses.iter().chain([&options.witnesses]) {
-        witnesses.insert(Witness::path_in(folder, &gate.id, false)?);
-        witnesses.insert(Witness::path_in(folder, &gate.id, true)?);
-    }
-    for (file, seen) in witnesses.iter().filter_map(|path| Witness::registry_seen(path)) {
-        in_force.extends(&seen).map_err(|why| {
-            Error::Unavailable(format!(
-                "{why}; bring back the registry that had {} events or, if it is lost for good, remove `{}`",
-                seen.size,
-                file.display()
-            ))
-        })?;
-    }
-    Ok(())
 }
 
 /// What the witnesses of a database's gates have seen, and those in this machine's other folders.

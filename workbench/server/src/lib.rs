@@ -43,6 +43,7 @@ mod error;
 mod foresight;
 mod http;
 mod inputs;
+mod newest_registry;
 mod proposal;
 mod records;
 mod recovery;

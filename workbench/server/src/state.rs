@@ -11,7 +11,6 @@ use laas_registry::{Checkpoint, Ledger};
 
 use crate::archive::{AnchorArchive, Newest};
 use crate::clock::{Time, Timekeeper};
-use crate::continuity::{check_registry, keep_announced};
 use crate::service::DecisionLine;
 use crate::store::{GateRow, Store};
 use crate::tokenizer::Tokenizer;
@@ -137,7 +136,7 @@ impl GateState {
     pub fn open(options: StateOptions) -> Result<Self, Error> {
         let StateOptions { address, witnesses, .. } = &options;
         let mut watch = RegistryWatch::start(options.origin.clone()).inspect_err(|_| {
-            drop(Store::open(address).and_then(|store| keep_announced(&options, &store)));
+            drop(Store::open(address).and_then(|store| options.keep_announced(&store)));
         })?;
         let in_force = watch.current((options.clock)().steady)?;
         let make_witness = |gate: &str| {
@@ -156,7 +155,7 @@ impl GateState {
         let ((id, tokenizer), gate) = (store.identity()?, store.gate()?);
         // Before anything else can keep this gate from starting.
         if in_force.checkpoint.size > gate.checkpoint.size {
-            keep_announced(&options, &store)?;
+            options.keep_announced(&store)?;
         }
         // Any number of gates may join a database.
         if address.is_shared() {
@@ -164,7 +163,7 @@ impl GateState {
         }
         let in_force = watch.current((options.clock)().steady)?;
         in_force.extends(&gate.checkpoint)?;
-        check_registry(&options, &gate, &in_force)?;
+        options.check_registry(&gate, &in_force)?;
         let (timekeeper, knowledge, epoch) =
             (Timekeeper::default(), Knowledge::default(), gate.epoch);
         Ok(Self {
@@ -237,7 +236,7 @@ impl GateState {
             (self.knowledge, self.read_to) = (Knowledge::default(), 0);
         }
         if outcome.is_err() && self.watch.has_more_than(self.witnessed_registry) {
-            drop(keep_announced(&self.options, &self.store));
+            drop(self.options.keep_announced(&self.store));
         }
         // What was committed stands even if this fails, and it is tried again next time.
         drop(self.store.scrub());
