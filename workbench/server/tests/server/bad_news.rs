@@ -323,10 +323,10 @@ fn a_record_that_has_expired_on_its_way_clears_nothing() {
     assert!(rig.hand_in(&clearance).unwrap_err().contains("expired"));
     assert!(!rig.pay(transfer(5.0, "operating/x")).dispatch);
 
-    let mut rig = Rig::k8s(|_| ());
-    let target = rig.fail("incident_replay");
+    let mut rig = Rig::sensor(&[], |_| ());
+    let target = rig.fail("hil");
     let withdrawal = Record::Revocation { target, reason: "test".into() };
-    let withdrawal = rig.seal("validator", withdrawal, "1s");
+    let withdrawal = rig.seal("electrical-reviewer", withdrawal, "1s");
     rig.wait("1s");
     assert!(rig.hand_in(&withdrawal).unwrap_err().contains("expired"));
 }

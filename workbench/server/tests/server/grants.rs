@@ -32,16 +32,19 @@ fn a_pass_is_bound_to_what_it_states_and_else_to_its_first_proposal() {
         rig.carrying(&alice, "judge", Verdict { terms, ..Rig::verdict("judge", &alice, Pass) });
     let open = rig.passed_by("judge", alice);
     rig.propose(&open).passes();
-    for bound in [stated, open] {
+    for bound in [&stated, &open] {
         for other in [
             json!({"principal": "bob"}),
             json!({"principal": null}),
             json!({"input": Digest::of("b")}),
-            json!({"input_trusted": false}),
         ] {
             rig.decide(&with(bound.clone(), other)).is(Retry, &["PASS_CONTEXT"]);
         }
-        rig.propose(&bound).passes();
+        rig.propose(bound).passes();
+    }
+    // Last, since the input then stays untrusted.
+    for bound in [stated, open] {
+        rig.decide(&with(bound, json!({"input_trusted": false}))).is(Retry, &["PASS_CONTEXT"]);
     }
 }
 
