@@ -255,6 +255,18 @@ def failover_that_may_lose_commits(server: Postgres) -> None:
     failover(server, synchronous=False)
 
 
+def two_primaries(server: Postgres) -> None:
+    old = made(server, "rivals")
+    token = prepare(old)
+    with server.standby(synchronous=False) as standby:
+        state = old.replace("/rivals", f",127.0.0.1:{standby.port}/rivals")
+        with serving(gate := Gate("first", state)):
+            assert gate.dispatches(token, READ)
+            assert standby.sql("SELECT pg_promote()") == "t"
+            status, answer = gate.send("/v1/decide", token, READ)
+            assert status == 503 and "hosts take writes" in answer["error"], answer
+
+
 def going_back_under_a_paused_gate(server: Postgres) -> None:
     """Only the archive has seen what was lost."""
     token = prepare(state := made(server, "paused"))
@@ -477,7 +489,17 @@ def anchors(server: Postgres) -> None:
     for way in ways:
         assert "which its archive has" in laas(serve, state, *way, code=3)
         server.sql("UPDATE laas.gate SET shut = NULL", "anchors")
-    assert "that was kept" in laas("trace verify --anchors years --state", state, code=1)
+    verify = "trace verify --anchors years --state"
+    assert "that was kept" in laas(verify, state, code=1)
+    *_, before, newest = sorted(Path("years/2027").iterdir())
+    for damaged, said in [("", "not a list of anchors"), (before.read_text(), "its name says")]:
+        newest.write_text(damaged)
+        assert said in laas(verify, state, code=3)
+    # The anchors are filed where the gate does not look for them.
+    shutil.rmtree("kept")
+    Path("years").rename("kept")
+    for way in ways:
+        assert "may hold only anchors" in laas(serve, state, *way, code=3)
 
 
 CHECKS = [
@@ -491,6 +513,7 @@ CHECKS = [
     copies,
     failover,
     failover_that_may_lose_commits,
+    two_primaries,
     clocks,
     a_gate_that_hangs,
     outside_keys,

@@ -153,7 +153,7 @@ impl Log {
             return refuse("it is a different registry");
         }
         let Some(added) = self.size().checked_sub(earlier.size) else {
-            return refuse("it has fewer events, so it was rolled back");
+            return refuse("it has fewer events, so it is an older copy or was rolled back");
         };
         let proof = self.tree.prove_consistency(added as usize);
         let old_root = RootHash::new(earlier.root.bytes().into(), earlier.size);

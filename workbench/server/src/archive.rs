@@ -8,7 +8,7 @@ use crate::Error;
 
 /// A place, out of the gate's reach, that keeps anchors as named files. An error says why not.
 pub trait AnchorArchive: Send + Sync {
-    /// The names of the files that it has.
+    /// The names of all that it holds. One that is not an anchor's keeps a gate from starting.
     fn list(&self) -> Result<Vec<String>, String>;
 
     /// One of them.
@@ -52,8 +52,16 @@ pub(crate) fn unreachable(why: String) -> Error {
 pub(crate) fn listed(archive: &dyn AnchorArchive, epoch: u64) -> Result<Vec<Place>, Error> {
     let list = || {
         let names = archive.list().map_err(unreachable)?;
-        let places = BTreeSet::from_iter(names.iter().filter_map(|name| Place::of(name)));
-        Ok::<_, Error>(Vec::from_iter(places))
+        // Anything else may be, or may hold, an anchor that is newer.
+        let place = |name: &String| {
+            Place::of(name).ok_or_else(|| {
+                let name = name.escape_debug();
+                unreachable(format!(
+                    "it lists `{name}`, and may hold only anchors as they were sent"
+                ))
+            })
+        };
+        names.iter().map(place).collect::<Result<BTreeSet<_>, _>>().map(Vec::from_iter)
     };
     let places = list()?;
     let last = places.iter().rfind(|place| place.epoch == epoch).map_or(0, |place| place.number);

@@ -13,7 +13,9 @@ impl Transaction<'_> {
         if caller.role == CallerRole::Actor
             && !self.policy.rules().actors.contains_key(&caller.name)
         {
-            return Err(Error::NotFound("actor in the signed rules"));
+            return Err(Error::NotFound(
+                "actor in the signed rules; name an actor's token by its id",
+            ));
         }
         let token = format!("laas_{}", hex::encode(random::<32>()?));
         let credential = Credential { caller, expires: valid_for.after(self.now) };

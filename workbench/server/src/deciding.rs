@@ -109,6 +109,9 @@ impl<'a> Transaction<'a> {
     ) -> Result<Answer, Error> {
         // Before anything can fail, so that the report is never lost.
         self.note_reports(call)?;
+        if call.request.circumstances.input_trusted == Some(false) {
+            self.distrust_proposal(receipt)?;
+        }
         let (sequence, earlier) = self.payload(receipt)?;
         let mut task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
         let mut action = call.request.action_as(call.identity, self.policy);

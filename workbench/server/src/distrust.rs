@@ -29,6 +29,16 @@ impl Transaction<'_> {
             .try_for_each(|key| self.store.set_untrusted(key, self.now))
     }
 
+    /// For a commit that says so. It need not repeat the session or the input of its receipt.
+    pub(crate) fn distrust_proposal(&self, receipt: &str) -> Result<(), Error> {
+        let action = match self.payload(receipt) {
+            Err(Error::NotFound(_)) => return Ok(()),
+            found => found?.1.action,
+        };
+        let known = &action.circumstances;
+        self.distrust(&action.actor, known.session.as_deref(), known.stated_input)
+    }
+
     pub(crate) fn was_untrusted(
         &self,
         action: &Action,

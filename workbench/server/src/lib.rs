@@ -49,6 +49,7 @@ mod records;
 mod recovery;
 mod reviews;
 mod runs;
+mod salvage;
 mod service;
 mod shadow;
 mod state;

@@ -8,7 +8,7 @@ use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 
 use super::identity::EffectReading;
 use super::knowledge::StoredRecord;
-use super::rules::{Case, ClaimSubject, SCHEMA, shaped};
+use super::rules::{Arguments, Case, ClaimSubject, SCHEMA, Tool, shaped};
 use super::{Amount, Period, Rules};
 use crate::GateError;
 
@@ -68,6 +68,8 @@ pub(crate) struct History {
     pub claimed: HashMap<Name, Vec<ClaimSubject>>,
     /// For each tool, the windows that it has left, and when.
     left: HashMap<Name, HashMap<Name, Timestamp>>,
+    /// The tools that the rules no longer have, and the pin that dropped each.
+    lost: BTreeMap<Name, (Tool, UnchangedSince)>,
 }
 
 impl History {
@@ -122,33 +124,56 @@ impl History {
         }
     }
 
-    /// Notes what the old rules did not count. A new tool may be one that went as it came.
-    fn follow_counting(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
+    /// Notes what the old rules did not count, and the windows and tools that they leave behind.
+    fn follow_tools(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         for (name, tool) in &old.tools {
+            let now = new.tools.get(name);
             self.windowless.extend(tool.effect_class.is_none().then(|| (name.clone(), here)));
-            let is_moved = new.tools.get(name).is_some_and(|now| {
-                now.amount != tool.amount
-                    || (tool.currency.is_some() && now.currency != tool.currency)
-            });
-            self.amountless
-                .extend((tool.amount.is_none() || is_moved).then(|| (name.clone(), here)));
+            let unmeasured = tool.amount.is_none() || now.is_some_and(|now| !now.measures_as(tool));
+            self.amountless.extend(unmeasured.then(|| (name.clone(), here)));
+            let stays = |class: &Name| now.and_then(|now| now.effect_class.as_ref()) == Some(class);
+            if let Some(class) = tool.effect_class.as_ref().filter(|class| !stays(class)) {
+                self.left.entry(name.clone()).or_default().insert(class.clone(), here.at);
+            }
+            self.lost.extend(now.is_none().then(|| (name.clone(), (tool.clone(), here))));
         }
-        for (name, tool) in new.tools.iter().filter(|(name, _)| !old.tools.contains_key(*name)) {
-            let gone = old.tools.iter().filter(|(name, was)| {
-                !new.tools.contains_key(*name) && was.read_only == tool.read_only
+    }
+
+    /// A new tool has the past of each lost one that it may be: any with its name or its arguments,
+    /// and any that went as it came and is like no other new tool.
+    fn follow_renaming(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
+        let added = new.tools.iter().filter(|(name, _)| !old.tools.contains_key(*name));
+        for (name, tool) in added.clone() {
+            let may_be = self.lost.iter().filter(|(former, (was, went))| {
+                let is_unclaimed =
+                    *went == here && !added.clone().any(|(_, other)| other.takes_as(was));
+                *former == name
+                    || (was.read_only == tool.read_only && (tool.takes_as(was) || is_unclaimed))
             });
-            for ends in [&mut self.windowless, &mut self.amountless] {
-                let last = gone.clone().filter_map(|(name, _)| ends.get(name)).max().copied();
-                ends.extend(last.map(|end| (name.clone(), end)));
+            for (former, (was, went)) in may_be {
+                let remeasured = (!tool.measures_as(was)).then_some(*went);
+                for (ends, own) in
+                    [(&mut self.windowless, None), (&mut self.amountless, remeasured)]
+                {
+                    let last = ends.get(former).max(ends.get(name)).copied().max(own);
+                    ends.extend(last.map(|end| (name.clone(), end)));
+                }
+                for (class, at) in self.left.get(former).cloned().unwrap_or_default() {
+                    let known = self.left.entry(name.clone()).or_default();
+                    let latest = known.entry(class).or_insert(at);
+                    *latest = at.max(*latest);
+                }
             }
         }
+        self.lost.retain(|name, _| !new.tools.contains_key(name));
     }
 
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
     pub fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let at = here.at;
-        self.follow_counting(old, new, here);
+        self.follow_tools(old, new, here);
+        self.follow_renaming(old, new, here);
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);
             if window.session_thresholds.is_empty() {
@@ -159,12 +184,6 @@ impl History {
         let unlisted =
             (old.currencies.is_empty() && !old.windows.is_empty()).then_some((None, Amount::ONE));
         self.rates.extend(listed.chain(unlisted).map(|rate| (rate, here)));
-        for (name, tool) in &old.tools {
-            let now = new.tools.get(name).and_then(|tool| tool.effect_class.as_ref());
-            if let Some(class) = tool.effect_class.as_ref().filter(|class| Some(*class) != now) {
-                self.left.entry(name.clone()).or_default().insert(class.clone(), at);
-            }
-        }
         let gone = old.windows.keys().filter(|class| !new.windows.contains_key(*class));
         for (name, tool) in &new.tools {
             let Some(class) = &tool.effect_class else { continue };
@@ -180,6 +199,22 @@ impl History {
                 *latest = until.max(*latest);
             }
         }
+    }
+}
+
+impl Tool {
+    /// Whether it reads its amount as an earlier tool did.
+    fn measures_as(&self, was: &Self) -> bool {
+        self.amount == was.amount && (was.currency.is_none() || self.currency == was.currency)
+    }
+
+    /// Whether both list the same arguments, or neither lists any.
+    fn takes_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|tool| match &tool.arguments {
+            Some(Arguments::Only(names)) => Some(BTreeSet::from_iter(names)),
+            _ => None,
+        });
+        ours == theirs
     }
 }
 

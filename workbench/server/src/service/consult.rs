@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use laas_gate::live::{ReceivedVerdict, Signed};
-use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
 use super::{GateService, Operation, wait};
 use crate::api::{Answer, Proposal};
 use crate::deciding::Step;
-use crate::proposal::{Aim, MAX_VERDICTS, Proposed, Turn};
+use crate::proposal::{Aim, Proposed, Turn};
+use crate::salvage::{Salvaged, salvage};
 use crate::{Asked, Caller, Error, log};
 
 /// The tier can rise between a call and the next decision, and then another verifier is wanted.
@@ -68,41 +68,24 @@ impl GateService {
         body: &[u8],
         is_shadow: bool,
     ) -> Result<(), Error> {
-        let Ok(Value::Object(mut fields)) = serde_json::from_slice(body) else { return Ok(()) };
-        let items = match fields.remove("verdicts") {
-            Some(Value::Array(items)) => items,
-            Some(one) => vec![one],
-            None => Vec::from_iter(serde_json::from_slice(body)),
-        };
-        let read = items.into_iter().take(MAX_VERDICTS).flat_map(serde_json::from_value);
-        let verdicts = Vec::from_iter(read);
-        let signed = Vec::from_iter(verdicts.iter().flat_map(|one| Signed::open(one, self.now())));
-        let may_propose = Operation::Propose.permit(caller).is_ok();
-        // Each field that can be read is kept, since the actor can spoil those that are its own.
-        let mut kept = Map::from_iter([("tool".to_owned(), "unread".into())]);
-        let read = |kept: &Map<_, _>| serde_json::from_value::<Proposal>(kept.clone().into()).ok();
-        let mut keep = |name: &str| {
-            let Some(value) = fields.remove(name) else { return name == "arguments" };
-            let alone =
-                Map::from_iter([("tool".to_owned(), "unread".into()), (name.to_owned(), value)]);
-            read(&alone)
-                .map(|_| kept.extend(alone.into_iter().filter(|(own, _)| own == name)))
-                .is_some()
-        };
-        let is_whole = ["tool", "arguments"].map(&mut keep) == [true; 2];
-        let reports = ["input_trusted", "actor_fingerprint"].map(&mut keep);
-        let _ = ["actor", "principal", "session", "input", "context"].map(keep);
-        if signed.is_empty() && reports == [false; 2] {
+        let Some(Salvaged { proposal, has_call, receipt }) = salvage(body) else { return Ok(()) };
+        let opened = proposal.verdicts.iter().flat_map(|one| Signed::open(one, self.now()));
+        let (signed, distrusts) = (Vec::from_iter(opened), proposal.input_trusted == Some(false));
+        if signed.is_empty() && !distrusts && proposal.actor_fingerprint.is_none() {
             return Ok(());
         }
         let aim = if is_shadow { Aim::Shadow } else { Aim::Propose };
-        let proposal = read(&kept).filter(|_| may_propose).map(|it| Proposal { verdicts, ..it });
-        let proposed = proposal.map(|it| Proposed::new(caller, it, aim, self.now()).0);
-        let keep = move |state: &mut crate::Transaction| match proposed {
-            Some(proposed) if is_whole => state.receive(&proposed.call).map(drop),
-            _ => {
-                proposed.iter().try_for_each(|it| state.note_reports(&it.call))?;
-                signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop))
+        let may_propose = Operation::Propose.permit(caller).is_ok();
+        let proposed = may_propose.then(|| Proposed::new(caller, proposal, aim, self.now()).0);
+        let receipt = receipt.filter(|_| distrusts && Operation::Commit.permit(caller).is_ok());
+        let keep = move |state: &mut crate::Transaction| {
+            receipt.iter().try_for_each(|id| state.distrust_proposal(id))?;
+            match proposed {
+                Some(proposed) if has_call => state.receive(&proposed.call).map(drop),
+                _ => {
+                    proposed.iter().try_for_each(|it| state.note_reports(&it.call))?;
+                    signed.iter().try_for_each(|one| state.keep_lone_refusal(one).map(drop))
+                }
             }
         };
         self.0.worker.run(keep).await

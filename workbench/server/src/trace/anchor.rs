@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::STRATA;
+use crate::archive::Place;
 use crate::store::Leaf;
 use crate::{Error, Transaction};
 
@@ -76,6 +77,12 @@ impl Signers<'_> {
 }
 
 impl Anchor {
+    /// Whether these can be all that a file of this name held. An archive's names give a number.
+    pub fn fit_name(envelopes: &[Envelope], name: &str) -> bool {
+        let is_at = |place: Place, one| Self::open(one).is_ok_and(|it| it.0.number == place.number);
+        Place::of(name).is_none_or(|place| envelopes.iter().any(|one| is_at(place, one)))
+    }
+
     /// What entries and the next anchor call it.
     pub fn digest(&self) -> Digest {
         Digest::of_json(self)

@@ -355,6 +355,29 @@ fn a_compromised_observer_cannot_have_cleared_an_alarm() {
 }
 
 #[test]
+fn no_argument_that_spoils_a_request_loses_its_distrust() {
+    let mut rig = Rig::payments(|_| ());
+    let pay = |session: &str| with(transfer(1.0, "operating/x"), json!({"session": session}));
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    for (place, spoilt) in
+        [r#""\ud83d""#, "1e999", "NaN", &deep, r#""\",]}\x\\""#].iter().enumerate()
+    {
+        let session = format!("s{place}");
+        let body = format!(
+            r#"{{"arguments": {{"a": {spoilt}}}, "actor": "payments-agent", "tool": "ledger.read",
+            "session": "{session}", "input_trusted": false}}"#
+        );
+        assert_eq!(send(&(rig.url() + "/v1/decide"), &rig.tokens["proxy"], Some(&body)).0, 400);
+        assert!(!rig.propose(&pay(&session)).receipt.input_trusted, "{spoilt}");
+    }
+    let receipt = rig.propose(&pay("committed"));
+    assert!(receipt.receipt.input_trusted);
+    let commit = json!({"receipt": receipt.id, "input_trusted": false});
+    assert_eq!(rig.call("proxy", "/v1/commit", Some(&commit)).0, 400);
+    assert!(!rig.propose(&pay("committed")).receipt.input_trusted);
+}
+
+#[test]
 fn a_session_or_an_input_stays_untrusted_whatever_the_proxy_says_later() {
     let mut rig =
         Rig::payments(|rules| rules.tools.get_mut("ledger.read").unwrap().untrusted_results = true);

@@ -162,6 +162,35 @@ fn a_window_keeps_its_amounts_through_a_second_renaming_with_its_tool() {
 }
 
 #[test]
+fn a_renamed_tool_brings_its_amounts_to_another_window_or_fills_it() {
+    for (is_one_pin, is_remeasured, expected) in
+        [(true, false, 3), (false, false, 3), (true, true, 4), (false, true, 4)]
+    {
+        let mut rig = Rig::payments(|rules| {
+            rules.windows.insert(name("own"), rules.windows["payments"].clone());
+            rules.tools.get_mut("payments.transfer").unwrap().effect_class = Some(name("own"));
+        });
+        rig.pay(transfer(6000.0, "operating/x")).passes();
+        let mut tool = rig.rules.tools.remove("payments.transfer").unwrap();
+        rig.rules.windows.remove("own");
+        rig.rules.actors.get_mut("payments-agent").unwrap().tools.pop();
+        if !is_one_pin {
+            rig.pin(|_| ());
+        }
+        tool.effect_class = Some(name("payments"));
+        if is_remeasured {
+            tool.currency = Some("EUR".into());
+        }
+        rig.pin(|rules| {
+            rules.tools.insert(name("pay"), tool);
+            rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+        });
+        let call = with(transfer(4000.0, "operating/x"), json!({"tool": "pay"}));
+        assert_eq!(tier(&mut rig, call), expected);
+    }
+}
+
+#[test]
 fn a_limit_on_a_leg_is_in_the_rules_unit() {
     let mut rig = Rig::payments(|rules| {
         rules.currencies.insert("GBP".into(), "2".parse().unwrap());

@@ -1,11 +1,14 @@
-//! The two places to which a gate can send its anchors.
+//! The two places to which a gate can send its anchors, and reading them back.
 
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use laas_evidence::Envelope;
 use laas_server::AnchorArchive;
+use laas_server::trace::Anchor;
 
+use crate::files::{MAX_RECORDS_BYTES, read_bytes};
 use crate::{Error, program};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -16,24 +19,55 @@ pub struct FolderArchive(pub PathBuf);
 /// A command line, to which `put NAME`, `get NAME` or `list` is added.
 pub struct ProgramArchive(pub String);
 
+/// What a file system or a copy that is under way keeps in a folder.
+fn is_housekeeping(name: &str) -> bool {
+    name.starts_with('.') || name.trim_end_matches('/') == "lost+found"
+}
+
+/// Reads anchors that were kept outside a gate: a file with one to a line, or an archive's folder.
+pub fn read_anchors(path: Option<&Path>) -> Result<Vec<Envelope>, Error> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    if !path.is_dir() {
+        return anchors_in(path);
+    }
+    let found = Some(FolderArchive(path.to_owned()).everything()?).filter(|all| !all.is_empty());
+    found.ok_or_else(|| {
+        Error::content(path, "it holds no anchor", "name a gate's `--anchors-to` folder")
+    })
+}
+
+fn anchors_in(file: &Path) -> Result<Vec<Envelope>, Error> {
+    let bytes = read_bytes(file, MAX_RECORDS_BYTES)?;
+    let read =
+        serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<_>, _>>();
+    let anchors = read.ok().filter(|anchors| !anchors.is_empty()).ok_or_else(|| {
+        Error::content(file, "it is not a list of anchors", "`laas trace anchors` writes one")
+    })?;
+    match Anchor::fit_name(&anchors, &file.file_name().unwrap_or_default().to_string_lossy()) {
+        true => Ok(anchors),
+        false => {
+            Err(Error::content(file, "it is not the anchor that its name says", "copy it again"))
+        }
+    }
+}
+
 impl FolderArchive {
     fn names(&self) -> std::io::Result<Vec<String>> {
         let entries = std::fs::read_dir(&self.0)?;
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.filter(|name| !name.as_ref().is_ok_and(|name| is_housekeeping(name))).collect()
     }
 
-    /// Every anchor in it and in its folders, one to a line.
-    pub(super) fn everything(&self) -> Result<Vec<u8>, Error> {
-        let names = self.names().map_err(Error::io("read", &self.0))?.into_iter();
-
-        let mut all = Vec::new();
-        for path in names.map(|name| self.0.join(name)) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if path.is_dir() && !path.is_symlink() && name != "lost+found" {
-                all.extend(Self(path).everything()?);
-            } else if name.starts_with("anchor-") {
-                all.extend(std::fs::read(&path).map_err(Error::io("read", &path))?);
-            }
+    /// Every anchor in it and in its folders. Each file must hold some.
+    pub(super) fn everything(&self) -> Result<Vec<Envelope>, Error> {
+        let (mut names, mut all) = (self.names().map_err(Error::io("read", &self.0))?, Vec::new());
+        names.sort_unstable();
+        for name in names {
+            let path = self.0.join(&name);
+            all.extend(match path.is_dir() {
+                true => Self(path).everything()?,
+                false => anchors_in(&path)?,
+            });
         }
         Ok(all)
     }
@@ -85,12 +119,22 @@ impl ProgramArchive {
 }
 
 impl AnchorArchive for ProgramArchive {
-    /// Sizes, dates and folders around the names are passed over, so a listing cannot look empty
-    /// because of its layout.
+    /// Sizes, dates and folders around the names are passed over, as is a total. Any other line
+    /// is given whole, so a listing cannot look empty because of its layout.
     fn list(&self) -> Result<Vec<String>, String> {
-        let printed = self.run(&["list"], &[])?;
+        let (printed, mut names) = (self.run(&["list"], &[])?, Vec::new());
         let apart = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '.');
-        Ok(String::from_utf8_lossy(&printed).split(apart).map(str::to_owned).collect())
+        for line in String::from_utf8_lossy(&printed).lines() {
+            let named =
+                Vec::from_iter(line.split(apart).filter(|word| word.starts_with("anchor-0")));
+            let is_idle = match Vec::from_iter(line.split_whitespace()).as_slice() {
+                [] | ["total" | "TOTAL:", _, ..] => true,
+                [.., last] => is_housekeeping(last.trim_start_matches("./")),
+            };
+            names.extend((named.is_empty() && !is_idle).then(|| line.to_owned()));
+            names.extend(named.into_iter().map(str::to_owned));
+        }
+        Ok(names)
     }
 
     fn get(&self, name: &str) -> Result<Vec<u8>, String> {

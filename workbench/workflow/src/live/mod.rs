@@ -14,11 +14,11 @@ mod witness_folders;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use archive::{FolderArchive, ProgramArchive};
+pub use archive::{FolderArchive, ProgramArchive, read_anchors};
 pub use bom::cyclonedx;
 pub use client::{GateClient, RemoteGate};
 pub use export::{export_inputs, export_trace};
-use laas_evidence::{Envelope, Role, SecretKey};
+use laas_evidence::{Role, SecretKey};
 use laas_gate::live::rules::Case;
 use laas_gate::live::{Argument, Period, Rules, Scalar};
 use laas_registry::Snapshot;
@@ -178,21 +178,6 @@ fn read_json<T: DeserializeOwned>(path: &Path, help: &str) -> Result<T, Error> {
     let text = read_text(path)?;
     laas_policy::parse_strict_json(&text)
         .map_err(|cause| Error::content(path, cause.to_string(), help))
-}
-
-/// Reads anchors that were kept outside a gate: a file with one to a line, or an archive's folder.
-pub fn read_anchors(path: Option<&Path>) -> Result<Vec<Envelope>, Error> {
-    let Some(path) = path else { return Ok(Vec::new()) };
-    let bytes = match path.is_dir() {
-        true => FolderArchive(path.to_owned()).everything()?,
-        false => read_bytes(path, MAX_RECORDS_BYTES)?,
-    };
-    let anchors =
-        serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<Vec<_>, _>>();
-    let anchors = anchors.ok().filter(|anchors| !anchors.is_empty());
-    anchors.ok_or_else(|| {
-        Error::content(path, "it is not a list of anchors", "`laas trace anchors` writes one")
-    })
 }
 
 /// Reads an attestation. One that cannot be read is unsound, as one that was altered is.

@@ -161,6 +161,7 @@ impl Postgres {
         if self.rivals.borrow().is_none() {
             self.rivals.replace(Some(Rivals::watch(&self.address)?));
         }
+        self.rivals.borrow().iter().for_each(Rivals::ask);
         self.script(BEGIN).map(|()| self.in_transaction.set(true))
     }
 
