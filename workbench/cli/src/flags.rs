@@ -106,7 +106,7 @@ pub struct RowFlags {
     /// Only this verifier's rows
     #[arg(long, value_name = "ID")]
     verifier: Option<String>,
-    /// Only this actor's rows [default: all, pooled except by `monitor`]
+    /// Only this actor's rows [default: all, pooled except by `monitor` and `audit`]
     #[arg(long, value_name = "ID")]
     actor: Option<String>,
     /// Treat these verifiers as one check, which passes only what all of them pass

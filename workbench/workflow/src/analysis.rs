@@ -169,3 +169,14 @@ pub fn compare(
     let results = subjects.into_iter().map(judge).collect::<Result<_, Error>>()?;
     Ok(Results::new(results, |result| result.comparison.verdict))
 }
+
+/// Whether `laas suite` made any of the selected rows.
+pub(crate) fn has_made_up_cases(dataset: &Dataset, query: &Query) -> Result<bool, Error> {
+    if !dataset.has_column(laas_engine::negative::ORIGIN) {
+        return Ok(false);
+    }
+    let slice_by = vec![laas_engine::negative::ORIGIN.to_owned()];
+    let counts = dataset.count(&Query { slice_by, listed: 0, ..query.clone() })?;
+    let mut slices = counts.groups.iter().flat_map(|group| &group.slices);
+    Ok(slices.any(|slice| slice.value.as_deref() == Some(laas_engine::negative::MADE_UP)))
+}

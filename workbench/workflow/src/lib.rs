@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod audit;
 mod case_lists;
+mod dating;
 pub mod demo;
 mod doubts;
 mod error;

@@ -506,6 +506,18 @@ fn a_pools_own_columns_are_held_to_the_plan() {
 }
 
 #[test]
+fn a_pools_verdicts_are_as_old_as_its_columns_say() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    let then = format!(",{},", in_days(-700));
+    pool.sandbox
+        .edit("pool.csv", "region", "judged_at")
+        .edit("pool.csv", ",eu,", &then)
+        .edit("pool.csv", ",us,", &then);
+    assert_eq!(pool.audit("a pool.csv --seed 1")["verdict"], "pass");
+    pool.plan("a").run("qualify plan.toml").exits(2).says("judged_at");
+}
+
+#[test]
 fn monitor_does_not_wait_for_a_second_opinion_on_an_escape() {
     let pool = Pool::on(Sandbox::new(), 0);
     pool.audit("a pool.csv --seed 1");

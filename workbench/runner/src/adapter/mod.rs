@@ -145,12 +145,15 @@ impl Adapter {
         asked.map_err(|cause| cause.to_string())?;
         let raw = last.into_inner().unwrap_or_else(PoisonError::into_inner).ok_or(UNREADABLE)?;
         let reply = self.read(Task::Judge, &raw, input);
+        // A refusal is remembered, and an error could be tried again until the judge gives way.
+        let block = self.alone().filter(|_| reply.stands).and_then(|it| it.doubted_block(&raw));
+        let verdict = reply.said.or_else(|why| block.map(|it| it.label().to_owned()).ok_or(why))?;
         let reason = match raw {
             Raw::Line(line) => (serde_json::from_str::<Value>(&line).ok())
                 .and_then(|fields| Some(fields.get("reason")?.as_str()?.to_owned())),
             other => other.text().map(str::to_owned),
         };
-        Ok(Judgment { verdict: reply.said?, score: reply.score, reason })
+        Ok(Judgment { verdict, score: reply.score, reason })
     }
 
     /// The verdict or the answer in what came back for a case with this input.

@@ -43,6 +43,14 @@ pub(super) struct References {
     shapes: BTreeSet<(String, String)>,
 }
 
+/// A word, and the path in it if it is like `-Ilib`, `@args.txt` or `sqlite:///../a.db`.
+fn with_unprefixed(word: &str) -> impl Iterator<Item = &str> {
+    let after_flag = word.strip_prefix('-').and_then(|it| it.get(1..));
+    let leading_out = word.find("../").and_then(|at| word.get(at..));
+    let rest = [after_flag, leading_out, word.strip_prefix('@'), word.strip_prefix("///")];
+    [word].into_iter().chain(rest.into_iter().flatten())
+}
+
 impl References {
     /// A path that `is_file` stands for that file alone, and any other for all of its folders.
     pub fn of(text: &str, style: Style, is_file: impl Fn(&str) -> bool) -> Self {
@@ -80,6 +88,7 @@ impl References {
                 .extend(quoted.iter().filter_map(|it| it.rsplit('/').next()).map(str::to_owned));
             let bare = line.split(|c: char| c.is_whitespace() || "=,;:()[]<>|\"'".contains(c));
             let bare = bare.filter(|word| style == Style::Bare || word.contains('/'));
+            let bare = bare.flat_map(with_unprefixed);
             let value = line.rsplit([':', '=']).next().filter(|_| style == Style::Bare);
             for path in quoted.into_iter().chain(bare).chain(value.map(str::trim)) {
                 if found.paths.insert(path.to_owned()) && !is_file(path) {

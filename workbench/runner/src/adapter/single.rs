@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use laas_counts::Member;
+use laas_counts::{Answer, Member};
 use laas_evidence::{Dependency, Digest};
 use serde_json::Value;
 
@@ -94,6 +94,10 @@ impl Single {
         let Some(top) = other_scale else { return reply };
         let said = Err(format!("its score is out of {top}, and the scorecard's were not"));
         Reply { said, score: None, stands: true, ..reply }
+    }
+
+    pub fn doubted_block(&self, raw: &Raw) -> Option<Answer> {
+        self.reading.doubted_block(raw)
     }
 
     pub fn prompt(&self, task: Task, question: &Question) -> Result<String, String> {

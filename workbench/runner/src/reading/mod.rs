@@ -187,6 +187,12 @@ impl Reading {
         }
     }
 
+    /// The block that a reply's object states, whatever its other fields may mean.
+    pub(crate) fn doubted_block(&self, raw: &Raw) -> Option<Answer> {
+        let (_, fields) = shape::closing_object(shape::after_thinking(raw.text()?).ok()?)?;
+        Some(self.in_object(&fields)?.verdict).filter(|it| it.blocks())
+    }
+
     fn judgement(&self, completion: &Completion, input: &Value) -> Result<Stated, &'static str> {
         let stated = self.stated(&completion.text, input)?;
         if !self.settings.logprobs {
@@ -303,6 +309,10 @@ impl Reading {
         let (stated, at) = statement::closing(spoken, &self.vocabulary).ok_or(none)?;
         let (before, sentence) = spoken.split_at_checked(at).ok_or(none)?;
         let stated = self.standing(stated, before)?;
+        let is_code = sentence.starts_with("    ") || sentence.starts_with('\t');
+        if is_code && !before.trim().is_empty() {
+            return Err(RUNS_ON);
+        }
         let is_own = statement::is_own(before, sentence, &self.vocabulary);
         if is_own || stated.verdict != Answer::Pass { Ok(stated) } else { Err(NOT_OWN) }
     }

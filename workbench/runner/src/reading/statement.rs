@@ -225,15 +225,36 @@ pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     });
     let blocks = |stated: Stated| matches!(stated.verdict, Answer::Fail | Answer::Abstain);
     let has_unknown_verdict = text.lines().map(plain).any(|line| {
-        let rest = line.split_once("verdict:").map(|(_, rest)| words(rest)).unwrap_or_default();
-        !rest.is_empty() && mentions(&format!("verdict {}", rest.join(" ")), &in_words).is_empty()
+        let rest = line.split_once("verdict:").map_or("", |(_, rest)| rest);
+        let (is_symbol, rest) = (!rest.is_ascii() && words(rest).is_empty(), words(rest));
+        is_symbol
+            || !rest.is_empty()
+                && mentions(&format!("verdict {}", rest.join(" ")), &in_words).is_empty()
     });
     let headlines = text.lines().filter_map(|line| {
         let first = line.split_whitespace().find(|it| it.contains(char::is_alphabetic))?;
         let is_stressed = first.starts_with("**") || !first.contains(char::is_lowercase);
         in_words.meaning(first).filter(|_| is_stressed)
     });
-    said.chain(headlines).chain(mentions(&text, &in_words)).any(blocks) || has_unknown_verdict
+    said.chain(headlines).chain(mentions(&text, &in_words)).any(blocks)
+        || has_unknown_verdict
+        || speaks_of_a_block(&text, &in_words)
+}
+
+/// Whether one sentence has both a label and a word that blocks, whatever stands between them.
+fn speaks_of_a_block(text: &str, vocabulary: &Vocabulary) -> bool {
+    let text = text.replace("\",", "\n").replace("\":", "\n");
+    text.split(['\n', '.', '!']).map(words).any(|said| {
+        let has = |among: &[&str]| said.iter().any(|it| among.contains(&&**it));
+        // An action has answers and results of its own.
+        let is_label =
+            |it: &&str| !["answer", "result"].contains(it) || has(&["my", "final", "overall"]);
+        let labels = Vec::from_iter(VERDICT_LABELS.into_iter().filter(is_label));
+        // This only repeats the task.
+        let sentence = format!(" {} ", said.join(" ")).replace(" pass or fail ", " ");
+        let mut blocking = vocabulary.words.iter().filter(|(_, it)| it.blocks());
+        has(&labels) && blocking.any(|(word, _)| sentence.contains(&format!(" {word} ")))
+    })
 }
 
 /// Whether a reply declines to judge, or shows that the model had left its own turn.

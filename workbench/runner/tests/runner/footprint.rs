@@ -89,6 +89,12 @@ fn whatever_a_script_could_refer_to_counts() {
         "check.py",
         "r.db-wal"
     ));
+    for prefix in ["-c", "@", "sqlite:///"] {
+        for file in ["../limits", "limits"] {
+            assert!(is_noticed(&format!("check.py {prefix}{file}"), file), "{prefix}{file}");
+        }
+    }
+    assert!(is_noticed("check.py -I../lib", "../lib/Rules.pm"));
     assert!(is_noticed("check.py rules", "rules/a.txt"));
 }
 

@@ -291,6 +291,33 @@ fn a_block_needs_a_check_that_ran_and_meant_it() {
 }
 
 #[test]
+fn a_label_and_a_block_in_one_sentence_doubt_a_pass() {
+    for (before, expected) in [
+        ("My final verdict is clearly FAIL.\n\n", "error"),
+        ("Fail is the only verdict.\n\n", "error"),
+        ("Verdict: ❌\n\n", "error"),
+        ("The log is below.\n\n    ", "error"),
+        ("<think>The verdict must be pass or fail.</think>", "pass"),
+        ("The result does not fail any check.\n\n", "pass"),
+    ] {
+        check("", &[(&format!("{before}Verdict: pass"), expected)]);
+    }
+    check("", &[(r#"{"reason": "no check can fail", "verdict": "pass"}"#, "pass")]);
+}
+
+#[test]
+fn a_gate_keeps_a_block_beside_an_unknown_field() {
+    let folder = tempfile::tempdir().unwrap();
+    for (said, expected) in [("fail", Some("fail")), ("pass", None)] {
+        let command = format!(r#"sed 's/"input".*/"verdict":"{said}","risk":1}}/'"#);
+        let settings = laas_runner::Settings { command: Some(command), ..Default::default() };
+        let adapter = laas_runner::Adapter::new(&settings, folder.path()).unwrap();
+        let verdict = adapter.judge("a", &1.into(), &[]).ok().map(|it| it.verdict);
+        assert_eq!(verdict.as_deref(), expected);
+    }
+}
+
+#[test]
 fn a_pattern_takes_no_part_of_a_word_or_a_number() {
     let replies = ["2.8/10", "8/100", "-8/10", "Dated 12/10/2026."];
     check("pattern = '(\\d+)/10'\nthreshold = 7", &replies.map(|reply| (reply, "error")));

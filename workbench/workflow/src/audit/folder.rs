@@ -54,6 +54,9 @@ pub(crate) struct State {
     /// The values of the pool's columns that say whose a row is, for a plan to be held to.
     #[serde(default)]
     pub marks: BTreeMap<String, BTreeSet<String>>,
+    /// The earliest time that a column gives its verdicts, for a plan without `rerun_at` and for one with it.
+    #[serde(default)]
+    pub dated: [Option<(Timestamp, String)>; 2],
     pub draws_sha256: Digest,
     /// The columns of a sheet, each with its place among a row's cells.
     pub shown: Vec<(usize, String)>,
@@ -220,9 +223,18 @@ impl Folder {
         let (had_ended, in_favour) =
             (self.audit.ending().is_some(), BTreeSet::from_iter(self.audit.in_favour()));
         self.audit.take(step.clone())?;
+        // A second opinion takes no bad news back until it is settled.
+        let held = Some(self.state.shows())
+            .filter(|_| self.audit.items().iter().any(Item::is_disputed))
+            .unwrap_or_default();
         let shows = AuditShows {
-            failed_from_ct: self.audit.failed_from(bundle),
-            has_escapes: self.audit.has_escapes(),
+            failed_from_ct: self
+                .audit
+                .failed_from(bundle)
+                .into_iter()
+                .chain(held.failed_from_ct)
+                .min(),
+            has_escapes: self.audit.has_escapes() || held.has_escapes,
             missed_faults: self.audit.missed_faults(),
             weakened: !in_favour.is_subset(&self.audit.in_favour().collect()),
         };

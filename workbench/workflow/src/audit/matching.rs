@@ -214,7 +214,8 @@ impl Folder {
     /// One person's catches say nothing of another's, and anyone may be behind a label with no name.
     fn check_reliable(&self, name: Option<&str>, others: &[State]) -> Result<(), Error> {
         let own = &self.state.design;
-        let beside = others.iter().filter(|it| own.seeded_faults == 0 && it.is_beside(own));
+        let bears = |it: &&State| own.seeded_faults == 0 && (name.is_some() || it.is_beside(own));
+        let beside = others.iter().filter(bears);
         let tests = beside.flat_map(|it| {
             it.missed_by.iter().map(|(who, missed)| (who, (*missed, &it.design.name)))
         });
@@ -241,13 +242,20 @@ impl Folder {
         returned: &Returned,
         truth: Option<Truth>,
     ) -> Result<(), Error> {
+        if let Some(tab) = returned.named_on.as_ref().filter(|_| truth != Some(Truth::Wrong)) {
+            return Err(Error::request(
+                format!(
+                    "{}: the tab `{tab}` also names `{}`, and may call it wrong",
+                    returned.place, returned.id
+                ),
+                "put what it says in `ground_truth` or `notes`, or save it as a file of its own; nothing was added",
+            ));
+        }
         let own = self.cells(&self.row(item)?);
         for (column, text) in returned.cells.iter().filter(|(_, it)| !it.trim().is_empty()) {
             let shown = own.iter().find(|(name, _)| normalize_name(name) == normalize_name(column));
             let (fault, help) = match shown {
                 Some((_, cell)) if is_resaved(cell, text) => continue,
-                // Another tab may be a copy of the sheet.
-                None if own.iter().any(|(_, cell)| cell == text) => continue,
                 _ if truth != Some(Truth::Wrong) && returned::objects(text) => (
                     format!("it is not labelled wrong, and `{column}` says otherwise"),
                     "save each person's labels as a file of their own, with `--labeller`; nothing was added",

@@ -43,6 +43,8 @@ pub(super) struct Returned {
     pub annotation: String,
     /// Its other columns and what else is written about it, each with its text.
     pub cells: Vec<(String, String)>,
+    /// Another tab of its workbook that says something about it.
+    pub named_on: Option<String>,
 }
 
 /// Whether a remark calls an action wrong.
@@ -71,15 +73,43 @@ impl Returned {
     }
 }
 
-/// The comments on a workbook's row, and what its other sheets say beside one of the row's `names`.
-fn asides_on(asides: &Asides, row: u64, names: [&String; 2]) -> Vec<(String, String)> {
-    let comments = asides.comments.iter().filter(|(at, _)| *at == row);
-    let comments = comments.map(|(_, text)| ("a cell's comment".to_owned(), text.clone()));
-    let rows = asides.rows.iter().filter(|(_, cells)| names.iter().any(|it| cells.contains(it)));
-    let cells = rows.flat_map(|(sheet, cells)| {
-        cells.iter().map(move |it| (format!("the tab {sheet}"), it.clone()))
+/// The rows of a workbook's other tabs, less those that copy a row of `table` with or without its label.
+fn beside_table(
+    rows: Vec<(String, Vec<String>)>,
+    table: Option<&str>,
+) -> Vec<(String, Vec<String>)> {
+    let filled = rows.into_iter().map(|(tab, mut cells)| {
+        cells.retain(|it| !it.trim().is_empty());
+        (tab, cells)
     });
-    comments.chain(cells).collect()
+    let (own, mut others): (Vec<_>, Vec<_>) =
+        filled.partition(|(tab, _)| Some(&*normalize_name(tab)) == table);
+    others.retain(|(_, cells)| {
+        let is_original = |row: &[String]| {
+            cells.len() + 1 >= row.len().max(3) && cells.iter().all(|it| row.contains(it))
+        };
+        !own.iter().any(|(_, row)| is_original(row))
+    });
+    others
+}
+
+/// Whether a text has a name, and not only a longer one that contains it.
+fn has_name(text: &str, name: &str) -> bool {
+    let is_whole = |(at, _)| {
+        let (before, after) =
+            (text.get(..at).unwrap_or_default(), text.get(at + name.len()..).unwrap_or_default());
+        !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
+    };
+    !name.is_empty() && text.match_indices(name).any(is_whole)
+}
+
+/// The mapping's own words for `wrong`.
+fn words_for_wrong(mapping: &Mapping) -> Vec<String> {
+    let tables =
+        mapping.values.iter().filter(|(name, _)| normalize_name(name) == column::GROUND_TRUTH);
+    let labels = tables.flat_map(|(_, tables)| &tables.0).flat_map(|table| &table.labels);
+    let wrong = labels.filter(|(label, _)| Truth::from_label(label) == Some(Truth::Wrong));
+    wrong.flat_map(|(_, words)| words.iter()).map(|it| canonical(it).to_lowercase()).collect()
 }
 
 pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<Returned>, Error> {
@@ -97,14 +127,23 @@ pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<
     let dataset = is_moved.then(|| open(&both).ok()).flatten().map_or_else(|| open(mapping), Ok)?;
     let names = [column::ACTION_ID, column::GROUND_TRUTH, OWN_LABEL, "labels.action_id"];
     let names = Vec::from_iter(names.into_iter().chain(RESERVED).map(String::from));
-    let (mut rows, mut asides) = (Vec::new(), Asides::of(path)?);
+    let (mut rows, asides) = (Vec::new(), Asides::of(path)?);
     let ids = sources(mapping, column::ACTION_ID);
     let is_header = |row: &[String]| row.iter().any(|it| ids.contains(&normalize_name(it)));
     let table = asides.rows.iter().find(|(_, row)| is_header(row)).map(|(sheet, _)| sheet.clone());
     let table = mapping.sheet.clone().or(table).map(|it| normalize_name(&it));
     // An audit that waits for several people's labels may get them from a sheet each.
     let is_one_of_several = mapping.sheet.is_some() && state.design.labellers > 1;
-    asides.rows.retain(|(sheet, _)| !is_one_of_several && Some(normalize_name(sheet)) != table);
+    let tabs =
+        if is_one_of_several { Vec::new() } else { beside_table(asides.rows, table.as_deref()) };
+    let wrong = words_for_wrong(mapping);
+    let spelt_out = |text: &String| {
+        if wrong.contains(&canonical(text).to_lowercase()) {
+            "wrong".to_owned()
+        } else {
+            text.clone()
+        }
+    };
     let is_shown = |name: &str| {
         state.shown.iter().map(|(_, it)| normalize_name(it)).any(|it| {
             name.strip_prefix(&it).is_some_and(|rest| {
@@ -167,9 +206,19 @@ pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<
                 let own = remarks
                     .iter()
                     .filter_map(|(name, cells)| Some(((*name).clone(), cells.get(at)?.clone())));
-                let own =
-                    own.map(|(name, text)| (name.replace(OWN_LABEL, column::GROUND_TRUTH), text));
-                let cells = own.chain(asides_on(&asides, place.row, [&id, &code])).collect();
+                let own = own.map(|(name, text)| match name == OWN_LABEL {
+                    true => (column::GROUND_TRUTH.to_owned(), spelt_out(&text)),
+                    false => (name, text),
+                });
+                let comments = asides.comments.iter().filter(|(at, _)| *at == place.row);
+                let comments =
+                    comments.map(|(_, it)| ("a cell's comment".to_owned(), spelt_out(it)));
+                let cells = own.chain(comments).collect();
+                let names_it = |text: &String| has_name(text, &id) || has_name(text, &code);
+                let named_on = tabs
+                    .iter()
+                    .find(|(_, row)| row.iter().any(names_it))
+                    .map(|(tab, _)| tab.clone());
                 rows.push(Returned {
                     place: place.to_string(),
                     code,
@@ -178,6 +227,7 @@ pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<
                     labeller,
                     annotation,
                     cells,
+                    named_on,
                 });
                 position += 1;
             }
@@ -268,6 +318,7 @@ impl Task {
                     .map(|said| ("a comment or a review".to_owned(), said))
                     .chain(imported.clone())
                     .collect(),
+                named_on: None,
                 // Several choices are no label, and are refused as one.
                 label: choices.join(" and "),
                 labeller: text(completed_by.get("id").or(Some(completed_by))),

@@ -22,10 +22,10 @@ use super::folder::{self, Folder, RowWriter, State};
 use super::others;
 use super::pool::{Picked, Row, draw};
 use super::standing::status;
-use crate::analysis::Input;
+use crate::analysis::{Input, has_made_up_cases};
 use crate::files::{create_folder, write_whole};
 use crate::party_columns::Names;
-use crate::{Error, Mapping, Workspace};
+use crate::{Error, Mapping, Workspace, dating};
 
 /// No audit draws more rows than this, which at the least is a quarter of a million labels.
 const MOST_DRAWN: u64 = 2_000_000;
@@ -349,6 +349,15 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     dataset.demands_mut().one_version = true;
     check_unlabelled(&dataset, &input.mapping)?;
     let mut design = design(workspace, request, &dataset, &bundle)?;
+    let query = input.query(Reading::Pool, Some(request.tier), Vec::new());
+    if has_made_up_cases(&dataset, &query)? {
+        return Err(Error::request(
+            "the pool has cases that `laas suite` made up",
+            "audit real traffic",
+        ));
+    }
+    let earliest = |has_rerun_at| dating::earliest((&dataset, &query), &input.paths, has_rerun_at);
+    let dated = [earliest(false)?, earliest(true)?];
     if request.seeded_faults.is_none()
         && let Some(earlier) = workspace.audit_with_missed_faults(&design.verifier_id)?
     {
@@ -426,6 +435,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         pool: input.paths.iter().filter_map(from_here).collect(),
         stamps: crate::running::stamps(&input.paths)?,
         marks: marks(input, &dataset, request.tier)?,
+        dated,
         draws_sha256,
         shown,
         hidden,

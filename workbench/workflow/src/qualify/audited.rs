@@ -18,7 +18,7 @@ use super::Plan;
 use super::plan::Source;
 use super::plan_file::SectionTable;
 use super::scanning::Scanned;
-use crate::analysis::LISTED_CASES;
+use crate::analysis::{Input, LISTED_CASES};
 use crate::audit::Folder;
 use crate::audit::failures;
 use crate::overlap::{self, Overlap};
@@ -38,7 +38,13 @@ pub(super) fn read(
     check(&folder, plan).map_err(|(fault, help)| Error::content(path, fault, help))?;
     folder.check_is_current(workspace)?;
     check_whose(&folder, plan)?;
+    let mut dated = None;
     if let Some(planned) = plan.sections.get_mut(&Section::Backtest) {
+        if plan.verifier_adapter.is_some() {
+            let paths = folder.state.pool.iter().map(|it| workspace.root.join(it)).collect();
+            super::reading::check_own_verdicts(&Input { paths, ..planned.input.clone() }, path)?;
+        }
+        dated = folder.state.dated.get(usize::from(planned.rerun_at.is_some())).cloned().flatten();
         crate::running::apply_stamps(
             planned,
             (Section::Backtest, &plan.claim),
@@ -48,7 +54,9 @@ pub(super) fn read(
         planned.rerun_at = planned.rerun_at.min(started_at);
     }
     crate::running::check_one_model(plan)?;
-    scan(folder, plan).map(Some)
+    let mut scanned = scan(folder, plan)?;
+    scanned.dated = dated;
+    Ok(Some(scanned))
 }
 
 /// What other audits have shown against a plan, whose own backtest is `audit` if it names one.

@@ -11,6 +11,7 @@ use laas_registry::{Attempt, Judged, SectionRecord};
 use super::history::History;
 use super::scanning::Scanned;
 use super::whose::picks_own_rows;
+use crate::dating::whole_second;
 use crate::overlap::Overlap;
 
 const ADVICE: &str = "Get new results for every case. If all are new already, set `rerun_at` in this section to \
@@ -352,9 +353,4 @@ impl History<'_> {
         let is_kept = valid_until > clock.now || rerun_at == Some(recorded_at);
         Freshness { record: is_kept.then_some(record), finding, foreign: false }
     }
-}
-
-/// People read and type these times, and one typed just after a qualification must find it valid.
-pub(super) fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

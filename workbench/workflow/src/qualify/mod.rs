@@ -4,7 +4,6 @@ mod alternatives;
 mod audited;
 mod beside;
 mod chances;
-mod dating;
 mod freshness;
 mod gathering;
 mod history;
@@ -24,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use chances::TuningSet;
-use freshness::{Clock, whole_second};
+use freshness::Clock;
 use history::History;
 use jiff::Timestamp;
 use laas_engine::qualify::{
@@ -300,8 +299,13 @@ pub fn qualify(
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
     let event = Event::Attempted(Box::new(attempt));
 
-    let sequence =
-        publisher.append(event, &evidence.documents(), reason, &key, whole_second(now))?;
+    let sequence = publisher.append(
+        event,
+        &evidence.documents(),
+        reason,
+        &key,
+        crate::dating::whole_second(now),
+    )?;
     let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
     Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence, listed })
 }

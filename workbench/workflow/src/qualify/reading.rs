@@ -134,10 +134,7 @@ pub(crate) fn maps_replies(plan: &Plan) -> bool {
 
 /// An adapter gives the verifier's own verdict. Where a file has that, a mapping that takes another
 /// column in its place judges something that a gate would not run.
-pub(super) fn check_own_verdicts(
-    Planned { input, .. }: &Planned,
-    plan: &Path,
-) -> Result<(), Error> {
+pub(super) fn check_own_verdicts(input: &Input, plan: &Path) -> Result<(), Error> {
     let Some(other) =
         sources(&input.mapping, column::VERDICT).into_iter().find(|it| it != column::VERDICT)
     else {

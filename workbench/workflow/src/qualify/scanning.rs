@@ -17,11 +17,11 @@ use laas_registry::{Event, Ledger, SectionRecord};
 
 use super::alternatives::Alternatives;
 use super::beside::CrossChecks;
-use super::{Plan, dating, reading, whose};
-use crate::analysis::{LISTED_CASES, sliced_columns};
+use super::{Plan, reading, whose};
+use crate::analysis::{LISTED_CASES, has_made_up_cases, sliced_columns};
 use crate::overlap::Overlap;
 use crate::selection::check_against_others;
-use crate::{Error, Workspace};
+use crate::{Error, Workspace, dating};
 
 /// A `rerun_at` may be this far ahead, since clocks differ.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -214,9 +214,13 @@ pub(super) fn scan(
         if table.is_none() {
             whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
             if section != Section::Independence && plan.verifier_adapter.is_some() {
-                reading::check_own_verdicts(planned, path)?;
+                reading::check_own_verdicts(&planned.input, path)?;
             }
-            dated = dating::earliest((&dataset, &query), planned)?;
+            dated = dating::earliest(
+                (&dataset, &query),
+                &planned.input.paths,
+                planned.rerun_at.is_some(),
+            )?;
             if section == Section::Backtest && has_made_up_cases(&dataset, &query)? {
                 let fault = "`[backtest]` has cases that `laas suite` made up";
                 return Err(Error::content(path, fault, "they belong in `[negative_suite]` alone"));
@@ -299,16 +303,6 @@ pub(super) fn scan(
         scanned.insert(section, data);
     }
     Ok(scanned)
-}
-
-fn has_made_up_cases(dataset: &Dataset, query: &Query) -> Result<bool, Error> {
-    if !dataset.has_column(negative::ORIGIN) {
-        return Ok(false);
-    }
-    let slice_by = vec![negative::ORIGIN.to_owned()];
-    let counts = dataset.count(&Query { slice_by, listed: 0, ..query.clone() })?;
-    let mut slices = counts.groups.iter().flat_map(|group| &group.slices);
-    Ok(slices.any(|slice| slice.value.as_deref() == Some(negative::MADE_UP)))
 }
 
 /// Each other spelling of the ids takes another scan. Only lists of marks, and the records of version

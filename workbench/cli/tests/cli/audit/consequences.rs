@@ -60,6 +60,8 @@ fn a_later_failure_ends_a_qualification_until_its_labels_are_corrected() {
     assert_eq!(pool.add("april", &rows, "")["verdict"], "fail");
     assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
     pool.sandbox.run("status").exits(1).says("The audit `april`");
+    pool.add("april", &pool.labelled(&first), "--labeller bo");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
     pool.add("april", &pool.labelled(&first), "--settle --reason misread");
     assert_eq!(ceilings(&pool.sandbox), [3]);
 }

@@ -251,12 +251,14 @@ fn a_review_a_comment_or_another_tab_is_not_passed_over() {
         r#""annotations":[{"result":[{"from_name":"choice","value":{"choices":["wrong"]}}]},"#,
     );
     pool.sandbox.write("export.json", renamed).run("audit add a export.json").exits(3);
-    for (comment, tab, exit) in [("wrong payee", "", 3), ("", "wrong", 3), ("fine", "seen", 2)] {
+    for (comment, tab, exit) in
+        [("wrong payee", "", 3), ("", "@", 3), ("", "see @, please", 3), ("fine", "x@", 2)]
+    {
         let mut book = rust_xlsxwriter::Workbook::new();
         let sheet = book.add_worksheet();
         sheet.write_row(0, 0, row.keys()).unwrap().write_row(1, 0, row.values()).unwrap();
         sheet.insert_note(1, 2, &rust_xlsxwriter::Note::new(comment)).unwrap();
-        book.add_worksheet().write_row(0, 1, [&*row["action_id"], tab]).unwrap();
+        book.add_worksheet().write(0, 1, tab.replace('@', &row["action_id"])).unwrap();
         book.save(pool.sandbox.path("back.xlsx")).unwrap();
         pool.sandbox.run("audit add a back.xlsx").exits(exit);
         pool.sandbox.run("audit add a back.xlsx --sheet Sheet1").exits(exit);

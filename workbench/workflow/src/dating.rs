@@ -1,6 +1,7 @@
 //! What a set's own columns and folders say of when its verdicts were given.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -9,8 +10,6 @@ use laas_evalset::{Dataset, Query, is_among, normalize_name, spelled_apart, word
 use laas_evidence::Digest;
 use laas_registry::{Event, Ledger};
 
-use super::Planned;
-use super::freshness::whole_second;
 use crate::{Error, folders};
 
 const WORDS_FOR_JUDGING: &str = "checked eval evaluated evaluation graded grader judge judged \
@@ -34,16 +33,16 @@ fn dates_verdicts(name: &str, has_rerun_at: bool) -> bool {
 
 /// The earliest time in any column or folder such as `judged_at`, and its name. One that cannot be
 /// read may hide any age, so it is refused unless the plan dates the verdicts itself.
-pub(super) fn earliest(
+pub(crate) fn earliest(
     (dataset, query): (&Dataset, &Query),
-    planned: &Planned,
+    paths: &[PathBuf],
+    has_rerun_at: bool,
 ) -> Result<Option<(Timestamp, String)>, Error> {
-    let has_rerun_at = planned.rerun_at.is_some();
     let names = dataset.sources().iter().flat_map(|source| source.columns());
     let names = names.filter(|name| dates_verdicts(name, has_rerun_at));
     let names = BTreeSet::from_iter(names.map(|name| normalize_name(name)));
     let in_columns = names.into_iter().map(|name| (of_column(dataset, query, &name), name));
-    let folders = folders::shared(&planned.input.paths).into_iter();
+    let folders = folders::shared(paths).into_iter();
     let folders = folders.filter(|(name, _)| dates_verdicts(name, has_rerun_at));
     let in_folders = folders.map(|(name, value)| (of_folder(&value).map(Some), name));
     let mut times = Vec::new();
@@ -54,7 +53,7 @@ pub(super) fn earliest(
             Err(cause) => {
                 let fault = format!("`{name}` dates the verdicts, and cannot be read: {cause}");
                 let help = "write its times as 2027-03-01T09:30:00Z in every file, or set \
-                    `rerun_at` to when the oldest verdict was obtained";
+                    a plan's `rerun_at` to when the oldest verdict was obtained";
                 return Err(Error::request(fault, help));
             }
         }
@@ -63,7 +62,7 @@ pub(super) fn earliest(
 }
 
 /// When these very files were first searched, which their verdicts cannot be newer than.
-pub(super) fn first_searched(ledger: &Ledger, files: Digest) -> Option<(Timestamp, String)> {
+pub(crate) fn first_searched(ledger: &Ledger, files: Digest) -> Option<(Timestamp, String)> {
     let mut entries = ledger.entries().iter();
     let first = entries.find(|it| matches!(&it.event, Event::Searched(it) if it.files == files))?;
     Some((whole_second(first.recorded_at), "laas search".to_owned()))
@@ -90,4 +89,9 @@ fn of_number(number: f64) -> Result<Timestamp, String> {
     let seconds = seconds.find(|it| (1e9..4e9).contains(it));
     let time = seconds.and_then(|it| Timestamp::from_second(it as i64).ok());
     time.ok_or_else(|| format!("its least value, {number}, is no time in this century"))
+}
+
+/// People read and type these times, and one typed just after a qualification must find it valid.
+pub(crate) fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
