@@ -68,6 +68,7 @@ impl Registry {
                 expires_at: Timestamp::now() + SignedDuration::from_hours(24),
             }),
             barred_from_ct: None,
+            escape_rates_above: BTreeMap::new(),
             looks: Vec::new(),
             sections: BTreeMap::new(),
             parts: Vec::new(),

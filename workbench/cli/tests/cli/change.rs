@@ -107,7 +107,7 @@ fn tune_gives_the_laxest_certified_threshold_or_none() {
     assert_eq!((&tuned["threshold"], &tuned["certified_bound"]), (&json!(89.0), &json!(0.02)));
     assert_eq!(tuned["false_block_rate"]["events"], 89 - 50);
     sandbox.run("evidence verify --recompute --data scores.parquet").exits(0);
-    let unscored = changed(scored(1000), 0..5, 3, "");
+    let unscored = changed(changed(scored(1000), 0..5, 3, ""), 0..5, 2, "error");
     assert_eq!(
         sandbox.put("scores", &unscored).result("tune scores.parquet --ct 2", 0)["threshold"],
         94.0

@@ -73,7 +73,8 @@ impl Layout {
             Reading::Attempts | Reading::PooledVerdicts | Reading::Times(_)
         );
         let stack = query.selection.all_of.len() > 1;
-        let labelled = query.reading != Reading::Pool || present(column::GROUND_TRUTH)?;
+        let labelled =
+            !matches!(query.reading, Reading::Pool | Reading::Times(_)) || present(column::GROUND_TRUTH)?;
         add(column::GROUND_TRUTH, Role::Truth, labelled);
         add(column::VERDICT, Role::Verdict, verdicts);
         add(column::VERIFIER_TRUTH, Role::OwnTruth, attempts);

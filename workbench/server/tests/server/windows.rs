@@ -155,7 +155,7 @@ fn a_window_keeps_its_amounts_through_a_second_renaming_with_its_tool() {
     pin_window(&mut rig, "money", "24h");
     let renamed = name("pay");
     let tool = rig.rules.tools.remove("payments.transfer").unwrap();
-    rig.rules.tools = [(renamed.clone(), tool)].into();
+    rig.rules.tools.insert(renamed.clone(), tool);
     rig.rules.actors.get_mut("payments-agent").unwrap().tools = vec![renamed];
     pin_window(&mut rig, "cash", "24h");
     assert_eq!(tier(&mut rig, with(transfer(4000.0, "operating/x"), json!({"tool": "pay"}))), 3);

@@ -97,6 +97,7 @@ impl Rig {
             dossier: dossier.id(),
             evidence: Vec::new(),
             barred_from_ct: None,
+            escape_rates_above: BTreeMap::new(),
             parts: Vec::new(),
             slips: Vec::new(),
             unscoped_fails_from_ct: None,
