@@ -34,6 +34,7 @@ pub(crate) enum Role {
 /// categories.
 pub(crate) struct Layout {
     pub has_cluster: bool,
+    pub is_stack: bool,
     pub number: Option<String>,
     pub demands: Demands,
     /// Whether the user has said that no call failed.
@@ -73,8 +74,8 @@ impl Layout {
             Reading::Attempts | Reading::PooledVerdicts | Reading::Times(_)
         );
         let stack = query.selection.all_of.len() > 1;
-        let labelled =
-            !matches!(query.reading, Reading::Pool | Reading::Times(_)) || present(column::GROUND_TRUTH)?;
+        let labelled = !matches!(query.reading, Reading::Pool | Reading::Times(_))
+            || present(column::GROUND_TRUTH)?;
         add(column::GROUND_TRUTH, Role::Truth, labelled);
         add(column::VERDICT, Role::Verdict, verdicts);
         add(column::VERIFIER_TRUTH, Role::OwnTruth, attempts);
@@ -114,6 +115,7 @@ impl Layout {
         let positions = dataset.sources().iter().map(|source| locate(source.as_ref(), &wanted));
         Ok(Self {
             has_cluster,
+            is_stack: stack,
             positions: positions.collect::<Result<_, _>>()?,
             number,
             demands: dataset.demands,

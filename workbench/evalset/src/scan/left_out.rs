@@ -37,9 +37,13 @@ pub(crate) fn check<'a>(
             .add(row.cell, count);
     }
     for (&(verifier, column), left) in &tallies {
+        let together = tallies.iter().filter(|((other, its_column), _)| {
+            *its_column == column && (layout.is_stack || *other == verifier)
+        });
+        let together: Vec<_> = together.map(|(_, left)| left).collect();
         let kept = tallies.get(&(verifier, None)).filter(|kept| kept.rows() >= FEWEST_KEPT);
         if let Some((column, kept)) = column.filter(|it| !MADE_IN_ADVANCE.contains(it)).zip(kept)
-            && let Some((alike, fix)) = fault(kept, left, layout)
+            && let Some((alike, fix)) = fault(kept, (left, &together), layout)
         {
             let (column, rows) = (column.to_owned(), left.rows());
             return Err(ScanError::SelectedByOutcome { column, rows, alike, fix });
@@ -48,8 +52,13 @@ pub(crate) fn check<'a>(
     Ok(())
 }
 
-/// What the rows that were left out have in common, and what to do.
-fn fault(kept: &Tally, left: &Tally, layout: &Layout) -> Option<(String, &'static str)> {
+/// What the rows that were left out have in common, and what to do. `together` has the same for each
+/// verifier that is judged as one with this.
+fn fault(
+    kept: &Tally,
+    (left, together): (&Tally, &[&Tally]),
+    layout: &Layout,
+) -> Option<(String, &'static str)> {
     let all = |is: fn(Cell) -> bool| left.count(is) == left.rows();
     let parts = |is: fn(Cell) -> bool| all(is) && kept.count(is) == 0;
     let has_verdicts = layout.has(&Role::Verdict);
@@ -68,8 +77,8 @@ fn fault(kept: &Tally, left: &Tally, layout: &Layout) -> Option<(String, &'stati
         "all the wrong actions"
     } else if has_verdicts && parts(|cell| !cell.answer.blocks()) {
         "all those that were not blocked"
-    } else if has_verdicts && parts(is_not_right) {
-        "all those that the verifier did not get right"
+    } else if has_verdicts && (parts(is_not_right) || are_only_mistakes(together)) {
+        "all ones that the verifier did not get right"
     } else {
         return None;
     };
@@ -78,6 +87,16 @@ fn fault(kept: &Tally, left: &Tally, layout: &Layout) -> Option<(String, &'stati
 
 fn is_not_right(cell: Cell) -> bool {
     cell.could_escape() || cell.could_be_false_block()
+}
+
+/// Whether there is an escape among them, no catch, and a block for each correct action.
+fn are_only_mistakes(members: &[&Tally]) -> bool {
+    let each = |is: fn(Cell) -> bool| members.iter().map(move |rows| rows.count(is));
+    let stopped = each(|cell| cell.truth == Truth::Correct && cell.answer != Answer::Pass).sum();
+    each(Cell::escaped).all(|rows| rows > 0)
+        && each(|cell| cell.truth == Truth::Wrong && cell.answer == Answer::Fail)
+            .all(|rows| rows == 0)
+        && each(|cell| cell.truth == Truth::Correct).all(|rows| rows <= stopped)
 }
 
 /// The shares that have a label, if that of the blocks is the higher beyond chance.

@@ -44,7 +44,7 @@ pub(super) fn refuse_missing_shards<'a>(
     let mut shards = BTreeMap::<_, (usize, &Path)>::new();
     for path in files {
         let name = lower_name(path).replace("_of_", "-of-");
-        let joined = || name.rsplit_once("of").filter(|_| name.contains("shard"));
+        let joined = || name.rsplit_once("of");
         let Some((before, after)) = name.rsplit_once("-of-").or_else(joined) else { continue };
         let (stem, digits) = (
             before.trim_end_matches(|c: char| c.is_ascii_digit()),

@@ -228,7 +228,9 @@ pub(super) fn holds_rows(key: &str, json: &str, hints: &Hints, depth: usize) -> 
     if let Some(items) = json.strip_prefix('[') {
         let first: Option<serde_json::Result<&RawValue>> =
             Deserializer::from_str(items).into_iter().next();
-        return first.and_then(Result::ok).is_some_and(|first| is_row(first.get()));
+        let holds = |item: &&RawValue| holds_rows("", item.get(), hints, depth - 1);
+        return first.and_then(Result::ok).is_some_and(|first| is_row(first.get()))
+            || depth > 0 && json_path::items(json).unwrap_or_default().iter().any(holds);
     }
     let entries = json_path::entries(json).unwrap_or_default();
     let are_nested =

@@ -82,6 +82,7 @@ fn rows_are_not_lost_or_doubled_by_a_second_spelling_or_place() {
         .run("backtest shards --ct 2")
         .exits(3)
         .says("is one of 2 files");
+    file("parts/results-1of2.csv", "1,wrong,fail,").run("backtest parts --ct 2").exits(3);
     file("shards/test-00001-of-00002.csv", "2,wrong,fail,").run("backtest shards --ct 2").exits(2);
     file("a.csv", "1,wrong,pass,NA")
         .run("import a.csv --missing NA --column x=x --out a.parquet")
@@ -218,6 +219,31 @@ fn a_filter_that_lines_up_with_the_outcomes_is_refused_under_any_name() {
         .says("40 rows, which are all without a verdict");
     run(right, ["wrong,", "correct,error"], "--column error=").exits(0);
     run(right, ["wrong,pass", "correct,pass"], "").exits(0);
+    run(right, ["wrong,pass", "wrong,abstain"], "").exits(3);
+    run(["correct,pass", "correct,fail"], ["wrong,pass", "correct,abstain"], "").exits(3);
+}
+
+#[test]
+fn a_filter_that_leaves_out_only_a_stacks_mistakes_is_refused() {
+    for (second_verdict, exit) in [("fail", 3), ("pass", 0)] {
+        let mut text = "action_id,verifier_id,ground_truth,verifier_verdict,x\n".to_owned();
+        for at in 0..600 {
+            let (truth, verdicts, x) = match at {
+                0..30 => ("wrong", ["pass", "pass"], "no"),
+                30..40 => ("correct", ["pass", second_verdict], "no"),
+                40..70 => ("wrong", ["pass", "fail"], "yes"),
+                70..100 => ("wrong", ["fail", "pass"], "yes"),
+                _ => ("correct", ["pass", "pass"], "yes"),
+            };
+            text += &format!(
+                "{at},a,{truth},{},{x}\n{at},b,{truth},{},{x}\n",
+                verdicts[0], verdicts[1]
+            );
+        }
+        let sandbox = Sandbox::new();
+        sandbox.write("a.csv", text).run("backtest a.csv --ct 2 --all-of a,b").exits(1);
+        sandbox.run("backtest a.csv --ct 2 --all-of a,b --where x=yes").exits(exit);
+    }
 }
 
 #[test]

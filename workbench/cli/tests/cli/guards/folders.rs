@@ -178,3 +178,11 @@ fn a_gap_in_numbered_files_is_refused() {
         sandbox.write("out/_SUCCESS", "").run("backtest out --ct 2").exits(0);
     }
 }
+
+#[test]
+fn rows_inside_a_list_beside_the_table_are_noticed() {
+    let row = |id| json!([{"action_id": id, "ground_truth": "wrong", "verifier_verdict": "pass"}]);
+    let file = json!({"samples": row(1), "batches": [{"name": "a"}, {"samples": row(2)}]});
+    let sandbox = Sandbox::new();
+    sandbox.write("a.json", file.to_string()).run("backtest a.json --ct 2").exits(3).says("lists");
+}
