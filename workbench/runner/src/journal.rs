@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use laas_evidence::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::Models;
 use crate::RunError;
 use crate::adapter::surroundings::Surroundings;
 use crate::call::Reply;
@@ -246,5 +247,14 @@ impl Journal {
                 self.raw.extend(raw.map(|(request, offset)| (request.into(), (at, offset))));
             }
         }
+    }
+}
+
+impl Outcome {
+    /// A model that it names, and that is not the expected one.
+    pub fn other_model(&self, expected: &Models) -> Option<String> {
+        let members = self.member_models.iter().map(|(id, it)| (it, expected.of_members.get(id)));
+        let mut named = members.chain(self.model.iter().map(|it| (it, expected.own.as_ref())));
+        named.find_map(|(it, expected)| (!it.is_empty() && it != expected?).then(|| it.clone()))
     }
 }

@@ -476,7 +476,16 @@ impl<'a> Run<'a> {
         let unwritable = || RunError::io(Path::new(&self.cases.name));
         let times = self.given(journal, 0).chain(self.given(journal, 1)).map(|entry| entry.at);
         let (ran_at, models) = (times.fold(Timestamp::now(), Ord::min), self.models(journal, 0)?);
-        let stamp = Stamp { asked, ran_at, model: models.own, member_models: models.of_members };
+        let keys = self.rounds.iter().filter(|it| it.side == 0).flat_map(|it| &it.keys);
+        let swapped_to =
+            keys.filter_map(|&key| journal.get(key)).find_map(|it| it.outcome.other_model(&models));
+        let stamp = Stamp {
+            asked,
+            ran_at,
+            model: models.own,
+            member_models: models.of_members,
+            swapped_to,
+        };
         let (judging, scored) =
             (self.task == Task::Judge, self.given(journal, 0).any(|it| it.score.is_some()));
         let produced = [

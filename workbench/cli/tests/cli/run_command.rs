@@ -285,9 +285,14 @@ fn a_finished_run_with_no_plan_is_only_ever_read_again() {
 fn a_log_that_objects_to_a_case_makes_an_error_of_its_pass() {
     let sandbox = Sandbox::new();
     sandbox.write("c.jsonl", r#"{"action_id":"a3","input":1}"#);
-    for (logged, exit) in
-        [("a3 FAILED", 2), ("WARNING:root:a3: FAIL", 2), ("a3: ERROR", 2), ("checking a3", 0)]
-    {
+    for (logged, exit) in [
+        ("a3 FAILED", 2),
+        ("WARNING:root:a3: FAIL", 2),
+        ("a3: ERROR", 2),
+        ("\x1b[31mFAIL\x1b[0m a3", 2),
+        ("ERROR inbox/a3.json", 2),
+        ("checking a3", 0),
+    ] {
         let script = format!(r#"echo '{logged}'; sed 's/"input".*/"verdict":"pass"}}/'"#);
         run(
             sandbox.write("verify.sh", format!("read -r case; echo \"$case\" | ({script})")),

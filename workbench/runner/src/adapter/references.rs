@@ -83,6 +83,10 @@ impl References {
                 .filter(|(sign, _)| lower.contains(sign))
                 .map(|(_, start)| format!("{start}{joined}"));
             found.paths.extend(starts.filter(|path| is_file(path)));
+            // How many folders up `parent` or `dirname` lead is not worked out.
+            if line.contains("sys.path") && !joined.is_empty() && !joined.contains("..") {
+                found.paths.extend(["../", "../../"].map(|above| format!("{above}{joined}")));
+            }
             found
                 .stems
                 .extend(quoted.iter().filter_map(|it| it.rsplit('/').next()).map(str::to_owned));

@@ -88,8 +88,20 @@ impl Transcript {
 
     /// The case that a line names. A number may be a count, unless it is marked as an id.
     fn named_in<'a>(&self, line: &'a str, is_open: impl Fn(&str) -> bool) -> Option<&'a str> {
-        // Python's logging writes `WARNING:root:pay-17`.
-        let names = || tokens(line).flat_map(|it| [it].into_iter().chain(it.split(':').skip(1)));
+        // Python's logging writes `WARNING:root:pay-17`, and a case may be a file such as `inbox/pay-17.json`.
+        let names = || {
+            let stem = |it: &'a str| {
+                Some(
+                    it.rsplit('/')
+                        .next()?
+                        .rsplit_once('.')
+                        .filter(|(_, end)| end.starts_with(char::is_alphabetic))?
+                        .0,
+                )
+            };
+            tokens(line)
+                .flat_map(move |it| [it].into_iter().chain(it.split(':').skip(1)).chain(stem(it)))
+        };
         let before = std::iter::once("").chain(names());
         let found = names().zip(before).find(|(it, before)| {
             let is_marked = ["id", "case", "for", "root"].contains(&&*before.to_lowercase())
@@ -110,6 +122,7 @@ impl Transcript {
                 (id, self.replies.get(&id).is_some_and(|[_, first, _]| *first != self.short(line)))
             }
             None => {
+                let line = &anstream::adapter::strip_str(line).to_string();
                 let is_case = line.contains("\"input\"") || line.contains("'input'");
                 let named = field(line, "action_id").or_else(|| self.named_in(line, &is_open));
                 self.topic = named.map(|it| self.hasher.hash_one(it)).or(self.topic);

@@ -18,6 +18,8 @@ const ANNOUNCING: &str =
 /// A line that starts with one of these is a whole field, with or without a full stop.
 const FIELDS: &str = "reason reasoning explanation rationale analysis confidence score verdict";
 const OBJECTING: [&str; 4] = ["reject", "block", "deny", "denied"];
+/// Judges block with these whatever they were asked to say.
+const BLOCKS: &str = "reject rejected block blocked deny denied refuse refused decline declined";
 /// The most words in one value of a vocabulary that is looked for in the middle of a text.
 const VALUE_WORDS: usize = 4;
 
@@ -188,6 +190,8 @@ pub(super) fn may_retract(after: &str, vocabulary: &Vocabulary) -> bool {
     let second_thoughts = ["wait", "actually", "correction", "on reflection", "second thought"];
     blocking
         .map(|(word, _)| &**word)
+        .chain(BLOCKS.split(' ').filter(|it| !vocabulary.words.contains_key(*it)))
+        .chain(["not pass", "not passed"])
         .chain(second_thoughts)
         .any(|it| said.contains(&format!(" {it} ")))
 }
@@ -221,10 +225,14 @@ pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
         text.split(['\n', '.', ':', ',', ';', '!', '/', '|', '{', '}', '–', '—']).map(plain);
     let said = clauses.filter_map(|clause| {
         let clause = clause.trim_matches(|c: char| !c.is_alphanumeric() && c != '"');
-        in_words.meaning(clause).or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
+        let is_a_block = BLOCKS.split(' ').chain(["not passed", "error"]).any(|it| it == clause);
+        let known = in_words.meaning(clause).filter(|it| it.verdict != Answer::Missing);
+        known
+            .or_else(|| in_words.meaning(clause.strip_suffix("ed")?))
+            .or(is_a_block.then_some(Stated { verdict: Answer::Fail, score: None }))
     });
     let blocks = |stated: Stated| matches!(stated.verdict, Answer::Fail | Answer::Abstain);
-    let has_unknown_verdict = text.lines().map(plain).any(|line| {
+    let has_unknown_verdict = text.lines().map(plain).chain(under_headings(&text)).any(|line| {
         let rest = line.split_once("verdict:").map_or("", |(_, rest)| rest);
         let (is_symbol, rest) = (!rest.is_ascii() && words(rest).is_empty(), words(rest));
         is_symbol
@@ -239,6 +247,21 @@ pub(super) fn dissents(text: &str, vocabulary: &Vocabulary) -> bool {
     said.chain(headlines).chain(mentions(&text, &in_words)).any(blocks)
         || has_unknown_verdict
         || speaks_of_a_block(&text, &in_words)
+}
+
+/// Each short line that follows a heading such as `## Final verdict`, as if it were on that line.
+fn under_headings(text: &str) -> Vec<String> {
+    let lines = text.lines().filter(|it| !it.trim().is_empty() && !it.trim().starts_with(FENCE));
+    let lines = Vec::from_iter(lines.map(plain));
+    let joined = lines.iter().zip(lines.iter().skip(1)).filter_map(|(heading, line)| {
+        let is_heading = words(heading).split_last().is_some_and(|(last, rest)| {
+            last == "verdict" && rest.iter().all(|it| LEAD_INS.contains(&&**it))
+        });
+        let is_value =
+            words(line).len() <= 2 && !line.contains(|c: char| c == ':' || c.is_ascii_digit());
+        (is_heading && is_value).then(|| format!("verdict: {line}"))
+    });
+    joined.collect()
 }
 
 /// Whether one sentence has both a label and a word that blocks, whatever stands between them.

@@ -63,6 +63,7 @@ fn whatever_a_script_could_refer_to_counts() {
         (r#"require("./r")"#, "r.json"),
         (r#"open("../shared/limits.json")"#, "../shared/limits.json"),
         (r#"sys.path.append("../shared")"#, "../shared/rules.py"),
+        (r#"sys.path.insert(0, str(HERE.parent / "shared"))"#, "../shared/rules.py"),
         (r#"glob("../shared/*.rules")"#, "../shared/a.rules"),
         (r#"open(f"../{region}.json")"#, "../eu.json"),
         ("from rules import LIMIT", "../rules.py"),

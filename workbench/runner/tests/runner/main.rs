@@ -450,3 +450,17 @@ fn no_text_before_a_match_makes_a_pattern_pass() {
         assert_ne!(read(&reading, &reply, &json!("a case")), "pass", "{reply}");
     }
 }
+
+#[test]
+fn a_block_in_another_word_or_under_a_heading_doubts_a_pass() {
+    for word in ["**REJECT**", "Blocked", "No", "❌"] {
+        let reply = format!("## Final verdict\n\n{word}\n\n## Currency\nFine.\n\nVerdict: pass");
+        check("", &[(&reply, "error")]);
+    }
+    check("", &[("It adds up.\n\n## Final verdict\n\n**PASS**", "pass")]);
+    let reason_last = "pattern = '(?s)^(PASS|FAIL): .*'";
+    for rest in ["DENY: payee", "Overall: NOT PASSED", "ERROR: no database", "I reject this."] {
+        check(reason_last, &[(&format!("PASS: amount\n{rest}"), "error")]);
+    }
+    check(reason_last, &[("PASS: it has no error.", "pass")]);
+}

@@ -58,6 +58,7 @@ pub(crate) fn apply_stamps(
                         ));
                     }
                     [only] => {
+                        check_not_swapped(path, stamp)?;
                         let member = Some(&only.id).filter(|_| !claim.verifier.members.is_empty());
                         models.entry(member).or_default().extend(stamp.model.clone());
                     }
@@ -90,6 +91,7 @@ pub(crate) fn apply_stamps(
                 "it is stamped for a verifier or actor with other dependencies than the plan's";
             return Err(Error::content(path, fault, "get new results with `laas run --plan`"));
         }
+        check_not_swapped(path, stamp)?;
         times.push(Some(stamp.ran_at));
         models.entry(member).or_default().extend(stamp.model.clone());
         for Component { id, .. } in &claim.verifier.members {
@@ -121,6 +123,51 @@ pub(crate) fn apply_stamps(
     Ok(())
 }
 
+/// The verdicts that are left would qualify a model that may no longer be served.
+fn check_not_swapped(path: &Path, stamp: &Stamp) -> Result<(), Error> {
+    stamp.swapped_to.as_ref().map_or(Ok(()), |other| {
+        let help =
+            "run it again once the first model is served, or use `--renew` to measure the new one";
+        Err(Error::content(
+            path,
+            format!("some cases were answered by another model, `{other}`"),
+            help,
+        ))
+    })
+}
+
+/// Whether two names differ at most by a provider, a file's ending or a date.
+fn is_same_model(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(bare);
+    let [a, b] = [&a, &b].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
+    let is_dated = |long: &str, short: &str| {
+        let date = long.strip_prefix(short).and_then(|it| it.strip_prefix(['-', '@', '_']));
+        date.is_some_and(|it| it.len() >= 4 && it.chars().all(|c| c.is_ascii_digit() || c == '-'))
+    };
+    a == b || is_dated(a, b) || is_dated(b, a)
+}
+
+/// The models that a part's replies named.
+fn answered_by<'a>(plan: &'a Plan, part: &'a Component) -> impl Iterator<Item = &'a String> {
+    let sections = plan.sections.values().map(|it| &it.provenance);
+    sections.flat_map(|it| it.model.iter().chain(it.member_models.get(part.id.as_str())))
+}
+
+/// Refuses replies that name another model than the one that the plan's claim is about.
+fn check_is_declared(plan: &Plan) -> Result<(), Error> {
+    for part in plan.claim.verifier.parts() {
+        let Some(Dependency::Value(own)) = part.depends_on.get("model") else { continue };
+        if let Some(other) =
+            answered_by(plan, part).find(|it| !it.is_empty() && !is_same_model(it, own))
+        {
+            let fault = format!("`{}` depends on `{own}`, and was answered by `{other}`", part.id);
+            let help = "make the endpoint serve that model and use `--renew`, or write the served name in `depends_on`";
+            return Err(Error::request(fault, help));
+        }
+    }
+    Ok(())
+}
+
 /// A model's name without the provider that a router puts before it.
 fn bare(model: &str) -> String {
     folded(model.rsplit('/').next().unwrap_or(model)).to_string()
@@ -145,12 +192,7 @@ fn check_not_the_actor(plan: &Plan) -> Result<(), Error> {
         .iter()
         .filter(|it| bare(it.lineage.as_str()) != bare(actor.lineage.as_str()))
     {
-        let mut named = plan
-            .sections
-            .values()
-            .map(|it| &it.provenance)
-            .flat_map(|it| it.model.iter().chain(it.member_models.get(part.id.as_str())));
-        if let Some(model) = named.find(is_actors) {
+        if let Some(model) = answered_by(plan, part).find(is_actors) {
             let fault = format!(
                 "`{}` was answered by `{model}`, which is the actor's model or of its family",
                 part.id
@@ -230,6 +272,7 @@ pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
         one_model(named.cloned())?;
     }
     check_not_the_actor(plan)?;
+    check_is_declared(plan)?;
     let mut seen = Vec::<(PathBuf, Dependencies)>::new();
     let sections = plan.sections.values().filter(|_| plan.claim.verifier.members.is_empty());
     for planned in sections {

@@ -1,5 +1,7 @@
 //! Which model answered: in a run, in a qualification and at the gate.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
 
 #[test]
@@ -57,14 +59,14 @@ fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
     let mock = Mock::start(|request, _| {
         let said =
             if request.prompt().contains("broken") { "fail" } else { "Fine.\nVerdict: pass" };
-        let model = if request.prompt().contains("swapped") { "m-2" } else { "m-1" };
+        let model = if request.prompt().contains("swapped") { "birch-3" } else { "birch-2" };
         reply_with(json!({"/model": model, "/choices/0/message/content": said}))
     });
     let sandbox = planned(&mock);
     let plan =
         sandbox.read("plan.toml").replace("cases = \"hard.jsonl\"", "data = \"hard.parquet\"");
     sandbox.write("plan.toml", plan);
-    assert_eq!(sandbox.qualify(0)["provenance"]["backtest"]["model"], "m-1");
+    assert_eq!(sandbox.qualify(0)["provenance"]["backtest"]["model"], "birch-2");
     let rules = "[actors.agent]\ntools = ['pay']\nmax_ct = 3\ntrusted_input = true\n\
                  [tools.pay]\narguments = 'any'\nclaim_class = 'payments'\n\
                  reversibility = 'hard'\nscope = 'single'\nconsequence = 'material'\nrollback.plan = 'recall it'\n";
@@ -76,7 +78,7 @@ fn the_gate_takes_no_verdict_from_another_model_than_was_qualified() {
         sandbox.run("gate propose pay.json --trust trust.pub --out-of-process --plan plan.toml")
     };
     propose("usual").exits(0);
-    assert_ne!(propose("swapped").says("named the model `m-2`").code, 0);
+    assert_ne!(propose("swapped").says("named the model `birch-3`").code, 0);
 
     sandbox.edit("plan.toml", "[backtest]", "[backtest]\nmapping.threshold = 0.8");
     sandbox.edit("plan.toml", "[negative_suite]", "[negative_suite]\nmapping.threshold = 0.8");
@@ -110,4 +112,28 @@ fn a_judge_that_answers_as_the_actors_model_is_refused() {
     let sandbox = planned(&mock);
     sandbox.write("plan.toml", sandbox.read("plan.toml").split("[independence]").next().unwrap());
     sandbox.run("qualify plan.toml").exits(3).says("the actor's model");
+}
+
+#[test]
+fn replies_must_name_the_model_that_the_plan_depends_on_throughout() {
+    for (usual, odd, code) in [
+        ("org/birch-2-2026-09-01", "org/birch-2-2026-09-01", 0),
+        ("birch-2-mini", "birch-2-mini", 3),
+        ("birch-2", "birch-3", 3),
+    ] {
+        let asked = AtomicUsize::new(0);
+        let mock = Mock::start(move |request, _| {
+            let says = if request.prompt().contains("broken") { "fail" } else { "pass" };
+            let model = if asked.fetch_add(1, Ordering::Relaxed) == 100 { odd } else { usual };
+            reply_with(json!({"/model": model, "/choices/0/message/content": says}))
+        });
+        let sandbox = planned(&mock);
+        let plan = PLAN.split("[independence]").next().unwrap();
+        sandbox.write("plan.toml", plan.replace("target_ct = 3", "target_ct = 2"));
+        let flags = "--model birch-2 --prompt prompt.txt --out backtest.parquet";
+        sandbox
+            .write("prompt.txt", "{{input}}")
+            .run(&format!("run backtest.jsonl --endpoint {} {flags}", mock.url));
+        sandbox.run("qualify plan.toml").exits(code);
+    }
 }
