@@ -337,7 +337,7 @@ fn a_pool_that_the_bets_do_not_hold_for_is_refused_or_cannot_pass() {
 #[test]
 fn seeded_faults_that_are_missed_raise_the_bound() {
     let pool = Pool::on(Sandbox::new(), 0);
-    let faults = (0..100).map(|at| format!("{},eu,pay {at}\n", 100_000 + 100 * at));
+    let faults = (0..100).map(|at| format!("{0},eu,pay {0}\n", 100_000 + 100 * at));
     pool.sandbox
         .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
     pool.sandbox.write("bare.csv", "action_id\n100000\n");
@@ -372,7 +372,7 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
 #[test]
 fn one_labellers_catches_do_not_vouch_for_another() {
     let pool = Pool::on(Sandbox::new(), 0);
-    let faults = (0..100).map(|at| format!("{},eu,pay {at}\n", 100_000 + 100 * at));
+    let faults = (0..100).map(|at| format!("{0},eu,pay {0}\n", 100_000 + 100 * at));
     pool.sandbox
         .write("faults.csv", "action_id,region,memo\n".to_owned() + &faults.collect::<String>());
     let mut state = pool.step("start a pool.csv --ct 2 --seed 1 --seeded-faults faults.csv");

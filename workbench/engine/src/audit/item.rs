@@ -84,6 +84,13 @@ impl Item {
         self.settled.filter(|_| !self.is_reopened).or(agreed).unwrap_or(Truth::Unknown)
     }
 
+    /// Whether a label that still stands calls it wrong, even one that is disputed.
+    pub(super) fn is_called_wrong(&self) -> bool {
+        let is_open = self.settled.is_none() || self.is_reopened;
+        self.settled == Some(Truth::Wrong)
+            || is_open && self.labels.values().any(|it| *it == Truth::Wrong)
+    }
+
     pub(super) fn label(&mut self, labeller: Option<u32>, truth: Truth) {
         match labeller {
             Some(labeller) => {

@@ -163,16 +163,17 @@ impl Audit {
         self.drawn.get(item.row()?)
     }
 
-    /// Only a first copy that got a pass shows that the rate is too high.
+    /// Only a first copy that got a pass shows that the rate is too high. One person's word is
+    /// enough until it is settled, or else the order of the opinions would decide.
     fn has_escaped(&self, item: &Item) -> bool {
-        self.truth(item) == Truth::Wrong
+        item.is_called_wrong()
             && self.row_of(item).is_some_and(|row| row.answer == Answer::Pass && !row.is_copy)
     }
 
     /// Whether any label shows that the verifier passed a wrong action.
     pub fn has_escapes(&self) -> bool {
         let is_pass = |item: &Item| self.row_of(item).is_some_and(|row| row.answer == Answer::Pass);
-        self.items.iter().any(|item| is_pass(item) && self.truth(item) == Truth::Wrong)
+        self.items.iter().any(|item| is_pass(item) && item.is_called_wrong())
     }
 
     /// The lowest tier whose tolerance the labels so far show to be exceeded. It may not be the

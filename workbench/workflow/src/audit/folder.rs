@@ -223,18 +223,9 @@ impl Folder {
         let (had_ended, in_favour) =
             (self.audit.ending().is_some(), BTreeSet::from_iter(self.audit.in_favour()));
         self.audit.take(step.clone())?;
-        // A second opinion takes no bad news back until it is settled.
-        let held = Some(self.state.shows())
-            .filter(|_| self.audit.items().iter().any(Item::is_disputed))
-            .unwrap_or_default();
         let shows = AuditShows {
-            failed_from_ct: self
-                .audit
-                .failed_from(bundle)
-                .into_iter()
-                .chain(held.failed_from_ct)
-                .min(),
-            has_escapes: self.audit.has_escapes() || held.has_escapes,
+            failed_from_ct: self.audit.failed_from(bundle),
+            has_escapes: self.audit.has_escapes(),
             missed_faults: self.audit.missed_faults(),
             weakened: !in_favour.is_subset(&self.audit.in_favour().collect()),
         };

@@ -2,6 +2,7 @@
 
 mod columns;
 pub(crate) mod failures;
+mod faults;
 mod folder;
 mod matching;
 mod others;

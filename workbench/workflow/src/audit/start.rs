@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use laas_counts::canonical::canonical;
-use laas_counts::{Answer, Counts, Truth};
+use laas_counts::{Counts, Truth};
 use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
-use laas_evalset::{Dataset, Reading, column, input_columns, normalize_name, quoted_list};
+use laas_evalset::{Dataset, Reading, column, normalize_name};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_registry::Snapshot;
@@ -19,9 +19,9 @@ use laas_stats::{SET_ASIDE, most_rows};
 
 use super::columns::Overrides;
 use super::folder::{self, Folder, RowWriter, State};
-use super::others;
 use super::pool::{Picked, Row, draw};
 use super::standing::status;
+use super::{faults, others};
 use crate::analysis::{Input, has_made_up_cases};
 use crate::files::{create_folder, write_whole};
 use crate::party_columns::Names;
@@ -33,7 +33,6 @@ const MOST_DRAWN: u64 = 2_000_000;
 const ROWS_TO_TELL: usize = 2000;
 /// Columns that hold labels, in whatever words.
 const ANSWERS: [&str; 4] = ["correct", "is_correct", "wrong", "is_wrong"];
-const MOST_SEEDED: usize = 10_000;
 
 /// What `audit start` leaves to its user.
 pub struct Request {
@@ -242,81 +241,6 @@ fn verdicts(counts: &Counts) -> Result<ByVerdict, Error> {
         .unlabelled)
 }
 
-/// Planted faults must look like the pool's actions, so they need all that a sheet shows.
-fn seeded_rows(
-    path: &Path,
-    request: &Request,
-    kept: &[String],
-    shown: &[(usize, String)],
-) -> Result<Vec<Row>, Error> {
-    let mut columns = request.pool.mapping.columns.clone();
-    columns.retain(|name, _| [column::ACTION_ID, column::INPUT].contains(&&*normalize_name(name)));
-    let dataset =
-        laas_import::open(&[path.to_owned()], &Mapping { columns, ..Mapping::default() })?;
-    let needed = shown.iter().map(|(_, name)| name.as_str()).chain([column::ACTION_ID]);
-    let lacking: Vec<_> = needed.filter(|name| !dataset.has_column(name)).collect();
-    if !lacking.is_empty() {
-        let fault =
-            format!("it lacks {}, so labellers could tell its rows apart", quoted_list(lacking));
-        return Err(Error::content(
-            path,
-            fault,
-            "add them, or hide them from everyone with `--hide`",
-        ));
-    }
-    if !(1..=MOST_SEEDED).contains(&(dataset.rows() as usize)) {
-        return Err(Error::content(
-            path,
-            "it has no faults, or over 10,000",
-            "a few hundred are enough",
-        ));
-    }
-    let mut rows = Vec::new();
-    for source in dataset.sources() {
-        let inputs = input_columns(source.as_ref()).into_iter().map(|(name, _)| name);
-        let own = [column::ACTION_ID, column::GROUND_TRUTH, column::VERDICT].map(String::from);
-        let names: Vec<_> = inputs.chain(own).chain(kept.iter().cloned()).collect();
-        Picked::all(source.as_ref(), &names, |picked| {
-            let is_correct =
-                |it: &String| Truth::from_label(&canonical(it)) == Some(Truth::Correct);
-            if picked.text_or_blank(column::GROUND_TRUTH)?.iter().any(is_correct) {
-                let help = "keep only the wrong ones";
-                return Err(Error::content(path, "it has correct actions", help));
-            }
-            let is_blocked = |it: &String| Answer::from_label(it).is_some_and(Answer::blocks);
-            if picked.text_or_blank(column::VERDICT)?.iter().any(is_blocked) {
-                let help = "those are easier to spot than escapes; take faults that it passed";
-                return Err(Error::content(path, "it has actions that the verifier blocked", help));
-            }
-            rows.extend(picked.to_rows(kept)?);
-            Ok(())
-        })?;
-    }
-    Ok(rows)
-}
-
-/// Refuses a fault that would be counted twice, or be taken for one of the pool's actions.
-fn check_distinct(
-    path: &Path,
-    seeded: &[Row],
-    drawn: impl Iterator<Item = String>,
-) -> Result<(), Error> {
-    let (mut ids, mut inputs): (HashSet<_>, _) = (drawn.collect(), HashSet::new());
-    let mut is_new = |row: &&Row| {
-        !row.id.trim().is_empty()
-            && ids.insert(canonical(&row.id).into_owned())
-            && (row.cells.is_empty() || inputs.insert(row.cells.clone()))
-    };
-    seeded.iter().find(|row| !is_new(row)).map_or(Ok(()), |row| {
-        let fault = format!("the fault `{}` has no id of its own, or repeats another", row.id);
-        Err(Error::content(
-            path,
-            fault,
-            "give each fault once, under an id that is like the pool's but not in it",
-        ))
-    })
-}
-
 fn enclosing_workspace(workspace: &Workspace) -> Option<PathBuf> {
     let root = workspace.root.canonicalize().ok()?;
     let has_registry = |folder: &&Path| Snapshot::log_path(&folder.join("registry")).exists();
@@ -397,18 +321,9 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
 
     let mut seeded = Vec::new();
     if let Some(file) = &request.seeded_faults {
-        let mut rows = seeded_rows(file, request, &kept, &shown)?;
-        let is_blank =
-            |row: &Row, at: usize| row.cells.get(at).is_none_or(|it| it.trim().is_empty());
-        let stands_out = |(at, _): &&(usize, String)| {
-            rows.iter().any(|row| is_blank(row, *at))
-                && !first.iter().any(|(_, row)| is_blank(row, *at))
-        };
-        if let Some((_, name)) = shown.iter().find(stands_out) {
-            let fault = format!("a fault has no `{name}`, so labellers could tell it apart");
-            return Err(Error::content(file, fault, "fill it in as the pool does"));
-        }
-        check_distinct(file, &rows, ids.into_iter().flatten())?;
+        let mut rows = faults::read(file, request, &kept, &shown)?;
+        faults::check_like_escapes(file, &rows, &shown, &first)?;
+        faults::check_distinct(file, &rows, ids.into_iter().flatten())?;
         rows.sort_by_cached_key(|row| {
             laas_evidence::Digest::of(format!("{} {}", design.seed, row.id))
         });

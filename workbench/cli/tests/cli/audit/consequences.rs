@@ -180,3 +180,35 @@ fn an_audit_that_names_no_verifier_qualifies_one_and_its_failure_counts_against_
     pool.audit("b b.csv --seed 1");
     assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
 }
+
+#[test]
+fn faults_that_the_verifier_blocked_are_refused_in_the_pools_own_words() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let sandbox = pool.sandbox.edit("pool.csv", "verifier_verdict", "approved");
+    for (said, memo, code) in
+        [("pass", "new", 2), ("fail", "new", 3), ("reject", "new", 3), ("", "pay", 3)]
+    {
+        let row = |id: usize| format!("x{id},{said},{},{memo} {id}\n", ["eu", "us"][id / 7 % 2]);
+        let rows: String = (0..12_000).filter(|id| id % 100 < 2).map(row).collect();
+        sandbox.write("faults.csv", format!("action_id,approved,region,memo\n{rows}"));
+        let flags = "--column verifier_verdict=approved --seeded-faults faults.csv --dry-run";
+        sandbox.run(&format!("audit start a pool.csv --ct 2 --seed 1 {flags}")).exits(code);
+    }
+}
+
+#[test]
+fn disputed_escapes_show_a_failure_in_whichever_order_they_come() {
+    for order in [["correct", "wrong"], ["wrong", "correct"]] {
+        let pool = Pool::on(Sandbox::ready(), 0);
+        pool.audit("a pool.csv --seed 1");
+        pool.plan("a").qualify(0);
+        pool.save("b.csv", 20_000);
+        let mut rows = pool.labelled(&pool.step("start b b.csv --ct 2 --seed 1"));
+        for said in order {
+            rows.iter_mut().for_each(|row| label(row, said));
+            pool.add("b", &rows, &format!("--labeller says-{said}"));
+        }
+        pool.sandbox.run("status").exits(1);
+        pool.sandbox.qualify(1);
+    }
+}
