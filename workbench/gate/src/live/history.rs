@@ -70,6 +70,8 @@ pub(crate) struct History {
     left: HashMap<Name, HashMap<Name, Timestamp>>,
     /// The tools that the rules no longer have, and the pin that dropped each.
     lost: BTreeMap<Name, (Tool, UnchangedSince)>,
+    /// By actor and name, the tools that an actor no longer has, and since when.
+    given_up: BTreeMap<(Name, Name), (Tool, Timestamp)>,
 }
 
 impl History {
@@ -168,12 +170,43 @@ impl History {
         self.lost.retain(|name, _| !new.tools.contains_key(name));
     }
 
+    /// A rename may be spread over several pins, in any order, or leave the old tool to other actors.
+    fn follow_actors(&mut self, old: &Rules, new: &Rules, at: Timestamp) {
+        let has = |actor: &Name, name: &Name| new.uses().any(|it| it == (actor, name));
+        for (actor, name) in old.uses().filter(|(actor, name)| !has(actor, name)) {
+            let tool =
+                old.tools.get(name).map(|it| ((actor.clone(), name.clone()), (it.clone(), at)));
+            self.given_up.extend(tool);
+        }
+        for ((actor, former), (was, until)) in &self.given_up {
+            let own = was.effect_class.iter().map(|class| (class.clone(), *until));
+            let windows =
+                Vec::from_iter(self.left.get(former).cloned().into_iter().flatten().chain(own));
+            let alike =
+                new.tools.iter().filter(|(name, tool)| has(actor, name) && tool.takes_as(was));
+            for (name, tool) in alike {
+                for (class, until) in
+                    windows.iter().filter(|it| Some(&it.0) != tool.effect_class.as_ref())
+                {
+                    let latest = self
+                        .left
+                        .entry(name.clone())
+                        .or_default()
+                        .entry(class.clone())
+                        .or_insert(*until);
+                    *latest = (*until).max(*latest);
+                }
+            }
+        }
+    }
+
     /// A window takes over from those that its tools have left. A new one also takes over from
     /// any that went as it came, since its tools may have been renamed too.
     pub fn follow_windows(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let at = here.at;
         self.follow_tools(old, new, here);
         self.follow_renaming(old, new, here);
+        self.follow_actors(old, new, at);
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);
             if window.session_thresholds.is_empty() {

@@ -191,6 +191,30 @@ fn a_renamed_tool_brings_its_amounts_to_another_window_or_fills_it() {
 }
 
 #[test]
+fn a_rename_in_stages_keeps_the_windows_total() {
+    for is_dropped in [true, false] {
+        let mut rig = Rig::payments(|_| ());
+        rig.pay(transfer(6000.0, "operating/x")).passes();
+        rig.pin(|rules| {
+            rules.windows.insert(name("own"), rules.windows["payments"].clone());
+            let mut tool = rules.tools["payments.transfer"].clone();
+            tool.effect_class = Some(name("own"));
+            rules.tools.insert(name("pay"), tool);
+            rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+        });
+        rig.pin(|rules| {
+            let is_kept = |tool: &str| tool != "payments.transfer";
+            rules.actors.get_mut("payments-agent").unwrap().tools.retain(|it| is_kept(it.as_str()));
+            rules.tools.retain(|it, _| !is_dropped || is_kept(it.as_str()));
+        });
+        assert_eq!(
+            tier(&mut rig, with(transfer(4000.0, "operating/x"), json!({"tool": "pay"}))),
+            3
+        );
+    }
+}
+
+#[test]
 fn a_limit_on_a_leg_is_in_the_rules_unit() {
     let mut rig = Rig::payments(|rules| {
         rules.currencies.insert("GBP".into(), "2".parse().unwrap());
