@@ -1,5 +1,6 @@
 //! Standard output, standard error and the exit code.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 
 use anstream::{AutoStream, ColorChoice};
@@ -76,12 +77,24 @@ pub fn pretty_json(value: &impl Serialize) -> Result<String, Error> {
 }
 
 /// Writes an error and its advice to standard error.
-pub fn complain(error: &dyn miette::Diagnostic) {
+pub fn complain(error: &dyn miette::Diagnostic, words: &[OsString]) {
     let help = error.help().map(|help| format!(" help: {}\n", printable(&help.to_string())));
-    drop(write!(
-        io::stderr(),
-        "error: {}\n{}",
-        printable(&error.to_string()),
-        help.unwrap_or_default()
-    ));
+    let text = format!("error: {}\n{}", printable(&error.to_string()), help.unwrap_or_default());
+    drop(io::stderr().write_all(without_passwords(&text, words).unwrap_or(text).as_bytes()));
+}
+
+/// An error repeats the word at fault, which may be a database's address in the wrong place.
+pub fn without_passwords(message: &str, words: &[OsString]) -> Option<String> {
+    let hidden = words.iter().fold(message.to_owned(), |message, word| {
+        let word = word.to_string_lossy();
+        let value =
+            word.strip_prefix("--").and_then(|it| it.split_once('=')).map_or(&*word, |it| it.1);
+        let rest = value.split_once("://").map_or(value, |it| it.1);
+        let login = rest.rsplit_once('@').map(|it| it.0);
+        let is_address = value.to_lowercase().contains("postgres") && value != rest;
+        let may_hold_one = value.to_lowercase().contains("password=")
+            || login.map_or(is_address && rest.contains(':'), |it| it.contains(':'));
+        if may_hold_one { message.replace(rest, "...") } else { message }
+    });
+    (hidden != message).then_some(hidden)
 }
