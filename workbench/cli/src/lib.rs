@@ -20,7 +20,7 @@ use command::Cli;
 pub use command::definition;
 pub use command::keywords::{Answer, Data, call};
 pub use notes::show_notes;
-use output::{Exit, complain};
+use output::{Exit, complain, without_passwords};
 
 /// What the last panic said. The scan turns a decoder's panics into errors, so most are not shown.
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
@@ -36,25 +36,16 @@ pub fn main(words: Vec<OsString>) -> u8 {
     show_notes();
     let exit = panic::catch_unwind(|| run(words)).unwrap_or_else(|_| {
         let cause = LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default();
-        complain(&laas_workflow::Error::request(
-            format!("internal fault: {cause}"),
-            "this is a bug in laas; please report it",
-        ));
+        complain(
+            &laas_workflow::Error::request(
+                format!("internal fault: {cause}"),
+                "this is a bug in laas; please report it",
+            ),
+            &[],
+        );
         Exit::Error
     });
     exit as u8
-}
-
-/// A usage error repeats the word at fault, which may be a database's address with its password.
-fn without_addresses(message: &str, words: &[OsString]) -> Option<String> {
-    let words = words.iter().map(|word| word.to_string_lossy());
-    let hidden = words.fold(message.to_owned(), |message, word| match word.split_once("://") {
-        Some((scheme, rest)) if scheme.contains("postgres") && !rest.is_empty() => {
-            message.replace(&format!("://{rest}"), "://...")
-        }
-        _ => message,
-    });
-    (hidden != message).then_some(hidden)
 }
 
 fn run(words: Vec<OsString>) -> Exit {
@@ -62,7 +53,7 @@ fn run(words: Vec<OsString>) -> Exit {
     let cli = match given.and_then(|given| Cli::from_arg_matches(&given)) {
         Ok(cli) => cli,
         Err(usage) => {
-            match without_addresses(&usage.to_string(), &words) {
+            match without_passwords(&usage.to_string(), &words) {
                 Some(text) => drop(std::io::stderr().write_all(text.as_bytes())),
                 None => drop(usage.print()),
             }
@@ -71,7 +62,7 @@ fn run(words: Vec<OsString>) -> Exit {
         }
     };
     cli.run().unwrap_or_else(|error| {
-        complain(&error);
+        complain(&error, &words);
         Exit::Error
     })
 }

@@ -33,7 +33,7 @@ pub enum EngineError {
     RepeatedWeight(String),
 
     #[error("`{column}` has the value `{value}`, which has no weight")]
-    #[diagnostic(help("give every stratum a weight; 0 leaves one out"))]
+    #[diagnostic(help("give every stratum a weight"))]
     UnweightedStratum { column: String, value: String },
 
     #[error("no two parties with these error rates can have a phi of {0}")]

@@ -14,6 +14,13 @@ impl Attempt {
             || self.is_of_one_lineage()
     }
 
+    /// Whether it has anything that counts against later attempts until it is withdrawn.
+    pub(crate) fn holds_back_others(&self) -> bool {
+        self.shows_a_failure()
+            || !self.slips.is_empty()
+            || self.sections.values().any(|record| record.all_cases_fail)
+    }
+
     /// Whether it says that a model is of its actor's own family.
     fn is_of_one_lineage(&self) -> bool {
         let is_kin = |part: &Component| {

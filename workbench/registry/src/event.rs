@@ -50,6 +50,9 @@ pub enum Event {
         /// What later sets are held against.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         labels: Option<Labels>,
+        /// The searches whose scorecards these rows show to fail.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        refutes: Vec<EvidenceId>,
     },
     /// A scorecard was searched for, whatever came of it.
     Searched(Box<SearchRecord>),
@@ -252,6 +255,9 @@ pub struct SectionRecord {
     /// The same for all the cases of the verifier in its files, where only some were selected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub all_cases: Option<Digest>,
+    /// Whether those showed a failure that the selected ones did not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_cases_fail: bool,
     /// The same for a list of the real escapes in a negative suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub real_escapes: Option<Digest>,

@@ -167,10 +167,9 @@ impl Ledger {
             Event::Reviewed(signed) => self.objection_to(signed).map_or(Ok(()), refuse),
             Event::Withdrawn { verifier, dossier } => {
                 let attempts = self.qualifications_of(verifier).iter().flat_map(|q| &q.attempts);
-                let stands = attempts.filter(|it| it.withdrawn_by.is_none()).any(|it| {
-                    it.attempt.dossier == *dossier
-                        && (it.attempt.shows_a_failure() || !it.attempt.slips.is_empty())
-                });
+                let stands = attempts
+                    .filter(|it| it.withdrawn_by.is_none())
+                    .any(|it| it.attempt.dossier == *dossier && it.attempt.holds_back_others());
                 if stands {
                     Ok(())
                 } else {

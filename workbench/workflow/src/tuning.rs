@@ -14,6 +14,7 @@ use laas_registry::{Event, Ledger};
 
 use crate::analysis::{Input, Results, sliced_columns};
 use crate::case_lists::CASES;
+use crate::search::refuting;
 use crate::{Error, Workspace, thinning};
 
 pub(crate) fn tune_one(
@@ -39,12 +40,15 @@ pub fn tune(
     settings: &Settings,
 ) -> Result<Results<Cited<Tuning>>, Error> {
     crate::outcome_columns::check_outcomes(&input.mapping, &input.selection, false)?;
+    workspace.trust()?;
+    let snapshot = workspace.snapshot()?;
     let (mut publisher, key) = workspace.publisher(None)?;
     let bundle = workspace.signed_bundle(&publisher)?;
     let dataset = input.open_sample(&bundle, Some(tier), settings)?;
     let query = input.query(Reading::Scores, Some(tier), sliced_columns(&[], settings));
     let all = dataset.cases(&query)?;
     crate::selection::check_against_others(&all, &query)?;
+    let files = all.outline().origin.dataset_sha256;
     let (all, mut tuned) = (all.by_verifier()?, Vec::new());
     let respelt = dataset.cases_in_other_spellings(&query)?.into_iter().map(Cases::by_verifier);
     let respelt = respelt.collect::<Result<Vec<_>, _>>()?;
@@ -66,9 +70,12 @@ pub fn tune(
     let own = Vec::from_iter(tuned.iter().map(|(.., labels)| labels.clone()));
     thinning::check(workspace, publisher.ledger(), input, &own)?;
 
-    for (result, marks, id_lists, labels) in
-        tuned.iter().filter(|(result, ..)| result.threshold.is_some())
-    {
+    for (result, marks, id_lists, labels) in &tuned {
+        let rows = (&dataset, &input.selection, &bundle);
+        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks));
+        if result.threshold.is_none() && refuted.is_empty() {
+            continue;
+        }
         // An event of version 1 names a list of ids alone, which tuning again has to restore.
         let is_recorded = |ids: &&Vec<CaseId>| {
             let digest = std::cell::LazyCell::new(|| Digest::of(ids.as_flattened()));
@@ -84,10 +91,16 @@ pub fn tune(
             tuning: result.evidence_id,
             cases,
             labels: Some(labels.clone()),
+            refutes: refuted.iter().map(|it| it.certificate).collect(),
         };
         let is_it = |known: &Event| matches!(known, Event::Tuned { tuning, cases: list, .. } if (*tuning, *list) == (result.evidence_id, cases));
-        if !publisher.ledger().entries().iter().any(|entry| is_it(&entry.event)) {
+        let is_known =
+            |known: &Event| if refuted.is_empty() { is_it(known) } else { *known == event };
+        if !publisher.ledger().entries().iter().any(|entry| is_known(&entry.event)) {
             publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
+        }
+        for card in refuted {
+            card.revoke(workspace, (&mut publisher, &key), result.evidence_id)?;
         }
     }
     Ok(Results::new(tuned.into_iter().map(|(result, ..)| result).collect(), |result| {

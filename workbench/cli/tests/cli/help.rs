@@ -76,3 +76,15 @@ fn a_new_workspace_has_a_plan_and_rules_that_work() {
     other.write("plan.toml", "mine").run("init").exits(0);
     assert_eq!(other.read("plan.toml"), "mine");
 }
+
+#[test]
+fn an_address_in_the_wrong_place_shows_no_password() {
+    for address in
+        ["POSTGRES://gate:s3cret@db/laas", "gate:s3cret@db/laas", "Host=db;Password=s3cret"]
+    {
+        for words in ["gate queue ", "gate backup ", "registry verify --registry="] {
+            let run = Sandbox::new().run(&format!("{words}{address}")).exits(3);
+            assert!(!run.err.contains("s3cret"), "{}", run.err);
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! From refused judges to a scorecard: searching, qualifying on the certificate, and running it.
 
+mod one_judge;
 mod running;
 mod simulations;
 

@@ -70,6 +70,13 @@ pub struct Independence {
     pub notes: Notes,
 }
 
+impl Independence {
+    /// Whether phi's lower bound is above the limit. With too few cases that is no shown failure.
+    pub fn is_above_limit(&self) -> bool {
+        self.phi_lower > Some(self.max_error_correlation.get())
+    }
+}
+
 /// Checks each verifier of a set whose tiers were pooled.
 pub fn all(
     counts: &Counts,

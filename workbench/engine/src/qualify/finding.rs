@@ -163,7 +163,9 @@ impl Finding {
         Self { from_ct: tier.max(Tier::CT2), ..self }
     }
 
-    pub(super) fn about(self, section: Section) -> Self {
+    /// The same, as one section's.
+    #[must_use]
+    pub fn about(self, section: Section) -> Self {
         Self { section: Some(section), ..self }
     }
 }

@@ -19,8 +19,10 @@ use crate::{Error, folders};
 #[derive(Default)]
 pub(super) struct CrossChecks {
     /// Its rows together with those that `holdout`, `split` or a folder left out, if any were. For an
-    /// exact check, other actors' rows too. Folders that do not make one set with them come apart.
+    /// exact check or a suite, other actors' rows too. Folders that do not make one set with them come apart.
     pub unselected_too: Vec<Counts>,
+    /// The same for a backtest's `verifier_truth`.
+    pub attempts: Vec<Counts>,
     /// A backtest's rows together with those that its scope leaves out.
     pub unscoped: Option<Counts>,
     /// All the verifier's and actor's cases in those files and folders, where only some are judged.
@@ -37,17 +39,14 @@ impl CrossChecks {
         claim: &Claim,
     ) -> Result<Self, Error> {
         let query = Query { listed: 0, ..asked.clone() };
-        let mut wider = query.clone();
-        let is_exact = claim.treatment() == Treatment::ExactCheck;
-        wider.selection.filters.retain(|name, value| {
-            picks_own_rows(name)
-                || (value == Scope::ANY && !is_exact)
-                || !planned.provenance.holdout.contains_key(name)
-        });
-        if is_exact && dataset.has_column(column::ACTOR_ID) {
+        let mut wider = with_held_out_rows(&query, planned, claim);
+        // A slip or a miss of a known-bad case counts whoever acted.
+        let is_of_any_actor =
+            claim.treatment() == Treatment::ExactCheck || section == Section::NegativeSuite;
+        if is_of_any_actor && dataset.has_column(column::ACTOR_ID) {
             wider.selection.actor = None;
         }
-        let others = sibling_folders(planned, is_exact);
+        let others = sibling_folders(planned, is_of_any_actor);
         let mut unselected_too = with_others(&planned.input, &others, |set| set.count(&wider).ok());
         if wider.selection != query.selection {
             unselected_too.push(dataset.count(&wider)?);
@@ -82,15 +81,43 @@ impl CrossChecks {
             unscoped: unscoped.flatten(),
             all_cases,
             parts: parts.collect::<Result<_, Error>>()?,
+            attempts: Vec::new(),
         })
+    }
+
+    /// `asked` counts the verifier's own attempts in a backtest.
+    pub fn add_attempts(
+        &mut self,
+        (dataset, asked): (&Dataset, &Query),
+        planned: &Planned,
+        claim: &Claim,
+    ) {
+        let wider = with_held_out_rows(asked, planned, claim);
+        let count = |set: &Dataset| set.count(&wider).ok();
+        self.attempts = with_others(&planned.input, &sibling_folders(planned, false), count);
+        self.attempts
+            .extend((wider.selection != asked.selection).then(|| count(dataset)).flatten());
     }
 }
 
+fn with_held_out_rows(asked: &Query, planned: &Planned, claim: &Claim) -> Query {
+    let mut wider = asked.clone();
+    wider.selection.filters.retain(|name, value| {
+        picks_own_rows(name)
+            || (value == Scope::ANY && claim.treatment() != Treatment::ExactCheck)
+            || !planned.provenance.holdout.contains_key(name)
+    });
+    wider
+}
+
 /// A folder such as `split=test` picks rows as `holdout` does.
-fn sibling_folders(Planned { input, provenance, .. }: &Planned, is_exact: bool) -> Vec<PathBuf> {
+fn sibling_folders(
+    Planned { input, provenance, .. }: &Planned,
+    is_of_any_actor: bool,
+) -> Vec<PathBuf> {
     folders::beside(&input.paths, |name| {
         [Scope::SPLIT, column::CT, column::EPOCH].contains(&name)
-            || (is_exact && name == column::ACTOR_ID)
+            || (is_of_any_actor && name == column::ACTOR_ID)
             || (provenance.holdout.contains_key(name) && !picks_own_rows(name))
     })
 }

@@ -205,7 +205,7 @@ impl<'a> History<'a> {
     pub fn lost_evidence(&self, section: Section, offered: &Scanned) -> Vec<Finding> {
         let ([cases, independent], mut found) =
             (offered.independent_cases(), Vec::<Finding>::new());
-        for Judged { sequence: event, attempt, .. } in self.all() {
+        for Judged { sequence: event, attempt, withdrawn_by, .. } in self.all() {
             let is_ours = |old: &Component| {
                 let mut own = self.claim.verifier.components();
                 own.any(|new| old.id == new.id || old.is_alike(new))
@@ -220,10 +220,15 @@ impl<'a> History<'a> {
                 continue;
             };
             let same_sample = is_kin && self.claim.scope.contains(&attempt.scope);
-            let first_dropped = self
-                .counts_against(section)
-                .into_iter()
-                .find_map(|(what, kind)| Some((what, overlap.dropped(kind)?)));
+            let failed =
+                record.all_cases.filter(|_| record.all_cases_fail && withdrawn_by.is_none());
+            let all_now = offered.beside.all_cases.as_ref().or(offered.cases.as_ref());
+            let whole = || Some(Overlap::new(&self.workspace.kept_list(failed?)?, all_now?));
+            let whole = whole();
+            let first_dropped =
+                self.counts_against(section).into_iter().find_map(|(what, kind)| {
+                    Some((what, overlap.dropped(kind).or_else(|| whole.as_ref()?.dropped(kind))?))
+                });
             let dropped = first_dropped.filter(|_| same_sample).map(|(what, gone)| {
                 let message = format!(
                     "The set keeps other cases of event {event}, but leaves out {} that {what} there. \

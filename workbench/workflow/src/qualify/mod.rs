@@ -148,7 +148,8 @@ pub fn qualify(
 
     let (mut publisher, key) = workspace.publisher(Some(&claim.verifier.whole.id))?;
     let (bundle, now) = (workspace.signed_bundle(&publisher)?, Timestamp::now());
-    let correlated = objections::phi_in_the_backtest(&plan, &scanned, &bundle)?;
+    let correlated = objections::phi_in_the_backtest(&plan, &scanned, &bundle)?
+        .or_else(|| objections::on_phi_short_of_proof(&plan, &scanned, &bundle));
     let is_random = plan.sections.get(&Section::Independence).is_some_and(|it| it.is_random);
     let other_verdicts = [
         (("the tuning set", plan.is_tuning_random), tuning_set.counts.as_ref()),
@@ -176,7 +177,12 @@ pub fn qualify(
         let escapes = (section == Section::NegativeSuite)
             .then(|| RealEscapes::of(&planned.input, &data.counts));
         let escapes = escapes.transpose()?;
+        let unselected = objections::on_unselected_rows((section, &data), &plan, &bundle);
         if let Some(record) = freshness.record {
+            let is_about_it =
+                |it: &Finding| it.code == Code::UnselectedRowsFail && it.section == Some(section);
+            let all_cases_fail =
+                unselected.is_some() || correlated.as_ref().is_some_and(is_about_it);
             let real_escapes = escapes.as_ref().map(|it| it.keep(workspace)).transpose()?.flatten();
             let keep = |cases: &[_]| workspace.keep_list(&overlap::encode(cases));
             let cases = data.cases.as_deref().map(keep).transpose()?;
@@ -184,7 +190,7 @@ pub fn qualify(
             let all_cases = data.beside.all_cases.as_deref().map(keep).transpose()?;
             sections.insert(
                 section,
-                SectionRecord { cases, inputs, all_cases, real_escapes, ..record },
+                SectionRecord { cases, inputs, all_cases, all_cases_fail, real_escapes, ..record },
             );
         }
         let (chances, notes) = chances::looks(
@@ -204,7 +210,7 @@ pub fn qualify(
         if let Some(escapes) = &escapes {
             objections.extend(escapes.dropped(workspace, &snapshot, claim)?);
         }
-        match objections::on_unselected_rows((section, &data), &plan, &bundle) {
+        match unselected {
             // An exact check may not slip in any section, needed or not.
             Some(finding) if finding.code == Code::NotExact => beside.push(finding),
             finding => objections.extend(finding),

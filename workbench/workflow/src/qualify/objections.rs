@@ -149,16 +149,50 @@ fn on_all_rows(
             }
         }
         Section::NegativeSuite => (more > 0).then(|| (Tier::CT2, format!("It {passed}")))?,
-        Section::Independence => {
-            let fault = "With the rows that were not selected, phi is shown to be too high";
-            is_correlated(all, bundle, Default::default()).then(|| (Tier::CT2, fault.to_owned()))?
-        }
+        Section::Independence => return None,
     };
+    Some(unlike_the_rest(&fault).from(tier))
+}
+
+fn unlike_the_rest(fault: &str) -> Finding {
     let message = format!(
         "{fault}. So the selected rows are not like the rest. If the others are an earlier version's, \
-         say so in a `verifier_version` column; if they were picked to be hard, keep them in a file of their own."
+         or were picked to be hard, a validator can withdraw this attempt. Then keep them in a file of their own."
     );
-    Some(Finding::new(Code::UnselectedRowsFail, message).from(tier))
+    Finding::new(Code::UnselectedRowsFail, message)
+}
+
+/// A model whose phi is above the limit earns no tier, even where that is no shown failure: on too
+/// few cases, or with the rows that the plan did not select.
+pub(super) fn on_phi_short_of_proof(
+    plan: &Plan,
+    scanned: &BTreeMap<Section, Scanned>,
+    bundle: &Bundle,
+) -> Option<Finding> {
+    let judge = |counts: &Counts| {
+        let verifier = counts.verifiers.first().and_then(Option::as_deref);
+        let result = independence::one(counts, verifier, bundle, Default::default()).ok();
+        result.filter(|it| counts.has_own_truth && it.is_above_limit())
+    };
+    let is_model = plan.claim.treatment() == Treatment::Model;
+    scanned.iter().filter(|_| is_model).find_map(|(section, data)| {
+        let (own, wider) = match section {
+            Section::Independence => (Some(&data.counts), &data.beside.unselected_too),
+            _ => (data.attempts.as_ref(), &data.beside.attempts),
+        };
+        let finding = match own.and_then(judge) {
+            Some(result) if result.distinct_cases >= result.min_samples_required => return None,
+            Some(_) => Finding::new(
+                Code::IndependenceIndeterminate,
+                "Phi's lower bound is above the limit, on too few cases to settle it. Add more cases.",
+            ),
+            None => {
+                wider.iter().find_map(judge)?;
+                unlike_the_rest("With the rows that were not selected, phi is shown to be too high")
+            }
+        };
+        Some(finding.from(Tier::CT2).about(*section))
+    })
 }
 
 /// A limit that the selected rows keep, and that all the rows are shown to break.

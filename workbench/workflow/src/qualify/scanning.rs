@@ -12,7 +12,7 @@ use laas_engine::negative;
 use laas_engine::qualify::Treatment;
 use laas_evalset::{CaseId, CaseOutcome, Cases, ContentDigests, Dataset, Query, Reading, column};
 use laas_evidence::{Digest, Section};
-use laas_policy::{Bundle, VerifierKind};
+use laas_policy::VerifierKind;
 use laas_registry::{Event, Ledger, SectionRecord};
 
 use super::alternatives::Alternatives;
@@ -128,6 +128,7 @@ impl Scanned {
             cases: None,
             inputs: None,
             all_cases: None,
+            all_cases_fail: false,
             real_escapes: None,
             files: Some(self.counts.origin.dataset_sha256),
             independent_cases: (independent < cases && self.audit.is_none()).then_some(independent),
@@ -226,10 +227,8 @@ pub(super) fn scan(
                 return Err(Error::content(path, fault, "they belong in `[negative_suite]` alone"));
             }
         }
-        if section == Section::Independence
-            && (verifier.is_scorecard() || verifier.members.len() == 1)
-        {
-            query = least_independent_member(&dataset, query, plan, &workspace.bundle()?)?;
+        if section == Section::Independence {
+            query = least_independent(&dataset, query, plan, workspace)?;
         }
         let (mut inputs, mut marks) = (Vec::new(), None);
         let ((counts, content), cases) = match &table {
@@ -293,12 +292,11 @@ pub(super) fn scan(
             && plan.claim.treatment() == Treatment::Model
             && dataset.has_column(column::VERIFIER_TRUTH)
         {
-            data.attempts = Some(dataset.count(&Query {
-                reading: Reading::Attempts,
-                slice_by: Vec::new(),
-                listed: 0,
-                ..query.clone()
-            })?);
+            let query =
+                Query { reading: Reading::Attempts, slice_by: Vec::new(), listed: 0, ..query };
+            let query = least_independent(&dataset, query, plan, workspace)?;
+            data.attempts = Some(dataset.count(&query)?);
+            data.beside.add_attempts((&dataset, &query), planned, &plan.claim);
         }
         scanned.insert(section, data);
     }
@@ -318,14 +316,18 @@ fn may_hold_other_spellings(ledger: &Ledger) -> bool {
 }
 
 /// A scorecard may commit on one member's word, so each model in it must be independent by itself.
-fn least_independent_member(
+fn least_independent(
     dataset: &Dataset,
     asked: Query,
     plan: &Plan,
-    bundle: &Bundle,
+    workspace: &Workspace,
 ) -> Result<Query, Error> {
-    let mut judged = Vec::new();
-    for member in plan.claim.verifier.members.iter().filter(|it| it.kind == VerifierKind::Model) {
+    let verifier = &plan.claim.verifier;
+    if !verifier.is_scorecard() && verifier.members.len() != 1 {
+        return Ok(asked);
+    }
+    let (bundle, mut judged) = (&workspace.bundle()?, Vec::new());
+    for member in verifier.members.iter().filter(|it| it.kind == VerifierKind::Model) {
         let selection = asked.selection.clone().of_only(vec![member.id.to_string()]);
         let query = Query { selection, ..asked.clone() };
         let counts = dataset.count(&query)?;
@@ -336,7 +338,7 @@ fn least_independent_member(
             plan.independence,
         )?;
         judged.push((
-            (result.shown_failure, result.verdict),
+            (result.is_above_limit(), result.verdict),
             result.phi_upper.unwrap_or(1.0),
             query,
         ));

@@ -15,6 +15,7 @@ use toml::Value;
 
 use super::plan::{Plan, Reader, Source};
 use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
+use super::whose::is_its_own_member;
 use crate::case_lists::CASES;
 use crate::files::folder_of;
 use crate::overlap::Overlap;
@@ -83,7 +84,13 @@ impl Reader<'_> {
     ) -> Result<Vec<MemberTable>, Error> {
         let (mut listed, mut adapter) = (std::mem::take(&mut table.members), None);
         let shared_kind = table.kind.filter(|_| listed.is_empty());
-        if shared_kind.is_some() && card.members.len() == 1 {
+        if let (Some(_), [only]) = (shared_kind, card.ids().as_slice()) {
+            if !is_its_own_member(&table.id, only) {
+                let fault = format!("the scorecard is of `{only}`, and the plan of `{}`", table.id);
+                return Err(
+                    self.refuse(fault, "use that id, or list it in the verifier's `members`")
+                );
+            }
             adapter = table.adapter.take();
         }
         let member = |id: String| {
@@ -206,19 +213,21 @@ impl Found {
         let mut later = ledger.entries().iter().skip_while(|entry| !is_its(entry));
         let Event::Searched(own) = &later.next()?.event else { return None };
         later.find_map(|Entry { sequence, event, .. }| {
-            let labels = match event {
-                Event::Searched(it) if it.refutes.contains(&self.id) => {
-                    let message = format!(
-                        "The search of event {sequence} had these cases, and its rows show that this \
-                         scorecard fails."
-                    );
-                    return Some(Finding::new(Code::Barred, message));
+            let (refutes, labels) = match event {
+                Event::Searched(it) => (&it.refutes, (it.files != own.files).then_some(&it.labels)),
+                Event::Tuned { refutes, labels, .. } => {
+                    (refutes, labels.as_ref().filter(|it| **it != own.labels))
                 }
-                Event::Searched(it) if it.files != own.files => &it.labels,
-                Event::Tuned { labels, .. } => labels.as_ref().filter(|it| **it != own.labels)?,
                 _ => return None,
             };
-            let same = Overlap::new(&workspace.kept_list(labels.list)?, cases);
+            if refutes.contains(&self.id) {
+                let message = format!(
+                    "The set of event {sequence} had these cases, and its rows show that this \
+                     scorecard fails."
+                );
+                return Some(Finding::new(Code::Barred, message));
+            }
+            let same = Overlap::new(&workspace.kept_list(labels?.list)?, cases);
             let passes = Some(same.passes_called_wrong()).filter(|it| *it > 0)?;
             let message = format!(
                 "The set of event {sequence} has other labels, and by those the scorecard passed {} \

@@ -3,15 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laas_counts::canonical::{folded, is_placeholder};
+use laas_counts::canonical::{canonical, folded, is_placeholder};
 use laas_engine::qualify::Claim;
 use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list, words};
-use laas_evidence::{Component, Dependency};
+use laas_evidence::{Component, Dependency, Name, Verifier};
 use laas_policy::{NO_LINEAGE, VerifierKind};
 
 use super::{Planned, Source};
 use crate::outcome_columns::sources;
 use crate::party_columns::Names;
+use crate::search::UNNAMED;
 use crate::{Error, Mapping, folders};
 
 /// Whether a mapping leaves it open whose the rows are.
@@ -30,6 +31,16 @@ pub(super) fn picks_own_rows(column: &str) -> bool {
     Names::of(column).is_some_and(|names| names != Names::Party)
 }
 
+/// Whether a card's only member is the verifier itself, and no part of it.
+pub(super) fn is_its_own_member(verifier: &Name, member: &str) -> bool {
+    member == UNNAMED || canonical(member) == canonical(verifier.as_str())
+}
+
+/// Only then is the version of its rows the plan's own. Other members have none.
+fn is_one_judge(Verifier { whole, members, .. }: &Verifier) -> bool {
+    members.len() <= 1 && members.iter().all(|it| is_its_own_member(&whole.id, it.id.as_str()))
+}
+
 fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
     let named = depends_on.iter().filter(|(name, _)| name.to_lowercase().contains("model"));
     named.filter_map(|(_, value)| match value {
@@ -46,7 +57,11 @@ pub(super) fn check(
 ) -> Result<(), Error> {
     let columns = dataset.sources().iter().flat_map(|source| source.columns());
     for name in BTreeSet::from_iter(columns.map(|name| normalize_name(name))) {
-        let is_read = column::ALL.contains(&name.as_str()) || name == column::VERIFIER_VERSION;
+        // A certificate's rows cannot be selected again, so their version is only checked.
+        let is_read = match name == column::VERIFIER_VERSION {
+            true => claim.verifier.members.is_empty() || !is_one_judge(&claim.verifier),
+            false => column::ALL.contains(&name.as_str()),
+        };
         let is_unsettled = |names: &Names| {
             is_open(*names, mapping)
                 && !(*names == Names::Actor && dataset.has_column(column::ACTOR_ID))
@@ -171,7 +186,7 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
         }
         (Names::Lineage, [value]) => is_like(value, part.lineage.as_str()),
         (Names::ActorLineage, [value]) => is_like(value, claim.actor.lineage.as_str()),
-        (Names::Version, [value]) => is_stack || is_version(value),
+        (Names::Version, [value]) => !is_one_judge(&claim.verifier) || is_version(value),
         (Names::Actor, [value]) => is(value, claim.actor.id.as_str()),
         (Names::Model | Names::ActorModel, [value]) => {
             let (party, other) = match names {

@@ -2,7 +2,7 @@
 
 mod file;
 mod finding;
-mod refuting;
+pub(crate) mod refuting;
 mod tries;
 
 use std::collections::BTreeSet;
@@ -25,7 +25,7 @@ use crate::selection::{check_against_others, check_one_version_each};
 use crate::{Error, Workspace, folders, thinning};
 
 /// What a verifier is called in a set that does not name it.
-const UNNAMED: &str = "verifier";
+pub(crate) const UNNAMED: &str = "verifier";
 
 /// Which column gives the kind of each action.
 #[derive(Clone, Debug)]
@@ -95,7 +95,8 @@ pub fn search(
     let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
-    let refuted = refuting::find((workspace, &snapshot), &searcher, (files, &marks));
+    let refuted =
+        refuting::find((workspace, &snapshot), (&dataset, &selection, &bundle), (files, &marks));
 
     let event = Event::Searched(Box::new(SearchRecord {
         search: found.evidence_id,

@@ -1,4 +1,4 @@
-//! A certificate speaks for its cases as they were. When they are searched again with other labels,
+//! A certificate speaks for its cases as they were. When they are searched or tuned on again with other labels,
 //! or among more cases, those rows may show that its card fails.
 
 use jiff::Timestamp;
@@ -6,25 +6,25 @@ use laas_counts::{Scorecard, Selection};
 use laas_engine::Verdict;
 use laas_engine::backtest;
 use laas_engine::search::Search;
-use laas_evalset::{CaseId, CaseOutcome, Query, Reading};
+use laas_evalset::{CaseId, CaseOutcome, Dataset, Query, Reading};
 use laas_evidence::{Dependency, Digest, EvidenceId, SecretKey, Section, Verifier};
+use laas_policy::Bundle;
 use laas_registry::{Ending, Event, Judged, Publisher, Snapshot};
 
-use super::Searcher;
 use crate::overlap::Overlap;
 use crate::{Error, Workspace, verification};
 
 /// A certificate whose card these rows show to fail.
-pub(super) struct Refuted {
+pub(crate) struct Refuted {
     pub certificate: EvidenceId,
     card: Scorecard,
     outcomes: Vec<CaseOutcome>,
 }
 
 /// Tries each card that was certified on some of these cases. `marks` are theirs, and `files` the set's digest.
-pub(super) fn find(
+pub(crate) fn find(
     (workspace, snapshot): (&Workspace, &Snapshot),
-    Searcher { dataset, bundle, selection, .. }: &Searcher,
+    (dataset, selection, bundle): (&Dataset, &Selection, &Bundle),
     (files, marks): (Digest, &[CaseId]),
 ) -> Vec<Refuted> {
     let refuted = |event: &Event| {

@@ -204,3 +204,55 @@ fn a_score_that_is_not_read_hides_no_other_verifiers_label() {
     both.rows.last_mut().unwrap()[1] = "wrong".into();
     sandbox.put("backtest", &both).run("qualify plan.toml").exits(3).says("label");
 }
+
+fn split(mut test: Set, dev: Set) -> Set {
+    let selected = test.rows.len();
+    test.rows.extend(with_ids(dev, "dev-").rows);
+    with_column(test, "split", |at| if at < selected { "test" } else { "dev" }.into())
+}
+
+#[test]
+fn unselected_rows_that_showed_a_failure_go_only_when_it_is_withdrawn() {
+    let sandbox = at_ct2();
+    in_backtest(&sandbox, "where = { split = 'test' }");
+    let first =
+        sandbox.put("backtest", &split(backtest_set(1000, 0), backtest_set(300, 100))).qualify(2);
+    sandbox.put("backtest", &split(backtest_set(1000, 0), Set::new(LABELS)));
+    assert_earns(sandbox.qualify(1), Value::Null, "escapes_dropped");
+    let dossier = first["dossier_id"].as_str().unwrap();
+    sandbox.run(&format!("registry withdraw {dossier} --reason hard")).exits(0);
+    sandbox.qualify(0);
+}
+
+#[test]
+fn a_high_phi_earns_no_tier_on_few_cases_or_in_unselected_rows() {
+    let (unrelated, alike) = (joint_set([10, 90, 90, 810]), joint_set([300, 50, 50, 599]));
+    let sandbox = Sandbox::ready();
+    assert_earns(sandbox.put("hard", &alike).qualify(2), Value::Null, "independence_indeterminate");
+
+    let sandbox = Sandbox::ready();
+    sandbox.edit("plan.toml", "[independence]", "[independence]\nwhere = { split = 'test' }");
+    sandbox.put("hard", &split(unrelated, alike));
+    assert_earns(sandbox.qualify(2), Value::Null, "unselected_rows_fail");
+
+    let sandbox = at_ct2();
+    in_backtest(&sandbox, "where = { split = 'test' }");
+    let own = |at: usize| {
+        if (1000..1100).contains(&at) || at.is_multiple_of(20) { "wrong" } else { "correct" }.into()
+    };
+    let set =
+        with_column(split(backtest_set(1000, 0), backtest_set(200, 0)), "verifier_truth", own);
+    assert_earns(sandbox.put("backtest", &set).qualify(2), Value::Null, "unselected_rows_fail");
+}
+
+#[test]
+fn a_suites_miss_counts_whoever_acted() {
+    let (sandbox, mut both) =
+        (Sandbox::ready(), repeated(&suite("fail", "pass"), "actor_id", &["agent", "other"]));
+    both.rows[50][3] = "pass".into();
+    assert_earns(
+        sandbox.put("negative", &both).qualify(2),
+        "2".parse().unwrap(),
+        "unselected_rows_fail",
+    );
+}

@@ -1,0 +1,53 @@
+//! A card of one judge speaks for that judge alone, and for as long as its cases bear it out.
+
+use laas_samples::Set;
+
+use super::renamed;
+use crate::harness::*;
+
+/// Correct cases score above every wrong one but the first `escapes`.
+fn scored(judge: &str, escapes: usize) -> Set {
+    let score = |at| if (escapes..100).contains(&at) { at } else { 1000 + at }.to_string();
+    let set = with_column(backtest_set(1000, 0), "score", score);
+    with_column(set, "verifier_id", |_| judge.to_owned())
+}
+
+fn tuned(set: &Set) -> Sandbox {
+    let sandbox = Sandbox::ready();
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    sandbox.write("plan.toml", plan.replace("data = \"backtest.parquet\"", "search = 'card.toml'"));
+    sandbox.put("scores", set).run("tune scores.parquet --ct 2 --out card.toml").exits(0);
+    sandbox
+}
+
+#[test]
+fn a_card_of_another_judge_or_version_is_refused() {
+    for (judge, version, code) in
+        [("judge", "1.0.0", 0), ("other", "1.0.0", 3), ("judge", "0.9.0", 3)]
+    {
+        let set = with_column(scored(judge, 0), "verifier_version", |_| version.to_owned());
+        tuned(&set).run("qualify plan.toml").exits(code);
+    }
+}
+
+#[test]
+fn a_cards_judge_may_not_share_the_actors_mistakes() {
+    for (shared, code) in [(0..0, 0), (0..90, 1)] {
+        let own = |at: usize| {
+            if shared.contains(&at) || at.is_multiple_of(20) { "wrong" } else { "correct" }
+                .to_owned()
+        };
+        tuned(&with_column(scored("judge", 0), "verifier_truth", own)).qualify(code);
+    }
+}
+
+#[test]
+fn tuning_among_more_cases_can_revoke_a_card() {
+    let sandbox = tuned(&scored("judge", 0));
+    sandbox.qualify(0);
+    sandbox.put("more", &renamed(scored("judge", 100), "new-"));
+    sandbox.run("tune scores.parquet more.parquet --ct 2").says("revoked");
+    sandbox.run("status").exits(1);
+    assert!(objections(&sandbox.qualify(1)).contains(&"barred"));
+}
