@@ -501,6 +501,18 @@ fn a_probability_is_that_of_the_verdict_and_not_of_the_same_word_in_its_reason()
 }
 
 #[test]
+fn a_probability_that_is_sent_in_place_of_its_logarithm_is_no_score() {
+    for (logprob, read) in [(-0.1, json!("pass")), (0.55, Value::Null)] {
+        let token =
+            json!({"token": "pass", "top_logprobs": [{"token": "pass", "logprob": logprob}]});
+        let reply = json!({"/choices/0/message/content": "pass", "/choices/0/logprobs": {"content": [token]}});
+        let mock = Mock::start(move |_, _| reply_with(reply.clone()));
+        let command = format!("{} --try 1 --logprobs --threshold 0.8 --json", run(&mock));
+        assert_eq!(desk_with(["a"]).run(&command).json()["shown"][0]["read"], read);
+    }
+}
+
+#[test]
 fn a_programs_score_can_be_held_to_a_threshold() {
     let sandbox = desk_with(["a", "b"]);
     sandbox.write(

@@ -7,6 +7,9 @@ use laas_counts::Answer;
 use super::vocabulary::plain;
 use crate::replies::Token;
 
+/// Rounding can put the logarithm of a certainty just above 0. More is no log probability.
+const ROUNDING: f64 = 1e-3;
+
 /// The probability that the model gave to a pass, where it stated `verdict`.
 /// Tokens that the server did not list count for nothing, so it is never too high.
 pub(super) fn of_pass(
@@ -14,6 +17,9 @@ pub(super) fn of_pass(
     verdict: Answer,
     words: &BTreeMap<String, Answer>,
 ) -> Option<f64> {
+    if tokens.iter().flat_map(|it| &it.likeliest).any(|(_, logprob)| *logprob > ROUNDING) {
+        return None;
+    }
     let letters =
         |text: &str| plain(text).trim_start_matches(|c: char| !c.is_alphanumeric()).to_owned();
     let longest = words.keys().map(String::len).max()?;

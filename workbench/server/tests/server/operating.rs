@@ -204,7 +204,7 @@ fn a_log_that_is_seen_by_a_gate_that_cannot_start_stops_the_others() {
     copy_folder(&rig.origin.registry, &new);
     rig.origin.registry = new;
     rig.revoke_verifier("exact");
-    let (file, bytes) = hold_back_event(&mut rig);
+    let (file, bytes) = hold_back_event(&rig);
     assert!(decide(&gate, read()).unwrap());
     assert!(rig.service().is_err() && decide(&gate, read()).is_err());
     fs::write(file, bytes).unwrap();
