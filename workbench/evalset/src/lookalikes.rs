@@ -53,17 +53,12 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
 pub fn may_hold_inputs(name: &str) -> bool {
     let name = spelled_apart(name);
     let has = |list: &str| words(&name).any(|word| is_among(word, list));
-    has("input inputs") && !has("tokens token cost")
-        || matches!(
-            own_words(&name, "x y left right text user")[..],
-            ["prompt"
-                | "question"
-                | "query"
-                | "instruction"
-                | "messages"
-                | "conversation"
-                | "transcript"]
-        )
+    // A record's fields are columns, such as `prompt.user`.
+    let is_shown = |part: &str| {
+        let shown = "prompt question query instruction messages conversation transcript";
+        matches!(own_words(part, "x y left right text user")[..], [word] if is_among(word, shown))
+    };
+    has("input inputs") && !has("tokens token cost") || name.split('.').any(is_shown)
 }
 
 /// Whether a column with this name may number the repeats of a case.

@@ -184,6 +184,17 @@ fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[Opened]) -> Opti
     if let Some(page) = stated.page.filter(|page| *page > 1 && !follows_one(page)) {
         return Some(format!("it is page {page}, and the set lacks the one before"));
     }
+    if let Some(offset) = stated.offset.filter(|offset| *offset > 0) {
+        let earlier = files.iter().filter(|it| it.stated.offset < stated.offset);
+        let held: u64 = earlier.map(|it| row_count(it.source.as_ref())).sum();
+        if held < offset {
+            return Some(format!("it starts after {offset} rows, and the set has {held} of them"));
+        }
+    }
+    let starts = |it: &Opened| it.stated.goes_back.is_none();
+    if let Some(key) = stated.goes_back.as_ref().filter(|_| !files.iter().any(starts)) {
+        return Some(format!("`{key}` tells of an earlier page"));
+    }
     let ends =
         |it: &Opened| it.format == "JSON" && (it.stated.is_last || it.stated.goes_on.is_none());
     let goes_on = stated.goes_on.as_ref().filter(|_| !files.iter().any(ends));

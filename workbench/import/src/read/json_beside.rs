@@ -17,6 +17,9 @@ use super::stated::Stated;
 pub(super) const SEARCHED_DEPTH: usize = 3;
 /// The objects in which an export describes its rows, and not their tokens or their cost.
 const DESCRIPTIONS: &str = "cursor cursors header info links meta metadata page pagination paging run statistics stats summary";
+/// The objects that say how the rows were made. Their numbers count no rows.
+const SETTINGS: &str =
+    "args arguments config configuration options parameters params settings judge grader verifier";
 const COUNTS: &str = "total count number num n expected";
 const ROWS: &str = "of odata items item rows row samples sample cases case results result records examples elements entries hits size";
 const ONWARD: &str = "next more truncated cursor continuation marker evaluated after offset";
@@ -28,6 +31,10 @@ enum Statement {
     Rows,
     Pages,
     Page,
+    /// How many rows come before these, or a cursor.
+    Offset,
+    /// Where the page before is.
+    WayBack,
     /// Whether there is more, outright.
     HasMore,
     /// Where any more would be, which the last page may say too.
@@ -59,6 +66,8 @@ impl Statement {
             _ if is("more truncated incomplete", WITH_ONWARD) || key.starts_with("has_next") => {
                 Self::HasMore
             }
+            _ if is("offset skip", "") => Self::Offset,
+            _ if is("previous prev", "has page url uri link") => Self::WayBack,
             _ if is(ONWARD, WITH_ONWARD) => Self::WayOn,
             _ if is("status state", "run") => Self::Status,
             _ if may_hold_versions(&key) || resembles(&key, column::VERIFIER_ID) => Self::Judge,
@@ -91,6 +100,11 @@ impl Statement {
                 stated.failures = stated.failures.take().max(count);
             }
             Self::Page => stated.page = stated.page.or(number),
+            Self::Offset if number.is_some() => stated.offset = stated.offset.max(number),
+            Self::Offset => Self::WayOn.add_to(stated, key, value),
+            Self::WayBack if value == "true" || value.starts_with('"') && is_given => {
+                stated.goes_back = Some(key.to_owned())
+            }
             Self::Judge => stated.judge.push((key.to_owned(), value.to_owned())),
             Self::IsLast if value == "false" => stated.goes_on = Some(key.to_owned()),
             // In `links`, it is the last page's address.
@@ -107,7 +121,7 @@ impl Statement {
                 stated.columns.push((format!("file.{key}"), text.to_owned()))
             }
             Self::HasMore | Self::WayOn | Self::Status | Self::Column => {}
-            Self::IsWhole => {}
+            Self::IsWhole | Self::WayBack => {}
         }
     }
 }
@@ -125,7 +139,24 @@ fn counts_failures(key: &str) -> bool {
 
 /// Whether a key beside the rows could matter to [`stated`].
 pub(super) fn may_state(key: &str) -> bool {
-    Statement::of(key).is_some() || describes(key)
+    Statement::of(key).is_some() || describes(key) || holds_settings(key)
+}
+
+fn holds_settings(key: &str) -> bool {
+    words(&spelled_apart(key)).any(|word| is_among(word, SETTINGS))
+}
+
+/// Notes whose the rows are, from an object of settings under the key `outer`.
+fn note_settings(stated: &mut Stated, outer: &str, json: &str, depth: usize) {
+    for (key, value) in json_path::entries(json).unwrap_or_default() {
+        let (path, value) = (format!("{outer}.{key}"), value.get());
+        match Statement::of(&key) {
+            Some(it @ (Statement::Judge | Statement::Column)) => it.add_to(stated, &key, value),
+            _ if may_hold_versions(&path) => Statement::Judge.add_to(stated, &path, value),
+            _ if depth > 0 && holds_settings(&key) => note_settings(stated, &key, value, depth - 1),
+            _ => {}
+        }
+    }
 }
 
 fn describes(key: &str) -> bool {
@@ -172,6 +203,9 @@ fn note(
                 .into_iter()
                 .filter(|_| is_of_rows)
                 .for_each(|it| it.add_to(stated, key, value));
+            if is_of_rows && holds_settings(key) {
+                note_settings(stated, key, value, depth);
+            }
             if let Some(depth) = depth.checked_sub(1) {
                 note(stated, value, table, hints, is_of_rows && describes(key), depth);
             }

@@ -22,6 +22,10 @@ pub(crate) struct Stated {
     pub pages: Option<u64>,
     /// Which of them this is.
     pub page: Option<u64>,
+    /// How many rows come before its own.
+    pub offset: Option<u64>,
+    /// The key that leads to an earlier page.
+    pub goes_back: Option<String>,
     /// The key that leads to a next page.
     pub goes_on: Option<String>,
     /// Whether it says outright that there is none.

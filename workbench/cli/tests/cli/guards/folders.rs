@@ -137,6 +137,28 @@ fn one_page_of_an_export_is_not_the_set() {
         sandbox.run("backtest set/1.json --ct 2").exits(3).says("only some of the rows");
         assert_eq!(counts(&sandbox, "set --ct 2"), [2, 0, 0]);
     }
+    for (first, last) in [
+        (r#""offset": 0"#, r#""offset": 1"#),
+        (r#""previous": null"#, r#""previous": "/rows?page=1""#),
+    ] {
+        page("set/1.json", 1, first);
+        page("set/2.json", 2, last);
+        sandbox.run("backtest set/2.json --ct 2").exits(3).says("only some of the rows");
+        assert_eq!(counts(&sandbox, "set --ct 2"), [2, 0, 0]);
+    }
+    for setting in [
+        r#""config": {"judge_version": "V", "n": 9}"#,
+        r#""judge": {"model": "V"}"#,
+        r#""params": {"grader": {"version": "V"}}"#,
+    ] {
+        for (id, version, exit) in [(1, "a", 2), (2, "a", 2), (2, "b", 3)] {
+            page(&format!("set/{id}.json"), id, &setting.replace('V', version));
+            let files = if id == 1 { "set/1.json" } else { "set" };
+            sandbox.run(&format!("backtest {files} --ct 2")).exits(exit);
+        }
+    }
+    page("a.json", 1, r#""args": {"ct": 3}"#);
+    sandbox.run("backtest a.json --ct 2").exits(3).says("file.ct");
     page("a.json", 1, r#""total_tokens": 90, "usage": {"total": 90}, "next_steps": "Ship""#);
     assert_eq!(counts(&sandbox, "a.json --ct 2"), [1, 0, 0]);
 }
@@ -185,4 +207,19 @@ fn rows_inside_a_list_beside_the_table_are_noticed() {
     let file = json!({"samples": row(1), "batches": [{"name": "a"}, {"samples": row(2)}]});
     let sandbox = Sandbox::new();
     sandbox.write("a.json", file.to_string()).run("backtest a.json --ct 2").exits(3).says("lists");
+}
+
+#[test]
+fn repeats_are_seen_in_a_prompt_that_is_a_record() {
+    let sandbox = Sandbox::new();
+    for (distinct, exit) in [(10, 3), (40, 2)] {
+        let row = |id: usize| {
+            let prompt =
+                json!({"system": "Judge it.", "user": format!("Refund {}?", id % distinct)});
+            let row = json!({"action_id": id, "ground_truth": "wrong", "verifier_verdict": "fail", "prompt": prompt});
+            format!("{row}\n")
+        };
+        sandbox.write("a.jsonl", (0..40).map(row).collect::<String>());
+        sandbox.run("backtest a.jsonl --ct 2").exits(exit);
+    }
 }
