@@ -513,8 +513,13 @@ fn a_pools_verdicts_are_as_old_as_its_columns_say() {
         .edit("pool.csv", "region", "judged_at")
         .edit("pool.csv", ",eu,", &then)
         .edit("pool.csv", ",us,", &then);
-    assert_eq!(pool.audit("a pool.csv --seed 1")["verdict"], "pass");
-    pool.plan("a").run("qualify plan.toml").exits(2).says("judged_at");
+    let unnamed = pool.sandbox.read("pool.csv").replace("verifier_id,", "").replace("judge,", "");
+    let other = Pool::on(Sandbox::ready(), 0);
+    other.sandbox.write("pool.csv", unnamed);
+    for pool in [pool, other] {
+        assert_eq!(pool.audit("a pool.csv --seed 1")["verdict"], "pass");
+        pool.plan("a").run("qualify plan.toml").exits(2).says("judged_at");
+    }
 }
 
 #[test]

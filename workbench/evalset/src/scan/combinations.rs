@@ -44,12 +44,16 @@ impl Combinations {
     /// of each new one, in the order of their numbers.
     pub fn number(
         &mut self,
+        rows: usize,
         out: &mut Vec<u32>,
         mut first_seen: impl FnMut(usize, &[&[u8]]) -> Result<(), ScanError>,
     ) -> Result<(), ScanError> {
         self.fit_widths()?;
         out.clear();
-        if self.dense.is_empty() {
+        if self.codes.is_empty() {
+            // With no categories, all the rows have the one empty combination.
+            out.resize(rows, if self.known.is_empty() { UNSEEN } else { 0 });
+        } else if self.dense.is_empty() {
             pack_rows(&self.codes, &self.widths, &mut self.packed);
             out.extend(self.packed.iter().map(|key| *self.sparse.get(key).unwrap_or(&UNSEEN)));
         } else {

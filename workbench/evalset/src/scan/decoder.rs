@@ -232,7 +232,7 @@ impl<'a> Decoder<'a> {
                 None => rows.with_array(name, |array| Ok(category.encode(array, codes)?))?,
             }
         }
-        self.combinations.number(&mut self.numbers, |at, values| {
+        self.combinations.number(rows.count, &mut self.numbers, |at, values| {
             let meaning =
                 self.catalog.interpret(values, || dataset.place(first_row + at as u32))?;
             self.salts.push(meaning.salt);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use laas_counts::Truth;
-use laas_counts::canonical::canonical;
+use laas_counts::canonical::{canonical, folded};
 use laas_engine::audit::{Design, Drawn, Item, Reason};
 use laas_engine::backtest::tolerance;
 use laas_engine::monitor::{self, Watched};
@@ -26,7 +26,7 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
     check_none_is_missing(workspace, &first, states.iter().map(|state| &state.design))?;
     let states = states.into_iter().skip_while(|state| state.design != first);
     let later = states.map(|state| state.design).filter(|design| {
-        let [ours, theirs] = [&first, design].map(|it| it.actor_id.as_deref().map(canonical));
+        let [ours, theirs] = [&first, design].map(|it| it.actor_id.as_deref().map(folded));
         Subject::of(&first).is(&design.verifier_id)
             && ours.zip(theirs).is_none_or(|(ours, theirs)| ours == theirs)
     });

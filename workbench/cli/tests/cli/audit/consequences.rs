@@ -212,3 +212,13 @@ fn disputed_escapes_show_a_failure_in_whichever_order_they_come() {
         pool.sandbox.qualify(1);
     }
 }
+
+#[test]
+fn monitor_follows_an_actor_in_any_letter_case() {
+    let mut pool = Pool::on(Sandbox::new(), 0);
+    pool.audit("a pool.csv --seed 1 --constant actor_id=agent");
+    pool.escapes = 100;
+    pool.save("b.csv", 20_000);
+    pool.audit("b b.csv --seed 1 --constant actor_id=Agent");
+    pool.sandbox.run("monitor --audit a").exits(1);
+}
