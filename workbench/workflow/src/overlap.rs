@@ -22,6 +22,16 @@ pub(crate) fn encode(cases: &[CaseOutcome]) -> Vec<u8> {
     cases.iter().flat_map(bytes).collect()
 }
 
+/// The cases of a kept list, without their tiers.
+pub(crate) fn decode(list: &[u8]) -> Vec<CaseOutcome> {
+    let case = |&[id @ .., _, code]: &[u8; 14]| CaseOutcome {
+        id,
+        tier: None,
+        cell: Cell::from_code(code),
+    };
+    list.as_chunks().0.iter().map(case).collect()
+}
+
 /// How many cases a kept list has.
 pub(crate) fn cases_in(list: &[u8]) -> u64 {
     list.as_chunks::<14>().0.len() as u64
@@ -118,6 +128,19 @@ impl Overlap {
     /// Whether the wrong actions fall mostly on the same ids.
     pub fn has_same_labels(&self) -> bool {
         self.agrees_on(|cell| cell.truth == Truth::Wrong)
+    }
+
+    /// Whether the list has these cases' labels, or corrects them: it may call any number more
+    /// wrong, if it keeps nine in ten of those that are wrong already.
+    pub fn list_corrects_labels(&self) -> bool {
+        let wrong = self.count(|_, own| own.truth == Truth::Wrong);
+        let kept = self.count(|listed, own| [listed.truth, own.truth] == [Truth::Wrong; 2]);
+        self.has_same_labels() || wrong > 0 && 10 * kept >= 9 * wrong
+    }
+
+    /// Passes of actions that the list calls wrong, whatever their own label.
+    pub fn escapes_by_list(&self) -> u64 {
+        self.count(|listed, own| (listed.truth, own.answer) == (Truth::Wrong, Answer::Pass))
     }
 
     /// Whether some of the cases are the same ones, going by their labels or their verdicts.

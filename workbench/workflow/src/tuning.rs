@@ -72,7 +72,7 @@ pub fn tune(
 
     for (result, marks, id_lists, labels) in &tuned {
         let rows = (&dataset, &input.selection, &bundle);
-        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks));
+        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks, labels));
         if result.threshold.is_none() && refuted.is_empty() {
             continue;
         }
@@ -100,7 +100,7 @@ pub fn tune(
             publisher.append(event, &[result.document()], None, &key, Timestamp::now())?;
         }
         for card in refuted {
-            card.revoke(workspace, (&mut publisher, &key), result.evidence_id)?;
+            card.revoke((&mut publisher, &key), result.evidence_id)?;
         }
     }
     Ok(Results::new(tuned.into_iter().map(|(result, ..)| result).collect(), |result| {

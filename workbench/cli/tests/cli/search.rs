@@ -1,6 +1,7 @@
 //! From refused judges to a scorecard: searching, qualifying on the certificate, and running it.
 
 mod one_judge;
+mod refuted;
 mod running;
 mod simulations;
 

@@ -201,17 +201,24 @@ impl Found {
         }
     }
 
-    /// What later searches and tunings have shown against its certificate. `cases` are the certifying ones.
+    /// What has been shown against its set since that was first searched, so that a new split of it
+    /// sheds nothing. `cases` are the certifying ones.
     pub fn outdated(
         &self,
         workspace: &Workspace,
         ledger: &Ledger,
         cases: &[CaseOutcome],
     ) -> Option<Finding> {
-        let is_its =
-            |entry: &&Entry| matches!(&entry.event, Event::Searched(it) if it.search == self.id);
-        let mut later = ledger.entries().iter().skip_while(|entry| !is_its(entry));
-        let Event::Searched(own) = &later.next()?.event else { return None };
+        let searches = ledger.entries().iter().filter_map(|entry| match &entry.event {
+            Event::Searched(record) => Some((entry.sequence, record)),
+            _ => None,
+        });
+        let (_, own) = searches.clone().find(|(_, it)| it.search == self.id)?;
+        let of_its_set =
+            searches.filter(|(_, it)| it.files == own.files || it.labels == own.labels);
+        let (first, _) = of_its_set.clone().next()?;
+        let certificates = Vec::from_iter(of_its_set.map(|(_, it)| it.search));
+        let mut later = ledger.entries().iter().filter(|entry| entry.sequence > first);
         later.find_map(|Entry { sequence, event, .. }| {
             let (refutes, labels) = match event {
                 Event::Searched(it) => (&it.refutes, (it.files != own.files).then_some(&it.labels)),
@@ -227,6 +234,13 @@ impl Found {
                 );
                 return Some(Finding::new(Code::Barred, message));
             }
+            if refutes.iter().any(|it| certificates.contains(it)) {
+                let message = format!(
+                    "The set of event {sequence} had these cases, and its rows show that another \
+                     scorecard of this set fails. Qualify a search of that set."
+                );
+                return Some(Finding::new(Code::BacktestIndeterminate, message));
+            }
             let same = Overlap::new(&workspace.kept_list(labels?.list)?, cases);
             let passes = Some(same.passes_called_wrong()).filter(|it| *it > 0)?;
             let message = format!(
@@ -234,7 +248,7 @@ impl Found {
                  more. Qualify a search of the labels that are right.",
                 counted(passes, "wrong action")
             );
-            same.has_same_labels().then(|| Finding::new(Code::BacktestIndeterminate, message))
+            same.list_corrects_labels().then(|| Finding::new(Code::BacktestIndeterminate, message))
         })
     }
 

@@ -95,8 +95,8 @@ pub fn search(
     let subject = tries::Subject { identity, tier, files, verifiers: &verifiers, marks: &marks };
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
-    let refuted =
-        refuting::find((workspace, &snapshot), (&dataset, &selection, &bundle), (files, &marks));
+    let rows = (&dataset, &selection, &bundle);
+    let refuted = refuting::find((workspace, &snapshot), rows, (files, &marks, &labels));
 
     let event = Event::Searched(Box::new(SearchRecord {
         search: found.evidence_id,
@@ -115,7 +115,7 @@ pub fn search(
         publisher.append(event, &[found.document()], None, &key, Timestamp::now())?;
     }
     for card in refuted {
-        card.revoke(workspace, (&mut publisher, &key), found.evidence_id)?;
+        card.revoke((&mut publisher, &key), found.evidence_id)?;
     }
     if let (Verdict::Pass, Some(card), Some(path)) = (found.verdict, &found.scorecard, out) {
         write_output(path, file::text(card, &found, input, path)?.as_bytes(), &protected)?;

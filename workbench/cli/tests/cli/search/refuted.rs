@@ -1,0 +1,49 @@
+//! What a later search shows against a certificate cannot be shed.
+
+use laas_samples::Set;
+
+use super::{SEARCH, judges, refunds};
+
+/// Three cases in ten turn out to be wrong, which is more than were known.
+fn corrected(mut set: Set) -> Set {
+    let missed = set.rows.iter_mut().filter(|row| row[0].ends_with(['1', '2', '3']));
+    missed.for_each(|row| row[3] = "wrong".into());
+    set
+}
+
+#[test]
+fn a_stack_that_a_search_chose_is_revoked_like_any_card() {
+    let (sandbox, mut bare) = (refunds(), judges());
+    bare.columns.pop();
+    bare.rows.iter_mut().for_each(|row| drop(row.pop()));
+    let search = "search judges.parquet --ct 2 --min-throughput 0.3 --out scorecard.toml";
+    sandbox.put("judges", &bare).run(search).exits(0);
+    sandbox.qualify(0);
+    sandbox.put("mended", &corrected(bare)).run("search mended.parquet --ct 2");
+    sandbox.run("status").exits(1).says("revoked");
+}
+
+#[test]
+fn corrected_labels_count_without_the_cards_members() {
+    for (is_corrected, code) in [(false, 0), (true, 1)] {
+        for job in ["search", "tune"] {
+            let (sandbox, mut one) = (refunds(), judges());
+            sandbox.run(SEARCH).exits(0);
+            sandbox.qualify(0);
+            let at = one.columns.iter().position(|name| *name == "verifier_id").unwrap();
+            one.rows.retain(|row| row[at] == "history");
+            let one = if is_corrected { corrected(one) } else { one };
+            sandbox.put("one", &one).run(&format!("{job} one.parquet --ct 2"));
+            sandbox.run("status").exits(code);
+        }
+    }
+}
+
+#[test]
+fn a_new_split_of_an_outdated_set_does_not_qualify() {
+    let sandbox = refunds();
+    sandbox.run(SEARCH).exits(0);
+    sandbox.put("mended", &corrected(judges())).run("search mended.parquet --ct 2");
+    sandbox.run(&format!("{SEARCH} --seed 1")).exits(0);
+    sandbox.run("qualify plan.toml").exits(2).says("Qualify a search of");
+}
