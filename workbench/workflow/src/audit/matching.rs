@@ -123,10 +123,7 @@ impl Folder {
                     item.map_or(Ok(()), |item| self.check_cells(item, &row, truth))?;
                 }
                 let Some(truth) = truth else { continue };
-                let named =
-                    Some(canonical(&row.labeller).to_lowercase()).filter(|it| !it.is_empty());
-                let name =
-                    named.or(addition.labeller.as_ref().map(|it| canonical(it).to_lowercase()));
+                let name = labeller_of(&row, addition.labeller.as_deref())?;
                 self.check_labeller(name.as_deref(), &row, addition.settles)?;
                 if truth == Truth::Correct && !addition.settles {
                     self.check_reliable(name.as_deref(), others)?;
@@ -292,5 +289,19 @@ impl Folder {
             )),
             None => Ok(()),
         }
+    }
+}
+
+/// Who labelled a row. One person under two names would be taken for a second opinion.
+fn labeller_of(row: &Returned, given: Option<&str>) -> Result<Option<String>, Error> {
+    let spelt = |name: &str| canonical(name).to_lowercase();
+    match (Some(spelt(&row.labeller)).filter(|it| !it.is_empty()), given.map(spelt)) {
+        (Some(own), Some(given)) if own != given => Err(Error::request(
+            format!("{}: it is labelled by `{own}`, and `--labeller` says `{given}`", row.place),
+            format!(
+                "leave `--labeller` out, and call that person `{own}` in every file; nothing was added"
+            ),
+        )),
+        (own, given) => Ok(own.or(given)),
     }
 }

@@ -214,6 +214,8 @@ fn label_studios_exports_are_read() {
     for name in ["export.json", "export.csv", "export-min.json"] {
         let (pool, _) = started("");
         let export = repository("workbench/cli/tests/cli/audit/label-studio").join(name);
+        let renamed = format!("audit add a {} --labeller ann", export.display());
+        pool.sandbox.run(&renamed).exits(3).says("`--labeller` says `ann`");
         let state = pool.step(&format!("add a {}", export.display()));
         // Of four tasks, one has two labels that differ, one was skipped and one is untouched.
         assert_eq!([&state["labels"], &state["audit"]["disputed"]], [2, 1], "{name}");
