@@ -19,6 +19,9 @@ static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({}.](\w\w+)"#).ok
 /// A name with gaps says too little unless this much of it is spelt out.
 const FEWEST_SPELT: usize = 3;
 
+/// What `require` and its like add to a path.
+const ADDED_ENDINGS: [&str; 9] = ["js", "cjs", "mjs", "jsx", "ts", "json", "node", "rb", "lua"];
+
 /// How a text writes a name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
@@ -47,6 +50,7 @@ pub(super) struct References {
 fn with_unprefixed(word: &str) -> impl Iterator<Item = &str> {
     let after_flag = word.strip_prefix('-').and_then(|it| it.get(1..));
     let leading_out = word.find("../").and_then(|at| word.get(at..));
+    let leading_out = leading_out.map(|it| it.trim_end_matches(['`', '}']));
     let rest = [after_flag, leading_out, word.strip_prefix('@'), word.strip_prefix("///")];
     [word].into_iter().chain(rest.into_iter().flatten())
 }
@@ -83,6 +87,9 @@ impl References {
                 .filter(|(sign, _)| lower.contains(sign))
                 .map(|(_, start)| format!("{start}{joined}"));
             found.paths.extend(starts.filter(|path| is_file(path)));
+            let above = quoted.iter().filter(|it| it.contains("../"));
+            let above = above.flat_map(|path| ADDED_ENDINGS.map(|it| format!("{path}.{it}")));
+            found.paths.extend(above.filter(|path| is_file(path)));
             // How many folders up `parent` or `dirname` lead is not worked out.
             if line.contains("sys.path") && !joined.is_empty() && !joined.contains("..") {
                 found.paths.extend(["../", "../../"].map(|above| format!("{above}{joined}")));
