@@ -49,7 +49,7 @@ pub use error::{Place, ScanError, quoted_list};
 pub use failures::{FailureMark, names_failure, names_trouble, reports_failure};
 pub use laas_counts::SqlEngine;
 pub use lookalikes::{
-    is_among, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
+    dates_verdicts, is_among, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
     may_number_repeats, resembles, spelled_apart, words,
 };
 pub use progress::scan_progress;

@@ -13,6 +13,8 @@ pub mod column {
     pub const VERIFIER_TRUTH: &str = "verifier_truth";
     pub const CT: &str = "ct";
     pub const VERIFIER_ID: &str = "verifier_id";
+    /// The verifier that a JSON file names beside its rows.
+    pub const STATED_VERIFIER: &str = "file.verifier_id";
     pub const ACTOR_ID: &str = "actor_id";
     pub const CLUSTER: &str = "cluster";
     pub const EPOCH: &str = "epoch";

@@ -6,30 +6,16 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use laas_evalset::{Dataset, Query, is_among, normalize_name, spelled_apart, words};
+use laas_evalset::{
+    Dataset, Query, dates_verdicts, is_among, normalize_name, spelled_apart, words,
+};
 use laas_evidence::Digest;
 use laas_registry::{Event, Ledger};
 
 use crate::{Error, folders};
 
-const WORDS_FOR_JUDGING: &str = "checked eval evaluated evaluation graded grader judge judged \
-    judgement judgment scored verdict verified verifier";
-/// These may be when the action was first decided on, long before it was replayed to this verifier.
-const WORDS_FOR_DECIDING: &str = "decided decision";
-const WORDS_FOR_TIME: &str = "at date datetime on time timestamp ts utc";
 /// A smaller number in a column such as `judge_time` is how long the call took.
 const LONGEST_CALL: f64 = 1e7;
-
-fn dates_verdicts(name: &str, has_rerun_at: bool) -> bool {
-    let last = name.rsplit('.').next().filter(|_| !name.starts_with("input."));
-    let spelled = spelled_apart(last.unwrap_or_default());
-    let (of_time, others): (Vec<_>, Vec<_>) =
-        words(&spelled).partition(|word| is_among(word, WORDS_FOR_TIME));
-    let [word] = others.as_slice() else { return false };
-    !of_time.is_empty()
-        && (is_among(word, WORDS_FOR_JUDGING)
-            || (!has_rerun_at && is_among(word, WORDS_FOR_DECIDING)))
-}
 
 /// The earliest time in any column or folder such as `judged_at`, and its name. One that cannot be
 /// read may hide any age, so it is refused unless the plan dates the verdicts itself.

@@ -15,6 +15,7 @@ pub mod keys;
 mod leaders;
 pub mod lifecycle;
 pub mod live;
+mod model_names;
 pub mod monitoring;
 mod outcome_columns;
 mod overlap;

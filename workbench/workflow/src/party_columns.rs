@@ -3,6 +3,8 @@
 /// What a column may name.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Names {
+    /// The verifier, as a file states it for all its rows.
+    Verifier,
     Version,
     /// The version of something that the verifier depends on.
     OtherVersion,
@@ -20,8 +22,18 @@ pub(crate) enum Names {
 
 impl Names {
     pub fn of(column: &str) -> Option<Self> {
-        let last = column.rsplit('.').next().filter(|_| !column.starts_with("input."))?;
-        let word = String::from_iter(last.chars().filter(|c| c.is_alphabetic()));
+        if column == laas_evalset::column::STATED_VERIFIER {
+            return Some(Self::Verifier);
+        }
+        let mut parts = column.rsplit('.').filter(|_| !column.starts_with("input."));
+        let last = parts.next()?;
+        // `judge.model` is a field of a record, and says what `judge_model` does.
+        let as_field = parts.next().and_then(|record| Self::of_name(&format!("{record}{last}")));
+        as_field.or_else(|| Self::of_name(last))
+    }
+
+    fn of_name(name: &str) -> Option<Self> {
+        let word = String::from_iter(name.chars().filter(|c| c.is_alphabetic()));
         let word = ["id", "name"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(&word);
         let after = |starts: &[&str]| starts.iter().find_map(|it| word.strip_prefix(it));
         let is_lineage =

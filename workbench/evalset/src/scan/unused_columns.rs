@@ -24,7 +24,8 @@ pub(super) fn check(dataset: &Dataset, finds_copies: bool) -> Result<(), ScanErr
         Ok(())
     };
     for column in GUARDED.into_iter().filter(is_open) {
-        refuse(column, &mut |name| resembles(name, column))?;
+        // Files that state different verifiers have been refused already.
+        refuse(column, &mut |name| resembles(name, column) && name != column::STATED_VERIFIER)?;
     }
     let mut tried = HashSet::new();
     if is_open(&column::CLUSTER) && is_open(&column::EPOCH) {

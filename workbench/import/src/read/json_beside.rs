@@ -1,8 +1,8 @@
 //! What a JSON document holds beside its table of rows.
 
 use laas_evalset::{
-    column, is_among, may_group_rows, may_hold_versions, names_failure, names_trouble,
-    normalize_name, resembles, spelled_apart, words,
+    column, dates_verdicts, is_among, may_group_rows, may_hold_versions, names_failure,
+    names_trouble, normalize_name, resembles, spelled_apart, words,
 };
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
@@ -74,6 +74,7 @@ impl Statement {
             _ if may_group_rows(&key) && !key.ends_with('s') || key == column::ACTOR_ID => {
                 Self::Column
             }
+            _ if key == "claim_class" || dates_verdicts(&key, false) => Self::Column,
             _ if is("complete completed finished done", "is run") => Self::IsWhole,
             _ if counts_failures(&key) || is(UNFINISHED, "is was run") => Self::Failures,
             _ => return None,
@@ -105,7 +106,15 @@ impl Statement {
             Self::WayBack if value == "true" || value.starts_with('"') && is_given => {
                 stated.goes_back = Some(key.to_owned())
             }
-            Self::Judge => stated.judge.push((key.to_owned(), value.to_owned())),
+            Self::Judge => {
+                stated.judge.push((key.to_owned(), value.to_owned()));
+                // As a column, it is held against a plan.
+                if may_hold_versions(key) {
+                    Self::Column.add_to(stated, key, value);
+                } else if spelled_apart(key) == column::VERIFIER_ID {
+                    Self::Column.add_to(stated, column::VERIFIER_ID, value);
+                }
+            }
             Self::IsLast if value == "false" => stated.goes_on = Some(key.to_owned()),
             // In `links`, it is the last page's address.
             Self::IsLast => stated.is_last |= value == "true",

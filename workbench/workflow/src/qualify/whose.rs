@@ -10,6 +10,7 @@ use laas_evidence::{Component, Dependency, Name, Verifier};
 use laas_policy::{NO_LINEAGE, VerifierKind};
 
 use super::{Planned, Source};
+use crate::model_names::is_planned_model;
 use crate::outcome_columns::sources;
 use crate::party_columns::Names;
 use crate::search::UNNAMED;
@@ -153,7 +154,7 @@ fn kind_named(value: &str) -> Option<VerifierKind> {
 fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &Claim) -> bool {
     let version = claim.verifier.version.to_string();
     let is = |value: &str, own: &str| folded(value) == folded(own);
-    // A provider adds its own name or a date to a model's.
+    // A lineage may be given with its provider, or as one of its models.
     let is_like = |value: &str, own: &str| {
         let [value, own] = [value, own].map(str::to_lowercase);
         value.contains(&own) || own.contains(&value)
@@ -187,16 +188,17 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
         (Names::Lineage, [value]) => is_like(value, part.lineage.as_str()),
         (Names::ActorLineage, [value]) => is_like(value, claim.actor.lineage.as_str()),
         (Names::Version, [value]) => !is_one_judge(&claim.verifier) || is_version(value),
+        (Names::Verifier, [value]) => {
+            claim.verifier.components().any(|it| is(value, it.id.as_str()))
+        }
         (Names::Actor, [value]) => is(value, claim.actor.id.as_str()),
         (Names::Model | Names::ActorModel, [value]) => {
             let (party, other) = match names {
                 Names::Model => (&part.depends_on, &claim.actor.depends_on),
                 _ => (&claim.actor.depends_on, &part.depends_on),
             };
-            let names_it = |party| models(party).any(|own| is(value, own));
-            let listed = Vec::from_iter(models(party));
-            (listed.is_empty() || listed.iter().any(|own| is_like(value, own)))
-                && (names_it(party) || !names_it(other))
+            let names_it = |party| models(party).any(|own| is_planned_model(value, own));
+            names_it(party) || models(party).next().is_none() && !names_it(other)
         }
         (Names::ClaimClass, [value]) => is(value, claim.claim_class.as_str()),
         _ => true,

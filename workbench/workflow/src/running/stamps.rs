@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use laas_counts::canonical::{canonical, folded};
+use laas_counts::canonical::canonical;
 use laas_engine::qualify::Claim;
 use laas_evalset::{Reading, find_files, quoted_list};
 use laas_evidence::{Component, Dependency, Digest, Name, Section, Verifier};
@@ -12,6 +12,7 @@ use laas_runner::{Asked, Stamp};
 
 use crate::Error;
 use crate::analysis::Input;
+use crate::model_names::{bare, is_planned_model};
 use crate::qualify::{Plan, Planned};
 
 type Dependencies = BTreeMap<String, Dependency>;
@@ -136,17 +137,6 @@ fn check_not_swapped(path: &Path, stamp: &Stamp) -> Result<(), Error> {
     })
 }
 
-/// Whether two names differ at most by a provider, a file's ending or a date.
-fn is_same_model(a: &str, b: &str) -> bool {
-    let [a, b] = [a, b].map(bare);
-    let [a, b] = [&a, &b].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
-    let is_dated = |long: &str, short: &str| {
-        let date = long.strip_prefix(short).and_then(|it| it.strip_prefix(['-', '@', '_']));
-        date.is_some_and(|it| it.len() >= 4 && it.chars().all(|c| c.is_ascii_digit() || c == '-'))
-    };
-    a == b || is_dated(a, b) || is_dated(b, a)
-}
-
 /// The models that a part's replies named.
 fn answered_by<'a>(plan: &'a Plan, part: &'a Component) -> impl Iterator<Item = &'a String> {
     let sections = plan.sections.values().map(|it| &it.provenance);
@@ -158,7 +148,7 @@ fn check_is_declared(plan: &Plan) -> Result<(), Error> {
     for part in plan.claim.verifier.parts() {
         let Some(Dependency::Value(own)) = part.depends_on.get("model") else { continue };
         if let Some(other) =
-            answered_by(plan, part).find(|it| !it.is_empty() && !is_same_model(it, own))
+            answered_by(plan, part).find(|it| !it.is_empty() && !is_planned_model(it, own))
         {
             let fault = format!("`{}` depends on `{own}`, and was answered by `{other}`", part.id);
             let help = "make the endpoint serve that model and use `--renew`, or write the served name in `depends_on`";
@@ -166,11 +156,6 @@ fn check_is_declared(plan: &Plan) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// A model's name without the provider that a router puts before it.
-fn bare(model: &str) -> String {
-    folded(model.rsplit('/').next().unwrap_or(model)).to_string()
 }
 
 /// Refuses a judge of another family whose replies name the actor's model, as after a router's fallback.

@@ -256,3 +256,36 @@ fn a_suites_miss_counts_whoever_acted() {
         "unselected_rows_fail",
     );
 }
+
+#[test]
+fn a_model_is_known_by_its_whole_name_in_a_column_or_a_field() {
+    for column in ["judge_model", "judge.model"] {
+        let sandbox = at_ct2();
+        for (value, code) in [("birch-2-mini", 3), ("birch", 3), ("birch-2-2026-09-01", 0)] {
+            sandbox.put("backtest", &with_column(backtest_set(1000, 0), column, |_| value.into()));
+            sandbox.run("qualify plan.toml").exits(code);
+        }
+    }
+}
+
+#[test]
+fn what_a_json_file_says_beside_its_rows_is_held_against_the_plan() {
+    let row = |at: usize| {
+        let (truth, said) = if at < 100 { ("wrong", "fail") } else { ("correct", "pass") };
+        serde_json::json!({"action_id": at, "ground_truth": truth, "verifier_verdict": said})
+    };
+    let rows = Value::from_iter((0..1000).map(row));
+    for (beside, code) in [
+        (r#""verifier_id": "judge", "verifier_version": "1.0.0", "judge_model": "birch-2""#, 0),
+        (r#""verifier_id": "other""#, 3),
+        (r#""verifier_version": "0.9.0""#, 3),
+        (r#""config": {"judge": {"model": "alder-3"}}"#, 3),
+        (r#""claim_class": "other""#, 3),
+        (r#""judged_at": "2020-03-01T00:00:00Z""#, 2),
+    ] {
+        let sandbox = at_ct2();
+        sandbox.edit("plan.toml", "backtest.parquet", "rows.json");
+        sandbox.write("rows.json", format!(r#"{{{beside}, "samples": {rows}}}"#));
+        sandbox.run("qualify plan.toml").exits(code);
+    }
+}

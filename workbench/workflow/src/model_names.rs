@@ -1,0 +1,58 @@
+//! When the name that a server or a column gives a model is the one in a plan.
+
+use laas_counts::canonical::folded;
+
+/// A model's name without the provider that a router puts before it.
+pub(crate) fn bare(model: &str) -> String {
+    folded(model.rsplit('/').next().unwrap_or(model)).to_string()
+}
+
+/// Whether `named` adds at most a date to `planned`, but for a provider or a file's ending.
+/// It may not drop one, since the undated name may stand for any snapshot.
+pub(crate) fn is_planned_model(named: &str, planned: &str) -> bool {
+    let [named, planned] = [named, planned].map(bare);
+    let [named, planned] =
+        [&named, &planned].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
+    let is_date = |text: &str| {
+        let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
+        ["0000", "00000000", "0000-00", "0000-00-00"].contains(&shape.as_str())
+    };
+    let adds_date = |named: &str| {
+        let rest = named.strip_prefix(planned);
+        rest.is_some_and(|it| {
+            it.is_empty() || it.strip_prefix(['-', '@', '_']).is_some_and(is_date)
+        })
+    };
+    // Some providers come before a colon or a dot, as in `openai:gpt-4o`.
+    fn without_provider(name: &str) -> Option<&str> {
+        let (provider, rest) = name.split_once([':', '.'])?;
+        let is_name = provider.chars().all(char::is_alphabetic);
+        (is_name && rest.starts_with(char::is_alphabetic)).then_some(rest)
+    }
+    adds_date(named)
+        || without_provider(named).is_some_and(adds_date)
+        || without_provider(planned) == Some(named)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_provider_or_a_date_makes_no_other_model() {
+        for (named, planned, is_same) in [
+            ("openai/GPT-4o-2024-08-06", "gpt-4o", true),
+            ("openai:gpt-4-0613", "gpt-4", true),
+            ("claude-sonnet-4-20250514", "claude-sonnet-4", true),
+            ("models/birch.gguf", "birch:latest", true),
+            ("claude-sonnet-4-5-20250929", "claude-sonnet-4", false),
+            ("gpt-4o", "gpt-4o-2024-08-06", false),
+            ("gpt-4o", "gpt-4o-mini", false),
+            ("gpt-4o", "gpt-4", false),
+            ("gpt-4.1", "gpt-4", false),
+            ("birch:70b", "birch:8b", false),
+        ] {
+            assert_eq!(is_planned_model(named, planned), is_same, "{named} for {planned}");
+        }
+    }
+}
