@@ -162,8 +162,8 @@ pub fn compare(
     let exceeds = |change: &Change| change.within_margin == Some(false);
 
     let against_margins = match () {
-        _ if margins.escapes.is_none() && margins.false_blocks.is_none() => None,
         _ if escapes.pairs == 0 => Some(Disposition::UnmatchedCases),
+        _ if margins.escapes.is_none() && margins.false_blocks.is_none() => None,
         _ if exceeds(&blocks) || exceeds(&pairs.change(RESOLVED_ESCAPES, 0, margins.escapes)) => {
             Some(Disposition::DifferenceExceedsMargin)
         }
@@ -171,8 +171,12 @@ pub fn compare(
         _ if worst_cases.iter().any(exceeds) => Some(Disposition::UnmatchedCases),
         _ => Clustering::undeclared(pairs.clusters).then_some(Disposition::ClusterSizeUndeclared),
     };
-    let has_risen = margins.escapes.is_none() && escapes.p_worse <= after.settings.alpha.get();
-    let against_margins = against_margins.or(has_risen.then_some(Disposition::RiseWithoutMargin));
+    let has_risen =
+        |change: &Change| margins.escapes.is_none() && change.p_worse <= after.settings.alpha.get();
+    let [worst_escapes, _] = &worst_cases;
+    let against_margins = against_margins
+        .or(has_risen(&escapes).then_some(Disposition::RiseWithoutMargin))
+        .or(has_risen(worst_escapes).then_some(Disposition::UnmatchedCases));
     let disposition =
         against_margins.filter(|d| d.verdict() > after.verdict).unwrap_or(after.disposition);
 
@@ -231,7 +235,7 @@ fn notes(result: &Comparison, against_margins: Option<Disposition>) -> Notes {
             notes.say("No case is in both sets, so nothing was compared.")
         }
         (Some(Disposition::UnmatchedCases), _) => notes.say(
-            "The cases that are in only one set could hide a rise beyond the margin. Run both \
+            "The cases that are in only one set could hide a rise that would not pass. Run both \
              versions on the same cases.",
         ),
         (Some(Disposition::UnresolvedRows), _) => notes.say(format!(

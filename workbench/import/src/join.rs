@@ -11,7 +11,9 @@ use arrow_select::concat::concat;
 use arrow_select::take::take;
 use itertools::Itertools;
 use laas_counts::canonical::{could_be_same, folded};
-use laas_evalset::{INPUT_DIGEST, ScanError, Source, column, normalize_name, resembles, stored};
+use laas_evalset::{
+    INPUT_DIGEST, ScanError, Source, column, may_hold_versions, normalize_name, resembles, stored,
+};
 use laas_evidence::Digest;
 use polars_core::prelude::{
     Column, DataFrame, IntoColumn, PolarsResult, StringChunked, StringChunkedBuilder,
@@ -145,7 +147,8 @@ pub(crate) fn join(
             (!mapping.is_recorded && own != name && own == without_file_prefix(own))
                 .then_some([own, name])
         });
-        for names in alike.chain(mapped) {
+        let parties = parties_of_outputs(inner.as_ref(), source, mapping).map(|name| [name; 2]);
+        for names in alike.chain(mapped).chain(parties) {
             check_agreement(inner.as_ref(), &labels, &matches, names)?;
         }
         joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
@@ -210,6 +213,26 @@ fn check_something_is_joined(
         return Err(Fault::NothingJoined.in_file(source.name()));
     }
     Ok(gives_truth)
+}
+
+/// The columns that say whose a verifier's outputs are, where it is the labels file that has those.
+fn parties_of_outputs<'a>(
+    results: &dyn Source,
+    labels: &'a dyn Source,
+    mapping: &'a Mapping,
+) -> impl Iterator<Item = &'a str> {
+    let outputs = [column::VERDICT, column::SCORE, column::VERIFIER_TRUTH];
+    let mut outputs = outputs.into_iter().flat_map(|name| mapping.sources_of(name));
+    let is_joined = |name: &str| {
+        name.starts_with("labels.") || has_column(labels, name) && !has_column(results, name)
+    };
+    let gives_outputs = !mapping.is_recorded && outputs.any(is_joined);
+    let parties = [column::VERIFIER_ID, column::VERIFIER_VERSION, column::ACTOR_ID, column::EPOCH];
+    let versions = labels.columns().iter().map(String::as_str).filter(|name| {
+        may_hold_versions(name) && !mapping.sources_of(column::VERIFIER_VERSION).is_empty()
+    });
+    let parties = parties.into_iter().flat_map(|name| mapping.sources_of(name));
+    parties.chain(versions).filter(move |_| gives_outputs)
 }
 
 /// The actor's and the epoch's columns, in the results and in the labels. A ground truth that is

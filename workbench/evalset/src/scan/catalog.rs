@@ -176,7 +176,7 @@ impl<'a> Catalog<'a> {
             }
             match role {
                 Role::Answered => {}
-                Role::Version => versions.extend(given.map(|text| (name.clone(), text.to_owned()))),
+                Role::Version => versions.push((name.clone(), text.to_owned())),
                 Role::Truth => cell.truth = truth()?,
                 Role::OwnTruth => cell.own_truth = truth()?,
                 Role::Verdict => {
@@ -263,7 +263,14 @@ impl<'a> Catalog<'a> {
             entries.selected_verifiers.insert(group.verifier.clone());
         }
         if selected && is_at_tier {
-            for (column, version) in versions {
+            // A verdict of no stated version may be any version's. A failed call often states none.
+            let is_answered = match self.layout.has(&Role::Verdict) {
+                true => cell.answer != Answer::Missing,
+                false => meaning.reply == Reply::Answer,
+            };
+            for (column, version) in
+                versions.into_iter().filter(|it| is_answered || !it.1.is_empty())
+            {
                 let first = entries
                     .version_of
                     .entry((group.verifier.clone(), column.clone()))

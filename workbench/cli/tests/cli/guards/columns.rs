@@ -206,3 +206,29 @@ fn an_inspect_log_keeps_its_graders_options_and_its_clusters() {
     sandbox.write("a.json", log(1, json!({"name": "judge", "metrics": metrics})));
     sandbox.run(&format!("backtest a.json {flags}")).exits(3).says("stderr.cluster");
 }
+
+#[test]
+fn a_verdict_of_no_version_is_not_pooled_with_a_named_one() {
+    let sandbox = Sandbox::new();
+    for (said, exit) in [("fail", 3), ("error", 2)] {
+        let rows = format!("1,wrong,fail,v2\n2,wrong,{said},\n");
+        sandbox.write(
+            "a.csv",
+            format!("action_id,ground_truth,verifier_verdict,judge_version\n{rows}"),
+        );
+        sandbox.run("backtest a.csv --ct 2").exits(exit);
+    }
+}
+
+#[test]
+fn cases_that_do_not_pair_cannot_hide_a_rise() {
+    let sandbox = Sandbox::new();
+    let before = backtest_set(1000, 0);
+    let (mut renamed, mut fewer) = (before.clone(), before.clone());
+    renamed.rows.iter_mut().for_each(|row| row[0].push('x'));
+    fewer.rows.drain(..15);
+    for (after, exit) in [(&before, 0), (&renamed, 2), (&fewer, 2)] {
+        sandbox.put("before", &before).put("after", after);
+        sandbox.run("compare before.parquet after.parquet --ct 2").exits(exit);
+    }
+}

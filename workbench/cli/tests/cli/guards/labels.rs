@@ -162,3 +162,18 @@ fn a_catch_that_becomes_a_pass_with_a_new_label_is_unresolved() {
     );
     sandbox.run(&format!("{compare} --new-actor")).exits(0);
 }
+
+#[test]
+fn verdicts_in_the_second_file_must_be_of_the_same_parties() {
+    let sandbox = Sandbox::new();
+    for column in ["verifier_id", "verifier_version", "judge_model", "actor_id", "epoch"] {
+        sandbox.write("truth.csv", format!("action_id,{column},ground_truth\na,1,wrong\n"));
+        for (value, exit) in [(1, 2), (2, 3)] {
+            sandbox.write(
+                "said.csv",
+                format!("action_id,{column},verifier_verdict\na,{value},fail\n"),
+            );
+            sandbox.run("backtest truth.csv --labels said.csv --ct 2").exits(exit);
+        }
+    }
+}
