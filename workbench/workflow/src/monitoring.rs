@@ -39,6 +39,7 @@ pub struct Watch {
 
 /// A local time with no zone may be up to a day ahead.
 const ZONES_APART_MICROSECONDS: i64 = 86_400_000_000;
+const LONGEST_MARKER: usize = 12;
 /// A column with one of these words in its name may say when each action was made.
 const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time timestamp ts when";
 
@@ -46,7 +47,9 @@ const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time time
 fn columns_of_times(dataset: &Dataset) -> BTreeSet<String> {
     let of_source = |source: &dyn Source, at: usize, name: &str| {
         let first = source.first_values(at).and_then(|it| stored::text(&it).ok());
-        let first = first.as_ref().and_then(|it| it.iter().flatten().find(|it| !it.is_empty()));
+        // A short word such as `NULL` or `unknown` stands for a missing time.
+        let is_given = |text: &&str| text.len() > LONGEST_MARKER || text.contains(char::is_numeric);
+        let first = first.as_ref().and_then(|it| it.iter().flatten().find(is_given));
         // However a date is written, it has a year.
         let is_a_name =
             words(&spelled_apart(name)).any(|it| is_among(it, "id input model version"));

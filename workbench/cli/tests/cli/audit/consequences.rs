@@ -222,3 +222,12 @@ fn monitor_follows_an_actor_in_any_letter_case() {
     pool.audit("b b.csv --seed 1 --constant actor_id=Agent");
     pool.sandbox.run("monitor --audit a").exits(1);
 }
+
+#[test]
+fn a_pool_whose_party_is_a_marker_of_no_value_is_refused() {
+    for (column, id) in [("verifier_id", "NaN"), ("actor_id", "unknown")] {
+        let pool = Pool::on(Sandbox::new(), 0);
+        pool.sandbox.edit("pool.csv", "verifier_id", column).edit("pool.csv", "judge", id);
+        pool.sandbox.run("audit start a pool.csv --ct 2").exits(3).says("names nobody");
+    }
+}
