@@ -24,6 +24,7 @@ mod program;
 pub mod qualify;
 pub mod recomputing;
 pub mod recorded_set;
+mod relabelling;
 pub mod reporting;
 pub mod review;
 mod rows;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use laas_counts::canonical::canonical;
+use laas_counts::{Answer, Counts};
 use laas_counts::{Scope, Selection};
 use laas_engine::text::{count, counted};
 use laas_evalset::{Cases, Dataset, Lacking, Query, Reading, column, normalize_name, quoted_list};
@@ -93,8 +94,7 @@ pub(crate) fn check_one_version_each(
             slice_by: vec![column::VERIFIER_VERSION.to_owned()],
             ..query.clone()
         })?;
-        let slices = counts.groups.iter().flat_map(|group| &group.slices);
-        let versions = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        let versions = versions_in(&counts);
         if versions.len() > 1 {
             let fault =
                 format!("`{member}` has rows of several versions: {}", quoted_list(versions));
@@ -102,4 +102,18 @@ pub(crate) fn check_one_version_each(
         }
     }
     Ok(())
+}
+
+/// The values of the one column that is sliced by. Beside a named version, a verdict of none is
+/// of another. A failed call often names none.
+pub(crate) fn versions_in(counts: &Counts) -> BTreeSet<&str> {
+    let slices = || counts.groups.iter().flat_map(|group| &group.slices);
+    let mut versions = BTreeSet::from_iter(slices().filter_map(|slice| slice.value.as_deref()));
+    let mut blank = slices().filter(|slice| slice.value.is_none());
+    if !versions.is_empty()
+        && blank.any(|slice| slice.sample.tally.count(|cell| cell.answer != Answer::Missing) > 0)
+    {
+        versions.insert("");
+    }
+    versions
 }

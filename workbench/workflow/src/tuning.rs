@@ -14,6 +14,7 @@ use laas_registry::{Event, Ledger};
 
 use crate::analysis::{Input, Results, sliced_columns};
 use crate::case_lists::CASES;
+use crate::relabelling;
 use crate::search::refuting;
 use crate::{Error, Workspace, thinning};
 
@@ -72,7 +73,7 @@ pub fn tune(
 
     for (result, marks, id_lists, labels) in &tuned {
         let rows = (&dataset, &input.selection, &bundle);
-        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks, labels));
+        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks));
         if result.threshold.is_none() && refuted.is_empty() {
             continue;
         }
@@ -102,6 +103,15 @@ pub fn tune(
         for card in refuted {
             card.revoke((&mut publisher, &key), result.evidence_id)?;
         }
+    }
+    drop(publisher);
+    let may_be_of = |pass: &_| relabelling::may_be_selected(&input.selection, pass);
+    for labels in own {
+        relabelling::revoke_failing(
+            (workspace, snapshot.ledger()),
+            (labels.list, &bundle),
+            may_be_of,
+        )?;
     }
     Ok(Results::new(tuned.into_iter().map(|(result, ..)| result).collect(), |result| {
         result.verdict

@@ -239,7 +239,7 @@ pub fn qualify(
             match (certificate, &plan.scorecard) {
                 (Some(found), _) => {
                     let cases = data.cases.as_deref().unwrap_or_default();
-                    objections.extend(found.outdated(workspace, snapshot.ledger(), cases));
+                    objections.extend(found.outdated(workspace, snapshot.ledger(), claim, cases));
                     objections.extend(found.findings(&plan));
                 }
                 (None, Some(file)) => {
@@ -303,6 +303,7 @@ pub fn qualify(
         ..attempt(&evidence, looks, sections)
     };
     let expires_at = attempt.grant.as_ref().map(|grant| grant.expires_at);
+    let labels = attempt.sections.get(&Section::Backtest).and_then(|record| record.cases);
     let event = Event::Attempted(Box::new(attempt));
 
     let sequence = publisher.append(
@@ -312,6 +313,20 @@ pub fn qualify(
         &key,
         crate::dating::whole_second(now),
     )?;
+    drop(publisher);
+    if let Some(labels) = labels {
+        // Its own passes are ended by a bar, which can be withdrawn.
+        let is_beside = |pass: &Attempt| {
+            pass.verifier.whole.id != claim.verifier.whole.id
+                && pass.claim_class == claim.claim_class
+                && pass.actor.is_alike(&claim.actor)
+        };
+        crate::relabelling::revoke_failing(
+            (workspace, snapshot.ledger()),
+            (labels, &bundle),
+            is_beside,
+        )?;
+    }
     let (dossier_id, dossier) = (evidence.dossier.evidence_id, evidence.dossier.content.clone());
     Ok(Recorded { dossier_id, dossier, expires_at, sequence, runs, comparison, evidence, listed })
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use laas_counts::canonical::canonical;
 use laas_counts::{Counts, Scorecard};
-use laas_engine::qualify::{Code, Finding};
+use laas_engine::qualify::{Claim, Code, Finding};
 use laas_engine::search::Search;
 use laas_engine::text::{counted, percent_up};
 use laas_engine::{EscapeRate, Verdict};
@@ -207,6 +207,7 @@ impl Found {
         &self,
         workspace: &Workspace,
         ledger: &Ledger,
+        claim: &Claim,
         cases: &[CaseOutcome],
     ) -> Option<Finding> {
         let searches = ledger.entries().iter().filter_map(|entry| match &entry.event {
@@ -221,9 +222,12 @@ impl Found {
         let mut later = ledger.entries().iter().filter(|entry| entry.sequence > first);
         later.find_map(|Entry { sequence, event, .. }| {
             let (refutes, labels) = match event {
-                Event::Searched(it) => (&it.refutes, (it.files != own.files).then_some(&it.labels)),
-                Event::Tuned { refutes, labels, .. } => {
-                    (refutes, labels.as_ref().filter(|it| **it != own.labels))
+                Event::Searched(it) => (&it.refutes[..], (it.files != own.files).then_some(it.labels.list)),
+                Event::Tuned { refutes, labels, .. } => (&refutes[..], labels.as_ref().map(|it| it.list)),
+                Event::Attempted(it)
+                    if it.claim_class == claim.claim_class && it.actor.is_alike(&claim.actor) =>
+                {
+                    (&[][..], it.sections.get(&Section::Backtest)?.cases)
                 }
                 _ => return None,
             };
@@ -241,7 +245,7 @@ impl Found {
                 );
                 return Some(Finding::new(Code::BacktestIndeterminate, message));
             }
-            let same = Overlap::new(&workspace.kept_list(labels?.list)?, cases);
+            let same = Overlap::new(&workspace.kept_list(labels.filter(|it| *it != own.labels.list)?)?, cases);
             let passes = Some(same.passes_called_wrong()).filter(|it| *it > 0)?;
             let message = format!(
                 "The set of event {sequence} has other labels, and by those the scorecard passed {} \

@@ -14,6 +14,7 @@ use crate::model_names::is_planned_model;
 use crate::outcome_columns::sources;
 use crate::party_columns::Names;
 use crate::search::UNNAMED;
+use crate::selection::versions_in;
 use crate::{Error, Mapping, folders};
 
 /// Whether a mapping leaves it open whose the rows are.
@@ -87,7 +88,10 @@ pub(super) fn check(
                 counts => counts?,
             };
             let slices = counts.groups.iter().flat_map(|group| &group.slices);
-            let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_deref()));
+            let values = match names {
+                Names::Version | Names::OtherVersion | Names::Model => versions_in(&counts),
+                _ => slices.filter_map(|slice| slice.value.as_deref()).collect(),
+            };
             if !are_its_own(names, &values, part, claim) {
                 let help = match names {
                     Names::Party => {

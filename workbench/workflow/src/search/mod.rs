@@ -22,7 +22,7 @@ use crate::analysis::Input;
 use crate::files::{check_output, folder_of, path_from, write_output};
 use crate::outcome_columns::outcome_columns;
 use crate::selection::{check_against_others, check_one_version_each};
-use crate::{Error, Workspace, folders, thinning};
+use crate::{Error, Workspace, folders, relabelling, thinning};
 
 /// What a verifier is called in a set that does not name it.
 pub(crate) const UNNAMED: &str = "verifier";
@@ -96,7 +96,8 @@ pub fn search(
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
     let rows = (&dataset, &selection, &bundle);
-    let refuted = refuting::find((workspace, &snapshot), rows, (files, &marks, &labels));
+    let refuted = refuting::find((workspace, &snapshot), rows, (files, &marks));
+    let list = labels.list;
 
     let event = Event::Searched(Box::new(SearchRecord {
         search: found.evidence_id,
@@ -117,6 +118,9 @@ pub fn search(
     for card in refuted {
         card.revoke((&mut publisher, &key), found.evidence_id)?;
     }
+    let may_be_of = |pass: &_| relabelling::may_be_selected(&selection, pass);
+    drop(publisher);
+    relabelling::revoke_failing((workspace, snapshot.ledger()), (list, &bundle), may_be_of)?;
     if let (Verdict::Pass, Some(card), Some(path)) = (found.verdict, &found.scorecard, out) {
         write_output(path, file::text(card, &found, input, path)?.as_bytes(), &protected)?;
     }

@@ -3,20 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use laas_counts::canonical::canonical;
 use laas_counts::{Scorecard, Selection};
 use laas_engine::Verdict;
 use laas_engine::backtest;
 use laas_engine::search::Search;
 use laas_evalset::{CaseId, CaseOutcome, Dataset, Query, Reading};
-use laas_evidence::{Dependency, Digest, EvidenceId, SecretKey, Section, Verifier};
+use laas_evidence::{Dependency, Digest, EvidenceId, SecretKey, Verifier};
 use laas_policy::Bundle;
-use laas_registry::{Attempt, Ending, Event, Labels, Publisher, Snapshot};
-use laas_stats::{Alpha, cp_lower};
+use laas_registry::{Attempt, Event, Publisher, Snapshot};
 
 use super::UNNAMED;
 use crate::overlap::{self, Overlap};
+use crate::relabelling::{cases_of, passes, revoke};
 use crate::{Error, Workspace, verification};
 
 /// A certificate whose card these rows show to fail.
@@ -30,36 +29,33 @@ pub(crate) struct Refuted {
 pub(crate) fn find(
     (workspace, snapshot): (&Workspace, &Snapshot),
     (dataset, selection, bundle): (&Dataset, &Selection, &Bundle),
-    (files, marks, labels): (Digest, &[CaseId], &Labels),
+    (files, marks): (Digest, &[CaseId]),
 ) -> Vec<Refuted> {
     let refuted = |event: &Event| {
         let Event::Searched(record) = event else { return None };
         let search: Search = verification::typed(snapshot, record.search).ok()?;
         let card = search.scorecard.as_ref().filter(|_| search.verdict == Verdict::Pass)?;
+        let is_here = |mark: &CaseId| marks.binary_search(mark).is_ok();
         let list = workspace.kept_list(record.cases).filter(|_| record.files != files)?;
-        list.as_chunks().0.iter().find(|mark| marks.binary_search(mark).is_ok())?;
-        let shown = failing_outcomes(&search, (dataset, selection, bundle));
-        let tolerance = backtest::tolerance(bundle, search.ct).ok()?.get();
-        let is_refuted = |attempt: &&Attempt| {
-            let list = workspace.kept_list(attempt.sections.get(&Section::Backtest)?.cases?)?;
-            // Changed verdicts show that the judges have changed.
-            let by_rows = shown.as_ref().map(|outcomes| Overlap::new(&list, outcomes));
-            let by_rows = by_rows.is_some_and(|it| it.shared() > 0 && it.changed_verdicts() == 0);
-            // A set that lacks a member still has labels, for the verdicts that are on the record.
-            let own = Overlap::new(&workspace.kept_list(labels.list)?, &overlap::decode(&list));
-            let by_labels = own.passes_called_wrong() > 0
-                && own.list_corrects_labels()
-                && cp_lower(own.escapes_by_list(), own.shared(), Alpha::STANDARD) > tolerance;
-            Some(by_rows || by_labels)
+        let has_its_cases = list.as_chunks().0.iter().any(is_here);
+        // A card may have qualified on other cases than it was found on.
+        let was_judged_here = |pass: &Attempt| {
+            let cases = cases_of(workspace, pass).unwrap_or_default();
+            overlap::decode(&cases).iter().any(|case| is_here(&case.id))
         };
-        let passes = snapshot.ledger().qualifications().filter_map(|known| {
-            let standing = known.attempts.iter().filter(|it| !it.revoked).map(|it| &it.attempt);
-            let mut own = standing.filter(|it| it.grant.is_some() && has_card(&it.verifier, card));
-            own.find(|it| is_refuted(it) == Some(true)).cloned()
+        let mut passes = passes(snapshot.ledger(), |it| {
+            has_card(&it.verifier, card) && (has_its_cases || was_judged_here(it))
         });
-        let passes = Vec::from_iter(passes);
-        (shown.is_some() || !passes.is_empty())
-            .then_some(Refuted { certificate: record.search, passes })
+        if !has_its_cases && passes.is_empty() {
+            return None;
+        }
+        let outcomes = failing_outcomes(&search, (dataset, selection, bundle))?;
+        // Changed verdicts show that the judges have changed.
+        passes.retain(|pass| {
+            let cases = cases_of(workspace, pass).unwrap_or_default();
+            Overlap::new(&cases, &outcomes).changed_verdicts() == 0
+        });
+        Some(Refuted { certificate: record.search, passes })
     };
     snapshot.ledger().entries().iter().filter_map(|entry| refuted(&entry.event)).collect()
 }
@@ -103,25 +99,7 @@ impl Refuted {
         search: EvidenceId,
     ) -> Result<(), Error> {
         log::warn!("these rows show that the scorecard of {} fails", self.certificate);
-        for attempt in self.passes {
-            let mut known = publisher.ledger().qualifications().flat_map(|it| &it.attempts);
-            // Two certificates can have the same card.
-            if known.any(|it| it.attempt == attempt && it.revoked) {
-                continue;
-            }
-            drop(known);
-            let pin = attempt.verifier.pin();
-            let ending = Ending {
-                verifier: attempt.verifier.whole.id,
-                version: attempt.verifier.version,
-                actor: Some(attempt.actor.id),
-                claim_class: Some(attempt.claim_class),
-                expires_at: None,
-            };
-            let reason = format!("The rows of {search} show that its scorecard fails.");
-            publisher.append(Event::Ended(ending), &[], Some(reason), key, Timestamp::now())?;
-            log::warn!("`{pin}` has that scorecard, and is revoked");
-        }
-        Ok(())
+        let reason = format!("The rows of {search} show that its scorecard fails.");
+        self.passes.into_iter().try_for_each(|pass| revoke((publisher, key), pass, reason.clone()))
     }
 }

@@ -289,3 +289,24 @@ fn what_a_json_file_says_beside_its_rows_is_held_against_the_plan() {
         sandbox.run("qualify plan.toml").exits(code);
     }
 }
+
+#[test]
+fn another_verifiers_corrected_labels_end_a_pass_that_they_show_to_fail() {
+    for (found, is_revoked) in [(5, false), (200, true)] {
+        let (sandbox, mut set) = (at_ct2(), backtest_set(1000, 0));
+        sandbox.put("backtest", &set).qualify(0);
+        for row in set.rows.iter_mut().skip(100).take(found) {
+            [row[1], row[2]] = ["wrong".into(), "fail".into()];
+        }
+        sandbox.edit("plan.toml", "\"judge\"", "\"other\"").edit("plan.toml", "birch-2", "birch-3");
+        let run = sandbox.put("backtest", &set).run("qualify plan.toml");
+        assert_eq!(run.err.contains("`judge@1.0.0` is revoked"), is_revoked);
+    }
+}
+
+#[test]
+fn verdicts_of_no_model_do_not_count_beside_the_plans_own() {
+    let model = |at: usize| if at < 500 { "" } else { "birch-2" }.to_owned();
+    let set = with_column(backtest_set(1000, 0), "judge_model", model);
+    at_ct2().put("backtest", &set).run("qualify plan.toml").exits(3).says("judge_model");
+}

@@ -2,7 +2,7 @@
 
 use laas_samples::Set;
 
-use super::{SEARCH, judges, refunds};
+use super::{SEARCH, judges, refunds, renamed};
 
 /// Three cases in ten turn out to be wrong, which is more than were known.
 fn corrected(mut set: Set) -> Set {
@@ -46,4 +46,25 @@ fn a_new_split_of_an_outdated_set_does_not_qualify() {
     sandbox.put("mended", &corrected(judges())).run("search mended.parquet --ct 2");
     sandbox.run(&format!("{SEARCH} --seed 1")).exits(0);
     sandbox.run("qualify plan.toml").exits(2).says("Qualify a search of");
+}
+
+#[test]
+fn a_card_is_revoked_under_other_ids_and_on_the_cases_of_its_own_backtest() {
+    let with_inputs = |mut set: Set| {
+        set.columns.push("input".into());
+        set.rows.iter_mut().for_each(|row| row.push(format!("Refund {}", row[0])));
+        set
+    };
+    let sandbox = refunds();
+    sandbox.put("judges", &with_inputs(judges())).run(SEARCH).exits(0);
+    sandbox.qualify(0);
+    sandbox.put("mended", &renamed(corrected(with_inputs(judges())), "new-"));
+    sandbox.run("search mended.parquet --ct 2").says("is revoked");
+
+    let (sandbox, fresh) = (refunds(), renamed(judges(), "new-"));
+    sandbox.run(&format!("{SEARCH} --reserve 0.01")).exits(0);
+    sandbox.edit("plan.toml", "search = \"scorecard.toml\"", "data = 'fresh.parquet'");
+    sandbox.edit("plan.toml", "[verifier]\n", "[verifier]\nscorecard = 'scorecard.toml'\n");
+    sandbox.put("fresh", &fresh).qualify(0);
+    sandbox.put("mended", &corrected(fresh)).run("search mended.parquet --ct 2").says("is revoked");
 }
