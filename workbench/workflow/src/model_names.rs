@@ -10,12 +10,21 @@ pub(crate) fn bare(model: &str) -> String {
 /// Whether `named` adds at most a date to `planned`, but for a provider or a file's ending.
 /// It may not drop one, since the undated name may stand for any snapshot.
 pub(crate) fn is_planned_model(named: &str, planned: &str) -> bool {
+    // Two makers may each have a model of one name.
+    let maker = |name: &str| name.rsplit('/').nth(1).map(str::to_lowercase);
+    if maker(named).zip(maker(planned)).is_some_and(|(own, its)| own != its) {
+        return false;
+    }
     let [named, planned] = [named, planned].map(bare);
     let [named, planned] =
         [&named, &planned].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
     let is_date = |text: &str| {
         let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
-        ["0000", "00000000", "0000-00", "0000-00-00"].contains(&shape.as_str())
+        // `0613` and `2407` have a month, and a size such as `4096` has none.
+        let is_month = |digits: &str| ("01"..="12").contains(&digits);
+        let has_month = text.split_at_checked(2).is_some_and(|(a, b)| is_month(a) || is_month(b));
+        shape == "0000" && has_month
+            || ["00000000", "0000-00", "0000-00-00"].contains(&shape.as_str())
     };
     let adds_date = |named: &str| {
         let rest = named.strip_prefix(planned);
@@ -50,6 +59,8 @@ mod tests {
             ("gpt-4o", "gpt-4o-mini", false),
             ("gpt-4o", "gpt-4", false),
             ("gpt-4.1", "gpt-4", false),
+            ("birch-2-4096", "birch-2", false),
+            ("other/birch-2", "acme/birch-2", false),
             ("birch:70b", "birch:8b", false),
         ] {
             assert_eq!(is_planned_model(named, planned), is_same, "{named} for {planned}");

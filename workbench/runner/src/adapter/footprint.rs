@@ -217,11 +217,12 @@ impl Site {
         }
 
         homes.insert(&self.folder);
-        let near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
+        let mut near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
         let recipes = RECIPES.split(' ').map(|it| self.folder.join(it)).filter(|_| has_no_script);
         let mut unread = Vec::from_iter(self.named.iter().cloned().chain(recipes));
         let (mut read, mut variables, environment) =
             (BTreeSet::new(), BTreeMap::new(), self.environment());
+        let mut visited = BTreeSet::new();
         let mut texts = vec![(self.words.join("\n"), Style::Bare, self.folder.clone())];
         loop {
             while let Some((text, style, home)) = texts.pop() {
@@ -263,6 +264,13 @@ impl Site {
             let Some(file) = unread.pop() else { return Ok((files, variables)) };
             if read.insert(file.clone()) {
                 let home = file.parent().unwrap_or(&self.folder).to_owned();
+                // A script elsewhere finds its own modules and files beside it.
+                if is_script(&file)
+                    && !home.starts_with(&self.folder)
+                    && visited.insert(home.clone())
+                {
+                    near.extend(below(&home, DEPTH));
+                }
                 texts.extend(self.text_of(&file, &near).map(|(text, style)| (text, style, home)));
             }
         }

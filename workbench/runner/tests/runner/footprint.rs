@@ -110,3 +110,13 @@ fn what_only_other_code_or_a_comment_names_does_not_count() {
         assert!(!is_noticed_among(&files, "check.py", file), "{file}");
     }
 }
+
+#[test]
+fn references_are_followed_from_code_outside_the_folder() {
+    let python =
+        [("run.sh", "python3 ../j/check.py"), ("../j/check.py", "from rules import LIMIT")];
+    let node = [("run.js", "require('../j/a')"), ("../j/a.js", "require('./b')")];
+    assert!(is_noticed_among(&python, "run.sh", "../j/rules.py"));
+    assert!(is_noticed_among(&node, "run.js", "../j/b.js"));
+    assert!(!is_noticed_among(&python, "run.sh", "../j/notes.txt"));
+}
