@@ -361,6 +361,7 @@ fn seeded_faults_that_are_missed_raise_the_bound() {
     assert_close(&state["audit"]["least_caught"], 0.690_791_286_593_434_9);
     assert!(state["passed_labels"].as_u64() > Some(270));
     pool.sandbox.run("audit start b pool.csv --ct 2").exits(3).says("missed seeded faults");
+    pool.sandbox.run("monitor --audit a").exits(3).says("missed seeded faults");
     let mut state = unseeded;
     while state["done"] == false {
         state = pool.add("beside", &pool.labelled(&state), "--labeller bo");

@@ -77,13 +77,13 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
         ));
     }
     let is_uncorrected = |(audits, _): &(Vec<Watched>, _)| {
-        audits.iter().all(|it| it.audit.design().seeded_faults == 0)
+        audits.iter().any(|it| it.audit.design().seeded_faults == 0)
     };
     if series.values().any(is_uncorrected)
         && let Some(tested) = workspace.audit_with_missed_faults(&first.verifier_id)?
     {
         let fault = format!(
-            "the labellers of the audit `{tested}` missed seeded faults, and these allow for none"
+            "the labellers of the audit `{tested}` missed seeded faults, and not all of these allow for that"
         );
         return Err(Error::request(
             fault,
