@@ -85,3 +85,11 @@ pub(crate) fn check(
     fault(workspace, ledger, input, own)
         .map_or(Ok(()), |fault| Err(Error::request(format!("the set {fault}"), help)))
 }
+
+/// How many of an earlier list's cases a later one would hold, if its set had them all. A long list
+/// is cut short.
+pub(crate) fn in_range(earlier: &[u8], later: &[CaseOutcome]) -> u64 {
+    let last = later.get(MOST_KEPT - 1).map(|case| case.id);
+    overlap::decode(earlier).iter().filter(|case| last.is_none_or(|last| case.id <= last)).count()
+        as u64
+}

@@ -73,7 +73,7 @@ pub fn tune(
 
     for (result, marks, id_lists, labels) in &tuned {
         let rows = (&dataset, &input.selection, &bundle);
-        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks));
+        let refuted = refuting::find((workspace, &snapshot), rows, (files, marks), None);
         if result.threshold.is_none() && refuted.is_empty() {
             continue;
         }

@@ -240,6 +240,7 @@ pub fn qualify(
                 (Some(found), _) => {
                     let cases = data.cases.as_deref().unwrap_or_default();
                     objections.extend(found.outdated(workspace, snapshot.ledger(), claim, cases));
+                    objections.extend(found.narrowed(workspace, snapshot.ledger()));
                     objections.extend(found.findings(&plan));
                 }
                 (None, Some(file)) => {

@@ -18,9 +18,9 @@ use super::plan_file::{MemberTable, PlanFile, SectionTable, VerifierTable};
 use super::whose::is_its_own_member;
 use crate::case_lists::CASES;
 use crate::files::folder_of;
-use crate::overlap::Overlap;
+use crate::overlap::{self, Overlap};
 use crate::search::{Certificate, ScorecardFile};
-use crate::{Error, Workspace, tuning, verification};
+use crate::{Error, Workspace, thinning, tuning, verification};
 
 impl Reader<'_> {
     /// Reads the scorecard that a plan names, and writes out in the plan what that stands for.
@@ -253,6 +253,33 @@ impl Found {
                 counted(passes, "wrong action")
             );
             same.list_corrects_labels().then(|| Finding::new(Code::BacktestIndeterminate, message))
+        })
+    }
+
+    /// Whether its set is only a part of one that was searched before. The rest may have been left
+    /// out for what the judges made of it.
+    pub fn narrowed(&self, workspace: &Workspace, ledger: &Ledger) -> Option<Finding> {
+        let searches = ledger.entries().iter().filter_map(|entry| match &entry.event {
+            Event::Searched(record) => Some((entry.sequence, record)),
+            _ => None,
+        });
+        let (at, own) = searches.clone().find(|(_, it)| it.search == self.id)?;
+        let cases = overlap::decode(&workspace.kept_list(own.labels.list)?);
+        let mut earlier = searches.filter(|(sequence, it)| {
+            *sequence < at
+                && it.ct == own.ct
+                && it.files != own.files
+                && own.verifiers.iter().any(|id| it.verifiers.contains(id))
+        });
+        earlier.find_map(|(sequence, it)| {
+            let list = workspace.kept_list(it.labels.list)?;
+            let same = Overlap::new(&list, &cases);
+            let is_part = same.has_same_labels() && same.shared() < thinning::in_range(&list, &cases);
+            let message = format!(
+                "The set keeps other cases of the search of event {sequence}, but not all of them. \
+                 Search them all, and narrow the scope with `--where`. Or judge this scorecard on new cases."
+            );
+            is_part.then(|| Finding::new(Code::BacktestIndeterminate, message))
         })
     }
 

@@ -96,7 +96,8 @@ pub fn search(
     let attempt = tries::attempt(workspace, publisher.ledger(), &subject);
     let found = searcher.find(all, attempt)?;
     let rows = (&dataset, &selection, &bundle);
-    let refuted = refuting::find((workspace, &snapshot), rows, (files, &marks));
+    let refuted =
+        refuting::find((workspace, &snapshot), rows, (files, &marks), settings.strata.as_deref());
     let list = labels.list;
 
     let event = Event::Searched(Box::new(SearchRecord {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use laas_counts::canonical::canonical;
-use laas_counts::{Scorecard, Selection};
+use laas_counts::{Scorecard, Selection, Strata};
 use laas_engine::Verdict;
 use laas_engine::backtest;
 use laas_engine::search::Search;
@@ -25,11 +25,13 @@ pub(crate) struct Refuted {
     passes: Vec<Attempt>,
 }
 
-/// Tries each card that was certified on some of these cases. `marks` are theirs, and `files` the set's digest.
+/// Tries each card that was certified on some of these cases. `marks` are theirs, `files` the set's digest,
+/// and `strata` its column of strata.
 pub(crate) fn find(
     (workspace, snapshot): (&Workspace, &Snapshot),
     (dataset, selection, bundle): (&Dataset, &Selection, &Bundle),
     (files, marks): (Digest, &[CaseId]),
+    strata: Option<&str>,
 ) -> Vec<Refuted> {
     let refuted = |event: &Event| {
         let Event::Searched(record) = event else { return None };
@@ -49,25 +51,49 @@ pub(crate) fn find(
         if !has_its_cases && passes.is_empty() {
             return None;
         }
-        let outcomes = failing_outcomes(&search, (dataset, selection, bundle))?;
+        let (tried, outcomes) =
+            as_readable(card, dataset, strata).into_iter().find_map(|tried| {
+                let outcomes = failing_outcomes(&search, &tried, (dataset, selection, bundle))?;
+                Some((tried, outcomes))
+            })?;
         // Changed verdicts show that the judges have changed.
         passes.retain(|pass| {
             let cases = cases_of(workspace, pass).unwrap_or_default();
-            Overlap::new(&cases, &outcomes).changed_verdicts() == 0
+            tried != *card || Overlap::new(&cases, &outcomes).changed_verdicts() == 0
         });
         Some(Refuted { certificate: record.search, passes })
     };
     snapshot.ledger().entries().iter().filter_map(|entry| refuted(&entry.event)).collect()
 }
 
-/// What a search's card makes of a set, if that shows a failure.
+/// The card, or what stands for it on a set that lacks its column of strata: the same with the
+/// set's own column, and one that holds every action to the strictest stratum.
+fn as_readable(card: &Scorecard, dataset: &Dataset, column: Option<&str>) -> Vec<Scorecard> {
+    let Some(own) = card.strata.as_ref().filter(|it| !dataset.has_column(&it.column)) else {
+        return vec![card.clone()];
+    };
+    let renamed = column.map(|column| Scorecard {
+        strata: Some(Strata { column: column.to_owned(), ..own.clone() }),
+        ..card.clone()
+    });
+    let strictest = own.points.values().copied().reduce(f64::max);
+    let strictest = strictest.map(|points| Scorecard {
+        base: card.base + points,
+        strata: None,
+        ..card.clone()
+    });
+    renamed.into_iter().chain(strictest).collect()
+}
+
+/// What a card makes of a set, if that shows a failure by the terms of its search.
 fn failing_outcomes(
     search: &Search,
+    card: &Scorecard,
     (dataset, selection, bundle): (&Dataset, &Selection, &Bundle),
 ) -> Option<Vec<CaseOutcome>> {
     let own = search.origin.selection.clone();
     let rows = Selection { actor: own.actor.or(selection.actor.clone()), ..own };
-    let selection = rows.joined_by(search.scorecard.clone()?, None);
+    let selection = rows.joined_by(card.clone(), None);
     let tier = Some(search.ct);
     let query = Query { reading: Reading::Outputs, selection, tier, ..Query::default() };
     // A set that lacks its members or its columns shows nothing of it.

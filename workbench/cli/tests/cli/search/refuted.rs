@@ -68,3 +68,24 @@ fn a_card_is_revoked_under_other_ids_and_on_the_cases_of_its_own_backtest() {
     sandbox.put("fresh", &fresh).qualify(0);
     sandbox.put("mended", &corrected(fresh)).run("search mended.parquet --ct 2").says("is revoked");
 }
+
+#[test]
+fn a_part_of_a_set_that_was_searched_has_no_certificate() {
+    let (sandbox, mut both) = (refunds(), judges());
+    both.rows.extend(renamed(judges(), "feb-").rows);
+    sandbox.put("both", &both).run("search both.parquet --ct 2 --strata channel").exits(0);
+    sandbox.run(SEARCH).exits(0);
+    sandbox.run("qualify plan.toml").exits(2).says("but not all of them");
+}
+
+#[test]
+fn a_card_is_tried_on_a_later_set_that_names_its_strata_otherwise() {
+    for name in ["stratum", "unused"] {
+        let (sandbox, mut more) = (refunds(), judges());
+        sandbox.run(SEARCH).exits(0);
+        sandbox.qualify(0);
+        more.rows.extend(renamed(corrected(judges()), "feb-").rows);
+        more.columns.iter_mut().filter(|it| *it == "channel").for_each(|it| *it = name.into());
+        sandbox.put("more", &more).run("search more.parquet --ct 2").says("is revoked");
+    }
+}
