@@ -13,8 +13,8 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
 use itertools::Itertools;
 use laas_evalset::{
-    ScanError, Source, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
-    may_number_repeats, normalize_name, stored,
+    ScanError, Source, dates_verdicts, may_group_rows, may_hold_inputs, may_hold_versions,
+    may_name_cases, may_number_repeats, normalize_name, stored,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -129,6 +129,7 @@ fn grouping_keys(source: &dyn Source, root: usize, name: &str, is_today: bool) -
         let is_guarded = |key: &str| {
             is_today
                 && (may_hold_versions(&format!("{name}.{key}"))
+                    || dates_verdicts(key, false)
                     || may_hold_inputs(key)
                     || may_number_repeats(key)
                     || may_name_cases(key))

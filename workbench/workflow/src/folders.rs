@@ -100,6 +100,12 @@ pub(crate) fn choices(paths: &[PathBuf], column: &str) -> u64 {
     BTreeSet::from_iter(names).len() as u64
 }
 
+/// Whether these paths lie in only some of a column's folders.
+pub(crate) fn leave_some_out(paths: &[PathBuf], column: &str) -> bool {
+    let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);
+    (own.map(|(.., value)| value).unique().count() as u64) < choices(paths, column)
+}
+
 /// How many ways there were to pick as many of a column's folders as these paths lie in.
 pub(crate) fn combinations(paths: &[PathBuf], column: &str) -> u64 {
     let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);

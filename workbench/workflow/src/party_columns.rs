@@ -18,9 +18,16 @@ pub(crate) enum Names {
     ActorModel,
     /// A party, if it holds one of the plan's names at all.
     Party,
+    /// The same, under a word for a verifier. With one value, it is that of all the rows.
+    Judge,
 }
 
 impl Names {
+    /// Whether the column may well hold something else, such as text or many people's ids.
+    pub fn is_loose(self) -> bool {
+        matches!(self, Self::Party | Self::Judge)
+    }
+
     pub fn of(column: &str) -> Option<Self> {
         if column == laas_evalset::column::STATED_VERIFIER {
             return Some(Self::Verifier);
@@ -48,7 +55,8 @@ impl Names {
             (.., "claimclass") => Some(Self::ClaimClass),
             (_, Some(""), _) => Some(Self::Actor),
             (_, Some("model"), _) => Some(Self::ActorModel),
-            (Some(""), ..) | (.., "model" | "version") => Some(Self::Party),
+            (Some(""), ..) => Some(Self::Judge),
+            (.., "model" | "version") => Some(Self::Party),
             _ => None,
         }
     }

@@ -150,7 +150,7 @@ fn marks(
         let Some(named) = Names::of(&name).filter(|_| !is_read) else { continue };
         let counts = match dataset.count(&input.query(Reading::Pool, Some(tier), vec![name])) {
             // It may well be a column of text.
-            Err(_) if named == Names::Party => continue,
+            Err(_) if named.is_loose() => continue,
             counts => counts?,
         };
         for slice in counts.groups.iter().flat_map(|group| &group.slices) {

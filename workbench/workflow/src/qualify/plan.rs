@@ -102,7 +102,7 @@ impl Plan {
         reader.plan(file)
     }
 
-    /// The digest of each section's cases to run and of its labels, where they can be read.
+    /// The digest of each section's cases to run, its labels and the `split=` folders beside it, where they can be read.
     pub fn case_files(&self) -> BTreeMap<String, Digest> {
         let digest = |(section, planned): (&Section, &Planned)| {
             let Source::Cases(path) = &planned.source else { return None };
@@ -116,8 +116,17 @@ impl Plan {
             let digests = digests.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
             Some((format!("the labels of [{section}]"), Digest::of_json(&digests)))
         };
+        // They are judged too, as rows that the plan did not select.
+        let other_splits = |(section, Planned { input, .. }): (&Section, &Planned)| {
+            let paths =
+                crate::folders::beside(&input.paths, |name| name == laas_counts::Scope::SPLIT);
+            let input = Input { paths, ..input.clone() };
+            let digest = (!input.paths.is_empty()).then(|| input.open().ok()?.digest().ok())??;
+            Some((format!("the other splits of [{section}]"), digest))
+        };
         let sections = || self.sections.iter();
-        sections().filter_map(digest).chain(sections().filter_map(labels)).collect()
+        let own = sections().filter_map(digest).chain(sections().filter_map(labels));
+        own.chain(sections().filter_map(other_splits)).collect()
     }
 
     /// All that its data is judged by beyond its claim, by the name that a plan gives it.

@@ -30,7 +30,7 @@ fn is_open(names: Names, mapping: &Mapping) -> bool {
 /// Whether selecting on a column picks the plan's own rows, and so neither limits the scope nor
 /// leaves out any that are like them.
 pub(super) fn picks_own_rows(column: &str) -> bool {
-    Names::of(column).is_some_and(|names| names != Names::Party)
+    Names::of(column).is_some_and(|names| !names.is_loose())
 }
 
 /// Whether a card's only member is the verifier itself, and no part of it.
@@ -84,7 +84,7 @@ pub(super) fn check(
             }
             let counts = match dataset.count(&own) {
                 // It may well be a column of text, or of many users' ids.
-                Err(_) if names == Names::Party => continue,
+                Err(_) if names.is_loose() => continue,
                 counts => counts?,
             };
             let slices = counts.groups.iter().flat_map(|group| &group.slices);
@@ -94,8 +94,9 @@ pub(super) fn check(
             };
             if !are_its_own(names, &values, part, claim) {
                 let help = match names {
-                    Names::Party => {
-                        "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows"
+                    Names::Party | Names::Judge => {
+                        "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows; if a judge's \
+                         column is of all its own, say `mapping = { columns = { verifier_version = [] } }`"
                             .into()
                     }
                     Names::Actor | Names::ActorModel | Names::ActorLineage => format!(
@@ -121,11 +122,16 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Refuses data that lies in another party's folder, such as `verifier_version=0.9.0`.
+/// Refuses data that lies in another party's folder, such as `verifier_version=0.9.0`, or in some of
+/// its epochs.
 pub(super) fn check_folders(planned: &Planned, claim: &Claim) -> Result<(), Error> {
     // The results of a run lie beside the plan, wherever that is.
     if matches!(planned.source, Source::Cases(_)) {
         return Ok(());
+    }
+    if folders::leave_some_out(&planned.input.paths, column::EPOCH) {
+        let fault = "the data lies in some of several `epoch=` folders, and those may be the best";
+        return Err(Error::request(fault, "name the folder that holds them all"));
     }
     let is_anothers = |(name, value): &(String, String)| {
         let values = BTreeSet::from([value.as_str()]);
@@ -171,7 +177,15 @@ fn are_its_own(names: Names, values: &BTreeSet<&str>, part: &Component, claim: &
     let is_stack = !claim.verifier.members.is_empty();
     let only = Vec::from_iter(values.iter().copied());
     match (names, only.as_slice()) {
-        (Names::Party, [_, _, ..]) => {
+        (Names::Judge, [value]) => {
+            let ids = claim.verifier.components().map(|it| it.id.as_str());
+            is_none(value)
+                || ids.chain([part.lineage.as_str()]).any(|own| is(value, own))
+                || models(&part.depends_on).any(|own| is_planned_model(value, own))
+                // It may be a column of verdicts.
+                || laas_counts::Answer::from_label(value).is_some()
+        }
+        (Names::Party | Names::Judge, [_, _, ..]) => {
             let ids = [part.id.as_str(), claim.actor.id.as_str(), &version];
             let mut own = ids
                 .into_iter()

@@ -310,3 +310,30 @@ fn verdicts_of_no_model_do_not_count_beside_the_plans_own() {
     let set = with_column(backtest_set(1000, 0), "judge_model", model);
     at_ct2().put("backtest", &set).run("qualify plan.toml").exits(3).says("judge_model");
 }
+
+#[test]
+fn a_judges_name_and_a_date_in_a_cell_are_held_against_the_plan() {
+    for (column, value, code) in [
+        ("judge_id", "judge", 0),
+        ("grader_name", "birch-2", 0),
+        ("judge_id", "other", 3),
+        ("metadata", r#"{"judged_at": "2020-01-01T00:00:00Z"}"#, 2),
+    ] {
+        let set = with_column(backtest_set(1000, 0), column, |_| value.into());
+        at_ct2().put("backtest", &set).run("qualify plan.toml").exits(code);
+    }
+}
+
+#[test]
+fn folders_beside_the_plans_own_are_not_overlooked() {
+    let (sandbox, set) = (at_ct2(), backtest_set(1000, 0));
+    sandbox.put("runs/epoch=1/part", &set).put("runs/epoch=2/part", &set);
+    sandbox.edit("plan.toml", "backtest.parquet", "runs/epoch=1");
+    sandbox.run("qualify plan.toml").exits(3).says("`epoch=` folders");
+
+    let other = |escapes| with_ids(backtest_set(1000, escapes), "dev-");
+    sandbox.put("sets/split=test/part", &set).put("sets/split=dev/part", &other(0));
+    sandbox.edit("plan.toml", "runs/epoch=1", "sets/split=test").qualify(0);
+    sandbox.run("status").exits(0);
+    sandbox.put("sets/split=dev/part", &other(90)).run("status").exits(1).says("other splits");
+}
