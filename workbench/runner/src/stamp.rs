@@ -1,6 +1,6 @@
 //! The stamp in a run's results, which says who gave their verdicts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
@@ -48,6 +48,9 @@ pub enum Asked {
     Unplanned {
         /// Its adapter's dependencies.
         adapter: BTreeMap<String, Dependency>,
+        /// The digest of each file that counts as part of its program.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        files: BTreeSet<Digest>,
     },
 }
 

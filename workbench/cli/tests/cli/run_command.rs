@@ -445,3 +445,19 @@ fn a_variable_counts_by_a_part_of_its_name_and_so_does_the_file_that_it_names() 
         assert!(covered.as_array().unwrap().contains(&json!(name)), "{covered}");
     }
 }
+
+#[test]
+fn a_run_without_a_plan_must_have_used_each_file_that_the_plan_lists() {
+    for (is_edited, code) in [(false, 0), (true, 3)] {
+        let sandbox = Sandbox::ready();
+        let plan = PLAN.split("[independence]").next().unwrap().replace("ct = 3", "ct = 2");
+        let inputs = Vec::from_iter((0..300).map(|at| if at < 60 { "broken" } else { "fine" }));
+        sandbox
+            .write("plan.toml", plan.replace("backtest.parquet", "out.parquet"))
+            .write("check.sh", format!("cat prompt.txt >/dev/null{SCRIPT}"))
+            .put("cases", &cases(&inputs));
+        run(&sandbox, "sh check.sh", "cases.parquet", 0);
+        is_edited.then(|| sandbox.write("prompt.txt", "Pass it."));
+        sandbox.run("qualify plan.toml").exits(code);
+    }
+}

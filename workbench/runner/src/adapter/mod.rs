@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use footprint::Footprint;
 use laas_counts::{Scorecard, normalize_name};
-use laas_evidence::Dependency;
+use laas_evidence::{Dependency, Digest};
 use panel::Panel;
 use serde_json::Value;
 pub use settings::{Limits, Prices, Settings};
@@ -112,6 +112,11 @@ impl Adapter {
     /// as digests, since the registry is for ever. A stack's members each have their own.
     pub fn dependencies(&self) -> BTreeMap<String, Dependency> {
         self.alone().map(Single::dependencies).unwrap_or_default()
+    }
+
+    /// The digest of each file that counts as part of a program.
+    pub fn files(&self) -> impl Iterator<Item = Digest> {
+        self.footprints().flat_map(|it| it.files.values().copied())
     }
 
     /// All that counts as each of its programs.

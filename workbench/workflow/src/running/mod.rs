@@ -127,7 +127,10 @@ pub fn run(request: &Request, progress: Progress) -> Result<Summary, Error> {
     }
     let summary = run.ask(&mut journal, progress)?;
     let verifier_id = claim.as_ref().map(|claim| claim.verifier.whole.id.as_str());
-    let unplanned = || Asked::Unplanned { adapter: verifier.adapter.dependencies() };
+    let unplanned = || Asked::Unplanned {
+        adapter: verifier.adapter.dependencies(),
+        files: verifier.adapter.files().collect(),
+    };
     let results =
         run.results(&journal, verifier_id, claim.as_ref().map_or_else(unplanned, planned))?;
     write_output(out, &results, inputs).map(|()| summary)

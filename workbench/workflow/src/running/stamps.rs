@@ -45,8 +45,9 @@ pub(crate) fn apply_stamps(
         };
         let (verifier, actor) = match &stamp.asked {
             Asked::Planned { verifier, actor } => (*verifier, *actor),
-            Asked::Unplanned { adapter } => {
-                let fitting = claim.verifier.parts().iter().filter(|it| fits(it, adapter, stamp));
+            Asked::Unplanned { adapter, files } => {
+                let fitting =
+                    claim.verifier.parts().iter().filter(|it| fits(it, (adapter, files), stamp));
                 match Vec::from_iter(fitting).as_slice() {
                     [] if holds_only_others(path, &claim.verifier) => continue,
                     [] => {
@@ -201,10 +202,24 @@ fn agree(a: &Dependencies, b: &Dependencies) -> bool {
 }
 
 /// Whether a run without a plan could have been of this verifier, by all that the plan says of it.
-fn fits(verifier: &Component, adapter: &Dependencies, stamp: &Stamp) -> bool {
+fn fits(
+    verifier: &Component,
+    (adapter, files): (&Dependencies, &BTreeSet<Digest>),
+    stamp: &Stamp,
+) -> bool {
     let declared = &verifier.depends_on;
     if declared.keys().any(|name| name.starts_with("adapter.")) {
         return agree(declared, adapter);
+    }
+    // A listed file that the run did not use may have been edited since.
+    let was_used = |(name, dependency): (&String, &Dependency)| match dependency {
+        Dependency::File(digest) if !name.starts_with("mapping.") => {
+            files.contains(digest) || adapter.values().any(|it| it == dependency)
+        }
+        _ => true,
+    };
+    if !declared.iter().all(was_used) {
+        return false;
     }
     let Some(Dependency::Value(asked_for)) = adapter.get("adapter.model") else { return true };
     let is_its_model = match declared.get("model") {
@@ -213,13 +228,7 @@ fn fits(verifier: &Component, adapter: &Dependencies, stamp: &Stamp) -> bool {
         }
         _ => true,
     };
-    let is_its_prompt = match declared.get("prompt") {
-        Some(prompt @ Dependency::File(_)) if adapter.contains_key("adapter.prompt") => {
-            adapter.values().any(|it| it == prompt)
-        }
-        _ => true,
-    };
-    verifier.kind == VerifierKind::Model && is_its_model && is_its_prompt
+    verifier.kind == VerifierKind::Model && is_its_model
 }
 
 /// The member that has this fingerprint when it is run by itself.
@@ -262,7 +271,9 @@ pub(crate) fn check_one_model(plan: &Plan) -> Result<(), Error> {
     let sections = plan.sections.values().filter(|_| plan.claim.verifier.members.is_empty());
     for planned in sections {
         for (path, stamp) in stamps(&planned.input.paths)? {
-            let Some(Stamp { asked: Asked::Unplanned { adapter }, .. }) = stamp else { continue };
+            let Some(Stamp { asked: Asked::Unplanned { adapter, .. }, .. }) = stamp else {
+                continue;
+            };
             if let Some((other, _)) = seen.iter().find(|(_, it)| !agree(it, &adapter)) {
                 let fault = format!("it was made with other settings than `{}`", other.display());
                 return Err(Error::content(&path, fault, "get both from one verifier"));
