@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use laas_counts::Truth;
-use laas_counts::canonical::{canonical, folded};
+use laas_counts::canonical::{canonical, folded, is_placeholder};
 use laas_engine::audit::{Item, Labels, Reason};
-use laas_evalset::normalize_name;
+use laas_evalset::{is_among, normalize_name};
 use laas_results::inert;
 
 use super::folder::{Folder, State};
@@ -294,8 +294,8 @@ impl Folder {
 
 /// Who labelled a row. One person under two names would be taken for a second opinion.
 fn labeller_of(row: &Returned, given: Option<&str>) -> Result<Option<String>, Error> {
-    let spelt = |name: &str| canonical(name).to_lowercase();
-    match (Some(spelt(&row.labeller)).filter(|it| !it.is_empty()), given.map(spelt)) {
+    let named = |name: &str| Some(folded(name).into_owned()).filter(|it| !names_nobody(it));
+    match (named(&row.labeller), given.and_then(named)) {
         (Some(own), Some(given)) if own != given => Err(Error::request(
             format!("{}: it is labelled by `{own}`, and `--labeller` says `{given}`", row.place),
             format!(
@@ -304,4 +304,9 @@ fn labeller_of(row: &Returned, given: Option<&str>) -> Result<Option<String>, Er
         )),
         (own, given) => Ok(own.or(given)),
     }
+}
+
+/// Whether a name is empty, or a marker of no value.
+pub(super) fn names_nobody(name: &str) -> bool {
+    name.is_empty() || is_placeholder(name) || is_among(&folded(name), "none na n/a unknown -")
 }

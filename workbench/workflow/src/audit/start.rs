@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use laas_counts::canonical::{canonical, folded, is_placeholder};
+use laas_counts::canonical::canonical;
 use laas_counts::{Counts, Truth};
 use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
-use laas_evalset::{Dataset, Reading, column, is_among, normalize_name};
+use laas_evalset::{Dataset, Reading, column, normalize_name};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_registry::Snapshot;
@@ -125,9 +125,8 @@ fn survey(
     });
     let (actor, version) = (actor?, version?);
     // A failure would be held against a party that does not exist.
-    let is_nobody = |id: &str| is_placeholder(id) || is_among(&folded(id), "none na n/a unknown -");
     for (name, id) in [(column::VERIFIER_ID, &group.verifier), (column::ACTOR_ID, &actor)] {
-        if let Some(id) = id.as_ref().filter(|id| is_nobody(id)) {
+        if let Some(id) = id.as_ref().filter(|id| super::matching::names_nobody(id)) {
             return Err(Error::request(
                 format!("the pool's `{name}` is `{id}`, which names nobody"),
                 format!("fill it in, or leave it out with `--column {name}=`"),

@@ -231,3 +231,14 @@ fn a_pool_whose_party_is_a_marker_of_no_value_is_refused() {
         pool.sandbox.run("audit start a pool.csv --ct 2").exits(3).says("names nobody");
     }
 }
+
+#[test]
+fn a_marker_of_no_value_is_no_second_labeller() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let mut rows = pool.labelled(&pool.step("start a pool.csv --ct 2 --seed 1 --labellers 2"));
+    for name in ["nan", "#N/A", "None"] {
+        rows.iter_mut().for_each(|row| drop(row.insert("labeller".into(), name.into())));
+        pool.put("back.csv", &rows);
+        pool.sandbox.run("audit add a back.csv").exits(3).says("names no labeller");
+    }
+}
