@@ -31,8 +31,8 @@ pub struct Lacking {
 }
 
 impl Cases<'_> {
-    /// Refuses a case that these rows call correct and any verifier's row calls wrong, and counts
-    /// the cases that they lack. `query` is the one that they were read with.
+    /// Refuses a case that these rows call correct and any verifier's row calls wrong, or whose
+    /// input only another's row has. Counts the cases that they lack. `query` is the one that they were read with.
     pub fn against_others(&self, query: &Query) -> Result<Lacking, ScanError> {
         let Selection { verifier, all_of, actor, filters, .. } = &query.selection;
         let own = if all_of.is_empty() { verifier.as_slice() } else { all_of };
@@ -78,6 +78,12 @@ impl Cases<'_> {
                         rows if rows == case.len() => *alone += 1,
                         _ => *shared += 1,
                     }
+                    // A row that hides the input which another shows could be a copy unseen.
+                    let shown = case.iter().find(|row| self.input(row).is_some());
+                    let hidden = case.iter().filter(is_ours).find(|row| self.input(row).is_none());
+                    let found =
+                        hidden.zip(shown).map(|(own, other)| (own.row(), other.row(), "input"));
+                    pairs.conflict = pairs.conflict.into_iter().chain(found).min();
                     if all_wrong == 0 {
                         continue;
                     }

@@ -123,7 +123,9 @@ pub(super) fn numbers(array: &ArrayRef, times_allowed: bool) -> Result<Vec<f64>,
     }
     let text = stored::text(array)?;
     let cells = || text.iter().map(|cell| cell.unwrap_or_default().trim());
-    let times = || micros(&arrow_array::StringViewArray::from_iter_values(cells()));
+    // BigQuery ends a time so. One with no zone is read in UTC.
+    let bare = || cells().map(|cell| cell.trim_end_matches(" UTC"));
+    let times = || micros(&arrow_array::StringViewArray::from_iter_values(bare()));
     let times = times_allowed.then(times).transpose()?;
     let read = |(at, cell): (usize, &str)| {
         let time = times.as_ref().filter(|times| times.is_valid(at)).map(|times| times.value(at));

@@ -72,7 +72,7 @@ pub(crate) fn apply_stamps(
                 continue;
             }
         };
-        let member = member_with(verifier, &claim.verifier);
+        let member = member_with(verifier, path, &claim.verifier);
         let is_foreign = verifier != claim.verifier.fingerprint() && member.is_none();
         if is_foreign && holds_only_others(path, &claim.verifier) {
             continue;
@@ -231,8 +231,12 @@ fn fits(
     verifier.kind == VerifierKind::Model && is_its_model
 }
 
-/// The member that has this fingerprint when it is run by itself.
-fn member_with(fingerprint: Digest, verifier: &Verifier) -> Option<&Name> {
+/// The member that has this fingerprint when it is run by itself, and whose rows the file has.
+/// A fingerprint has no id in it, so two members' adapters could change places.
+fn member_with<'a>(fingerprint: Digest, path: &Path, verifier: &'a Verifier) -> Option<&'a Name> {
+    let named = std::cell::LazyCell::new(|| verifiers_in(path).unwrap_or_default());
+    let has_rows =
+        |member: &Component| named.iter().flatten().all(|id| *id == canonical(member.id.as_str()));
     let alone = |member: &Component| Verifier {
         whole: member.clone(),
         members: Vec::new(),
@@ -241,20 +245,22 @@ fn member_with(fingerprint: Digest, verifier: &Verifier) -> Option<&Name> {
     verifier
         .members
         .iter()
-        .find(|member| alone(member).fingerprint() == fingerprint)
+        .find(|member| alone(member).fingerprint() == fingerprint && has_rows(member))
         .map(|member| &member.id)
 }
 
 /// Whether a file has only the rows of verifiers that a stack was chosen from, and does not use.
 fn holds_only_others(path: &Path, stack: &Verifier) -> bool {
-    let input = Input { paths: vec![path.to_owned()], ..Input::default() };
-    let counts =
-        || input.open().ok()?.count(&input.query(Reading::Attempts, None, Vec::new())).ok();
     let is_other = |id: &Option<String>| {
         id.as_ref().is_some_and(|id| stack.components().all(|it| canonical(it.id.as_str()) != *id))
     };
-    !stack.members.is_empty()
-        && counts().is_some_and(|counts| counts.verifiers.iter().all(is_other))
+    !stack.members.is_empty() && verifiers_in(path).is_some_and(|ids| ids.iter().all(is_other))
+}
+
+fn verifiers_in(path: &Path) -> Option<Vec<Option<String>>> {
+    let input = Input { paths: vec![path.to_owned()], ..Input::default() };
+    let counts = input.open().ok()?.count(&input.query(Reading::Attempts, None, Vec::new()));
+    Some(counts.ok()?.verifiers)
 }
 
 /// Refuses a plan whose files were answered by different models, or through different adapters.

@@ -181,6 +181,9 @@ fn monitoring_does_not_pass_in_one_order_what_fails_in_the_order_of_time() {
     sandbox.put("outcomes", &with_column(set, "decided_at", late));
     sandbox.run(monitor).exits(3).says("order of `decided_at`");
     sandbox.run(&format!("{monitor} --oldest-first")).exits(0);
+    let in_utc = |at| format!("2026-10-01 {:02}:{:02}:{:02} UTC", at / 3600, at / 60 % 60, at % 60);
+    sandbox.put("outcomes", &with_column(backtest_set(6000, 0), "made", in_utc));
+    sandbox.run(&format!("{monitor} --order-by made")).exits(0);
     let unreadable = |at| if at == 0 { "NULL".into() } else { format!("{}-Oct-2026", at % 28 + 1) };
     sandbox.put("outcomes", &with_column(backtest_set(6000, 0), "made", unreadable));
     sandbox.run(monitor).exits(3).says("cannot show the order");

@@ -89,3 +89,19 @@ fn a_card_is_tried_on_a_later_set_that_names_its_strata_otherwise() {
         sandbox.put("more", &more).run("search more.parquet --ct 2").says("is revoked");
     }
 }
+
+#[test]
+fn an_input_that_only_another_judges_row_has_is_refused() {
+    let mut set = judges();
+    let at = set.columns.iter().position(|name| *name == "verifier_id").unwrap();
+    set.columns.push("input".into());
+    for row in &mut set.rows {
+        row.push(if row[at] == "history" { format!("Refund {}", row[0]) } else { String::new() });
+    }
+    let sandbox = refunds();
+    sandbox
+        .put("judges", &set)
+        .run("tune judges.parquet --ct 2 --verifier wording")
+        .exits(3)
+        .says("input");
+}

@@ -208,6 +208,14 @@ fn a_stack_takes_its_members_own_results_unless_a_mapping_rewrites_them() {
     let dossier =
         sandbox.edit("plan.toml", "\"backtest.parquet\"", "['a.parquet', 'b.parquet']").qualify(0);
     assert_eq!(dossier["provenance"]["backtest"]["observed"], true);
+    let plan = sandbox.read("plan.toml");
+    let swapped =
+        plan.replace(".sh a", ".sh c").replace(".sh b", ".sh a").replace(".sh c", ".sh b");
+    sandbox
+        .write("swapped.toml", swapped)
+        .run("qualify swapped.toml")
+        .exits(3)
+        .says("is stamped for");
     let mapping = "[backtest]\nmapping = { values = { verifier_verdict = { pass = 'fail', fail = 'pass' } } }";
     sandbox
         .edit("plan.toml", "[backtest]", mapping)
