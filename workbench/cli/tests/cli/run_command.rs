@@ -461,3 +461,30 @@ fn a_run_without_a_plan_must_have_used_each_file_that_the_plan_lists() {
         sandbox.run("qualify plan.toml").exits(code);
     }
 }
+
+#[test]
+fn a_script_on_the_path_counts_behind_a_wrapper() {
+    use std::os::unix::fs::PermissionsExt;
+    let (sandbox, bin) = (Sandbox::new(), tempfile::tempdir().unwrap());
+    let script = bin.path().join("own-judge");
+    std::fs::write(&script, "#!/bin/sh\n").unwrap();
+    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = sandbox
+        .put("cases", &cases(&["bad"]))
+        .command("run cases.parquet --dry-run --out out.parquet --json --command");
+    let path = format!("{}:{}", bin.path().display(), std::env::var("PATH").unwrap());
+    let output = command.arg("env A=1 own-judge").env("PATH", path).output().unwrap();
+    let covered = serde_json::from_slice::<Value>(&output.stdout).unwrap()["covered"].take();
+    assert!(covered.to_string().contains("own-judge"), "{covered}");
+}
+
+#[test]
+fn a_programs_model_is_read_under_its_usual_names() {
+    for field in ["model", "Model", "modelVersion"] {
+        let sandbox = Sandbox::new();
+        let named = format!(r#"\"{field}\":\"birch-2\",\"verdict\":\"pass"#);
+        sandbox.write("verify.sh", SCRIPT.replace(r#"\"verdict\":\"pass"#, &named));
+        sandbox.put("cases", &cases(&["fine"]));
+        assert_eq!(run(&sandbox, "sh verify.sh", "cases.parquet", 0)["model"], "birch-2");
+    }
+}

@@ -54,6 +54,21 @@ fn is_script(path: &Path) -> bool {
     has_extension(path, MODULES) || has_extension(path, SHELL)
 }
 
+/// Whether a file is a script by its first line. A version manager's stand-in is none of the user's.
+fn has_shebang(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == *b"#!" && !is_shim(path) && !is_of_the_system(path)
+}
+
+fn is_shim(file: &Path) -> bool {
+    file.parent().is_some_and(|it| name(it) == "shims")
+}
+
+fn is_of_the_system(path: &Path) -> bool {
+    SYSTEM.split(' ').any(|it| path.starts_with(it))
+}
+
 fn is_foreign(folder: &Path) -> bool {
     name(folder).starts_with('.')
         || name(folder) == "node_modules"
@@ -220,6 +235,9 @@ impl Site {
         let mut near: BTreeSet<_> = homes.iter().flat_map(|home| below(home, DEPTH)).collect();
         let recipes = RECIPES.split(' ').map(|it| self.folder.join(it)).filter(|_| has_no_script);
         let mut unread = Vec::from_iter(self.named.iter().cloned().chain(recipes));
+        // A wrapper such as `timeout` finds its program as the shell would.
+        let wrapped = self.words.iter().skip(1).filter_map(|word| which::which(word).ok());
+        unread.extend(self.add(&mut files, wrapped.filter(|it| has_shebang(it)))?);
         let (mut read, mut variables, environment) =
             (BTreeSet::new(), BTreeMap::new(), self.environment());
         let mut visited = BTreeSet::new();
@@ -265,7 +283,7 @@ impl Site {
             if read.insert(file.clone()) {
                 let home = file.parent().unwrap_or(&self.folder).to_owned();
                 // A script elsewhere finds its own modules and files beside it.
-                if is_script(&file)
+                if (is_script(&file) || has_shebang(&file))
                     && !home.starts_with(&self.folder)
                     && visited.insert(home.clone())
                 {
@@ -282,8 +300,7 @@ impl Site {
         let names = path.components().filter(|it| matches!(it, Component::Normal(_))).count();
         let leads_out = path.starts_with("..") && names > 0 || path.is_absolute() && names > 1;
         let is_above = || place.canonicalize().is_ok_and(|it| self.folder.starts_with(it));
-        !SYSTEM.split(' ').any(|it| path.starts_with(it))
-            && (place.is_file() || leads_out && place.is_dir() && !is_above())
+        !is_of_the_system(path) && (place.is_file() || leads_out && place.is_dir() && !is_above())
     }
 
     /// Gives the real paths of those that count.
@@ -327,11 +344,10 @@ impl Site {
         let is_own_program = is_program && file.starts_with(&self.folder);
         let is_small = file.metadata().ok()?.len() <= MOST_TEXT_BYTES;
         // A version manager's stand-in for an interpreter names all that it has installed.
-        let is_shim = file.parent().is_some_and(|it| name(it) == "shims");
-        if is_shim
+        if is_shim(file)
             || has_extension(file, TABLES)
             || name(file).starts_with("README")
-            || !is_small && !is_own_program
+            || !is_small && !is_own_program && !is_script(file)
         {
             return None;
         }

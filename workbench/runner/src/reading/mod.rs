@@ -222,9 +222,14 @@ impl Reading {
     /// The model that a program says it asked.
     fn model_in(&self, raw: &Raw) -> Option<String> {
         let Raw::Line(line) = raw else { return None };
-        let is_meant = line.contains("\"model\"")
-            && !self.settings.other_fields.iter().any(|it| it == "model");
-        Some(is_meant.then(|| shape::object(line))??.get("model")?.as_str()?.to_owned())
+        let is_meant = line.to_ascii_lowercase().contains("\"model");
+        let fields = is_meant.then(|| shape::object(line))??;
+        let named = |wanted: &str| {
+            let mut own =
+                fields.iter().filter(|(name, _)| !self.settings.other_fields.contains(name));
+            own.find(|(name, _)| laas_evalset::spelled_apart(name) == wanted)?.1.as_str()
+        };
+        named("model").or_else(|| named("model_version")).map(str::to_owned)
     }
 
     fn is_borne_out(&self, fields: &Map<String, Value>, stated: Stated) -> bool {

@@ -120,3 +120,11 @@ fn references_are_followed_from_code_outside_the_folder() {
     assert!(is_noticed_among(&node, "run.js", "../j/b.js"));
     assert!(!is_noticed_among(&python, "run.sh", "../j/notes.txt"));
 }
+
+#[test]
+fn a_script_is_read_whatever_its_name_or_size() {
+    let bare = [("../tools/judge", "#!/usr/bin/env python3\nfrom rules import LIMIT")];
+    assert!(is_noticed_among(&bare, "../tools/judge", "../tools/rules.py"));
+    let bundle = format!("{}\nread('../limits.json')", " ".repeat(1 << 20));
+    assert!(is_noticed_among(&[("judge.js", &bundle)], "judge.js", "../limits.json"));
+}
