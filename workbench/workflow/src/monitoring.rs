@@ -1,6 +1,7 @@
 //! Watches production by every labelled outcome.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -8,7 +9,8 @@ use laas_engine::backtest::{subjects, tolerance};
 use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{
-    Dataset, Reading, Source, Timed, column, is_among, normalize_name, spelled_apart, stored, words,
+    Dataset, Reading, Source, Timed, column, find_files, is_among, normalize_name, spelled_apart,
+    stored, words,
 };
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
@@ -97,7 +99,30 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
         let help = "name the column that says when each action was made with `--order-by`, or declare `--oldest-first`";
         return Err(Error::request(fault, help));
     }
+    if let Some(paths) = by_their_numbers(&input.paths)?
+        && in_order(&Input { paths, ..input.clone() }, bundle, watch)?.judged.verdict
+            == Verdict::Fail
+    {
+        return Err(Error::request(
+            "the files are not read in the order of their numbers, and in that order they fail",
+            "name the column of times with `--order-by`, or name the files oldest first",
+        ));
+    }
     Ok(as_given)
+}
+
+/// The files with `month=2` before `month=10`, unless they are read so already.
+fn by_their_numbers(paths: &[PathBuf]) -> Result<Option<Vec<PathBuf>>, Error> {
+    let found = paths.iter().map(|path| find_files(path)).flatten_ok().map_ok(|file| file.path);
+    let files: Vec<_> = found.try_collect()?;
+    let parts = |path: &PathBuf| {
+        let text = path.to_string_lossy();
+        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let number = |run| str::from_utf8(run).ok()?.parse::<u64>().ok();
+        Vec::from_iter(runs.map(|run| (number(run), run.to_vec())))
+    };
+    let sorted = Vec::from_iter(files.iter().cloned().sorted_by_cached_key(parts));
+    Ok((sorted != files).then_some(sorted))
 }
 
 fn in_order(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {

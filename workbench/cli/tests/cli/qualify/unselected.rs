@@ -213,3 +213,17 @@ fn another_versions_or_partys_rows_are_not_pooled_whatever_their_column_is_calle
     sandbox.put("backtest", &repeated(&backtest_set(1000, 0), "judge_model", &["alias"]));
     in_backtest(&sandbox, "mapping = { columns = { verifier_version = [] } }").qualify(0);
 }
+
+#[test]
+fn monitoring_does_not_pass_what_fails_in_the_order_of_the_files_numbers() {
+    for (bad_months, exit) in [([9, 10], 3), ([3, 11], 0)] {
+        let sandbox = Sandbox::new();
+        for month in 1..=12 {
+            let [before, after] = [1, 0].map(|at| if bad_months[at] == month { 10 } else { 0 });
+            let set = Set::new(LABELS).with(before, "wrong,pass").with(20, "wrong,fail");
+            let set = set.with(480, "correct,pass").with(after, "wrong,pass");
+            sandbox.put(&format!("year/month={month}/part"), &with_ids(set, &format!("m{month}-")));
+        }
+        sandbox.run("monitor year --ct 2").exits(exit);
+    }
+}
