@@ -100,17 +100,20 @@ pub(crate) fn choices(paths: &[PathBuf], column: &str) -> u64 {
     BTreeSet::from_iter(names).len() as u64
 }
 
+/// How many of a column's folders these paths lie in.
+fn picked(paths: &[PathBuf], column: &str) -> u64 {
+    let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);
+    own.map(|(.., value)| value).unique().count() as u64
+}
+
 /// Whether these paths lie in only some of a column's folders.
 pub(crate) fn leave_some_out(paths: &[PathBuf], column: &str) -> bool {
-    let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);
-    (own.map(|(.., value)| value).unique().count() as u64) < choices(paths, column)
+    picked(paths, column) < choices(paths, column)
 }
 
 /// How many ways there were to pick as many of a column's folders as these paths lie in.
 pub(crate) fn combinations(paths: &[PathBuf], column: &str) -> u64 {
-    let own = paths.iter().flat_map(|path| around(path)).filter(|(_, own, _)| own == column);
-    let (picked, all) =
-        (own.map(|(.., value)| value).unique().count() as u64, choices(paths, column));
+    let (picked, all) = (picked(paths, column), choices(paths, column));
     if picked < all { possible_stacks(all, picked) } else { all.max(1) }
 }
 

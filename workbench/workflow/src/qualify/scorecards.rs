@@ -10,7 +10,7 @@ use laas_engine::text::{counted, percent_up};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{CaseId, CaseOutcome, normalize_name};
 use laas_evidence::{EvidenceId, Section};
-use laas_registry::{Entry, Event, Ledger, Snapshot};
+use laas_registry::{Entry, Event, Ledger, SearchRecord, Snapshot};
 use toml::Value;
 
 use super::plan::{Plan, Reader, Source};
@@ -120,6 +120,14 @@ impl Reader<'_> {
     }
 }
 
+/// Each recorded search, with the number of its event.
+fn searches(ledger: &Ledger) -> impl Iterator<Item = (u64, &SearchRecord)> + Clone {
+    ledger.entries().iter().filter_map(|entry| match &entry.event {
+        Event::Searched(record) => Some((entry.sequence, &**record)),
+        _ => None,
+    })
+}
+
 /// The recorded search that found a plan's scorecard.
 pub(super) struct Found {
     pub search: Search,
@@ -210,10 +218,7 @@ impl Found {
         claim: &Claim,
         cases: &[CaseOutcome],
     ) -> Option<Finding> {
-        let searches = ledger.entries().iter().filter_map(|entry| match &entry.event {
-            Event::Searched(record) => Some((entry.sequence, record)),
-            _ => None,
-        });
+        let searches = searches(ledger);
         let (_, own) = searches.clone().find(|(_, it)| it.search == self.id)?;
         let of_its_set =
             searches.filter(|(_, it)| it.files == own.files || it.labels == own.labels);
@@ -259,10 +264,7 @@ impl Found {
     /// Whether its set is only a part of one that was searched before. The rest may have been left
     /// out for what the judges made of it.
     pub fn narrowed(&self, workspace: &Workspace, ledger: &Ledger) -> Option<Finding> {
-        let searches = ledger.entries().iter().filter_map(|entry| match &entry.event {
-            Event::Searched(record) => Some((entry.sequence, record)),
-            _ => None,
-        });
+        let searches = searches(ledger);
         let (at, own) = searches.clone().find(|(_, it)| it.search == self.id)?;
         let cases = overlap::decode(&workspace.kept_list(own.labels.list)?);
         let mut earlier = searches.filter(|(sequence, it)| {
