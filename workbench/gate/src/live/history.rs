@@ -71,7 +71,7 @@ pub(crate) struct History {
     /// The tools that the rules no longer have, and the pin that dropped each.
     lost: BTreeMap<Name, (Tool, UnchangedSince)>,
     /// By actor and name, the tools that an actor no longer has, and since when.
-    given_up: BTreeMap<(Name, Name), (Tool, Timestamp)>,
+    given_up: BTreeMap<(Name, Name), (Tool, UnchangedSince)>,
 }
 
 impl History {
@@ -171,20 +171,31 @@ impl History {
     }
 
     /// A rename may be spread over several pins, in any order, or leave the old tool to other actors.
-    fn follow_actors(&mut self, old: &Rules, new: &Rules, at: Timestamp) {
+    fn follow_actors(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let has = |actor: &Name, name: &Name| new.uses().any(|it| it == (actor, name));
         for (actor, name) in old.uses().filter(|(actor, name)| !has(actor, name)) {
             let tool =
-                old.tools.get(name).map(|it| ((actor.clone(), name.clone()), (it.clone(), at)));
+                old.tools.get(name).map(|it| ((actor.clone(), name.clone()), (it.clone(), here)));
             self.given_up.extend(tool);
         }
         for ((actor, former), (was, until)) in &self.given_up {
-            let own = was.effect_class.iter().map(|class| (class.clone(), *until));
+            let own = was.effect_class.iter().map(|class| (class.clone(), until.at));
             let windows =
                 Vec::from_iter(self.left.get(former).cloned().into_iter().flatten().chain(own));
             let alike =
                 new.tools.iter().filter(|(name, tool)| has(actor, name) && tool.takes_as(was));
             for (name, tool) in alike {
+                // What the old tool did uncounted is unknown for its successor too.
+                let remeasured = (!tool.measures_as(was)).then_some(*until);
+                for (ends, own) in
+                    [(&mut self.windowless, None), (&mut self.amountless, remeasured)]
+                {
+                    let its = ends.get(former).map(|end| *end.min(until)).max(own);
+                    let last = its
+                        .filter(|_| was.read_only == tool.read_only)
+                        .max(ends.get(name).copied());
+                    ends.extend(last.map(|end| (name.clone(), end)));
+                }
                 for (class, until) in
                     windows.iter().filter(|it| Some(&it.0) != tool.effect_class.as_ref())
                 {
@@ -206,7 +217,7 @@ impl History {
         let at = here.at;
         self.follow_tools(old, new, here);
         self.follow_renaming(old, new, here);
-        self.follow_actors(old, new, at);
+        self.follow_actors(old, new, here);
         for (class, window) in &old.windows {
             self.periods.entry(class.clone()).or_default().insert(window.period, here);
             if window.session_thresholds.is_empty() {

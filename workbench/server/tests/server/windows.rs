@@ -228,3 +228,26 @@ fn a_limit_on_a_leg_is_in_the_rules_unit() {
     });
     assert_eq!(tiers, [1, 4]);
 }
+
+#[test]
+fn a_rename_in_stages_fills_the_window_of_a_tool_that_had_none() {
+    for is_dropped in [true, false] {
+        let mut counted = None;
+        let mut rig = Rig::payments(|rules| {
+            let tool = rules.tools.get_mut("payments.transfer").unwrap();
+            counted = Some(tool.clone());
+            tool.effect_class = None;
+        });
+        rig.pay(transfer(6000.0, "operating/x")).passes();
+        rig.pin(|rules| {
+            rules.tools.insert(name("pay"), counted.unwrap());
+            rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+        });
+        rig.pin(|rules| {
+            let is_kept = |tool: &str| tool != "payments.transfer";
+            rules.actors.get_mut("payments-agent").unwrap().tools.retain(|it| is_kept(it.as_str()));
+            rules.tools.retain(|it, _| !is_dropped || is_kept(it.as_str()));
+        });
+        assert_eq!(tier(&mut rig, with(transfer(1.0, "operating/x"), json!({"tool": "pay"}))), 4);
+    }
+}
