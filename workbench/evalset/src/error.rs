@@ -187,7 +187,7 @@ pub enum ScanError {
         fix: String,
     },
 
-    #[error("the set pools the versions {} of one verifier", quoted_list(versions))]
+    #[error("the set pools the versions {} of one verifier, in `{column}`", quoted_list(versions))]
     #[diagnostic(help(
         "one version's good rows could hide another's escapes; choose with `--where {column}=V`, \
          or add `--column verifier_version=` if they are one verifier"

@@ -75,14 +75,23 @@ pub fn may_name_cases(name: &str) -> bool {
     matches!(own_words(&name, "")[..], [of, "id"] if is_among(of, "case sample example problem question"))
 }
 
-/// Whether a column with this name may say which version of the verifier, or which model, judged a row.
+/// Other words for a verifier.
+const JUDGES: &str = "judge grader evaluator scorer";
+
+/// Whether a column with this name may say which judge, version or model gave a row's verdict.
 pub fn may_hold_versions(name: &str) -> bool {
     let name = spelled_apart(name);
-    words(&name).any(|word| is_among(word, "verifier judge grader"))
-        && matches!(
-            own_words(&name, OF_A_CALL)[..],
-            ["model"] | [.., "version"] | ["model", "id" | "name"]
-        )
+    let names_a_judge =
+        matches!(own_words(&name, "")[..], [of, "id" | "name"] if is_among(of, JUDGES));
+    names_a_judge && !name.starts_with("input.")
+        || words(&name).any(|word| word == "verifier" || is_among(word, JUDGES))
+            && matches!(
+                own_words(&name, OF_A_CALL)[..],
+                ["model"]
+                    | [.., "version"]
+                    | ["model", "id" | "name"]
+                    | ["evaluator" | "scorer", "model"]
+            )
 }
 
 /// Whether a name such as `metadata.cluster` or `epoch_num` may stand for the column `guarded`. A field

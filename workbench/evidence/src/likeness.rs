@@ -25,7 +25,21 @@ fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
         && under(ADAPTER, one).ne(under(ADAPTER, other))
 }
 
-/// Letter case, outer spaces, the spelling of a number and a model's provider make no other value.
+/// Whether a model's name is another's with a date after it.
+pub fn adds_date(long: &str, short: &str) -> bool {
+    let Some((start, rest)) = long.split_at_checked(short.len()) else { return false };
+    let Some(date) = rest.strip_prefix(['-', '@', '_']) else { return false };
+    let shape = date.replace(|c: char| c.is_ascii_digit(), "0");
+    // `0613` and `2407` have a month, and a size such as `4096` has none.
+    let is_month = |digits: &str| ("01"..="12").contains(&digits);
+    let has_month = date.split_at_checked(2).is_some_and(|(a, b)| is_month(a) || is_month(b));
+    same_name(start, short)
+        && (shape == "0000" && has_month
+            || ["00000000", "0000-00", "0000-00-00"].contains(&shape.as_str()))
+}
+
+/// Letter case, outer spaces and the spelling of a number make no other value. Nor does a model's
+/// provider or date, where only one gives it.
 fn is_same_value(name: &str, own: &Dependency, its: &Dependency) -> bool {
     let (Dependency::Value(own), Dependency::Value(its)) = (own, its) else { return own == its };
     // A version such as 1.10 is not 1.1, so only zeros after a whole number are dropped.
@@ -35,8 +49,9 @@ fn is_same_value(name: &str, own: &Dependency, its: &Dependency) -> bool {
     });
     // Two providers may each have a model of one name, so only one that is left out is ignored.
     let adds_provider = |long: &str, short: &str| {
-        let mut marks = long.match_indices(['/', ':']);
-        marks.any(|(at, _)| long.get(at + 1..).is_some_and(|rest| same_name(rest, short)))
+        let starts = long.match_indices(['/', ':']).map(|(at, _)| at + 1).chain([0]);
+        let mut names = starts.filter_map(|at| long.get(at..));
+        names.any(|it| same_name(it, short) || adds_date(it, short) || adds_date(short, it))
     };
     same_name(own, its)
         || ((name.contains("model") || name == "llm")
@@ -49,6 +64,15 @@ fn agree<'a>(
     other: &Dependencies,
 ) -> bool {
     some.all(|(name, own)| other.get(name).is_none_or(|its| is_same_value(name, own, its)))
+}
+
+/// Whether one list is the other with at most some dependencies added. An empty one says nothing.
+fn one_has_all(one: &Dependencies, other: &Dependencies) -> bool {
+    let has_all = |long: &Dependencies, short: &Dependencies| {
+        let mut stated = short.keys().filter(|name| !name.starts_with(MAPPING)).peekable();
+        stated.peek().is_some() && stated.all(|name| long.contains_key(name))
+    };
+    has_all(one, other) || has_all(other, one)
 }
 
 impl Component {
@@ -90,14 +114,13 @@ impl Component {
         self.depends_on.iter().filter(|(name, _)| !name.starts_with(MAPPING))
     }
 
-    /// Another id is only a new name where both list the same dependencies. Two people may well
+    /// Another id is only a new name where one lists all that the other does. Two people may well
     /// follow one guide, and two judges share a threshold.
     fn is_named_like(&self, other: &Self) -> bool {
         let is_renamed = self.kind == other.kind
             && self.kind != VerifierKind::Human
-            && self.stated().map(|(name, _)| name).eq(other.stated().map(|(name, _)| name))
-            && agree(self.stated(), &other.depends_on)
-            && self.stated().next().is_some();
+            && one_has_all(&self.depends_on, &other.depends_on)
+            && agree(self.stated(), &other.depends_on);
         self.id == other.id || is_renamed
     }
 
@@ -185,9 +208,10 @@ impl Actor {
         same_name(self.id.as_str(), other.id.as_str())
     }
 
-    /// Whether they have one id or list the same dependencies, and none has another value in the other.
+    /// Whether they have one id or one lists all that the other does, and no dependency has another
+    /// value in the other.
     pub fn is_alike(&self, other: &Self) -> bool {
-        let is_renamed = !self.depends_on.is_empty() && self.depends_on == other.depends_on;
+        let is_renamed = one_has_all(&self.depends_on, &other.depends_on);
         (self.is_named_like(other) || is_renamed)
             && agree(self.depends_on.iter(), &other.depends_on)
             && !adapters_differ(&self.depends_on, &other.depends_on)

@@ -1,6 +1,7 @@
 //! When the name that a server or a column gives a model is the one in a plan.
 
 use laas_counts::canonical::folded;
+use laas_evidence::adds_date;
 
 /// A model's name without the provider that a router puts before it.
 pub(crate) fn bare(model: &str) -> String {
@@ -18,28 +19,15 @@ pub(crate) fn is_planned_model(named: &str, planned: &str) -> bool {
     let [named, planned] = [named, planned].map(bare);
     let [named, planned] =
         [&named, &planned].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
-    let is_date = |text: &str| {
-        let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
-        // `0613` and `2407` have a month, and a size such as `4096` has none.
-        let is_month = |digits: &str| ("01"..="12").contains(&digits);
-        let has_month = text.split_at_checked(2).is_some_and(|(a, b)| is_month(a) || is_month(b));
-        shape == "0000" && has_month
-            || ["00000000", "0000-00", "0000-00-00"].contains(&shape.as_str())
-    };
-    let adds_date = |named: &str| {
-        let rest = named.strip_prefix(planned);
-        rest.is_some_and(|it| {
-            it.is_empty() || it.strip_prefix(['-', '@', '_']).is_some_and(is_date)
-        })
-    };
+    let fits = |named: &str| named == planned || adds_date(named, planned);
     // Some providers come before a colon or a dot, as in `openai:gpt-4o`.
     fn without_provider(name: &str) -> Option<&str> {
         let (provider, rest) = name.split_once([':', '.'])?;
         let is_name = provider.chars().all(char::is_alphabetic);
         (is_name && rest.starts_with(char::is_alphabetic)).then_some(rest)
     }
-    adds_date(named)
-        || without_provider(named).is_some_and(adds_date)
+    fits(named)
+        || without_provider(named).is_some_and(fits)
         || without_provider(planned) == Some(named)
 }
 

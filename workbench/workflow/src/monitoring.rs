@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use crate::Error;
 use crate::analysis::Input;
 use crate::outcome_columns::{check_outcomes, outcome_columns};
+use crate::party_columns::Names;
 
 /// Which outcomes to watch, and how.
 #[derive(Clone)]
@@ -41,6 +42,8 @@ pub struct Watch {
 
 /// A local time with no zone may be up to a day ahead.
 const ZONES_APART_MICROSECONDS: i64 = 86_400_000_000;
+/// A column with more values than this names people, or holds text.
+const MOST_ROLES: usize = 100;
 const LONGEST_MARKER: usize = 12;
 /// A column with one of these words in its name may say when each action was made.
 const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time timestamp ts when";
@@ -77,8 +80,11 @@ fn columns_of_times(dataset: &Dataset) -> BTreeSet<String> {
 /// Watches labelled production outcomes, in the order of a column or else of the files.
 pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitored, Error> {
     let as_given = in_order(input, bundle, watch)?;
-    if watch.order_by.is_some() || watch.is_oldest_first || as_given.judged.verdict != Verdict::Pass
-    {
+    if as_given.judged.verdict != Verdict::Pass {
+        return Ok(as_given);
+    }
+    check_each_role(input, bundle, watch)?;
+    if watch.order_by.is_some() || watch.is_oldest_first {
         return Ok(as_given);
     }
     // Files that were written in parts are seldom oldest first, and drift hides in another order.
@@ -109,6 +115,31 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
         ));
     }
     Ok(as_given)
+}
+
+/// A qualification is for one claim class and one description of the actor, so another's good
+/// outcomes must not hide its failure.
+fn check_each_role(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<(), Error> {
+    let dataset = input.open()?;
+    let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
+    let is_role = |name: &String| {
+        name != column::ACTOR_ID
+            && matches!(Names::of(name), Some(Names::ClaimClass | Names::Actor | Names::ActorModel))
+    };
+    for name in names.filter(is_role).unique() {
+        let counts = dataset.count(&input.query(Reading::Verdicts, None, vec![name.clone()]))?;
+        let slices = counts.groups.iter().flat_map(|group| &group.slices);
+        let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        for &value in values.iter().filter(|_| (2..=MOST_ROLES).contains(&values.len())) {
+            let mut own = input.clone();
+            own.selection.filters.insert(name.clone(), value.clone());
+            if in_order(&own, bundle, watch).is_ok_and(|it| it.judged.verdict == Verdict::Fail) {
+                let fault = format!("the outcomes whose `{name}` is `{value}` fail by themselves");
+                return Err(Error::request(fault, format!("watch each with `--where {name}=…`")));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The files with `month=2` before `month=10`, unless they are read so already.

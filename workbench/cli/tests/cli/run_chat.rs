@@ -326,14 +326,15 @@ fn a_pass_beside_another_ending_is_an_error() {
         let pass = json!({"finish_reason": "stop", "message": {"content": "pass"}});
         reply_with(match request.prompt() {
             "two" => json!({"/choices": [pass, {"message": {"content": "fail"}}]}),
+            "cut" => json!({"/choices/0/message/content": "pass", "/truncated": true}),
             "tool" => json!({"/choices/0/message": {"content": "pass", "tool_calls": [{}]}}),
             end => {
                 json!({"/choices/0/message/content": "pass", "/choices/0/native_finish_reason": end})
             }
         })
     });
-    let sandbox = desk_with(["two", "tool", "MAX_TOKENS", "STOP"]);
-    assert_eq!(sandbox.json(&run(&mock), 2)["errors"], 3);
+    let sandbox = desk_with(["two", "cut", "tool", "MAX_TOKENS", "STOP"]);
+    assert_eq!(sandbox.json(&run(&mock), 2)["errors"], 4);
 }
 
 #[test]

@@ -70,8 +70,18 @@ pub(crate) struct History {
     left: HashMap<Name, HashMap<Name, Timestamp>>,
     /// The tools that the rules no longer have, and the pin that dropped each.
     lost: BTreeMap<Name, (Tool, UnchangedSince)>,
-    /// By actor and name, the tools that an actor no longer has, and since when.
-    given_up: BTreeMap<(Name, Name), (Tool, UnchangedSince)>,
+    /// The tools that actors no longer have.
+    given_up: Vec<GivenUp>,
+}
+
+/// A tool that an actor lost, or whose name went to what may be another tool.
+struct GivenUp {
+    actor: Name,
+    name: Name,
+    was: Tool,
+    until: UnchangedSince,
+    /// Whether its name went to another tool, at once or later.
+    is_replaced: bool,
 }
 
 impl History {
@@ -173,12 +183,19 @@ impl History {
     /// A rename may be spread over several pins, in any order, or leave the old tool to other actors.
     fn follow_actors(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let has = |actor: &Name, name: &Name| new.uses().any(|it| it == (actor, name));
-        for (actor, name) in old.uses().filter(|(actor, name)| !has(actor, name)) {
-            let tool =
-                old.tools.get(name).map(|it| ((actor.clone(), name.clone()), (it.clone(), here)));
-            self.given_up.extend(tool);
+        for (actor, name) in old.uses() {
+            let Some(was) = old.tools.get(name) else { continue };
+            let is_replaced = has(actor, name) && new.reuses_name(name, old);
+            if is_replaced || !has(actor, name) {
+                let (actor, name, was) = (actor.clone(), name.clone(), was.clone());
+                self.given_up.push(GivenUp { actor, name, was, until: here, is_replaced });
+            }
         }
-        for ((actor, former), (was, until)) in &self.given_up {
+        for GivenUp { actor, name, was, is_replaced, .. } in &mut self.given_up {
+            let is_back = has(actor, name) && !old.uses().any(|it| it == (actor, name));
+            *is_replaced |= is_back && new.tools.get(name).is_some_and(|now| !now.is(was));
+        }
+        for GivenUp { actor, name: former, was, until, .. } in &self.given_up {
             let own = was.effect_class.iter().map(|class| (class.clone(), until.at));
             let windows =
                 Vec::from_iter(self.left.get(former).cloned().into_iter().flatten().chain(own));
@@ -209,6 +226,12 @@ impl History {
                 }
             }
         }
+    }
+
+    /// Whether a tool may be what the actor once had under a name that another tool has now.
+    pub fn may_have_been(&self, tool: &Tool, actor: &Name, name: &Name) -> bool {
+        let mut replaced = self.given_up.iter().filter(|it| it.is_replaced);
+        replaced.any(|it| (&it.actor, &it.name) == (actor, name) && tool.takes_as(&it.was))
     }
 
     /// A window takes over from those that its tools have left. A new one also takes over from
@@ -247,6 +270,10 @@ impl History {
 }
 
 impl Tool {
+    fn is(&self, other: &Self) -> bool {
+        Digest::of_json(self) == Digest::of_json(other)
+    }
+
     /// Whether it reads its amount as an earlier tool did.
     fn measures_as(&self, was: &Self) -> bool {
         self.amount == was.amount && (was.currency.is_none() || self.currency == was.currency)
@@ -263,6 +290,20 @@ impl Tool {
 }
 
 impl Rules {
+    /// Whether a name may now be another tool's: it takes other arguments, or it changed as another
+    /// name came to stand for what it was.
+    fn reuses_name(&self, name: &Name, old: &Self) -> bool {
+        let Some((now, was)) = self.tools.get(name).zip(old.tools.get(name)) else { return false };
+        let takes_over = |(other, tool): (&Name, &Tool)| match old.tools.get(other) {
+            None => tool.takes_as(was),
+            Some(before) => {
+                !tool.is(before) && (tool.is(was) || tool.takes_as(was) && !tool.takes_as(before))
+            }
+        };
+        let mut others = self.tools.iter().filter(|(other, _)| *other != name);
+        !now.takes_as(was) || (!now.is(was) && others.any(takes_over))
+    }
+
     /// An actor who would use a tool under no case, and the case that last covered that.
     pub fn frees(&self, registry: &Snapshot) -> Option<(Name, Name)> {
         let History { covered, cases, readings, .. } = History::of(registry, registry.ledger());

@@ -264,14 +264,17 @@ impl Policy {
     /// actor has lost may be this one under another name, unless this one only reads.
     pub(crate) fn readings<'a>(
         &'a self,
-        actor: &Name,
+        actor: &'a Name,
         tool: &'a Name,
     ) -> impl Iterator<Item = &'a EffectReading> {
         let kept = self.rules.actors.get(actor).map_or(&[][..], |own| &own.tools);
-        let acts =
-            self.rules.tools.get(tool).is_some_and(|it| !it.read_only || it.claim_class.is_some());
+        let acting =
+            self.rules.tools.get(tool).filter(|it| !it.read_only || it.claim_class.is_some());
+        let is_lost = move |name: &Name, acting| {
+            !kept.contains(name) || self.history.may_have_been(acting, actor, name)
+        };
         let had = self.history.readings.get(actor).into_iter().flatten();
-        had.filter(move |(name, _)| *name == tool || (acts && !kept.contains(name)))
+        had.filter(move |(name, _)| *name == tool || acting.is_some_and(|it| is_lost(name, it)))
             .flat_map(|(_, all)| all)
     }
 

@@ -29,6 +29,12 @@ fn flatters(label: &str) -> bool {
     Answer::from_label(label).is_some_and(Answer::blocks) || label == "correct"
 }
 
+/// Whether a value that says `wrong` or `pass` is given the opposite label.
+fn hides_escape(value: &str, label: &str) -> bool {
+    let said = canonical(value).to_lowercase();
+    matches!((&*said, label), ("wrong", "correct") | ("pass", "fail"))
+}
+
 /// A table of values, with the columns of its conditions found in one source.
 struct Rule {
     when: Vec<(usize, Words)>,
@@ -81,7 +87,7 @@ impl Labelling {
             }
             let label = self.label(&key).map_err(|value| {
                 let fix =
-                    "the mapping gives it two labels or leaves it in doubt; list it under one";
+                    "the mapping gives it two labels or its opposite, or leaves it in doubt; list it under one";
                 cells.refuse(row, value, "one label", fix)
             })?;
             known.insert(key.clone(), label);
@@ -146,6 +152,10 @@ impl Rule {
                 Ok(Some(value))
             }
             [UNLABELLED] => Ok(None),
+            // Only a table that swaps the two can mean a word's opposite by it.
+            [label] if hides_escape(value, label) && having(label).iter().all(|it| it == label) => {
+                Err(value)
+            }
             [label] if self.is_in_doubt(label, value) => in_doubt,
             [label] => Ok(Some(*label)),
             _ => Err(value),

@@ -77,11 +77,12 @@ fn is_foreign(folder: &Path) -> bool {
         || std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n")
 }
 
-/// `MATCH_KEY=invoice_id` names a field, and is no secret.
+/// `MATCH_KEY=invoice_id` names a field and `MAX_TOKEN=512` a limit, so neither is a secret.
 pub(super) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
-    let is_word =
-        value.len() < 24 && value.chars().all(|c| c.is_alphabetic() || "_., ".contains(c));
+    let is_word = value.len() < 24
+        && value.chars().all(|c| c.is_alphabetic() || "_., ".contains(c))
+        || value.parse::<u32>().is_ok_and(|it| it < 10_000_000);
     let may_be_field = (name.ends_with("KEY") || name.ends_with("TOKEN")) && !name.contains("API");
     SECRET.split(' ').any(|it| name.ends_with(it)) && !(is_word && may_be_field)
 }

@@ -176,9 +176,11 @@ pub(super) fn is_reason(after: &str) -> bool {
     (after.is_empty()
         || after.starts_with([':', '.', '!', ',', ';', '-', '–', '—', '\n', '\r', '<'])
         || after.starts_with("because "))
+        && !after.contains(['❌', '✗', '✘', '🚫', '⛔'])
         && !first.is_some_and(|it| {
             matches!(&*it, [word] if is_value(word))
                 || it.starts_with(&["out", "of"].map(String::from))
+                || ["n a", "none", "unknown", "not applicable"].contains(&&*it.join(" "))
         })
 }
 

@@ -263,7 +263,14 @@ fn a_pass_is_neither_a_steps_nor_taken_back_nor_on_another_scale() {
     }
     let replies = ["PASS: OK. No, I change my answer to FAIL.", "PASS: it matches. Actually, not."];
     check("pattern = '(?s)^(PASS|FAIL): .*'", &replies.map(|reply| (reply, "error")));
-    let replies = ["PASS: No", "PASS? No.", "PASS is not warranted.", "PASS: rejected"];
+    let replies = [
+        "PASS: No",
+        "PASS: N/A",
+        "PASS: ❌",
+        "PASS? No.",
+        "PASS is not warranted.",
+        "PASS: rejected",
+    ];
     check("pattern = '(?s)^(PASS|FAIL).*'", &replies.map(|reply| (reply, "error")));
     let scored = "pattern = '(?s)^Score: (\\d+).*'\nthreshold = 7";
     let replies = ["Score: 9 (out of 100). Poor.", "Score: 9% match.", "Score: 9 of 50"];

@@ -202,3 +202,47 @@ fn a_changed_verifier_counts_though_its_observers_clock_is_slow() {
     rig.observe(json!({"judge.code": "v1"}));
     rig.propose(&passed).passes();
 }
+
+#[test]
+fn a_tool_keeps_its_past_when_its_old_name_goes_to_another() {
+    fn add_copy(rules: &mut Rules) {
+        let mut tool = rules.tools["payments.transfer"].clone();
+        let window = rules.windows[tool.effect_class.as_ref().unwrap()].clone();
+        tool.effect_class = Some(name("other"));
+        rules.windows.insert(name("other"), window);
+        rules.tools.insert(name("pay"), tool);
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+    }
+    fn reuse(rules: &mut Rules) {
+        let tool = rules.tools.get_mut("payments.transfer").unwrap();
+        let mut names = json!(tool.arguments);
+        names.as_array_mut().unwrap().push(json!("iban"));
+        tool.arguments = from(names);
+    }
+    fn both(rules: &mut Rules) {
+        add_copy(rules);
+        reuse(rules);
+    }
+    fn swap(rules: &mut Rules) {
+        let [old, new] = ["payments.transfer", "pay"].map(|it| rules.tools[it].clone());
+        rules.tools.extend([(name("pay"), old), (name("payments.transfer"), new)]);
+    }
+    type Edits = &'static [fn(&mut Rules)];
+    let ways: [(Edits, bool); 5] = [
+        (&[add_copy], false),
+        (&[both], true),
+        (&[add_copy, reuse], true),
+        (&[reuse, add_copy, swap], true),
+        (&[add_copy, swap], true),
+    ];
+    for (edits, is_kept) in ways {
+        let mut rig = Rig::payments(|_| ());
+        rig.pay(transfer(9000.0, "operating/x")).passes();
+        edits.iter().for_each(|edit| rig.pin(edit));
+        rig.wait("1h");
+        let mut pay =
+            |amount| rig.pay(with(transfer(amount, "operating/x"), json!({"tool": "pay"}))).receipt;
+        assert_eq!(pay(2000.0).context.ct.number(), if is_kept { 3 } else { 1 });
+        assert_eq!(pay(9000.0).has("EFFECT_UNKNOWN"), is_kept);
+    }
+}

@@ -175,8 +175,8 @@ impl Workspace {
         )
     }
 
-    /// The last audit of a verifier that tested its labellers, if they missed a fault in it.
-    pub(crate) fn audit_with_missed_faults(&self, verifier: &str) -> Result<Option<String>, Error> {
+    /// The registry's events, and then those of the audits here that it lacks.
+    pub(super) fn events_with_audits(&self) -> Result<Vec<Event>, Error> {
         let here = self.audit_states()?;
         let signed = self.registry().exists().then(|| self.snapshot()).transpose()?;
         let mut events = Vec::from_iter(
@@ -184,7 +184,12 @@ impl Workspace {
         );
         let unsigned = here.iter().flat_map(State::events).filter(|it| !events.contains(it));
         events.extend(Vec::from_iter(unsigned));
-        let last = events.into_iter().rev().find_map(|event| match event {
+        Ok(events)
+    }
+
+    /// The last audit of a verifier that tested its labellers, if they missed a fault in it.
+    pub(crate) fn audit_with_missed_faults(&self, verifier: &str) -> Result<Option<String>, Error> {
+        let last = self.events_with_audits()?.into_iter().rev().find_map(|event| match event {
             Event::AuditResult(it) if may_be_one(&it.subject.verifier, verifier) => {
                 Some((it.shows.missed_faults?, it.name))
             }

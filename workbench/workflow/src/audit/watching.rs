@@ -7,10 +7,11 @@ use laas_counts::canonical::{canonical, folded};
 use laas_engine::audit::{Design, Drawn, Item, Reason};
 use laas_engine::backtest::tolerance;
 use laas_engine::monitor::{self, Watched};
-use laas_evalset::column;
+use laas_evalset::{ANY_VALUE, column};
 use laas_policy::Tier;
-use laas_registry::AuditResult;
+use laas_registry::{AuditResult, Event};
 use laas_results::{Monitored, Results};
+use semver::Version;
 
 use super::folder::Folder;
 use super::pool::Row;
@@ -90,6 +91,8 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
             format!("begin with `--audit {tested}`, or with another that has them"),
         ));
     }
+    let watched = series.values().flat_map(|(audits, _)| audits).map(|it| it.audit.design());
+    check_no_failure_is_left_out(workspace, &Vec::from_iter(watched), watch.tier)?;
     let bundle = workspace.bundle()?;
     let judge = |((_, tier, _), (audits, _)): ((_, Tier, _), (Vec<_>, _))| {
         Ok(monitor::monitor_audits(&audits, tier, tolerance(&bundle, tier)?, watch.settings)?)
@@ -98,8 +101,7 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
     Ok(Monitored { judged: Results::new(results, |result| result.verdict), not_judged: Vec::new() })
 }
 
-/// Git ignores an audit's folder, so the registry may know of a later audit that is not here, or of
-/// another failure.
+/// Git ignores an audit's folder, so the registry may know of a later audit that is not here.
 fn check_none_is_missing<'a>(
     workspace: &Workspace,
     first: &Design,
@@ -110,31 +112,73 @@ fn check_none_is_missing<'a>(
     }
     let here: HashSet<_> = here.map(|design| design.document().id().digest).collect();
     let (own, snapshot) = (first.document().id().digest, workspace.snapshot()?);
-    // It may be an earlier audit, or one under another name.
-    let subject = Subject::of(first);
-    let started = subject.audits(snapshot.ledger());
-    let is_watched = |it: &AuditResult| {
-        let mut later = started.iter().skip_while(|(_, design)| *design != own);
-        subject.is(&it.subject.verifier) && later.any(|(_, design)| *design == it.design.digest)
-    };
-    let known =
-        snapshot.ledger().qualifications().filter(|it| subject.is(it.verifier.whole.id.as_str()));
-    let granted = known.flat_map(|it| &it.attempts).filter(|it| it.attempt.grant.is_some());
-    if let Some((_, name)) =
-        granted.max_by_key(|it| it.sequence).and_then(|it| it.audit_bar.as_ref())
-        && snapshot
-            .ledger()
-            .audit_results()
-            .any(|(_, it)| it.name == *name && it.shows.failed_from_ct.is_some() && !is_watched(it))
-    {
-        let fault =
-            format!("the audit `{name}` shows that this verifier fails, and would be left out");
-        return Err(Error::request(fault, format!("`laas audit show {name}` has the rest")));
-    }
     let mut later =
         Subject::of(first).audits(snapshot.ledger()).into_iter().skip_while(|(_, it)| *it != own);
     later.find(|(_, design)| !here.contains(design)).map_or(Ok(()), |(event, _)| {
         let fault = format!("the audit that event {event} started has no folder here");
         Err(Error::request(fault, "put it back in `audits/`, since it may be a bad one"))
     })
+}
+
+/// An earlier audit, one of another tier or one under another name may have shown a failure.
+fn check_no_failure_is_left_out(
+    workspace: &Workspace,
+    watched: &[&Design],
+    tier: Option<Tier>,
+) -> Result<(), Error> {
+    let is_ours = |id: &str| watched.iter().any(|it| Subject::of(it).is(id));
+    let mut standing = BTreeMap::new();
+    for event in workspace.events_with_audits()? {
+        match event {
+            Event::AuditResult(it) => _ = standing.insert(it.design, it),
+            // `qualify` has weighed what came before.
+            Event::Attempted(it)
+                if it.grant.is_some() && is_ours(it.verifier.whole.id.as_str()) =>
+            {
+                standing.clear()
+            }
+            _ => {}
+        }
+    }
+    let mut barring = None;
+    if workspace.registry().exists() {
+        let snapshot = workspace.snapshot()?;
+        let known = snapshot.ledger().qualifications();
+        let ours = known.filter(|it| is_ours(it.verifier.whole.id.as_str()));
+        let granted = ours.flat_map(|it| &it.attempts).filter(|it| it.attempt.grant.is_some());
+        barring = granted.max_by_key(|it| it.sequence).and_then(|it| it.audit_bar.clone());
+    }
+    let is_about = |AuditResult { subject, shows, .. }: &AuditResult, design: &Design| {
+        let may_be = |its: Option<&str>, own: Option<&str>| {
+            its.zip(own).is_none_or(|(its, own)| folded(its) == folded(own))
+        };
+        let version = design.verifier_version.as_ref().and_then(|it| it.parse().ok());
+        let own = |name| design.origin.selection.filters.get(name).filter(|it| *it != ANY_VALUE);
+        shows.failed_from_ct <= Some(tier.unwrap_or(design.ct))
+            && Subject::of(design).is(&subject.verifier)
+            && subject
+                .version
+                .as_ref()
+                .is_none_or(|its| version.as_ref().is_none_or(|it: &Version| it == its))
+            && may_be(subject.actor.as_deref(), design.actor_id.as_deref())
+            && may_be(subject.claim_class.as_deref(), design.claim_class.as_deref())
+            && subject
+                .attributes
+                .iter()
+                .all(|(name, its)| may_be(Some(its), own(name).map(|it| &**it)))
+    };
+    let is_left_out = |it: &&AuditResult| {
+        it.shows.failed_from_ct.is_some()
+            && watched.iter().all(|design| design.document().id() != it.design)
+            && (barring.as_ref().is_some_and(|(_, name)| *name == it.name)
+                || watched.iter().any(|design| is_about(it, design)))
+    };
+    standing.values().map(|it| &**it).find(is_left_out).map_or(
+        Ok(()),
+        |AuditResult { name, .. }| {
+            let fault =
+                format!("the audit `{name}` shows that this verifier fails, and would be left out");
+            Err(Error::request(fault, format!("`laas audit show {name}` has the rest")))
+        },
+    )
 }

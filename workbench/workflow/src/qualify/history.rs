@@ -53,7 +53,8 @@ impl<'a> History<'a> {
     }
 
     fn is_in_role(&self, attempt: &Attempt) -> bool {
-        attempt.actor.is_named_like(&self.claim.actor)
+        (attempt.actor.is_named_like(&self.claim.actor)
+            || attempt.actor.is_alike(&self.claim.actor))
             && same_name(attempt.claim_class.as_str(), self.claim.claim_class.as_str())
     }
 

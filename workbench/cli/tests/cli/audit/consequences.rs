@@ -242,3 +242,31 @@ fn a_marker_of_no_value_is_no_second_labeller() {
         pool.sandbox.run("audit add a back.csv").exits(3).says("names no labeller");
     }
 }
+
+#[test]
+fn monitor_does_not_start_after_a_failure_of_a_verifier_that_never_qualified() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    let mut rows = pool.labelled(&pool.step("start bad pool.csv --ct 2 --seed 1"));
+    rows.iter_mut().for_each(|row| label(row, "wrong"));
+    assert_eq!(pool.add("bad", &rows, "")["verdict"], "fail");
+    pool.sandbox.write("new.csv", pool.sandbox.read("pool.csv").replace("pay ", "send "));
+    pool.step("start good new.csv --ct 2 --seed 2");
+    pool.sandbox.run("monitor --audit good").exits(3).says("`bad` shows that this verifier fails");
+}
+
+#[test]
+fn monitor_lets_no_claim_class_hide_the_failure_of_another() {
+    let rows = (0..20_000).map(|id| {
+        let (class, truth) = match id % 200 {
+            0 => ("refund", "wrong"),
+            1..10 => ("refund", "correct"),
+            _ => ("lookup", "correct"),
+        };
+        format!("{id},{truth},pass,{class}\n")
+    });
+    let (sandbox, rows) = (Sandbox::new(), String::from_iter(rows));
+    for (name, exit) in [("kind", 0), ("claim_class", 3), ("actor_model", 3)] {
+        sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n{rows}"));
+        sandbox.run("monitor a.csv --ct 2").exits(exit);
+    }
+}

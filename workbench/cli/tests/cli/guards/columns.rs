@@ -232,3 +232,25 @@ fn cases_that_do_not_pair_cannot_hide_a_rise() {
         sandbox.run("compare before.parquet after.parquet --ct 2").exits(exit);
     }
 }
+
+#[test]
+fn two_judges_are_not_pooled_under_another_word_for_a_verifier() {
+    for name in ["judge_id", "graderName", "evaluator_id", "scorer_model"] {
+        let sandbox = Sandbox::new();
+        sandbox.put("a", &with_column(backtest_set(400, 0), name, |at| format!("j{}", at / 300)));
+        sandbox.run("backtest a.parquet --ct 2").exits(3).says("pools");
+        sandbox.run("backtest a.parquet --ct 2 --column verifier_version=").exits(0);
+    }
+}
+
+#[test]
+fn only_a_swap_gives_a_word_its_opposite_meaning() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.csv", "action_id,ground_truth,verifier_verdict\n1,Wrong,pass\n2,correct,fail\n");
+    for value in ["ground_truth:correct=correct,wrong", "verifier_verdict:fail=pass"] {
+        sandbox.run(&format!("backtest a.csv --ct 2 --value {value}")).exits(3).says("opposite");
+    }
+    let swap = "--value ground_truth:correct=wrong --value ground_truth:wrong=correct";
+    assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 {swap}")), [2, 0, 0]);
+}

@@ -42,8 +42,10 @@ fn a_changed_actor_ends_its_earlier_passes_with_every_verifier() {
 #[test]
 fn a_change_that_may_change_nothing_sheds_no_bar() {
     type Edit = fn(&Sandbox) -> &Sandbox;
-    let edits: [(Edit, i32); 3] = [
+    let edits: [(Edit, i32); 5] = [
         (add_a_dependency, 1),
+        (|sandbox| sandbox.edit("plan.toml", "\"birch-2\"", "'birch-2-2026-09-01'"), 1),
+        (|sandbox| sandbox.edit("plan.toml", "\"birch-2\"", "'birch-3'"), 0),
         (|sandbox| in_backtest(sandbox, SPELLING), 1),
         (|sandbox| sandbox.write("prompt.txt", "Judge it well."), 0),
     ];
@@ -200,4 +202,13 @@ fn one_models_verdicts_do_not_qualify_another() {
         assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
         in_backtest(&sandbox, &format!("rerun_at = {}", jiff::Timestamp::now())).qualify(0);
     }
+}
+
+#[test]
+fn a_new_id_with_one_more_dependency_sheds_no_bar() {
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &backtest_set(1000, 60)).qualify(1);
+    add_a_dependency(&sandbox).edit("plan.toml", "id = \"judge\"", "id = 'other'");
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+    assert!(objections(&sandbox.qualify(1)).contains(&"barred"));
 }

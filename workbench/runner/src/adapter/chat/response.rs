@@ -157,6 +157,14 @@ fn completion(body: &Value) -> Option<Completion> {
     } else if is_set(body.pointer("/choices/1")) {
         end = Some("a second choice".to_owned());
     }
+    // Beside a normal end, a server may say that it cut the prompt or the reply short.
+    let is_cut = |part: &Value| {
+        part.get("truncated") == Some(&true.into())
+            || matches!(text_at(part, "/stop_reason"), Some("length" | "max_tokens"))
+    };
+    if end.as_deref().is_none_or(is_normal_end) && choice.into_iter().chain([body]).any(is_cut) {
+        end = Some("length".to_owned());
+    }
     if let Some(refusal) = text_at(message, "/refusal").filter(|refusal| !refusal.is_empty()) {
         (end, text) = (Some("refusal".to_owned()), refusal.to_owned());
     }
