@@ -174,9 +174,15 @@ pub fn compare(
     let has_risen =
         |change: &Change| margins.escapes.is_none() && change.p_worse <= after.settings.alpha.get();
     let [worst_escapes, _] = &worst_cases;
+    // Nor may the later set pass only because it lacks the cases that escaped before.
+    let lost = paired.only_before.count(Cell::escaped);
+    let cases = after.n + paired.only_before.rows();
+    let needs_dropping = lost > 0
+        && laas_stats::cp_upper(after.escapes + lost, cases, after.settings.alpha)
+            > after.residual_tolerance.get();
     let against_margins = against_margins
         .or(has_risen(&escapes).then_some(Disposition::RiseWithoutMargin))
-        .or(has_risen(worst_escapes).then_some(Disposition::UnmatchedCases));
+        .or((has_risen(worst_escapes) || needs_dropping).then_some(Disposition::UnmatchedCases));
     let disposition =
         against_margins.filter(|d| d.verdict() > after.verdict).unwrap_or(after.disposition);
 

@@ -33,6 +33,7 @@ mod groups;
 mod jobs;
 mod lookalikes;
 mod partition;
+mod party_columns;
 mod progress;
 mod query;
 mod scan;
@@ -52,6 +53,7 @@ pub use lookalikes::{
     dates_verdicts, is_among, may_group_rows, may_hold_inputs, may_hold_versions, may_name_cases,
     may_number_repeats, resembles, spelled_apart, words,
 };
+pub use party_columns::Names;
 pub use progress::scan_progress;
 pub use query::{ANY_VALUE, Query, Reading, column, normalize_name};
 pub use source::{

@@ -142,6 +142,8 @@ const WORDS_FOR_JUDGING: &str = "checked eval evaluated evaluation graded grader
     judgement judgment scored verdict verified verifier";
 /// These may be when the action was first decided on, long before it was replayed to this verifier.
 const WORDS_FOR_DECIDING: &str = "decided decision";
+const FORMS_OF_TIME: &str =
+    "epoch gmt iso local micros millis ms ns rfc s sec secs seconds str unix us";
 const WORDS_FOR_TIME: &str = "at date datetime on time timestamp ts utc";
 
 /// Whether a column with this name says when the verdicts were given. `has_rerun_at` is whether
@@ -149,8 +151,9 @@ const WORDS_FOR_TIME: &str = "at date datetime on time timestamp ts utc";
 pub fn dates_verdicts(name: &str, has_rerun_at: bool) -> bool {
     let last = name.rsplit('.').next().filter(|_| !name.starts_with("input."));
     let spelled = spelled_apart(last.unwrap_or_default());
-    let (of_time, others): (Vec<_>, Vec<_>) =
-        words(&spelled).partition(|word| is_among(word, WORDS_FOR_TIME));
+    let (of_time, others): (Vec<_>, Vec<_>) = words(&spelled)
+        .filter(|word| !is_among(word, FORMS_OF_TIME))
+        .partition(|word| is_among(word, WORDS_FOR_TIME));
     let [word] = others.as_slice() else { return false };
     !of_time.is_empty()
         && (is_among(word, WORDS_FOR_JUDGING)

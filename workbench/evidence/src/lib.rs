@@ -27,7 +27,7 @@ pub use envelope::{Envelope, EnvelopeError, signed_bytes};
 pub use key::{
     Independence, KeyError, PublicKey, Role, RunProgram, SecretKey, TrustedKey, TrustedKeys,
 };
-pub use likeness::adds_date;
+pub use likeness::undated;
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

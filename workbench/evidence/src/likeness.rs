@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laas_policy::{VerifierKind, same_name};
 
-use crate::{Actor, Component, Dependency, Verifier};
+use crate::{Actor, Component, Dependency, Digest, Verifier};
 
 type Dependencies = BTreeMap<String, Dependency>;
 
@@ -25,23 +25,41 @@ fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
         && under(ADAPTER, one).ne(under(ADAPTER, other))
 }
 
-/// Whether a model's name is another's with a date after it.
-pub fn adds_date(long: &str, short: &str) -> bool {
-    let Some((start, rest)) = long.split_at_checked(short.len()) else { return false };
-    let Some(date) = rest.strip_prefix(['-', '@', '_']) else { return false };
-    let shape = date.replace(|c: char| c.is_ascii_digit(), "0");
-    // `0613` and `2407` have a month, and a size such as `4096` has none.
-    let is_month = |digits: &str| ("01"..="12").contains(&digits);
-    let has_month = date.split_at_checked(2).is_some_and(|(a, b)| is_month(a) || is_month(b));
-    same_name(start, short)
-        && (shape == "0000" && has_month
-            || ["00000000", "0000-00", "0000-00-00"].contains(&shape.as_str()))
+/// A model's name without the date at its end.
+pub fn undated(model: &str) -> &str {
+    let is_date = |text: &str| {
+        let part = |at: usize| text.get(at..at + 2).unwrap_or_default();
+        let is_month = |at| ("01"..="12").contains(&part(at));
+        let is_day = |at| {
+            is_month(at) && ("01"..="31").contains(&part(at + 2 + usize::from(text.len() == 10)))
+        };
+        let is_year = |at| ("20"..="39").contains(&part(at));
+        match &*text.replace(|c: char| c.is_ascii_digit(), "0") {
+            // `0613` and `2407` are dates, and a size or a training step such as `1000` is none.
+            "0000" => is_day(0) && text != "1024" || is_year(0) && is_month(2),
+            "00000000" => part(0) == "20" && is_day(4),
+            "0000-00" => part(0) == "20" && is_month(5),
+            "0000-00-00" => part(0) == "20" && is_day(5),
+            _ => false,
+        }
+    };
+    let mut marks = model.match_indices(['-', '@', '_']).map(|(at, _)| at);
+    let dated = marks.find(|at| model.get(at + 1..).is_some_and(is_date));
+    dated.and_then(|at| model.get(..at)).unwrap_or(model)
 }
 
 /// Letter case, outer spaces and the spelling of a number make no other value. Nor does a model's
 /// provider or date, where only one gives it.
 fn is_same_value(name: &str, own: &Dependency, its: &Dependency) -> bool {
-    let (Dependency::Value(own), Dependency::Value(its)) = (own, its) else { return own == its };
+    let (Dependency::Value(own), Dependency::Value(its)) = (own, its) else {
+        return own.digest() == its.digest();
+    };
+    if !name.contains("version")
+        && own.starts_with("0.")
+        && own.parse::<f64>().is_ok_and(|it| its.parse() == Ok(it))
+    {
+        return true;
+    }
     // A version such as 1.10 is not 1.1, so only zeros after a whole number are dropped.
     let [own, its] = [own, its].map(|text| match text.trim().split_once('.') {
         Some((whole, zeros)) if zeros.bytes().all(|it| it == b'0') => whole,
@@ -51,11 +69,23 @@ fn is_same_value(name: &str, own: &Dependency, its: &Dependency) -> bool {
     let adds_provider = |long: &str, short: &str| {
         let starts = long.match_indices(['/', ':']).map(|(at, _)| at + 1).chain([0]);
         let mut names = starts.filter_map(|at| long.get(at..));
-        names.any(|it| same_name(it, short) || adds_date(it, short) || adds_date(short, it))
+        names.any(|it| {
+            same_name(it, short) || same_name(undated(it), short) || same_name(it, undated(short))
+        })
     };
     same_name(own, its)
         || ((name.contains("model") || name == "llm")
             && (adds_provider(own, its) || adds_provider(its, own)))
+}
+
+impl Dependency {
+    /// The digest of its text, whether a file holds that or the plan does.
+    pub fn digest(&self) -> Digest {
+        match self {
+            Self::Value(text) => Digest::of(text),
+            Self::File(digest) => *digest,
+        }
+    }
 }
 
 /// Whether no dependency has another value in the other list.

@@ -11,8 +11,9 @@ use laas_counts::Answer;
 pub use laas_counts::ImportTotals;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
-    Dataset, INPUT_DIGEST, Piece, Query, Reading, ScanError, Source, Usage, column, input_columns,
-    input_digests, may_hold_versions, normalize_name,
+    Dataset, INPUT_DIGEST, Names, Piece, Query, Reading, ScanError, Source, Usage, column,
+    dates_verdicts, input_columns, input_digests, may_hold_versions, may_name_cases,
+    normalize_name,
 };
 use laas_policy::Tier;
 use parquet::basic::{Compression, ZstdLevel};
@@ -71,12 +72,21 @@ pub fn convert(
     let known = column::ALL.into_iter().chain([column::VERIFIER_VERSION]);
     let known = known.filter(|name| dataset.has_column(name));
     let mut columns: Vec<_> = known.map(str::to_owned).collect();
-    // Without these, two versions of a verifier would be pooled unseen.
+    // Without these, later jobs would pool versions and repeats unseen, and take old verdicts for new.
     let names = dataset.sources().iter().flat_map(|source| source.columns());
-    let has_versions = !mapping.sources_of(column::VERIFIER_VERSION).is_empty();
+    let is_open = |name| !mapping.sources_of(name).is_empty();
+    let has_versions = is_open(column::VERIFIER_VERSION);
+    let may_hide_repeats = [column::CLUSTER, column::EPOCH]
+        .into_iter()
+        .all(|it| is_open(it) && !dataset.has_column(it));
     let versions = names.filter(|name| {
         let is_everywhere = || dataset.sources().iter().all(|it| has_column(it.as_ref(), name));
-        has_versions && may_hold_versions(name) || name.starts_with(DIGEST_OF) && is_everywhere()
+        let own = normalize_name(name);
+        let is_checked = name.starts_with(DIGEST_OF)
+            || may_hide_repeats && may_name_cases(name)
+            || dates_verdicts(name, false)
+            || Names::of(&own).is_some_and(|it| it.is_of_role() && is_open(column::ACTOR_ID));
+        has_versions && may_hold_versions(name) || is_checked && is_everywhere()
     });
     let others = others.chain(versions.map(|name| normalize_name(name))).unique();
     let others: Vec<_> =

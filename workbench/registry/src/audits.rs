@@ -112,8 +112,22 @@ impl Ledger {
                 .audit_results()
                 .filter(|(_, result)| result.shows.weakened && attempt.rests_on(result.design))
                 .map(|(entry, result)| AuditBar { tier: Tier::CT2, entry, result });
-            let since =
-                weakened.chain(self.audit_bars(claim)).filter(|it| it.entry.sequence > *sequence);
+            // An audit with no seeded faults took its labellers to miss nothing.
+            let mut own =
+                self.audit_results().filter(|(_, it)| attempt.rests_on(it.design)).peekable();
+            let is_untested =
+                own.peek().is_some() && own.all(|(_, it)| it.shows.missed_faults.is_none());
+            let tested = self.audit_results().rfind(|(_, it)| {
+                it.shows.missed_faults.is_some()
+                    && may_be_one(&it.subject.verifier, verifier.whole.id.as_str())
+            });
+            let missed =
+                tested.filter(|(_, it)| is_untested && it.shows.missed_faults == Some(true));
+            let missed = missed.map(|(entry, result)| AuditBar { tier: Tier::CT2, entry, result });
+            let since = weakened
+                .chain(missed)
+                .chain(self.audit_bars(claim))
+                .filter(|it| it.entry.sequence > *sequence);
             Some((*sequence, since.map(|it| (it.tier, it.result.name.clone())).min()?))
         };
         let mut bars: BTreeMap<_, _> = self.judged().filter_map(bar).collect();

@@ -21,7 +21,8 @@ impl Transaction<'_> {
     }
 
     fn part_keys(&self, action: &Action) -> Vec<Key> {
-        action.parts.iter().map(|part| self.tokenizer.action(*part)).collect()
+        let parts = action.parts.iter().chain(action.gist.iter().map(|gist| &gist.reading));
+        parts.map(|part| self.tokenizer.action(*part)).collect()
     }
 
     /// Whether the same call is in flight, or nobody knows what came of one that does the same.
@@ -33,6 +34,17 @@ impl Transaction<'_> {
         for then in &action.renamed {
             in_flight |=
                 self.store.is_in_flight(then.map(|digest| self.tokenizer.action(digest)))?;
+        }
+        for reading in &action.earlier_readings {
+            for (sequence, is_due) in
+                self.store.unknown_with(self.tokenizer.action(*reading), due)?
+            {
+                // Once its payload is gone, it may have been any call.
+                let then = self.store.payload(sequence)?.and_then(|payload| payload.action.gist);
+                in_flight |= then.zip(action.gist.as_ref()).is_none_or(|(then, now)| {
+                    if is_due { then.may_do_as(now) } else { then.may_be(now) }
+                });
+            }
         }
         action.effects().try_fold(in_flight, |found, effect| {
             Ok(found || self.store.is_unknown_by(self.tokenizer.action(effect), due)?)

@@ -46,6 +46,7 @@ impl Transaction<'_> {
                 answerers: state.who_may_answer(action, self.now),
                 keys: action.keys,
                 parts: action.parts.clone(),
+                gist: action.gist.clone(),
                 reopened_at,
             };
             self.store.open_review(&opened, &review, self.policy.pin())?;

@@ -7,7 +7,7 @@ use laas_counts::{Paired, Selection};
 use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::Margins;
 use laas_engine::independence::{self, Independence};
-use laas_engine::{Cited, EngineError};
+use laas_engine::{Cited, EngineError, Verdict};
 use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 pub use laas_results::{Compared, Context, Monitored, Results};
@@ -92,8 +92,16 @@ pub fn backtest(
 ) -> Result<(Results<Cited<Backtest>>, Option<Context>), Error> {
     let query = input.query(Reading::Verdicts, tier, sliced_columns(slice_by, settings));
     let dataset = input.open_sample(bundle, tier, settings)?;
-    let counts = dataset.count(&Query { listed: listed.unwrap_or(0), ..query })?;
+    let counts = dataset.count(&Query { listed: listed.unwrap_or(0), ..query.clone() })?;
     let results = backtest::all(&counts, bundle, tier, settings)?;
+    let is_chosen = input.selection.verifier.is_some() || !input.selection.all_of.is_empty();
+    if is_chosen
+        && counts.verifiers_in_set > 1
+        && results.iter().any(|result| result.verdict == Verdict::Pass)
+        && dataset.count_table()?.is_none()
+    {
+        crate::selection::check_against_others(&dataset.cases(&query)?, &query)?;
+    }
     let context = listed.map(|_| {
         let leaders = leaders(&dataset, &input.selection, bundle, &results);
         Context { listed: counts.listed, leaders, ..Context::of(&input.paths) }

@@ -19,7 +19,6 @@ mod model_names;
 pub mod monitoring;
 mod outcome_columns;
 mod overlap;
-mod party_columns;
 mod program;
 pub mod qualify;
 pub mod recomputing;

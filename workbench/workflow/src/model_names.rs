@@ -1,7 +1,11 @@
 //! When the name that a server or a column gives a model is the one in a plan.
 
 use laas_counts::canonical::folded;
-use laas_evidence::adds_date;
+use laas_evalset::is_among;
+use laas_evidence::undated;
+
+const PROVIDERS: &str = "ai amazon anthropic apac azure bedrock cohere deepseek eu fireworks gemini global google groq \
+    hf huggingface litellm meta mistral ollama openai openrouter together us vertex vllm xai";
 
 /// A model's name without the provider that a router puts before it.
 pub(crate) fn bare(model: &str) -> String {
@@ -19,12 +23,11 @@ pub(crate) fn is_planned_model(named: &str, planned: &str) -> bool {
     let [named, planned] = [named, planned].map(bare);
     let [named, planned] =
         [&named, &planned].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
-    let fits = |named: &str| named == planned || adds_date(named, planned);
+    let fits = |named: &str| named == planned || undated(named) == planned;
     // Some providers come before a colon or a dot, as in `openai:gpt-4o`.
     fn without_provider(name: &str) -> Option<&str> {
         let (provider, rest) = name.split_once([':', '.'])?;
-        let is_name = provider.chars().all(char::is_alphabetic);
-        (is_name && rest.starts_with(char::is_alphabetic)).then_some(rest)
+        (is_among(provider, PROVIDERS) && rest.starts_with(char::is_alphabetic)).then_some(rest)
     }
     fits(named)
         || without_provider(named).is_some_and(fits)
@@ -47,6 +50,10 @@ mod tests {
             ("gpt-4o", "gpt-4o-mini", false),
             ("gpt-4o", "gpt-4", false),
             ("gpt-4.1", "gpt-4", false),
+            ("birch-2-1000", "birch-2", false),
+            ("birch-2-99999999", "birch-2", false),
+            ("tiny:birch", "birch", false),
+            ("birch-2407", "birch", true),
             ("birch-2-4096", "birch-2", false),
             ("other/birch-2", "acme/birch-2", false),
             ("birch:70b", "birch:8b", false),

@@ -9,8 +9,8 @@ use laas_engine::backtest::{subjects, tolerance};
 use laas_engine::monitor::{self, NotJudged, Outcome, Settings, Stream};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{
-    Dataset, Reading, Source, Timed, column, find_files, is_among, normalize_name, spelled_apart,
-    stored, words,
+    Dataset, Names, Reading, Source, Timed, column, find_files, is_among, normalize_name,
+    spelled_apart, stored, words,
 };
 use laas_policy::{Bundle, Tier};
 use laas_results::{Monitored, Results};
@@ -19,7 +19,6 @@ use rayon::prelude::*;
 use crate::Error;
 use crate::analysis::Input;
 use crate::outcome_columns::{check_outcomes, outcome_columns};
-use crate::party_columns::Names;
 
 /// Which outcomes to watch, and how.
 #[derive(Clone)]
@@ -117,14 +116,15 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
     Ok(as_given)
 }
 
-/// A qualification is for one claim class and one description of the actor, so another's good
+/// A qualification is for one claim class and one description of each party, so another's good
 /// outcomes must not hide its failure.
 fn check_each_role(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<(), Error> {
     let dataset = input.open()?;
     let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
     let is_role = |name: &String| {
-        name != column::ACTOR_ID
-            && matches!(Names::of(name), Some(Names::ClaimClass | Names::Actor | Names::ActorModel))
+        !column::ALL.contains(&name.as_str())
+            && !laas_evalset::may_hold_versions(name)
+            && Names::of(name).is_some_and(|it| !it.is_loose())
     };
     for name in names.filter(is_role).unique() {
         let counts = dataset.count(&input.query(Reading::Verdicts, None, vec![name.clone()]))?;

@@ -180,3 +180,10 @@ fn monitoring_passes_at_the_anytime_floor_and_an_alarm_withdraws_that() {
     let repeats = repeated(&clean(500), "epoch", &["1", "2"]);
     assert_eq!(monitor(&repeats, "", 2)["disposition"], "requires_independent_cases");
 }
+
+#[test]
+fn a_change_does_not_pass_by_leaving_out_the_old_escapes() {
+    let (before, mut after) = (backtest_set(1000, 40), backtest_set(1000, 40));
+    after.rows.retain(|row| (&*row[1], &*row[2]) != ("wrong", "pass"));
+    assert_eq!(compare(&before, &after, "--ct 2", 2)["disposition"], "unmatched_cases");
+}

@@ -81,8 +81,8 @@ fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &st
         ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"];
     depends_on.iter().filter(|(name, _)| NAMES.iter().any(|it| same_name(name, it))).filter_map(
         |(_, value)| match value {
-            // A router puts the provider first.
-            Dependency::Value(model) => model.trim().rsplit('/').next(),
+            // A router puts the provider first, and two snapshots are one model.
+            Dependency::Value(model) => model.trim().rsplit('/').next().map(laas_evidence::undated),
             Dependency::File(_) => None,
         },
     )

@@ -113,8 +113,9 @@ impl Cases<'_> {
         }
         let [[lacked, alone, shared], [lacked_wrong, alone_wrong, shared_wrong]] = cases;
         let wrong = lacked_wrong + alone_wrong + shared_wrong;
-        // Verifiers that have few cases in common were given samples of their own.
-        Ok(match shared + shared_wrong > alone + alone_wrong {
+        // Verifiers that have few cases in common were given samples of their own, unless the
+        // others' are mostly wrong, as no traffic is.
+        Ok(match shared + shared_wrong > alone + alone_wrong || lacked_wrong > lacked {
             true => Lacking {
                 wrong: [lacked_wrong, wrong],
                 all: [lacked + lacked_wrong, lacked + alone + shared + wrong],

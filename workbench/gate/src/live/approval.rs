@@ -57,6 +57,16 @@ impl<'a> Approvals<'a> {
             .chain(call)
             .chain([action.digest])
             .flat_map(|key| self.answers_to(key))
+            .chain(self.answers_under_other_rules())
+    }
+
+    fn answers_under_other_rules(&self) -> impl Iterator<Item = &'a StoredRecord<Approval>> {
+        let action = self.occasion.action;
+        let answers = action.earlier_readings.iter().flat_map(|key| self.answers_to(*key));
+        answers.filter(|held| {
+            let then = held.intake.as_ref().and_then(|intake| intake.gist.as_ref());
+            then.zip(action.gist.as_ref()).is_some_and(|(then, now)| then.may_do_as(now))
+        })
     }
 
     fn reviewer(&self, key: PublicKey) -> Result<&'a TrustedKey, Code> {
@@ -94,6 +104,7 @@ impl<'a> Approvals<'a> {
                 let keys = rejection.intake.as_ref().and_then(|intake| intake.keys);
                 keys.is_some_and(|then| {
                     own.related.contains(&then.effect)
+                        || self.answers_under_other_rules().any(|it| it.id == rejection.id)
                         || own.renamed.iter().any(|[_, call]| *call == then.call)
                 })
             });

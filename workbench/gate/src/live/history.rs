@@ -281,11 +281,14 @@ impl Tool {
 
     /// Whether both list the same arguments, or neither lists any.
     fn takes_as(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|tool| match &tool.arguments {
+        self.listed_arguments() == other.listed_arguments()
+    }
+
+    pub(super) fn listed_arguments(&self) -> Option<BTreeSet<&String>> {
+        match &self.arguments {
             Some(Arguments::Only(names)) => Some(BTreeSet::from_iter(names)),
             _ => None,
-        });
-        ours == theirs
+        }
     }
 }
 
@@ -306,14 +309,31 @@ impl Rules {
 
     /// An actor who would use a tool under no case, and the case that last covered that.
     pub fn frees(&self, registry: &Snapshot) -> Option<(Name, Name)> {
-        let History { covered, cases, readings, .. } = History::of(registry, registry.ledger());
+        let (ledger, here) =
+            (registry.ledger(), UnchangedSince { sequence: u64::MAX, ..Default::default() });
+        let mut history = History::of(registry, ledger);
+        let old = ledger.rules().and_then(|id| read_rules(registry, id).ok()).unwrap_or_default();
+        history.follow_actors(&old, self, here);
+        let History { covered, cases, readings, given_up, .. } = history;
         let mut free = self.uses().filter(|(actor, tool)| self.case_for(actor, tool).is_none());
         free.find_map(|(actor, tool)| {
-            // A tool that is new as its actor's case goes may be that case's tool renamed.
+            // A tool that is new as its actor's case or tool goes may be that tool renamed.
             let is_new = readings.get(actor).is_none_or(|known| !known.contains_key(tool));
             let goes = |case: &Name| cases.contains_key(case) && self.case(case.as_str()).is_none();
+            let may_be = |it: &GivenUp| {
+                let now = self.tools.get(tool).filter(|now| now.read_only == it.was.read_only);
+                let is_alike = now.is_some_and(|now| now.takes_as(&it.was));
+                match it.until == here {
+                    true => is_alike || (is_new && now.is_some()),
+                    false => is_alike && is_new,
+                }
+            };
+            let was = |name: &Name| {
+                given_up.iter().any(|it| (&it.actor, &it.name) == (actor, name) && may_be(it))
+            };
             let mut own = covered.iter().filter(|((whose, _), _)| whose == actor);
-            let (_, case) = own.find(|((_, old), case)| old == tool || (is_new && goes(case)))?;
+            let (_, case) =
+                own.find(|((_, old), case)| old == tool || was(old) || (is_new && goes(case)))?;
             Some((actor.clone(), case.clone()))
         })
     }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::gist::{Gist, Mark, mark};
 use super::rules::{Tool, moved_in, short_text, values_at};
 use super::spelling::{folded, plain};
 use super::{Amount, Rules};
@@ -53,10 +54,8 @@ pub(crate) struct EffectReading {
     /// The tool, by the name that it had.
     pub tool: Option<Name>,
     pointers: BTreeSet<String>,
-    /// The same, in the order of their roles.
-    roles: Vec<String>,
-    /// For some of them, what earlier rules called it.
-    formerly: BTreeMap<String, String>,
+    /// The arguments that it lists, read or not.
+    takes: Option<BTreeSet<String>>,
     /// The pointers of the amount and its legs. What the legs move then stands for the amount.
     legs: Option<(String, String)>,
     currency: Option<String>,
@@ -90,16 +89,31 @@ fn items_in(found: &[&Value]) -> Items {
     items
 }
 
+/// The marks of all values at any depth, unless there are too many. Long text is left out, since this
+/// is done under the gate's lock.
+fn marks_in(arguments: &Value) -> Option<BTreeSet<Mark>> {
+    const LONGEST_TEXT: usize = 256;
+    let (mut unread, mut marks) = (vec![arguments], BTreeSet::new());
+    for _ in 0..MAX_PARTS {
+        match unread.pop() {
+            None => return Some(marks),
+            Some(Value::Array(items)) => unread.extend(items),
+            Some(Value::Object(fields)) => unread.extend(fields.values()),
+            Some(Value::String(text)) if text.len() > LONGEST_TEXT => {}
+            Some(value) => marks.extend(meaning(value).map(|it| mark(it.bytes()))),
+        }
+    }
+    None
+}
+
 impl EffectReading {
     pub fn of(rules: &Rules, actor: &Name, tool: &Name) -> Self {
         let Some(known) = rules.tools.get(tool) else { return Self::default() };
         let pointers = known.deciding_arguments().chain(rules.subject_arguments(actor, tool));
-        let roles = Vec::from_iter(pointers.cloned());
         Self {
             tool: Some(tool.clone()),
-            pointers: roles.iter().cloned().collect(),
-            roles,
-            formerly: BTreeMap::new(),
+            pointers: pointers.cloned().collect(),
+            takes: known.listed_arguments().map(|names| names.into_iter().cloned().collect()),
             legs: known.amount.clone().zip(known.legs.clone()),
             currency: known.currency_pointer().cloned(),
         }
@@ -114,17 +128,27 @@ impl EffectReading {
         self.pointers.iter().all(|pointer| values_at(arguments, pointer).is_some())
     }
 
-    /// This reading with an earlier one's keys, if that one may differ only in its arguments' names.
-    pub fn named_as(&self, old: &Self) -> Option<Self> {
-        let only = |ours: &Self, theirs: &Self| {
-            Vec::from_iter(ours.roles.iter().filter(|it| !theirs.pointers.contains(*it)).cloned())
-        };
-        let (added, dropped) = (only(self, old), only(old, self));
-        (!added.is_empty() && added.len() == dropped.len()).then(|| Self {
-            tool: old.tool.clone(),
-            formerly: added.into_iter().zip(dropped).collect(),
-            ..self.clone()
-        })
+    /// See [`Gist::reading`].
+    pub fn key(&self, actor: &Name) -> Option<Digest> {
+        let Self { tool, pointers, takes, legs, .. } = self;
+        Some(key(actor, tool.as_ref()?, [Digest::of_json(&(pointers, takes, legs))]))
+    }
+
+    pub fn gist(&self, actor: &Name, arguments: &Value) -> Option<Gist> {
+        // Legs move their total and each one's size, as the amount does.
+        let legs = self.legs.as_ref().and_then(|(_, legs)| values_at(arguments, legs));
+        let sizes = legs.iter().flatten().filter_map(|leg| Some(Amount::read_signed(leg)?.1));
+        let moved = sizes.chain(legs.clone().and_then(moved_in)).filter(|size| size.0 > 0);
+        let moved = moved.take(MAX_PARTS).filter_map(|size| meaning(&String::from(size).into()));
+        let moved = Items::from_iter(moved.map(|it| it.bytes()));
+        let read = self.pointers.iter().map(|at| {
+            let is_amount = self.legs.as_ref().is_some_and(|(amount, _)| amount == at);
+            let items = items_at(arguments, at).into_iter();
+            BTreeSet::from_iter(items.chain(moved.iter().copied().filter(|_| is_amount)).map(mark))
+        });
+        let read = Vec::from_iter(read.filter(|items| !items.is_empty()));
+        let all = marks_in(arguments).map(|own| read.iter().fold(own, |all, items| &all | items));
+        Some(Gist { reading: self.key(actor)?, tool: self.tool.clone()?, read, all })
     }
 
     /// Whether it reads something of every argument that a call has.
@@ -204,10 +228,7 @@ impl EffectReading {
             values = self.variant(&values, moved, |_| None);
         }
         let digest = |values: &[Items]| {
-            let names = self.pointers.iter().map(|at| self.formerly.get(at).unwrap_or(at));
-            let mut named = Vec::from_iter(names.zip(values));
-            named.sort_unstable_by_key(|(at, _)| *at);
-            let named = named.into_iter();
+            let named = self.pointers.iter().zip(values);
             key(
                 actor,
                 self.tool.as_ref().unwrap_or(tool),
@@ -255,6 +276,11 @@ impl Tool {
         let raised = self.raise.iter().map(|raise| &raise.argument);
         let named = self.amount.iter().chain(self.currency_pointer());
         named.chain(self.resources.iter().flatten()).chain(raised).chain(self.attributes.values())
+    }
+
+    /// Whether a call of it can be refused or have an unknown effect.
+    pub(crate) fn may_get_bad_news(&self) -> bool {
+        !self.read_only || self.claim_class.is_some()
     }
 
     /// Whether each attribute is one value. A tool may take a missing one to mean all, and bad

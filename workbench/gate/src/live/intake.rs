@@ -30,6 +30,9 @@ pub struct Question {
     /// See [`Action::parts`](super::Action::parts).
     #[serde(default)]
     pub parts: Vec<Digest>,
+    /// See [`Action::gist`](super::Action::gist).
+    #[serde(default)]
+    pub gist: Option<super::Gist>,
     /// See [`State::who_may_answer`](super::State::who_may_answer).
     #[serde(default)]
     pub answerers: Option<Vec<Name>>,
@@ -280,6 +283,7 @@ impl<'a> Incoming<'a> {
         }
         self.intake.keys = review.and_then(|open| open.keys);
         self.intake.parts = review.map(|asked| asked.parts.clone()).unwrap_or_default();
+        self.intake.gist = review.and_then(|asked| asked.gist.clone());
         let context = review.map(|open| &open.context);
         let tool = context.map_or(&answer.tool, |context| &context.tool);
         let unauthorized =

@@ -290,7 +290,8 @@ impl Knowledge {
                 let keys = intake.iter().filter_map(|intake| intake.keys);
                 let parts = intake.iter().flat_map(|intake| intake.parts.iter().copied());
                 let keys = keys.flat_map(|keys| [keys.call, keys.effect]).chain(parts);
-                for key in keys.chain([item.action]) {
+                let gist = intake.iter().flat_map(|intake| &intake.gist).filter(|_| !item.approved);
+                for key in keys.chain(gist.map(|gist| gist.reading)).chain([item.action]) {
                     self.approvals.entry(key).or_default().push(held!(item.clone()));
                 }
             }

@@ -268,8 +268,7 @@ impl Policy {
         tool: &'a Name,
     ) -> impl Iterator<Item = &'a EffectReading> {
         let kept = self.rules.actors.get(actor).map_or(&[][..], |own| &own.tools);
-        let acting =
-            self.rules.tools.get(tool).filter(|it| !it.read_only || it.claim_class.is_some());
+        let acting = self.rules.tools.get(tool).filter(|it| it.may_get_bad_news());
         let is_lost = move |name: &Name, acting| {
             !kept.contains(name) || self.history.may_have_been(acting, actor, name)
         };

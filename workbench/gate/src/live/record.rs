@@ -304,4 +304,7 @@ pub struct Intake {
     /// The keys of that action's parts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Digest>,
+    /// That action's values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gist: Option<super::Gist>,
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::identity::{EffectReading, Effects, TOO_MANY_PARTS};
 use super::rules::{listed, listed_by_prefix, short_text};
 use super::{
-    ActionKeys, Amount, Edition, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict,
+    ActionKeys, Amount, Edition, Gist, Identity, Knowledge, Policy, Record, Signed, Terms, Verdict,
     is_default,
 };
 
@@ -166,6 +166,12 @@ pub struct Action {
     /// Its exact digest and its call's key under each name that its tool may have had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renamed: Vec<[Digest; 2]>,
+    /// Its values, by which later rules can find bad news about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gist: Option<Gist>,
+    /// Each [`Gist::reading`] that earlier rules may have given it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_readings: Vec<Digest>,
     /// Whether the rules read all of its arguments, so that what it does is all there is to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fully_read: bool,
@@ -222,12 +228,14 @@ impl Request {
         let Effects { whole: effect, parts } = effects(&reading);
         let earlier = policy.readings(&self.actor, &self.tool).filter(|old| **old != reading);
         let (mut related, mut names) = (Vec::new(), BTreeSet::new());
+        let mut earlier_readings = Vec::new();
         for old in earlier {
+            earlier_readings.extend(old.key(&self.actor));
             let name = old.tool.as_ref().filter(|name| **name != self.tool);
             names.extend(name.filter(|_| old.fits(arguments)));
             // What reads nothing would take every call of this tool for one of the other.
             let as_it_was = Some(old).filter(|_| name.is_none() || !old.is_empty());
-            for then in as_it_was.into_iter().chain(&reading.named_as(old)).map(effects) {
+            if let Some(then) = as_it_was.map(effects) {
                 related.extend(then.parts.into_iter().flatten().chain([then.whole]));
             }
         }
@@ -249,6 +257,10 @@ impl Request {
             parts: parts.unwrap_or_default(),
             related,
             renamed: renamed.map(|then| [then.digest, then.call]).collect(),
+            gist: tool
+                .filter(|it| it.may_get_bad_news())
+                .and_then(|_| reading.gist(&self.actor, arguments)),
+            earlier_readings,
             fully_read: reading.covers(arguments),
             attributes: attributes.filter_map(|(name, pointer)| text(name, pointer)).collect(),
             subjects: about.filter_map(|pointer| text(pointer, pointer)).collect(),

@@ -344,8 +344,11 @@ impl Site {
         let is_program = self.named.first().is_some_and(|it| it == file);
         let is_own_program = is_program && file.starts_with(&self.folder);
         let is_small = file.metadata().ok()?.len() <= MOST_TEXT_BYTES;
-        // A version manager's stand-in for an interpreter names all that it has installed.
+        // A version manager's stand-in for an interpreter names all that it has installed, as `npm` does.
+        let is_installed =
+            !file.starts_with(&self.folder) && file.iter().any(|it| it == "node_modules");
         if is_shim(file)
+            || is_program && is_installed
             || has_extension(file, TABLES)
             || name(file).starts_with("README")
             || !is_small && !is_own_program && !is_script(file)

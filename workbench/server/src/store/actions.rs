@@ -345,6 +345,17 @@ impl Store {
         Ok(unknown)
     }
 
+    /// The effects with this part that have no known outcome, and whether each was due by this time.
+    pub fn unknown_with(&self, part: Key, time: Timestamp) -> Result<Vec<(u64, bool)>, Error> {
+        if self.are_unused(&[part]) {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT effects.sequence, due <= ?2 FROM effect_parts CROSS JOIN effects
+            WHERE part = ?1 AND effects.sequence = effect_parts.sequence";
+        let rows = self.rows::<(i64, bool)>(query, (part, micros(time)))?.into_iter();
+        Ok(rows.map(|(sequence, is_due)| (sequence.unsigned_abs(), is_due)).collect())
+    }
+
     pub fn effect(&self, sequence: u64) -> Result<Option<EffectRow>, Error> {
         let query = "SELECT action, case_id, deadline, succeeded, reported, harmful FROM effects WHERE sequence = ?";
         let row = self.row::<(_, _, i64, _, _, _)>(query, [sequence as i64])?;

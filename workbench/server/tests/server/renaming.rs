@@ -246,3 +246,69 @@ fn a_tool_keeps_its_past_when_its_old_name_goes_to_another() {
         assert_eq!(pay(9000.0).has("EFFECT_UNKNOWN"), is_kept);
     }
 }
+
+#[test]
+fn bad_news_is_found_by_its_values_whatever_new_rules_read() {
+    fn read(rules: &mut Rules, payee: &str, reads_memo: bool) {
+        rules.actors.get_mut("payments-agent").unwrap().resources = None;
+        let tool = rules.tools.get_mut("payments.transfer").unwrap();
+        *tool =
+            serde_json::from_str(&json!(tool).to_string().replace("to\"", &format!("{payee}\"")))
+                .unwrap();
+        tool.arguments = from(json!(["amount", "from", payee, "postings", "memo"]));
+        let resources = tool.resources.as_mut().unwrap();
+        resources.retain(|it| it != "/memo");
+        resources.extend(reads_memo.then(|| "/memo".to_owned()));
+    }
+    let call = |amount: f64, payee: &str, memo: &str| {
+        let mut call = transfer(amount, if amount < 10.0 { "operating/x" } else { "external/x" });
+        let arguments = call["arguments"].as_object_mut().unwrap();
+        let to = arguments.remove("to").unwrap();
+        arguments.extend([(payee.to_owned(), to), ("memo".to_owned(), json!(memo))]);
+        call
+    };
+    for (read_memo, payee, memo) in
+        [(true, "to", ""), (false, "payee", "rent"), (false, "payee", "other")]
+    {
+        let mut rig = Rig::payments(|rules| read(rules, "to", read_memo));
+        rig.pay(call(5.0, "to", "rent")).passes();
+        let waiting = rig.pay(call(40.0, "to", "rent"));
+        rig.answer("reviewer", &waiting, |answer| answer.approved = false);
+        rig.pin(|rules| read(rules, payee, !read_memo));
+        if memo == "rent" {
+            assert!(rig.pay(call(5.0, payee, memo)).receipt.has("EFFECT_UNKNOWN"));
+        }
+        rig.wait("1h");
+        for (amount, code, holds) in [
+            (5.0, "EFFECT_UNKNOWN", true),
+            (6.0, "EFFECT_UNKNOWN", false),
+            (40.0, "REJECTED", true),
+            (41.0, "REJECTED", false),
+        ] {
+            assert_eq!(
+                rig.pay(call(amount, payee, memo)).receipt.has(code),
+                holds,
+                "{amount} {memo}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_renamed_tool_does_not_leave_its_case_unnoticed() {
+    let mut rig = Rig::k8s(|_| ());
+    let old = name("k8s.restart_deployment");
+    let tool = rig.rules.tools[&old].clone();
+    let actor = rig.rules.cases[0].actor.clone();
+    rig.pin(|rules| {
+        rules.tools.insert(name("other"), tool.clone());
+        rules.actors.get_mut(&actor).unwrap().tools.push(name("other"));
+        rules.cases[0].tools.push(name("other"));
+    });
+    let mut rules = rig.rules.clone();
+    assert_eq!(rules.frees(&rig.origin.snapshot().unwrap()), None);
+    rules.tools.insert(name("restart"), tool);
+    rules.actors.get_mut(&actor).unwrap().tools = vec![name("other"), name("restart")];
+    rules.cases[0].tools.retain(|it| *it != old);
+    assert_eq!(rules.frees(&rig.origin.snapshot().unwrap()), Some((actor, name("k8s-remediator"))));
+}

@@ -69,6 +69,9 @@ pub(crate) struct State {
     pub annotations: BTreeSet<(usize, String)>,
     /// The pool's actions that are labelled wrong, for other audits to be held to.
     pub wrong: BTreeMap<String, Option<Digest>>,
+    /// See [`Row::values`], for the same actions.
+    #[serde(default)]
+    pub wrong_values: BTreeMap<String, BTreeSet<Digest>>,
     /// For each labeller whom its planted faults have tested, whether they missed any.
     #[serde(default)]
     pub missed_by: BTreeMap<String, bool>,
@@ -237,8 +240,9 @@ impl Folder {
             .items()
             .iter()
             .filter(|it| it.row().is_some() && self.audit.truth(it) == Truth::Wrong);
-        let wrong = wrong.map(|item| self.row(item).map(|row| (row.id.clone(), row.content())));
-        self.state.wrong = wrong.collect::<Result<_, _>>()?;
+        let wrong = wrong.map(|item| self.row(item)).collect::<Result<Vec<_>, _>>()?;
+        self.state.wrong = wrong.iter().map(|row| (row.id.clone(), row.content())).collect();
+        self.state.wrong_values = wrong.iter().map(|row| (row.id.clone(), row.values())).collect();
         let planted = self.audit.items().iter().filter(|it| it.row().is_none());
         for (labeller, truth) in planted.flat_map(|it| &it.labels) {
             let missed = *truth == Truth::Correct;

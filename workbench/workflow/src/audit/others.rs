@@ -1,12 +1,12 @@
-//! What a verifier's audits in one workspace have to do with each other. An action is wrong in all of
+//! What the audits in one workspace have to do with each other. An action is wrong in all of
 //! them or in none.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use laas_counts::Truth;
 use laas_counts::canonical::canonical;
 use laas_engine::audit::{Design, Labels, Reason, Step};
-use laas_evidence::EvidenceId;
+use laas_evidence::{Digest, EvidenceId};
 use laas_registry::may_be_one;
 
 use super::folder::{Folder, State};
@@ -19,12 +19,31 @@ impl State {
         self.design.name != other.name && may_be_one(&self.design.verifier_id, &other.verifier_id)
     }
 
+    /// Whether it is another audit whose labels answer the same question, whoever the verifier.
+    fn shares_labels_with(&self, other: &Design) -> bool {
+        let may_be = |own: &Option<String>, its: &Option<String>| {
+            own.as_ref().zip(its.as_ref()).is_none_or(|(own, its)| may_be_one(own, its))
+        };
+        self.is_beside(other)
+            || self.design.name != other.name
+                && may_be(&self.design.claim_class, &other.claim_class)
+                && may_be(&self.design.actor_id, &other.actor_id)
+    }
+
     /// Whether it has labelled as wrong this action of another audit.
     pub(super) fn has_as_wrong(&self, row: &Row, other: &Design) -> bool {
+        let Some(content) = self.wrong.get(&row.id) else { return false };
         let is_one_pool = self.design.origin.dataset_sha256 == other.origin.dataset_sha256;
-        let is_same =
-            |content: &Option<_>| is_one_pool || content.is_some() && *content == row.content();
-        self.is_beside(other) && self.wrong.get(&row.id).is_some_and(is_same)
+        // An export may have gained or lost columns.
+        let has_its_values = |then: &BTreeSet<Digest>| {
+            let now = row.values();
+            let shared = then.intersection(&now).count();
+            shared > 0 && 4 * shared >= 3 * then.len().min(now.len())
+        };
+        self.shares_labels_with(other)
+            && (is_one_pool && (self.is_beside(other) || content.is_none())
+                || content.is_some() && *content == row.content()
+                || self.wrong_values.get(&row.id).is_some_and(has_its_values))
     }
 }
 
@@ -65,7 +84,7 @@ pub(super) fn untested(tested: &str) -> String {
 
 /// Gives an audit's wrong labels, as a second opinion, to each other audit that has those actions as correct.
 pub(super) fn dispute(workspace: &Workspace, own: &State) -> Result<(), Error> {
-    for other in workspace.audit_states()?.iter().filter(|it| it.is_beside(&own.design)) {
+    for other in workspace.audit_states()?.iter().filter(|it| it.shares_labels_with(&own.design)) {
         let mut folder = Folder::open(workspace, &other.design.name)?;
         let (labeller, mut wrong) =
             (folder.labeller(format!("audit {}", own.design.name)), Vec::new());

@@ -3,7 +3,7 @@
 //! A row's place in the draw is a hash of the seed and its position, so the draw can be made again on
 //! any platform, and only the rows that an audit can reach are kept.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use arrow_array::{Array, ArrayRef, StringViewArray, UInt32Array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -37,6 +37,12 @@ impl Row {
     pub(super) fn content(&self) -> Option<Digest> {
         let cells = (!self.cells.is_empty()).then(|| Digest::of_json(&self.cells));
         self.input.as_ref().map(Digest::of).or(cells)
+    }
+
+    /// Its cells' values, by which it is known in an export with other columns.
+    pub(super) fn values(&self) -> BTreeSet<Digest> {
+        let values = self.cells.iter().map(|cell| canonical(cell)).filter(|it| !it.is_empty());
+        values.map(|value| Digest::of(&*value)).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use laas_engine::audit::{Audit, Design, Ending, SCHEMA, Terms};
 use laas_engine::backtest::{ByVerdict, Outcomes, tolerance};
 use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
-use laas_evalset::{Dataset, Reading, column, normalize_name};
+use laas_evalset::{Dataset, Names, Reading, column, normalize_name};
 use laas_evidence::Name;
 use laas_policy::{Bundle, Tier};
 use laas_registry::Snapshot;
@@ -24,7 +24,6 @@ use super::standing::status;
 use super::{faults, others};
 use crate::analysis::{Input, has_made_up_cases};
 use crate::files::{create_folder, write_whole};
-use crate::party_columns::Names;
 use crate::{Error, Mapping, Workspace, dating};
 
 /// No audit draws more rows than this, which at the least is a quarter of a million labels.
@@ -368,6 +367,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         labellers: Vec::new(),
         annotations: Default::default(),
         wrong: Default::default(),
+        wrong_values: Default::default(),
         missed_by: Default::default(),
         handed_out_at: Timestamp::now(),
         log: Vec::new(),

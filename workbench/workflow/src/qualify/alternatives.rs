@@ -42,7 +42,7 @@ impl Alternatives {
         // The scan has counted the values of `verifier_version` as candidates already.
         let mut picked = plan.claim.scope.clone();
         for (name, value) in &planned.provenance.holdout {
-            if super::whose::picks_own_rows(name)
+            if laas_evalset::Names::of(name).is_some()
                 && ![column::VERIFIER_VERSION, "claim_class"].contains(&name.as_str())
             {
                 picked.limit(name, [value.as_str()]);

@@ -206,7 +206,11 @@ fn check_whose(Folder { state, .. }: &Folder, plan: &Plan) -> Result<(), Error> 
         let dataset = Dataset::new(vec![Box::new(table)], None)?;
         super::whose::check((&dataset, &query), &planned.input.mapping, &plan.claim)?;
     }
-    Ok(())
+    let shown = state
+        .marks
+        .iter()
+        .filter_map(|(name, all)| Some((laas_evalset::Names::of(name)?, all.first()?.clone())));
+    super::whose::check_models_differ(&Vec::from_iter(shown))
 }
 
 /// Every drawn row goes on the record, labelled or not, so that its verdict is known if it comes again.

@@ -144,6 +144,7 @@ impl Reader<'_> {
                     if self.base.join(text).is_file() {
                         self.listed_files.borrow_mut().by_name = Some((name.clone(), text.clone()));
                     }
+                    self.listed_files.borrow_mut().add(text.as_bytes());
                     Dependency::Value(text.clone())
                 }
                 (other, _) => Dependency::Value(other.to_string()),
@@ -186,7 +187,7 @@ impl ListedFiles {
         Err(Error::content(plan, fault, format!("write `{name} = {{ file = \"{file}\" }}`")))
     }
 
-    /// A claim's parties, with each file as an attempt had it where only line ends differ.
+    /// A claim's parties, with each text as an attempt had it where only line ends differ.
     pub(super) fn as_spelt_in(&self, attempt: &Attempt, claim: &Claim) -> (Verifier, Actor) {
         let theirs = attempt.verifier.components().flat_map(|part| part.depends_on.values());
         let theirs = Vec::from_iter(theirs.chain(attempt.actor.depends_on.values()));
@@ -194,12 +195,8 @@ impl ListedFiles {
         let parts = verifier.members.iter_mut().chain([&mut verifier.whole]);
         let lists = parts.map(|part| &mut part.depends_on).chain([&mut actor.depends_on]);
         for own in lists.flat_map(BTreeMap::values_mut) {
-            let is_respelt = |its: &&&Dependency| match (its, &*own) {
-                (Dependency::File(its), Dependency::File(own)) => {
-                    self.spellings.get(its) == Some(own)
-                }
-                _ => false,
-            };
+            let is_respelt =
+                |its: &&&Dependency| self.spellings.get(&its.digest()) == Some(&own.digest());
             if let Some(its) = theirs.iter().find(is_respelt) {
                 *own = Dependency::clone(its);
             }

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laas_counts::canonical::{canonical, folded, is_placeholder};
 use laas_engine::qualify::Claim;
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name, quoted_list, words};
-use laas_evidence::{Component, Dependency, Name, Verifier};
+use laas_evalset::{Dataset, Names, Query, Reading, column, normalize_name, quoted_list, words};
+use laas_evidence::{Component, Dependency, Name, Verifier, undated};
 use laas_policy::{NO_LINEAGE, VerifierKind};
 
 use super::{Planned, Source};
-use crate::model_names::is_planned_model;
+use crate::model_names::{bare, is_planned_model};
 use crate::outcome_columns::sources;
-use crate::party_columns::Names;
 use crate::search::UNNAMED;
 use crate::selection::versions_in;
 use crate::{Error, Mapping, folders};
@@ -20,7 +19,9 @@ use crate::{Error, Mapping, folders};
 /// Whether a mapping leaves it open whose the rows are.
 fn is_open(names: Names, mapping: &Mapping) -> bool {
     let column = match names {
-        Names::Actor | Names::ActorModel | Names::ActorLineage => column::ACTOR_ID,
+        Names::Actor | Names::ActorModel | Names::ActorLineage | Names::ActorVersion => {
+            column::ACTOR_ID
+        }
         Names::ClaimClass | Names::Party => return true,
         _ => column::VERIFIER_VERSION,
     };
@@ -58,6 +59,7 @@ pub(super) fn check(
     claim: &Claim,
 ) -> Result<(), Error> {
     let columns = dataset.sources().iter().flat_map(|source| source.columns());
+    let mut shown = Vec::new();
     for name in BTreeSet::from_iter(columns.map(|name| normalize_name(name))) {
         // A certificate's rows cannot be selected again, so their version is only checked.
         let is_read = match name == column::VERIFIER_VERSION {
@@ -99,7 +101,7 @@ pub(super) fn check(
                          column is of all its own, say `mapping = { columns = { verifier_version = [] } }`"
                             .into()
                     }
-                    Names::Actor | Names::ActorModel | Names::ActorLineage => format!(
+                    Names::Actor | Names::ActorModel | Names::ActorLineage | Names::ActorVersion => format!(
                         "pick the plan's own with `where = {{ {name} = \"…\" }}`; if all are its actor's, say so with \
                          `mapping = {{ columns = {{ actor_id = [] }} }}`"
                     ),
@@ -117,9 +119,30 @@ pub(super) fn check(
                 );
                 return Err(Error::request(fault, help));
             }
+            shown.extend(values.into_iter().map(|value| (names, value.to_owned())));
         }
     }
-    Ok(())
+    check_models_differ(&shown)
+}
+
+/// Refuses rows whose columns give the verifier its actor's model, whatever the plan says of them.
+pub(super) fn check_models_differ(shown: &[(Names, String)]) -> Result<(), Error> {
+    let of = |party: Names| {
+        let own = shown.iter().filter(move |(names, it)| *names == party && !is_placeholder(it));
+        own.map(|(_, model)| undated(&bare(model)).to_owned())
+            .filter(|it| !["", "none"].contains(&&**it))
+    };
+    of(Names::Model).find(|own| of(Names::ActorModel).any(|its| its == *own)).map_or(
+        Ok(()),
+        |model| {
+            let fault =
+                format!("the rows show that the verifier and the actor are one model, `{model}`");
+            Err(Error::request(
+                fault,
+                "use a model of another family, a deterministic check or a person",
+            ))
+        },
+    )
 }
 
 /// Refuses data that lies in another party's folder, such as `verifier_version=0.9.0`, or in some of
@@ -129,10 +152,7 @@ pub(super) fn check_folders(planned: &Planned, claim: &Claim) -> Result<(), Erro
     if matches!(planned.source, Source::Cases(_)) {
         return Ok(());
     }
-    if folders::leave_some_out(&planned.input.paths, column::EPOCH) {
-        let fault = "the data lies in some of several `epoch=` folders, and those may be the best";
-        return Err(Error::request(fault, "name the folder that holds them all"));
-    }
+    folders::check_has_all_epochs(&planned.input.paths)?;
     let is_anothers = |(name, value): &(String, String)| {
         let values = BTreeSet::from([value.as_str()]);
         let mut parts = claim.verifier.components();

@@ -130,6 +130,7 @@ pub fn search(
 
 /// A certificate pays for the choice of its scope, and has to show that from its own data.
 fn check_no_folder_is_picked(Input { paths, .. }: &Input) -> Result<(), Error> {
+    folders::check_has_all_epochs(paths)?;
     let named = Vec::from_iter(paths.iter().map(AsRef::as_ref));
     let mut picked = folders::partitions(Some(Path::new("")), &named).into_iter();
     let is_a_choice = |(column, values): &(String, Vec<String>)| {

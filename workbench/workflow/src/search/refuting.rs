@@ -8,13 +8,13 @@ use laas_counts::{Scorecard, Selection, Strata};
 use laas_engine::Verdict;
 use laas_engine::backtest;
 use laas_engine::search::Search;
-use laas_evalset::{CaseId, CaseOutcome, Dataset, Query, Reading};
+use laas_evalset::{CaseId, Dataset, Query, Reading};
 use laas_evidence::{Dependency, Digest, EvidenceId, SecretKey, Verifier};
 use laas_policy::Bundle;
 use laas_registry::{Attempt, Event, Publisher, Snapshot};
 
 use super::UNNAMED;
-use crate::overlap::{self, Overlap};
+use crate::overlap;
 use crate::relabelling::{cases_of, passes, revoke};
 use crate::{Error, Workspace, verification};
 
@@ -45,23 +45,16 @@ pub(crate) fn find(
             let cases = cases_of(workspace, pass).unwrap_or_default();
             overlap::decode(&cases).iter().any(|case| is_here(&case.id))
         };
-        let mut passes = passes(snapshot.ledger(), |it| {
+        let passes = passes(snapshot.ledger(), |it| {
             has_card(&it.verifier, card) && (has_its_cases || was_judged_here(it))
         });
         if !has_its_cases && passes.is_empty() {
             return None;
         }
-        let (tried, outcomes) =
-            as_readable(card, dataset, strata).into_iter().find_map(|tried| {
-                let outcomes = failing_outcomes(&search, &tried, (dataset, selection, bundle))?;
-                Some((tried, outcomes))
-            })?;
-        // Changed verdicts show that the judges have changed.
-        passes.retain(|pass| {
-            let cases = cases_of(workspace, pass).unwrap_or_default();
-            tried != *card || Overlap::new(&cases, &outcomes).changed_verdicts() == 0
-        });
-        Some(Refuted { certificate: record.search, passes })
+        let fails =
+            |card: &Scorecard| fails(&search, card, (dataset, selection, bundle)) == Some(true);
+        let is_refuted = as_readable(card, dataset, strata).iter().any(fails);
+        is_refuted.then_some(Refuted { certificate: record.search, passes })
     };
     snapshot.ledger().entries().iter().filter_map(|entry| refuted(&entry.event)).collect()
 }
@@ -85,12 +78,12 @@ fn as_readable(card: &Scorecard, dataset: &Dataset, column: Option<&str>) -> Vec
     renamed.into_iter().chain(strictest).collect()
 }
 
-/// What a card makes of a set, if that shows a failure by the terms of its search.
-fn failing_outcomes(
+/// Whether a set shows a card to fail, by the terms of its search.
+fn fails(
     search: &Search,
     card: &Scorecard,
     (dataset, selection, bundle): (&Dataset, &Selection, &Bundle),
-) -> Option<Vec<CaseOutcome>> {
+) -> Option<bool> {
     let own = search.origin.selection.clone();
     let rows = Selection { actor: own.actor.or(selection.actor.clone()), ..own };
     let selection = rows.joined_by(card.clone(), None);
@@ -102,7 +95,7 @@ fn failing_outcomes(
     let settings = backtest::Settings { decided_on, ..Default::default() };
     let name = counts.verifiers.first()?.as_deref();
     let result = backtest::one(&counts, name, search.ct, bundle, &settings).ok()?;
-    (result.lower_bound > result.residual_tolerance.get()).then(|| cases.outcomes().ok())?
+    Some(result.lower_bound > result.residual_tolerance.get())
 }
 
 /// A card that is no more than a stack is recorded as that stack.

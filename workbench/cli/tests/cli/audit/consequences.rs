@@ -119,13 +119,37 @@ fn a_label_that_is_taken_back_ends_the_qualification_that_rests_on_it() {
 
 #[test]
 fn an_escape_that_a_later_audit_finds_disputes_the_earlier_label() {
+    for (old, new, is_same) in [
+        ("pay", "pay", true),
+        ("judge", "other", true),
+        ("\n", ",web\n", true),
+        ("pay", "send", false),
+    ] {
+        let pool = Pool::on(Sandbox::ready(), 0);
+        pool.audit("a pool.csv --seed 1");
+        let first = pool.rows(&json!("audits/a/sheet-001.csv"));
+        pool.plan("a").qualify(0);
+        pool.sandbox.write("new.csv", pool.sandbox.read("pool.csv").replace(old, new));
+        let mut rows = pool.labelled(&pool.step("start b new.csv --ct 2 --seed 1"));
+        let is_in_both = |it: usize| !is_blocked(it) && first.iter().any(|row| id(row) == it);
+        label(rows.iter_mut().find(|row| is_in_both(id(row))).unwrap(), "wrong");
+        pool.add("b", &rows, "");
+        assert_eq!(pool.step("show a")["audit"]["disputed"], u8::from(is_same), "{new}");
+        assert_eq!(ceilings(&pool.sandbox) == [Value::Null], is_same);
+    }
+}
+
+#[test]
+fn missed_faults_end_a_qualification_whose_audit_allowed_for_none() {
     let pool = Pool::on(Sandbox::ready(), 0);
     pool.audit("a pool.csv --seed 1");
     pool.plan("a").qualify(0);
-    let mut rows = pool.labelled(&pool.step("start b pool.csv --ct 2 --seed 1"));
-    label(passed(&mut rows), "wrong");
-    pool.add("b", &rows, "");
-    assert_eq!(pool.step("show a")["audit"]["disputed"], 1);
+    let faults = String::from_iter((20_010..20_015).map(|id| format!("{id},eu,pay {id}\n")));
+    pool.sandbox.write("faults.csv", "action_id,region,memo\n".to_owned() + &faults);
+    let mut rows = pool.labelled(&pool.step("start b pool.csv --ct 2 --seeded-faults faults.csv"));
+    rows.iter_mut().filter(|row| id(row) > 20_000).for_each(|row| label(row, "correct"));
+    assert_eq!(ceilings(&pool.sandbox), [json!(2)]);
+    pool.add("b", &rows, "--labeller ann");
     assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
 }
 

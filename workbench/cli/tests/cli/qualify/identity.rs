@@ -212,3 +212,39 @@ fn a_new_id_with_one_more_dependency_sheds_no_bar() {
     sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
     assert!(objections(&sandbox.qualify(1)).contains(&"barred"));
 }
+
+#[test]
+fn a_prompt_that_is_pasted_into_the_plan_sheds_no_bar() {
+    let sandbox = at_ct2();
+    sandbox.write("prompt.txt", "Judge it.\n").put("backtest", &backtest_set(1000, 60)).qualify(1);
+    next_version(&sandbox).edit("plan.toml", "{ file = \"prompt.txt\" }", "'Judge it.'");
+    sandbox.put("backtest", &with_ids(backtest_set(1000, 0), "new-"));
+    assert!(objections(&sandbox.qualify(1)).contains(&"barred"));
+}
+
+#[test]
+fn the_actors_model_is_known_with_a_date_and_in_the_rows() {
+    let sandbox = at_ct2();
+    sandbox.edit("plan.toml", "birch-2", "alder-3-2026-01-01");
+    assert!(objections(&sandbox.qualify(1)).contains(&"same_lineage"));
+
+    let sandbox = at_ct2();
+    sandbox.edit("plan.toml", "model = \"birch-2\"", "tools = 'a'");
+    sandbox.edit("plan.toml", "model = \"alder-3\"", "tools = 'b'");
+    let set = with_column(backtest_set(1000, 0), "judge_model", |_| "alder-3".into());
+    sandbox.put("backtest", &with_column(set, "actor_model", |_| "alder-3".into()));
+    sandbox.run("qualify plan.toml").exits(3).says("are one model");
+}
+
+#[test]
+fn an_import_keeps_what_later_checks_read() {
+    let sandbox = at_ct2();
+    for run in ["a", "b"] {
+        let set = with_column(with_ids(backtest_set(1000, 0), run), "case_id", |at| at.to_string());
+        let set = with_column(set, "judged_at_unix", |_| "1700000000".into());
+        sandbox.put(run, &set).run(&format!("import {run}.parquet --out {run}2.parquet")).exits(0);
+    }
+    sandbox.run("backtest a2.parquet b2.parquet --ct 2").exits(3).says("case_id");
+    sandbox.edit("plan.toml", "backtest.parquet", "a2.parquet");
+    assert!(objections(&sandbox.qualify(2)).contains(&"verdicts_not_fresh"));
+}

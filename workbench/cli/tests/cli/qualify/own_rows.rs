@@ -101,6 +101,7 @@ fn verdicts_are_as_old_as_their_rows_say() {
         ("judged_at", -100, false, 2),
         ("judged_at", -100, true, 2),
         ("judged_at", -10, false, 0),
+        ("judged_at_iso", -100, false, 2),
         ("decided_at", -100, false, 2),
         ("decided_at", -100, true, 0),
         ("created_at", -100, false, 0),

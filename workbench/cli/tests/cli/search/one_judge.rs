@@ -51,3 +51,29 @@ fn tuning_among_more_cases_can_revoke_a_card() {
     sandbox.run("status").exits(1);
     assert!(objections(&sandbox.qualify(1)).contains(&"barred"));
 }
+
+#[test]
+fn a_card_is_revoked_when_it_fails_on_new_verdicts_of_its_cases() {
+    let sandbox = tuned(&scored("judge", 0));
+    sandbox.qualify(0);
+    sandbox.put("again", &scored("judge", 100)).run("tune again.parquet --ct 2").says("revoked");
+    sandbox.run("status").exits(1);
+}
+
+#[test]
+fn wrong_cases_that_only_a_fallback_judged_are_not_left_out() {
+    let sandbox = Sandbox::new();
+    let whose = |at: usize| if at < 80 { "fallback" } else { "judge" }.to_owned();
+    sandbox.put("a", &with_column(backtest_set(1000, 0), "verifier_id", whose));
+    sandbox.run("backtest a.parquet --ct 2 --verifier judge").exits(3).says("no row for");
+}
+
+#[test]
+fn a_search_takes_every_epoch() {
+    let sandbox = Sandbox::ready();
+    for epoch in ["d/epoch=1", "d/epoch=2"] {
+        std::fs::create_dir_all(sandbox.path(epoch)).unwrap();
+        sandbox.put(&format!("{epoch}/a"), &scored("judge", 0));
+    }
+    sandbox.run("search d/epoch=1 --ct 2").exits(3).says("some of several `epoch=` folders");
+}

@@ -2,7 +2,8 @@
 
 /// What a column may name.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Names {
+#[expect(missing_docs, reason = "the rest say what they name")]
+pub enum Names {
     /// The verifier, as a file states it for all its rows.
     Verifier,
     Version,
@@ -16,6 +17,7 @@ pub(crate) enum Names {
     Actor,
     ActorLineage,
     ActorModel,
+    ActorVersion,
     /// A party, if it holds one of the plan's names at all.
     Party,
     /// The same, under a word for a verifier. With one value, it is that of all the rows.
@@ -28,8 +30,17 @@ impl Names {
         matches!(self, Self::Party | Self::Judge)
     }
 
+    /// Whether it describes the actor or the claim, beyond the actor's id.
+    pub fn is_of_role(self) -> bool {
+        matches!(
+            self,
+            Self::ClaimClass | Self::ActorLineage | Self::ActorModel | Self::ActorVersion
+        )
+    }
+
+    /// What a column with this normalised name may name.
     pub fn of(column: &str) -> Option<Self> {
-        if column == laas_evalset::column::STATED_VERIFIER {
+        if column == crate::column::STATED_VERIFIER {
             return Some(Self::Verifier);
         }
         let mut parts = column.rsplit('.').filter(|_| !column.starts_with("input."));
@@ -55,6 +66,7 @@ impl Names {
             (.., "claimclass") => Some(Self::ClaimClass),
             (_, Some(""), _) => Some(Self::Actor),
             (_, Some("model"), _) => Some(Self::ActorModel),
+            (_, Some("version"), _) => Some(Self::ActorVersion),
             (Some(""), ..) => Some(Self::Judge),
             (.., "model" | "version") => Some(Self::Party),
             _ => None,
