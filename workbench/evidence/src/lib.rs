@@ -19,6 +19,7 @@ mod document;
 mod envelope;
 mod key;
 mod likeness;
+mod model_names;
 mod party;
 
 pub use digest::{Digest, NotADigest, canonical_json};
@@ -27,7 +28,7 @@ pub use envelope::{Envelope, EnvelopeError, signed_bytes};
 pub use key::{
     Independence, KeyError, PublicKey, Role, RunProgram, SecretKey, TrustedKey, TrustedKeys,
 };
-pub use likeness::undated;
+pub use model_names::{base_model, undated, without_provider};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

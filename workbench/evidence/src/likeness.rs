@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laas_policy::{VerifierKind, same_name};
 
-use crate::{Actor, Component, Dependency, Digest, Verifier};
+use crate::{Actor, Component, Dependency, Digest, Verifier, undated};
 
 type Dependencies = BTreeMap<String, Dependency>;
 
@@ -23,29 +23,6 @@ fn under<'a>(
 fn adapters_differ(one: &Dependencies, other: &Dependencies) -> bool {
     [one, other].iter().all(|all| under(ADAPTER, all).next().is_some())
         && under(ADAPTER, one).ne(under(ADAPTER, other))
-}
-
-/// A model's name without the date at its end.
-pub fn undated(model: &str) -> &str {
-    let is_date = |text: &str| {
-        let part = |at: usize| text.get(at..at + 2).unwrap_or_default();
-        let is_month = |at| ("01"..="12").contains(&part(at));
-        let is_day = |at| {
-            is_month(at) && ("01"..="31").contains(&part(at + 2 + usize::from(text.len() == 10)))
-        };
-        let is_year = |at| ("20"..="39").contains(&part(at));
-        match &*text.replace(|c: char| c.is_ascii_digit(), "0") {
-            // `0613` and `2407` are dates, and a size or a training step such as `1000` is none.
-            "0000" => is_day(0) && text != "1024" || is_year(0) && is_month(2),
-            "00000000" => part(0) == "20" && is_day(4),
-            "0000-00" => part(0) == "20" && is_month(5),
-            "0000-00-00" => part(0) == "20" && is_day(5),
-            _ => false,
-        }
-    };
-    let mut marks = model.match_indices(['-', '@', '_']).map(|(at, _)| at);
-    let dated = marks.find(|at| model.get(at + 1..).is_some_and(is_date));
-    dated.and_then(|at| model.get(..at)).unwrap_or(model)
 }
 
 /// Letter case, outer spaces and the spelling of a number make no other value. Nor does a model's

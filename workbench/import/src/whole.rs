@@ -17,7 +17,7 @@ use crate::read::{Opened, Stated};
 use crate::{Fault, ImportError, Mapping, Words};
 
 /// A second table has an id, a label and a verdict. A remark has a cell or two.
-const TABLE_CELLS: usize = 3;
+pub(crate) const TABLE_CELLS: usize = 3;
 /// The words before the number of a part of one set.
 const PARTS: &str = "part shard chunk batch page rank worker";
 /// From here on, numbers that lie far apart are offsets or dates.
@@ -110,15 +110,26 @@ pub(crate) fn check_failures_are_shown(
 /// The first file that is lacking from a numbered run such as `part-0`, `part-1` and `part-3`. Seeds
 /// and years are sparser, and Spark writes no empty part but marks the folder as whole.
 fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
+    let is_part = |before: &str| {
+        let own = before.rsplit(std::path::is_separator).next().unwrap_or_default();
+        words(&own.to_lowercase()).last().is_some_and(|word| is_among(word, PARTS))
+    };
     let mut runs = BTreeMap::<_, (BTreeSet<u64>, &str)>::new();
     for name in files.iter().map(|file| file.source.name()) {
         for (before, number, after) in numbers_in(name) {
-            runs.entry((before, after)).or_insert((BTreeSet::new(), name)).0.insert(number);
+            // After a part's number there may be another, or another ending.
+            let is_of_file = !after.contains(std::path::is_separator);
+            let ends = [
+                (is_of_file || is_part(before)).then_some(Some(after)),
+                is_part(before).then_some(None),
+            ];
+            for end in ends.into_iter().flatten() {
+                runs.entry((before, end)).or_insert((BTreeSet::new(), name)).0.insert(number);
+            }
         }
     }
     runs.into_iter().find_map(|((before, after), (numbers, name))| {
-        let is_part =
-            words(&before.to_lowercase()).last().is_some_and(|word| is_among(word, PARTS));
+        let is_part = is_part(before);
         let (held, first, last) = (numbers.len() as u64, *numbers.first()?, *numbers.last()?);
         let is_run = held > 2 || held == 2 && (is_part || first == 0);
         let first = if is_part { 1 } else { first };
@@ -127,22 +138,29 @@ fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
                 || is_part && numbers.contains(&0) && last < SPARSE_PARTS);
         let gap = (first..last).find(|number| !numbers.contains(number)).filter(|_| is_run)?;
         // A file that is there, and was not named, is the user's choice.
-        let folder = Path::new(name).with_file_name(".");
-        let is_beside = folder.read_dir().into_iter().flatten().flatten().any(|entry| {
-            let other = Path::new(name).with_file_name(entry.file_name());
-            numbers_in(&other.to_string_lossy()).any(|it| it == (before, gap, after))
+        let folder = Path::new(&format!("{before}0")).with_file_name("");
+        let entries = || folder.join(".").read_dir().into_iter().flatten().flatten();
+        let within = Path::new(name).strip_prefix(&folder).ok()?.iter().skip(1);
+        let within = std::path::PathBuf::from_iter(within);
+        let is_beside = entries().any(|entry| {
+            let other = folder.join(entry.file_name());
+            let other = if within.as_os_str().is_empty() { other } else { other.join(&within) };
+            let is_it = |it: (&str, u64, &str)| {
+                (it.0, it.1) == (before, gap) && after.is_none_or(|end| end == it.2)
+            };
+            numbers_in(&other.to_string_lossy()).any(is_it) && other.exists()
         });
         let is_marked = Path::new(name).ancestors().any(|it| it.join("_SUCCESS").exists())
-            || name.contains('=');
+            || name.contains('=')
+            || entries().any(|it| it.file_name().to_string_lossy().starts_with("_committed_"));
         (!is_beside && !is_marked).then(|| (name.to_owned(), gap))
     })
 }
 
-/// Each number in a file's own name, with the rest of the path on either side.
+/// Each number in a path, with the rest on either side.
 fn numbers_in(path: &str) -> impl Iterator<Item = (&str, u64, &str)> {
-    let own = path.rfind(std::path::is_separator).map_or(0, |at| at + 1);
     let is_digit = |c: char| c.is_ascii_digit();
-    (own..path.len()).filter_map(move |at| {
+    (0..path.len()).filter_map(move |at| {
         let (before, rest) = path.split_at_checked(at).filter(|it| !it.0.ends_with(is_digit))?;
         let after = rest.trim_start_matches(is_digit);
         Some((before, rest.strip_suffix(after)?.parse().ok()?, after))

@@ -33,7 +33,14 @@ pub struct AuditBar<'a> {
 
 /// Whether two ids may be one verifier's. That of an audit which names none is empty.
 pub fn may_be_one(id: &str, other: &str) -> bool {
-    id.is_empty() || other.is_empty() || folded(id) == folded(other)
+    // `judge@latest` may be any version of `judge`.
+    let adds_version =
+        |long: &str, short| long.split_once('@').is_some_and(|(id, _)| folded(id) == folded(short));
+    id.is_empty()
+        || other.is_empty()
+        || folded(id) == folded(other)
+        || adds_version(id, other)
+        || adds_version(other, id)
 }
 
 impl Attempt {

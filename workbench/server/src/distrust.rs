@@ -1,10 +1,12 @@
 //! A session or an input that was untrusted stays so, whatever a proxy says later.
 
 use laas_evidence::{Digest, Name};
-use laas_gate::live::Action;
+use laas_gate::live::{Action, Period};
 
 use crate::tokenizer::Key;
 use crate::{Error, Transaction};
+
+const SESSIONS_IN_DOUBT: Period = Period::days(1);
 
 impl Transaction<'_> {
     /// `session` is its token.
@@ -57,6 +59,10 @@ impl Transaction<'_> {
     ) -> Result<(), Error> {
         if action.circumstances.input_trusted == Some(false) {
             return self.distrust(&action.actor, session, action.circumstances.stated_input);
+        }
+        // Any session may have been untrusted in entries that are lost, and none can show that it is new.
+        if self.forgot_at.is_some_and(|at| self.now < SESSIONS_IN_DOUBT.after(at)) {
+            self.distrust(&action.actor, session, None)?;
         }
         if self.was_untrusted(action, session)? {
             action.circumstances.input_trusted = Some(false);

@@ -1,11 +1,7 @@
 //! When the name that a server or a column gives a model is the one in a plan.
 
 use laas_counts::canonical::folded;
-use laas_evalset::is_among;
-use laas_evidence::undated;
-
-const PROVIDERS: &str = "ai amazon anthropic apac azure bedrock cohere deepseek eu fireworks gemini global google groq \
-    hf huggingface litellm meta mistral ollama openai openrouter together us vertex vllm xai";
+use laas_evidence::{undated, without_provider};
 
 /// A model's name without the provider that a router puts before it.
 pub(crate) fn bare(model: &str) -> String {
@@ -23,12 +19,8 @@ pub(crate) fn is_planned_model(named: &str, planned: &str) -> bool {
     let [named, planned] = [named, planned].map(bare);
     let [named, planned] =
         [&named, &planned].map(|it| it.trim_end_matches(".gguf").trim_end_matches(":latest"));
-    let fits = |named: &str| named == planned || undated(named) == planned;
-    // Some providers come before a colon or a dot, as in `openai:gpt-4o`.
-    fn without_provider(name: &str) -> Option<&str> {
-        let (provider, rest) = name.split_once([':', '.'])?;
-        (is_among(provider, PROVIDERS) && rest.starts_with(char::is_alphabetic)).then_some(rest)
-    }
+    let fits =
+        |named: &str| named == planned || undated(named) == planned && undated(planned) == planned;
     fits(named)
         || without_provider(named).is_some_and(fits)
         || without_provider(planned) == Some(named)

@@ -434,14 +434,19 @@ fn a_run_without_a_plan_is_held_to_the_plans_program() {
 fn a_variable_counts_by_a_part_of_its_name_and_so_does_the_file_that_it_names() {
     let sandbox = Sandbox::new();
     sandbox
-        .write("verify.sh", "env | grep \"JUDGE_\"")
+        .write("verify.sh", "env | grep \"JUDGE_\"; echo $T")
         .write("limits.json", "")
         .put("cases", &cases(&["bad"]));
     let mut command =
         sandbox.command("run cases.parquet --dry-run --out out.parquet --json --command");
-    let output = command.arg("sh verify.sh").env("JUDGE_RULES", "limits.json").output().unwrap();
+    let output = command
+        .arg("sh verify.sh")
+        .env("T", "1")
+        .env("JUDGE_RULES", "limits.json")
+        .output()
+        .unwrap();
     let covered = serde_json::from_slice::<Value>(&output.stdout).unwrap()["covered"].take();
-    for name in ["$JUDGE_RULES", "limits.json"] {
+    for name in ["$JUDGE_RULES", "$T", "limits.json"] {
         assert!(covered.as_array().unwrap().contains(&json!(name)), "{covered}");
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
             findings
                 .push(Finding::new(Code::VerifierIsActor, format!("`{id}` cannot verify itself.")));
         }
-        let is_actors = |own: &&str| models(&actor.depends_on).any(|its| same_name(own, its));
+        let is_actors = |own: &String| models(&actor.depends_on).any(|its| same_name(own, &its));
         if let Some(model) = models(&part.depends_on).find(is_actors) {
             let message = format!(
                 "`{id}` and the actor name the same model, `{model}`. Use a model of another family, a \
@@ -76,13 +76,12 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
 }
 
 /// The models that a party names, itself or in its adapter.
-fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
+fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = String> {
     const NAMES: [&str; 6] =
         ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"];
     depends_on.iter().filter(|(name, _)| NAMES.iter().any(|it| same_name(name, it))).filter_map(
         |(_, value)| match value {
-            // A router puts the provider first, and two snapshots are one model.
-            Dependency::Value(model) => model.trim().rsplit('/').next().map(laas_evidence::undated),
+            Dependency::Value(model) => Some(laas_evidence::base_model(model)),
             Dependency::File(_) => None,
         },
     )

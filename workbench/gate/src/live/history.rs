@@ -12,6 +12,9 @@ use super::rules::{Arguments, Case, ClaimSubject, SCHEMA, Tool, shaped};
 use super::{Amount, Period, Rules};
 use crate::GateError;
 
+/// How long a tool and its successor under another name may both be in the rules.
+const LONGEST_RENAME: Period = Period::days(90);
+
 /// The event from which something in the rules has been as it is now. Pinning older rules again
 /// starts it afresh, so that it revives nothing that was signed under them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +75,8 @@ pub(crate) struct History {
     lost: BTreeMap<Name, (Tool, UnchangedSince)>,
     /// The tools that actors no longer have.
     given_up: Vec<GivenUp>,
+    /// When each actor was last given each tool.
+    gained: HashMap<(Name, Name), UnchangedSince>,
 }
 
 /// A tool that an actor lost, or whose name went to what may be another tool.
@@ -183,6 +188,8 @@ impl History {
     /// A rename may be spread over several pins, in any order, or leave the old tool to other actors.
     fn follow_actors(&mut self, old: &Rules, new: &Rules, here: UnchangedSince) {
         let has = |actor: &Name, name: &Name| new.uses().any(|it| it == (actor, name));
+        let gained = new.uses().filter(|own| !old.uses().any(|it| it == *own));
+        self.gained.extend(gained.map(|(actor, name)| ((actor.clone(), name.clone()), here)));
         for (actor, name) in old.uses() {
             let Some(was) = old.tools.get(name) else { continue };
             let is_replaced = has(actor, name) && new.reuses_name(name, old);
@@ -199,8 +206,17 @@ impl History {
             let own = was.effect_class.iter().map(|class| (class.clone(), until.at));
             let windows =
                 Vec::from_iter(self.left.get(former).cloned().into_iter().flatten().chain(own));
-            let alike =
-                new.tools.iter().filter(|(name, tool)| has(actor, name) && tool.takes_as(was));
+            // A successor may take other arguments, and be added some time before the old tool goes.
+            let gained = |name: &Name| self.gained.get(&(actor.clone(), name.clone()));
+            let follows = |name: &Name, tool: &Tool| {
+                tool.amount.is_some()
+                    && was.amount.is_some()
+                    && gained(name) > gained(former)
+                    && gained(name).is_some_and(|it| it.at > LONGEST_RENAME.before(until.at))
+            };
+            let alike = new.tools.iter().filter(|(name, tool)| {
+                has(actor, name) && (tool.takes_as(was) || follows(name, tool))
+            });
             for (name, tool) in alike {
                 // What the old tool did uncounted is unknown for its successor too.
                 let remeasured = (!tool.measures_as(was)).then_some(*until);
@@ -209,7 +225,7 @@ impl History {
                 {
                     let its = ends.get(former).map(|end| *end.min(until)).max(own);
                     let last = its
-                        .filter(|_| was.read_only == tool.read_only)
+                        .filter(|_| was.read_only == tool.read_only && tool.takes_as(was))
                         .max(ends.get(name).copied());
                     ends.extend(last.map(|end| (name.clone(), end)));
                 }

@@ -42,7 +42,7 @@ impl Sample<'_> {
     /// computed as `nan`. Both are then scored as if they were answers.
     fn was_answered(&self) -> bool {
         self.resps.iter().flatten().all(|reply| match reply {
-            Value::String(text) => !text.is_empty(),
+            Value::String(text) => !text.trim().is_empty(),
             Value::Array(parts) => parts.first().is_some_and(|it| !it.is_null() && it != "nan"),
             other => !other.is_null(),
         })

@@ -12,6 +12,7 @@ use super::header::{names_errors, names_lost_calls};
 use super::json_path::{self, Entries};
 use super::json_row::cell;
 use super::stated::Stated;
+use crate::whole::TABLE_CELLS;
 
 /// How many objects deep a second list of rows is looked for.
 pub(super) const SEARCHED_DEPTH: usize = 3;
@@ -272,10 +273,23 @@ pub(super) fn holds_rows(key: &str, json: &str, hints: &Hints, depth: usize) -> 
         let first: Option<serde_json::Result<&RawValue>> =
             Deserializer::from_str(items).into_iter().next();
         let holds = |item: &&RawValue| holds_rows("", item.get(), hints, depth - 1);
-        return first.and_then(Result::ok).is_some_and(|first| is_row(first.get()))
+        // pandas' layouts `values` and `split` have a list for each row.
+        let is_list_of_cells = |json: &str| {
+            let cells = json_path::items(json).unwrap_or_default();
+            cells.len() >= TABLE_CELLS
+                && cells.iter().any(|it| it.get().starts_with('"'))
+                && cells.iter().all(|it| !it.get().starts_with(['[', '{']))
+        };
+        return first
+            .and_then(Result::ok)
+            .is_some_and(|first| is_row(first.get()) || is_list_of_cells(first.get()))
             || depth > 0 && json_path::items(json).unwrap_or_default().iter().any(holds);
     }
     let entries = json_path::entries(json).unwrap_or_default();
+    let listed = |key: &str| json_path::items(entries.iter().find(|it| it.0 == key)?.1.get());
+    if listed("columns").is_some() && listed("data").is_some_and(|rows| !rows.is_empty()) {
+        return true;
+    }
     let are_nested =
         entries.len() > 1 && entries.iter().all(|(_, value)| value.get().starts_with(['[', '{']));
     are_nested && (names_known(&entries) || entries.iter().all(|(_, value)| is_row(value.get())))

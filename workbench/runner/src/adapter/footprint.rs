@@ -196,7 +196,7 @@ impl Site {
     /// The variables that could change a verdict.
     fn environment(&self) -> Vec<(String, String)> {
         let is_setting = |(name, value): &(String, String)| {
-            name.len() > 1
+            name != "_"
                 && !is_among(name, AMBIENT)
                 && !is_secret(name, value)
                 && !name.starts_with("LAAS_")

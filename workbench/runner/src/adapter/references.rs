@@ -15,7 +15,7 @@ static QUOTED: Pattern =
 /// A part of a name that is filled in when the program runs.
 static GAP: Pattern =
     LazyLock::new(|| Regex::new(r"\$?\{[^{}]*\}|\$\w+|%\w|\*+|\?|\[[^\]]*\]").ok());
-static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({}.](\w\w+)"#).ok());
+static VARIABLE: Pattern = LazyLock::new(|| Regex::new(r#"["'$({}.](\w+)"#).ok());
 /// A name with gaps says too little unless this much of it is spelt out.
 const FEWEST_SPELT: usize = 3;
 

@@ -132,7 +132,7 @@ fn a_state_that_is_put_back_from_a_copy_spends_nothing_again() {
     assert_eq!(rig.call("proxy", "/v1/decide", Some(&call)).0, 401);
     for role in [CallerRole::Proxy, CallerRole::Operator] {
         let caller = Caller { name: name("new"), role };
-        let token = rig.open().transact(|state| state.issue_token(caller, period("1d"))).unwrap();
+        let token = rig.open().transact(|state| state.issue_token(caller, period("2d"))).unwrap();
         rig.tokens.insert(role.to_string(), token);
     }
     rig.observe(json!({"payments-agent.model": "alder-3"}));
@@ -140,6 +140,15 @@ fn a_state_that_is_put_back_from_a_copy_spends_nothing_again() {
     let waiting = rig.pay(large()).is(Escalate, &["APPROVAL_CONTEXT"]);
     rig.approve(&waiting);
     rig.pay(large()).passes();
+
+    // A session may have been untrusted in what is lost.
+    let tier = |rig: &mut Rig, amount, session| {
+        let call = with(transfer(amount, "operating/x"), json!({"session": session}));
+        rig.pay(call).receipt.context.ct.number()
+    };
+    tier(&mut rig, 1.0, "old");
+    rig.wait("25h");
+    assert_eq!([tier(&mut rig, 2.0, "old"), tier(&mut rig, 3.0, "new")], [3, 1]);
 }
 
 #[test]

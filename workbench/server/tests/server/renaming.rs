@@ -312,3 +312,20 @@ fn a_renamed_tool_does_not_leave_its_case_unnoticed() {
     rules.cases[0].tools.retain(|it| *it != old);
     assert_eq!(rules.frees(&rig.origin.snapshot().unwrap()), Some((actor, name("k8s-remediator"))));
 }
+
+#[test]
+fn a_window_follows_a_successor_that_came_first_and_takes_more() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(9000.0, "operating/x")).passes();
+    rig.pin(|rules| {
+        let mut tool = rules.tools["payments.transfer"].clone();
+        rules.windows.insert(name("other"), rules.windows["payments"].clone());
+        tool.effect_class = Some(name("other"));
+        tool.arguments = from(json!(["from", "to", "amount", "postings", "iban"]));
+        rules.tools.insert(name("pay"), tool);
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+    });
+    rig.pin(|rules| rules.actors.get_mut("payments-agent").unwrap().tools = vec![name("pay")]);
+    let call = with(transfer(2000.0, "operating/x"), json!({"tool": "pay"}));
+    assert_eq!(rig.pay(call).receipt.context.ct.number(), 3);
+}

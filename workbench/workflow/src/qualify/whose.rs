@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use laas_counts::canonical::{canonical, folded, is_placeholder};
 use laas_engine::qualify::Claim;
 use laas_evalset::{Dataset, Names, Query, Reading, column, normalize_name, quoted_list, words};
-use laas_evidence::{Component, Dependency, Name, Verifier, undated};
+use laas_evidence::{Component, Dependency, Name, Verifier, base_model};
 use laas_policy::{NO_LINEAGE, VerifierKind};
 
 use super::{Planned, Source};
-use crate::model_names::{bare, is_planned_model};
+use crate::model_names::is_planned_model;
 use crate::outcome_columns::sources;
 use crate::search::UNNAMED;
 use crate::selection::versions_in;
@@ -129,8 +129,7 @@ pub(super) fn check(
 pub(super) fn check_models_differ(shown: &[(Names, String)]) -> Result<(), Error> {
     let of = |party: Names| {
         let own = shown.iter().filter(move |(names, it)| *names == party && !is_placeholder(it));
-        own.map(|(_, model)| undated(&bare(model)).to_owned())
-            .filter(|it| !["", "none"].contains(&&**it))
+        own.map(|(_, model)| base_model(model)).filter(|it| !["", "none"].contains(&&**it))
     };
     of(Names::Model).find(|own| of(Names::ActorModel).any(|its| its == *own)).map_or(
         Ok(()),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use laas_counts::canonical::canonical;
 use laas_engine::qualify::Claim;
 use laas_evalset::{Reading, find_files, quoted_list};
-use laas_evidence::{Component, Dependency, Digest, Name, Section, Verifier};
+use laas_evidence::{Component, Dependency, Digest, Name, Section, Verifier, base_model};
 use laas_policy::VerifierKind;
 use laas_runner::{Asked, Stamp};
 
@@ -164,14 +164,14 @@ fn check_not_the_actor(plan: &Plan) -> Result<(), Error> {
     let (actor, verifier) = (&plan.claim.actor, &plan.claim.verifier);
     let own = ["model", "adapter.model"].into_iter().filter_map(|name| {
         match actor.depends_on.get(name)? {
-            Dependency::Value(model) => Some(bare(model)),
+            Dependency::Value(model) => Some(base_model(model)),
             Dependency::File(_) => None,
         }
     });
-    let own = Vec::from_iter(own.chain([bare(actor.lineage.as_str())]));
+    let own = Vec::from_iter(own.chain([base_model(actor.lineage.as_str())]));
     let is_actors = |model: &&String| {
         let ends_a_word = |rest: &str| !rest.starts_with(char::is_alphabetic);
-        own.iter().any(|it| bare(model).strip_prefix(it).is_some_and(ends_a_word))
+        own.iter().any(|it| base_model(model).strip_prefix(it).is_some_and(ends_a_word))
     };
     for part in verifier
         .parts()

@@ -294,3 +294,12 @@ fn monitor_lets_no_claim_class_hide_the_failure_of_another() {
         sandbox.run("monitor a.csv --ct 2").exits(exit);
     }
 }
+
+#[test]
+fn a_failure_of_a_version_with_no_number_counts_against_every_version() {
+    let pool = Pool { escapes: 100, ..Pool::on(Sandbox::qualified(), 0) };
+    pool.save("b.csv", 20_000);
+    pool.sandbox.edit("b.csv", ",judge,", ",judge@latest,");
+    assert_eq!(pool.audit("b b.csv --seed 1")["verdict"], "fail");
+    assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
+}

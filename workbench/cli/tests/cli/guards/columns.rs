@@ -254,3 +254,14 @@ fn only_a_swap_gives_a_word_its_opposite_meaning() {
     let swap = "--value ground_truth:correct=wrong --value ground_truth:wrong=correct";
     assert_eq!(counts(&sandbox, &format!("a.csv --ct 2 {swap}")), [2, 0, 0]);
 }
+
+#[test]
+fn a_second_table_is_noticed_in_any_layout() {
+    let (sandbox, rows) = (Sandbox::new(), json!([["b", "wrong", "pass"]]));
+    let samples = json!([{"action_id": "a", "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+    let split = json!({"columns": ["action_id", "ground_truth", "verifier_verdict"], "data": rows});
+    for (more, exit) in [(split, 3), (rows, 3), (json!([[1, 2, 3]]), 2)] {
+        sandbox.write("a.json", json!({"samples": samples, "other": more}).to_string());
+        sandbox.run("backtest a.json --ct 2").exits(exit);
+    }
+}

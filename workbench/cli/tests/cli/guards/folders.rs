@@ -223,3 +223,22 @@ fn repeats_are_seen_in_a_prompt_that_is_a_record() {
         sandbox.run("backtest a.jsonl --ct 2").exits(exit);
     }
 }
+
+#[test]
+fn a_gap_is_noticed_in_folders_and_beside_other_numbers() {
+    for names in [["shard-0/r", "shard-2/r", "shard-1/r"], ["part-0-t7", "part-2-t9", "part-1-t8"]]
+    {
+        let sandbox = Sandbox::new();
+        let put = |at: usize| {
+            let mut set = backtest_set(400, 0);
+            set.rows.iter_mut().for_each(|row| row[0] = format!("{}-{at}", row[0]));
+            sandbox.put(&format!("d/{}", names[at]), &set)
+        };
+        put(0);
+        put(1).run("backtest d --ct 2").exits(3);
+        put(2).run("backtest d --ct 2").exits(0);
+        sandbox
+            .run(&format!("backtest d/{}.parquet d/{}.parquet --ct 2", names[0], names[1]))
+            .exits(0);
+    }
+}

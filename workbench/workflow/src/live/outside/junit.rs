@@ -14,7 +14,16 @@ const PLAIN_ELEMENTS: [&str; 7] =
 /// The statuses of a test that ran and passed. Writers have many words for one that did not.
 const PASSING: [&str; 7] = ["", "run", "completed", "pass", "passed", "success", "ok"];
 /// Counts of tests that did not run to their end, or had to run again.
-const UNFINISHED: [&str; 10] = [
+const UNFINISHED: [&str; 19] = [
+    "pending",
+    "not-run",
+    "notrun",
+    "inconclusive",
+    "incomplete",
+    "errored",
+    "retries",
+    "failure",
+    "error",
     "skipped",
     "skip",
     "skips",
@@ -151,6 +160,18 @@ impl<'a, 'text> Report<'a, 'text> {
         }
         if let Some(name) = UNFINISHED.iter().find(|name| self.counts_any(name)) {
             return Some(format!("it counts tests as `{name}`"));
+        }
+        let is_marked = |mark: &roxmltree::Attribute| {
+            let is_unset = matches!(&*mark.value().trim().to_lowercase(), "" | "0" | "false");
+            if ["success", "executed"].contains(&mark.name()) {
+                is_unset
+            } else {
+                UNFINISHED.contains(&mark.name()) && !is_unset
+            }
+        };
+        let nodes = self.suites().chain(self.cases());
+        if let Some(mark) = nodes.flat_map(|it| it.attributes()).find(is_marked) {
+            return Some(format!("a test or a suite is marked by `{}`", mark.name()));
         }
         if let Some(status) = self.statuses().find(|status| !PASSING.contains(&status.as_str())) {
             return Some(format!("a test has the status `{status}`"));

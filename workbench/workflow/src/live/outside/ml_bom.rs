@@ -31,8 +31,10 @@ pub(super) fn read(text: &str, digest: Option<&str>) -> Result<Shown, Refusal> {
     });
     let reason = if compositions.iter().any(|it| text_at(it, "/aggregate") != "complete") {
         Some("it has a composition that is not `complete`")
-    } else if !named && parts.is_empty() {
-        Some("it lists no components, and no `complete` composition names the model")
+    } else if !named && parts.iter().all(|it| it.get("name").is_none() || models.contains(it)) {
+        Some(
+            "it lists no components beside the model, and no `complete` composition names the model",
+        )
     } else if !named && models.len() > 1 {
         Some("it lists several models, and no `complete` composition names this one")
     } else {
