@@ -53,6 +53,13 @@ impl Dataset {
         Cases::least(self, &Query { reading, selection, ..Query::default() })
     }
 
+    /// The same cases as [`Dataset::cases`], which must be called first, as they would be in a copy
+    /// whose ids lost their leading zeros. Nothing, if no id has any.
+    pub fn unpadded_outcomes(&self, query: &Query) -> Option<Vec<crate::CaseOutcome>> {
+        self.spellings.get().filter(|met| met.has_padded)?;
+        self.respelled_as(Spelling::Unpadded).cases(query).ok()?.outcomes().ok()
+    }
+
     /// The same cases as [`Dataset::cases`], which must be called first, under each other hash that
     /// could have been recorded for them: by version 0.1.0, or from a copy whose ids lost their
     /// leading zeros. Usually there is none.

@@ -249,6 +249,9 @@ pub struct SectionRecord {
     /// The digest of the list of its cases, which is kept outside the registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cases: Option<Digest>,
+    /// The same with ids that have lost their leading zeros, where some had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpadded: Option<Digest>,
     /// The same for a list of their inputs, where those were seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Digest>,

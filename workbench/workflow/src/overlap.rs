@@ -190,7 +190,8 @@ impl Overlap {
             .then(|| self.count(|then, _| is_mistake(then)))
     }
 
-    /// How many verdicts that were given, and were not right, have been replaced by right ones.
+    /// How many verdicts that were given, and were not right, have been replaced by right ones, or
+    /// by any that stop an escape.
     pub fn mended(&self, section: Section) -> u64 {
         self.count(|then, now| {
             let was_given = match section {
@@ -200,7 +201,8 @@ impl Overlap {
             was_given
                 && then.truth == now.truth
                 && !is_right(section, then)
-                && is_right(section, now)
+                && (is_right(section, now)
+                    || section != Section::Independence && then.escaped() && now.answer.blocks())
         })
     }
 

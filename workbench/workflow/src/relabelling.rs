@@ -34,18 +34,20 @@ pub(crate) fn revoke_failing(
 ) -> Result<(), Error> {
     let listed = std::cell::LazyCell::new(|| workspace.kept_list(labels));
     let fails = |pass: &Attempt| {
-        let tolerance = tolerance(bundle, pass.grant.as_ref()?.ct_ceiling).ok()?.get();
+        let grant = pass.grant.as_ref()?;
+        // An escalation adds up bounds, so one that is too low cannot stand either.
+        let bound = grant.residual_error_bounds.get(&grant.ct_ceiling).copied().unwrap_or(1.0);
+        let most = tolerance(bundle, grant.ct_ceiling).ok()?.get().min(bound);
         let cases = overlap::decode(&cases_of(workspace, pass)?);
         let own = Overlap::new(listed.as_ref()?, &cases);
         Some(
             own.passes_called_wrong() > 0
                 && own.list_corrects_labels()
-                && cp_lower(own.escapes_by_list(), own.shared(), Alpha::STANDARD) > tolerance,
+                && cp_lower(own.escapes_by_list(), own.shared(), Alpha::STANDARD) > most,
         )
     };
     for pass in passes(ledger, |it| may_be_of(it) && fails(it) == Some(true)) {
-        let reason =
-            "A later set has other labels for its backtest's cases, and by those it fails.";
+        let reason = "A later set has other labels for its backtest's cases, and by those its bound is too low.";
         let (mut publisher, key) = workspace.publisher(None)?;
         revoke((&mut publisher, &key), pass, reason.to_owned())?;
     }

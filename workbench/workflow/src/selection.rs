@@ -20,7 +20,7 @@ pub fn selection(
     filters: &[(String, String)],
 ) -> Result<Selection, Error> {
     let spell = |text: &str| canonical(text).into_owned();
-    let selection = Selection {
+    let mut selection = Selection {
         verifier: verifier.map(spell),
         all_of: all_of.iter().map(|id| spell(id)).collect(),
         actor: actor.map(spell),
@@ -32,6 +32,14 @@ pub fn selection(
             "`--where` names one column twice",
             "a row has only one value in a column",
         ));
+    }
+    // Picking a verifier by a filter is no way round the checks on the others' rows.
+    let picked = selection.filters.get(column::VERIFIER_ID).filter(|it| *it != Scope::ANY);
+    if all_of.is_empty()
+        && picked.is_some()
+        && selection.verifier.as_ref().is_none_or(|it| Some(it) == picked)
+    {
+        selection.verifier = selection.filters.remove(column::VERIFIER_ID);
     }
     // A mapping can give those columns other names, so they are checked again when a set is opened.
     check_outcomes(&Mapping::default(), &selection, true)?;

@@ -320,7 +320,9 @@ fn picking_a_verifier_does_not_drop_the_wrong_cases_that_it_lacks() {
     let own = set.columns.iter().position(|name| name == "verifier_id").unwrap();
     set.rows.retain(|row| row[own] != "receipt" || row[3] == "correct" || row[0].ends_with('1'));
     sandbox.put("judges", &set);
-    sandbox.run("tune judges.parquet --ct 2 --verifier receipt").exits(3).says("no row for");
+    for pick in ["--verifier receipt", "--where verifier_id=receipt"] {
+        sandbox.run(&format!("tune judges.parquet --ct 2 {pick}")).exits(3).says("no row for");
+    }
 }
 
 #[test]

@@ -327,6 +327,21 @@ impl History<'_> {
             return stale(format!("{}, and put right {mended} of it", edited.describe()), false);
         }
 
+        // Where the cases cannot be matched, only their number shows that escapes were taken out.
+        let escapes = offered.count(laas_counts::Cell::escaped);
+        let has_lost_escapes = |e: &&Earlier| {
+            let Attempt { grant, target_ct, .. } = &e.judged.attempt;
+            matches!(e.relation, Relation::Renumbered | Relation::Unknown)
+                && e.kinship == Kinship::Own
+                && e.record.escapes > Some(escapes)
+                && grant.as_ref().is_none_or(|it| it.ct_ceiling < *target_ct)
+        };
+        if let Some(trimmed) =
+            earlier.iter().find(has_lost_escapes).filter(|_| section != Section::Independence)
+        {
+            return stale(format!("{}, and have fewer escapes", trimmed.describe()), false);
+        }
+
         let oldest = earlier.iter().min_by_key(|e| e.record.recorded_at);
         let recorded_at = oldest
             .map(|e| e.record.recorded_at)

@@ -72,7 +72,14 @@ impl<'a> History<'a> {
             against(record.inputs.filter(|_| !offered.inputs.is_empty()), &offered.inputs);
         let found =
             |overlap: &Overlap| if overlap.has_same_cases(section) { overlap.shared() } else { 0 };
-        Some(by_input.filter(|by_input| found(by_input) > found(&by_id)).unwrap_or(by_id))
+        // A spreadsheet or pandas may have saved either set with its ids as numbers.
+        let as_numbers = || {
+            record.unpadded.map(drop).or(offered.unpadded.as_ref().map(drop))?;
+            let list = self.workspace.kept_list(record.unpadded.or(record.cases)?)?;
+            Some(Overlap::new(&list, offered.unpadded.as_ref().or(offered.cases.as_ref())?))
+        };
+        let others = by_input.into_iter().chain(as_numbers());
+        Some(others.fold(by_id, |best, it| if found(&it) > found(&best) { it } else { best }))
     }
 
     /// The same against all the cases that its files held, selected or not.

@@ -186,11 +186,20 @@ pub fn qualify(
             let real_escapes = escapes.as_ref().map(|it| it.keep(workspace)).transpose()?.flatten();
             let keep = |cases: &[_]| workspace.keep_list(&overlap::encode(cases));
             let cases = data.cases.as_deref().map(keep).transpose()?;
+            let unpadded = data.unpadded.as_deref().map(keep).transpose()?;
             let inputs = (!data.inputs.is_empty()).then(|| keep(&data.inputs)).transpose()?;
             let all_cases = data.beside.all_cases.as_deref().map(keep).transpose()?;
             sections.insert(
                 section,
-                SectionRecord { cases, inputs, all_cases, all_cases_fail, real_escapes, ..record },
+                SectionRecord {
+                    cases,
+                    unpadded,
+                    inputs,
+                    all_cases,
+                    all_cases_fail,
+                    real_escapes,
+                    ..record
+                },
             );
         }
         let (chances, notes) = chances::looks(

@@ -33,6 +33,8 @@ pub(super) struct Scanned {
     pub rows: Digest,
     /// Nothing, when an outside engine counted.
     pub cases: Option<Vec<CaseOutcome>>,
+    /// The same without their ids' leading zeros, if they have any.
+    pub unpadded: Option<Vec<CaseOutcome>>,
     /// The same by input. Empty when the set shows none.
     pub inputs: Vec<CaseOutcome>,
     /// Every hash that its ids, inputs and clusters may have been recorded under, sorted.
@@ -62,6 +64,7 @@ impl Scanned {
             counts,
             rows: drawn.content()?.verdicts,
             cases: Some(drawn.outcomes()?),
+            unpadded: None,
             inputs: drawn.outcomes_by_input()?,
             marks: Some(drawn.marks()?),
             first_released: Vec::new(),
@@ -126,6 +129,7 @@ impl Scanned {
             rows,
             tally,
             cases: None,
+            unpadded: None,
             inputs: None,
             all_cases: None,
             all_cases_fail: false,
@@ -276,6 +280,7 @@ pub(super) fn scan(
         let mut data = Scanned {
             counts,
             rows,
+            unpadded: cases.as_ref().and_then(|_| dataset.unpadded_outcomes(&query)),
             cases,
             inputs,
             marks,

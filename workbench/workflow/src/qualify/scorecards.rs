@@ -9,8 +9,8 @@ use laas_engine::search::Search;
 use laas_engine::text::{counted, percent_up};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{CaseId, CaseOutcome, normalize_name};
-use laas_evidence::{EvidenceId, Section};
-use laas_registry::{Entry, Event, Ledger, SearchRecord, Snapshot};
+use laas_evidence::{Component, EvidenceId, Section};
+use laas_registry::{Attempt, Entry, Event, Ledger, SearchRecord, Snapshot};
 use toml::Value;
 
 use super::plan::{Plan, Reader, Source};
@@ -243,7 +243,16 @@ impl Found {
                 );
                 return Some(Finding::new(Code::Barred, message));
             }
-            if refutes.iter().any(|it| certificates.contains(it)) {
+            // A stack is a card too.
+            let is_failed_stack = |it: &Attempt| {
+                let record = it.sections.get(&Section::Backtest).filter(|record| record.files != Some(own.files))?;
+                let has = |own: &Component| it.verifier.parts().iter().any(|its| its.id == own.id);
+                (it.barred_from_ct.is_some_and(|tier| tier <= self.search.ct) && claim.verifier.parts().iter().all(has)).then_some(())?;
+                Some(Overlap::new(&workspace.kept_list(record.cases?)?, cases).has_same_labels())
+            };
+            if refutes.iter().any(|it| certificates.contains(it))
+                || matches!(event, Event::Attempted(it) if is_failed_stack(it) == Some(true))
+            {
                 let message = format!(
                     "The set of event {sequence} had these cases, and its rows show that another \
                      scorecard of this set fails. Qualify a search of that set."

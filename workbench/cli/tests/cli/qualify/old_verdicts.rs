@@ -199,3 +199,50 @@ fn a_retry_cannot_drop_joint_errors_or_clusters() {
         );
     }
 }
+
+fn numbered(mut set: Set, width: usize) -> Set {
+    set.rows.iter_mut().enumerate().for_each(|(at, row)| row[0] = format!("{at:0width$}"));
+    set
+}
+
+#[test]
+fn a_retry_gains_nothing_by_hiding_its_escapes() {
+    let is_escape = |row: &[String]| (&*row[1], &*row[2]) == ("wrong", "pass");
+    let mut first = backtest_set(1000, 0);
+    // Wrong actions lie apart, so that numbering the rest again moves them.
+    let rows = std::mem::take(&mut first.rows);
+    first.rows = (0..1000).map(|at| rows[at * 37 % 1000].clone()).collect();
+    first
+        .rows
+        .iter_mut()
+        .filter(|row| row[1] == "wrong")
+        .take(18)
+        .for_each(|row| row[2] = "pass".into());
+    let first = numbered(first, 1);
+    let (mut trimmed, mut abstained) = (first.clone(), first.clone());
+    trimmed.rows.retain(|row| !is_escape(row));
+    abstained
+        .rows
+        .iter_mut()
+        .filter(|row| is_escape(row))
+        .for_each(|row| row[2] = "abstain".into());
+    for (set, is_cloned) in
+        [(numbered(trimmed.clone(), 1), false), (trimmed, true), (abstained, false)]
+    {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &first).qualify(1);
+        is_cloned.then(|| std::fs::remove_dir_all(sandbox.path("cases")).unwrap());
+        assert_earns(sandbox.put("backtest", &set).qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}
+
+#[test]
+fn revoked_verdicts_are_known_with_or_without_leading_zeros() {
+    for [then, now] in [[6, 1], [1, 6]] {
+        let sandbox = at_ct2();
+        sandbox.put("backtest", &numbered(backtest_set(1000, 0), then)).qualify(0);
+        sandbox.run("registry revoke judge@1.0.0 --reason drift").exits(0);
+        sandbox.put("backtest", &numbered(backtest_set(990, 0), now));
+        assert_earns(sandbox.qualify(2), Value::Null, "verdicts_not_fresh");
+    }
+}

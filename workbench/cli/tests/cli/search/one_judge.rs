@@ -77,3 +77,15 @@ fn a_search_takes_every_epoch() {
     }
     sandbox.run("search d/epoch=1 --ct 2").exits(3).says("some of several `epoch=` folders");
 }
+
+#[test]
+fn corrected_labels_revoke_a_bound_that_is_too_low_though_within_the_tolerance() {
+    let sandbox = Sandbox::ready();
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    let mut set = scored("judge", 0);
+    sandbox.write("plan.toml", plan).put("backtest", &set).qualify(0);
+    set.rows[500..515].iter_mut().for_each(|row| row[1] = "wrong".into());
+    sandbox.put("mended", &set).run("tune mended.parquet --ct 2").says("revoked");
+    sandbox.run("status").exits(1);
+}

@@ -105,3 +105,20 @@ fn an_input_that_only_another_judges_row_has_is_refused() {
         .exits(3)
         .says("input");
 }
+
+#[test]
+fn a_certificate_does_not_outlast_its_members_failure_on_its_cases() {
+    let (sandbox, mut worse) = (refunds(), judges());
+    sandbox.run(SEARCH).exits(0);
+    let at = worse.columns.iter().position(|name| *name == "verifier_verdict").unwrap();
+    worse
+        .rows
+        .iter_mut()
+        .filter(|row| !row[0].ends_with('1'))
+        .for_each(|row| row[at] = "pass".into());
+    let stack =
+        sandbox.read("plan.toml").replace("search = \"scorecard.toml\"", "data = 'worse.parquet'");
+    sandbox.write("stack.toml", stack.replace("refund-scorecard", "stack"));
+    sandbox.put("worse", &worse).run("qualify stack.toml").exits(1);
+    sandbox.run("qualify plan.toml").exits(2).says("Qualify a search of");
+}
