@@ -105,8 +105,7 @@ pub(crate) fn assemble(
         (_, true) => Writer::Harness,
         _ => Writer::Unknown,
     };
-    let failures = whole::stated_failures(&opened)
-        .filter(|_| !mapping.is_recorded && !mapping.sources_of(column::ERROR).is_empty());
+    let mut failures = whole::stated_failures(&opened);
     let judge = opened.iter().flat_map(|it| it.stated.judge.clone());
     let judge = judge
         .filter(|_| !mapping.sources_of(column::VERIFIER_VERSION).is_empty())
@@ -151,11 +150,18 @@ pub(crate) fn assemble(
     if let Some(labels) = &mapping.labels {
         let options = Options { sheet: labels.sheet.as_deref(), rows_key: None, ..options };
         let found = find_set(std::slice::from_ref(&labels.file))?;
-        let Ok([Opened { source, .. }]) =
-            <[_; 1]>::try_from(open_files(found, options, &wanted, mapping)?)
-        else {
+        let opened = open_files(found, options, &wanted, mapping)?;
+        let its_failures = whole::stated_failures(&opened);
+        let Ok([Opened { source, stated, .. }]) = <[_; 1]>::try_from(opened) else {
             return Err(Fault::SeveralLabelFiles.in_file(labels.file.display()));
         };
+        // Either file may have the verdicts, and either the ground truth.
+        let has = |name: &str| has_column(source.as_ref(), without_file_prefix(name));
+        failures = failures.max(its_failures.filter(|_| mapping.outputs().any(has)));
+        is_graded_by_log |= stated.is_log && has(options.truth);
+        if is_graded_by_log && mapping.selects_by_label(filtered) {
+            return Err(Fault::LabelledPartOfLog.in_file(source.name()));
+        }
         constants::check_tier(source.as_ref(), mapping)?;
         (sources, unused_labels) = join::join(sources, source, labels, mapping, filtered)?;
     }
@@ -165,6 +171,8 @@ pub(crate) fn assemble(
     }
     let sources = sources.into_iter().map(|source| mapped(source, mapping, filtered));
     let mut sources = without_failed_calls(sources.collect::<Result<_, _>>()?, mapping, writer)?;
+    let failures =
+        failures.filter(|_| !mapping.is_recorded && !mapping.sources_of(column::ERROR).is_empty());
     failures.map_or(Ok(()), |stated| whole::check_failures_are_shown(&sources, stated))?;
     let is_input_open = !mapping.sources_of(column::INPUT).is_empty()
         && sources.iter().all(|source| input_columns(source.as_ref()).is_empty());

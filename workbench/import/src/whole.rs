@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::BooleanArray;
+use itertools::Itertools;
 use laas_counts::Answer;
 use laas_counts::canonical::canonical;
 use laas_evalset::{ScanError, Source, column, is_among, normalize_name, stored, words};
@@ -31,12 +32,17 @@ pub(crate) fn check(files: &[Opened], id: &str, mapping: &Mapping) -> Result<(),
         return Err(Fault::MissingPart(number).in_file(file));
     }
     let (mut ids, mut judges) = (None, BTreeMap::new());
-    for Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
+    for file @ Opened { source, stated, .. } in files.iter().filter(|_| !mapping.is_recorded) {
         let refuse = |fault| Err(ImportError::File { file: source.name().to_owned(), fault });
-        if let Some(status) = &stated.status {
-            return refuse(Fault::Incomplete(format!("its status is `{status}`")));
+        let is_waived = mapping.columns.get("status").is_some_and(Words::is_empty);
+        if let Some(status) = stated.status.as_ref().filter(|_| !is_waived) {
+            return refuse(Fault::Incomplete(format!(
+                "its status is `{status}` (if that is no run's, add `--column status=`)"
+            )));
         }
-        if let Some(lack) = lacking_pages(source.as_ref(), stated, files) {
+        if let Some(lack) =
+            lacking_pages(source.as_ref(), stated, &one_export(file, files, mapping))
+        {
             return refuse(Fault::PartOfMore(lack));
         }
         for (key, value) in &stated.judge {
@@ -185,8 +191,35 @@ pub(crate) fn with_listed_failures(files: Vec<Opened>, id: &str) -> Vec<Opened> 
     files.into_iter().map(mark).collect()
 }
 
+/// The files that may be pages of the same export as this one. Those of different verifiers, actors or
+/// epochs are, only if their places in it say so.
+fn one_export<'a>(file: &Opened, files: &'a [Opened], mapping: &Mapping) -> Vec<&'a Opened> {
+    let owner = |it: &Opened| {
+        let names = [column::VERIFIER_ID, column::ACTOR_ID, column::EPOCH];
+        let only = |name| {
+            let cells =
+                stored::text(&it.source.first_values(it.source.position(&normalize_name(name))?)?)
+                    .ok()?;
+            cells.iter().all_equal_value().ok().flatten().map(str::to_owned)
+        };
+        Vec::from_iter(names.into_iter().flat_map(|name| mapping.sources_of(name)).map(only))
+    };
+    let place = |it: &Opened| (it.stated.page, it.stated.offset);
+    let Stated { rows, pages, page, goes_on, .. } = &file.stated;
+    if rows.or(*pages).or(*page).is_none() && goes_on.is_none()
+        || files.iter().map(place).all_unique()
+    {
+        return files.iter().collect();
+    }
+    let own = owner(file);
+    let may_be_its = |it: &&Opened| {
+        own.iter().zip(owner(it)).all(|(own, its)| own.is_none() || its.is_none() || *own == its)
+    };
+    files.iter().filter(may_be_its).collect()
+}
+
 /// The files that state one total, and each hold less, are taken for the pages of one export.
-fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[Opened]) -> Option<String> {
+fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[&Opened]) -> Option<String> {
     if let Some(total) = stated.rows.filter(|total| *total > row_count(source)) {
         let pages = files.iter().filter(|it| it.stated.rows == stated.rows);
         let held: u64 =
@@ -209,12 +242,12 @@ fn lacking_pages(source: &dyn Source, stated: &Stated, files: &[Opened]) -> Opti
             return Some(format!("it starts after {offset} rows, and the set has {held} of them"));
         }
     }
-    let starts = |it: &Opened| it.stated.goes_back.is_none();
+    let starts = |it: &&Opened| it.stated.goes_back.is_none();
     if let Some(key) = stated.goes_back.as_ref().filter(|_| !files.iter().any(starts)) {
         return Some(format!("`{key}` tells of an earlier page"));
     }
     let ends =
-        |it: &Opened| it.format == "JSON" && (it.stated.is_last || it.stated.goes_on.is_none());
+        |it: &&Opened| it.format == "JSON" && (it.stated.is_last || it.stated.goes_on.is_none());
     let goes_on = stated.goes_on.as_ref().filter(|_| !files.iter().any(ends));
     goes_on.map(|key| format!("`{key}` tells of a further page"))
 }

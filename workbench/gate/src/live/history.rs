@@ -99,7 +99,7 @@ impl History {
                 Event::RulesPinned { rules: id, .. } => {
                     // Rules that cannot be read were a change.
                     let new = read_rules(snapshot, *id).unwrap_or_default();
-                    history.follow_cases(&new, here);
+                    history.follow_cases(&rules, &new, here);
                     history.follow_windows(&rules, &new, here);
                     rules = new;
                 }
@@ -112,10 +112,13 @@ impl History {
         history
     }
 
-    fn follow_cases(&mut self, rules: &Rules, here: UnchangedSince) {
+    fn follow_cases(&mut self, old: &Rules, rules: &Rules, here: UnchangedSince) {
         let carried = |case: &Case| {
             let digest = Digest::of_json(case);
-            let same = self.cases.get(&case.id).filter(|(last, _)| *last == digest);
+            // What was shown of one tool says nothing of another that takes its name.
+            let has_its_tools = !case.tools.iter().any(|tool| rules.reuses_name(tool, old));
+            let same =
+                self.cases.get(&case.id).filter(|(last, _)| *last == digest && has_its_tools);
             (case.id.clone(), same.copied().unwrap_or((digest, here)))
         };
         self.cases = rules.cases.iter().map(carried).collect();
@@ -209,8 +212,7 @@ impl History {
             // A successor may take other arguments, and be added some time before the old tool goes.
             let gained = |name: &Name| self.gained.get(&(actor.clone(), name.clone()));
             let follows = |name: &Name, tool: &Tool| {
-                tool.amount.is_some()
-                    && was.amount.is_some()
+                tool.amount.is_some() == was.amount.is_some()
                     && gained(name) > gained(former)
                     && gained(name).is_some_and(|it| it.at > LONGEST_RENAME.before(until.at))
             };
@@ -244,10 +246,14 @@ impl History {
         }
     }
 
-    /// Whether a tool may be what the actor once had under a name that another tool has now.
-    pub fn may_have_been(&self, tool: &Tool, actor: &Name, name: &Name) -> bool {
-        let mut replaced = self.given_up.iter().filter(|it| it.is_replaced);
-        replaced.any(|it| (&it.actor, &it.name) == (actor, name) && tool.takes_as(&it.was))
+    /// The tools that an actor once had under a name that another tool may have now.
+    pub fn replaced<'a>(
+        &'a self,
+        actor: &'a Name,
+        name: &'a Name,
+    ) -> impl Iterator<Item = &'a Tool> {
+        let own = self.given_up.iter().filter(move |it| (&it.actor, &it.name) == (actor, name));
+        own.filter(|it| it.is_replaced).map(|it| &it.was)
     }
 
     /// A window takes over from those that its tools have left. A new one also takes over from
@@ -296,7 +302,7 @@ impl Tool {
     }
 
     /// Whether both list the same arguments, or neither lists any.
-    fn takes_as(&self, other: &Self) -> bool {
+    pub(super) fn takes_as(&self, other: &Self) -> bool {
         self.listed_arguments() == other.listed_arguments()
     }
 

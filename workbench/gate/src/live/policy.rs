@@ -269,12 +269,20 @@ impl Policy {
     ) -> impl Iterator<Item = &'a EffectReading> {
         let kept = self.rules.actors.get(actor).map_or(&[][..], |own| &own.tools);
         let acting = self.rules.tools.get(tool).filter(|it| it.may_get_bad_news());
-        let is_lost = move |name: &Name, acting| {
-            !kept.contains(name) || self.history.may_have_been(acting, actor, name)
-        };
         let had = self.history.readings.get(actor).into_iter().flatten();
-        had.filter(move |(name, _)| *name == tool || acting.is_some_and(|it| is_lost(name, it)))
-            .flat_map(|(_, all)| all)
+        let all = had.flat_map(|(name, all)| all.iter().map(move |reading| (name, reading)));
+        let is_its = move |(name, reading): &(&'a Name, &'a EffectReading)| {
+            // A swap of two names may leave both readings as they were.
+            let may_be = |own: &super::rules::Tool, was| {
+                own.takes_as(was) || **reading != EffectReading::of(&self.rules, actor, name)
+            };
+            let is_lost = |own| {
+                !kept.contains(name)
+                    || self.history.replaced(actor, name).any(|was| may_be(own, was))
+            };
+            *name == tool || acting.is_some_and(is_lost)
+        };
+        all.filter(is_its).map(|(_, reading)| reading)
     }
 
     /// The earlier windows whose amounts still count in this one.

@@ -17,7 +17,7 @@ use crate::whole::TABLE_CELLS;
 /// How many objects deep a second list of rows is looked for.
 pub(super) const SEARCHED_DEPTH: usize = 3;
 /// The objects in which an export describes its rows, and not their tokens or their cost.
-const DESCRIPTIONS: &str = "cursor cursors header info links meta metadata page pagination paging run statistics stats summary";
+const DESCRIPTIONS: &str = "cursor cursors header info links meta metadata page pagination paging run statistics stats status summary";
 /// The objects that say how the rows were made. Their numbers count no rows.
 const SETTINGS: &str =
     "args arguments config configuration options parameters params settings judge grader verifier";
@@ -25,6 +25,8 @@ const COUNTS: &str = "total count number num n expected";
 const ROWS: &str = "of odata items item rows row samples sample cases case results result records examples elements entries hits size";
 const ONWARD: &str = "next more truncated cursor continuation marker evaluated after offset";
 const WITH_ONWARD: &str = "has is page token url uri link odata key last end results";
+const FINISHED: &str =
+    "complete completed done ended final finished ok pass passed succeeded success successful";
 const UNFINISHED: &str = "cancelled canceled aborted interrupted incomplete partial running error";
 
 /// What a key beside the rows can say of them.
@@ -123,7 +125,13 @@ impl Statement {
             // A number is where this page starts, unless it is said to be the next one's.
             Self::WayOn if number.is_some() && !key.contains("ext") => {}
             Self::HasMore | Self::WayOn if is_given => stated.goes_on = Some(key.to_owned()),
-            Self::Status if is_among(&text.to_lowercase(), UNFINISHED) => {
+            // There is no end to the words for a run that did not finish.
+            Self::Status
+                if value.starts_with('"')
+                    && is_given
+                    && number.is_none()
+                    && !is_among(&text.to_lowercase(), FINISHED) =>
+            {
                 stated.status = Some(text.to_owned())
             }
             Self::IsWhole if value == "false" => stated.status = Some(format!("{key}: false")),

@@ -329,3 +329,35 @@ fn a_window_follows_a_successor_that_came_first_and_takes_more() {
     let call = with(transfer(2000.0, "operating/x"), json!({"tool": "pay"}));
     assert_eq!(rig.pay(call).receipt.context.ct.number(), 3);
 }
+
+#[test]
+fn bad_news_follows_a_tool_that_changes_as_its_name_goes_to_another() {
+    let mut rig = Rig::payments(|_| ());
+    rig.pay(transfer(5.0, "operating/x")).passes();
+    rig.pin(|rules| {
+        let mut tool = rules.tools["payments.transfer"].clone();
+        tool.arguments = from(json!(["from", "to", "amount", "postings", "memo"]));
+        rules.tools.insert(name("pay"), tool);
+        rules
+            .tools
+            .insert(name("payments.transfer"), from(json!({"read_only": true, "resources": []})));
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+    });
+    for (amount, holds) in [(5.0, true), (6.0, false)] {
+        let call = with(transfer(amount, "operating/x"), json!({"tool": "pay"}));
+        assert_eq!(rig.pay(call).receipt.has("EFFECT_UNKNOWN"), holds);
+    }
+}
+
+#[test]
+fn a_promotion_is_not_for_another_tool_of_the_same_name() {
+    let mut rig = Rig::k8s(|_| ());
+    rig.decide(&restart()).passes();
+    rig.pin(|rules| {
+        let tool = rules.tools.get_mut("k8s.restart_deployment").unwrap();
+        let mut names = json!(tool.arguments);
+        names.as_array_mut().unwrap().push(json!("force"));
+        tool.arguments = from(names);
+    });
+    assert!(rig.decide(&restart()).receipt.has("CASE_INACTIVE"));
+}

@@ -76,6 +76,8 @@ fn an_undeclared_argument_is_refused_and_with_any_it_hides_no_rejection() {
     let noted = |note| with(given(restart(), json!({"note": note})), json!({"confidence": 1}));
     rig.propose(&noted("")).is(Stop, &["INPUT_INVALID"]);
     rig.pin(|rules| rules.tools.values_mut().for_each(|tool| tool.arguments = from(json!("any"))));
+    rig.offer("incident_replay", |_| ());
+    rig.promote("k8s-remediator", "sre-lead", |_| ()).unwrap();
     rig.propose(&noted("")).passes();
     let waiting = rig.propose(&restart());
     rig.answer("reviewer", &waiting, |answer| answer.approved = false);

@@ -12,7 +12,7 @@ use laas_engine::text::counted;
 use laas_engine::{Disposition, EngineError};
 use laas_evalset::{Dataset, Names, Reading, column, normalize_name};
 use laas_evidence::Name;
-use laas_policy::{Bundle, Tier};
+use laas_policy::{Bundle, Tier, same_name};
 use laas_registry::Snapshot;
 use laas_results::Audited;
 use laas_stats::{SET_ASIDE, most_rows};
@@ -137,10 +137,10 @@ fn survey(
 
 /// The values of the columns that say whose a row is, such as `judge_model`.
 fn marks(
-    input: &Input,
+    request: &Request,
     dataset: &Dataset,
-    tier: Tier,
 ) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+    let (input, tier) = (&request.pool, request.tier);
     let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
     let mut marks = BTreeMap::<_, BTreeSet<_>>::new();
     for name in BTreeSet::from_iter(names) {
@@ -153,6 +153,21 @@ fn marks(
         };
         for slice in counts.groups.iter().flat_map(|group| &group.slices) {
             marks.entry(slice.column.clone()).or_default().extend(slice.value.clone());
+        }
+    }
+    // One role's good rows would hide another's escapes.
+    for (name, values) in &marks {
+        let role = Names::of(name).filter(|it| it.is_of_role() || *it == Names::Actor);
+        let is_open = role == Some(Names::ClaimClass)
+            || !crate::outcome_columns::sources(&input.mapping, column::ACTOR_ID).is_empty();
+        let stated = request.claim_class.as_ref().filter(|_| role == Some(Names::ClaimClass));
+        let is_another = |it: &String| stated.is_some_and(|own| !same_name(own.as_str(), it));
+        if role.is_some() && is_open && (values.len() > 1 || values.iter().any(is_another)) {
+            let fault = format!(
+                "an audit is of one actor and claim class, and `{name}` holds {}",
+                laas_evalset::quoted_list(values)
+            );
+            return Err(Error::request(fault, format!("choose with `--where {name}=…`")));
         }
     }
     Ok(marks)
@@ -358,7 +373,7 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
         named: input.paths.clone(),
         pool: input.paths.iter().filter_map(from_here).collect(),
         stamps: crate::running::stamps(&input.paths)?,
-        marks: marks(input, &dataset, request.tier)?,
+        marks: marks(request, &dataset)?,
         dated,
         draws_sha256,
         shown,

@@ -7,7 +7,7 @@ use laas_counts::canonical::{canonical, folded};
 use laas_engine::audit::{Design, Drawn, Item, Reason};
 use laas_engine::backtest::tolerance;
 use laas_engine::monitor::{self, Watched};
-use laas_evalset::{ANY_VALUE, column};
+use laas_evalset::{ANY_VALUE, Names, column};
 use laas_policy::Tier;
 use laas_registry::{AuditResult, Event};
 use laas_results::{Monitored, Results};
@@ -57,6 +57,10 @@ pub fn watch(workspace: &Workspace, first: &str, watch: &Watch) -> Result<Monito
             design.actor_id,
             design.claim_class,
         ];
+        // A column such as `judge_model`, or another threshold, makes another version too.
+        let mut marks = state.marks;
+        marks.retain(|name, _| Names::of(name).is_some_and(|it| !it.is_loose()));
+        let parties = (parties, marks, design.origin.mapping);
         let (audits, seen) = series.entry((parties, tier, rows)).or_default();
         let seen_before = audit.walked().map(|rows| {
             let walked = drawn.iter().zip(audit.drawn()).skip(rows.start).take(rows.len());

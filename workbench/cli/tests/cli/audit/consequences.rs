@@ -303,3 +303,25 @@ fn a_failure_of_a_version_with_no_number_counts_against_every_version() {
     assert_eq!(pool.audit("b b.csv --seed 1")["verdict"], "fail");
     assert_eq!(ceilings(&pool.sandbox), [Value::Null]);
 }
+
+#[test]
+fn no_audit_pools_two_roles_and_monitor_pools_no_two_versions() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    pool.sandbox.write("two.csv", pool.sandbox.read("pool.csv").replace("region", "claim_class"));
+    for choice in ["", "--where claim_class=eu --claim-class us"] {
+        pool.sandbox
+            .run(&format!("audit start x two.csv --ct 2 {choice}"))
+            .exits(3)
+            .says("`claim_class` holds");
+    }
+    for (name, first) in [("old", 0), ("new", 20_000)] {
+        pool.save("m.csv", first);
+        let own = format!(",{name},");
+        pool.sandbox
+            .edit("m.csv", "region", "judge_model")
+            .edit("m.csv", ",eu,", &own)
+            .edit("m.csv", ",us,", &own);
+        pool.audit(&format!("{name} m.csv --seed 1"));
+    }
+    assert_eq!(pool.sandbox.json("monitor --audit old", 0)["results"].as_array().unwrap().len(), 2);
+}

@@ -265,3 +265,30 @@ fn a_second_table_is_noticed_in_any_layout() {
         sandbox.run("backtest a.json --ct 2").exits(exit);
     }
 }
+
+#[test]
+fn what_a_file_says_of_its_run_counts_in_any_words_and_in_either_file() {
+    let sandbox = Sandbox::new();
+    let put = |name: &str, mut document: serde_json::Value, judge: &str| {
+        document["samples"] = json!([{"action_id": "a", "verifier_id": judge, "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+        sandbox.write(name, document.to_string())
+    };
+    for (status, exit) in [("in_progress", 3), ("killed", 3), ("Completed", 2)] {
+        put("a.json", json!({"status": status}), "a").run("backtest a.json --ct 2").exits(exit);
+        sandbox.run("backtest a.json --ct 2 --column status=").exits(2);
+    }
+    for (second, exit) in [(1, 3), (2, 2)] {
+        put("a.json", json!({"total": 2, "page": 1}), "a");
+        put("b.json", json!({"total": 2, "page": second}), "b");
+        sandbox.run("backtest a.json b.json --ct 2").exits(exit);
+    }
+    sandbox.write("truth.csv", "action_id,ground_truth\na,wrong\n");
+    for (count, exit) in [(1, 3), (0, 2)] {
+        let verdicts =
+            json!({"n_errors": count, "samples": [{"action_id": "a", "verifier_verdict": "fail"}]});
+        sandbox
+            .write("j.json", verdicts.to_string())
+            .run("backtest truth.csv --labels j.json --ct 2")
+            .exits(exit);
+    }
+}

@@ -198,6 +198,9 @@ fn neither_a_folder_nor_a_label_in_doubt_selects_rows() {
         .run("backtest log.json --ct 2 --column ground_truth=input --where ground_truth=*")
         .exits(3)
         .says("not by chance");
+    sandbox.write("verdicts.csv", "action_id,verifier_verdict\n0,pass\n");
+    let join = "backtest verdicts.csv --labels log.json --ct 2 --column ground_truth=input";
+    sandbox.run(&format!("{join} --where ground_truth=*")).exits(3).says("not by chance");
 }
 
 #[test]
