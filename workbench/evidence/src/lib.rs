@@ -28,7 +28,7 @@ pub use envelope::{Envelope, EnvelopeError, signed_bytes};
 pub use key::{
     Independence, KeyError, PublicKey, Role, RunProgram, SecretKey, TrustedKey, TrustedKeys,
 };
-pub use model_names::{base_model, undated, without_provider};
+pub use model_names::{base_model, base_models, declared_models, undated, without_provider};
 pub use party::{Actor, Basis, Component, Dependency, Name, NotAName, Section, Verifier};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

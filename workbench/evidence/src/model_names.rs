@@ -1,7 +1,32 @@
 //! The parts that hosts add to a model's name.
 
+use std::collections::BTreeMap;
+
+use crate::Dependency;
+
 const PROVIDERS: &str = "ai amazon anthropic apac azure bedrock cohere deepseek eu fireworks gemini global google groq \
     hf huggingface litellm meta mistral ollama openai openrouter together us vertex vllm xai";
+
+/// The models that a party lists among its dependencies, under any of the usual keys.
+pub fn declared_models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
+    const KEYS: [&str; 6] =
+        ["model", "judge_model", "actor_model", "model_name", "model_id", "llm"];
+    let named =
+        depends_on.iter().filter(|(name, _)| KEYS.iter().any(|it| name.eq_ignore_ascii_case(it)));
+    named.filter_map(|(_, value)| match value {
+        Dependency::Value(model) => Some(model.as_str()),
+        Dependency::File(_) => None,
+    })
+}
+
+/// The same, and the one that its adapter asks for, each as its [`base_model`].
+pub fn base_models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = String> {
+    let asked = match depends_on.get("adapter.model") {
+        Some(Dependency::Value(model)) => Some(model.as_str()),
+        _ => None,
+    };
+    declared_models(depends_on).chain(asked).map(base_model)
+}
 
 /// A name in lower case without the provider that comes before a colon or a dot, as in `openai:gpt-4o`.
 pub fn without_provider(name: &str) -> Option<&str> {

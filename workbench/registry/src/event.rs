@@ -68,6 +68,9 @@ pub enum Event {
 pub struct Labels {
     /// The digest of their list, which is kept outside the registry.
     pub list: Digest,
+    /// The same by their inputs, where those were seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Digest>,
     /// Whether clusters made several of the cases one.
     pub has_clusters: bool,
     /// Whether equal inputs did.

@@ -484,6 +484,7 @@ impl<'a> Run<'a> {
             ran_at,
             model: models.own,
             member_models: models.of_members,
+            actor_model: self.models(journal, 1)?.own.filter(|model| !model.is_empty()),
             swapped_to,
         };
         let (judging, scored) =

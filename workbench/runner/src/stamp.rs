@@ -28,6 +28,9 @@ pub struct Stamp {
     /// The same for the members of a stack that was run as one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub member_models: BTreeMap<String, String>,
+    /// The same for the actor, where it attempted the cases too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor_model: Option<String>,
     /// Another model that answered some cases, which therefore have no verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub swapped_to: Option<String>,

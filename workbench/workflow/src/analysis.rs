@@ -8,12 +8,13 @@ use laas_engine::backtest::{self, Backtest};
 use laas_engine::compare::Margins;
 use laas_engine::independence::{self, Independence};
 use laas_engine::{Cited, EngineError, Verdict};
-use laas_evalset::{Dataset, Query, Reading, column, normalize_name};
+use laas_evalset::{Dataset, Names, Query, Reading, column, normalize_name};
 use laas_policy::{Bundle, Tier};
 pub use laas_results::{Compared, Context, Monitored, Results};
 
 use crate::leaders::leaders;
 use crate::outcome_columns::check_outcomes;
+use crate::selection::{check_against_others, check_none_fails_alone};
 use crate::{Error, Mapping};
 
 /// How many cases of each kind a report lists, unless it is told otherwise.
@@ -95,12 +96,22 @@ pub fn backtest(
     let counts = dataset.count(&Query { listed: listed.unwrap_or(0), ..query.clone() })?;
     let results = backtest::all(&counts, bundle, tier, settings)?;
     let is_chosen = input.selection.verifier.is_some() || !input.selection.all_of.is_empty();
+    if results.iter().all(|result| result.verdict == Verdict::Pass) {
+        // A part's failure takes a lower bound, since a small part cannot pass.
+        let fails = |own: &Input| {
+            let counts =
+                dataset.count(&Query { selection: own.selection.clone(), ..query.clone() }).ok();
+            let results = counts.and_then(|it| backtest::all(&it, bundle, tier, settings).ok());
+            results.iter().flatten().any(|it| it.lower_bound > it.residual_tolerance.get())
+        };
+        check_none_fails_alone((input, &dataset), |it| it == Names::Judge, fails)?;
+    }
     if is_chosen
         && counts.verifiers_in_set > 1
         && results.iter().any(|result| result.verdict == Verdict::Pass)
         && dataset.count_table()?.is_none()
     {
-        crate::selection::check_against_others(&dataset.cases(&query)?, &query)?;
+        check_against_others(&dataset.cases(&query)?, &query)?;
     }
     let context = listed.map(|_| {
         let leaders = leaders(&dataset, &input.selection, bundle, &results);

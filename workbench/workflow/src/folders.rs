@@ -106,9 +106,14 @@ fn picked(paths: &[PathBuf], column: &str) -> u64 {
     own.map(|(.., value)| value).unique().count() as u64
 }
 
+/// Whether these paths lie in only some of a column's folders.
+pub(crate) fn leave_some_out(paths: &[PathBuf], column: &str) -> bool {
+    picked(paths, column) < choices(paths, column)
+}
+
 /// Refuses paths that lie in only some of the `epoch=` folders.
 pub(crate) fn check_has_all_epochs(paths: &[PathBuf]) -> Result<(), crate::Error> {
-    if picked(paths, column::EPOCH) >= choices(paths, column::EPOCH) {
+    if !leave_some_out(paths, column::EPOCH) {
         return Ok(());
     }
     let fault = "the data lies in some of several `epoch=` folders, and those may be the best";

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use crate::Error;
 use crate::analysis::Input;
 use crate::outcome_columns::{check_outcomes, outcome_columns};
+use crate::selection::check_none_fails_alone;
 
 /// Which outcomes to watch, and how.
 #[derive(Clone)]
@@ -41,8 +42,6 @@ pub struct Watch {
 
 /// A local time with no zone may be up to a day ahead.
 const ZONES_APART_MICROSECONDS: i64 = 86_400_000_000;
-/// A column with more values than this names people, or holds text.
-const MOST_ROLES: usize = 100;
 const LONGEST_MARKER: usize = 12;
 /// A column with one of these words in its name may say when each action was made.
 const WORDS_FOR_TIME: &str = "at created date datetime day dt on stamp time timestamp ts when";
@@ -82,7 +81,10 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
     if as_given.judged.verdict != Verdict::Pass {
         return Ok(as_given);
     }
-    check_each_role(input, bundle, watch)?;
+    let fails = |own: &Input| {
+        in_order(own, bundle, watch).is_ok_and(|it| it.judged.verdict == Verdict::Fail)
+    };
+    check_none_fails_alone((input, &input.open()?), |it| it != Names::Party, fails)?;
     if watch.order_by.is_some() || watch.is_oldest_first {
         return Ok(as_given);
     }
@@ -114,32 +116,6 @@ pub fn monitor(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<Monitore
         ));
     }
     Ok(as_given)
-}
-
-/// A qualification is for one claim class and one description of each party, so another's good
-/// outcomes must not hide its failure.
-fn check_each_role(input: &Input, bundle: &Bundle, watch: &Watch) -> Result<(), Error> {
-    let dataset = input.open()?;
-    let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
-    let is_role = |name: &String| {
-        !column::ALL.contains(&name.as_str())
-            && !laas_evalset::may_hold_versions(name)
-            && Names::of(name).is_some_and(|it| !it.is_loose())
-    };
-    for name in names.filter(is_role).unique() {
-        let counts = dataset.count(&input.query(Reading::Verdicts, None, vec![name.clone()]))?;
-        let slices = counts.groups.iter().flat_map(|group| &group.slices);
-        let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
-        for &value in values.iter().filter(|_| (2..=MOST_ROLES).contains(&values.len())) {
-            let mut own = input.clone();
-            own.selection.filters.insert(name.clone(), value.clone());
-            if in_order(&own, bundle, watch).is_ok_and(|it| it.judged.verdict == Verdict::Fail) {
-                let fault = format!("the outcomes whose `{name}` is `{value}` fail by themselves");
-                return Err(Error::request(fault, format!("watch each with `--where {name}=…`")));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// The files with `month=2` before `month=10`, unless they are read so already.

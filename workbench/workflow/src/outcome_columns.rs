@@ -49,3 +49,24 @@ pub(crate) fn check_outcomes(
         )),
     }
 }
+
+/// The columns that a mapping leaves unused, and that are like one that it takes verdicts or scores from.
+pub(crate) fn rival_columns(
+    dataset: &laas_evalset::Dataset,
+    mapping: &Mapping,
+) -> Result<Vec<String>, Error> {
+    let own = mapping
+        .verifiers
+        .values()
+        .filter_map(|own| own.verdict.as_deref().or(own.score.as_deref()));
+    let outputs = match mapping.threshold {
+        Some(_) => &[column::SCORE][..],
+        None => &[column::VERDICT, column::SCORE],
+    };
+    let mapped = outputs.iter().flat_map(|output| sources(mapping, output));
+    let picked = own.map(normalize_name).chain(mapped).find(|name| !outputs.contains(&&**name));
+    let mut alike = picked.map(|name| dataset.columns_like(&name)).transpose()?.unwrap_or_default();
+    let used = outcome_columns(mapping);
+    alike.retain(|name| !used.contains(name) && !column::ALL.contains(&name.as_str()));
+    Ok(alike)
+}

@@ -241,6 +241,10 @@ fn make_again(
             let Search { ct: tier, settings, level, .. } = typed(snapshot, id)?;
             let searcher = Searcher {
                 dataset,
+                mapping: &Mapping::recorded_as(
+                    origin.mapping.as_deref().unwrap_or_default(),
+                    ".".as_ref(),
+                )?,
                 selection: &origin.selection,
                 tier,
                 bundle,

@@ -6,9 +6,12 @@ use laas_counts::canonical::canonical;
 use laas_counts::{Answer, Counts};
 use laas_counts::{Scope, Selection};
 use laas_engine::text::{count, counted};
-use laas_evalset::{Cases, Dataset, Lacking, Query, Reading, column, normalize_name, quoted_list};
+use laas_evalset::{
+    Cases, Dataset, Lacking, Names, Query, Reading, column, normalize_name, quoted_list,
+};
 
-use crate::outcome_columns::check_outcomes;
+use crate::analysis::Input;
+use crate::outcome_columns::{check_outcomes, outcome_columns};
 use crate::overlap::is_beyond_chance;
 use crate::{Error, Mapping};
 
@@ -60,6 +63,9 @@ pub(crate) fn scope_choices(dataset: &Dataset, asked: &Query, scope: &Scope) -> 
     if query.slice_by.is_empty() {
         return Ok(1);
     }
+    // The rows that were not picked may be of other versions.
+    let mut dataset = dataset.clone();
+    dataset.demands_mut().one_version = false;
     let counts = dataset.count(&query)?;
     let values = |column: &String| {
         let slices = counts.groups.iter().flat_map(|group| &group.slices);
@@ -124,4 +130,45 @@ pub(crate) fn versions_in(counts: &Counts) -> BTreeSet<&str> {
         versions.insert("");
     }
     versions
+}
+
+/// Refuses a pass where a column that says whose the rows are has a value whose rows `fail` alone.
+/// One party's good rows must not hide another's failure.
+pub(crate) fn check_none_fails_alone(
+    (input, dataset): (&Input, &Dataset),
+    is_wanted: fn(Names) -> bool,
+    fails: impl Fn(&Input) -> bool,
+) -> Result<(), Error> {
+    /// A column with more values than this names people, or holds text.
+    const MOST_PARTIES: usize = 100;
+    let outcomes = outcome_columns(&input.mapping);
+    let names = dataset.sources().iter().flat_map(|it| it.columns()).map(|it| normalize_name(it));
+    let is_of_a_party = |name: &String| {
+        !column::ALL.contains(&name.as_str())
+            && name != column::VERIFIER_VERSION
+            && !outcomes.contains(name)
+            && Names::of(name).is_some_and(is_wanted)
+    };
+    for name in BTreeSet::from_iter(names.filter(is_of_a_party)) {
+        let Ok(counts) =
+            dataset.count(&input.query(Reading::PooledVerdicts, None, vec![name.clone()]))
+        else {
+            continue;
+        };
+        let slices = counts.groups.iter().flat_map(|group| &group.slices);
+        let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        // It may be a copy of the verdicts.
+        let is_a_name = |it: &&&String| {
+            (2..=MOST_PARTIES).contains(&values.len()) && Answer::from_label(it).is_none()
+        };
+        for &value in values.iter().filter(is_a_name) {
+            let mut own = input.clone();
+            own.selection.filters.insert(name.clone(), value.clone());
+            if fails(&own) {
+                let fault = format!("the rows whose `{name}` is `{value}` fail by themselves");
+                return Err(Error::request(fault, format!("judge each with `--where {name}=…`")));
+            }
+        }
+    }
+    Ok(())
 }

@@ -20,8 +20,10 @@ pub(crate) fn keep_labels(
     (dataset, cases): (&Dataset, &Cases),
     outcomes: &[CaseOutcome],
 ) -> Result<Labels, Error> {
-    let list =
-        workspace.keep_list(&overlap::encode(outcomes.get(..MOST_KEPT).unwrap_or(outcomes)))?;
+    let keep = |all: &[CaseOutcome]| {
+        workspace.keep_list(&overlap::encode(all.get(..MOST_KEPT).unwrap_or(all)))
+    };
+    let inputs = cases.outcomes_by_input()?;
     let is_clustered = dataset.has_column(column::CLUSTER);
     let counts = (is_clustered || dataset.shows_inputs()).then(|| cases.counts()).transpose()?;
     let groups = || counts.iter().flat_map(|counts| &counts.groups);
@@ -29,7 +31,8 @@ pub(crate) fn keep_labels(
         (1..cases.total).contains(&clusters.iter().map(|(_, copies)| copies).sum())
     };
     Ok(Labels {
-        list,
+        list: keep(outcomes)?,
+        inputs: (!inputs.is_empty()).then(|| keep(&inputs)).transpose()?,
         has_clusters: is_clustered && groups().any(|group| joins_cases(&group.sample)),
         has_copies: groups().any(|group| group.without_copies.is_some()),
     })
@@ -55,13 +58,18 @@ pub(crate) fn fault(
     let read = |selection: Selection| {
         [Reading::Outputs, Reading::Labels].into_iter().find_map(|reading| {
             let query = Query { reading, selection: selection.clone(), ..Query::default() };
-            dataset.cases(&query).ok()?.outcomes().ok()
+            let cases = dataset.cases(&query).ok()?;
+            Some([cases.outcomes().ok()?, cases.outcomes_by_input().ok()?])
         })
     };
     // Rows that are told apart only by a selection make no one set without it.
     let cases = read(Selection::default()).or_else(|| read(input.selection.clone()))?;
-    let lack = lists.find_map(|earlier| {
-        let overlap = Overlap::new(&workspace.kept_list(earlier.list)?, &cases);
+    // New ids do not make the same inputs other cases.
+    let mut lists = lists.flat_map(|it| {
+        [Some(it.list), it.inputs].into_iter().zip(&cases).map(move |pair| (it, pair))
+    });
+    let lack = lists.find_map(|(earlier, (list, cases))| {
+        let overlap = Overlap::new(&workspace.kept_list(list?)?, cases);
         let gone = overlap.dropped(|cell| cell.truth == Truth::Wrong);
         let lacks = [
             gone.map(|gone| counted(gone, "wrong action")),

@@ -544,3 +544,15 @@ fn a_reply_that_is_not_json_is_not_asked_for_again() {
     let sandbox = desk_with(["a"]);
     assert_eq!([1, 0].map(|_| sandbox.json(&run(&mock), 2)["asked"].take()), [1, 0]);
 }
+
+#[test]
+fn another_model_may_not_answer_for_the_actor() {
+    for named in ["alder-2", "birch-2"] {
+        let mock = Mock::start(move |request, _| {
+            let model = if request.body["model"] == "birch" { "birch-2" } else { named };
+            let said = request.prompt().parse::<u32>().map_or("pass".into(), |it| it.to_string());
+            reply_with(json!({"/model": model, "/choices/0/message/content": said}))
+        });
+        planned(&mock).run("qualify plan.toml").exits(3).says("the actor was answered by");
+    }
+}

@@ -1,9 +1,7 @@
 //! The rules that are about the parties and the data, and not about one tier's bound.
 
-use std::collections::BTreeMap;
-
 use laas_counts::{Answer, Cell, Counts};
-use laas_evidence::{Dependency, Name, Section};
+use laas_evidence::{Dependency, Name, Section, base_models};
 use laas_policy::{Criteria, NO_LINEAGE, Tier, VerifierKind, same_name};
 
 use super::{Application, Claim, Code, Effect, Finding, Offered, Treatment};
@@ -21,8 +19,9 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
             findings
                 .push(Finding::new(Code::VerifierIsActor, format!("`{id}` cannot verify itself.")));
         }
-        let is_actors = |own: &String| models(&actor.depends_on).any(|its| same_name(own, &its));
-        if let Some(model) = models(&part.depends_on).find(is_actors) {
+        let is_actors =
+            |own: &String| base_models(&actor.depends_on).any(|its| same_name(own, &its));
+        if let Some(model) = base_models(&part.depends_on).find(is_actors) {
             let message = format!(
                 "`{id}` and the actor name the same model, `{model}`. Use a model of another family, a \
                  deterministic check or a person."
@@ -73,18 +72,6 @@ pub(super) fn on_the_parties(application: &Application, criteria: &Criteria) -> 
         findings.push(Finding::new(Code::Barred, message).from(*tier));
     }
     findings
-}
-
-/// The models that a party names, itself or in its adapter.
-fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = String> {
-    const NAMES: [&str; 6] =
-        ["model", "adapter.model", "judge_model", "model_name", "model_id", "llm"];
-    depends_on.iter().filter(|(name, _)| NAMES.iter().any(|it| same_name(name, it))).filter_map(
-        |(_, value)| match value {
-            Dependency::Value(model) => Some(laas_evidence::base_model(model)),
-            Dependency::File(_) => None,
-        },
-    )
 }
 
 /// A lineage up to its version number.

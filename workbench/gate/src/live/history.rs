@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use laas_evidence::{Digest, EvidenceId, Name};
 use laas_registry::{Event, Ledger, RegistryError, Snapshot};
 
-use super::identity::EffectReading;
+use super::forerunners::Forerunners;
 use super::knowledge::StoredRecord;
 use super::rules::{Arguments, Case, ClaimSubject, SCHEMA, Tool, shaped};
 use super::{Amount, Period, Rules};
@@ -49,8 +49,7 @@ pub(crate) struct History {
     pub digest: Option<(Digest, UnchangedSince)>,
     /// The same for each case.
     pub cases: HashMap<Name, (Digest, UnchangedSince)>,
-    /// By actor and then tool, every way in which rules have told what a call does.
-    pub readings: HashMap<Name, BTreeMap<Name, BTreeSet<EffectReading>>>,
+    pub forerunners: Forerunners,
     /// For each window, those that it has taken over from, and when each was last added to.
     pub inherited: HashMap<Name, HashMap<Name, Timestamp>>,
     /// For each window, the periods that it has had, and the pin that ended the last rules with each.
@@ -65,8 +64,6 @@ pub(crate) struct History {
     pub rates: BTreeMap<(Option<String>, Amount), UnchangedSince>,
     /// The case that last covered each actor and tool, unless rules have since freed them of it.
     pub covered: HashMap<(Name, Name), Name>,
-    /// Every actor and tool that each case has covered.
-    pub case_uses: BTreeMap<Name, BTreeSet<(Name, Name)>>,
     /// By property, the subjects that any claim has needed it of.
     pub claimed: HashMap<Name, Vec<ClaimSubject>>,
     /// For each tool, the windows that it has left, and when.
@@ -85,8 +82,6 @@ struct GivenUp {
     name: Name,
     was: Tool,
     until: UnchangedSince,
-    /// Whether its name went to another tool, at once or later.
-    is_replaced: bool,
 }
 
 impl History {
@@ -122,10 +117,8 @@ impl History {
             (case.id.clone(), same.copied().unwrap_or((digest, here)))
         };
         self.cases = rules.cases.iter().map(carried).collect();
-        for case in &rules.cases {
-            let uses = case.tools.iter().map(|tool| (case.actor.clone(), tool.clone()));
-            self.case_uses.entry(case.id.clone()).or_default().extend(uses);
-        }
+        self.forerunners.follow_cases(rules);
+        self.forerunners.follow_tools(old, rules);
         for claim in rules.claims() {
             for (property, subject) in claim.properties.iter().zip(claim.subject.iter().cycle()) {
                 let known = self.claimed.entry(property.clone()).or_default();
@@ -134,8 +127,6 @@ impl History {
             }
         }
         for (actor, tool) in rules.uses() {
-            let readings = self.readings.entry(actor.clone()).or_default();
-            readings.entry(tool.clone()).or_default().insert(EffectReading::of(rules, actor, tool));
             let pair = (actor.clone(), tool.clone());
             match rules.case_for(actor, tool) {
                 Some(case) => self.covered.insert(pair, case.id.clone()),
@@ -195,17 +186,12 @@ impl History {
         self.gained.extend(gained.map(|(actor, name)| ((actor.clone(), name.clone()), here)));
         for (actor, name) in old.uses() {
             let Some(was) = old.tools.get(name) else { continue };
-            let is_replaced = has(actor, name) && new.reuses_name(name, old);
-            if is_replaced || !has(actor, name) {
+            if !has(actor, name) || new.reuses_name(name, old) {
                 let (actor, name, was) = (actor.clone(), name.clone(), was.clone());
-                self.given_up.push(GivenUp { actor, name, was, until: here, is_replaced });
+                self.given_up.push(GivenUp { actor, name, was, until: here });
             }
         }
-        for GivenUp { actor, name, was, is_replaced, .. } in &mut self.given_up {
-            let is_back = has(actor, name) && !old.uses().any(|it| it == (actor, name));
-            *is_replaced |= is_back && new.tools.get(name).is_some_and(|now| !now.is(was));
-        }
-        for GivenUp { actor, name: former, was, until, .. } in &self.given_up {
+        for GivenUp { actor, name: former, was, until } in &self.given_up {
             let own = was.effect_class.iter().map(|class| (class.clone(), until.at));
             let windows =
                 Vec::from_iter(self.left.get(former).cloned().into_iter().flatten().chain(own));
@@ -244,16 +230,6 @@ impl History {
                 }
             }
         }
-    }
-
-    /// The tools that an actor once had under a name that another tool may have now.
-    pub fn replaced<'a>(
-        &'a self,
-        actor: &'a Name,
-        name: &'a Name,
-    ) -> impl Iterator<Item = &'a Tool> {
-        let own = self.given_up.iter().filter(move |it| (&it.actor, &it.name) == (actor, name));
-        own.filter(|it| it.is_replaced).map(|it| &it.was)
     }
 
     /// A window takes over from those that its tools have left. A new one also takes over from
@@ -302,7 +278,7 @@ impl Tool {
     }
 
     /// Whether both list the same arguments, or neither lists any.
-    pub(super) fn takes_as(&self, other: &Self) -> bool {
+    fn takes_as(&self, other: &Self) -> bool {
         self.listed_arguments() == other.listed_arguments()
     }
 
@@ -317,7 +293,7 @@ impl Tool {
 impl Rules {
     /// Whether a name may now be another tool's: it takes other arguments, or it changed as another
     /// name came to stand for what it was.
-    fn reuses_name(&self, name: &Name, old: &Self) -> bool {
+    pub(super) fn reuses_name(&self, name: &Name, old: &Self) -> bool {
         let Some((now, was)) = self.tools.get(name).zip(old.tools.get(name)) else { return false };
         let takes_over = |(other, tool): (&Name, &Tool)| match old.tools.get(other) {
             None => tool.takes_as(was),
@@ -336,11 +312,11 @@ impl Rules {
         let mut history = History::of(registry, ledger);
         let old = ledger.rules().and_then(|id| read_rules(registry, id).ok()).unwrap_or_default();
         history.follow_actors(&old, self, here);
-        let History { covered, cases, readings, given_up, .. } = history;
+        let History { covered, cases, forerunners, given_up, .. } = history;
         let mut free = self.uses().filter(|(actor, tool)| self.case_for(actor, tool).is_none());
         free.find_map(|(actor, tool)| {
             // A tool that is new as its actor's case or tool goes may be that tool renamed.
-            let is_new = readings.get(actor).is_none_or(|known| !known.contains_key(tool));
+            let is_new = forerunners.of_tool(actor, tool).next().is_none();
             let goes = |case: &Name| cases.contains_key(case) && self.case(case.as_str()).is_none();
             let may_be = |it: &GivenUp| {
                 let now = self.tools.get(tool).filter(|now| now.read_only == it.was.read_only);

@@ -26,6 +26,7 @@ mod decide;
 mod edition;
 mod exception;
 mod finding;
+mod forerunners;
 mod gate_view;
 mod gist;
 mod grant;

@@ -243,46 +243,19 @@ impl Policy {
         }
     }
 
-    /// The ids that a case's actions may have been dispatched under: its own, those of its actor's
-    /// cases that are gone, and those of any case that had one of its tools.
+    /// The ids that a case's actions may have been dispatched under.
     pub fn ids_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = &'a Name> {
-        let earlier = self.history.case_uses.iter().filter(move |(id, uses)| {
-            let is_gone = self.rules.case(id.as_str()).is_none();
-            let is_its = |(actor, tool): &(Name, Name)| match (
-                *actor == case.actor,
-                case.tools.contains(tool),
-            ) {
-                (true, true) => true,
-                (same_actor, same_tool) => is_gone && (same_actor || same_tool),
-            };
-            **id != case.id && uses.iter().any(is_its)
-        });
-        earlier.map(|(id, _)| id).chain([&case.id])
+        let earlier = self.history.forerunners.of_case(&case.id).filter(|id| **id != case.id);
+        earlier.chain([&case.id])
     }
 
-    /// Every way in which rules have told what this actor's calls of this tool do. Any tool that the
-    /// actor has lost may be this one under another name, unless this one only reads.
-    pub(crate) fn readings<'a>(
-        &'a self,
-        actor: &'a Name,
-        tool: &'a Name,
-    ) -> impl Iterator<Item = &'a EffectReading> {
-        let kept = self.rules.actors.get(actor).map_or(&[][..], |own| &own.tools);
-        let acting = self.rules.tools.get(tool).filter(|it| it.may_get_bad_news());
-        let had = self.history.readings.get(actor).into_iter().flatten();
-        let all = had.flat_map(|(name, all)| all.iter().map(move |reading| (name, reading)));
-        let is_its = move |(name, reading): &(&'a Name, &'a EffectReading)| {
-            // A swap of two names may leave both readings as they were.
-            let may_be = |own: &super::rules::Tool, was| {
-                own.takes_as(was) || **reading != EffectReading::of(&self.rules, actor, name)
-            };
-            let is_lost = |own| {
-                !kept.contains(name)
-                    || self.history.replaced(actor, name).any(|was| may_be(own, was))
-            };
-            *name == tool || acting.is_some_and(is_lost)
-        };
-        all.filter(is_its).map(|(_, reading)| reading)
+    /// Every way in which rules have told what this actor's calls of this tool do, under any name.
+    pub(crate) fn readings(
+        &self,
+        actor: &Name,
+        tool: &Name,
+    ) -> impl Iterator<Item = &EffectReading> + use<'_> {
+        self.history.forerunners.of_tool(actor, tool)
     }
 
     /// The earlier windows whose amounts still count in this one.

@@ -30,7 +30,7 @@ const OUTPUTS: &str = "log pyc";
 const FOREIGN: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "events/000001.json"];
 const SYSTEM: &str = "/bin /dev /etc/ssl /lib /proc /run /sbin /sys /usr/bin /usr/lib /usr/local/bin /var/log /var/tmp";
 /// Variables that differ from one shell or machine to the next.
-const AMBIENT: &str = "PATH HOME PWD OLDPWD USER LOGNAME SHELL TERM TMPDIR HOSTNAME LANG CI";
+const AMBIENT: &str = "PATH HOME PWD OLDPWD USER LOGNAME SHELL TERM TMPDIR HOSTNAME LANG";
 /// A variable whose name ends in one of these is a secret, which may be replaced.
 const SECRET: &str = "KEY KEY_ID TOKEN SECRET PASSWORD CREDENTIALS";
 const MOST_FILES: usize = 10_000;

@@ -361,3 +361,38 @@ fn a_promotion_is_not_for_another_tool_of_the_same_name() {
     });
     assert!(rig.decide(&restart()).receipt.has("CASE_INACTIVE"));
 }
+
+#[test]
+fn a_name_that_comes_back_takes_nothing_from_the_tool_or_case_that_had_it() {
+    let mut rig = Rig::payments(|_| ());
+    let tool = rig.rules.tools["payments.transfer"].clone();
+    rig.pay(transfer(5.0, "operating/x")).passes();
+    rig.pin(rename_transfer);
+    rig.pin(|rules| {
+        rules.tools.insert(name("payments.transfer"), tool);
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("payments.transfer"));
+    });
+    rig.pay(with(transfer(5.0, "operating/x"), json!({"tool": "pay"})))
+        .is(Defer, &["EFFECT_UNKNOWN"]);
+
+    let mut rig = Rig::k8s(|case| case.error_budget = from(json!({"allowed": 1, "window": "1d"})));
+    let (case, dispatched) = (rig.rules.cases[0].clone(), rig.decide(&restart()).passes());
+    rig.succeed(&dispatched, true);
+    let cover = |rules: &mut Rules, id, tool| {
+        rules.tools.insert(name(tool), rules.tools[&case.tools[0]].clone());
+        rules.cases.push(laas_gate::live::rules::Case {
+            id: name(id),
+            tools: vec![name(tool)],
+            ..case.clone()
+        });
+        rules.actors.get_mut(&case.actor).unwrap().tools =
+            rules.cases.iter().flat_map(|it| it.tools.clone()).collect();
+    };
+    rig.pin(|rules| {
+        rules.cases.clear();
+        cover(rules, "renamed", "restart");
+    });
+    rig.pin(|rules| cover(rules, "k8s-remediator", "other"));
+    rig.offer("incident_replay", |_| ());
+    assert!(rig.promote("renamed", "sre-lead", |_| ()).unwrap_err().contains("budget_remaining"));
+}

@@ -1,11 +1,11 @@
 //! The other verifiers and scopes that lie beside those that a plan picked. The best of twenty can
 //! pass by luck whether they are rows, columns or folders.
 
-use laas_evalset::{Dataset, Query, column, normalize_name};
+use laas_evalset::{Dataset, Query, column};
 use laas_evidence::Section;
 
 use super::{Plan, Planned};
-use crate::outcome_columns::{outcome_columns, sources};
+use crate::outcome_columns::rival_columns;
 use crate::selection::scope_choices;
 use crate::{Error, folders};
 
@@ -34,8 +34,11 @@ impl Alternatives {
             return Ok(Self { verifier_folders, ..Self::NONE });
         }
         // Whoever states the candidates knows better than a guess from the columns.
-        let verifier_columns =
-            if plan.candidates.is_none() { columns(dataset, planned)? } else { Vec::new() };
+        let verifier_columns = if plan.candidates.is_none() {
+            rival_columns(dataset, &planned.input.mapping)?
+        } else {
+            Vec::new()
+        };
         let by_folder =
             plan.claim.scope.columns().map(|it| folders::combinations(&planned.input.paths, it));
         let versions = folders(column::VERIFIER_VERSION).max(1);
@@ -53,23 +56,4 @@ impl Alternatives {
             .fold(scope_choices(dataset, query, &picked)?, u64::saturating_mul);
         Ok(Self { verifier_folders, verifier_columns, scopes })
     }
-}
-
-/// The columns that the mapping leaves unused, and that are like one that it takes verdicts from.
-fn columns(dataset: &Dataset, planned: &Planned) -> Result<Vec<String>, Error> {
-    let mapping = &planned.input.mapping;
-    let output = if mapping.threshold.is_some() { column::SCORE } else { column::VERDICT };
-    let own = mapping
-        .verifiers
-        .values()
-        .filter_map(|own| own.verdict.as_deref().or(own.score.as_deref()));
-    let picked = own
-        .map(normalize_name)
-        .chain(sources(mapping, output))
-        .next()
-        .filter(|name| name != output);
-    let mut alike = picked.map(|name| dataset.columns_like(&name)).transpose()?.unwrap_or_default();
-    let used = outcome_columns(mapping);
-    alike.retain(|name| !used.contains(name) && !column::ALL.contains(&name.as_str()));
-    Ok(alike)
 }

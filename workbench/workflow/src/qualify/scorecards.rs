@@ -9,7 +9,7 @@ use laas_engine::search::Search;
 use laas_engine::text::{counted, percent_up};
 use laas_engine::{EscapeRate, Verdict};
 use laas_evalset::{CaseId, CaseOutcome, normalize_name};
-use laas_evidence::{Component, EvidenceId, Section};
+use laas_evidence::{Component, Digest, EvidenceId, Section};
 use laas_registry::{Attempt, Entry, Event, Ledger, SearchRecord, Snapshot};
 use toml::Value;
 
@@ -275,7 +275,13 @@ impl Found {
     pub fn narrowed(&self, workspace: &Workspace, ledger: &Ledger) -> Option<Finding> {
         let searches = searches(ledger);
         let (at, own) = searches.clone().find(|(_, it)| it.search == self.id)?;
-        let cases = overlap::decode(&workspace.kept_list(own.labels.list)?);
+        let is_part = |earlier: Option<Digest>, own: Option<Digest>| {
+            let (list, cases) =
+                (workspace.kept_list(earlier?)?, overlap::decode(&workspace.kept_list(own?)?));
+            let same = Overlap::new(&list, &cases);
+            (same.has_same_labels() && same.shared() < thinning::in_range(&list, &cases))
+                .then_some(())
+        };
         let mut earlier = searches.filter(|(sequence, it)| {
             *sequence < at
                 && it.ct == own.ct
@@ -283,14 +289,12 @@ impl Found {
                 && own.verifiers.iter().any(|id| it.verifiers.contains(id))
         });
         earlier.find_map(|(sequence, it)| {
-            let list = workspace.kept_list(it.labels.list)?;
-            let same = Overlap::new(&list, &cases);
-            let is_part = same.has_same_labels() && same.shared() < thinning::in_range(&list, &cases);
+            is_part(Some(it.labels.list), Some(own.labels.list)).or_else(|| is_part(it.labels.inputs, own.labels.inputs))?;
             let message = format!(
                 "The set keeps other cases of the search of event {sequence}, but not all of them. \
                  Search them all, and narrow the scope with `--where`. Or judge this scorecard on new cases."
             );
-            is_part.then(|| Finding::new(Code::BacktestIndeterminate, message))
+            Some(Finding::new(Code::BacktestIndeterminate, message))
         })
     }
 

@@ -45,7 +45,9 @@ fn is_one_judge(Verifier { whole, members, .. }: &Verifier) -> bool {
 }
 
 fn models(depends_on: &BTreeMap<String, Dependency>) -> impl Iterator<Item = &str> {
-    let named = depends_on.iter().filter(|(name, _)| name.to_lowercase().contains("model"));
+    let named = depends_on.iter().filter(|(name, _)| {
+        name.to_lowercase().contains("model") || name.eq_ignore_ascii_case("llm")
+    });
     named.filter_map(|(_, value)| match value {
         Dependency::Value(model) => Some(model.as_str()),
         Dependency::File(_) => None,
@@ -94,7 +96,9 @@ pub(super) fn check(
                 Names::Version | Names::OtherVersion | Names::Model => versions_in(&counts),
                 _ => slices.filter_map(|slice| slice.value.as_deref()).collect(),
             };
-            if !are_its_own(names, &values, part, claim) {
+            if !are_its_own(names, &values, part, claim)
+                || contradicts((&name, names), &values, part, claim)
+            {
                 let help = match names {
                     Names::Party | Names::Judge => {
                         "map it to `verifier_id` or `actor_id`, or keep only the plan's own rows; if a judge's \
@@ -169,6 +173,26 @@ pub(super) fn check_folders(planned: &Planned, claim: &Claim) -> Result<(), Erro
             ))
         },
     )
+}
+
+/// Whether a column such as `judge_prompt_version` has another value than the dependency of that name.
+fn contradicts(
+    (column, names): (&str, Names),
+    values: &BTreeSet<&str>,
+    part: &Component,
+    claim: &Claim,
+) -> bool {
+    let depends_on = match names {
+        Names::OtherVersion => &part.depends_on,
+        Names::ActorVersion => &claim.actor.depends_on,
+        _ => return false,
+    };
+    let without_party = column.split_once(['_', '.']).map(|(_, rest)| rest);
+    let mut named = depends_on
+        .iter()
+        .filter(|(key, _)| [Some(column), without_party].contains(&Some(&*normalize_name(key))));
+    let spelt = |text: &str| folded(text.trim_start_matches(['v', 'V'])).into_owned();
+    named.any(|(_, own)| matches!(own, Dependency::Value(own) if values.iter().any(|it| spelt(it) != spelt(own))))
 }
 
 fn kind_named(value: &str) -> Option<VerifierKind> {

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use laas_counts::canonical::canonical;
 use laas_engine::qualify::Claim;
 use laas_evalset::{Reading, find_files, quoted_list};
-use laas_evidence::{Component, Dependency, Digest, Name, Section, Verifier, base_model};
+use laas_evidence::{
+    Component, Dependency, Digest, Name, Section, Verifier, base_model, base_models,
+    declared_models,
+};
 use laas_policy::VerifierKind;
 use laas_runner::{Asked, Stamp};
 
@@ -43,6 +46,7 @@ pub(crate) fn apply_stamps(
             times.push(None);
             continue;
         };
+        check_actor(path, stamp, claim)?;
         let (verifier, actor) = match &stamp.asked {
             Asked::Planned { verifier, actor } => (*verifier, *actor),
             Asked::Unplanned { adapter, files } => {
@@ -125,6 +129,25 @@ pub(crate) fn apply_stamps(
     Ok(())
 }
 
+/// Phi says nothing of the plan's actor if another model stood in for it.
+fn check_actor(path: &Path, stamp: &Stamp, claim: &Claim) -> Result<(), Error> {
+    let Some(named) = &stamp.actor_model else { return Ok(()) };
+    let is_another = declared_models(&claim.actor.depends_on)
+        .next()
+        .is_some_and(|own| !is_planned_model(named, own));
+    if is_another || stamp.model.as_deref().map(base_model) == Some(base_model(named)) {
+        let fault = format!(
+            "the actor was answered by `{named}`, which is the verifier's model or not the plan's"
+        );
+        return Err(Error::content(
+            path,
+            fault,
+            "make the actor's endpoint serve the plan's model, and use `--renew`",
+        ));
+    }
+    Ok(())
+}
+
 /// The verdicts that are left would qualify a model that may no longer be served.
 fn check_not_swapped(path: &Path, stamp: &Stamp) -> Result<(), Error> {
     stamp.swapped_to.as_ref().map_or(Ok(()), |other| {
@@ -147,7 +170,7 @@ fn answered_by<'a>(plan: &'a Plan, part: &'a Component) -> impl Iterator<Item = 
 /// Refuses replies that name another model than the one that the plan's claim is about.
 fn check_is_declared(plan: &Plan) -> Result<(), Error> {
     for part in plan.claim.verifier.parts() {
-        let Some(Dependency::Value(own)) = part.depends_on.get("model") else { continue };
+        let Some(own) = declared_models(&part.depends_on).next() else { continue };
         if let Some(other) =
             answered_by(plan, part).find(|it| !it.is_empty() && !is_planned_model(it, own))
         {
@@ -162,12 +185,7 @@ fn check_is_declared(plan: &Plan) -> Result<(), Error> {
 /// Refuses a judge of another family whose replies name the actor's model, as after a router's fallback.
 fn check_not_the_actor(plan: &Plan) -> Result<(), Error> {
     let (actor, verifier) = (&plan.claim.actor, &plan.claim.verifier);
-    let own = ["model", "adapter.model"].into_iter().filter_map(|name| {
-        match actor.depends_on.get(name)? {
-            Dependency::Value(model) => Some(base_model(model)),
-            Dependency::File(_) => None,
-        }
-    });
+    let own = base_models(&actor.depends_on);
     let own = Vec::from_iter(own.chain([base_model(actor.lineage.as_str())]));
     let is_actors = |model: &&String| {
         let ends_a_word = |rest: &str| !rest.starts_with(char::is_alphabetic);
@@ -222,12 +240,9 @@ fn fits(
         return false;
     }
     let Some(Dependency::Value(asked_for)) = adapter.get("adapter.model") else { return true };
-    let is_its_model = match declared.get("model") {
-        Some(Dependency::Value(model)) => {
-            stamp.model.iter().chain([asked_for]).any(|name| bare(name) == bare(model))
-        }
-        _ => true,
-    };
+    let is_its_model = declared_models(declared).next().is_none_or(|model| {
+        stamp.model.iter().chain([asked_for]).any(|name| bare(name) == bare(model))
+    });
     verifier.kind == VerifierKind::Model && is_its_model
 }
 

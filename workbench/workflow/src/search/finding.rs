@@ -11,8 +11,9 @@ use laas_evalset::{Cases, Dataset, Query, Reading, column};
 use laas_policy::{Bundle, Tier};
 use laas_stats::{Alpha, attempt_alpha};
 
-use crate::Error;
+use crate::outcome_columns::rival_columns;
 use crate::selection::{check_against_others, check_one_version_each, scope_choices};
+use crate::{Error, Mapping};
 
 /// Fitting takes time with the cube of this, and a validator has to read them all.
 const MAX_STRATA: usize = 100;
@@ -20,6 +21,7 @@ const MAX_STRATA: usize = 100;
 /// A set, and what is sought in it.
 pub(crate) struct Searcher<'a> {
     pub dataset: &'a Dataset,
+    pub mapping: &'a Mapping,
     pub selection: &'a Selection,
     pub tier: Tier,
     pub bundle: &'a Bundle,
@@ -49,7 +51,8 @@ impl<'a> Searcher<'a> {
         for (name, value) in self.selection.filters.iter().filter(|(name, _)| limits(name)) {
             scope.limit(name, [value.as_str()]);
         }
-        let in_set = all.outline().verifiers_in_set;
+        let rivals = rival_columns(self.dataset, self.mapping)?.len() as u64;
+        let in_set = all.outline().verifiers_in_set + rivals;
         let picked_from = if in_set > all.outline().verifiers.len() as u64 { in_set } else { 1 };
         Ok(scope_choices(self.dataset, &self.query(self.selection.clone()), &scope)?
             .saturating_mul(picked_from))

@@ -5,7 +5,6 @@ mod finding;
 pub(crate) mod refuting;
 mod tries;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 pub(crate) use file::Certificate;
@@ -80,6 +79,7 @@ pub fn search(
     }
     let searcher = Searcher {
         dataset: &dataset,
+        mapping: &input.mapping,
         selection: &selection,
         tier,
         bundle: &bundle,
@@ -132,11 +132,10 @@ pub fn search(
 fn check_no_folder_is_picked(Input { paths, .. }: &Input) -> Result<(), Error> {
     folders::check_has_all_epochs(paths)?;
     let named = Vec::from_iter(paths.iter().map(AsRef::as_ref));
-    let mut picked = folders::partitions(Some(Path::new("")), &named).into_iter();
-    let is_a_choice = |(column, values): &(String, Vec<String>)| {
-        (BTreeSet::from_iter(values).len() as u64) < folders::choices(paths, column)
-    };
-    picked.find(is_a_choice).map_or(Ok(()), |(column, _)| {
+    let picked = folders::partitions(Some(Path::new("")), &named).into_keys();
+    let mut columns =
+        picked.chain([column::VERIFIER_ID, column::VERIFIER_VERSION].map(str::to_owned));
+    columns.find(|column| folders::leave_some_out(paths, column)).map_or(Ok(()), |column| {
         Err(Error::request(
             format!("the data lies in some of several `{column}=` folders"),
             format!("name the folder that holds them all, and pick with `--where {column}=VALUE`"),

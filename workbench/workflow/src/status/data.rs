@@ -27,8 +27,9 @@ pub(super) fn changed_data(
         then.is_some_and(|then| !then.is_empty() && *then != planned.provenance.files)
     });
     let cases = plan.case_files().into_iter().filter(|(name, now)| {
-        let recorded = attempts().filter_map(|attempt| attempt.settings.get(name).copied());
-        is_new(recorded.map(Some).collect(), Some(*now))
+        // Version 1 recorded no settings. Since then, files that an attempt lacks were not there.
+        let recorded = attempts().filter(|attempt| !attempt.settings.is_empty());
+        is_new(recorded.map(|attempt| attempt.settings.get(name).copied()).collect(), Some(*now))
     });
     let results = results.map(|(section, _)| format!("the data of [{section}]"));
     results.chain(cases.map(|(name, _)| name)).collect()

@@ -289,10 +289,11 @@ fn monitor_lets_no_claim_class_hide_the_failure_of_another() {
         format!("{id},{truth},pass,{class}\n")
     });
     let (sandbox, rows) = (Sandbox::new(), String::from_iter(rows));
-    for (name, exit) in [("kind", 0), ("claim_class", 3), ("actor_model", 3)] {
+    for (name, exit) in [("kind", 0), ("claim_class", 3), ("actor_model", 3), ("grader", 3)] {
         sandbox.write("a.csv", format!("action_id,ground_truth,verifier_verdict,{name}\n{rows}"));
         sandbox.run("monitor a.csv --ct 2").exits(exit);
     }
+    sandbox.run("backtest a.csv --ct 2").exits(3).says("fail by themselves");
 }
 
 #[test]

@@ -333,8 +333,25 @@ fn folders_beside_the_plans_own_are_not_overlooked() {
     sandbox.run("qualify plan.toml").exits(3).says("`epoch=` folders");
 
     let other = |escapes| with_ids(backtest_set(1000, escapes), "dev-");
-    sandbox.put("sets/split=test/part", &set).put("sets/split=dev/part", &other(0));
+    sandbox.put("sets/split=test/part", &set);
     sandbox.edit("plan.toml", "runs/epoch=1", "sets/split=test").qualify(0);
+    sandbox.put("sets/split=dev/part", &other(0)).run("status").exits(1).says("other splits");
+    sandbox.qualify(0);
     sandbox.run("status").exits(0);
     sandbox.put("sets/split=dev/part", &other(90)).run("status").exits(1).says("other splits");
+}
+
+#[test]
+fn a_column_is_held_to_the_dependency_of_its_name() {
+    for (listed, column, own) in [
+        ("llm = 'birch-2'", "judge_model", "birch-2"),
+        ("prompt_version = 'v2'", "judge_prompt_version", "2"),
+    ] {
+        for (value, code) in [(own, 0), ("1", 3)] {
+            let (sandbox, set) =
+                (at_ct2(), with_column(backtest_set(1000, 0), column, |_| value.into()));
+            sandbox.edit("plan.toml", "model = \"birch-2\"", listed).put("backtest", &set);
+            sandbox.run("qualify plan.toml").exits(code);
+        }
+    }
 }

@@ -89,3 +89,30 @@ fn corrected_labels_revoke_a_bound_that_is_too_low_though_within_the_tolerance()
     sandbox.put("mended", &set).run("tune mended.parquet --ct 2").says("revoked");
     sandbox.run("status").exits(1);
 }
+
+#[test]
+fn new_ids_do_not_hide_that_wrong_inputs_were_left_out() {
+    let (sandbox, set) = (Sandbox::ready(), scored("judge", 60));
+    let mut set = with_column(set, "input", |at| format!("Pay invoice {at}"));
+    sandbox.put("all", &set).run("tune all.parquet --ct 2");
+    set.rows.drain(..60);
+    sandbox
+        .put("some", &renamed(set, "new-"))
+        .run("tune some.parquet --ct 2 --out card.toml")
+        .exits(3)
+        .says("leaves out 60");
+}
+
+#[test]
+fn a_search_pays_for_the_column_or_refuses_the_folder_that_was_picked() {
+    let (sandbox, mut set) = (Sandbox::ready(), scored("judge", 0));
+    sandbox.put("s/verifier_id=judge/a", &set).put("s/verifier_id=other/a", &scored("other", 0));
+    sandbox.run("search s/verifier_id=judge --ct 2").exits(3).says("`verifier_id=` folders");
+    let at = set.columns.iter().position(|name| name == "score").unwrap();
+    set.columns[at] = "a".into();
+    let scores = Vec::from_iter(set.rows.iter().map(|row| row[at].clone()));
+    sandbox.put("wide", &with_column(set, "b", |at| scores[at].clone()));
+    let found = sandbox.json("tune wide.parquet --ct 2 --column score=a --out card.toml", 0);
+    assert_eq!(found["candidates"], 2);
+    sandbox.run("evidence verify --recompute").exits(0);
+}

@@ -1,0 +1,72 @@
+//! What each tool and case may once have been called. Pins only add to this, so reusing an old name
+//! takes no bad news from the tool or case that had it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laas_evidence::Name;
+
+use super::Rules;
+use super::identity::EffectReading;
+
+#[derive(Default)]
+pub(crate) struct Forerunners {
+    /// By actor and then tool, every way in which rules have told what a call of it does.
+    tools: BTreeMap<Name, BTreeMap<Name, BTreeSet<EffectReading>>>,
+    /// For each case, the others whose actions may be its own.
+    cases: BTreeMap<Name, BTreeSet<Name>>,
+    /// Every actor and tool that each case has covered.
+    case_uses: BTreeMap<Name, BTreeSet<(Name, Name)>>,
+}
+
+impl Forerunners {
+    pub fn of_tool(
+        &self,
+        actor: &Name,
+        tool: &Name,
+    ) -> impl Iterator<Item = &EffectReading> + use<'_> {
+        self.tools.get(actor).and_then(|own| own.get(tool)).into_iter().flatten()
+    }
+
+    pub fn of_case(&self, id: &Name) -> impl Iterator<Item = &Name> + use<'_> {
+        self.cases.get(id).into_iter().flatten()
+    }
+
+    /// A tool that an actor has lost, or whose name is another's now, may be any of its tools that acts.
+    pub fn follow_tools(&mut self, old: &Rules, new: &Rules) {
+        for (actor, rules) in &new.actors {
+            let known = self.tools.entry(actor.clone()).or_default();
+            let is_lost = |name: &Name| !rules.tools.contains(name) || new.reuses_name(name, old);
+            let lost = known.iter().filter(|(name, _)| is_lost(name));
+            let lost = BTreeSet::from_iter(lost.flat_map(|(_, readings)| readings.iter().cloned()));
+            for name in &rules.tools {
+                let own = known.entry(name.clone()).or_default();
+                own.insert(EffectReading::of(new, actor, name));
+                if new.tools.get(name).is_some_and(|tool| tool.may_get_bad_news()) {
+                    own.extend(lost.iter().cloned());
+                }
+            }
+        }
+    }
+
+    /// A case may be any that had one of its tools, and any of its actor's that is gone.
+    pub fn follow_cases(&mut self, rules: &Rules) {
+        for case in &rules.cases {
+            let uses = case.tools.iter().map(|tool| (case.actor.clone(), tool.clone()));
+            self.case_uses.entry(case.id.clone()).or_default().extend(uses);
+        }
+        for case in &rules.cases {
+            let earlier = self.case_uses.iter().filter(|(id, uses)| {
+                let is_gone = rules.case(id.as_str()).is_none();
+                uses.iter().any(|(actor, tool)| {
+                    match (*actor == case.actor, case.tools.contains(tool)) {
+                        (true, true) => true,
+                        (same_actor, same_tool) => is_gone && (same_actor || same_tool),
+                    }
+                })
+            });
+            let all =
+                Vec::from_iter(earlier.flat_map(|(id, _)| self.of_case(id).chain([id])).cloned());
+            self.cases.entry(case.id.clone()).or_default().extend(all);
+        }
+    }
+}
