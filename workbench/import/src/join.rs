@@ -12,7 +12,8 @@ use arrow_select::take::take;
 use itertools::Itertools;
 use laas_counts::canonical::{could_be_same, folded};
 use laas_evalset::{
-    INPUT_DIGEST, ScanError, Source, column, may_hold_versions, normalize_name, resembles, stored,
+    INPUT_DIGEST, Names, ScanError, Source, column, may_hold_inputs, may_hold_versions,
+    normalize_name, resembles, stored,
 };
 use laas_evidence::Digest;
 use polars_core::prelude::{
@@ -148,7 +149,7 @@ pub(crate) fn join(
                 .then_some([own, name])
         });
         let parties = parties_of_outputs(inner.as_ref(), source, mapping).map(|name| [name; 2]);
-        for names in alike.chain(mapped).chain(parties) {
+        for names in alike.chain(mapped).chain(parties).chain(lookalikes(inner.as_ref(), mapping)) {
             check_agreement(inner.as_ref(), &labels, &matches, names)?;
         }
         joined.push(Box::new(with_labels(inner, &labels, matches, mapping, &on)?));
@@ -233,6 +234,30 @@ fn parties_of_outputs<'a>(
     });
     let parties = parties.into_iter().flat_map(|name| mapping.sources_of(name));
     parties.chain(versions).filter(move |_| gives_outputs)
+}
+
+/// The results' columns that may name their actor or hold their input, each with a column of the labels
+/// that would say the same. Naming the columns to join on rules them out.
+fn lookalikes<'a>(
+    results: &'a dyn Source,
+    mapping: &'a Mapping,
+) -> impl Iterator<Item = [&'a str; 2]> {
+    let is_open =
+        !mapping.is_recorded && mapping.labels.as_ref().is_some_and(|file| file.on.is_empty());
+    let names = results.columns().iter().map(String::as_str).filter(move |_| is_open);
+    names
+        .flat_map(|name| {
+            let is_actor = name != column::ACTOR_ID
+                && (resembles(name, column::ACTOR_ID)
+                    || Names::of(&normalize_name(name)) == Some(Names::ActorModel));
+            let is_input =
+                may_hold_inputs(name) && mapping.sources_of(column::INPUT) == [column::INPUT];
+            [
+                (is_actor || is_input).then_some([name; 2]),
+                is_actor.then_some([name, column::ACTOR_ID]),
+            ]
+        })
+        .flatten()
 }
 
 /// The actor's and the epoch's columns, in the results and in the labels. A ground truth that is

@@ -147,6 +147,11 @@ pub(crate) fn check_none_fails_alone(
         !column::ALL.contains(&name.as_str())
             && name != column::VERIFIER_VERSION
             && !outcomes.contains(name)
+            && !input
+                .mapping
+                .columns
+                .iter()
+                .any(|(own, from)| normalize_name(own) == *name && from.is_empty())
             && Names::of(name).is_some_and(is_wanted)
     };
     for name in BTreeSet::from_iter(names.filter(is_of_a_party)) {
@@ -155,15 +160,18 @@ pub(crate) fn check_none_fails_alone(
         else {
             continue;
         };
-        let slices = counts.groups.iter().flat_map(|group| &group.slices);
-        let values = BTreeSet::from_iter(slices.filter_map(|slice| slice.value.as_ref()));
+        let values = versions_in(&counts);
+        if values.contains("") && values.len() <= MOST_PARTIES {
+            let help = format!("fill it in, or add `--column {name}=` if all are one party's");
+            return Err(Error::request(format!("`{name}` does not say whose some rows are"), help));
+        }
         // It may be a copy of the verdicts.
-        let is_a_name = |it: &&&String| {
+        let is_a_name = |it: &&&str| {
             (2..=MOST_PARTIES).contains(&values.len()) && Answer::from_label(it).is_none()
         };
         for &value in values.iter().filter(is_a_name) {
             let mut own = input.clone();
-            own.selection.filters.insert(name.clone(), value.clone());
+            own.selection.filters.insert(name.clone(), value.to_owned());
             if fails(&own) {
                 let fault = format!("the rows whose `{name}` is `{value}` fail by themselves");
                 return Err(Error::request(fault, format!("judge each with `--where {name}=…`")));

@@ -33,6 +33,8 @@ use crate::whole::LISTED;
 const SEARCHED_ROWS: u64 = 200_000;
 /// The sample is the first batch of this many pieces, which are spread over the set.
 const SAMPLED_PIECES: usize = 8;
+/// The fields that describe an error.
+const OF_AN_ERROR: [&str; 3] = ["status", "code", "message"];
 const LABELLERS: &str = "label labels labeler labeller labeling labelling truth gt gold oracle annotator annotation human expert";
 
 /// Where a mapping keeps the numbers of a `verifier_verdict` that it cuts into verdicts.
@@ -337,8 +339,15 @@ fn blank_marks(
     let mark = marking.mark.filter(|it| minds_blanks(*it) && !cells.array.data_type().is_nested());
     let Some(mark) = mark else { return Ok(Vec::new()) };
     let text = cells.text()?;
-    let mut blank: Vec<_> =
-        rows.iter().copied().filter(|&row| is_blank(&text, mark, row)).collect();
+    // A record's fields are columns, and with one of these the record is there.
+    let name = cells.name();
+    let is_of_record = mark == FailureMark::Filled
+        && name.rsplit_once('.').is_some_and(|(outer, key)| {
+            FailureMark::of(outer) == Some(mark) && OF_AN_ERROR.contains(&key)
+        });
+    let is_marked =
+        |row: &usize| is_blank(&text, mark, *row) || is_of_record && text.is_valid(*row);
+    let mut blank: Vec<_> = rows.iter().copied().filter(is_marked).collect();
     if !blank.is_empty() {
         let here = with_usual_cell(&text, mark, verifiers);
         let wary: BTreeSet<_> = here.union(&marking.wary_of_blanks).map(Option::as_deref).collect();
@@ -432,6 +441,17 @@ impl Search<'_> {
     }
 
     fn in_value(&self, path: &str, mark: Option<FailureMark>, value: &Value) -> Option<Found> {
+        // An error that is listed or described is one, though it has no message.
+        let is_bare_error = mark == Some(FailureMark::Filled)
+            && match value {
+                Value::Array(items) => {
+                    items.iter().any(|it| *it == "" || *it == serde_json::json!({}))
+                }
+                Value::Object(fields) => {
+                    OF_AN_ERROR.iter().any(|key| fields.get(*key).is_some_and(|it| !it.is_null()))
+                }
+                _ => false,
+            };
         match value {
             Value::Null => None,
             Value::Object(fields) => {
@@ -446,6 +466,7 @@ impl Search<'_> {
             Value::String(text) => self.in_text(path, mark, text),
             other => self.in_text(path, mark, &other.to_string()),
         }
+        .or_else(|| is_bare_error.then(|| (path.to_owned(), value.to_string())))
     }
 
     fn in_field(

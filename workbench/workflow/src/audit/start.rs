@@ -146,14 +146,17 @@ fn marks(
     for name in BTreeSet::from_iter(names) {
         let is_read = column::ALL.contains(&&*name) || name == column::VERIFIER_VERSION;
         let Some(named) = Names::of(&name).filter(|_| !is_read) else { continue };
-        let counts = match dataset.count(&input.query(Reading::Pool, Some(tier), vec![name])) {
-            // It may well be a column of text.
-            Err(_) if named.is_loose() => continue,
-            counts => counts?,
-        };
-        for slice in counts.groups.iter().flat_map(|group| &group.slices) {
-            marks.entry(slice.column.clone()).or_default().extend(slice.value.clone());
-        }
+        let counts =
+            match dataset.count(&input.query(Reading::Pool, Some(tier), vec![name.clone()])) {
+                // It may well be a column of text.
+                Err(_) if named.is_loose() => continue,
+                counts => counts?,
+            };
+        let values = crate::selection::versions_in(&counts).into_iter();
+        marks.insert(
+            name,
+            values.filter(|it| !it.is_empty() || !named.is_loose()).map(str::to_owned).collect(),
+        );
     }
     // One role's good rows would hide another's escapes.
     for (name, values) in &marks {

@@ -92,9 +92,9 @@ pub(super) fn check(
                 counts => counts?,
             };
             let slices = counts.groups.iter().flat_map(|group| &group.slices);
-            let values = match names {
-                Names::Version | Names::OtherVersion | Names::Model => versions_in(&counts),
-                _ => slices.filter_map(|slice| slice.value.as_deref()).collect(),
+            let values = match names.is_loose() {
+                false => versions_in(&counts),
+                true => slices.filter_map(|slice| slice.value.as_deref()).collect(),
             };
             if !are_its_own(names, &values, part, claim)
                 || contradicts((&name, names), &values, part, claim)

@@ -292,3 +292,25 @@ fn what_a_file_says_of_its_run_counts_in_any_words_and_in_either_file() {
             .exits(exit);
     }
 }
+
+#[test]
+fn labels_of_another_model_or_question_are_not_joined() {
+    let sandbox = Sandbox::new();
+    for (ours, theirs) in
+        [("model", "model"), ("actor_model", "actor_id"), ("question", "question")]
+    {
+        sandbox.write("r.csv", format!("action_id,verifier_verdict,{ours}\n1,pass,one\n"));
+        for (value, exit) in [("one", 2), ("other", 3)] {
+            sandbox.write("l.csv", format!("action_id,ground_truth,{theirs}\n1,correct,{value}\n"));
+            sandbox.run("backtest r.csv --labels l.csv --ct 2").exits(exit);
+        }
+    }
+}
+
+#[test]
+fn an_error_with_no_message_marks_a_failed_call() {
+    for (errors, exit) in [(json!([]), 2), (json!([""]), 3), (json!({"status": 0}), 3)] {
+        let row = json!({"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail", "errors": errors});
+        Sandbox::new().write("a.jsonl", row.to_string()).run("backtest a.jsonl --ct 2").exits(exit);
+    }
+}

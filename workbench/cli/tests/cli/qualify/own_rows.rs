@@ -355,3 +355,17 @@ fn a_column_is_held_to_the_dependency_of_its_name() {
         }
     }
 }
+
+#[test]
+fn a_row_that_does_not_say_whose_it_is_counts_for_nobody() {
+    let class = |at: usize| if at < 100 { "payments" } else { "" }.to_owned();
+    let sandbox = at_ct2();
+    sandbox.put("backtest", &with_column(backtest_set(1000, 0), "claim_class", class));
+    for job in ["qualify plan.toml", "monitor backtest.parquet --ct 2"] {
+        sandbox.run(job).exits(3).says("`claim_class`");
+    }
+    sandbox.run("monitor backtest.parquet --ct 2 --column claim_class=").exits(0);
+    sandbox
+        .write("pool.csv", "action_id,verifier_verdict,claim_class\n1,pass,a\n2,pass,\n3,fail,a\n");
+    sandbox.run("audit start a pool.csv --ct 2 --verifier judge").exits(3).says("`claim_class`");
+}
