@@ -190,7 +190,12 @@ impl<'a> Approvals<'a> {
         let faults = [
             (!readable, GrantMismatch::Scope),
             (in_person, GrantMismatch::Binding("this action needs a person's own approval")),
-            (demoted, GrantMismatch::Binding("it was signed before the case was demoted")),
+            (
+                demoted,
+                GrantMismatch::Binding(
+                    "it was signed before the case was demoted or promoted again",
+                ),
+            ),
         ];
         let first = [Code::ApprovalScope, Code::ApprovalConsumed, Code::ApprovalContext];
         self.granted(held.signer, &grant, &faults, first, ApprovalBasis::StandingEnvelope)

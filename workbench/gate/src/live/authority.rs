@@ -32,12 +32,19 @@ impl<'a> GateView<'a> {
         })
     }
 
+    /// The same, whether or not it has ended. A defeater still counts against the next.
+    fn last_promotion(&self, case: &Case) -> Option<&'a StoredRecord<Promotion>> {
+        let last = self.knowledge.promotions.get(&case.id);
+        last.filter(|held| held.record.case_digest == self.policy.case_digest(case))
+    }
+
     /// The demotions that are due for these gaps in each claim, and are not yet stored.
     pub fn demotions(&self, case: &Case, gaps: impl Fn(&Claim) -> Vec<Finding>) -> Vec<Demotion> {
         // A case that has not been promoted has nothing to lose, and is still being set up.
-        if self.promotion(case).is_none() {
+        if self.last_promotion(case).is_none() {
             return Vec::new();
         }
+        let has_ended = self.promotion(case).is_none();
         let stored = self.knowledge.demotions_of(&case.id);
         let open = case.claims.iter().filter(|c| !stored.iter().any(|(d, _)| d.claim == c.id));
         let demotions = open.filter_map(|claim| {
@@ -46,7 +53,9 @@ impl<'a> GateView<'a> {
                 return None;
             }
             // Evidence that is merely missing blocks while it is missing, and no longer.
-            let lasting = gaps(claim).into_iter().filter(|g| !mandatory || g.is(Code::Defeated));
+            let lasting = gaps(claim)
+                .into_iter()
+                .filter(|g| !(mandatory || has_ended) || g.is(Code::Defeated));
             let mut codes: Vec<_> = lasting.map(|gap| gap.code).collect();
             codes.dedup();
             let rung = claim.fallback.unwrap_or(Rung::Disabled);
@@ -156,7 +165,8 @@ impl Policy {
         now: Timestamp,
     ) -> Vec<Demotion> {
         let moment = GateView::new(self, knowledge, now);
-        let examiner = moment.examiner(case, budget_spent, Tier::CT0, None);
+        let mut examiner = moment.examiner(case, budget_spent, Tier::CT0, None);
+        examiner.pins = moment.last_promotion(case).map_or(examiner.pins, |held| &held.record.pins);
         moment.demotions(case, |claim| {
             examiner.gaps(claim, &examiner.examine(claim, &mut Vec::new()))
         })

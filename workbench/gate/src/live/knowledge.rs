@@ -162,7 +162,7 @@ pub struct Knowledge {
     pub(crate) demotions: HashMap<Name, Vec<(Demotion, u64)>>,
     /// The harms that no promotion has answered.
     pub(crate) harms: HashMap<Name, Vec<Harm>>,
-    /// When each case was last demoted, which no promotion undoes.
+    /// When each case was last demoted or promoted again.
     pub(crate) last_demoted: HashMap<Name, (Timestamp, u64)>,
     /// The facts that any evidence depends on.
     pub(crate) dependencies: HashSet<String>,
@@ -309,9 +309,8 @@ impl Knowledge {
                 if let Some(harms) = self.harms.get_mut(&item.case) {
                     harms.retain(|harm| issued < harm.at);
                 }
-                let lowers =
-                    self.promotions.get(&item.case).is_some_and(|p| item.rung < p.record.rung);
-                if lowers && intake.is_some() {
+                // The last one may have been higher, or have ended in any way meanwhile.
+                if self.promotions.contains_key(&item.case) && intake.is_some() {
                     self.last_demoted.insert(item.case.clone(), (issued, revision));
                 }
                 self.promotions.insert(item.case.clone(), held!(item));

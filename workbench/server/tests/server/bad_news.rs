@@ -330,3 +330,23 @@ fn a_record_that_has_expired_on_its_way_clears_nothing() {
     rig.wait("1s");
     assert!(rig.hand_in(&withdrawal).unwrap_err().contains("expired"));
 }
+
+#[test]
+fn revoking_a_promotion_saves_no_envelope_and_hides_no_defeater() {
+    let mut rig = Rig::k8s(|case| case.min_confidence = Some(0.8));
+    let promote = |rig: &mut Rig| rig.promote("k8s-remediator", "sre-lead", |_| ());
+    rig.wait("1s");
+    let first = promote(&mut rig).unwrap().id;
+    rig.envelope(json!({"actor": "k8s-remediator", "tool": "k8s.restart_deployment"}));
+    rig.propose(&restart()).passes();
+    rig.revoke("sre-lead", first).unwrap();
+    rig.wait("1s");
+    let second = promote(&mut rig).unwrap().id;
+    rig.propose(&restart()).is(Escalate, &["APPROVAL_CONTEXT"]);
+
+    rig.revoke("sre-lead", second).unwrap();
+    let model = rig.rules.cases[0].pins["model"].clone();
+    rig.observe(json!({"model": "other"}));
+    rig.observe(json!({"model": model}));
+    assert!(promote(&mut rig).unwrap_err().contains("from after its demotion"));
+}

@@ -311,6 +311,10 @@ fn labels_of_another_model_or_question_are_not_joined() {
 fn an_error_with_no_message_marks_a_failed_call() {
     for (errors, exit) in [(json!([]), 2), (json!([""]), 3), (json!({"status": 0}), 3)] {
         let row = json!({"action_id": 1, "ground_truth": "wrong", "verifier_verdict": "fail", "errors": errors});
-        Sandbox::new().write("a.jsonl", row.to_string()).run("backtest a.jsonl --ct 2").exits(exit);
+        let other = json!({"action_id": 2, "ground_truth": "correct", "verifier_verdict": "pass"});
+        Sandbox::new()
+            .write("a.jsonl", format!("{row}\n{other}\n"))
+            .run("backtest a.jsonl --ct 2")
+            .exits(exit);
     }
 }
