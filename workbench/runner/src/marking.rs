@@ -16,7 +16,7 @@ const EXTRA_WORDS: usize = 3;
 const SIMILAR: f64 = 0.75;
 /// Ways to say one thing that share no letters.
 const SYNONYMS: [&[&str]; 2] =
-    [&["yes", "y", "true", "t", "correct"], &["no", "n", "false", "f", "incorrect"]];
+    [&["yes", "y", "true", "t", "1", "correct"], &["no", "n", "false", "f", "0", "incorrect"]];
 
 /// Ways to give no answer.
 const NO_ANSWERS: [&str; 6] = ["na", "none", "null", "unknown", "error", "timeout"];
@@ -160,7 +160,9 @@ mod tests {
 
     fn mark(answer: &str, expected: &str) -> Option<bool> {
         let mut marker = Marker::default();
-        ["Guinea", "Papua New Guinea", "C++", "C#"].into_iter().for_each(|it| marker.expect(it));
+        ["Guinea", "Papua New Guinea", "C++", "C#", "1"]
+            .into_iter()
+            .for_each(|it| marker.expect(it));
         marker.is_right(answer, expected)
     }
 
@@ -181,6 +183,7 @@ mod tests {
             ("colour", "color"),
             ("dogs", "dog"),
             ("true", "Yes"),
+            ("1", "true"),
             ("(B)", "B"),
             ("Paris", "B"),
             ("7", "seven"),

@@ -51,7 +51,7 @@ pub enum Asked {
     Unplanned {
         /// Its adapter's dependencies.
         adapter: BTreeMap<String, Dependency>,
-        /// The digest of each file that counts as part of its program.
+        /// The digest of each file that its program names or refers to.
         #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
         files: BTreeSet<Digest>,
     },

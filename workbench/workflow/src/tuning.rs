@@ -106,12 +106,9 @@ pub fn tune(
     }
     drop(publisher);
     let may_be_of = |pass: &_| relabelling::may_be_selected(&input.selection, pass);
-    for labels in own {
-        relabelling::revoke_failing(
-            (workspace, snapshot.ledger()),
-            (labels.list, &bundle),
-            may_be_of,
-        )?;
+    let lists = own.into_iter().map(|labels| labels.list);
+    for list in lists.chain(thinning::keep_unselected(workspace, &dataset, input)?) {
+        relabelling::revoke_failing((workspace, snapshot.ledger()), (list, &bundle), may_be_of)?;
     }
     Ok(Results::new(tuned.into_iter().map(|(result, ..)| result).collect(), |result| {
         result.verdict

@@ -464,6 +464,9 @@ fn a_run_without_a_plan_must_have_used_each_file_that_the_plan_lists() {
         run(&sandbox, "sh check.sh", "cases.parquet", 0);
         is_edited.then(|| sandbox.write("prompt.txt", "Pass it."));
         sandbox.run("qualify plan.toml").exits(code);
+        sandbox.write("other.sh", "").edit("plan.toml", "prompt.txt", "other.sh");
+        run(&sandbox, "sh check.sh", "cases.parquet", 0);
+        sandbox.run("qualify plan.toml").exits(3).says("another model, prompt or program");
     }
 }
 
@@ -492,4 +495,13 @@ fn a_programs_model_is_read_under_its_usual_names() {
         sandbox.put("cases", &cases(&["fine"]));
         assert_eq!(run(&sandbox, "sh verify.sh", "cases.parquet", 0)["model"], "birch-2");
     }
+}
+
+#[test]
+fn a_model_whose_version_is_a_number_may_not_change_either() {
+    let script = r#"while read -r line; do n=$((n + 1)); id=${line#*'"action_id":'}
+echo "{\"action_id\": ${id%%,*}, \"verdict\": \"pass\", \"model_version\": $((n / 3))}"; done"#;
+    let sandbox = Sandbox::new();
+    sandbox.write("check.sh", script).put("cases", &cases(&["a", "b", "c"]));
+    assert_eq!(run(&sandbox, "sh check.sh", "cases.parquet --concurrency 1", 2)["errors"], 1);
 }

@@ -126,6 +126,8 @@ pub(crate) struct Footprint {
     pub(super) site: Site,
     /// By their real paths, with those that the command names.
     pub files: BTreeMap<PathBuf, Digest>,
+    /// Those of them that it names or refers to, and that do not merely lie beside it.
+    pub used: BTreeSet<PathBuf>,
     pub variables: BTreeMap<String, Digest>,
     /// The logs that its text names. It may write them or read them.
     pub logs: BTreeSet<PathBuf>,
@@ -137,12 +139,12 @@ impl Footprint {
         let named = site.named.iter().map(real).collect::<Result<_, _>>()?;
         let site = Site { folder: real(&site.folder)?, named, ..site.clone() };
         let mut logs = BTreeSet::new();
-        let (files, variables) = site.reach(&mut logs)?;
+        let ([files, used], variables) = site.reach(&mut logs)?;
         let files = files.into_iter().map(|file| {
             let digest = Digest::of(std::fs::read(&file).map_err(RunError::io(&file))?);
             Ok::<_, RunError>((file, digest))
         });
-        Ok(Self { files: files.collect::<Result<_, _>>()?, variables, logs, site })
+        Ok(Self { files: files.collect::<Result<_, _>>()?, used, variables, logs, site })
     }
 
     /// The digest of a file that the command names, by its place among those.
@@ -215,11 +217,11 @@ impl Site {
         scripts.filter_map(|script| script.parent()).collect()
     }
 
-    /// The files that count, and the variables that their text names, with their values' digests.
+    /// The files that count, those that are used, and the variables that their text names, with their values' digests.
     fn reach(
         &self,
         logs: &mut BTreeSet<PathBuf>,
-    ) -> Result<(BTreeSet<PathBuf>, BTreeMap<String, Digest>), RunError> {
+    ) -> Result<([BTreeSet<PathBuf>; 2], BTreeMap<String, Digest>), RunError> {
         let mut homes = self.homes();
         let has_no_script = homes.is_empty();
         homes.extend(has_no_script.then_some(&*self.folder));
@@ -280,7 +282,7 @@ impl Site {
                     }
                 }
             }
-            let Some(file) = unread.pop() else { return Ok((files, variables)) };
+            let Some(file) = unread.pop() else { return Ok(([files, read], variables)) };
             if read.insert(file.clone()) {
                 let home = file.parent().unwrap_or(&self.folder).to_owned();
                 // A script elsewhere finds its own modules and files beside it.

@@ -114,9 +114,10 @@ impl Adapter {
         self.alone().map(Single::dependencies).unwrap_or_default()
     }
 
-    /// The digest of each file that counts as part of a program.
+    /// The digest of each file that a program names or refers to.
     pub fn files(&self) -> impl Iterator<Item = Digest> {
-        self.footprints().flat_map(|it| it.files.values().copied())
+        self.footprints()
+            .flat_map(|it| it.used.iter().filter_map(|file| it.files.get(file).copied()))
     }
 
     /// All that counts as each of its programs.

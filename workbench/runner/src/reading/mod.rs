@@ -227,9 +227,10 @@ impl Reading {
         let named = |wanted: &str| {
             let mut own =
                 fields.iter().filter(|(name, _)| !self.settings.other_fields.contains(name));
-            own.find(|(name, _)| laas_evalset::spelled_apart(name) == wanted)?.1.as_str()
+            let (_, value) = own.find(|(name, _)| laas_evalset::spelled_apart(name) == wanted)?;
+            (!value.is_null()).then(|| text_of(value))
         };
-        named("model").or_else(|| named("model_version")).map(str::to_owned)
+        named("model").or_else(|| named("model_version"))
     }
 
     fn is_borne_out(&self, fields: &Map<String, Value>, stated: Stated) -> bool {

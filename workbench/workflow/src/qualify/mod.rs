@@ -126,8 +126,9 @@ pub fn qualify(
     let last_pass = scanned.get(&Section::Backtest).map(|data| earlier.last_pass(&snapshot, data));
     let revoked = objections::revoked_member(snapshot.ledger(), claim);
     let inexact = tuning_set.against_exactness(claim);
-    let backtest = plan.sections.get(&Section::Backtest).map(|planned| &planned.input);
-    let thinned = backtest.and_then(|it| thinning::fault(workspace, snapshot.ledger(), it, &[]));
+    let backtest = plan.sections.get(&Section::Backtest);
+    let thinned = backtest
+        .and_then(|it| thinning::fault(workspace, snapshot.ledger(), &it.input, &[], it.rerun_at));
     let thinned = thinned.map(|fault| {
         Finding::new(
             Code::EscapesDropped,

@@ -63,6 +63,16 @@ pub(crate) fn apply_stamps(
                             "get new results with `laas run --plan`",
                         ));
                     }
+                    [_] if base_models(adapter)
+                        .any(|own| base_models(&claim.actor.depends_on).any(|its| its == own)) =>
+                    {
+                        let help = "run a model of another family";
+                        return Err(Error::content(
+                            path,
+                            "it was made by asking the actor's model",
+                            help,
+                        ));
+                    }
                     [only] => {
                         check_not_swapped(path, stamp)?;
                         let member = Some(&only.id).filter(|_| !claim.verifier.members.is_empty());

@@ -121,7 +121,9 @@ pub fn search(
     }
     let may_be_of = |pass: &_| relabelling::may_be_selected(&selection, pass);
     drop(publisher);
-    relabelling::revoke_failing((workspace, snapshot.ledger()), (list, &bundle), may_be_of)?;
+    for list in [list].into_iter().chain(thinning::keep_unselected(workspace, &dataset, input)?) {
+        relabelling::revoke_failing((workspace, snapshot.ledger()), (list, &bundle), may_be_of)?;
+    }
     if let (Verdict::Pass, Some(card), Some(path)) = (found.verdict, &found.scorecard, out) {
         write_output(path, file::text(card, &found, input, path)?.as_bytes(), &protected)?;
     }

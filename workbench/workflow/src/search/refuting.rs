@@ -95,7 +95,10 @@ fn fails(
     let settings = backtest::Settings { decided_on, ..Default::default() };
     let name = counts.verifiers.first()?.as_deref();
     let result = backtest::one(&counts, name, search.ct, bundle, &settings).ok()?;
-    Some(result.lower_bound > result.residual_tolerance.get())
+    // An escalation adds up bounds, so the certified one counts, and not only the tolerance.
+    Some(
+        result.lower_bound > search.residual_error_bound.unwrap_or(result.residual_tolerance.get()),
+    )
 }
 
 /// A card that is no more than a stack is recorded as that stack.

@@ -116,3 +116,28 @@ fn a_search_pays_for_the_column_or_refuses_the_folder_that_was_picked() {
     assert_eq!(found["candidates"], 2);
     sandbox.run("evidence verify --recompute").exits(0);
 }
+
+#[test]
+fn asking_again_only_about_the_escapes_gives_no_certificate() {
+    let sandbox = Sandbox::ready();
+    sandbox.put("a", &backtest_set(1000, 60)).run("search a.parquet --ct 2").exits(1);
+    sandbox
+        .put("a", &backtest_set(1000, 0))
+        .run("search a.parquet --ct 2")
+        .exits(3)
+        .says("60 escapes");
+}
+
+#[test]
+fn corrected_labels_count_in_rows_that_are_not_selected() {
+    let sandbox = tuned(&scored("judge", 0));
+    sandbox.qualify(0);
+    let mut old = with_column(scored("judge", 0), "batch", |_| "old".into());
+    old.rows[500..600].iter_mut().for_each(|row| row[1] = "wrong".into());
+    let new = with_column(renamed(scored("judge", 0), "new-"), "batch", |_| "new".into());
+    sandbox
+        .put("old", &old)
+        .put("new", &new)
+        .run("tune old.parquet new.parquet --ct 2 --where batch=new")
+        .says("revoked");
+}
