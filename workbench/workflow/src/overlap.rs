@@ -133,14 +133,19 @@ impl Overlap {
     /// Whether the list has these cases' labels, or corrects them: it may call any number more
     /// wrong, if it keeps nine in ten of those that are wrong already.
     pub fn list_corrects_labels(&self) -> bool {
-        let wrong = self.count(|_, own| own.truth == Truth::Wrong);
+        // An audit's list has rows that were drawn and never labelled.
+        let wrong =
+            self.count(|listed, own| listed.truth != Truth::Unknown && own.truth == Truth::Wrong);
         let kept = self.count(|listed, own| [listed.truth, own.truth] == [Truth::Wrong; 2]);
         self.has_same_labels() || wrong > 0 && 10 * kept >= 9 * wrong
     }
 
-    /// Passes of actions that the list calls wrong, whatever their own label.
+    /// Passes of actions that the list calls wrong, or that are wrong where it has no label.
     pub fn escapes_by_list(&self) -> u64 {
-        self.count(|listed, own| (listed.truth, own.answer) == (Truth::Wrong, Answer::Pass))
+        self.count(|listed, own| {
+            (listed.truth, own.answer) == (Truth::Wrong, Answer::Pass)
+                || listed.truth == Truth::Unknown && own.escaped()
+        })
     }
 
     /// Whether some of the cases are the same ones, going by their labels or their verdicts.

@@ -122,13 +122,16 @@ pub(super) struct Site {
     pub ignored: Vec<String>,
 }
 
+/// Each one's name, and the digest of its value.
+type Variables = BTreeMap<String, Digest>;
+
 pub(crate) struct Footprint {
     pub(super) site: Site,
     /// By their real paths, with those that the command names.
     pub files: BTreeMap<PathBuf, Digest>,
     /// Those of them that it names or refers to, and that do not merely lie beside it.
     pub used: BTreeSet<PathBuf>,
-    pub variables: BTreeMap<String, Digest>,
+    pub variables: Variables,
     /// The logs that its text names. It may write them or read them.
     pub logs: BTreeSet<PathBuf>,
 }
@@ -221,7 +224,7 @@ impl Site {
     fn reach(
         &self,
         logs: &mut BTreeSet<PathBuf>,
-    ) -> Result<([BTreeSet<PathBuf>; 2], BTreeMap<String, Digest>), RunError> {
+    ) -> Result<([BTreeSet<PathBuf>; 2], Variables), RunError> {
         let mut homes = self.homes();
         let has_no_script = homes.is_empty();
         homes.extend(has_no_script.then_some(&*self.folder));

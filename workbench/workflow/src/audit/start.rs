@@ -300,6 +300,20 @@ pub fn start(workspace: &Workspace, request: &Request) -> Result<Audited, Error>
     dataset.demands_mut().one_version = true;
     check_unlabelled(&dataset, &input.mapping)?;
     let mut design = design(workspace, request, &dataset, &bundle)?;
+    let is_anothers = |it: &&State| {
+        let (then, now) = (&it.design.origin, &design.origin);
+        (then.dataset_sha256, &then.mapping, &then.selection.filters)
+            == (now.dataset_sha256, &now.mapping, &now.selection.filters)
+            && !dataset.has_column(column::VERIFIER_ID)
+            && !laas_registry::may_be_one(&it.design.verifier_id, &design.verifier_id)
+    };
+    if let Some(State { design, .. }) = workspace.audit_states()?.iter().find(is_anothers) {
+        let fault = format!(
+            "the audit `{}` has these verdicts as those of `{}`",
+            design.name, design.verifier_id
+        );
+        return Err(Error::request(fault, "give the pool that has this verifier's own"));
+    }
     let query = input.query(Reading::Pool, Some(request.tier), Vec::new());
     if has_made_up_cases(&dataset, &query)? {
         return Err(Error::request(

@@ -326,3 +326,43 @@ fn no_audit_pools_two_roles_and_monitor_pools_no_two_versions() {
     }
     assert_eq!(pool.sandbox.json("monitor --audit old", 0)["results"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn an_audits_labels_revoke_another_verifiers_pass_that_they_disprove() {
+    let pool = Pool::on(Sandbox::ready(), 0);
+    let all = pool.sandbox.read("pool.csv");
+    let first = Vec::from_iter(all.lines().take(1001));
+    // The first labels miss half of the wrong actions, and `judge` passes those.
+    let old = (0..1000).map(|id| {
+        if id % 100 < 4 { format!("{id},wrong,fail\n") } else { format!("{id},correct,pass\n") }
+    });
+    pool.sandbox.write(
+        "old.csv",
+        "action_id,ground_truth,verifier_verdict\n".to_owned() + &String::from_iter(old),
+    );
+    let plan =
+        PLAN.split("[independence]").next().unwrap().replace("target_ct = 3", "target_ct = 2");
+    pool.sandbox
+        .write("first.toml", plan.replace("backtest.parquet", "old.csv"))
+        .run("qualify first.toml")
+        .exits(0);
+    pool.sandbox.write("pool.csv", first.join("\n").replace(",judge,", ",other,"));
+    pool.audit("a pool.csv --seed 1");
+    pool.plan("a").edit("plan.toml", "id = \"judge\"", "id = 'other'").edit(
+        "plan.toml",
+        "birch-2",
+        "birch-3",
+    );
+    pool.sandbox.run("qualify plan.toml").says("`judge@1.0.0` is revoked");
+}
+
+#[test]
+fn one_pool_of_verdicts_is_not_two_verifiers() {
+    let pool = Pool::on(Sandbox::new(), 0);
+    pool.sandbox.edit("pool.csv", "verifier_id,", "").edit("pool.csv", "judge,", "");
+    pool.step("start a pool.csv --ct 2 --verifier judge");
+    pool.sandbox
+        .run("audit start b pool.csv --ct 2 --verifier other")
+        .exits(3)
+        .says("as those of `judge`");
+}
