@@ -1,6 +1,6 @@
 //! Checks a folder against what its writer recorded, so that no part of a set is missing or stale.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +42,8 @@ pub(super) fn refuse_missing_shards<'a>(
     files: impl Iterator<Item = &'a Path>,
 ) -> Result<(), ScanError> {
     let mut shards = BTreeMap::<_, (usize, &Path)>::new();
-    for path in files {
+    // A folder may have the number in place of its files.
+    for path in BTreeSet::from_iter(files.flat_map(|it| it.ancestors().take(2))) {
         let name = lower_name(path).replace("_of_", "-of-");
         let joined = || name.rsplit_once("of");
         let Some((before, after)) = name.rsplit_once("-of-").or_else(joined) else { continue };

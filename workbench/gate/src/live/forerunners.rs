@@ -12,6 +12,8 @@ use super::identity::EffectReading;
 pub(crate) struct Forerunners {
     /// By actor and then tool, every way in which rules have told what a call of it does.
     tools: BTreeMap<Name, BTreeMap<Name, BTreeSet<EffectReading>>>,
+    /// By actor, those of the tools that it has lost, even if their names are in use again.
+    lost: BTreeMap<Name, BTreeSet<EffectReading>>,
     /// For each case, the others whose actions may be its own.
     cases: BTreeMap<Name, BTreeSet<Name>>,
     /// Every actor and tool that each case has covered.
@@ -36,8 +38,9 @@ impl Forerunners {
         for (actor, rules) in &new.actors {
             let known = self.tools.entry(actor.clone()).or_default();
             let is_lost = |name: &Name| !rules.tools.contains(name) || new.reuses_name(name, old);
-            let lost = known.iter().filter(|(name, _)| is_lost(name));
-            let lost = BTreeSet::from_iter(lost.flat_map(|(_, readings)| readings.iter().cloned()));
+            let lost = self.lost.entry(actor.clone()).or_default();
+            let gone = known.iter().filter(|(name, _)| is_lost(name));
+            lost.extend(gone.flat_map(|(_, readings)| readings.iter().cloned()));
             for name in &rules.tools {
                 let own = known.entry(name.clone()).or_default();
                 own.insert(EffectReading::of(new, actor, name));

@@ -307,27 +307,31 @@ impl Rules {
 
     /// An actor who would use a tool under no case, and the case that last covered that.
     pub fn frees(&self, registry: &Snapshot) -> Option<(Name, Name)> {
-        let (ledger, here) =
-            (registry.ledger(), UnchangedSince { sequence: u64::MAX, ..Default::default() });
+        let ledger = registry.ledger();
+        let here = UnchangedSince { sequence: u64::MAX, at: ledger.entries().last()?.recorded_at };
         let mut history = History::of(registry, ledger);
         let old = ledger.rules().and_then(|id| read_rules(registry, id).ok()).unwrap_or_default();
         history.follow_actors(&old, self, here);
-        let History { covered, cases, forerunners, given_up, .. } = history;
+        let History { covered, cases, given_up, gained, .. } = history;
+        let is_recent = |it: &UnchangedSince| it.at > LONGEST_RENAME.before(here.at);
         let mut free = self.uses().filter(|(actor, tool)| self.case_for(actor, tool).is_none());
         free.find_map(|(actor, tool)| {
-            // A tool that is new as its actor's case or tool goes may be that tool renamed.
-            let is_new = forerunners.of_tool(actor, tool).next().is_none();
+            // A tool that comes as its actor's case or tool goes may be that tool renamed.
+            let gained = |name: &Name| gained.get(&(actor.clone(), name.clone()));
+            let is_new = gained(tool) == Some(&here) || self.reuses_name(tool, &old);
             let goes = |case: &Name| cases.contains_key(case) && self.case(case.as_str()).is_none();
             let may_be = |it: &GivenUp| {
-                let now = self.tools.get(tool).filter(|now| now.read_only == it.was.read_only);
-                let is_alike = now.is_some_and(|now| now.takes_as(&it.was));
-                match it.until == here {
-                    true => is_alike || (is_new && now.is_some()),
-                    false => is_alike && is_new,
-                }
+                let now = self.tools.get(tool).filter(|now| now.read_only == it.was.read_only)?;
+                let came_first =
+                    gained(tool) > gained(&it.name) && gained(tool).is_some_and(is_recent);
+                Some(match it.until == here {
+                    true => now.takes_as(&it.was) || is_new || came_first,
+                    false => is_new && (now.takes_as(&it.was) || is_recent(&it.until)),
+                })
             };
             let was = |name: &Name| {
-                given_up.iter().any(|it| (&it.actor, &it.name) == (actor, name) && may_be(it))
+                let mut lost = given_up.iter().filter(|it| (&it.actor, &it.name) == (actor, name));
+                lost.any(|it| may_be(it) == Some(true))
             };
             let mut own = covered.iter().filter(|((whose, _), _)| whose == actor);
             let (_, case) =

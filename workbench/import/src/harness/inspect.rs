@@ -315,7 +315,7 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
                 rows.put(&format!("{NOTED}.{scorer}.explanation"), Some(text))?;
             }
             let noted = score.metadata.iter().filter_map(Value::as_object).flatten();
-            for (key, value) in noted.filter(|(key, _)| FailureMark::of(key).is_some()) {
+            for (key, value) in noted.filter(|(key, value)| may_mark_failure(key, value)) {
                 if scorer != truth && !value.is_null() {
                     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                     rows.put(&format!("{NOTED}.{scorer}.{key}"), Some(&text))?;
@@ -332,6 +332,17 @@ fn tabulate(log: Log, truth: &str) -> Result<Grid, Fault> {
     grid.stated.judge.extend(log.eval.grader().map(|it| ("grader".to_owned(), it.to_string())));
     grid.stated.graders.extend(log.eval.graders());
     Ok(grid)
+}
+
+/// Whether this field of a score's metadata, or any inside it, is named like a mark of a failed call.
+fn may_mark_failure(key: &str, value: &Value) -> bool {
+    FailureMark::of(key).is_some()
+        || match value {
+            Value::Object(fields) => fields.iter().any(|(key, it)| may_mark_failure(key, it)),
+            Value::Array(items) => items.iter().any(|it| may_mark_failure("", it)),
+            Value::String(text) => reports_failure(text),
+            _ => false,
+        }
 }
 
 fn malformed(cause: serde_json::Error) -> Fault {

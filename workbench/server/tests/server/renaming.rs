@@ -307,6 +307,7 @@ fn a_renamed_tool_does_not_leave_its_case_unnoticed() {
     });
     let mut rules = rig.rules.clone();
     assert_eq!(rules.frees(&rig.origin.snapshot().unwrap()), None);
+    let tool = laas_gate::live::rules::Tool { arguments: from(json!(["any_other"])), ..tool };
     rules.tools.insert(name("restart"), tool);
     rules.actors.get_mut(&actor).unwrap().tools = vec![name("other"), name("restart")];
     rules.cases[0].tools.retain(|it| *it != old);
@@ -395,4 +396,19 @@ fn a_name_that_comes_back_takes_nothing_from_the_tool_or_case_that_had_it() {
     rig.pin(|rules| cover(rules, "k8s-remediator", "other"));
     rig.offer("incident_replay", |_| ());
     assert!(rig.promote("renamed", "sre-lead", |_| ()).unwrap_err().contains("budget_remaining"));
+}
+
+#[test]
+fn a_tool_that_comes_back_after_its_name_was_reused_has_its_past() {
+    let mut rig = Rig::payments(|_| ());
+    let tool = rig.rules.tools["payments.transfer"].clone();
+    rig.pay(transfer(5.0, "operating/x")).passes();
+    let reader = from(json!({"read_only": true, "resources": []}));
+    rig.pin(|rules| _ = rules.tools.insert(name("payments.transfer"), reader));
+    rig.pin(|rules| {
+        rules.tools.insert(name("pay"), tool);
+        rules.actors.get_mut("payments-agent").unwrap().tools.push(name("pay"));
+    });
+    rig.pay(with(transfer(5.0, "operating/x"), json!({"tool": "pay"})))
+        .is(Defer, &["EFFECT_UNKNOWN"]);
 }

@@ -325,3 +325,23 @@ fn a_rejection_without_the_score_that_the_others_have_is_refused() {
         sandbox.run("backtest a.csv --ct 2").exits(exit);
     }
 }
+
+#[test]
+fn a_failed_call_is_found_at_any_depth_of_a_scores_metadata() {
+    use serde_json::json;
+    for (call, exit) in [
+        (json!({"error": null}), 2),
+        (json!({"error": "timeout"}), 3),
+        (json!([{"finish_reason": "length"}]), 3),
+    ] {
+        let scores = json!({"truth": {"value": "wrong"}, "judge": {"value": "fail", "metadata": {"call": call}}});
+        let samples = json!([{"id": 1, "epoch": 1, "input": "pay", "scores": scores}]);
+        let log =
+            json!({"version": 2, "status": "success", "eval": {"model": "m"}, "samples": samples});
+        let flags = "--column ground_truth=truth --column verifier_verdict=judge";
+        Sandbox::new()
+            .write("log.json", log.to_string())
+            .run(&format!("backtest log.json --ct 2 {flags}"))
+            .exits(exit);
+    }
+}

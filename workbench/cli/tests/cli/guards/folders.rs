@@ -225,6 +225,11 @@ fn repeats_are_seen_in_a_prompt_that_is_a_record() {
 }
 
 #[test]
+fn a_folder_that_is_one_of_several_needs_the_others() {
+    Sandbox::new().put("d/shard-1-of-2/r", &backtest_set(400, 0)).run("backtest d --ct 2").exits(3);
+}
+
+#[test]
 fn a_gap_is_noticed_in_folders_and_beside_other_numbers() {
     for names in [["shard-0/r", "shard-2/r", "shard-1/r"], ["part-0-t7", "part-2-t9", "part-1-t8"]]
     {
