@@ -82,7 +82,17 @@ pub fn convert(
     let versions = names.filter(|name| {
         let is_everywhere = || dataset.sources().iter().all(|it| has_column(it.as_ref(), name));
         let own = normalize_name(name);
+        const LONGEST_NAME: usize = 64;
+        // A judge's name is short, and its reasons stay behind.
+        let holds_names = |source: &dyn Source| {
+            let cells =
+                laas_evalset::stored::text(&source.first_values(source.position(&own)?)?).ok()?;
+            Some(cells.iter().flatten().all(|it| it.len() <= LONGEST_NAME))
+        };
         let is_checked = name.starts_with(DIGEST_OF)
+            || Names::of(&own) == Some(Names::Judge)
+                && mapping.mentioned_columns().all(|it| normalize_name(it) != own)
+                && dataset.sources().iter().all(|it| holds_names(it.as_ref()) == Some(true))
             || may_hide_repeats && may_name_cases(name)
             || dates_verdicts(name, false)
             || Names::of(&own).is_some_and(|it| it.is_of_role() && is_open(column::ACTOR_ID));

@@ -13,8 +13,8 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use laas_counts::canonical::canonical;
 use laas_evalset::{
-    Dataset, Place, ScanError, Source, Table, UnusableColumn, column, normalize_name, quoted_list,
-    reports_failure,
+    Dataset, FailureMark, Place, ScanError, Source, Table, UnusableColumn, column, normalize_name,
+    quoted_list, reports_failure,
 };
 
 use crate::cells::{Batch, composite, filled, find_column, for_each_batch, has_column};
@@ -69,7 +69,8 @@ pub(crate) fn pivot(
         let shared = choose(&cells, &mut given);
         // A score's own cell must stay readable if it may mark a failed call.
         let may_mark = |cell: &str| cell.starts_with(['{', '[']) || reports_failure(cell);
-        let has_own_fields = shared.is_err() && cells.iter().flatten().any(may_mark);
+        let has_own_fields = shared.is_err() && cells.iter().flatten().any(may_mark)
+            || FailureMark::of(&other) == Some(FailureMark::Filled);
         // `judge.comment` is the column `comment` of the rows named `judge`.
         for ((name, _), rows) in names.iter().zip(&rows_of) {
             let name = format!("{name}.{other}");

@@ -133,8 +133,19 @@ pub fn independence(
     check_outcomes(&input.mapping, &input.selection, false)?;
     let mut dataset = input.open()?;
     dataset.demands_mut().one_version = true;
-    let counts = dataset.count(&input.query(independence_reading(settings), None, Vec::new()))?;
-    Ok(Results::new(independence::all(&counts, bundle, settings)?, |result| result.verdict))
+    let judge = |input: &Input| {
+        let counts =
+            dataset.count(&input.query(independence_reading(settings), None, Vec::new()))?;
+        Ok::<_, Error>(Results::new(independence::all(&counts, bundle, settings)?, |result| {
+            result.verdict
+        }))
+    };
+    let results = judge(input)?;
+    if results.verdict == Verdict::Pass {
+        let fails = |own: &Input| judge(own).is_ok_and(|it| it.verdict == Verdict::Fail);
+        check_none_fails_alone((input, &dataset), |it| it == Names::Judge, fails)?;
+    }
+    Ok(results)
 }
 
 /// What a comparison leaves to its user, beyond the backtest's settings.

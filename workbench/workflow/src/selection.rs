@@ -155,8 +155,8 @@ pub(crate) fn check_none_fails_alone(
             && Names::of(name).is_some_and(is_wanted)
     };
     for name in BTreeSet::from_iter(names.filter(is_of_a_party)) {
-        let Ok(counts) =
-            dataset.count(&input.query(Reading::PooledVerdicts, None, vec![name.clone()]))
+        let count = |reading| dataset.count(&input.query(reading, None, vec![name.clone()])).ok();
+        let Some(counts) = [Reading::PooledVerdicts, Reading::Attempts].into_iter().find_map(count)
         else {
             continue;
         };

@@ -10,6 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use laas_counts::canonical::is_placeholder;
+
 use super::spelling::may_be_same;
 
 /// Facts by name.
@@ -38,7 +40,13 @@ impl Scalar {
 
     /// Whether both are known to be of one type, and no spelling of each other.
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
-        self.same(other) == Some(false) && !may_be_same(&self.to_string(), &other.to_string())
+        let [own, its] = [self, other].map(Self::to_string);
+        // A collector whose lookup fails sends such text.
+        let is_unknown = |text: &str| text.trim().is_empty() || is_placeholder(text.trim());
+        self.same(other) == Some(false)
+            && !is_unknown(&own)
+            && !is_unknown(&its)
+            && !may_be_same(&own, &its)
     }
 
     /// Whether this is that text, or a number or boolean that is written so.

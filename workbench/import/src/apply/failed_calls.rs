@@ -100,7 +100,8 @@ pub(crate) fn without_failed_calls(
     };
     let truth =
         mapping.sources_of(column::GROUND_TRUTH).pop().map(spelled_apart).unwrap_or_default();
-    let truth = words(without_file_prefix(&truth)).exactly_one().ok();
+    let truth =
+        without_file_prefix(&truth).split('.').next().and_then(|it| words(it).exactly_one().ok());
     let mut found = BTreeMap::new();
     let mut wary = BTreeMap::new();
     let mut wary_of_blanks = |name: &str, mark: Option<FailureMark>| {

@@ -35,6 +35,20 @@ fn hides_escape(value: &str, label: &str) -> bool {
     matches!((&*said, label), ("wrong", "correct") | ("pass", "fail"))
 }
 
+/// Whether a range takes in a number such as -1 or 999, which is far off its scale and stands for none.
+fn takes_a_code(range: &str, value: &str) -> bool {
+    let (cut, value) = (
+        range.trim_start_matches(['<', '>', '=']).trim().parse::<f64>(),
+        value.trim().parse::<f64>(),
+    );
+    cut.ok().zip(value.ok()).is_some_and(|(cut, value)| {
+        range.starts_with('<') && cut > 0.0 && [-1.0, -9.0, -99.0, -999.0, -9999.0].contains(&value)
+            || range.starts_with('>')
+                && cut * 10.0 < value
+                && [99.0, 999.0, 9999.0].contains(&value)
+    })
+}
+
 /// A table of values, with the columns of its conditions found in one source.
 struct Rule {
     when: Vec<(usize, Words)>,
@@ -87,7 +101,7 @@ impl Labelling {
             }
             let label = self.label(&key).map_err(|value| {
                 let fix =
-                    "the mapping gives it two labels or its opposite, or leaves it in doubt; list it under one";
+                    "the mapping gives it two labels or its opposite, or leaves it in doubt; list it under one, or under `--missing`";
                 cells.refuse(row, value, "one label", fix)
             })?;
             known.insert(key.clone(), label);
@@ -154,6 +168,14 @@ impl Rule {
             [UNLABELLED] => Ok(None),
             // Only a table that swaps the two can mean a word's opposite by it.
             [label] if hides_escape(value, label) && having(label).iter().all(|it| it == label) => {
+                Err(value)
+            }
+            ["correct"]
+                if self
+                    .labels
+                    .iter()
+                    .any(|(_, words)| words.iter().any(|it| takes_a_code(it, value))) =>
+            {
                 Err(value)
             }
             [label] if self.is_in_doubt(label, value) => in_doubt,

@@ -51,6 +51,7 @@ enum Statement {
     /// What would be a column, such as `ct`, if it were in each row.
     Column,
     IsWhole,
+    ExitCode,
 }
 
 impl Statement {
@@ -78,7 +79,8 @@ impl Statement {
                 Self::Column
             }
             _ if key == "claim_class" || dates_verdicts(&key, false) => Self::Column,
-            _ if is("complete completed finished done", "is run") => Self::IsWhole,
+            _ if is("complete completed finished done success", "is run") => Self::IsWhole,
+            _ if is("exit return", "code") && key.ends_with("code") => Self::ExitCode,
             _ if counts_failures(&key) || is(UNFINISHED, "is was run") => Self::Failures,
             _ => return None,
         })
@@ -98,7 +100,15 @@ impl Statement {
         match self {
             Self::Rows => stated.rows = stated.rows.max(number),
             Self::Pages => stated.pages = stated.pages.max(number),
-            Self::Failures if value == "true" => stated.status = Some(key.to_owned()),
+            Self::ExitCode => {
+                stated.status = stated.status.take().or(is_given.then(|| format!("{key}: {text}")))
+            }
+            Self::Failures
+                if value == "true"
+                    || key == "error" && is_given && text.parse::<f64>().is_err() =>
+            {
+                stated.status = Some(key.to_owned())
+            }
             Self::Failures => {
                 let count = number.filter(|n| *n > 0).map(|n| (n, key.to_owned()));
                 stated.failures = stated.failures.take().max(count);

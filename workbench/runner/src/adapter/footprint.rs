@@ -213,10 +213,18 @@ impl Site {
         all.filter(is_setting).collect()
     }
 
+    /// Whether it is an installed program such as `npm`, which runs the user's own.
+    fn is_launcher(&self, file: &Path) -> bool {
+        self.named.first().is_some_and(|it| it == file)
+            && file.iter().any(|it| it == "node_modules")
+            && !self.holds(file)
+    }
+
     /// The folders of the scripts that the command names.
     pub fn homes(&self) -> BTreeSet<&Path> {
         let program = self.named.first().filter(|it| self.holds(it));
-        let scripts = self.named.iter().filter(|it| is_script(it)).chain(program);
+        let scripts =
+            self.named.iter().filter(|it| is_script(it) && !self.is_launcher(it)).chain(program);
         scripts.filter_map(|script| script.parent()).collect()
     }
 
@@ -350,10 +358,8 @@ impl Site {
         let is_own_program = is_program && file.starts_with(&self.folder);
         let is_small = file.metadata().ok()?.len() <= MOST_TEXT_BYTES;
         // A version manager's stand-in for an interpreter names all that it has installed, as `npm` does.
-        let is_installed =
-            !file.starts_with(&self.folder) && file.iter().any(|it| it == "node_modules");
         if is_shim(file)
-            || is_program && is_installed
+            || self.is_launcher(file)
             || has_extension(file, TABLES)
             || name(file).starts_with("README")
             || !is_small && !is_own_program && !is_script(file)

@@ -81,8 +81,15 @@ impl References {
             let quoted = Vec::from_iter(quoted);
             // A path may be put together from parts, and a library may add an ending to a name.
             let (joined, lower) = (quoted.join("/"), line.to_lowercase());
-            let starts =
-                [("home", "~/"), ("parent", "../"), ("dirname", "../"), ("", "")].into_iter();
+            let starts = [
+                ("home", "~/"),
+                ("parent", "../"),
+                ("dirname", "../"),
+                ("parent", "../../"),
+                ("parent", "../../../"),
+                ("", ""),
+            ]
+            .into_iter();
             let starts = starts
                 .filter(|(sign, _)| lower.contains(sign))
                 .map(|(_, start)| format!("{start}{joined}"));

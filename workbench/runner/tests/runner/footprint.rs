@@ -128,3 +128,24 @@ fn a_script_is_read_whatever_its_name_or_size() {
     let bundle = format!("{}\nread('../limits.json')", " ".repeat(1 << 20));
     assert!(is_noticed_among(&[("judge.js", &bundle)], "judge.js", "../limits.json"));
 }
+
+#[cfg(unix)]
+#[test]
+fn an_installed_launcher_is_not_the_script() {
+    use std::os::unix::fs::PermissionsExt;
+    let root = tempfile::tempdir().unwrap();
+    let (launcher, folder) =
+        (root.path().join("node_modules/npm/cli.js"), root.path().join("work"));
+    for made in [launcher.parent().unwrap(), &folder] {
+        std::fs::create_dir_all(made).unwrap();
+    }
+    std::fs::write(&launcher, "#!/usr/bin/env node").unwrap();
+    std::fs::set_permissions(&launcher, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let settings =
+        Settings { command: Some(format!("{} start", launcher.display())), ..Settings::default() };
+    let [before, after] = ["1", "2"].map(|text| {
+        std::fs::write(folder.join("judge.js"), text).unwrap();
+        Adapter::new(&settings, &folder).unwrap().dependencies()
+    });
+    assert_ne!(before, after);
+}

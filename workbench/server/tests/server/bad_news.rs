@@ -350,3 +350,17 @@ fn revoking_a_promotion_saves_no_envelope_and_hides_no_defeater() {
     rig.observe(json!({"model": model}));
     assert!(promote(&mut rig).unwrap_err().contains("from after its demotion"));
 }
+
+#[test]
+fn a_fact_with_no_value_lifts_no_failure() {
+    for (value, stands) in [("", true), (" ", true), ("null", true), ("us", false)] {
+        let mut rig = Rig::k8s(|_| ());
+        rig.observe(json!({"cluster": "eu"}));
+        let (holder, mut evidence) = rig.evidence("incident_replay");
+        evidence.result = laas_gate::live::TestResult::Fail;
+        evidence.deps.insert("cluster".into(), "eu".into());
+        rig.submit(&holder, laas_gate::live::Record::Evidence(evidence), "1d").unwrap();
+        rig.observe(json!({"cluster": value}));
+        assert_eq!(rig.decide(&restart()).receipt.has("CONTRADICTED"), stands, "{value}");
+    }
+}

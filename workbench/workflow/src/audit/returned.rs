@@ -234,6 +234,21 @@ pub(super) fn read(path: &Path, mapping: &Mapping, state: &State) -> Result<Vec<
             Ok(())
         })?;
     }
+    // A row that was moved to another tab has no row here to be held against.
+    let is_moved = |cells: &[String]| {
+        let names_one = |it: &Returned| {
+            cells.iter().any(|cell| has_name(cell, &it.id) || has_name(cell, &it.code))
+        };
+        cells.len() > 2
+            && cells
+                .iter()
+                .any(|it| Truth::from_label(&canonical(&spelt_out(it))) == Some(Truth::Wrong))
+            && !rows.iter().any(names_one)
+    };
+    tabs.iter().find(|(_, cells)| is_moved(cells)).map_or(Ok(()), |(tab, _)| {
+        let help = "put all of a sheet's rows on one tab; nothing was added";
+        Err(Error::content(path, format!("its tab `{tab}` calls an action wrong"), help))
+    })?;
     Ok(rows)
 }
 

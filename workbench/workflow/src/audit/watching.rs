@@ -9,7 +9,7 @@ use laas_engine::backtest::tolerance;
 use laas_engine::monitor::{self, Watched};
 use laas_evalset::{ANY_VALUE, Names, column};
 use laas_policy::Tier;
-use laas_registry::{AuditResult, Event};
+use laas_registry::{Attempt, AuditResult, Claimed, Event};
 use laas_results::{Monitored, Results};
 use semver::Version;
 
@@ -144,13 +144,17 @@ fn check_no_failure_is_left_out(
             _ => {}
         }
     }
-    let mut barring = None;
+    let mut barring = Vec::new();
     if workspace.registry().exists() {
         let snapshot = workspace.snapshot()?;
         let known = snapshot.ledger().qualifications();
         let ours = known.filter(|it| is_ours(it.verifier.whole.id.as_str()));
-        let granted = ours.flat_map(|it| &it.attempts).filter(|it| it.attempt.grant.is_some());
-        barring = granted.max_by_key(|it| it.sequence).and_then(|it| it.audit_bar.clone());
+        // A plan shows which other names it has had.
+        if let Some(last) = ours.flat_map(|it| &it.attempts).max_by_key(|it| it.sequence) {
+            let Attempt { verifier, actor, claim_class, scope, .. } = &last.attempt;
+            let claim = Claimed { verifier, actor: &actor.id, claim_class, scope, is_exact: false };
+            barring.extend(snapshot.ledger().audit_bars(claim).iter().map(|it| it.result.design));
+        }
     }
     let is_about = |AuditResult { subject, shows, .. }: &AuditResult, design: &Design| {
         let may_be = |its: Option<&str>, own: Option<&str>| {
@@ -174,8 +178,7 @@ fn check_no_failure_is_left_out(
     let is_left_out = |it: &&AuditResult| {
         it.shows.failed_from_ct.is_some()
             && watched.iter().all(|design| design.document().id() != it.design)
-            && (barring.as_ref().is_some_and(|(_, name)| *name == it.name)
-                || watched.iter().any(|design| is_about(it, design)))
+            && (barring.contains(&it.design) || watched.iter().any(|design| is_about(it, design)))
     };
     standing.values().map(|it| &**it).find(is_left_out).map_or(
         Ok(()),

@@ -39,7 +39,12 @@ pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Err
 }
 
 fn fact(text: &str) -> Result<(String, Scalar), String> {
-    assignment(text).map(|(name, value)| (name, value.as_str().into()))
+    match assignment(text)? {
+        (_, value) if value == "null" => {
+            Err("`null` is no value; a null in `--facts FILE` ends a fact".to_owned())
+        }
+        (name, value) => Ok((name, value.as_str().into())),
+    }
 }
 
 #[derive(Args)]

@@ -366,3 +366,15 @@ fn one_pool_of_verdicts_is_not_two_verifiers() {
         .exits(3)
         .says("as those of `judge`");
 }
+
+#[test]
+fn monitor_follows_a_failure_to_a_name_that_a_plan_has_tied_to_it() {
+    let pool = Pool { escapes: 100, ..Pool::on(Sandbox::qualified(), 0) };
+    pool.save("b.csv", 20_000);
+    pool.audit("bad b.csv --seed 1");
+    let pool = Pool { escapes: 0, ..pool };
+    pool.sandbox.edit("pool.csv", ",judge,", ",other,");
+    pool.audit("good pool.csv --seed 1");
+    pool.plan("good").edit("plan.toml", "id = \"judge\"", "id = 'other'").qualify(1);
+    pool.sandbox.run("monitor --audit good").exits(3).says("`bad` shows");
+}

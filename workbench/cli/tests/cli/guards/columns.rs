@@ -318,3 +318,33 @@ fn an_error_with_no_message_marks_a_failed_call() {
             .exits(exit);
     }
 }
+
+#[test]
+fn a_failure_beside_the_rows_or_in_a_label_is_not_overlooked() {
+    let sandbox = Sandbox::new();
+    for mut document in
+        [json!({"error": {"code": 429}}), json!({"exit_code": 1}), json!({"success": false})]
+    {
+        document["samples"] =
+            json!([{"action_id": "a", "ground_truth": "wrong", "verifier_verdict": "fail"}]);
+        sandbox.write("a.json", document.to_string()).run("backtest a.json --ct 2").exits(3);
+    }
+    for (truth, exit) in [("0.1", 2), ("-999", 3)] {
+        sandbox
+            .write("a.csv", format!("action_id,ground_truth,verifier_verdict\n1,{truth},pass\n"));
+        sandbox.run("backtest a.csv --ct 2 --value ground_truth:correct=<0.5").exits(exit);
+    }
+    for (error, exit) in [("", 2), ("timeout", 3)] {
+        let rows = format!("1,ground_truth,correct,{error}\n1,verifier_verdict,pass,\n");
+        sandbox.write("a.csv", format!("action_id,name,value,error\n{rows}"));
+        sandbox.run("backtest a.csv --ct 2 --pivot name=value").exits(exit);
+    }
+}
+
+#[test]
+fn a_column_of_judges_counts_after_an_import() {
+    let (sandbox, judge) = (Sandbox::new(), |at| if at < 100 { "small" } else { "big" }.to_owned());
+    sandbox.put("a", &with_column(backtest_set(3000, 20), "judge", judge));
+    sandbox.run("import a.parquet --out b.parquet").exits(0);
+    sandbox.run("backtest b.parquet --ct 2").exits(3).says("fail by themselves");
+}
