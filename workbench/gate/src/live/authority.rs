@@ -223,8 +223,11 @@ pub(crate) fn objection(
         let (demotion, since) = own.chain(orphans).max_by_key(|(_, since)| *since)?;
         claim.fallback.filter(|_| claim.is_due(moment.now))?;
         let is_new = |item: &&StoredRecord<super::Evidence>| {
-            moment.first_submission(&item.record).unwrap_or(item).revision > *since
-                && item.issued >= demotion.at
+            // Under whatever subject or property its bytes came before.
+            let mut all = moment.knowledge.evidence.values().flatten();
+            !all.any(|it| {
+                it.revision <= *since && it.record.payload_digest == item.record.payload_digest
+            }) && item.issued >= demotion.at
                 && promotion.evidence.contains(&item.id)
         };
         let new: Vec<_> = support.passes.iter().copied().filter(is_new).collect();

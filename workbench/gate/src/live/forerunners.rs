@@ -51,18 +51,27 @@ impl Forerunners {
         }
     }
 
-    /// A case may be any that had one of its tools, and any of its actor's that is gone.
-    pub fn follow_cases(&mut self, rules: &Rules) {
+    /// A case may be any that had one of its tools, and any of its actor's that is gone. With a new
+    /// tool, it may be any whose tool its actor has lost.
+    pub fn follow_cases(&mut self, old: &Rules, rules: &Rules) {
+        let has = |rules: &Rules, actor: &Name, tool: &Name| {
+            rules.actors.get(actor).is_some_and(|it| it.tools.contains(tool))
+        };
         for case in &rules.cases {
             let uses = case.tools.iter().map(|tool| (case.actor.clone(), tool.clone()));
             self.case_uses.entry(case.id.clone()).or_default().extend(uses);
         }
         for case in &rules.cases {
+            let is_new = |tool: &Name| !has(old, &case.actor, tool) || rules.reuses_name(tool, old);
+            let is_lost =
+                |tool: &Name| !has(rules, &case.actor, tool) || rules.reuses_name(tool, old);
+            let has_new_tool = case.tools.iter().any(is_new);
             let earlier = self.case_uses.iter().filter(|(id, uses)| {
                 let is_gone = rules.case(id.as_str()).is_none();
                 uses.iter().any(|(actor, tool)| {
                     match (*actor == case.actor, case.tools.contains(tool)) {
                         (true, true) => true,
+                        (true, false) if has_new_tool && is_lost(tool) => true,
                         (same_actor, same_tool) => is_gone && (same_actor || same_tool),
                     }
                 })

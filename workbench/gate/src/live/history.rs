@@ -117,7 +117,7 @@ impl History {
             (case.id.clone(), same.copied().unwrap_or((digest, here)))
         };
         self.cases = rules.cases.iter().map(carried).collect();
-        self.forerunners.follow_cases(rules);
+        self.forerunners.follow_cases(old, rules);
         self.forerunners.follow_tools(old, rules);
         for claim in rules.claims() {
             for (property, subject) in claim.properties.iter().zip(claim.subject.iter().cycle()) {

@@ -412,3 +412,47 @@ fn a_tool_that_comes_back_after_its_name_was_reused_has_its_past() {
     rig.pay(with(transfer(5.0, "operating/x"), json!({"tool": "pay"})))
         .is(Defer, &["EFFECT_UNKNOWN"]);
 }
+
+#[test]
+fn a_renamed_property_makes_no_old_report_new() {
+    let mut rig = Rig::k8s(|_| ());
+    let (holder, mut report) = rig.evidence("incident_replay");
+    report.payload_digest = laas_evidence::Digest::of("old");
+    let mut before = report.clone();
+    before.properties = from(json!(["other"]));
+    rig.pin(|rules| {
+        rules.sources.values_mut().for_each(|it| it.may_establish.extend([name("other")]))
+    });
+    rig.offer("incident_replay", |_| ());
+    rig.promote("k8s-remediator", "sre-lead", |_| ()).unwrap();
+    rig.submit(&holder, Record::Evidence(before), "1d").unwrap();
+    let model = rig.rules.cases[0].pins["model"].clone();
+    rig.observe(json!({"model": "other"}));
+    rig.observe(json!({"model": model}));
+    rig.submit(&holder, Record::Evidence(report), "1d").unwrap();
+    assert!(
+        rig.promote("k8s-remediator", "sre-lead", |_| ())
+            .unwrap_err()
+            .contains("after its demotion")
+    );
+}
+
+#[test]
+fn a_budget_follows_a_tool_that_is_renamed_into_a_case_of_its_own() {
+    let mut rig = Rig::k8s(|case| case.error_budget = from(json!({"allowed": 1, "window": "1d"})));
+    let (case, dispatched) = (rig.rules.cases[0].clone(), rig.decide(&restart()).passes());
+    rig.succeed(&dispatched, true);
+    rig.pin(|rules| {
+        let tool = rules.tools[&case.tools[0]].clone();
+        rules.tools.extend([(name("note"), tool.clone()), (name("send"), tool)]);
+        rules.actors.get_mut(&case.actor).unwrap().tools = vec![name("note"), name("send")];
+        rules.cases[0].tools = vec![name("note")];
+        rules.cases.push(laas_gate::live::rules::Case {
+            id: name("own"),
+            tools: vec![name("send")],
+            ..case.clone()
+        });
+    });
+    rig.offer("incident_replay", |_| ());
+    assert!(rig.promote("own", "sre-lead", |_| ()).unwrap_err().contains("budget_remaining"));
+}
