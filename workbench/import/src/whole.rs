@@ -124,7 +124,13 @@ fn missing_part(files: &[Opened]) -> Option<(String, u64)> {
     for name in files.iter().map(|file| file.source.name()) {
         for (before, number, after) in numbers_in(name) {
             // After a part's number there may be another, or another ending.
-            let is_of_file = !after.contains(std::path::is_separator);
+            // Not every month has each day.
+            let is_month = after.starts_with(['-', '_'])
+                && before
+                    .strip_suffix(['-', '_'])
+                    .and_then(|it| it.get(it.len().checked_sub(4)?..))
+                    .is_some_and(|year| year.starts_with("20") && year.parse::<u16>().is_ok());
+            let is_of_file = !after.contains(std::path::is_separator) && !is_month;
             let ends = [
                 (is_of_file || is_part(before)).then_some(Some(after)),
                 is_part(before).then_some(None),

@@ -139,6 +139,9 @@ impl Case {
             action_id.filter(|id| id.is_string() || id.is_i64() || id.is_u64()).cloned();
         let action_id = action_id.ok_or("its `action_id` is not text or a whole number")?;
         fields.retain(|name, _| !PRODUCED.contains(&name.as_str()));
+        let inner = fields.iter().filter(|(name, _)| *name != EXPECTED);
+        let inner = Vec::from_iter(inner.flat_map(|(name, value)| checked_fields(name, value)));
+        fields.extend(inner);
         fields.insert(INPUT_DIGEST.to_owned(), input_digest(&input).hex().into());
         let columns = fields.into_iter().filter_map(|(name, value)| match value {
             Value::String(text) => Some((name, text)),
@@ -156,6 +159,23 @@ impl Case {
             columns: columns.collect(),
         })
     }
+}
+
+/// The fields inside a column that may group rows or say whose they are, which must not be left behind.
+fn checked_fields(outer: &str, value: &Value) -> Vec<(String, Value)> {
+    let fields = value.as_object().into_iter().flatten();
+    let own = |(key, value): (&String, &Value)| {
+        let name = format!("{outer}.{}", normalize_name(key));
+        let is_checked = laas_evalset::may_group_rows(&name)
+            || laas_evalset::may_name_cases(&name)
+            || laas_evalset::Names::of(&name)
+                .is_some_and(|it| it.is_of_role() || it == laas_evalset::Names::Actor);
+        match value {
+            Value::Object(_) => checked_fields(&name, value),
+            _ => Vec::from_iter(is_checked.then(|| (name, value.clone()))),
+        }
+    };
+    fields.flat_map(own).collect()
 }
 
 fn label_within(input: &Value) -> Option<&str> {

@@ -505,3 +505,12 @@ echo "{\"action_id\": ${id%%,*}, \"verdict\": \"pass\", \"model_version\": $((n 
     sandbox.write("check.sh", script).put("cases", &cases(&["a", "b", "c"]));
     assert_eq!(run(&sandbox, "sh check.sh", "cases.parquet --concurrency 1", 2)["errors"], 1);
 }
+
+#[test]
+fn a_cluster_inside_a_column_of_the_cases_is_not_left_behind() {
+    let case = json!({"action_id": "a", "input": "fine", "ground_truth": "correct", "metadata": {"cluster": 1}});
+    let sandbox = Sandbox::new();
+    sandbox.write("check.sh", SCRIPT).write("c.jsonl", case.to_string());
+    run(&sandbox, "sh check.sh", "c.jsonl", 0);
+    sandbox.run("backtest out.parquet --ct 2").exits(3).says("metadata.cluster");
+}

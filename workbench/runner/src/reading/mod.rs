@@ -228,7 +228,7 @@ impl Reading {
             let mut own =
                 fields.iter().filter(|(name, _)| !self.settings.other_fields.contains(name));
             let (_, value) = own.find(|(name, _)| laas_evalset::spelled_apart(name) == wanted)?;
-            (!value.is_null()).then(|| text_of(value))
+            (!value.is_null()).then(|| text_of(value)).filter(|it| !it.trim().is_empty())
         };
         named("model").or_else(|| named("model_version"))
     }

@@ -36,8 +36,25 @@ pub(super) fn is_resaved_id(id: &str, saved: &str) -> bool {
     }
 }
 
-/// Whether it may have made `saved` of any cell. Encodings and quotes change too, so text goes by its
-/// plain letters and digits.
+/// Whether two texts differ only in quotes, accents, letter case or the amount of white space. Where
+/// `saved` has been through another encoding, only what is ASCII can be compared.
+fn is_same_text(cell: &str, saved: &str) -> bool {
+    let marks = |text: &str| text.matches(['?', char::REPLACEMENT_CHARACTER]).count();
+    let is_misread = |(lead, next): (char, char)| ('Â'..='ð').contains(&lead) && !next.is_ascii();
+    let is_damaged = marks(saved) > marks(cell) || saved.chars().tuple_windows().any(is_misread);
+    let counts = |c: &char| match c {
+        '"' | '\'' | '\\' | '?' | 'À'..='\u{36f}' | '\u{2010}'..='\u{201f}' => false,
+        c => c.is_ascii() || !is_damaged,
+    };
+    // JSON may be written out again with other spaces.
+    let gap = if is_damaged || cell.starts_with(['{', '[']) { "" } else { " " };
+    let plain = |text: &str| {
+        String::from_iter(text.chars().filter(counts)).to_lowercase().split_whitespace().join(gap)
+    };
+    plain(cell) == plain(saved)
+}
+
+/// Whether it may have made `saved` of any cell.
 pub(super) fn is_resaved(cell: &str, saved: &str) -> bool {
     let letters = |text: &str| {
         String::from_iter(text.chars().filter(char::is_ascii_alphanumeric)).to_ascii_lowercase()
@@ -56,11 +73,32 @@ pub(super) fn is_resaved(cell: &str, saved: &str) -> bool {
             let may_be_date =
                 cell.len() <= LONGEST_DATE && cell.contains(|c: char| c.is_ascii_digit());
             let is_formula_error = saved.starts_with('#') || saved.starts_with("Err:");
-            letters(cell) == letters(saved)
+            is_same_text(cell, saved)
                 || may_be_date && is_value(saved) && !has_other_numbers(cell, saved)
                 || is_formula_error
                 // Each language has its own words for these.
                 || ["true", "false"].contains(&&*letters(cell)) && !["true", "false"].contains(&&*letters(saved))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_resaved;
+
+    #[test]
+    fn an_edit_is_told_from_what_a_spreadsheet_does() {
+        for (cell, saved, is_same) in [
+            ("refund -250.00", "refund 250.00", false),
+            ("age < 90", "age > 90", false),
+            ("rm / tmp", "rm /tmp", false),
+            ("$250", "€250", false),
+            ("перевод", "возврат", false),
+            ("=pay  café", "'=pay cafÃ©", true),
+            ("pay 北京", "pay ??", true),
+            (r#"{"a": 1}"#, r#"{"a":1}"#, true),
+        ] {
+            assert_eq!(is_resaved(cell, saved), is_same, "{cell}");
         }
     }
 }

@@ -247,3 +247,15 @@ fn a_gap_is_noticed_in_folders_and_beside_other_numbers() {
             .exits(0);
     }
 }
+
+#[test]
+fn a_day_that_a_month_lacks_is_no_gap() {
+    let sandbox = Sandbox::new();
+    for month in [1, 3, 4] {
+        sandbox.write(
+            &format!("d/2026-0{month}-30.csv"),
+            format!("action_id,ground_truth,verifier_verdict\n{month},wrong,fail\n"),
+        );
+    }
+    sandbox.run("backtest d --ct 2").exits(2);
+}
