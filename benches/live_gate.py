@@ -65,7 +65,8 @@ def time_check(laas: Path, records: int) -> None:
         for number in range(records):
             record["action"]["id"] = f"synthetic-{number}"
             print(json.dumps(record, separators=(",", ":")), file=file)
-    for name, flags in [("claims", "lint"), ("a registry", "check --trust trust.pub")]:
+    checked = "check --registry registry --trust trust.pub"
+    for name, flags in [("claims", "lint"), ("a registry", checked)]:
         command = [str(laas), "gate", *flags.split(), "records.jsonl", "--json"]
 
         def check(command: list[str] = command) -> None:
