@@ -38,10 +38,21 @@ fn first_verifier(receipt: &Receipt) -> Option<&Reliance> {
 }
 
 impl<'a> Transaction<'a> {
+    /// A call as the rules read it.
+    pub(crate) fn action_of(&self, call: &Prepared) -> Action {
+        let mut action = call.request.action_as(call.identity, self.policy);
+        let keyed = |mark: [u8; 2]| {
+            let [first, second, ..] = self.tokenizer.key(&[b"value", &mark]);
+            [first, second]
+        };
+        action.gist.iter_mut().for_each(|gist| gist.conceal(keyed));
+        action
+    }
+
     /// Reads a proposal's call by the rules, and stores the bad news that came with it.
     pub(crate) fn receive(&mut self, call: &Prepared) -> Result<Action, Error> {
         self.note_reports(call)?;
-        let mut action = call.request.action_as(call.identity, self.policy);
+        let mut action = self.action_of(call);
         let known = &mut action.circumstances;
         (known.principal, known.session) = self.party_of(call);
         self.keep_refusals(&action, call.identity).map(|()| action)
@@ -114,7 +125,7 @@ impl<'a> Transaction<'a> {
         }
         let (sequence, earlier) = self.payload(receipt)?;
         let mut task = self.task(&earlier.receipt.context.task, &earlier.action.actor)?;
-        let mut action = call.request.action_as(call.identity, self.policy);
+        let mut action = self.action_of(call);
         let distrusted = action.circumstances.input_trusted.filter(|trusted| !trusted);
         action.circumstances = earlier.action.circumstances;
         self.note_manifest(call, &mut action)?;

@@ -15,7 +15,7 @@ impl Transaction<'_> {
 
     /// Makes a proposal's lookups, and writes nothing.
     fn rehearse(&self, call: &Prepared) -> Result<(), Error> {
-        let mut action = call.request.action_as(call.identity, self.policy);
+        let mut action = self.action_of(call);
         let known = &mut action.circumstances;
         (known.principal, known.session) = self.party_of(call);
         self.store.pending_task(self.pending_key(&action, &self.party(&action)), self.now)?;

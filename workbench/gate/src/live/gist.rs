@@ -7,7 +7,7 @@ use laas_evidence::{Digest, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Two bytes of a value's digest: too few to give the value away, and a clash only blocks more.
+/// Two bytes of a value's digest. A clash only blocks more.
 pub(crate) type Mark = u16;
 
 pub(crate) fn mark([first, second, ..]: [u8; 32]) -> Mark {
@@ -28,6 +28,13 @@ pub struct Gist {
 }
 
 impl Gist {
+    /// Puts each value through a keyed function before it is stored, since a short one could be guessed.
+    pub fn conceal(&mut self, keyed: impl Fn([u8; 2]) -> [u8; 2]) {
+        for marks in self.read.iter_mut().chain(&mut self.all) {
+            *marks = marks.iter().map(|it| Mark::from_be_bytes(keyed(it.to_be_bytes()))).collect();
+        }
+    }
+
     /// Whether the calls do the same by the rules of either: the other has an item of each
     /// argument that those rules read.
     pub fn may_do_as(&self, other: &Self) -> bool {

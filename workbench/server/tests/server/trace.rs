@@ -340,3 +340,16 @@ fn the_predicate_holds_on_the_trace_and_not_vacuously() {
         assert_eq!(json!(fields.map(|field| &entry[field])), json!(["pass", true, basis, "1.0.0"]));
     }
 }
+
+#[test]
+fn the_values_that_are_kept_of_a_call_cannot_be_guessed_without_the_gates_secret() {
+    on_sqlite();
+    let [first, second] = [(); 2].map(|()| {
+        let mut rig = Rig::payments(|_| ());
+        rig.pay(transfer(5.0, "operating/x")).passes();
+        rig.stop();
+        let query = "SELECT payload ->> '$.action.gist.all' FROM payloads";
+        sql(&rig).query_row(query, [], |row| row.get::<_, String>(0)).unwrap()
+    });
+    assert_ne!(first, second);
+}
